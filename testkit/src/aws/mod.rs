@@ -1,0 +1,1 @@
+//! The emulator, and the proxy that makes it behave as AWS does.

@@ -1,0 +1,4 @@
+//! Stand-ins and fixtures for tests, the demo and the benchmarks. None of this ships.
+
+pub mod aws;
+pub mod github;
