@@ -1,4 +1,6 @@
 //! Stand-ins and fixtures for tests, the demo and the benchmarks. None of this ships.
 
 pub mod aws;
+pub mod faults;
 pub mod github;
+pub mod tools;

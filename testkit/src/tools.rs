@@ -1,0 +1,60 @@
+//! Finds what `scripts/tools` installed.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// The root of the checkout.
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("testkit is inside the checkout")
+}
+
+/// `$STACKGATE_TOOLS`, or `.tools/` in the checkout.
+pub fn folder() -> PathBuf {
+    env::var_os("STACKGATE_TOOLS").map_or_else(|| checkout().join(".tools"), PathBuf::from)
+}
+
+/// A program that `scripts/tools NAME` links under its own name: `ministack`, `aws`, `sceptre` or
+/// `chromium`.
+pub fn program(name: &str) -> Result<PathBuf> {
+    installed(name, &format!("bin/{name}"))
+}
+
+/// The folder that holds `initdb` and `postgres`.
+pub fn postgres() -> Result<PathBuf> {
+    installed("postgres", "postgres")
+}
+
+/// GitHub's OpenAPI description of its REST API.
+pub fn github_api() -> Result<PathBuf> {
+    installed(
+        "openapi",
+        "openapi/node_modules/@octokit/openapi/generated/api.github.com.json",
+    )
+}
+
+/// GitHub's OpenAPI description of its webhooks.
+pub fn github_webhooks() -> Result<PathBuf> {
+    let path = "openapi/node_modules/@octokit/openapi-webhooks/generated/api.github.com.json";
+    installed("openapi", path)
+}
+
+/// A folder of the optional corpus in `$STACKGATE_TEST_DATA`. Without the variable, says that the
+/// test is skipped.
+pub fn test_data(name: &str) -> Option<PathBuf> {
+    let root = env::var_os("STACKGATE_TEST_DATA");
+    if root.is_none() {
+        eprintln!("skipped: set STACKGATE_TEST_DATA to a folder that holds `{name}`");
+    }
+    Some(Path::new(&root?).join(name))
+}
+
+fn installed(tool: &str, path: &str) -> Result<PathBuf> {
+    let path = folder().join(path);
+    path.metadata()
+        .with_context(|| format!("{} is missing: run `scripts/tools {tool}`", path.display()))?;
+    Ok(path)
+}
