@@ -1,0 +1,1 @@
+//! One pull request's flow, shared by `serve` and `action`.

@@ -1,0 +1,53 @@
+//! The command line: one file a command.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Plans CloudFormation stacks on a pull request, and applies exactly what was approved.
+#[derive(Parser)]
+#[command(name = "stackgate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// How a command ends. Usage errors, code 2, are clap's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    Refused = 3,
+    Paused = 4,
+}
+
+#[tokio::main]
+pub async fn main() -> ExitCode {
+    let exit = run(Cli::parse().command).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Exit::Failed
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn run(command: Command) -> Result<Exit> {
+    match command {}
+}
+
+/// Writes a result to stdout. Unlike `println!`, it does not panic when the reader has gone.
+fn print(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout().lock(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+fn wants_colour() -> bool {
+    std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}

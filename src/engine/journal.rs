@@ -1,0 +1,118 @@
+//! What the engine writes down before it acts, so that a crash loses and repeats nothing.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use crate::aws::Access;
+use crate::plan::{MemberName, MemberPlan};
+
+/// The record of one job, across its attempts. An error stops the engine before it acts.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// Called before a change set is created.
+    async fn add_litter(&self, litter: &Litter) -> Result<()>;
+
+    async fn remove_litter(&self, change_set: &str) -> Result<()>;
+
+    /// What this job's earlier attempts left.
+    async fn litter(&self) -> Result<Vec<Litter>>;
+
+    /// Called before a stack is touched. It must fail if the job's lease is lost or the member and
+    /// step already have a row. In the same transaction it removes the litter row of
+    /// [`Execution::change_set`], since the janitor must never delete what may be executing.
+    async fn begin(&self, execution: &Execution) -> Result<()>;
+
+    /// Replaces the row of the same member and step, now that `finished` is set.
+    async fn finish(&self, execution: &Execution) -> Result<()>;
+
+    async fn executions(&self) -> Result<Vec<Execution>>;
+}
+
+/// A change set that exists, or is about to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Litter {
+    /// Its name, which is unique.
+    pub change_set: String,
+    pub stack: String,
+    /// There was no stack, so creating the change set made an empty one.
+    pub made_stack: bool,
+    pub access: Access,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    /// Deleting a stack whose first creation failed.
+    Clear,
+    Apply,
+}
+
+impl Step {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Clear => "clear",
+            Self::Apply => "apply",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Execution {
+    pub step: Step,
+    /// What is executed. Once `finished`, it has its last status and its outcome.
+    pub member: MemberPlan,
+    /// `None` where a stack is deleted, or only its settings change.
+    pub change_set: Option<Litter>,
+    pub change_set_arn: Option<String>,
+    pub stack_id: String,
+    /// The idempotency token: recovery sends the same request again, never a new one.
+    pub token: String,
+    /// Seconds since the epoch.
+    pub started: i64,
+    pub finished: bool,
+}
+
+/// For a command that has no database, and so no second attempt.
+#[derive(Default)]
+pub struct MemoryJournal {
+    litter: Mutex<BTreeMap<String, Litter>>,
+    executions: Mutex<BTreeMap<(MemberName, Step), Execution>>,
+}
+
+#[async_trait]
+impl Journal for MemoryJournal {
+    async fn add_litter(&self, litter: &Litter) -> Result<()> {
+        self.litter.lock().await.insert(litter.change_set.clone(), litter.clone());
+        Ok(())
+    }
+
+    async fn remove_litter(&self, change_set: &str) -> Result<()> {
+        self.litter.lock().await.remove(change_set);
+        Ok(())
+    }
+
+    async fn litter(&self) -> Result<Vec<Litter>> {
+        Ok(self.litter.lock().await.values().cloned().collect())
+    }
+
+    async fn begin(&self, execution: &Execution) -> Result<()> {
+        if let Some(litter) = &execution.change_set {
+            self.remove_litter(&litter.change_set).await?;
+        }
+        self.finish(execution).await
+    }
+
+    async fn finish(&self, execution: &Execution) -> Result<()> {
+        let key = (execution.member.name.clone(), execution.step);
+        self.executions.lock().await.insert(key, execution.clone());
+        Ok(())
+    }
+
+    async fn executions(&self) -> Result<Vec<Execution>> {
+        Ok(self.executions.lock().await.values().cloned().collect())
+    }
+}

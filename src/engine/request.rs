@@ -1,0 +1,90 @@
+//! What the engine is asked, and what it answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::Journal;
+use crate::config::Config;
+use crate::files::{Changes, Files};
+use crate::plan::{MemberName, MemberPlan};
+
+/// The version of a repository that is planned.
+#[derive(Clone)]
+pub struct Tree {
+    pub files: Arc<dyn Files>,
+    /// Its environments are obeyed as they are: a caller that does not trust the files puts the
+    /// default branch's in their place.
+    pub config: Arc<Config>,
+    /// By environment.
+    pub limits: BTreeMap<String, Limit>,
+}
+
+/// Why AWS is not asked about an environment, as a sentence.
+#[derive(Debug, Clone)]
+pub enum Limit {
+    /// Its members are checked offline. The sentence, unless empty, becomes a note on each.
+    Offline(String),
+    /// Its members fail.
+    Forbidden(String),
+}
+
+#[derive(Clone, Default)]
+pub struct Selection {
+    /// `None` selects everything.
+    pub base: Option<Base>,
+    /// Selected whatever differs. Unknown names are ignored.
+    pub also: BTreeSet<MemberName>,
+}
+
+#[derive(Clone)]
+pub struct Base {
+    /// Empty where the base has none, or a broken one.
+    pub config: Arc<Config>,
+    pub changes: Arc<Changes>,
+}
+
+/// One attempt at a plan or an apply.
+#[derive(Clone)]
+pub struct Run {
+    /// Names the role sessions, so that CloudTrail leads back to the cause: `acme-infra-pr12`.
+    pub session: String,
+    pub journal: Arc<dyn Journal>,
+    pub progress: Progress,
+    /// Start nothing more, and cancel running updates.
+    pub cancel: CancellationToken,
+}
+
+/// Must not block.
+pub type Progress = Arc<dyn Fn(Event) + Send + Sync>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// In words, such as `creating a change set` or `executing`.
+    Stage {
+        member: MemberName,
+        stage: String,
+    },
+    Resource {
+        member: MemberName,
+        address: String,
+        status: String,
+        reason: Option<String>,
+    },
+    /// The member's last event of an apply.
+    Finished(Box<MemberPlan>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Applied {
+    /// Each member to put in the plan in place of its old self: applied, failed, blocked or paused,
+    /// or still planned where it was not started. A dependent that was not in the plan is here too,
+    /// paused, if one of its inputs moved against the prediction.
+    pub members: Vec<MemberPlan>,
+    /// A member differed from what was approved before anything was executed, so nothing was.
+    /// It is paused, with its new spec and the differences; or failed, with its problems.
+    pub refused: bool,
+}

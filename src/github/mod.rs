@@ -1,0 +1,1 @@
+//! GitHub. octocrab's types stop here.

@@ -1,0 +1,170 @@
+//! Everything that a member's digest binds.
+//!
+//! The serialised form of these types is the digest's input. A new field must be left out of the
+//! JSON while it has its default, or every stored approval stops matching.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Counts, Digest, Entry, MemberName};
+
+/// A stack's identity. Offline, an account or region that the config leaves out is empty.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StackKey {
+    pub account: String,
+    pub region: String,
+    pub name: String,
+}
+
+impl fmt::Display for StackKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.account, self.region, self.name)
+    }
+}
+
+// The commit, the time and the change set's name stay out, so that planning the same state twice
+// gives the same digest, and a rebase that changes nothing keeps its approvals.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spec {
+    pub stack: StackKey,
+    pub operation: Operation,
+    /// `None` where there is no stack, or only an empty `REVIEW_IN_PROGRESS` one.
+    pub deployed: Option<Deployed>,
+    /// The template's bytes, with its nested templates and artifacts.
+    pub template: Digest,
+    pub parameters: BTreeMap<String, Input>,
+    /// What CloudFormation looks up itself: exports, SSM parameters, other stacks' outputs.
+    pub lookups: BTreeMap<String, Input>,
+    pub settings: Settings,
+    pub source: Source,
+    /// Sorted by address. Empty where `source` is `None`.
+    pub entries: Vec<Entry>,
+    pub outputs: BTreeMap<String, OutputChange>,
+}
+
+impl Spec {
+    pub fn digest(&self) -> Digest {
+        Digest::of("stackgate.member.v1", self)
+    }
+
+    /// Whether applying does anything. A member with holes always may.
+    pub fn has_changes(&self) -> bool {
+        self.operation != Operation::Nothing
+    }
+
+    /// The inputs that are not known yet, by name.
+    pub fn holes(&self) -> impl Iterator<Item = (&str, &Hole)> {
+        self.parameters.iter().chain(&self.lookups).filter_map(|(name, input)| match input {
+            Input::Hole(hole) => Some((name.as_str(), hole)),
+            _ => None,
+        })
+    }
+
+    pub fn has_holes(&self) -> bool {
+        self.holes().next().is_some()
+    }
+
+    /// `None` where the resources cannot be listed.
+    pub fn counts(&self) -> Option<Counts> {
+        (self.source != Source::None).then(|| Counts::of(&self.entries))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Operation {
+    Nothing,
+    Create,
+    /// Deletes the stack whose first creation failed, then creates it.
+    Recreate,
+    /// With no entries, outputs or tags change.
+    Update,
+    /// Only settings that no change set carries: termination protection, the stack policy.
+    Settings,
+    /// Deletes the stack.
+    Destroy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    ChangeSet,
+    Forecast,
+    None,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deployed {
+    pub stack_id: String,
+    /// Of the deployed template, parameters and settings.
+    pub fingerprint: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Input {
+    Known(String),
+    /// A `NoEcho` value, or one made from it: only a salted hash is kept.
+    Masked(Digest),
+    /// A deployed `NoEcho` value, which is kept and never read.
+    Kept,
+    Hole(Hole),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hole {
+    pub from: MemberName,
+    /// The stack that will fill it.
+    pub stack: StackKey,
+    /// What is read there, such as `output TopicArn`.
+    pub reads: String,
+}
+
+/// `None` keeps what is deployed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub tags: Option<BTreeMap<String, String>>,
+    pub capabilities: BTreeSet<String>,
+    pub service_role: Option<String>,
+    pub termination_protection: Option<bool>,
+    /// JSON.
+    pub stack_policy: Option<String>,
+    pub notification_arns: Option<BTreeSet<String>>,
+    pub rollback: Option<Rollback>,
+    /// Existing resources to take into the stack, by logical id.
+    pub imports: BTreeMap<String, ResourceImport>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollback {
+    /// CloudWatch alarm ARNs.
+    pub alarms: BTreeSet<String>,
+    pub monitoring_minutes: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceImport {
+    /// Such as `BucketName` to the bucket's name.
+    pub identifier: BTreeMap<String, String>,
+}
+
+/// A value as people may see it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shown {
+    Text(String),
+    Masked,
+    /// Known after apply.
+    Unknown,
+}
+
+/// `None` is absent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ValueChange {
+    pub before: Option<Shown>,
+    pub after: Option<Shown>,
+}
+
+pub type OutputChange = ValueChange;

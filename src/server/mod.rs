@@ -1,0 +1,1 @@
+//! The service: its settings, routes and workers.

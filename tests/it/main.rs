@@ -1,0 +1,1 @@
+//! Scenarios that drive the real program, one module a topic.
