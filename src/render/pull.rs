@@ -1,0 +1,101 @@
+//! What a pull request adds to a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::Event;
+use crate::plan::{MemberName, Plan};
+
+/// Every part is optional, so fill it with `..Pull::default()`.
+#[derive(Debug, Clone, Default)]
+pub struct Pull<'a> {
+    /// An HTML comment, which becomes the first line as it is. Look for it only there: users' text
+    /// can repeat it further down.
+    pub marker: &'a str,
+    /// The commit that was planned.
+    pub head: &'a str,
+    /// Sentences to show above everything else, such as that the plan is stale.
+    pub notices: Vec<String>,
+    pub next: Option<Next>,
+    /// The approvals that hold for this plan.
+    pub approvals: Vec<Approval>,
+    /// The plan that was published before this one.
+    pub previous: Option<&'a Plan>,
+    /// Set while an apply runs.
+    pub live: Option<&'a Live>,
+    /// The plan's web page.
+    pub link: Option<String>,
+}
+
+/// What is still needed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Next {
+    /// One sentence.
+    pub summary: String,
+    /// Sentences, listed under it.
+    pub reasons: Vec<String>,
+    /// Each gets a block of its own, ready to copy.
+    pub commands: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Approval {
+    pub login: String,
+    pub members: BTreeSet<MemberName>,
+    pub destructive: bool,
+}
+
+/// How far a running apply has come, by member.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Live {
+    members: BTreeMap<MemberName, Steps>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+struct Steps {
+    stage: String,
+    /// The last status of each resource, by address.
+    resources: BTreeMap<String, String>,
+}
+
+impl Live {
+    /// The members that the apply will reach.
+    pub fn new(members: impl IntoIterator<Item = MemberName>) -> Self {
+        let waiting = Steps { stage: "waiting".to_owned(), ..Steps::default() };
+        Self { members: members.into_iter().map(|name| (name, waiting.clone())).collect() }
+    }
+
+    /// A member that has finished is shown as the plan has it, so put it there too.
+    pub fn record(&mut self, event: &Event) {
+        match event {
+            Event::Stage { member, stage } => {
+                self.members.entry(member.clone()).or_default().stage.clone_from(stage);
+            }
+            Event::Resource { member, address, status, .. } => {
+                let steps = self.members.entry(member.clone()).or_default();
+                steps.resources.insert(address.clone(), status.clone());
+            }
+            Event::Finished(member) => {
+                self.members.remove(&member.name);
+            }
+        }
+    }
+
+    /// A sentence, unless the member has finished or is no part of the apply.
+    pub(super) fn describe(&self, member: &MemberName) -> Option<String> {
+        let steps = self.members.get(member)?;
+        let ending =
+            |end: &'static str| steps.resources.iter().filter(move |(_, s)| s.ends_with(end));
+        let mut parts = vec![steps.stage.clone()];
+        match ending("_COMPLETE").count() {
+            0 => {}
+            done => parts.push(format!("{done} done")),
+        }
+        if let Some((address, _)) = ending("_FAILED").next() {
+            parts.push(format!("`{address}` failed"));
+        } else if let Some((address, _)) = ending("_IN_PROGRESS").next() {
+            parts.push(format!("now `{address}`"));
+        }
+        parts.retain(|part| !part.is_empty());
+        Some(parts.join("; "))
+    }
+}
