@@ -1,53 +1,21 @@
 //! Templates: parsed with spans, and evaluated over known and unknown values.
 
+mod node;
+mod parse;
+mod source;
+mod stack;
+mod value;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use node::{Field, Kind, Node, Style};
+pub use parse::{Document, MAX_BYTES, decode};
+pub use source::{Parameter, Template};
+pub use stack::{Output, Property, Resource, Stack};
+pub use value::{Origin, Secret, Unknown, Value};
+
 use crate::problem::Problem;
-
-#[derive(Debug)]
-pub struct Template {}
-
-#[derive(Debug, Clone)]
-pub struct Parameter {
-    pub kind: String,
-    pub default: Option<String>,
-    pub no_echo: bool,
-    pub line: u32,
-}
-
-impl Parameter {
-    /// The value names an SSM parameter, which CloudFormation reads.
-    pub fn is_ssm(&self) -> bool {
-        self.kind.starts_with("AWS::SSM::Parameter::Value<")
-    }
-}
-
-impl Template {
-    /// `file` is what problems are reported against. Warnings come from [`check`].
-    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
-        todo!()
-    }
-
-    pub fn parameters(&self) -> &BTreeMap<String, Parameter> {
-        todo!()
-    }
-
-    /// The type of a resource, by logical id, as written.
-    pub fn resource_type(&self, logical_id: &str) -> Option<&str> {
-        todo!()
-    }
-
-    pub fn resource_types(&self) -> BTreeSet<&str> {
-        todo!()
-    }
-
-    /// Every transform and macro that is not AWS's own, anywhere in the template, with its line.
-    /// A name that is not a literal is listed too, so that it can match no allow-list.
-    pub fn macros(&self) -> Vec<(String, u32)> {
-        todo!()
-    }
-}
 
 /// An input's value.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -114,6 +82,11 @@ pub struct Read {
 }
 
 impl Side {
+    /// What is written in the templates, as far as it can be read: transforms are not run.
+    pub fn evaluate(&self) -> Stack {
+        todo!()
+    }
+
     pub fn wiring(&self) -> Wiring {
         todo!()
     }

@@ -1,0 +1,184 @@
+//! A YAML or JSON document as a tree that remembers its lines.
+
+use std::fmt::Write as _;
+
+/// Short forms are stored as long ones: `!Ref X` is the map `{Ref: X}`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Node {
+    /// From 1.
+    pub line: u32,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Kind {
+    /// The text as typed: `1.10` and `012` are not turned into numbers.
+    Scalar(String, Style),
+    List(Vec<Node>),
+    /// In the file's order, with no key twice.
+    Map(Vec<Field>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Unquoted, so it may mean null, a boolean or a number.
+    Plain,
+    Quoted,
+    /// Written with `|` or `>`.
+    Block,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Field {
+    pub key: String,
+    /// The key's line.
+    pub line: u32,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn string(text: impl Into<String>, line: u32) -> Self {
+        Self { line, kind: Kind::Scalar(text.into(), Style::Quoted) }
+    }
+
+    pub fn map<K: Into<String>>(fields: impl IntoIterator<Item = (K, Node)>, line: u32) -> Self {
+        let field = |(key, value): (K, Node)| Field { key: key.into(), line, value };
+        Self { line, kind: Kind::Map(fields.into_iter().map(field).collect()) }
+    }
+
+    /// The text of a scalar that is not null.
+    pub fn text(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Scalar(text, _) if !self.is_null() => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.plain(), Some("" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    /// What an unquoted scalar means to CloudFormation, which reads YAML 1.1.
+    pub fn boolean(&self) -> Option<bool> {
+        match self.plain()? {
+            "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
+            "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// The text of an unquoted scalar.
+    pub fn plain(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Scalar(text, Style::Plain) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Empty unless this is a list.
+    pub fn items(&self) -> &[Node] {
+        match &self.kind {
+            Kind::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// Empty unless this is a map.
+    pub fn fields(&self) -> &[Field] {
+        match &self.kind {
+            Kind::Map(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(_))
+    }
+
+    pub fn field(&self, key: &str) -> Option<&Field> {
+        self.fields().iter().find(|field| field.key == key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.field(key).map(|field| &field.value)
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        let Kind::Map(fields) = &mut self.kind else { return None };
+        fields.iter_mut().find(|field| field.key == key).map(|field| &mut field.value)
+    }
+
+    /// Replaces or adds a key of a map. Anything else is left as it is.
+    pub fn set(&mut self, key: &str, value: Node) {
+        if let Some(old) = self.get_mut(key) {
+            *old = value;
+        } else if let Kind::Map(fields) = &mut self.kind {
+            fields.push(Field { key: key.to_owned(), line: value.line, value });
+        }
+    }
+
+    /// Visits this node and every node under it, parents first.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Node)) {
+        visit(self);
+        self.items().iter().for_each(|item| item.walk(visit));
+        self.fields().iter().for_each(|field| field.value.walk(visit));
+    }
+
+    /// Compact JSON in which numbers keep their digits. It is all ASCII, because `GetTemplate`
+    /// gives escapes back intact and turns other characters into `?`.
+    pub fn to_json(&self) -> String {
+        let mut json = String::new();
+        self.write_json(&mut json);
+        json
+    }
+
+    fn write_json(&self, json: &mut String) {
+        match &self.kind {
+            Kind::Scalar(..) if self.is_null() => json.push_str("null"),
+            Kind::Scalar(text, _) => match self.boolean() {
+                Some(boolean) => json.push_str(if boolean { "true" } else { "false" }),
+                None if self.is_number() => json.push_str(text),
+                None => write_string(text, json),
+            },
+            Kind::List(items) => {
+                json.push('[');
+                for (at, item) in items.iter().enumerate() {
+                    json.push_str(if at == 0 { "" } else { "," });
+                    item.write_json(json);
+                }
+                json.push(']');
+            }
+            Kind::Map(fields) => {
+                json.push('{');
+                for (at, field) in fields.iter().enumerate() {
+                    json.push_str(if at == 0 { "" } else { "," });
+                    write_string(&field.key, json);
+                    json.push(':');
+                    field.value.write_json(json);
+                }
+                json.push('}');
+            }
+        }
+    }
+
+    /// Unquoted, and a number both in JSON and in YAML 1.1, where `1e5` is text.
+    pub fn is_number(&self) -> bool {
+        self.plain().is_some_and(|text| {
+            text.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+                && (text.contains('.') || !text.contains(['e', 'E']))
+                && text.parse::<serde_json::Number>().is_ok()
+        })
+    }
+}
+
+fn write_string(text: &str, json: &mut String) {
+    for character in serde_json::Value::from(text).to_string().chars() {
+        if character.is_ascii() {
+            json.push(character);
+        } else {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                let _ = write!(json, "\\u{unit:04x}");
+            }
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Bytes to a tree, within limits.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use serde_saphyr::granit_parser::{self as yaml, Event, Parser, ScalarStyle, StrInput, Tag};
+
+use super::node::{Field, Kind, Node, Style};
+use crate::problem::Problem;
+
+/// CloudFormation takes 1 MB. A source may be larger, since packaging drops comments and indents.
+pub const MAX_BYTES: usize = 4 << 20;
+pub const MAX_DEPTH: usize = 100;
+/// Scalars, lists and maps, with aliases expanded. A megabyte of real templates has about 70,000.
+pub const MAX_NODES: usize = 500_000;
+
+#[derive(Debug, Clone)]
+pub struct Document {
+    /// Null where the file is empty.
+    pub root: Node,
+    /// Aliases or merge keys were expanded. CloudFormation refuses both, so send [`Node::to_json`].
+    pub uses_aliases: bool,
+    /// One warning for each repeated key. The last value wins, as in CloudFormation.
+    pub duplicates: Vec<Problem>,
+}
+
+/// A file's text: UTF-8, or what its byte order mark says.
+pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, _, true) => {
+            let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
+            Err(Problem::error("This is not UTF-8 text. Save the file as UTF-8.")
+                .at(file, line as u32))
+        }
+    }
+}
+
+impl Document {
+    /// Reads YAML or JSON. `file` is what problems are reported against.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Problem> {
+        if bytes.len() > MAX_BYTES {
+            let message = format!("The file is larger than {} MiB. Split it.", MAX_BYTES >> 20);
+            return Err(Problem::error(message).in_file(file));
+        }
+        let text = decode(file, bytes)?;
+        let options = yaml::options! { block_scalar_eof_without_line_feed: true };
+        let mut reader = Reader {
+            file,
+            events: Parser::new_from_str_with_options(&text, options),
+            anchors: HashMap::new(),
+            size: Size::default(),
+            uses_aliases: false,
+            duplicates: Vec::new(),
+        };
+        let root = reader.document()?;
+        Ok(Self { root, uses_aliases: reader.uses_aliases, duplicates: reader.duplicates })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+impl Size {
+    fn of(node: &Node) -> Self {
+        let keys: usize = node.fields().iter().map(|field| field.key.len()).sum();
+        let own = Self { nodes: 1, bytes: keys + node.text().map_or(0, str::len), depth: 0 };
+        let children = node.items().iter().chain(node.fields().iter().map(|field| &field.value));
+        children.map(Self::of).fold(own, |sum, child| Self {
+            nodes: sum.nodes + child.nodes,
+            bytes: sum.bytes + child.bytes,
+            depth: sum.depth.max(child.depth + 1),
+        })
+    }
+}
+
+struct Reader<'a> {
+    file: &'a str,
+    events: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, (Node, Size)>,
+    size: Size,
+    uses_aliases: bool,
+    duplicates: Vec<Problem>,
+}
+
+impl<'a> Reader<'a> {
+    fn error(&self, line: u32, message: impl Into<String>) -> Problem {
+        Problem::error(message).at(self.file, line)
+    }
+
+    /// The next event that starts or ends a node.
+    fn next(&mut self) -> Result<Option<(Event<'a>, u32)>, Problem> {
+        while let Some(next) = self.events.next() {
+            let (event, span) = next.map_err(|error| {
+                let message = format!("This is not valid YAML or JSON: {}.", error.info());
+                self.error(error.marker().line() as u32, message)
+            })?;
+            if event.is_node()
+                || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })
+            {
+                return Ok(Some((event, span.tag_start.unwrap_or(span.start).line() as u32)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn document(&mut self) -> Result<Node, Problem> {
+        let mut root = Node { line: 1, kind: Kind::Scalar(String::new(), Style::Plain) };
+        while let Some(node) = self.node(0)? {
+            if root.is_null() {
+                root = node;
+            } else if !node.is_null() {
+                let message = "A second YAML document starts here. Keep one to a file.";
+                return Err(self.error(node.line, message));
+            }
+        }
+        Ok(root)
+    }
+
+    /// `None` at the end of a list, a map or the file.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Problem> {
+        let Some((event, line)) = self.next()? else { return Ok(None) };
+        let (anchor, tag) = (event.anchor_id(), event.tag().cloned());
+        let bytes = event.scalar().map_or(0, |(text, _)| text.len());
+        self.grow(Size { nodes: 1, bytes, depth }, line)?;
+        let kind = match event {
+            Event::Scalar { value, style, .. } => Kind::Scalar(value.into_owned(), style_of(style)),
+            Event::SequenceStart { .. } => Kind::List(self.items(depth + 1)?),
+            Event::MappingStart { .. } => Kind::Map(self.fields(depth + 1)?),
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, depth, line).map(Some),
+            _ => return Ok(None),
+        };
+        let node = match tag {
+            Some(tag) => self.tagged(&tag, Node { line, kind })?,
+            None => Node { line, kind },
+        };
+        if let Some(anchor) = anchor {
+            let size = Size::of(&node);
+            self.grow(size, line)?;
+            self.anchors.insert(anchor, (node.clone(), size));
+        }
+        Ok(Some(node))
+    }
+
+    fn grow(&mut self, by: Size, line: u32) -> Result<(), Problem> {
+        self.size.nodes += by.nodes;
+        self.size.bytes += by.bytes;
+        let excess = if by.depth > MAX_DEPTH {
+            format!("is nested more than {MAX_DEPTH} levels deep")
+        } else if self.size.nodes > MAX_NODES {
+            format!("has more than {MAX_NODES} values, with its aliases expanded")
+        } else if self.size.bytes > 2 * MAX_BYTES {
+            format!("is larger than {} MiB, with its aliases expanded", (2 * MAX_BYTES) >> 20)
+        } else {
+            return Ok(());
+        };
+        Err(self.error(line, format!("The file {excess}. Simplify or split it.")))
+    }
+
+    fn alias(&mut self, anchor: usize, depth: usize, line: u32) -> Result<Node, Problem> {
+        let Some(&(_, size)) = self.anchors.get(&anchor) else {
+            return Err(self.error(line, "This alias is inside the value that it names."));
+        };
+        self.grow(Size { depth: depth + size.depth, ..size }, line)?;
+        self.uses_aliases = true;
+        Ok(self.anchors[&anchor].0.clone())
+    }
+
+    fn items(&mut self, depth: usize) -> Result<Vec<Node>, Problem> {
+        let mut items = Vec::new();
+        while let Some(item) = self.node(depth)? {
+            items.push(item);
+        }
+        items.shrink_to_fit();
+        Ok(items)
+    }
+
+    fn fields(&mut self, depth: usize) -> Result<Vec<Field>, Problem> {
+        let mut fields: IndexMap<String, (u32, Node)> = IndexMap::new();
+        let mut merged = Vec::new();
+        while let Some(Node { line, kind }) = self.node(depth)? {
+            let Kind::Scalar(key, style) = kind else {
+                let message = "A key must be plain text. Put quotes around text that starts \
+                               with `{`, `[` or `!`.";
+                return Err(self.error(line, message));
+            };
+            let Some(value) = self.node(depth)? else { break };
+            if key == "<<" && style == Style::Plain {
+                merged.extend(self.merge(value)?);
+                continue;
+            }
+            if let Some((first, _)) = fields.get(&key) {
+                let message = format!("`{key}` is also on line {first}, and this one wins.");
+                self.duplicates.push(Problem::warning(message).at(self.file, line));
+            }
+            fields.insert(key, (line, value));
+        }
+        for Field { key, line, value } in merged {
+            fields.entry(key).or_insert((line, value));
+        }
+        Ok(fields.into_iter().map(|(key, (line, value))| Field { key, line, value }).collect())
+    }
+
+    fn merge(&mut self, value: Node) -> Result<Vec<Field>, Problem> {
+        self.uses_aliases = true;
+        match value.kind {
+            Kind::Map(fields) => Ok(fields),
+            Kind::List(items) => {
+                let maps: Result<Vec<_>, _> = items.into_iter().map(|it| self.merge(it)).collect();
+                Ok(maps?.concat())
+            }
+            Kind::Scalar(..) => Err(self.error(value.line, "`<<` takes a map or a list of maps.")),
+        }
+    }
+
+    /// Turns a short form into its long form.
+    fn tagged(&self, tag: &Tag, mut node: Node) -> Result<Node, Problem> {
+        let line = node.line;
+        if let (Kind::Scalar(_, style @ Style::Plain), None | Some("str")) =
+            (&mut node.kind, tag.core_suffix())
+        {
+            *style = Style::Quoted;
+        }
+        let name = match tag.parts() {
+            _ if tag.is_yaml_core_schema() => return Ok(node),
+            ("", "!") | ("!", "") => return Ok(node),
+            ("!", name @ ("Ref" | "Condition")) => name.to_owned(),
+            ("!", name) => format!("Fn::{name}"),
+            _ => {
+                let message = format!("CloudFormation does not read the tag `{}`.", tag.original());
+                return Err(self.error(line, message));
+            }
+        };
+        if name == "Fn::GetAtt"
+            && let Some((resource, attribute)) = node.text().and_then(|text| text.split_once('.'))
+        {
+            node.kind = Kind::List([resource, attribute].map(|it| Node::string(it, line)).into());
+        }
+        Ok(Node::map([(name, node)], line))
+    }
+}
+
+fn style_of(style: ScalarStyle) -> Style {
+    match style {
+        ScalarStyle::Plain { .. } => Style::Plain,
+        ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => Style::Block,
+        _ => Style::Quoted,
+    }
+}

@@ -1,0 +1,170 @@
+//! A template as it is written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Document, Field, Kind, Node};
+use crate::problem::Problem;
+
+pub(super) const LANGUAGE_EXTENSIONS: &str = "AWS::LanguageExtensions";
+
+/// The transforms that run no code of the account's own.
+const AWS_TRANSFORMS: [&str; 7] = [
+    "AWS::CodeDeployBlueGreen",
+    "AWS::Include",
+    LANGUAGE_EXTENSIONS,
+    "AWS::SecretsManager-2020-07-23",
+    "AWS::SecretsManager-2024-09-16",
+    "AWS::Serverless-2016-10-31",
+    "AWS::ServiceCatalog",
+];
+
+#[derive(Debug)]
+pub struct Template {
+    file: String,
+    document: Document,
+    parameters: BTreeMap<String, Parameter>,
+    transforms: Vec<(String, u32)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    pub kind: String,
+    pub default: Option<String>,
+    pub no_echo: bool,
+    pub line: u32,
+}
+
+impl Parameter {
+    fn read(field: &Field) -> Self {
+        let text = |key| field.value.get(key).and_then(parameter_text);
+        Self {
+            kind: text("Type").unwrap_or_default(),
+            default: text("Default"),
+            no_echo: text("NoEcho").is_some_and(|text| text.eq_ignore_ascii_case("true")),
+            line: field.line,
+        }
+    }
+
+    /// The value names an SSM parameter, which CloudFormation reads.
+    pub fn is_ssm(&self) -> bool {
+        self.kind.starts_with("AWS::SSM::Parameter::Value<")
+    }
+
+    /// A `Ref` to it gives a list.
+    pub fn is_list(&self) -> bool {
+        self.kind.contains("List")
+    }
+}
+
+/// A `Default` or an allowed value, as CloudFormation takes it.
+pub(super) fn parameter_text(node: &Node) -> Option<String> {
+    match (&node.kind, node.boolean()) {
+        (_, Some(boolean)) => Some(boolean.to_string()),
+        (Kind::List(items), _) => {
+            Some(items.iter().filter_map(parameter_text).collect::<Vec<_>>().join(","))
+        }
+        _ => node.text().map(str::to_owned),
+    }
+}
+
+impl Template {
+    /// `file` is what problems are reported against. Warnings come from [`super::Side::check`].
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
+        let document = Document::parse(file, bytes).map_err(|problem| vec![problem])?;
+        if !document.root.is_map() {
+            let message = "This is not a CloudFormation template: it has no `Resources` section.";
+            return Err(vec![Problem::error(message).at(file, document.root.line)]);
+        }
+        Ok(Self::new(file, document))
+    }
+
+    /// The same file with an edited tree. Problems still point at the source's lines.
+    pub fn with_root(&self, root: Node) -> Self {
+        let duplicates = self.document.duplicates.clone();
+        Self::new(&self.file, Document { root, uses_aliases: self.uses_aliases(), duplicates })
+    }
+
+    fn new(file: &str, document: Document) -> Self {
+        let declared = document.root.get("Parameters").map_or(&[][..], Node::fields);
+        let parameters = declared.iter().map(|it| (it.key.clone(), Parameter::read(it))).collect();
+        let transforms = document.root.transforms();
+        Self { file: file.to_owned(), document, parameters, transforms }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.document.root
+    }
+
+    /// See [`Document::uses_aliases`].
+    pub fn uses_aliases(&self) -> bool {
+        self.document.uses_aliases
+    }
+
+    pub(super) fn duplicates(&self) -> &[Problem] {
+        &self.document.duplicates
+    }
+
+    /// The entries of a top-level section, such as `Resources`.
+    pub fn section(&self, name: &str) -> &[Field] {
+        self.root().get(name).map_or(&[], Node::fields)
+    }
+
+    pub fn parameters(&self) -> &BTreeMap<String, Parameter> {
+        &self.parameters
+    }
+
+    /// The type of a resource, by logical id, as written.
+    pub fn resource_type(&self, logical_id: &str) -> Option<&str> {
+        self.root().get("Resources")?.get(logical_id)?.get("Type")?.text()
+    }
+
+    /// Those inside `Fn::ForEach` too.
+    pub fn resource_types(&self) -> BTreeSet<&str> {
+        let mut types = BTreeSet::new();
+        let mut pending: Vec<&Field> = self.section("Resources").iter().collect();
+        while let Some(Field { value, .. }) = pending.pop() {
+            types.extend(value.get("Type").and_then(Node::text));
+            pending.extend(value.items().get(2).map_or(&[][..], Node::fields));
+        }
+        types
+    }
+
+    /// Every transform and macro, anywhere in the template, with its line.
+    pub fn transforms(&self) -> &[(String, u32)] {
+        &self.transforms
+    }
+
+    /// Every transform and macro that is not AWS's own, anywhere in the template, with its line.
+    /// A name that is not a literal is listed too, so that it can match no allow-list.
+    pub fn macros(&self) -> Vec<(String, u32)> {
+        self.root().macros()
+    }
+}
+
+impl Node {
+    /// As [`Template::macros`], for a file that `AWS::Include` brings in.
+    pub fn macros(&self) -> Vec<(String, u32)> {
+        let mut transforms = self.transforms();
+        transforms.retain(|(name, _)| !AWS_TRANSFORMS.contains(&name.as_str()));
+        transforms
+    }
+
+    fn transforms(&self) -> Vec<(String, u32)> {
+        let mut calls: Vec<&Node> = self.get("Transform").into_iter().collect();
+        self.walk(&mut |node| calls.extend(node.get("Fn::Transform")));
+        let each = calls.into_iter().flat_map(|call| match &call.kind {
+            Kind::List(items) => &items[..],
+            _ => std::slice::from_ref(call),
+        });
+        each.filter(|call| !call.is_null())
+            .map(|call| {
+                let name = call.get("Name").unwrap_or(call);
+                (name.text().map_or_else(|| name.to_json(), str::to_owned), name.line)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! A side of a change, evaluated.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Origin, Value};
+
+#[derive(Debug, Clone, Default)]
+pub struct Stack {
+    /// By address, with those of local children. Those behind a false condition are left out.
+    pub resources: BTreeMap<String, Resource>,
+    /// Those of the root stack.
+    pub outputs: BTreeMap<String, Output>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Resource {
+    pub resource_type: String,
+    /// The template that declares it, which for a child's resource is the child's.
+    pub file: String,
+    pub line: u32,
+    /// `Some` where it exists only if this unknown condition is true.
+    pub condition: Option<Value>,
+    /// By top-level name. Those that come to `AWS::NoValue` are left out.
+    pub properties: BTreeMap<String, Property>,
+    /// `Metadata`, `DeletionPolicy`, `UpdateReplacePolicy`, `CreationPolicy` and `UpdatePolicy`.
+    pub attributes: BTreeMap<String, Property>,
+}
+
+impl Resource {
+    pub fn property(&self, name: &str) -> Option<&Value> {
+        self.properties.get(name).map(|property| &property.value)
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Value> {
+        self.attributes.get(name).map(|attribute| &attribute.value)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Property {
+    pub line: u32,
+    pub value: Value,
+    /// Every parameter, lookup and resource that went into the value, known or not.
+    pub reads: BTreeSet<Origin>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Output {
+    pub line: u32,
+    /// `Some` where it exists only if this unknown condition is true.
+    pub condition: Option<Value>,
+    pub value: Value,
+    pub export: Option<Value>,
+}
