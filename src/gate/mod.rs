@@ -1,12 +1,32 @@
 //! The pure decision whether a member may be applied now, with every reason why not.
 
+mod approvers;
+mod codeowners;
+mod command;
+mod decide;
+mod destructive;
+mod facts;
+mod history;
+mod refusal;
+mod rules;
+
 use std::collections::BTreeSet;
 
-use crate::config::Config;
-use crate::plan::{Digest, MemberPlan, Plan};
+use serde::{Deserialize, Serialize};
+
+pub use approvers::{Tally, tally, teams_named};
+pub use codeowners::CodeOwners;
+pub use command::{Command, Misuse};
+pub use decide::{Turn, authorize, authorize_saved, turn};
+pub use destructive::holds_data;
+pub use facts::{Facts, Person, Place, Push, Stage};
+pub use history::{Approval, Published, Stance, Word, reviewed, standing};
+pub use refusal::{Reason, Refusal};
+
+use crate::plan::{Digest, MemberPlan};
 
 /// Leave to apply. Only the gate makes one.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Authorization {
     members: Vec<Cleared>,
     trusted: BTreeSet<Digest>,
@@ -24,11 +44,12 @@ impl Authorization {
 }
 
 /// A member with changes, whose spec was approved.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Cleared {
     member: MemberPlan,
     within_forecast: bool,
     snapshots: BTreeSet<String>,
+    approvers: BTreeSet<String>,
 }
 
 impl Cleared {
@@ -45,13 +66,9 @@ impl Cleared {
     pub fn snapshots(&self) -> &BTreeSet<String> {
         &self.snapshots
     }
-}
 
-/// For `stackgate apply`, where running the command is the approval. The reasons are sentences.
-pub fn authorize_saved(
-    plan: &Plan,
-    config: &Config,
-    destructive: bool,
-) -> Result<Authorization, Vec<String>> {
-    todo!()
+    /// The people whose approvals counted.
+    pub fn approvers(&self) -> &BTreeSet<String> {
+        &self.approvers
+    }
 }

@@ -1,0 +1,224 @@
+//! From a plan and the facts to an authorization, or to every reason against one.
+
+use std::collections::BTreeSet;
+
+use super::destructive::{risks, snapshots};
+use super::rules::Rules;
+use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage, tally};
+use crate::config::{ApplyWhen, Config};
+use crate::plan::{MemberName, MemberPlan, Plan, Status};
+use crate::problem::any_error;
+
+/// When a pull request is to apply a member.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Turn {
+    /// It is applied, or has no changes.
+    Done,
+    Now,
+    AfterMerge,
+    /// Its environment applies from this other branch.
+    Elsewhere(String),
+    /// It was only checked offline.
+    Offline,
+}
+
+pub fn turn(member: &MemberPlan, plan: &Plan, facts: &Facts) -> Turn {
+    match own_turn(member, facts) {
+        Turn::Now if waits_for_merge(member, plan, facts) => Turn::AfterMerge,
+        turn => turn,
+    }
+}
+
+fn own_turn(member: &MemberPlan, facts: &Facts) -> Turn {
+    if member.is_settled() {
+        return Turn::Done;
+    }
+    let rules = Rules::of(member, facts).filter(|_| member.status != Status::Checked);
+    let Some(rules) = rules else { return Turn::Offline };
+    let environments = || rules.iter().map(|rule| rule.environment);
+    let mut branches = environments().map(|e| e.branch.as_ref().unwrap_or(&facts.default_branch));
+    if let Some(branch) = branches.find(|branch| **branch != facts.base_branch) {
+        return Turn::Elsewhere(branch.clone());
+    }
+    let after_merge = environments().any(|e| e.apply == ApplyWhen::AfterMerge);
+    if after_merge && facts.stage != Stage::Merged { Turn::AfterMerge } else { Turn::Now }
+}
+
+/// Otherwise a member downstream of one that applies after the merge would block the merge.
+fn waits_for_merge(member: &MemberPlan, plan: &Plan, facts: &Facts) -> bool {
+    if !facts.rules.environments.values().any(|e| e.apply == ApplyWhen::AfterMerge) {
+        return false;
+    }
+    let (mut seen, mut queue) = (BTreeSet::new(), vec![member]);
+    while let Some(next) = queue.pop() {
+        if own_turn(next, facts) == Turn::AfterMerge {
+            return true;
+        }
+        queue.extend(pending_upstreams(next, plan).filter(|upstream| seen.insert(&upstream.name)));
+    }
+    false
+}
+
+fn pending_upstreams<'a>(
+    member: &'a MemberPlan,
+    plan: &'a Plan,
+) -> impl Iterator<Item = &'a MemberPlan> {
+    let upstreams = member.depends_on().into_iter().filter_map(|name| plan.member(name));
+    upstreams.filter(|upstream| !upstream.is_settled())
+}
+
+/// Clears all of the `named` members or none. With no names, those whose turn it is.
+pub fn authorize(
+    plan: &Plan,
+    named: Option<&BTreeSet<MemberName>>,
+    facts: &Facts,
+) -> Result<Authorization, Vec<Refusal>> {
+    let mut refusals: Vec<Refusal> = [
+        (facts.stage == Stage::Draft, Reason::Draft),
+        (facts.stage == Stage::Closed, Reason::Closed),
+        (any_error(&plan.problems), Reason::Broken),
+    ]
+    .into_iter()
+    .filter_map(|(holds, reason)| holds.then_some(Refusal { member: None, reason }))
+    .collect();
+    let chosen = choose(plan, named, facts);
+    let mut members = Vec::new();
+    for member in plan.members.iter().filter(|member| chosen.contains(&member.name)) {
+        match clear(member, plan, &chosen, facts) {
+            Ok(cleared) => members.push(cleared),
+            Err(reasons) => refusals.extend(reasons.into_iter().map(|why| why.of(&member.name))),
+        }
+    }
+    if refusals.is_empty() {
+        Ok(Authorization { members, trusted: facts.trusted.clone() })
+    } else {
+        Err(refusals)
+    }
+}
+
+fn choose<'a>(
+    plan: &'a Plan,
+    named: Option<&BTreeSet<MemberName>>,
+    facts: &Facts,
+) -> BTreeSet<&'a MemberName> {
+    let pending = || plan.members.iter().filter(|member| !member.is_settled());
+    if let Some(named) = named {
+        return pending().map(|member| &member.name).filter(|name| named.contains(name)).collect();
+    }
+    let due: BTreeSet<_> =
+        pending().filter(|m| turn(m, plan, facts) == Turn::Now).map(|m| &m.name).collect();
+    // Where it is nobody's turn, each member gives its reason.
+    if due.is_empty() { pending().map(|member| &member.name).collect() } else { due }
+}
+
+fn clear(
+    member: &MemberPlan,
+    plan: &Plan,
+    chosen: &BTreeSet<&MemberName>,
+    facts: &Facts,
+) -> Result<Cleared, Vec<Reason>> {
+    let mut reasons = Vec::from_iter(match turn(member, plan, facts) {
+        Turn::Done | Turn::Now => None,
+        Turn::AfterMerge => Some(Reason::AfterMerge),
+        Turn::Elsewhere(branch) => Some(Reason::Branch(branch)),
+        Turn::Offline => return Err(vec![Reason::Offline]),
+    });
+    let (Some(spec), Some(rules)) = (&member.spec, Rules::of(member, facts)) else {
+        return Err(vec![Reason::Unplanned]);
+    };
+    let tally = tally(member, facts);
+    reasons.extend(tally.missing);
+    // With no approval needed, `/apply` itself is the approval, of what its writer could see.
+    if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {
+        reasons.push(Reason::Unseen);
+    }
+    reasons.extend(waits(member, &rules, plan, chosen, &facts.rules).map(Reason::Waits));
+    if rules.is_among(&facts.behind) {
+        let reason = if facts.stage == Stage::Merged { Reason::Overtaken } else { Reason::Behind };
+        reasons.push(reason(facts.base_branch.clone()));
+    }
+    reasons.extend(facts.locked.get(&member.stack).cloned().map(Reason::Locked));
+    if !reasons.is_empty() {
+        return Err(reasons);
+    }
+    Ok(Cleared {
+        // An earlier apply may have left it failed, blocked or paused.
+        member: MemberPlan {
+            status: Status::Planned,
+            blocked_by: Vec::new(),
+            outcome: None,
+            ..member.clone()
+        },
+        within_forecast: rules.trusts_forecasts(),
+        snapshots: snapshots(spec, &rules),
+        approvers: tally.approvers,
+    })
+}
+
+/// The members that must go first, and that this apply would not put first.
+fn waits(
+    member: &MemberPlan,
+    rules: &Rules,
+    plan: &Plan,
+    chosen: &BTreeSet<&MemberName>,
+    config: &Config,
+) -> impl Iterator<Item = MemberName> {
+    let ordered = member.depends_on();
+    let twins = plan.members.iter().filter(|other| {
+        other.name != member.name && !other.is_settled() && is_twin(other, member, rules, config)
+    });
+    let waits: BTreeSet<MemberName> = pending_upstreams(member, plan)
+        .chain(twins)
+        .filter(|first| !(chosen.contains(&first.name) && ordered.contains(&first.name)))
+        .map(|first| first.name.clone())
+        .collect();
+    waits.into_iter()
+}
+
+/// A twin that the pull request has split off under another name is found by its stack.
+fn is_twin(other: &MemberPlan, member: &MemberPlan, rules: &Rules, config: &Config) -> bool {
+    rules.iter().filter(|rule| rule.environment.after.contains(&other.environment)).any(|rule| {
+        other.component == member.component
+            || rule.owner.is_some_and(|owner| {
+                config.members.values().any(|twin| {
+                    twin.component == owner.component
+                        && twin.environment == other.environment
+                        && twin.stack == other.stack.name
+                })
+            })
+    })
+}
+
+/// For `stackgate apply`, where running the command is the approval. The reasons are sentences.
+pub fn authorize_saved(
+    plan: &Plan,
+    config: &Config,
+    destructive: bool,
+) -> Result<Authorization, Vec<String>> {
+    let (mut members, mut refusals) = (Vec::new(), Vec::new());
+    if any_error(&plan.problems) {
+        refusals.push(Reason::Broken.to_string());
+    }
+    for member in plan.members.iter().filter(|member| !member.is_settled()) {
+        let name = &member.name;
+        let (Some(spec), Some(rules)) = (&member.spec, Rules::in_config(member, config)) else {
+            refusals.push(format!("`{name}` has no plan that can be applied here. Plan again."));
+            continue;
+        };
+        let risks = risks(spec, &rules, &BTreeSet::new());
+        if !risks.is_empty() && !destructive {
+            refusals.push(Reason::DestructiveSaved(risks).of(name).to_string());
+        }
+        members.push(Cleared {
+            member: member.clone(),
+            within_forecast: rules.trusts_forecasts(),
+            snapshots: snapshots(spec, &rules),
+            approvers: BTreeSet::new(),
+        });
+    }
+    if refusals.is_empty() {
+        Ok(Authorization { members, trusted: BTreeSet::new() })
+    } else {
+        Err(refusals)
+    }
+}

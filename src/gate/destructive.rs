@@ -1,0 +1,162 @@
+//! The changes that need `--destructive`, and those that a snapshot makes safe.
+
+use std::collections::BTreeSet;
+
+use super::rules::{Rule, Rules};
+use crate::config::OnReplace;
+use crate::plan::{Action, Entry, Fate, Operation, Spec};
+
+/// The types that stackgate snapshots itself.
+const SNAPSHOTTED: [&str; 3] = ["DynamoDB::Table", "RDS::DBCluster", "RDS::DBInstance"];
+
+/// On any other type, CloudFormation reads a `Snapshot` policy as `Delete`.
+const SNAPSHOT_POLICY: [&str; 8] = [
+    "DocDB::DBCluster",
+    "EC2::Volume",
+    "ElastiCache::CacheCluster",
+    "ElastiCache::ReplicationGroup",
+    "Neptune::DBCluster",
+    "RDS::DBCluster",
+    "RDS::DBInstance",
+    "Redshift::Cluster",
+];
+
+/// With the two lists above, the types that hold data which a new resource would not have: those
+/// that cfn-lint calls stateful, and more.
+const OTHER_STATEFUL: &[&str] = &[
+    "APS::Workspace",
+    "AmazonMQ::Broker",
+    "Backup::BackupVault",
+    "Backup::LogicallyAirGappedBackupVault",
+    "Cassandra::Keyspace",
+    "Cassandra::Table",
+    "CloudFormation::Stack",
+    "CloudTrail::EventDataStore",
+    "CodeArtifact::Domain",
+    "CodeArtifact::Repository",
+    "CodeCommit::Repository",
+    "Cognito::IdentityPool",
+    "Cognito::UserPool",
+    "DSQL::Cluster",
+    "DirectoryService::MicrosoftAD",
+    "DirectoryService::SimpleAD",
+    "DocDB::DBInstance",
+    "DocDBElastic::Cluster",
+    "DynamoDB::GlobalTable",
+    "ECR::PublicRepository",
+    "ECR::Repository",
+    "EFS::FileSystem",
+    "EMR::Cluster",
+    "ElastiCache::ServerlessCache",
+    "Elasticsearch::Domain",
+    "Events::Archive",
+    "FSx::FileSystem",
+    "FSx::Volume",
+    "KMS::Key",
+    "KMS::ReplicaKey",
+    "Kinesis::Stream",
+    "KinesisVideo::Stream",
+    "Lightsail::Bucket",
+    "Lightsail::Database",
+    "Lightsail::Disk",
+    "Logs::LogGroup",
+    "MSK::Cluster",
+    "MSK::ServerlessCluster",
+    "MemoryDB::Cluster",
+    "Neptune::DBInstance",
+    "NeptuneGraph::Graph",
+    "OpenSearchServerless::Collection",
+    "OpenSearchService::Domain",
+    "Organizations::Account",
+    "QLDB::Ledger",
+    "RDS::GlobalCluster",
+    "RedshiftServerless::Namespace",
+    "Route53::HostedZone",
+    "S3::Bucket",
+    "S3Express::DirectoryBucket",
+    "S3Tables::Table",
+    "S3Tables::TableBucket",
+    "S3Vectors::Index",
+    "S3Vectors::VectorBucket",
+    "SDB::Domain",
+    "SQS::Queue",
+    "SecretsManager::Secret",
+    "Serverless::Application",
+    "Serverless::SimpleTable",
+    "Timestream::Database",
+    "Timestream::InfluxDBInstance",
+    "Timestream::Table",
+];
+
+fn listed(list: &[&str], resource_type: &str) -> bool {
+    resource_type.strip_prefix("AWS::").is_some_and(|name| list.contains(&name))
+}
+
+/// Whether deleting or replacing a resource of this type loses data.
+pub fn holds_data(resource_type: &str) -> bool {
+    [&SNAPSHOTTED, &SNAPSHOT_POLICY[..], OTHER_STATEFUL]
+        .iter()
+        .any(|list| listed(list, resource_type))
+}
+
+/// Whether the entry may take data with it, with no copy kept by CloudFormation.
+fn loses_data(entry: &Entry) -> bool {
+    let kept = match entry.fate {
+        Some(Fate::Retained) => true,
+        Some(Fate::Snapshotted) => listed(&SNAPSHOT_POLICY, &entry.resource_type),
+        Some(Fate::Deleted) | None => false,
+    };
+    entry.destroys_or_replaces() && holds_data(&entry.resource_type) && !kept
+}
+
+/// What is destructive about a spec, each as a clause. `created` holds stack ids.
+pub fn risks(spec: &Spec, rules: &Rules, created: &BTreeSet<String>) -> Vec<String> {
+    let mut risks = Vec::new();
+    let foreign = spec.deployed.as_ref().is_some_and(|stack| !created.contains(&stack.stack_id));
+    if foreign && !rules.is_named() {
+        risks.push(format!(
+            "takes over the stack `{}`, which the default branch does not name",
+            spec.stack.name
+        ));
+    }
+    if spec.operation == Operation::Destroy {
+        risks.push(format!("deletes the stack `{}`", spec.stack.name));
+    }
+    let entries = spec.entries.iter();
+    risks.extend(entries.filter_map(|entry| rules.iter().find_map(|rule| risk(entry, rule))));
+    risks
+}
+
+fn risk(entry: &Entry, rule: Rule) -> Option<String> {
+    let Entry { address, resource_type, action, .. } = entry;
+    let verb = if entry.certain { format!("{action}s") } else { format!("may {action}") };
+    let clause = format!("{verb} `{address}` (`{resource_type}`)");
+    if entry.opaque {
+        return Some(format!("does something to `{address}` that cannot be read"));
+    }
+    let free = rule.environment.replace_freely.contains(resource_type);
+    let unprotected = loses_data(entry) && !listed(&SNAPSHOTTED, resource_type);
+    if rule.on_replace() == OnReplace::SnapshotFirst
+        && unprotected
+        && (!free || *action == Action::Delete)
+    {
+        let policy = if *action == Action::Delete { "Deletion" } else { "UpdateReplace" };
+        let keep = if listed(&SNAPSHOT_POLICY, resource_type) { "Snapshot" } else { "Retain" };
+        return Some(format!(
+            "{clause}, which `snapshot-first` cannot snapshot (`{policy}Policy: {keep}` would \
+             keep its data)"
+        ));
+    }
+    let deletes = *action == Action::Delete
+        && holds_data(resource_type)
+        && entry.fate != Some(Fate::Retained);
+    let replaces = entry.may(Action::Replace) && rule.on_replace() == OnReplace::Block && !free;
+    (deletes || replaces).then_some(clause)
+}
+
+/// The addresses to snapshot first.
+pub fn snapshots(spec: &Spec, rules: &Rules) -> BTreeSet<String> {
+    let wanted = rules.iter().any(|rule| rule.on_replace() == OnReplace::SnapshotFirst);
+    let at_risk = |entry: &&Entry| loses_data(entry) && listed(&SNAPSHOTTED, &entry.resource_type);
+    spec.entries.iter().filter(|_| wanted).filter(at_risk).map(|e| e.address.clone()).collect()
+}

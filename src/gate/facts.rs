@@ -1,0 +1,85 @@
+//! Everything that the gate decides by. Logins and teams are in lower case.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Approval, CodeOwners};
+use crate::config::{Config, Member};
+use crate::plan::{Digest, MemberName, Spec, StackKey};
+
+#[derive(Debug, Clone, Default)]
+pub struct Facts {
+    /// The default branch's, never the pull request's.
+    pub rules: Arc<Config>,
+    /// For a merged pull request, the default branch's before the merge. These hold as well, so
+    /// that it cannot loosen the rules of its own apply.
+    pub earlier_rules: Arc<Config>,
+    pub codeowners: CodeOwners,
+    pub default_branch: String,
+    pub base_branch: String,
+    pub stage: Stage,
+    pub author: String,
+    /// The paths that the pull request changes.
+    pub changed: BTreeSet<String>,
+    /// Those that still stand: see [`super::standing`].
+    pub approvals: Vec<Approval>,
+    /// The approved specs that had holes. Only these can cover a plan with another digest.
+    pub forecasts: Vec<Spec>,
+    /// Everyone who has approved, as they are now.
+    pub people: BTreeMap<String, Person>,
+    /// The pushes of those people.
+    pub pushes: Vec<Push>,
+    /// The ids of the stacks that this pull request created.
+    pub created: BTreeSet<String>,
+    /// The states that this pull request's applies left.
+    pub trusted: BTreeSet<Digest>,
+    /// Where the base branch has changes that the pull request lacks.
+    pub behind: BTreeSet<Place>,
+    /// The stacks that other pull requests hold, each with its holder, such as `#12`.
+    pub locked: BTreeMap<StackKey, String>,
+    /// The members whose digest was published only after the command was given.
+    pub unseen: BTreeSet<MemberName>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Stage {
+    Draft,
+    #[default]
+    Open,
+    Merged,
+    Closed,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Person {
+    pub writes: bool,
+    /// Such as `@acme/platform`. Only those in [`super::teams_named`] matter.
+    pub teams: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Push {
+    pub login: String,
+    /// Whose own inputs it changed. `None` is not known, and so is everyone's.
+    pub touched: Option<BTreeSet<Place>>,
+}
+
+/// A member as one version of the config has it. Either name finds it again after a rename.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub member: MemberName,
+    pub environment: String,
+    pub stack: String,
+}
+
+impl From<&Member> for Place {
+    fn from(member: &Member) -> Self {
+        Self {
+            member: member.name.clone(),
+            environment: member.environment.clone(),
+            stack: member.stack.clone(),
+        }
+    }
+}

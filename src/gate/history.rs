@@ -1,0 +1,98 @@
+//! What people have said about a pull request's plans, and what of it still stands.
+//! Times are GitHub's, in seconds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Digest, MemberName};
+
+/// Stored on first sight and never changed, since GitHub can move a review to a later commit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Word {
+    /// The comment, review or dismissal that it comes from.
+    pub id: String,
+    pub login: String,
+    pub at: i64,
+    pub stance: Stance,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stance {
+    Approve {
+        digests: BTreeSet<Digest>,
+        destructive: bool,
+    },
+    /// Of everything that the person approved before.
+    Withdraw,
+    /// These were given while the plan comment was altered.
+    Void {
+        ids: BTreeSet<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Approval {
+    pub login: String,
+    /// Of members.
+    pub digests: BTreeSet<Digest>,
+    pub destructive: bool,
+}
+
+/// `history` is in order of first sight, which settles what happened within one second.
+pub fn standing(history: &[Word]) -> Vec<Approval> {
+    let mut words: Vec<&Word> = history.iter().collect();
+    words.sort_by_key(|word| word.at);
+    let is_void = |id: &String| {
+        history.iter().any(|word| matches!(&word.stance, Stance::Void { ids } if ids.contains(id)))
+    };
+    let mut approvals = Vec::new();
+    for Word { id, login, stance, .. } in words {
+        match stance {
+            Stance::Approve { digests, destructive } if !digests.is_empty() && !is_void(id) => {
+                approvals.push(Approval {
+                    login: login.clone(),
+                    digests: digests.clone(),
+                    destructive: *destructive,
+                });
+            }
+            Stance::Withdraw => approvals.retain(|approval| approval.login != *login),
+            Stance::Approve { .. } | Stance::Void { .. } => {}
+        }
+    }
+    approvals
+}
+
+/// A plan, as the pull request was shown it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Published {
+    pub digest: Digest,
+    pub commit: String,
+    /// The members that have changes to approve.
+    pub members: BTreeMap<MemberName, Digest>,
+    /// `None` until GitHub has confirmed it: people may have seen it, or not.
+    pub at: Option<i64>,
+}
+
+impl Published {
+    pub fn shown_by(&self, time: i64) -> bool {
+        self.at.is_some_and(|at| at <= time)
+    }
+}
+
+/// What an approving review approves: each member that had exactly one published digest for the
+/// review's commit when it was submitted. With two, nobody can tell which one was read.
+pub fn reviewed(published: &[Published], commit: &str, submitted: i64) -> BTreeSet<Digest> {
+    let mut candidates: BTreeMap<&MemberName, BTreeMap<Digest, bool>> = BTreeMap::new();
+    for plan in published {
+        let shown = plan.shown_by(submitted);
+        if plan.commit == commit && (shown || plan.at.is_none()) {
+            for (member, digest) in &plan.members {
+                *candidates.entry(member).or_default().entry(*digest).or_default() |= shown;
+            }
+        }
+    }
+    let alone = candidates.into_values().filter(|digests| digests.len() == 1).flatten();
+    alone.filter_map(|(digest, shown)| shown.then_some(digest)).collect()
+}

@@ -1,0 +1,99 @@
+//! Why the gate says no. Each reason ends with the next step.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::plan::MemberName;
+
+/// More would bury the next step. The plan comment lists them all.
+const RISKS_SHOWN: usize = 5;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// `None` where the reason holds for the whole pull request.
+    pub member: Option<MemberName>,
+    pub reason: Reason,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.member {
+            Some(member) => write!(f, "`{member}` {}", self.reason),
+            None => self.reason.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    #[error("The pull request is a draft. Mark it ready for review.")]
+    Draft,
+    #[error("The pull request is closed. Reopen it.")]
+    Closed,
+    #[error("The plan has errors. Fix them first.")]
+    Broken,
+    #[error("could not be planned. Fix that, or name only the other members.")]
+    Unplanned,
+    #[error("was only checked offline, so it has no plan to apply. The plan comment says why.")]
+    Offline,
+    #[error("applies only from a pull request into `{0}`.")]
+    Branch(String),
+    #[error("is applied when the pull request is merged. Have it approved, then merge.")]
+    AfterMerge,
+    #[error("has {have} of {need} approvals{}.{}", from(.approvers), .notes.concat())]
+    Approvals { have: usize, need: usize, approvers: BTreeSet<String>, notes: Vec<String> },
+    #[error("needs approval by a code owner of `{path}`: {}.", code(.owners))]
+    CodeOwner { path: String, owners: BTreeSet<String> },
+    #[error(
+        "must be approved by a code owner, but the default branch's CODEOWNERS names none for \
+         its files. Merge a CODEOWNERS line for them first."
+    )]
+    Unowned,
+    #[error("{}. That needs `/approve` with `--destructive`.", clauses(.0))]
+    Destructive(Vec<String>),
+    #[error("{}. Run again with `--destructive` to allow that.", clauses(.0))]
+    DestructiveSaved(Vec<String>),
+    #[error("was planned anew after that command. Read the plan, then `/apply` again.")]
+    Unseen,
+    #[error("waits for `{0}`, which is not applied yet. Apply that first.")]
+    Waits(MemberName),
+    #[error(
+        "has changes on `{0}` that this pull request lacks, and applying would revert them. \
+         Update the branch."
+    )]
+    Behind(String),
+    #[error(
+        "has changed again on `{0}` since this was merged, and applying would revert that. Say \
+         `/plan all` on a newer pull request."
+    )]
+    Overtaken(String),
+    #[error("is locked by {0}. Merge or close that pull request, or say `/unlock` there.")]
+    Locked(String),
+}
+
+impl Reason {
+    pub fn of(self, member: &MemberName) -> Refusal {
+        Refusal { member: Some(member.clone()), reason: self }
+    }
+
+    /// Whether one more approval could remove it.
+    pub fn wants_approval(&self) -> bool {
+        matches!(self, Self::Approvals { .. } | Self::CodeOwner { .. } | Self::Destructive(_))
+    }
+}
+
+fn code(names: &BTreeSet<String>) -> String {
+    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ")
+}
+
+fn from(approvers: &BTreeSet<String>) -> String {
+    if approvers.is_empty() { String::new() } else { format!(" from {}", code(approvers)) }
+}
+
+fn clauses(risks: &[String]) -> String {
+    let shown = risks[..risks.len().min(RISKS_SHOWN)].join("; ");
+    match risks.len().saturating_sub(RISKS_SHOWN) {
+        0 => shown,
+        more => format!("{shown}; and {more} more"),
+    }
+}

@@ -1,0 +1,100 @@
+//! Which of the default branch's rules hold for a stack, whatever the pull request calls it.
+
+use std::collections::BTreeSet;
+
+use super::{Facts, Place};
+use crate::config::{Config, Environment, Holes, Member, OnReplace};
+use crate::plan::{MemberPlan, StackKey};
+
+/// One environment's claim on a stack.
+#[derive(Clone, Copy)]
+pub struct Rule<'a> {
+    pub environment: &'a Environment,
+    /// The default branch's member for the stack in that environment.
+    pub owner: Option<&'a Member>,
+}
+
+impl Rule<'_> {
+    pub fn on_replace(&self) -> OnReplace {
+        self.owner.map_or(self.environment.on_replace, |owner| owner.on_replace)
+    }
+}
+
+/// Every rule must be met.
+pub struct Rules<'a> {
+    member: &'a MemberPlan,
+    all: Vec<Rule<'a>>,
+    named: bool,
+}
+
+impl<'a> Rules<'a> {
+    /// `None` where the default branch lacks the member's environment.
+    pub fn of(member: &'a MemberPlan, facts: &'a Facts) -> Option<Self> {
+        let mut rules = Self::in_config(member, &facts.rules)?;
+        if let Some(earlier) = Self::in_config(member, &facts.earlier_rules) {
+            rules.all.extend(earlier.all);
+            rules.named = earlier.named;
+        }
+        Some(rules)
+    }
+
+    pub fn in_config(member: &'a MemberPlan, config: &'a Config) -> Option<Self> {
+        let own = config.environments.get(&member.environment)?;
+        let namesakes = || config.members.values().filter(|other| other.stack == member.stack.name);
+        let owner = namesakes().find(|other| other.environment == member.environment);
+        let mut all = vec![Rule { environment: own, owner: owner.map(|owner| &**owner) }];
+        if owner.is_none() {
+            all.extend(namesakes().filter_map(|owner| {
+                let environment = config.environments.get(&owner.environment)?;
+                may_hold(environment, &member.stack)
+                    .then_some(Rule { environment, owner: Some(owner) })
+            }));
+        }
+        let named = all
+            .iter()
+            .any(|rule| rule.owner.is_some() && surely_holds(rule.environment, own, &member.stack));
+        Some(Self { member, all, named })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Rule<'a>> {
+        self.all.iter().copied()
+    }
+
+    /// Whether the default branch names this very stack, beyond doubt.
+    pub fn is_named(&self) -> bool {
+        self.named
+    }
+
+    pub fn trusts_forecasts(&self) -> bool {
+        self.iter().all(|rule| rule.environment.holes == Holes::Forecast)
+    }
+
+    /// Whether the member is among `places`, under its own name or its stack's.
+    pub fn is_among(&self, places: &BTreeSet<Place>) -> bool {
+        places.iter().any(|place| {
+            place.member == self.member.name
+                || (place.stack == self.member.stack.name
+                    && self.iter().any(|rule| rule.environment.name == place.environment))
+        })
+    }
+}
+
+/// An account or region that the config leaves out could be any.
+fn may_hold(environment: &Environment, stack: &StackKey) -> bool {
+    account(environment).is_none_or(|account| account == stack.account)
+        && environment.region.as_ref().is_none_or(|region| *region == stack.region)
+}
+
+/// `stack` is where `own` was found to lead.
+fn surely_holds(environment: &Environment, own: &Environment, stack: &StackKey) -> bool {
+    let same = |theirs: Option<&str>, ours: Option<&str>, actual: &str| {
+        theirs == ours || theirs == Some(actual)
+    };
+    same(account(environment), account(own), &stack.account)
+        && same(environment.region.as_deref(), own.region.as_deref(), &stack.region)
+}
+
+fn account(environment: &Environment) -> Option<&str> {
+    let role = environment.apply_role.as_deref().or(environment.plan_role.as_deref());
+    environment.account.as_deref().or_else(|| role?.split(':').nth(4))
+}
