@@ -1,0 +1,130 @@
+//! Repositories, who may use them, their commits and their pull requests.
+
+use serde_json::json;
+
+use crate::github::call::{Answer, Call, OrNotFound, Reply};
+use crate::github::git::Commit;
+use crate::github::shapes::{filled, joined};
+use crate::github::state::{Issue, RepoState, Role, State};
+
+pub fn get(state: &mut State, call: &Call) -> Answer {
+    Ok(Reply::ok(state.repo_json(state.repo(&call.repo))))
+}
+
+pub fn permission(state: &mut State, call: &Call) -> Answer {
+    let login = call.param("username");
+    let (permission, role) = match state.repo(&call.repo).role(login) {
+        None => ("none", ""),
+        Some(Role::Read) => ("read", "read"),
+        Some(Role::Triage) => ("read", "triage"),
+        Some(Role::Write) => ("write", "write"),
+        Some(Role::Maintain) => ("write", "maintain"),
+        Some(Role::Admin) => ("admin", "admin"),
+    };
+    let user = joined(state.user_json(login), json!({"role_name": role}));
+    Ok(Reply::ok(json!({"permission": permission, "role_name": role, "user": user})))
+}
+
+pub fn membership(state: &mut State, call: &Call) -> Answer {
+    let name = format!("{}/{}", call.param("org"), call.param("team_slug"));
+    let (_, members) =
+        state.teams.iter().find(|(team, _)| team.eq_ignore_ascii_case(&name)).or_not_found()?;
+    members
+        .iter()
+        .find(|login| login.eq_ignore_ascii_case(call.param("username")))
+        .or_not_found()?;
+    Ok(Reply::ok(json!({"role": "member", "state": "active", "url": call.url.as_str()})))
+}
+
+pub fn branch(state: &mut State, call: &Call) -> Answer {
+    let (repo, name, url) = (state.repo(&call.repo), call.param("branch"), call.url.as_str());
+    let tip = repo.git.tip(name).ok_or_else(|| Reply::error(404, "Branch not found"))?;
+    Ok(Reply::ok(json!({
+        "name": name, "commit": state.commit_json(repo, &repo.git.read_commit(&tip)?),
+        "protected": false, "protection": {}, "protection_url": url,
+        "_links": {"html": url, "self": url},
+    })))
+}
+
+pub fn commit(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    let sha = repo
+        .git
+        .resolve(call.param("ref"))
+        .ok_or_else(|| Reply::invalid("No commit found for SHA"))?;
+    Ok(Reply::ok(state.commit_json(repo, &repo.git.read_commit(&sha)?)))
+}
+
+/// It lists no files: GitHub stops at 300, so no client should rely on them.
+pub fn compare(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    let git = &repo.git;
+    let (base, head) = call.param("basehead").split_once("...").or_not_found()?;
+    let (base, head) = (git.resolve(base).or_not_found()?, git.resolve(head).or_not_found()?);
+    let merge_base =
+        git.merge_base(&base, &head).ok_or_else(|| Reply::error(404, "No common ancestor"))?;
+    let ahead = git.commits_between(&base, &head)?;
+    let behind = if merge_base == base { 0 } else { git.commits_between(&head, &base)?.len() };
+    let status = match (ahead.len(), behind) {
+        (0, 0) => "identical",
+        (_, 0) => "ahead",
+        (0, _) => "behind",
+        _ => "diverged",
+    };
+    let shape = |commit: &Commit| state.commit_json(repo, commit);
+    let comparison = json!({
+        "status": status, "ahead_by": ahead.len(), "behind_by": behind,
+        "base_commit": shape(&git.read_commit(&base)?),
+        "merge_base_commit": shape(&git.read_commit(&merge_base)?),
+        "total_commits": ahead.len(), "commits": call.page(state, ahead.iter().map(shape)).json,
+    });
+    Ok(Reply::ok(filled(
+        comparison,
+        "url html_url permalink_url diff_url patch_url",
+        &json!(call.url.as_str()),
+    )))
+}
+
+/// Whether the `state` in a list's query, by default `open`, takes in this issue.
+pub fn is_listed(call: &Call, issue: &Issue) -> bool {
+    match call.query("state") {
+        Some("all") => true,
+        Some("closed") => issue.closed_at.is_some(),
+        _ => issue.closed_at.is_none(),
+    }
+}
+
+pub fn pulls(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    let listed =
+        repo.issues.iter().rev().filter(|issue| issue.pull.is_some() && is_listed(call, issue));
+    Ok(call.page(state, listed.map(|issue| state.pull_json(repo, issue.number))))
+}
+
+fn pull_number(repo: &RepoState, call: &Call) -> Result<u64, Reply> {
+    let number = call.number("pull_number")?;
+    repo.issues
+        .iter()
+        .any(|issue| issue.number == number && issue.pull.is_some())
+        .then_some(number)
+        .or_not_found()
+}
+
+pub fn pull(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    Ok(Reply::ok(state.pull_json(repo, pull_number(repo, call)?)))
+}
+
+pub fn reviews(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    let reviews = &repo.pull(pull_number(repo, call)?).reviews;
+    Ok(call.page(state, reviews.iter().map(|review| state.review_json(repo, review))))
+}
+
+pub fn pull_commits(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    let pull = repo.pull(pull_number(repo, call)?);
+    let commits =
+        repo.git.commits_between(&repo.git.tip(&pull.base).or_not_found()?, &pull.head)?;
+    Ok(call.page(state, commits.iter().map(|commit| state.commit_json(repo, commit))))
+}
