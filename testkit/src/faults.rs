@@ -80,17 +80,11 @@ impl When {
     }
 
     pub fn named(name: &str) -> Self {
-        Self {
-            name: Some(name.to_owned()),
-            ..Self::default()
-        }
+        Self { name: Some(name.to_owned()), ..Self::default() }
     }
 
     pub fn on(self, side: Side) -> Self {
-        Self {
-            side: Some(side),
-            ..self
-        }
+        Self { side: Some(side), ..self }
     }
 
     pub fn containing(mut self, text: &str) -> Self {
@@ -100,25 +94,16 @@ impl When {
 
     /// Only the `n`th matching request since the rule was added, counting from 1.
     pub fn nth(self, n: usize) -> Self {
-        Self {
-            skip: n - 1,
-            ..self.once()
-        }
+        Self { skip: n - 1, ..self.once() }
     }
 
     /// Only one matching request in `n`, starting with the first.
     pub fn every(self, n: usize) -> Self {
-        Self {
-            every: Some(n),
-            ..self
-        }
+        Self { every: Some(n), ..self }
     }
 
     pub fn times(self, times: usize) -> Self {
-        Self {
-            times: Some(times),
-            ..self
-        }
+        Self { times: Some(times), ..self }
     }
 
     pub fn once(self) -> Self {
@@ -183,21 +168,14 @@ impl Rule {
 
     async fn held(&self) -> Result<(), Refusal> {
         let mut stage = self.stage.subscribe();
-        match stage
-            .wait_for(|stage| *stage != Stage::Active)
-            .await
-            .as_deref()
-        {
+        match stage.wait_for(|stage| *stage != Stage::Active).await.as_deref() {
             Ok(Stage::Released) => Ok(()),
             _ => Err(Refusal::ServerError),
         }
     }
 
     fn acts_after(&self) -> bool {
-        matches!(
-            self.fault,
-            Fault::FailAfter | Fault::HangAfter | Fault::HoldAfter
-        )
+        matches!(self.fault, Fault::FailAfter | Fault::HangAfter | Fault::HoldAfter)
     }
 
     async fn act(&self, request: &Request) -> Result<(), Refusal> {
@@ -239,11 +217,7 @@ impl Faults {
             stage: watch::Sender::new(Stage::Active),
             hits: watch::Sender::new(Vec::new()),
         };
-        self.state().rules.push(Installed {
-            when,
-            matched: 0,
-            rule: rule.clone(),
-        });
+        self.state().rules.push(Installed { when, matched: 0, rule: rule.clone() });
         rule
     }
 
@@ -267,10 +241,8 @@ impl Faults {
         request: Request,
         effect: impl Future<Output = T>,
     ) -> Result<T, Refusal> {
-        let (after, before): (Vec<_>, Vec<_>) = self
-            .picking(&request)
-            .into_iter()
-            .partition(Rule::acts_after);
+        let (after, before): (Vec<_>, Vec<_>) =
+            self.picking(&request).into_iter().partition(Rule::acts_after);
         for rule in before {
             rule.act(&request).await?;
         }
@@ -285,12 +257,7 @@ impl Faults {
         let mut state = self.state();
         state.seen.push((request.side, request.name.clone()));
         let mut picking = Vec::new();
-        for Installed {
-            when,
-            matched,
-            rule,
-        } in &mut state.rules
-        {
+        for Installed { when, matched, rule } in &mut state.rules {
             if *rule.stage.borrow() == Stage::Active && when.matches(request) {
                 if when.picks(*matched) {
                     picking.push(rule.clone());
@@ -302,9 +269,7 @@ impl Faults {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0
-            .lock()
-            .expect("no thread panics while it holds the rules")
+        self.0.lock().expect("no thread panics while it holds the rules")
     }
 }
 
@@ -315,21 +280,12 @@ mod tests {
     use super::*;
 
     fn request(side: Side, name: &str) -> Request {
-        Request {
-            side,
-            name: name.to_owned(),
-            text: format!("about {name}"),
-        }
+        Request { side, name: name.to_owned(), text: format!("about {name}") }
     }
 
     #[tokio::test]
     async fn rules_pick_the_requests_they_describe() {
-        let traffic = [
-            (Side::Aws, "A"),
-            (Side::GitHub, "B"),
-            (Side::Aws, "A"),
-            (Side::Aws, "C"),
-        ];
+        let traffic = [(Side::Aws, "A"), (Side::GitHub, "B"), (Side::Aws, "A"), (Side::Aws, "C")];
         for (case, when, expected) in [
             ("by name", When::named("A"), vec![0, 2]),
             ("by text", When::any().containing("about C"), vec![3]),

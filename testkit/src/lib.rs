@@ -1,6 +1,9 @@
 //! Stand-ins and fixtures for tests, the demo and the benchmarks. None of this ships.
 
 pub mod aws;
+pub mod background;
+pub mod cli;
 pub mod faults;
 pub mod github;
+pub mod postgres;
 pub mod tools;

@@ -7,9 +7,7 @@ use anyhow::{Context, Result};
 
 /// The root of the checkout.
 pub fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("testkit is inside the checkout")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("testkit is inside the checkout")
 }
 
 /// `$STACKGATE_TOOLS`, or `.tools/` in the checkout.
@@ -23,6 +21,15 @@ pub fn program(name: &str) -> Result<PathBuf> {
     installed(name, &format!("bin/{name}"))
 }
 
+/// The program under test: `$STACKGATE_BINARY`, the one that Cargo built for an integration test, or
+/// the one beside this program.
+pub fn stackgate() -> PathBuf {
+    let named = env::var_os("STACKGATE_BINARY").or_else(|| env::var_os("CARGO_BIN_EXE_stackgate"));
+    let beside =
+        || env::current_exe().expect("this program has a path").with_file_name("stackgate");
+    named.map_or_else(beside, PathBuf::from)
+}
+
 /// The folder that holds `initdb` and `postgres`.
 pub fn postgres() -> Result<PathBuf> {
     installed("postgres", "postgres")
@@ -30,10 +37,7 @@ pub fn postgres() -> Result<PathBuf> {
 
 /// GitHub's OpenAPI description of its REST API.
 pub fn github_api() -> Result<PathBuf> {
-    installed(
-        "openapi",
-        "openapi/node_modules/@octokit/openapi/generated/api.github.com.json",
-    )
+    installed("openapi", "openapi/node_modules/@octokit/openapi/generated/api.github.com.json")
 }
 
 /// GitHub's OpenAPI description of its webhooks.

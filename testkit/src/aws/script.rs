@@ -1,0 +1,185 @@
+//! What a test tells the proxy to do. Where a method takes a stack's name, a final `*` matches any
+//! ending, as in `stackgate-plan-*`, and the latest setting wins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Aws;
+use super::template::Change;
+use super::wire::{now, unique_id};
+
+/// Simulated times. The default is none at all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timing {
+    pub request: Duration,
+    pub change_set: Duration,
+    pub execution: Duration,
+}
+
+/// `DescribeChangeSet` replies from real AWS, as boto3 prints them.
+#[derive(Clone, Default)]
+pub struct Recording {
+    pub plain: Value,
+    pub with_values: Value,
+    /// The replies for nested stacks, each served under its own `ChangeSetId`.
+    pub children: Vec<Value>,
+}
+
+/// A result of early validation.
+#[derive(Clone, Copy)]
+pub struct Finding<'a> {
+    pub resource: &'a str,
+    pub path: &'a str,
+    pub reason: &'a str,
+    /// Otherwise it is a warning, and the change set can be executed.
+    pub fatal: bool,
+}
+
+type Alteration = Arc<dyn Fn(&mut Vec<Value>) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Script {
+    pub page_size: usize,
+    pub rate_limit: Option<u32>,
+    pub session_life: Duration,
+    pub emulator_entries: bool,
+    timings: Vec<(String, Timing)>,
+    alterations: Vec<(String, Alteration)>,
+    recordings: Vec<(String, Arc<Recording>)>,
+    findings: Vec<(String, Value)>,
+    failures: Vec<(String, (String, String))>,
+}
+
+impl Default for Script {
+    fn default() -> Self {
+        Self {
+            page_size: 100,
+            rate_limit: None,
+            session_life: Duration::from_secs(3600),
+            emulator_entries: false,
+            timings: Vec::new(),
+            alterations: Vec::new(),
+            recordings: Vec::new(),
+            findings: Vec::new(),
+            failures: Vec::new(),
+        }
+    }
+}
+
+fn names(pattern: &str, stack: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == stack, |prefix| stack.starts_with(prefix))
+}
+
+fn of<'a, T>(settings: &'a [(String, T)], stack: &str) -> impl Iterator<Item = &'a T> {
+    settings.iter().filter(move |(pattern, _)| names(pattern, stack)).map(|(_, setting)| setting)
+}
+
+impl Script {
+    pub fn timing(&self, stack: &str) -> Timing {
+        of(&self.timings, stack).last().copied().unwrap_or_default()
+    }
+
+    pub fn recording(&self, stack: &str) -> Option<&Arc<Recording>> {
+        of(&self.recordings, stack).last()
+    }
+
+    pub fn findings(&self, stack: &str) -> Vec<Value> {
+        of(&self.findings, stack).cloned().collect()
+    }
+
+    /// The resource that fails, and why.
+    pub fn take_failure(&mut self, stack: &str) -> Option<(String, String)> {
+        let index = self.failures.iter().position(|(pattern, _)| names(pattern, stack))?;
+        Some(self.failures.remove(index).1)
+    }
+
+    pub fn alter(&self, stack: &str, changes: &mut Vec<Change>) {
+        let Some(alteration) = of(&self.alterations, stack).last() else { return };
+        let mut entries = changes.iter().map(|change| change.entry.clone()).collect();
+        alteration(&mut entries);
+        let with_children = |entry: Value| {
+            let same =
+                |change: &&Change| change.entry["LogicalResourceId"] == entry["LogicalResourceId"];
+            Change {
+                children: changes.iter().find(same).and_then(|change| change.children.clone()),
+                entry,
+            }
+        };
+        *changes = entries.into_iter().map(with_children).collect();
+    }
+}
+
+impl Aws {
+    pub fn set_timing(&self, timing: Timing) {
+        self.set_stack_timing("*", timing);
+    }
+
+    pub fn set_stack_timing(&self, stack: &str, timing: Timing) {
+        self.cloud.script().timings.push((stack.to_owned(), timing));
+    }
+
+    /// Throttles CloudFormation above this many requests a second in each account and region.
+    pub fn set_rate_limit(&self, per_second: u32) {
+        self.cloud.script().rate_limit = Some(per_second);
+    }
+
+    /// How many changes, events, exports or stacks one reply holds; 100 at first.
+    pub fn set_page_size(&self, items: usize) {
+        self.cloud.script().page_size = items;
+    }
+
+    /// How long the credentials from `AssumeRole` last.
+    pub fn set_session_life(&self, life: Duration) {
+        self.cloud.script().session_life = life;
+    }
+
+    /// Lists the emulator's own entries in change sets, as a second opinion.
+    pub fn use_emulator_entries(&self) {
+        self.cloud.script().emulator_entries = true;
+    }
+
+    /// Edits the `ResourceChange` objects of the stack's later change sets, but not what they do.
+    pub fn alter_changes(
+        &self,
+        stack: &str,
+        edit: impl Fn(&mut Vec<Value>) + Send + Sync + 'static,
+    ) {
+        self.cloud.script().alterations.push((stack.to_owned(), Arc::new(edit)));
+    }
+
+    /// Describes the stack's later change sets with a recording.
+    pub fn replay(&self, stack: &str, mut recording: Recording) {
+        let changes = recording.with_values["Changes"].as_array_mut().into_iter().flatten();
+        let fields =
+            changes.filter_map(|change| change["ResourceChange"].as_object_mut()).flatten();
+        // Some recorders parse the JSON text that AWS sends.
+        for (_, context) in
+            fields.filter(|(key, value)| key.ends_with("Context") && value.is_object())
+        {
+            *context = context.to_string().into();
+        }
+        self.cloud.script().recordings.push((stack.to_owned(), Arc::new(recording)));
+    }
+
+    /// Has early validation report this for the stack's later change sets.
+    pub fn add_finding(&self, stack: &str, finding: Finding<'_>) {
+        let event = json!({
+            "EventId": unique_id(), "EventType": "VALIDATION_ERROR", "Timestamp": now(),
+            "OperationType": "CREATE_CHANGESET", "LogicalResourceId": finding.resource,
+            "ValidationName": "PROPERTY_VALIDATION", "ValidationStatus": "FAILED",
+            "ValidationPath": finding.path, "ValidationStatusReason": finding.reason,
+            "ValidationFailureMode": if finding.fatal { "FAIL" } else { "WARN" },
+        });
+        self.cloud.script().findings.push((stack.to_owned(), event));
+    }
+
+    /// Makes the stack's next execution or deletion fail at this resource.
+    pub fn fail_execution(&self, stack: &str, resource: &str, reason: &str) {
+        self.cloud
+            .script()
+            .failures
+            .push((stack.to_owned(), (resource.to_owned(), reason.to_owned())));
+    }
+}
