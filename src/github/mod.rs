@@ -1,1 +1,23 @@
-//! GitHub. octocrab's types stop here.
+//! GitHub: its webhooks and its REST API. octocrab's types stop here.
+
+mod api;
+mod app;
+mod checks;
+mod client;
+mod event;
+mod limits;
+mod pulls;
+mod repos;
+mod signature;
+mod types;
+
+pub use api::{Api, Error, Options, encode};
+pub use app::{App, Delivery};
+pub use checks::{Annotation, AnnotationLevel, CheckRun, Conclusion, Status, StatusState};
+pub use client::Client;
+pub use event::{CommentAction, Event, Kind, PullAction, ReviewAction};
+pub use pulls::Reaction;
+pub use signature::is_signed;
+pub use types::{
+    Branch, Comment, Permission, Pull, PullState, Repo, Repository, Review, ReviewState, User,
+};

@@ -1,0 +1,315 @@
+//! Requests to the REST API as one caller, with its timeouts, retries and rate limits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use http::{HeaderMap, Method, StatusCode};
+use jiff::Timestamp;
+use octocrab::{Octocrab, OctocrabBuilder};
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use tracing::{debug, warn};
+
+use super::limits::{Limiter, pause_for};
+
+const ATTEMPTS: u32 = 4;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+
+/// 100,000 items. A longer list is an error, never a short list.
+const MAX_PAGES: usize = 1000;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// `https://HOST/api/v3` on GitHub Enterprise Server.
+    pub api_url: String,
+    /// For one request, from connecting to its last byte.
+    pub timeout: Duration,
+    /// The steady pace of writes, after a short burst.
+    pub write_interval: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            api_url: "https://api.github.com".to_owned(),
+            timeout: Duration::from_secs(20),
+            write_interval: Duration::from_secs(1),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("GitHub answered {status} to {request}: {message}")]
+    Status { request: String, status: u16, message: String },
+    /// The request may have had its effect.
+    #[error("GitHub did not answer {request}: {cause}")]
+    Silence { request: String, cause: String },
+    #[error("GitHub's answer to {request} could not be read: {cause}")]
+    Unreadable { request: String, cause: String },
+}
+
+impl Error {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Status { status, .. } => Some(*status),
+            Self::Silence { .. } | Self::Unreadable { .. } => None,
+        }
+    }
+
+    fn may_pass(&self) -> bool {
+        matches!(self, Self::Silence { .. } | Self::Status { status: 500.., .. })
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Routes start with `/` and may have a query; put names through [`encode`]. A `POST` is sent again
+/// only where GitHub refused it for its rate limit: after any other failure it may have been stored.
+#[derive(Clone)]
+pub struct Api {
+    pub(super) crab: Octocrab,
+    /// Shared by everything that GitHub counts together.
+    pub(super) limiter: Arc<Limiter>,
+    pub(super) options: Arc<Options>,
+}
+
+struct Reply {
+    request: String,
+    status: StatusCode,
+    headers: HeaderMap,
+    body: String,
+}
+
+impl Api {
+    pub fn anonymous(options: &Options) -> anyhow::Result<Self> {
+        Self::new(options, Octocrab::builder())
+    }
+
+    pub fn with_token(options: &Options, token: SecretString) -> anyhow::Result<Self> {
+        Self::new(options, Octocrab::builder().personal_token(token))
+    }
+
+    pub(super) fn new(options: &Options, builder: Builder) -> anyhow::Result<Self> {
+        let url = options.api_url.trim_end_matches('/');
+        let builder = builder.base_uri(url).with_context(|| format!("`{url}` is not a URL"))?;
+        let crab = builder.build().map_err(|error| anyhow::anyhow!(describe(&error)));
+        Ok(Self {
+            crab: crab.context("making a GitHub client (are CA certificates installed?)")?,
+            limiter: Arc::new(Limiter::new(options.write_interval)),
+            options: Arc::new(options.clone()),
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.send(Method::GET, route, None).await?.json()
+    }
+
+    /// `None` for a 404 and for nothing else.
+    pub async fn find<T: DeserializeOwned>(&self, route: &str) -> Result<Option<T>> {
+        or_missing(self.get(route).await)
+    }
+
+    /// Every page of a route that answers with an array.
+    pub async fn list<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>> {
+        self.list_while(route, |_| true).await
+    }
+
+    /// The items of [`Self::list`] up to the first that is not `wanted`.
+    pub async fn list_while<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let separator = if route.contains('?') { '&' } else { '?' };
+        let mut page = format!("{route}{separator}per_page=100");
+        let path = path_of(route);
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let reply = self.send(Method::GET, &page, None).await?;
+            for item in reply.json::<Vec<T>>()? {
+                if !wanted(&item) {
+                    return Ok(items);
+                }
+                items.push(item);
+            }
+            // Only the link's query is taken, so the token goes to no host but the configured one.
+            match next_query(&reply.headers) {
+                Some(query) => page = format!("{path}?{query}"),
+                None => return Ok(items),
+            }
+        }
+        let cause = format!("it has more than {MAX_PAGES} pages");
+        Err(Error::Unreadable { request: format!("GET {path}"), cause })
+    }
+
+    /// Ask for [`IgnoredAny`] where the answer does not matter.
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
+        self.send(Method::POST, route, Some(body)).await?.json()
+    }
+
+    pub async fn patch<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
+        self.send(Method::PATCH, route, Some(body)).await?.json()
+    }
+
+    /// What is gone already counts as deleted, since an earlier attempt may have done it.
+    pub async fn delete(&self, route: &str) -> Result<()> {
+        or_missing(self.send(Method::DELETE, route, None).await).map(drop)
+    }
+
+    /// For a `POST` that does no harm if it is stored twice.
+    pub(super) async fn post_until_stored(&self, route: &str, body: &Value) -> Result<()> {
+        retry(|| self.post::<IgnoredAny>(route, body)).await.map(drop)
+    }
+
+    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Reply> {
+        if method == Method::POST {
+            return self.send_within_limits(&method, route, body).await;
+        }
+        retry(|| self.send_within_limits(&method, route, body)).await
+    }
+
+    async fn send_within_limits(
+        &self,
+        method: &Method,
+        route: &str,
+        body: Option<&Value>,
+    ) -> Result<Reply> {
+        let mut attempt = 1;
+        loop {
+            match *method {
+                Method::GET => self.limiter.wait_to_read().await,
+                _ => self.limiter.wait_to_write().await,
+            }
+            let reply = self.exchange(method, route, body).await?;
+            let pause = pause_for(reply.status, &reply.headers, &reply.body, Timestamp::now());
+            if let Some(pause) = pause {
+                warn!(seconds = pause.as_secs(), "Reached GitHub's rate limit: waiting {pause:?}");
+                self.limiter.pause(pause);
+            }
+            let limited = pause.is_some() && matches!(reply.status.as_u16(), 403 | 429);
+            if !limited || attempt == ATTEMPTS {
+                return reply.checked();
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn exchange(&self, method: &Method, route: &str, body: Option<&Value>) -> Result<Reply> {
+        let request = format!("{method} {}", path_of(route));
+        let exchange = async {
+            let builder = http::Request::builder()
+                .method(method)
+                .uri(route)
+                .header(http::header::ACCEPT, "application/vnd.github+json");
+            let response = self.crab.execute(self.crab.build_request(builder, body)?).await?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            Ok((status, headers, self.crab.body_to_string(response).await?))
+        };
+        let (status, headers, body) = self.in_time(&request, exchange).await?;
+        debug!(status = status.as_u16(), "GitHub answered {request}");
+        Ok(Reply { request, status, headers, body })
+    }
+
+    pub(super) async fn in_time<T>(
+        &self,
+        request: &str,
+        call: impl Future<Output = octocrab::Result<T>>,
+    ) -> Result<T> {
+        let request = request.to_owned();
+        match tokio::time::timeout(self.options.timeout, call).await {
+            Ok(Ok(value)) => Ok(value),
+            // octocrab makes this error only when it asks for an installation's token.
+            Ok(Err(octocrab::Error::GitHub { source, .. })) => Err(Error::Silence {
+                request,
+                cause: format!(
+                    "it gave the App no token ({}: {})",
+                    source.status_code, source.message
+                ),
+            }),
+            Ok(Err(error)) => Err(Error::Silence { request, cause: describe(&error) }),
+            Err(_) => {
+                Err(Error::Silence { request, cause: format!("waited {:?}", self.options.timeout) })
+            }
+        }
+    }
+}
+
+type Builder = OctocrabBuilder<
+    octocrab::NoSvc,
+    octocrab::DefaultOctocrabBuilderConfig,
+    octocrab::NoAuth,
+    octocrab::NotLayerReady,
+>;
+
+impl Reply {
+    fn checked(self) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Refusal {
+            message: String,
+        }
+
+        if self.status.is_success() {
+            return Ok(self);
+        }
+        let message = match self.json::<Refusal>() {
+            Ok(refusal) => refusal.message,
+            Err(_) => self.status.canonical_reason().unwrap_or("no reason given").to_owned(),
+        };
+        Err(Error::Status { request: self.request, status: self.status.as_u16(), message })
+    }
+
+    fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let body = if self.body.is_empty() { "null" } else { &self.body };
+        serde_json::from_str(body).map_err(|error| Error::Unreadable {
+            request: self.request.clone(),
+            cause: error.to_string(),
+        })
+    }
+}
+
+pub(super) async fn retry<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
+    for failures in 0..ATTEMPTS - 1 {
+        match call().await {
+            Err(error) if error.may_pass() => warn!("Trying again: {error}"),
+            result => return result,
+        }
+        tokio::time::sleep(FIRST_BACKOFF * 2u32.pow(failures)).await;
+    }
+    call().await
+}
+
+pub(super) fn or_missing<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.status() == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Escapes a name for a route. A `/` stays, since branch names keep theirs.
+pub fn encode(name: &str) -> String {
+    let escaped: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    escaped.replace('+', "%20").replace("%2F", "/")
+}
+
+fn path_of(route: &str) -> &str {
+    route.split('?').next().unwrap_or(route)
+}
+
+fn next_query(headers: &HeaderMap) -> Option<&str> {
+    let links = headers.get(http::header::LINK)?.to_str().ok()?;
+    let next = links.split('<').find(|link| link.contains(r#"rel="next""#))?;
+    Some(next.split_once('>')?.0.split_once('?')?.1)
+}
+
+/// The innermost cause: octocrab's own messages end in a backtrace.
+fn describe(error: &octocrab::Error) -> String {
+    let mut cause: &dyn std::error::Error = error;
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    cause.to_string().lines().next().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,97 @@
+//! The GitHub App itself: its installations, and its log of deliveries.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use octocrab::{EncodingKey, Octocrab};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::limits::Limiter;
+use super::{Api, Client, Options, Repo};
+
+pub struct App {
+    api: Api,
+    login: OnceCell<String>,
+    installations: Mutex<HashMap<i64, Installation>>,
+}
+
+struct Installation {
+    limiter: Arc<Limiter>,
+    /// By repository id. Each holds its token.
+    clients: HashMap<i64, Client>,
+}
+
+/// One attempt by GitHub to send a webhook.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Delivery {
+    pub id: i64,
+    /// `X-GitHub-Delivery`, the same for every attempt.
+    pub guid: String,
+    pub delivered_at: Timestamp,
+    /// 0 where nothing answered.
+    pub status_code: u16,
+    pub event: String,
+}
+
+impl App {
+    /// Makes no request.
+    pub fn new(options: &Options, id: u64, private_key: &SecretString) -> Result<Self> {
+        let key = EncodingKey::from_rsa_pem(private_key.expose_secret().as_bytes())
+            .map_err(|_| anyhow!("the App's private key is not an RSA key in PEM form"))?;
+        let api = Api::new(options, Octocrab::builder().app(id.into(), key))?;
+        Ok(Self { api, login: OnceCell::new(), installations: Mutex::default() })
+    }
+
+    /// Signs as the App, for the routes under `/app`.
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    pub async fn client(&self, installation: i64, repo: &Repo) -> Result<Client> {
+        let login = self.login().await?;
+        let mut installations = self.installations.lock().await;
+        let Installation { limiter, clients } =
+            installations.entry(installation).or_insert_with(|| Installation {
+                limiter: Arc::new(Limiter::new(self.api.options.write_interval)),
+                clients: HashMap::new(),
+            });
+        if let Some(client) = clients.get(&repo.id).filter(|client| client.repo() == repo) {
+            return Ok(client.clone());
+        }
+        let crab = self.api.crab.installation_builder(installation.unsigned_abs().into());
+        let crab = crab.repository_ids(vec![repo.id.unsigned_abs().into()]).build()?;
+        let api = Api { crab, limiter: limiter.clone(), options: self.api.options.clone() };
+        let client = Client::of_installation(api, repo.clone(), login.to_owned());
+        clients.insert(repo.id, client.clone());
+        Ok(client)
+    }
+
+    /// Newest first. GitHub keeps three days of them.
+    pub async fn deliveries_since(&self, since: Timestamp) -> Result<Vec<Delivery>> {
+        let recent = |delivery: &Delivery| delivery.delivered_at >= since;
+        Ok(self.api.list_while("/app/hook/deliveries", recent).await?)
+    }
+
+    pub async fn payload(&self, delivery: &Delivery) -> Result<Vec<u8>> {
+        let detail: Value = self.api.get(&format!("/app/hook/deliveries/{}", delivery.id)).await?;
+        Ok(serde_json::to_vec(&detail["request"]["payload"])?)
+    }
+
+    async fn login(&self) -> Result<&str> {
+        #[derive(Deserialize)]
+        struct Registration {
+            slug: String,
+        }
+
+        let ask = async || {
+            let Registration { slug } = self.api.get("/app").await?;
+            anyhow::Ok(format!("{slug}[bot]"))
+        };
+        Ok(self.login.get_or_try_init(ask).await?)
+    }
+}

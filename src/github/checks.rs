@@ -1,0 +1,144 @@
+//! What is reported on a commit: statuses and check runs.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::api::Result;
+use super::{Client, encode};
+
+const MAX_DESCRIPTION_CHARS: usize = 140;
+const MAX_SUMMARY_BYTES: usize = 65_535;
+const ANNOTATIONS_PER_REQUEST: usize = 50;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Status {
+    pub context: String,
+    pub state: StatusState,
+    /// Cut to what GitHub accepts.
+    pub description: String,
+    pub target_url: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StatusState {
+    Pending,
+    Success,
+    Failure,
+    Error,
+}
+
+/// A check run that has ended.
+#[derive(Debug, Clone)]
+pub struct CheckRun {
+    pub name: String,
+    /// Comes back in [`super::Kind::Rerun`].
+    pub external_id: String,
+    pub conclusion: Conclusion,
+    pub details_url: Option<String>,
+    pub title: String,
+    /// Markdown, cut to what GitHub accepts.
+    pub summary: String,
+    pub annotations: Vec<Annotation>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Conclusion {
+    Success,
+    Failure,
+    /// Satisfies a required check.
+    Neutral,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Annotation {
+    pub path: String,
+    pub start_line: u32,
+    pub end_line: u32,
+    #[serde(rename = "annotation_level")]
+    pub level: AnnotationLevel,
+    pub title: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AnnotationLevel {
+    Notice,
+    Warning,
+    Failure,
+}
+
+impl Client {
+    pub async fn set_status(&self, commit: &str, status: &Status) -> Result<()> {
+        let mut body = json!({
+            "context": status.context,
+            "state": status.state,
+            "description": description(&status.description),
+        });
+        if let Some(url) = &status.target_url {
+            body["target_url"] = json!(url);
+        }
+        let route = self.route(format!("/statuses/{}", encode(commit)));
+        self.api().post_until_stored(&route, &body).await
+    }
+
+    /// Always a new run: GitHub shows only the newest of a name, and never takes annotations away.
+    pub async fn create_check_run(&self, commit: &str, run: &CheckRun) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Created {
+            id: i64,
+        }
+
+        let mut batches = run.annotations.chunks(ANNOTATIONS_PER_REQUEST);
+        let mut body = json!({
+            "name": run.name,
+            "head_sha": commit,
+            "external_id": run.external_id,
+            "status": "completed",
+            "conclusion": run.conclusion,
+            "output": output(run, batches.next().unwrap_or_default()),
+        });
+        if let Some(url) = &run.details_url {
+            body["details_url"] = json!(url);
+        }
+        let Created { id } = self.api().post(&self.route("/check-runs"), &body).await?;
+        let route = self.route(format!("/check-runs/{id}"));
+        for batch in batches {
+            self.api()
+                .patch::<IgnoredAny>(&route, &json!({ "output": output(run, batch) }))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn output(run: &CheckRun, annotations: &[Annotation]) -> Value {
+    let summary = &run.summary[..run.summary.floor_char_boundary(MAX_SUMMARY_BYTES)];
+    json!({ "title": run.title, "summary": summary, "annotations": annotations })
+}
+
+/// GitHub refuses a long description, and one with a character of four bytes.
+fn description(text: &str) -> String {
+    let mut chars: Vec<char> =
+        text.chars().map(|it| if it.len_utf8() == 4 { '?' } else { it }).collect();
+    if chars.len() > MAX_DESCRIPTION_CHARS {
+        chars.truncate(MAX_DESCRIPTION_CHARS - 1);
+        chars.push('…');
+    }
+    chars.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_description_is_cut_to_what_github_accepts() {
+        assert_eq!(description("café 🚀"), "café ?");
+        assert_eq!(description(&"é".repeat(140)), "é".repeat(140));
+        assert_eq!(description(&"é".repeat(141)), "é".repeat(139) + "…");
+    }
+}

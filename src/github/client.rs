@@ -1,0 +1,73 @@
+//! The client for one repository.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use secrecy::SecretString;
+
+use super::api::{Result, retry};
+use super::{Api, Options, Repo, User};
+
+/// How long a token that is handed to git stays good, at least.
+const GIT_TOKEN_LIFE: Duration = Duration::from_mins(10);
+
+/// Cheap to clone. An App's token is narrowed to the repository, and renewed as it runs out.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    api: Api,
+    repo: Repo,
+    /// `None` for an App.
+    token: Option<SecretString>,
+    /// The login that our comments appear under.
+    login: String,
+}
+
+impl Client {
+    /// `login` is whose token it is: `github-actions[bot]` in a workflow.
+    pub fn with_token(
+        options: &Options,
+        repo: Repo,
+        token: SecretString,
+        login: &str,
+    ) -> anyhow::Result<Self> {
+        let api = Api::with_token(options, token.clone())?;
+        Ok(Self(Arc::new(Inner { api, repo, token: Some(token), login: login.to_owned() })))
+    }
+
+    pub(super) fn of_installation(api: Api, repo: Repo, login: String) -> Self {
+        Self(Arc::new(Inner { api, repo, token: None, login }))
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.0.api
+    }
+
+    pub fn repo(&self) -> &Repo {
+        &self.0.repo
+    }
+
+    /// The route of `tail`, such as `/pulls/7`, under this repository.
+    pub fn route(&self, tail: impl std::fmt::Display) -> String {
+        format!("/repos/{}{tail}", self.0.repo.full_name)
+    }
+
+    /// Whether `user` is the account that this client writes as. No person's login can end in
+    /// `[bot]`, so nobody can pass for it.
+    pub fn is_us(&self, user: &User) -> bool {
+        user.login.eq_ignore_ascii_case(&self.0.login)
+    }
+
+    /// The password for git, whose user name is `x-access-token`. Ask again for each fetch.
+    pub async fn git_token(&self) -> Result<SecretString> {
+        if let Some(token) = &self.0.token {
+            return Ok(token.clone());
+        }
+        let api = self.api();
+        let ask = || {
+            api.crab.installation_token_with_buffer(GIT_TOKEN_LIFE.try_into().unwrap_or_default())
+        };
+        retry(|| api.in_time("the request for a token", ask())).await
+    }
+}

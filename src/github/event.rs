@@ -1,0 +1,320 @@
+//! A webhook's payload, cut down to what stackgate acts on.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::{Comment, Repo, Review, User};
+
+/// Room for a command that names a hundred members.
+const MAX_COMMAND_CHARS: usize = 4096;
+
+/// Events arrive late and out of order: this says what happened once, not how things stand.
+/// It is stored as JSON, so a later release must still read today's form.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub repository: Repo,
+    /// `None` in GitHub Actions.
+    pub installation: Option<i64>,
+    /// Who pushed, commented, edited or dismissed.
+    pub sender: User,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Pull {
+        number: i64,
+        head: String,
+        action: PullAction,
+    },
+    /// On a pull request, never on an issue.
+    Comment {
+        number: i64,
+        id: i64,
+        author: Option<User>,
+        /// When it was written or last edited.
+        at: Timestamp,
+        action: CommentAction,
+    },
+    Review {
+        number: i64,
+        review: Review,
+        action: ReviewAction,
+    },
+    /// A merge queue waits for our statuses on `head`.
+    MergeGroup {
+        head: String,
+        head_ref: String,
+        base: String,
+        base_ref: String,
+    },
+    /// Someone pressed "Re-run" on our check.
+    Rerun {
+        head: String,
+        /// What the check run was created with; `None` for a whole suite.
+        external_id: Option<String>,
+        /// Empty for a fork.
+        numbers: Vec<i64>,
+    },
+    /// To a branch, never a tag.
+    Push {
+        branch: String,
+        before: String,
+        after: String,
+        to_default_branch: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PullAction {
+    Opened,
+    Reopened,
+    /// The head moved from `before`.
+    Pushed {
+        before: String,
+    },
+    Retargeted,
+    Drafted,
+    Ready,
+    /// Without merging.
+    Closed,
+    Merged,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CommentAction {
+    /// `command` is the first line, if that starts with `/`. No other text is kept.
+    Created {
+        command: Option<String>,
+    },
+    Edited,
+    Deleted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReviewAction {
+    Submitted,
+    Dismissed,
+}
+
+impl Event {
+    /// `name` is `X-GitHub-Event` or `GITHUB_EVENT_NAME`. `None` is an event of no interest.
+    pub fn parse(name: &str, payload: &[u8]) -> Result<Option<Self>> {
+        Self::read(name, payload).with_context(|| format!("reading a `{name}` event"))
+    }
+
+    fn read(name: &str, payload: &[u8]) -> Result<Option<Self>> {
+        match name {
+            "pull_request" | "pull_request_target" => read(payload, pull),
+            "issue_comment" => read(payload, comment),
+            "pull_request_review" => read(payload, review),
+            "merge_group" => read(payload, merge_group),
+            "check_run" | "check_suite" => read(payload, rerun),
+            "push" => read(payload, push),
+            _ => Ok(None),
+        }
+    }
+
+    /// The pull request that this is about, where the event says.
+    pub fn pull(&self) -> Option<i64> {
+        match &self.kind {
+            Kind::Pull { number, .. }
+            | Kind::Comment { number, .. }
+            | Kind::Review { number, .. } => Some(*number),
+            Kind::Rerun { numbers, .. } => numbers.first().copied(),
+            Kind::MergeGroup { .. } | Kind::Push { .. } => None,
+        }
+    }
+
+    /// Names a command whichever delivery brings it: the delivery's own id is not signed.
+    pub fn command_key(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Comment { id, action: CommentAction::Created { .. }, .. } => {
+                Some(format!("{}/comment/{id}", self.repository.id))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn read<T: DeserializeOwned>(payload: &[u8], kind: fn(T) -> Option<Kind>) -> Result<Option<Event>> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        repository: Repo,
+        installation: Option<Installation>,
+        sender: User,
+    }
+    #[derive(Deserialize)]
+    struct Installation {
+        id: i64,
+    }
+
+    let Some(kind) = kind(serde_json::from_slice(payload)?) else { return Ok(None) };
+    let Envelope { repository, installation, sender } = serde_json::from_slice(payload)?;
+    Ok(Some(Event { repository, installation: installation.map(|it| it.id), sender, kind }))
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    number: i64,
+}
+
+#[derive(Deserialize)]
+struct PullPayload {
+    action: String,
+    pull_request: PullFields,
+    before: Option<String>,
+    changes: Option<Changes>,
+}
+
+#[derive(Deserialize)]
+struct PullFields {
+    number: i64,
+    head: Head,
+    merged: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    sha: String,
+}
+
+#[derive(Deserialize)]
+struct Changes {
+    base: Option<IgnoredAny>,
+}
+
+fn pull(payload: PullPayload) -> Option<Kind> {
+    let PullFields { number, head, merged } = payload.pull_request;
+    let action = match payload.action.as_str() {
+        "opened" => PullAction::Opened,
+        "reopened" => PullAction::Reopened,
+        "synchronize" => PullAction::Pushed { before: payload.before.unwrap_or_default() },
+        "edited" => payload.changes?.base.map(|_| PullAction::Retargeted)?,
+        "converted_to_draft" => PullAction::Drafted,
+        "ready_for_review" => PullAction::Ready,
+        "closed" if merged == Some(true) => PullAction::Merged,
+        "closed" => PullAction::Closed,
+        _ => return None,
+    };
+    Some(Kind::Pull { number, head: head.sha, action })
+}
+
+#[derive(Deserialize)]
+struct CommentPayload {
+    action: String,
+    issue: Issue,
+    comment: Comment,
+}
+
+#[derive(Deserialize)]
+struct Issue {
+    number: i64,
+    pull_request: Option<IgnoredAny>,
+}
+
+fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<Kind> {
+    issue.pull_request?;
+    let action = match action.as_str() {
+        "created" => CommentAction::Created { command: command_line(&comment.body) },
+        "edited" => CommentAction::Edited,
+        "deleted" => CommentAction::Deleted,
+        _ => return None,
+    };
+    let Comment { id, user: author, updated_at: at, .. } = comment;
+    Some(Kind::Comment { number: issue.number, id, author, at, action })
+}
+
+fn command_line(body: &str) -> Option<String> {
+    let line = body.trim_start_matches('\u{feff}').trim_start().lines().next()?.trim_end();
+    // A line that was cut short could be another command, so it is none.
+    (line.starts_with('/') && line.chars().count() <= MAX_COMMAND_CHARS).then(|| line.to_owned())
+}
+
+#[derive(Deserialize)]
+struct ReviewPayload {
+    action: String,
+    pull_request: Numbered,
+    review: Review,
+}
+
+fn review(ReviewPayload { action, pull_request, review }: ReviewPayload) -> Option<Kind> {
+    let action = match action.as_str() {
+        "submitted" => ReviewAction::Submitted,
+        "dismissed" => ReviewAction::Dismissed,
+        _ => return None,
+    };
+    Some(Kind::Review { number: pull_request.number, review, action })
+}
+
+#[derive(Deserialize)]
+struct MergeGroupPayload {
+    action: String,
+    merge_group: MergeGroup,
+}
+
+#[derive(Deserialize)]
+struct MergeGroup {
+    head_sha: String,
+    head_ref: String,
+    base_sha: String,
+    base_ref: String,
+}
+
+fn merge_group(payload: MergeGroupPayload) -> Option<Kind> {
+    let MergeGroup { head_sha: head, head_ref, base_sha: base, base_ref } = payload.merge_group;
+    (payload.action == "checks_requested").then_some(Kind::MergeGroup {
+        head,
+        head_ref,
+        base,
+        base_ref,
+    })
+}
+
+#[derive(Deserialize)]
+struct CheckPayload {
+    action: Option<String>,
+    #[serde(alias = "check_suite")]
+    check_run: Check,
+}
+
+#[derive(Deserialize)]
+struct Check {
+    head_sha: String,
+    external_id: Option<String>,
+    pull_requests: Vec<Numbered>,
+}
+
+fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<Kind> {
+    (action? == "rerequested").then(|| Kind::Rerun {
+        head: check_run.head_sha,
+        external_id: check_run.external_id.filter(|id| !id.is_empty()),
+        numbers: check_run.pull_requests.iter().map(|pull| pull.number).collect(),
+    })
+}
+
+#[derive(Deserialize)]
+struct PushPayload {
+    #[serde(rename = "ref")]
+    name: String,
+    before: String,
+    after: String,
+    repository: DefaultBranch,
+}
+
+#[derive(Deserialize)]
+struct DefaultBranch {
+    default_branch: String,
+}
+
+fn push(PushPayload { name, before, after, repository }: PushPayload) -> Option<Kind> {
+    let branch = name.strip_prefix("refs/heads/")?.to_owned();
+    let to_default_branch = branch == repository.default_branch;
+    Some(Kind::Push { branch, before, after, to_default_branch })
+}

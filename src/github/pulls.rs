@@ -1,0 +1,57 @@
+//! Pull requests, with their comments and reviews.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::api::{Result, or_missing};
+use super::{Client, Comment, Pull, Review};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reaction {
+    Eyes,
+    #[serde(rename = "+1")]
+    ThumbsUp,
+    Confused,
+    Rocket,
+}
+
+impl Client {
+    pub async fn pull(&self, number: i64) -> Result<Pull> {
+        self.api().get(&self.route(format!("/pulls/{number}"))).await
+    }
+
+    /// Oldest first.
+    pub async fn reviews(&self, number: i64) -> Result<Vec<Review>> {
+        self.api().list(&self.route(format!("/pulls/{number}/reviews"))).await
+    }
+
+    /// Oldest first.
+    pub async fn comments(&self, number: i64) -> Result<Vec<Comment>> {
+        self.api().list(&self.route(format!("/issues/{number}/comments"))).await
+    }
+
+    /// `None` if it was deleted.
+    pub async fn comment(&self, id: i64) -> Result<Option<Comment>> {
+        self.api().find(&self.route(format!("/issues/comments/{id}"))).await
+    }
+
+    /// After an error the comment may exist all the same: look for it before trying again.
+    pub async fn create_comment(&self, number: i64, body: &str) -> Result<Comment> {
+        let route = self.route(format!("/issues/{number}/comments"));
+        self.api().post(&route, &json!({ "body": body })).await
+    }
+
+    /// `None` if it was deleted.
+    pub async fn update_comment(&self, id: i64, body: &str) -> Result<Option<Comment>> {
+        let route = self.route(format!("/issues/comments/{id}"));
+        or_missing(self.api().patch(&route, &json!({ "body": body })).await)
+    }
+
+    /// Does nothing if the comment was deleted, or has this reaction of ours already.
+    pub async fn react(&self, comment: i64, reaction: Reaction) -> Result<()> {
+        let route = self.route(format!("/issues/comments/{comment}/reactions"));
+        or_missing(self.api().post_until_stored(&route, &json!({ "content": reaction })).await)
+            .map(drop)
+    }
+}

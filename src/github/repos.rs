@@ -1,0 +1,63 @@
+//! A repository's branches, and who may do what in it.
+
+use serde::Deserialize;
+
+use super::api::Result;
+use super::{Client, Permission, Repository, encode};
+
+#[derive(Deserialize)]
+struct Commit {
+    sha: String,
+}
+
+impl Client {
+    pub async fn repository(&self) -> Result<Repository> {
+        self.api().get(&self.route("")).await
+    }
+
+    /// `None` if there is no such branch.
+    pub async fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Ref {
+            object: Commit,
+        }
+
+        let route = self.route(format!("/git/ref/heads/{}", encode(branch)));
+        Ok(self.api().find::<Ref>(&route).await?.map(|found| found.object.sha))
+    }
+
+    /// Of two commits.
+    pub async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Comparison {
+            merge_base_commit: Commit,
+        }
+
+        let route = self.route(format!("/compare/{}...{}?per_page=1", encode(base), encode(head)));
+        Ok(self.api().get::<Comparison>(&route).await?.merge_base_commit.sha)
+    }
+
+    pub async fn permission(&self, login: &str) -> Result<Permission> {
+        #[derive(Deserialize)]
+        struct Access {
+            permission: Permission,
+        }
+
+        let route = self.route(format!("/collaborators/{}/permission", encode(login)));
+        let access = self.api().find::<Access>(&route).await?;
+        Ok(access.map_or(Permission::None, |access| access.permission))
+    }
+
+    /// Members of child teams count; people who are only invited do not.
+    pub async fn is_team_member(&self, org: &str, team: &str, login: &str) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Membership {
+            state: String,
+        }
+
+        let (org, team, login) = (encode(org), encode(team), encode(login));
+        let route = format!("/orgs/{org}/teams/{team}/memberships/{login}");
+        let membership = self.api().find::<Membership>(&route).await?;
+        Ok(membership.is_some_and(|membership| membership.state == "active"))
+    }
+}

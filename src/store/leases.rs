@@ -1,0 +1,194 @@
+//! Taking a job from the queue, keeping it, and giving it back.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{Class, Store, Tx};
+use crate::github::Event;
+
+/// The right to work on a job, until another worker takes it over.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Lease {
+    /// The same for every attempt.
+    pub job: String,
+    fence: i64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("another worker has taken over this job")]
+pub struct LeaseLost;
+
+#[derive(Debug, Clone)]
+pub struct LeasedJob {
+    pub lease: Lease,
+    /// From 1. A crash uses up an attempt; a shutdown does not.
+    pub attempt: u32,
+    /// Why the last attempt failed, unless it crashed.
+    pub error: Option<String>,
+    event: String,
+}
+
+impl LeasedJob {
+    pub fn event(&self) -> Result<Event> {
+        serde_json::from_str(&self.event).context("reading the stored event")
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Held,
+    /// By a command, or by a later job that supersedes it.
+    Cancelled,
+    Lost,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Ending {
+    Done,
+    Retry {
+        error: String,
+        after: Duration,
+    },
+    Failed {
+        error: String,
+    },
+    /// For the next worker, as if this attempt had not been made.
+    HandedBack,
+}
+
+impl Store {
+    /// Leases the oldest job of a repository and class that is first in its queue, or whose holder
+    /// has gone quiet.
+    pub async fn lease(
+        &self,
+        class: Class,
+        repository_id: i64,
+        term: Duration,
+    ) -> Result<Option<LeasedJob>> {
+        // The search takes no lock. Whoever moves the fence first has the job, and the loser looks again.
+        while let Some((job, fence)) = self.next_free(class, repository_id).await? {
+            let taken = sqlx::query_as::<_, (i64, Option<String>, String)>(self.timed(
+                "UPDATE jobs
+                 SET state = 'running', fence = fence + 1, attempts = attempts + 1,
+                     free_at = {now} + $3
+                 WHERE id = $1 AND fence = $2 AND finished_at IS NULL AND free_at <= {now}
+                 RETURNING attempts, error, event",
+            ));
+            // `fetch_all` runs the statement to its end, which is where SQLite commits.
+            match taken.bind(&job).bind(fence).bind(millis(term)).fetch_all(self.writer()).await {
+                Ok(mut rows) => {
+                    let Some((attempts, error, event)) = rows.pop() else { continue };
+                    let lease = Lease { job, fence: fence + 1 };
+                    return Ok(Some(LeasedJob {
+                        lease,
+                        attempt: attempts.try_into()?,
+                        error,
+                        event,
+                    }));
+                }
+                // Another replica has just started another job of this queue.
+                Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn next_free(&self, class: Class, repository_id: i64) -> Result<Option<(String, i64)>> {
+        let next = sqlx::query_as(self.timed(
+            "SELECT id, fence FROM jobs AS job
+             WHERE class = $1 AND repository_id = $2 AND finished_at IS NULL AND free_at <= {now}
+               AND (state = 'running' OR (
+                   NOT EXISTS (
+                       SELECT 1 FROM jobs AS other
+                       WHERE other.repository_id = job.repository_id AND other.queue = job.queue
+                         AND other.state = 'running')
+                   AND NOT EXISTS (
+                       SELECT 1 FROM jobs AS other
+                       WHERE other.repository_id = job.repository_id AND other.queue = job.queue
+                         AND other.finished_at IS NULL AND other.arrival <= job.arrival
+                         AND (other.arrival < job.arrival OR other.id < job.id))))
+             ORDER BY arrival LIMIT 1",
+        ));
+        Ok(next.bind(class.as_str()).bind(repository_id).fetch_optional(self.pool()).await?)
+    }
+
+    /// The repositories that may have a job of `class` to lease.
+    pub async fn waiting_repositories(&self, class: Class) -> Result<Vec<i64>> {
+        let waiting = sqlx::query_scalar(self.timed(
+            "SELECT DISTINCT repository_id FROM jobs
+             WHERE class = $1 AND finished_at IS NULL AND free_at <= {now}",
+        ));
+        Ok(waiting.bind(class.as_str()).fetch_all(self.pool()).await?)
+    }
+
+    /// Starts a transaction that commits only under `lease`, or fails with [`LeaseLost`]. It locks
+    /// the job's row, so nobody can take the job over until it ends.
+    pub async fn fenced(&self, lease: &Lease) -> Result<Tx> {
+        let mut tx = self.begin().await?;
+        let held = sqlx::query(
+            "UPDATE jobs SET fence = $2 WHERE id = $1 AND fence = $2 AND state = 'running'",
+        );
+        match held.bind(&lease.job).bind(lease.fence).execute(&mut *tx).await?.rows_affected() {
+            0 => Err(LeaseLost.into()),
+            _ => Ok(tx),
+        }
+    }
+
+    /// Extends the lease to `term` from now. False if it is lost.
+    pub async fn renew(&self, lease: &Lease, term: Duration) -> Result<bool> {
+        let renewal = sqlx::query(self.timed(
+            "UPDATE jobs SET free_at = {now} + $3 WHERE id = $1 AND fence = $2 AND state = 'running'",
+        ));
+        let renewal = renewal.bind(&lease.job).bind(lease.fence).bind(millis(term));
+        Ok(renewal.execute(self.writer()).await?.rows_affected() == 1)
+    }
+
+    pub async fn standing(&self, lease: &Lease) -> Result<Standing> {
+        let cancelled = sqlx::query_scalar::<_, i64>(
+            "SELECT CASE WHEN class = 'plan' AND EXISTS (
+                 SELECT 1 FROM jobs AS later
+                 WHERE later.repository_id = job.repository_id AND later.queue = job.queue
+                   AND later.finished_at IS NULL AND later.supersedes = 1 AND later.id <> job.id
+             ) THEN 1 ELSE cancelled END
+             FROM jobs AS job WHERE id = $1 AND fence = $2 AND state = 'running'",
+        );
+        Ok(match cancelled.bind(&lease.job).bind(lease.fence).fetch_optional(self.pool()).await? {
+            None => Standing::Lost,
+            Some(0) => Standing::Held,
+            Some(_) => Standing::Cancelled,
+        })
+    }
+
+    /// Does nothing if the lease is lost.
+    pub async fn release(&self, lease: &Lease, ending: &Ending) -> Result<()> {
+        let (state, error, wait, refund) = match ending {
+            Ending::Done => ("done", "", Duration::ZERO, 0),
+            Ending::Retry { error, after } => ("queued", error.as_str(), *after, 0),
+            Ending::Failed { error } => ("failed", error.as_str(), Duration::ZERO, 0),
+            Ending::HandedBack => ("queued", "", Duration::ZERO, 1_i64),
+        };
+        sqlx::query(self.timed(
+            "UPDATE jobs
+             SET state = $3, error = COALESCE(NULLIF($4, ''), error), free_at = {now} + $5,
+                 attempts = attempts - $6, finished_at = CASE WHEN $3 <> 'queued' THEN {now} END
+             WHERE id = $1 AND fence = $2 AND state = 'running'",
+        ))
+        .bind(&lease.job)
+        .bind(lease.fence)
+        .bind(state)
+        // PostgreSQL's text cannot hold a NUL.
+        .bind(error.replace('\0', "?"))
+        .bind(millis(wait))
+        .bind(refund)
+        .execute(self.writer())
+        .await?;
+        Ok(())
+    }
+}
+
+/// In the unit of [`Store::now`].
+pub fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}

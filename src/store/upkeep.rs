@@ -1,0 +1,95 @@
+//! What the server's chores and metrics ask of the database.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::connection::Location;
+use super::{Store, millis};
+
+/// GitHub Enterprise Server can send a delivery again for seven days.
+const REDELIVERY_WINDOW: Duration = Duration::from_hours(8 * 24);
+
+/// One run of a chore. Times are as [`Store::now`] gives them.
+#[derive(Debug, Clone, Copy)]
+pub struct Turn {
+    pub now: i64,
+    /// When the last run that succeeded began; before any has, when the first did.
+    pub done_until: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Backlog {
+    /// Queued or running.
+    pub pending: i64,
+    pub running: i64,
+    /// The age of the oldest queued job.
+    pub oldest: Duration,
+}
+
+impl Store {
+    /// `None` if some replica began this chore less than `gap` ago.
+    pub async fn take_turn(&self, chore: &str, gap: Duration) -> Result<Option<Turn>> {
+        let turn = sqlx::query_as(self.timed(
+            "INSERT INTO chores (name, started_at, done_until) VALUES ($1, {now}, {now})
+             ON CONFLICT (name) DO UPDATE SET started_at = {now}
+                 WHERE $2 = 0 OR chores.started_at + $2 <= {now}
+             RETURNING started_at, done_until",
+        ));
+        let turn = turn.bind(chore).bind(millis(gap)).fetch_all(self.writer()).await?.pop();
+        Ok(turn.map(|(now, done_until)| Turn { now, done_until }))
+    }
+
+    pub async fn finish_turn(&self, chore: &str, turn: Turn) -> Result<()> {
+        let finish = sqlx::query("UPDATE chores SET done_until = $2 WHERE name = $1");
+        finish.bind(chore).bind(turn.now).execute(self.writer()).await?;
+        Ok(())
+    }
+
+    pub async fn has_delivery(&self, id: &str) -> Result<bool> {
+        let found = sqlx::query("SELECT id FROM deliveries WHERE id = $1").bind(id);
+        Ok(found.fetch_optional(self.pool()).await?.is_some())
+    }
+
+    /// Remembers a delivery that needs no job.
+    pub async fn note_delivery(&self, id: &str) -> Result<()> {
+        let note = sqlx::query(self.timed(
+            "INSERT INTO deliveries (id, received_at) VALUES ($1, {now}) ON CONFLICT DO NOTHING",
+        ));
+        note.bind(id).execute(self.writer()).await?;
+        Ok(())
+    }
+
+    pub async fn backlog(&self) -> Result<Backlog> {
+        let backlog = sqlx::query_as::<_, (i64, i64, i64)>(self.timed(
+            "SELECT COUNT(*), COUNT(CASE WHEN state = 'running' THEN 1 END),
+                    COALESCE({now} - MIN(CASE WHEN state = 'queued' THEN created_at END), 0)
+             FROM jobs WHERE finished_at IS NULL",
+        ));
+        let (pending, running, age) = backlog.fetch_one(self.pool()).await?;
+        Ok(Backlog { pending, running, oldest: Duration::from_millis(age.max(0).unsigned_abs()) })
+    }
+
+    /// An SQLite file has one server, so whoever held its leases has gone: no need to wait them out.
+    pub async fn end_leases_of_last_run(&self) -> Result<()> {
+        if let Location::Sqlite(_) = self.location() {
+            let end = sqlx::query("UPDATE jobs SET free_at = 0 WHERE state = 'running'");
+            end.execute(self.writer()).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the jobs that ended before then, and their deliveries. A command's delivery stays for
+    /// good: its signature never expires, so only that row keeps it from being obeyed twice.
+    pub async fn prune_jobs(&self, before: i64) -> Result<()> {
+        let jobs = sqlx::query("DELETE FROM jobs WHERE finished_at < $1");
+        jobs.bind(before).execute(self.writer()).await?;
+        let deliveries = sqlx::query(self.timed(
+            "DELETE FROM deliveries
+             WHERE command_key IS NULL AND received_at < $1 AND received_at < {now} - $2
+               AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = deliveries.id)",
+        ));
+        deliveries.bind(before).bind(millis(REDELIVERY_WINDOW)).execute(self.writer()).await?;
+        Ok(())
+    }
+}
