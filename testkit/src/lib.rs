@@ -7,3 +7,4 @@ pub mod faults;
 pub mod github;
 pub mod postgres;
 pub mod tools;
+pub mod world;

@@ -102,12 +102,25 @@ impl State {
             .is_some_and(|before| git.merge_base(before, after).as_ref() != Some(before));
         let commit = git.read_commit(after)?;
         let commit = self.event_commit_json(self.repo(repo), &commit);
-        let fields = json!({
-            "ref": name, "created": before.is_none(), "deleted": false, "forced": forced, "base_ref": null,
-            "before": before.unwrap_or_else(|| "0".repeat(40)), "after": after, "compare": commit["url"],
-            "commits": [commit], "head_commit": commit, "pusher": {"name": sender},
+        let created = before.is_none();
+        let moved =
+            json!({"ref": name, "before": before.unwrap_or("0".repeat(40)), "after": after});
+        let kind = match (created, forced) {
+            (true, _) => "branch_creation",
+            (_, true) => "force_push",
+            _ => "push",
+        };
+        let activity = json!({
+            "id": self.next_id(), "node_id": "N_activity", "timestamp": now(),
+            "activity_type": kind, "actor": self.user_json(sender),
         });
-        self.emit("push", repo, sender, fields);
+        self.repo_mut(repo).activity.push(joined(moved.clone(), activity));
+        let push = json!({
+            "created": created, "deleted": false, "forced": forced, "base_ref": null,
+            "compare": commit["url"], "commits": [commit], "head_commit": commit,
+            "pusher": {"name": sender},
+        });
+        self.emit("push", repo, sender, joined(moved, push));
 
         let follows = |issue: &&Issue| {
             issue.closed_at.is_none()

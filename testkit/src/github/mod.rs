@@ -18,6 +18,7 @@ mod changes;
 mod files;
 mod git;
 mod hooks;
+pub mod openapi;
 mod pull;
 mod repo;
 mod routes;
@@ -31,7 +32,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::{SignedDuration, Timestamp};
 use tempfile::TempDir;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::auth::{ACTIONS_LOGIN, APP_ID, APP_LOGIN, CLIENT_ID, private_key_pem};
 pub use self::files::Files;
@@ -42,6 +43,7 @@ pub use self::routes::operations;
 pub use self::shapes::id_of;
 pub use self::state::{CheckRun, Comment, Issue, Reaction, Request, Review, Role, Status, Verdict};
 use self::state::{RateLimit, RepoState, State};
+use crate::background::runtime;
 use crate::faults::Faults;
 
 #[derive(Clone, Default)]
@@ -55,7 +57,7 @@ pub struct Options {
 #[derive(Clone)]
 pub struct GitHub {
     hub: Arc<Hub>,
-    _running: Arc<DropGuard>,
+    _running: Arc<AbortOnDropHandle<()>>,
 }
 
 struct Hub {
@@ -77,7 +79,7 @@ impl GitHub {
         Self::with(Options::default())
     }
 
-    /// It runs on a thread of its own, so a test may block while a child process talks to it.
+    /// It runs in the background, so a test may block while a child process talks to it.
     pub fn with(options: Options) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("listening on loopback");
         let web_url = format!("http://{}", listener.local_addr().expect("reading the port"));
@@ -103,12 +105,8 @@ impl GitHub {
         let folder = tempfile::tempdir().expect("making a folder for the repositories");
         let hub =
             Arc::new(Hub { state: Mutex::new(state), faults: options.faults, api_prefix, folder });
-        let stop = CancellationToken::new();
-        let (served, stopped) = (hub.clone(), stop.clone());
-        std::thread::spawn(move || {
-            server::run(served, listener, &stopped).expect("serving the stand-in")
-        });
-        Self { hub, _running: Arc::new(stop.drop_guard()) }
+        let serving = runtime().spawn(server::run(hub.clone(), listener));
+        Self { hub, _running: Arc::new(AbortOnDropHandle::new(serving)) }
     }
 
     /// Makes `owner/name`, with these files on `main`. Each owner has its own installation.
@@ -129,6 +127,7 @@ impl GitHub {
             comments: Vec::new(),
             statuses: Vec::new(),
             check_runs: Vec::new(),
+            activity: Vec::new(),
             workflow_runs: Default::default(),
         };
         if !state.owners.iter().any(|owner| owner == repo.owner()) {

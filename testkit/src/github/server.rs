@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{self, DefaultBodyLimit};
 use axum::http::request::Parts;
+use axum::serve::ListenerExt;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 use url::{Url, form_urlencoded};
 
 use super::auth::{Caller, Grant};
@@ -21,20 +20,14 @@ use crate::faults::{self, Refusal, Side};
 
 const FORBIDDEN: &str = "Resource not accessible by integration";
 
-pub(super) fn run(
-    hub: Arc<Hub>,
-    listener: std::net::TcpListener,
-    stop: &CancellationToken,
-) -> Result<()> {
-    listener.set_nonblocking(true)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        tokio::spawn(hooks::deliver(hub.clone()));
-        let router =
-            Router::new().fallback(handle).layer(DefaultBodyLimit::max(100 << 20)).with_state(hub);
-        let serving =
-            axum::serve(tokio::net::TcpListener::from_std(listener)?, router).into_future();
-        Ok(stop.run_until_cancelled(serving).await.unwrap_or(Ok(()))?)
-    })
+pub(super) async fn run(hub: Arc<Hub>, listener: std::net::TcpListener) {
+    listener.set_nonblocking(true).expect("setting up the socket");
+    let listener = tokio::net::TcpListener::from_std(listener).expect("setting up the socket");
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let router = Router::new().fallback(handle).layer(DefaultBodyLimit::max(100 << 20));
+    let serving = axum::serve(listener, router.with_state(hub.clone()));
+    let (served, ()) = tokio::join!(serving, hooks::deliver(hub));
+    served.expect("serving the stand-in");
 }
 
 pub(super) struct Incoming {

@@ -95,6 +95,8 @@ pub(super) struct RepoState {
     pub comments: Vec<Comment>,
     pub statuses: Vec<Status>,
     pub check_runs: Vec<CheckRun>,
+    /// Each move of a branch, as the API lists it.
+    pub activity: Vec<Value>,
     /// Whether each has finished, by id.
     pub workflow_runs: HashMap<u64, bool>,
 }

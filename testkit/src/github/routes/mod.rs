@@ -69,6 +69,7 @@ static ROUTES: &[Route] = routes! {
 
     "repos/get" GET "/repos/{owner}/{repo}" TOKEN => repos::get;
     "repos/get-collaborator-permission-level" GET "/repos/{owner}/{repo}/collaborators/{username}/permission" TOKEN => repos::permission;
+    "repos/list-activities" GET "/repos/{owner}/{repo}/activity" CONTENTS => repos::activity;
     "repos/get-branch" GET "/repos/{owner}/{repo}/branches/{branch}" CONTENTS => repos::branch;
     "repos/compare-commits" GET "/repos/{owner}/{repo}/compare/{basehead}" CONTENTS => repos::compare;
     "pulls/list" GET "/repos/{owner}/{repo}/pulls" PULLS => repos::pulls;

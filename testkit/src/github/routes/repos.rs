@@ -36,6 +36,16 @@ pub fn membership(state: &mut State, call: &Call) -> Answer {
     Ok(Reply::ok(json!({"role": "member", "state": "active", "url": call.url.as_str()})))
 }
 
+pub fn activity(state: &mut State, call: &Call) -> Answer {
+    let wanted = call
+        .query("ref")
+        .map(|name| format!("refs/heads/{}", name.trim_start_matches("refs/heads/")));
+    let newest_first = state.repo(&call.repo).activity.iter().rev();
+    let listed =
+        newest_first.filter(|entry| wanted.as_deref().is_none_or(|name| entry["ref"] == name));
+    Ok(call.page_by("after", state, listed.cloned().collect()))
+}
+
 pub fn branch(state: &mut State, call: &Call) -> Answer {
     let (repo, name, url) = (state.repo(&call.repo), call.param("branch"), call.url.as_str());
     let tip = repo.git.tip(name).ok_or_else(|| Reply::error(404, "Branch not found"))?;
