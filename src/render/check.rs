@@ -1,8 +1,18 @@
 //! The check run, which puts errors and destructive changes on the template's own lines.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
+use super::escape::{clip, plain};
+use super::report::Report;
+use super::{Pull, comment, plan_status};
 use crate::plan::Plan;
+use crate::problem::{Problem, Severity};
+
+/// What GitHub takes in one request.
+const ANNOTATIONS: usize = 50;
+const MESSAGE_CHARACTERS: usize = 4000;
 
 /// Serialises as the `output` of GitHub's check runs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -27,5 +37,46 @@ pub struct Annotation {
 
 /// `link` is the plan's web page.
 pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckRun {
-    todo!()
+    let problems: BTreeSet<_> =
+        plan.problems.iter().chain(plan.members.iter().flat_map(|m| &m.problems)).collect();
+    let (errors, others): (Vec<_>, Vec<_>) = problems.into_iter().partition(|p| p.is_error());
+    let risks = Report::new(plan, None).risks.into_iter().map(|risk| {
+        let title = format!("{}: {}", risk.verb, risk.fate);
+        let title = title.trim_end_matches([':', ' ']);
+        Annotation::new(&risk.place.file, risk.place.line, "warning", title, &risk.plain())
+    });
+    let annotations = errors
+        .into_iter()
+        .filter_map(Annotation::of)
+        .chain(risks)
+        .chain(others.into_iter().filter_map(Annotation::of))
+        .filter(|annotation| !annotation.path.is_empty());
+    CheckRun {
+        title: plan_status(plan),
+        summary: comment(plan, &Pull { link: link.map(str::to_owned), ..Pull::default() }),
+        annotations: annotations.take(ANNOTATIONS).collect(),
+    }
+}
+
+impl Annotation {
+    fn new(path: &str, line: u32, level: &'static str, title: &str, message: &str) -> Self {
+        Self {
+            path: path.to_owned(),
+            start_line: line.max(1),
+            end_line: line.max(1),
+            annotation_level: level,
+            title: title.to_owned(),
+            message: clip(&plain(message), MESSAGE_CHARACTERS),
+        }
+    }
+
+    fn of(problem: &Problem) -> Option<Self> {
+        let (level, title) = match problem.severity {
+            Severity::Error => ("failure", "Error"),
+            Severity::Warning => ("warning", "Warning"),
+            Severity::Note => ("notice", "Note"),
+        };
+        let line = problem.line.unwrap_or(1);
+        Some(Self::new(problem.file.as_ref()?, line, level, title, &problem.message))
+    }
 }

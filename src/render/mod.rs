@@ -4,28 +4,25 @@
 //! each format escapes all of it.
 
 mod check;
+mod comment;
 mod escape;
+mod order;
 mod pull;
+mod report;
+mod since;
 mod status;
+mod terminal;
 
 pub use check::{Annotation, CheckRun, check_run};
-pub use escape::sentence;
+pub use comment::comment;
+pub use escape::{plain, sentence};
 pub use pull::{Approval, Live, Next, Pull};
 pub use status::{apply_status, plan_status, status_text};
+pub use terminal::text;
 
 use crate::plan::Plan;
-
-/// For a terminal: the same content as the comment.
-pub fn text(plan: &Plan, colour: bool) -> String {
-    todo!()
-}
 
 /// The comment, without what only a pull request has.
 pub fn markdown(plan: &Plan) -> String {
     comment(plan, &Pull::default())
-}
-
-/// The pull request's comment. It always fits GitHub's limit.
-pub fn comment(plan: &Plan, pull: &Pull) -> String {
-    todo!()
 }

@@ -1,15 +1,16 @@
 //! What a reviewer needs beyond the list of entries: values, causes, security changes, renames.
 //! It is for display only, and no digest binds it.
 
+mod model;
+
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+pub use model::{
+    Cause, Change, Detail, MASKED, Origin, Place, Rename, Review, SecurityChange, UNKNOWN,
+};
 
 use super::Entry;
 use crate::template::Side;
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Review {}
 
 /// A resource as the values view of a change set has it: `BeforeContext` and `AfterContext`.
 /// It may hold `NoEcho` values in clear.

@@ -1,0 +1,95 @@
+//! The stored form of a review. Values are kept as they are shown, so no secret is among them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub const MASKED: &str = "(masked)";
+pub const UNKNOWN: &str = "(known after apply)";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Review {
+    /// By address.
+    pub resources: BTreeMap<String, Detail>,
+    /// The marked ones first.
+    pub security: Vec<SecurityChange>,
+    /// How many more security changes there are than are kept.
+    pub security_omitted: usize,
+    pub renames: Vec<Rename>,
+    /// The changing resources under each value that other stacks can read, by the name of the
+    /// output, export or SSM parameter.
+    pub feeds: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    /// Where the new template has the resource, or the property that forces its replacement.
+    pub place: Option<Place>,
+    pub changes: Vec<Change>,
+    /// How many more changes there are than are kept.
+    pub omitted: usize,
+    /// The one that explains most comes first.
+    pub causes: Vec<Cause>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+}
+
+/// `None` is absent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// Such as `Tags[0].Value`.
+    pub path: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Change {
+    /// The top-level property.
+    pub fn attribute(&self) -> &str {
+        self.path.split(['.', '[', ' ']).next().unwrap_or_default()
+    }
+}
+
+/// Why an attribute changes, where that is not simply an edit of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    pub attribute: String,
+    pub origin: Origin,
+}
+
+/// In order from the most telling to the least.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// By address.
+    Resource(String),
+    Parameter(String),
+    /// The name of an export, an SSM parameter or another stack's output.
+    Lookup(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecurityChange {
+    pub address: String,
+    /// Else it is removed.
+    pub added: bool,
+    /// Such as `IAM statement`.
+    pub kind: String,
+    /// A sentence.
+    pub rule: String,
+    /// What makes it broad, such as `any action` or `open to the internet`.
+    pub marks: Vec<String>,
+}
+
+/// A delete and a create that look like one resource under a new logical id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rename {
+    pub from: String,
+    pub to: String,
+}

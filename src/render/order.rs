@@ -1,0 +1,59 @@
+//! The order in which a plan's members are applied.
+
+use std::collections::BTreeSet;
+
+use petgraph::algo::toposort;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use super::escape::clip;
+use crate::plan::{MemberName, Plan};
+
+/// Past this a Mermaid picture is a tangle.
+const MERMAID_EDGES: usize = 60;
+
+/// Members are named by their position in the plan.
+pub struct Order {
+    /// From the member that goes first.
+    pub edges: BTreeSet<(usize, usize)>,
+    /// Each holds the members that wait only for earlier ones. Empty where there is a cycle.
+    pub steps: Vec<Vec<usize>>,
+}
+
+impl Order {
+    pub fn new(plan: &Plan) -> Self {
+        let position = |name: &MemberName| plan.members.iter().position(|m| m.name == *name);
+        let mut edges = BTreeSet::new();
+        for (to, member) in plan.members.iter().enumerate() {
+            edges.extend(member.depends_on().into_iter().filter_map(position).map(|at| (at, to)));
+        }
+        let mut graph = DiGraph::<(), ()>::new();
+        let nodes: Vec<NodeIndex> = plan.members.iter().map(|_| graph.add_node(())).collect();
+        graph.extend_with_edges(edges.iter().map(|&(from, to)| (nodes[from], nodes[to])));
+
+        let mut depths = vec![0; nodes.len()];
+        let mut steps: Vec<Vec<usize>> = Vec::new();
+        for node in toposort(&graph, None).unwrap_or_default() {
+            let depth = depths[node.index()];
+            for next in graph.neighbors(node) {
+                depths[next.index()] = depths[next.index()].max(depth + 1);
+            }
+            steps.resize(steps.len().max(depth + 1), Vec::new());
+            steps[depth].push(node.index());
+        }
+        steps.iter_mut().for_each(|step| step.sort_unstable());
+        Self { edges, steps }
+    }
+
+    /// The lines of a flowchart; none where there is nothing, or too much, to draw.
+    pub fn mermaid(&self, plan: &Plan) -> Vec<String> {
+        if self.edges.len() > MERMAID_EDGES {
+            return Vec::new();
+        }
+        let node = |at: usize| {
+            let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_/. ".contains(c);
+            let label = plan.members[at].name.as_str().replace(|c| !is_safe(c), "?");
+            format!("m{at}[\"{}\"]", clip(&label, 60))
+        };
+        self.edges.iter().map(|&(from, to)| format!("{} --> {}", node(from), node(to))).collect()
+    }
+}

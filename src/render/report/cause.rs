@@ -1,0 +1,83 @@
+//! Joins the causes that each member's review holds into one chain, across members.
+
+use crate::plan::review::{Cause, Origin};
+use crate::plan::{Action, Entry, Hole, Input, MemberPlan, Plan};
+use crate::render::escape::code;
+
+/// More is no longer a sentence, and each link has a line of its own anyway.
+const LINKS: usize = 3;
+
+/// Such as `` `TopicArn` comes from `network`, whose `Topic` is replaced ``. `None` where the
+/// resource itself was edited.
+pub(super) fn because(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Option<String> {
+    chain(plan, member, entry, LINKS)
+}
+
+/// Such as `is replaced`.
+pub(super) fn happens(entry: &Entry) -> String {
+    let done = match entry.action {
+        Action::Import => "imported",
+        Action::Create => "created",
+        Action::Update => "updated",
+        Action::Replace => "replaced",
+        Action::Delete => "deleted",
+    };
+    format!("{} {done}", if entry.certain { "is" } else { "may be" })
+}
+
+fn chain(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Option<String> {
+    let links = links.checked_sub(1)?;
+    let Cause { attribute, origin } = member.review.resources.get(&entry.address)?.causes.first()?;
+    let source = match (origin, hole(member, origin)) {
+        (_, Some(hole)) => {
+            let whose = feeder(plan, hole).map(|(upstream, entry)| {
+                format!(", whose {} {}", code(&entry.address), story(plan, upstream, entry, links))
+            });
+            format!("comes from {}{}", code(hole.from.as_str()), whose.unwrap_or_default())
+        }
+        (Origin::Resource(address), _) => {
+            let story = story(plan, member, find(member, address)?, links);
+            format!("refers to {}, which {story}", code(address))
+        }
+        (Origin::Parameter(name), _) => format!("reads parameter {}, which changes", code(name)),
+        (Origin::Lookup(name), _) => format!("reads {}, which changes", code(name)),
+    };
+    Some(format!("{} {source}", code(attribute)))
+}
+
+fn story(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> String {
+    match chain(plan, member, entry, links) {
+        Some(because) => format!("{} because {because}", happens(entry)),
+        None => happens(entry),
+    }
+}
+
+fn hole<'a>(member: &'a MemberPlan, origin: &Origin) -> Option<&'a Hole> {
+    let spec = member.spec.as_ref()?;
+    match origin {
+        Origin::Resource(_) => None,
+        Origin::Parameter(name) => match spec.parameters.get(name)? {
+            Input::Hole(hole) => Some(hole),
+            _ => None,
+        },
+        Origin::Lookup(name) => spec.holes().map(|(_, hole)| hole).find(|h| read(h) == name),
+    }
+}
+
+/// The name in words such as `output TopicArn`.
+fn read(hole: &Hole) -> &str {
+    hole.reads.rsplit(' ').next().unwrap_or_default().trim_matches('`')
+}
+
+/// The worst change under the value that fills a hole.
+fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<(&'a MemberPlan, &'a Entry)> {
+    let upstream = plan.member(&hole.from)?;
+    let addresses = upstream.review.feeds.get(read(hole))?;
+    let entries = addresses.iter().filter_map(|address| find(upstream, address));
+    Some((upstream, entries.max_by_key(|entry| (entry.action != Action::Update, entry.action))?))
+}
+
+fn find<'a>(member: &'a MemberPlan, address: &str) -> Option<&'a Entry> {
+    let entries = &member.spec.as_ref()?.entries;
+    entries.get(entries.binary_search_by(|entry| entry.address.as_str().cmp(address)).ok()?)
+}

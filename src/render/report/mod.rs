@@ -1,0 +1,134 @@
+//! What there is to say about a plan, worst first. The comment, the terminal and the web page
+//! differ only in how they lay it out.
+
+mod cause;
+mod headline;
+mod outcome;
+mod risk;
+mod section;
+mod table;
+
+use std::cmp::Reverse;
+
+pub use outcome::Done;
+pub use risk::{Risk, Security};
+pub use section::{Block, Line, Section};
+pub use table::Row;
+
+use super::Live;
+use super::escape::{Text, code};
+use crate::plan::{Action, Plan};
+
+/// How much attention something needs. In order from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Quiet,
+    Good,
+    Busy,
+    Warn,
+    Bad,
+}
+
+impl Tone {
+    fn of(action: Action) -> Self {
+        match action {
+            Action::Import | Action::Create => Self::Good,
+            Action::Update => Self::Busy,
+            Action::Replace => Self::Warn,
+            Action::Delete => Self::Bad,
+        }
+    }
+
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Quiet => "quiet",
+            Self::Good => "good",
+            Self::Busy => "busy",
+            Self::Warn => "warn",
+            Self::Bad => "bad",
+        }
+    }
+}
+
+/// An error, a pause or a warning.
+#[derive(Debug)]
+pub struct Note {
+    pub tone: Tone,
+    pub label: &'static str,
+    pub text: Text,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub tone: Tone,
+    pub headline: Text,
+    /// What stops the plan or the apply.
+    pub troubles: Vec<Note>,
+    pub risks: Vec<Risk>,
+    pub rows: Vec<Row>,
+    /// The sum of the rows.
+    pub totals: [String; 4],
+    pub security: Vec<Security>,
+    pub security_omitted: usize,
+    pub warnings: Vec<Note>,
+    pub done: Vec<Done>,
+    /// The riskiest first.
+    pub sections: Vec<Section>,
+}
+
+impl Report {
+    pub fn new(plan: &Plan, live: Option<&Live>) -> Self {
+        let risks = risk::risks(plan);
+        let security = risk::security(plan);
+        let (troubles, warnings) = outcome::notes(plan);
+        let (tone, headline) = headline::headline(plan, live.is_some(), &risks, &security);
+        let mut sections: Vec<_> =
+            plan.members.iter().filter_map(|member| Section::new(plan, member)).collect();
+        sections.sort_by_key(|section| Reverse(section.tone));
+        Self {
+            tone,
+            headline: headline.into(),
+            troubles,
+            risks,
+            rows: plan.members.iter().map(|member| Row::new(member, live)).collect(),
+            totals: table::totals(plan),
+            security,
+            security_omitted: plan.members.iter().map(|m| m.review.security_omitted).sum(),
+            warnings,
+            done: plan.members.iter().filter_map(Done::new).collect(),
+            sections,
+        }
+    }
+
+    pub fn loses_data(&self) -> bool {
+        self.risks.iter().any(|risk| risk.tone == Tone::Bad)
+    }
+}
+
+/// `` `a`, `b` and 3 more ``.
+pub(super) fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 6;
+    let mut names = names.into_iter();
+    let mut words: Vec<_> = names.by_ref().take(SHOWN).map(code).collect();
+    match names.count() {
+        0 => {}
+        more => words.push(format!("{more} more")),
+    }
+    match words.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => words.concat(),
+    }
+}
+
+/// The start of a list, and how much of it is left out.
+pub struct Cut<'a, T> {
+    pub shown: &'a [T],
+    pub more: usize,
+}
+
+impl<'a, T> Cut<'a, T> {
+    pub fn new(items: &'a [T], limit: usize) -> Self {
+        let (shown, rest) = items.split_at(limit.min(items.len()));
+        Self { shown, more: rest.len() }
+    }
+}

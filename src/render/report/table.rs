@@ -1,0 +1,98 @@
+//! One row for each member.
+
+use std::collections::BTreeSet;
+
+use super::Tone;
+use crate::plan::{Counts, MemberName, MemberPlan, Operation, Plan, Spec, Status};
+use crate::render::Live;
+use crate::render::escape::{Text, code};
+
+#[derive(Debug)]
+pub struct Row {
+    pub tone: Tone,
+    /// As code.
+    pub member: Text,
+    pub name: Text,
+    pub component: Text,
+    pub status: Text,
+    /// Create, update, replace and delete.
+    pub counts: [String; 4],
+}
+
+impl Row {
+    pub(super) fn new(member: &MemberPlan, live: Option<&Live>) -> Self {
+        let counts = match member.spec.as_ref().map(Spec::counts) {
+            Some(Some(counts)) => cells(counts),
+            Some(None) => ["?"; 4].map(str::to_owned),
+            None => ["-"; 4].map(str::to_owned),
+        };
+        let running = live.and_then(|live| live.describe(&member.name));
+        Self {
+            tone: if running.is_some() { Tone::Busy } else { tone(member) },
+            member: code(member.name.as_str()).into(),
+            name: member.name.as_str().into(),
+            component: (&member.component).into(),
+            status: running.unwrap_or_else(|| status(member)).into(),
+            counts,
+        }
+    }
+}
+
+pub(super) fn totals(plan: &Plan) -> [String; 4] {
+    let specs = || plan.members.iter().filter_map(|member| member.spec.as_ref());
+    let more = if specs().any(|spec| spec.counts().is_none()) { " + ?" } else { "" };
+    cells(Counts::of(specs().flat_map(|spec| &spec.entries))).map(|cell| cell + more)
+}
+
+fn cells(counts: Counts) -> [String; 4] {
+    [counts.create, counts.update, counts.replace, counts.delete].map(|count| count.to_string())
+}
+
+pub(super) fn tone(member: &MemberPlan) -> Tone {
+    match (member.status, &member.spec) {
+        (Status::Failed, _) => Tone::Bad,
+        (Status::Paused, _) => Tone::Warn,
+        (Status::Applied, _) => Tone::Good,
+        (Status::Planned, Some(spec)) if spec.operation == Operation::Destroy => Tone::Bad,
+        (Status::Planned, Some(spec)) if spec.has_changes() => {
+            spec.entries.iter().map(|entry| Tone::of(entry.action)).max().unwrap_or(Tone::Busy)
+        }
+        _ => Tone::Quiet,
+    }
+}
+
+fn status(member: &MemberPlan) -> String {
+    match (member.status, &member.spec) {
+        (Status::Checked, _) => "checked offline".to_owned(),
+        (Status::Failed, _) => "failed".to_owned(),
+        (Status::Blocked, _) if member.blocked_by.is_empty() => "blocked".to_owned(),
+        (Status::Blocked, _) => format!("blocked by {}", names(&member.blocked_by)),
+        (Status::Applied, _) => "applied".to_owned(),
+        (Status::Paused, _) => "paused; needs another approval".to_owned(),
+        (Status::Planned, None) => "planned".to_owned(),
+        (Status::Planned, Some(spec)) => planned(spec),
+    }
+}
+
+fn planned(spec: &Spec) -> String {
+    let mut text = "planned".to_owned();
+    text += match spec.operation {
+        Operation::Nothing => "; no changes",
+        Operation::Recreate => "; deletes the failed stack first",
+        Operation::Destroy => "; deletes the stack",
+        Operation::Settings => "; stack settings only",
+        Operation::Update if spec.entries.is_empty() && !spec.has_holes() => {
+            "; outputs or settings only"
+        }
+        Operation::Create | Operation::Update => "",
+    };
+    let upstream: BTreeSet<_> = spec.holes().map(|(_, hole)| &hole.from).collect();
+    if !upstream.is_empty() {
+        text += &format!("; inputs from {}; re-checked on apply", names(upstream));
+    }
+    text
+}
+
+fn names<'a>(members: impl IntoIterator<Item = &'a MemberName>) -> String {
+    members.into_iter().map(MemberName::as_str).collect::<Vec<_>>().join(", ")
+}
