@@ -116,7 +116,11 @@ impl<'a> Content<'a> {
             notices: texts(&pull.notices),
             next: next.summary.into(),
             reasons: texts(&next.reasons),
-            commands: next.commands.iter().map(|command| command.replace('`', "'").into()).collect(),
+            commands: next
+                .commands
+                .iter()
+                .map(|command| command.replace('`', "'").into())
+                .collect(),
             approvals: pull.approvals.iter().map(since::approval).collect(),
             since: pull.previous.map(|previous| since::since(previous, plan)).unwrap_or_default(),
             mermaid: Order::new(plan).mermaid(plan),

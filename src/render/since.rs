@@ -40,7 +40,8 @@ fn difference(was: &MemberPlan, member: &MemberPlan) -> String {
         (Some(before), Some(after)) => (before, after),
     };
     let mut parts = Vec::new();
-    for action in [Action::Delete, Action::Replace, Action::Update, Action::Create, Action::Import] {
+    for action in [Action::Delete, Action::Replace, Action::Update, Action::Create, Action::Import]
+    {
         let (old, new) = (addresses(before, action), addresses(after, action));
         if !new.is_subset(&old) {
             parts.push(format!("now {action}s {}", listed(new.difference(&old))));

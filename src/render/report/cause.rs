@@ -27,7 +27,8 @@ pub(super) fn happens(entry: &Entry) -> String {
 
 fn chain(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Option<String> {
     let links = links.checked_sub(1)?;
-    let Cause { attribute, origin } = member.review.resources.get(&entry.address)?.causes.first()?;
+    let Cause { attribute, origin } =
+        member.review.resources.get(&entry.address)?.causes.first()?;
     let source = match (origin, hole(member, origin)) {
         (_, Some(hole)) => {
             let whose = feeder(plan, hole).map(|(upstream, entry)| {

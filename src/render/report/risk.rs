@@ -26,7 +26,8 @@ impl Risk {
     }
 
     pub fn plain(&self) -> String {
-        let text = format!("{} {}. {} {}", self.verb, self.what.plain(), self.fate, self.advice.plain());
+        let text =
+            format!("{} {}. {} {}", self.verb, self.what.plain(), self.fate, self.advice.plain());
         text.replace("  ", " ").trim_end().to_owned()
     }
 }
@@ -57,7 +58,9 @@ pub(super) fn risks(plan: &Plan) -> Vec<Risk> {
 fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<Risk> {
     let (name, stack) = (code(member.name.as_str()), code(&spec.stack.name));
     let (tone, verb, what, advice) = match spec.operation {
-        Operation::Destroy => (Tone::Bad, "Destroys", format!("the whole stack {stack} of {name}"), ""),
+        Operation::Destroy => {
+            (Tone::Bad, "Destroys", format!("the whole stack {stack} of {name}"), "")
+        }
         Operation::Recreate => {
             (Tone::Warn, "Deletes", format!("the failed stack {stack} of {name} first"), "")
         }

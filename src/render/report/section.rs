@@ -115,10 +115,12 @@ fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<Line> {
     // CloudFormation's list is the truth, so an attribute is named even where no value is known.
     let valueless =
         entry.attributes.iter().filter(|name| !changes.iter().any(|c| c.attribute() == *name));
-    lines.extend(valueless.map(|name| Line {
-        remark: remark(name),
-        ..Line::new(' ', name, "(values not shown)")
-    }));
+    lines.extend(
+        valueless.map(|name| Line {
+            remark: remark(name),
+            ..Line::new(' ', name, "(values not shown)")
+        }),
+    );
     lines
 }
 

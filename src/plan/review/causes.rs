@@ -1,0 +1,88 @@
+//! Why a resource changes although it was not edited, and what feeds other stacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::sides::{Evaluated, Sides, property};
+use super::{Cause, Origin};
+use crate::plan::{Action, Entry};
+use crate::template::{self, Given, Lookup, Side, Value};
+
+const KEPT: usize = 4;
+
+pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
+    let (Some(before), Some(after)) = (&sides.before, &sides.after) else { return Vec::new() };
+    let Some(resource) = after.resource(entry) else { return Vec::new() };
+    // Only what forces a replacement explains it.
+    let attributes = match entry.action {
+        Action::Replace if !entry.forced_by.is_empty() => &entry.forced_by,
+        _ => &entry.attributes,
+    };
+    let mut causes = Vec::new();
+    for attribute in attributes {
+        let reads = property(resource, attribute).into_iter().flat_map(|it| &it.reads);
+        let origins = reads.filter_map(|read| moved(sides, &before.side, &after.side, read));
+        causes.extend(origins.map(|origin| Cause { attribute: attribute.clone(), origin }));
+    }
+    causes.sort_by(|a, b| a.origin.cmp(&b.origin));
+    causes.dedup();
+    causes.truncate(KEPT);
+    causes
+}
+
+fn moved(sides: &Sides, before: &Side, after: &Side, read: &template::Origin) -> Option<Origin> {
+    match read {
+        template::Origin::Parameter(name) => {
+            differs(parameter(before, name).as_ref(), parameter(after, name).as_ref())
+                .then(|| Origin::Parameter(name.clone()))
+        }
+        template::Origin::Lookup(lookup) => {
+            let (Lookup::Export(name)
+            | Lookup::Ssm(name)
+            | Lookup::StackOutput { output: name, .. }) = lookup;
+            differs(before.lookups.get(lookup), after.lookups.get(lookup))
+                .then(|| Origin::Lookup(name.clone()))
+        }
+        _ => read.resource().filter(|_| sides.moves(read)).map(|it| Origin::Resource(it.into())),
+    }
+}
+
+fn parameter(side: &Side, name: &str) -> Option<Given> {
+    let default = || side.template.parameters().get(name)?.default.clone().map(Given::Known);
+    side.parameters.get(name).cloned().or_else(default)
+}
+
+fn differs(before: Option<&Given>, after: Option<&Given>) -> bool {
+    use Given::{Kept, Known, Secret, Unknown};
+    match (before, after) {
+        (_, Some(Unknown { .. })) | (Some(Kept), Some(Known(_) | Secret(_))) => true,
+        (Some(Known(was) | Secret(was)), Some(Known(is) | Secret(is))) => was != is,
+        _ => false,
+    }
+}
+
+/// See [`super::Review::feeds`].
+pub fn feeds(sides: &Sides, after: &Evaluated) -> BTreeMap<String, BTreeSet<String>> {
+    let under = |value: &Value| -> BTreeSet<String> {
+        let origins = value.unknowns().into_iter().map(|unknown| &unknown.origin);
+        origins
+            .filter(|it| sides.moves(it))
+            .filter_map(|it| it.resource().map(Into::into))
+            .collect()
+    };
+    let mut feeds = BTreeMap::new();
+    for (name, output) in &after.stack.outputs {
+        let export = output.export.as_ref().and_then(Value::text);
+        feeds.extend(export.map(|export| (export.to_owned(), under(&output.value))));
+        feeds.insert(name.clone(), under(&output.value));
+    }
+    for resource in after.stack.resources.values() {
+        if resource.resource_type == "AWS::SSM::Parameter"
+            && let Some(name) = resource.property("Name").and_then(Value::text)
+            && let Some(value) = resource.property("Value")
+        {
+            feeds.insert(name.to_owned(), under(value));
+        }
+    }
+    feeds.retain(|_, addresses| !addresses.is_empty());
+    feeds
+}
