@@ -1,0 +1,75 @@
+name: stackgate
+description: Plans CloudFormation stacks on a pull request, and applies exactly what was approved.
+branding:
+  icon: layers
+  color: orange
+
+inputs:
+  token:
+    description: Reads the repository, comments, sets statuses and writes under refs/stackgate/.
+    default: ${{ github.token }}
+  install:
+    description: >-
+      `auto` downloads the release of this action's version, or builds the action's source where
+      there is none. `release` and `source` do only that. `path` runs the stackgate on PATH.
+    default: auto
+  sha256:
+    description: >-
+      The SHA-256 that the release's archive must have. Without it, the release's own SHA256SUMS
+      is believed.
+    default: ""
+  releases-url:
+    description: Where releases are downloaded from, if not from this action's own repository.
+    default: ""
+
+outputs:
+  result:
+    description: planned, applied, paused, refused, failed or ignored.
+    value: ${{ steps.run.outputs.result }}
+  digest:
+    description: The plan's digest.
+    value: ${{ steps.run.outputs.digest }}
+  changes:
+    description: The number of members that still have changes to apply.
+    value: ${{ steps.run.outputs.changes }}
+  create:
+    description: The most resources that the plan creates.
+    value: ${{ steps.run.outputs.create }}
+  update:
+    description: The most resources that the plan updates.
+    value: ${{ steps.run.outputs.update }}
+  replace:
+    description: The most resources that the plan replaces.
+    value: ${{ steps.run.outputs.replace }}
+  delete:
+    description: The most resources that the plan deletes.
+    value: ${{ steps.run.outputs.delete }}
+  unknown:
+    description: The number of members whose resources cannot be listed, and so are in no count.
+    value: ${{ steps.run.outputs.unknown }}
+  plan-file:
+    description: The path of the plan, as `stackgate plan --format json` prints it.
+    value: ${{ steps.run.outputs.plan-file }}
+
+# Values reach the scripts as variables only: an expression inside `run` would be shell code.
+runs:
+  using: composite
+  steps:
+    - id: install
+      name: Install stackgate
+      shell: bash
+      env:
+        STACKGATE_INSTALL: ${{ inputs.install }}
+        STACKGATE_SHA256: ${{ inputs.sha256 }}
+        STACKGATE_RELEASES_URL: ${{ inputs.releases-url }}
+        STACKGATE_ACTION_REPOSITORY: ${{ github.action_repository }}
+        STACKGATE_ACTION_REF: ${{ github.action_ref }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/action-install"
+    # `exec`, so that the signal of a cancelled run reaches stackgate, which then cleans up.
+    - id: run
+      name: Run stackgate
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ inputs.token }}
+        STACKGATE_PROGRAM: ${{ steps.install.outputs.program }}
+      run: exec "$STACKGATE_PROGRAM" action

@@ -1,0 +1,33 @@
+# Obeys /plan, /approve, /apply and the other commands. Copy to .github/workflows/, and set the
+# repository variables STACKGATE_COMMAND_ROLE and AWS_REGION.
+#
+# A comment runs the default branch's copy of this file, and the role trusts no other. Never check
+# out or run the pull request's code here: stackgate fetches its files itself, as data.
+#
+# Add no `concurrency`. A group keeps one waiting run and cancels the others, which would drop an
+# /apply. The runs of one pull request take turns by themselves.
+name: stackgate command
+
+on:
+  issue_comment:
+    types: [created]
+
+permissions: {}
+
+jobs:
+  command:
+    if: github.event.issue.pull_request && startsWith(github.event.comment.body, '/')
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read # to see whether the run that has the pull request's turn is alive
+      contents: write # to keep plans and locks under refs/stackgate/
+      id-token: write
+      pull-requests: write
+      statuses: write
+    steps:
+      - uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.STACKGATE_COMMAND_ROLE }}
+          role-duration-seconds: 21600
+          aws-region: ${{ vars.AWS_REGION }}
+      - uses: OWNER/stackgate@v0.1.0
