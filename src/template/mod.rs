@@ -1,7 +1,13 @@
 //! Templates: parsed with spans, and evaluated over known and unknown values.
 
+mod capabilities;
+mod check;
+mod eval;
+mod functions;
 mod node;
 mod parse;
+mod references;
+mod schema;
 mod source;
 mod stack;
 mod value;
@@ -9,13 +15,13 @@ mod value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use functions::{BASE64, ssm_references};
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
+pub use schema::{Schema, Schemas, is_custom};
 pub use source::{Parameter, Template};
-pub use stack::{Output, Property, Resource, Stack};
+pub use stack::{GapKind, NESTED_STACK, Output, Property, Resource, SSM_PARAMETER, Stack};
 pub use value::{Origin, Secret, Unknown, Value};
-
-use crate::problem::Problem;
 
 /// An input's value.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,7 +57,8 @@ pub struct Side {
     pub template: Arc<Template>,
     /// An absent parameter has its `Default`, else is unknown. An SSM-typed one holds the name.
     pub parameters: BTreeMap<String, Given>,
-    /// An absent lookup is unknown.
+    /// An absent lookup is unknown. An export or output then stays as it is, since one that is in
+    /// use cannot change, while an SSM parameter may move.
     pub lookups: BTreeMap<Lookup, Given>,
     pub tags: BTreeMap<String, String>,
     pub stack_name: Option<String>,
@@ -59,6 +66,31 @@ pub struct Side {
     pub account: Option<String>,
     /// The templates of nested stacks at any depth, by address (`Child`, `Child/Grandchild`).
     pub children: BTreeMap<String, Arc<Template>>,
+}
+
+impl Side {
+    /// A template of whose inputs nothing is known.
+    pub fn new(template: Arc<Template>) -> Self {
+        Self {
+            template,
+            parameters: BTreeMap::new(),
+            lookups: BTreeMap::new(),
+            tags: BTreeMap::new(),
+            stack_name: None,
+            region: None,
+            account: None,
+            children: BTreeMap::new(),
+        }
+    }
+
+    /// What is written in the templates, as far as it can be read: transforms are not run.
+    pub fn evaluate(&self) -> Stack {
+        eval::run(self).stack
+    }
+
+    pub fn wiring(&self) -> Wiring {
+        eval::run(self).wiring
+    }
 }
 
 /// How a stack is tied to others. An unknown condition keeps both branches. Children are included.
@@ -72,6 +104,8 @@ pub struct Wiring {
     pub ssm_writes: BTreeSet<String>,
     /// A condition, or the name of a lookup, reads `AWS::StackName`.
     pub needs_real_name: bool,
+    /// A macro, an include, a remote child or an unknown name may add outputs or exports to these.
+    pub incomplete: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -79,36 +113,4 @@ pub struct Read {
     pub line: u32,
     /// False behind an unknown condition.
     pub certain: bool,
-}
-
-impl Side {
-    /// What is written in the templates, as far as it can be read: transforms are not run.
-    pub fn evaluate(&self) -> Stack {
-        todo!()
-    }
-
-    pub fn wiring(&self) -> Wiring {
-        todo!()
-    }
-
-    /// The capabilities that the template and its children need; all of them where it cannot tell.
-    pub fn capabilities(&self) -> BTreeSet<String> {
-        todo!()
-    }
-
-    /// The offline checks, but for missing and undeclared parameters, which the planner reports.
-    pub fn check(&self) -> Vec<Problem> {
-        todo!()
-    }
-}
-
-/// Replacement rules by resource type: live schemas over the bundled table.
-#[derive(Debug, Clone, Default)]
-pub struct Schemas {}
-
-impl Schemas {
-    /// Takes the `Schema` of a `DescribeType` reply.
-    pub fn add_live(&mut self, resource_type: &str, schema_json: &str) {
-        todo!()
-    }
 }

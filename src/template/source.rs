@@ -124,13 +124,20 @@ impl Template {
 
     /// Those inside `Fn::ForEach` too.
     pub fn resource_types(&self) -> BTreeSet<&str> {
-        let mut types = BTreeSet::new();
+        self.written_resources().into_iter().filter_map(|it| it.value.get("Type")?.text()).collect()
+    }
+
+    /// Every resource, whatever its condition. One inside a loop is there once.
+    pub(super) fn written_resources(&self) -> Vec<&Field> {
+        let mut resources = Vec::new();
         let mut pending: Vec<&Field> = self.section("Resources").iter().collect();
-        while let Some(Field { value, .. }) = pending.pop() {
-            types.extend(value.get("Type").and_then(Node::text));
-            pending.extend(value.items().get(2).map_or(&[][..], Node::fields));
+        while let Some(field) = pending.pop() {
+            match field.value.items() {
+                [_, _, body] => pending.extend(body.fields()),
+                _ => resources.push(field),
+            }
         }
-        types
+        resources
     }
 
     /// Every transform and macro, anywhere in the template, with its line.

@@ -3,6 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Origin, Value};
+use crate::problem::Problem;
+
+pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
+pub const SSM_PARAMETER: &str = "AWS::SSM::Parameter";
 
 #[derive(Debug, Clone, Default)]
 pub struct Stack {
@@ -10,6 +14,29 @@ pub struct Stack {
     pub resources: BTreeMap<String, Resource>,
     /// Those of the root stack.
     pub outputs: BTreeMap<String, Output>,
+    /// The value of each parameter, and of each lookup that is read.
+    pub inputs: BTreeMap<Origin, Value>,
+    /// Why there may be more to the stack than is listed here.
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Gap {
+    pub kind: GapKind,
+    /// A note that says what cannot be read.
+    pub problem: Problem,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum GapKind {
+    /// One of AWS's transforms, or a module, adds resources. What is written keeps its meaning.
+    Generated,
+    /// A macro, an include or a loop over an unknown may make anything of the template.
+    Rewritten,
+    /// The template of the nested stack at this address is not at hand.
+    Child(String),
+    /// The evaluation went past its limits, so that no value can be believed.
+    TooLarge,
 }
 
 #[derive(Debug, Clone)]
@@ -42,6 +69,8 @@ pub struct Property {
     pub value: Value,
     /// Every parameter, lookup and resource that went into the value, known or not.
     pub reads: BTreeSet<Origin>,
+    /// Those of `reads` that it refers to itself, rather than through a condition.
+    pub references: BTreeSet<Origin>,
 }
 
 #[derive(Debug, Clone)]

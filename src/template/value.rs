@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Lookup;
+use super::functions::NUMBER;
 
 /// Numbers and booleans are text, as they are to CloudFormation. `Debug` and `Display` mask secrets.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,7 +21,8 @@ pub enum Value {
     Concat(Vec<Value>),
     /// An unknown condition, with the value if it is true and the value if it is false.
     If(Box<[Value; 3]>),
-    /// Any other function with an unknown argument, by its long name.
+    /// Any other function with an unknown argument, by its long name. `Fn::Base64` is always left
+    /// so: see [`Value::encoded`].
     Call(String, Vec<Value>),
 }
 
@@ -192,6 +194,7 @@ impl fmt::Display for Value {
             }
             Self::Concat(parts) => parts.iter().try_for_each(|part| part.fmt(f)),
             Self::If(parts) => write!(f, "({} or {})", parts[1], parts[2]),
+            Self::Call(function, digits) if function == NUMBER => f.write_str(&join(digits)),
             Self::Call(function, arguments) => write!(f, "{function}({})", join(arguments)),
         }
     }

@@ -1,10 +1,18 @@
 //! The most that a change may do, computed without asking CloudFormation.
 
-use std::collections::BTreeMap;
+mod compare;
+mod diff;
+mod hazards;
+mod outlook;
+mod rules;
 
-use super::Entry;
+pub use hazards::hazards;
+pub use outlook::{Outlook, Prospect, outlook};
+
+use self::diff::{Diff, ancestors, removal};
+use super::{Action, Entry, Fate};
 use crate::problem::Problem;
-use crate::template::{Schemas, Side};
+use crate::template::{GapKind, Schemas, Side, Stack};
 
 #[derive(Debug, Clone)]
 pub struct Forecast {
@@ -14,47 +22,72 @@ pub struct Forecast {
 }
 
 pub fn forecast(before: Option<&Side>, after: &Side, schemas: &Schemas) -> Forecast {
-    todo!()
+    let retagged = before.is_some_and(|before| before.tags != after.tags);
+    let (before, after) = (before.map(Side::evaluate).unwrap_or_default(), after.evaluate());
+    if let Some(problem) = why_unlisted(&before, &after) {
+        return Forecast { entries: None, problems: vec![problem] };
+    }
+    let mut entries = Diff::entries(&before, &after, schemas, retagged);
+    account_for_children(&before, &mut entries);
+    let problems =
+        entries.iter().filter_map(|entry| changed_type(&before, &after, entry)).collect();
+    Forecast { entries: Some(entries), problems }
 }
 
 /// The `delete` entries, with their fates, of deleting a whole stack.
 pub fn deletion(before: &Side) -> Option<Vec<Entry>> {
-    todo!()
+    let before = before.evaluate();
+    why_unlisted(&before, &Stack::default()).is_none().then(|| {
+        let mut entries: Vec<_> = before.resources.iter().map(|(at, it)| removal(at, it)).collect();
+        account_for_children(&before, &mut entries);
+        entries
+    })
 }
 
-/// What a value that other stacks read will be once the change is applied.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Prospect {
-    /// Computed from literals and parameters.
-    Known(String),
-    /// Not computable, but the deployed value stays.
-    Unchanged,
-    /// A hole.
-    Unknown,
+/// A deployed child that cannot be read stands in the way only if it stays.
+fn why_unlisted(before: &Stack, after: &Stack) -> Option<Problem> {
+    let because = |problem: &Problem, whose: &str| {
+        format!(
+            "The resources {whose}cannot be listed, so there is no forecast. {}",
+            problem.message
+        )
+    };
+    if let Some(gap) = after.gaps.last() {
+        return Some(Problem { message: because(&gap.problem, ""), ..gap.problem.clone() });
+    }
+    let gap = before.gaps.iter().rfind(|gap| match &gap.kind {
+        GapKind::Child(address) => after.resources.contains_key(address),
+        _ => true,
+    })?;
+    Some(Problem::note(because(&gap.problem, "of the deployed stack ")))
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct Outlook {
-    /// Every output that may exist afterwards. `None` where they cannot be listed.
-    pub outputs: Option<BTreeMap<String, Prospect>>,
-    /// The values of the SSM parameters that the stack writes, by name.
-    pub ssm: BTreeMap<String, Prospect>,
-    /// Outputs and SSM names, of either side, whose values are made from a `NoEcho` value.
-    pub secret: std::collections::BTreeSet<String>,
+/// A nested stack that is removed but retained keeps all that it holds. Where it is deleted and
+/// its template is not at hand, nobody knows what goes with it.
+fn account_for_children(before: &Stack, entries: &mut [Entry]) {
+    let is_kept =
+        |it: &&Entry| it.action == Action::Delete && it.certain && it.fate == Some(Fate::Retained);
+    let kept: Vec<String> = entries.iter().filter(is_kept).map(|it| it.address.clone()).collect();
+    for entry in entries.iter_mut().filter(|entry| entry.action == Action::Delete) {
+        if ancestors(&entry.address)
+            .any(|parent| kept.binary_search_by(|it| (**it).cmp(parent)).is_ok())
+        {
+            entry.fate = Some(Fate::Retained);
+        }
+        let is_unread = |kind: &GapKind| matches!(kind, GapKind::Child(it) if *it == entry.address);
+        entry.opaque =
+            entry.fate != Some(Fate::Retained) && before.gaps.iter().any(|it| is_unread(&it.kind));
+    }
 }
 
-/// `entries` are a forecast's or a real change set's; `None` is "anything may change".
-pub fn outlook(
-    before: Option<&Side>,
-    after: &Side,
-    entries: Option<&[Entry]>,
-    schemas: &Schemas,
-) -> Outlook {
-    todo!()
-}
-
-/// What CloudFormation would find only while executing, such as a custom-named resource that is
-/// replaced under the same name: an error where it is certain, else a warning.
-pub fn hazards(before: &Side, after: &Side, entries: &[Entry]) -> Vec<Problem> {
-    todo!()
+fn changed_type(before: &Stack, after: &Stack, entry: &Entry) -> Option<Problem> {
+    let (was, is) = (before.resources.get(&entry.address)?, after.resources.get(&entry.address)?);
+    (was.resource_type != is.resource_type).then(|| {
+        let message = format!(
+            "Update of resource type is not permitted: `{}` is deployed as `{}`. Give it a new logical id.",
+            entry.address, was.resource_type
+        );
+        let problem = if entry.certain { Problem::error(message) } else { Problem::warning(message) };
+        problem.at(&is.file, is.line)
+    })
 }

@@ -1,0 +1,48 @@
+//! The capabilities that a change set must acknowledge.
+
+use std::collections::BTreeSet;
+
+use super::source::LANGUAGE_EXTENSIONS;
+use super::{NESTED_STACK, Node, Side, Template};
+
+const IAM: &str = "CAPABILITY_IAM";
+const NAMED_IAM: &str = "CAPABILITY_NAMED_IAM";
+const AUTO_EXPAND: &str = "CAPABILITY_AUTO_EXPAND";
+const NAMES: [&str; 5] =
+    ["GroupName", "InstanceProfileName", "ManagedPolicyName", "RoleName", "UserName"];
+
+impl Side {
+    /// The capabilities that the template and its children need; all of them where it cannot tell.
+    /// CloudFormation asks for them even for a resource whose condition is false.
+    pub fn capabilities(&self) -> BTreeSet<String> {
+        let children = self.children.iter().map(|(address, child)| (format!("{address}/"), child));
+        let templates = children.chain([(String::new(), &self.template)]);
+        templates.flat_map(|(prefix, it)| self.needs(&prefix, it)).map(str::to_owned).collect()
+    }
+
+    fn needs(&self, prefix: &str, template: &Template) -> Vec<&'static str> {
+        let all = vec![AUTO_EXPAND, IAM, NAMED_IAM];
+        let mut needs = Vec::new();
+        for (transform, _) in template.transforms() {
+            if transform != LANGUAGE_EXTENSIONS {
+                return all;
+            }
+            needs.push(AUTO_EXPAND);
+        }
+        for resource in template.written_resources() {
+            let resource_type = resource.value.get("Type").and_then(Node::text).unwrap_or_default();
+            let is_remote = resource_type == NESTED_STACK
+                && !self.children.contains_key(&format!("{prefix}{}", resource.key));
+            if is_remote || resource_type.ends_with("::MODULE") {
+                return all;
+            }
+            if resource_type.starts_with("AWS::IAM::") {
+                needs.push(IAM);
+                resource.value.walk(&mut |node| {
+                    needs.extend(NAMES.iter().find_map(|name| node.get(name)).map(|_| NAMED_IAM));
+                });
+            }
+        }
+        needs
+    }
+}

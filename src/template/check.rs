@@ -1,0 +1,273 @@
+//! What can be found wrong with a template without asking CloudFormation.
+//!
+//! An error is only what CloudFormation is sure to refuse. Its words are kept where people know them.
+
+use std::collections::{BTreeSet, HashSet};
+
+use petgraph::graph::DiGraph;
+
+use super::eval::{self, Run};
+use super::functions::is_inexact_number;
+use super::references::{Target, function_of, references};
+use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
+use super::{Field, GapKind, Given, Kind, Node, Schema, Side, Stack, Style, Template, is_custom};
+use crate::problem::Problem;
+
+const PSEUDO_PARAMETERS: [&str; 8] = [
+    "AWS::AccountId",
+    "AWS::NoValue",
+    "AWS::NotificationARNs",
+    "AWS::Partition",
+    "AWS::Region",
+    "AWS::StackId",
+    "AWS::StackName",
+    "AWS::URLSuffix",
+];
+
+impl Side {
+    /// The offline checks, but for missing and undeclared parameters, which the planner reports.
+    pub fn check(&self) -> Vec<Problem> {
+        let run = eval::run(self);
+        if let Some(gap) = run.stack.gaps.iter().find(|gap| gap.kind == GapKind::TooLarge) {
+            return vec![gap.problem.clone()];
+        }
+        let mut problems = BTreeSet::from_iter(self.refused_values());
+        let children = self.children.iter().map(|(address, child)| (address.as_str(), child));
+        for (address, template) in children.chain([("", &self.template)]) {
+            let found = check_template(template, run.unrolled.get(address), &run.stack);
+            problems.extend(found.into_iter().map(|(line, it)| it.at(template.file(), line)));
+            problems.extend(template.duplicates().iter().cloned());
+        }
+        problems.extend(unknown_to_the_schemas(&run.stack));
+        problems.extend(cycle(&run));
+        problems.extend(run.problems);
+        let mut problems = Vec::from_iter(problems);
+        problems.sort_by(|a, b| (a.severity, &a.file, a.line).cmp(&(b.severity, &b.file, b.line)));
+        problems
+    }
+
+    fn refused_values(&self) -> impl Iterator<Item = Problem> {
+        self.template.section("Parameters").iter().filter_map(|field| {
+            let (name, parameter) = (&field.key, &self.template.parameters()[&field.key]);
+            let (value, secret) = match self.parameters.get(name) {
+                Some(Given::Known(value)) => (value, parameter.no_echo),
+                Some(Given::Secret(value)) => (value, true),
+                Some(Given::Kept | Given::Unknown { .. }) => return None,
+                None => (parameter.default.as_ref()?, parameter.no_echo),
+            };
+            let items = match parameter.is_list() {
+                _ if parameter.is_ssm() => return None,
+                true => value.split(',').map(str::trim).collect(),
+                false => vec![value.as_str()],
+            };
+            let rule =
+                items.into_iter().find_map(|item| broken_rule(&field.value, item, secret))?;
+            let given = if secret { String::new() } else { format!(", but it is `{value}`") };
+            let message = format!("Parameter '{name}' must {rule}{given}.");
+            Some(Problem::error(message).at(self.template.file(), field.line))
+        })
+    }
+}
+
+fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> {
+    let number = |text: &str| text.trim().parse::<f64>().ok();
+    let limit = |key| number(declaration.get(key)?.text()?);
+    let allowed = declaration.get("AllowedValues").map_or(&[][..], Node::items);
+    let matches = |it: &Node| {
+        it.text() == Some(value)
+            || parameter_text(it).as_deref() == Some(value)
+            || it.plain().and_then(number).is_some_and(|it| Some(it) == number(value))
+    };
+    if !allowed.is_empty() && !allowed.iter().any(matches) {
+        let listed: Vec<&str> = allowed.iter().filter_map(Node::text).collect();
+        let listed = if secret { String::new() } else { format!(" (`{}`)", listed.join("`, `")) };
+        return Some(format!("be one of AllowedValues{listed}"));
+    }
+    let (size, least, most, unit) = match declaration.get("Type")?.text()? {
+        "String" => (value.chars().count() as f64, "MinLength", "MaxLength", " characters long"),
+        "Number" => match number(value) {
+            Some(size) => (size, "MinValue", "MaxValue", ""),
+            None => return (!value.is_empty()).then(|| "be a number".to_owned()),
+        },
+        _ => return None,
+    };
+    let low = limit(least).filter(|it| size < *it).map(|it| format!("be at least {it}{unit}"));
+    low.or(limit(most).filter(|it| size > *it).map(|it| format!("be at most {it}{unit}")))
+}
+
+/// A problem and its line.
+type Found = (u32, Problem);
+
+fn check_template(template: &Template, unrolled: Option<&Node>, stack: &Stack) -> Vec<Found> {
+    let root = unrolled.unwrap_or(template.root());
+    let mut found = Vec::new();
+    for section in ["Mappings", "Resources", "Outputs"] {
+        root.get(section).inspect(|it| surprises(section, it, &mut found));
+    }
+    // A transform or a module may add or rename anything, so what is written proves nothing.
+    let has_loops = !template.transforms().is_empty();
+    let is_rewritten = template.transforms().iter().any(|(name, _)| name != LANGUAGE_EXTENSIONS)
+        || (has_loops && unrolled.is_none())
+        || stack.gaps.iter().any(|gap| {
+            !matches!(gap.kind, GapKind::Child(_))
+                && gap.problem.file.as_deref() == Some(template.file())
+        });
+    if !is_rewritten {
+        found.extend(malformed(root));
+        found.extend(unresolved(root));
+    }
+    found
+}
+
+fn section<'a>(root: &'a Node, name: &str) -> &'a [Field] {
+    root.get(name).map_or(&[], Node::fields)
+}
+
+fn format_error(line: u32, message: &str) -> Found {
+    (line, Problem::error(format!("Template format error: {message}")))
+}
+
+fn malformed(root: &Node) -> Vec<Found> {
+    let mut found = Vec::new();
+    if root.get("Resources").is_none_or(|resources| resources.fields().is_empty()) {
+        let line = root.field("Resources").map_or(root.line, |field| field.line);
+        found.push(format_error(line, "At least one Resources member must be defined."));
+    }
+    for (kind, needs) in [("Parameter", "Type"), ("Resource", "Type"), ("Output", "Value")] {
+        for Field { key, line, value } in section(root, &format!("{kind}s")) {
+            let message = if key.starts_with("Fn::ForEach") {
+                format!("`{key}` needs `Transform: {LANGUAGE_EXTENSIONS}`.")
+            } else if key.is_empty() || !key.chars().all(|it| it.is_ascii_alphanumeric()) {
+                format!("{kind} name {key} is non alphanumeric.")
+            } else if value.get(needs).is_none_or(Node::is_null) {
+                format!("{kind} {key} must have a `{needs}`.")
+            } else {
+                continue;
+            };
+            found.push(format_error(*line, &message));
+        }
+    }
+    found
+}
+
+fn unresolved(root: &Node) -> Vec<Found> {
+    let names = |name| section(root, name).iter().map(|it| it.key.as_str()).collect::<HashSet<_>>();
+    let (resources, conditions) = (names("Resources"), names("Conditions"));
+    let mut referable = &names("Parameters") | &resources;
+    referable.extend(PSEUDO_PARAMETERS);
+    let mut found = Vec::new();
+    for block in ["Conditions", "Resources", "Outputs"] {
+        for reference in section(root, block).iter().flat_map(|it| references(&it.value)) {
+            let (declared, kind) = match reference.target {
+                Target::ParameterOrResource => (&referable, "resource"),
+                Target::Resource => (&resources, "resource"),
+                Target::Condition => (&conditions, "condition"),
+            };
+            let name = reference.name;
+            if declared.contains(name) || found.len() >= 100 {
+                continue;
+            }
+            let close = declared.iter().filter(|it| name.len() < 256 && it.len() < 256);
+            let close =
+                close.map(|it| (strsim::osa_distance(it, name), it)).filter(|it| it.0 <= 2).min();
+            let hint = close.map_or(String::new(), |(_, it)| format!(" Did you mean `{it}`?"));
+            let message = format!(
+                "Unresolved {kind} dependencies [{name}] in the {block} block of the template.{hint}"
+            );
+            found.push(format_error(reference.line, &message));
+        }
+    }
+    found
+}
+
+/// YAML that CloudFormation takes, but not as its writer meant it. `key` is the nearest one above.
+fn surprises(key: &str, node: &Node, found: &mut Vec<Found>) {
+    let function = function_of(node);
+    if let Some(("Fn::Sub", argument)) = function
+        && let Kind::Scalar(text, Style::Block) = &argument.items().first().unwrap_or(argument).kind
+        && text.ends_with('\n')
+        && !text.trim_end().contains('\n')
+        && (text.starts_with("arn:")
+            || ["Name", "Names", "Arn", "ARN", "Arns", "Id", "Resource", "ImportValue"]
+                .iter()
+                .any(|it| key.ends_with(it)))
+    {
+        let message = "This `!Sub` keeps its final newline, which becomes part of the ARN or name. \
+                       Write `|-` or `>-` to drop it.";
+        found.push((node.line, Problem::warning(message)));
+    }
+    if let Some(text) =
+        node.plain().filter(|it| it.starts_with('0') && is_inexact_number(it) && !it.contains('.'))
+    {
+        let message =
+            format!("CloudFormation may read `{text}` as another number. Put it in quotes.");
+        found.push((node.line, Problem::warning(message)));
+    }
+    node.items().iter().for_each(|item| surprises(key, item, found));
+    for field in node.fields() {
+        let passes_through = function.is_some() && field.key != "Fn::ImportValue";
+        surprises(if passes_through { key } else { &field.key }, &field.value, found);
+    }
+}
+
+/// Schemas go stale, so these are only notes.
+fn unknown_to_the_schemas(stack: &Stack) -> Vec<Problem> {
+    let mut notes = Vec::new();
+    for resource in stack.resources.values() {
+        let name = &resource.resource_type;
+        let mut note =
+            |line, message: String| notes.push(Problem::note(message).at(&resource.file, line));
+        match Schema::bundled(name) {
+            _ if is_custom(name)
+                || name.starts_with("AWS::Serverless::")
+                || name.ends_with("::MODULE") => {}
+            None => note(
+                resource.line,
+                format!(
+                    "`{name}` is not a type that this release knows, so a forecast may take any change to it as a replacement."
+                ),
+            ),
+            Some(schema) => {
+                for (property, found) in &resource.properties {
+                    if !schema.properties.contains(property) && !property.starts_with("Fn::") {
+                        note(
+                            found.line,
+                            format!(
+                                "`{property}` is not a property of `{name}` that this release knows, so a forecast may take a change to it as a replacement."
+                            ),
+                        );
+                    }
+                }
+            }
+        }
+    }
+    notes
+}
+
+/// A cycle that only an unknown condition closes is a warning.
+fn cycle(run: &Run) -> Option<Problem> {
+    let find = |only_certain: bool| {
+        let edges = run.edges.iter().filter(|(.., certain)| *certain || !only_certain);
+        let mut graph = DiGraph::<&str, ()>::new();
+        let mut nodes = std::collections::HashMap::new();
+        for (from, to, _) in edges {
+            let [from, to] =
+                [from, to].map(|it| *nodes.entry(it).or_insert_with(|| graph.add_node(it)));
+            graph.add_edge(from, to, ());
+        }
+        let rings = petgraph::algo::kosaraju_scc(&graph).into_iter();
+        let rings = rings.filter(|ring| ring.len() > 1 || graph.contains_edge(ring[0], ring[0]));
+        rings.map(|ring| ring.into_iter().map(|node| graph[node]).collect::<BTreeSet<_>>()).min()
+    };
+    let possible = find(false)?;
+    let certain =
+        find(true).filter(|_| run.stack.gaps.iter().all(|it| it.kind != GapKind::Rewritten));
+    let ring = Vec::from_iter(certain.clone().unwrap_or(possible));
+    let message = format!("Circular dependency between resources: [{}]", ring.join(", "));
+    let problem = match certain {
+        Some(_) => Problem::error(message),
+        None => Problem::warning(format!("{message}, unless a condition or a macro breaks it.")),
+    };
+    let first = run.stack.resources.get(ring[0])?;
+    Some(problem.at(&first.file, first.line))
+}

@@ -1,0 +1,187 @@
+//! Parameters, pseudo parameters and lookups.
+
+use super::{Parameters, Run, Scope, Trace};
+use crate::template::functions::ssm_references;
+use crate::template::{Given, Lookup, Origin, Parameter, Read, Secret, Template, Unknown, Value};
+
+fn value_of(given: &Given, origin: Origin) -> Value {
+    let (moves, from) = match given {
+        Given::Known(text) => return Value::Text(text.clone()),
+        Given::Secret(text) => return Value::Secret(Secret(text.clone())),
+        Given::Kept => (false, None),
+        Given::Unknown { from } => (true, from.clone()),
+    };
+    Value::Unknown(Box::new(Unknown { origin, moves, from, secret: false }))
+}
+
+const UNKNOWN: Given = Given::Unknown { from: None };
+
+impl Run<'_> {
+    pub(super) fn root_parameters(&mut self) -> Parameters {
+        let side = self.side;
+        let bind = |(name, parameter): (&String, &Parameter)| {
+            let origin = Origin::Parameter(name.clone());
+            let default = parameter.default.clone().map_or(UNKNOWN, Given::Known);
+            let given = value_of(side.parameters.get(name).unwrap_or(&default), origin.clone());
+            let mut trace = Trace { references: [origin.clone()].into(), ..Trace::default() };
+            let value = self.typed(parameter, given, &mut trace, parameter.line);
+            self.stack.inputs.insert(origin, value.clone());
+            (name.clone(), (value, trace))
+        };
+        side.template.parameters().iter().map(bind).collect()
+    }
+
+    /// `passed` is what the parent gives each parameter, which may be `Absent`.
+    pub(super) fn child_parameters(
+        &mut self,
+        child: &Template,
+        mut passed: Parameters,
+        line: u32,
+    ) -> Parameters {
+        let bind = |(name, parameter): (&String, &Parameter)| {
+            let (given, mut trace) =
+                passed.remove(name).unwrap_or((Value::Absent, Trace::default()));
+            let default = match &parameter.default {
+                Some(default) => Value::from(default.as_str()),
+                None => Value::call("Missing", [name.as_str().into()]),
+            };
+            let value = self.typed(parameter, or_default(given, &default), &mut trace, line);
+            (name.clone(), (value, trace))
+        };
+        child.parameters().iter().map(bind).collect()
+    }
+
+    /// What a `Ref` to the parameter gives.
+    fn typed(
+        &mut self,
+        parameter: &Parameter,
+        given: Value,
+        trace: &mut Trace,
+        line: u32,
+    ) -> Value {
+        let mut value = given.tainted_if(parameter.no_echo);
+        if parameter.is_ssm() {
+            self.wiring.needs_real_name |= reads_stack_name(trace);
+            value = match self.look_up(&value, Lookup::Ssm, trace, line) {
+                Some(found) => found,
+                // Whatever is stored under a name that is not known may move.
+                None => {
+                    let stored = value_of(&UNKNOWN, Origin::Lookup(Lookup::Ssm("?".to_owned())));
+                    Value::call("Ssm", [value, stored])
+                }
+            };
+        }
+        match value.expose() {
+            Some(text) if parameter.is_list() => {
+                Value::list(text.split(',').map(|item| item.trim().into()))
+                    .tainted_if(value.is_secret())
+            }
+            _ => value,
+        }
+    }
+
+    /// Notes every lookup that `name` may stand for, and gives the value where it is just one.
+    fn look_up(
+        &mut self,
+        name: &Value,
+        lookup: impl Fn(String) -> Lookup,
+        trace: &mut Trace,
+        line: u32,
+    ) -> Option<Value> {
+        let certain = self.doubt == 0 && name.text().is_some();
+        let mut found = Vec::new();
+        for lookup in name.alternatives().into_iter().map(lookup) {
+            let read = self.wiring.reads.entry(lookup.clone()).or_insert(Read { line, certain });
+            read.certain |= certain;
+            let absent = if matches!(lookup, Lookup::Ssm(_)) { &UNKNOWN } else { &Given::Kept };
+            let given = self.side.lookups.get(&lookup).unwrap_or(absent);
+            let origin = Origin::Lookup(lookup);
+            let value = value_of(given, origin.clone());
+            found.push(self.copy(&value));
+            self.stack.inputs.insert(origin.clone(), value);
+            trace.references.insert(origin);
+        }
+        match name {
+            Value::Text(_) => found.pop(),
+            _ if found.is_empty() => None,
+            _ => Some(Value::call("Lookup", [name.clone(), Value::List(found)])),
+        }
+    }
+}
+
+fn or_default(given: Value, default: &Value) -> Value {
+    match given {
+        Value::Absent => default.clone(),
+        Value::If(parts) => {
+            let [condition, yes, no] = *parts;
+            Value::choice(condition, or_default(yes, default), or_default(no, default))
+        }
+        given => given,
+    }
+}
+
+pub(super) fn reads_stack_name(trace: &Trace) -> bool {
+    trace.all().any(|origin| matches!(origin, Origin::Pseudo(name) if name == "AWS::StackName"))
+}
+
+impl Scope<'_, '_> {
+    pub(super) fn pseudo(&mut self, name: &str) -> Option<Value> {
+        let side = self.run.side;
+        let known = match name {
+            "AWS::NoValue" => return Some(Value::Absent),
+            "AWS::StackName" | "AWS::StackId" if !self.place.address.is_empty() => {
+                let stack = Value::unknown(Origin::Ref(self.place.address.clone()));
+                return Some(Value::call(name, [stack]));
+            }
+            "AWS::StackName" => side.stack_name.as_deref(),
+            "AWS::AccountId" => side.account.as_deref(),
+            "AWS::Region" => side.region.as_deref(),
+            "AWS::Partition" => side.region.as_deref().and_then(partition).map(|it| it.0),
+            "AWS::URLSuffix" => side.region.as_deref().and_then(partition).map(|it| it.1),
+            "AWS::StackId" | "AWS::NotificationARNs" => None,
+            _ => return None,
+        };
+        let origin = Origin::Pseudo(name.to_owned());
+        self.trace.references.insert(origin.clone());
+        Some(known.map_or_else(|| Value::unknown(origin), Value::from))
+    }
+
+    /// `trace` is what went into the name.
+    pub(super) fn look_up(
+        &mut self,
+        name: &Value,
+        lookup: impl Fn(String) -> Lookup,
+        trace: &Trace,
+        line: u32,
+    ) -> Option<Value> {
+        self.run.wiring.needs_real_name |= reads_stack_name(trace);
+        let line = self.place.root_line.unwrap_or(line);
+        self.run.look_up(name, lookup, &mut self.trace, line)
+    }
+
+    /// Notes the `{{resolve:ssm:…}}` in a finished value. The text stays, as it does in a change set.
+    pub(super) fn note_dynamic_references(&mut self, value: &Value, line: u32) {
+        match value {
+            Value::Text(text) => {
+                for name in ssm_references(text) {
+                    let line = self.place.root_line.unwrap_or(line);
+                    self.run.look_up(&name.into(), Lookup::Ssm, &mut Trace::default(), line);
+                }
+            }
+            _ => self.doubting(matches!(value, Value::If(_)), |scope| {
+                value.children().for_each(|child| scope.note_dynamic_references(child, line));
+            }),
+        }
+    }
+}
+
+/// A region's partition and URL suffix.
+fn partition(region: &str) -> Option<(&'static str, &'static str)> {
+    match region.split('-').collect::<Vec<_>>()[..] {
+        ["cn", _, _] => Some(("aws-cn", "amazonaws.com.cn")),
+        ["us", "gov", _, _] => Some(("aws-us-gov", "amazonaws.com")),
+        ["eusc", ..] => Some(("aws-eusc", "amazonaws.eu")),
+        [_, _, _] | ["${AWS::Region}"] => Some(("aws", "amazonaws.com")),
+        _ => None,
+    }
+}

@@ -1,0 +1,242 @@
+//! Evaluates a template, and its local children, over known and unknown inputs.
+
+mod expression;
+mod inputs;
+mod loops;
+mod sections;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::source::LANGUAGE_EXTENSIONS;
+use super::stack::{Gap, GapKind};
+use super::{Field, Node, Origin, Output, Side, Stack, Template, Value, Wiring};
+use crate::problem::Problem;
+
+/// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
+/// templates takes about 100,000.
+const MAX_WORK: usize = 1_000_000;
+/// Of expressions, counting the conditions and children that they lead into.
+const MAX_DEPTH: usize = 150;
+
+pub(super) struct Run<'s> {
+    side: &'s Side,
+    pub stack: Stack,
+    pub wiring: Wiring,
+    pub problems: Vec<Problem>,
+    /// From a resource to one that it needs, and whether that is so under every condition.
+    pub edges: Vec<(String, String, bool)>,
+    /// The trees of templates that have loops, with the loops unrolled, by the child's address.
+    pub unrolled: BTreeMap<String, Node>,
+    work: usize,
+    depth: usize,
+    /// How many unknown conditions stand between the root and what is being evaluated.
+    doubt: usize,
+}
+
+pub(super) fn run(side: &Side) -> Run<'_> {
+    let mut run = Run {
+        side,
+        stack: Stack::default(),
+        wiring: Wiring::default(),
+        problems: Vec::new(),
+        edges: Vec::new(),
+        unrolled: BTreeMap::new(),
+        work: 0,
+        depth: 0,
+        doubt: 0,
+    };
+    let parameters = run.root_parameters();
+    let place = Place {
+        address: String::new(),
+        template: &side.template,
+        condition: None,
+        root_line: None,
+    };
+    run.stack.outputs = run
+        .template(&place, &parameters)
+        .into_iter()
+        .map(|(name, (output, _))| (name, output))
+        .collect();
+    run.wiring.outputs = run.stack.outputs.keys().cloned().collect();
+    if run.is_spent() {
+        let problem = Problem::error(
+            "The template is too large or too deeply nested once its loops, conditions and \
+             functions are worked out. Simplify or split it.",
+        );
+        run.gap(GapKind::TooLarge, problem.in_file(side.template.file()));
+    }
+    run.wiring.incomplete |= run.stack.gaps.iter().any(|gap| gap.kind != GapKind::Generated);
+    run
+}
+
+/// Where in the tree of stacks a template stands.
+struct Place<'t> {
+    /// Empty for the root.
+    address: String,
+    template: &'t Template,
+    /// The unknown condition on which this stack exists.
+    condition: Option<Value>,
+    /// The line of the root template that leads here.
+    root_line: Option<u32>,
+}
+
+impl Place<'_> {
+    fn address_of(&self, logical_id: &str) -> String {
+        match self.address.as_str() {
+            "" => logical_id.to_owned(),
+            parent => format!("{parent}/{logical_id}"),
+        }
+    }
+}
+
+/// What went into a value.
+#[derive(Debug, Clone, Default)]
+struct Trace {
+    references: BTreeSet<Origin>,
+    through_conditions: BTreeSet<Origin>,
+}
+
+impl Trace {
+    fn all(&self) -> impl Iterator<Item = &Origin> {
+        self.references.union(&self.through_conditions)
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.references.extend(other.references.iter().cloned());
+        self.through_conditions.extend(other.through_conditions.iter().cloned());
+    }
+}
+
+type Parameters = HashMap<String, (Value, Trace)>;
+type Outputs = BTreeMap<String, (Output, Trace)>;
+
+impl Run<'_> {
+    fn template(&mut self, place: &Place, parameters: &Parameters) -> Outputs {
+        let mut has_loops = false;
+        for (name, line) in place.template.transforms() {
+            if name == LANGUAGE_EXTENSIONS {
+                has_loops = true;
+                continue;
+            }
+            let keeps_meaning =
+                name.starts_with("AWS::Serverless-") || name.starts_with("AWS::SecretsManager-");
+            let kind = if keeps_meaning { GapKind::Generated } else { GapKind::Rewritten };
+            let note =
+                Problem::note(format!("Only CloudFormation can run the transform `{name}`."));
+            self.gap(kind, note.at(place.template.file(), *line));
+        }
+        let written = place.template.root();
+        if !has_loops {
+            return Scope::new(self, place, parameters, written).sections();
+        }
+        let unrolled = Scope::new(self, place, parameters, written).unroll_template();
+        let outputs = Scope::new(self, place, parameters, &unrolled).sections();
+        self.unrolled.insert(place.address.clone(), unrolled);
+        outputs
+    }
+
+    fn gap(&mut self, kind: GapKind, problem: Problem) {
+        self.stack.gaps.push(Gap { kind, problem });
+    }
+
+    fn is_spent(&self) -> bool {
+        self.work > MAX_WORK
+    }
+
+    /// False once the limit is passed, and from then on.
+    fn spend(&mut self, work: usize) -> bool {
+        self.work = self.work.saturating_add(work);
+        if self.depth > MAX_DEPTH {
+            self.work = usize::MAX;
+        }
+        !self.is_spent()
+    }
+
+    /// A copy that is paid for, so that values which feed each other cannot grow without bound.
+    fn copy(&mut self, value: &Value) -> Value {
+        if !self.is_spent() && self.pay_for(value, 1) { value.clone() } else { Value::Absent }
+    }
+
+    fn pay_for(&mut self, value: &Value, times: usize) -> bool {
+        self.depth += 1;
+        let paid = self.spend(times.saturating_mul(1 + value.expose().map_or(0, str::len) / 64))
+            && value.children().all(|child| self.pay_for(child, times));
+        self.depth -= 1;
+        paid
+    }
+}
+
+/// One template, being evaluated.
+struct Scope<'a, 's> {
+    run: &'a mut Run<'s>,
+    place: &'a Place<'a>,
+    parameters: &'a Parameters,
+    root: &'a Node,
+    resources: HashMap<&'a str, &'a Field>,
+    conditions: HashMap<&'a str, &'a Node>,
+    /// `None` while it is being worked out.
+    decided: HashMap<&'a str, Option<(Value, Trace)>>,
+    /// The resources that have been started on, with the outputs of those that are children.
+    visited: HashMap<&'a str, Outputs>,
+    /// The resource whose properties are being evaluated.
+    current: Option<&'a str>,
+    trace: Trace,
+}
+
+impl<'a, 's> Scope<'a, 's> {
+    fn new(
+        run: &'a mut Run<'s>,
+        place: &'a Place,
+        parameters: &'a Parameters,
+        root: &'a Node,
+    ) -> Self {
+        let section = |name| root.get(name).map_or(&[][..], Node::fields).iter();
+        Self {
+            run,
+            place,
+            parameters,
+            root,
+            resources: section("Resources").map(|it| (it.key.as_str(), it)).collect(),
+            conditions: section("Conditions").map(|it| (it.key.as_str(), &it.value)).collect(),
+            decided: HashMap::new(),
+            visited: HashMap::new(),
+            current: None,
+            trace: Trace::default(),
+        }
+    }
+
+    /// Gives what `work` read, apart from what is being read around it.
+    fn traced<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, Trace) {
+        let outer = std::mem::take(&mut self.trace);
+        let result = work(self);
+        (result, std::mem::replace(&mut self.trace, outer))
+    }
+
+    fn absorb(&mut self, trace: &Trace) {
+        if self.run.spend(trace.references.len() + trace.through_conditions.len()) {
+            self.trace.add(trace);
+        }
+    }
+
+    fn doubting<T>(&mut self, in_doubt: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.run.doubt += usize::from(in_doubt);
+        let result = work(self);
+        self.run.doubt -= usize::from(in_doubt);
+        result
+    }
+
+    fn report(&mut self, line: u32, problem: Problem) {
+        self.run.problems.push(problem.at(self.place.template.file(), line));
+    }
+
+    /// Warns of something that fails only if it is reached, where it certainly is.
+    fn warn_if_reached(&mut self, line: u32, message: String) {
+        if self.run.doubt == 0 && self.run.stack.gaps.is_empty() {
+            self.report(line, Problem::warning(message));
+        }
+    }
+
+    fn gap(&mut self, kind: GapKind, line: u32, message: String) {
+        self.run.gap(kind, Problem::note(message).at(self.place.template.file(), line));
+    }
+}

@@ -1,0 +1,257 @@
+//! Resources, nested stacks and outputs.
+
+use std::collections::BTreeMap;
+
+use super::{Outputs, Parameters, Place, Scope, Trace};
+use crate::template::references::function_of;
+use crate::template::{
+    Field, GapKind, NESTED_STACK, Node, Output, Property, Resource, SSM_PARAMETER, Value,
+};
+
+/// What a change set compares beside the properties. `DependsOn` is not among them.
+const ATTRIBUTES: [&str; 5] =
+    ["CreationPolicy", "DeletionPolicy", "Metadata", "UpdatePolicy", "UpdateReplacePolicy"];
+
+impl<'a> Scope<'a, '_> {
+    pub(super) fn sections(mut self) -> Outputs {
+        let root = self.root;
+        let section = |name| root.get(name).map_or(&[][..], Node::fields);
+        section("Resources").iter().for_each(|field| self.visit(field));
+        section("Outputs")
+            .iter()
+            .filter_map(|it| Some((it.key.clone(), self.output(it)?)))
+            .collect()
+    }
+
+    /// `None` where a resource or output does not exist; otherwise the unknown condition, if any.
+    fn existence(&mut self, definition: &Node) -> Option<Option<Value>> {
+        let own = definition.get("Condition").map(|it| self.traced(|scope| scope.test(it)).0);
+        match (own.filter(|own| own.truth() != Some(true)), self.place.condition.as_ref()) {
+            (Some(own), _) if own.truth() == Some(false) => None,
+            (Some(own), Some(outer)) => {
+                Some(Some(Value::call("Fn::And", [self.run.copy(outer), own])))
+            }
+            (own, outer) => Some(own.or_else(|| outer.map(|outer| self.run.copy(outer)))),
+        }
+    }
+
+    fn visit(&mut self, field: &'a Field) {
+        if self.visited.contains_key(field.key.as_str()) || !self.run.spend(8) {
+            return;
+        }
+        self.visited.insert(&field.key, Outputs::new());
+        let Some(resource_type) = field.value.get("Type").and_then(Node::text) else { return };
+        let Some(condition) = self.existence(&field.value) else { return };
+        if resource_type.ends_with("::MODULE") {
+            let message = format!("Only CloudFormation can expand the module `{}`.", field.key);
+            self.gap(GapKind::Generated, field.line, message);
+        }
+        let outer = self.current.replace(&field.key);
+        let resource =
+            self.doubting(condition.is_some(), |it| it.resource(field, resource_type, condition));
+        self.current = outer;
+        self.run.stack.resources.insert(self.place.address_of(&field.key), resource);
+    }
+
+    fn resource(
+        &mut self,
+        field: &'a Field,
+        resource_type: &str,
+        condition: Option<Value>,
+    ) -> Resource {
+        let definition = &field.value;
+        if let Some(needed) = definition.get("DependsOn") {
+            for name in needed.items().iter().chain([needed]).filter_map(Node::text) {
+                self.note_edge(name);
+            }
+        }
+        let attributes = ATTRIBUTES.iter().filter_map(|name| definition.field(name));
+        let resource = Resource {
+            resource_type: resource_type.to_owned(),
+            file: self.place.template.file().to_owned(),
+            line: field.line,
+            condition,
+            attributes: self.each_property(attributes),
+            properties: definition
+                .get("Properties")
+                .map(|it| self.properties(it))
+                .unwrap_or_default(),
+        };
+        match resource_type {
+            NESTED_STACK => self.child(field, &resource),
+            SSM_PARAMETER => {
+                let names = resource.property("Name").map(Value::alternatives);
+                self.run.wiring.ssm_writes.extend(names.into_iter().flatten());
+            }
+            _ => {}
+        }
+        resource
+    }
+
+    fn properties(&mut self, node: &Node) -> BTreeMap<String, Property> {
+        if function_of(node).is_none() {
+            return self.each_property(node.fields());
+        }
+        // `Properties: !If [...]`
+        let whole = self.property(node, node.line);
+        let mut names = Vec::new();
+        let mut branches = vec![&whole.value];
+        while let Some(branch) = branches.pop() {
+            match branch {
+                Value::If(parts) => branches.extend(&parts[1..]),
+                Value::Map(map) => names.extend(map.keys()),
+                Value::Absent => {}
+                _ => self.gap(
+                    GapKind::Rewritten,
+                    node.line,
+                    "These properties cannot be worked out.".to_owned(),
+                ),
+            }
+        }
+        if !self.run.spend(names.len().saturating_mul(1 + whole.reads.len())) {
+            return BTreeMap::new();
+        }
+        let property = |name: &String| {
+            let (reads, references) = (whole.reads.clone(), whole.references.clone());
+            Property {
+                line: whole.line,
+                value: self.run.copy(&whole.value.at(name)),
+                reads,
+                references,
+            }
+        };
+        names.iter().map(|name| (*name).clone()).zip(names.iter().copied().map(property)).collect()
+    }
+
+    fn each_property<'f>(
+        &mut self,
+        fields: impl IntoIterator<Item = &'f Field>,
+    ) -> BTreeMap<String, Property> {
+        let all = fields.into_iter().map(|it| (it.key.clone(), self.property(&it.value, it.line)));
+        all.filter(|(_, property)| property.value != Value::Absent).collect()
+    }
+
+    fn property(&mut self, node: &Node, line: u32) -> Property {
+        let (value, trace) = self.traced(|scope| scope.eval(node));
+        self.note_dynamic_references(&value, line);
+        Property {
+            line,
+            value,
+            reads: trace.all().cloned().collect(),
+            references: trace.references,
+        }
+    }
+
+    fn note_edge(&mut self, to: &str) {
+        if let Some(from) = self.current {
+            let edge =
+                (self.place.address_of(from), self.place.address_of(to), self.run.doubt == 0);
+            self.run.edges.push(edge);
+        }
+    }
+
+    /// Notes that what is being evaluated reads a resource, and gives its address.
+    pub(super) fn depend_on(&mut self, logical_id: &str, line: u32) -> String {
+        self.note_edge(logical_id);
+        let condition = self.resources.get(logical_id).and_then(|it| it.value.get("Condition"));
+        if let Some(condition) = condition.filter(|_| self.run.doubt == 0)
+            && self.traced(|scope| scope.test(condition)).0.truth() == Some(false)
+        {
+            let message = format!(
+                "`{logical_id}` is not created, since its condition is false, but it is used here."
+            );
+            self.warn_if_reached(line, message);
+        }
+        self.place.address_of(logical_id)
+    }
+
+    fn child(&mut self, field: &'a Field, resource: &Resource) {
+        let address = self.place.address_of(&field.key);
+        let Some(template) = self.run.side.children.get(&address) else {
+            let message = format!("The template of the nested stack `{address}` is not at hand.");
+            return self.gap(GapKind::Child(address), field.line, message);
+        };
+        let root_line = self.place.root_line.unwrap_or(field.line);
+        let passed = self.passed(&field.value, resource, template.parameters().keys());
+        let parameters = self.run.child_parameters(template, passed, root_line);
+        let place = Place {
+            address,
+            template,
+            condition: resource.condition.clone(),
+            root_line: Some(root_line),
+        };
+        // A child takes far more of the call stack than a level of an expression does.
+        self.run.depth += 8;
+        let outputs = self.run.template(&place, &parameters);
+        self.run.depth -= 8;
+        self.visited.insert(&field.key, outputs);
+    }
+
+    /// What a nested stack's resource gives each of the child's parameters.
+    fn passed<'n>(
+        &mut self,
+        definition: &Node,
+        resource: &Resource,
+        names: impl Iterator<Item = &'n String>,
+    ) -> Parameters {
+        let Some(all) = resource.properties.get("Parameters") else { return Parameters::new() };
+        let written = definition.get("Properties").and_then(|it| it.get("Parameters"));
+        let one = |name: &String| match written.filter(|it| function_of(it).is_none()) {
+            Some(written) => {
+                self.traced(|scope| written.get(name).map_or(Value::Absent, |it| scope.eval(it)))
+            }
+            None => {
+                self.run.spend(all.reads.len());
+                let trace = Trace {
+                    references: all.references.clone(),
+                    through_conditions: all.reads.clone(),
+                };
+                (self.run.copy(&all.value.at(name)), trace)
+            }
+        };
+        let names: Vec<&String> = names.collect();
+        names.iter().map(|name| (*name).clone()).zip(names.iter().copied().map(one)).collect()
+    }
+
+    /// The value of a local child's output, which evaluates the child if that is still to do.
+    pub(super) fn child_output(&mut self, logical_id: &str, name: &str) -> Option<Value> {
+        let field = *self.resources.get(logical_id)?;
+        if field.value.get("Type")?.text() != Some(NESTED_STACK) {
+            return None;
+        }
+        // The child exists, or not, whatever branch asks for it.
+        let doubt =
+            std::mem::replace(&mut self.run.doubt, usize::from(self.place.condition.is_some()));
+        self.run.depth += 4;
+        self.visit(field);
+        self.run.depth -= 4;
+        self.run.doubt = doubt;
+        let (output, trace) = self.visited.get(logical_id)?.get(name)?;
+        let (value, trace) = (self.run.copy(&output.value), trace.clone());
+        self.absorb(&trace);
+        // Text in a child's output can be trusted only if nothing rewrites the child.
+        self.run.stack.gaps.iter().all(|gap| gap.kind != GapKind::Rewritten).then_some(value)
+    }
+
+    fn output(&mut self, field: &Field) -> Option<(Output, Trace)> {
+        let definition = &field.value;
+        let written = definition.get("Value")?;
+        let condition = self.existence(definition)?;
+        self.doubting(condition.is_some(), |scope| {
+            let (value, trace) = scope.traced(|scope| scope.eval(written));
+            scope.note_dynamic_references(&value, field.line);
+            let export = definition.get("Export").map(|it| scope.eval(it).at("Name"));
+            let export = export.filter(|name| *name != Value::Absent);
+            if let Some(export) = &export {
+                let (names, output) = (export.alternatives(), scope.place.address_of(&field.key));
+                scope.run.wiring.incomplete |= names.is_empty();
+                scope
+                    .run
+                    .wiring
+                    .exports
+                    .extend(names.into_iter().map(|name| (name, output.clone())));
+            }
+            Some((Output { line: field.line, condition, value, export }, trace))
+        })
+    }
+}

@@ -1,0 +1,272 @@
+//! The intrinsic functions that need nothing but their arguments.
+
+use std::net::Ipv4Addr;
+
+use base64::Engine as _;
+
+use super::{Secret, Value};
+
+/// An unquoted number that CloudFormation may not read as it is typed, such as `1.10` or `0755`.
+pub(super) const NUMBER: &str = "Number";
+pub const BASE64: &str = "Fn::Base64";
+
+impl Value {
+    pub(super) fn call(function: &str, arguments: impl Into<Vec<Value>>) -> Self {
+        Self::Call(function.to_owned(), arguments.into())
+    }
+
+    pub(super) fn boolean(holds: bool) -> Self {
+        Self::Text(holds.to_string())
+    }
+
+    /// `None` where a condition is not known.
+    pub(super) fn truth(&self) -> Option<bool> {
+        self.expose()?.parse().ok()
+    }
+
+    pub(super) fn choice(condition: Value, yes: Value, no: Value) -> Self {
+        Self::If(Box::new([condition, yes, no]))
+    }
+
+    pub(super) fn list(items: impl IntoIterator<Item = Value>) -> Self {
+        Self::List(items.into_iter().filter(|item| *item != Self::Absent).collect())
+    }
+
+    pub(super) fn tainted_if(mut self, secret: bool) -> Self {
+        if secret {
+            self.taint();
+        }
+        self
+    }
+
+    fn taint(&mut self) {
+        match self {
+            Self::Absent | Self::Secret(_) => {}
+            Self::Text(text) => *self = Self::Secret(Secret(std::mem::take(text))),
+            Self::Unknown(unknown) => unknown.secret = true,
+            Self::List(items) | Self::Concat(items) | Self::Call(_, items) => {
+                items.iter_mut().for_each(Self::taint);
+            }
+            Self::Map(map) => map.values_mut().for_each(Self::taint),
+            Self::If(parts) => parts[1..].iter_mut().for_each(Self::taint),
+        }
+    }
+
+    /// What is under a key of a map, or under `*` in each item of a list.
+    pub fn at(&self, key: &str) -> Self {
+        self.at_path(&[key])
+    }
+
+    pub fn at_path(&self, path: &[&str]) -> Self {
+        let Some((key, rest)) = path.split_first() else { return self.clone() };
+        match self {
+            Self::Map(map) => map.get(*key).map_or(Self::Absent, |value| value.at_path(rest)),
+            Self::List(items) => {
+                // Some schemas leave the `*` out.
+                let rest = if *key == "*" { rest } else { path };
+                match Self::list(items.iter().map(|item| item.at_path(rest))) {
+                    Self::List(found) if found.is_empty() => Self::Absent,
+                    found => found,
+                }
+            }
+            Self::If(parts) => match (parts[1].at_path(path), parts[2].at_path(path)) {
+                (Self::Absent, Self::Absent) => Self::Absent,
+                (yes, no) => Self::choice(parts[0].clone(), yes, no),
+            },
+            Self::Absent => Self::Absent,
+            // Text may be JSON that holds the path.
+            _ => Self::call("At", [self.clone(), Self::Text(path.join("/"))]),
+        }
+    }
+
+    /// The text with `Fn::Base64` carried out. It is otherwise left undone, so that people can
+    /// read what changes in user data, and so that the `?` of `GetTemplate` can still be told.
+    pub fn encoded(&self) -> Option<Self> {
+        match self {
+            Self::Text(_) | Self::Secret(_) => Some(self.clone()),
+            Self::Concat(parts) => {
+                Some(concat(parts.iter().map(Self::encoded).collect::<Option<Vec<_>>>()?))
+            }
+            Self::Call(function, arguments) if function == BASE64 => {
+                let plain = arguments.first()?.encoded()?;
+                let text = plain.expose().filter(|text| !text.contains("{{resolve:"))?;
+                let encoded = base64::engine::general_purpose::STANDARD.encode(text);
+                Some(Self::Text(encoded).tainted_if(plain.is_secret()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Each text that it may be, under unknown conditions. Secrets and unknowns give none.
+    pub(super) fn alternatives(&self) -> Vec<String> {
+        const MOST: usize = 64;
+        match self {
+            Self::Text(text) => vec![text.clone()],
+            Self::If(parts) => parts[1..].iter().flat_map(Self::alternatives).take(MOST).collect(),
+            Self::Concat(parts) => parts.iter().fold(vec![String::new()], |heads, part| {
+                let tails = part.alternatives();
+                let joined =
+                    heads.iter().flat_map(|head| tails.iter().map(move |it| head.clone() + it));
+                joined.take(MOST).collect()
+            }),
+            Self::Call(function, digits) if function == NUMBER => {
+                digits.iter().flat_map(Self::alternatives).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// One form for `Fn::Sub` and `Fn::Join`, so that rewriting one as the other is no change.
+pub(super) fn concat(parts: impl IntoIterator<Item = Value>) -> Value {
+    let mut joined: Vec<Value> = Vec::new();
+    let flat = parts.into_iter().flat_map(|part| match part {
+        Value::Concat(inner) => inner,
+        part => vec![part],
+    });
+    for part in flat {
+        match (joined.last_mut(), part) {
+            (_, Value::Absent) => {}
+            (_, Value::Text(text)) if text.is_empty() => {}
+            (Some(Value::Text(last)), Value::Text(text)) => last.push_str(&text),
+            (
+                Some(last @ (Value::Text(_) | Value::Secret(_))),
+                Value::Text(text) | Value::Secret(Secret(text)),
+            ) => {
+                last.taint();
+                if let Value::Secret(Secret(last)) = last {
+                    last.push_str(&text);
+                }
+            }
+            (_, part) => joined.push(part),
+        }
+    }
+    match joined.len() {
+        0 => Value::from(""),
+        1 => joined.remove(0),
+        _ => Value::Concat(joined),
+    }
+}
+
+/// The items of a list whose length is known.
+fn items(list: &Value) -> Option<&[Value]> {
+    fn may_vanish(item: &Value) -> bool {
+        match item {
+            Value::If(parts) => parts[1..].iter().any(may_vanish),
+            item => *item == Value::Absent,
+        }
+    }
+    match list {
+        Value::List(items) if !items.iter().any(may_vanish) => Some(items),
+        _ => None,
+    }
+}
+
+/// `None` where the arguments are not known well enough, or make no sense.
+pub(super) fn apply(function: &str, arguments: &[Value]) -> Option<Value> {
+    match (function, arguments) {
+        ("Fn::Join", [delimiter, list]) => {
+            let parts = items(list)?.iter().flat_map(|item| [delimiter.clone(), item.clone()]);
+            Some(concat(parts.skip(1)))
+        }
+        ("Fn::Split", [delimiter, source]) => {
+            let on = delimiter.expose().filter(|on| !on.is_empty())?;
+            let parts = Value::list(source.expose()?.split(on).map(Value::from));
+            Some(parts.tainted_if(delimiter.is_secret() || source.is_secret()))
+        }
+        ("Fn::Select", [index, list]) => {
+            let item = items(list)?.get(index.expose()?.parse::<usize>().ok()?)?;
+            Some(item.clone().tainted_if(index.is_secret()))
+        }
+        ("Fn::Length", [list]) => {
+            Some(Value::Text(items(list)?.len().to_string()).tainted_if(list.is_secret()))
+        }
+        ("Fn::Cidr", [block, count, bits]) => {
+            let blocks =
+                cidr(block.expose()?, count.expose()?.parse().ok()?, bits.expose()?.parse().ok()?)?;
+            Some(blocks.tainted_if(arguments.iter().any(Value::is_secret)))
+        }
+        ("Fn::Equals", [left, right]) => equals(left, right).map(Value::boolean),
+        ("Fn::Not", [condition]) => Some(Value::boolean(!condition.truth()?)),
+        ("Fn::And" | "Fn::Or", _) => {
+            let decisive = function == "Fn::Or";
+            if arguments.iter().any(|condition| condition.truth() == Some(decisive)) {
+                return Some(Value::boolean(decisive));
+            }
+            arguments.iter().all(|it| it.truth().is_some()).then(|| Value::boolean(!decisive))
+        }
+        _ => None,
+    }
+}
+
+fn equals(left: &Value, right: &Value) -> Option<bool> {
+    match (left, right) {
+        (Value::List(left), Value::List(right)) => {
+            let same: Option<Vec<bool>> =
+                left.iter().zip(right).map(|(l, r)| equals(l, r)).collect();
+            Some(same?.iter().all(|same| *same) && left.len() == right.len())
+        }
+        _ => Some(left.expose()? == right.expose()?),
+    }
+}
+
+/// IPv4 only: how CloudFormation spells IPv6 blocks is not documented.
+fn cidr(block: &str, count: u64, bits: u32) -> Option<Value> {
+    let (address, length) = block.split_once('/')?;
+    let room = 32u32.checked_sub(length.parse().ok()?)?;
+    if count > 256 || count > 1 << room.checked_sub(bits)? {
+        return None;
+    }
+    let first = u64::from(address.parse::<Ipv4Addr>().ok()?.to_bits()) >> room << room;
+    let block =
+        |at: u64| format!("{}/{}", Ipv4Addr::from((first + (at << bits)) as u32), 32 - bits);
+    Some(Value::list((0..count).map(block).map(Value::Text)))
+}
+
+/// Whether YAML 1.1 reads this unquoted text as a number that would be printed in another way.
+pub(super) fn is_inexact_number(text: &str) -> bool {
+    let digits = |text: &str, radix| !text.is_empty() && text.chars().all(|it| it.is_digit(radix));
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    match unsigned.split_once('.') {
+        Some((whole, fraction)) => {
+            digits(whole, 10)
+                && digits(fraction, 10)
+                && fraction.len() > 1
+                && fraction.ends_with('0')
+        }
+        None => {
+            unsigned.strip_prefix('0').is_some_and(|rest| digits(rest, 8))
+                || unsigned.strip_prefix("0x").is_some_and(|rest| digits(rest, 16))
+        }
+    }
+}
+
+pub(super) enum Piece<'a> {
+    Text(&'a str),
+    Variable(&'a str),
+}
+
+/// The parts of a `Fn::Sub` string.
+pub(super) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    while let Some((head, tail)) = text.split_once("${") {
+        if let Some(literal) = tail.strip_prefix('!') {
+            pieces.extend([Piece::Text(head), Piece::Text("${")]);
+            text = literal;
+        } else if let Some((name, rest)) = tail.split_once('}') {
+            pieces.extend([Piece::Text(head), Piece::Variable(name.trim())]);
+            text = rest;
+        } else {
+            break;
+        }
+    }
+    pieces.push(Piece::Text(text));
+    pieces
+}
+
+/// The names that `{{resolve:ssm:…}}` reads, but for those that pin a version.
+pub fn ssm_references(text: &str) -> impl Iterator<Item = &str> {
+    let names =
+        text.split("{{resolve:ssm:").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
+    names.filter(|name| !name.contains(':'))
+}
