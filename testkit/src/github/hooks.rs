@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 pub struct Event {
     /// `X-GitHub-Event`, or `GITHUB_EVENT_NAME` in a workflow.
-    pub name: &'static str,
+    pub name: String,
     /// `X-GitHub-Delivery`, which a redelivery keeps.
     pub guid: String,
     pub payload: Value,
@@ -80,7 +80,7 @@ impl Hooks {
 
 impl State {
     /// Announces something that `sender` did in `repo`.
-    pub fn emit(&mut self, name: &'static str, repo: &str, sender: &str, fields: Value) {
+    pub fn emit(&mut self, name: &str, repo: &str, sender: &str, fields: Value) {
         // What a workflow's own token does starts no workflow.
         if sender == ACTIONS_LOGIN {
             return;
@@ -90,7 +90,8 @@ impl State {
             "sender": self.user_json(sender),
             "installation": {"id": self.installation_of(repo), "node_id": "N_installation"},
         });
-        let event = Event { name, guid: guid(), payload: joined(envelope, fields) };
+        let event =
+            Event { name: name.to_owned(), guid: guid(), payload: joined(envelope, fields) };
         let subscribed = name == "check_run" || self.app.events.iter().any(|wanted| wanted == name);
         let hooks = &mut self.hooks;
         hooks.events.push(event.clone());
@@ -152,7 +153,7 @@ pub(super) async fn deliver(hub: Arc<Hub>) {
         let answer = client
             .post(url)
             .header("content-type", "application/json")
-            .header("x-github-event", event.name)
+            .header("x-github-event", &event.name)
             .header("x-github-delivery", &event.guid)
             .header("x-hub-signature-256", signature(&secret, body.as_bytes()))
             .body(body)

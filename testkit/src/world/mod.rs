@@ -47,17 +47,20 @@ use crate::faults::Faults;
 use crate::github::{self, Files, GitHub, NewPull, Repo};
 use crate::postgres::{self, Postgres};
 
-/// Short pauses, so that scenarios run quickly. Upkeep runs at start-up only, so that it makes no
-/// call that a test did not expect.
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: [(&str, &str); 3] = [
     ("STACKGATE_LISTEN", "127.0.0.1:0"),
     ("STACKGATE_REPOSITORIES", "acme/*"),
+    ("RUST_BACKTRACE", "1"),
+];
+
+/// Short, so that scenarios run quickly. But upkeep runs at start-up only, so that it makes no call
+/// that a test did not expect.
+const PAUSES: [(&str, &str); 5] = [
     ("STACKGATE_LEASE", "20s"),
     ("STACKGATE_POLL", "100ms"),
     ("STACKGATE_RETRY_DELAY", "100ms"),
     ("STACKGATE_UPKEEP_INTERVAL", "3600s"),
     ("STACKGATE_GITHUB_WRITE_INTERVAL", "0s"),
-    ("RUST_BACKTRACE", "1"),
 ];
 
 #[must_use]
@@ -76,6 +79,12 @@ impl Builder {
     /// Sets a variable of the service, over the defaults.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Leaves every lease, poll and delay at the product's own default.
+    pub fn default_pauses(mut self) -> Self {
+        self.env.retain(|name, _| PAUSES.iter().all(|(pause, _)| pause != name));
         self
     }
 
@@ -129,8 +138,7 @@ impl Builder {
             None if self.postgres => Postgres::shared().await.database().await,
             None => postgres::database_url(folder.path()).await,
         };
-        let mut env: BTreeMap<_, _> =
-            SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let mut env = BTreeMap::new();
         env.insert("STACKGATE_DATABASE_URL".to_owned(), database);
         env.extend(aws.env());
         env.extend(app_settings(&github, folder.path()));
@@ -190,7 +198,11 @@ impl World {
         Builder {
             binary: binary.into(),
             files: files.into(),
-            env: BTreeMap::new(),
+            env: SETTINGS
+                .iter()
+                .chain(&PAUSES)
+                .map(|&(name, value)| (name.into(), value.into()))
+                .collect(),
             config: None,
             aws: None,
             postgres: false,
