@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod background;
 pub mod cli;
+pub mod demo;
 pub mod faults;
 pub mod github;
 pub mod postgres;
