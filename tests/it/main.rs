@@ -1,5 +1,7 @@
 //! Scenarios that drive the real program, one module a topic.
 
+mod main_job;
+mod recovery;
 mod standin;
 
 /// A service scenario whose repository starts with these files.

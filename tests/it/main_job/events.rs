@@ -1,0 +1,55 @@
+//! Payloads that GitHub really sent, from the optional corpus.
+
+use serde_json::Value;
+use testkit::github::{Event, id_of};
+use testkit::tools;
+
+use super::*;
+
+/// Moves a payload to the stand-in's repository and pull request. All else stays as GitHub sent it.
+fn readdressed(mut payload: Value, pr: &testkit::github::Pull) -> Value {
+    let repo = pr.repo();
+    for (pointer, value) in [
+        ("/repository/id", repo.id().into()),
+        ("/repository/full_name", repo.name().into()),
+        ("/number", pr.number().into()),
+        ("/issue/number", pr.number().into()),
+        ("/pull_request/number", pr.number().into()),
+        ("/merge_group/head_sha", pr.head().into()),
+        ("/merge_group/base_sha", repo.tip("main").into()),
+    ] {
+        if let Some(field) = payload.pointer_mut(pointer) {
+            *field = value;
+        }
+    }
+    payload["installation"]["id"] = repo.installation().into();
+    payload
+}
+
+#[tokio::test]
+async fn every_recorded_webhook_is_handled_or_ignored_without_an_error() {
+    let Some(folder) = tools::test_data("webhooks") else { return };
+    let w = repository(NETWORK_ONLY).start().await;
+    let pr = w.open([("README.md", "Hello")]).await;
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
+    paths.sort();
+    assert!(!paths.is_empty());
+
+    for path in paths {
+        let file = path.file_name().unwrap().to_str().unwrap();
+        let name = file.split('.').next().unwrap();
+        let recorded: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        for (form, payload) in [("as sent", recorded.clone()), ("ours", readdressed(recorded, &pr))]
+        {
+            let guid = id_of(&format!("{file} {form}")).to_string();
+            w.github.redeliver(&Event { name: name.to_owned(), guid: guid.clone(), payload });
+            w.idle().await;
+            let delivery = w.github.deliveries().into_iter().find(|sent| sent.event.guid == guid);
+            assert!(matches!(delivery.unwrap().status, 200..300), "{file}, {form}");
+            assert!(!w.logs().contains(r#""level":"ERROR""#), "{file}, {form}");
+        }
+    }
+    assert_eq!(w.aws.executed(), [""; 0]);
+    w.finish().await;
+}
