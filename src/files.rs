@@ -1,17 +1,43 @@
 //! A repository's files, as the pure code sees them. `source` supplies them.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
+
+/// As on Linux.
+const MAX_LINKS: usize = 40;
 
 /// Paths are from the repository's root, with `/`. Neither a path nor a symlink can leave the root.
 /// Calls may block.
 pub trait Files: Send + Sync {
     fn read(&self, path: &str) -> Result<Arc<[u8]>, FileError>;
 
-    /// Every file under a folder, at any depth, sorted. The root is `""`.
+    /// What is at a path, after symlinks, without reading it.
+    fn stat(&self, path: &str) -> Result<Stat, FileError>;
+
+    /// Every file under a folder, at any depth, sorted. The root is `""`. A submodule or a symlink
+    /// that leads nowhere is listed too, so that reading it names the trouble.
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError>;
 
     /// A name for a file's content, where one is known without reading it. Caches use it as a key.
     fn content_id(&self, path: &str) -> Option<String>;
+
+    /// Refuses a file of more than `limit` bytes without reading it.
+    fn read_up_to(&self, path: &str, limit: u64) -> Result<Arc<[u8]>, FileError> {
+        match self.stat(path) {
+            Ok(Stat::File { size, .. }) if size > limit => Err(FileError::unreadable(
+                path,
+                format!("it has {size} bytes, and the limit is {limit}"),
+            )),
+            _ => self.read(path),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stat {
+    File { size: u64, executable: bool },
+    Folder,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -22,18 +48,118 @@ pub enum FileError {
     Unreadable { path: String, reason: String },
 }
 
+impl FileError {
+    pub fn unreadable(path: &str, reason: impl ToString) -> Self {
+        Self::Unreadable { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+/// The folder that holds a path.
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+pub fn child(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// Turns a path that someone wrote, relative to `folder`, into one from the root.
+pub fn join(folder: &str, written: &str) -> Result<String, FileError> {
+    let path = written.replace('\\', "/");
+    if path.starts_with('/') || path.get(1..3) == Some(":/") {
+        return Err(FileError::unreadable(written, "it is absolute; write a relative path"));
+    }
+    resolve(&child(folder, &path), |_| Ok(None))
+}
+
+/// Follows `..` and symlinks. `link` is asked about each step of the way, in order, and gives the
+/// target where that step is a symlink.
+pub fn resolve(
+    path: &str,
+    mut link: impl FnMut(&str) -> Result<Option<String>, FileError>,
+) -> Result<String, FileError> {
+    let steps = |path: &str| path.rsplit('/').map(str::to_owned).collect::<Vec<_>>();
+    let outside = || FileError::unreadable(path, "it leads outside the repository");
+    if path.starts_with('/') {
+        return Err(outside());
+    }
+    let (mut real, mut ahead, mut links) = (String::new(), steps(path), 0);
+    while let Some(step) = ahead.pop() {
+        match step.as_str() {
+            "" | "." => {}
+            ".." if real.is_empty() => return Err(outside()),
+            ".." => real.truncate(parent(&real).len()),
+            name => {
+                let next = child(&real, name);
+                match link(&next)? {
+                    None => real = next,
+                    Some(target) if target.starts_with('/') => return Err(outside()),
+                    Some(_) if links == MAX_LINKS => {
+                        return Err(FileError::unreadable(path, "its symlinks form a loop"));
+                    }
+                    Some(target) => {
+                        links += 1;
+                        ahead.extend(steps(&target));
+                    }
+                }
+            }
+        }
+    }
+    Ok(real)
+}
+
 /// What differs between two versions of a repository.
 #[derive(Debug, Clone, Default)]
-pub struct Changes {}
+pub struct Changes {
+    paths: BTreeSet<String>,
+    links: BTreeMap<String, String>,
+    ignored: BTreeSet<String>,
+}
 
 impl Changes {
+    /// `links` has the target of each symlink of the newer version.
+    pub fn new(paths: BTreeSet<String>, links: BTreeMap<String, String>) -> Self {
+        Self { paths, links, ignored: BTreeSet::new() }
+    }
+
+    /// Files and folders that git ignores. No commit has them, so one that is used by name differs,
+    /// but the folder around it does not.
+    pub fn with_ignored(self, ignored: BTreeSet<String>) -> Self {
+        Self { ignored, ..self }
+    }
+
     /// Whether the file, anything under the folder, or the target of a symlink there differs.
     pub fn touches(&self, path: &str) -> bool {
-        todo!()
+        let (mut waiting, mut seen) = (vec![path], BTreeSet::new());
+        while let Some(path) = waiting.pop() {
+            let mut on_the_way = false;
+            let real = resolve(path, |step| {
+                on_the_way |= self.paths.contains(step) || self.ignored.contains(step);
+                Ok(self.links.get(step).cloned())
+            });
+            if on_the_way {
+                return true;
+            }
+            let Ok(real) = real else { continue };
+            let inside = child(&real, "");
+            let from = (Bound::Included(inside.as_str()), Bound::Unbounded);
+            if self.paths.range::<str, _>(from).next().is_some_and(|p| p.starts_with(&inside)) {
+                return true;
+            }
+            let links = self.links.range::<str, _>(from).map(|(link, _)| link.as_str());
+            waiting
+                .extend(links.take_while(|l| l.starts_with(&inside)).filter(|l| seen.insert(*l)));
+        }
+        false
     }
 
     /// Every path that was added, edited or removed, sorted.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
+        self.paths.iter().map(String::as_str)
     }
 }

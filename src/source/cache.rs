@@ -1,0 +1,226 @@
+//! A bare git repository for each remote, filled by shallow fetches of pinned commits.
+//!
+//! A repository belongs to one process and is never repaired or collected: after a failed fetch, or
+//! once it has grown, the next fetch starts a new one. So a stale lock or half a pack is never met.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use indexmap::IndexMap;
+use secrecy::{ExposeSecret, SecretString};
+use tempfile::TempDir;
+use tokio::task::spawn_blocking;
+
+use super::Commit;
+use super::git::{self, Git, Objects};
+
+const PREFIX: &str = "stackgate-git-";
+const OWNER: &str = "owner";
+const FETCH_TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_REMOTES: usize = 32;
+/// Each fetch adds a pack, and git looks through all of them.
+const MAX_COMMITS: usize = 200;
+/// What a repository may gain after its first fetch.
+const MAX_GROWTH_BYTES: u64 = 256 << 20;
+/// Listings kept in memory for each remote. A plan uses three: head, merge base and default branch.
+const MAX_LISTINGS: usize = 6;
+
+const FETCH_SETTINGS: [(&str, &str); 7] = [
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    ("fetch.unpackLimit", "1"),
+    ("core.fsync", "none"),
+    // The token is for this address alone.
+    ("http.followRedirects", "false"),
+    // These two also end a fetch that has outlived its process.
+    ("http.lowSpeedLimit", "1"),
+    ("http.lowSpeedTime", "60"),
+];
+
+#[derive(Clone)]
+pub struct Remote {
+    /// The clone URL, without credentials.
+    pub url: String,
+    pub token: SecretString,
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<Repository>>>;
+
+pub struct GitCache {
+    root: PathBuf,
+    /// By URL, the least recently used first.
+    remotes: Mutex<IndexMap<String, Slot>>,
+}
+
+impl GitCache {
+    /// Several processes may share `root`, which may be the system's temporary folder.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into(), remotes: Mutex::default() }
+    }
+
+    /// Gets commits by their full ids, with one request for all that are not cached.
+    pub async fn fetch<const N: usize>(
+        &self,
+        remote: &Remote,
+        ids: [&str; N],
+    ) -> Result<[Commit; N]> {
+        let commits = self.fetch_all(remote, &ids).await?;
+        commits.try_into().map_err(|_| anyhow!("expected {N} commits"))
+    }
+
+    /// As [`Self::fetch`], for any number of commits.
+    pub async fn fetch_all(&self, remote: &Remote, ids: &[&str]) -> Result<Vec<Commit>> {
+        for id in ids {
+            let is_id = id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+            ensure!(is_id, "`{id}` is not a full commit id");
+        }
+        let wanted: Vec<_> = ids.iter().map(|id| id.to_ascii_lowercase()).collect();
+        let mut slot = self.slot(&remote.url).lock_owned().await;
+        let (root, from) = (self.root.clone(), remote.clone());
+        // A task of its own, so that a superseded plan does not waste the fetch for the next one.
+        let task = tokio::spawn(async move {
+            let mut repository = match slot.take().filter(Repository::has_room) {
+                Some(repository) => repository,
+                None => spawn_blocking(move || Repository::create(&root)).await??,
+            };
+            repository.fetch(&from, &wanted).await?;
+            spawn_blocking(move || {
+                let commits = wanted.iter().map(|id| repository.commit(id));
+                let commits = commits.collect::<Result<Vec<_>>>()?;
+                *slot = Some(repository);
+                Ok(commits)
+            })
+            .await?
+        });
+        task.await?.with_context(|| format!("fetching {} from {}", ids.join(", "), remote.url))
+    }
+
+    fn slot(&self, url: &str) -> Slot {
+        let mut remotes = self.remotes.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = remotes.shift_remove(url).unwrap_or_default();
+        keep_recent(&mut remotes, url, slot, MAX_REMOTES)
+    }
+}
+
+fn keep_recent<T: Clone>(map: &mut IndexMap<String, T>, key: &str, value: T, limit: usize) -> T {
+    if map.len() == limit {
+        map.shift_remove_index(0);
+    }
+    map.insert(key.to_owned(), value.clone());
+    value
+}
+
+struct Repository {
+    path: PathBuf,
+    objects: Arc<Objects>,
+    fetched: HashSet<String>,
+    listings: IndexMap<String, Commit>,
+    first_size: Option<u64>,
+    size: u64,
+}
+
+impl Repository {
+    fn create(root: &Path) -> Result<Self> {
+        let folder = Folder::create(root)
+            .with_context(|| format!("making a git cache in {}", root.display()))?;
+        let path = folder.dir.path().to_owned();
+        let git = Git::Isolated(path.clone());
+        git.run(&["init", "--quiet", "--bare", "--template="])?;
+        let objects = Arc::new(Objects::new(git, Some(folder)));
+        let (fetched, listings) = Default::default();
+        Ok(Self { path, objects, fetched, listings, first_size: None, size: 0 })
+    }
+
+    fn has_room(&self) -> bool {
+        self.fetched.len() < MAX_COMMITS
+            && self.size < self.first_size.unwrap_or_default() + MAX_GROWTH_BYTES
+            // Something may have tidied the temporary folder.
+            && self.size == self.measure()
+    }
+
+    fn measure(&self) -> u64 {
+        let packs = fs::read_dir(self.path.join("objects/pack")).into_iter().flatten().flatten();
+        packs.filter_map(|pack| pack.metadata().ok()).map(|about| about.len()).sum()
+    }
+
+    async fn fetch(&mut self, remote: &Remote, ids: &[String]) -> Result<()> {
+        let missing: BTreeSet<_> = ids.iter().filter(|id| !self.fetched.contains(*id)).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let args = ["fetch", "--quiet", "--depth=1", "--no-tags", "--", &remote.url];
+        let mut command = tokio::process::Command::from(self.objects.git.command(&args));
+        // The refs let the next fetch say what it has, so that only the difference is sent.
+        command.args(missing.iter().map(|id| format!("{id}:refs/fetched/{id}")));
+        command.envs(settings(&remote.token)).kill_on_drop(true);
+        let output = tokio::time::timeout(FETCH_TIMEOUT, command.output())
+            .await
+            .map_err(|_| anyhow!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))?;
+        git::succeeded("fetch", &output.context(git::NOT_STARTED)?)?;
+        self.fetched.extend(missing.into_iter().cloned());
+        self.size = self.measure();
+        self.first_size.get_or_insert(self.size);
+        Ok(())
+    }
+
+    fn commit(&mut self, id: &str) -> Result<Commit> {
+        let known = self.listings.shift_remove(id);
+        let commit = known.map_or_else(|| Commit::load(self.objects.clone(), id), Ok)?;
+        Ok(keep_recent(&mut self.listings, id, commit, MAX_LISTINGS))
+    }
+}
+
+/// Settings go in the environment, because anyone on the machine can read arguments.
+fn settings(token: &SecretString) -> Vec<(String, String)> {
+    let login = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
+    let header = format!("Authorization: Basic {login}");
+    let settings = FETCH_SETTINGS.into_iter().chain([("http.extraHeader", header.as_str())]);
+    let mut variables =
+        vec![("GIT_CONFIG_COUNT".to_owned(), (FETCH_SETTINGS.len() + 1).to_string())];
+    for (index, (key, value)) in settings.enumerate() {
+        variables.push((format!("GIT_CONFIG_KEY_{index}"), key.to_owned()));
+        variables.push((format!("GIT_CONFIG_VALUE_{index}"), value.to_owned()));
+    }
+    variables
+}
+
+/// A private folder that is removed when dropped, or by the next process if this one is killed.
+pub struct Folder {
+    dir: TempDir,
+    _lock: File,
+}
+
+impl Folder {
+    fn create(root: &Path) -> Result<Self> {
+        fs::create_dir_all(root)?;
+        Self::remove_abandoned(root);
+        let private = fs::Permissions::from_mode(0o700);
+        let dir = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(root)?;
+        let mut lock = File::create(dir.path().join(OWNER))?;
+        lock.lock()?;
+        // Written only once the lock is held, so that a folder being made is not seen as abandoned.
+        write!(lock, "{}", std::process::id())?;
+        Ok(Self { dir, _lock: lock })
+    }
+
+    fn remove_abandoned(root: &Path) {
+        let entries = fs::read_dir(root).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
+        {
+            if let Ok(owner) = File::open(entry.path().join(OWNER))
+                && owner.metadata().is_ok_and(|about| about.len() > 0)
+                && owner.try_lock().is_ok()
+            {
+                // Whatever is left is tried again next time.
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+}
