@@ -1,13 +1,27 @@
 //! `stackgate.yml` and parameter files, validated into members.
 
+mod component;
+mod environment;
+mod load;
+mod parameter_file;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+pub use parameter_file::ParameterFile;
 
 use crate::files::Files;
 use crate::plan::{MemberName, Settings};
 use crate::problem::Problem;
 
 pub const FILE: &str = "stackgate.yml";
+
+/// The word that names every member.
+const ALL: &str = "all";
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {
@@ -23,7 +37,7 @@ pub enum Dependents {
     Always,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Environment {
     pub name: String,
     pub region: Option<String>,
@@ -43,6 +57,30 @@ pub struct Environment {
     pub replace_freely: BTreeSet<String>,
     /// For members that set none.
     pub on_replace: OnReplace,
+}
+
+/// The environment of a config that lists none.
+impl Default for Environment {
+    fn default() -> Self {
+        Self {
+            name: "default".to_owned(),
+            region: None,
+            account: None,
+            plan_role: None,
+            apply_role: None,
+            service_role: None,
+            artifact_bucket: None,
+            after: Vec::new(),
+            approvals: 1,
+            approvers: Vec::new(),
+            holes: Holes::default(),
+            apply: ApplyWhen::default(),
+            branch: None,
+            macros: BTreeSet::new(),
+            replace_freely: BTreeSet::new(),
+            on_replace: OnReplace::default(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -74,6 +112,7 @@ pub struct Member {
     /// A key of [`Config::environments`].
     pub environment: String,
     pub stack: String,
+    /// Empty where `destroy` is set and the component names none.
     pub template: String,
     /// Parameter files and stack policy files.
     pub files: BTreeSet<String>,
@@ -114,18 +153,48 @@ pub enum Value {
 impl Config {
     /// `Ok(None)` where there is no `stackgate.yml`. Every member that is referred to exists.
     pub fn load(files: &dyn Files) -> Result<Option<Self>, Vec<Problem>> {
-        todo!()
+        load::load(files)
     }
 
     /// Whether a member's resolved configuration, with its environment's account, region, service
     /// role and bucket, is what `other` has for the same component and environment. Lines, rules
     /// and the member's name do not count.
     pub fn same_in(&self, member: &Member, other: &Self) -> bool {
-        todo!()
+        let twin = other.member_of(&member.environment, &member.component);
+        twin.is_some_and(|twin| self.resolved(member) == other.resolved(twin))
+    }
+
+    /// A component in an environment, whether or not its name has the environment in it.
+    pub fn member_of(&self, environment: &str, component: &str) -> Option<&Arc<Member>> {
+        let names = [MemberName(format!("{environment}/{component}")), component.into()];
+        let mut members = names.iter().filter_map(|name| self.members.get(name));
+        members.find(|member| member.environment == environment)
+    }
+
+    /// Other members appear by what they are, since a second environment renames them all.
+    fn resolved<'a>(&'a self, member: &'a Member) -> impl PartialEq + 'a {
+        let identity =
+            |name| self.members.get(name).map(|it| (&it.environment, &it.component, &it.stack));
+        let parameters = member.parameters.iter().map(|(name, given)| match &given.value {
+            Value::Output { member, output } => (name, None, identity(member), Some(output)),
+            Value::Stack(member) => (name, None, identity(member), None),
+            value => (name, Some(value), None, None),
+        });
+        let place = self.environments.get(&member.environment);
+        (
+            place.map(|it| (&it.account, &it.region, &it.service_role, &it.artifact_bucket)),
+            (&member.stack, &member.template, &member.settings, member.destroy),
+            parameters.collect::<Vec<_>>(),
+            member.depends_on.iter().map(identity).collect::<BTreeSet<_>>(),
+            member.problems.iter().map(|problem| &problem.message).collect::<Vec<_>>(),
+        )
     }
 
     /// The members that a word names: a member, a component, an environment, or `all`.
     pub fn named(&self, word: &str) -> BTreeSet<MemberName> {
-        todo!()
+        let full = |it: &Member| format!("{}/{}", it.environment, it.component);
+        let named =
+            |it: &&Arc<Member>| [ALL, &it.component, &it.environment, &full(it)].contains(&word);
+        self.members.values().filter(named).map(|member| member.name.clone()).collect()
     }
 }

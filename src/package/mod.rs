@@ -1,38 +1,25 @@
 //! Nested templates and local artifacts, turned into content-addressed uploads. `aws` uploads them.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod archive;
+mod build;
+mod bundle;
+mod pack;
+mod sites;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::files::Files;
+pub use bundle::{Broken, Bundle, TemplateCache, is_template, load};
+pub use pack::package;
+
 use crate::plan::Digest;
-use crate::problem::Problem;
 use crate::template::Template;
 
-/// A template and what it points to in the repository. Made for every member on every plan, so it
-/// reads templates only, and builds no zip.
-#[derive(Debug, Clone)]
-pub struct Bundle {
-    pub template: Arc<Template>,
-    /// Local nested templates at any depth, by address.
-    pub children: BTreeMap<String, Arc<Template>>,
-    /// Every file and folder that it is made from, the template included.
-    pub files: BTreeSet<String>,
-}
-
-/// Why a template cannot be loaded, with the files that were looked at, so that it is still selected.
-#[derive(Debug, Clone)]
-pub struct Broken {
-    pub problems: Vec<Problem>,
-    pub files: BTreeSet<String>,
-}
-
-/// Parsed templates by path and content, bounded in size, shared by all jobs.
-#[derive(Debug, Default)]
-pub struct TemplateCache {}
-
-pub fn load(files: &dyn Files, path: &str, cache: &TemplateCache) -> Result<Bundle, Broken> {
-    todo!()
-}
+/// Stands in `Package::macros`, and in an environment's `macros`, for a nested or included template
+/// that is not in the repository. It cannot be inspected, so it could run any macro.
+pub const REMOTE_TEMPLATES: &str = "remote-templates";
 
 pub struct Bucket {
     pub name: String,
@@ -63,17 +50,4 @@ pub enum Body {
 pub struct Upload {
     pub key: String,
     pub bytes: Arc<[u8]>,
-}
-
-pub fn package(
-    files: &dyn Files,
-    bundle: &Bundle,
-    bucket: Option<&Bucket>,
-) -> Result<Package, Vec<Problem>> {
-    todo!()
-}
-
-/// Whether a file is a CloudFormation template, by its name and content.
-pub fn is_template(files: &dyn Files, path: &str) -> bool {
-    todo!()
 }

@@ -95,7 +95,7 @@ impl GitCache {
                 let commits = wanted.iter().map(|id| repository.commit(id));
                 let commits = commits.collect::<Result<Vec<_>>>()?;
                 *slot = Some(repository);
-                Ok(commits)
+                anyhow::Ok(commits)
             })
             .await?
         });

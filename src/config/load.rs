@@ -1,0 +1,154 @@
+//! Finding `stackgate.yml`, and the checks that span its components.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::component::{self, Builder, Layers, Names};
+use super::environment::{self, Environments};
+use super::reader::{ANY, Reader, given};
+use super::{Config, Dependents, Environment, FILE, Member};
+use crate::files::{FileError, Files};
+use crate::plan::MemberName;
+use crate::problem::Problem;
+use crate::template::{Document, Field, Kind, MAX_BYTES, Node};
+
+pub const KEYS: [&str; 4] = ["version", "dependents", "environments", "components"];
+
+const MISNAMED: [&str; 3] = ["stackgate.yaml", ".stackgate.yml", ".stackgate.yaml"];
+const DEPENDENTS: [(&str, Dependents); 2] =
+    [("affected", Dependents::Affected), ("always", Dependents::Always)];
+const MAX_MEMBERS: usize = 10_000;
+const MAX_PROBLEMS: usize = 50;
+
+pub fn load(files: &dyn Files) -> Result<Option<Config>, Vec<Problem>> {
+    let Some(bytes) = find(files).map_err(|problem| vec![problem])? else { return Ok(None) };
+    let document = Document::parse(FILE, &bytes).map_err(|problem| vec![problem])?;
+    let mut reader = Reader::new(FILE);
+    for duplicate in &document.duplicates {
+        let message = duplicate.message.replace(", and this one wins.", ". Keep one of the two.");
+        reader.error(duplicate.line.unwrap_or(1), message);
+    }
+    let (config, mut problems) = read(reader, &document.root, files);
+    if problems.is_empty() {
+        return Ok(Some(config));
+    }
+    // A component's mistake is met once for each of its environments.
+    problems.sort_by(|a, b| (a.line, a).cmp(&(b.line, b)));
+    problems.dedup();
+    problems.truncate(MAX_PROBLEMS);
+    Err(problems)
+}
+
+fn find(files: &dyn Files) -> Result<Option<Arc<[u8]>>, Problem> {
+    for name in [FILE].into_iter().chain(MISNAMED) {
+        match files.read_up_to(name, MAX_BYTES as u64) {
+            Err(FileError::Missing(_)) => {}
+            Ok(bytes) if name == FILE => return Ok(Some(bytes)),
+            Err(error) if name == FILE => {
+                return Err(Problem::error(format!("{error}.")).in_file(FILE));
+            }
+            _ => return Err(Problem::error(format!("Rename `{name}` to `{FILE}`.")).in_file(name)),
+        }
+    }
+    Ok(None)
+}
+
+fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Problem>) {
+    if !root.is_map() {
+        reader.error(root.line, "The file needs `version: 1` and a `components:` map.");
+    }
+    if let Some(version) = given(root, "version").filter(|it| it.value.text() != Some("1")) {
+        let message = "This release reads `version: 1`. Change the number, or upgrade stackgate.";
+        return (Config::default(), vec![Problem::error(message).at(FILE, version.line)]);
+    }
+    // `x-` keys are a place for anchors.
+    reader.only(root.fields().iter().filter(|field| !field.key.starts_with("x-")), &KEYS);
+    let dependents = given(root, "dependents").and_then(|it| reader.choice(it, &DEPENDENTS));
+    let environments = environment::read_all(&mut reader, root);
+    let placed = place_all(&mut reader, root, &environments);
+
+    let names = names(&placed, &environments);
+    let mut builder = Builder { reader, files, names, parsed: HashMap::new() };
+    let mut members = Vec::new();
+    for (layers, environment) in placed {
+        members.push(builder.member(layers, environment));
+        if builder.reader.problems.len() > MAX_PROBLEMS * environments.len() {
+            break;
+        }
+    }
+    check_stacks(&mut builder.reader, &members, &environments);
+    let members = members.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect();
+    let config = Config { dependents: dependents.unwrap_or_default(), environments, members };
+    (config, builder.reader.problems)
+}
+
+type Placed<'a> = Vec<(Layers<'a>, &'a Environment)>;
+
+fn place_all<'a>(reader: &mut Reader, root: &'a Node, all: &'a Environments) -> Placed<'a> {
+    let mut placed = Vec::new();
+    for component in given(root, "components").map_or(&[][..], |field| reader.map(field)) {
+        placed.extend(place(reader, component, all));
+        if placed.len() > MAX_MEMBERS {
+            reader.error(component.line, format!("There are more than {MAX_MEMBERS} members."));
+            return Vec::new();
+        }
+    }
+    placed
+}
+
+/// The environments that a component is in.
+fn place<'a>(reader: &mut Reader, component: &'a Field, all: &'a Environments) -> Placed<'a> {
+    environment::check_name(reader, component);
+    let fields = reader.map(component);
+    reader.only(fields, &component::KEYS);
+    let Some(listed) = component.value.field("environments") else {
+        return all.values().map(|it| (Layers { component, overrides: None }, &**it)).collect();
+    };
+    let mut chosen = BTreeMap::new();
+    if let Kind::Map(fields) = &listed.value.kind {
+        for field in fields {
+            let overrides = reader.map(field);
+            reader.only(overrides, &component::KEYS[..component::KEYS.len() - 1]);
+            chosen.insert(field.key.clone(), (field.line, Some(&field.value)));
+        }
+    } else if !listed.value.is_null() {
+        chosen
+            .extend(reader.list(listed, &ANY).into_iter().map(|(name, line)| (name, (line, None))));
+    }
+    if chosen.is_empty() {
+        reader
+            .error(listed.line, "Name an environment here, or remove the key to mean all of them.");
+    }
+    let known = |(name, (line, overrides)): (String, _)| match all.get(&name) {
+        Some(environment) => Some((Layers { component, overrides }, &**environment)),
+        None => reader.fail(line, environment::unknown(&name, all)),
+    };
+    chosen.into_iter().filter_map(known).collect()
+}
+
+fn names(placed: &Placed, all: &Environments) -> Names {
+    let mut names: Names = all.keys().map(|name| (name.clone(), BTreeMap::new())).collect();
+    for (Layers { component: Field { key, .. }, .. }, environment) in placed {
+        let name = if all.len() > 1 { format!("{}/{key}", environment.name) } else { key.clone() };
+        names.entry(environment.name.clone()).or_default().insert(key.clone(), MemberName(name));
+    }
+    names
+}
+
+/// Two members on one stack would undo each other's work.
+fn check_stacks(reader: &mut Reader, members: &[Member], all: &Environments) {
+    let mut owners = HashMap::new();
+    for member in members.iter().filter(|member| !member.stack.is_empty()) {
+        let Environment { account, region, plan_role, apply_role, .. } = &*all[&member.environment];
+        let role = plan_role.as_ref().or(apply_role.as_ref());
+        let account = account.as_deref().or_else(|| role?.split(':').nth(4));
+        if let Some(first) = owners.insert((account, region, &member.stack), &member.name) {
+            let message = format!(
+                "`{first}` and `{}` are both the stack `{}` in one account and region. Give each \
+                 its own name, as `stack: ${{env}}-{}` does.",
+                member.name, member.stack, member.component
+            );
+            reader.error(member.line, message);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Reading typed settings out of a document, collecting every problem on the way.
+
+use crate::problem::Problem;
+use crate::template::{Field, Kind, Node};
+
+/// A kind of text, with how to describe it to someone who got it wrong.
+pub struct Format {
+    pub expected: &'static str,
+    pub accepts: fn(&str) -> bool,
+}
+
+pub const ANY: Format = Format { expected: "some text", accepts: |text| !text.is_empty() };
+
+pub struct Reader<'a> {
+    pub file: &'a str,
+    /// What `${name}` stands for.
+    pub variables: Vec<(&'static str, String)>,
+    pub problems: Vec<Problem>,
+}
+
+/// A key with nothing after it counts as absent.
+pub fn given<'n>(node: &'n Node, key: &str) -> Option<&'n Field> {
+    node.field(key).filter(|field| !field.value.is_null())
+}
+
+/// `Did you mean …?`, or else what there is to choose from.
+pub fn advice<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let word: String = word.chars().take(100).flat_map(char::to_lowercase).collect();
+    let likeness = |other: &str| strsim::jaro_winkler(&word, &other.to_lowercase());
+    let nearest = known.iter().map(|it| (likeness(it), it)).max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        Some((likeness, near)) if likeness > 0.82 => format!("Did you mean `{near}`?"),
+        _ if known.len() > 20 => "Check the spelling.".to_owned(),
+        _ => format!("Choose from `{}`.", known.join("`, `")),
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(file: &'a str) -> Self {
+        Self { file, variables: Vec::new(), problems: Vec::new() }
+    }
+
+    pub fn error(&mut self, line: u32, message: impl Into<String>) {
+        self.problems.push(Problem::error(message).at(self.file, line));
+    }
+
+    pub fn warn(&mut self, line: u32, message: impl Into<String>) {
+        self.problems.push(Problem::warning(message).at(self.file, line));
+    }
+
+    pub fn fail<T>(&mut self, line: u32, message: impl Into<String>) -> Option<T> {
+        self.error(line, message);
+        None
+    }
+
+    /// Reports each key that is not one of `known`.
+    pub fn only<'n>(&mut self, fields: impl IntoIterator<Item = &'n Field>, known: &[&str]) {
+        for field in fields.into_iter().filter(|field| !known.contains(&field.key.as_str())) {
+            let advice = advice(&field.key, known.iter().copied());
+            self.error(field.line, format!("Unknown key `{}`. {advice}", field.key));
+        }
+    }
+
+    pub fn map<'n>(&mut self, field: &'n Field) -> &'n [Field] {
+        if !field.value.is_map() && !field.value.is_null() {
+            let message = format!("`{}` takes a map: indented `key: value` lines.", field.key);
+            self.error(field.line, message);
+        }
+        field.value.fields()
+    }
+
+    /// Fills in the variables. `$${env}` gives `${env}`, and any other `${…}` stays as typed.
+    pub fn expand(&self, text: &str) -> String {
+        self.variables.iter().fold(text.to_owned(), |text, (name, value)| {
+            let parts = text
+                .split(&format!("${name}"))
+                .map(|it| it.replace(name, value))
+                .collect::<Vec<_>>();
+            parts.join(name)
+        })
+    }
+
+    pub fn text(&mut self, field: &Field, format: &Format) -> Option<String> {
+        self.checked(&field.key, &field.value, format)
+    }
+
+    /// A list, or one item without the brackets, with lines.
+    pub fn list(&mut self, field: &Field, format: &Format) -> Vec<(String, u32)> {
+        let items = match &field.value.kind {
+            Kind::List(items) => items,
+            _ => std::slice::from_ref(&field.value),
+        };
+        items
+            .iter()
+            .filter_map(|it| Some((self.checked(&field.key, it, format)?, it.line)))
+            .collect()
+    }
+
+    pub fn texts<C: FromIterator<String>>(&mut self, field: &Field, format: &Format) -> C {
+        self.list(field, format).into_iter().map(|(text, _)| text).collect()
+    }
+
+    fn checked(&mut self, key: &str, node: &Node, format: &Format) -> Option<String> {
+        let expected = format.expected;
+        match node.text().map(|text| self.expand(text)) {
+            Some(text) if (format.accepts)(&text) => Some(text),
+            Some(text) => self.fail(node.line, format!("`{key}` takes {expected}, not `{text}`.")),
+            None => self.fail(node.line, format!("`{key}` takes {expected}.")),
+        }
+    }
+
+    pub fn choice<T: Copy>(&mut self, field: &Field, choices: &[(&str, T)]) -> Option<T> {
+        let word = field.value.text().unwrap_or_default();
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+        chosen.map(|(_, value)| *value).or_else(|| {
+            let advice = advice(word, choices.iter().map(|(name, _)| *name));
+            self.fail(field.line, format!("`{}` cannot be `{word}`. {advice}", field.key))
+        })
+    }
+
+    pub fn boolean(&mut self, field: &Field) -> Option<bool> {
+        field.value.boolean().or_else(|| self.choice(field, &[("true", true), ("false", false)]))
+    }
+
+    pub fn number(&mut self, field: &Field, most: u32) -> Option<u32> {
+        let number = field.value.text().and_then(|text| text.parse().ok());
+        number.filter(|number| *number <= most).or_else(|| {
+            self.fail(field.line, format!("`{}` takes a whole number from 0 to {most}.", field.key))
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Loading a template with its local children, and listing every file that they point to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use indexmap::IndexMap;
+
+use super::sites::{Content, Site, Survey};
+use crate::files::{self, FileError, Files};
+use crate::plan::Digest;
+use crate::problem::Problem;
+use crate::template::{Document, MAX_BYTES, Node, Template, decode};
+
+/// Of source text. The trees take about ten times as much.
+const MAX_CACHED_BYTES: usize = 16 << 20;
+const MAX_CHILDREN: usize = 500;
+const MAX_NESTING: usize = 10;
+const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "template", "cfn"];
+
+/// A template and what it points to in the repository. Made for every member on every plan, so it
+/// reads templates only, and builds no zip.
+#[derive(Debug, Clone)]
+pub struct Bundle {
+    pub template: Arc<Template>,
+    /// Local nested templates at any depth, by address.
+    pub children: BTreeMap<String, Arc<Template>>,
+    /// Every file and folder that it is made from, the template included.
+    pub files: BTreeSet<String>,
+    /// Each template, by path.
+    pub(super) sources: BTreeMap<String, Arc<Source>>,
+}
+
+/// Why a template cannot be loaded, with the files that were looked at, so that it is still selected.
+#[derive(Debug, Clone)]
+pub struct Broken {
+    pub problems: Vec<Problem>,
+    pub files: BTreeSet<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Source {
+    pub template: Arc<Template>,
+    /// The file's own text, less a byte order mark.
+    pub text: String,
+    pub survey: Survey,
+}
+
+impl Source {
+    fn parse(path: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
+        let template = Template::parse(path, bytes)?;
+        let text = decode(path, bytes).map_err(|problem| vec![problem])?.into_owned();
+        Ok(Self { survey: Survey::of(template.root()), template: Arc::new(template), text })
+    }
+
+    /// Where a site points, from the repository's root.
+    pub fn target(&self, site: &Site) -> Result<String, FileError> {
+        files::join(files::parent(self.template.file()), &site.written)
+    }
+}
+
+/// Parsed templates by path and content, bounded in size, shared by all jobs.
+#[derive(Debug, Default)]
+pub struct TemplateCache(Mutex<Cached>);
+
+#[derive(Debug, Default)]
+struct Cached {
+    sources: IndexMap<(String, String), Arc<Source>>,
+    bytes: usize,
+}
+
+impl TemplateCache {
+    /// `unreadable` words a failure to read the file.
+    fn source(
+        &self,
+        files: &dyn Files,
+        path: &str,
+        unreadable: impl Fn(FileError) -> Problem,
+    ) -> Result<Arc<Source>, Vec<Problem>> {
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let read = || files.read_up_to(path, MAX_BYTES as u64).map_err(|it| vec![unreadable(it)]);
+        let (id, bytes) = match files.content_id(path) {
+            Some(id) => (id, None),
+            None => read().map(|bytes| (Digest::of_bytes(&bytes).hex(), Some(bytes)))?,
+        };
+        let key = (path.to_owned(), id);
+        if let Some(source) = lock().sources.get(&key) {
+            return Ok(source.clone());
+        }
+        let source = Arc::new(Source::parse(path, &bytes.map_or_else(read, Ok)?)?);
+        lock().insert(key, source.clone());
+        Ok(source)
+    }
+}
+
+impl Cached {
+    fn insert(&mut self, key: (String, String), source: Arc<Source>) {
+        self.bytes += source.text.len();
+        self.bytes -= self.sources.insert(key, source).map_or(0, |same| same.text.len());
+        // Plans read templates in one order, so dropping the oldest would drop each one just before
+        // its next use in a repository that is larger than the cache.
+        while self.bytes > MAX_CACHED_BYTES {
+            let any = rand::random_range(0..self.sources.len());
+            self.bytes -= self.sources.swap_remove_index(any).map_or(0, |(_, it)| it.text.len());
+        }
+    }
+}
+
+pub fn load(files: &dyn Files, path: &str, cache: &TemplateCache) -> Result<Bundle, Broken> {
+    let paths = BTreeSet::from([path.to_owned()]);
+    let unreadable = |error| Problem::error(format!("The template {error}.")).in_file(path);
+    let root = (cache.source(files, path, unreadable))
+        .map_err(|problems| Broken { problems, files: paths.clone() })?;
+    let (children, sources) = Default::default();
+    let bundle = Bundle { template: root.template.clone(), children, files: paths, sources };
+    let mut loader = Loader { files, cache, bundle, above: Vec::new(), problems: BTreeSet::new() };
+    loader.visit(&root, "");
+    if loader.problems.is_empty() {
+        Ok(loader.bundle)
+    } else {
+        Err(Broken { problems: Vec::from_iter(loader.problems), files: loader.bundle.files })
+    }
+}
+
+struct Loader<'a> {
+    files: &'a dyn Files,
+    cache: &'a TemplateCache,
+    bundle: Bundle,
+    /// The templates that the current one is nested in, itself included.
+    above: Vec<String>,
+    problems: BTreeSet<Problem>,
+}
+
+impl Loader<'_> {
+    fn visit(&mut self, source: &Arc<Source>, address: &str) {
+        let file = source.template.file();
+        self.bundle.sources.insert(file.to_owned(), source.clone());
+        self.above.push(file.to_owned());
+        for site in &source.survey.sites {
+            if let Err(problems) = self.follow(source, site, address) {
+                self.problems.extend(problems);
+            }
+        }
+        self.above.pop();
+    }
+
+    fn follow(&mut self, source: &Source, site: &Site, address: &str) -> Result<(), Vec<Problem>> {
+        let problem =
+            |message: String| Problem::error(message).at(source.template.file(), site.line);
+        let path = source.target(site).map_err(|error| vec![problem(format!("{error}."))])?;
+        self.bundle.files.insert(path.clone());
+        if site.content != Content::Template {
+            return Ok(());
+        }
+        let address = files::child(address, &site.resource);
+        let refusal = if self.above.contains(&path) {
+            format!("`{path}` is nested in itself: {} → {path}.", self.above.join(" → "))
+        } else if self.above.len() > MAX_NESTING {
+            format!("Stacks are nested more than {MAX_NESTING} deep.")
+        } else if self.bundle.children.len() >= MAX_CHILDREN {
+            format!("There are more than {MAX_CHILDREN} nested stacks. Split the component.")
+        } else if self.bundle.children.contains_key(&address) {
+            format!("Two nested stacks are called `{address}`. Rename one.")
+        } else {
+            let unreadable = |error| problem(format!("The nested template {error}."));
+            let child = self.cache.source(self.files, &path, unreadable)?;
+            self.bundle.children.insert(address.clone(), child.template.clone());
+            self.visit(&child, &address);
+            return Ok(());
+        };
+        Err(vec![problem(refusal)])
+    }
+}
+
+/// Whether a file is a CloudFormation template, by its name and content.
+pub fn is_template(files: &dyn Files, path: &str) -> bool {
+    let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+    if !EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension)) {
+        return false;
+    }
+    let Ok(bytes) = files.read_up_to(path, MAX_BYTES as u64) else { return false };
+    let Ok(text) = decode(path, &bytes) else { return false };
+    let is_resource = |key: &str, value: &Node| {
+        key.starts_with("Fn::")
+            || value.get("Type").and_then(Node::text).is_some_and(|it| it.contains("::"))
+    };
+    text.contains("Resources")
+        && match Document::parse(path, &bytes) {
+            Ok(Document { root, .. }) => root.get("Resources").is_some_and(|resources| {
+                resources.fields().iter().any(|it| is_resource(&it.key, &it.value))
+            }),
+            Err(_) => text.contains("AWSTemplateFormatVersion"),
+        }
+}

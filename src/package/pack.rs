@@ -1,0 +1,222 @@
+//! Rewriting a bundle's local paths into the locations of their uploads.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::bundle::Source;
+use super::sites::{self, Content, Form, Site};
+use super::{Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, archive, build};
+use crate::files::{self, FileError, Files, Stat};
+use crate::plan::Digest;
+use crate::problem::Problem;
+use crate::template::{Document, MAX_BYTES, Node, Template};
+
+/// CloudFormation's limits for a template in a request, and for one in S3.
+const MAX_INLINE_BYTES: usize = 51_200;
+const MAX_TEMPLATE_BYTES: usize = 1_000_000;
+/// A member's uploads are held in memory.
+const MAX_UPLOAD_BYTES: usize = 512 << 20;
+
+const BUILD_ADVICE: &str = "stackgate builds nothing: build it in CI, and pass the S3 key or image \
+                            tag as a parameter. If it runs as it is, set `SkipBuild: true` in the \
+                            resource's `Metadata`.";
+
+/// The same bundle always gives the same package. Its digest is of the template that is sent, whose
+/// keys are hashes of everything else.
+pub fn package(
+    files: &dyn Files,
+    bundle: &Bundle,
+    bucket: Option<&Bucket>,
+) -> Result<Package, Vec<Problem>> {
+    let mut packer = Packer { files, bundle, bucket, made: Made::default() };
+    let path = bundle.template.file();
+    let (template, text) = packer.template(path);
+    let digest = Digest::of_bytes(&*text);
+    let body = if text.len() <= MAX_INLINE_BYTES {
+        Ok(Body::Inline(text.to_string()))
+    } else {
+        packer.bucket(&format!("The template is over {MAX_INLINE_BYTES} bytes, so it")).and_then(
+            |bucket| {
+                let key = packer.upload(text.as_bytes().into(), ".template")?;
+                Ok(Body::Url(format!("{}/{key}", bucket.url)))
+            },
+        )
+    };
+    let Made { templates, uploads, macros, mut problems, .. } = packer.made;
+    let body = body.map_err(|Refusal(why)| problems.insert(Problem::error(why).in_file(path)));
+    let Some(body) = body.ok().filter(|_| problems.is_empty()) else {
+        return Err(Vec::from_iter(problems));
+    };
+    let packaged =
+        |child: &Arc<Template>| templates.get(child.file()).map_or(child, |it| &it.0).clone();
+    Ok(Package {
+        body,
+        template,
+        children: bundle.children.iter().map(|(at, child)| (at.clone(), packaged(child))).collect(),
+        uploads: uploads.into_iter().map(|(key, bytes)| Upload { key, bytes }).collect(),
+        digest,
+        macros: Vec::from_iter(macros),
+    })
+}
+
+/// A sentence that says why something cannot be packaged.
+struct Refusal(String);
+
+impl From<FileError> for Refusal {
+    fn from(error: FileError) -> Self {
+        Self(format!("{error}."))
+    }
+}
+
+struct Packer<'a> {
+    files: &'a dyn Files,
+    bundle: &'a Bundle,
+    bucket: Option<&'a Bucket>,
+    made: Made,
+}
+
+#[derive(Default)]
+struct Made {
+    /// Each packaged template with its text, by path.
+    templates: HashMap<String, (Arc<Template>, Arc<str>)>,
+    /// The key of each folder's zip. Many functions often share one.
+    folders: HashMap<String, String>,
+    uploads: BTreeMap<String, Arc<[u8]>>,
+    macros: BTreeSet<(String, String, u32)>,
+    problems: BTreeSet<Problem>,
+}
+
+impl<'a> Packer<'a> {
+    fn template(&mut self, path: &str) -> (Arc<Template>, Arc<str>) {
+        if let Some(done) = self.made.templates.get(path) {
+            return done.clone();
+        }
+        let source = &*self.bundle.sources[path];
+        self.note_macros(path, source.template.macros(), &source.survey.remote);
+        for (id, how, line) in &source.survey.builds {
+            let message = format!("`{id}` needs a build: it {how}. {BUILD_ADVICE}");
+            self.made.problems.insert(Problem::error(message).at(path, *line));
+        }
+        let template = self.rewritten(source);
+        let as_written = source.survey.sites.is_empty()
+            && !template.uses_aliases()
+            && source.text.len() <= MAX_TEMPLATE_BYTES;
+        let text: Arc<str> =
+            if as_written { source.text.as_str().into() } else { template.root().to_json().into() };
+        if text.len() > MAX_TEMPLATE_BYTES {
+            let message = "The template is over CloudFormation's limit of 1 MB. Split it.";
+            self.made.problems.insert(Problem::error(message).in_file(path));
+        }
+        self.made.templates.insert(path.to_owned(), (template.clone(), text.clone()));
+        (template, text)
+    }
+
+    fn rewritten(&mut self, source: &Source) -> Arc<Template> {
+        if source.survey.sites.is_empty() {
+            return source.template.clone();
+        }
+        let mut root = source.template.root().clone();
+        for site in &source.survey.sites {
+            match self.location(source, site) {
+                Ok(location) => site.rewrite(&mut root, location),
+                Err(Refusal(why)) => {
+                    let problem = Problem::error(why).at(source.template.file(), site.line);
+                    self.made.problems.insert(problem);
+                }
+            }
+        }
+        Arc::new(source.template.with_root(root))
+    }
+
+    fn location(&mut self, source: &Source, site: &Site) -> Result<Node, Refusal> {
+        let path = source.target(site)?;
+        let key = match site.content {
+            Content::Template => {
+                let (_, text) = self.template(&path);
+                self.upload(text.as_bytes().into(), ".template")?
+            }
+            Content::Include => self.include(&path)?,
+            _ if self.files.stat(&path)? == Stat::Folder => self.folder(&path, site)?,
+            _ => self.file(&path, site.content)?,
+        };
+        let bucket = self.bucket(&format!("`{}`", site.written))?;
+        let text = |text: String| Node::string(text, site.line);
+        Ok(match site.form {
+            Form::Uri => text(format!("s3://{}/{key}", bucket.name)),
+            Form::Url => text(format!("{}/{key}", bucket.url)),
+            Form::Pair(for_bucket, for_key) => Node::map(
+                [(for_bucket, text(bucket.name.clone())), (for_key, text(key))],
+                site.line,
+            ),
+        })
+    }
+
+    fn folder(&mut self, folder: &str, site: &Site) -> Result<String, Refusal> {
+        let paths = self.files.list(folder)?;
+        if paths.is_empty() {
+            return Err(Refusal(format!("The folder `{folder}` has no files.")));
+        }
+        if site.content == Content::Code
+            && let Some(manifest) =
+                build::unbuilt(self.files, folder, &paths, site.runtime.as_deref())?
+        {
+            let id = &site.resource;
+            return Err(Refusal(format!(
+                "`{id}` needs a build: `{manifest}` asks for one, and its results are not there. \
+                 {BUILD_ADVICE}"
+            )));
+        }
+        if let Some(key) = self.made.folders.get(folder) {
+            return Ok(key.clone());
+        }
+        let key = self.upload(archive::zip(self.files, folder, &paths)?, ".zip")?;
+        self.made.folders.insert(folder.to_owned(), key.clone());
+        Ok(key)
+    }
+
+    fn file(&mut self, path: &str, content: Content) -> Result<String, Refusal> {
+        let bytes = self.files.read(path)?;
+        if content != Content::File && !archive::is_zip(&bytes) {
+            let zip = archive::zip(self.files, files::parent(path), &[path.to_owned()])?;
+            return self.upload(zip, ".zip");
+        }
+        // Some services, such as Glue, go by the extension.
+        let extension = path.rfind('.').map(|dot| &path[dot..]);
+        let is_plain = |it: &&str| it[1..].bytes().all(|byte| byte.is_ascii_alphanumeric());
+        self.upload(bytes, extension.filter(is_plain).unwrap_or_default())
+    }
+
+    fn include(&mut self, path: &str) -> Result<String, Refusal> {
+        let bytes = self.files.read_up_to(path, MAX_BYTES as u64)?;
+        let Document { root, .. } = Document::parse(path, &bytes)
+            .map_err(|problem| Refusal(format!("The included file is broken: {problem}")))?;
+        self.note_macros(path, root.macros(), &sites::remote_in_snippet(&root));
+        // CloudFormation reads neither aliases nor short forms in an included file.
+        self.upload(root.to_json().into_bytes().into(), ".json")
+    }
+
+    fn note_macros(&mut self, file: &str, named: Vec<(String, u32)>, remote: &[u32]) {
+        let remote = remote.iter().map(|line| (REMOTE_TEMPLATES.to_owned(), *line));
+        let all = named.into_iter().chain(remote);
+        self.made.macros.extend(all.map(|(name, line)| (name, file.to_owned(), line)));
+    }
+
+    fn bucket(&self, what: &str) -> Result<&'a Bucket, Refusal> {
+        self.bucket.ok_or_else(|| {
+            Refusal(format!(
+                "{what} has to be uploaded to S3, but the environment has no `artifact_bucket`. \
+                 Add one under `environments:` in stackgate.yml."
+            ))
+        })
+    }
+
+    fn upload(&mut self, bytes: Arc<[u8]>, extension: &str) -> Result<String, Refusal> {
+        let key = format!("stackgate/{}{extension}", Digest::of_bytes(&bytes).hex());
+        let others = self.made.uploads.iter().filter(|(other, _)| **other != key);
+        if others.map(|(_, it)| it.len()).sum::<usize>() + bytes.len() > MAX_UPLOAD_BYTES {
+            return Err(Refusal("The component's uploads are over 512 MiB. Split it.".to_owned()));
+        }
+        self.made.uploads.insert(key.clone(), bytes);
+        Ok(key)
+    }
+}

@@ -1,0 +1,245 @@
+//! The places in a template that point to other files.
+
+use crate::template::{Kind, Node};
+
+const STACK: &str = "AWS::CloudFormation::Stack";
+const APPLICATION: &str = "AWS::Serverless::Application";
+const FUNCTION: &str = "AWS::Serverless::Function";
+
+/// How the location of an upload is written.
+#[derive(Debug, Clone, Copy)]
+pub enum Form {
+    Uri,
+    Url,
+    /// A map with these two keys.
+    Pair(&'static str, &'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// A file as it is, or a folder zipped.
+    File,
+    /// Always a zip.
+    Zip,
+    /// A zip for Lambda, which may need a build.
+    Code,
+    Template,
+    Include,
+}
+
+const PAIR: Form = Form::Pair("Bucket", "Key");
+const S3_PAIR: Form = Form::Pair("S3Bucket", "S3Key");
+
+/// What `aws cloudformation package` and `sam package` upload: type, property, content and form.
+const PROPERTIES: [(&str, &str, Content, Form); 22] = {
+    use Content::{Code, File, Template, Zip};
+    use Form::{Uri, Url};
+    [
+        (STACK, "TemplateURL", Template, Url),
+        (APPLICATION, "Location", Template, Url),
+        (FUNCTION, "CodeUri", Code, Uri),
+        ("AWS::Serverless::LayerVersion", "ContentUri", Code, Uri),
+        ("AWS::Serverless::Api", "DefinitionUri", File, Uri),
+        ("AWS::Serverless::HttpApi", "DefinitionUri", File, Uri),
+        ("AWS::Serverless::GraphQLApi", "SchemaUri", File, Uri),
+        ("AWS::Serverless::StateMachine", "DefinitionUri", File, PAIR),
+        ("AWS::Lambda::Function", "Code", Code, S3_PAIR),
+        ("AWS::Lambda::LayerVersion", "Content", Code, S3_PAIR),
+        ("AWS::StepFunctions::StateMachine", "DefinitionS3Location", File, PAIR),
+        ("AWS::ApiGateway::RestApi", "BodyS3Location", File, PAIR),
+        ("AWS::AppSync::GraphQLSchema", "DefinitionS3Location", File, Uri),
+        ("AWS::AppSync::Resolver", "CodeS3Location", File, Uri),
+        ("AWS::AppSync::Resolver", "RequestMappingTemplateS3Location", File, Uri),
+        ("AWS::AppSync::Resolver", "ResponseMappingTemplateS3Location", File, Uri),
+        ("AWS::AppSync::FunctionConfiguration", "CodeS3Location", File, Uri),
+        ("AWS::AppSync::FunctionConfiguration", "RequestMappingTemplateS3Location", File, Uri),
+        ("AWS::AppSync::FunctionConfiguration", "ResponseMappingTemplateS3Location", File, Uri),
+        ("AWS::ElasticBeanstalk::ApplicationVersion", "SourceBundle", File, S3_PAIR),
+        ("AWS::Glue::Job", "Command.ScriptLocation", File, Uri),
+        ("AWS::CodeCommit::Repository", "Code.S3", Zip, PAIR),
+    ]
+};
+
+/// The same, for properties outside `Resources`.
+const ELSEWHERE: [(&str, Content); 3] = [
+    ("Globals.Function.CodeUri", Content::Zip),
+    ("Metadata.AWS::ServerlessRepo::Application.ReadmeUrl", Content::File),
+    ("Metadata.AWS::ServerlessRepo::Application.LicenseUrl", Content::File),
+];
+
+/// A property that holds a local path.
+#[derive(Debug, Clone)]
+pub struct Site {
+    /// From the root to the map that holds `key`: the place of each step among its siblings.
+    route: Vec<usize>,
+    pub key: &'static str,
+    /// The logical id, where it is a resource's.
+    pub resource: String,
+    pub written: String,
+    pub line: u32,
+    pub content: Content,
+    pub form: Form,
+    /// Lambda's runtime, where it is written out.
+    pub runtime: Option<String>,
+}
+
+impl Site {
+    pub fn rewrite(&self, root: &mut Node, value: Node) {
+        let holder = self.route.iter().try_fold(root, |node, &at| match &mut node.kind {
+            Kind::Map(fields) => fields.get_mut(at).map(|field| &mut field.value),
+            Kind::List(items) => items.get_mut(at),
+            Kind::Scalar(..) => None,
+        });
+        if let Some(holder) = holder {
+            holder.set(self.key, value);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub sites: Vec<Site>,
+    /// The lines that bring in a template from outside the repository.
+    pub remote: Vec<u32>,
+    /// The resources that declare a build: logical id, how, and line.
+    pub builds: Vec<(String, &'static str, u32)>,
+}
+
+/// A node, with the way to it.
+#[derive(Clone)]
+struct Cursor<'a> {
+    node: &'a Node,
+    route: Vec<usize>,
+}
+
+impl<'a> Cursor<'a> {
+    fn step(&self, at: usize, node: &'a Node) -> Self {
+        Self { node, route: [&self.route[..], &[at]].concat() }
+    }
+
+    fn get(&self, key: &str) -> Option<Self> {
+        let (at, field) = self.node.fields().iter().enumerate().find(|(_, it)| it.key == key)?;
+        Some(self.step(at, &field.value))
+    }
+
+    /// The site at a dotted path, if what is there, or else `absent`, is a local path.
+    fn site(&self, path: &'static str, absent: Option<&'a Node>) -> Option<Site> {
+        let mut steps = path.split('.');
+        let key = steps.next_back()?;
+        let holder = steps.try_fold(self.clone(), |cursor, step| cursor.get(step))?;
+        let node = holder.node.get(key).or(absent)?;
+        let is_local =
+            |text: &&str| !(text.is_empty() || text.contains("://") || text.contains("{{"));
+        Some(Site {
+            written: node.text().filter(is_local)?.to_owned(),
+            route: holder.route,
+            key,
+            resource: String::new(),
+            line: node.line,
+            content: Content::File,
+            form: Form::Uri,
+            runtime: None,
+        })
+    }
+}
+
+fn at<'a>(node: &'a Node, path: &str) -> Option<&'a Node> {
+    path.split('.').try_fold(node, Node::get)
+}
+
+impl Survey {
+    pub fn of(root: &Node) -> Self {
+        let (mut survey, top) = (Self::default(), Cursor { node: root, route: Vec::new() });
+        if let Some(resources) = top.get("Resources") {
+            survey.resources(root, &resources);
+        }
+        for (path, content) in ELSEWHERE {
+            survey.sites.extend(top.site(path, None).map(|site| Site { content, ..site }));
+        }
+        survey.includes(root, &mut Vec::new(), false);
+        survey
+    }
+
+    fn resources(&mut self, root: &Node, map: &Cursor) {
+        for (index, field) in map.node.fields().iter().enumerate() {
+            let cursor = map.step(index, &field.value);
+            match (field.value.items().get(2), field.value.get("Type")) {
+                (Some(loop_body), _) => self.resources(root, &cursor.step(2, loop_body)),
+                (_, Some(kind)) => match kind.text() {
+                    Some(kind) => self.resource(root, &field.key, kind, &cursor),
+                    // A type that is computed could be a nested stack.
+                    None => self.remote.push(kind.line),
+                },
+                _ => {}
+            }
+        }
+    }
+
+    fn resource(&mut self, root: &Node, id: &str, kind: &str, resource: &Cursor) {
+        let node = resource.node;
+        let skip_build = at(node, "Metadata.SkipBuild").and_then(Node::boolean) == Some(true);
+        let global = |key| at(root, "Globals.Function")?.get(key).filter(|_| kind == FUNCTION);
+        let setting = |key| node.get("Properties")?.get(key).or_else(|| global(key));
+        let own_folder = Node::string(".", node.line);
+        // As in SAM, a function that names no code is the template's own folder.
+        let needs_code = kind == FUNCTION
+            && setting("Handler").is_some()
+            && ["InlineCode", "ImageUri"].into_iter().all(|key| setting(key).is_none());
+        let absent = needs_code.then(|| global("CodeUri").unwrap_or(&own_folder));
+
+        for &(_, path, content, form) in PROPERTIES.iter().filter(|row| row.0 == kind) {
+            let Some(site) = resource.get("Properties").and_then(|it| it.site(path, absent)) else {
+                self.remote.extend((content == Content::Template).then_some(node.line));
+                continue;
+            };
+            let content =
+                if content == Content::Code && skip_build { Content::Zip } else { content };
+            if content == Content::Code && at(node, "Metadata.BuildMethod").is_some() {
+                self.builds.push((id.to_owned(), "has a `BuildMethod`", site.line));
+                continue;
+            }
+            let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
+            self.sites.push(Site { resource: id.to_owned(), content, form, runtime, ..site });
+        }
+        let has_image = setting("ImageUri").or(at(node, "Properties.Code.ImageUri")).is_some();
+        if let Some(docker) = at(node, "Metadata.Dockerfile").or(at(node, "Metadata.DockerContext"))
+            && kind.ends_with("::Function")
+            && !has_image
+        {
+            self.builds.push((id.to_owned(), "is an image without an `ImageUri`", docker.line));
+        }
+    }
+
+    /// `is_call` says that `node` is under `Transform` or `Fn::Transform`.
+    fn includes(&mut self, node: &Node, route: &mut Vec<usize>, is_call: bool) {
+        if is_call && node.get("Name").and_then(Node::text) == Some("AWS::Include") {
+            match (Cursor { node, route: route.clone() }).site("Parameters.Location", None) {
+                Some(site) => self.sites.push(Site { content: Content::Include, ..site }),
+                None => self.remote.push(node.line),
+            }
+        }
+        let items = node.items().iter().map(|item| (item, is_call));
+        let is_transform = |key: &str| matches!(key, "Transform" | "Fn::Transform");
+        let fields = node.fields().iter().map(|it| (&it.value, is_transform(&it.key)));
+        for (index, (child, is_call)) in items.chain(fields).enumerate() {
+            route.push(index);
+            self.includes(child, route, is_call);
+            route.pop();
+        }
+    }
+}
+
+/// The lines of an included file that bring in yet another template. Nothing in an included file is
+/// packaged, so each of them is remote.
+pub fn remote_in_snippet(root: &Node) -> Vec<u32> {
+    let mut lines = Vec::new();
+    // A snippet may be merged into a nested application's properties, and replace its location.
+    lines.extend(root.get("Location").map(|it| it.line));
+    root.walk(&mut |node| {
+        let names_one = matches!(node.text(), Some(STACK | APPLICATION | "AWS::Include"));
+        if names_one || node.get("TemplateURL").is_some() {
+            lines.push(node.line);
+        }
+    });
+    lines
+}
