@@ -12,6 +12,8 @@ mod report;
 mod since;
 mod status;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 pub use check::{Annotation, CheckRun, check_run};
 pub use comment::comment;

@@ -2,6 +2,7 @@
 
 pub mod aws;
 pub mod background;
+pub mod browser;
 pub mod cli;
 pub mod demo;
 pub mod faults;

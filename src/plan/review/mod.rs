@@ -8,6 +8,8 @@ mod renames;
 mod secrets;
 mod security;
 mod sides;
+#[cfg(test)]
+pub mod tests;
 mod tree;
 
 use std::cmp::Reverse;

@@ -1,0 +1,233 @@
+//! Plans to render. Their entries and reviews come from real templates.
+
+use std::collections::BTreeMap;
+
+use crate::plan::forecast::forecast;
+use crate::plan::review::review;
+use crate::plan::review::tests::side;
+use crate::plan::*;
+use crate::problem::Problem;
+use crate::template::{Given, Schemas, Side};
+
+pub const NETWORK: &str = "
+Parameters: {TopicName: {Type: String}}
+Resources:
+  Topic: {Type: AWS::SNS::Topic, Properties: {TopicName: !Ref TopicName}}
+Outputs:
+  TopicArn: {Value: !Ref Topic}";
+
+const APP: &str = "
+Parameters: {TopicArn: {Type: String}}
+Resources:
+  Queue: {Type: AWS::SQS::Queue, Properties: {VisibilityTimeout: 30}}
+  Sub:
+    Type: AWS::SNS::Subscription
+    Properties: {Protocol: sqs, Endpoint: !GetAtt Queue.Arn, TopicArn: !Ref TopicArn}";
+
+const DATABASE: &str = "
+Parameters: {Password: {Type: String, NoEcho: true}}
+Resources:
+  Database:
+    Type: AWS::RDS::DBInstance
+    Properties:
+      Engine: postgres
+      StorageEncrypted: false
+      MasterUserPassword: !Ref Password
+  Uploads: {Type: AWS::S3::Bucket, Properties: {VersioningConfiguration: {Status: Enabled}}}
+  Logs: {Type: AWS::Logs::LogGroup, UpdateReplacePolicy: Retain, Properties: {LogGroupName: old}}";
+
+const ACCESS: &str = "
+Resources:
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      Policies:
+        - PolicyName: work
+          PolicyDocument:
+            Statement: [{Effect: Allow, Action: 's3:GetObject', Resource: 'arn:aws:s3:::uploads/in'}]
+  Group:
+    Type: AWS::EC2::SecurityGroup
+    Properties:
+      SecurityGroupIngress: [{IpProtocol: tcp, FromPort: 22, ToPort: 22, CidrIp: 10.0.0.0/8}]";
+
+fn key(name: &str) -> StackKey {
+    StackKey { account: "111111111111".into(), region: "eu-west-1".into(), name: name.into() }
+}
+
+fn stack_id(name: &str) -> String {
+    format!("arn:aws:cloudformation:eu-west-1:111111111111:stack/{name}/1")
+}
+
+pub fn checked(name: &str) -> MemberPlan {
+    let member = MemberPlan::new(name.into(), "default", name, key(name));
+    MemberPlan { template: "stack.yaml".into(), ..member }
+}
+
+pub fn listing(name: &str, entries: Vec<Entry>) -> MemberPlan {
+    let spec = Spec {
+        stack: key(name),
+        operation: if entries.is_empty() { Operation::Nothing } else { Operation::Update },
+        deployed: Some(Deployed { stack_id: stack_id(name), fingerprint: Digest::of_bytes("") }),
+        template: Digest::of_bytes(name),
+        parameters: BTreeMap::new(),
+        lookups: BTreeMap::new(),
+        settings: Settings::default(),
+        source: Source::ChangeSet,
+        entries,
+        outputs: BTreeMap::new(),
+    };
+    MemberPlan { status: Status::Planned, spec: Some(spec), ..checked(name) }
+}
+
+pub fn changing(name: &str, before: &Side, after: &Side) -> MemberPlan {
+    let entries = forecast(Some(before), after, &Schemas::default()).entries.unwrap();
+    let review = review(Some(before), Some(after), &entries, &BTreeMap::new());
+    MemberPlan { review, ..listing(name, entries) }
+}
+
+fn text(text: &str) -> Option<Shown> {
+    Some(Shown::Text(text.to_owned()))
+}
+
+pub fn plan(members: impl IntoIterator<Item = MemberPlan>) -> Plan {
+    let mut plan = Plan::default();
+    members.into_iter().for_each(|member| plan.put(member));
+    plan
+}
+
+fn after_network(mut member: MemberPlan) -> MemberPlan {
+    let hole =
+        Hole { from: "network".into(), stack: key("network"), reads: "output TopicArn".into() };
+    let spec = member.spec.as_mut().unwrap();
+    spec.parameters.insert("TopicArn".into(), Input::Hole(hole));
+    spec.operation = Operation::Update;
+    spec.source = if spec.entries.is_empty() { Source::None } else { Source::Forecast };
+    let reason = "parameter `TopicArn` takes its output `TopicArn`".to_owned();
+    member.edges.push(Edge { from: "network".into(), kind: EdgeKind::Output, reason });
+    member
+}
+
+pub fn no_changes() -> Plan {
+    plan([listing("app", Vec::new())])
+}
+
+pub fn small_update() -> Plan {
+    let given = [("TopicArn", "arn")];
+    plan([changing("app", &side(APP, &given), &side(&APP.replace("30", "60"), &given))])
+}
+
+pub fn database_replacement() -> Plan {
+    let after = DATABASE.replace("false", "true").replace("Uploads", "Files").replace("old", "new");
+    let (before, after) =
+        (side(DATABASE, &[("Password", "one")]), side(&after, &[("Password", "two")]));
+    plan([changing("data", &before, &after)])
+}
+
+pub fn holes() -> Plan {
+    let named = |name| side(NETWORK, &[("TopicName", name)]);
+    let mut network = changing("network", &named("orders"), &named("events"));
+    let change = ValueChange { before: text("orders"), after: text("events") };
+    network.parameter_changes.insert("TopicName".into(), change);
+    let change = ValueChange { before: text("arn:orders"), after: Some(Shown::Unknown) };
+    network.spec.as_mut().unwrap().outputs.insert("TopicArn".into(), change);
+
+    let mut after = side(APP, &[]);
+    after.parameters.insert("TopicArn".into(), Given::Unknown { from: Some("network".into()) });
+    let app = changing("app", &side(APP, &[("TopicArn", "arn:orders")]), &after);
+    plan([network, after_network(app), after_network(listing("macro", Vec::new()))])
+}
+
+pub fn iam_change() -> Plan {
+    let after = ACCESS.replace("s3:GetObject", "s3:*").replace("10.0.0.0/8", "0.0.0.0/0");
+    plan([changing("access", &side(ACCESS, &[]), &side(&after, &[]))])
+}
+
+fn reached(member: &mut MemberPlan, status: Status, outcome: Outcome) {
+    member.status = status;
+    member.outcome = Some(Outcome { stack_id: Some(stack_id(member.name.as_str())), ..outcome });
+}
+
+/// `network` is applied, and `app` ends as it is told to.
+fn after_an_apply(status: Status, outcome: Outcome) -> Plan {
+    let mut plan = holes();
+    let [app, rest, network] = &mut plan.members[..] else { unreachable!() };
+    let outputs = [("TopicArn".to_owned(), Shown::Text("arn:events".into()))].into();
+    let done = Outcome { executed: true, seconds: 42, outputs, ..Outcome::default() };
+    reached(network, Status::Applied, done);
+    reached(app, status, outcome);
+    rest.status = Status::Blocked;
+    rest.blocked_by = vec!["app".into()];
+    plan
+}
+
+pub fn failure() -> Plan {
+    let failure = Failure {
+        address: Some("Workers/Queue".into()),
+        reason: "Resource handler returned message: \"Access denied\"".into(),
+        stack_status: Some("UPDATE_ROLLBACK_COMPLETE".into()),
+    };
+    let outcome =
+        Outcome { executed: true, seconds: 95, failure: Some(failure), ..Outcome::default() };
+    after_an_apply(Status::Failed, outcome)
+}
+
+pub fn pause() -> Plan {
+    let differences = vec!["it would delete `Queue`, which the forecast did not list".to_owned()];
+    after_an_apply(Status::Paused, Outcome { differences, ..Outcome::default() })
+}
+
+pub fn broken_template() -> Plan {
+    let error = Problem::error("Parameters: [A, B] must have values").at("stack.yaml", 3);
+    let warning = Problem::warning("`Name` is given twice").at("stack.yaml", 9);
+    plan([MemberPlan { status: Status::Failed, problems: vec![error, warning], ..checked("app") }])
+}
+
+/// One member in `risky` deletes a table.
+pub fn huge(members: usize, resources: usize, risky: usize) -> Plan {
+    let member = |m| {
+        let entry = |r| match r {
+            0 if m % risky == 0 => Entry::new("Orders", "AWS::DynamoDB::Table", Action::Delete),
+            _ => Entry {
+                attributes: ["Tags".to_owned()].into(),
+                ..Entry::new(format!("Queue{r:03}"), "AWS::SQS::Queue", Action::Update)
+            },
+        };
+        listing(&format!("service-{m:03}"), (0..resources).map(entry).collect())
+    };
+    plan((0..members).map(member))
+}
+
+/// `text` in every place that takes a user's, or AWS's, words.
+pub fn saying(text: &str) -> Plan {
+    let quoted = serde_json::Value::from(text).to_string();
+    let template = |n| {
+        let statement = format!("{{Effect: Allow, Action: [{quoted}, a{n}]}}");
+        let policies = format!("[{{PolicyDocument: {{Statement: [{statement}]}}}}]");
+        let values = format!("{{RoleName: r{n}, Policies: {policies}, Tags: {{{quoted}: {n}}}}}");
+        side(&format!("Resources: {{It: {{Type: 'AWS::IAM::Role', Properties: {values}}}}}"), &[])
+    };
+    let mut member = changing(text, &template(1), &template(2));
+    let entry =
+        Entry { forced_by: [text.to_owned()].into(), ..Entry::new(text, text, Action::Replace) };
+    member.spec.as_mut().unwrap().entries.push(entry);
+    let change = ValueChange { before: self::text(text), after: None };
+    member.parameter_changes.insert(text.into(), change);
+    member.problems = vec![Problem::error(text).at(text, 1), Problem::warning(text)];
+    let failure = Failure {
+        address: Some(text.into()),
+        reason: text.into(),
+        stack_status: Some(text.into()),
+    };
+    let outcome = Outcome {
+        executed: true,
+        outputs: [(text.to_owned(), Shown::Text(text.into()))].into(),
+        failure: Some(failure),
+        differences: vec![text.into()],
+        ..Outcome::default()
+    };
+    reached(&mut member, Status::Failed, outcome);
+    let mut waiting = MemberPlan { status: Status::Blocked, ..checked("\u{10ffff}") };
+    waiting.blocked_by.push(text.into());
+    waiting.edges.push(Edge { from: text.into(), kind: EdgeKind::DependsOn, reason: text.into() });
+    plan([member, waiting])
+}
