@@ -41,8 +41,7 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckRun {
         plan.problems.iter().chain(plan.members.iter().flat_map(|m| &m.problems)).collect();
     let (errors, others): (Vec<_>, Vec<_>) = problems.into_iter().partition(|p| p.is_error());
     let risks = Report::new(plan, None).risks.into_iter().map(|risk| {
-        let title = format!("{}: {}", risk.verb, risk.fate);
-        let title = title.trim_end_matches([':', ' ']);
+        let title = if risk.is_grave() { "Can lose data" } else { "Destructive change" };
         Annotation::new(&risk.place.file, risk.place.line, "warning", title, &risk.plain())
     });
     let annotations = errors

@@ -122,7 +122,7 @@ fn push_prose(out: &mut String, prose: &str) {
 
 /// GitHub finds mentions and links after it has undone escapes, so only a code span stops them.
 fn would_link(word: &str) -> bool {
-    let elsewhere = word.split_once('#').is_some_and(|(repository, _)| repository.contains('/'));
+    let elsewhere = word.rsplit_once('#').is_some_and(|(repository, _)| repository.contains('/'));
     elsewhere || word.contains('@') || word.contains("://") || word.to_lowercase().contains("www.")
 }
 

@@ -31,17 +31,17 @@ fn chain(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Optio
         member.review.resources.get(&entry.address)?.causes.first()?;
     let source = match (origin, hole(member, origin)) {
         (_, Some(hole)) => {
-            let whose = feeder(plan, hole).map(|(upstream, entry)| {
-                format!(", whose {} {}", code(&entry.address), story(plan, upstream, entry, links))
-            });
+            let whose = feeder(plan, hole)
+                .map(|entry| format!(", whose {} {}", code(&entry.address), happens(entry)));
             format!("comes from {}{}", code(hole.from.as_str()), whose.unwrap_or_default())
         }
         (Origin::Resource(address), _) => {
             let story = story(plan, member, find(member, address)?, links);
             format!("refers to {}, which {story}", code(address))
         }
-        (Origin::Parameter(name), _) => format!("reads parameter {}, which changes", code(name)),
-        (Origin::Lookup(name), _) => format!("reads {}, which changes", code(name)),
+        (Origin::Parameter(name), _) if name == attribute => "changes with its parameter".into(),
+        (Origin::Parameter(name), _) => format!("changes with parameter {}", code(name)),
+        (Origin::Lookup(name), _) => format!("changes with {}", code(name)),
     };
     Some(format!("{} {source}", code(attribute)))
 }
@@ -71,11 +71,11 @@ fn read(hole: &Hole) -> &str {
 }
 
 /// The worst change under the value that fills a hole.
-fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<(&'a MemberPlan, &'a Entry)> {
+fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<&'a Entry> {
     let upstream = plan.member(&hole.from)?;
     let addresses = upstream.review.feeds.get(read(hole))?;
     let entries = addresses.iter().filter_map(|address| find(upstream, address));
-    Some((upstream, entries.max_by_key(|entry| (entry.action != Action::Update, entry.action))?))
+    entries.max_by_key(|entry| (entry.action != Action::Update, entry.action))
 }
 
 fn find<'a>(member: &'a MemberPlan, address: &str) -> Option<&'a Entry> {

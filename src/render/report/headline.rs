@@ -1,25 +1,17 @@
 //! The first line: where things stand, and what is destroyed and replaced.
 
-use super::{Risk, Security, Tone};
+use super::{Risk, Tone};
 use crate::plan::{Counts, MemberPlan, Operation, Plan, Source, Status};
 use crate::render::status::counted;
 
-pub(super) fn headline(
-    plan: &Plan,
-    applying: bool,
-    risks: &[Risk],
-    security: &[Security],
-) -> (Tone, String) {
+pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
     let any = |status| plan.members.iter().any(|member| member.status == status);
     let all = |status| plan.members.iter().all(|member| member.status == status);
     let (settled, open): (Vec<_>, Vec<_>) = plan.members.iter().partition(|m| m.is_settled());
     let ahead = stakes(&open, "to destroy", "to replace");
     let apply_failed = open.iter().any(|m| m.status == Status::Failed && m.spec.is_some());
-    let worry = risks
-        .iter()
-        .map(|risk| risk.tone.max(Tone::Warn))
-        .chain(security.iter().filter(|row| row.tone == Tone::Bad).map(|_| Tone::Warn))
-        .max();
+    let tones = risks.iter().map(|risk| risk.tone.max(Tone::Warn));
+    let worry = tones.chain((marked(&open) > 0).then_some(Tone::Warn)).max();
 
     if applying {
         (Tone::Busy, format!("Applying: {ahead}"))
@@ -67,5 +59,13 @@ fn stakes(members: &[&MemberPlan], destroyed: &str, replaced: &str) -> String {
     if unlisted > 0 {
         text += &format!("; {} not fully known", counted(unlisted, "member"));
     }
+    if marked(members) > 0 {
+        text += &format!("; {} marked", counted(marked(members), "security change"));
+    }
     text
+}
+
+fn marked(members: &[&MemberPlan]) -> usize {
+    let changes = members.iter().flat_map(|member| &member.review.security);
+    changes.filter(|change| !change.marks.is_empty()).count()
 }

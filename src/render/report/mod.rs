@@ -81,7 +81,7 @@ impl Report {
         let risks = risk::risks(plan);
         let security = risk::security(plan);
         let (troubles, warnings) = outcome::notes(plan);
-        let (tone, headline) = headline::headline(plan, live.is_some(), &risks, &security);
+        let (tone, headline) = headline::headline(plan, live.is_some(), &risks);
         let mut sections: Vec<_> =
             plan.members.iter().filter_map(|member| Section::new(plan, member)).collect();
         sections.sort_by_key(|section| Reverse(section.tone));

@@ -13,6 +13,7 @@ use crate::render::escape::{Text, code};
 pub struct Risk {
     /// `Bad` where data is, or may be, lost.
     pub tone: Tone,
+    certain: bool,
     pub verb: &'static str,
     pub what: Text,
     pub fate: &'static str,
@@ -51,7 +52,7 @@ pub(super) fn risks(plan: &Plan) -> Vec<Risk> {
         let risky = spec.entries.iter().filter(|e| e.destroys_or_replaces() || e.opaque);
         risks.extend(risky.map(|entry| entry_risk(plan, member, entry)));
     }
-    risks.sort_by_key(|risk| Reverse(risk.tone));
+    risks.sort_by_key(|risk| Reverse((risk.tone, risk.certain)));
     risks
 }
 
@@ -72,8 +73,8 @@ fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<Risk> {
         ),
         _ => return None,
     };
-    let place = top_of(member);
-    Some(Risk { tone, verb, what: what.into(), fate: "", advice: advice.into(), place })
+    let (certain, place) = (!spec.has_holes(), top_of(member));
+    Some(Risk { tone, certain, verb, what: what.into(), fate: "", advice: advice.into(), place })
 }
 
 fn top_of(member: &MemberPlan) -> Place {
@@ -105,6 +106,7 @@ fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {
     let place = member.review.resources.get(&entry.address).and_then(|d| d.place.clone());
     Risk {
         tone,
+        certain: entry.certain,
         verb,
         what: what.into(),
         fate,

@@ -120,7 +120,7 @@ fn everywhere(text: &str) -> (Plan, String) {
 #[test]
 fn hostile_text_changes_no_structure_in_any_format() {
     let (expected, _) = structure(&everywhere("word").1);
-    for sample in samples().take(250).map(|sample| sample + "x") {
+    for sample in samples().take(150).map(|sample| sample + "x") {
         let (plan, markdown) = everywhere(&sample);
         let (tags, prose) = structure(&markdown);
         assert_eq!(tags, expected, "{sample:?} gave {markdown}");

@@ -90,14 +90,16 @@ fn a_huge_plan_keeps_its_totals_and_every_risk() {
     assert_eq!(text.matches("**Its data is lost.**").count(), 20);
     assert_eq!(text.matches("| planned |").count(), 200);
 
-    // The snapshot keeps the first two of each run of lines that differ only in their numbers.
+    // The snapshot keeps one member's fold, and two of any lines that differ only in their numbers.
     let shape = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
     let mut seen = std::collections::BTreeMap::<String, usize>::new();
     let is_early = |line: &&str| {
         let count = seen.entry(shape(line)).or_default();
         *count += 1;
-        *count <= 2 || line.is_empty()
+        *count <= 2 || shape(line) == **line
     };
+    let (second, end) = (text.match_indices("<details").nth(1), text.find("Detail is left out"));
+    let text = format!("{}{}", &text[..second.unwrap().0], &text[end.unwrap()..]);
     let short = comment::tidy(&text.lines().filter(is_early).collect::<Vec<_>>().join("\n"));
     assert_words("huge", &plan, &short);
 }

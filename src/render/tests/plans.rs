@@ -9,7 +9,7 @@ use crate::plan::*;
 use crate::problem::Problem;
 use crate::template::{Given, Schemas, Side};
 
-pub const NETWORK: &str = "
+const NETWORK: &str = "
 Parameters: {TopicName: {Type: String}}
 Resources:
   Topic: {Type: AWS::SNS::Topic, Properties: {TopicName: !Ref TopicName}}
@@ -112,8 +112,11 @@ pub fn no_changes() -> Plan {
 }
 
 pub fn small_update() -> Plan {
-    let given = [("TopicArn", "arn")];
-    plan([changing("app", &side(APP, &given), &side(&APP.replace("30", "60"), &given))])
+    let with = |seconds| {
+        let queue = format!("{{Type: 'AWS::SQS::Queue', Properties: {{DelaySeconds: {seconds}}}}}");
+        side(&format!("Resources: {{Queue: {queue}}}"), &[])
+    };
+    plan([changing("app", &with(30), &with(60))])
 }
 
 pub fn database_replacement() -> Plan {
@@ -201,7 +204,7 @@ pub fn huge(members: usize, resources: usize, risky: usize) -> Plan {
 pub fn saying(text: &str) -> Plan {
     let quoted = serde_json::Value::from(text).to_string();
     let template = |n| {
-        let statement = format!("{{Effect: Allow, Action: [{quoted}, a{n}]}}");
+        let statement = format!("{{Effect: Allow, Action: [{quoted}, a{n}*]}}");
         let policies = format!("[{{PolicyDocument: {{Statement: [{statement}]}}}}]");
         let values = format!("{{RoleName: r{n}, Policies: {policies}, Tags: {{{quoted}: {n}}}}}");
         side(&format!("Resources: {{It: {{Type: 'AWS::IAM::Role', Properties: {values}}}}}"), &[])

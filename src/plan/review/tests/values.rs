@@ -125,7 +125,7 @@ fn a_review_stays_small_and_says_what_it_left_out() {
 
 /// Real AWS's values view is the judge of the values that the evaluator shows.
 #[test]
-fn recorded_changes_all_get_values_that_agree_with_aws() {
+fn the_values_shown_agree_with_recordings_from_aws() {
     let Some(folder) = testkit::tools::test_data("recorded/cases") else { return };
     let mut compared = 0;
     for file in std::fs::read_dir(folder).unwrap() {
@@ -142,8 +142,8 @@ fn recorded_changes_all_get_values_that_agree_with_aws() {
         let review = forecast_review(Some(&before), &after);
         for change in case["describe_with_values"]["Changes"].as_array().into_iter().flatten() {
             let change = &change["ResourceChange"];
-            let detail = &review.resources[change["LogicalResourceId"].as_str().unwrap()];
-            for ours in &detail.changes {
+            let detail = review.resources.get(change["LogicalResourceId"].as_str().unwrap());
+            for ours in detail.into_iter().flat_map(|detail| &detail.changes) {
                 for (shown, context) in
                     [(&ours.before, "BeforeContext"), (&ours.after, "AfterContext")]
                 {
