@@ -28,14 +28,14 @@ impl Text {
     pub fn markdown(&self) -> String {
         let text = self.fenced();
         let mut out = String::new();
-        for (is_code, span) in spans(text.trim()) {
+        for (is_code, span) in spans(&text) {
             if is_code {
                 out.push_str(&code(span));
             } else {
                 push_prose(&mut out, span);
             }
         }
-        defuse_start(out)
+        defuse_start(out.trim().to_owned())
     }
 
     /// For a Markdown table, where a pipe ends the cell even inside a code span.

@@ -147,7 +147,8 @@ pub fn iam_change() -> Plan {
 
 fn reached(member: &mut MemberPlan, status: Status, outcome: Outcome) {
     member.status = status;
-    member.outcome = Some(Outcome { stack_id: Some(stack_id(member.name.as_str())), ..outcome });
+    member.outcome =
+        Some(Outcome { stack_id: Some(stack_id(&member.name.0.replace('.', ""))), ..outcome });
 }
 
 /// `network` is applied, and `app` ends as it is told to.
