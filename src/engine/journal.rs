@@ -1,6 +1,7 @@
 //! What the engine writes down before it acts, so that a crash loses and repeats nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::aws::Access;
-use crate::plan::{MemberName, MemberPlan};
+use crate::plan::{Digest, MemberName, MemberPlan};
 
 /// The record of one job, across its attempts. An error stops the engine before it acts.
 #[async_trait]
@@ -43,6 +44,15 @@ pub struct Litter {
     pub access: Access,
 }
 
+/// The start of a throw-away stack's name. The plan role may delete no other stack.
+pub const SCRATCH: &str = "stackgate-plan-";
+
+impl Litter {
+    pub fn is_scratch(&self) -> bool {
+        self.stack.starts_with(SCRATCH)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
@@ -69,11 +79,23 @@ pub struct Execution {
     pub change_set: Option<Litter>,
     pub change_set_arn: Option<String>,
     pub stack_id: String,
+    /// A hash of each output before the execution.
+    #[serde(default)]
+    pub outputs_before: BTreeMap<String, Digest>,
+    /// The outputs that are made from a `NoEcho` value.
+    #[serde(default)]
+    pub secret_outputs: BTreeSet<String>,
     /// The idempotency token: recovery sends the same request again, never a new one.
     pub token: String,
     /// Seconds since the epoch.
     pub started: i64,
     pub finished: bool,
+}
+
+impl Execution {
+    pub fn age(&self) -> Duration {
+        Duration::from_secs((jiff::Timestamp::now().as_second() - self.started).max(0).unsigned_abs())
+    }
 }
 
 /// For a command that has no database, and so no second attempt.

@@ -1,51 +1,122 @@
 //! The planner, the applier and the janitor. They know nothing of GitHub.
 
+mod apply;
+mod cause;
+mod execute;
+mod janitor;
 mod journal;
+mod load;
+mod questions;
 mod request;
+mod session;
+mod watch;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokio::sync::OnceCell;
+use tokio::task::block_in_place;
 
+pub use crate::plan::graph::Limit;
 pub use journal::{Execution, Journal, Litter, MemoryJournal, Step};
-pub use request::{Applied, Base, Event, Limit, Progress, Run, Selection, Tree};
+pub use request::{Applied, Base, Event, Progress, Run, Selection, Tree};
 
+use crate::aws::Aws;
 use crate::gate::Authorization;
-use crate::plan::{MemberName, Plan};
+use crate::package::{self, TemplateCache};
+use crate::plan::graph::Node;
+use crate::plan::walk::Purpose;
+use crate::plan::{MemberName, Plan, select};
+use crate::problem::Problem;
+use session::Session;
 
 /// One for the process: it holds the clients, the rate limiters and the caches.
-pub struct Engine {}
+pub struct Engine {
+    /// Loaded on first use: looking for a region can reach the network, which offline work must not.
+    aws: OnceCell<Aws>,
+    templates: Arc<TemplateCache>,
+    schemas: Mutex<BTreeMap<(String, String), CachedSchema>>,
+}
+
+struct CachedSchema {
+    read: Instant,
+    schema: Option<Arc<str>>,
+}
 
 impl Engine {
-    /// Reads the SDK's usual settings. Makes no call.
     pub async fn new() -> Self {
-        todo!()
+        Self { aws: OnceCell::new(), templates: Arc::default(), schemas: Mutex::default() }
+    }
+
+    pub async fn aws(&self) -> &Aws {
+        self.aws.get_or_init(|| Aws::load(seconds_setting("STACKGATE_AWS_TIMEOUT_SECONDS", 30))).await
     }
 
     /// Makes no AWS call for a member whose environment has a [`Limit`], so with a limit on every
     /// environment this is the offline check. Trouble with a member, AWS's refusals included, is in
     /// the plan; `Err` is a failure of the journal. A cancelled run cleans up and returns early.
     pub async fn plan(&self, tree: &Tree, selection: &Selection, run: &Run) -> Result<Plan> {
-        todo!()
+        let session = Session::begin(self, tree, run, Purpose::Plan).await?;
+        let nodes = load::nodes(self, tree).await?;
+        let mut seeds: BTreeSet<MemberName> = match &selection.base {
+            Some(base) => select::touched(&nodes, &tree.config, &base.config, &base.changes),
+            None => tree.config.members.keys().cloned().collect(),
+        };
+        seeds.extend(selection.also.iter().filter(|name| tree.config.members.contains_key(name)).cloned());
+
+        let mut plan = Plan::default();
+        if let Some(base) = &selection.base {
+            plan.problems = block_in_place(|| left_behind(tree, base, &nodes));
+        }
+        if seeds.is_empty() {
+            return Ok(plan);
+        }
+        let members = match load::graph(&session, nodes, &seeds).await {
+            Ok(graph) => session.solve(graph, &seeds).await?,
+            Err(cycle) => Err(cycle),
+        };
+        match members {
+            Ok(members) => plan.members = members.into_values().map(|planned| planned.plan).collect(),
+            Err(problem) => plan.problems.insert(0, problem),
+        }
+        Ok(plan)
     }
 
     /// The members whose own files or configuration differ from `base`. Offline.
     pub async fn touched(&self, tree: &Tree, base: &Base) -> Result<BTreeSet<MemberName>> {
-        todo!()
+        Ok(select::touched(&load::nodes(self, tree).await?, &tree.config, &base.config, &base.changes))
     }
 
     /// Safe to run again with the same journal after a crash: it goes on where that left off.
-    pub async fn apply(
-        &self,
-        tree: &Tree,
-        authorization: &Authorization,
-        run: &Run,
-    ) -> Result<Applied> {
-        todo!()
+    pub async fn apply(&self, tree: &Tree, authorization: &Authorization, run: &Run) -> Result<Applied> {
+        let session = Session::begin(self, tree, run, Purpose::Apply).await?;
+        let applied = apply::apply(&session, authorization).await;
+        let discarded = session.discard_unused().await;
+        let mut applied = applied?;
+        discarded?;
+        applied.members.iter_mut().for_each(|member| session.add_warnings(member));
+        Ok(applied)
     }
 
     /// Deletes a change set that a dead job left, and the empty stack that came with it.
     pub async fn sweep(&self, litter: &Litter) -> Result<()> {
-        todo!()
+        janitor::sweep(&self.aws().await.connect(&litter.access).await?, litter, None).await
     }
+}
+
+fn left_behind(tree: &Tree, base: &Base, nodes: &[Node]) -> Vec<Problem> {
+    let templates = select::unclaimed(nodes, &base.changes).filter(|path| package::is_template(&*tree.files, path));
+    let note = |path| Problem::note("No component uses this template, so it is not planned.").in_file(path);
+    select::abandoned(&tree.config, &base.config).into_iter().chain(templates.map(note)).collect()
+}
+
+fn seconds_setting(variable: &str, default: u64) -> Duration {
+    let seconds = std::env::var(variable).ok().and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
+    seconds.unwrap_or(Duration::from_secs(default))
+}
+
+fn unique_id() -> String {
+    hex::encode(rand::random::<[u8; 8]>())
 }

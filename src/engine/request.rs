@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::Journal;
+use super::{Journal, Limit};
 use crate::config::Config;
 use crate::files::{Changes, Files};
 use crate::plan::{MemberName, MemberPlan};
@@ -20,15 +20,6 @@ pub struct Tree {
     pub config: Arc<Config>,
     /// By environment.
     pub limits: BTreeMap<String, Limit>,
-}
-
-/// Why AWS is not asked about an environment, as a sentence.
-#[derive(Debug, Clone)]
-pub enum Limit {
-    /// Its members are checked offline. The sentence, unless empty, becomes a note on each.
-    Offline(String),
-    /// Its members fail.
-    Forbidden(String),
 }
 
 #[derive(Clone, Default)]

@@ -163,6 +163,17 @@ pub struct Edge {
     pub reason: String,
 }
 
+impl Edge {
+    /// A twin in an earlier environment holds back only the apply.
+    pub fn blocks_planning(&self) -> bool {
+        self.kind != EdgeKind::After
+    }
+
+    pub fn carries_values(&self) -> bool {
+        matches!(self.kind, EdgeKind::Output | EdgeKind::Import | EdgeKind::StackOutput | EdgeKind::Ssm)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EdgeKind {
@@ -186,6 +197,8 @@ pub struct Outcome {
     pub stack_id: Option<String>,
     pub seconds: u64,
     pub outputs: BTreeMap<String, Shown>,
+    /// The outputs that are new or have another value.
+    pub moved: BTreeSet<String>,
     /// The state that a successful apply left: see [`super::covers`].
     pub state: Option<Digest>,
     pub snapshots: Vec<Snapshot>,

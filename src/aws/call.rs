@@ -1,0 +1,165 @@
+//! One request, sent again where that can help. Every write carries a token or is idempotent.
+
+use std::error::Error;
+use std::time::Duration;
+
+use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
+use tokio::time::{Instant, sleep};
+
+use super::{Cloud, Limiter};
+
+const ATTEMPTS: u32 = 6;
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// Throttling is no fault, so it is outlasted rather than counted.
+const THROTTLED_FOR: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{action} failed: {}{message}", code.as_ref().map(|code| format!("{code}: ")).unwrap_or_default())]
+pub struct AwsError {
+    action: &'static str,
+    code: Option<String>,
+    pub message: String,
+    kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Throttled,
+    /// A timeout, a lost connection or a 5xx: the request may have taken effect.
+    Unsure,
+    Refused,
+}
+
+impl AwsError {
+    fn new<E: ProvideErrorMetadata + Error + 'static>(action: &'static str, error: &SdkError<E>) -> Self {
+        let status = error.raw_response().map(|response| response.status().as_u16());
+        let code = error.code().map(str::to_owned);
+        let throttled = code.as_deref().is_some_and(|code| {
+            code.starts_with("Throttl") || ["RequestLimitExceeded", "TooManyRequestsException", "SlowDown"].contains(&code)
+        });
+        let kind = match (error, status) {
+            _ if throttled || status == Some(429) => Kind::Throttled,
+            (SdkError::ServiceError(_), Some(300..500)) | (SdkError::ConstructionFailure(_), _) => Kind::Refused,
+            _ => Kind::Unsure,
+        };
+        let message = error.message().map_or_else(|| causes(error), str::to_owned);
+        Self { action, code, message, kind }
+    }
+
+    /// A reply that lacks what was asked for says nothing, least of all "there is none".
+    pub(super) fn incomplete(action: &'static str, lacking: &str) -> Self {
+        Self { action, code: None, message: format!("the reply has no {lacking}"), kind: Kind::Unsure }
+    }
+
+    pub fn is(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+
+    /// AWS answered, and said no.
+    pub fn is_refusal(&self) -> bool {
+        self.kind == Kind::Refused
+    }
+
+    /// CloudFormation has no code for this, so nothing but its exact sentences may count.
+    pub(super) fn is_missing_stack(&self) -> bool {
+        self.is("ValidationError") && self.message.starts_with("Stack ") && self.message.ends_with(" does not exist")
+    }
+
+    pub(super) fn is_missing_change_set(&self) -> bool {
+        self.is("ChangeSetNotFound") || self.is_missing_stack()
+    }
+}
+
+/// The chain's own sentences. Its `Debug` form would hold whole responses.
+fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| (*error).source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Turns the one error that means "there is none" into `None`.
+pub(super) fn or_none<T>(
+    result: Result<T, AwsError>,
+    means_none: impl Fn(&AwsError) -> bool,
+) -> Result<Option<T>, AwsError> {
+    match result {
+        Err(error) if means_none(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub(super) async fn retrying<T, E, F>(
+    action: &'static str,
+    limiter: Option<&Limiter>,
+    send: impl Fn() -> F,
+) -> Result<T, AwsError>
+where
+    E: ProvideErrorMetadata + Error + 'static,
+    F: Future<Output = Result<T, SdkError<E>>>,
+{
+    let started = Instant::now();
+    let mut failures = 0;
+    loop {
+        if let Some(limiter) = limiter {
+            limiter.acquire().await;
+        }
+        // The SDK's futures are large, and would otherwise be part of every caller's.
+        let error = match Box::pin(send()).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => AwsError::new(action, &error),
+        };
+        match (error.kind, limiter) {
+            (Kind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => limiter.throttled(),
+            (Kind::Throttled, None) if started.elapsed() < THROTTLED_FOR => {
+                sleep(Duration::from_secs(1).mul_f64(rand::random())).await;
+            }
+            (Kind::Unsure, _) if failures + 1 < ATTEMPTS => {
+                sleep((FIRST_BACKOFF * 2u32.pow(failures)).mul_f64(rand::random_range(0.5..1.5))).await;
+                failures += 1;
+            }
+            _ => return Err(error),
+        }
+    }
+}
+
+impl Cloud {
+    /// A CloudFormation request, within the account's rate.
+    pub(super) async fn call<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T, AwsError>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    {
+        let _slot = self.slots.acquire().await;
+        retrying(action, Some(&self.shared.limiter), send).await
+    }
+
+    /// A request to another service, which has quotas of its own.
+    pub(super) async fn call_other<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T, AwsError>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    {
+        let _slot = self.slots.acquire().await;
+        retrying(action, None, send).await
+    }
+}
+
+/// Follows `NextToken` to the end. `page` returns one page's items and the next token.
+pub(super) async fn all_pages<T, F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<T>, AwsError>
+where
+    F: Future<Output = Result<(Option<Vec<T>>, Option<String>), AwsError>>,
+{
+    let (mut items, mut token) = (Vec::new(), None);
+    loop {
+        let (more, next) = page(token).await?;
+        items.extend(more.unwrap_or_default());
+        token = filled(next);
+        if token.is_none() {
+            return Ok(items);
+        }
+    }
+}
+
+/// An empty element says as little as an absent one.
+pub(super) fn filled(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}

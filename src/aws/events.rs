@@ -1,0 +1,65 @@
+//! A stack's events, and the details of early validation.
+
+use aws_sdk_cloudformation::types as sdk;
+
+use super::call::{all_pages, filled};
+use super::{AwsError, Cloud};
+use crate::plan::facts::Rejection;
+
+#[derive(Debug, Clone, Default)]
+pub struct StackEvent {
+    pub id: String,
+    /// Seconds since the epoch.
+    pub time: i64,
+    pub logical_id: String,
+    pub resource_type: String,
+    pub physical_id: Option<String>,
+    pub status: String,
+    pub reason: Option<String>,
+    pub token: Option<String>,
+    /// It is about the stack, not one of its resources.
+    pub of_stack: bool,
+}
+
+impl Cloud {
+    /// Oldest first.
+    pub async fn events_since(&self, stack_id: &str, since: i64) -> Result<Vec<StackEvent>, AwsError> {
+        let newest_first = all_pages(|token| async move {
+            let request = self.cloudformation.describe_stack_events().stack_name(stack_id).set_next_token(token);
+            let page = self.call("DescribeStackEvents", || request.clone().send()).await?;
+            let events: Vec<_> = page.stack_events.into_iter().flatten().map(convert).collect();
+            let next = page.next_token.filter(|_| events.iter().all(|event| event.time >= since));
+            Ok((Some(events), next))
+        });
+        Ok(newest_first.await?.into_iter().rev().filter(|event| event.time >= since).collect())
+    }
+
+    pub(super) async fn validation_errors(&self, change_set: &str) -> Result<Vec<Rejection>, AwsError> {
+        let events = all_pages(|token| async move {
+            let request = self.cloudformation.describe_events().change_set_name(change_set).set_next_token(token);
+            let page = self.call("DescribeEvents", || request.clone().send()).await?;
+            Ok((page.operation_events, page.next_token))
+        });
+        let rejection = |event: sdk::OperationEvent| {
+            let reason = filled(event.validation_status_reason)?;
+            let place = filled(event.validation_path).or(event.logical_resource_id.clone());
+            let message = place.map_or_else(|| reason.clone(), |place| format!("`{place}`: {reason}"));
+            Some(Rejection { message, logical_id: event.logical_resource_id })
+        };
+        Ok(events.await?.into_iter().filter_map(rejection).collect())
+    }
+}
+
+fn convert(event: sdk::StackEvent) -> StackEvent {
+    StackEvent {
+        of_stack: event.physical_resource_id == event.stack_id,
+        id: event.event_id.unwrap_or_default(),
+        time: event.timestamp.map_or(0, |time| time.secs()),
+        logical_id: event.logical_resource_id.unwrap_or_default(),
+        resource_type: event.resource_type.unwrap_or_default(),
+        physical_id: filled(event.physical_resource_id),
+        status: event.resource_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
+        reason: filled(event.resource_status_reason),
+        token: filled(event.client_request_token),
+    }
+}

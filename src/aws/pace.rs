@@ -1,0 +1,71 @@
+//! When to poll. Change sets in one account take about as long as each other, so one is polled
+//! closely and the others wait for about as long as it took.
+
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::AwsError;
+
+/// How often a change set is looked at while its time is not expected to be up.
+const OCCASIONALLY: Duration = Duration::from_secs(10);
+
+/// A twentieth of the time so far, so that an end is seen at most 5% late.
+pub fn poll_interval(elapsed: Duration) -> Duration {
+    (elapsed / 20).clamp(Duration::from_millis(200), Duration::from_secs(5))
+}
+
+#[derive(Default)]
+pub struct Pace {
+    expected: watch::Sender<Option<Duration>>,
+    /// Held by the one that polls closely.
+    scout: Mutex<()>,
+}
+
+impl Pace {
+    /// Polls until `ready` gives something, or `limit` has passed.
+    pub async fn wait<T, F>(&self, limit: Duration, ready: impl Fn() -> F) -> Result<Option<T>, AwsError>
+    where
+        F: Future<Output = Result<Option<T>, AwsError>>,
+    {
+        let started = Instant::now();
+        let scout = tokio::select! {
+            biased;
+            scout = self.scout.lock() => Some(scout),
+            () = self.until_expected(started) => None,
+        };
+        // The scout looks early, so that the expected time can also fall.
+        let early = self.expected().unwrap_or_default().mul_f64(0.8).min(OCCASIONALLY);
+        let scout = scout.filter(|_| early.is_zero() || started.elapsed() < early);
+        if scout.is_some() {
+            sleep_until(started + early).await;
+        }
+        while started.elapsed() < limit {
+            let asked = started.elapsed();
+            if let Some(value) = ready().await? {
+                if scout.is_some() {
+                    self.expected.send_replace(Some(asked));
+                }
+                return Ok(Some(value));
+            }
+            sleep(poll_interval(started.elapsed())).await;
+        }
+        Ok(None)
+    }
+
+    fn expected(&self) -> Option<Duration> {
+        *self.expected.borrow()
+    }
+
+    async fn until_expected(&self, started: Instant) {
+        let mut expected = self.expected.subscribe();
+        loop {
+            let due = started + expected.borrow_and_update().unwrap_or(OCCASIONALLY).min(OCCASIONALLY);
+            tokio::select! {
+                () = sleep_until(due) => return,
+                _ = expected.changed() => {}
+            }
+        }
+    }
+}

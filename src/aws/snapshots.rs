@@ -1,0 +1,81 @@
+//! Snapshots of RDS databases and DynamoDB tables.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::time::{Instant, sleep};
+
+use super::call::or_none;
+use super::{AwsError, Cloud, poll_interval};
+
+const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
+
+impl Cloud {
+    /// Returns the snapshot's id once it is available. `name` must be new.
+    pub async fn snapshot(&self, resource_type: &str, physical_id: &str, name: &str) -> Result<String> {
+        match resource_type {
+            "AWS::RDS::DBInstance" => self.snapshot_instance(physical_id, name).await,
+            "AWS::RDS::DBCluster" => self.snapshot_cluster(physical_id, name).await,
+            "AWS::DynamoDB::Table" | "AWS::DynamoDB::GlobalTable" => self.back_up_table(physical_id, name).await,
+            other => bail!("a snapshot of `{other}` cannot be taken"),
+        }
+    }
+
+    async fn snapshot_instance(&self, instance: &str, name: &str) -> Result<String> {
+        let rds = aws_sdk_rds::Client::new(&self.config);
+        let create = rds.create_db_snapshot().db_instance_identifier(instance).db_snapshot_identifier(name);
+        or_none(self.call_other("CreateDBSnapshot", || create.clone().send()).await, is_repeat)?;
+        let describe = rds.describe_db_snapshots().db_snapshot_identifier(name);
+        until_available(name, || async {
+            let reply = self.call_other("DescribeDBSnapshots", || describe.clone().send()).await?;
+            Ok(reply.db_snapshots().first().and_then(|snapshot| snapshot.status.clone()))
+        })
+        .await
+    }
+
+    async fn snapshot_cluster(&self, cluster: &str, name: &str) -> Result<String> {
+        let rds = aws_sdk_rds::Client::new(&self.config);
+        let create = rds.create_db_cluster_snapshot().db_cluster_identifier(cluster).db_cluster_snapshot_identifier(name);
+        or_none(self.call_other("CreateDBClusterSnapshot", || create.clone().send()).await, is_repeat)?;
+        let describe = rds.describe_db_cluster_snapshots().db_cluster_snapshot_identifier(name);
+        until_available(name, || async {
+            let reply = self.call_other("DescribeDBClusterSnapshots", || describe.clone().send()).await?;
+            Ok(reply.db_cluster_snapshots().first().and_then(|snapshot| snapshot.status.clone()))
+        })
+        .await
+    }
+
+    async fn back_up_table(&self, table: &str, name: &str) -> Result<String> {
+        let dynamodb = aws_sdk_dynamodb::Client::new(&self.config);
+        let create = dynamodb.create_backup().table_name(table).backup_name(name);
+        let created = self.call_other("CreateBackup", || create.clone().send()).await?;
+        let arn = created.backup_details.context("CreateBackup named no backup")?.backup_arn;
+        let describe = dynamodb.describe_backup().backup_arn(&arn);
+        until_available(&arn, || async {
+            let reply = self.call_other("DescribeBackup", || describe.clone().send()).await?;
+            let details = reply.backup_description.and_then(|backup| backup.backup_details);
+            Ok(details.map(|details| details.backup_status.as_str().to_owned()))
+        })
+        .await
+    }
+}
+
+/// The name is new, so a clash is with our own request, sent again.
+fn is_repeat(error: &AwsError) -> bool {
+    error.is("DBSnapshotAlreadyExists") || error.is("DBClusterSnapshotAlreadyExistsFault")
+}
+
+async fn until_available<F>(id: &str, status: impl Fn() -> F) -> Result<String>
+where
+    F: Future<Output = Result<Option<String>, AwsError>>,
+{
+    let started = Instant::now();
+    while started.elapsed() < SNAPSHOT_LIMIT {
+        match status().await?.map(|status| status.to_lowercase()).as_deref() {
+            Some("available") => return Ok(id.to_owned()),
+            None | Some("creating" | "pending") => sleep(poll_interval(started.elapsed())).await,
+            Some(other) => bail!("snapshot `{id}` is `{other}`"),
+        }
+    }
+    bail!("snapshot `{id}` was not available after six hours")
+}

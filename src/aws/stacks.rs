@@ -1,0 +1,102 @@
+//! Reading stacks, and the writes that no change set carries.
+
+use aws_sdk_cloudformation::types as sdk;
+
+use super::call::{all_pages, filled, or_none};
+use super::{AwsError, Cloud};
+use crate::plan::Rollback;
+use crate::plan::live::{DeployedValue, Stack};
+
+#[derive(Debug, Clone)]
+pub struct StackResource {
+    pub logical_id: String,
+    pub resource_type: String,
+    pub physical_id: Option<String>,
+}
+
+impl Cloud {
+    /// By name or id. `None` only where CloudFormation says that there is none, or that it is deleted.
+    pub async fn stack(&self, stack: &str) -> Result<Option<Stack>, AwsError> {
+        let reply = self.call("DescribeStacks", || self.cloudformation.describe_stacks().stack_name(stack).send()).await;
+        let Some(reply) = or_none(reply, AwsError::is_missing_stack)? else { return Ok(None) };
+        let described = reply.stacks.unwrap_or_default().into_iter().next();
+        let described = described.ok_or_else(|| AwsError::incomplete("DescribeStacks", "stack"))?;
+        Ok(Some(convert(described)).filter(|stack| stack.status != "DELETE_COMPLETE"))
+    }
+
+    pub async fn template(&self, stack_id: &str) -> Result<String, AwsError> {
+        let request = self.cloudformation.get_template().stack_name(stack_id).template_stage(sdk::TemplateStage::Original);
+        let reply = self.call("GetTemplate", || request.clone().send()).await?;
+        reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
+    }
+
+    pub async fn stack_policy(&self, stack_id: &str) -> Result<Option<String>, AwsError> {
+        let request = self.cloudformation.get_stack_policy().stack_name(stack_id);
+        Ok(filled(self.call("GetStackPolicy", || request.clone().send()).await?.stack_policy_body))
+    }
+
+    pub async fn resources(&self, stack_id: &str) -> Result<Vec<StackResource>, AwsError> {
+        let summaries = all_pages(|token| async move {
+            let request = self.cloudformation.list_stack_resources().stack_name(stack_id).set_next_token(token);
+            let page = self.call("ListStackResources", || request.clone().send()).await?;
+            Ok((page.stack_resource_summaries, page.next_token))
+        });
+        let resource = |summary: sdk::StackResourceSummary| StackResource {
+            logical_id: summary.logical_resource_id.unwrap_or_default(),
+            resource_type: summary.resource_type.unwrap_or_default(),
+            physical_id: filled(summary.physical_resource_id),
+        };
+        Ok(summaries.await?.into_iter().map(resource).collect())
+    }
+
+    pub async fn delete_stack(&self, stack_id: &str, service_role: Option<&str>, token: &str) -> Result<(), AwsError> {
+        let request = self.cloudformation.delete_stack().stack_name(stack_id).client_request_token(token);
+        let request = request.set_role_arn(service_role.map(str::to_owned));
+        self.call("DeleteStack", || request.clone().send()).await.map(drop)
+    }
+
+    pub async fn cancel_update(&self, stack_id: &str) -> Result<(), AwsError> {
+        let request = self.cloudformation.cancel_update_stack().stack_name(stack_id);
+        self.call("CancelUpdateStack", || request.clone().send()).await.map(drop)
+    }
+
+    pub async fn set_termination_protection(&self, stack_id: &str, enabled: bool) -> Result<(), AwsError> {
+        let request = self.cloudformation.update_termination_protection().stack_name(stack_id);
+        let request = request.enable_termination_protection(enabled);
+        self.call("UpdateTerminationProtection", || request.clone().send()).await.map(drop)
+    }
+
+    pub async fn set_stack_policy(&self, stack_id: &str, policy: &str) -> Result<(), AwsError> {
+        let request = self.cloudformation.set_stack_policy().stack_name(stack_id).stack_policy_body(policy);
+        self.call("SetStackPolicy", || request.clone().send()).await.map(drop)
+    }
+}
+
+fn convert(stack: sdk::Stack) -> Stack {
+    let parameter = |parameter: sdk::Parameter| {
+        let value = parameter.parameter_value.unwrap_or_default();
+        Some((parameter.parameter_key?, DeployedValue { value, resolved: filled(parameter.resolved_value) }))
+    };
+    let outputs = stack.outputs.unwrap_or_default();
+    let export = |output: &sdk::Output| Some((filled(output.export_name.clone())?, output.output_key.clone()?));
+    let output = |output: sdk::Output| Some((output.output_key?, output.output_value.unwrap_or_default()));
+    let tag = |tag: sdk::Tag| Some((tag.key?, tag.value.unwrap_or_default()));
+    let rollback = |rollback: sdk::RollbackConfiguration| Rollback {
+        alarms: rollback.rollback_triggers.into_iter().flatten().filter_map(|trigger| trigger.arn).collect(),
+        monitoring_minutes: rollback.monitoring_time_in_minutes.unwrap_or(0).unsigned_abs(),
+    };
+    let drift = stack.drift_information.and_then(|drift| drift.stack_drift_status);
+    Stack {
+        id: stack.stack_id.unwrap_or_default(),
+        status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
+        parameters: stack.parameters.into_iter().flatten().filter_map(parameter).collect(),
+        exports: outputs.iter().filter_map(export).collect(),
+        outputs: outputs.into_iter().filter_map(output).collect(),
+        tags: stack.tags.into_iter().flatten().filter_map(tag).collect(),
+        service_role: filled(stack.role_arn),
+        termination_protection: stack.enable_termination_protection.unwrap_or(false),
+        notification_arns: stack.notification_arns.into_iter().flatten().collect(),
+        rollback: stack.rollback_configuration.map(rollback).unwrap_or_default(),
+        drifted: drift == Some(sdk::StackDriftStatus::Drifted),
+    }
+}

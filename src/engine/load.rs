@@ -1,0 +1,69 @@
+//! From a tree's files to the graph of its members.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::task::{block_in_place, spawn_blocking};
+
+use super::session::Session;
+use super::{Engine, Limit, Tree};
+use crate::config::{Environment, Member};
+use crate::package;
+use crate::plan::facts::Site;
+use crate::plan::graph::{Graph, Node, account_of};
+use crate::plan::{MemberName, StackKey};
+use crate::problem::Problem;
+
+/// Every member with its templates, placed as far as the config and `AWS_REGION` tell.
+pub async fn nodes(engine: &Engine, tree: &Tree) -> Result<Vec<Node>> {
+    let (tree, cache) = (tree.clone(), engine.templates.clone());
+    let ambient_region = std::env::var("AWS_REGION").or_else(|_| std::env::var("AWS_DEFAULT_REGION")).ok();
+    let nodes = spawn_blocking(move || {
+        let node = |member: &Arc<Member>| {
+            let environment = tree.config.environments[&member.environment].clone();
+            Node {
+                key: StackKey {
+                    account: stated_account(&environment).unwrap_or_default(),
+                    region: environment.region.clone().or(ambient_region.clone()).unwrap_or_default(),
+                    name: member.stack.clone(),
+                },
+                limit: tree.limits.get(&member.environment).cloned(),
+                bundle: (!member.destroy).then(|| package::load(&*tree.files, &member.template, &cache)),
+                member: member.clone(),
+                environment,
+            }
+        };
+        tree.config.members.values().map(node).collect()
+    });
+    Ok(nodes.await?)
+}
+
+pub fn stated_account(environment: &Environment) -> Option<String> {
+    let role = environment.plan_role.as_ref().or(environment.apply_role.as_ref());
+    environment.account.clone().or_else(|| account_of(role?).map(str::to_owned))
+}
+
+/// Asks AWS for the accounts and regions that are still open, if any of `seeds` is planned there.
+pub async fn graph(session: &Session<'_>, mut nodes: Vec<Node>, seeds: &BTreeSet<MemberName>) -> Result<Graph, Problem> {
+    if nodes.iter().any(|node| node.limit.is_none() && seeds.contains(node.name())) {
+        let ambient_region = session.engine.aws().await.region().unwrap_or_default();
+        let mut accounts: BTreeMap<Site, Result<String, String>> = BTreeMap::new();
+        for node in nodes.iter_mut().filter(|node| node.limit.is_none()) {
+            if node.key.region.is_empty() {
+                node.key.region.clone_from(&ambient_region);
+            }
+            if node.key.account.is_empty() {
+                let site = node.site();
+                if !accounts.contains_key(&site) {
+                    accounts.insert(site.clone(), session.cloud(&site).await.map(|cloud| cloud.account.clone()));
+                }
+                match &accounts[&site] {
+                    Ok(account) => node.key.account.clone_from(account),
+                    Err(error) => node.limit = Some(Limit::Forbidden(error.clone())),
+                }
+            }
+        }
+    }
+    block_in_place(|| Graph::new(session.tree.config.clone(), nodes))
+}

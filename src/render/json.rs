@@ -1,0 +1,108 @@
+//! The JSON that the commands print. Its names are a contract: add to them, but rename none.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::plan::live::MASK;
+use crate::plan::{Counts, Entry, MemberPlan, Outcome, Plan, Shown, Source, Status, ValueChange};
+
+/// What `plan` and `apply` print.
+pub fn plan(plan: &Plan) -> Value {
+    let members: Vec<_> = plan.members.iter().map(planned_member).collect();
+    json!({"version": 1, "digest": plan.digest(), "members": members, "problems": plan.problems})
+}
+
+/// What `check` prints: the same, without what only AWS can tell.
+pub fn check(plan: &Plan) -> Value {
+    let members: Vec<_> = plan.members.iter().map(checked_member).collect();
+    json!({"version": 1, "members": members, "problems": plan.problems})
+}
+
+fn checked_member(member: &MemberPlan) -> Value {
+    let holes = member.spec.iter().flat_map(|spec| spec.holes());
+    json!({
+        "member": member.name,
+        "environment": member.environment,
+        "component": member.component,
+        "stack": member.stack.name,
+        "status": if member.status == Status::Checked { Status::Planned } else { member.status },
+        "depends_on": member.depends_on(),
+        "edges": member.edges,
+        "parameters": values(&member.parameters),
+        "holes": holes.map(|(input, hole)| json!({"input": input, "from": hole.from})).collect::<Vec<_>>(),
+        "source": member.spec.as_ref().map_or(Source::None, |spec| spec.source),
+        "problems": member.problems,
+    })
+}
+
+fn planned_member(member: &MemberPlan) -> Value {
+    let (spec, mut json) = (member.spec.as_ref(), checked_member(member));
+    let no_outputs = BTreeMap::new();
+    json["digest"] = json!(member.digest());
+    json["account"] = json!(member.stack.account);
+    json["region"] = json!(member.stack.region);
+    json["operation"] = json!(spec.map(|spec| spec.operation));
+    json["capabilities"] = json!(spec.iter().flat_map(|spec| &spec.settings.capabilities).collect::<Vec<_>>());
+    json["counts"] = counts(spec.and_then(|spec| spec.counts()));
+    json["entries"] = entries(spec.map_or(&[], |spec| &spec.entries));
+    json["parameter_changes"] = changes(&member.parameter_changes);
+    json["output_changes"] = changes(spec.map_or(&no_outputs, |spec| &spec.outputs));
+    json["setting_changes"] = changes(&member.setting_changes);
+    json["blocked_by"] = json!(member.blocked_by);
+    json["outcome"] = member.outcome.as_ref().map_or(Value::Null, outcome);
+    json
+}
+
+pub fn counts(counts: Option<Counts>) -> Value {
+    counts.map_or(Value::Null, |Counts { create, update, replace, delete }| {
+        json!({"create": create.most, "update": update.most, "replace": replace.most, "delete": delete.most})
+    })
+}
+
+pub fn entries(entries: &[Entry]) -> Value {
+    let entry = |entry: &Entry| {
+        json!({
+            "address": entry.address,
+            "type": entry.resource_type,
+            "action": entry.action,
+            "certain": entry.certain,
+            "attributes": entry.attributes,
+            "forced_by": entry.forced_by,
+            "fate": entry.fate,
+        })
+    };
+    entries.iter().map(entry).collect()
+}
+
+fn outcome(outcome: &Outcome) -> Value {
+    json!({
+        "executed": outcome.executed,
+        "seconds": outcome.seconds,
+        "outputs": values(&outcome.outputs),
+        "snapshots": outcome.snapshots,
+        "failure": outcome.failure,
+        "differences": outcome.differences,
+    })
+}
+
+fn value(shown: &Shown) -> Value {
+    match shown {
+        Shown::Text(text) => json!(text),
+        Shown::Masked => json!(MASK),
+        Shown::Unknown => Value::Null,
+    }
+}
+
+fn values(all: &BTreeMap<String, Shown>) -> Value {
+    all.iter().map(|(name, shown)| (name.clone(), value(shown))).collect()
+}
+
+/// A side that is absent has no key.
+fn changes(all: &BTreeMap<String, ValueChange>) -> Value {
+    let change = |change: &ValueChange| -> Value {
+        let sides = [("before", &change.before), ("after", &change.after)];
+        sides.into_iter().filter_map(|(side, shown)| Some((side, value(shown.as_ref()?)))).collect()
+    };
+    all.iter().map(|(name, both)| (name.clone(), change(both))).collect()
+}
