@@ -1,0 +1,72 @@
+//! `stackgate apply`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::local::{self, Format};
+use super::{Exit, progress, saved};
+use crate::engine::Engine;
+use crate::gate::authorize_saved;
+use crate::plan::{Plan, Status};
+use crate::render::plain;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that holds stackgate.yml
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// A file from `stackgate plan --out`
+    #[arg(long, value_name = "FILE")]
+    plan: PathBuf,
+    /// Also approve replacements, and deletions that lose data
+    #[arg(long)]
+    destructive: bool,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let Some(mut plan) = saved::read(&args.plan)? else {
+        return Ok(refuse(&["The file was edited: the plan in it does not match its digest. Plan again.".to_owned()]));
+    };
+    let tree = match local::tree(&args.dir)? {
+        Ok(tree) => tree,
+        Err(broken) => return args.format.print(&broken).map(|()| Exit::Failed),
+    };
+    let authorization = match authorize_saved(&plan, &tree.config, args.destructive) {
+        Ok(authorization) => authorization,
+        Err(reasons) => return Ok(refuse(&reasons)),
+    };
+    let applied = Engine::new().await.apply(&tree, &authorization, &local::run(progress::on_stderr())?).await?;
+    applied.members.into_iter().for_each(|member| plan.put(member));
+    args.format.print(&plan)?;
+    if applied.refused {
+        return Ok(refuse(&differences(&plan)));
+    }
+    let any = |status| plan.members.iter().any(|member| member.status == status);
+    Ok(if any(Status::Paused) && !any(Status::Failed) {
+        eprintln!("Paused. Plan again, review what is left, and apply that.");
+        Exit::Paused
+    } else if plan.members.iter().all(|member| member.is_settled()) {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
+}
+
+fn differences(plan: &Plan) -> Vec<String> {
+    let differing = plan.members.iter().filter(|member| matches!(member.status, Status::Paused | Status::Failed));
+    let reasons = differing.map(|member| {
+        let listed = member.outcome.as_ref().map(|outcome| outcome.differences.join("; "));
+        let how = listed.unwrap_or_else(|| "it could not be planned again".to_owned());
+        format!("`{}` does not match the saved plan: {how}. Plan again.", member.name)
+    });
+    reasons.collect()
+}
+
+fn refuse(reasons: &[String]) -> Exit {
+    eprintln!("Nothing was applied.");
+    reasons.iter().for_each(|reason| eprintln!("- {}", plain(reason)));
+    Exit::Refused
+}

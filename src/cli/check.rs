@@ -1,0 +1,36 @@
+//! `stackgate check`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::local::{self, Format};
+use super::{Exit, print};
+use crate::engine::{Engine, Limit, Selection};
+use crate::render;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that holds stackgate.yml
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let plan = match local::tree(&args.dir)? {
+        Err(broken) => broken,
+        Ok(mut tree) => {
+            let offline = |name: &String| (name.clone(), Limit::Offline(String::new()));
+            tree.limits = tree.config.environments.keys().map(offline).collect();
+            Engine::new().await.plan(&tree, &Selection::default(), &local::run(Arc::new(drop))?).await?
+        }
+    };
+    match args.format {
+        Format::Json => print(&format!("{:#}", render::json::check(&plan)))?,
+        format => format.print(&plan)?,
+    }
+    Ok(if plan.failed() { Exit::Failed } else { Exit::Done })
+}

@@ -1,0 +1,44 @@
+//! Progress on stderr: a spinner for each member on a terminal, else a line for each step.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::engine::{Event, Progress};
+use crate::plan::MemberName;
+use crate::render::plain;
+
+/// The spinners are wiped when the last clone is dropped.
+pub fn on_stderr() -> Progress {
+    let display = MultiProgress::new();
+    let spinners: Mutex<BTreeMap<MemberName, ProgressBar>> = Mutex::default();
+    let style = ProgressStyle::with_template("{spinner:.cyan} {elapsed:>4} {wide_msg}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+    Arc::new(move |event| {
+        let (member, words, over) = match event {
+            Event::Stage { member, stage } => {
+                let over = stage == "planned";
+                (member, stage, over)
+            }
+            Event::Resource { member, address, status, .. } => (member, format!("{address} {status}"), false),
+            Event::Finished(plan) => (plan.name, format!("{:?}", plan.status).to_lowercase(), true),
+        };
+        let line = plain(&format!("{member}: {words}"));
+        if display.is_hidden() {
+            return eprintln!("{line}");
+        }
+        let mut spinners = spinners.lock().unwrap_or_else(PoisonError::into_inner);
+        if over {
+            spinners.remove(&member);
+            return drop(display.println(line));
+        }
+        let spinner = spinners.entry(member).or_insert_with(|| {
+            let spinner = display.add(ProgressBar::new_spinner().with_style(style.clone()));
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        spinner.set_message(line);
+    })
+}
