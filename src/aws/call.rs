@@ -31,15 +31,21 @@ enum Kind {
 }
 
 impl AwsError {
-    fn new<E: ProvideErrorMetadata + Error + 'static>(action: &'static str, error: &SdkError<E>) -> Self {
+    fn new<E: ProvideErrorMetadata + Error + 'static>(
+        action: &'static str,
+        error: &SdkError<E>,
+    ) -> Self {
         let status = error.raw_response().map(|response| response.status().as_u16());
         let code = error.code().map(str::to_owned);
         let throttled = code.as_deref().is_some_and(|code| {
-            code.starts_with("Throttl") || ["RequestLimitExceeded", "TooManyRequestsException", "SlowDown"].contains(&code)
+            code.starts_with("Throttl")
+                || ["RequestLimitExceeded", "TooManyRequestsException", "SlowDown"].contains(&code)
         });
         let kind = match (error, status) {
             _ if throttled || status == Some(429) => Kind::Throttled,
-            (SdkError::ServiceError(_), Some(300..500)) | (SdkError::ConstructionFailure(_), _) => Kind::Refused,
+            (SdkError::ServiceError(_), Some(300..500)) | (SdkError::ConstructionFailure(_), _) => {
+                Kind::Refused
+            }
             _ => Kind::Unsure,
         };
         let message = error.message().map_or_else(|| causes(error), str::to_owned);
@@ -48,7 +54,12 @@ impl AwsError {
 
     /// A reply that lacks what was asked for says nothing, least of all "there is none".
     pub(super) fn incomplete(action: &'static str, lacking: &str) -> Self {
-        Self { action, code: None, message: format!("the reply has no {lacking}"), kind: Kind::Unsure }
+        Self {
+            action,
+            code: None,
+            message: format!("the reply has no {lacking}"),
+            kind: Kind::Unsure,
+        }
     }
 
     pub fn is(&self, code: &str) -> bool {
@@ -62,7 +73,9 @@ impl AwsError {
 
     /// CloudFormation has no code for this, so nothing but its exact sentences may count.
     pub(super) fn is_missing_stack(&self) -> bool {
-        self.is("ValidationError") && self.message.starts_with("Stack ") && self.message.ends_with(" does not exist")
+        self.is("ValidationError")
+            && self.message.starts_with("Stack ")
+            && self.message.ends_with(" does not exist")
     }
 
     pub(super) fn is_missing_change_set(&self) -> bool {
@@ -108,12 +121,15 @@ where
             Err(error) => AwsError::new(action, &error),
         };
         match (error.kind, limiter) {
-            (Kind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => limiter.throttled(),
+            (Kind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => {
+                limiter.throttled()
+            }
             (Kind::Throttled, None) if started.elapsed() < THROTTLED_FOR => {
                 sleep(Duration::from_secs(1).mul_f64(rand::random())).await;
             }
             (Kind::Unsure, _) if failures + 1 < ATTEMPTS => {
-                sleep((FIRST_BACKOFF * 2u32.pow(failures)).mul_f64(rand::random_range(0.5..1.5))).await;
+                sleep((FIRST_BACKOFF * 2u32.pow(failures)).mul_f64(rand::random_range(0.5..1.5)))
+                    .await;
                 failures += 1;
             }
             _ => return Err(error),
@@ -123,7 +139,11 @@ where
 
 impl Cloud {
     /// A CloudFormation request, within the account's rate.
-    pub(super) async fn call<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T, AwsError>
+    pub(super) async fn call<T, E, F>(
+        &self,
+        action: &'static str,
+        send: impl Fn() -> F,
+    ) -> Result<T, AwsError>
     where
         E: ProvideErrorMetadata + Error + 'static,
         F: Future<Output = Result<T, SdkError<E>>>,
@@ -133,7 +153,11 @@ impl Cloud {
     }
 
     /// A request to another service, which has quotas of its own.
-    pub(super) async fn call_other<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T, AwsError>
+    pub(super) async fn call_other<T, E, F>(
+        &self,
+        action: &'static str,
+        send: impl Fn() -> F,
+    ) -> Result<T, AwsError>
     where
         E: ProvideErrorMetadata + Error + 'static,
         F: Future<Output = Result<T, SdkError<E>>>,

@@ -18,7 +18,8 @@ use crate::plan::{Action, Entry, NESTED_STACK};
 /// Macros and large nested stacks take minutes.
 const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);
 const NESTING_LIMIT: usize = 16;
-const NO_CHANGES: [&str; 2] = ["The submitted information didn't contain changes", "No updates are to be performed"];
+const NO_CHANGES: [&str; 2] =
+    ["The submitted information didn't contain changes", "No updates are to be performed"];
 
 #[derive(Debug, Clone)]
 pub struct ChangeSet {
@@ -41,7 +42,12 @@ type Described = DescribeChangeSetOutput;
 
 impl Cloud {
     /// The name, which must be unique, is also the idempotency token.
-    pub async fn create_change_set(&self, name: &str, stack: &str, proposal: &Proposal) -> Result<ChangeSet, AwsError> {
+    pub async fn create_change_set(
+        &self,
+        name: &str,
+        stack: &str,
+        proposal: &Proposal,
+    ) -> Result<ChangeSet, AwsError> {
         let settings = &proposal.settings;
         let kind = match (proposal.imports.is_empty(), proposal.updates) {
             (false, _) => sdk::ChangeSetType::Import,
@@ -49,10 +55,12 @@ impl Cloud {
             (true, false) => sdk::ChangeSetType::Create,
         };
         let parameter = |(key, value): (&String, &Option<String>)| {
-            let parameter = sdk::Parameter::builder().parameter_key(key).set_parameter_value(value.clone());
+            let parameter =
+                sdk::Parameter::builder().parameter_key(key).set_parameter_value(value.clone());
             parameter.set_use_previous_value(value.is_none().then_some(true)).build()
         };
-        let tag = |(key, value): (&String, &String)| sdk::Tag::builder().key(key).value(value).build();
+        let tag =
+            |(key, value): (&String, &String)| sdk::Tag::builder().key(key).value(value).build();
         let mut request = self
             .cloudformation
             .create_change_set()
@@ -62,25 +70,34 @@ impl Cloud {
             .change_set_type(kind)
             .set_include_nested_stacks(proposal.imports.is_empty().then_some(true))
             .set_parameters(Some(proposal.parameters.iter().map(parameter).collect()))
-            .set_capabilities(Some(settings.capabilities.iter().map(|name| name.as_str().into()).collect()))
+            .set_capabilities(Some(
+                settings.capabilities.iter().map(|name| name.as_str().into()).collect(),
+            ))
             .set_role_arn(settings.service_role.clone())
             .set_tags(settings.tags.as_ref().map(|tags| tags.iter().map(tag).collect()))
-            .set_notification_arns(settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect()));
+            .set_notification_arns(
+                settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect()),
+            );
         request = match &proposal.package.body {
             Body::Inline(text) => request.template_body(text),
             Body::Url(url) => request.template_url(url),
         };
         if let Some(rollback) = &settings.rollback {
-            let trigger = |arn| sdk::RollbackTrigger::builder().arn(arn).r#type("AWS::CloudWatch::Alarm").build();
+            let trigger = |arn| {
+                sdk::RollbackTrigger::builder().arn(arn).r#type("AWS::CloudWatch::Alarm").build()
+            };
             let configuration = sdk::RollbackConfiguration::builder()
                 .set_rollback_triggers(Some(rollback.alarms.iter().map(trigger).collect()))
                 .set_monitoring_time_in_minutes(rollback.monitoring_minutes.try_into().ok());
             request = request.rollback_configuration(configuration.build());
         }
         for (logical_id, resource_type, import) in &proposal.imports {
-            let resource = sdk::ResourceToImport::builder().logical_resource_id(logical_id).resource_type(resource_type);
+            let resource = sdk::ResourceToImport::builder()
+                .logical_resource_id(logical_id)
+                .resource_type(resource_type);
             let identifier = import.identifier.clone().into_iter().collect();
-            request = request.resources_to_import(resource.set_resource_identifier(Some(identifier)).build());
+            request = request
+                .resources_to_import(resource.set_resource_identifier(Some(identifier)).build());
         }
         let reply = self.call("CreateChangeSet", || request.clone().send()).await?;
         match (reply.id, reply.stack_id) {
@@ -97,9 +114,13 @@ impl Cloud {
         };
         let read = async {
             match self.shared.pace.wait(CREATION_LIMIT, ready).await? {
-                Some(page) if page.execution_status == Some(sdk::ExecutionStatus::Obsolete) => Ok(None),
+                Some(page) if page.execution_status == Some(sdk::ExecutionStatus::Obsolete) => {
+                    Ok(None)
+                }
                 Some(page) => self.read(arn, page).await.map(Some),
-                None => Ok(Some(Answer::rejected("CloudFormation did not finish the change set in 15 minutes."))),
+                None => Ok(Some(Answer::rejected(
+                    "CloudFormation did not finish the change set in 15 minutes.",
+                ))),
             }
         };
         Ok(or_none(read.await, AwsError::is_missing_change_set)?.flatten())
@@ -111,11 +132,13 @@ impl Cloud {
         }
         if status(&page) != "CREATE_COMPLETE" {
             let reason = filled(page.status_reason.clone());
-            let reason = reason.unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
+            let reason =
+                reason.unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
             let mut rejections = Vec::new();
             if reason.contains("AWS::EarlyValidation") {
                 let details = self.validation_errors(arn).await;
-                rejections = details.unwrap_or_else(|error| vec![Rejection::new(error.to_string())]);
+                rejections =
+                    details.unwrap_or_else(|error| vec![Rejection::new(error.to_string())]);
             }
             rejections.insert(0, Rejection::new(reason));
             return Ok(Answer::Rejected(rejections));
@@ -125,7 +148,11 @@ impl Cloud {
         Ok(Answer::Changes { entries, reported: BTreeMap::new() })
     }
 
-    fn entries(&self, prefix: String, changes: Vec<sdk::ResourceChange>) -> BoxFuture<'_, Vec<Entry>> {
+    fn entries(
+        &self,
+        prefix: String,
+        changes: Vec<sdk::ResourceChange>,
+    ) -> BoxFuture<'_, Vec<Entry>> {
         async move {
             let each = changes.iter().map(|change| self.entry_with_children(&prefix, change));
             join_all(each).await.into_iter().flatten().collect()
@@ -136,8 +163,12 @@ impl Cloud {
     async fn entry_with_children(&self, prefix: &str, change: &sdk::ResourceChange) -> Vec<Entry> {
         let mut parent = entry(prefix, change);
         let children = match filled(change.change_set_id.clone()) {
-            Some(child) if prefix.matches('/').count() < NESTING_LIMIT => self.child_changes(&child, false).await,
-            None if parent.resource_type != NESTED_STACK || matches!(parent.action, Action::Delete | Action::Import) => {
+            Some(child) if prefix.matches('/').count() < NESTING_LIMIT => {
+                self.child_changes(&child, false).await
+            }
+            None if parent.resource_type != NESTED_STACK
+                || matches!(parent.action, Action::Delete | Action::Import) =>
+            {
                 Some(Vec::new())
             }
             _ => None,
@@ -145,7 +176,8 @@ impl Cloud {
         if children.is_none() {
             (parent.certain, parent.opaque) = (false, true);
         }
-        let mut entries = self.entries(format!("{}/", parent.address), children.unwrap_or_default()).await;
+        let mut entries =
+            self.entries(format!("{}/", parent.address), children.unwrap_or_default()).await;
         entries.push(parent);
         entries
     }
@@ -167,19 +199,33 @@ impl Cloud {
         while let Some((prefix, arn)) = pending.pop() {
             for change in self.child_changes(&arn, true).await.unwrap_or_default() {
                 let address = format!("{prefix}{}", change.logical_resource_id.unwrap_or_default());
-                let child = filled(change.change_set_id).filter(|_| prefix.matches('/').count() < NESTING_LIMIT);
+                let child = filled(change.change_set_id)
+                    .filter(|_| prefix.matches('/').count() < NESTING_LIMIT);
                 pending.extend(child.map(|child| (format!("{address}/"), child)));
-                reported.insert(address, Reported { before: parse(change.before_context), after: parse(change.after_context) });
+                reported.insert(
+                    address,
+                    Reported {
+                        before: parse(change.before_context),
+                        after: parse(change.after_context),
+                    },
+                );
             }
         }
         reported
     }
 
-    async fn changes(&self, arn: &str, values: bool, mut page: Described) -> Result<Vec<sdk::ResourceChange>, AwsError> {
+    async fn changes(
+        &self,
+        arn: &str,
+        values: bool,
+        mut page: Described,
+    ) -> Result<Vec<sdk::ResourceChange>, AwsError> {
         let mut changes = Vec::new();
         loop {
             // A change of a kind that has no resource becomes an opaque entry.
-            let resource = |change: sdk::Change| change.resource_change.unwrap_or_else(|| sdk::ResourceChange::builder().build());
+            let resource = |change: sdk::Change| {
+                change.resource_change.unwrap_or_else(|| sdk::ResourceChange::builder().build())
+            };
             changes.extend(page.changes.into_iter().flatten().map(resource));
             match filled(page.next_token) {
                 None => return Ok(changes),
@@ -188,14 +234,22 @@ impl Cloud {
         }
     }
 
-    async fn describe_page(&self, arn: &str, values: bool, token: Option<String>) -> Result<Described, AwsError> {
-        let request = self.cloudformation.describe_change_set().change_set_name(arn).set_next_token(token);
+    async fn describe_page(
+        &self,
+        arn: &str,
+        values: bool,
+        token: Option<String>,
+    ) -> Result<Described, AwsError> {
+        let request =
+            self.cloudformation.describe_change_set().change_set_name(arn).set_next_token(token);
         let request = request.set_include_property_values(values.then_some(true));
         self.call("DescribeChangeSet", || request.clone().send()).await
     }
 
     pub async fn execution_status(&self, arn: &str) -> Result<ExecutionStatus, AwsError> {
-        let Some(page) = or_none(self.describe_page(arn, false, None).await, AwsError::is_missing_change_set)? else {
+        let Some(page) =
+            or_none(self.describe_page(arn, false, None).await, AwsError::is_missing_change_set)?
+        else {
             return Ok(ExecutionStatus::Gone);
         };
         match page.execution_status().map(sdk::ExecutionStatus::as_str) {
@@ -209,24 +263,36 @@ impl Cloud {
     }
 
     pub async fn execute_change_set(&self, arn: &str, token: &str) -> Result<(), AwsError> {
-        let request = self.cloudformation.execute_change_set().change_set_name(arn).client_request_token(token);
+        let request = self
+            .cloudformation
+            .execute_change_set()
+            .change_set_name(arn)
+            .client_request_token(token);
         self.call("ExecuteChangeSet", || request.clone().send()).await.map(drop)
     }
 
     /// One that is not there is no error.
     pub async fn delete_change_set(&self, name: &str, stack: &str) -> Result<(), AwsError> {
-        let request = self.cloudformation.delete_change_set().change_set_name(name).stack_name(stack);
-        or_none(self.call("DeleteChangeSet", || request.clone().send()).await, AwsError::is_missing_change_set).map(drop)
+        let request =
+            self.cloudformation.delete_change_set().change_set_name(name).stack_name(stack);
+        or_none(
+            self.call("DeleteChangeSet", || request.clone().send()).await,
+            AwsError::is_missing_change_set,
+        )
+        .map(drop)
     }
 
     /// Whether the stack has a change set that is not being deleted.
     pub async fn has_change_sets(&self, stack_id: &str) -> Result<bool, AwsError> {
         let summaries = all_pages(|token| async move {
-            let request = self.cloudformation.list_change_sets().stack_name(stack_id).set_next_token(token);
+            let request =
+                self.cloudformation.list_change_sets().stack_name(stack_id).set_next_token(token);
             let page = self.call("ListChangeSets", || request.clone().send()).await?;
             Ok((page.summaries, page.next_token))
         });
-        let lives = |summary: &sdk::ChangeSetSummary| !summary.status().is_some_and(|s| s.as_str().starts_with("DELETE_"));
+        let lives = |summary: &sdk::ChangeSetSummary| {
+            !summary.status().is_some_and(|s| s.as_str().starts_with("DELETE_"))
+        };
         Ok(summaries.await?.iter().any(lives))
     }
 }
@@ -236,5 +302,6 @@ fn status(page: &Described) -> &str {
 }
 
 fn is_no_op(page: &Described) -> bool {
-    status(page) == "FAILED" && NO_CHANGES.iter().any(|words| page.status_reason().is_some_and(|r| r.starts_with(words)))
+    status(page) == "FAILED"
+        && NO_CHANGES.iter().any(|words| page.status_reason().is_some_and(|r| r.starts_with(words)))
 }

@@ -8,19 +8,23 @@ use crate::plan::{Action, Entry, Fate};
 
 /// `prefix` is the address of the nested stack that the change is in, with its `/`.
 pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {
-    let replacement = change.replacement().map(|value| value.as_str()).filter(|value| !value.is_empty());
+    let replacement =
+        change.replacement().map(|value| value.as_str()).filter(|value| !value.is_empty());
     let dynamic = change.action() == Some(&ChangeAction::Dynamic);
-    let (action, certain, understood) = match (change.action().map(ChangeAction::as_str), replacement) {
-        (Some("Add"), _) => (Action::Create, true, true),
-        (Some("Remove"), _) => (Action::Delete, true, true),
-        (Some("Import"), _) => (Action::Import, true, true),
-        (Some("Modify" | "Dynamic"), Some("True")) => (Action::Replace, !dynamic, true),
-        (Some("Modify" | "Dynamic"), Some("Conditional")) => (Action::Replace, false, true),
-        (Some("Modify"), Some("False")) | (Some("SyncWithActual"), Some("False") | None) => (Action::Update, true, true),
-        (Some("Dynamic"), Some("False") | None) => (Action::Update, false, true),
-        (_, Some("False") | None) => (Action::Update, false, false),
-        (_, Some(_)) => (Action::Replace, false, false),
-    };
+    let (action, certain, understood) =
+        match (change.action().map(ChangeAction::as_str), replacement) {
+            (Some("Add"), _) => (Action::Create, true, true),
+            (Some("Remove"), _) => (Action::Delete, true, true),
+            (Some("Import"), _) => (Action::Import, true, true),
+            (Some("Modify" | "Dynamic"), Some("True")) => (Action::Replace, !dynamic, true),
+            (Some("Modify" | "Dynamic"), Some("Conditional")) => (Action::Replace, false, true),
+            (Some("Modify"), Some("False")) | (Some("SyncWithActual"), Some("False") | None) => {
+                (Action::Update, true, true)
+            }
+            (Some("Dynamic"), Some("False") | None) => (Action::Update, false, true),
+            (_, Some("False") | None) => (Action::Update, false, false),
+            (_, Some(_)) => (Action::Replace, false, false),
+        };
     let address = format!("{prefix}{}", change.logical_resource_id().unwrap_or_default());
     let mut entry = Entry::new(address, change.resource_type().unwrap_or_default(), action);
     entry.certain = certain;
@@ -29,8 +33,9 @@ pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {
         entry.attributes = attributes(change, |_| true);
     }
     if action == Action::Replace {
-        entry.forced_by =
-            attributes(change, |target| target.requires_recreation().is_some_and(|when| when.as_str() != "Never"));
+        entry.forced_by = attributes(change, |target| {
+            target.requires_recreation().is_some_and(|when| when.as_str() != "Never")
+        });
         entry.milder.extend((!certain).then_some(Action::Update));
     }
     if entry.destroys_or_replaces() {
@@ -39,12 +44,21 @@ pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {
     entry
 }
 
-fn attributes(change: &ResourceChange, wanted: impl Fn(&ResourceTargetDefinition) -> bool) -> BTreeSet<String> {
+fn attributes(
+    change: &ResourceChange,
+    wanted: impl Fn(&ResourceTargetDefinition) -> bool,
+) -> BTreeSet<String> {
     let name = |target: &ResourceTargetDefinition| {
         let name = target.name().filter(|name| !name.is_empty());
         name.or(target.attribute().map(|attribute| attribute.as_str())).map(str::to_owned)
     };
-    change.details().iter().filter_map(|detail| detail.target()).filter(|target| wanted(target)).filter_map(name).collect()
+    change
+        .details()
+        .iter()
+        .filter_map(|detail| detail.target())
+        .filter(|target| wanted(target))
+        .filter_map(name)
+        .collect()
 }
 
 /// `None` where CloudFormation does not say.
@@ -77,7 +91,9 @@ mod tests {
             ("a new replacement value", "Modify", Some("Perhaps"), (Replace, false, true)),
             ("a new action", "Teleport", None, (Update, false, true)),
         ] {
-            let change = ResourceChange::builder().action(said.into()).set_replacement(replacement.map(Into::into));
+            let change = ResourceChange::builder()
+                .action(said.into())
+                .set_replacement(replacement.map(Into::into));
             let entry = entry("Child/", &change.logical_resource_id("R").build());
             assert_eq!((entry.action, entry.certain, entry.opaque), expected, "{case}");
             assert_eq!(entry.address, "Child/R");

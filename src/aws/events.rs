@@ -23,9 +23,17 @@ pub struct StackEvent {
 
 impl Cloud {
     /// Oldest first.
-    pub async fn events_since(&self, stack_id: &str, since: i64) -> Result<Vec<StackEvent>, AwsError> {
+    pub async fn events_since(
+        &self,
+        stack_id: &str,
+        since: i64,
+    ) -> Result<Vec<StackEvent>, AwsError> {
         let newest_first = all_pages(|token| async move {
-            let request = self.cloudformation.describe_stack_events().stack_name(stack_id).set_next_token(token);
+            let request = self
+                .cloudformation
+                .describe_stack_events()
+                .stack_name(stack_id)
+                .set_next_token(token);
             let page = self.call("DescribeStackEvents", || request.clone().send()).await?;
             let events: Vec<_> = page.stack_events.into_iter().flatten().map(convert).collect();
             let next = page.next_token.filter(|_| events.iter().all(|event| event.time >= since));
@@ -34,16 +42,24 @@ impl Cloud {
         Ok(newest_first.await?.into_iter().rev().filter(|event| event.time >= since).collect())
     }
 
-    pub(super) async fn validation_errors(&self, change_set: &str) -> Result<Vec<Rejection>, AwsError> {
+    pub(super) async fn validation_errors(
+        &self,
+        change_set: &str,
+    ) -> Result<Vec<Rejection>, AwsError> {
         let events = all_pages(|token| async move {
-            let request = self.cloudformation.describe_events().change_set_name(change_set).set_next_token(token);
+            let request = self
+                .cloudformation
+                .describe_events()
+                .change_set_name(change_set)
+                .set_next_token(token);
             let page = self.call("DescribeEvents", || request.clone().send()).await?;
             Ok((page.operation_events, page.next_token))
         });
         let rejection = |event: sdk::OperationEvent| {
             let reason = filled(event.validation_status_reason)?;
             let place = filled(event.validation_path).or(event.logical_resource_id.clone());
-            let message = place.map_or_else(|| reason.clone(), |place| format!("`{place}`: {reason}"));
+            let message =
+                place.map_or_else(|| reason.clone(), |place| format!("`{place}`: {reason}"));
             Some(Rejection { message, logical_id: event.logical_resource_id })
         };
         Ok(events.await?.into_iter().filter_map(rejection).collect())

@@ -16,34 +16,50 @@ impl Cloud {
             let page = self.call("ListExports", || request.clone().send()).await?;
             Ok((page.exports, page.next_token))
         });
-        Ok(exports.await?.into_iter().filter_map(|export| Some((export.name?, export.value.unwrap_or_default()))).collect())
+        Ok(exports
+            .await?
+            .into_iter()
+            .filter_map(|export| Some((export.name?, export.value.unwrap_or_default())))
+            .collect())
     }
 
     /// The names of the stacks that import an export.
     pub async fn importers(&self, export: &str) -> Result<Vec<String>, AwsError> {
         let importers = all_pages(|token| async move {
-            let request = self.cloudformation.list_imports().export_name(export).set_next_token(token);
+            let request =
+                self.cloudformation.list_imports().export_name(export).set_next_token(token);
             let page = self.call("ListImports", || request.clone().send()).await?;
             Ok((page.imports, page.next_token))
         });
-        let none = |error: &AwsError| error.is("ValidationError") && error.message.contains("is not imported by any stack");
+        let none = |error: &AwsError| {
+            error.is("ValidationError") && error.message.contains("is not imported by any stack")
+        };
         Ok(or_none(importers.await, none)?.unwrap_or_default())
     }
 
     /// Never decrypts.
     pub async fn ssm_parameter(&self, name: &str) -> Result<SsmValue, AwsError> {
         let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
-        let reply = self.call_other("GetParameters", || ssm.get_parameters().names(name).send()).await?;
+        let reply =
+            self.call_other("GetParameters", || ssm.get_parameters().names(name).send()).await?;
         match reply.parameters().first() {
-            Some(found) if found.r#type == Some(ParameterType::SecureString) => Ok(SsmValue::Secure),
+            Some(found) if found.r#type == Some(ParameterType::SecureString) => {
+                Ok(SsmValue::Secure)
+            }
             Some(found) => Ok(SsmValue::Plain(found.value().unwrap_or_default().to_owned())),
-            None if reply.invalid_parameters().is_empty() => Err(AwsError::incomplete("GetParameters", "parameter")),
+            None if reply.invalid_parameters().is_empty() => {
+                Err(AwsError::incomplete("GetParameters", "parameter"))
+            }
             None => Ok(SsmValue::Missing),
         }
     }
 
     pub async fn schema(&self, resource_type: &str) -> Result<Option<String>, AwsError> {
-        let request = self.cloudformation.describe_type().r#type(RegistryType::Resource).type_name(resource_type);
+        let request = self
+            .cloudformation
+            .describe_type()
+            .r#type(RegistryType::Resource)
+            .type_name(resource_type);
         Ok(self.call("DescribeType", || request.clone().send()).await?.schema)
     }
 }

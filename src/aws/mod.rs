@@ -77,7 +77,10 @@ impl Aws {
     /// `timeout` is for one request: the SDK sets none for CloudFormation.
     pub async fn load(timeout: Duration) -> Self {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
-        Self { config: aws_config::from_env().timeout_config(timeouts).load().await, shared: Mutex::default() }
+        Self {
+            config: aws_config::from_env().timeout_config(timeouts).load().await,
+            shared: Mutex::default(),
+        }
     }
 
     pub fn region(&self) -> Option<String> {
@@ -87,20 +90,25 @@ impl Aws {
     /// Asks STS whose credentials these are, so that nothing is done in the wrong account.
     pub async fn connect(&self, access: &Access) -> Result<Cloud> {
         let region = access.region.clone().or_else(|| self.region());
-        let region = region.context("no region is set. Give the environment a `region`, or set `AWS_REGION`")?;
+        let region = region
+            .context("no region is set. Give the environment a `region`, or set `AWS_REGION`")?;
         let regional = self.config.to_builder().region(Region::new(region.clone())).build();
         // Retries are ours, so that each one passes through the rate limiter.
         let mut config = regional.to_builder().retry_config(RetryConfig::disabled());
         if let Some(role) = &access.role {
-            let provider = AssumeRoleProvider::builder(role).session_name(session_name(&access.session));
+            let provider =
+                AssumeRoleProvider::builder(role).session_name(session_name(&access.session));
             config = config
-                .credentials_provider(SharedCredentialsProvider::new(provider.configure(&regional).build().await))
+                .credentials_provider(SharedCredentialsProvider::new(
+                    provider.configure(&regional).build().await,
+                ))
                 .identity_cache(IdentityCache::lazy().build());
         }
         let config = config.build();
 
         let sts = aws_sdk_sts::Client::new(&config);
-        let identity = call::retrying("GetCallerIdentity", None, || sts.get_caller_identity().send()).await;
+        let identity =
+            call::retrying("GetCallerIdentity", None, || sts.get_caller_identity().send()).await;
         let identity = identity.with_context(|| match &access.role {
             Some(role) => format!("assuming `{role}`"),
             None => "finding AWS credentials".to_owned(),
@@ -115,7 +123,11 @@ impl Aws {
 
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(Cloud {
-            access: Access { region: Some(region.clone()), account: Some(account.clone()), ..access.clone() },
+            access: Access {
+                region: Some(region.clone()),
+                account: Some(account.clone()),
+                ..access.clone()
+            },
             shared: shared.entry((account.clone(), region.clone())).or_default().clone(),
             account,
             region,

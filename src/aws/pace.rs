@@ -25,7 +25,11 @@ pub struct Pace {
 
 impl Pace {
     /// Polls until `ready` gives something, or `limit` has passed.
-    pub async fn wait<T, F>(&self, limit: Duration, ready: impl Fn() -> F) -> Result<Option<T>, AwsError>
+    pub async fn wait<T, F>(
+        &self,
+        limit: Duration,
+        ready: impl Fn() -> F,
+    ) -> Result<Option<T>, AwsError>
     where
         F: Future<Output = Result<Option<T>, AwsError>>,
     {
@@ -61,7 +65,8 @@ impl Pace {
     async fn until_expected(&self, started: Instant) {
         let mut expected = self.expected.subscribe();
         loop {
-            let due = started + expected.borrow_and_update().unwrap_or(OCCASIONALLY).min(OCCASIONALLY);
+            let due =
+                started + expected.borrow_and_update().unwrap_or(OCCASIONALLY).min(OCCASIONALLY);
             tokio::select! {
                 () = sleep_until(due) => return,
                 _ = expected.changed() => {}

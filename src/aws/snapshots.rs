@@ -12,18 +12,26 @@ const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
 
 impl Cloud {
     /// Returns the snapshot's id once it is available. `name` must be new.
-    pub async fn snapshot(&self, resource_type: &str, physical_id: &str, name: &str) -> Result<String> {
+    pub async fn snapshot(
+        &self,
+        resource_type: &str,
+        physical_id: &str,
+        name: &str,
+    ) -> Result<String> {
         match resource_type {
             "AWS::RDS::DBInstance" => self.snapshot_instance(physical_id, name).await,
             "AWS::RDS::DBCluster" => self.snapshot_cluster(physical_id, name).await,
-            "AWS::DynamoDB::Table" | "AWS::DynamoDB::GlobalTable" => self.back_up_table(physical_id, name).await,
+            "AWS::DynamoDB::Table" | "AWS::DynamoDB::GlobalTable" => {
+                self.back_up_table(physical_id, name).await
+            }
             other => bail!("a snapshot of `{other}` cannot be taken"),
         }
     }
 
     async fn snapshot_instance(&self, instance: &str, name: &str) -> Result<String> {
         let rds = aws_sdk_rds::Client::new(&self.config);
-        let create = rds.create_db_snapshot().db_instance_identifier(instance).db_snapshot_identifier(name);
+        let create =
+            rds.create_db_snapshot().db_instance_identifier(instance).db_snapshot_identifier(name);
         or_none(self.call_other("CreateDBSnapshot", || create.clone().send()).await, is_repeat)?;
         let describe = rds.describe_db_snapshots().db_snapshot_identifier(name);
         until_available(name, || async {
@@ -35,11 +43,18 @@ impl Cloud {
 
     async fn snapshot_cluster(&self, cluster: &str, name: &str) -> Result<String> {
         let rds = aws_sdk_rds::Client::new(&self.config);
-        let create = rds.create_db_cluster_snapshot().db_cluster_identifier(cluster).db_cluster_snapshot_identifier(name);
-        or_none(self.call_other("CreateDBClusterSnapshot", || create.clone().send()).await, is_repeat)?;
+        let create = rds
+            .create_db_cluster_snapshot()
+            .db_cluster_identifier(cluster)
+            .db_cluster_snapshot_identifier(name);
+        or_none(
+            self.call_other("CreateDBClusterSnapshot", || create.clone().send()).await,
+            is_repeat,
+        )?;
         let describe = rds.describe_db_cluster_snapshots().db_cluster_snapshot_identifier(name);
         until_available(name, || async {
-            let reply = self.call_other("DescribeDBClusterSnapshots", || describe.clone().send()).await?;
+            let reply =
+                self.call_other("DescribeDBClusterSnapshots", || describe.clone().send()).await?;
             Ok(reply.db_cluster_snapshots().first().and_then(|snapshot| snapshot.status.clone()))
         })
         .await

@@ -17,7 +17,11 @@ pub struct StackResource {
 impl Cloud {
     /// By name or id. `None` only where CloudFormation says that there is none, or that it is deleted.
     pub async fn stack(&self, stack: &str) -> Result<Option<Stack>, AwsError> {
-        let reply = self.call("DescribeStacks", || self.cloudformation.describe_stacks().stack_name(stack).send()).await;
+        let reply = self
+            .call("DescribeStacks", || {
+                self.cloudformation.describe_stacks().stack_name(stack).send()
+            })
+            .await;
         let Some(reply) = or_none(reply, AwsError::is_missing_stack)? else { return Ok(None) };
         let described = reply.stacks.unwrap_or_default().into_iter().next();
         let described = described.ok_or_else(|| AwsError::incomplete("DescribeStacks", "stack"))?;
@@ -25,7 +29,11 @@ impl Cloud {
     }
 
     pub async fn template(&self, stack_id: &str) -> Result<String, AwsError> {
-        let request = self.cloudformation.get_template().stack_name(stack_id).template_stage(sdk::TemplateStage::Original);
+        let request = self
+            .cloudformation
+            .get_template()
+            .stack_name(stack_id)
+            .template_stage(sdk::TemplateStage::Original);
         let reply = self.call("GetTemplate", || request.clone().send()).await?;
         reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
     }
@@ -37,7 +45,11 @@ impl Cloud {
 
     pub async fn resources(&self, stack_id: &str) -> Result<Vec<StackResource>, AwsError> {
         let summaries = all_pages(|token| async move {
-            let request = self.cloudformation.list_stack_resources().stack_name(stack_id).set_next_token(token);
+            let request = self
+                .cloudformation
+                .list_stack_resources()
+                .stack_name(stack_id)
+                .set_next_token(token);
             let page = self.call("ListStackResources", || request.clone().send()).await?;
             Ok((page.stack_resource_summaries, page.next_token))
         });
@@ -49,8 +61,14 @@ impl Cloud {
         Ok(summaries.await?.into_iter().map(resource).collect())
     }
 
-    pub async fn delete_stack(&self, stack_id: &str, service_role: Option<&str>, token: &str) -> Result<(), AwsError> {
-        let request = self.cloudformation.delete_stack().stack_name(stack_id).client_request_token(token);
+    pub async fn delete_stack(
+        &self,
+        stack_id: &str,
+        service_role: Option<&str>,
+        token: &str,
+    ) -> Result<(), AwsError> {
+        let request =
+            self.cloudformation.delete_stack().stack_name(stack_id).client_request_token(token);
         let request = request.set_role_arn(service_role.map(str::to_owned));
         self.call("DeleteStack", || request.clone().send()).await.map(drop)
     }
@@ -60,14 +78,19 @@ impl Cloud {
         self.call("CancelUpdateStack", || request.clone().send()).await.map(drop)
     }
 
-    pub async fn set_termination_protection(&self, stack_id: &str, enabled: bool) -> Result<(), AwsError> {
+    pub async fn set_termination_protection(
+        &self,
+        stack_id: &str,
+        enabled: bool,
+    ) -> Result<(), AwsError> {
         let request = self.cloudformation.update_termination_protection().stack_name(stack_id);
         let request = request.enable_termination_protection(enabled);
         self.call("UpdateTerminationProtection", || request.clone().send()).await.map(drop)
     }
 
     pub async fn set_stack_policy(&self, stack_id: &str, policy: &str) -> Result<(), AwsError> {
-        let request = self.cloudformation.set_stack_policy().stack_name(stack_id).stack_policy_body(policy);
+        let request =
+            self.cloudformation.set_stack_policy().stack_name(stack_id).stack_policy_body(policy);
         self.call("SetStackPolicy", || request.clone().send()).await.map(drop)
     }
 }
@@ -75,14 +98,25 @@ impl Cloud {
 fn convert(stack: sdk::Stack) -> Stack {
     let parameter = |parameter: sdk::Parameter| {
         let value = parameter.parameter_value.unwrap_or_default();
-        Some((parameter.parameter_key?, DeployedValue { value, resolved: filled(parameter.resolved_value) }))
+        Some((
+            parameter.parameter_key?,
+            DeployedValue { value, resolved: filled(parameter.resolved_value) },
+        ))
     };
     let outputs = stack.outputs.unwrap_or_default();
-    let export = |output: &sdk::Output| Some((filled(output.export_name.clone())?, output.output_key.clone()?));
-    let output = |output: sdk::Output| Some((output.output_key?, output.output_value.unwrap_or_default()));
+    let export = |output: &sdk::Output| {
+        Some((filled(output.export_name.clone())?, output.output_key.clone()?))
+    };
+    let output =
+        |output: sdk::Output| Some((output.output_key?, output.output_value.unwrap_or_default()));
     let tag = |tag: sdk::Tag| Some((tag.key?, tag.value.unwrap_or_default()));
     let rollback = |rollback: sdk::RollbackConfiguration| Rollback {
-        alarms: rollback.rollback_triggers.into_iter().flatten().filter_map(|trigger| trigger.arn).collect(),
+        alarms: rollback
+            .rollback_triggers
+            .into_iter()
+            .flatten()
+            .filter_map(|trigger| trigger.arn)
+            .collect(),
         monitoring_minutes: rollback.monitoring_time_in_minutes.unwrap_or(0).unsigned_abs(),
     };
     let drift = stack.drift_information.and_then(|drift| drift.stack_drift_status);

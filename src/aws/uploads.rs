@@ -35,9 +35,17 @@ impl Aws {
 impl Cloud {
     /// Uploads unless S3's checksum says that the object is there.
     pub async fn upload(&self, bucket: &str, upload: &Upload) -> Result<()> {
-        let request = self.s3().head_object().bucket(bucket).key(&upload.key).checksum_mode(ChecksumMode::Enabled);
+        let request = self
+            .s3()
+            .head_object()
+            .bucket(bucket)
+            .key(&upload.key)
+            .checksum_mode(ChecksumMode::Enabled);
         // Without the right to list the bucket, a missing object is a 403.
-        let head = or_none(self.call_other("HeadObject", || request.clone().send()).await, AwsError::is_refusal)?;
+        let head = or_none(
+            self.call_other("HeadObject", || request.clone().send()).await,
+            AwsError::is_refusal,
+        )?;
         match head {
             Some(head) if head.checksum_sha256 == Some(checksum(upload)) => Ok(()),
             // The plan role may be unable to overwrite. A copied object has no checksum, so it is read.
@@ -49,10 +57,16 @@ impl Cloud {
     /// Reads the object itself, and uploads unless it is right. Returns whether it held something else.
     pub async fn upload_checked(&self, bucket: &str, upload: &Upload) -> Result<bool> {
         let request = self.s3().get_object().bucket(bucket).key(&upload.key);
-        let object = or_none(self.call_other("GetObject", || request.clone().send()).await, AwsError::is_refusal)?;
+        let object = or_none(
+            self.call_other("GetObject", || request.clone().send()).await,
+            AwsError::is_refusal,
+        )?;
         let existed = object.is_some();
-        if let Some(object) = object.filter(|object| object.content_length == i64::try_from(upload.bytes.len()).ok()) {
-            let body = object.body.collect().await.with_context(|| format!("reading `{}`", upload.key))?;
+        if let Some(object) =
+            object.filter(|object| object.content_length == i64::try_from(upload.bytes.len()).ok())
+        {
+            let body =
+                object.body.collect().await.with_context(|| format!("reading `{}`", upload.key))?;
             if *body.into_bytes() == *upload.bytes {
                 return Ok(false);
             }
@@ -64,14 +78,20 @@ impl Cloud {
     async fn put(&self, bucket: &str, upload: &Upload, overwrite: Overwrite) -> Result<()> {
         let checksum = checksum(upload);
         let send = || {
-            let request = self.s3().put_object().bucket(bucket).key(&upload.key).checksum_sha256(&checksum);
-            let request = request.set_if_none_match((overwrite == Overwrite::No).then(|| "*".to_owned()));
-            let timeouts = TimeoutConfig::builder().operation_attempt_timeout(TRANSFER_LIMIT).build();
+            let request =
+                self.s3().put_object().bucket(bucket).key(&upload.key).checksum_sha256(&checksum);
+            let request =
+                request.set_if_none_match((overwrite == Overwrite::No).then(|| "*".to_owned()));
+            let timeouts =
+                TimeoutConfig::builder().operation_attempt_timeout(TRANSFER_LIMIT).build();
             let request = request.body(ByteStream::from(upload.bytes.to_vec())).customize();
             request.config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts)).send()
         };
-        let raced = |error: &AwsError| error.is("PreconditionFailed") || error.is("ConditionalRequestConflict");
-        or_none(self.call_other("PutObject", send).await, raced).with_context(|| format!("uploading to the `artifact_bucket`, `{bucket}`"))?;
+        let raced = |error: &AwsError| {
+            error.is("PreconditionFailed") || error.is("ConditionalRequestConflict")
+        };
+        or_none(self.call_other("PutObject", send).await, raced)
+            .with_context(|| format!("uploading to the `artifact_bucket`, `{bucket}`"))?;
         Ok(())
     }
 

@@ -28,7 +28,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let Some(mut plan) = saved::read(&args.plan)? else {
-        return Ok(refuse(&["The file was edited: the plan in it does not match its digest. Plan again.".to_owned()]));
+        return Ok(refuse(&[
+            "The file was edited: the plan in it does not match its digest. Plan again.".to_owned(),
+        ]));
     };
     let tree = match local::tree(&args.dir)? {
         Ok(tree) => tree,
@@ -38,7 +40,10 @@ pub async fn run(args: Args) -> Result<Exit> {
         Ok(authorization) => authorization,
         Err(reasons) => return Ok(refuse(&reasons)),
     };
-    let applied = Engine::new().await.apply(&tree, &authorization, &local::run(progress::on_stderr())?).await?;
+    let applied = Engine::new()
+        .await
+        .apply(&tree, &authorization, &local::run(progress::on_stderr())?)
+        .await?;
     applied.members.into_iter().for_each(|member| plan.put(member));
     args.format.print(&plan)?;
     if applied.refused {
@@ -56,7 +61,10 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 fn differences(plan: &Plan) -> Vec<String> {
-    let differing = plan.members.iter().filter(|member| matches!(member.status, Status::Paused | Status::Failed));
+    let differing = plan
+        .members
+        .iter()
+        .filter(|member| matches!(member.status, Status::Paused | Status::Failed));
     let reasons = differing.map(|member| {
         let listed = member.outcome.as_ref().map(|outcome| outcome.differences.join("; "));
         let how = listed.unwrap_or_else(|| "it could not be planned again".to_owned());

@@ -40,13 +40,16 @@ pub fn tree(dir: &Path) -> Result<Result<Tree, Plan>> {
         vec![Problem::error(message).in_file(config::FILE)]
     };
     let config = Config::load(&*files).and_then(|config| config.ok_or_else(missing));
-    Ok(config.map(|config| Tree { files, config: Arc::new(config), limits: BTreeMap::new() }).map_err(Plan::broken))
+    Ok(config
+        .map(|config| Tree { files, config: Arc::new(config), limits: BTreeMap::new() })
+        .map_err(Plan::broken))
 }
 
 /// A run that the first Ctrl-C or SIGTERM cancels, so that it still cleans up. The second ends it.
 pub fn run(progress: Progress) -> Result<Run> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let cancel = CancellationToken::new();
     let token = cancel.clone();
     tokio::spawn(async move {

@@ -1,5 +1,12 @@
 //! The command line: one file a command.
 
+mod apply;
+mod check;
+mod local;
+mod plan;
+mod progress;
+mod saved;
+
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
@@ -15,7 +22,14 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Validate the config and templates offline, and print members, parameters and edges
+    Check(check::Args),
+    /// Plan the working tree through change sets. Nothing is changed or left behind
+    Plan(plan::Args),
+    /// Apply a saved plan, if its digests still match
+    Apply(apply::Args),
+}
 
 /// How a command ends. Usage errors, code 2, are clap's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +50,11 @@ pub async fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> Result<Exit> {
-    match command {}
+    match command {
+        Command::Check(args) => check::run(args).await,
+        Command::Plan(args) => plan::run(args).await,
+        Command::Apply(args) => apply::run(args).await,
+    }
 }
 
 /// Writes a result to stdout. Unlike `println!`, it does not panic when the reader has gone.

@@ -22,7 +22,9 @@ pub fn on_stderr() -> Progress {
                 let over = stage == "planned";
                 (member, stage, over)
             }
-            Event::Resource { member, address, status, .. } => (member, format!("{address} {status}"), false),
+            Event::Resource { member, address, status, .. } => {
+                (member, format!("{address} {status}"), false)
+            }
             Event::Finished(plan) => (plan.name, format!("{:?}", plan.status).to_lowercase(), true),
         };
         let line = plain(&format!("{member}: {words}"));

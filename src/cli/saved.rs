@@ -28,7 +28,8 @@ struct Listed {
 pub fn write(path: &Path, plan: &Plan) -> Result<()> {
     let mut json = render::json::plan(plan);
     json["saved"] = serde_json::to_value(plan)?;
-    std::fs::write(path, format!("{json:#}\n")).with_context(|| format!("saving the plan to `{}`", path.display()))
+    std::fs::write(path, format!("{json:#}\n"))
+        .with_context(|| format!("saving the plan to `{}`", path.display()))
 }
 
 /// `None` where the plan does not hash to the digests that the file shows.
@@ -36,10 +37,15 @@ pub fn read(path: &Path) -> Result<Option<Plan>> {
     let name = path.display().to_string();
     let bytes = std::fs::read(path).with_context(|| format!("reading `{name}`"))?;
     let text = template::decode(&name, &bytes).map_err(|problem| anyhow::anyhow!("{problem}"))?;
-    let not_a_plan = || format!("`{name}` is not a saved plan. Write one with `stackgate plan --out FILE`");
+    let not_a_plan =
+        || format!("`{name}` is not a saved plan. Write one with `stackgate plan --out FILE`");
     let Versioned { version } = serde_json::from_str(&text).with_context(not_a_plan)?;
-    ensure!(version == 1, "`{name}` has version {version}, which this release cannot read. Upgrade, or plan again");
+    ensure!(
+        version == 1,
+        "`{name}` has version {version}, which this release cannot read. Upgrade, or plan again"
+    );
     let File { digest, members, saved } = serde_json::from_str(&text).with_context(not_a_plan)?;
     let listed = members.iter().map(|member| member.digest);
-    Ok((saved.digest() == digest && listed.eq(saved.members.iter().map(|member| member.digest()))).then_some(saved))
+    Ok((saved.digest() == digest && listed.eq(saved.members.iter().map(|member| member.digest())))
+        .then_some(saved))
 }

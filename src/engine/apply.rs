@@ -28,8 +28,10 @@ struct Applier<'a> {
 }
 
 pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Result<Applied> {
-    let waiting: BTreeMap<_, _> = authorization.members().iter().map(|c| (c.member().name.clone(), c)).collect();
-    if let Some(name) = waiting.keys().find(|name| !session.tree.config.members.contains_key(name)) {
+    let waiting: BTreeMap<_, _> =
+        authorization.members().iter().map(|c| (c.member().name.clone(), c)).collect();
+    if let Some(name) = waiting.keys().find(|name| !session.tree.config.members.contains_key(name))
+    {
         bail!("`{name}` is in the plan, but not in the config. Plan again");
     }
     let nodes = load::nodes(session.engine, session.tree).await?;
@@ -52,8 +54,12 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
     Ok(applier.finish(refused))
 }
 
-fn applier_edges<'a>(name: &MemberName, authorization: &'a Authorization) -> BTreeSet<&'a MemberName> {
-    let member = authorization.members().iter().map(Cleared::member).find(|member| member.name == *name);
+fn applier_edges<'a>(
+    name: &MemberName,
+    authorization: &'a Authorization,
+) -> BTreeSet<&'a MemberName> {
+    let member =
+        authorization.members().iter().map(Cleared::member).find(|member| member.name == *name);
     member.map(MemberPlan::depends_on).unwrap_or_default()
 }
 
@@ -64,10 +70,16 @@ impl<'a> Applier<'a> {
         let resumed = !executions.is_empty();
         let ends = join_all(executions.into_iter().map(|execution| {
             let mut secrets = Secrets::default();
-            let side = self.graph.nodes.get(&execution.member.name).and_then(|node| node.offline_side(&self.graph.config));
+            let side = self
+                .graph
+                .nodes
+                .get(&execution.member.name)
+                .and_then(|node| node.offline_side(&self.graph.config));
             side.inspect(|side| secrets.add(side));
             let session = self.session;
-            async move { anyhow::Ok((execution.step, watch::resume(session, execution, &secrets).await?)) }
+            async move {
+                anyhow::Ok((execution.step, watch::resume(session, execution, &secrets).await?))
+            }
         }));
         for end in ends.await {
             let (step, member) = end?;
@@ -88,10 +100,17 @@ impl<'a> Applier<'a> {
     /// Blocks every waiting member that depends, however indirectly, on one that was not applied.
     fn block_dependents<'e>(&mut self, upstream: impl Fn(&MemberName) -> BTreeSet<&'e MemberName>) {
         while !self.session.run.cancel.is_cancelled() {
-            let stopped = |from: &&MemberName| self.done.get(*from).is_some_and(|done| done.status != Status::Applied);
+            let stopped = |from: &&MemberName| {
+                self.done.get(*from).is_some_and(|done| done.status != Status::Applied)
+            };
             let blocked = self.waiting.iter().find_map(|(name, cleared)| {
-                let blocked_by: Vec<_> = upstream(name).into_iter().filter(stopped).cloned().collect();
-                (!blocked_by.is_empty()).then(|| MemberPlan { status: Status::Blocked, blocked_by, ..cleared.member().clone() })
+                let blocked_by: Vec<_> =
+                    upstream(name).into_iter().filter(stopped).cloned().collect();
+                (!blocked_by.is_empty()).then(|| MemberPlan {
+                    status: Status::Blocked,
+                    blocked_by,
+                    ..cleared.member().clone()
+                })
             });
             let Some(blocked) = blocked else { return };
             self.record(blocked);
@@ -100,7 +119,11 @@ impl<'a> Applier<'a> {
 
     /// `None` where the apply was cancelled meanwhile.
     async fn plan_again(&self) -> Result<Option<Members>> {
-        match self.session.solve(self.graph.clone(), &self.waiting.keys().cloned().collect()).await? {
+        match self
+            .session
+            .solve(self.graph.clone(), &self.waiting.keys().cloned().collect())
+            .await?
+        {
             Ok(members) => Ok(Some(members)),
             Err(_) if self.session.run.cancel.is_cancelled() => Ok(None),
             Err(problem) => bail!("{problem}"),
@@ -108,14 +131,21 @@ impl<'a> Applier<'a> {
     }
 
     fn turn(&self, cleared: &'a Cleared) -> Turn<'a> {
-        Turn { session: self.session, graph: self.graph.clone(), cleared, trusted: self.trusted.clone() }
+        Turn {
+            session: self.session,
+            graph: self.graph.clone(),
+            cleared,
+            trusted: self.trusted.clone(),
+        }
     }
 
     /// The members whose new plan is not what was approved.
     fn compare(&mut self, fresh: &Members) -> Vec<MemberPlan> {
         let mut differing = Vec::new();
         for name in &self.graph.order {
-            let (Some(cleared), Some(planned)) = (self.waiting.get(name), fresh.get(name)) else { continue };
+            let (Some(cleared), Some(planned)) = (self.waiting.get(name), fresh.get(name)) else {
+                continue;
+            };
             match super::execute::compare(cleared, &planned.plan, &self.trusted) {
                 // It is as an approved apply would leave it, so it may fill the holes of others.
                 Ok(()) => self.trusted.extend(planned.resting_state()),
@@ -126,7 +156,9 @@ impl<'a> Applier<'a> {
     }
 
     async fn run(&mut self, fresh: &Members) -> Result<()> {
-        let upstream = |name: &MemberName| fresh.get(name).map(|planned| planned.plan.depends_on()).unwrap_or_default();
+        let upstream = |name: &MemberName| {
+            fresh.get(name).map(|planned| planned.plan.depends_on()).unwrap_or_default()
+        };
         let mut unfinished: BTreeSet<MemberName> = self.waiting.keys().cloned().collect();
         let mut running = FuturesUnordered::new();
         let mut fault = Ok(());
@@ -134,7 +166,9 @@ impl<'a> Applier<'a> {
             self.block_dependents(upstream);
             unfinished.retain(|name| !self.done.contains_key(name));
             if fault.is_ok() && !self.session.run.cancel.is_cancelled() {
-                let ready = |name: &MemberName| upstream(name).iter().all(|from| !unfinished.contains(from));
+                let ready = |name: &MemberName| {
+                    upstream(name).iter().all(|from| !unfinished.contains(from))
+                };
                 let ready: Vec<_> = self.waiting.extract_if(.., |name, _| ready(name)).collect();
                 running.extend(ready.into_iter().map(|(_, cleared)| self.turn(cleared).take()));
             }
@@ -151,25 +185,41 @@ impl<'a> Applier<'a> {
     /// same, it is planned now, to be approved.
     async fn pause_surprised(&mut self, authorization: &Authorization) -> Result<()> {
         let was_predicted_to_stay = |member: &MemberName, output: &String| {
-            let approved = authorization.members().iter().map(Cleared::member).find(|approved| approved.name == *member);
-            approved.and_then(|approved| approved.spec.as_ref()).is_some_and(|spec| !spec.outputs.contains_key(output))
+            let approved = authorization
+                .members()
+                .iter()
+                .map(Cleared::member)
+                .find(|approved| approved.name == *member);
+            approved
+                .and_then(|approved| approved.spec.as_ref())
+                .is_some_and(|spec| !spec.outputs.contains_key(output))
         };
         let surprising = |value: &Value| match value {
             Value::Output { member, output } => {
                 let moved = self.done.get(member).and_then(|done| done.outcome.as_ref());
-                moved.is_some_and(|outcome| outcome.moved.contains(output)) && was_predicted_to_stay(member, output)
+                moved.is_some_and(|outcome| outcome.moved.contains(output))
+                    && was_predicted_to_stay(member, output)
             }
             _ => false,
         };
-        let outside = self.graph.nodes.values().filter(|node| !self.done.contains_key(node.name()) && node.limit.is_none());
-        let surprised = outside.filter(|node| node.member.parameters.values().any(|assignment| surprising(&assignment.value)));
+        let outside = self
+            .graph
+            .nodes
+            .values()
+            .filter(|node| !self.done.contains_key(node.name()) && node.limit.is_none());
+        let surprised = outside.filter(|node| {
+            node.member.parameters.values().any(|assignment| surprising(&assignment.value))
+        });
         let surprised: BTreeSet<_> = surprised.map(|node| node.name().clone()).collect();
         if surprised.is_empty() {
             return Ok(());
         }
         let members = self.session.solve(self.graph.clone(), &surprised).await?.unwrap_or_default();
         for planned in members.into_values().filter(|planned| !planned.plan.is_settled()) {
-            self.record(paused(planned.plan, vec!["an input that was expected to stay has moved".to_owned()]));
+            self.record(paused(
+                planned.plan,
+                vec!["an input that was expected to stay has moved".to_owned()],
+            ));
         }
         Ok(())
     }

@@ -12,7 +12,8 @@ use crate::gate::Cleared;
 use crate::plan::graph::Graph;
 use crate::plan::walk::Planned;
 use crate::plan::{
-    Difference, Digest, Entry, Failure, MemberPlan, Operation, Outcome, Snapshot, Source, Status, covers,
+    Difference, Digest, Entry, Failure, MemberPlan, Operation, Outcome, Snapshot, Source, Status,
+    covers,
 };
 
 pub struct Turn<'a> {
@@ -23,16 +24,25 @@ pub struct Turn<'a> {
 }
 
 /// Holds a new plan to its approval. The error is the member as it is to be published instead.
-pub fn compare(cleared: &Cleared, now: &MemberPlan, trusted: &BTreeSet<Digest>) -> Result<(), Box<MemberPlan>> {
-    let (Some(approved), Some(spec)) = (&cleared.member().spec, &now.spec) else { return Err(Box::new(now.clone())) };
+pub fn compare(
+    cleared: &Cleared,
+    now: &MemberPlan,
+    trusted: &BTreeSet<Digest>,
+) -> Result<(), Box<MemberPlan>> {
+    let (Some(approved), Some(spec)) = (&cleared.member().spec, &now.spec) else {
+        return Err(Box::new(now.clone()));
+    };
     let mut held = now.clone();
     // While it is still a forecast, the approved one stands: newer schemas void no approval.
     if let Some(spec) = held.spec.as_mut().filter(|spec| spec.has_holes() && approved.has_holes()) {
         (spec.source, spec.entries) = (approved.source, approved.entries.clone());
     }
     let mut differences = covers(approved, &held, trusted).err().unwrap_or_default();
-    if approved.has_holes() && !spec.has_holes() && spec.has_changes() && !cleared.within_forecast() {
-        differences.push("its inputs are known now, and its environment has `holes: reapprove`".to_owned());
+    if approved.has_holes() && !spec.has_holes() && spec.has_changes() && !cleared.within_forecast()
+    {
+        differences.push(
+            "its inputs are known now, and its environment has `holes: reapprove`".to_owned(),
+        );
     }
     if differences.is_empty() { Ok(()) } else { Err(Box::new(paused(now.clone(), differences))) }
 }
@@ -45,7 +55,11 @@ pub fn paused(member: MemberPlan, differences: Vec<Difference>) -> MemberPlan {
 
 fn failed(member: MemberPlan, reason: String) -> MemberPlan {
     let failure = Some(Failure { address: None, reason, stack_status: None });
-    MemberPlan { status: Status::Failed, outcome: Some(Outcome { failure, ..Outcome::default() }), ..member }
+    MemberPlan {
+        status: Status::Failed,
+        outcome: Some(Outcome { failure, ..Outcome::default() }),
+        ..member
+    }
 }
 
 impl Turn<'_> {
@@ -71,15 +85,22 @@ impl Turn<'_> {
         }
         let snapshots = match self.prepare(&planned).await {
             Ok(snapshots) => snapshots,
-            Err(error) => return Ok(failed(planned.plan, planned.secrets.scrub(&format!("{error:#}")))),
+            Err(error) => {
+                return Ok(failed(planned.plan, planned.secrets.scrub(&format!("{error:#}"))));
+            }
         };
         if self.session.run.cancel.is_cancelled() {
             return Ok(self.cleared.member().clone());
         }
         let proposal = planned.draft.as_ref().and_then(|draft| draft.proposal.as_ref());
         let kept = proposal.and_then(|proposal| self.session.take(proposal));
-        if kept.is_none() && !matches!(planned.operation(), Some(Operation::Settings | Operation::Destroy)) {
-            return Ok(paused(planned.plan, vec!["it has no change set that could be executed".to_owned()]));
+        if kept.is_none()
+            && !matches!(planned.operation(), Some(Operation::Settings | Operation::Destroy))
+        {
+            return Ok(paused(
+                planned.plan,
+                vec!["it has no change set that could be executed".to_owned()],
+            ));
         }
         self.begin(Step::Apply, &planned, kept, snapshots).await
     }
@@ -88,11 +109,18 @@ impl Turn<'_> {
     /// this finds the change set that was compared at the start.
     async fn check(&self) -> Result<Result<Planned, Box<MemberPlan>>> {
         let approved = self.cleared.member();
-        let members = self.session.solve(self.graph.clone(), &[approved.name.clone()].into()).await?;
+        let members =
+            self.session.solve(self.graph.clone(), &[approved.name.clone()].into()).await?;
         let mut planned = match members {
-            Ok(mut members) => members.remove(&approved.name).context("the member was not planned")?,
-            Err(_) if self.session.run.cancel.is_cancelled() => return Ok(Err(Box::new(approved.clone()))),
-            Err(problem) => return Ok(Err(Box::new(failed(approved.clone(), problem.to_string())))),
+            Ok(mut members) => {
+                members.remove(&approved.name).context("the member was not planned")?
+            }
+            Err(_) if self.session.run.cancel.is_cancelled() => {
+                return Ok(Err(Box::new(approved.clone())));
+            }
+            Err(problem) => {
+                return Ok(Err(Box::new(failed(approved.clone(), problem.to_string()))));
+            }
         };
         // Alone, it cannot see the edges that the order of the whole plan gave it.
         planned.plan.edges.clone_from(&approved.edges);
@@ -100,12 +128,17 @@ impl Turn<'_> {
     }
 
     async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
-        let (node, draft) = (&self.graph.nodes[&planned.plan.name], planned.draft.as_ref().context("it has no plan")?);
+        let (node, draft) = (
+            &self.graph.nodes[&planned.plan.name],
+            planned.draft.as_ref().context("it has no plan")?,
+        );
         let spec = planned.plan.spec.as_ref().context("it has no plan")?;
         let cloud = self.session.cloud(&node.site()).await.map_err(|error| anyhow!(error))?;
         let mut snapshots = Vec::new();
         if let Some(stack) = draft.stack.as_ref().filter(|_| spec.source != Source::None) {
-            let wanted = |entry: &&Entry| entry.destroys_or_replaces() && self.cleared.snapshots().contains(&entry.address);
+            let wanted = |entry: &&Entry| {
+                entry.destroys_or_replaces() && self.cleared.snapshots().contains(&entry.address)
+            };
             let taken = spec.entries.iter().filter(wanted).map(|entry| {
                 self.session.stage(node.name(), format!("taking a snapshot of {}", entry.address));
                 snapshot(&cloud, &stack.id, entry)
@@ -119,12 +152,22 @@ impl Turn<'_> {
         Ok(snapshots)
     }
 
-    async fn begin(&self, step: Step, planned: &Planned, kept: Option<Kept>, snapshots: Vec<Snapshot>) -> Result<MemberPlan> {
+    async fn begin(
+        &self,
+        step: Step,
+        planned: &Planned,
+        kept: Option<Kept>,
+        snapshots: Vec<Snapshot>,
+    ) -> Result<MemberPlan> {
         let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_ref());
-        let stack_id = kept.as_ref().map(|kept| &kept.change_set.stack_id).or(stack.map(|stack| &stack.id));
+        let stack_id =
+            kept.as_ref().map(|kept| &kept.change_set.stack_id).or(stack.map(|stack| &stack.id));
         let execution = Execution {
             step,
-            member: MemberPlan { outcome: Some(Outcome { snapshots, ..Outcome::default() }), ..planned.plan.clone() },
+            member: MemberPlan {
+                outcome: Some(Outcome { snapshots, ..Outcome::default() }),
+                ..planned.plan.clone()
+            },
             stack_id: stack_id.context("there is no stack to apply to")?.clone(),
             change_set_arn: kept.as_ref().map(|kept| kept.change_set.arn.clone()),
             change_set: kept.map(|kept| kept.litter),
@@ -143,14 +186,22 @@ async fn snapshot(cloud: &Cloud, stack_id: &str, entry: &Entry) -> Result<Snapsh
     let take = async {
         let (mut physical_id, mut logical_id) = (stack_id.to_owned(), "");
         for part in entry.address.split('/') {
-            let resource = cloud.resources(&physical_id).await?.into_iter().find(|resource| resource.logical_id == part);
-            physical_id = resource.and_then(|resource| resource.physical_id).context("it is not in the stack")?;
+            let resource = cloud
+                .resources(&physical_id)
+                .await?
+                .into_iter()
+                .find(|resource| resource.logical_id == part);
+            physical_id = resource
+                .and_then(|resource| resource.physical_id)
+                .context("it is not in the stack")?;
             logical_id = part;
         }
         // Always a new one: a snapshot from an earlier attempt would lack what was written since.
         let name = format!("stackgate-{logical_id:.100}-{}", unique_id()).to_lowercase();
         cloud.snapshot(&entry.resource_type, &physical_id, &name).await
     };
-    let id = take.await.with_context(|| format!("Nothing was executed, since no snapshot of `{}` was taken", entry.address))?;
+    let id = take.await.with_context(|| {
+        format!("Nothing was executed, since no snapshot of `{}` was taken", entry.address)
+    })?;
     Ok(Snapshot { address: entry.address.clone(), id })
 }

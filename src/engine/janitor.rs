@@ -28,7 +28,9 @@ pub async fn sweep(cloud: &Cloud, litter: &Litter, stack_id: Option<&str>) -> Re
         return Ok(());
     }
     let stack = cloud.stack(stack_id.unwrap_or(&litter.stack)).await?;
-    let Some(stack) = stack.filter(|stack| stack.condition() == Condition::Empty) else { return Ok(()) };
+    let Some(stack) = stack.filter(|stack| stack.condition() == Condition::Empty) else {
+        return Ok(());
+    };
     // Under a real name, another change set means that someone else is creating the stack.
     if litter.is_scratch() || !cloud.has_change_sets(&stack.id).await? {
         cloud.delete_stack(&stack.id, None, &format!("stackgate-{}", unique_id())).await?;

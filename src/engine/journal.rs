@@ -94,7 +94,9 @@ pub struct Execution {
 
 impl Execution {
     pub fn age(&self) -> Duration {
-        Duration::from_secs((jiff::Timestamp::now().as_second() - self.started).max(0).unsigned_abs())
+        Duration::from_secs(
+            (jiff::Timestamp::now().as_second() - self.started).max(0).unsigned_abs(),
+        )
     }
 }
 

@@ -18,18 +18,24 @@ use crate::problem::Problem;
 /// Every member with its templates, placed as far as the config and `AWS_REGION` tell.
 pub async fn nodes(engine: &Engine, tree: &Tree) -> Result<Vec<Node>> {
     let (tree, cache) = (tree.clone(), engine.templates.clone());
-    let ambient_region = std::env::var("AWS_REGION").or_else(|_| std::env::var("AWS_DEFAULT_REGION")).ok();
+    let ambient_region =
+        std::env::var("AWS_REGION").or_else(|_| std::env::var("AWS_DEFAULT_REGION")).ok();
     let nodes = spawn_blocking(move || {
         let node = |member: &Arc<Member>| {
             let environment = tree.config.environments[&member.environment].clone();
             Node {
                 key: StackKey {
                     account: stated_account(&environment).unwrap_or_default(),
-                    region: environment.region.clone().or(ambient_region.clone()).unwrap_or_default(),
+                    region: environment
+                        .region
+                        .clone()
+                        .or(ambient_region.clone())
+                        .unwrap_or_default(),
                     name: member.stack.clone(),
                 },
                 limit: tree.limits.get(&member.environment).cloned(),
-                bundle: (!member.destroy).then(|| package::load(&*tree.files, &member.template, &cache)),
+                bundle: (!member.destroy)
+                    .then(|| package::load(&*tree.files, &member.template, &cache)),
                 member: member.clone(),
                 environment,
             }
@@ -45,7 +51,11 @@ pub fn stated_account(environment: &Environment) -> Option<String> {
 }
 
 /// Asks AWS for the accounts and regions that are still open, if any of `seeds` is planned there.
-pub async fn graph(session: &Session<'_>, mut nodes: Vec<Node>, seeds: &BTreeSet<MemberName>) -> Result<Graph, Problem> {
+pub async fn graph(
+    session: &Session<'_>,
+    mut nodes: Vec<Node>,
+    seeds: &BTreeSet<MemberName>,
+) -> Result<Graph, Problem> {
     if nodes.iter().any(|node| node.limit.is_none() && seeds.contains(node.name())) {
         let ambient_region = session.engine.aws().await.region().unwrap_or_default();
         let mut accounts: BTreeMap<Site, Result<String, String>> = BTreeMap::new();
@@ -56,7 +66,10 @@ pub async fn graph(session: &Session<'_>, mut nodes: Vec<Node>, seeds: &BTreeSet
             if node.key.account.is_empty() {
                 let site = node.site();
                 if !accounts.contains_key(&site) {
-                    accounts.insert(site.clone(), session.cloud(&site).await.map(|cloud| cloud.account.clone()));
+                    accounts.insert(
+                        site.clone(),
+                        session.cloud(&site).await.map(|cloud| cloud.account.clone()),
+                    );
                 }
                 match &accounts[&site] {
                     Ok(account) => node.key.account.clone_from(account),

@@ -51,7 +51,9 @@ impl Engine {
     }
 
     pub async fn aws(&self) -> &Aws {
-        self.aws.get_or_init(|| Aws::load(seconds_setting("STACKGATE_AWS_TIMEOUT_SECONDS", 30))).await
+        self.aws
+            .get_or_init(|| Aws::load(seconds_setting("STACKGATE_AWS_TIMEOUT_SECONDS", 30)))
+            .await
     }
 
     /// Makes no AWS call for a member whose environment has a [`Limit`], so with a limit on every
@@ -64,7 +66,9 @@ impl Engine {
             Some(base) => select::touched(&nodes, &tree.config, &base.config, &base.changes),
             None => tree.config.members.keys().cloned().collect(),
         };
-        seeds.extend(selection.also.iter().filter(|name| tree.config.members.contains_key(name)).cloned());
+        seeds.extend(
+            selection.also.iter().filter(|name| tree.config.members.contains_key(name)).cloned(),
+        );
 
         let mut plan = Plan::default();
         if let Some(base) = &selection.base {
@@ -78,7 +82,9 @@ impl Engine {
             Err(cycle) => Err(cycle),
         };
         match members {
-            Ok(members) => plan.members = members.into_values().map(|planned| planned.plan).collect(),
+            Ok(members) => {
+                plan.members = members.into_values().map(|planned| planned.plan).collect()
+            }
             Err(problem) => plan.problems.insert(0, problem),
         }
         Ok(plan)
@@ -86,11 +92,21 @@ impl Engine {
 
     /// The members whose own files or configuration differ from `base`. Offline.
     pub async fn touched(&self, tree: &Tree, base: &Base) -> Result<BTreeSet<MemberName>> {
-        Ok(select::touched(&load::nodes(self, tree).await?, &tree.config, &base.config, &base.changes))
+        Ok(select::touched(
+            &load::nodes(self, tree).await?,
+            &tree.config,
+            &base.config,
+            &base.changes,
+        ))
     }
 
     /// Safe to run again with the same journal after a crash: it goes on where that left off.
-    pub async fn apply(&self, tree: &Tree, authorization: &Authorization, run: &Run) -> Result<Applied> {
+    pub async fn apply(
+        &self,
+        tree: &Tree,
+        authorization: &Authorization,
+        run: &Run,
+    ) -> Result<Applied> {
         let session = Session::begin(self, tree, run, Purpose::Apply).await?;
         let applied = apply::apply(&session, authorization).await;
         let discarded = session.discard_unused().await;
@@ -107,13 +123,18 @@ impl Engine {
 }
 
 fn left_behind(tree: &Tree, base: &Base, nodes: &[Node]) -> Vec<Problem> {
-    let templates = select::unclaimed(nodes, &base.changes).filter(|path| package::is_template(&*tree.files, path));
-    let note = |path| Problem::note("No component uses this template, so it is not planned.").in_file(path);
+    let templates = select::unclaimed(nodes, &base.changes)
+        .filter(|path| package::is_template(&*tree.files, path));
+    let note = |path| {
+        Problem::note("No component uses this template, so it is not planned.").in_file(path)
+    };
     select::abandoned(&tree.config, &base.config).into_iter().chain(templates.map(note)).collect()
 }
 
 fn seconds_setting(variable: &str, default: u64) -> Duration {
-    let seconds = std::env::var(variable).ok().and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
+    let seconds = std::env::var(variable)
+        .ok()
+        .and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
     seconds.unwrap_or(Duration::from_secs(default))
 }
 

@@ -23,8 +23,14 @@ const SCHEMA_LIFE: Duration = Duration::from_secs(6 * 60 * 60);
 
 type Learn = Box<dyn FnOnce(&mut Facts) + Send>;
 
-pub async fn answer(session: &Session<'_>, graph: &Graph, questions: BTreeSet<Question>, facts: &mut Facts) {
-    for learn in join_all(questions.into_iter().map(|question| ask(session, graph, question))).await {
+pub async fn answer(
+    session: &Session<'_>,
+    graph: &Graph,
+    questions: BTreeSet<Question>,
+    facts: &mut Facts,
+) {
+    for learn in join_all(questions.into_iter().map(|question| ask(session, graph, question))).await
+    {
         learn(facts);
     }
 }
@@ -36,12 +42,14 @@ async fn ask(session: &Session<'_>, graph: &Graph, question: Question) -> Learn 
             Box::new(|facts| drop(facts.packages.insert(member, package)))
         }
         Question::Stack(site, name) => {
-            let stack = at(session, &site, |cloud| resting_stack(session, graph, cloud, &name)).await;
+            let stack =
+                at(session, &site, |cloud| resting_stack(session, graph, cloud, &name)).await;
             Box::new(|facts| drop(facts.stacks.insert((site, name), stack)))
         }
         Question::Definition { member, stack_id } => {
             let node = &graph.nodes[&member];
-            let definition = at(session, &node.site(), |cloud| definition(cloud, node, stack_id)).await;
+            let definition =
+                at(session, &node.site(), |cloud| definition(cloud, node, stack_id)).await;
             Box::new(|facts| drop(facts.definitions.insert(member, definition)))
         }
         Question::Exports(site) => {
@@ -50,12 +58,14 @@ async fn ask(session: &Session<'_>, graph: &Graph, question: Question) -> Learn 
         }
         Question::Importers(site, export) => {
             let name = &export;
-            let importers = at(session, &site, |cloud| async move { cloud.importers(name).await }).await;
+            let importers =
+                at(session, &site, |cloud| async move { cloud.importers(name).await }).await;
             Box::new(|facts| drop(facts.importers.insert((site, export), importers)))
         }
         Question::Ssm(site, path) => {
             let name = &path;
-            let value = at(session, &site, |cloud| async move { cloud.ssm_parameter(name).await }).await;
+            let value =
+                at(session, &site, |cloud| async move { cloud.ssm_parameter(name).await }).await;
             Box::new(|facts| drop(facts.ssm.insert((site, path), value)))
         }
         Question::Schema(site, resource_type) => {
@@ -75,25 +85,42 @@ where
     call(session.cloud(site).await?).await.map_err(|error| error.to_string())
 }
 
-async fn build_package(session: &Session<'_>, node: &Arc<Node>) -> Result<Arc<Package>, Vec<Problem>> {
+async fn build_package(
+    session: &Session<'_>,
+    node: &Arc<Node>,
+) -> Result<Arc<Package>, Vec<Problem>> {
     let bucket = match (&node.limit, &node.environment.artifact_bucket) {
         (None, Some(name)) => Some(session.engine.aws().await.bucket(name, &node.key.region)),
         (None, None) => None,
         // Nothing is uploaded, and the rest of the package is still worth checking.
-        (Some(_), _) => Some(Bucket { name: "bucket".to_owned(), url: "https://s3.amazonaws.com/bucket".to_owned() }),
+        (Some(_), _) => Some(Bucket {
+            name: "bucket".to_owned(),
+            url: "https://s3.amazonaws.com/bucket".to_owned(),
+        }),
     };
     let (files, node) = (session.tree.files.clone(), node.clone());
     let packaged = spawn_blocking(move || match &node.bundle {
         Some(Ok(bundle)) => package::package(&*files, bundle, bucket.as_ref()).map(Arc::new),
         _ => Err(Vec::new()),
     });
-    packaged.await.unwrap_or_else(|error| Err(vec![Problem::error(format!("Packaging failed: {error}"))]))
+    packaged
+        .await
+        .unwrap_or_else(|error| Err(vec![Problem::error(format!("Packaging failed: {error}"))]))
 }
 
 /// Waits for a running operation to end, up to a limit.
-async fn resting_stack(session: &Session<'_>, graph: &Graph, cloud: Arc<Cloud>, name: &str) -> Result<Option<Arc<Stack>>, AwsError> {
+async fn resting_stack(
+    session: &Session<'_>,
+    graph: &Graph,
+    cloud: Arc<Cloud>,
+    name: &str,
+) -> Result<Option<Arc<Stack>>, AwsError> {
     let (started, limit) = (Instant::now(), seconds_setting("STACKGATE_BUSY_WAIT_SECONDS", 600));
-    let key = crate::plan::StackKey { account: cloud.account.clone(), region: cloud.region.clone(), name: name.to_owned() };
+    let key = crate::plan::StackKey {
+        account: cloud.account.clone(),
+        region: cloud.region.clone(),
+        name: name.to_owned(),
+    };
     let mut said = String::new();
     loop {
         let stack = cloud.stack(name).await?;
@@ -102,7 +129,10 @@ async fn resting_stack(session: &Session<'_>, graph: &Graph, cloud: Arc<Cloud>, 
             None => return Ok(stack.map(Arc::new)),
             Some(stack) if stack.status != said => {
                 said.clone_from(&stack.status);
-                graph.members_on(&key).iter().for_each(|member| session.stage(member, format!("waiting for {said} to end")));
+                graph
+                    .members_on(&key)
+                    .iter()
+                    .for_each(|member| session.stage(member, format!("waiting for {said} to end")));
             }
             Some(_) => {}
         }
@@ -110,18 +140,28 @@ async fn resting_stack(session: &Session<'_>, graph: &Graph, cloud: Arc<Cloud>, 
     }
 }
 
-async fn definition(cloud: Arc<Cloud>, node: &Node, stack_id: String) -> Result<Arc<Definition>, AwsError> {
+async fn definition(
+    cloud: Arc<Cloud>,
+    node: &Node,
+    stack_id: String,
+) -> Result<Arc<Definition>, AwsError> {
     let mut definition = Definition::default();
     if node.member.settings.stack_policy.is_some() {
         definition.stack_policy = cloud.stack_policy(&stack_id).await?;
     }
     let mut level = vec![(String::new(), stack_id)];
     while !level.is_empty() {
-        let read = join_all(level.iter().map(|(_, stack_id)| template_and_children(&cloud, stack_id))).await;
+        let read =
+            join_all(level.iter().map(|(_, stack_id)| template_and_children(&cloud, stack_id)))
+                .await;
         for ((address, _), read) in std::mem::take(&mut level).into_iter().zip(read) {
             let (text, template, children) = read?;
             let prefix = if address.is_empty() { String::new() } else { format!("{address}/") };
-            level.extend(children.into_iter().map(|(logical_id, stack_id)| (format!("{prefix}{logical_id}"), stack_id)));
+            level.extend(
+                children
+                    .into_iter()
+                    .map(|(logical_id, stack_id)| (format!("{prefix}{logical_id}"), stack_id)),
+            );
             definition.texts.insert(address.clone(), text);
             if address.is_empty() {
                 definition.template = template;
@@ -135,14 +175,23 @@ async fn definition(cloud: Arc<Cloud>, node: &Node, stack_id: String) -> Result<
 
 type Children = Vec<(String, String)>;
 
-async fn template_and_children(cloud: &Cloud, stack_id: &str) -> Result<(Digest, Option<Arc<Template>>, Children), AwsError> {
+async fn template_and_children(
+    cloud: &Cloud,
+    stack_id: &str,
+) -> Result<(Digest, Option<Arc<Template>>, Children), AwsError> {
     let text = cloud.template(stack_id).await?;
     let template = Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new);
     let nests = |kind: &&str| [NESTED_STACK, "AWS::Serverless::Application"].contains(kind);
     let mut children = Vec::new();
     if template.as_ref().is_some_and(|template| template.resource_types().iter().any(nests)) {
-        let nested = cloud.resources(stack_id).await?.into_iter().filter(|resource| resource.resource_type == NESTED_STACK);
-        children.extend(nested.filter_map(|resource| Some((resource.logical_id, resource.physical_id?))));
+        let nested = cloud
+            .resources(stack_id)
+            .await?
+            .into_iter()
+            .filter(|resource| resource.resource_type == NESTED_STACK);
+        children.extend(
+            nested.filter_map(|resource| Some((resource.logical_id, resource.physical_id?))),
+        );
     }
     Ok((Digest::of_bytes(text), template, children))
 }
@@ -154,7 +203,8 @@ async fn schema(session: &Session<'_>, site: &Site, resource_type: &str) -> Opti
     if let Some(cached) = cache().get(&key).filter(|cached| cached.read.elapsed() < SCHEMA_LIFE) {
         return cached.schema.clone();
     }
-    let schema = session.cloud(site).await.ok()?.schema(resource_type).await.ok().flatten().map(Arc::from);
+    let schema =
+        session.cloud(site).await.ok()?.schema(resource_type).await.ok().flatten().map(Arc::from);
     cache().insert(key, CachedSchema { read: Instant::now(), schema: schema.clone() });
     schema
 }

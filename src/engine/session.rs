@@ -49,14 +49,22 @@ pub struct Kept {
 
 impl<'a> Session<'a> {
     /// First clears away what an earlier attempt at the same job left.
-    pub async fn begin(engine: &'a Engine, tree: &'a Tree, run: &'a Run, purpose: Purpose) -> Result<Self> {
+    pub async fn begin(
+        engine: &'a Engine,
+        tree: &'a Tree,
+        run: &'a Run,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let mut leftovers = run.journal.litter().await?;
         // An empty stack can go only once all of its change sets have.
         leftovers.sort_by_key(|litter| litter.made_stack);
         for litter in leftovers {
             match engine.sweep(&litter).await {
                 Ok(()) => run.journal.remove_litter(&litter.change_set).await?,
-                Err(error) => tracing::warn!("Left change set `{}` to the janitor: {error:#}", litter.change_set),
+                Err(error) => tracing::warn!(
+                    "Left change set `{}` to the janitor: {error:#}",
+                    litter.change_set
+                ),
             }
         }
         Ok(Self { engine, tree, run, purpose, memory: Mutex::default() })
@@ -75,14 +83,20 @@ impl<'a> Session<'a> {
     }
 
     pub fn add_warnings(&self, plan: &mut MemberPlan) {
-        plan.problems.extend(self.memory().warnings.extract_if(.., |(member, _)| *member == plan.name).map(|(_, w)| w));
+        plan.problems.extend(
+            self.memory()
+                .warnings
+                .extract_if(.., |(member, _)| *member == plan.name)
+                .map(|(_, w)| w),
+        );
     }
 
     pub async fn cloud(&self, site: &Site) -> Told<Arc<Cloud>> {
         let cell = self.memory().clouds.entry(site.clone()).or_default().clone();
         let connect = async || {
             let environment = self.tree.config.environments.get(&site.environment);
-            let environment = environment.ok_or_else(|| format!("There is no environment `{}`.", site.environment))?;
+            let environment = environment
+                .ok_or_else(|| format!("There is no environment `{}`.", site.environment))?;
             let access = Access {
                 region: Some(site.region.clone()).filter(|region| !region.is_empty()),
                 account: stated_account(environment),
@@ -93,20 +107,28 @@ impl<'a> Session<'a> {
                 session: self.run.session.clone(),
             };
             let cloud = self.engine.aws().await.connect(&access).await;
-            cloud.map(Arc::new).map_err(|error| format!("Environment `{}` cannot be reached: {error:#}", site.environment))
+            cloud.map(Arc::new).map_err(|error| {
+                format!("Environment `{}` cannot be reached: {error:#}", site.environment)
+            })
         };
         cell.get_or_init(connect).await.clone()
     }
 
     /// Plans `seeds` against what is deployed now. A change set that this session has already made
     /// for the very same inputs is used again. The inner error is about the plan as a whole.
-    pub async fn solve(&self, mut graph: Graph, seeds: &BTreeSet<MemberName>) -> Result<Result<Members, Problem>> {
+    pub async fn solve(
+        &self,
+        mut graph: Graph,
+        seeds: &BTreeSet<MemberName>,
+    ) -> Result<Result<Members, Problem>> {
         let mut facts = self.remembered();
         let mut overtaken = 0;
         loop {
             let pass = block_in_place(|| walk(&graph, seeds, &facts, self.purpose));
             match pass {
-                _ if self.run.cancel.is_cancelled() => return Ok(Err(Problem::error("The plan was cancelled."))),
+                _ if self.run.cancel.is_cancelled() => {
+                    return Ok(Err(Problem::error("The plan was cancelled.")));
+                }
                 Pass::Done(mut members) => {
                     members.values_mut().for_each(|member| self.add_warnings(&mut member.plan));
                     return Ok(Ok(members));
@@ -121,11 +143,20 @@ impl<'a> Session<'a> {
                 }
                 Pass::Propose(proposals) => {
                     overtaken += 1;
-                    let answers = join_all(proposals.iter().map(|proposal| self.propose(&graph.nodes[&proposal.member], proposal)));
+                    let answers =
+                        join_all(proposals.iter().map(|proposal| {
+                            self.propose(&graph.nodes[&proposal.member], proposal)
+                        }));
                     for (proposal, answer) in proposals.iter().zip(answers.await) {
-                        let gave_up = || Answer::rejected("Other operations on the stack kept replacing the change set.");
+                        let gave_up = || {
+                            Answer::rejected(
+                                "Other operations on the stack kept replacing the change set.",
+                            )
+                        };
                         match answer?.or_else(|| (overtaken > OVERTAKEN_LIMIT).then(gave_up)) {
-                            Some(answer) => drop(facts.answers.insert(proposal.key, Arc::new(answer))),
+                            Some(answer) => {
+                                drop(facts.answers.insert(proposal.key, Arc::new(answer)))
+                            }
                             None => facts.forget(&graph.nodes[&proposal.member]),
                         }
                     }
@@ -137,7 +168,11 @@ impl<'a> Session<'a> {
 
     fn remembered(&self) -> Facts {
         let memory = self.memory();
-        Facts { packages: memory.packages.clone(), answers: memory.answers.clone(), ..Facts::default() }
+        Facts {
+            packages: memory.packages.clone(),
+            answers: memory.answers.clone(),
+            ..Facts::default()
+        }
     }
 
     /// `None` where the change set was overtaken.
@@ -150,30 +185,41 @@ impl<'a> Session<'a> {
         // The roles' policies tell the two kinds apart by name: what the plan role made is never executed.
         let id = unique_id();
         let litter = Litter {
-            change_set: format!("stackgate-{}-{id}", if self.purpose == Purpose::Plan { "plan" } else { "apply" }),
+            change_set: format!(
+                "stackgate-{}-{id}",
+                if self.purpose == Purpose::Plan { "plan" } else { "apply" }
+            ),
             stack: if proposal.scratch { format!("{SCRATCH}{id}") } else { node.key.name.clone() },
             made_stack: proposal.scratch || !proposal.exists,
             access: cloud.access.clone(),
         };
         self.run.journal.add_litter(&litter).await?;
         self.stage(member, "creating a change set");
-        let change_set = match cloud.create_change_set(&litter.change_set, &litter.stack, proposal).await {
-            Ok(change_set) => change_set,
-            Err(error) => {
-                self.discard(member, &cloud, &litter, None).await?;
-                let busy = error.message.contains("_IN_PROGRESS state");
-                let reason = if error.is("ValidationError") { error.message } else { error.to_string() };
-                return Ok((!busy).then(|| Answer::rejected(reason)));
-            }
-        };
-        let mut answer = cloud.answer(&change_set.arn).await.unwrap_or_else(|error| Some(Answer::rejected(error.to_string())));
+        let change_set =
+            match cloud.create_change_set(&litter.change_set, &litter.stack, proposal).await {
+                Ok(change_set) => change_set,
+                Err(error) => {
+                    self.discard(member, &cloud, &litter, None).await?;
+                    let busy = error.message.contains("_IN_PROGRESS state");
+                    let reason =
+                        if error.is("ValidationError") { error.message } else { error.to_string() };
+                    return Ok((!busy).then(|| Answer::rejected(reason)));
+                }
+            };
+        let mut answer = cloud
+            .answer(&change_set.arn)
+            .await
+            .unwrap_or_else(|error| Some(Answer::rejected(error.to_string())));
         if let Some(Answer::Changes { entries, reported }) = &mut answer {
             if entries.iter().any(|entry| !entry.attributes.is_empty()) {
                 *reported = cloud.reported(&change_set.arn).await;
             }
             if self.purpose == Purpose::Apply && !proposal.scratch {
                 self.stage(member, "waiting for its turn");
-                self.memory().kept.insert(proposal.key, Kept { member: member.clone(), cloud, litter, change_set });
+                self.memory().kept.insert(
+                    proposal.key,
+                    Kept { member: member.clone(), cloud, litter, change_set },
+                );
                 return Ok(answer);
             }
         }
@@ -192,11 +238,20 @@ impl<'a> Session<'a> {
                 cloud.upload(bucket, upload).await?;
             } else if cloud.upload_checked(bucket, upload).await? {
                 let key = &upload.key;
-                self.warn(node.name(), format!("`s3://{bucket}/{key}` had been altered. It was uploaded again before use."));
+                self.warn(
+                    node.name(),
+                    format!(
+                        "`s3://{bucket}/{key}` had been altered. It was uploaded again before use."
+                    ),
+                );
             }
             anyhow::Ok(())
         });
-        join_all(uploads).await.into_iter().collect::<Result<()>>().map_err(|error| format!("{error:#}"))?;
+        join_all(uploads)
+            .await
+            .into_iter()
+            .collect::<Result<()>>()
+            .map_err(|error| format!("{error:#}"))?;
         Ok(cloud)
     }
 
@@ -210,7 +265,9 @@ impl<'a> Session<'a> {
     pub async fn discard_unused(&self) -> Result<()> {
         let unused = std::mem::take(&mut self.memory().kept);
         let mut by_member: BTreeMap<MemberName, Vec<Kept>> = BTreeMap::new();
-        unused.into_values().for_each(|kept| by_member.entry(kept.member.clone()).or_default().push(kept));
+        unused
+            .into_values()
+            .for_each(|kept| by_member.entry(kept.member.clone()).or_default().push(kept));
         let discards = by_member.into_values().map(async |mut all| {
             all.sort_by_key(|kept| kept.litter.made_stack);
             for kept in all {
@@ -222,12 +279,23 @@ impl<'a> Session<'a> {
     }
 
     /// A failed clean-up is a warning. Its row stays, for the janitor.
-    pub async fn discard(&self, member: &MemberName, cloud: &Cloud, litter: &Litter, stack_id: Option<&str>) -> Result<()> {
+    pub async fn discard(
+        &self,
+        member: &MemberName,
+        cloud: &Cloud,
+        litter: &Litter,
+        stack_id: Option<&str>,
+    ) -> Result<()> {
         match janitor::sweep(cloud, litter, stack_id).await {
             Ok(()) => self.run.journal.remove_litter(&litter.change_set).await,
             Err(error) => {
                 let Litter { change_set, stack, .. } = litter;
-                self.warn(member, format!("Change set `{change_set}` of stack `{stack}` may be left behind: {error:#}"));
+                self.warn(
+                    member,
+                    format!(
+                        "Change set `{change_set}` of stack `{stack}` may be left behind: {error:#}"
+                    ),
+                );
                 Ok(())
             }
         }

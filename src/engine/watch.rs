@@ -29,7 +29,9 @@ const EVENTS_INTERVAL: Duration = Duration::from_secs(2);
 enum End {
     /// `None` is a stack that is deleted.
     Succeeded(Option<Stack>),
-    Failed { stack_status: Option<String> },
+    Failed {
+        stack_status: Option<String>,
+    },
     /// AWS said no, and nothing was touched.
     Refused(AwsError),
     /// Another operation made the change set useless before it ran.
@@ -45,7 +47,11 @@ struct Watch<'a> {
 }
 
 /// Goes on with an execution that an earlier attempt recorded.
-pub async fn resume(session: &Session<'_>, execution: Execution, secrets: &Secrets) -> Result<MemberPlan> {
+pub async fn resume(
+    session: &Session<'_>,
+    execution: Execution,
+    secrets: &Secrets,
+) -> Result<MemberPlan> {
     if execution.finished {
         return Ok(execution.member);
     }
@@ -54,18 +60,31 @@ pub async fn resume(session: &Session<'_>, execution: Execution, secrets: &Secre
     run(session, execution, &secrets, true).await
 }
 
-pub async fn carry_out(session: &Session<'_>, execution: Execution, secrets: &Secrets) -> Result<MemberPlan> {
+pub async fn carry_out(
+    session: &Session<'_>,
+    execution: Execution,
+    secrets: &Secrets,
+) -> Result<MemberPlan> {
     run(session, execution, secrets, false).await
 }
 
-async fn run(session: &Session<'_>, execution: Execution, secrets: &Secrets, resumed: bool) -> Result<MemberPlan> {
+async fn run(
+    session: &Session<'_>,
+    execution: Execution,
+    secrets: &Secrets,
+    resumed: bool,
+) -> Result<MemberPlan> {
     let member = &execution.member;
-    let site = Site { environment: member.environment.clone(), region: member.stack.region.clone() };
+    let site =
+        Site { environment: member.environment.clone(), region: member.stack.region.clone() };
     let cloud = session.cloud(&site).await.map_err(|error| anyhow!(error))?;
-    let mut watch = Watch { session, cloud, execution: &execution, secrets, seen_events: BTreeSet::new() };
+    let mut watch =
+        Watch { session, cloud, execution: &execution, secrets, seen_events: BTreeSet::new() };
     let end = match (&execution.change_set_arn, member.spec.as_ref().map(|spec| spec.operation)) {
         (Some(arn), _) => watch.execute(arn, resumed).await?,
-        (None, Some(Operation::Settings)) => End::Succeeded(watch.cloud.stack(&execution.stack_id).await?),
+        (None, Some(Operation::Settings)) => {
+            End::Succeeded(watch.cloud.stack(&execution.stack_id).await?)
+        }
         (None, _) => watch.delete().await?,
     };
     let member = watch.conclude(end).await?;
@@ -77,13 +96,16 @@ async fn run(session: &Session<'_>, execution: Execution, secrets: &Secrets, res
 impl Watch<'_> {
     async fn execute(&mut self, arn: &str, resumed: bool) -> Result<End> {
         self.session.stage(&self.execution.member.name, "executing");
-        let mut unsent = !resumed || self.cloud.execution_status(arn).await? == ExecutionStatus::Available;
+        let mut unsent =
+            !resumed || self.cloud.execution_status(arn).await? == ExecutionStatus::Available;
         if unsent {
             match self.cloud.execute_change_set(arn, &self.execution.token).await {
                 Ok(()) => unsent = false,
                 Err(error) if !error.is_refusal() => return Err(error.into()),
                 // The refusal may be of a repeat, whose first sending had taken effect.
-                Err(error) if self.cloud.execution_status(arn).await? == ExecutionStatus::Available => {
+                Err(error)
+                    if self.cloud.execution_status(arn).await? == ExecutionStatus::Available =>
+                {
                     return Ok(End::Refused(error));
                 }
                 Err(_) => {}
@@ -98,17 +120,25 @@ impl Watch<'_> {
 
     async fn never_ran(&self, arn: &str) -> Result<bool, AwsError> {
         Ok(match self.cloud.execution_status(arn).await? {
-            ExecutionStatus::Obsolete | ExecutionStatus::Gone => own_events(&self.cloud, self.execution).await?.is_empty(),
+            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
+                own_events(&self.cloud, self.execution).await?.is_empty()
+            }
             _ => false,
         })
     }
 
     async fn delete(&mut self) -> Result<End> {
         let (cloud, execution) = (self.cloud.clone(), self.execution);
-        let settings = execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
+        let settings =
+            execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
         let clearing = execution.step == Step::Clear;
-        self.session.stage(&execution.member.name, if clearing { "deleting the failed stack" } else { "deleting the stack" });
-        let Some(stack) = cloud.stack(&execution.stack_id).await? else { return Ok(End::Succeeded(None)) };
+        self.session.stage(
+            &execution.member.name,
+            if clearing { "deleting the failed stack" } else { "deleting the stack" },
+        );
+        let Some(stack) = cloud.stack(&execution.stack_id).await? else {
+            return Ok(End::Succeeded(None));
+        };
         let send = async {
             if stack.termination_protection && settings.termination_protection == Some(false) {
                 cloud.set_termination_protection(&stack.id, false).await?;
@@ -135,10 +165,20 @@ impl Watch<'_> {
             match end().await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => last_seen = Instant::now(),
-                Err(error) if last_seen.elapsed() > BLIND_LIMIT || error.is("AccessDenied") => return Err(error.into()),
-                Err(error) => tracing::warn!("Cannot see the execution of `{}`: {error}", self.execution.member.name),
+                Err(error) if last_seen.elapsed() > BLIND_LIMIT || error.is("AccessDenied") => {
+                    return Err(error.into());
+                }
+                Err(error) => tracing::warn!(
+                    "Cannot see the execution of `{}`: {error}",
+                    self.execution.member.name
+                ),
             }
-            let updates = self.execution.member.spec.as_ref().is_some_and(|spec| spec.operation == Operation::Update);
+            let updates = self
+                .execution
+                .member
+                .spec
+                .as_ref()
+                .is_some_and(|spec| spec.operation == Operation::Update);
             if self.session.run.cancel.is_cancelled() && updates && !cancelled {
                 // CloudFormation refuses unless the stack is `UPDATE_IN_PROGRESS`, which it may be next time.
                 cancelled = self.cloud.cancel_update(&self.execution.stack_id).await.is_ok();
@@ -155,7 +195,10 @@ impl Watch<'_> {
 
     async fn report_events(&mut self) {
         let events = own_events(&self.cloud, self.execution).await.unwrap_or_default();
-        for event in events.into_iter().filter(|event| !event.of_stack && self.seen_events.insert(event.id.clone())) {
+        for event in events
+            .into_iter()
+            .filter(|event| !event.of_stack && self.seen_events.insert(event.id.clone()))
+        {
             (self.session.run.progress)(Event::Resource {
                 member: self.execution.member.name.clone(),
                 address: event.logical_id,
@@ -173,7 +216,11 @@ impl Watch<'_> {
             self.session.run.journal.add_litter(litter).await?;
             self.session.discard(&member.name, &self.cloud, litter, None).await?;
         }
-        let refusal = |error: AwsError| Failure { address: None, reason: error.to_string(), stack_status: None };
+        let refusal = |error: AwsError| Failure {
+            address: None,
+            reason: error.to_string(),
+            stack_status: None,
+        };
         let mut outcome = Outcome::default();
         match end {
             End::Overtaken => {
@@ -182,13 +229,18 @@ impl Watch<'_> {
             }
             End::Refused(error) => outcome.failure = Some(refusal(error)),
             End::Failed { stack_status } => {
-                outcome.failure = Some(Failure { stack_status, ..root_cause(&self.cloud, self.execution).await });
+                outcome.failure =
+                    Some(Failure { stack_status, ..root_cause(&self.cloud, self.execution).await });
             }
             End::Succeeded(None) => {}
             End::Succeeded(Some(stack)) => {
                 outcome = outcome_of(&stack, self.secrets);
                 let before = &self.execution.outputs_before;
-                outcome.moved = fingerprints(&stack).into_iter().filter(|(name, is)| before.get(name) != Some(is)).map(|(name, _)| name).collect();
+                outcome.moved = fingerprints(&stack)
+                    .into_iter()
+                    .filter(|(name, is)| before.get(name) != Some(is))
+                    .map(|(name, _)| name)
+                    .collect();
                 match self.set_protections(&stack).await {
                     Err(error) if error.is_refusal() => outcome.failure = Some(refusal(error)),
                     set => set?,
@@ -200,14 +252,22 @@ impl Watch<'_> {
         }
         member.status = if outcome.failure.is_some() { Status::Failed } else { Status::Applied };
         let seconds = self.execution.age().as_secs();
-        member.outcome = Some(Outcome { executed, seconds, snapshots, stack_id: Some(self.execution.stack_id.clone()), ..outcome });
+        member.outcome = Some(Outcome {
+            executed,
+            seconds,
+            snapshots,
+            stack_id: Some(self.execution.stack_id.clone()),
+            ..outcome
+        });
         Ok(member)
     }
 
     /// After the change set, so that the policy that was deployed is the one that governs it.
     async fn set_protections(&self, stack: &Stack) -> Result<(), AwsError> {
         let Some(spec) = &self.execution.member.spec else { return Ok(()) };
-        if let Some(enabled) = spec.settings.termination_protection.filter(|on| *on != stack.termination_protection) {
+        if let Some(enabled) =
+            spec.settings.termination_protection.filter(|on| *on != stack.termination_protection)
+        {
             self.cloud.set_termination_protection(&stack.id, enabled).await?;
         }
         match &spec.settings.stack_policy {
@@ -219,7 +279,11 @@ impl Watch<'_> {
 
 /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set says when
 /// the execution is over, and the stack is read after that.
-async fn execution_end(cloud: &Cloud, execution: &Execution, arn: &str) -> Result<Option<End>, AwsError> {
+async fn execution_end(
+    cloud: &Cloud,
+    execution: &Execution,
+    arn: &str,
+) -> Result<Option<End>, AwsError> {
     let succeeded = match cloud.execution_status(arn).await? {
         ExecutionStatus::Available | ExecutionStatus::Running => return Ok(None),
         ExecutionStatus::Complete => true,
@@ -227,7 +291,10 @@ async fn execution_end(cloud: &Cloud, execution: &Execution, arn: &str) -> Resul
         // A later execution has deleted it. Its events remain.
         ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
             let events = own_events(cloud, execution).await?;
-            match events.iter().find(|event| event.of_stack && !event.status.ends_with("_IN_PROGRESS")) {
+            match events
+                .iter()
+                .find(|event| event.of_stack && !event.status.ends_with("_IN_PROGRESS"))
+            {
                 Some(last) => is_success(&last.status),
                 None if events.is_empty() && execution.age() > START_LIMIT => false,
                 None => return Ok(None),
@@ -245,22 +312,39 @@ fn is_success(status: &str) -> bool {
     ["CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"].contains(&status)
 }
 
-async fn deletion_end(cloud: &Cloud, execution: &Execution, sent: Instant) -> Result<Option<End>, AwsError> {
-    let Some(stack) = cloud.stack(&execution.stack_id).await? else { return Ok(Some(End::Succeeded(None))) };
+async fn deletion_end(
+    cloud: &Cloud,
+    execution: &Execution,
+    sent: Instant,
+) -> Result<Option<End>, AwsError> {
+    let Some(stack) = cloud.stack(&execution.stack_id).await? else {
+        return Ok(Some(End::Succeeded(None)));
+    };
     if stack.condition() == Condition::Busy {
         return Ok(None);
     }
     // A deletion that CloudFormation calls off leaves the stack in the status that it had.
-    let called_off = |events: Vec<crate::aws::StackEvent>| events.iter().any(|e| e.of_stack && !e.status.ends_with("_IN_PROGRESS"));
-    let over = stack.status == "DELETE_FAILED" || sent.elapsed() > START_LIMIT || called_off(own_events(cloud, execution).await?);
+    let called_off = |events: Vec<crate::aws::StackEvent>| {
+        events.iter().any(|e| e.of_stack && !e.status.ends_with("_IN_PROGRESS"))
+    };
+    let over = stack.status == "DELETE_FAILED"
+        || sent.elapsed() > START_LIMIT
+        || called_off(own_events(cloud, execution).await?);
     let stack = if over { cloud.stack(&execution.stack_id).await? } else { return Ok(None) };
-    Ok(Some(stack.map_or(End::Succeeded(None), |stack| End::Failed { stack_status: Some(stack.status) })))
+    Ok(Some(
+        stack
+            .map_or(End::Succeeded(None), |stack| End::Failed { stack_status: Some(stack.status) }),
+    ))
 }
 
 pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {
     Outcome {
         stack_id: Some(stack.id.clone()),
-        outputs: stack.outputs.iter().map(|(name, value)| (name.clone(), secrets.output(name, value))).collect(),
+        outputs: stack
+            .outputs
+            .iter()
+            .map(|(name, value)| (name.clone(), secrets.output(name, value)))
+            .collect(),
         state: Some(stack.state()),
         ..Outcome::default()
     }
@@ -268,5 +352,9 @@ pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {
 
 /// An output can hold a secret, so it is not stored as it is.
 pub fn fingerprints(stack: &Stack) -> BTreeMap<String, Digest> {
-    stack.outputs.iter().map(|(name, value)| (name.clone(), Digest::of("stackgate.output.v1", &(&stack.id, value)))).collect()
+    stack
+        .outputs
+        .iter()
+        .map(|(name, value)| (name.clone(), Digest::of("stackgate.output.v1", &(&stack.id, value))))
+        .collect()
 }

@@ -19,7 +19,9 @@ fn differences(before: BTreeMap<String, Shown>, after: BTreeMap<String, Shown>) 
     let change = |name: &String| {
         let (before, after) = (before.get(name).cloned(), after.get(name).cloned());
         let before = match (before, &after) {
-            (Some(Shown::Text(live)), Some(Shown::Text(text))) if reads_as(text, &live) => return None,
+            (Some(Shown::Text(live)), Some(Shown::Text(text))) if reads_as(text, &live) => {
+                return None;
+            }
             (Some(_), Some(Shown::Masked)) => return None,
             (before, _) => before,
         };
@@ -28,12 +30,25 @@ fn differences(before: BTreeMap<String, Shown>, after: BTreeMap<String, Shown>) 
     names.into_iter().filter_map(change).collect()
 }
 
-pub fn parameters(previous: &Previous, now: &BTreeMap<String, Shown>, secrets: &Secrets) -> ValueChanges {
-    let shown = |value: &Option<String>| value.as_ref().map_or(Shown::Masked, |text| Shown::Text(secrets.scrub(text)));
-    differences(previous.iter().map(|(name, value)| (name.clone(), shown(value))).collect(), now.clone())
+pub fn parameters(
+    previous: &Previous,
+    now: &BTreeMap<String, Shown>,
+    secrets: &Secrets,
+) -> ValueChanges {
+    let shown = |value: &Option<String>| {
+        value.as_ref().map_or(Shown::Masked, |text| Shown::Text(secrets.scrub(text)))
+    };
+    differences(
+        previous.iter().map(|(name, value)| (name.clone(), shown(value))).collect(),
+        now.clone(),
+    )
 }
 
-pub fn outputs(deployed: &BTreeMap<String, String>, outlook: &Outlook, secrets: &Secrets) -> ValueChanges {
+pub fn outputs(
+    deployed: &BTreeMap<String, String>,
+    outlook: &Outlook,
+    secrets: &Secrets,
+) -> ValueChanges {
     let Some(prospects) = &outlook.outputs else { return ValueChanges::new() };
     let names: BTreeSet<&String> = deployed.keys().chain(prospects.keys()).collect();
     let change = |name: &String| {
@@ -45,7 +60,10 @@ pub fn outputs(deployed: &BTreeMap<String, String>, outlook: &Outlook, secrets: 
             (Some(_), _) => Some(Shown::Unknown),
             (None, _) => None,
         };
-        Some((name.clone(), ValueChange { before: live.map(|live| secrets.output(name, live)), after }))
+        Some((
+            name.clone(),
+            ValueChange { before: live.map(|live| secrets.output(name, live)), after },
+        ))
     };
     names.into_iter().filter_map(change).collect()
 }
@@ -86,19 +104,31 @@ fn in_words(settings: &Settings) -> BTreeMap<String, Shown> {
     let rollback = settings.rollback.clone().unwrap_or_default();
     let others = [
         ("service role", settings.service_role.clone()),
-        (TERMINATION_PROTECTION, (settings.termination_protection == Some(true)).then(|| "on".to_owned())),
+        (
+            TERMINATION_PROTECTION,
+            (settings.termination_protection == Some(true)).then(|| "on".to_owned()),
+        ),
         (STACK_POLICY, settings.stack_policy.as_deref().map(canonical_json)),
         ("notification ARNs", settings.notification_arns.as_ref().map(list)),
         ("rollback alarms", Some(list(&rollback.alarms))),
-        ("rollback monitoring", (rollback.monitoring_minutes > 0).then(|| format!("{} min", rollback.monitoring_minutes))),
+        (
+            "rollback monitoring",
+            (rollback.monitoring_minutes > 0)
+                .then(|| format!("{} min", rollback.monitoring_minutes)),
+        ),
     ];
-    let others = others.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text.filter(|text| !text.is_empty())?)));
-    let tags = settings.tags.iter().flatten().map(|(key, value)| (format!("tag {key}"), value.clone()));
+    let others = others
+        .into_iter()
+        .filter_map(|(name, text)| Some((name.to_owned(), text.filter(|text| !text.is_empty())?)));
+    let tags =
+        settings.tags.iter().flatten().map(|(key, value)| (format!("tag {key}"), value.clone()));
     others.chain(tags).map(|(name, text)| (name, Shown::Text(text))).collect()
 }
 
 fn canonical_json(text: &str) -> String {
-    let Ok(mut json) = serde_json::from_str::<serde_json::Value>(text) else { return text.to_owned() };
+    let Ok(mut json) = serde_json::from_str::<serde_json::Value>(text) else {
+        return text.to_owned();
+    };
     json.sort_all_objects();
     json.to_string()
 }

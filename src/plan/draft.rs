@@ -12,7 +12,10 @@ use super::live::{Condition, Definition, Stack};
 use super::review::{Reported, review};
 use super::secrets::Secrets;
 use super::walk::{Context, Purpose};
-use super::{Deployed, Digest, Entry, Fate, MemberName, MemberPlan, Operation, Settings, Source, Spec, offline};
+use super::{
+    Deployed, Digest, Entry, Fate, MemberName, MemberPlan, Operation, Settings, Source, Spec,
+    offline,
+};
 use crate::package::Package;
 use crate::problem::{Problem, any_error};
 use crate::template::{Given, Lookup, Side, Wiring};
@@ -56,12 +59,17 @@ impl<'a> Ground<'a> {
     fn read(cx: &Context<'a>, node: &Node) -> Result<Self, Halt> {
         let Some(stack) = cx.inquiry.stack_of(node)? else { return Ok(Self::default()) };
         let stuck = |remedy: &str| {
-            let message = format!("Stack `{}` is `{}`. {remedy}, then plan again.", node.key.name, stack.status);
+            let message = format!(
+                "Stack `{}` is `{}`. {remedy}, then plan again.",
+                node.key.name, stack.status
+            );
             Err(Halt::failed(Problem::error(message)))
         };
         match stack.condition() {
             Condition::Empty => Ok(Self { exists: true, ..Self::default() }),
-            Condition::FailedCreate => Ok(Self { exists: true, stack: Some(stack), ..Self::default() }),
+            Condition::FailedCreate => {
+                Ok(Self { exists: true, stack: Some(stack), ..Self::default() })
+            }
             Condition::Busy => stuck("Wait until that operation ends"),
             Condition::Stuck { remedy } => stuck(remedy),
             Condition::Stable => {
@@ -90,7 +98,10 @@ impl<'a> Ground<'a> {
             template: Digest::of_bytes([]),
             parameters: BTreeMap::new(),
             lookups: BTreeMap::new(),
-            settings: Settings { service_role: node.environment.service_role.clone(), ..node.member.settings.clone() },
+            settings: Settings {
+                service_role: node.environment.service_role.clone(),
+                ..node.member.settings.clone()
+            },
             source: Source::Forecast,
             entries: Vec::new(),
             outputs: BTreeMap::new(),
@@ -107,7 +118,11 @@ impl<'a> Ground<'a> {
         let given = |value: &Option<String>| value.clone().map_or(Given::Kept, Given::Known);
         Some(Side {
             template: definition.template.clone()?,
-            parameters: self.previous.iter().map(|(name, value)| (name.clone(), given(value))).collect(),
+            parameters: self
+                .previous
+                .iter()
+                .map(|(name, value)| (name.clone(), given(value)))
+                .collect(),
             lookups,
             tags: stack.tags.clone(),
             stack_name: Some(node.key.name.clone()),
@@ -119,18 +134,25 @@ impl<'a> Ground<'a> {
 }
 
 /// Fills in `plan`. Its problems may include errors, which the caller takes as a failure.
-pub fn draft(cx: &Context, node: &Node, plan: &mut MemberPlan, secrets: &mut Secrets) -> Result<Draft, Halt> {
+pub fn draft(
+    cx: &Context,
+    node: &Node,
+    plan: &mut MemberPlan,
+    secrets: &mut Secrets,
+) -> Result<Draft, Halt> {
     let ground = Ground::read(cx, node);
     if node.member.destroy {
         return Ok(destroy(node, &ground?, plan, secrets));
     }
-    let upstream = plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
+    let upstream =
+        plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
     let (upstream, states) = (gather(upstream), upstream_states(cx, plan));
     let (ground, package) = (ground?, cx.inquiry.package(node.name())?);
     upstream?;
     plan.upstream_states = states?;
 
-    let parameters = inputs::parameters(cx, node, &package.template, &ground.previous, &mut plan.problems)?;
+    let parameters =
+        inputs::parameters(cx, node, &package.template, &ground.previous, &mut plan.problems)?;
     let operation = match (ground.stack, ground.definition) {
         (None, _) => Operation::Create,
         (Some(_), None) => Operation::Recreate,
@@ -141,7 +163,13 @@ pub fn draft(cx: &Context, node: &Node, plan: &mut MemberPlan, secrets: &mut Sec
         template: package.template.clone(),
         parameters: parameters.iter().map(|(name, value)| (name.clone(), value.given())).collect(),
         lookups: BTreeMap::new(),
-        tags: spec.settings.tags.as_ref().or(ground.settings.tags.as_ref()).cloned().unwrap_or_default(),
+        tags: spec
+            .settings
+            .tags
+            .as_ref()
+            .or(ground.settings.tags.as_ref())
+            .cloned()
+            .unwrap_or_default(),
         stack_name: Some(node.key.name.clone()),
         region: Some(node.key.region.clone()),
         account: Some(node.key.account.clone()),
@@ -152,7 +180,10 @@ pub fn draft(cx: &Context, node: &Node, plan: &mut MemberPlan, secrets: &mut Sec
     before.iter().chain([&after]).for_each(|side| secrets.add(side));
 
     let declared = package.template.parameters();
-    spec.parameters = parameters.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n, declared[n].no_echo))).collect();
+    spec.parameters = parameters
+        .iter()
+        .map(|(n, value)| (n.clone(), value.input(&node.key, n, declared[n].no_echo)))
+        .collect();
     spec.lookups = lookups.inputs(&node.key, secrets);
     spec.settings.capabilities = after.capabilities();
     plan.parameters = offline::shown(&after);
@@ -163,7 +194,8 @@ pub fn draft(cx: &Context, node: &Node, plan: &mut MemberPlan, secrets: &mut Sec
     }
 
     let proposal = propose(cx.purpose, node, &ground, &spec, package, &parameters);
-    let proposal = Some(proposal).filter(|proposal| !spec.has_holes() && !(proposal.scratch && lookups.wiring.needs_real_name));
+    let forecast_only = spec.has_holes() || (proposal.scratch && lookups.wiring.needs_real_name);
+    let proposal = (!forecast_only).then_some(proposal);
     let change = Change { cx, node, ground: &ground, before: before.as_ref(), after: &after };
     let outlook = change.describe(&mut spec, proposal.as_ref(), plan, secrets)?;
     let draft = Draft {
@@ -181,7 +213,11 @@ pub fn draft(cx: &Context, node: &Node, plan: &mut MemberPlan, secrets: &mut Sec
 }
 
 fn upstream_states(cx: &Context, plan: &MemberPlan) -> Result<BTreeMap<MemberName, Digest>, Halt> {
-    let sources = plan.edges.iter().filter(|edge| edge.carries_values()).map(|edge| &cx.graph.nodes[&edge.from]);
+    let sources = plan
+        .edges
+        .iter()
+        .filter(|edge| edge.carries_values())
+        .map(|edge| &cx.graph.nodes[&edge.from]);
     let states = gather(sources.filter(|source| source.limit.is_none()).map(|source| {
         Ok(cx.inquiry.stack_of(source)?.map(|stack| (source.name().clone(), stack.state())))
     }))?;
@@ -191,7 +227,8 @@ fn upstream_states(cx: &Context, plan: &MemberPlan) -> Result<BTreeMap<MemberNam
 /// CloudFormation shows a parameter in clear that is secret only because of where it came from.
 fn taint_like(mut before: Side, after: &Side) -> Side {
     for (name, given) in &mut before.parameters {
-        if let (Given::Known(text), Some(Given::Secret(_))) = (&*given, after.parameters.get(name)) {
+        if let (Given::Known(text), Some(Given::Secret(_))) = (&*given, after.parameters.get(name))
+        {
             *given = Given::Secret(text.clone());
         }
     }
@@ -200,7 +237,9 @@ fn taint_like(mut before: Side, after: &Side) -> Side {
 
 fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {
     let looked_up = lookups.readings.iter().filter(|(_, reading)| reading.moves());
-    let looked_up = looked_up.filter_map(|(lookup, _)| cx.graph.producer(node, lookup)).map(|from| from.name().clone());
+    let looked_up = looked_up
+        .filter_map(|(lookup, _)| cx.graph.producer(node, lookup))
+        .map(|from| from.name().clone());
     let assigned = node.member.parameters.values().filter_map(|assignment| {
         let (from, reading) = cx.assigned_reading(node, &assignment.value)?;
         reading.ok()?.moves().then(|| from.clone())
@@ -216,17 +255,28 @@ fn propose(
     package: &Arc<Package>,
     parameters: &BTreeMap<String, Resolved>,
 ) -> Proposal {
-    let managed = |id: &str| ground.definition.and_then(|d| d.template.as_ref()).is_some_and(|t| t.resource_type(id).is_some());
+    let managed = |id: &str| {
+        ground
+            .definition
+            .and_then(|d| d.template.as_ref())
+            .is_some_and(|t| t.resource_type(id).is_some())
+    };
     let imports = spec.settings.imports.iter().filter(|(id, _)| !managed(id));
-    let imports = imports.filter_map(|(id, import)| Some((id.clone(), package.template.resource_type(id)?.to_owned(), import.clone())));
+    let imports = imports.filter_map(|(id, import)| {
+        Some((id.clone(), package.template.resource_type(id)?.to_owned(), import.clone()))
+    });
     Proposal {
         member: node.name().clone(),
         key: spec.digest(),
         updates: spec.operation == Operation::Update,
-        scratch: spec.operation == Operation::Recreate || (spec.operation == Operation::Create && purpose == Purpose::Plan),
+        scratch: spec.operation == Operation::Recreate
+            || (spec.operation == Operation::Create && purpose == Purpose::Plan),
         exists: ground.exists,
         package: package.clone(),
-        parameters: parameters.iter().filter_map(|(name, value)| Some((name.clone(), value.request()?))).collect(),
+        parameters: parameters
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.request()?)))
+            .collect(),
         settings: changes::effective_settings(&spec.settings, &ground.settings),
         imports: imports.collect(),
     }
@@ -252,11 +302,14 @@ impl Change<'_> {
         secrets: &mut Secrets,
     ) -> Result<Outlook, Halt> {
         let (inquiry, settings) = (&self.cx.inquiry, &self.ground.settings);
-        plan.setting_changes = changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
+        plan.setting_changes =
+            changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
         let mut reported: &BTreeMap<String, Reported> = &BTreeMap::new();
         let answer = proposal.and_then(|proposal| inquiry.answer(proposal.clone()));
         let entries = match answer {
-            Some(Answer::Rejected(reasons)) => return Err(Halt::Failed(reasons.iter().map(|r| self.locate(r)).collect())),
+            Some(Answer::Rejected(reasons)) => {
+                return Err(Halt::Failed(reasons.iter().map(|r| self.locate(r)).collect()));
+            }
             Some(Answer::NoChanges) => {
                 spec.operation = without_resources(plan);
                 Some(Vec::new())
@@ -273,20 +326,29 @@ impl Change<'_> {
             (None, None) => Source::None,
         };
 
-        let mut outlook = outlook(self.before, self.after, entries.as_deref(), &inquiry.facts.schemas);
+        let mut outlook =
+            outlook(self.before, self.after, entries.as_deref(), &inquiry.facts.schemas);
         secrets.outputs.clone_from(&outlook.secret);
         spec.entries = entries.unwrap_or_default();
         let no_outputs = BTreeMap::new();
-        let deployed = self.ground.definition.and(self.ground.stack).map_or(&no_outputs, |stack| &stack.outputs);
+        let deployed = self
+            .ground
+            .definition
+            .and(self.ground.stack)
+            .map_or(&no_outputs, |stack| &stack.outputs);
         if matches!(answer, Some(Answer::NoChanges)) {
-            outlook.outputs = Some(deployed.keys().map(|name| (name.clone(), Prospect::Unchanged)).collect());
+            outlook.outputs =
+                Some(deployed.keys().map(|name| (name.clone(), Prospect::Unchanged)).collect());
         } else {
             spec.outputs = changes::outputs(deployed, &outlook, secrets);
-            plan.parameter_changes = changes::parameters(&self.ground.previous, &plan.parameters, secrets);
+            plan.parameter_changes =
+                changes::parameters(&self.ground.previous, &plan.parameters, secrets);
         }
         // Neither is worked out for a prediction, which an answer is about to replace.
         if answer.is_some() || proposal.is_none() {
-            plan.problems.extend(self.before.iter().flat_map(|before| hazards(before, self.after, &spec.entries)));
+            plan.problems.extend(
+                self.before.iter().flat_map(|before| hazards(before, self.after, &spec.entries)),
+            );
             plan.review = review(self.before, Some(self.after), &spec.entries, reported);
         }
         Ok(outlook)
@@ -295,14 +357,18 @@ impl Change<'_> {
     /// With `problems`, the forecast is the plan, and is worth the latest schemas.
     fn forecast(&self, problems: Option<&mut Vec<Problem>>) -> Option<Vec<Entry>> {
         if self.ground.definition.is_some() && self.before.is_none() {
-            let note = Problem::note("The deployed template cannot be read here, so there is no forecast.");
+            let note = Problem::note(
+                "The deployed template cannot be read here, so there is no forecast.",
+            );
             problems?.push(note);
             return None;
         }
         let forecast = forecast(self.before, self.after, &self.cx.inquiry.facts.schemas);
         if let Some(problems) = problems {
             problems.extend(forecast.problems);
-            for entry in forecast.entries.iter().flatten().filter(|entry| !entry.attributes.is_empty()) {
+            for entry in
+                forecast.entries.iter().flatten().filter(|entry| !entry.attributes.is_empty())
+            {
                 self.cx.inquiry.refresh_schema(self.node.site(), &entry.resource_type);
             }
         }
@@ -312,17 +378,23 @@ impl Change<'_> {
     /// Where CloudFormation does not say what becomes of a resource, its policy in the template does.
     fn with_fates(&self, entries: &[Entry]) -> Vec<Entry> {
         let unsaid = |entry: &Entry| entry.destroys_or_replaces() && entry.fate.is_none();
-        let foreseen = entries.iter().any(unsaid).then(|| self.forecast(None)).flatten().unwrap_or_default();
+        let foreseen =
+            entries.iter().any(unsaid).then(|| self.forecast(None)).flatten().unwrap_or_default();
         let mut entries = entries.to_vec();
         for entry in entries.iter_mut().filter(|entry| unsaid(entry)) {
-            let twin = foreseen.iter().find(|twin| twin.address == entry.address && twin.action == entry.action);
+            let twin = foreseen
+                .iter()
+                .find(|twin| twin.address == entry.address && twin.action == entry.action);
             entry.fate = Some(twin.and_then(|twin| twin.fate).unwrap_or(Fate::Deleted));
         }
         entries
     }
 
     fn locate(&self, rejection: &Rejection) -> Problem {
-        let line = rejection.logical_id.as_ref().and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
+        let line = rejection
+            .logical_id
+            .as_ref()
+            .and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
         Problem { line, ..Problem::error(&rejection.message).in_file(&self.node.member.template) }
     }
 }
@@ -339,7 +411,8 @@ fn without_resources(plan: &mut MemberPlan) -> Operation {
 }
 
 fn destroy(node: &Node, ground: &Ground, plan: &mut MemberPlan, secrets: &mut Secrets) -> Draft {
-    let mut spec = ground.spec(node, if ground.stack.is_some() { Operation::Destroy } else { Operation::Nothing });
+    let mut spec = ground
+        .spec(node, if ground.stack.is_some() { Operation::Destroy } else { Operation::Nothing });
     let before = ground.side(node, BTreeMap::new());
     let mut gone = Outlook { outputs: Some(BTreeMap::new()), ..Outlook::default() };
     if let Some(before) = &before {
@@ -362,7 +435,13 @@ fn destroy(node: &Node, ground: &Ground, plan: &mut MemberPlan, secrets: &mut Se
             ))));
         }
     }
-    let draft = Draft { changes: spec.has_changes(), stack: ground.stack.cloned(), before, outlook: gone, ..Draft::default() };
+    let draft = Draft {
+        changes: spec.has_changes(),
+        stack: ground.stack.cloned(),
+        before,
+        outlook: gone,
+        ..Draft::default()
+    };
     plan.spec = Some(spec);
     draft
 }

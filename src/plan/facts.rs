@@ -27,7 +27,10 @@ pub enum Question {
     Package(MemberName),
     /// Answered once no operation is running on it.
     Stack(Site, String),
-    Definition { member: MemberName, stack_id: String },
+    Definition {
+        member: MemberName,
+        stack_id: String,
+    },
     Exports(Site),
     Importers(Site, String),
     Ssm(Site, String),
@@ -159,11 +162,17 @@ impl<'a> Inquiry<'a> {
     }
 
     fn told<T>(&self, fact: Option<&'a Told<T>>, question: Question) -> Result<&'a T, Halt> {
-        fact.ok_or_else(|| self.ask(question))?.as_ref().map_err(|error| Halt::failed(Problem::error(error)))
+        fact.ok_or_else(|| self.ask(question))?
+            .as_ref()
+            .map_err(|error| Halt::failed(Problem::error(error)))
     }
 
     pub fn package(&self, member: &MemberName) -> Result<&'a Arc<Package>, Halt> {
-        let package = self.facts.packages.get(member).ok_or_else(|| self.ask(Question::Package(member.clone())))?;
+        let package = self
+            .facts
+            .packages
+            .get(member)
+            .ok_or_else(|| self.ask(Question::Package(member.clone())))?;
         package.as_ref().map_err(|problems| Halt::Failed(problems.clone()))
     }
 
@@ -176,7 +185,11 @@ impl<'a> Inquiry<'a> {
         self.stack(node.site(), &node.key.name)
     }
 
-    pub fn definition(&self, member: &MemberName, stack: &Stack) -> Result<&'a Arc<Definition>, Halt> {
+    pub fn definition(
+        &self,
+        member: &MemberName,
+        stack: &Stack,
+    ) -> Result<&'a Arc<Definition>, Halt> {
         let question = Question::Definition { member: member.clone(), stack_id: stack.id.clone() };
         self.told(self.facts.definitions.get(member), question)
     }
@@ -197,7 +210,9 @@ impl<'a> Inquiry<'a> {
 
     /// The bundled rules serve until the live ones arrive.
     pub fn refresh_schema(&self, site: Site, resource_type: &str) {
-        if !self.facts.schemas_asked.contains(resource_type) && !resource_type.starts_with("Custom::") {
+        if !self.facts.schemas_asked.contains(resource_type)
+            && !resource_type.starts_with("Custom::")
+        {
             self.ask(Question::Schema(site, resource_type.to_owned()));
         }
     }

@@ -41,7 +41,9 @@ impl Node {
 
     pub fn files(&self) -> BTreeSet<String> {
         match &self.bundle {
-            Some(Ok(Bundle { files, .. }) | Err(Broken { files, .. })) => files | &self.member.files,
+            Some(Ok(Bundle { files, .. }) | Err(Broken { files, .. })) => {
+                files | &self.member.files
+            }
             None => self.member.files.clone(),
         }
     }
@@ -60,11 +62,17 @@ impl Node {
             Value::Output { member, .. } => Given::Unknown { from: Some(member.to_string()) },
             Value::Ssm(_) | Value::Previous => Given::Unknown { from: None },
         };
-        let declared = self.member.parameters.iter().filter(|(name, _)| bundle.template.parameters().contains_key(*name));
+        let declared = self
+            .member
+            .parameters
+            .iter()
+            .filter(|(name, _)| bundle.template.parameters().contains_key(*name));
         let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         Some(Side {
             template: bundle.template.clone(),
-            parameters: declared.map(|(name, assignment)| (name.clone(), given(&assignment.value))).collect(),
+            parameters: declared
+                .map(|(name, assignment)| (name.clone(), given(&assignment.value)))
+                .collect(),
             lookups: BTreeMap::new(),
             tags: self.member.settings.tags.clone().unwrap_or_default(),
             stack_name: Some(self.key.name.clone()),
@@ -104,7 +112,10 @@ pub struct Graph {
 impl Graph {
     /// Fails on a cycle.
     pub fn new(config: Arc<Config>, nodes: Vec<Node>) -> Result<Self, Problem> {
-        let wirings = nodes.iter().map(|node| (node.name().clone(), Arc::new(node.offline_wiring(&config)))).collect();
+        let wirings = nodes
+            .iter()
+            .map(|node| (node.name().clone(), Arc::new(node.offline_wiring(&config))))
+            .collect();
         let nodes = nodes.into_iter().map(|node| (node.name().clone(), Arc::new(node))).collect();
         Self::link(config, nodes, wirings)
     }
@@ -132,16 +143,31 @@ impl Graph {
         nodes: BTreeMap<MemberName, Arc<Node>>,
         wirings: BTreeMap<MemberName, Arc<Wiring>>,
     ) -> Result<Self, Problem> {
-        let (mut stacks, mut exporters, mut ssm_writers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
+        let (mut stacks, mut exporters, mut ssm_writers) =
+            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
         for (name, node) in &nodes {
             stacks.entry(node.key.clone()).or_default().push(name.clone());
-            exporters.extend(wirings[name].exports.keys().map(|export| (node.beside(export), name.clone())));
-            ssm_writers.extend(wirings[name].ssm_writes.iter().map(|written| (node.beside(written), name.clone())));
+            exporters.extend(
+                wirings[name].exports.keys().map(|export| (node.beside(export), name.clone())),
+            );
+            ssm_writers.extend(
+                wirings[name].ssm_writes.iter().map(|written| (node.beside(written), name.clone())),
+            );
         }
-        let mut graph =
-            Self { config, nodes, wirings, edges: Edges::new(), order: Vec::new(), stacks, exporters, ssm_writers };
-        graph.edges = graph.nodes.iter().map(|(name, node)| (name.clone(), graph.edges_of(node))).collect();
-        graph.order = order(&graph.edges).map_err(|cycle| graph.nodes[&cycle.0[0].0].here(Problem::error(cycle.message())))?;
+        let mut graph = Self {
+            config,
+            nodes,
+            wirings,
+            edges: Edges::new(),
+            order: Vec::new(),
+            stacks,
+            exporters,
+            ssm_writers,
+        };
+        graph.edges =
+            graph.nodes.iter().map(|(name, node)| (name.clone(), graph.edges_of(node))).collect();
+        graph.order = order(&graph.edges)
+            .map_err(|cycle| graph.nodes[&cycle.0[0].0].here(Problem::error(cycle.message())))?;
         Ok(graph)
     }
 
@@ -151,28 +177,45 @@ impl Graph {
             let from = self.producer(node, lookup)?.name();
             Some(match lookup {
                 Lookup::Export(name) => edge(from, EdgeKind::Import, format!("imports `{name}`")),
-                Lookup::Ssm(name) => edge(from, EdgeKind::Ssm, format!("reads SSM parameter `{name}`")),
-                Lookup::StackOutput { stack, output, .. } => {
-                    edge(from, EdgeKind::StackOutput, format!("reads output `{output}` of stack `{stack}`"))
+                Lookup::Ssm(name) => {
+                    edge(from, EdgeKind::Ssm, format!("reads SSM parameter `{name}`"))
                 }
+                Lookup::StackOutput { stack, output, .. } => edge(
+                    from,
+                    EdgeKind::StackOutput,
+                    format!("reads output `{output}` of stack `{stack}`"),
+                ),
             })
         };
-        let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| match &assignment.value {
-            Value::Output { member, output } => {
-                Some(edge(member, EdgeKind::Output, format!("takes `{name}` from output `{output}`")))
+        let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
+            match &assignment.value {
+                Value::Output { member, output } => Some(edge(
+                    member,
+                    EdgeKind::Output,
+                    format!("takes `{name}` from output `{output}`"),
+                )),
+                Value::Stack(member) => Some(edge(
+                    member,
+                    EdgeKind::Stack,
+                    format!("takes `{name}` from the stack's name"),
+                )),
+                Value::Ssm(path) => inferred(&Lookup::Ssm(path.clone())),
+                Value::Text(_) | Value::Previous => None,
             }
-            Value::Stack(member) => Some(edge(member, EdgeKind::Stack, format!("takes `{name}` from the stack's name"))),
-            Value::Ssm(path) => inferred(&Lookup::Ssm(path.clone())),
-            Value::Text(_) | Value::Previous => None,
         });
         let declared = node.member.depends_on.iter();
         let twins = node.environment.after.iter().filter_map(|environment| {
-            self.nodes.get_key_value(&MemberName(format!("{environment}/{}", node.member.component)))
+            self.nodes
+                .get_key_value(&MemberName(format!("{environment}/{}", node.member.component)))
         });
         let edges: BTreeSet<Edge> = assigned
             .chain(self.wirings[node.name()].reads.keys().filter_map(inferred))
-            .chain(declared.map(|from| edge(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"))))
-            .chain(twins.map(|(from, _)| edge(from, EdgeKind::After, format!("is applied `after` `{from}`"))))
+            .chain(declared.map(|from| {
+                edge(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"))
+            }))
+            .chain(twins.map(|(from, _)| {
+                edge(from, EdgeKind::After, format!("is applied `after` `{from}`"))
+            }))
             .filter(|edge| edge.from != *node.name() || edge.kind == EdgeKind::Output)
             .collect();
         edges.into_iter().collect()
@@ -186,7 +229,8 @@ impl Graph {
             Lookup::StackOutput { stack, region, role, .. } => {
                 let mut key = reader.beside(stack);
                 key.region = region.clone().unwrap_or(key.region);
-                key.account = role.as_deref().and_then(account_of).map_or(key.account, str::to_owned);
+                key.account =
+                    role.as_deref().and_then(account_of).map_or(key.account, str::to_owned);
                 self.members_on(&key).first()
             }
         };
@@ -205,7 +249,12 @@ impl Graph {
             template: member.template.clone(),
             files: node.files(),
             edges: self.edges[node.name()].clone(),
-            ..MemberPlan::new(member.name.clone(), &member.environment, &member.component, node.key.clone())
+            ..MemberPlan::new(
+                member.name.clone(),
+                &member.environment,
+                &member.component,
+                node.key.clone(),
+            )
         }
     }
 }

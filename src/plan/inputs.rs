@@ -17,7 +17,10 @@ use crate::template::{Given, Lookup, Parameter, Side, Template, Wiring};
 /// One parameter's value, and where it comes from.
 #[derive(Clone)]
 pub enum Resolved {
-    Sent { text: String, secret: bool },
+    Sent {
+        text: String,
+        secret: bool,
+    },
     /// Left to CloudFormation, which types a `Default` in its own way.
     Default(String),
     /// The deployed value, unless it is masked.
@@ -29,7 +32,9 @@ impl Resolved {
     pub fn given(&self) -> Given {
         match self {
             Self::Sent { text, secret: true } => Given::Secret(text.clone()),
-            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => Given::Known(text.clone()),
+            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
+                Given::Known(text.clone())
+            }
             Self::Previous(None) => Given::Kept,
             Self::Hole(hole) => Given::Unknown { from: Some(hole.from.to_string()) },
         }
@@ -63,7 +68,9 @@ impl Resolved {
 pub type Previous = BTreeMap<String, Option<String>>;
 
 pub fn previous(stack: &Stack, template: Option<&Template>) -> Previous {
-    let no_echo = |name| template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo);
+    let no_echo = |name| {
+        template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo)
+    };
     let values = stack.parameters.iter().map(|(name, deployed)| {
         (name.clone(), Some(deployed.value.clone()).filter(|value| value != MASK && !no_echo(name)))
     });
@@ -80,11 +87,18 @@ pub fn parameters(
     let mut missing = Vec::new();
     let resolved = gather(template.parameters().iter().map(|(name, declared)| {
         let assignment = node.member.parameters.get(name);
-        let value = match assignment.map(|assignment| assigned(cx, node, assignment)).transpose()?.flatten() {
+        let value = match assignment
+            .map(|assignment| assigned(cx, node, assignment))
+            .transpose()?
+            .flatten()
+        {
             Some(value) => Some(value),
             None => {
-                let (value, problem) = unassigned(name, declared, previous.get(name), assignment.is_some());
-                problems.extend(problem.map(|problem| problem.at(&node.member.template, declared.line)));
+                let (value, problem) =
+                    unassigned(name, declared, previous.get(name), assignment.is_some());
+                problems.extend(
+                    problem.map(|problem| problem.at(&node.member.template, declared.line)),
+                );
                 value
             }
         };
@@ -92,7 +106,9 @@ pub fn parameters(
         Ok(value.map(|value| (name.clone(), value)))
     }))?;
     if !missing.is_empty() {
-        return Err(Halt::failed(node.here(Problem::error(must_have_values(&missing, "or give them a `Default`")))));
+        return Err(Halt::failed(
+            node.here(Problem::error(must_have_values(&missing, "or give them a `Default`"))),
+        ));
     }
     Ok(resolved.into_iter().flatten().collect())
 }
@@ -123,7 +139,9 @@ fn unassigned(
     deployed: Option<&Option<String>>,
     keep: bool,
 ) -> (Option<Resolved>, Option<Problem>) {
-    let Some(deployed) = deployed else { return (declared.default.clone().map(Resolved::Default), None) };
+    let Some(deployed) = deployed else {
+        return (declared.default.clone().map(Resolved::Default), None);
+    };
     if let Some(default) = declared.default.as_ref().filter(|_| !keep && !declared.no_echo) {
         let differs = deployed.as_ref().is_none_or(|deployed| !reads_as(default, deployed));
         let warning = Problem::warning(format!(
@@ -138,7 +156,8 @@ fn unassigned(
              Keep `NoEcho: true`, or give it a new value."
         )))
     } else {
-        (!keep).then(|| Problem::note(format!("`{name}` has no value, so it keeps the deployed one.")))
+        (!keep)
+            .then(|| Problem::note(format!("`{name}` has no value, so it keeps the deployed one.")))
     };
     (Some(Resolved::Previous(deployed.clone())), problem)
 }
@@ -159,11 +178,15 @@ pub fn lookups(cx: &Context, node: &Node, side: &mut Side) -> Result<Lookups, Ha
             return Err(cx.rewire(node.name(), wiring));
         }
         let new = wiring.reads.keys().filter(|lookup| !readings.contains_key(*lookup));
-        let new = gather(new.map(|lookup| Ok((lookup.clone(), upstream::lookup(cx, node, lookup)?))))?;
+        let new =
+            gather(new.map(|lookup| Ok((lookup.clone(), upstream::lookup(cx, node, lookup)?))))?;
         let settled = !new.iter().any(|(lookup, _)| matches!(lookup, Lookup::Ssm(_)));
         for (lookup, mut reading) in new {
             reading.secret |= feeds_no_echo(side, &lookup);
-            side.lookups.insert(lookup.clone(), resolved(&reading).map_or(Given::Kept, |value| value.given()));
+            side.lookups.insert(
+                lookup.clone(),
+                resolved(&reading).map_or(Given::Kept, |value| value.given()),
+            );
             readings.insert(lookup, reading);
         }
         if settled {
@@ -175,7 +198,11 @@ pub fn lookups(cx: &Context, node: &Node, side: &mut Side) -> Result<Lookups, Ha
 
 fn feeds_no_echo(side: &Side, lookup: &Lookup) -> bool {
     let Lookup::Ssm(path) = lookup else { return false };
-    let mut hidden = side.template.parameters().iter().filter(|(_, declared)| declared.no_echo && declared.is_ssm());
+    let mut hidden = side
+        .template
+        .parameters()
+        .iter()
+        .filter(|(_, declared)| declared.no_echo && declared.is_ssm());
     hidden.any(|(name, _)| side.parameters.get(name) == Some(&Given::Known(path.clone())))
 }
 
@@ -193,8 +220,12 @@ impl Lookups {
             let name = secrets.scrub(&match lookup {
                 Lookup::Export(name) => format!("export {name}"),
                 Lookup::Ssm(name) => format!("ssm {name}"),
-                Lookup::StackOutput { stack, output, region: None, .. } => format!("output {stack}.{output}"),
-                Lookup::StackOutput { stack, output, region: Some(region), .. } => format!("output {region}/{stack}.{output}"),
+                Lookup::StackOutput { stack, output, region: None, .. } => {
+                    format!("output {stack}.{output}")
+                }
+                Lookup::StackOutput { stack, output, region: Some(region), .. } => {
+                    format!("output {region}/{stack}.{output}")
+                }
             });
             let input = resolved(reading)?.input(stack, &name, false);
             Some((name, input))
@@ -207,7 +238,9 @@ impl Lookups {
         let problem = |(lookup, reading): (&Lookup, &Reading)| {
             let read = &self.wiring.reads[lookup];
             let problem = match &reading.next {
-                Next::Missing(why) if read.certain && !matches!(lookup, Lookup::Ssm(_)) => Problem::error(why),
+                Next::Missing(why) if read.certain && !matches!(lookup, Lookup::Ssm(_)) => {
+                    Problem::error(why)
+                }
                 Next::Missing(why) | Next::Unreadable(why) => Problem::warning(why),
                 Next::Value(_) | Next::Hole(_) => return None,
             };
@@ -242,7 +275,14 @@ mod tests {
             ("default differs", Some("new"), false, plain, false, ("default", Some(Warning))),
             ("no default", None, false, plain, false, ("previous", Some(Note))),
             ("previous beats the default", Some("new"), false, plain, true, ("previous", None)),
-            ("NoEcho is kept over its default", Some("new"), true, masked, false, ("previous", Some(Note))),
+            (
+                "NoEcho is kept over its default",
+                Some("new"),
+                true,
+                masked,
+                false,
+                ("previous", Some(Note)),
+            ),
             ("NoEcho switched off", None, false, masked, true, ("previous", Some(Error))),
         ] {
             let yaml = format!(
@@ -251,7 +291,8 @@ mod tests {
             );
             let template = Template::parse("t.yaml", yaml.as_bytes()).unwrap();
             let deployed = deployed.map(|value: Option<&str>| value.map(str::to_owned));
-            let (value, problem) = unassigned("P", &template.parameters()["P"], deployed.as_ref(), keep);
+            let (value, problem) =
+                unassigned("P", &template.parameters()["P"], deployed.as_ref(), keep);
             let taken = match value {
                 Some(Resolved::Default(_)) => "default",
                 Some(Resolved::Previous(_)) => "previous",

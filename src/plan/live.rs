@@ -43,7 +43,9 @@ pub enum Condition {
     FailedCreate,
     Stable,
     Busy,
-    Stuck { remedy: &'static str },
+    Stuck {
+        remedy: &'static str,
+    },
 }
 
 impl Stack {
@@ -58,14 +60,16 @@ impl Stack {
             | "IMPORT_COMPLETE"
             | "IMPORT_ROLLBACK_COMPLETE" => Condition::Stable,
             status if status.ends_with("_IN_PROGRESS") => Condition::Busy,
-            "UPDATE_ROLLBACK_FAILED" => {
-                stuck("Fix the resource that failed, then run `aws cloudformation continue-update-rollback`")
-            }
+            "UPDATE_ROLLBACK_FAILED" => stuck(
+                "Fix the resource that failed, then run `aws cloudformation continue-update-rollback`",
+            ),
             "CREATE_FAILED" | "UPDATE_FAILED" => stuck("Run `aws cloudformation rollback-stack`"),
             "DELETE_FAILED" | "ROLLBACK_FAILED" => stuck(
                 "Run `aws cloudformation delete-stack`, with `--retain-resources` for what cannot be deleted",
             ),
-            _ => stuck("Read its events in the CloudFormation console and bring it to a stable status"),
+            _ => stuck(
+                "Read its events in the CloudFormation console and bring it to a stable status",
+            ),
         }
     }
 

@@ -2,24 +2,24 @@
 
 mod changes;
 mod cover;
+mod digest;
 mod draft;
+mod entry;
 pub mod facts;
+pub mod forecast;
 pub mod graph;
 mod handover;
 mod inputs;
 pub mod live;
+mod model;
 mod offline;
 mod order;
+pub mod review;
 pub mod secrets;
 pub mod select;
+mod spec;
 mod upstream;
 pub mod walk;
-mod digest;
-mod entry;
-pub mod forecast;
-mod model;
-pub mod review;
-mod spec;
 
 pub use cover::{Difference, breaches, covers};
 pub use digest::Digest;

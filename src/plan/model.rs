@@ -170,7 +170,10 @@ impl Edge {
     }
 
     pub fn carries_values(&self) -> bool {
-        matches!(self.kind, EdgeKind::Output | EdgeKind::Import | EdgeKind::StackOutput | EdgeKind::Ssm)
+        matches!(
+            self.kind,
+            EdgeKind::Output | EdgeKind::Import | EdgeKind::StackOutput | EdgeKind::Ssm
+        )
     }
 }
 

@@ -27,10 +27,12 @@ pub fn problems(cx: &Context, node: &Node) -> Result<Vec<Problem>, Halt> {
     }));
     match &node.bundle {
         None => {}
-        Some(Err(broken)) => problems.extend(broken.problems.iter().map(|problem| match problem.file {
-            Some(_) => problem.clone(),
-            None => node.here(problem.clone()),
-        })),
+        Some(Err(broken)) => {
+            problems.extend(broken.problems.iter().map(|problem| match problem.file {
+                Some(_) => problem.clone(),
+                None => node.here(problem.clone()),
+            }))
+        }
         Some(Ok(bundle)) => {
             problems.extend(undeclared(node, &bundle.template));
             match cx.inquiry.package(node.name()) {
@@ -48,9 +50,14 @@ pub fn problems(cx: &Context, node: &Node) -> Result<Vec<Problem>, Halt> {
 fn undeclared(node: &Node, template: &Template) -> Vec<Problem> {
     let declared = template.parameters();
     let problem = |(name, assignment): (&String, &Assignment)| {
-        let alike = declared.keys().find(|other| strsim::levenshtein(&other.to_lowercase(), &name.to_lowercase()) <= 1);
-        let fix = alike.map_or("Remove it, or declare it.".to_owned(), |other| format!("Did you mean `{other}`?"));
-        let message = format!("Parameters: [{name}] do not exist in the template `{}`", node.member.template);
+        let alike = declared
+            .keys()
+            .find(|other| strsim::levenshtein(&other.to_lowercase(), &name.to_lowercase()) <= 1);
+        let fix = alike.map_or("Remove it, or declare it.".to_owned(), |other| {
+            format!("Did you mean `{other}`?")
+        });
+        let message =
+            format!("Parameters: [{name}] do not exist in the template `{}`", node.member.template);
         let problem = if assignment.file == config::FILE && assignment.value != Value::Previous {
             Problem::error(format!("{message}. {fix}"))
         } else {
@@ -58,7 +65,12 @@ fn undeclared(node: &Node, template: &Template) -> Vec<Problem> {
         };
         problem.at(&assignment.file, assignment.line)
     };
-    node.member.parameters.iter().filter(|(name, _)| !declared.contains_key(*name)).map(problem).collect()
+    node.member
+        .parameters
+        .iter()
+        .filter(|(name, _)| !declared.contains_key(*name))
+        .map(problem)
+        .collect()
 }
 
 fn package_problems(node: &Node, package: &Package) -> Vec<Problem> {
@@ -80,7 +92,13 @@ fn package_problems(node: &Node, package: &Package) -> Vec<Problem> {
             node.member.template, environment.name
         ))));
     }
-    for logical_id in node.member.settings.imports.keys().filter(|id| package.template.resource_type(id).is_none()) {
+    for logical_id in node
+        .member
+        .settings
+        .imports
+        .keys()
+        .filter(|id| package.template.resource_type(id).is_none())
+    {
         problems.push(node.here(Problem::error(format!(
             "`{logical_id}` cannot be imported: `{}` has no such resource. Add it, or remove it from `import`.",
             node.member.template
@@ -96,20 +114,28 @@ pub fn check(cx: &Context, node: &Node, plan: &mut MemberPlan) {
     }
     let Some(side) = node.offline_side(&cx.graph.config) else { return };
     plan.problems.extend(side.check());
-    plan.problems.extend(node.member.parameters.values().filter_map(|assignment| absent_output(cx, assignment)));
+    plan.problems.extend(
+        node.member.parameters.values().filter_map(|assignment| absent_output(cx, assignment)),
+    );
 
     let unset = side.template.parameters().iter().filter(|(name, declared)| {
         declared.default.is_none() && !side.parameters.contains_key(*name)
     });
     let unset: Vec<&str> = unset.map(|(name, _)| name.as_str()).collect();
     if !unset.is_empty() {
-        plan.problems.push(node.here(Problem::warning(must_have_values(&unset, "unless the stack is deployed with them"))));
+        plan.problems.push(node.here(Problem::warning(must_have_values(
+            &unset,
+            "unless the stack is deployed with them",
+        ))));
     }
     plan.parameters = shown(&side);
 }
 
 pub fn must_have_values(names: &[&str], unless: &str) -> String {
-    format!("Parameters: [{}] must have values. Set them in `parameters` or a parameter file, {unless}.", names.join(", "))
+    format!(
+        "Parameters: [{}] must have values. Set them in `parameters` or a parameter file, {unless}.",
+        names.join(", ")
+    )
 }
 
 fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
@@ -122,15 +148,31 @@ fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
         format!("`{member}` is to be deleted, so its output `{output}` cannot be read.")
     } else {
         let side = upstream.offline_side(&cx.graph.config)?;
-        no_such_output(upstream, output, outlook(None, &side, None, &cx.inquiry.facts.schemas).outputs?.keys())
+        no_such_output(
+            upstream,
+            output,
+            outlook(None, &side, None, &cx.inquiry.facts.schemas).outputs?.keys(),
+        )
     };
     Some(Problem::error(message).at(&assignment.file, assignment.line))
 }
 
-pub fn no_such_output<'a>(upstream: &Node, output: &str, outputs: impl Iterator<Item = &'a String>) -> String {
+pub fn no_such_output<'a>(
+    upstream: &Node,
+    output: &str,
+    outputs: impl Iterator<Item = &'a String>,
+) -> String {
     let outputs: Vec<String> = outputs.map(|name| format!("`{name}`")).collect();
-    let others = if outputs.is_empty() { String::new() } else { format!(", or use one of {}", outputs.join(", ")) };
-    format!("`{}` has no output `{output}`. Add it to `{}`{others}.", upstream.name(), upstream.member.template)
+    let others = if outputs.is_empty() {
+        String::new()
+    } else {
+        format!(", or use one of {}", outputs.join(", "))
+    };
+    format!(
+        "`{}` has no output `{output}`. Add it to `{}`{others}.",
+        upstream.name(),
+        upstream.member.template
+    )
 }
 
 /// Every declared parameter, as people may see it.
@@ -138,7 +180,9 @@ pub fn shown(side: &Side) -> BTreeMap<String, Shown> {
     let shown = side.template.parameters().iter().map(|(name, declared)| {
         let value = match (side.parameters.get(name), &declared.default) {
             (Some(Given::Unknown { .. }), _) | (None, None) => Shown::Unknown,
-            (Some(Given::Known(text)), _) | (None, Some(text)) if !declared.no_echo => Shown::Text(text.clone()),
+            (Some(Given::Known(text)), _) | (None, Some(text)) if !declared.no_echo => {
+                Shown::Text(text.clone())
+            }
             _ => Shown::Masked,
         };
         (name.clone(), value)

@@ -31,7 +31,8 @@ pub fn order(edges: &Edges) -> Result<Vec<MemberName>, Cycle> {
         waits.insert(member, inside.clone().count());
         inside.for_each(|edge| dependents.entry(&edge.from).or_default().push(member));
     }
-    let mut ready: Vec<_> = waits.extract_if(.., |_, count| *count == 0).map(|(member, _)| member).collect();
+    let mut ready: Vec<_> =
+        waits.extract_if(.., |_, count| *count == 0).map(|(member, _)| member).collect();
     let mut sorted = Vec::new();
     while let Some(member) = ready.pop() {
         sorted.push(member.clone());
@@ -52,7 +53,11 @@ pub fn order(edges: &Edges) -> Result<Vec<MemberName>, Cycle> {
 }
 
 /// Every member that is stuck waits for another that is, so following them must come round.
-fn cycle_from<'a>(mut member: &'a MemberName, edges: &'a Edges, stuck: impl Fn(&MemberName) -> bool) -> Cycle {
+fn cycle_from<'a>(
+    mut member: &'a MemberName,
+    edges: &'a Edges,
+    stuck: impl Fn(&MemberName) -> bool,
+) -> Cycle {
     let mut path: Vec<(MemberName, Edge)> = Vec::new();
     while let Some(edge) = edges[member].iter().find(|edge| stuck(&edge.from)) {
         if let Some(start) = path.iter().position(|(seen, _)| seen == member) {
@@ -81,8 +86,11 @@ mod tests {
         for _ in 0..200 {
             let mut names: Vec<String> = (0..12).map(|n| format!("m{n}")).collect();
             names.shuffle(&mut rng);
-            let upstream = |at: usize| names[..at].iter().filter(|_| rng.random_bool(0.3)).map(|n| edge(n)).collect();
-            let edges: Edges = names.iter().map(|name| name.as_str().into()).zip((0..12).map(upstream)).collect();
+            let upstream = |at: usize| {
+                names[..at].iter().filter(|_| rng.random_bool(0.3)).map(|n| edge(n)).collect()
+            };
+            let edges: Edges =
+                names.iter().map(|name| name.as_str().into()).zip((0..12).map(upstream)).collect();
 
             let sorted = order(&edges).unwrap();
             assert_eq!(sorted.len(), 12);
@@ -94,8 +102,12 @@ mod tests {
 
     #[test]
     fn a_cycle_is_printed_without_what_only_leads_to_it() {
-        let edges = [("a", "b"), ("b", "c"), ("c", "b")].map(|(to, from)| (to.into(), vec![edge(from)]));
+        let edges =
+            [("a", "b"), ("b", "c"), ("c", "b")].map(|(to, from)| (to.into(), vec![edge(from)]));
         let message = order(&edges.into()).unwrap_err().message();
-        assert!(message.starts_with("Dependency cycle: b -> c -> b (`b` needs c; `c` needs b)."), "{message}");
+        assert!(
+            message.starts_with("Dependency cycle: b -> c -> b (`b` needs c; `c` needs b)."),
+            "{message}"
+        );
     }
 }

@@ -19,7 +19,9 @@ pub struct Secrets {
 impl Secrets {
     /// Adds the side's `NoEcho` values and defaults, and the values that came from others'.
     pub fn add(&mut self, side: &Side) {
-        for (name, declared) in side.template.parameters().iter().filter(|(_, declared)| declared.no_echo) {
+        for (name, declared) in
+            side.template.parameters().iter().filter(|(_, declared)| declared.no_echo)
+        {
             self.values.extend(declared.default.clone());
             if let Some(Given::Known(value)) = side.parameters.get(name) {
                 self.values.insert(value.clone());
@@ -33,7 +35,8 @@ impl Secrets {
     }
 
     pub fn scrub(&self, text: &str) -> String {
-        let mut values: Vec<_> = self.values.iter().filter(|value| value.len() >= SHORTEST).collect();
+        let mut values: Vec<_> =
+            self.values.iter().filter(|value| value.len() >= SHORTEST).collect();
         // Longest first, or a value that holds another would be left in part.
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         values.into_iter().fold(text.to_owned(), |text, value| text.replace(value, MASK))

@@ -9,8 +9,15 @@ use crate::files::Changes;
 use crate::problem::Problem;
 
 /// The members whose own files or resolved configuration differ from the base.
-pub fn touched(nodes: &[Node], config: &Config, base: &Config, changes: &Changes) -> BTreeSet<MemberName> {
-    let differs = |node: &&Node| node.files().iter().any(|file| changes.touches(file)) || !config.same_in(&node.member, base);
+pub fn touched(
+    nodes: &[Node],
+    config: &Config,
+    base: &Config,
+    changes: &Changes,
+) -> BTreeSet<MemberName> {
+    let differs = |node: &&Node| {
+        node.files().iter().any(|file| changes.touches(file)) || !config.same_in(&node.member, base)
+    };
     nodes.iter().filter(differs).map(|node| node.name().clone()).collect()
 }
 
@@ -26,11 +33,18 @@ pub fn unclaimed<'a>(nodes: &[Node], changes: &'a Changes) -> impl Iterator<Item
 /// A warning for each stack that the base manages and the new config no longer names.
 pub fn abandoned(config: &Config, base: &Config) -> Vec<Problem> {
     let mut by_stack: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
-    config.members.values().for_each(|member| by_stack.entry(&member.stack).or_default().push(member));
+    config
+        .members
+        .values()
+        .for_each(|member| by_stack.entry(&member.stack).or_default().push(member));
     let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
     let still_named = |old: &Member| {
         let was = &base.environments[&old.environment];
-        let mut homes = by_stack.get(old.stack.as_str()).into_iter().flatten().map(|new| &config.environments[&new.environment]);
+        let mut homes = by_stack
+            .get(old.stack.as_str())
+            .into_iter()
+            .flatten()
+            .map(|new| &config.environments[&new.environment]);
         homes.any(|is| agree(&was.account, &is.account) && agree(&was.region, &is.region))
     };
     let warning = |old: &Member| {
@@ -45,5 +59,9 @@ pub fn abandoned(config: &Config, base: &Config) -> Vec<Problem> {
                 .in_file(config::FILE),
         }
     };
-    base.members.values().filter(|old| !old.destroy && !still_named(old)).map(|old| warning(old)).collect()
+    base.members
+        .values()
+        .filter(|old| !old.destroy && !still_named(old))
+        .map(|old| warning(old))
+        .collect()
 }

@@ -1,12 +1,12 @@
 //! What a member will read from another stack, once the members before it are applied.
 
+use super::Hole;
 use super::facts::{Halt, Site, SsmValue};
 use super::forecast::{Outlook, Prospect, outlook};
 use super::graph::Node;
 use super::live::reads_as;
 use super::offline::no_such_output;
 use super::walk::Context;
-use super::Hole;
 use crate::problem::Problem;
 use crate::template::Lookup;
 
@@ -32,7 +32,8 @@ pub enum Next {
 
 impl Reading {
     fn settled(live: Option<&String>, missing: impl FnOnce() -> String) -> Self {
-        let next = live.map_or_else(|| Next::Missing(missing()), |value| Next::Value(value.clone()));
+        let next =
+            live.map_or_else(|| Next::Missing(missing()), |value| Next::Value(value.clone()));
         Self { next, live: live.cloned(), secret: false, origin: None }
     }
 
@@ -43,7 +44,9 @@ impl Reading {
     /// The live value of something that is about to move is never planned with.
     fn foreseen(prospect: &Prospect, live: Option<&String>, origin: Hole) -> Self {
         let next = match (prospect, live) {
-            (Prospect::Known(value), _) | (Prospect::Unchanged, Some(value)) => Next::Value(value.clone()),
+            (Prospect::Known(value), _) | (Prospect::Unchanged, Some(value)) => {
+                Next::Value(value.clone())
+            }
             (Prospect::Unchanged | Prospect::Unknown, _) => Next::Hole(origin.clone()),
         };
         Self { next, live: live.cloned(), secret: false, origin: Some(origin) }
@@ -60,7 +63,9 @@ impl Reading {
     /// CloudFormation would look up the old value, however well the new one is known.
     fn looked_up(self) -> Self {
         match (&self.next, &self.origin) {
-            (Next::Value(_), Some(origin)) if self.moves() => Self { next: Next::Hole(origin.clone()), ..self },
+            (Next::Value(_), Some(origin)) if self.moves() => {
+                Self { next: Next::Hole(origin.clone()), ..self }
+            }
             _ => self,
         }
     }
@@ -80,7 +85,8 @@ fn changing<'a>(cx: &'a Context, producer: &Node) -> Result<Option<&'a Outlook>,
 /// that CloudFormation returns as `?` is spelt.
 fn resting(cx: &Context, producer: &Node, live: Option<&String>) -> Outlook {
     let matters = |side: &crate::template::Side| {
-        live.is_some_and(|value| value.contains('?')) || side.template.parameters().values().any(|declared| declared.no_echo)
+        live.is_some_and(|value| value.contains('?'))
+            || side.template.parameters().values().any(|declared| declared.no_echo)
     };
     let side = producer.offline_side(&cx.graph.config).filter(matters);
     side.map(|side| outlook(None, &side, None, &cx.inquiry.facts.schemas)).unwrap_or_default()
@@ -89,7 +95,9 @@ fn resting(cx: &Context, producer: &Node, live: Option<&String>) -> Outlook {
 pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Halt> {
     let from = producer.name();
     if producer.limit.is_some() {
-        let message = format!("Output `{output}` of `{from}` cannot be read, since AWS is not asked about its environment.");
+        let message = format!(
+            "Output `{output}` of `{from}` cannot be read, since AWS is not asked about its environment."
+        );
         return Err(Halt::failed(Problem::error(message)));
     }
     let stack = cx.inquiry.stack_of(producer)?;
@@ -97,13 +105,18 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
     let Some(outlook) = changing(cx, producer)? else {
         let outlook = resting(cx, producer, live);
         let mut reading = Reading::settled(live, || match stack {
-            _ if producer.member.destroy => format!("`{from}` is deleted, so its output `{output}` cannot be read."),
+            _ if producer.member.destroy => {
+                format!("`{from}` is deleted, so its output `{output}` cannot be read.")
+            }
             Some(stack) if !cx.graph.wirings[from].outputs.contains(output) => {
                 no_such_output(producer, output, stack.outputs.keys())
             }
-            _ => format!("Output `{output}` of `{from}` is not deployed. Plan `{from}` too, with `/plan {from}`."),
+            _ => format!(
+                "Output `{output}` of `{from}` is not deployed. Plan `{from}` too, with `/plan {from}`."
+            ),
         });
-        if let (Some(Prospect::Known(text)), Some(live)) = (outlook.outputs.as_ref().and_then(|all| all.get(output)), live)
+        if let (Some(Prospect::Known(text)), Some(live)) =
+            (outlook.outputs.as_ref().and_then(|all| all.get(output)), live)
             && reads_as(text, live)
         {
             reading.next = Next::Value(text.clone());
@@ -116,7 +129,9 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
         Some((_, Some(prospect))) => Reading::foreseen(prospect, live, origin),
         Some((outputs, None)) => {
             let message = match producer.member.destroy {
-                true => format!("`{from}` is to be deleted, so its output `{output}` cannot be read."),
+                true => {
+                    format!("`{from}` is to be deleted, so its output `{output}` cannot be read.")
+                }
                 false => no_such_output(producer, output, outputs.keys()),
             };
             Reading { live: live.cloned(), ..Reading::settled(None, || message) }
@@ -137,13 +152,21 @@ pub fn ssm(cx: &Context, reader: &Node, name: &str) -> Result<Reading, Halt> {
             )));
         }
     };
-    let settled = Reading::settled(live, || format!("SSM parameter `{name}` does not exist. Create it, or correct the name."));
-    let Some(producer) = reachable_producer(cx, reader, &Lookup::Ssm(name.to_owned())) else { return Ok(settled) };
+    let settled = Reading::settled(live, || {
+        format!("SSM parameter `{name}` does not exist. Create it, or correct the name.")
+    });
+    let Some(producer) = reachable_producer(cx, reader, &Lookup::Ssm(name.to_owned())) else {
+        return Ok(settled);
+    };
     let Some(outlook) = changing(cx, producer)? else {
-        return Ok(Reading { secret: resting(cx, producer, None).secret.contains(name), ..settled });
+        return Ok(Reading {
+            secret: resting(cx, producer, None).secret.contains(name),
+            ..settled
+        });
     };
     let prospect = outlook.ssm.get(name).unwrap_or(&Prospect::Unknown);
-    let reading = Reading::foreseen(prospect, live, hole(producer, format!("SSM parameter {name}")));
+    let reading =
+        Reading::foreseen(prospect, live, hole(producer, format!("SSM parameter {name}")));
     Ok(Reading { secret: outlook.secret.contains(name), ..reading })
 }
 
@@ -153,20 +176,32 @@ pub fn lookup(cx: &Context, reader: &Node, lookup: &Lookup) -> Result<Reading, H
         (Lookup::Ssm(name), _) => ssm(cx, reader, name)?,
         (Lookup::Export(name), producer) => export(cx, reader, producer, name)?,
         (Lookup::StackOutput { output: name, .. }, Some(producer)) => output(cx, producer, name)?,
-        (Lookup::StackOutput { stack, output, role: Some(_), .. }, None) => Reading::unreadable(format!(
-            "Output `{output}` of stack `{stack}` is read with a role that stackgate does not assume, \
+        (Lookup::StackOutput { stack, output, role: Some(_), .. }, None) => {
+            Reading::unreadable(format!(
+                "Output `{output}` of stack `{stack}` is read with a role that stackgate does not assume, \
              so the digest does not bind its value."
-        )),
+            ))
+        }
         (Lookup::StackOutput { stack, output, region, role: None }, None) => {
-            let site = Site { region: region.clone().unwrap_or_else(|| reader.key.region.clone()), ..reader.site() };
+            let site = Site {
+                region: region.clone().unwrap_or_else(|| reader.key.region.clone()),
+                ..reader.site()
+            };
             let live = cx.inquiry.stack(site, stack)?.and_then(|stack| stack.outputs.get(output));
-            Reading::settled(live, || format!("There is no stack `{stack}` with an output `{output}`. Deploy it first."))
+            Reading::settled(live, || {
+                format!("There is no stack `{stack}` with an output `{output}`. Deploy it first.")
+            })
         }
     };
     Ok(reading.looked_up())
 }
 
-fn export(cx: &Context, reader: &Node, producer: Option<&Node>, name: &str) -> Result<Reading, Halt> {
+fn export(
+    cx: &Context,
+    reader: &Node,
+    producer: Option<&Node>,
+    name: &str,
+) -> Result<Reading, Halt> {
     let deployed = match producer {
         Some(producer) => cx.inquiry.stack_of(producer)?.and_then(|stack| stack.export(name)),
         None => None,
@@ -179,8 +214,13 @@ fn export(cx: &Context, reader: &Node, producer: Option<&Node>, name: &str) -> R
         return Ok(reading);
     }
     Ok(Reading::settled(cx.inquiry.exports(reader.site())?.get(name), || match producer {
-        Some(producer) => format!("No export named `{name}` found. Plan `{0}` too, with `/plan {0}`.", producer.name()),
-        None => format!("No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."),
+        Some(producer) => format!(
+            "No export named `{name}` found. Plan `{0}` too, with `/plan {0}`.",
+            producer.name()
+        ),
+        None => format!(
+            "No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."
+        ),
     }))
 }
 

@@ -69,8 +69,13 @@ pub struct Context<'a> {
 }
 
 pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose: Purpose) -> Pass {
-    let mut cx =
-        Context { graph, inquiry: Inquiry::new(facts), purpose, members: BTreeMap::new(), rewired: RefCell::default() };
+    let mut cx = Context {
+        graph,
+        inquiry: Inquiry::new(facts),
+        purpose,
+        members: BTreeMap::new(),
+        rewired: RefCell::default(),
+    };
     for name in &graph.order {
         let node = &graph.nodes[name];
         let planned = match if seeds.contains(name) { Ok(true) } else { cx.is_affected(node) } {
@@ -85,7 +90,8 @@ pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose:
     if !rewired.borrow().is_empty() {
         return Pass::Rewire(rewired.into_inner());
     }
-    let mut members: Members = members.into_iter().filter_map(|(name, planned)| Some((name, planned?))).collect();
+    let mut members: Members =
+        members.into_iter().filter_map(|(name, planned)| Some((name, planned?))).collect();
     if inquiry.questions.borrow().is_empty() {
         if !inquiry.proposals.borrow().is_empty() {
             return Pass::Propose(inquiry.proposals.into_inner());
@@ -103,7 +109,8 @@ pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose:
 impl Context<'_> {
     /// `None` while it waits.
     fn plan(&self, node: &Node) -> Option<Planned> {
-        let mut planned = Planned { plan: self.graph.blank(node), draft: None, secrets: Secrets::default() };
+        let mut planned =
+            Planned { plan: self.graph.blank(node), draft: None, secrets: Secrets::default() };
         node.offline_side(&self.graph.config).inspect(|side| planned.secrets.add(side));
         let Planned { plan, secrets, .. } = &mut planned;
         plan.problems = offline::problems(self, node).ok()?;
@@ -113,7 +120,9 @@ impl Context<'_> {
             match draft(self, node, plan, secrets) {
                 Ok(draft) => (plan.status, planned.draft) = (Status::Planned, Some(draft)),
                 Err(Halt::Waiting) => return None,
-                Err(Halt::Blocked(by)) => (plan.status, plan.blocked_by) = (Status::Blocked, by.into_iter().collect()),
+                Err(Halt::Blocked(by)) => {
+                    (plan.status, plan.blocked_by) = (Status::Blocked, by.into_iter().collect())
+                }
                 Err(Halt::Failed(problems)) => plan.problems.extend(problems),
             }
         }
@@ -143,7 +152,11 @@ impl Context<'_> {
     }
 
     /// What a parameter takes from a selected member.
-    pub fn assigned_reading(&self, node: &Node, value: &Value) -> Option<(&MemberName, Result<Reading, Halt>)> {
+    pub fn assigned_reading(
+        &self,
+        node: &Node,
+        value: &Value,
+    ) -> Option<(&MemberName, Result<Reading, Halt>)> {
         match value {
             Value::Output { member, output } => {
                 let from = self.selected(&self.graph.nodes[member])?;
@@ -164,7 +177,8 @@ impl Context<'_> {
     /// Whether an input that the member takes from a selected one moves, or is a hole.
     fn is_affected(&self, node: &Node) -> Result<bool, Halt> {
         let mut edges = self.graph.edges[node.name()].iter();
-        let follows = edges.any(|edge| edge.kind != EdgeKind::After && self.members.contains_key(&edge.from));
+        let follows =
+            edges.any(|edge| edge.kind != EdgeKind::After && self.members.contains_key(&edge.from));
         if !follows || self.purpose == Purpose::Apply || node.member.destroy {
             return Ok(false);
         }
@@ -174,25 +188,40 @@ impl Context<'_> {
         if node.limit.is_some() {
             return Ok(false);
         }
-        let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
-            let (from, reading) = self.assigned_reading(node, &assignment.value)?;
-            Some(reading.and_then(|reading| Ok(reading.moves() || self.lags(node, name, from, &reading)?)))
-        });
+        let assigned =
+            node.member.parameters.iter().filter_map(|(name, assignment)| {
+                let (from, reading) = self.assigned_reading(node, &assignment.value)?;
+                Some(reading.and_then(|reading| {
+                    Ok(reading.moves() || self.lags(node, name, from, &reading)?)
+                }))
+            });
         let reads = self.graph.wirings[node.name()].reads.keys();
-        let reads = reads.filter(|lookup| self.graph.producer(node, lookup).and_then(|from| self.selected(from)).is_some());
-        let moves = assigned.chain(reads.map(|lookup| Ok(upstream::lookup(self, node, lookup)?.moves())));
+        let reads = reads.filter(|lookup| {
+            self.graph.producer(node, lookup).and_then(|from| self.selected(from)).is_some()
+        });
+        let moves =
+            assigned.chain(reads.map(|lookup| Ok(upstream::lookup(self, node, lookup)?.moves())));
         // A failed member moves nothing.
-        let moves = moves.map(|moves| if matches!(moves, Err(Halt::Blocked(_))) { Ok(false) } else { moves });
+        let moves = moves
+            .map(|moves| if matches!(moves, Err(Halt::Blocked(_))) { Ok(false) } else { moves });
         Ok(gather(moves)?.contains(&true))
     }
 
     /// Whether `from` has been applied already, and the member still has the value from before.
-    fn lags(&self, node: &Node, parameter: &str, from: &MemberName, reading: &Reading) -> Result<bool, Halt> {
+    fn lags(
+        &self,
+        node: &Node,
+        parameter: &str,
+        from: &MemberName,
+        reading: &Reading,
+    ) -> Result<bool, Halt> {
         let Next::Value(value) = &reading.next else { return Ok(false) };
         if self.draft_of(from)?.is_some_and(Draft::has_changes) {
             return Ok(false);
         }
-        let deployed = self.inquiry.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
-        Ok(deployed.is_some_and(|deployed| deployed.value != MASK && !reads_as(value, &deployed.value)))
+        let deployed =
+            self.inquiry.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
+        Ok(deployed
+            .is_some_and(|deployed| deployed.value != MASK && !reads_as(value, &deployed.value)))
     }
 }

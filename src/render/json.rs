@@ -43,7 +43,8 @@ fn planned_member(member: &MemberPlan) -> Value {
     json["account"] = json!(member.stack.account);
     json["region"] = json!(member.stack.region);
     json["operation"] = json!(spec.map(|spec| spec.operation));
-    json["capabilities"] = json!(spec.iter().flat_map(|spec| &spec.settings.capabilities).collect::<Vec<_>>());
+    json["capabilities"] =
+        json!(spec.iter().flat_map(|spec| &spec.settings.capabilities).collect::<Vec<_>>());
     json["counts"] = counts(spec.and_then(|spec| spec.counts()));
     json["entries"] = entries(spec.map_or(&[], |spec| &spec.entries));
     json["parameter_changes"] = changes(&member.parameter_changes);

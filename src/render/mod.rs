@@ -6,6 +6,7 @@
 mod check;
 mod comment;
 mod escape;
+pub mod json;
 mod order;
 mod pull;
 mod report;
