@@ -1,7 +1,11 @@
 //! Scenarios that drive the real program, one module a topic.
 
+mod accounts;
 mod main_job;
+mod recorded;
 mod recovery;
+mod stack_life;
+mod stack_states;
 mod standin;
 
 /// A service scenario whose repository starts with these files.

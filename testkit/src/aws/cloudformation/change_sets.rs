@@ -238,7 +238,8 @@ impl ChangeSet {
         let own = merged(own, &json!({"Status": status, "ResponseMetadata": null}));
         self.plain = merged(plain.clone(), &own);
         self.with_values = merged(with_values.clone(), &own);
-        plain["ExecutionStatus"].as_str().unwrap_or("AVAILABLE").clone_into(&mut self.execution);
+        // Some were recorded after their stacks had moved on.
+        self.execution = if status == "FAILED" { "UNAVAILABLE" } else { "AVAILABLE" }.to_owned();
     }
 
     fn replayed_child(&self, reply: &Value) -> Self {

@@ -43,6 +43,7 @@ impl CloudFormation {
                 Ok(json!({"StackId": stack.id}))
             }),
             "DescribeStacks" => self.describe_stacks(request).await,
+            "DescribeStackDriftDetectionStatus" => self.describe_detection(request).await,
             "ListStacks" => self.list_stacks(&request),
             "DescribeStackEvents" => self.describe_stack_events(request).await,
             "GetTemplate" => self.get_template(request).await,

@@ -47,6 +47,8 @@ pub struct Stack {
     pub created: String,
     pub updated: Option<String>,
     pub protected: bool,
+    /// The result of the last drift detection.
+    pub drift: Option<Value>,
     pub change_set: Option<String>,
     pub deployed: Arc<Proposal>,
     pub outputs: Vec<Value>,

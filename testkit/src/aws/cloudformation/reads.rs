@@ -26,6 +26,20 @@ impl CloudFormation {
         self.page(&request, "Stacks", &stacks)
     }
 
+    pub(super) async fn describe_detection(&self, request: Value) -> Reply {
+        let mut reply = self.forward(request).await?;
+        let name = reply.text("StackId").split('/').nth(1).unwrap_or_default().to_owned();
+        self.with(|region| {
+            if let Ok(stack) = region.stack(&name) {
+                stack.drift = Some(json!({
+                    "StackDriftStatus": reply["StackDriftStatus"], "LastCheckTimestamp": reply["Timestamp"],
+                }));
+                reply["StackId"] = stack.id.as_str().into();
+            }
+        });
+        Ok(reply)
+    }
+
     pub(super) fn list_stacks(&self, request: &Value) -> Reply {
         let filter = request.list("StackStatusFilter");
         let wanted = |stack: &&Stack| {
@@ -119,7 +133,7 @@ fn describe(stack: &Stack) -> Value {
     let rest = json!({
         "Description": version.template["Description"], "ChangeSetId": stack.change_set,
         "DisableRollback": false, "EnableTerminationProtection": stack.protected,
-        "DriftInformation": {"StackDriftStatus": "NOT_CHECKED"},
+        "DriftInformation": stack.drift.clone().unwrap_or(json!({"StackDriftStatus": "NOT_CHECKED"})),
         "Parameters": stack.deployed.parameters.iter().map(masked).collect::<Value>(),
         "Outputs": stack.outputs.iter().map(mangled).collect::<Value>(),
     });

@@ -1,0 +1,276 @@
+//! A stack from creation to deletion, with its settings, from the command line.
+
+use serde_json::{Value, json};
+use testkit::aws::{Aws, Loose};
+use testkit::cli::Project;
+
+const TOPIC: &str = "
+Parameters:
+  Label: {Type: String, Default: none}
+Resources:
+  Topic:
+    Type: AWS::SNS::Topic
+    Properties: {DisplayName: !Ref Label}
+Outputs:
+  Arn: {Value: !Ref Topic}
+  Label: {Value: !Ref Label}
+";
+const CHAIN: &str = "version: 1
+components:
+  network: {template: topic.yaml}
+  app:
+    template: topic.yaml
+    parameters:
+      Label: {output: network.Arn}
+";
+const ALARM: &str = "arn:aws:cloudwatch:us-east-1:111111111111:alarm:errors";
+const NOTIFIED: &str = "arn:aws:sns:us-east-1:111111111111:events";
+const POLICY: &str =
+    r#"{"Statement":[{"Effect":"Allow","Action":"Update:Modify","Principal":"*","Resource":"*"}]}"#;
+
+fn config(settings: &str) -> String {
+    format!("version: 1\ncomponents:\n  app: {{template: topic.yaml, {settings}}}\n")
+}
+
+fn project(aws: &Aws, config: &str) -> Project {
+    Project::new([("stackgate.yml", config), ("topic.yaml", TOPIC)]).on(aws)
+}
+
+/// The settings of the stack `app`.
+async fn settings(aws: &Aws) -> Value {
+    let stack = aws.describe("app").await;
+    let policy = aws.call("GetStackPolicy", json!({"StackName": "app"})).await.unwrap();
+    json!({
+        "tags": stack.list("Tags"),
+        "protected": stack["EnableTerminationProtection"],
+        "notified": stack.list("NotificationARNs"),
+        "alarm": stack["RollbackConfiguration"]["RollbackTriggers"][0]["Arn"],
+        "role": stack["RoleARN"],
+        "policy": serde_json::from_str::<Value>(policy.text("StackPolicyBody")).ok(),
+    })
+}
+
+/// `scripts/check-install` runs this one, by name, with each installed binary.
+#[tokio::test]
+async fn a_chain_is_created_and_updated() {
+    let aws = Aws::start().await;
+    let project = project(&aws, CHAIN);
+
+    project.run("plan --format markdown --out ../plan.json").await.ok().says("| `network` |");
+    project.apply().await.ok();
+    assert_eq!(aws.outputs("app").await["Label"], aws.outputs("network").await["Arn"]);
+
+    project.edit("topic.yaml", "Default: none", "Default: orders");
+    let plan = project.plan().await.ok();
+    assert_eq!(
+        (plan.entries("network"), plan.entries("app")),
+        (vec!["update Topic".to_owned()], vec![])
+    );
+    project.apply().await.ok();
+    assert_eq!(aws.executed(), ["network", "app", "network"]);
+    assert_eq!(aws.litter().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn each_setting_is_shown_digested_and_applied() {
+    let policy: Value = serde_json::from_str(POLICY).unwrap();
+    let rows = [
+        (
+            "tags: {team: orders}".to_owned(),
+            "team",
+            "tags",
+            json!([{"Key": "team", "Value": "orders"}]),
+        ),
+        (
+            "termination_protection: true".to_owned(),
+            "termination protection",
+            "protected",
+            json!(true),
+        ),
+        (format!("stack_policy: {POLICY}"), "stack policy", "policy", policy),
+        (format!("notification_arns: ['{NOTIFIED}']"), NOTIFIED, "notified", json!([NOTIFIED])),
+        (
+            format!("rollback: {{alarms: ['{ALARM}'], monitoring_minutes: 5}}"),
+            ALARM,
+            "alarm",
+            json!(ALARM),
+        ),
+    ];
+    for (setting, shown, key, value) in rows {
+        let aws = Aws::start().await;
+        aws.deploy("app", TOPIC, &[]).await;
+        let mut expected = settings(&aws).await;
+        let project = project(&aws, &config(""));
+        let unchanged = project.plan().await.ok().json()["digest"].clone();
+
+        project.write("stackgate.yml", config(&setting));
+        assert_eq!(settings(&aws).await, expected, "a plan sets nothing");
+        project.run("plan --out ../plan.json").await.ok().says(shown);
+        let applied = project.apply().await.ok();
+        assert_ne!(applied.json()["digest"], unchanged, "{setting}");
+        expected[key] = value;
+        assert_eq!(settings(&aws).await, expected, "{setting}");
+
+        let executions = aws.executions();
+        project.run("plan --out ../plan.json").await.ok().says("no changes");
+        project.apply().await.ok();
+        assert_eq!(aws.executions(), executions, "{setting}");
+    }
+}
+
+#[tokio::test]
+async fn a_new_stack_gets_every_setting() {
+    let aws = Aws::start().await;
+    let all = format!(
+        "tags: {{team: orders}}, termination_protection: true, stack_policy: {POLICY}, \
+         notification_arns: ['{NOTIFIED}'], rollback: {{alarms: ['{ALARM}']}}"
+    );
+    let project = project(&aws, &config(&all));
+    project.plan().await.ok();
+    project.apply().await.ok();
+
+    let expected = json!({
+        "tags": [{"Key": "team", "Value": "orders"}], "protected": true, "notified": [NOTIFIED], "alarm": ALARM,
+        "role": null, "policy": serde_json::from_str::<Value>(POLICY).unwrap(),
+    });
+    assert_eq!(settings(&aws).await, expected);
+}
+
+#[tokio::test]
+async fn settings_that_the_config_leaves_out_are_kept_and_empty_ones_clear() {
+    let aws = Aws::start().await;
+    let by_hand = json!({
+        "TemplateBody": TOPIC, "Tags": [{"Key": "team", "Value": "orders"}], "NotificationARNs": [NOTIFIED],
+        "RollbackConfiguration": {"RollbackTriggers": [{"Arn": ALARM, "Type": "AWS::CloudWatch::Alarm"}]},
+        "RoleARN": aws.role("cloudformation"), "EnableTerminationProtection": "true",
+    });
+    aws.deploy_with("app", by_hand).await;
+    aws.call("SetStackPolicy", json!({"StackName": "app", "StackPolicyBody": POLICY}))
+        .await
+        .unwrap();
+    let mut expected = settings(&aws).await;
+
+    let project = project(&aws, &config("parameters: {Label: new}"));
+    project.plan().await.ok();
+    project.apply().await.ok();
+    assert_eq!(aws.outputs("app").await["Label"], "new");
+    assert_eq!(settings(&aws).await, expected);
+
+    project.edit(
+        "stackgate.yml",
+        "new}",
+        "new}, tags: {}, notification_arns: [], termination_protection: false",
+    );
+    project.plan().await.ok();
+    project.apply().await.ok();
+    (expected["tags"], expected["notified"], expected["protected"]) =
+        (json!([]), json!([]), json!(false));
+    assert_eq!(settings(&aws).await, expected);
+}
+
+#[tokio::test]
+async fn an_existing_resource_is_imported_once() {
+    let aws = Aws::start().await;
+    aws.deploy("app", TOPIC, &[]).await;
+    let bucket = aws.make_bucket().await;
+    let project = project(&aws, &config(&format!("import: {{Files: {{BucketName: {bucket}}}}}")));
+    let files = format!(
+        "  Files: {{Type: AWS::S3::Bucket, DeletionPolicy: Retain, Properties: {{BucketName: {bucket}}}}}"
+    );
+    project.edit("topic.yaml", "Resources:", &format!("Resources:\n{files}"));
+
+    let plan = project.plan().await.ok();
+    assert_eq!(plan.entries("app"), ["import Files"]);
+    assert_eq!(
+        plan.member("app")["counts"],
+        json!({"create": 0, "update": 0, "replace": 0, "delete": 0})
+    );
+    project.apply().await.ok();
+    assert_eq!(aws.status("app").await.unwrap(), "IMPORT_COMPLETE");
+
+    project.edit("topic.yaml", "Default: none", "Default: later");
+    assert_eq!(
+        project.plan().await.ok().entries("app"),
+        ["update Topic"],
+        "`import:` may stay in the config"
+    );
+    assert_eq!(aws.litter().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn stacks_are_destroyed_in_reverse_order_and_only_when_that_is_confirmed() {
+    let aws = Aws::start().await;
+    let project = project(&aws, CHAIN);
+    project.edit(
+        "topic.yaml",
+        "Resources:",
+        "Resources:\n  Kept: {Type: AWS::SQS::Queue, DeletionPolicy: Retain}",
+    );
+    project.plan().await.ok();
+    project.apply().await.ok();
+
+    project.edit(
+        "stackgate.yml",
+        "{template: topic.yaml}",
+        "{template: topic.yaml, destroy: true}",
+    );
+    project.edit("stackgate.yml", "  app:\n", "  app:\n    destroy: true\n");
+    project.run("plan").await.ok().says("Kept").says("retained");
+    assert_eq!(project.plan().await.ok().entries("app"), ["delete Kept", "delete Topic"]);
+    project.apply().await.exits(3).says("--destructive");
+    assert_eq!(aws.executed(), ["network", "app"]);
+
+    project.apply_destructive().await.ok();
+    assert_eq!(aws.executed(), ["network", "app", "app", "network"]);
+    assert_eq!((aws.status("app").await, aws.status("network").await), (None, None));
+    assert_eq!(project.plan().await.ok().entries("app"), [""; 0], "it is gone already");
+}
+
+#[tokio::test]
+async fn a_stack_that_is_protected_or_still_read_is_not_destroyed() {
+    let aws = Aws::start().await;
+    let project = project(&aws, CHAIN);
+    project.plan().await.ok();
+    project.apply().await.ok();
+
+    project.edit(
+        "stackgate.yml",
+        "{template: topic.yaml}",
+        "{template: topic.yaml, destroy: true}",
+    );
+    project.plan().await.exits(1).says("network");
+
+    project.write("stackgate.yml", config("destroy: true"));
+    let protect = json!({"StackName": "app", "EnableTerminationProtection": "true"});
+    aws.call("UpdateTerminationProtection", protect).await.unwrap();
+    project.plan().await.exits(1).says("termination_protection");
+    assert!(
+        aws.calls_to("DeleteStack")
+            .iter()
+            .all(|call| call.stack().unwrap().starts_with("stackgate-plan-"))
+    );
+}
+
+#[tokio::test]
+async fn a_removed_component_or_a_renamed_stack_is_left_alone_with_a_warning() {
+    let aws = Aws::start().await;
+    let project =
+        project(&aws, &format!("{}  cache: {{template: topic.yaml}}\n", config("stack: old-app")));
+    for stack in ["old-app", "cache"] {
+        aws.deploy(stack, TOPIC, &[]).await;
+    }
+    project.write("stackgate.yml", config("stack: new-app"));
+
+    let plan = project.run("plan --base main --format json --out ../plan.json").await.ok();
+    assert_eq!(plan.entries("app"), ["create Topic"]);
+    let document = plan.json();
+    let problems = [document.list("problems"), document["members"][0].list("problems")].concat();
+    for stack in ["`old-app`", "`cache`"] {
+        let warns = |problem: &Value| {
+            problem["severity"] == "warning" && problem.text("message").contains(stack)
+        };
+        assert!(problems.iter().any(warns), "{stack}: {problems:#?}");
+    }
+    project.apply().await.ok();
+    assert_eq!(aws.executed(), ["new-app"]);
+}
