@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod init;
 mod local;
 mod plan;
 mod progress;
@@ -29,6 +30,10 @@ enum Command {
     Plan(plan::Args),
     /// Apply a saved plan, if its digests still match
     Apply(apply::Args),
+    /// Draft a stackgate.yml from the templates and parameter files that are there
+    Init(init::Args),
+    /// Print the JSON Schema of stackgate.yml, for editors
+    Schema,
 }
 
 /// How a command ends. Usage errors, code 2, are clap's.
@@ -54,6 +59,8 @@ async fn run(command: Command) -> Result<Exit> {
         Command::Check(args) => check::run(args).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Apply(args) => apply::run(args).await,
+        Command::Init(args) => init::run(&args),
+        Command::Schema => init::schema(),
     }
 }
 

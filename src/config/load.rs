@@ -145,7 +145,7 @@ fn check_stacks(reader: &mut Reader, members: &[Member], all: &Environments) {
         if let Some(first) = owners.insert((account, region, &member.stack), &member.name) {
             let message = format!(
                 "`{first}` and `{}` are both the stack `{}` in one account and region. Give each \
-                 its own name, as `stack: ${{env}}-{}` does.",
+                 its own name, as `stack: ${{env}}-{}` does, or each environment its `account`.",
                 member.name, member.stack, member.component
             );
             reader.error(member.line, message);

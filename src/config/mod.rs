@@ -1,6 +1,7 @@
 //! `stackgate.yml` and parameter files, validated into members.
 
 mod component;
+mod draft;
 mod environment;
 mod load;
 mod parameter_file;
@@ -12,6 +13,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use draft::Draft;
 pub use parameter_file::ParameterFile;
 
 use crate::files::Files;
@@ -19,6 +21,9 @@ use crate::plan::{MemberName, Settings};
 use crate::problem::Problem;
 
 pub const FILE: &str = "stackgate.yml";
+
+/// A JSON Schema of the file, for editors.
+pub const SCHEMA: &str = include_str!("schema.json");
 
 /// The word that names every member.
 const ALL: &str = "all";

@@ -338,3 +338,17 @@ fn damaged_files_never_panic_or_leave_a_dangling_reference() {
         }
     }
 }
+
+#[test]
+fn the_schema_has_exactly_the_keys_that_are_read() {
+    let schema: serde_json::Value = serde_json::from_str(SCHEMA).unwrap();
+    for (pointer, keys) in [
+        ("/properties", &load::KEYS[..]),
+        ("/definitions/environment/properties", &environment::KEYS),
+        ("/definitions/component/properties", &component::KEYS),
+    ] {
+        let described = schema.pointer(pointer).unwrap().as_object().unwrap().keys();
+        let described: BTreeSet<_> = described.map(String::as_str).collect();
+        assert_eq!(described, keys.iter().copied().collect());
+    }
+}

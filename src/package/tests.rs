@@ -88,7 +88,10 @@ fn a_zip_has_the_same_key_in_every_release() {
     let package = packaged(&template, &[("app/src/lib/b.py", "2"), ("app/src/a.py", "1")]).unwrap();
     assert_eq!(zipped(&package), ["a.py", "lib/b.py"]);
     let keys: Vec<_> = package.uploads.iter().map(|upload| &upload.key).collect();
-    assert_eq!(keys, ["stackgate/GOLDEN.zip"]);
+    assert_eq!(
+        keys,
+        ["stackgate/3d3ff4e3747771a9005b19ebab2a8ccf827809e0780dde8660f6d547f79f8764.zip"]
+    );
 }
 
 #[test]

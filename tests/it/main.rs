@@ -6,6 +6,7 @@ mod recorded;
 mod recovery;
 mod stack_life;
 mod stack_states;
+mod repositories;
 mod standin;
 
 /// A service scenario whose repository starts with these files.
