@@ -156,3 +156,6 @@ fn breach(forecast: Option<&Entry>, actual: &Entry) -> Option<Difference> {
     (actual.destroys_or_replaces() && worst(actual) > worst(forecast))
         .then(|| format!("it would not keep the data of `{address}` as the forecast said"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,7 +8,7 @@ use super::graph::{Limit, Node};
 use super::walk::Context;
 use super::{MemberPlan, Shown};
 use crate::config::{self, Assignment, Value};
-use crate::package::Package;
+use crate::package::{Package, REMOTE_TEMPLATES};
 use crate::problem::Problem;
 use crate::template::{Given, Side, Template};
 
@@ -76,16 +76,24 @@ fn undeclared(node: &Node, template: &Template) -> Vec<Problem> {
 fn package_problems(node: &Node, package: &Package) -> Vec<Problem> {
     let environment = &node.environment;
     let forbidden = package.macros.iter().filter(|(name, ..)| !environment.macros.contains(name));
-    let mut problems: Vec<_> = forbidden
-        .map(|(name, file, line)| {
-            Problem::error(format!(
-                "`{name}` can run code while a change set is made. To allow it, add it to the `macros` of \
-                 environment `{}` on the default branch.",
-                environment.name
-            ))
+    let refusal = |(name, file, line): &(String, String, u32)| {
+        let why = match name.as_str() {
+            REMOTE_TEMPLATES => {
+                "A template outside the repository cannot be inspected for macros, which run"
+                    .to_owned()
+            }
+            _ => format!("`{name}` is a macro, which runs"),
+        };
+        let message = format!(
+            "{why} code while a change set is made. To allow it, add `{name}` to the `macros` of environment `{}` \
+             on the default branch.",
+            environment.name
+        );
+        // Offline nothing runs, and the rule that counts may be on another branch.
+        if node.limit.is_some() { Problem::warning(message) } else { Problem::error(message) }
             .at(file, *line)
-        })
-        .collect();
+    };
+    let mut problems: Vec<_> = forbidden.map(refusal).collect();
     if !package.uploads.is_empty() && environment.artifact_bucket.is_none() {
         problems.push(node.here(Problem::warning(format!(
             "`{}` has to be uploaded: planning it needs an `artifact_bucket` in environment `{}`.",

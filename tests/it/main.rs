@@ -1,6 +1,8 @@
 //! Scenarios that drive the real program, one module a topic.
 
 mod accounts;
+mod commands;
+mod layout;
 mod main_job;
 mod recorded;
 mod recovery;
