@@ -10,6 +10,8 @@ mod references;
 mod schema;
 mod source;
 mod stack;
+#[cfg(test)]
+pub mod tests;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};

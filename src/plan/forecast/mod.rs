@@ -5,6 +5,8 @@ mod diff;
 mod hazards;
 mod outlook;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use hazards::hazards;
 pub use outlook::{Outlook, Prospect, outlook};

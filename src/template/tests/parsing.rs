@@ -1,0 +1,93 @@
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::template;
+use crate::template::{Document, MAX_BYTES, Side, Template};
+
+fn json(bytes: impl AsRef<[u8]>) -> String {
+    Document::parse("t.yaml", bytes.as_ref()).unwrap().root.to_json()
+}
+
+#[test]
+fn every_way_to_write_a_file_gives_the_same_tree() {
+    let expected = r#"{"A":{"Fn::GetAtt":["B","C.D"]},"E":[{"Ref":"F"},1.10,"012",true,"é"]}"#.replace('é', "\\u00e9");
+    let yaml = "A: !GetAtt B.C.D\nE:\n- !Ref F\n- 1.10\n- 012\n- yes\n- é\n";
+    let utf16: Vec<u8> = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (case, bytes) in [
+        ("short forms", yaml.into()),
+        ("its own JSON", expected.clone().into_bytes()),
+        ("tabbed JSON", expected.replace(',', ",\n\t").replace("\":", "\":\t").into_bytes()),
+        ("a byte order mark and CRLF", format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into_bytes()),
+        ("UTF-16", utf16),
+        ("document markers", format!("---\n{yaml}---\n").into_bytes()),
+    ] {
+        assert_eq!(json(bytes), expected, "{case}");
+    }
+}
+
+#[test]
+fn aliases_and_merge_keys_are_expanded_and_flagged() {
+    let document = Document::parse("t", b"A: &a {X: 1, Y: 1}\nB: {Y: 2, <<: *a}\nC: *a").unwrap();
+    assert_eq!(document.root.to_json(), r#"{"A":{"X":1,"Y":1},"B":{"Y":2,"X":1},"C":{"X":1,"Y":1}}"#);
+    assert!(document.uses_aliases && document.duplicates.is_empty());
+    assert!(!template("A: &unused 1").uses_aliases());
+}
+
+#[test]
+fn the_last_of_a_repeated_key_wins_with_a_warning() {
+    let document = Document::parse("t", b"A: 1\nB: 2\nA: 3").unwrap();
+    assert_eq!(document.root.to_json(), r#"{"A":3,"B":2}"#);
+    assert_eq!(document.duplicates[0].to_string(), "t:3: `A` is also on line 1, and this one wins.");
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_line() {
+    let bomb: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}]\n", m = n - 1)).collect();
+    let tower: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+    for (case, bytes, says) in [
+        ("syntax", b"A: 1\nB: [\n".to_vec(), "not valid YAML or JSON"),
+        ("Latin-1", b"A: 1\nB: caf\xe9".to_vec(), "t:2: This is not UTF-8"),
+        ("two documents", b"A: 1\n---\nB: 2".to_vec(), "t:3: A second YAML document"),
+        ("a Jinja placeholder", b"A: {{ name }}".to_vec(), "t:1: A key must be plain text"),
+        ("an alias in itself", b"A: &a [*a]".to_vec(), "inside the value"),
+        ("empty", Vec::new(), "not a CloudFormation template"),
+        ("size", vec![b' '; MAX_BYTES + 1], "larger than 4 MiB"),
+        ("depth", format!("{}{}", "[".repeat(150), "]".repeat(150)).into_bytes(), "100 levels"),
+        ("depth by aliases", format!("a0: &a0 x\n{tower}").into_bytes(), "100 levels"),
+        ("expansion", format!("a0: &a0 x\n{bomb}").into_bytes(), "more than 500000 values"),
+    ] {
+        let problem = Template::parse("t", &bytes).unwrap_err()[0].to_string();
+        assert!(problem.contains(says), "{case}: {problem}");
+    }
+}
+
+#[test]
+fn macros_are_found_wherever_they_are() {
+    let found = template(
+        "Transform: [AWS::LanguageExtensions, Top, {Name: AWS::Lookalike}]\n\
+         Resources:\n  A:\n    Fn::Transform: [{Name: AWS::Include}, {Name: Inner}]\n  \
+         B: !Transform {Name: !Ref Chosen}",
+    );
+    let expected = [("Top", 1), ("AWS::Lookalike", 1), ("Inner", 4), (r#"{"Ref":"Chosen"}"#, 5)];
+    assert_eq!(found.macros(), expected.map(|(name, line)| (name.to_owned(), line)));
+}
+
+#[test]
+fn a_damaged_template_never_panics() {
+    let splinters = ["!Ref ", "!If ", "!Sub ", "[", "]", "{}", "[]", "~", "${", "é", "-1", "99999999999", ".", ", ", "!Select ", "!Cidr "];
+    let mut random = StdRng::seed_from_u64(3);
+    let mut parsed = 0;
+    for _ in 0..600 {
+        let mut words: Vec<&str> = super::functions::EVERYTHING.split_inclusive([' ', '\n']).collect();
+        for _ in 0..random.random_range(1..3) {
+            let at = random.random_range(0..words.len());
+            words[at] = splinters[random.random_range(0..splinters.len())];
+        }
+        if let Ok(template) = Template::parse("t", words.concat().as_bytes()) {
+            let side = Side::new(template.into());
+            let _ = (side.check(), side.capabilities());
+            parsed += 1;
+        }
+    }
+    assert!(parsed > 50, "only {parsed} reached the evaluator");
+}
