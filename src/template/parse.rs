@@ -45,10 +45,13 @@ impl Document {
             return Err(Problem::error(message).in_file(file));
         }
         let text = decode(file, bytes)?;
+        let disguised = disguise_dashes(&text);
+        let text = disguised.as_deref().unwrap_or(&text);
         let options = yaml::options! { block_scalar_eof_without_line_feed: true };
         let mut reader = Reader {
             file,
-            events: Parser::new_from_str_with_options(&text, options),
+            events: Parser::new_from_str_with_options(text, options),
+            disguised: disguised.is_some(),
             anchors: HashMap::new(),
             size: Size::default(),
             uses_aliases: false,
@@ -57,6 +60,24 @@ impl Document {
         let root = reader.document()?;
         Ok(Self { root, uses_aliases: reader.uses_aliases, duplicates: reader.duplicates })
     }
+}
+
+/// A noncharacter, which Unicode keeps for a program's own use.
+const DASH: &str = "\u{fdd0}";
+
+/// CloudFormation reads YAML 1.1, in which `!Join [-, [a, b]]` is valid. The parser refuses that
+/// dash, so it gets a stand-in, which is turned back in every scalar.
+fn disguise_dashes(text: &str) -> Option<String> {
+    let bytes = text.as_bytes();
+    let is_alone = |at: &usize| {
+        *at > 0 && b"[, ".contains(&bytes[at - 1]) && matches!(bytes.get(at + 1), Some(b',' | b']' | b'}'))
+    };
+    let (mut disguised, mut done) = (String::new(), 0);
+    for at in text.match_indices('-').map(|(at, _)| at).filter(is_alone) {
+        disguised.extend([&text[done..at], DASH]);
+        done = at + 1;
+    }
+    (done > 0 && !text.contains(DASH)).then(|| disguised + &text[done..])
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -82,6 +103,8 @@ impl Size {
 struct Reader<'a> {
     file: &'a str,
     events: Parser<'a, StrInput<'a>>,
+    /// See [`disguise_dashes`].
+    disguised: bool,
     anchors: HashMap<usize, (Node, Size)>,
     size: Size,
     uses_aliases: bool,
@@ -129,6 +152,7 @@ impl<'a> Reader<'a> {
         let bytes = event.scalar().map_or(0, |(text, _)| text.len());
         self.grow(Size { nodes: 1, bytes, depth }, line)?;
         let kind = match event {
+            Event::Scalar { value, style, .. } if self.disguised => Kind::Scalar(value.replace(DASH, "-"), style_of(style)),
             Event::Scalar { value, style, .. } => Kind::Scalar(value.into_owned(), style_of(style)),
             Event::SequenceStart { .. } => Kind::List(self.items(depth + 1)?),
             Event::MappingStart { .. } => Kind::Map(self.fields(depth + 1)?),

@@ -32,7 +32,7 @@ Outputs:
   Arn: {Value: !GetAtt Size.Arn}
 ",
     );
-    insta::assert_snapshot!(problems(&side.given("Size", "huge").given("Key", "hunter2")), @"");
+    insta::assert_snapshot!(problems(&side.given("Size", "huge").given("Key", "hunter2")));
 }
 
 #[test]

@@ -66,7 +66,10 @@ fn a_real_template_forecast_against_itself_or_its_json_shows_no_change() {
         side.parameters.extend(required.map(|(name, it)| (name.clone(), if it.is_ssm() { "/name".into() } else { Given::Kept })));
         side.lookups = side.wiring().reads.into_keys().map(|it| (it, Given::Kept)).collect();
         let json = Template::parse("json", template.root().to_json().as_bytes()).unwrap();
-        for before in [side.clone(), Side { template: json.into(), ..side.clone() }] {
+        // JSON has no way to write `000644`.
+        let has_octal = side.check().iter().any(|it| it.message.contains("as another number"));
+        let twin = (!has_octal).then(|| Side { template: json.into(), ..side.clone() });
+        for before in twin.into_iter().chain([side.clone()]) {
             let entries = forecast(Some(&before), &side, &Schemas::default()).entries;
             assert_eq!(entries.unwrap_or_default(), [], "{} against {}", template.file(), before.template.file());
         }

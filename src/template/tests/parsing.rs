@@ -26,6 +26,11 @@ fn every_way_to_write_a_file_gives_the_same_tree() {
 }
 
 #[test]
+fn a_lone_dash_is_text_as_in_yaml_1_1() {
+    assert_eq!(json("[-, -, '[-]', {a: -}, a -]"), r#"["-","-","[-]",{"a":"-"},"a -"]"#);
+}
+
+#[test]
 fn aliases_and_merge_keys_are_expanded_and_flagged() {
     let document = Document::parse("t", b"A: &a {X: 1, Y: 1}\nB: {Y: 2, <<: *a}\nC: *a").unwrap();
     assert_eq!(document.root.to_json(), r#"{"A":{"X":1,"Y":1},"B":{"Y":2,"X":1},"C":{"X":1,"Y":1}}"#);
