@@ -16,7 +16,9 @@ use crate::plan::review::{Review, review};
 use crate::plan::{Counts, Entry, Source};
 use crate::problem::{Problem, any_error};
 use crate::render;
-use crate::template::{Given, Lookup, MAX_BYTES, NESTED_STACK, Node, Origin, Schemas, Side, Template};
+use crate::template::{
+    Given, Lookup, MAX_BYTES, NESTED_STACK, Node, Origin, Schemas, Side, Template,
+};
 
 const MAX_CHILDREN: usize = 500;
 const UNKNOWN: Given = Given::Unknown { from: None };
@@ -118,7 +120,11 @@ fn deployed_side(args: &Args, path: &Path) -> Result<Side, Vec<Problem>> {
     Ok(side)
 }
 
-fn new_side(args: &Args, before: Option<&Side>, problems: &mut Vec<Problem>) -> Result<Side, Vec<Problem>> {
+fn new_side(
+    args: &Args,
+    before: Option<&Side>,
+    problems: &mut Vec<Problem>,
+) -> Result<Side, Vec<Problem>> {
     let (mut side, file) = (load(args, &args.after)?, parameter_file(args.parameters.as_deref())?);
     let template = side.template.clone();
     let mut missing = Vec::new();
@@ -138,10 +144,14 @@ fn new_side(args: &Args, before: Option<&Side>, problems: &mut Vec<Problem>) -> 
     }
     if let Some(&(_, line)) = missing.first() {
         let names = Vec::from_iter(missing.iter().map(|(name, _)| *name)).join(", ");
-        let message = format!("Parameters: [{names}] must have values. Give them with `--parameters`, or name them with `--unknown`.");
+        let message = format!(
+            "Parameters: [{names}] must have values. Give them with `--parameters`, or name them with `--unknown`."
+        );
         problems.push(Problem::error(message).at(template.file(), line));
     }
-    for (name, assignment) in file.parameters.iter().filter(|(name, _)| !side.parameters.contains_key(*name)) {
+    for (name, assignment) in
+        file.parameters.iter().filter(|(name, _)| !side.parameters.contains_key(*name))
+    {
         let message = format!("Parameters: [{name}] do not exist in the template.");
         problems.push(Problem::error(message).at(&assignment.file, assignment.line));
     }
@@ -159,7 +169,9 @@ fn mark_unknown_lookups(side: &mut Side, names: &[String]) -> Vec<Problem> {
         match lookups.into_iter().find(|lookup| reads.contains_key(lookup)) {
             Some(lookup) => drop(side.lookups.insert(lookup, UNKNOWN)),
             None => {
-                let message = format!("`--unknown {name}` names no parameter of the template, and nothing that it reads.");
+                let message = format!(
+                    "`--unknown {name}` names no parameter of the template, and nothing that it reads."
+                );
                 problems.push(Problem::error(message).in_file(side.template.file()));
             }
         }
@@ -170,9 +182,14 @@ fn mark_unknown_lookups(side: &mut Side, names: &[String]) -> Vec<Problem> {
 fn unread_ssm(side: &Side) -> Vec<Problem> {
     let inputs = side.evaluate().inputs;
     let unread = side.template.parameters().iter().filter(|(name, parameter)| {
-        parameter.is_ssm() && inputs.get(&Origin::Parameter((*name).clone())).is_some_and(|it| !it.is_known())
+        parameter.is_ssm()
+            && inputs.get(&Origin::Parameter((*name).clone())).is_some_and(|it| !it.is_known())
     });
-    let note = |name| format!("`{name}` is read from SSM, so it may have moved. `--ssm NAME=VALUE` gives its value.");
+    let note = |name| {
+        format!(
+            "`{name}` is read from SSM, so it may have moved. `--ssm NAME=VALUE` gives its value."
+        )
+    };
     unread.map(|(name, it)| Problem::note(note(name)).at(side.template.file(), it.line)).collect()
 }
 
@@ -183,8 +200,11 @@ fn ssm_values(pairs: &[(String, String)]) -> impl Iterator<Item = (Lookup, Given
 /// One byte past the limit is read, so that the parser can refuse the file.
 fn read(path: &Path) -> Result<Vec<u8>, Vec<Problem>> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    let problem = |error| Problem::error(format!("The file cannot be read: {error}.")).in_file(path.to_string_lossy());
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let problem = |error| {
+        Problem::error(format!("The file cannot be read: {error}.")).in_file(path.to_string_lossy())
+    };
     read.map(|_| bytes).map_err(|error| vec![problem(error)])
 }
 
@@ -192,7 +212,9 @@ fn parameter_file(path: Option<&Path>) -> Result<ParameterFile, Vec<Problem>> {
     let Some(path) = path else { return Ok(ParameterFile::default()) };
     let (name, bytes) = (path.to_string_lossy(), read(path)?);
     if bytes.len() as u64 > ParameterFile::MAX_BYTES {
-        return Err(vec![Problem::error("The file is too large to be a parameter file.").in_file(name)]);
+        return Err(vec![
+            Problem::error("The file is too large to be a parameter file.").in_file(name),
+        ]);
     }
     let file = ParameterFile::parse(&name, &bytes);
     if any_error(&file.problems) { Err(file.problems) } else { Ok(file) }
@@ -214,7 +236,9 @@ fn load(args: &Args, path: &Path) -> Result<Side, Vec<Problem>> {
             let is_stack = resource.value.get("Type").and_then(Node::text) == Some(NESTED_STACK);
             let url = resource.value.get("Properties").and_then(|it| it.get("TemplateURL")?.text());
             let file = url.filter(|_| is_stack).map(|url| path.with_file_name(url));
-            if let Some(file) = file.filter(|file| file.is_file() && side.children.len() < MAX_CHILDREN) {
+            if let Some(file) =
+                file.filter(|file| file.is_file() && side.children.len() < MAX_CHILDREN)
+            {
                 let (address, child) = (format!("{prefix}{}", resource.key), parse(&file)?);
                 pending.push((format!("{address}/"), file, child.clone()));
                 side.children.insert(address, child);

@@ -6,13 +6,16 @@ use crate::plan::{Action, Counts, Entry, Fate};
 use crate::problem::{Problem, Severity, any_error};
 
 pub fn forecast(entries: Option<&[Entry]>, review: &Review, problems: &[Problem]) -> String {
-    let resources: Vec<_> = entries.into_iter().flatten().flat_map(|it| resource(it, review)).collect();
+    let resources: Vec<_> =
+        entries.into_iter().flatten().flat_map(|it| resource(it, review)).collect();
     let summary = match entries.map(Counts::of) {
         None if any_error(problems) => "No forecast.".to_owned(),
         None => "? to create, ? to update, ? to replace, ? to delete".to_owned(),
         Some(_) if resources.is_empty() => "No resource changes.".to_owned(),
         Some(Counts { create, update, replace, delete }) => {
-            format!("{create} to create, {update} to update, {replace} to replace, {delete} to delete")
+            format!(
+                "{create} to create, {update} to update, {replace} to replace, {delete} to delete"
+            )
         }
     };
     let paragraphs = [resources, problems.iter().map(problem).collect(), vec![summary]];
@@ -54,7 +57,9 @@ fn resource(entry: &Entry, review: &Review) -> Vec<String> {
         };
         let shown = |value: &Option<String>| value.clone().unwrap_or_else(|| "(none)".to_owned());
         let own = changes.iter().filter(|change| change.attribute() == attribute);
-        let mut texts: Vec<_> = own.map(|it| format!("{}: {} -> {}", it.path, shown(&it.before), shown(&it.after))).collect();
+        let mut texts: Vec<_> = own
+            .map(|it| format!("{}: {} -> {}", it.path, shown(&it.before), shown(&it.after)))
+            .collect();
         if texts.is_empty() {
             texts.push(attribute.clone());
         }

@@ -70,7 +70,9 @@ const DASH: &str = "\u{fdd0}";
 fn disguise_dashes(text: &str) -> Option<String> {
     let bytes = text.as_bytes();
     let is_alone = |at: &usize| {
-        *at > 0 && b"[, ".contains(&bytes[at - 1]) && matches!(bytes.get(at + 1), Some(b',' | b']' | b'}'))
+        *at > 0
+            && b"[, ".contains(&bytes[at - 1])
+            && matches!(bytes.get(at + 1), Some(b',' | b']' | b'}'))
     };
     let (mut disguised, mut done) = (String::new(), 0);
     for at in text.match_indices('-').map(|(at, _)| at).filter(is_alone) {
@@ -152,7 +154,9 @@ impl<'a> Reader<'a> {
         let bytes = event.scalar().map_or(0, |(text, _)| text.len());
         self.grow(Size { nodes: 1, bytes, depth }, line)?;
         let kind = match event {
-            Event::Scalar { value, style, .. } if self.disguised => Kind::Scalar(value.replace(DASH, "-"), style_of(style)),
+            Event::Scalar { value, style, .. } if self.disguised => {
+                Kind::Scalar(value.replace(DASH, "-"), style_of(style))
+            }
             Event::Scalar { value, style, .. } => Kind::Scalar(value.into_owned(), style_of(style)),
             Event::SequenceStart { .. } => Kind::List(self.items(depth + 1)?),
             Event::MappingStart { .. } => Kind::Map(self.fields(depth + 1)?),

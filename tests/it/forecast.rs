@@ -74,8 +74,18 @@ async fn local_children_are_followed_and_others_leave_the_counts_open() {
     let project = topic();
     project.write("stacks/local.yaml", parent);
     project.write("stacks/remote.yaml", parent.replace("..", "https://example.com"));
-    project.run("forecast --after stacks/local.yaml").await.ok().says("+ Child/Topic").says("3 to create");
-    project.run("forecast --after stacks/remote.yaml").await.ok().says("? to create").says("not at hand");
+    project
+        .run("forecast --after stacks/local.yaml")
+        .await
+        .ok()
+        .says("+ Child/Topic")
+        .says("3 to create");
+    project
+        .run("forecast --after stacks/remote.yaml")
+        .await
+        .ok()
+        .says("? to create")
+        .says("not at hand");
 }
 
 /// A resource, its action and its attributes.
@@ -90,7 +100,9 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn changes(entries: &Value) -> BTreeSet<Change> {
-    let change = |it: &Value| (text(&it["address"]), text(&it["action"]), list(&it["attributes"]).map(text).collect());
+    let change = |it: &Value| {
+        (text(&it["address"]), text(&it["action"]), list(&it["attributes"]).map(text).collect())
+    };
     list(entries).map(change).collect()
 }
 
@@ -101,7 +113,11 @@ fn recorded(change: &Value) -> Change {
         (_, Some("False")) => "update",
         _ => "replace",
     };
-    (text(&change["logical_id"]), action.to_owned(), list(&change["attributes"]).map(text).collect())
+    (
+        text(&change["logical_id"]),
+        action.to_owned(),
+        list(&change["attributes"]).map(text).collect(),
+    )
 }
 
 fn is_within(real: &Change, forecast: &BTreeSet<Change>) -> bool {
@@ -131,9 +147,15 @@ async fn no_change_that_aws_recorded_is_missing_and_nearly_all_are_exact() {
     for file in fs::read_dir(folder).unwrap() {
         let case: Value = serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap();
         let (id, json) = (text(&case["id"]), forecast_case(&project, &case).await.ok().json());
-        let (real, forecast) = (list(&case["expected"]).map(recorded).collect::<BTreeSet<_>>(), changes(&json["entries"]));
+        let (real, forecast) = (
+            list(&case["expected"]).map(recorded).collect::<BTreeSet<_>>(),
+            changes(&json["entries"]),
+        );
         let is_listed = json["source"] == "forecast";
-        assert!(!is_listed || real.iter().all(|it| is_within(it, &forecast)), "{id}: {real:?} is not within {forecast:?}");
+        assert!(
+            !is_listed || real.iter().all(|it| is_within(it, &forecast)),
+            "{id}: {real:?} is not within {forecast:?}"
+        );
         cases += 1;
         unlisted += usize::from(!is_listed);
         if case["needs"] == json!([]) {
@@ -141,7 +163,10 @@ async fn no_change_that_aws_recorded_is_missing_and_nearly_all_are_exact() {
             inexact.extend((!is_listed || real != forecast).then_some(id));
         }
     }
-    println!("{cases} cases, {unlisted} without a forecast; {} of {plain} exact", plain - inexact.len());
+    println!(
+        "{cases} cases, {unlisted} without a forecast; {} of {plain} exact",
+        plain - inexact.len()
+    );
     assert!(plain > 0 && inexact.len() * 100 <= plain * 3, "{inexact:?}");
 }
 
@@ -208,7 +233,11 @@ async fn the_emulators_change_sets_equal_the_forecast() {
     ] {
         project.write("new.yaml", SERVICES.replace(from, to));
         let real = project.plan().await.ok().member("shop");
-        let forecast = project.run("forecast --before old.yaml --after new.yaml --format json").await.ok().json();
+        let forecast = project
+            .run("forecast --before old.yaml --after new.yaml --format json")
+            .await
+            .ok()
+            .json();
         let found = changes(&real["entries"]);
         assert!(real["source"] == "change-set" && !found.is_empty(), "{to}: {real}");
         assert_eq!(changes(&forecast["entries"]), found, "{to}");
@@ -222,20 +251,42 @@ async fn seven_real_stacks_are_wired_by_their_imports_alone() {
     let Some(folder) = test_data("templates/widdix") else { return };
     let stacks = [
         ("alert", "operations/alert.yaml", "", ""),
-        ("app", "fargate/service-cluster-alb.yaml", "ParentVPCStack: vpc, ParentClusterStack: cluster, ParentClientStack1: client, ParentAlertStack: alert", "alert client cluster vpc"),
+        (
+            "app",
+            "fargate/service-cluster-alb.yaml",
+            "ParentVPCStack: vpc, ParentClusterStack: cluster, ParentClientStack1: client, ParentAlertStack: alert",
+            "alert client cluster vpc",
+        ),
         ("client", "state/client-sg.yaml", "ParentVPCStack: vpc", "vpc"),
-        ("cluster", "fargate/cluster.yaml", "ParentVPCStack: vpc, ParentAlertStack: alert", "alert vpc"),
-        ("db", "state/rds-postgres.yaml", "ParentVPCStack: vpc, ParentClientStack: client, ParentKmsKeyStack: key, ParentAlertStack: alert, EngineVersion: 13.10", "alert client key vpc"),
+        (
+            "cluster",
+            "fargate/cluster.yaml",
+            "ParentVPCStack: vpc, ParentAlertStack: alert",
+            "alert vpc",
+        ),
+        (
+            "db",
+            "state/rds-postgres.yaml",
+            "ParentVPCStack: vpc, ParentClientStack: client, ParentKmsKeyStack: key, ParentAlertStack: alert, EngineVersion: 13.10",
+            "alert client key vpc",
+        ),
         ("key", "security/kms-key.yaml", "ParentAlertStack: alert", "alert"),
         ("vpc", "vpc/vpc-2azs.yaml", "", ""),
     ];
-    let project = Project::new(stacks.map(|(_, path, ..)| (path, fs::read(folder.join(path)).unwrap())));
-    let components = stacks.map(|(name, path, parameters, _)| format!("  {name}: {{template: {path}, parameters: {{{parameters}}}}}\n"));
+    let project =
+        Project::new(stacks.map(|(_, path, ..)| (path, fs::read(folder.join(path)).unwrap())));
+    let components = stacks.map(|(name, path, parameters, _)| {
+        format!("  {name}: {{template: {path}, parameters: {{{parameters}}}}}\n")
+    });
     project.write("stackgate.yml", format!("version: 1\ncomponents:\n{}", components.concat()));
     let check = project.run("check --format json").await.ok();
     for (name, _, _, upstreams) in stacks {
         let member = check.member(name);
-        assert_eq!(Vec::from_iter(list(&member["depends_on"]).map(text)).join(" "), upstreams, "{name}");
+        assert_eq!(
+            Vec::from_iter(list(&member["depends_on"]).map(text)).join(" "),
+            upstreams,
+            "{name}"
+        );
         assert!(list(&member["edges"]).all(|edge| edge["kind"] == "import"), "{member}");
     }
 }

@@ -42,10 +42,23 @@ fn what_cloudformation_would_accept_is_no_error() {
         ("a value that YAML reads as a boolean", side(allowed).given("P", "true")),
         ("a value that YAML reads as a number", side(allowed).given("P", "1")),
         ("a hole", side(allowed).given("P", hole())),
-        ("what a transform makes", side("Transform: AWS::Serverless-2016-10-31\nResources: {F: {Type: AWS::Serverless::Function}}\nOutputs: {O: {Value: !Ref ServerlessRestApi}}")),
+        (
+            "what a transform makes",
+            side(
+                "Transform: AWS::Serverless-2016-10-31\nResources: {F: {Type: AWS::Serverless::Function}}\nOutputs: {O: {Value: !Ref ServerlessRestApi}}",
+            ),
+        ),
         ("what a loop makes", side(super::functions::EVERYTHING)),
-        ("a script", side("Resources: {R: {Type: Custom::X, Metadata: {Name: !Sub \"${!HOME}\\n\"}}}")),
-        ("a cycle in a branch that is not taken", side("Conditions: {C: !Equals [a, b]}\nResources: {R: {Type: Custom::X, Metadata: !If [C, !Ref R, x]}}")),
+        (
+            "a script",
+            side("Resources: {R: {Type: Custom::X, Metadata: {Name: !Sub \"${!HOME}\\n\"}}}"),
+        ),
+        (
+            "a cycle in a branch that is not taken",
+            side(
+                "Conditions: {C: !Equals [a, b]}\nResources: {R: {Type: Custom::X, Metadata: !If [C, !Ref R, x]}}",
+            ),
+        ),
     ] {
         assert_eq!(problems(&side), "", "{case}");
     }

@@ -10,7 +10,8 @@ use crate::template::{Given, Node, Schemas, Side, Template};
 
 fn corpus() -> Vec<(Side, Json)> {
     let Some(folder) = testkit::tools::test_data("templates") else { return Vec::new() };
-    let expected: BTreeMap<String, Json> = serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    let expected: BTreeMap<String, Json> =
+        serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
     assert!(!expected.is_empty());
     let read = |path: &str| Template::parse(path, &fs::read(folder.join(path)).unwrap()).unwrap();
     expected.into_iter().map(|(path, expected)| (Side::new(read(&path).into()), expected)).collect()
@@ -22,7 +23,9 @@ fn reading(template: &Template) -> Json {
         root.inspect(|root| root.walk(&mut |node| count += usize::from(node.get(key).is_some())));
         count
     };
-    let names = |section| template.section(section).iter().map(|it| &*it.key).filter(|it| !it.starts_with("Fn::"));
+    let names = |section| {
+        template.section(section).iter().map(|it| &*it.key).filter(|it| !it.starts_with("Fn::"))
+    };
     let parameters = template.parameters();
     json!({
         "resources": BTreeMap::from_iter(names("Resources").map(|it| (it, template.resource_type(it)))),
@@ -54,7 +57,8 @@ fn real_templates_are_read_as_cfn_lint_reads_them() {
 
 #[test]
 fn real_templates_have_no_errors() {
-    let errors: Vec<_> = corpus().iter().flat_map(|(side, _)| side.check()).filter(|it| it.is_error()).collect();
+    let errors: Vec<_> =
+        corpus().iter().flat_map(|(side, _)| side.check()).filter(|it| it.is_error()).collect();
     assert_eq!(errors, []);
 }
 
@@ -63,7 +67,9 @@ fn a_real_template_forecast_against_itself_or_its_json_shows_no_change() {
     for (mut side, _) in corpus() {
         let template = side.template.clone();
         let required = template.parameters().iter().filter(|(_, it)| it.default.is_none());
-        side.parameters.extend(required.map(|(name, it)| (name.clone(), if it.is_ssm() { "/name".into() } else { Given::Kept })));
+        side.parameters.extend(required.map(|(name, it)| {
+            (name.clone(), if it.is_ssm() { "/name".into() } else { Given::Kept })
+        }));
         side.lookups = side.wiring().reads.into_keys().map(|it| (it, Given::Kept)).collect();
         let json = Template::parse("json", template.root().to_json().as_bytes()).unwrap();
         // JSON has no way to write `000644`.
@@ -71,7 +77,13 @@ fn a_real_template_forecast_against_itself_or_its_json_shows_no_change() {
         let twin = (!has_octal).then(|| Side { template: json.into(), ..side.clone() });
         for before in twin.into_iter().chain([side.clone()]) {
             let entries = forecast(Some(&before), &side, &Schemas::default()).entries;
-            assert_eq!(entries.unwrap_or_default(), [], "{} against {}", template.file(), before.template.file());
+            assert_eq!(
+                entries.unwrap_or_default(),
+                [],
+                "{} against {}",
+                template.file(),
+                before.template.file()
+            );
         }
     }
 }

@@ -45,7 +45,10 @@ fn value(expression: &str) -> Value {
 #[test]
 fn functions_give_what_cloudformation_gives() {
     for (expression, expected) in [
-        ("!Sub '${Env}-${!Env}-${AWS::Partition}-${AWS::URLSuffix}'", "prod-${Env}-aws-amazonaws.com"),
+        (
+            "!Sub '${Env}-${!Env}-${AWS::Partition}-${AWS::URLSuffix}'",
+            "prod-${Env}-aws-amazonaws.com",
+        ),
         ("!Sub ['${Env}-${N}', {Env: own, N: !Ref 'AWS::AccountId'}]", "own-111111111111"),
         ("!Join [':', [a, !Ref 'AWS::NoValue', !Ref Topic, 3, yes]]", "a:${Topic}:3:true"),
         ("!Join ['+', !Ref Zones]", "a+b"),
@@ -57,7 +60,10 @@ fn functions_give_what_cloudformation_gives() {
         ("!If [Neither, a, b]", "b"),
         ("!FindInMap [Sizes, !Ref Env, Ports]", "[80, 443]"),
         ("!FindInMap [Sizes, dev, Ports, {DefaultValue: none}]", "none"),
-        ("!FindInMap [Sizes, !Ref Hole, Ports]", "Fn::FindInMap(Sizes, ${Hole}, Ports, {prod: [80, 443]})"),
+        (
+            "!FindInMap [Sizes, !Ref Hole, Ports]",
+            "Fn::FindInMap(Sizes, ${Hole}, Ports, {prod: [80, 443]})",
+        ),
         ("!Base64 {Fn::Sub: '${Env}!'}", "cHJvZCE="),
         ("!Cidr [192.168.0.0/24, 3, 5]", "[192.168.0.0/27, 192.168.0.32/27, 192.168.0.64/27]"),
         ("!Cidr [192.168.0.0/24, 9, 5]", "Fn::Cidr(192.168.0.0/24, 9, 5)"),
@@ -67,8 +73,14 @@ fn functions_give_what_cloudformation_gives() {
         ("!GetStackOutput {StackName: !Ref Env, OutputName: Id}", "${output prod.Id}"),
         ("!Ref Image", "ami-1"),
         ("{Fn::Length: !Ref Zones}", "2"),
-        ("!ToJsonString {z: 1, a: [!Ref Env, '2', true], n: !Ref 'AWS::NoValue'}", r#"{"z":1,"a":["prod","2",true]}"#),
-        ("{Fn::ForEach::L: [Z, [a.b, c], {'K&{Z}': !Sub '${Z}-${Env}'}]}", "{Kab: a.b-prod, Kc: c-prod}"),
+        (
+            "!ToJsonString {z: 1, a: [!Ref Env, '2', true], n: !Ref 'AWS::NoValue'}",
+            r#"{"z":1,"a":["prod","2",true]}"#,
+        ),
+        (
+            "{Fn::ForEach::L: [Z, [a.b, c], {'K&{Z}': !Sub '${Z}-${Env}'}]}",
+            "{Kab: a.b-prod, Kc: c-prod}",
+        ),
     ] {
         assert_eq!(value(expression).to_string(), expected, "{expression}");
     }
@@ -77,8 +89,18 @@ fn functions_give_what_cloudformation_gives() {
 #[test]
 fn the_forms_of_one_expression_are_equal() {
     for forms in [
-        ["!GetAtt Topic.A.B", "{Fn::GetAtt: [Topic, A.B]}", r#"{"Fn::GetAtt": "Topic.A.B"}"#, "!Sub '${Topic.A.B}'"],
-        ["!Sub 'a-${Hole}-${Env}'", "!Join ['-', [a, !Ref Hole, prod]]", "!Sub ['a${X}prod', {X: !Sub '-${Hole}-'}]", "!Join ['', [a, '-', {Ref: Hole}, -prod]]"],
+        [
+            "!GetAtt Topic.A.B",
+            "{Fn::GetAtt: [Topic, A.B]}",
+            r#"{"Fn::GetAtt": "Topic.A.B"}"#,
+            "!Sub '${Topic.A.B}'",
+        ],
+        [
+            "!Sub 'a-${Hole}-${Env}'",
+            "!Join ['-', [a, !Ref Hole, prod]]",
+            "!Sub ['a${X}prod', {X: !Sub '-${Hole}-'}]",
+            "!Join ['', [a, '-', {Ref: Hole}, -prod]]",
+        ],
         ["true", "'true'", "True", "on"],
     ] {
         forms.iter().for_each(|form| assert_eq!(value(form), value(forms[0]), "{form}"));
@@ -107,9 +129,17 @@ fn a_no_echo_value_stays_tainted_through_every_function() {
     ] {
         let side = side(&format!("{CONTEXT}Outputs: {{It: {{Value: {expression}}}}}"));
         let value = value(expression);
-        let printed = format!("{value} {value:?} {:?} {:?} {:?}", side.evaluate().outputs, side.wiring(), side.check());
+        let printed = format!(
+            "{value} {value:?} {:?} {:?} {:?}",
+            side.evaluate().outputs,
+            side.wiring(),
+            side.check()
+        );
         assert!(value.is_secret(), "{expression}");
-        assert!(!["hun", "aHVudGVy", "leaked"].iter().any(|it| printed.contains(it)), "{expression}: {printed}");
+        assert!(
+            !["hun", "aHVudGVy", "leaked"].iter().any(|it| printed.contains(it)),
+            "{expression}: {printed}"
+        );
     }
 }
 
@@ -118,7 +148,10 @@ fn a_loop_makes_resources_unless_its_items_are_not_known() {
     let addresses = |side: Side| Vec::from_iter(side.evaluate().resources.into_keys());
     assert_eq!(addresses(side(EVERYTHING)), ["Rx", "Ry"]);
     for unknown in [hole(), Given::Secret("x".into())] {
-        assert_eq!(side(EVERYTHING).given("A", unknown).evaluate().gaps[0].kind, GapKind::Rewritten);
+        assert_eq!(
+            side(EVERYTHING).given("A", unknown).evaluate().gaps[0].kind,
+            GapKind::Rewritten
+        );
     }
 }
 
@@ -139,18 +172,28 @@ Outputs: {Name: {Value: !Sub ['${Z}${Size}${Queue.Arn}${Key}', {Z: !Select [1, !
     )
     .evaluate();
     assert_eq!(Vec::from_iter(stack.resources.keys()), ["Child", "Child/Queue", "Reader"]);
-    assert_eq!(stack.resources["Reader"].property("TopicName").unwrap().to_string(), "b2${Child/Queue.Arn}****");
+    assert_eq!(
+        stack.resources["Reader"].property("TopicName").unwrap().to_string(),
+        "b2${Child/Queue.Arn}****"
+    );
 }
 
 #[test]
 fn a_template_that_grows_without_bound_is_refused() {
     let chain = |link: &str, length| -> String {
-        let link = |n: usize| format!("  C{n}: {}\n", link.replace('@', &format!("!Condition C{}", n - 1)));
+        let link = |n: usize| {
+            format!("  C{n}: {}\n", link.replace('@', &format!("!Condition C{}", n - 1)))
+        };
         let links: String = (1..=length).map(link).collect();
-        format!("Parameters: {{P: {{Type: String}}}}\nConditions:\n  C0: !Equals [!Ref P, a]\n{links}Resources: {{R: {{Type: A::B::C, Condition: C{length}}}}}")
+        format!(
+            "Parameters: {{P: {{Type: String}}}}\nConditions:\n  C0: !Equals [!Ref P, a]\n{links}Resources: {{R: {{Type: A::B::C, Condition: C{length}}}}}"
+        )
     };
-    let nest = |layer: &str, depth| (0..depth).fold("x".to_owned(), |inner, _| layer.replace('@', &inner));
-    let output = |value: String| format!("Transform: AWS::LanguageExtensions\nOutputs: {{O: {{Value: {value}}}}}");
+    let nest =
+        |layer: &str, depth| (0..depth).fold("x".to_owned(), |inner, _| layer.replace('@', &inner));
+    let output = |value: String| {
+        format!("Transform: AWS::LanguageExtensions\nOutputs: {{O: {{Value: {value}}}}}")
+    };
     let children: String = (0..400).map(|n| format!("  S{n}: {{Type: AWS::CloudFormation::Stack, Properties: {{P: !GetAtt S{}.Outputs.O}}}}\n", n + 1)).collect();
     for (case, text) in [
         ("doubling conditions", chain("!And [@, @]", 60)),
@@ -158,9 +201,15 @@ fn a_template_that_grows_without_bound_is_refused() {
         ("a long chain of children", format!("Resources:\n{children}")),
         ("doubling text", output(nest("!Sub ['${A}${A}${A}${A}', {A: @}]", 25))),
         ("growing delimiters", output(nest("!Join [@, [a, b, c, d, e, f, g, h, i, j]]", 25))),
-        ("nested loops", output(nest("{Fn::ForEach::L: [I, [a, b, c, d, e, f, g, h], {'${I}': @}]}", 12))),
+        (
+            "nested loops",
+            output(nest("{Fn::ForEach::L: [I, [a, b, c, d, e, f, g, h], {'${I}': @}]}", 12)),
+        ),
     ] {
         let problems = side(&text).check();
-        assert!(problems[0].is_error() && problems[0].message.contains("too large"), "{case}: {problems:?}");
+        assert!(
+            problems[0].is_error() && problems[0].message.contains("too large"),
+            "{case}: {problems:?}"
+        );
     }
 }

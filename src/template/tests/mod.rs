@@ -9,7 +9,9 @@ use std::sync::Arc;
 use super::{Given, Lookup, Side, Template};
 
 pub fn template(text: &str) -> Arc<Template> {
-    Arc::new(Template::parse("t.yaml", text.as_bytes()).unwrap_or_else(|it| panic!("{it:?}\n{text}")))
+    Arc::new(
+        Template::parse("t.yaml", text.as_bytes()).unwrap_or_else(|it| panic!("{it:?}\n{text}")),
+    )
 }
 
 /// The stack `app`, in a known account and region.

@@ -10,14 +10,19 @@ fn json(bytes: impl AsRef<[u8]>) -> String {
 
 #[test]
 fn every_way_to_write_a_file_gives_the_same_tree() {
-    let expected = r#"{"A":{"Fn::GetAtt":["B","C.D"]},"E":[{"Ref":"F"},1.10,"012",true,"é"]}"#.replace('é', "\\u00e9");
+    let expected = r#"{"A":{"Fn::GetAtt":["B","C.D"]},"E":[{"Ref":"F"},1.10,"012",true,"é"]}"#
+        .replace('é', "\\u00e9");
     let yaml = "A: !GetAtt B.C.D\nE:\n- !Ref F\n- 1.10\n- 012\n- yes\n- é\n";
-    let utf16: Vec<u8> = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (case, bytes) in [
         ("short forms", yaml.into()),
         ("its own JSON", expected.clone().into_bytes()),
         ("tabbed JSON", expected.replace(',', ",\n\t").replace("\":", "\":\t").into_bytes()),
-        ("a byte order mark and CRLF", format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into_bytes()),
+        (
+            "a byte order mark and CRLF",
+            format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into_bytes(),
+        ),
         ("UTF-16", utf16),
         ("document markers", format!("---\n{yaml}---\n").into_bytes()),
     ] {
@@ -33,7 +38,10 @@ fn a_lone_dash_is_text_as_in_yaml_1_1() {
 #[test]
 fn aliases_and_merge_keys_are_expanded_and_flagged() {
     let document = Document::parse("t", b"A: &a {X: 1, Y: 1}\nB: {Y: 2, <<: *a}\nC: *a").unwrap();
-    assert_eq!(document.root.to_json(), r#"{"A":{"X":1,"Y":1},"B":{"Y":2,"X":1},"C":{"X":1,"Y":1}}"#);
+    assert_eq!(
+        document.root.to_json(),
+        r#"{"A":{"X":1,"Y":1},"B":{"Y":2,"X":1},"C":{"X":1,"Y":1}}"#
+    );
     assert!(document.uses_aliases && document.duplicates.is_empty());
     assert!(!template("A: &unused 1").uses_aliases());
 }
@@ -42,12 +50,16 @@ fn aliases_and_merge_keys_are_expanded_and_flagged() {
 fn the_last_of_a_repeated_key_wins_with_a_warning() {
     let document = Document::parse("t", b"A: 1\nB: 2\nA: 3").unwrap();
     assert_eq!(document.root.to_json(), r#"{"A":3,"B":2}"#);
-    assert_eq!(document.duplicates[0].to_string(), "t:3: `A` is also on line 1, and this one wins.");
+    assert_eq!(
+        document.duplicates[0].to_string(),
+        "t:3: `A` is also on line 1, and this one wins."
+    );
 }
 
 #[test]
 fn a_bad_file_is_refused_with_its_line() {
-    let bomb: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}]\n", m = n - 1)).collect();
+    let bomb: String =
+        (1..40).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}]\n", m = n - 1)).collect();
     let tower: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     for (case, bytes, says) in [
         ("syntax", b"A: 1\nB: [\n".to_vec(), "not valid YAML or JSON"),
@@ -79,20 +91,22 @@ fn macros_are_found_wherever_they_are() {
 
 #[test]
 fn a_damaged_template_never_panics() {
-    let splinters = ["!Ref ", "!If ", "!Sub ", "[", "]", "{}", "[]", "~", "${", "é", "-1", "99999999999", ".", ", ", "!Select ", "!Cidr "];
+    let splinters =
+        ["{}", "[]", "~", "'${'", "é", "-1", "99999999999", ".", "''", "[[]]", "C", "A", "x, x"];
+    let word = regex::Regex::new(r"[\w./]+").unwrap();
     let mut random = StdRng::seed_from_u64(3);
     let mut parsed = 0;
     for _ in 0..600 {
-        let mut words: Vec<&str> = super::functions::EVERYTHING.split_inclusive([' ', '\n']).collect();
-        for _ in 0..random.random_range(1..3) {
-            let at = random.random_range(0..words.len());
-            words[at] = splinters[random.random_range(0..splinters.len())];
-        }
-        if let Ok(template) = Template::parse("t", words.concat().as_bytes()) {
+        let damage = |found: &regex::Captures| match random.random_bool(0.02) {
+            true => splinters[random.random_range(0..splinters.len())].to_owned(),
+            false => found[0].to_owned(),
+        };
+        let text = word.replace_all(super::functions::EVERYTHING, damage);
+        if let Ok(template) = Template::parse("t", text.as_bytes()) {
             let side = Side::new(template.into());
             let _ = (side.check(), side.capabilities());
             parsed += 1;
         }
     }
-    assert!(parsed > 50, "only {parsed} reached the evaluator");
+    assert!(parsed > 100, "only {parsed} reached the evaluator");
 }

@@ -21,14 +21,24 @@ Outputs:
 fn reads(side: &Side) -> Vec<String> {
     let reads = side.wiring().reads.into_iter();
     let word = |lookup| crate::template::Origin::Lookup(lookup).to_string();
-    reads.map(|(it, read)| format!("{}{}:{}", word(it), if read.certain { "" } else { "?" }, read.line)).collect()
+    reads
+        .map(|(it, read)| {
+            format!("{}{}:{}", word(it), if read.certain { "" } else { "?" }, read.line)
+        })
+        .collect()
 }
 
 #[test]
 fn lookups_follow_the_conditions() {
     assert_eq!(reads(&side(WIRED)), ["ssm /image:4", "ssm /text:12", "output base.Url:11"]);
-    assert_eq!(reads(&side(WIRED).given("Parent", "vpc")), ["import shared-Url:11", "import vpc-Id:15", "ssm /image:4", "ssm /text:12"]);
-    assert_eq!(reads(&side(WIRED).given("Parent", hole())), ["import shared-Url?:11", "ssm /image:4", "ssm /text:12", "output base.Url?:11"]);
+    assert_eq!(
+        reads(&side(WIRED).given("Parent", "vpc")),
+        ["import shared-Url:11", "import vpc-Id:15", "ssm /image:4", "ssm /text:12"]
+    );
+    assert_eq!(
+        reads(&side(WIRED).given("Parent", hole())),
+        ["import shared-Url?:11", "ssm /image:4", "ssm /text:12", "output base.Url?:11"]
+    );
 }
 
 #[test]
@@ -42,7 +52,9 @@ fn what_a_stack_offers_is_named() {
 
 #[test]
 fn a_childs_imports_are_its_parents() {
-    let parent = side("Resources:\n  C: {Type: AWS::CloudFormation::Stack, Properties: {Parameters: {Parent: vpc}}}");
+    let parent = side(
+        "Resources:\n  C: {Type: AWS::CloudFormation::Stack, Properties: {Parameters: {Parent: vpc}}}",
+    );
     assert!(parent.wiring().incomplete);
     assert_eq!(parent.nesting("C", WIRED).wiring().reads[&Lookup::Export("vpc-Id".into())].line, 2);
 }
@@ -72,12 +84,20 @@ fn capabilities_are_the_least_that_will_do() {
     for (case, side, expected) in [
         ("nothing", side(WIRED), ""),
         ("a role", side(role), "IAM"),
-        ("a named role", side("Resources: {R: {Type: AWS::IAM::Role, Properties: {RoleName: a}}}"), "IAM NAMED_IAM"),
+        (
+            "a named role",
+            side("Resources: {R: {Type: AWS::IAM::Role, Properties: {RoleName: a}}}"),
+            "IAM NAMED_IAM",
+        ),
         ("a local child", side(parent).nesting("C", role), "IAM"),
         ("a remote child", side(parent), "AUTO_EXPAND IAM NAMED_IAM"),
         ("loops", side(super::functions::EVERYTHING), "AUTO_EXPAND"),
         ("a macro", side("Transform: Mine"), "AUTO_EXPAND IAM NAMED_IAM"),
     ] {
-        assert_eq!(Vec::from_iter(side.capabilities()).join(" ").replace("CAPABILITY_", ""), expected, "{case}");
+        assert_eq!(
+            Vec::from_iter(side.capabilities()).join(" ").replace("CAPABILITY_", ""),
+            expected,
+            "{case}"
+        );
     }
 }

@@ -35,7 +35,8 @@ impl Writer {
     }
 
     fn expression(&mut self, resource: usize, depth: usize) -> String {
-        let leaves = ["a", "b", "!Ref P", "!Ref Q", "!ImportValue E", "!Ref S", "!Ref R#", "!GetAtt R#.Arn"];
+        let leaves =
+            ["a", "b", "!Ref P", "!Ref Q", "!ImportValue E", "!Ref S", "!Ref R#", "!GetAtt R#.Arn"];
         let calls = [
             "!If [C, @, @]",
             "!If [D, @, !Ref 'AWS::NoValue']",
@@ -58,9 +59,16 @@ impl Writer {
     fn resource(&mut self, at: usize) -> String {
         let (resource_type, properties) = TYPES[at];
         let condition = self.pick(&["", "", "", "Condition: C,", "Condition: D,"]);
-        let policy = self.pick(&["", "DeletionPolicy: Retain,", "UpdateReplacePolicy: !If [C, Retain, Delete],"]);
+        let policy = self.pick(&[
+            "",
+            "DeletionPolicy: Retain,",
+            "UpdateReplacePolicy: !If [C, Retain, Delete],",
+        ]);
         let properties: Vec<_> = properties.iter().map(|it| self.fill(it, at, 2)).collect();
-        format!("  R{at}: {{Type: '{resource_type}', {condition} {policy} Properties: {{{}}}}}\n", properties.join(", "))
+        format!(
+            "  R{at}: {{Type: '{resource_type}', {condition} {policy} Properties: {{{}}}}}\n",
+            properties.join(", ")
+        )
     }
 
     fn inputs(&mut self) -> [Given; 4] {
@@ -100,16 +108,21 @@ fn however_a_hole_is_filled_the_result_is_within_the_forecast() {
         let (before, template) = (given(&side(&old), deployed.clone()), side(&new));
         let is_hole: [bool; 4] = std::array::from_fn(|_| writer.0.random_bool(0.4));
         let with = |holes: [Given; 4]| {
-            let after = given(&template, std::array::from_fn(|at| if is_hole[at] { &holes } else { &deployed }[at].clone()));
+            let after = given(
+                &template,
+                std::array::from_fn(|at| if is_hole[at] { &holes } else { &deployed }[at].clone()),
+            );
             let entries = entries(&before, &after);
-            let outputs = outlook(Some(&before), &after, Some(&entries), &Schemas::default()).outputs;
+            let outputs =
+                outlook(Some(&before), &after, Some(&entries), &Schemas::default()).outputs;
             (entries, outputs.unwrap().remove("O").unwrap())
         };
         let (bound, prospect) = with(std::array::from_fn(|_| hole()));
         for _ in 0..4 {
             let filling = writer.inputs();
             let (actual, outcome) = with(filling.clone());
-            let context = format!("seed {seed}: {deployed:?}, then {filling:?} at {is_hole:?}\n{old}\n{new}");
+            let context =
+                format!("seed {seed}: {deployed:?}, then {filling:?} at {is_hole:?}\n{old}\n{new}");
             assert_eq!(breaches(&bound, &actual), [""; 0], "{context}");
             if let Prospect::Known(_) = prospect {
                 assert_eq!(outcome, prospect, "{context}");

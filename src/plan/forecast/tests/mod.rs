@@ -14,10 +14,16 @@ fn entries(before: &Side, after: &Side) -> Vec<Entry> {
 /// Such as `replace Topic TopicName; update? Queue Tags`, where `?` is uncertain.
 fn summary(before: &Side, after: &Side) -> String {
     let line = |entry: &Entry| {
-        let others = entry.milder.iter().filter(|it| **it != Action::Update).map(|it| format!("{it}/"));
+        let others =
+            entry.milder.iter().filter(|it| **it != Action::Update).map(|it| format!("{it}/"));
         let doubt = if entry.certain { "" } else { "?" };
         let attributes: String = entry.attributes.iter().map(|it| format!(" {it}")).collect();
-        format!("{}{}{doubt} {}{attributes}", others.collect::<String>(), entry.action, entry.address)
+        format!(
+            "{}{}{doubt} {}{attributes}",
+            others.collect::<String>(),
+            entry.action,
+            entry.address
+        )
     };
     entries(before, after).iter().map(line).collect::<Vec<_>>().join("; ")
 }

@@ -47,9 +47,17 @@ fn an_output_moves_with_what_is_under_it() {
         ("in place", upstream().given("Text", "b"), "= a-eu-west-1 ? = ="),
         ("replaced", upstream().given("Name", "b"), "? b-eu-west-1 = = ?"),
         ("a hole", upstream().given("Name", hole()), "? ? = = ?"),
-        ("another expression", side(&UPSTREAM.replace("Queue.Arn", "Queue.QueueName")).given("Key", Given::Kept), "? a-eu-west-1 = = ="),
+        (
+            "another expression",
+            side(&UPSTREAM.replace("Queue.Arn", "Queue.QueueName")).given("Key", Given::Kept),
+            "? a-eu-west-1 = = =",
+        ),
     ] {
-        assert_eq!(shown(after(Some(&before), &new, Some(&entries(&before, &new)))), expected, "{case}");
+        assert_eq!(
+            shown(after(Some(&before), &new, Some(&entries(&before, &new)))),
+            expected,
+            "{case}"
+        );
     }
     assert_eq!(shown(after(Some(&before), &before, None)), "? a-eu-west-1 ? ? ?", "no entries");
     assert_eq!(shown(after(None, &before, Some(&[]))), "? a-eu-west-1 ? ? ?", "a new stack");
@@ -58,7 +66,10 @@ fn an_output_moves_with_what_is_under_it() {
 #[test]
 fn ssm_parameters_are_foreseen_and_secrets_named() {
     let outlook = after(Some(&upstream()), &upstream().given("Text", "b"), Some(&[]));
-    assert_eq!(Vec::from_iter(outlook.ssm.into_values()), [Prospect::Unchanged, Prospect::Known("b".into())]);
+    assert_eq!(
+        Vec::from_iter(outlook.ssm.into_values()),
+        [Prospect::Unchanged, Prospect::Known("b".into())]
+    );
     assert_eq!(Vec::from_iter(outlook.secret), ["/key", "Echoed"]);
 }
 
@@ -85,11 +96,15 @@ Outputs:
 
 #[test]
 fn nothing_under_a_child_that_cannot_be_read_is_trusted() {
-    let parent = side("Resources: {C: {Type: AWS::CloudFormation::Stack}}\nOutputs: {O: {Value: !GetAtt C.Outputs.Url}}");
+    let parent = side(
+        "Resources: {C: {Type: AWS::CloudFormation::Stack}}\nOutputs: {O: {Value: !GetAtt C.Outputs.Url}}",
+    );
     let updated = Entry::new("C", "AWS::CloudFormation::Stack", Action::Update);
     let opaque = Entry { opaque: true, ..updated.clone() };
     let local = parent.clone().nesting("C", UPSTREAM);
-    for (side, entry, expected) in [(&local, &updated, "="), (&local, &opaque, "?"), (&parent, &updated, "?")] {
+    for (side, entry, expected) in
+        [(&local, &updated, "="), (&local, &opaque, "?"), (&parent, &updated, "?")]
+    {
         assert_eq!(shown(after(Some(side), side, Some(std::slice::from_ref(entry)))), expected);
     }
 }

@@ -28,34 +28,83 @@ fn the_schema_decides_what_replaces() {
         ("AWS::Lambda::Function", "Code: {ZipFile: @}", "update"),
         ("AWS::Lambda::Function", "FunctionName: @", "replace"),
         ("AWS::MSK::Replicator", "ReplicationInfoList: [{TargetCompressionType: @}]", "replace"),
-        ("AWS::MSK::Replicator", "ReplicationInfoList: [{TargetCompressionType: x, Other: @}]", "update"),
+        (
+            "AWS::MSK::Replicator",
+            "ReplicationInfoList: [{TargetCompressionType: x, Other: @}]",
+            "update",
+        ),
         ("AWS::SNS::Topic", "NewProperty: @", "replace?"),
         ("AWS::New::Thing", "Size: @", "replace?"),
         ("Custom::Thing", "Size: @", "replace?"),
     ] {
-        let with = |value| one(resource_type, &format!("Properties: {{{}}}", properties.replace('@', value)));
+        let with = |value| {
+            one(resource_type, &format!("Properties: {{{}}}", properties.replace('@', value)))
+        };
         let (name, _) = properties.split_once(':').unwrap();
-        assert_eq!(summary(&with("a"), &with("b")), format!("{expected} R {name}"), "{resource_type} {properties}");
+        assert_eq!(
+            summary(&with("a"), &with("b")),
+            format!("{expected} R {name}"),
+            "{resource_type} {properties}"
+        );
     }
 }
 
 #[test]
 fn what_counts_as_a_change() {
     for (case, before, after, expected) in [
-        ("a create-only property at its default", "", "Properties: {FifoQueue: false}", "replace R FifoQueue"),
-        ("policies", "", "DeletionPolicy: Retain, UpdateReplacePolicy: Retain", "update R DeletionPolicy UpdateReplacePolicy"),
+        (
+            "a create-only property at its default",
+            "",
+            "Properties: {FifoQueue: false}",
+            "replace R FifoQueue",
+        ),
+        (
+            "policies",
+            "",
+            "DeletionPolicy: Retain, UpdateReplacePolicy: Retain",
+            "update R DeletionPolicy UpdateReplacePolicy",
+        ),
         ("metadata", "Metadata: {a: 1}", "Metadata: {a: 2}", "update R Metadata"),
         ("DependsOn", "", "DependsOn: []", ""),
         ("quotes", "Properties: {DelaySeconds: 5}", "Properties: {DelaySeconds: '5'}", ""),
         ("no value", "", "Properties: {QueueName: !Ref 'AWS::NoValue'}", ""),
-        ("an equal value", "Properties: {QueueName: app-a}", "Properties: {QueueName: !Sub '${AWS::StackName}-a'}", ""),
-        ("text that GetTemplate mangled", "Metadata: {'k?': !Base64 'caf? ?'}", "Metadata: {ké: !Base64 'café 🙂'}", ""),
+        (
+            "an equal value",
+            "Properties: {QueueName: app-a}",
+            "Properties: {QueueName: !Sub '${AWS::StackName}-a'}",
+            "",
+        ),
+        (
+            "text that GetTemplate mangled",
+            "Metadata: {'k?': !Base64 'caf? ?'}",
+            "Metadata: {ké: !Base64 'café 🙂'}",
+            "",
+        ),
         ("text beside that", "Metadata: {a: 'caf?'}", "Metadata: {a: cafe}", "update R Metadata"),
-        ("a number that YAML may bend", "Properties: {QueueName: 0755}", "Properties: {QueueName: '0755'}", "replace? R QueueName"),
-        ("an import that stays", "Properties: {QueueName: !ImportValue a}", "Properties: {QueueName: !ImportValue a}", ""),
-        ("another import", "Properties: {QueueName: !ImportValue a}", "Properties: {QueueName: !ImportValue b}", "replace? R QueueName"),
+        (
+            "a number that YAML may bend",
+            "Properties: {QueueName: 0755}",
+            "Properties: {QueueName: '0755'}",
+            "replace? R QueueName",
+        ),
+        (
+            "an import that stays",
+            "Properties: {QueueName: !ImportValue a}",
+            "Properties: {QueueName: !ImportValue a}",
+            "",
+        ),
+        (
+            "another import",
+            "Properties: {QueueName: !ImportValue a}",
+            "Properties: {QueueName: !ImportValue b}",
+            "replace? R QueueName",
+        ),
     ] {
-        assert_eq!(summary(&one("AWS::SQS::Queue", before), &one("AWS::SQS::Queue", after)), expected, "{case}");
+        assert_eq!(
+            summary(&one("AWS::SQS::Queue", before), &one("AWS::SQS::Queue", after)),
+            expected,
+            "{case}"
+        );
     }
 }
 
@@ -73,9 +122,21 @@ Resources:
 fn changes_spread_through_references() {
     let before = side(CHAIN);
     for (case, after, expected) in [
-        ("a replacement", side(CHAIN).given("Name", "b"), "update? Again Value; update Copy Value; update Note Value; replace Sub TopicArn; replace Topic TopicName"),
-        ("a hole", side(CHAIN).given("Name", hole()), "update? Again Value; update? Copy Value; update? Note Value; replace? Sub TopicArn; replace? Topic TopicName"),
-        ("an update", side(CHAIN).given("Label", "b"), "update? Again Value; update? Copy Value; update Topic DisplayName"),
+        (
+            "a replacement",
+            side(CHAIN).given("Name", "b"),
+            "update? Again Value; update Copy Value; update Note Value; replace Sub TopicArn; replace Topic TopicName",
+        ),
+        (
+            "a hole",
+            side(CHAIN).given("Name", hole()),
+            "update? Again Value; update? Copy Value; update? Note Value; replace? Sub TopicArn; replace? Topic TopicName",
+        ),
+        (
+            "an update",
+            side(CHAIN).given("Label", "b"),
+            "update? Again Value; update? Copy Value; update Topic DisplayName",
+        ),
     ] {
         assert_eq!(summary(&before, &after), expected, "{case}");
     }
@@ -94,7 +155,10 @@ Resources:
     assert_eq!(summary(&on("y".into()), &on(hole())), format!("{either}; delete? Optional"));
     assert_eq!(summary(&on("n".into()), &on(hole())), format!("{either}; create? Optional"));
     assert_eq!(summary(&on(Given::Kept), &on("y".into())), format!("{either}; create? Optional"));
-    assert_eq!(summary(&on(Given::Kept), &on(hole())), format!("{either}; create/delete? Optional"));
+    assert_eq!(
+        summary(&on(Given::Kept), &on(hole())),
+        format!("{either}; create/delete? Optional")
+    );
     assert_eq!(summary(&on(Given::Kept), &on(Given::Kept)), "");
 }
 
@@ -105,16 +169,25 @@ Parameters: {Image: {Type: 'AWS::SSM::Parameter::Value<String>', Default: /image
 Resources:
   Host: {Type: AWS::EC2::Instance, Properties: {ImageId: !Ref Image}}
   Topic: {Type: AWS::SNS::Topic, Properties: {TopicName: '{{resolve:ssm:/name}}', DisplayName: !Ref Label}}";
-    let with = |image: &str, name: &str| side(text).finding(Lookup::Ssm("/image".into()), image).finding(Lookup::Ssm("/name".into()), name);
+    let with = |image: &str, name: &str| {
+        side(text)
+            .finding(Lookup::Ssm("/image".into()), image)
+            .finding(Lookup::Ssm("/name".into()), name)
+    };
     assert_eq!(summary(&with("a", "a"), &with("b", "a")), "replace Host ImageId");
     assert_eq!(summary(&with("a", "a"), &with("a", "b")), "", "a dynamic reference alone");
-    assert_eq!(summary(&with("a", "a"), &with("a", "b").given("Label", "b")), "replace? Topic DisplayName TopicName");
+    assert_eq!(
+        summary(&with("a", "a"), &with("a", "b").given("Label", "b")),
+        "replace? Topic DisplayName TopicName"
+    );
     assert_eq!(summary(&side(text), &side(text)), "replace? Host ImageId", "offline");
 }
 
 #[test]
 fn stack_tags_reach_every_resource_that_may_take_them() {
-    let before = side("Resources: {A: {Type: AWS::S3::Bucket}, B: {Type: AWS::SNS::Subscription}, C: {Type: Custom::X}}");
+    let before = side(
+        "Resources: {A: {Type: AWS::S3::Bucket}, B: {Type: AWS::SNS::Subscription}, C: {Type: Custom::X}}",
+    );
     let after = Side { tags: [("team".into(), "orders".into())].into(), ..before.clone() };
     assert_eq!(summary(&before, &after), "update A Tags; update? B Tags");
 }
@@ -169,11 +242,31 @@ fn policies_decide_the_fate() {
     use Fate::*;
     for (resource_type, rest, deleted, replaced) in [
         ("AWS::RDS::DBInstance", "", Snapshotted, Deleted),
-        ("AWS::RDS::DBInstance", "UpdateReplacePolicy: Snapshot, DeletionPolicy: Delete,", Deleted, Snapshotted),
-        ("AWS::S3::Bucket", "UpdateReplacePolicy: Snapshot, DeletionPolicy: RetainExceptOnCreate,", Retained, Deleted),
-        ("AWS::S3::Bucket", "UpdateReplacePolicy: Retain, DeletionPolicy: !If [Unknown, Retain, Delete],", Deleted, Retained),
+        (
+            "AWS::RDS::DBInstance",
+            "UpdateReplacePolicy: Snapshot, DeletionPolicy: Delete,",
+            Deleted,
+            Snapshotted,
+        ),
+        (
+            "AWS::S3::Bucket",
+            "UpdateReplacePolicy: Snapshot, DeletionPolicy: RetainExceptOnCreate,",
+            Retained,
+            Deleted,
+        ),
+        (
+            "AWS::S3::Bucket",
+            "UpdateReplacePolicy: Retain, DeletionPolicy: !If [Unknown, Retain, Delete],",
+            Deleted,
+            Retained,
+        ),
     ] {
-        let with = |name| one(resource_type, &format!("{rest} Properties: {{DBName: {name}, BucketName: {name}}}"));
+        let with = |name| {
+            one(
+                resource_type,
+                &format!("{rest} Properties: {{DBName: {name}, BucketName: {name}}}"),
+            )
+        };
         assert_eq!(deletion(&with("a")).unwrap()[0].fate, Some(deleted), "{rest}");
         assert_eq!(entries(&with("a"), &with("b"))[0].fate, Some(replaced), "{rest}");
     }
@@ -183,15 +276,26 @@ fn policies_decide_the_fate() {
 
 #[test]
 fn a_new_type_under_the_same_logical_id_is_an_error() {
-    let changed = forecast(Some(&one("AWS::SNS::Topic", "")), &one("AWS::SQS::Queue", ""), &Schemas::default());
-    assert!(changed.problems[0].is_error() && changed.problems[0].message.contains("type is not permitted"));
+    let changed = forecast(
+        Some(&one("AWS::SNS::Topic", "")),
+        &one("AWS::SQS::Queue", ""),
+        &Schemas::default(),
+    );
+    assert!(
+        changed.problems[0].is_error()
+            && changed.problems[0].message.contains("type is not permitted")
+    );
 }
 
 #[test]
 fn a_replacement_under_the_same_name_is_caught() {
     for (resource_type, properties, expected) in [
         ("AWS::IAM::Role", "RoleName: r, Path: @", Some("Error")),
-        ("AWS::RDS::DBInstance", "DBInstanceIdentifier: !Sub '${AWS::StackName}', DBName: @", Some("Error")),
+        (
+            "AWS::RDS::DBInstance",
+            "DBInstanceIdentifier: !Sub '${AWS::StackName}', DBName: @",
+            Some("Error"),
+        ),
         ("AWS::DynamoDB::Table", "TableName: t, KeySchema: @", Some("Warning")),
         ("AWS::EC2::SecurityGroup", "GroupName: g, VpcId: @", Some("Warning")),
         ("Custom::Thing", "ServiceToken: @", Some("Warning")),
@@ -200,8 +304,14 @@ fn a_replacement_under_the_same_name_is_caught() {
         ("AWS::IAM::Role", "RoleName: r, Description: @", None),
         ("AWS::ECS::TaskDefinition", "Family: f, Cpu: @", None),
     ] {
-        let with = |value| one(resource_type, &format!("Properties: {{{}}}", properties.replace('@', value)));
+        let with = |value| {
+            one(resource_type, &format!("Properties: {{{}}}", properties.replace('@', value)))
+        };
         let found = hazards(&with("a"), &with("b"), &entries(&with("a"), &with("b")));
-        assert_eq!(found.first().map(|it| format!("{:?}", it.severity)).as_deref(), expected, "{properties}");
+        assert_eq!(
+            found.first().map(|it| format!("{:?}", it.severity)).as_deref(),
+            expected,
+            "{properties}"
+        );
     }
 }
