@@ -2,6 +2,7 @@
 
 mod call;
 mod change_sets;
+mod drift;
 mod entries;
 mod events;
 mod limiter;

@@ -74,8 +74,8 @@ struct Report {
     problems: Vec<Problem>,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
-    let report = report(&args).unwrap_or_else(|problems| Report { problems, ..Report::default() });
+pub fn run(args: &Args) -> Result<Exit> {
+    let report = report(args).unwrap_or_else(|problems| Report { problems, ..Report::default() });
     let entries = report.entries.as_deref();
     print(&match args.format {
         Format::Text => render::forecast(entries, &report.review, &report.problems),

@@ -2,6 +2,8 @@
 
 mod apply;
 mod check;
+mod drift;
+mod forecast;
 mod init;
 mod local;
 mod plan;
@@ -30,6 +32,10 @@ enum Command {
     Plan(plan::Args),
     /// Apply a saved plan, if its digests still match
     Apply(apply::Args),
+    /// Work out offline the most that a change to one stack may do
+    Forecast(forecast::Args),
+    /// Report resources that were changed by hand, and stacks that differ from the files
+    Drift(drift::Args),
     /// Draft a stackgate.yml from the templates and parameter files that are there
     Init(init::Args),
     /// Print the JSON Schema of stackgate.yml, for editors
@@ -59,6 +65,8 @@ async fn run(command: Command) -> Result<Exit> {
         Command::Check(args) => check::run(args).await,
         Command::Plan(args) => plan::run(args).await,
         Command::Apply(args) => apply::run(args).await,
+        Command::Forecast(args) => forecast::run(&args),
+        Command::Drift(args) => drift::run(args).await,
         Command::Init(args) => init::run(&args),
         Command::Schema => init::schema(),
     }

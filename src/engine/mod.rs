@@ -2,6 +2,7 @@
 
 mod apply;
 mod cause;
+mod drift;
 mod execute;
 mod janitor;
 mod journal;

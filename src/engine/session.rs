@@ -130,6 +130,9 @@ impl<'a> Session<'a> {
                     return Ok(Err(Problem::error("The plan was cancelled.")));
                 }
                 Pass::Done(mut members) => {
+                    if self.purpose == Purpose::Plan {
+                        super::drift::warn(self, &facts, &mut members).await;
+                    }
                     members.values_mut().for_each(|member| self.add_warnings(&mut member.plan));
                     return Ok(Ok(members));
                 }

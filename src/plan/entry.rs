@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
+pub use crate::template::NESTED_STACK;
 
 /// In order from mildest to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

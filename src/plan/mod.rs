@@ -4,6 +4,7 @@ mod changes;
 mod cover;
 mod digest;
 mod draft;
+pub mod drift;
 mod entry;
 pub mod facts;
 pub mod forecast;

@@ -5,7 +5,9 @@
 
 mod check;
 mod comment;
+pub mod drift;
 mod escape;
+mod forecast;
 pub mod json;
 mod order;
 mod pull;
@@ -19,6 +21,7 @@ mod tests;
 pub use check::{Annotation, CheckRun, check_run};
 pub use comment::comment;
 pub use escape::{plain, sentence};
+pub use forecast::forecast;
 pub use pull::{Approval, Live, Next, Pull};
 pub use status::{apply_status, plan_status, status_text};
 pub use terminal::text;

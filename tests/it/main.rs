@@ -2,6 +2,8 @@
 
 mod accounts;
 mod commands;
+mod drift;
+mod forecast;
 mod layout;
 mod main_job;
 mod recorded;

@@ -1,0 +1,80 @@
+//! Drift detection.
+
+use std::time::Duration;
+
+use aws_sdk_cloudformation::types as sdk;
+use tokio::time::{Instant, sleep};
+
+use super::call::{all_pages, filled};
+use super::{AwsError, Cloud, poll_interval};
+use crate::plan::Shown;
+use crate::plan::drift::{Difference, Drifted};
+
+const PATIENCE: Duration = Duration::from_mins(20);
+
+impl Cloud {
+    /// Has CloudFormation look at a stack's own resources, and waits for it. Gives the reason where
+    /// some of them could not be checked.
+    pub async fn detect_drift(&self, stack_id: &str) -> Result<Option<String>, AwsError> {
+        let request = self.cloudformation.detect_stack_drift().stack_name(stack_id);
+        let id = self
+            .call("DetectStackDrift", || request.clone().send())
+            .await?
+            .stack_drift_detection_id;
+        let id = id.ok_or_else(|| AwsError::incomplete("DetectStackDrift", "detection id"))?;
+        let request = self
+            .cloudformation
+            .describe_stack_drift_detection_status()
+            .stack_drift_detection_id(id);
+        let started = Instant::now();
+        while started.elapsed() < PATIENCE {
+            let reply =
+                self.call("DescribeStackDriftDetectionStatus", || request.clone().send()).await?;
+            match reply.detection_status {
+                Some(sdk::StackDriftDetectionStatus::DetectionComplete) => return Ok(None),
+                Some(sdk::StackDriftDetectionStatus::DetectionInProgress) => {
+                    sleep(poll_interval(started.elapsed())).await
+                }
+                _ => {
+                    return Ok(filled(reply.detection_status_reason)
+                        .or(Some("No reason was given.".to_owned())));
+                }
+            }
+        }
+        Ok(Some(format!("It was still running after {} minutes.", PATIENCE.as_secs() / 60)))
+    }
+
+    /// What the last detection found, whoever started it. The values are not masked yet.
+    pub async fn drifted(&self, stack_id: &str) -> Result<Vec<Drifted>, AwsError> {
+        let drifts = all_pages(|token| async move {
+            let request = (self.cloudformation.describe_stack_resource_drifts())
+                .stack_name(stack_id)
+                .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Modified)
+                .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Deleted)
+                .set_next_token(token);
+            let page = self.call("DescribeStackResourceDrifts", || request.clone().send()).await?;
+            Ok((page.stack_resource_drifts, page.next_token))
+        });
+        Ok(drifts.await?.into_iter().map(convert).collect())
+    }
+}
+
+fn convert(drift: sdk::StackResourceDrift) -> Drifted {
+    let difference = |it: sdk::PropertyDifference| {
+        let side = |value: Option<String>, absent| {
+            value.filter(|_| it.difference_type != Some(absent)).map(Shown::Text)
+        };
+        Difference {
+            path: it.property_path.unwrap_or_default().trim_start_matches('/').to_owned(),
+            expected: side(it.expected_value, sdk::DifferenceType::Add),
+            actual: side(it.actual_value, sdk::DifferenceType::Remove),
+        }
+    };
+    Drifted {
+        address: drift.logical_resource_id.unwrap_or_default(),
+        resource_type: drift.resource_type.unwrap_or_default(),
+        deleted: drift.stack_resource_drift_status == Some(sdk::StackResourceDriftStatus::Deleted),
+        differences: drift.property_differences.into_iter().flatten().map(difference).collect(),
+        seen: drift.timestamp.and_then(|time| jiff::Timestamp::from_second(time.secs()).ok()),
+    }
+}
