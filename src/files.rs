@@ -133,6 +133,11 @@ impl Changes {
         Self { ignored, ..self }
     }
 
+    /// The same version, as if exactly these paths differed.
+    pub fn only(self, paths: BTreeSet<String>) -> Self {
+        Self { paths, ..self }
+    }
+
     /// Whether the file, anything under the folder, or the target of a symlink there differs.
     pub fn touches(&self, path: &str) -> bool {
         let (mut waiting, mut seen) = (vec![path], BTreeSet::new());

@@ -1,1 +1,118 @@
 //! One pull request's flow, shared by `serve` and `action`.
+//!
+//! An event only says that something happened: each job reads the pull request again. A job may be
+//! run again after a crash at any point, so each step is safe to repeat and the reply comes last.
+
+mod apply;
+mod approvals;
+mod commands;
+mod commits;
+mod conclude;
+mod facts;
+mod locks;
+mod plan;
+mod progress;
+mod publish;
+mod pushes;
+mod reply;
+mod route;
+mod session;
+mod standing;
+mod sticky;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use globset::GlobSet;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+pub use route::route;
+
+use crate::engine::Engine;
+use crate::github::{Client, CommentAction, Event, Kind, PullAction};
+use crate::source::GitCache;
+use crate::store::{Lease, Locks, PushRecord, Store};
+use session::Session;
+
+pub struct Bot {
+    store: Store,
+    engine: Arc<Engine>,
+    git: Arc<GitCache>,
+    locks: Arc<dyn Locks>,
+    /// Where the plan pages are served, if they are.
+    pages: Option<Url>,
+    /// The store starts empty for each event.
+    stateless: bool,
+}
+
+/// One attempt at one event. To stop it for a shutdown or a lost lease, drop its future.
+pub struct Job {
+    pub event: Event,
+    pub client: Client,
+    pub lease: Lease,
+    /// For `/cancel` and a superseding push alone, since it cancels running updates.
+    pub cancel: CancellationToken,
+    /// The roles that the repository may use. `None` allows any, and the server's own credentials.
+    pub roles: Option<GlobSet>,
+}
+
+/// What came of a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Done {
+    /// Nothing was planned or applied, and nothing went wrong.
+    Noted,
+    Planned,
+    Applied,
+    Paused,
+    Refused,
+    Failed,
+}
+
+impl Bot {
+    pub fn new(store: Store, engine: Arc<Engine>, git: Arc<GitCache>, pages: Option<Url>) -> Self {
+        Self { locks: Arc::new(store.clone()), store, engine, git, pages, stateless: false }
+    }
+
+    /// For a store that remembers nothing. Approvals are then read from the unedited `/approve`
+    /// comments each time. Reviews approve nothing, since nobody saw which commit they were for.
+    pub fn stateless(self, locks: Arc<dyn Locks>) -> Self {
+        Self { locks, stateless: true, ..self }
+    }
+
+    /// `Err` asks for another attempt.
+    pub async fn handle(&self, job: &Job) -> Result<Done> {
+        let Some(number) = route::pull_number(&job.event) else { return Ok(Done::Noted) };
+        match &job.event.kind {
+            Kind::Comment { action: CommentAction::Created { .. }, .. } => {
+                return commands::obey(self, job, number).await;
+            }
+            Kind::Comment { author, .. }
+                if !author.as_ref().is_some_and(|a| job.client.is_us(a)) =>
+            {
+                return Ok(Done::Noted);
+            }
+            Kind::Pull { head, action: PullAction::Pushed { before }, .. } => {
+                let login = job.event.sender.login.to_lowercase();
+                let push = PushRecord { login, before: before.clone(), after: head.clone() };
+                self.store.add_push(job.key(number), &push).await?;
+            }
+            _ => {}
+        }
+        let mut session = Session::open(self, job, number).await?;
+        session.catch_up().await?;
+        match &job.event.kind {
+            Kind::Pull { action: PullAction::Merged, .. } => session.merged().await,
+            Kind::Pull { .. } => session.follow().await,
+            Kind::Rerun { .. } => session.rerun().await,
+            Kind::MergeGroup { head, .. } => session.answer_queue(head).await,
+            _ => session.refresh().await,
+        }
+    }
+
+    /// Tells the pull request that the job has failed for the last time.
+    pub async fn give_up(&self, job: &Job, error: &str) -> Result<()> {
+        let Some(number) = route::pull_number(&job.event) else { return Ok(()) };
+        conclude::give_up(self, job, number, error).await
+    }
+}

@@ -13,6 +13,8 @@ const CODEOWNERS: &str = "codeowners";
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     pub approvers: BTreeSet<String>,
+    /// Those of them who allowed destructive changes.
+    pub destructive: BTreeSet<String>,
     /// The people who approved but do not count, each with why: a clause such as `is the author`.
     pub discounted: BTreeMap<String, &'static str>,
     pub needed: usize,
@@ -106,6 +108,8 @@ impl<'a> Panel<'a> {
         tally.missing.extend(missing);
         tally.needed = tally.needed.max(self.needed);
         tally.approvers.extend(people);
+        let destructive = counted.iter().filter(|approval| approval.destructive);
+        tally.destructive.extend(destructive.map(|approval| approval.login.clone()));
         tally.discounted.extend(discounted);
         counted
     }

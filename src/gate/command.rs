@@ -52,6 +52,17 @@ impl Command {
         }
     }
 
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Plan(_) => "plan",
+            Self::Approve { .. } => "approve",
+            Self::Apply(_) => "apply",
+            Self::Cancel => "cancel",
+            Self::Unlock => "unlock",
+            Self::Help => "help",
+        }
+    }
+
     fn with_arguments(verb: &'static str, words: Vec<&str>) -> Result<Self, Misuse> {
         let words: Vec<_> = words.iter().map(|word| word.trim_matches('`').to_owned()).collect();
         match verb {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Digest, MemberName};
+use crate::plan::{Digest, MemberName, Plan};
 
 /// Stored on first sight and never changed, since GitHub can move a review to a later commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +76,12 @@ pub struct Published {
 }
 
 impl Published {
+    pub fn of(plan: &Plan, commit: &str, at: Option<i64>) -> Self {
+        let members = plan.members.iter().filter(|member| !member.is_settled());
+        let members = members.filter_map(|m| Some((m.name.clone(), m.digest()?))).collect();
+        Self { digest: plan.digest(), commit: commit.to_owned(), members, at }
+    }
+
     pub fn shown_by(&self, time: i64) -> bool {
         self.at.is_some_and(|at| at <= time)
     }

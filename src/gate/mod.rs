@@ -9,6 +9,8 @@ mod facts;
 mod history;
 mod refusal;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 

@@ -66,6 +66,10 @@ pub enum Kind {
         after: String,
         to_default_branch: bool,
     },
+    /// The bot's own: something has happened to a stack that this pull request plans.
+    Refresh {
+        number: i64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,7 +130,8 @@ impl Event {
         match &self.kind {
             Kind::Pull { number, .. }
             | Kind::Comment { number, .. }
-            | Kind::Review { number, .. } => Some(*number),
+            | Kind::Review { number, .. }
+            | Kind::Refresh { number } => Some(*number),
             Kind::Rerun { numbers, .. } => numbers.first().copied(),
             Kind::MergeGroup { .. } | Kind::Push { .. } => None,
         }

@@ -2,11 +2,21 @@
 //!
 //! Every statement runs on both: `$1` for values, only `TEXT` and `BIGINT` columns, ids made here.
 
+mod approvals;
+mod audit;
+mod claims;
 mod connection;
 mod jobs;
+mod journal;
 mod leases;
+mod pulls;
 mod upkeep;
 
+pub use approvals::PushRecord;
+pub use audit::{AuditEntry, AuditLine};
+pub use claims::{Claim, ClaimKind, Holder, Locks};
+pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
+pub use pulls::{LatestPlan, PullKey, PullState};
 pub use connection::{Store, Tx};
 pub use jobs::{Class, NewJob, Route};
 pub use leases::{Ending, Lease, LeaseLost, LeasedJob, Standing, millis};

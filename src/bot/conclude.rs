@@ -1,0 +1,210 @@
+//! The end of an apply, and of a job that keeps failing.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use tracing::warn;
+
+use super::apply::stacks;
+use super::reply::{Reply, names};
+use super::standing::{APPLY, PLAN, Standing};
+use super::{Bot, Done, Job, Session, route};
+use crate::engine::{Execution, Journal, Step};
+use crate::github::StatusState;
+use crate::plan::{Failure, MemberPlan, Operation, Outcome, StackKey, Status};
+use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind, Class};
+
+impl Session<'_> {
+    pub async fn conclude(&mut self, record: ApplyRecord, end: ApplyEnd) -> Result<Done> {
+        self.state.outdated = false;
+        self.take_in(record, &end).await?;
+        // An apply can be long: its comments, the pull request and its branches may all have moved.
+        *self = Self::open(self.bot, self.job, self.key.number).await?;
+        self.catch_up().await?;
+        self.let_go().await?;
+        let commits = self.commits().await?;
+        let standing = self.publish(&commits).await?;
+        self.reply(report(&end, &standing)).await?;
+        Ok(done(&end))
+    }
+
+    /// Stores what an apply did. It asks nothing of GitHub.
+    async fn take_in(&mut self, record: ApplyRecord, end: &ApplyEnd) -> Result<()> {
+        let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
+        let record = ApplyRecord { end: Some(end.clone()), ..record };
+        self.bot.store.save_apply(&self.job.lease, self.key, &record, &audit).await?;
+        let mut executed = BTreeSet::new();
+        for member in &end.members {
+            if let Some(outcome) = &member.outcome {
+                self.remember(member, outcome);
+                executed.extend(outcome.executed.then(|| member.stack.clone()));
+            }
+            if let Some(latest) = &mut self.latest {
+                latest.plan.put(member.clone());
+            }
+        }
+        let mut plan = std::mem::take(&mut self.state.applying);
+        if !executed.is_empty() {
+            plan.extend(end.members.iter().map(|member| member.name.clone()));
+            self.state.selected.extend(plan);
+        }
+        self.state.executed.extend(executed.iter().cloned());
+        self.save_plan().await?;
+        self.settle_claims(&record, end, &executed).await
+    }
+
+    fn remember(&mut self, member: &MemberPlan, outcome: &Outcome) {
+        self.state.trusted.extend(outcome.state.filter(|_| member.status == Status::Applied));
+        let operation = member.spec.as_ref().map(|spec| spec.operation);
+        if outcome.executed && matches!(operation, Some(Operation::Create | Operation::Recreate)) {
+            self.state.created.extend(outcome.stack_id.clone());
+        }
+    }
+
+    async fn settle_claims(
+        &self,
+        record: &ApplyRecord,
+        end: &ApplyEnd,
+        executed: &BTreeSet<StackKey>,
+    ) -> Result<()> {
+        let (locks, holder) = (&self.bot.locks, self.holder());
+        for stack in &(&stacks(&record.authorization) - &self.state.executed) {
+            locks.release(stack, ClaimKind::Lock, &holder).await?;
+        }
+        for stack in executed {
+            locks.mark(stack, ClaimKind::Applied, &holder).await?;
+        }
+        let applied = end.members.iter().filter(|member| member.status == Status::Applied);
+        let applied: BTreeSet<_> = applied.map(|member| member.stack.clone()).collect();
+        for claim in locks.claims_on(&applied).await? {
+            if claim.kind == ClaimKind::Diverged {
+                locks.release(&claim.stack, claim.kind, &claim.holder).await?;
+            }
+        }
+        self.bot.refresh_others(self.job, self.key.number, executed).await
+    }
+}
+
+/// It uses neither git nor AWS, since either may be what is failing.
+pub async fn give_up(bot: &Bot, job: &Job, number: i64, error: &str) -> Result<()> {
+    let mut session = Session::open(bot, job, number).await?;
+    let mut commit = session.pull.head.sha.clone();
+    let class = route(&job.event).map(|route| route.class);
+    let (context, next, members) = match bot.store.apply_record(&job.lease.job).await? {
+        Some(mut record) => {
+            let end = match record.end.take() {
+                Some(end) => end,
+                None => abandoned(bot.store.journal(&job.lease).executions().await?),
+            };
+            // What is deployed is in doubt, so the next `/apply` plans first.
+            session.state.outdated = true;
+            session.take_in(record, &end).await?;
+            commit = session.latest.as_ref().map_or(commit, |latest| latest.commit.clone());
+            let next = "Say `/plan` to see what is deployed now, then `/apply` to go on.";
+            (Some(APPLY), next, end.members)
+        }
+        None if class == Some(Class::Plan) => (Some(PLAN), "Say `/plan` to try again.", Vec::new()),
+        None => (None, "Nothing was applied. Try again once the cause is fixed.", Vec::new()),
+    };
+    if let Some(context) = context
+        && let Err(error) = session.set_status(&commit, context, StatusState::Error, error).await
+    {
+        warn!("Could not set the status of a job that keeps failing: {error:#}");
+    }
+    let first = format!("stackgate has given up after several attempts: {error}");
+    session.reply(Reply::new(first).list(members.iter().map(line)).then(Some(next))).await
+}
+
+fn abandoned(mut executions: Vec<Execution>) -> ApplyEnd {
+    executions
+        .sort_by_key(|execution| (execution.member.name.clone(), execution.step != Step::Apply));
+    executions.dedup_by_key(|execution| execution.member.name.clone());
+    let member = |execution: Execution| {
+        if execution.finished && execution.step == Step::Apply {
+            return execution.member;
+        }
+        let reason = "stackgate stopped watching it, so it may still be running".to_owned();
+        let outcome = Outcome {
+            executed: true,
+            stack_id: Some(execution.stack_id),
+            failure: Some(Failure { address: None, reason, stack_status: None }),
+            ..Outcome::default()
+        };
+        MemberPlan { status: Status::Failed, outcome: Some(outcome), ..execution.member }
+    };
+    ApplyEnd { members: executions.into_iter().map(member).collect(), ..ApplyEnd::default() }
+}
+
+fn done(end: &ApplyEnd) -> Done {
+    let any = |status| end.members.iter().any(|member| member.status == status);
+    match () {
+        () if end.refused || end.members.is_empty() => Done::Refused,
+        () if any(Status::Failed) => Done::Failed,
+        () if any(Status::Paused) => Done::Paused,
+        () if end.members.iter().all(MemberPlan::is_settled) => Done::Applied,
+        () => Done::Failed,
+    }
+}
+
+fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
+    let action = match member.status {
+        Status::Applied => "applied",
+        Status::Failed => "failed to apply",
+        Status::Paused => "paused",
+        Status::Blocked | Status::Planned | Status::Checked => "did not apply",
+    };
+    let snapshots = member.outcome.iter().flat_map(|outcome| &outcome.snapshots);
+    let snapshots: Vec<_> = snapshots.map(|it| format!(", snapshot {}", it.id)).collect();
+    AuditEntry::new(&record.login, action).of(&member.name, member.digest()).noting(format!(
+        "commit {}{}",
+        record.commit,
+        snapshots.concat()
+    ))
+}
+
+fn report(end: &ApplyEnd, standing: &Standing) -> Reply {
+    let applied = end.members.iter().filter(|member| member.is_settled()).count();
+    let first = match end.members.len() {
+        _ if end.refused => "Not applied: the plan is no longer what was approved.".to_owned(),
+        0 => "Not applied.".to_owned(),
+        all if all == applied => format!("Applied {}.", names(end.members.iter().map(|m| &m.name))),
+        all => format!("Applied {applied} of {all}."),
+    };
+    let first = [Some(first), end.stopped.clone()].into_iter().flatten().collect::<Vec<_>>();
+    let notable = end.members.iter().filter(|member| match member.status {
+        Status::Applied => member.outcome.as_ref().is_some_and(|it| !it.snapshots.is_empty()),
+        Status::Planned => !end.refused && !member.is_settled(),
+        _ => true,
+    });
+    let next = standing.next().and_then(|next| next.commands.into_iter().next()).map(|command| {
+        match command.starts_with("/approve") {
+            true => format!("Read the plan comment. To go on, say `{command}`, then `/apply`."),
+            false => format!("To go on, say `{command}`."),
+        }
+    });
+    Reply::new(first.join(" ")).list(notable.map(line)).then(next)
+}
+
+/// What became of a member, as a sentence.
+fn line(member: &MemberPlan) -> String {
+    let (name, outcome) = (&member.name, member.outcome.clone().unwrap_or_default());
+    let error = member.problems.iter().find(|problem| problem.is_error());
+    let what = match (member.status, outcome.failure) {
+        (Status::Applied, _) => "is applied".to_owned(),
+        (Status::Paused, _) => format!("is paused: {}", outcome.differences.join("; ")),
+        (Status::Blocked, _) => format!("is blocked by {}", names(&member.blocked_by)),
+        (Status::Failed, Some(Failure { address, reason, stack_status })) => format!(
+            "failed{}{}: {reason}",
+            address.map(|address| format!(" at `{address}`")).unwrap_or_default(),
+            stack_status.map(|status| format!(" and is in `{status}`")).unwrap_or_default(),
+        ),
+        (Status::Failed, None) => {
+            format!("failed: {}", error.map(|it| it.to_string()).unwrap_or_default())
+        }
+        (Status::Planned | Status::Checked, _) => "was not started".to_owned(),
+    };
+    let snapshots = outcome.snapshots.iter();
+    let snapshots: String =
+        snapshots.map(|it| format!(" `{}` has the snapshot `{}`.", it.address, it.id)).collect();
+    format!("`{name}` {}.{snapshots}", what.trim_end_matches('.'))
+}

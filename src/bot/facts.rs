@@ -1,0 +1,130 @@
+//! Gathering what the gate decides by.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use tokio::task::spawn_blocking;
+
+use super::Session;
+use super::commits::{Commits, Version};
+use super::standing::Standing;
+use crate::files::FileError;
+use crate::gate::{self, CodeOwners, Facts, Person, Place, Stance};
+use crate::plan::Plan;
+use crate::store::{Claim, ClaimKind};
+
+/// GitHub ignores a larger file.
+const MAX_CODEOWNERS_BYTES: u64 = 3 << 20;
+
+impl Session<'_> {
+    /// Of the latest plan. Access and membership are asked for each time.
+    pub async fn standing(&self, commits: &Commits) -> Result<Standing> {
+        let plan = self.plan().cloned().unwrap_or_default();
+        let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
+        let mut facts = Facts {
+            rules: commits.rules.config.clone(),
+            earlier_rules: earlier.map(|rules| rules.config.clone()).unwrap_or_default(),
+            codeowners: codeowners(earlier.unwrap_or(&commits.rules)).await?,
+            default_branch: self.repository.default_branch.clone(),
+            base_branch: self.pull.base.name.clone(),
+            stage: self.stage(),
+            author: self.pull.user.login.to_lowercase(),
+            changed: commits.changes().paths().map(str::to_owned).collect(),
+            approvals: gate::standing(&self.words),
+            forecasts: self.bot.store.approved_forecasts(self.key).await?,
+            created: self.state.created.clone(),
+            trusted: self.state.trusted.clone(),
+            ..Facts::default()
+        };
+        let claims = self.claims_on(&plan).await?;
+        if plan.members.iter().any(|member| !member.is_settled() && member.spec.is_some()) {
+            let approvers = facts.approvals.iter().map(|given| given.login.clone()).collect();
+            (facts.people, facts.pushes, facts.behind) = tokio::try_join!(
+                self.people(gate::teams_named(&plan, &facts)),
+                self.pushes(commits, approvers),
+                self.behind(commits),
+            )?;
+        }
+        Ok(self.weigh(plan, facts, &claims))
+    }
+
+    fn weigh(&self, plan: Plan, mut facts: Facts, claims: &[Claim]) -> Standing {
+        let us = self.holder();
+        let planned_at = self.latest.as_ref().map_or(0, |latest| latest.planned_at);
+        let (mut stale, mut diverged, mut unlocked) = Default::default();
+        for Claim { stack, kind, holder, since } in claims {
+            let map: &mut BTreeMap<_, _> = match (kind, holder.is(&us)) {
+                (ClaimKind::Lock, false) => &mut facts.locked,
+                (ClaimKind::Applied, false) if *since >= planned_at => &mut stale,
+                (ClaimKind::Diverged, false) => &mut diverged,
+                (ClaimKind::Diverged, true) => &mut unlocked,
+                _ => continue,
+            };
+            map.insert(stack.clone(), holder.seen_from(&us.repository));
+        }
+        let pending = plan.members.iter().filter(|m| !m.is_settled() && m.spec.is_some());
+        Standing {
+            tallies: pending
+                .map(|member| (member.name.clone(), gate::tally(member, &facts)))
+                .collect(),
+            unvetted: self.is_unvetted() && !plan.members.is_empty(),
+            unlocked: unlocked.into_keys().collect(),
+            stale,
+            diverged,
+            plan,
+            facts,
+        }
+    }
+
+    async fn people(&self, teams: BTreeSet<String>) -> Result<BTreeMap<String, Person>> {
+        let approved = self.words.iter().filter(|it| matches!(it.stance, Stance::Approve { .. }));
+        let logins: BTreeSet<_> = approved.map(|word| word.login.clone()).collect();
+        let people: Vec<_> = logins.iter().map(|login| self.person(login, &teams)).collect();
+        let people = try_join_all(people).await?;
+        Ok(logins.into_iter().zip(people).collect())
+    }
+
+    async fn person(&self, login: &str, teams: &BTreeSet<String>) -> Result<Person> {
+        let client = &self.job.client;
+        if !client.permission(login).await?.can_write() {
+            return Ok(Person::default());
+        }
+        let asked: Vec<_> = (teams.iter())
+            .map(|name| name.trim_start_matches('@').split_once('/').unwrap_or_default())
+            .map(|(organization, team)| client.is_team_member(organization, team, login))
+            .collect();
+        let answers = teams.iter().zip(try_join_all(asked).await?);
+        let teams = answers.filter(|(_, is_member)| *is_member).map(|(team, _)| team.clone());
+        Ok(Person { writes: true, teams: teams.collect() })
+    }
+
+    /// Asked both ways, so that a member which the base branch has removed is found too.
+    async fn behind(&self, commits: &Commits) -> Result<BTreeSet<Place>> {
+        let known = commits.merged.as_ref().map_or(&commits.merge_base, |merged| &merged.landed);
+        let mut behind = BTreeSet::new();
+        for (one, other) in [(&commits.tip, known), (known, &commits.tip)] {
+            let changes = one.commit.changes_since(&other.commit);
+            behind.extend(commits.touched(&self.bot.engine, one, other, changes).await?);
+        }
+        Ok(behind)
+    }
+}
+
+async fn codeowners(rules: &Version) -> Result<CodeOwners> {
+    let approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
+    if !approvers.into_iter().any(|name| name.eq_ignore_ascii_case("codeowners")) {
+        return Ok(CodeOwners::default());
+    }
+    let files = rules.commit.files();
+    let read = move || {
+        for path in CodeOwners::PATHS {
+            match files.read_up_to(path, MAX_CODEOWNERS_BYTES) {
+                Err(FileError::Missing(_)) => {}
+                bytes => return Ok(CodeOwners::parse(&String::from_utf8_lossy(&bytes?))),
+            }
+        }
+        Ok(CodeOwners::default())
+    };
+    spawn_blocking(read).await?
+}

@@ -1,0 +1,63 @@
+//! Which events are acted on, and where each waits its turn.
+
+use crate::gate::{Command, Misuse};
+use crate::github::{CommentAction, Event, Kind, PullAction};
+use crate::store::{Class, Route};
+
+/// `None` where the event is ignored.
+pub fn route(event: &Event) -> Option<Route> {
+    let queue = queue(pull_number(event)?);
+    let (class, supersedes) = match &event.kind {
+        Kind::Pull { action: PullAction::Merged, .. } => (Class::Apply, false),
+        Kind::Pull { action: PullAction::Drafted | PullAction::Ready, .. } | Kind::Rerun { .. } => {
+            (Class::Plan, false)
+        }
+        Kind::Pull { .. } => (Class::Plan, true),
+        Kind::Comment { action: CommentAction::Created { .. }, .. } => match command(event)? {
+            Ok(Command::Plan(_)) => (Class::Plan, false),
+            Ok(Command::Apply(_)) => (Class::Apply, false),
+            Ok(Command::Approve { .. }) => (Class::Quick, false),
+            // These change nothing that another job writes, so they need not wait for one.
+            Ok(Command::Cancel | Command::Unlock | Command::Help) | Err(_) => {
+                let queue = format!("{queue}/at-once");
+                return Some(Route { queue, class: Class::Quick, supersedes: false });
+            }
+        },
+        Kind::Comment { author, .. } => {
+            author.as_ref().filter(|author| author.is_bot() && author.id != event.sender.id)?;
+            (Class::Quick, false)
+        }
+        Kind::Review { .. } | Kind::MergeGroup { .. } | Kind::Refresh { .. } => {
+            (Class::Quick, false)
+        }
+        Kind::Push { .. } => return None,
+    };
+    Some(Route { queue, class, supersedes })
+}
+
+pub fn queue(number: i64) -> String {
+    format!("pull/{number}")
+}
+
+/// Our own comments come back as events too, so no bot is obeyed.
+pub fn command(event: &Event) -> Option<Result<Command, Misuse>> {
+    match &event.kind {
+        Kind::Comment { action: CommentAction::Created { command: Some(line) }, .. }
+            if !event.sender.is_bot() =>
+        {
+            Command::parse(line)
+        }
+        _ => None,
+    }
+}
+
+pub fn pull_number(event: &Event) -> Option<i64> {
+    match &event.kind {
+        // `refs/heads/gh-readonly-queue/BRANCH/pr-NUMBER-COMMIT`
+        Kind::MergeGroup { head_ref, .. } => {
+            head_ref.rsplit_once("/pr-")?.1.split('-').next()?.parse().ok()
+        }
+        Kind::Rerun { external_id: Some(id), .. } => id.parse().ok(),
+        _ => event.pull(),
+    }
+}

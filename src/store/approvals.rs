@@ -1,0 +1,132 @@
+//! The plans that a pull request was shown, what people said of them, and who pushed.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{AuditEntry, Lease, PullKey, Store};
+use crate::gate::{Published, Word};
+use crate::plan::{Plan, Spec};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PushRecord {
+    /// In lower case.
+    pub login: String,
+    /// All zeros where the push made the branch.
+    pub before: String,
+    pub after: String,
+}
+
+impl Store {
+    /// Called before the plan is shown, and again with GitHub's time once it is. The first time stays.
+    pub async fn add_published(
+        &self,
+        lease: &Lease,
+        key: PullKey,
+        plan: &Plan,
+        published: &Published,
+    ) -> Result<()> {
+        let mut tx = self.fenced(lease).await?;
+        sqlx::query(
+            "INSERT INTO plans VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1))
+             ON CONFLICT (repository_id, pull, digest, commit_id) DO UPDATE
+             SET members = excluded.members, shown_at = COALESCE(plans.shown_at, excluded.shown_at)",
+        )
+        .bind(key.repository)
+        .bind(key.number)
+        .bind(published.digest.to_string())
+        .bind(&published.commit)
+        .bind(serde_json::to_string(&published.members)?)
+        .bind(published.at.unwrap_or(-1))
+        .execute(&mut *tx)
+        .await?;
+        let specs = plan.members.iter().filter_map(|member| member.spec.as_ref());
+        for spec in specs.filter(|spec| spec.has_holes()).collect::<Vec<_>>() {
+            sqlx::query("INSERT INTO forecasts VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
+                .bind(key.repository)
+                .bind(key.number)
+                .bind(spec.digest().to_string())
+                .bind(serde_json::to_string(spec)?)
+                .execute(&mut *tx)
+                .await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn published(&self, key: PullKey) -> Result<Vec<Published>> {
+        let rows = sqlx::query_as::<_, (String, String, String, i64)>(
+            "SELECT digest, commit_id, members, COALESCE(shown_at, -1) FROM plans
+             WHERE repository_id = $1 AND pull = $2",
+        );
+        let rows = rows.bind(key.repository).bind(key.number).fetch_all(self.pool()).await?;
+        rows.into_iter()
+            .map(|(digest, commit, members, at)| {
+                let (digest, members) = (digest.parse()?, serde_json::from_str(&members)?);
+                Ok(Published { digest, commit, members, at: (at >= 0).then_some(at) })
+            })
+            .collect()
+    }
+
+    /// The forecasts that someone has approved.
+    pub async fn approved_forecasts(&self, key: PullKey) -> Result<Vec<Spec>> {
+        let sql = "SELECT forecast FROM forecasts
+                   WHERE repository_id = $1 AND pull = $2 AND EXISTS (
+                       SELECT 1 FROM words WHERE repository_id = $1 AND pull = $2
+                         AND word LIKE '%' || forecasts.digest || '%')";
+        self.documents(sql, key).await
+    }
+
+    /// Stores a word with its lines of the audit log, unless one of its id is there.
+    pub async fn add_word(
+        &self,
+        lease: &Lease,
+        key: PullKey,
+        word: &Word,
+        audit: &[AuditEntry],
+    ) -> Result<()> {
+        let mut tx = self.fenced(lease).await?;
+        sqlx::query(
+            "INSERT INTO words VALUES ($1, $2, $3,
+                 (SELECT COUNT(*) FROM words WHERE repository_id = $1 AND pull = $2), $4)
+             ON CONFLICT DO NOTHING",
+        )
+        .bind(key.repository)
+        .bind(key.number)
+        .bind(&word.id)
+        .bind(serde_json::to_string(word)?)
+        .execute(&mut *tx)
+        .await?;
+        self.audit_in(&mut tx, key, &word.id, audit).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// In order of first sight.
+    pub async fn words(&self, key: PullKey) -> Result<Vec<Word>> {
+        let sql = "SELECT word FROM words WHERE repository_id = $1 AND pull = $2 ORDER BY sight";
+        self.documents(sql, key).await
+    }
+
+    pub async fn add_push(&self, key: PullKey, push: &PushRecord) -> Result<()> {
+        sqlx::query("INSERT INTO pushes VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING")
+            .bind(key.repository)
+            .bind(key.number)
+            .bind(&push.login)
+            .bind(&push.before)
+            .bind(&push.after)
+            .execute(self.writer())
+            .await?;
+        Ok(())
+    }
+
+    pub async fn pushes(&self, key: PullKey) -> Result<BTreeSet<PushRecord>> {
+        let rows = sqlx::query_as::<_, (String, String, String)>(
+            "SELECT login, before_commit, after_commit FROM pushes
+             WHERE repository_id = $1 AND pull = $2",
+        );
+        let rows = rows.bind(key.repository).bind(key.number).fetch_all(self.pool()).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(login, before, after)| PushRecord { login, before, after })
+            .collect())
+    }
+}

@@ -1,0 +1,188 @@
+//! The record of an apply: what was authorized, what was begun, and what happened.
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::pulls::parse_all;
+use super::{AuditEntry, Lease, PullKey, Store};
+use crate::engine::{Event, Execution, Journal, Litter};
+use crate::gate::Authorization;
+use crate::plan::MemberPlan;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ApplyRecord {
+    /// Who said `/apply`, or merged.
+    pub login: String,
+    pub commit: String,
+    /// The default branch's commit, whose environments it uses.
+    pub rules: String,
+    pub authorization: Authorization,
+    pub end: Option<ApplyEnd>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ApplyEnd {
+    /// To put in the plan in place of their old selves.
+    pub members: Vec<MemberPlan>,
+    /// Nothing was executed, because the plan was no longer what was approved.
+    pub refused: bool,
+    /// Why it stopped early, as a sentence.
+    pub stopped: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ApplyEvent {
+    /// Grows across a pull request's applies.
+    pub sequence: i64,
+    /// Milliseconds since the epoch.
+    pub at: i64,
+    pub event: Event,
+}
+
+impl Store {
+    pub async fn apply_record(&self, job: &str) -> Result<Option<ApplyRecord>> {
+        let rows = sqlx::query_scalar("SELECT apply FROM applies WHERE job_id = $1").bind(job);
+        Ok(parse_all(&rows.fetch_all(self.pool()).await?)?.pop())
+    }
+
+    pub async fn save_apply(
+        &self,
+        lease: &Lease,
+        key: PullKey,
+        record: &ApplyRecord,
+        audit: &[AuditEntry],
+    ) -> Result<()> {
+        let save = sqlx::query(
+            "INSERT INTO applies VALUES ($1, $2, $3, $4)
+             ON CONFLICT (job_id) DO UPDATE SET apply = excluded.apply",
+        );
+        let save = save.bind(&lease.job).bind(key.repository).bind(key.number);
+        let save = save.bind(serde_json::to_string(record)?);
+        let mut tx = self.fenced(lease).await?;
+        save.execute(&mut *tx).await?;
+        self.audit_in(&mut tx, key, &lease.job, audit).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Whether an apply has been authorized, and its job has not ended.
+    pub async fn is_applying(&self, key: PullKey) -> Result<bool> {
+        let count = sqlx::query_scalar::<_, i64>(
+            "SELECT COUNT(*) FROM applies JOIN jobs ON jobs.id = applies.job_id
+             WHERE applies.repository_id = $1 AND applies.pull = $2 AND jobs.finished_at IS NULL",
+        );
+        Ok(count.bind(key.repository).bind(key.number).fetch_one(self.pool()).await? > 0)
+    }
+
+    /// Also forgets the events of the pull request's earlier applies.
+    pub async fn add_events(&self, lease: &Lease, key: PullKey, events: &[Event]) -> Result<()> {
+        let mut tx = self.fenced(lease).await?;
+        for event in events {
+            sqlx::query(self.timed(
+                "INSERT INTO apply_events VALUES ($1, $2,
+                     (SELECT COALESCE(MAX(sequence), 0) + 1 FROM apply_events
+                      WHERE repository_id = $1 AND pull = $2), $3, {now}, $4)",
+            ))
+            .bind(key.repository)
+            .bind(key.number)
+            .bind(&lease.job)
+            .bind(serde_json::to_string(event)?)
+            .execute(&mut *tx)
+            .await?;
+        }
+        let forget = sqlx::query(
+            "DELETE FROM apply_events WHERE repository_id = $1 AND pull = $2 AND job_id <> $3",
+        );
+        forget.bind(key.repository).bind(key.number).bind(&lease.job).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Of the last apply, in order: the first thousand after the sequence number `after`.
+    pub async fn apply_events(&self, key: PullKey, after: i64) -> Result<Vec<ApplyEvent>> {
+        let rows = sqlx::query_as::<_, (i64, i64, String)>(
+            "SELECT sequence, happened_at, event FROM apply_events
+             WHERE repository_id = $1 AND pull = $2 AND sequence > $3 ORDER BY sequence LIMIT 1000",
+        );
+        let rows = rows.bind(key.repository).bind(key.number).bind(after);
+        (rows.fetch_all(self.pool()).await?.into_iter())
+            .map(|(sequence, at, event)| {
+                Ok(ApplyEvent { sequence, at, event: serde_json::from_str(&event)? })
+            })
+            .collect()
+    }
+
+    pub fn journal(&self, lease: &Lease) -> JobJournal {
+        JobJournal { store: self.clone(), lease: lease.clone() }
+    }
+}
+
+/// Every write that lets the engine act is fenced by the job's lease.
+pub struct JobJournal {
+    store: Store,
+    lease: Lease,
+}
+
+const REMOVE_LITTER: &str = "DELETE FROM litter WHERE change_set = $1";
+
+#[async_trait]
+impl Journal for JobJournal {
+    async fn add_litter(&self, litter: &Litter) -> Result<()> {
+        let mut tx = self.store.fenced(&self.lease).await?;
+        sqlx::query(
+            "INSERT INTO litter VALUES ($1, $2, $3)
+             ON CONFLICT (change_set) DO UPDATE SET litter = excluded.litter",
+        )
+        .bind(&litter.change_set)
+        .bind(&self.lease.job)
+        .bind(serde_json::to_string(litter)?)
+        .execute(&mut *tx)
+        .await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn remove_litter(&self, change_set: &str) -> Result<()> {
+        sqlx::query(REMOVE_LITTER).bind(change_set).execute(self.store.writer()).await?;
+        Ok(())
+    }
+
+    async fn litter(&self) -> Result<Vec<Litter>> {
+        let rows = sqlx::query_scalar("SELECT litter FROM litter WHERE job_id = $1");
+        parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)
+    }
+
+    async fn begin(&self, execution: &Execution) -> Result<()> {
+        let member = &execution.member.name;
+        let mut tx = self.store.fenced(&self.lease).await?;
+        sqlx::query("INSERT INTO executions VALUES ($1, $2, $3, $4)")
+            .bind(&self.lease.job)
+            .bind(member.as_str())
+            .bind(execution.step.as_str())
+            .bind(serde_json::to_string(execution)?)
+            .execute(&mut *tx)
+            .await
+            .with_context(|| format!("recording the execution of `{member}`"))?;
+        if let Some(litter) = &execution.change_set {
+            sqlx::query(REMOVE_LITTER).bind(&litter.change_set).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    async fn finish(&self, execution: &Execution) -> Result<()> {
+        let mut tx = self.store.fenced(&self.lease).await?;
+        sqlx::query(
+            "UPDATE executions SET execution = $4 WHERE job_id = $1 AND member = $2 AND step = $3",
+        )
+        .bind(&self.lease.job)
+        .bind(execution.member.name.as_str())
+        .bind(execution.step.as_str())
+        .bind(serde_json::to_string(execution)?)
+        .execute(&mut *tx)
+        .await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn executions(&self) -> Result<Vec<Execution>> {
+        let rows = sqlx::query_scalar("SELECT execution FROM executions WHERE job_id = $1");
+        parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)
+    }
+}
