@@ -5,10 +5,12 @@ mod check;
 mod drift;
 mod forecast;
 mod init;
+mod db;
 mod local;
 mod plan;
 mod progress;
 mod saved;
+mod serve;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -40,6 +42,10 @@ enum Command {
     Init(init::Args),
     /// Print the JSON Schema of stackgate.yml, for editors
     Schema,
+    /// Run the GitHub App
+    Serve(serve::Args),
+    /// Back up, restore or move the server's database
+    Db(db::Args),
 }
 
 /// How a command ends. Usage errors, code 2, are clap's.
@@ -69,6 +75,8 @@ async fn run(command: Command) -> Result<Exit> {
         Command::Drift(args) => drift::run(args).await,
         Command::Init(args) => init::run(&args),
         Command::Schema => init::schema(),
+        Command::Serve(args) => serve::run(args).await,
+        Command::Db(args) => db::run(args).await,
     }
 }
 

@@ -9,6 +9,8 @@ mod limits;
 mod pulls;
 mod repos;
 mod signature;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use api::{Api, Error, Options, encode};

@@ -1,1 +1,127 @@
-//! The service: its settings, routes and workers.
+//! The service: webhooks in, stored jobs, workers, and the chores that keep it tidy.
+
+mod access;
+mod chores;
+mod fairness;
+mod intake;
+mod job;
+pub mod logging;
+mod metrics;
+mod routes;
+mod settings;
+mod sources;
+mod workers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use secrecy::ExposeSecret;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+pub use settings::{Settings, database_url};
+
+use crate::bot::Bot;
+use crate::engine::Engine;
+use crate::github::App;
+use crate::source::GitCache;
+use crate::store::Store;
+use intake::Intake;
+use metrics::Metrics;
+
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What the routes, the workers and the chores share.
+struct Service {
+    settings: Settings,
+    store: Store,
+    app: App,
+    engine: Arc<Engine>,
+    bot: Bot,
+    intake: Intake,
+    metrics: Metrics,
+    /// Tells this replica's workers of a new job. The others find it when they poll.
+    work: Notify,
+    stopping: CancellationToken,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn serve(settings: Settings) -> Result<()> {
+    let stopping = stop_on_signal()?;
+    let service = Arc::new(Service::new(settings, stopping).await?);
+    let listen = &service.settings.listen;
+    let listener =
+        TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
+    let address = listener.local_addr()?;
+    let router = routes::router(&service);
+    if !service.settings.access.limits_roles() {
+        warn!(
+            "No `roles` are set: every allowed repository may use any role that this server can \
+             assume, and the server's own credentials"
+        );
+    }
+    info!(%address, version = env!("CARGO_PKG_VERSION"), "Listening on http://{address}");
+
+    let chores = service.stopping.run_until_cancelled(chores::run(&service));
+    let (answered, (), _) =
+        tokio::join!(answer(listener, router, &service), workers::run(&service), chores);
+    // An unreachable database must not keep the process from ending.
+    let closing = tokio::time::timeout(workers::LAST_WRITE, service.store.close());
+    info!(clean = closing.await.is_ok(), "Stopped");
+    answered
+}
+
+impl Service {
+    async fn new(settings: Settings, stopping: CancellationToken) -> Result<Self> {
+        let github = &settings.github;
+        let app = App::new(&github.options, github.app_id, &github.private_key)?;
+        let store = Store::open(settings.database_url.expose_secret()).await?;
+        store.end_leases_of_last_run().await?;
+        let engine = Arc::new(Engine::new().await);
+        let git = Arc::new(GitCache::new(std::env::temp_dir()));
+        let bot = Bot::new(store.clone(), engine.clone(), git, settings.public_url.clone());
+        let intake = Intake::start(store.clone());
+        let (metrics, work) = (Metrics::default(), Notify::new());
+        Ok(Self { settings, store, app, engine, bot, intake, metrics, work, stopping })
+    }
+}
+
+async fn answer(listener: TcpListener, router: axum::Router, service: &Service) -> Result<()> {
+    let server = axum::serve(listener, router)
+        .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
+    // A page that streams an apply's progress never ends by itself.
+    let out_of_patience = async {
+        service.stopping.cancelled().await;
+        tokio::time::sleep(service.settings.jobs.shutdown_grace).await;
+    };
+    tokio::select! {
+        served = server => served.context("serving HTTP"),
+        () = out_of_patience => Ok(()),
+    }
+}
+
+/// A database that has gone without closing its connections would keep the caller waiting for ever.
+async fn in_time<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
+    let answer = tokio::time::timeout(DATABASE_TIMEOUT, query).await;
+    answer.context("the database does not answer")?
+}
+
+fn stop_on_signal() -> Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stopping = CancellationToken::new();
+    let stop = stopping.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("Stopping");
+        stop.cancel();
+    });
+    Ok(stopping)
+}

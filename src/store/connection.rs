@@ -106,12 +106,8 @@ impl Store {
         Ok(store)
     }
 
-    /// Opens a database that a server may be using, and leaves its schema alone.
-    pub async fn open_beside_server(url: &str) -> Result<Self> {
-        Self::connect(Location::parse(url)?).await
-    }
-
-    async fn connect(location: Location) -> Result<Self> {
+    /// Leaves the schema alone.
+    pub(super) async fn connect(location: Location) -> Result<Self> {
         let (pool, writer) = match location {
             Location::Sqlite(_) => (location.connect(4).await?, location.connect(1).await?),
             Location::Postgres(_) => {
@@ -180,13 +176,13 @@ impl Store {
     }
 }
 
-fn sqlite_url(path: &Path) -> Result<String> {
+pub(super) fn sqlite_url(path: &Path) -> Result<String> {
     let url = url::Url::from_file_path(path).ok().context("the database's path is not valid")?;
     Ok(format!("sqlite://{}", url.path()))
 }
 
 /// Creates `path` if need be, for its owner's eyes only.
-pub(super) fn private_file(path: &Path) -> Result<File> {
+fn private_file(path: &Path) -> Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

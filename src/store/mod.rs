@@ -10,6 +10,9 @@ mod jobs;
 mod journal;
 mod leases;
 mod pulls;
+#[cfg(test)]
+mod tests;
+mod transfer;
 mod upkeep;
 
 pub use approvals::PushRecord;
@@ -20,4 +23,5 @@ pub use pulls::{LatestPlan, PullKey, PullState};
 pub use connection::{Store, Tx};
 pub use jobs::{Class, NewJob, Route};
 pub use leases::{Ending, Lease, LeaseLost, LeasedJob, Standing, millis};
+pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, Turn};

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::connection::Location;
 use super::{Store, millis};
+use crate::engine::Litter;
 
 /// GitHub Enterprise Server can send a delivery again for seven days.
 const REDELIVERY_WINDOW: Duration = Duration::from_hours(8 * 24);
@@ -76,6 +77,22 @@ impl Store {
             let end = sqlx::query("UPDATE jobs SET free_at = 0 WHERE state = 'running'");
             end.execute(self.writer()).await?;
         }
+        Ok(())
+    }
+
+    /// The change sets that no job will come back for.
+    pub async fn orphaned_litter(&self) -> Result<Vec<Litter>> {
+        let rows = sqlx::query_scalar::<_, String>(
+            "SELECT litter FROM litter WHERE NOT EXISTS (
+                 SELECT 1 FROM jobs WHERE jobs.id = litter.job_id AND jobs.finished_at IS NULL)",
+        );
+        let rows = rows.fetch_all(self.pool()).await?;
+        rows.iter().map(|litter| Ok(serde_json::from_str(litter)?)).collect()
+    }
+
+    pub async fn forget_litter(&self, change_set: &str) -> Result<()> {
+        let forget = sqlx::query("DELETE FROM litter WHERE change_set = $1").bind(change_set);
+        forget.execute(self.writer()).await?;
         Ok(())
     }
 

@@ -1,0 +1,197 @@
+//! The real client and parser, against the stand-in.
+
+use std::time::Duration;
+
+use serde_json::json;
+use testkit::faults::{Fault, When};
+use testkit::github::{self as stand_in, GitHub, Verdict};
+
+use super::*;
+
+struct Fixture {
+    github: GitHub,
+    repo: stand_in::Repo,
+    pull: stand_in::Pull,
+    number: i64,
+    client: Client,
+}
+
+impl Fixture {
+    /// On Enterprise Server, whose routes have a prefix that must be kept.
+    async fn new(timeout: Duration) -> Self {
+        let github = GitHub::with(stand_in::Options { enterprise: true, ..Default::default() });
+        let repo = github.repo("acme/infra", [("a", "1")]);
+        let pull = repo.open([("a", "2")]);
+        let options =
+            Options { api_url: github.api_url(), timeout, write_interval: Duration::ZERO };
+        let key = stand_in::private_key_pem().to_string().into();
+        let app = App::new(&options, stand_in::APP_ID, &key).unwrap();
+        let name = Repo { id: repo.id() as i64, full_name: repo.name().to_owned() };
+        let client = app.client(repo.installation() as i64, &name).await.unwrap();
+        Self { number: pull.number() as i64, github, repo, pull, client }
+    }
+
+    async fn patient() -> Self {
+        Self::new(Duration::from_secs(60)).await
+    }
+}
+
+fn parse(event: &stand_in::Event) -> Option<Event> {
+    Event::parse(event.name, event.payload.to_string().as_bytes()).unwrap()
+}
+
+#[tokio::test]
+async fn lists_are_read_to_their_last_page() {
+    let it = Fixture::patient().await;
+    it.github.limit_pages(2);
+    let said: Vec<_> = (0..5).map(|n| it.pull.says("reviewer", &n.to_string()) as i64).collect();
+    let comments = it.client.comments(it.number).await.unwrap();
+    assert_eq!(comments.iter().map(|comment| comment.id).collect::<Vec<_>>(), said);
+}
+
+#[tokio::test]
+async fn a_comment_that_may_be_stored_is_not_sent_again() {
+    let it = Fixture::patient().await;
+    it.github.faults().add(When::named("issues/create-comment").once(), Fault::FailAfter);
+    assert!(it.client.create_comment(it.number, "once").await.is_err());
+    let [comment] = &it.client.comments(it.number).await.unwrap()[..] else { panic!("not one") };
+    assert!(it.client.is_us(comment.user.as_ref().unwrap()));
+}
+
+#[tokio::test]
+async fn a_read_outlasts_errors_and_a_hung_connection() {
+    let it = Fixture::new(Duration::from_secs(2)).await;
+    it.github.faults().add(When::named("pulls/get").once(), Fault::Hang);
+    it.github.faults().add(When::named("repos/get").once(), Fault::FailBefore);
+    assert_eq!(it.client.pull(it.number).await.unwrap().head.sha, it.pull.head());
+    assert_eq!(it.client.repository().await.unwrap().default_branch, "main");
+}
+
+#[tokio::test]
+async fn only_a_404_is_read_as_missing() {
+    let Fixture { github, client, .. } = Fixture::patient().await;
+    assert_eq!(client.branch_tip("no such/branch#1").await.unwrap(), None);
+    assert!(!client.is_team_member("acme", "platform", "reviewer").await.unwrap());
+    assert!(client.comment(1).await.unwrap().is_none());
+
+    github.faults().add(When::any(), Fault::Deny);
+    assert!(client.branch_tip("main").await.is_err());
+    assert!(client.is_team_member("acme", "platform", "reviewer").await.is_err());
+    assert!(client.comment(1).await.is_err());
+    assert!(client.permission("reviewer").await.is_err());
+}
+
+#[tokio::test]
+async fn a_token_is_for_one_repository_and_is_renewed() {
+    let Fixture { github, repo, client, .. } = Fixture::patient().await;
+    github.repo("acme/other", [("a", "1")]);
+    let other = client.api().get::<Repository>("/repos/acme/other").await;
+    assert!(matches!(other.unwrap_err().status(), Some(403 | 404)));
+    client.git_token().await.unwrap();
+    assert_eq!(github.tokens().len(), 1);
+
+    github.expire_tokens();
+    assert_eq!(client.branch_tip("main").await.unwrap(), Some(repo.tip("main")));
+    assert_eq!(github.tokens().len(), 2);
+}
+
+#[tokio::test]
+async fn a_spent_rate_limit_is_waited_out_without_asking() {
+    let Fixture { github, client, .. } = Fixture::patient().await;
+    client.repository().await.unwrap();
+    github.limit_rate(1, 2);
+    for _ in 0..2 {
+        client.repository().await.unwrap();
+    }
+    assert!(github.requests().iter().all(|request| request.status < 400));
+}
+
+#[tokio::test]
+async fn annotations_past_one_request_all_arrive() {
+    let it = Fixture::patient().await;
+    let annotation = |line| Annotation {
+        path: "a".to_owned(),
+        start_line: line,
+        end_line: line,
+        level: AnnotationLevel::Warning,
+        title: "title".to_owned(),
+        message: "message".to_owned(),
+    };
+    let run = CheckRun {
+        name: "stackgate".to_owned(),
+        external_id: "1".to_owned(),
+        conclusion: Conclusion::Success,
+        details_url: None,
+        title: "title".to_owned(),
+        summary: "é".repeat(40_000),
+        annotations: (1..=120).map(annotation).collect(),
+    };
+    it.client.create_check_run(&it.pull.head(), &run).await.unwrap();
+    assert_eq!(it.pull.check_runs()[0].annotations.len(), 120);
+}
+
+#[test]
+fn a_pull_requests_life_becomes_events() {
+    let github = GitHub::start();
+    let repo = github.repo("acme/infra", [("a", "1")]);
+    repo.push("release", [("b", "1")]);
+    let pull = repo.open([("a", "2")]);
+    let before = pull.head();
+    pull.push_as("reviewer", [("a", "3")]);
+    pull.dismiss("maintainer", pull.review("reviewer", Verdict::Approved));
+    pull.set_draft(true);
+    pull.set_draft(false);
+    pull.retarget("author", "release");
+    pull.close("author");
+    pull.reopen("author");
+    pull.merge("maintainer");
+
+    let events: Vec<_> = github.events().iter().filter_map(parse).collect();
+    let story = events.iter().filter_map(|event| match &event.kind {
+        Kind::Pull { action, .. } => Some(format!("{} {action:?}", event.sender.login)),
+        Kind::Review { action, review, .. } => Some(format!("{action:?} {:?}", review.state)),
+        _ => None,
+    });
+    let pushed = format!("reviewer Pushed {{ before: {before:?} }}");
+    let expected = [
+        "author Opened",
+        &pushed,
+        "Submitted Approved",
+        "Dismissed Dismissed",
+        "author Drafted",
+        "author Ready",
+        "author Retargeted",
+        "author Closed",
+        "author Reopened",
+        "maintainer Merged",
+    ];
+    assert_eq!(story.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn of_a_comment_only_a_command_is_kept() {
+    let github = GitHub::start();
+    github.repo("acme/infra", [("a", "1")]).open([("a", "2")]).says("author", "text");
+    let mut event = github.events().pop().unwrap();
+    for (body, command) in [
+        ("/apply prod \r\nprivate words", Some("/apply prod")),
+        ("\n  /plan", Some("/plan")),
+        ("private words\n/apply", None),
+        ("> /apply", None),
+        (&format!("/apply{}prod", " ".repeat(5000)), None),
+    ] {
+        event.payload["comment"]["body"] = json!(body);
+        let Kind::Comment { action, .. } = parse(&event).unwrap().kind else { panic!("{body}") };
+        assert_eq!(action, CommentAction::Created { command: command.map(Into::into) }, "{body}");
+    }
+    event.payload["issue"].as_object_mut().unwrap().remove("pull_request");
+    assert_eq!(parse(&event), None, "a comment on an issue");
+}
+
+#[test]
+fn an_event_that_an_earlier_release_stored_can_be_read() {
+    let stored = r#"{"repository":{"id":1,"full_name":"acme/infra"},"installation":2,
+        "sender":{"id":3,"login":"author","type":"User"},
+        "kind":{"pull":{"number":4,"head":"b","action":{"pushed":{"before":"a"}}}}}"#;
+    assert_eq!(serde_json::from_str::<Event>(stored).unwrap().pull(), Some(4));
+}

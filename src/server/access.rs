@@ -1,0 +1,78 @@
+//! Which repositories the server works for, and which roles each may use.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet, GlobSetBuilder};
+
+pub struct Access {
+    repositories: Vec<GlobMatcher>,
+    /// `None` allows any role.
+    roles: Option<Vec<Grant>>,
+}
+
+pub struct Grant {
+    repositories: GlobMatcher,
+    roles: Vec<Glob>,
+}
+
+impl Access {
+    pub fn new(repositories: Vec<GlobMatcher>, roles: Option<Vec<Grant>>) -> Self {
+        Self { repositories, roles }
+    }
+
+    pub fn allows(&self, repository: &str) -> bool {
+        self.repositories.iter().any(|pattern| pattern.is_match(repository))
+    }
+
+    pub fn limits_roles(&self) -> bool {
+        self.roles.is_some()
+    }
+
+    /// `None` allows any. Once roles are listed, a repository that no entry names has none.
+    pub fn roles(&self, repository: &str) -> Result<Option<GlobSet>> {
+        let Some(grants) = &self.roles else { return Ok(None) };
+        let mut roles = GlobSetBuilder::new();
+        let granted = grants.iter().filter(|grant| grant.repositories.is_match(repository));
+        for role in granted.flat_map(|grant| &grant.roles) {
+            roles.add(role.clone());
+        }
+        Ok(Some(roles.build()?))
+    }
+}
+
+/// Patterns between commas or spaces.
+pub fn parse_repositories(list: &str) -> Result<Vec<GlobMatcher>> {
+    let patterns = list.split(|it: char| it == ',' || it.is_whitespace());
+    let patterns: Vec<_> =
+        patterns.filter(|it| !it.is_empty()).map(repository_pattern).collect::<Result<_>>()?;
+    ensure!(!patterns.is_empty(), "name at least one repository, as `owner/name` or `owner/*`");
+    Ok(patterns)
+}
+
+pub fn parse_grants(roles: BTreeMap<String, Vec<String>>) -> Result<Vec<Grant>> {
+    let grant = |(repositories, roles): (String, Vec<String>)| {
+        let roles = roles.iter().map(|role| role_pattern(role)).collect::<Result<_>>()?;
+        Ok(Grant { repositories: repository_pattern(&repositories)?, roles })
+    };
+    roles.into_iter().map(grant).collect()
+}
+
+/// GitHub ignores case in these names.
+fn repository_pattern(pattern: &str) -> Result<GlobMatcher> {
+    let parts: Vec<_> = pattern.split('/').collect();
+    ensure!(
+        parts.len() == 2 && !parts.contains(&""),
+        "`{pattern}` is not of the form `owner/name` or `owner/*`"
+    );
+    let glob = GlobBuilder::new(pattern).case_insensitive(true).literal_separator(true).build();
+    Ok(glob.with_context(|| format!("in `{pattern}`"))?.compile_matcher())
+}
+
+fn role_pattern(pattern: &str) -> Result<Glob> {
+    ensure!(
+        pattern == "*" || pattern.starts_with("arn:"),
+        "`{pattern}` is not a role's ARN, such as `arn:aws:iam::111111111111:role/stackgate-*`"
+    );
+    Glob::new(pattern).with_context(|| format!("in `{pattern}`"))
+}

@@ -1,0 +1,125 @@
+//! Upkeep that runs on a timer. Replicas take turns, and each chore is safe to run twice.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::Service;
+use super::intake::Receipt;
+use crate::engine::Litter;
+use crate::github::{Delivery, Event};
+use crate::store::{Turn, millis};
+
+/// A delivery can show in GitHub's log late, and GitHub's clock is not the database's.
+const OVERLAP: Duration = Duration::from_mins(5);
+
+const SWEEPS_AT_ONCE: usize = 8;
+
+/// Never returns.
+pub async fn run(service: &Service) {
+    tokio::join!(
+        repeat(service, "deliveries", |turn| fetch_missed(service, turn)),
+        repeat(service, "janitor", |_| sweep(service)),
+        repeat(service, "retention", |turn| prune(service, turn)),
+    );
+}
+
+async fn repeat<F>(service: &Service, name: &str, chore: impl Fn(Turn) -> F)
+where
+    F: Future<Output = Result<()>>,
+{
+    let interval = service.settings.upkeep_interval;
+    // A start may follow a crash, so it does not wait for its turn.
+    let mut gap = Duration::ZERO;
+    loop {
+        let run = async {
+            let Some(turn) = service.store.take_turn(name, gap).await? else { return Ok(()) };
+            chore(turn).await?;
+            service.store.finish_turn(name, turn).await?;
+            service.metrics.chore(name, "done");
+            anyhow::Ok(())
+        };
+        if let Err(error) = run.await {
+            service.metrics.chore(name, "failed");
+            warn!(chore = name, "The {name} chore failed, and will run again: {error:#}");
+        }
+        gap = interval;
+        sleep(interval).await;
+    }
+}
+
+/// GitHub never sends a failed delivery again. Reading the payload, rather than asking for a
+/// redelivery, keeps the order, and works while the way in is still broken.
+async fn fetch_missed(service: &Service, turn: Turn) -> Result<()> {
+    let since = Timestamp::from_millisecond(turn.done_until - millis(OVERLAP))?;
+    for delivery in unanswered(service.app.deliveries_since(since).await?) {
+        let id = &delivery.guid;
+        if service.store.has_delivery(id).await? {
+            continue;
+        }
+        let payload = service.app.payload(&delivery).await?;
+        let event = Event::parse(&delivery.event, &payload).unwrap_or_else(|error| {
+            warn!(delivery = id, "Skipped missed delivery {id}: {error:#}");
+            None
+        });
+        if service.accept(id, event).await? == Receipt::Queued {
+            info!(delivery = id, "Fetched missed delivery {id}");
+            service.metrics.recovered_webhook();
+        } else {
+            service.store.note_delivery(id).await?;
+        }
+    }
+    Ok(())
+}
+
+/// From a log that is newest first: the deliveries of which no attempt succeeded, oldest first.
+fn unanswered(log: Vec<Delivery>) -> Vec<Delivery> {
+    let answered = log.iter().filter(|it| (200..300).contains(&it.status_code));
+    let mut seen: BTreeSet<_> = answered.map(|it| it.guid.clone()).collect();
+    log.into_iter().rev().filter(|it| seen.insert(it.guid.clone())).collect()
+}
+
+/// One change set that cannot be deleted does not keep the others.
+async fn sweep(service: &Service) -> Result<()> {
+    let litter = service.store.orphaned_litter().await?;
+    let sweeps = stream::iter(litter).map(|litter| sweep_one(service, litter));
+    sweeps.buffer_unordered(SWEEPS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+async fn sweep_one(service: &Service, litter: Litter) -> Result<()> {
+    let Litter { change_set, stack, .. } = &litter;
+    let swept = service.engine.sweep(&litter).await;
+    swept.with_context(|| format!("deleting change set {change_set} of {stack}"))?;
+    info!(change_set, stack, "Deleted change set {change_set}, which a job had left");
+    service.store.forget_litter(change_set).await
+}
+
+async fn prune(service: &Service, turn: Turn) -> Result<()> {
+    let before = turn.now - millis(service.settings.retention);
+    service.store.prune_plans(before).await?;
+    service.store.prune_jobs(before).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delivery_is_missed_when_no_attempt_succeeded() {
+        let log = [("d", 503), ("b", 202), ("a", 0), ("c", 202), ("b", 0), ("a", 401)];
+        let log = log.map(|(guid, status_code)| Delivery {
+            id: 0,
+            guid: guid.to_owned(),
+            delivered_at: Timestamp::UNIX_EPOCH,
+            status_code,
+            event: "push".to_owned(),
+        });
+        let missed: Vec<_> = unanswered(log.into()).into_iter().map(|it| it.guid).collect();
+        assert_eq!(missed, ["a", "d"]);
+    }
+}

@@ -1,0 +1,87 @@
+//! Turning a delivery that is known to come from GitHub into a stored job.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::{mpsc, oneshot};
+use tracing::{debug, info};
+
+use super::{Service, in_time};
+use crate::bot;
+use crate::github::Event;
+use crate::store::{NewJob, Store};
+
+/// Bounds how long one transaction keeps other writers waiting.
+const MAX_BATCH: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Receipt {
+    Queued,
+    Duplicate,
+    Ignored,
+    /// The repository is not one that this server works for.
+    Unlisted,
+}
+
+impl Receipt {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Duplicate => "duplicate",
+            Self::Ignored => "ignored",
+            Self::Unlisted => "unlisted",
+        }
+    }
+}
+
+impl Service {
+    /// Returns only once the job is on disk.
+    pub(super) async fn accept(&self, delivery: &str, event: Option<Event>) -> Result<Receipt> {
+        let Some(event) = event.filter(|event| event.installation.is_some()) else {
+            return Ok(Receipt::Ignored);
+        };
+        let (repository, pull) = (event.repository.full_name.clone(), event.pull());
+        if !self.settings.access.allows(&repository) {
+            info!(delivery, repository, pull, "Ignored {repository}: it is not in `repositories`");
+            return Ok(Receipt::Unlisted);
+        }
+        let Some(route) = bot::route(&event) else { return Ok(Receipt::Ignored) };
+        if !self.intake.store(NewJob { id: delivery.to_owned(), event, route }).await? {
+            debug!(delivery, repository, pull, "Dropped delivery {delivery}: it is a repeat");
+            return Ok(Receipt::Duplicate);
+        }
+        info!(delivery, repository, pull, "Queued delivery {delivery}");
+        self.work.notify_one();
+        Ok(Receipt::Queued)
+    }
+}
+
+type Answer = oneshot::Sender<Result<bool, Arc<anyhow::Error>>>;
+
+/// Deliveries that arrive during one commit share the next, so a burst costs few syncs of the disk.
+pub struct Intake(mpsc::Sender<(NewJob, Answer)>);
+
+impl Intake {
+    pub fn start(store: Store) -> Self {
+        let (sender, mut receiver) = mpsc::channel::<(NewJob, Answer)>(MAX_BATCH);
+        tokio::spawn(async move {
+            let mut batch = Vec::new();
+            while receiver.recv_many(&mut batch, MAX_BATCH).await > 0 {
+                let (jobs, answers): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
+                let stored = in_time(store.enqueue(&jobs)).await.map_err(Arc::new);
+                for (index, answer) in answers.into_iter().enumerate() {
+                    // The sender may have hung up, which changes nothing.
+                    let _ = answer.send(stored.as_ref().map(|new| new[index]).map_err(Arc::clone));
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// False for a repeat.
+    async fn store(&self, job: NewJob) -> Result<bool> {
+        let (answer, answered) = oneshot::channel();
+        self.0.send((job, answer)).await.ok().context("the intake has stopped")?;
+        answered.await?.map_err(|error| anyhow!("storing a delivery: {error:#}"))
+    }
+}

@@ -1,0 +1,225 @@
+//! One attempt at one job: its lease, its cancellation, and what becomes of it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, Span, error, error_span, field, info, warn};
+
+use super::{Service, in_time};
+use crate::bot::Job;
+use crate::store::{Class, Ending, Lease, LeaseLost, LeasedJob, Standing};
+
+const MAX_BACKOFF: Duration = Duration::from_mins(10);
+
+/// What failed a job is often GitHub itself, so the report of it has attempts of its own.
+const REPORT_ATTEMPTS: u32 = 12;
+
+pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expires: Instant) {
+    // At the error level, so that its fields are on every line that is logged at all.
+    let span = error_span!(
+        "job",
+        delivery = leased.lease.job,
+        repository = field::Empty,
+        pull = field::Empty,
+        attempt = leased.attempt
+    );
+    let started = Instant::now();
+    async {
+        let result = match supervise(&service, &leased, expires).await {
+            Some(ending) => release(&service, &leased.lease, &ending).await,
+            None => "lost",
+        };
+        let took = started.elapsed();
+        service.metrics.attempt(class, result, took);
+        let (class, seconds) = (class.as_str(), took.as_secs_f64());
+        info!(class, result, seconds, "Job {} ended: {result}", leased.lease.job);
+    }
+    .instrument(span)
+    .await;
+}
+
+/// `None` where the lease is lost. Neither that nor a shutdown cancels the job, which would cancel
+/// its updates in AWS: its future is dropped, and the next attempt goes on from the journal.
+async fn supervise(service: &Arc<Service>, leased: &LeasedJob, expires: Instant) -> Option<Ending> {
+    let cancel = CancellationToken::new();
+    // A task of its own, so that a job which keeps a thread busy does not hold up its heartbeat.
+    let work = work(service.clone(), leased.clone(), cancel.clone());
+    let mut work = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
+    let out_of_time = async {
+        service.stopping.cancelled().await;
+        sleep(service.settings.jobs.shutdown_grace).await;
+    };
+    let ending = tokio::select! {
+        biased;
+        ended = &mut work => return ended.ok().flatten(),
+        () = keep_lease(service, &leased.lease, expires) => None,
+        () = watch(service, &leased.lease, &cancel) => None,
+        () = out_of_time => Some(Ending::HandedBack),
+    };
+    work.abort();
+    // Nobody may start on the job while it still runs here.
+    work.await.unwrap_or(ending)
+}
+
+/// Returns once the lease is lost, or has run out because the database could not be reached.
+async fn keep_lease(service: &Service, lease: &Lease, mut expires: Instant) {
+    let term = service.settings.jobs.lease;
+    let mut pause = term / 3;
+    loop {
+        sleep(pause).await;
+        let asked = Instant::now();
+        match timeout_at(expires, service.store.renew(lease, term)).await {
+            Ok(Ok(true)) => (expires, pause) = (asked + term, term / 3),
+            Ok(Err(error)) if Instant::now() + term / 10 < expires => {
+                warn!("Could not renew the lease: {error:#}");
+                pause = term / 10;
+            }
+            _ => return,
+        }
+    }
+}
+
+/// Passes on a cancellation, whichever replica stored it. Returns once the lease is lost.
+async fn watch(service: &Service, lease: &Lease, cancel: &CancellationToken) {
+    let mut cancellations = service.store.cancellations();
+    loop {
+        let _ = tokio::time::timeout(service.settings.jobs.poll, cancellations.changed()).await;
+        match service.store.standing(lease).await {
+            Ok(Standing::Lost) => return,
+            Ok(Standing::Cancelled) if !cancel.is_cancelled() => {
+                info!("Job {} is cancelled or superseded", lease.job);
+                cancel.cancel();
+            }
+            // Trouble with the database is `keep_lease`'s to report and to act on.
+            Ok(_) | Err(_) => {}
+        }
+    }
+}
+
+async fn work(
+    service: Arc<Service>,
+    leased: LeasedJob,
+    cancel: CancellationToken,
+) -> Option<Ending> {
+    let settings = &service.settings.jobs;
+    let attempt = leased.attempt;
+    let retry = |error| Ending::Retry { error, after: backoff(settings.retry_delay, attempt) };
+    let error = if attempt > settings.attempts {
+        leased.error.clone().unwrap_or_else(|| "the server stopped during each attempt".to_owned())
+    } else {
+        let Err(error) = catch_panic(run(&service, &leased, &cancel)).await else {
+            return Some(Ending::Done);
+        };
+        if error.is::<LeaseLost>() {
+            return None;
+        }
+        warn!("Attempt {attempt} of {} failed: {error:#}", settings.attempts);
+        if attempt < settings.attempts {
+            return Some(retry(format!("{error:#}")));
+        }
+        format!("{error:#}")
+    };
+
+    if let Err(unreported) = catch_panic(give_up(&service, &leased, &cancel, &error)).await {
+        warn!("Could not report the failure: {unreported:#}");
+        if attempt < settings.attempts + REPORT_ATTEMPTS {
+            return Some(retry(error));
+        }
+    }
+    error!("Gave up on job {}: {error}", leased.lease.job);
+    Some(Ending::Failed { error })
+}
+
+async fn run(service: &Service, leased: &LeasedJob, cancel: &CancellationToken) -> Result<()> {
+    let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
+    // A job that was cancelled while it waited must know before it does anything.
+    match service.store.standing(&leased.lease).await? {
+        Standing::Held => {}
+        Standing::Cancelled => cancel.cancel(),
+        Standing::Lost => return Err(LeaseLost.into()),
+    }
+    service.bot.handle(&job).await.map(drop)
+}
+
+async fn give_up(
+    service: &Service,
+    leased: &LeasedJob,
+    cancel: &CancellationToken,
+    error: &str,
+) -> Result<()> {
+    let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
+    service.bot.give_up(&job, error).await
+}
+
+/// `None` where the repository was taken off the list after the job was stored.
+async fn prepare(
+    service: &Service,
+    leased: &LeasedJob,
+    cancel: &CancellationToken,
+) -> Result<Option<Job>> {
+    let event = leased.event()?;
+    let name = &event.repository.full_name;
+    Span::current().record("repository", name).record("pull", event.pull());
+    if !service.settings.access.allows(name) {
+        warn!("Dropped a job of {name}: it is no longer in `repositories`");
+        return Ok(None);
+    }
+    let installation = event.installation.context("the event names no installation")?;
+    Ok(Some(Job {
+        client: service.app.client(installation, &event.repository).await?,
+        roles: service.settings.access.roles(name)?,
+        lease: leased.lease.clone(),
+        cancel: cancel.clone(),
+        event,
+    }))
+}
+
+/// The panic's own text goes to the log only: nobody has checked that it is fit for a comment.
+async fn catch_panic(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let caught = AssertUnwindSafe(work).catch_unwind().await;
+    caught.unwrap_or_else(|_| Err(anyhow!("stackgate has a bug: its log shows where it panicked")))
+}
+
+/// If this fails the lease runs out and the job is run again, which is safe.
+async fn release(service: &Service, lease: &Lease, ending: &Ending) -> &'static str {
+    if let Err(error) = in_time(service.store.release(lease, ending)).await {
+        warn!("Could not store how the job ended: {error:#}");
+    }
+    match ending {
+        Ending::Done => "done",
+        Ending::Retry { .. } => "retry",
+        Ending::Failed { .. } => "failed",
+        Ending::HandedBack => "handed-back",
+    }
+}
+
+/// Triples with each attempt, less up to a fifth, so that jobs which failed together spread out.
+fn backoff(first: Duration, attempt: u32) -> Duration {
+    let full = first.saturating_mul(3_u32.saturating_pow(attempt.saturating_sub(1)));
+    full.min(MAX_BACKOFF).mul_f64(rand::random_range(0.8..=1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backoff_triples_up_to_ten_minutes() {
+        for (attempt, most) in [(1, 5.), (2, 15.), (5, 405.), (6, 600.), (1000, 600.)] {
+            let seconds = backoff(Duration::from_secs(5), attempt).as_secs_f64();
+            assert!((most * 0.8..=most).contains(&seconds), "attempt {attempt}: {seconds}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_becomes_an_error_without_its_text() {
+        let error = catch_panic(async { panic!("hunter2") }).await.unwrap_err();
+        assert_eq!(error.to_string(), "stackgate has a bug: its log shows where it panicked");
+    }
+}

@@ -1,0 +1,133 @@
+//! The routes for machines: GitHub's webhook, the probes and the metrics.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tracing::{debug, error, warn};
+
+use super::Service;
+use super::intake::Receipt;
+use crate::github::{Event, is_signed};
+
+/// GitHub sends nothing larger.
+const MAX_BODY: usize = 25 << 20;
+
+/// A body is held before its signature can be checked. Few real ones pass this size, and those take
+/// turns, so that strangers cannot fill the memory with a handful of requests.
+const LARGE_BODY: u64 = 1 << 20;
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
+
+/// GitHub has stopped waiting by then.
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub fn router(service: &Arc<Service>) -> Router {
+    Router::new()
+        .route("/webhook", post(webhook))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(service.clone())
+}
+
+enum Rejection {
+    Unsigned,
+    TooLarge,
+    Malformed(String),
+    NotStored,
+}
+
+/// The answer's text shows in the App's list of deliveries on GitHub.
+async fn webhook(
+    State(service): State<Arc<Service>>,
+    headers: HeaderMap,
+    body: Body,
+) -> (StatusCode, String) {
+    let started = Instant::now();
+    let (status, result, detail) = match receive(&service, &headers, body).await {
+        Ok(receipt) => (StatusCode::ACCEPTED, receipt.as_str(), String::new()),
+        Err(Rejection::Unsigned) => {
+            (StatusCode::UNAUTHORIZED, "unsigned", ": check the App's webhook secret".to_owned())
+        }
+        Err(Rejection::TooLarge) => {
+            (StatusCode::PAYLOAD_TOO_LARGE, "too-large", ": the limit is 25 MB".to_owned())
+        }
+        Err(Rejection::Malformed(why)) => {
+            (StatusCode::BAD_REQUEST, "malformed", format!(": {why}"))
+        }
+        Err(Rejection::NotStored) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "not-stored", ": it will be fetched later".to_owned())
+        }
+    };
+    service.metrics.webhook(result, started.elapsed());
+    (status, format!("{result}{detail}\n"))
+}
+
+async fn receive(service: &Service, headers: &HeaderMap, body: Body) -> Result<Receipt, Rejection> {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let signature = header("x-hub-signature-256").ok_or(Rejection::Unsigned)?;
+    let body = timeout(BODY_TIMEOUT, read(body)).await;
+    let body = body.map_err(|_| Rejection::Malformed("the body came too slowly".to_owned()))??;
+    if !is_signed(&body, signature, &service.settings.github.webhook_secrets) {
+        warn!("Refused a webhook: its signature does not match the webhook secret");
+        return Err(Rejection::Unsigned);
+    }
+
+    let required = |name| {
+        let value = header(name).filter(|value| (1..=100).contains(&value.len()));
+        value.ok_or_else(|| Rejection::Malformed(format!("there is no valid `{name}` header")))
+    };
+    let (delivery, name) = (required("x-github-delivery")?, required("x-github-event")?);
+    let event = Event::parse(name, &payload(&body)).map_err(|error| {
+        warn!(delivery, "Refused delivery {delivery}: {error:#}");
+        Rejection::Malformed(format!("{error:#}"))
+    })?;
+    debug!(delivery, "Received a `{name}` event");
+    service.accept(delivery, event).await.map_err(|error| {
+        error!(delivery, "Could not accept delivery {delivery}: {error:#}");
+        Rejection::NotStored
+    })
+}
+
+async fn read(body: Body) -> Result<Bytes, Rejection> {
+    let _turn = match body.size_hint().upper() {
+        Some(size) if size > MAX_BODY as u64 => return Err(Rejection::TooLarge),
+        Some(size) if size <= LARGE_BODY => None,
+        _ => LARGE_BODIES.acquire().await.ok(),
+    };
+    // The other way to fail is a sender that has gone, and it reads no answer.
+    axum::body::to_bytes(body, MAX_BODY).await.map_err(|_| Rejection::TooLarge)
+}
+
+/// A hook whose content type is `form` wraps its JSON in a field.
+fn payload(body: &[u8]) -> Cow<'_, [u8]> {
+    let field = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next());
+    field.flatten().map_or(body.into(), |(_, json)| json.into_owned().into_bytes().into())
+}
+
+/// GitHub and AWS are left out: without them the server can still store events for later.
+async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, &'static str) {
+    if service.stopping.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
+    }
+    match timeout(PROBE_TIMEOUT, service.store.now()).await {
+        Ok(Ok(_)) => (StatusCode::OK, "ready\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    }
+}
+
+async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    let backlog = timeout(PROBE_TIMEOUT, service.store.backlog()).await.ok().and_then(Result::ok);
+    let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    (content_type, service.metrics.render(backlog.as_ref()))
+}

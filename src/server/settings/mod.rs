@@ -1,0 +1,191 @@
+//! The server's own settings. `docs/operations.md` is their reference.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::{Span, SpanRelativeTo};
+use secrecy::SecretString;
+use tracing::Level;
+use url::Url;
+
+use super::access::{Access, parse_grants, parse_repositories};
+use super::logging::Format;
+use super::sources::{Sources, variable};
+use crate::github::Options;
+
+/// Keeps every sum of times far from overflow.
+const MAX_DURATION: Duration = Duration::from_hours(100 * 366 * 24);
+
+pub struct Settings {
+    pub listen: String,
+    pub database_url: SecretString,
+    /// Where people reach this server.
+    pub public_url: Option<Url>,
+    pub github: GitHub,
+    pub access: Access,
+    pub jobs: Jobs,
+    pub upkeep_interval: Duration,
+    pub retention: Duration,
+    pub log_level: Level,
+    pub log_format: Format,
+}
+
+pub struct GitHub {
+    pub options: Options,
+    pub web_url: Url,
+    pub app_id: u64,
+    pub private_key: SecretString,
+    /// The current one, then the previous one during a rotation.
+    pub webhook_secrets: Vec<SecretString>,
+    /// For signing in to the pages.
+    pub client_id: Option<String>,
+    pub client_secret: Option<SecretString>,
+}
+
+pub struct Jobs {
+    /// For each class of job, on this replica.
+    pub workers: usize,
+    pub lease: Duration,
+    pub poll: Duration,
+    pub attempts: u32,
+    pub retry_delay: Duration,
+    pub shutdown_grace: Duration,
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        Self::read(&Sources::load(file)?)
+    }
+
+    fn read(from: &Sources) -> Result<Self> {
+        let app_id = from.get("github_app_id", app_id)?;
+        let private_key = from.secret("github_private_key")?;
+        let webhook_secret = from.secret("github_webhook_secret")?;
+        let previous_secret = from.secret("github_previous_webhook_secret")?;
+        let repositories = from.get("repositories", parse_repositories)?;
+        let missing = [
+            ("github_app_id", app_id.is_none()),
+            ("github_private_key_file", private_key.is_none()),
+            ("github_webhook_secret", webhook_secret.is_none()),
+            ("repositories", repositories.is_none()),
+        ];
+        let api_url = from.or("github_api_url", &Options::default().api_url, http_url)?;
+        let settings = Self {
+            listen: from.or("listen", "127.0.0.1:8080", listen)?,
+            database_url: database_url_in(from)?,
+            public_url: from.get("public_url", http_url)?,
+            github: GitHub {
+                web_url: from.or("github_web_url", &web_url_of(&api_url), http_url)?,
+                options: Options {
+                    api_url: api_url.into(),
+                    timeout: from.or("github_timeout", "20s", positive_duration)?,
+                    write_interval: from.or("github_write_interval", "1s", duration)?,
+                },
+                app_id: app_id.unwrap_or_default(),
+                private_key: private_key.unwrap_or_default(),
+                webhook_secrets: webhook_secret.into_iter().chain(previous_secret).collect(),
+                client_id: from.get("github_client_id", |id| Ok(id.to_owned()))?,
+                client_secret: from.secret("github_client_secret")?,
+            },
+            access: Access::new(
+                repositories.unwrap_or_default(),
+                from.table("roles", parse_grants)?,
+            ),
+            jobs: Jobs::read(from)?,
+            upkeep_interval: from.or("upkeep_interval", "1m", positive_duration)?,
+            retention: from.or("retention", "90d", positive_duration)?,
+            log_level: from.or("log", "info", level)?,
+            log_format: from.or("log_format", "json", Format::parse)?,
+        };
+        // A misspelt key is the better explanation of a missing one, so it is reported first.
+        from.refuse_unknown_keys()?;
+        require(&missing)?;
+        Ok(settings)
+    }
+}
+
+impl Jobs {
+    fn read(from: &Sources) -> Result<Self> {
+        Ok(Self {
+            workers: from.or("workers", "16", count)?.into(),
+            lease: from.or("lease", "1m", positive_duration)?,
+            poll: from.or("poll", "500ms", positive_duration)?,
+            attempts: from.or("attempts", "6", count)?.into(),
+            retry_delay: from.or("retry_delay", "5s", duration)?,
+            shutdown_grace: from.or("shutdown_grace", "5s", duration)?,
+        })
+    }
+}
+
+/// For commands that need nothing else.
+pub fn database_url(file: Option<&Path>) -> Result<SecretString> {
+    database_url_in(&Sources::load(file)?)
+}
+
+fn database_url_in(from: &Sources) -> Result<SecretString> {
+    Ok(from.secret("database_url")?.unwrap_or_else(|| "sqlite://stackgate.db".into()))
+}
+
+fn require(keys: &[(&str, bool)]) -> Result<()> {
+    let missing: Vec<_> =
+        keys.iter().filter(|(_, missing)| *missing).map(|(key, _)| variable(key)).collect();
+    ensure!(
+        missing.is_empty(),
+        "set {}, or pass --config with the file that `stackgate setup` writes",
+        missing.join(", ")
+    );
+    Ok(())
+}
+
+fn app_id(text: &str) -> Result<u64> {
+    text.parse().ok().with_context(|| format!("`{text}` is not the App ID, which is a number"))
+}
+
+fn listen(text: &str) -> Result<String> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
+            Ok(text.to_owned())
+        }
+        _ => bail!("`{text}` is not an address with a port, such as `127.0.0.1:8080`"),
+    }
+}
+
+fn http_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.with_context(|| format!("`{text}` is not a URL that starts with `https://`"))
+}
+
+/// The API is at `api.HOST` on github.com and GHE.com, and at `HOST/api/v3` on Enterprise Server.
+fn web_url_of(api_url: &Url) -> String {
+    let api_url = api_url.as_str().trim_end_matches('/');
+    api_url
+        .strip_suffix("/api/v3")
+        .map_or_else(|| api_url.replacen("://api.", "://", 1), Into::into)
+}
+
+fn count(text: &str) -> Result<u16> {
+    let count = text.parse().ok().filter(|count| (1..=1000).contains(count));
+    count.with_context(|| format!("`{text}` is not a number from 1 to 1000"))
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    let span = text.parse::<Span>();
+    let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let duration = signed.and_then(Duration::try_from).ok().filter(|it| *it <= MAX_DURATION);
+    duration.with_context(|| format!("`{text}` is not a duration, such as `500ms`, `30s` or `90d`"))
+}
+
+fn positive_duration(text: &str) -> Result<Duration> {
+    let duration = duration(text)?;
+    ensure!(duration >= Duration::from_millis(1), "it must be 1ms or more");
+    Ok(duration)
+}
+
+fn level(text: &str) -> Result<Level> {
+    let level = text.parse().ok();
+    level.with_context(|| format!("`{text}` is not `error`, `warn`, `info`, `debug` or `trace`"))
+}

@@ -1,0 +1,150 @@
+//! Where a setting comes from: `STACKGATE_LISTEN` in the environment, else `listen` in the file.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use secrecy::SecretString;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+const PREFIX: &str = "STACKGATE_";
+
+pub struct Sources {
+    variables: BTreeMap<String, String>,
+    path: PathBuf,
+    file: BTreeMap<String, Spanned<Value>>,
+    /// The keys that were asked for: any other in the file is a mistake.
+    known: RefCell<BTreeSet<String>>,
+}
+
+struct Found {
+    text: String,
+    /// For messages.
+    origin: String,
+}
+
+impl Sources {
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let text = path.map(read).transpose()?;
+        Self::new(variables.collect(), path.unwrap_or(Path::new("")), &text.unwrap_or_default())
+    }
+
+    pub fn new(variables: BTreeMap<String, String>, path: &Path, text: &str) -> Result<Self> {
+        // The parser's own message quotes the file, which may hold a secret.
+        let file: Option<_> = serde_saphyr::from_str(text)
+            .map_err(|error| anyhow!("{}: {}", path.display(), error.without_snippet()))?;
+        let file = file.unwrap_or_default();
+        Ok(Self { variables, path: path.to_owned(), file, known: RefCell::default() })
+    }
+
+    pub fn get<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let in_file = self.in_file(key)?;
+        let found = self.in_environment(key).or(in_file);
+        found.map(|found| parse(&found.text).context(found.origin)).transpose()
+    }
+
+    pub fn or<T>(&self, key: &str, default: &str, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+        self.get(key, &parse)?.map_or_else(|| parse(default), Ok)
+    }
+
+    /// Given in place, or in the file that `KEY_file` names.
+    pub fn secret(&self, key: &str) -> Result<Option<SecretString>> {
+        let file_key = format!("{key}_file");
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let choices = [
+            (self.in_environment(key), self.in_environment(&file_key), Path::new("")),
+            (self.in_file(key)?, self.in_file(&file_key)?, folder),
+        ];
+        for choice in choices {
+            match choice {
+                (Some(one), Some(other), _) => {
+                    bail!("{} and {} are both set: keep one", one.origin, other.origin)
+                }
+                (Some(secret), None, _) => return Ok(Some(secret.text.into())),
+                (None, Some(Found { text, origin }), folder) => {
+                    return read_secret(&folder.join(text)).map(Some).context(origin);
+                }
+                (None, None, _) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// A setting with a structure, which only the file can give.
+    pub fn table<T: DeserializeOwned, U>(
+        &self,
+        key: &str,
+        parse: impl Fn(T) -> Result<U>,
+    ) -> Result<Option<U>> {
+        self.known.borrow_mut().insert(key.to_owned());
+        let Some(entry) = self.file.get(key) else { return Ok(None) };
+        let table = T::deserialize(&entry.value).map_err(Into::into).and_then(parse);
+        table.map(Some).with_context(|| self.origin(key, entry))
+    }
+
+    /// Call once every setting has been read.
+    pub fn refuse_unknown_keys(&self) -> Result<()> {
+        let known = self.known.borrow();
+        let Some((key, entry)) = self.file.iter().find(|(key, _)| !known.contains(*key)) else {
+            return Ok(());
+        };
+        let nearest = known.iter().min_by_key(|it| strsim::levenshtein(it, &key.to_lowercase()));
+        let nearest = nearest.map_or("", String::as_str);
+        bail!("{} is not a setting; the nearest is `{nearest}`", self.origin(key, entry))
+    }
+
+    /// An empty variable counts as unset, since that is what Compose makes of a missing one.
+    fn in_environment(&self, key: &str) -> Option<Found> {
+        let origin = variable(key);
+        let text = self.variables.get(&origin)?.trim();
+        (!text.is_empty()).then(|| Found { text: text.to_owned(), origin })
+    }
+
+    fn in_file(&self, key: &str) -> Result<Option<Found>> {
+        self.known.borrow_mut().insert(key.to_owned());
+        let Some(entry) = self.file.get(key) else { return Ok(None) };
+        let origin = self.origin(key, entry);
+        let text = match &entry.value {
+            Value::Null => return Ok(None),
+            Value::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>(),
+            value => scalar(value).map(|text| vec![text]),
+        };
+        let text = text.with_context(|| format!("{origin} must be text or a whole number"))?;
+        let text = text.join(",");
+        Ok((!text.is_empty()).then_some(Found { text, origin }))
+    }
+
+    fn origin(&self, key: &str, entry: &Spanned<Value>) -> String {
+        format!("{}:{}: `{key}`", self.path.display(), entry.referenced.line())
+    }
+}
+
+pub fn variable(key: &str) -> String {
+    format!("{PREFIX}{}", key.to_uppercase())
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.trim().to_owned()),
+        Value::Number(number) if !number.is_f64() => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).with_context(|| format!("reading {}", path.display()))
+}
+
+/// Editors add a line end, and some a byte order mark: neither is part of the secret.
+fn read_secret(path: &Path) -> Result<SecretString> {
+    match read(path)?.trim_start_matches('\u{feff}').trim() {
+        "" => bail!("{} is empty", path.display()),
+        secret => Ok(secret.into()),
+    }
+}

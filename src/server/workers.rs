@@ -1,0 +1,88 @@
+//! Handing stored jobs to workers.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::{Id, JoinError, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+use super::fairness::Share;
+use super::{Service, in_time, job};
+use crate::store::Class;
+
+/// How long a stopping server waits for the database.
+pub const LAST_WRITE: Duration = Duration::from_secs(2);
+
+/// Between two searches for work, so that a flood of webhooks does not start one each.
+const SEARCH_GAP: Duration = Duration::from_millis(10);
+
+struct Workers<'a> {
+    service: &'a Arc<Service>,
+    shares: BTreeMap<Class, Share>,
+    tasks: JoinSet<()>,
+    owners: HashMap<Id, (Class, i64)>,
+}
+
+/// Returns once the server is stopping and every job has ended or is handed back.
+pub async fn run(service: &Arc<Service>) {
+    let settings = &service.settings.jobs;
+    let shares = Class::ALL.map(|class| (class, Share::new(settings.workers))).into();
+    let mut workers = Workers { service, shares, tasks: JoinSet::new(), owners: HashMap::new() };
+    service.stopping.run_until_cancelled(workers.dispatch()).await;
+    if timeout(settings.shutdown_grace + LAST_WRITE, workers.tasks.join_all()).await.is_err() {
+        warn!("Could not hand back every job: the rest go on when their leases end");
+    }
+}
+
+impl Workers<'_> {
+    async fn dispatch(&mut self) {
+        let service = self.service;
+        loop {
+            for class in Class::ALL {
+                if let Err(error) = in_time(self.fill(class)).await {
+                    warn!("Could not look for jobs: {error:#}");
+                    break;
+                }
+            }
+            sleep(SEARCH_GAP).await;
+            tokio::select! {
+                () = service.work.notified() => {}
+                () = sleep(service.settings.jobs.poll) => {}
+                Some(ended) = self.tasks.join_next_with_id() => self.free(ended),
+            }
+            while let Some(ended) = self.tasks.try_join_next_with_id() {
+                self.free(ended);
+            }
+        }
+    }
+
+    async fn fill(&mut self, class: Class) -> Result<()> {
+        let Some(share) = self.shares.get_mut(&class).filter(|share| !share.is_full()) else {
+            return Ok(());
+        };
+        let (store, term) = (&self.service.store, self.service.settings.jobs.lease);
+        let mut waiting = store.waiting_repositories(class).await?;
+        while let Some(repository) = share.next(&waiting) {
+            // Taken before the request, so that our idea of the lease never outlasts the database's.
+            let expires = Instant::now() + term;
+            let Some(leased) = store.lease(class, repository, term).await? else {
+                waiting.retain(|id| *id != repository);
+                continue;
+            };
+            share.started(repository);
+            let task = self.tasks.spawn(job::attend(self.service.clone(), class, leased, expires));
+            self.owners.insert(task.id(), (class, repository));
+        }
+        Ok(())
+    }
+
+    fn free(&mut self, ended: Result<(Id, ()), JoinError>) {
+        let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
+        if let Some((class, repository)) = self.owners.remove(&id) {
+            self.shares.entry(class).and_modify(|share| share.ended(repository));
+        }
+    }
+}

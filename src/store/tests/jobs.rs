@@ -1,0 +1,123 @@
+use std::collections::BTreeSet;
+
+use super::*;
+
+#[tokio::test]
+async fn a_repeat_is_dropped_by_its_delivery_or_by_its_comment() {
+    let db = Fixture::new().await;
+    let batch = [command("a", 1), command("a", 1), command("b", 1), command("c", 2)];
+    assert_eq!(db.store.enqueue(&batch).await.unwrap(), [true, false, false, true]);
+    assert!(db.add(job("d", "one", Class::Plan)).await);
+    assert!(db.add(job("e", "one", Class::Plan)).await);
+    assert!(!db.add(job("d", "one", Class::Plan)).await);
+    assert_eq!(db.store.backlog().await.unwrap().pending, 4);
+    assert_eq!(db.take(Class::Quick).await.unwrap().event().unwrap(), batch[0].event);
+}
+
+#[tokio::test]
+async fn a_queue_runs_one_job_at_a_time_in_order_whatever_their_classes() {
+    let db = Fixture::new().await;
+    db.add(job("z", "one", Class::Plan)).await;
+    db.add(job("y", "one", Class::Apply)).await;
+    db.add(job("x", "one", Class::Plan)).await;
+    db.add(job("w", "two", Class::Plan)).await;
+
+    assert!(db.take(Class::Apply).await.is_none(), "it overtook a queued job");
+    let first = db.take(Class::Plan).await.unwrap().lease;
+    assert_eq!(first.job, "z");
+    assert!(db.take(Class::Apply).await.is_none(), "it ran beside another");
+    assert_eq!(db.take(Class::Plan).await.unwrap().lease.job, "w");
+    db.end(&first, Ending::Done).await;
+    assert!(db.take(Class::Plan).await.is_none());
+    assert_eq!(db.take(Class::Apply).await.unwrap().lease.job, "y");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_workers_get_each_job_once() {
+    let db = Fixture::new().await;
+    let jobs: Vec<_> =
+        (0..100).map(|n| job(&format!("{n:03}"), &(n % 20).to_string(), Class::Plan)).collect();
+    db.store.enqueue(&jobs).await.unwrap();
+    let worker = async || {
+        let mut done = Vec::new();
+        while let Some(leased) = db.take(Class::Plan).await {
+            assert_eq!(leased.attempt, 1);
+            db.end(&leased.lease, Ending::Done).await;
+            done.push(leased.lease.job);
+        }
+        done
+    };
+    let done = futures::future::join_all((0..8).map(|_| worker())).await.concat();
+    assert_eq!((done.len(), BTreeSet::from_iter(&done).len()), (100, 100));
+}
+
+#[tokio::test]
+async fn a_worker_that_was_taken_over_can_change_nothing() {
+    let db = Fixture::new().await;
+    let old = db.leased("a").await;
+    assert!(db.take(Class::Apply).await.is_none(), "a live lease was taken");
+    assert!(db.store.renew(&old, Duration::ZERO).await.unwrap());
+    let new = db.take(Class::Apply).await.unwrap();
+    assert_eq!((new.lease.job.as_str(), new.attempt), ("a", 2));
+
+    assert!(db.store.fenced(&old).await.unwrap_err().is::<LeaseLost>());
+    assert!(!db.store.renew(&old, LONG).await.unwrap());
+    assert_eq!(db.store.standing(&old).await.unwrap(), Standing::Lost);
+    db.end(&old, Ending::Done).await;
+    assert_eq!(db.store.standing(&new.lease).await.unwrap(), Standing::Held);
+    db.store.fenced(&new.lease).await.unwrap().commit().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_failure_waits_and_counts_but_a_shutdown_does_neither() {
+    let db = Fixture::new().await;
+    db.end(&db.leased("a").await, Ending::HandedBack).await;
+    let again = db.take(Class::Apply).await.unwrap();
+    assert_eq!((again.attempt, &again.error), (1, &None));
+
+    db.end(&again.lease, Ending::Retry { error: "no\0".to_owned(), after: Duration::ZERO }).await;
+    let retry = db.take(Class::Apply).await.unwrap();
+    assert_eq!((retry.attempt, retry.error.as_deref()), (2, Some("no?")));
+
+    db.end(&retry.lease, Ending::Retry { error: "no".to_owned(), after: LONG }).await;
+    db.add(job("b", "a", Class::Apply)).await;
+    assert!(db.take(Class::Apply).await.is_none(), "the queue did not wait");
+}
+
+#[tokio::test]
+async fn a_push_supersedes_plans_and_never_an_apply() {
+    let db = Fixture::new().await;
+    let apply = db.leased("one").await;
+    db.add(job("plan", "two", Class::Plan)).await;
+    let plan = db.take(Class::Plan).await.unwrap().lease;
+    db.add(job("elsewhere", "one", Class::Plan)).await;
+    assert_eq!(db.store.standing(&apply).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&plan).await.unwrap(), Standing::Held);
+
+    db.end(&plan, Ending::Retry { error: "no".to_owned(), after: LONG }).await;
+    db.add(job("push", "two", Class::Plan)).await;
+    let plan = db.take(Class::Plan).await.expect("the push waits for no backoff").lease;
+    assert_eq!(db.store.standing(&plan).await.unwrap(), Standing::Cancelled);
+    db.end(&plan, Ending::Done).await;
+    let push = db.take(Class::Plan).await.unwrap().lease;
+    assert_eq!(db.store.standing(&push).await.unwrap(), Standing::Held);
+}
+
+#[tokio::test]
+async fn a_cancel_reaches_the_jobs_that_came_before_it() {
+    let db = Fixture::new().await;
+    let (mut running, other) = (db.leased("one").await, db.leased("two").await);
+    db.add(job("before", "one", Class::Apply)).await;
+    db.add(command("cancel", 1)).await;
+    db.add(job("after", "one", Class::Apply)).await;
+    let cancel = db.take(Class::Quick).await.unwrap().lease;
+    assert_eq!(db.store.cancel(REPOSITORY, "one", &cancel).await.unwrap(), 2);
+
+    assert_eq!(db.store.standing(&other).await.unwrap(), Standing::Held);
+    for _ in 0..2 {
+        assert_eq!(db.store.standing(&running).await.unwrap(), Standing::Cancelled);
+        db.end(&running, Ending::Done).await;
+        running = db.take(Class::Apply).await.unwrap().lease;
+    }
+    assert_eq!(db.store.standing(&running).await.unwrap(), Standing::Held);
+}

@@ -1,0 +1,71 @@
+//! These run on SQLite, or on PostgreSQL under `STACKGATE_TEST_DATABASE=postgres`.
+
+mod connection;
+mod jobs;
+mod transfer;
+mod upkeep;
+
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::github::{Event, Kind, PullAction, Repo, User};
+
+const REPOSITORY: i64 = 1;
+const LONG: Duration = Duration::from_hours(1);
+
+pub struct Fixture {
+    pub store: Store,
+    url: String,
+    folder: TempDir,
+}
+
+impl Fixture {
+    pub async fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let url = testkit::postgres::database_url(folder.path()).await;
+        Self { store: Store::open(&url).await.unwrap(), url, folder }
+    }
+
+    /// A job in a queue of its own, which has its name.
+    pub async fn leased(&self, name: &str) -> Lease {
+        self.add(job(name, name, Class::Apply)).await;
+        self.take(Class::Apply).await.unwrap().lease
+    }
+
+    async fn add(&self, job: NewJob) -> bool {
+        self.store.enqueue(&[job]).await.unwrap()[0]
+    }
+
+    async fn take(&self, class: Class) -> Option<LeasedJob> {
+        self.store.lease(class, REPOSITORY, LONG).await.unwrap()
+    }
+
+    async fn end(&self, lease: &Lease, ending: Ending) {
+        self.store.release(lease, &ending).await.unwrap();
+    }
+
+    async fn execute(&self, sql: &'static str) {
+        sqlx::query(sql).execute(self.store.writer()).await.unwrap();
+    }
+}
+
+fn job(id: &str, queue: &str, class: Class) -> NewJob {
+    let event = Event {
+        repository: Repo { id: REPOSITORY, full_name: "acme/infra".to_owned() },
+        installation: Some(1),
+        sender: User { id: 1, login: "author".to_owned(), kind: "User".to_owned() },
+        kind: Kind::Pull { number: 1, head: "abc".to_owned(), action: PullAction::Opened },
+    };
+    let route = Route { queue: queue.to_owned(), class, supersedes: class == Class::Plan };
+    NewJob { id: id.to_owned(), event, route }
+}
+
+fn command(id: &str, comment: i64) -> NewJob {
+    let mut job = job(id, id, Class::Quick);
+    let action = crate::github::CommentAction::Created { command: Some("/help".to_owned()) };
+    let at = jiff::Timestamp::UNIX_EPOCH;
+    job.event.kind = Kind::Comment { number: 1, id: comment, author: None, at, action };
+    job
+}
