@@ -57,13 +57,24 @@ pub enum Exit {
     Paused = 4,
 }
 
-#[tokio::main]
-pub async fn main() -> ExitCode {
-    let exit = run(Cli::parse().command).await.unwrap_or_else(|error| {
+/// A job's calls nest deeper than tokio's 2 MiB hold in a debug build. Only what is used is resident.
+const THREAD_STACK: usize = 16 << 20;
+
+pub fn main() -> ExitCode {
+    let exit = start(Cli::parse().command).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         Exit::Failed
     });
     ExitCode::from(exit as u8)
+}
+
+fn start(command: Command) -> Result<Exit> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.enable_all().thread_stack_size(THREAD_STACK).build()?;
+    let exit = runtime.block_on(run(command));
+    // A blocking read that a dropped job left behind must not hold up the exit.
+    runtime.shutdown_background();
+    exit
 }
 
 async fn run(command: Command) -> Result<Exit> {
