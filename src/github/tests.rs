@@ -37,7 +37,7 @@ impl Fixture {
 }
 
 fn parse(event: &stand_in::Event) -> Option<Event> {
-    Event::parse(event.name, event.payload.to_string().as_bytes()).unwrap()
+    Event::parse(&event.name, event.payload.to_string().as_bytes()).unwrap()
 }
 
 #[tokio::test]

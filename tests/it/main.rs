@@ -11,6 +11,7 @@ mod recovery;
 mod stack_life;
 mod stack_states;
 mod repositories;
+mod service;
 mod standin;
 
 /// A service scenario whose repository starts with these files.
