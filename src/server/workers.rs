@@ -16,8 +16,9 @@ use crate::store::Class;
 /// How long a stopping server waits for the database.
 pub const LAST_WRITE: Duration = Duration::from_secs(2);
 
-/// Between two searches for work, so that a flood of webhooks does not start one each.
-const SEARCH_GAP: Duration = Duration::from_millis(10);
+/// The rest after a search for work, as a multiple of its length. Each webhook asks for a search, and
+/// a long backlog makes it slow, so a flood would otherwise spend a whole core on searching.
+const REST: u32 = 9;
 
 struct Workers<'a> {
     service: &'a Arc<Service>,
@@ -40,17 +41,20 @@ pub async fn run(service: &Arc<Service>) {
 impl Workers<'_> {
     async fn dispatch(&mut self) {
         let service = self.service;
+        let poll = service.settings.jobs.poll;
         loop {
+            let started = Instant::now();
             for class in Class::ALL {
                 if let Err(error) = in_time(self.fill(class)).await {
                     warn!("Could not look for jobs: {error:#}");
                     break;
                 }
             }
-            sleep(SEARCH_GAP).await;
+            let rest = poll.min(started.elapsed() * REST);
+            sleep(rest).await;
             tokio::select! {
                 () = service.work.notified() => {}
-                () = sleep(service.settings.jobs.poll) => {}
+                () = sleep(poll - rest) => {}
                 Some(ended) = self.tasks.join_next_with_id() => self.free(ended),
             }
             while let Some(ended) = self.tasks.try_join_next_with_id() {
