@@ -2,10 +2,10 @@
 
 mod apply;
 mod check;
+mod db;
 mod drift;
 mod forecast;
 mod init;
-mod db;
 mod local;
 mod plan;
 mod progress;

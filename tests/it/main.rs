@@ -8,10 +8,10 @@ mod layout;
 mod main_job;
 mod recorded;
 mod recovery;
-mod stack_life;
-mod stack_states;
 mod repositories;
 mod service;
+mod stack_life;
+mod stack_states;
 mod standin;
 
 /// A service scenario whose repository starts with these files.
