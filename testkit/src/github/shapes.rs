@@ -79,8 +79,11 @@ impl State {
 
     pub fn installation_json(&self, id: u64) -> Value {
         let owner = &self.owners[id as usize - 1];
+        // The description asks for an enterprise's fields too.
+        let account = filled(self.user_json(owner), "name slug", &json!(owner));
+        let account = filled(account, "created_at updated_at", &json!(LONG_AGO));
         let fields = json!({
-            "account": self.user_json(owner), "app_id": APP_ID, "app_slug": "stackgate",
+            "account": account, "app_id": APP_ID, "app_slug": "stackgate",
             "target_id": id_of(owner), "target_type": "Organization", "repository_selection": "all",
             "permissions": self.app.permissions, "events": self.app.events,
             "created_at": LONG_AGO, "updated_at": LONG_AGO,

@@ -10,7 +10,7 @@ async fn a_broken_file_is_named_with_its_line_in_the_comment_and_the_status() {
     let pr = w.open([("README.md", "Hello")]).await;
 
     for (file, text, place) in [
-        ("stackgate.yml", NETWORK_ONLY.replace("template:", "tempalte:"), "stackgate.yml:4"),
+        ("stackgate.yml", NETWORK_ONLY.replace("parameters:", "params:"), "stackgate.yml:5"),
         ("network.yaml", NETWORK.replace("one", "one: two"), "network.yaml:8"),
         ("network.yaml", NETWORK.replace("!Ref TopicName", "!Ref Nothing"), "network.yaml:7"),
     ] {

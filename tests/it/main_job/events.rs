@@ -9,12 +9,16 @@ use super::*;
 /// Moves a payload to the stand-in's repository and pull request. All else stays as GitHub sent it.
 fn readdressed(mut payload: Value, pr: &testkit::github::Pull) -> Value {
     let repo = pr.repo();
+    let queue = format!("refs/heads/gh-readonly-queue/main/pr-{}-{}", pr.number(), pr.head());
     for (pointer, value) in [
         ("/repository/id", repo.id().into()),
         ("/repository/full_name", repo.name().into()),
         ("/number", pr.number().into()),
         ("/issue/number", pr.number().into()),
         ("/pull_request/number", pr.number().into()),
+        ("/check_run/pull_requests/0/number", pr.number().into()),
+        ("/check_suite/pull_requests/0/number", pr.number().into()),
+        ("/merge_group/head_ref", queue.into()),
         ("/merge_group/head_sha", pr.head().into()),
         ("/merge_group/base_sha", repo.tip("main").into()),
     ] {
@@ -29,7 +33,7 @@ fn readdressed(mut payload: Value, pr: &testkit::github::Pull) -> Value {
 #[tokio::test]
 async fn every_recorded_webhook_is_handled_or_ignored_without_an_error() {
     let Some(folder) = tools::test_data("webhooks") else { return };
-    let w = repository(NETWORK_ONLY).start().await;
+    let w = repository(NETWORK_ONLY).env("STACKGATE_ATTEMPTS", "1").start().await;
     let pr = w.open([("README.md", "Hello")]).await;
     let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
