@@ -41,7 +41,9 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
     let mut applier = Applier { session, graph, waiting, done: BTreeMap::new(), trusted };
 
     let resumed = applier.resume().await?;
-    applier.block_dependents(|name| applier_edges(name, authorization));
+    applier.block_dependents(|name| {
+        approved(authorization, name).map(MemberPlan::depends_on).unwrap_or_default()
+    });
     let Some(fresh) = applier.plan_again().await? else { return Ok(applier.finish(false)) };
     let differing = applier.compare(&fresh);
     // After a crash, what has begun cannot be taken back: only the members that differ stop.
@@ -54,13 +56,8 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
     Ok(applier.finish(refused))
 }
 
-fn applier_edges<'a>(
-    name: &MemberName,
-    authorization: &'a Authorization,
-) -> BTreeSet<&'a MemberName> {
-    let member =
-        authorization.members().iter().map(Cleared::member).find(|member| member.name == *name);
-    member.map(MemberPlan::depends_on).unwrap_or_default()
+fn approved<'a>(authorization: &'a Authorization, name: &MemberName) -> Option<&'a MemberPlan> {
+    authorization.members().iter().map(Cleared::member).find(|member| member.name == *name)
 }
 
 impl<'a> Applier<'a> {
@@ -185,12 +182,7 @@ impl<'a> Applier<'a> {
     /// same, it is planned now, to be approved.
     async fn pause_surprised(&mut self, authorization: &Authorization) -> Result<()> {
         let was_predicted_to_stay = |member: &MemberName, output: &String| {
-            let approved = authorization
-                .members()
-                .iter()
-                .map(Cleared::member)
-                .find(|approved| approved.name == *member);
-            approved
+            approved(authorization, member)
                 .and_then(|approved| approved.spec.as_ref())
                 .is_some_and(|spec| !spec.outputs.contains_key(output))
         };

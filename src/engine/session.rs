@@ -122,7 +122,7 @@ impl<'a> Session<'a> {
         seeds: &BTreeSet<MemberName>,
     ) -> Result<Result<Members, Problem>> {
         let mut facts = self.remembered();
-        let mut overtaken = 0;
+        let mut overtaken: BTreeMap<MemberName, usize> = BTreeMap::new();
         loop {
             let pass = block_in_place(|| walk(&graph, seeds, &facts, self.purpose));
             match pass {
@@ -145,7 +145,6 @@ impl<'a> Session<'a> {
                     self.memory().packages.extend(facts.packages.clone());
                 }
                 Pass::Propose(proposals) => {
-                    overtaken += 1;
                     let answers =
                         join_all(proposals.iter().map(|proposal| {
                             self.propose(&graph.nodes[&proposal.member], proposal)
@@ -156,11 +155,15 @@ impl<'a> Session<'a> {
                                 "Other operations on the stack kept replacing the change set.",
                             )
                         };
-                        match answer?.or_else(|| (overtaken > OVERTAKEN_LIMIT).then(gave_up)) {
+                        let tired = overtaken.get(&proposal.member) == Some(&OVERTAKEN_LIMIT);
+                        match answer?.or_else(|| tired.then(gave_up)) {
                             Some(answer) => {
                                 drop(facts.answers.insert(proposal.key, Arc::new(answer)))
                             }
-                            None => facts.forget(&graph.nodes[&proposal.member]),
+                            None => {
+                                *overtaken.entry(proposal.member.clone()).or_default() += 1;
+                                facts.forget(&graph.nodes[&proposal.member]);
+                            }
                         }
                     }
                     self.memory().answers.extend(facts.answers.clone());
@@ -214,7 +217,12 @@ impl<'a> Session<'a> {
             .await
             .unwrap_or_else(|error| Some(Answer::rejected(error.to_string())));
         if let Some(Answer::Changes { entries, reported }) = &mut answer {
-            if entries.iter().any(|entry| !entry.attributes.is_empty()) {
+            // The template alone tells what is created or deleted, unless a transform expands it.
+            let mut templates =
+                proposal.package.children.values().chain([&proposal.package.template]);
+            if entries.iter().any(|entry| !entry.attributes.is_empty())
+                || templates.any(|template| !template.transforms().is_empty())
+            {
                 *reported = cloud.reported(&change_set.arn).await;
             }
             if self.purpose == Purpose::Apply && !proposal.scratch {

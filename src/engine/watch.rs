@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::cause::{own_events, root_cause};
@@ -43,7 +44,7 @@ struct Watch<'a> {
     cloud: Arc<Cloud>,
     execution: &'a Execution,
     secrets: &'a Secrets,
-    seen_events: BTreeSet<String>,
+    seen_events: Mutex<BTreeSet<String>>,
 }
 
 /// Goes on with an execution that an earlier attempt recorded.
@@ -78,8 +79,8 @@ async fn run(
     let site =
         Site { environment: member.environment.clone(), region: member.stack.region.clone() };
     let cloud = session.cloud(&site).await.map_err(|error| anyhow!(error))?;
-    let mut watch =
-        Watch { session, cloud, execution: &execution, secrets, seen_events: BTreeSet::new() };
+    let watch =
+        Watch { session, cloud, execution: &execution, secrets, seen_events: Mutex::default() };
     let end = match (&execution.change_set_arn, member.spec.as_ref().map(|spec| spec.operation)) {
         (Some(arn), _) => watch.execute(arn, resumed).await?,
         (None, Some(Operation::Settings)) => {
@@ -87,14 +88,14 @@ async fn run(
         }
         (None, _) => watch.delete().await?,
     };
-    let member = watch.conclude(end).await?;
+    let member = tokio::join!(watch.conclude(end), watch.report_events()).0?;
     let execution = Execution { member, finished: true, ..execution };
     session.run.journal.finish(&execution).await?;
     Ok(execution.member)
 }
 
 impl Watch<'_> {
-    async fn execute(&mut self, arn: &str, resumed: bool) -> Result<End> {
+    async fn execute(&self, arn: &str, resumed: bool) -> Result<End> {
         self.session.stage(&self.execution.member.name, "executing");
         let mut unsent =
             !resumed || self.cloud.execution_status(arn).await? == ExecutionStatus::Available;
@@ -114,8 +115,7 @@ impl Watch<'_> {
         if (unsent || resumed) && self.never_ran(arn).await? {
             return Ok(End::Overtaken);
         }
-        let (cloud, execution) = (self.cloud.clone(), self.execution);
-        self.follow(|| execution_end(&cloud, execution, arn)).await
+        self.follow(|| execution_end(&self.cloud, self.execution, arn)).await
     }
 
     async fn never_ran(&self, arn: &str) -> Result<bool, AwsError> {
@@ -127,8 +127,8 @@ impl Watch<'_> {
         })
     }
 
-    async fn delete(&mut self) -> Result<End> {
-        let (cloud, execution) = (self.cloud.clone(), self.execution);
+    async fn delete(&self) -> Result<End> {
+        let (cloud, execution) = (&self.cloud, self.execution);
         let settings =
             execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
         let clearing = execution.step == Step::Clear;
@@ -152,10 +152,10 @@ impl Watch<'_> {
             }
         }
         let sent = Instant::now();
-        self.follow(|| deletion_end(&cloud, execution, sent)).await
+        self.follow(|| deletion_end(cloud, execution, sent)).await
     }
 
-    async fn follow<F>(&mut self, end: impl Fn() -> F) -> Result<End>
+    async fn follow<F>(&self, end: impl Fn() -> F) -> Result<End>
     where
         F: Future<Output = Result<Option<End>, AwsError>>,
     {
@@ -193,11 +193,11 @@ impl Watch<'_> {
         }
     }
 
-    async fn report_events(&mut self) {
+    async fn report_events(&self) {
         let events = own_events(&self.cloud, self.execution).await.unwrap_or_default();
-        for event in events
-            .into_iter()
-            .filter(|event| !event.of_stack && self.seen_events.insert(event.id.clone()))
+        let mut seen = self.seen_events.lock().await;
+        for event in
+            events.into_iter().filter(|event| !event.of_stack && seen.insert(event.id.clone()))
         {
             (self.session.run.progress)(Event::Resource {
                 member: self.execution.member.name.clone(),

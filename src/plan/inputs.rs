@@ -162,6 +162,32 @@ fn unassigned(
     (Some(Resolved::Previous(deployed.clone())), problem)
 }
 
+/// CloudFormation returns `?` for each character of an output that is not ASCII. Where the files do
+/// not tell the true spelling, the `?` is what would be passed on.
+pub fn perhaps_mangled(
+    cx: &Context,
+    node: &Node,
+    parameters: &BTreeMap<String, Resolved>,
+) -> Vec<Problem> {
+    let warning = |(name, assignment): (&String, &Assignment)| {
+        let Value::Output { member, output } = &assignment.value else { return None };
+        let Resolved::Sent { text, .. } = parameters.get(name)? else { return None };
+        if !text.contains('?') || !text.is_ascii() {
+            return None;
+        }
+        let side = cx.graph.nodes[member].offline_side(&cx.graph.config)?;
+        let wide = |given: &Given| matches!(given, Given::Known(text) if !text.is_ascii());
+        (side.parameters.values().any(wide) || !side.template.root().to_json().is_ascii()).then(|| {
+            Problem::warning(format!(
+                "Output `{output}` of `{member}` has a `?`, which is also how CloudFormation returns a character \
+                 that is not ASCII. If it stands for one, pass the value through an export or SSM instead."
+            ))
+            .at(&assignment.file, assignment.line)
+        })
+    };
+    node.member.parameters.iter().filter_map(warning).collect()
+}
+
 /// What CloudFormation looks up for a side, with the side's wiring.
 pub struct Lookups {
     pub wiring: Wiring,

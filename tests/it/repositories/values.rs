@@ -80,8 +80,11 @@ async fn values_arrive_as_typed_from_every_format() {
             "  {name}: {{<<: *app, parameters: {{}}, parameter_files: [earlier, {name}]}}\n"
         );
     }
-    let others =
-        [("stackgate.yml", config), ("app.template", echoing()), ("earlier", "Mode=loses\nDropped=x".into())];
+    let others = [
+        ("stackgate.yml", config),
+        ("app.template", echoing()),
+        ("earlier", "Mode=loses\nDropped=x".into()),
+    ];
     let files = formats.iter().chain(&others).map(|(path, text)| (path, as_windows_saves(text)));
     let aws = Aws::start().await;
     let project = Project::new(files).on(&aws);

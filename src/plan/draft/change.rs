@@ -1,0 +1,143 @@
+//! A member's entries and outputs, from CloudFormation's answer or from the forecast.
+
+use std::collections::BTreeMap;
+
+use super::ground::Ground;
+use crate::plan::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
+use crate::plan::facts::{Answer, Halt, Proposal, Rejection};
+use crate::plan::forecast::{Outlook, Prospect, forecast, hazards, outlook};
+use crate::plan::graph::Node;
+use crate::plan::review::{Reported, review};
+use crate::plan::secrets::Secrets;
+use crate::plan::walk::Context;
+use crate::plan::{Entry, Fate, MemberPlan, Operation, Source, Spec};
+use crate::problem::Problem;
+use crate::template::Side;
+
+/// Both sides of a member whose inputs are resolved.
+pub struct Change<'a> {
+    pub cx: &'a Context<'a>,
+    pub node: &'a Node,
+    pub ground: &'a Ground<'a>,
+    pub before: Option<&'a Side>,
+    pub after: &'a Side,
+}
+
+impl Change<'_> {
+    /// Takes the entries from CloudFormation's answer. The forecast stands in while that is awaited,
+    /// so that the members after this one need not wait, and where there can be no change set.
+    pub fn describe(
+        &self,
+        spec: &mut Spec,
+        proposal: Option<&Proposal>,
+        plan: &mut MemberPlan,
+        secrets: &mut Secrets,
+    ) -> Result<Outlook, Halt> {
+        let (inquiry, settings) = (&self.cx.inquiry, &self.ground.settings);
+        plan.setting_changes =
+            changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
+        let mut reported: &BTreeMap<String, Reported> = &BTreeMap::new();
+        let answer = proposal.and_then(|proposal| inquiry.answer(proposal.clone()));
+        let entries = match answer {
+            Some(Answer::Rejected(reasons)) => {
+                return Err(Halt::Failed(reasons.iter().map(|r| self.locate(r)).collect()));
+            }
+            Some(Answer::NoChanges) => {
+                spec.operation = without_resources(plan);
+                Some(Vec::new())
+            }
+            Some(Answer::Changes { entries, reported: values }) => {
+                reported = values;
+                Some(self.with_fates(entries))
+            }
+            None => self.forecast(proposal.is_none().then_some(&mut plan.problems)),
+        };
+        spec.source = match (answer, &entries) {
+            (Some(_), _) => Source::ChangeSet,
+            (None, Some(_)) => Source::Forecast,
+            (None, None) => Source::None,
+        };
+
+        let mut outlook =
+            outlook(self.before, self.after, entries.as_deref(), &inquiry.facts.schemas);
+        secrets.outputs.clone_from(&outlook.secret);
+        spec.entries = entries.unwrap_or_default();
+        let no_outputs = BTreeMap::new();
+        let deployed = self
+            .ground
+            .definition
+            .and(self.ground.stack)
+            .map_or(&no_outputs, |stack| &stack.outputs);
+        if matches!(answer, Some(Answer::NoChanges)) {
+            outlook.outputs =
+                Some(deployed.keys().map(|name| (name.clone(), Prospect::Unchanged)).collect());
+        } else {
+            spec.outputs = changes::outputs(deployed, &outlook, secrets);
+            plan.parameter_changes =
+                changes::parameters(&self.ground.previous, &plan.parameters, secrets);
+        }
+        // Neither is worked out for a prediction, which an answer is about to replace.
+        if answer.is_some() || proposal.is_none() {
+            plan.problems.extend(
+                self.before.iter().flat_map(|before| hazards(before, self.after, &spec.entries)),
+            );
+            plan.review = review(self.before, Some(self.after), &spec.entries, reported);
+        }
+        Ok(outlook)
+    }
+
+    /// With `problems`, the forecast is the plan, and is worth the latest schemas.
+    fn forecast(&self, problems: Option<&mut Vec<Problem>>) -> Option<Vec<Entry>> {
+        if self.ground.definition.is_some() && self.before.is_none() {
+            let note = Problem::note(
+                "The deployed template cannot be read here, so there is no forecast.",
+            );
+            problems?.push(note);
+            return None;
+        }
+        let forecast = forecast(self.before, self.after, &self.cx.inquiry.facts.schemas);
+        if let Some(problems) = problems {
+            problems.extend(forecast.problems);
+            for entry in
+                forecast.entries.iter().flatten().filter(|entry| !entry.attributes.is_empty())
+            {
+                self.cx.inquiry.refresh_schema(self.node.site(), &entry.resource_type);
+            }
+        }
+        forecast.entries
+    }
+
+    /// Where CloudFormation does not say what becomes of a resource, its policy in the template does.
+    fn with_fates(&self, entries: &[Entry]) -> Vec<Entry> {
+        let unsaid = |entry: &Entry| entry.destroys_or_replaces() && entry.fate.is_none();
+        let foreseen =
+            entries.iter().any(unsaid).then(|| self.forecast(None)).flatten().unwrap_or_default();
+        let mut entries = entries.to_vec();
+        for entry in entries.iter_mut().filter(|entry| unsaid(entry)) {
+            let twin = foreseen
+                .iter()
+                .find(|twin| twin.address == entry.address && twin.action == entry.action);
+            entry.fate = Some(twin.and_then(|twin| twin.fate).unwrap_or(Fate::Deleted));
+        }
+        entries
+    }
+
+    fn locate(&self, rejection: &Rejection) -> Problem {
+        let line = rejection
+            .logical_id
+            .as_ref()
+            .and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
+        Problem { line, ..Problem::error(&rejection.message).in_file(&self.node.member.template) }
+    }
+}
+
+/// What is left to do where CloudFormation finds no changes.
+fn without_resources(plan: &mut MemberPlan) -> Operation {
+    let carried = |name: &String| name != TERMINATION_PROTECTION && name != STACK_POLICY;
+    for (name, _) in plan.setting_changes.extract_if(.., |name, _| carried(name)) {
+        plan.problems.push(Problem::warning(format!(
+            "CloudFormation makes no update for the {name} alone. It takes effect with the stack's next change."
+        )));
+    }
+    if plan.setting_changes.is_empty() { Operation::Nothing } else { Operation::Settings }
+}

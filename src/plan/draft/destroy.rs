@@ -1,0 +1,53 @@
+//! The plan of a member with `destroy: true`.
+
+use std::collections::BTreeMap;
+
+use super::Draft;
+use super::ground::Ground;
+use crate::plan::forecast::{Outlook, deletion, outlook};
+use crate::plan::graph::Node;
+use crate::plan::review::review;
+use crate::plan::secrets::Secrets;
+use crate::plan::{MemberPlan, Operation, Source, changes};
+use crate::problem::Problem;
+
+pub fn destroy(
+    node: &Node,
+    ground: &Ground,
+    plan: &mut MemberPlan,
+    secrets: &mut Secrets,
+) -> Draft {
+    let mut spec = ground
+        .spec(node, if ground.stack.is_some() { Operation::Destroy } else { Operation::Nothing });
+    let before = ground.side(node, BTreeMap::new());
+    let mut gone = Outlook { outputs: Some(BTreeMap::new()), ..Outlook::default() };
+    if let Some(before) = &before {
+        secrets.add(before);
+        gone.secret = outlook(None, before, None, &Default::default()).secret;
+        secrets.outputs.clone_from(&gone.secret);
+    }
+    if ground.definition.is_some() {
+        let entries = before.as_ref().and_then(deletion);
+        spec.source = if entries.is_some() { Source::Forecast } else { Source::None };
+        spec.entries = entries.unwrap_or_default();
+        plan.review = review(before.as_ref(), None, &spec.entries, &BTreeMap::new());
+    }
+    if let Some(stack) = ground.stack {
+        spec.outputs = changes::outputs(&stack.outputs, &gone, secrets);
+        if stack.termination_protection && spec.settings.termination_protection != Some(false) {
+            plan.problems.push(node.here(Problem::error(format!(
+                "Stack `{}` has termination protection. To delete it, also set `termination_protection: false`.",
+                node.key.name
+            ))));
+        }
+    }
+    let draft = Draft {
+        changes: spec.has_changes(),
+        stack: ground.stack.cloned(),
+        before,
+        outlook: gone,
+        ..Draft::default()
+    };
+    plan.spec = Some(spec);
+    draft
+}

@@ -1,0 +1,195 @@
+//! One member's plan, from the facts and the plans of the members before it.
+
+mod change;
+mod destroy;
+mod ground;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::facts::{Halt, Proposal, gather};
+use super::forecast::Outlook;
+use super::graph::Node;
+use super::inputs::{self, Lookups, Resolved};
+use super::live::Stack;
+use super::secrets::Secrets;
+use super::walk::{Context, Purpose};
+use super::{Digest, MemberName, MemberPlan, Operation, Spec, changes, offline};
+use crate::package::Package;
+use crate::problem::any_error;
+use crate::template::{Given, Side, Wiring};
+use change::Change;
+use ground::Ground;
+
+/// What is known about a planned member beyond its [`MemberPlan`].
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub changes: bool,
+    /// The stack, unless it is missing or empty.
+    pub stack: Option<Arc<Stack>>,
+    /// The deployed side and the new one.
+    pub before: Option<Side>,
+    pub after: Option<Side>,
+    pub wiring: Wiring,
+    pub outlook: Outlook,
+    /// The members whose changes move one of its inputs.
+    pub moved_by: BTreeSet<MemberName>,
+    /// The change set that was asked for.
+    pub proposal: Option<Proposal>,
+}
+
+impl Draft {
+    pub fn has_changes(&self) -> bool {
+        self.changes
+    }
+}
+
+/// Fills in `plan`. Its problems may include errors, which the caller takes as a failure.
+pub fn draft(
+    cx: &Context,
+    node: &Node,
+    plan: &mut MemberPlan,
+    secrets: &mut Secrets,
+) -> Result<Draft, Halt> {
+    let ground = Ground::read(cx, node);
+    if node.member.destroy {
+        return Ok(destroy::destroy(node, &ground?, plan, secrets));
+    }
+    let upstream =
+        plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
+    let (upstream, states) = (gather(upstream), upstream_states(cx, plan));
+    let (ground, package) = (ground?, cx.inquiry.package(node.name())?);
+    upstream?;
+    plan.upstream_states = states?;
+
+    let parameters =
+        inputs::parameters(cx, node, &package.template, &ground.previous, &mut plan.problems)?;
+    let operation = match (ground.stack, ground.definition) {
+        (None, _) => Operation::Create,
+        (Some(_), None) => Operation::Recreate,
+        (Some(_), Some(_)) => Operation::Update,
+    };
+    let mut spec = Spec { template: package.digest, ..ground.spec(node, operation) };
+    let mut after = Side {
+        template: package.template.clone(),
+        parameters: parameters.iter().map(|(name, value)| (name.clone(), value.given())).collect(),
+        lookups: BTreeMap::new(),
+        tags: spec
+            .settings
+            .tags
+            .as_ref()
+            .or(ground.settings.tags.as_ref())
+            .cloned()
+            .unwrap_or_default(),
+        stack_name: Some(node.key.name.clone()),
+        region: Some(node.key.region.clone()),
+        account: Some(node.key.account.clone()),
+        children: package.children.clone(),
+    };
+    let lookups = inputs::lookups(cx, node, &mut after)?;
+    let before = ground.side(node, lookups.deployed()).map(|before| taint_like(before, &after));
+    before.iter().chain([&after]).for_each(|side| secrets.add(side));
+
+    let declared = package.template.parameters();
+    spec.parameters = parameters
+        .iter()
+        .map(|(n, value)| (n.clone(), value.input(&node.key, n, declared[n].no_echo)))
+        .collect();
+    spec.lookups = lookups.inputs(&node.key, secrets);
+    spec.settings.capabilities = after.capabilities();
+    plan.parameters = offline::shown(&after);
+    plan.problems.extend(after.check());
+    plan.problems.extend(inputs::perhaps_mangled(cx, node, &parameters));
+    plan.problems.extend(lookups.problems(&node.member.template));
+    if any_error(&plan.problems) {
+        return Err(Halt::Failed(Vec::new()));
+    }
+
+    let proposal = propose(cx.purpose, node, &ground, &spec, package, &parameters);
+    let forecast_only = spec.has_holes() || (proposal.scratch && lookups.wiring.needs_real_name);
+    let proposal = (!forecast_only).then_some(proposal);
+    let change = Change { cx, node, ground: &ground, before: before.as_ref(), after: &after };
+    let outlook = change.describe(&mut spec, proposal.as_ref(), plan, secrets)?;
+    let draft = Draft {
+        changes: spec.has_changes(),
+        stack: ground.stack.cloned(),
+        moved_by: moved_by(cx, node, &lookups),
+        wiring: lookups.wiring,
+        before,
+        after: Some(after),
+        outlook,
+        proposal,
+    };
+    plan.spec = Some(spec);
+    Ok(draft)
+}
+
+fn upstream_states(cx: &Context, plan: &MemberPlan) -> Result<BTreeMap<MemberName, Digest>, Halt> {
+    let sources = plan
+        .edges
+        .iter()
+        .filter(|edge| edge.carries_values())
+        .map(|edge| &cx.graph.nodes[&edge.from]);
+    let states = gather(sources.filter(|source| source.limit.is_none()).map(|source| {
+        Ok(cx.inquiry.stack_of(source)?.map(|stack| (source.name().clone(), stack.state())))
+    }))?;
+    Ok(states.into_iter().flatten().collect())
+}
+
+/// CloudFormation shows a parameter in clear that is secret only because of where it came from.
+fn taint_like(mut before: Side, after: &Side) -> Side {
+    for (name, given) in &mut before.parameters {
+        if let (Given::Known(text), Some(Given::Secret(_))) = (&*given, after.parameters.get(name))
+        {
+            *given = Given::Secret(text.clone());
+        }
+    }
+    before
+}
+
+fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {
+    let looked_up = lookups.readings.iter().filter(|(_, reading)| reading.moves());
+    let looked_up = looked_up
+        .filter_map(|(lookup, _)| cx.graph.producer(node, lookup))
+        .map(|from| from.name().clone());
+    let assigned = node.member.parameters.values().filter_map(|assignment| {
+        let (from, reading) = cx.assigned_reading(node, &assignment.value)?;
+        reading.ok()?.moves().then(|| from.clone())
+    });
+    looked_up.chain(assigned).collect()
+}
+
+fn propose(
+    purpose: Purpose,
+    node: &Node,
+    ground: &Ground,
+    spec: &Spec,
+    package: &Arc<Package>,
+    parameters: &BTreeMap<String, Resolved>,
+) -> Proposal {
+    let managed = |id: &str| {
+        ground
+            .definition
+            .and_then(|d| d.template.as_ref())
+            .is_some_and(|t| t.resource_type(id).is_some())
+    };
+    let imports = spec.settings.imports.iter().filter(|(id, _)| !managed(id));
+    let imports = imports.filter_map(|(id, import)| {
+        Some((id.clone(), package.template.resource_type(id)?.to_owned(), import.clone()))
+    });
+    Proposal {
+        member: node.name().clone(),
+        key: spec.digest(),
+        updates: spec.operation == Operation::Update,
+        scratch: spec.operation == Operation::Recreate
+            || (spec.operation == Operation::Create && purpose == Purpose::Plan),
+        exists: ground.exists,
+        package: package.clone(),
+        parameters: parameters
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.request()?)))
+            .collect(),
+        settings: changes::effective_settings(&spec.settings, &ground.settings),
+        imports: imports.collect(),
+    }
+}
