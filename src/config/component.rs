@@ -29,6 +29,9 @@ pub const KEYS: [&str; 14] = [
     "environments",
 ];
 
+/// Each member holds its own copy of what it shares with others, so a small file can ask for a lot.
+pub const MAX_INPUT_BYTES: usize = 64 << 20;
+
 /// The plan role may delete stacks that start with this.
 const SCRATCH_PREFIX: &str = "stackgate-plan-";
 
@@ -59,6 +62,17 @@ impl<'n> Layers<'n> {
         layers.into_iter().flatten().filter_map(move |layer| given(layer, key))
     }
 
+    fn size(self) -> usize {
+        let mut size = 0;
+        for field in KEYS[..KEYS.len() - 1].iter().flat_map(|key| self.all(key)) {
+            field.value.walk(&mut |node| {
+                let keys: usize = node.fields().iter().map(|field| field.key.len()).sum();
+                size += size_of::<Node>() + keys + node.text().map_or(0, str::len);
+            });
+        }
+        size
+    }
+
     fn last(self, key: &str) -> Option<&'n Field> {
         self.all(key).last()
     }
@@ -72,7 +86,9 @@ pub struct Builder<'a> {
     pub files: &'a dyn Files,
     pub names: Names,
     /// Many members often share one file.
-    pub parsed: HashMap<String, Result<ParameterFile, FileError>>,
+    pub parsed: HashMap<String, Result<(ParameterFile, usize), FileError>>,
+    /// What the members so far were made from, to hold against [`MAX_INPUT_BYTES`].
+    pub bytes: usize,
 }
 
 impl Builder<'_> {
@@ -80,6 +96,7 @@ impl Builder<'_> {
         let Field { key: component, line, .. } = layers.component;
         self.reader.variables =
             vec![("${env}", environment.name.clone()), ("${component}", component.clone())];
+        self.bytes += layers.size();
         let reader = &mut self.reader;
         let on_replace = layers.last("on_replace").and_then(|it| reader.choice(it, &ON_REPLACE));
         let mut member = Member {
@@ -124,15 +141,19 @@ impl Builder<'_> {
     fn add_files(&mut self, member: &mut Member, layers: Layers) {
         let listed = layers.all("parameter_files").flat_map(|field| self.reader.list(field, &PATH));
         for (written, line) in listed.collect::<Vec<_>>() {
+            if self.bytes > MAX_INPUT_BYTES {
+                return;
+            }
             let Some(path) = self.rooted_path(&written, line) else { continue };
             let parsed = self.parsed.entry(path.clone()).or_insert_with(|| {
                 let bytes = self.files.read_up_to(&path, ParameterFile::MAX_BYTES)?;
-                Ok(ParameterFile::parse(&path, &bytes))
+                Ok((ParameterFile::parse(&path, &bytes), bytes.len()))
             });
             member.files.insert(path);
             match parsed.clone() {
                 Err(error) => member.problems.push(unreadable("parameter file", &error, line)),
-                Ok(file) => {
+                Ok((file, size)) => {
+                    self.bytes += size;
                     member.parameters.extend(file.parameters);
                     member.problems.extend(file.problems);
                     let settings = &mut member.settings;
@@ -167,6 +188,7 @@ impl Builder<'_> {
         member.files.insert(path.clone());
         let document = (self.files.read_up_to(&path, ParameterFile::MAX_BYTES))
             .map_err(|error| unreadable("stack policy", &error, field.line))
+            .inspect(|bytes| self.bytes += bytes.len())
             .and_then(|bytes| Document::parse(&path, &bytes));
         let document = document.map_err(|problem| member.problems.push(problem)).ok()?;
         let mut reader = Reader::new(&path);

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::component::{self, Builder, Layers, Names};
+use super::component::{self, Builder, Layers, MAX_INPUT_BYTES, Names};
 use super::environment::{self, Environments};
-use super::reader::{ANY, Reader, given};
+use super::reader::{ANY, Reader, given, stray_text};
 use super::{Config, Dependents, Environment, FILE, Member};
 use crate::files::{FileError, Files};
 use crate::plan::MemberName;
@@ -22,7 +22,8 @@ const MAX_PROBLEMS: usize = 50;
 
 pub fn load(files: &dyn Files) -> Result<Option<Config>, Vec<Problem>> {
     let Some(bytes) = find(files).map_err(|problem| vec![problem])? else { return Ok(None) };
-    let document = Document::parse(FILE, &bytes).map_err(|problem| vec![problem])?;
+    let document = Document::parse(FILE, &bytes)
+        .map_err(|problem| vec![stray_text(&bytes, &problem).unwrap_or(problem)])?;
     let mut reader = Reader::new(FILE);
     for duplicate in &document.duplicates {
         let message = duplicate.message.replace(", and this one wins.", ". Keep one of the two.");
@@ -68,10 +69,15 @@ fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Prob
     let placed = place_all(&mut reader, root, &environments);
 
     let names = names(&placed, &environments);
-    let mut builder = Builder { reader, files, names, parsed: HashMap::new() };
+    let mut builder = Builder { reader, files, names, parsed: HashMap::new(), bytes: 0 };
     let mut members = Vec::new();
     for (layers, environment) in placed {
         members.push(builder.member(layers, environment));
+        if builder.bytes > MAX_INPUT_BYTES {
+            let message = "The members' settings and parameter files add up to more than 64 MiB.";
+            builder.reader.error(layers.component.line, message);
+            break;
+        }
         if builder.reader.problems.len() > MAX_PROBLEMS * environments.len() {
             break;
         }

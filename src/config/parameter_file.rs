@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::Value;
-use super::reader::{ANY, Reader};
+use super::reader::{ANY, Reader, stray_text};
 use super::values::Parameters;
 use crate::problem::Problem;
 use crate::template::{Document, Field, Kind, Node, decode};
@@ -39,8 +39,18 @@ impl ParameterFile {
                 "TOML is not a parameter format. Copy the values into `parameters:`, as \
                  `stackgate init` does.",
             ),
+            Ok(text) if text.trim().is_empty() => {
+                reader
+                    .warn(1, "The file is empty, so it sets nothing. Write `{}` if that is meant.");
+            }
             Ok(text) if is_lines(&text) => file.parameters = read_lines(&mut reader, &text),
-            Ok(_) => file.read_document(&mut reader, bytes),
+            Ok(_) => {
+                file.read_document(&mut reader, bytes);
+                let error = reader.problems.iter().find(|problem| problem.is_error());
+                if let Some(cause) = error.and_then(|error| stray_text(bytes, error)) {
+                    reader.problems = vec![cause];
+                }
+            }
         }
         Self { problems: reader.problems, ..file }
     }

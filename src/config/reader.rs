@@ -11,6 +11,27 @@ pub struct Format {
 
 pub const ANY: Format = Format { expected: "some text", accepts: |text| !text.is_empty() };
 
+/// What a copy from a web page or a chat leaves in a file, for when it does not parse.
+pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
+    let text = String::from_utf8_lossy(bytes);
+    let suspect = |(line, number): (&str, u32)| {
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let message = match line.trim_start() {
+            rest if rest.starts_with("```") => "This is a Markdown code fence. Remove it.",
+            rest if rest.starts_with("//") => "JSON has no `//` comments. Remove this one.",
+            rest if indent.contains('\u{a0}') || rest.contains(":\u{a0}") => {
+                "This line has a no-break space. Type an ordinary space in its place."
+            }
+            _ if indent.contains('\t') && !text.contains('{') => {
+                "YAML cannot be indented with tabs. Use spaces."
+            }
+            _ => return None,
+        };
+        Some(Problem { message: message.to_owned(), line: Some(number), ..problem.clone() })
+    };
+    text.lines().zip(1..=problem.line?.saturating_add(1)).find_map(suspect)
+}
+
 pub struct Reader<'a> {
     pub file: &'a str,
     /// What `${name}` stands for.

@@ -352,3 +352,28 @@ fn the_schema_has_exactly_the_keys_that_are_read() {
         assert_eq!(described, keys.iter().copied().collect());
     }
 }
+
+#[test]
+fn what_a_bad_copy_leaves_is_named() {
+    for (text, expected) in [
+        ("```yaml\na: 1\n```", "1: This is a Markdown code fence"),
+        ("// Note\n{\n\"a\": 1\n}", "1: JSON has no `//` comments"),
+        ("a: 1\nb:\u{a0}2\nc: 3", "2: This line has a no-break space"),
+        ("a:\n\tb: 1", "2: YAML cannot be indented with tabs"),
+    ] {
+        let in_config = load(text).unwrap_err();
+        for problems in [in_config, ParameterFile::parse("params", text.as_bytes()).problems] {
+            assert!(problems[0].to_string().contains(expected), "{text}: {problems:?}");
+        }
+    }
+    assert!(ParameterFile::parse("params", b"\n").problems[0].message.contains("empty"));
+}
+
+#[test]
+fn a_small_config_cannot_ask_for_gigabytes() {
+    let components: String =
+        (0..999).map(|n| format!(" c{n}: {{template: t, parameter_files: p}}\n")).collect();
+    let large = format!("A={}", "x".repeat(1_000_000));
+    let files = in_memory(&[(FILE, &format!("components:\n{components}")), ("p", &large)]);
+    assert!(Config::load(&*files).unwrap_err()[0].message.contains("more than 64 MiB"));
+}
