@@ -1,6 +1,7 @@
 //! The repositories that teams already have: parameter files, nested templates and local code.
 
 mod adoption;
+mod fetching;
 mod init;
 mod packaging;
 mod values;
