@@ -15,6 +15,7 @@ use crate::template::{Document, MAX_BYTES, Node, Template, decode};
 const MAX_CACHED_BYTES: usize = 16 << 20;
 const MAX_CHILDREN: usize = 500;
 const MAX_NESTING: usize = 10;
+const MAX_PROBLEMS: usize = 20;
 const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "template", "cfn"];
 
 /// A template and what it points to in the repository. Made for every member on every plan, so it
@@ -112,12 +113,14 @@ pub fn load(files: &dyn Files, path: &str, cache: &TemplateCache) -> Result<Bund
         .map_err(|problems| Broken { problems, files: paths.clone() })?;
     let (children, sources) = Default::default();
     let bundle = Bundle { template: root.template.clone(), children, files: paths, sources };
-    let mut loader = Loader { files, cache, bundle, above: Vec::new(), problems: BTreeSet::new() };
+    let mut loader = Loader { files, cache, bundle, above: Vec::new(), problems: Vec::new() };
     loader.visit(&root, "");
+    loader.problems.sort();
+    loader.problems.dedup();
     if loader.problems.is_empty() {
         Ok(loader.bundle)
     } else {
-        Err(Broken { problems: Vec::from_iter(loader.problems), files: loader.bundle.files })
+        Err(Broken { problems: loader.problems, files: loader.bundle.files })
     }
 }
 
@@ -127,7 +130,7 @@ struct Loader<'a> {
     bundle: Bundle,
     /// The templates that the current one is nested in, itself included.
     above: Vec<String>,
-    problems: BTreeSet<Problem>,
+    problems: Vec<Problem>,
 }
 
 impl Loader<'_> {
@@ -136,6 +139,9 @@ impl Loader<'_> {
         self.bundle.sources.insert(file.to_owned(), source.clone());
         self.above.push(file.to_owned());
         for site in &source.survey.sites {
+            if self.problems.len() >= MAX_PROBLEMS {
+                break;
+            }
             if let Err(problems) = self.follow(source, site, address) {
                 self.problems.extend(problems);
             }

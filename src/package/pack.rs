@@ -79,8 +79,8 @@ struct Packer<'a> {
 struct Made {
     /// Each packaged template with its text, by path.
     templates: HashMap<String, (Arc<Template>, Arc<str>)>,
-    /// The key of each folder's zip. Many functions often share one.
-    folders: HashMap<String, String>,
+    /// The key of what was made from each path. Many functions often share one.
+    keys: HashMap<(String, Content), String>,
     uploads: BTreeMap<String, Arc<[u8]>>,
     macros: BTreeSet<(String, String, u32)>,
     problems: BTreeSet<Problem>,
@@ -135,9 +135,9 @@ impl<'a> Packer<'a> {
                 let (_, text) = self.template(&path);
                 self.upload(text.as_bytes().into(), ".template")?
             }
-            Content::Include => self.include(&path)?,
+            Content::Include => self.once(&path, site.content, |it| it.include(&path))?,
             _ if self.files.stat(&path)? == Stat::Folder => self.folder(&path, site)?,
-            _ => self.file(&path, site.content)?,
+            _ => self.once(&path, site.content, |it| it.file(&path, site.content))?,
         };
         let bucket = self.bucket(&format!("`{}`", site.written))?;
         let text = |text: String| Node::string(text, site.line);
@@ -166,11 +166,23 @@ impl<'a> Packer<'a> {
                  {BUILD_ADVICE}"
             )));
         }
-        if let Some(key) = self.made.folders.get(folder) {
+        self.once(folder, Content::Zip, |it| {
+            it.upload(archive::zip(it.files, folder, &paths)?, ".zip")
+        })
+    }
+
+    fn once(
+        &mut self,
+        path: &str,
+        content: Content,
+        make: impl FnOnce(&mut Self) -> Result<String, Refusal>,
+    ) -> Result<String, Refusal> {
+        let made_from = (path.to_owned(), content);
+        if let Some(key) = self.made.keys.get(&made_from) {
             return Ok(key.clone());
         }
-        let key = self.upload(archive::zip(self.files, folder, &paths)?, ".zip")?;
-        self.made.folders.insert(folder.to_owned(), key.clone());
+        let key = make(self)?;
+        self.made.keys.insert(made_from, key.clone());
         Ok(key)
     }
 

@@ -15,7 +15,7 @@ pub enum Form {
     Pair(&'static str, &'static str),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Content {
     /// A file as it is, or a folder zipped.
     File,
