@@ -12,6 +12,7 @@ RUN mkdir src testkit/src \
     && cargo build --release --locked --package stackgate
 
 FROM dependencies AS build
+COPY build.rs ./
 COPY migrations migrations
 COPY templates templates
 COPY src src

@@ -24,7 +24,7 @@ inputs:
 
 outputs:
   result:
-    description: planned, applied, paused, refused, failed or ignored.
+    description: planned, applied, paused, refused, failed, noted or ignored.
     value: ${{ steps.run.outputs.result }}
   digest:
     description: The plan's digest.

@@ -5,6 +5,7 @@
 // TEMPORARY while the parts are joined.
 #![allow(dead_code, unused_variables, unused_imports)]
 
+mod action;
 mod aws;
 mod bot;
 mod cli;
@@ -18,6 +19,7 @@ mod plan;
 mod problem;
 mod render;
 mod server;
+mod setup;
 mod source;
 mod store;
 mod template;

@@ -20,6 +20,7 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       actions: read # to see whether the run that has the pull request's turn is alive
+      checks: write
       contents: write # to keep plans and locks under refs/stackgate/
       id-token: write
       pull-requests: write

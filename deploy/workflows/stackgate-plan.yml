@@ -20,13 +20,14 @@ jobs:
     concurrency: stackgate-plan-${{ github.event.pull_request.number || github.sha }}
     permissions:
       actions: read # to see whether the run that has the pull request's turn is alive
+      checks: write
       contents: write # to keep plans and locks under refs/stackgate/
       id-token: write
       pull-requests: write
       statuses: write
     steps:
-      # Forks and Dependabot get no AWS credentials, and are checked offline.
-      - if: github.event.pull_request.head.repo.full_name == github.repository && github.actor != 'dependabot[bot]'
+      # A fork gets no AWS credentials, and is checked offline.
+      - if: github.event.pull_request.head.repo.full_name == github.repository
         uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.STACKGATE_PULL_REQUEST_ROLE }}

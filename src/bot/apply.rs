@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::commits::{Commits, forbidden};
 use super::plan::named;
-use super::reply::Reply;
+use super::reply::{Reply, names};
 use super::standing::{APPLY, Standing};
 use super::{Done, Session};
 use crate::config::ApplyWhen;
@@ -62,6 +62,12 @@ impl Session<'_> {
             .map(|member| member.name.clone())
             .collect();
         if waiting.is_empty() {
+            return self.refresh().await;
+        }
+        // A merge starts the pull request's own workflow, which must not have the apply role.
+        if self.bot.stateless {
+            self.reply(Reply::new(format!("Merged. Say `/apply` to apply {}.", names(waiting))))
+                .await?;
             return self.refresh().await;
         }
         self.apply(&commits, &standing, Some(&waiting)).await

@@ -94,8 +94,8 @@ impl Session<'_> {
 
     /// Anyone with write access can edit anyone's comment, so an edited one proves nothing.
     fn approving_comments(&self) -> Vec<Word> {
-        let unedited = self.comments.iter().filter(|it| it.updated_at == it.created_at);
-        unedited
+        (self.comments.iter())
+            .filter(|comment| self.bot.unedited.get(&comment.id) == Some(&comment.body))
             .filter_map(|comment| {
                 let user = comment.user.as_ref().filter(|user| !user.is_bot())?;
                 let Command::Approve { digest, destructive } =

@@ -95,7 +95,9 @@ impl Session<'_> {
 
     async fn cancel(&self) -> Result<Reply> {
         let (store, lease) = (&self.bot.store, &self.job.lease);
-        if store.cancel(self.key.repository, &route::queue(self.key.number), lease).await? == 0 {
+        let jobs = store.cancel(self.key.repository, &route::queue(self.key.number), lease).await?;
+        // With no shared store, whoever applies finds this command among the comments.
+        if jobs == 0 && !self.bot.stateless {
             return Ok(Reply::new("Nothing is running, so there is nothing to cancel."));
         }
         store.audit(lease, self.key, AuditEntry::new(&self.job.sender(), "cancelled")).await?;

@@ -69,6 +69,7 @@ impl Session<'_> {
                 .map(|member| (member.name.clone(), gate::tally(member, &facts)))
                 .collect(),
             unvetted: self.is_unvetted() && !plan.members.is_empty(),
+            merge_applies: !self.bot.stateless,
             unlocked: unlocked.into_keys().collect(),
             stale,
             diverged,

@@ -20,6 +20,7 @@ mod session;
 mod standing;
 mod sticky;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -27,10 +28,12 @@ use globset::GlobSet;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-pub use route::route;
+pub use route::{command, pull_number, route};
+pub use standing::{APPLY, PLAN};
 
 use crate::engine::Engine;
 use crate::github::{Client, CommentAction, Event, Kind, PullAction};
+use crate::plan::Plan;
 use crate::source::GitCache;
 use crate::store::{Lease, Locks, PushRecord, Store};
 use session::Session;
@@ -44,6 +47,8 @@ pub struct Bot {
     pages: Option<Url>,
     /// The store starts empty for each event.
     stateless: bool,
+    /// Where it does: the text of each `/approve` comment that was never edited, by its id.
+    unedited: BTreeMap<i64, String>,
 }
 
 /// One attempt at one event. To stop it for a shutdown or a lost lease, drop its future.
@@ -71,13 +76,25 @@ pub enum Done {
 
 impl Bot {
     pub fn new(store: Store, engine: Arc<Engine>, git: Arc<GitCache>, pages: Option<Url>) -> Self {
-        Self { locks: Arc::new(store.clone()), store, engine, git, pages, stateless: false }
+        let locks = Arc::new(store.clone());
+        Self { locks, store, engine, git, pages, stateless: false, unedited: BTreeMap::new() }
     }
 
     /// For a store that remembers nothing. Approvals are then read from the unedited `/approve`
     /// comments each time. Reviews approve nothing, since nobody saw which commit they were for.
-    pub fn stateless(self, locks: Arc<dyn Locks>) -> Self {
-        Self { locks, stateless: true, ..self }
+    pub fn stateless(self, locks: Arc<dyn Locks>, unedited: BTreeMap<i64, String>) -> Self {
+        Self { locks, stateless: true, unedited, ..self }
+    }
+
+    /// Plans an open pull request, and writes nothing to GitHub.
+    pub async fn preview(&self, job: &Job, number: i64) -> Result<Option<(Done, Plan)>> {
+        let session = Session::open(self, job, number).await?;
+        if !session.pull.is_open() {
+            return Ok(None);
+        }
+        let plan = session.ask_engine(&session.commits().await?).await?;
+        let done = if standing::planning_failed(&plan) { Done::Failed } else { Done::Planned };
+        Ok(Some((done, plan)))
     }
 
     /// `Err` asks for another attempt.

@@ -96,7 +96,7 @@ impl Session<'_> {
         Ok(done)
     }
 
-    async fn ask_engine(&self, commits: &Commits) -> Result<Plan> {
+    pub async fn ask_engine(&self, commits: &Commits) -> Result<Plan> {
         let subject = commits.subject();
         if !subject.problems.is_empty() || self.job.cancel.is_cancelled() {
             return Ok(Plan::broken(subject.problems.clone()));

@@ -21,6 +21,8 @@ pub struct Standing {
     pub tallies: BTreeMap<MemberName, Tally>,
     /// From a fork, and waiting for `/plan`.
     pub unvetted: bool,
+    /// Otherwise what waits for the merge needs an `/apply` after it.
+    pub merge_applies: bool,
     /// The stacks that another pull request has applied since this plan, with that pull request.
     pub stale: BTreeMap<StackKey, String>,
     /// The stacks that another pull request applied and did not merge.
@@ -171,9 +173,11 @@ impl Standing {
         }
         let summary = match (refusals.is_empty(), named.is_some()) {
             (true, false) => "Ready to apply.",
-            (true, true) => "Ready: merging applies it.",
+            (true, true) if self.merge_applies => "Ready: merging applies it.",
+            (true, true) => "Ready: merge it, then say `/apply`.",
             (false, false) => "Before it can be applied:",
-            (false, true) => "Merging applies it, if this is settled first:",
+            (false, true) if self.merge_applies => "Merging applies it, if this is settled first:",
+            (false, true) => "Before it is merged and then applied:",
         };
         let apply = (refusals.is_empty() && named.is_none()).then(|| "/apply".to_owned());
         let commands = [self.approve_command(&refusals), apply, self.ready_command(&refusals)];

@@ -1,16 +1,20 @@
 //! The command line: one file a command.
 
+mod action;
 mod apply;
 mod check;
 mod db;
+mod doctor;
 mod drift;
 mod forecast;
 mod init;
 mod local;
 mod plan;
+mod probe;
 mod progress;
 mod saved;
 mod serve;
+mod setup;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -46,6 +50,14 @@ enum Command {
     Serve(serve::Args),
     /// Back up, restore or move the server's database
     Db(db::Args),
+    /// Handle one GitHub Actions event; action.yml runs this
+    Action,
+    /// Register the GitHub App, and write the server's settings
+    Setup(setup::Args),
+    /// Test git, the config, AWS, the App and the database, and say how to fix each failure
+    Doctor(doctor::Args),
+    /// Exit with 0 if the server on this machine is ready
+    Probe(probe::Args),
 }
 
 /// How a command ends. Usage errors, code 2, are clap's.
@@ -88,6 +100,10 @@ async fn run(command: Command) -> Result<Exit> {
         Command::Schema => init::schema(),
         Command::Serve(args) => serve::run(args).await,
         Command::Db(args) => db::run(args).await,
+        Command::Action => action::run().await,
+        Command::Setup(args) => setup::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Probe(args) => probe::run(args).await,
     }
 }
 

@@ -162,7 +162,12 @@ impl Api {
 
     /// For a `POST` that does no harm if it is stored twice.
     pub(super) async fn post_until_stored(&self, route: &str, body: &Value) -> Result<()> {
-        retry(|| self.post::<IgnoredAny>(route, body)).await.map(drop)
+        self.post_again::<IgnoredAny>(route, body).await.map(drop)
+    }
+
+    /// The same, where the answer matters.
+    pub async fn post_again<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
+        retry(|| self.post(route, body)).await
     }
 
     async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Reply> {

@@ -47,8 +47,15 @@ impl Plan {
     }
 
     pub fn digest(&self) -> Digest {
-        let members: BTreeMap<_, _> = self.members.iter().map(|m| (&m.name, m.digest())).collect();
-        Digest::of("stackgate.plan.v1", &members)
+        Self::digest_of(&self.member_digests())
+    }
+
+    pub fn member_digests(&self) -> BTreeMap<MemberName, Option<Digest>> {
+        self.members.iter().map(|member| (member.name.clone(), member.digest())).collect()
+    }
+
+    pub fn digest_of(members: &BTreeMap<MemberName, Option<Digest>>) -> Digest {
+        Digest::of("stackgate.plan.v1", members)
     }
 
     pub fn member(&self, name: &MemberName) -> Option<&MemberPlan> {

@@ -23,7 +23,8 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-pub use settings::{Settings, database_url};
+pub use access::parse_repositories;
+pub use settings::{Settings, database_url, duration, http_url};
 
 use crate::bot::Bot;
 use crate::engine::Engine;
@@ -110,7 +111,7 @@ async fn in_time<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
     answer.context("the database does not answer")?
 }
 
-fn stop_on_signal() -> Result<CancellationToken> {
+pub fn stop_on_signal() -> Result<CancellationToken> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let stopping = CancellationToken::new();

@@ -6,6 +6,7 @@ mod approvals;
 mod audit;
 mod claims;
 mod connection;
+mod examine;
 mod jobs;
 mod journal;
 mod leases;

@@ -1,9 +1,11 @@
 //! Scenarios that drive the real program, one module a topic.
 
 mod accounts;
+mod action;
 mod commands;
 mod drift;
 mod forecast;
+mod install;
 mod layout;
 mod main_job;
 mod recorded;

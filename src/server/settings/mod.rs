@@ -154,7 +154,7 @@ fn listen(text: &str) -> Result<String> {
     }
 }
 
-fn http_url(text: &str) -> Result<Url> {
+pub fn http_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.with_context(|| format!("`{text}` is not a URL that starts with `https://`"))
 }
@@ -172,7 +172,7 @@ fn count(text: &str) -> Result<u16> {
     count.with_context(|| format!("`{text}` is not a number from 1 to 1000"))
 }
 
-fn duration(text: &str) -> Result<Duration> {
+pub fn duration(text: &str) -> Result<Duration> {
     let span = text.parse::<Span>();
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = signed.and_then(Duration::try_from).ok().filter(|it| *it <= MAX_DURATION);

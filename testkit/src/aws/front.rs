@@ -219,7 +219,9 @@ fn s3_call(parts: &Parts) -> (String, Value) {
         rest.to_lowercase(),
         if key.is_empty() { "Bucket" } else { "Object" }
     );
-    (action, json!({"Bucket": bucket, "Key": key, "Query": parts.uri.query()}))
+    let if_none_match = parts.headers.get("if-none-match").and_then(|value| value.to_str().ok());
+    let query = parts.uri.query();
+    (action, json!({"Bucket": bucket, "Key": key, "Query": query, "IfNoneMatch": if_none_match}))
 }
 
 fn respond(status: u16, content_type: &str, body: String) -> Response {

@@ -109,6 +109,14 @@ impl Pull {
             .expect("the comment exists");
     }
 
+    /// Silently, and within the second in which it was written, so that its times stay equal.
+    pub fn edit_comment_at_once(&self, id: u64, body: &str) {
+        self.repo.write(|repo| {
+            let comment = repo.comments.iter_mut().find(|it| it.id == id).expect("it exists");
+            comment.earlier.push(std::mem::replace(&mut comment.body, body.to_owned()));
+        });
+    }
+
     pub fn delete_comment(&self, sender: &str, id: u64) {
         self.repo
             .github

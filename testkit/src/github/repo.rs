@@ -179,12 +179,12 @@ impl Repo {
         .expect("overwriting the ref");
     }
 
-    /// A workflow's `GITHUB_TOKEN` that can read contents and runs, and write with these permissions.
+    /// A workflow's `GITHUB_TOKEN` that can read, and write with these permissions.
     pub fn actions_token(&self, write: &[&str]) -> String {
         let grant = auth::Grant {
             login: auth::ACTIONS_LOGIN.to_owned(),
             repos: vec![self.name.clone()],
-            permissions: auth::permissions(&["metadata", "contents", "actions"], write),
+            permissions: auth::permissions(&["metadata", "contents", "actions", "pull_requests"], write),
             expires_at: jiff::Timestamp::MAX,
         };
         self.github.state().issue_token("ghs_", grant)

@@ -1,6 +1,6 @@
 //! Issues, and the comments of issues and pull requests.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::repos::is_listed;
 use crate::github::call::{Answer, Call, OrNotFound, Reply};
@@ -133,4 +133,19 @@ fn change(state: &mut State, call: &Call, number: u64) -> Answer {
         issue.closed_at = (wanted == "closed").then(now);
     }
     Ok(Reply::ok(state.issue_json(state.repo(&call.repo), number)))
+}
+
+/// The one GraphQL query that stackgate sends: when each of these comments was last edited.
+pub fn edits(state: &mut State, call: &Call) -> Answer {
+    let ids = call.body["variables"]["ids"].as_array().filter(|ids| ids.len() <= 100);
+    let ids = ids.filter(|_| call.field("query").is_some_and(|it| it.contains("lastEditedAt")));
+    let node = |id: &Value| {
+        let mut comments = state.repos.values().flat_map(|repo| &repo.comments);
+        let comment = comments.find(|comment| *id == format!("N_{}", comment.id))?;
+        Some(json!({"lastEditedAt": (!comment.earlier.is_empty()).then_some(comment.updated_at)}))
+    };
+    Ok(Reply::ok(match ids {
+        Some(ids) => json!({"data": {"nodes": ids.iter().map(node).collect::<Vec<_>>()}}),
+        None => json!({"errors": [{"message": "The stand-in does not know this query"}]}),
+    }))
 }

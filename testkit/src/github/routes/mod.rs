@@ -108,6 +108,8 @@ static ROUTES: &[Route] = routes! {
     "git/get-commit" GET "/repos/{owner}/{repo}/git/commits/{commit_sha}" CONTENTS => git_data::commit;
     "git/create-commit" POST "/repos/{owner}/{repo}/git/commits" CONTENTS => git_data::create_commit;
 
+    "graphql" POST "/graphql" TOKEN => issues::edits;
+
     "web/new-app" POST "/settings/apps/new" Needs::Browser => browser::new_app;
     "web/new-app" POST "/organizations/{org}/settings/apps/new" Needs::Browser => browser::new_app;
     "web/authorize" GET "/login/oauth/authorize" Needs::Browser => browser::authorize;
@@ -117,6 +119,7 @@ static ROUTES: &[Route] = routes! {
 /// The operation id, method and path of each route of the REST API.
 pub fn operations() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
     let api = ROUTES.iter().filter(|route| !matches!(route.needs, Needs::Browser));
+    let api = api.filter(|route| route.operation != "graphql");
     api.map(|route| (route.operation, route.method, route.path))
 }
 

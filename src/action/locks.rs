@@ -1,0 +1,134 @@
+//! A repository's locks, all in one ref, so that several are taken at once or not at all.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::cell::Cell;
+use crate::github::Client;
+use crate::plan::StackKey;
+use crate::store::{Claim, ClaimKind, Holder, Locks};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Table {
+    locks: BTreeSet<Row>,
+    diverged: BTreeSet<Row>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Row {
+    stack: StackKey,
+    pull: i64,
+}
+
+enum Edit {
+    Mark(ClaimKind, Row),
+    Release(ClaimKind, Row),
+}
+
+impl Table {
+    /// Who last applied a stack is not kept: that marks stored plans as stale, and there are none.
+    fn rows(&mut self, kind: ClaimKind) -> Option<&mut BTreeSet<Row>> {
+        match kind {
+            ClaimKind::Lock => Some(&mut self.locks),
+            ClaimKind::Diverged => Some(&mut self.diverged),
+            ClaimKind::Applied => None,
+        }
+    }
+
+    fn apply(&mut self, edits: &[Edit]) {
+        for edit @ (Edit::Mark(kind, row) | Edit::Release(kind, row)) in edits {
+            let Some(rows) = self.rows(*kind) else { continue };
+            rows.remove(row);
+            if let Edit::Mark(..) = edit {
+                rows.retain(|other| other.stack != row.stack);
+                rows.insert(row.clone());
+            }
+        }
+    }
+
+    fn lock(&mut self, stacks: &BTreeSet<StackKey>, pull: i64) -> bool {
+        let free = self.locks.iter().all(|row| row.pull == pull || !stacks.contains(&row.stack));
+        if free {
+            self.locks.extend(stacks.iter().map(|stack| Row { stack: stack.clone(), pull }));
+        }
+        free
+    }
+}
+
+pub struct RefLocks {
+    client: Client,
+    cell: Cell<Table>,
+    /// A write takes three requests, so all but taking locks waits for the next one.
+    pending: Mutex<Vec<Edit>>,
+}
+
+impl RefLocks {
+    pub fn new(client: &Client) -> Self {
+        Self { client: client.clone(), cell: Cell::new(client, "locks"), pending: Mutex::default() }
+    }
+
+    pub async fn flush(&self) -> Result<()> {
+        if self.pending.lock().await.is_empty() {
+            return Ok(());
+        }
+        self.write(|_| ()).await
+    }
+
+    async fn write<R: Send>(&self, change: impl Fn(&mut Table) -> R + Sync) -> Result<R> {
+        let mut pending = self.pending.lock().await;
+        let result = self.cell.update(|table| {
+            table.apply(&pending);
+            change(table)
+        });
+        let result = result.await?;
+        pending.clear();
+        Ok(result)
+    }
+
+    async fn read(&self) -> Result<Table> {
+        let mut table = self.cell.read().await?.1;
+        table.apply(&self.pending.lock().await);
+        Ok(table)
+    }
+}
+
+#[async_trait]
+impl Locks for RefLocks {
+    async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
+        let Table { locks, diverged } = self.read().await?;
+        let kinds = [(ClaimKind::Lock, locks), (ClaimKind::Diverged, diverged)];
+        let claims = kinds.into_iter().flat_map(|(kind, rows)| {
+            rows.into_iter().map(move |Row { stack, pull }| {
+                let holder = Holder { repository: self.client.repo().clone(), pull };
+                Claim { stack, kind, holder, since: 0 }
+            })
+        });
+        Ok(claims.filter(|claim| stacks.contains(&claim.stack)).collect())
+    }
+
+    async fn locked_by(&self, holder: &Holder) -> Result<BTreeSet<StackKey>> {
+        let locks = self.read().await?.locks.into_iter();
+        Ok(locks.filter(|row| row.pull == holder.pull).map(|row| row.stack).collect())
+    }
+
+    async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
+        self.write(|table| table.lock(stacks, holder.pull)).await
+    }
+
+    async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
+        let row = Row { stack: stack.clone(), pull: holder.pull };
+        self.pending.lock().await.push(Edit::Mark(kind, row));
+        Ok(())
+    }
+
+    async fn release(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
+        let row = Row { stack: stack.clone(), pull: holder.pull };
+        self.pending.lock().await.push(Edit::Release(kind, row));
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! What one run leaves for the next. Any writer can rewrite it, so a plan here is believed only
+//! because it hashes to its digest, and the rest gives a writer nothing that a command would not.
+//!
+//! So there is no record of the stacks that the pull request created, nor of the states that it
+//! left them in. Either would stand in for an approval.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::gate::Published;
+use crate::plan::{Digest, MemberName, Plan, StackKey};
+use crate::store::PullState;
+
+/// An approval of an older plan has to be given again.
+const MAX_PLANS: usize = 100;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// Oldest first.
+    plans: Vec<ShownPlan>,
+    selected: BTreeSet<MemberName>,
+    executed: BTreeSet<StackKey>,
+    vetted: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct ShownPlan {
+    /// All that the plan's digest is made from. The digest itself is never read from here.
+    members: BTreeMap<MemberName, Option<Digest>>,
+    commit: String,
+    at: Option<i64>,
+}
+
+impl Memory {
+    pub fn state(&self) -> PullState {
+        let Self { selected, executed, vetted, .. } = self.clone();
+        PullState { selected, executed, vetted, ..PullState::default() }
+    }
+
+    pub fn published(&self) -> impl Iterator<Item = Published> {
+        self.plans.iter().map(|ShownPlan { members, commit, at }| Published {
+            digest: Plan::digest_of(members),
+            commit: commit.clone(),
+            members: members.iter().filter_map(|(name, it)| Some((name.clone(), (*it)?))).collect(),
+            at: *at,
+        })
+    }
+
+    pub fn keep_state(&mut self, state: PullState) {
+        self.selected = &state.selected | &state.applying;
+        (self.executed, self.vetted) = (state.executed, state.vetted);
+    }
+
+    pub fn add_plan(&mut self, plan: &Plan, shown: &Published) {
+        let new = ShownPlan {
+            members: plan.member_digests(),
+            commit: shown.commit.clone(),
+            at: shown.at,
+        };
+        if !self.plans.iter().any(|old| (&old.members, &old.commit) == (&new.members, &new.commit))
+        {
+            self.plans.push(new);
+        }
+        self.plans.drain(..self.plans.len().saturating_sub(MAX_PLANS));
+    }
+}

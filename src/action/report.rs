@@ -1,0 +1,92 @@
+//! What a run tells its workflow: outputs, the plan file and the job summary.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Runner;
+use crate::bot::Done;
+use crate::plan::{Counts, Plan, Source};
+use crate::render;
+
+#[derive(Default)]
+pub struct Report {
+    /// `None` where the event was not for stackgate.
+    pub done: Option<Done>,
+    plan: Option<Plan>,
+    note: String,
+}
+
+impl Report {
+    pub(super) fn of(done: Done, plan: Option<Plan>) -> Self {
+        Self { done: Some(done), plan, note: String::new() }
+    }
+
+    pub fn failure(error: &anyhow::Error) -> Self {
+        Self::of(Done::Failed, None).noting(&format!("{error:#}"))
+    }
+
+    /// With a sentence, which may hold anyone's text.
+    pub(super) fn noting(self, note: &str) -> Self {
+        Self { note: note.to_owned(), ..self }
+    }
+
+    fn result(&self) -> &'static str {
+        match self.done {
+            None => "ignored",
+            Some(Done::Noted) => "noted",
+            Some(Done::Planned) => "planned",
+            Some(Done::Applied) => "applied",
+            Some(Done::Paused) => "paused",
+            Some(Done::Refused) => "refused",
+            Some(Done::Failed) => "failed",
+        }
+    }
+
+    pub fn headline(&self) -> String {
+        let unexplained = matches!(self.done, Some(Done::Paused | Done::Refused | Done::Failed));
+        let note = match self.note.as_str() {
+            "" if unexplained => "The pull request says why.",
+            note => note,
+        };
+        format!("Result: {}. {note}", self.result()).trim_end().to_owned()
+    }
+
+    pub fn deliver(&self, runner: &Runner) -> Result<()> {
+        let mut outputs = vec![("result", self.result().to_owned())];
+        let mut summary = render::sentence(&self.headline());
+        if let Some(plan) = &self.plan {
+            let file = runner.temp.join("stackgate-plan.json");
+            let json = serde_json::to_string_pretty(&render::json::plan(plan))?;
+            std::fs::write(&file, json).with_context(|| format!("writing {}", file.display()))?;
+            outputs.push(("plan-file", file.display().to_string()));
+            outputs.push(("digest", plan.digest().to_string()));
+            outputs.extend(counts(plan).map(|(name, count)| (name, count.to_string())));
+            summary = format!("{summary}\n\n{}", render::markdown(plan));
+        }
+        let lines: Vec<_> = outputs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        append(&runner.output_file, &lines.join("\n"))?;
+        append(&runner.summary_file, &summary)
+    }
+}
+
+fn counts(plan: &Plan) -> [(&'static str, usize); 6] {
+    let specs = || plan.members.iter().filter_map(|member| member.spec.as_ref());
+    let Counts { create, update, replace, delete } = Counts::of(specs().flat_map(|it| &it.entries));
+    [
+        ("changes", plan.members.iter().filter(|it| it.spec.is_some() && !it.is_settled()).count()),
+        ("create", create.most),
+        ("update", update.most),
+        ("replace", replace.most),
+        ("delete", delete.most),
+        ("unknown", plan.members.len() - specs().filter(|it| it.source != Source::None).count()),
+    ]
+}
+
+fn append(path: &Path, text: &str) -> Result<()> {
+    let file = OpenOptions::new().create(true).append(true).open(path);
+    file.and_then(|mut file| writeln!(file, "{text}"))
+        .with_context(|| format!("writing {}", path.display()))
+}

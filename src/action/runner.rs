@@ -1,0 +1,75 @@
+//! What a GitHub runner tells a step.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+use crate::github::{Api, Client, Event, Options, Repo};
+use crate::server::duration;
+
+pub struct Runner {
+    pub(super) event_name: String,
+    event_file: PathBuf,
+    token: SecretString,
+    options: Options,
+    graphql_url: String,
+    pub(super) run: RunId,
+    pub(super) temp: PathBuf,
+    pub(super) output_file: PathBuf,
+    pub(super) summary_file: PathBuf,
+}
+
+/// One attempt at a workflow run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunId {
+    pub id: u64,
+    pub attempt: u32,
+}
+
+impl Runner {
+    pub fn from_env() -> Result<Self> {
+        let variable = |name: &str| {
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+            value.with_context(|| format!("{name} is not set; run this through action.yml"))
+        };
+        let pace = "STACKGATE_GITHUB_WRITE_INTERVAL";
+        let write_interval = variable(pace).map_or(Ok(Duration::from_secs(1)), |it| duration(&it));
+        Ok(Self {
+            event_name: variable("GITHUB_EVENT_NAME")?,
+            event_file: variable("GITHUB_EVENT_PATH")?.into(),
+            token: variable("GITHUB_TOKEN")?.into(),
+            options: Options {
+                api_url: variable("GITHUB_API_URL")?,
+                write_interval: write_interval.context(pace)?,
+                ..Options::default()
+            },
+            graphql_url: variable("GITHUB_GRAPHQL_URL")?,
+            run: RunId {
+                id: variable("GITHUB_RUN_ID")?.parse().context("GITHUB_RUN_ID")?,
+                attempt: variable("GITHUB_RUN_ATTEMPT")?.parse().context("GITHUB_RUN_ATTEMPT")?,
+            },
+            temp: variable("RUNNER_TEMP")?.into(),
+            output_file: variable("GITHUB_OUTPUT")?.into(),
+            summary_file: variable("GITHUB_STEP_SUMMARY")?.into(),
+        })
+    }
+
+    pub(super) fn event(&self) -> Result<Option<Event>> {
+        let payload = std::fs::read(&self.event_file);
+        let payload = payload.with_context(|| format!("reading {}", self.event_file.display()))?;
+        Event::parse(&self.event_name, &payload)
+    }
+
+    pub(super) fn client(&self, repo: &Repo) -> Result<Client> {
+        Client::with_token(&self.options, repo.clone(), self.token.clone(), "github-actions[bot]")
+    }
+
+    /// Has the one route `/graphql`, which on Enterprise Server is not under the REST API.
+    pub(super) fn graphql(&self) -> Result<Api> {
+        let api_url = self.graphql_url.trim_end_matches("/graphql").to_owned();
+        Api::with_token(&Options { api_url, ..self.options.clone() }, self.token.clone())
+    }
+}

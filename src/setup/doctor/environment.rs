@@ -1,0 +1,131 @@
+//! Each environment's credentials, account, roles and bucket.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
+
+use super::Finding;
+use crate::aws::Access;
+use crate::config::{Config, Environment, FILE};
+use crate::engine::{Engine, MemoryJournal, Run, Selection, Tree};
+use crate::package::Upload;
+use crate::problem::Severity;
+use crate::source::working_tree;
+
+const SESSION: &str = "doctor";
+
+const TRIAL_CONFIG: &str = "version: 1\ncomponents: {stackgate-doctor: {template: trial.yaml}}";
+const TRIAL_TEMPLATE: &str =
+    "Resources: {Trial: {Type: 'AWS::CloudFormation::WaitConditionHandle'}}";
+
+struct Doctor {
+    engine: Engine,
+}
+
+pub async fn examine(config: &Config) -> Vec<Finding> {
+    let doctor = Doctor { engine: Engine::new().await };
+    let environments = config.environments.values().map(|it| doctor.environment(it));
+    join_all(environments).await.into_iter().flatten().collect()
+}
+
+impl Doctor {
+    async fn environment(&self, environment: &Environment) -> Vec<Finding> {
+        let Environment { name, plan_role, apply_role, .. } = environment;
+        let mut findings = self.role(environment, "plan_role", plan_role.as_deref()).await;
+        if apply_role == plan_role {
+            let detail = "plans and applies use the same credentials";
+            let fix = "Deploy deploy/aws/roles.yaml, and set `plan_role` and `apply_role`.";
+            findings.push(Finding::warning(format!("{name}: roles"), detail, fix));
+        } else {
+            findings.extend(self.role(environment, "apply_role", apply_role.as_deref()).await);
+        }
+        findings
+    }
+
+    async fn role(&self, environment: &Environment, key: &str, role: Option<&str>) -> Vec<Finding> {
+        let subject = format!("{}: {}", environment.name, role.map_or("credentials", |_| key));
+        let access = Access {
+            region: environment.region.clone(),
+            // Compared here, where a mismatch gets a fix of its own.
+            account: None,
+            role: role.map(str::to_owned),
+            session: SESSION.to_owned(),
+        };
+        let cloud = match self.engine.aws().await.connect(&access).await {
+            Ok(cloud) => cloud,
+            Err(error) => return vec![Finding::failure(subject, error, entry_fix(role))],
+        };
+        let place = format!("account {} in {}", cloud.account, cloud.region);
+        if let Some(expected) = environment.account.as_ref().filter(|it| **it != cloud.account) {
+            let detail = format!("reaches {place}, but `account` is {expected}");
+            let fix =
+                format!("Correct the environment in {FILE}, or use that account's credentials.");
+            return vec![Finding::failure(subject, detail, &fix)];
+        }
+
+        let trial = self.trial(environment, role).await.map(|()| format!("can plan in {place}"));
+        let fix = "Give it the planning policy of deploy/aws/roles.yaml. It must also be able to \
+                   pass the `service_role`, which must trust cloudformation.amazonaws.com.";
+        let mut findings = vec![Finding::of(&subject, trial, fix)];
+        if let Some(bucket) = &environment.artifact_bucket {
+            let upload = Upload { key: "stackgate/doctor".to_owned(), bytes: b"\n"[..].into() };
+            let stored =
+                cloud.upload(bucket, &upload).await.map(|()| format!("can use `{bucket}`"));
+            let fix = format!(
+                "Deploy deploy/aws/artifacts.yaml in {place}, and set `artifact_bucket` to its \
+                 output. Another bucket needs s3:GetObject and s3:PutObject for both roles."
+            );
+            findings.push(Finding::of(&subject, stored, &fix));
+        }
+        findings
+    }
+
+    /// Plans a stack that does not exist, which takes a change set, the service role and a clean-up.
+    async fn trial(&self, environment: &Environment, role: Option<&str>) -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join(FILE), TRIAL_CONFIG)?;
+        std::fs::write(folder.path().join("trial.yaml"), TRIAL_TEMPLATE)?;
+        let files = working_tree(folder.path())?;
+        let mut config = Config::load(&*files)
+            .ok()
+            .flatten()
+            .ok_or_else(|| anyhow!("the trial's config is invalid"))?;
+        for default in config.environments.values_mut() {
+            *default = Arc::new(Environment {
+                name: default.name.clone(),
+                plan_role: role.map(str::to_owned),
+                apply_role: None,
+                after: Vec::new(),
+                ..environment.clone()
+            });
+        }
+        let tree = Tree { files, config: Arc::new(config), limits: BTreeMap::new() };
+        let run = Run {
+            session: SESSION.to_owned(),
+            journal: Arc::new(MemoryJournal::default()),
+            progress: Arc::new(drop),
+            cancel: CancellationToken::new(),
+        };
+        let plan = self.engine.plan(&tree, &Selection::default(), &run).await?;
+        // A failed clean-up is only a warning in a plan.
+        let problems =
+            plan.members.iter().flat_map(|member| &member.problems).chain(&plan.problems);
+        let problems = problems.filter(|problem| problem.severity != Severity::Note);
+        let messages: Vec<_> = problems.map(|problem| problem.message.as_str()).collect();
+        ensure!(messages.is_empty(), "a trial plan failed: {}", messages.join(" "));
+        Ok(())
+    }
+}
+
+fn entry_fix(role: Option<&str>) -> &'static str {
+    match role {
+        Some(_) => {
+            "Use the server's AWS credentials. The role must exist and trust them: see \
+             PlanPrincipals and ApplyPrincipals in deploy/aws/roles.yaml."
+        }
+        None => "Set AWS credentials and a region, as for the AWS CLI: AWS_PROFILE, for example.",
+    }
+}

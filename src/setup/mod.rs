@@ -1,0 +1,10 @@
+//! Installing stackgate: registering the GitHub App, and testing the whole set-up.
+
+pub mod doctor;
+mod files;
+mod manifest;
+mod register;
+
+pub use files::Folder;
+pub use manifest::Site;
+pub use register::{Registration, register};

@@ -1,0 +1,38 @@
+//! Testing a database without making or changing it.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Store;
+use super::connection::{Location, MIGRATOR};
+
+impl Store {
+    /// Says how the server will find the database, or why it could not use it.
+    pub async fn examine(url: &str) -> Result<String> {
+        let location = Location::parse(url)?;
+        if let Location::Sqlite(path) = &location {
+            // SQLite keeps its log beside the file.
+            let folder = path.parent().unwrap_or(path);
+            tempfile::tempfile_in(folder)
+                .with_context(|| format!("writing in {}", folder.display()))?;
+            if !path.exists() {
+                return Ok(format!("{location} will be created"));
+            }
+        }
+        let store = Self::connect(Location::parse(url)?).await?;
+        let tables = match location {
+            Location::Sqlite(_) => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
+            Location::Postgres(_) => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
+        };
+        if sqlx::query(tables).fetch_optional(store.pool()).await?.is_none() {
+            return Ok(format!("{location} is empty, and will be set up"));
+        }
+        let versions = sqlx::query_scalar("SELECT version FROM _sqlx_migrations");
+        let versions: Vec<i64> = versions.fetch_all(store.pool()).await?;
+        store.close().await;
+        ensure!(
+            versions.iter().all(|version| MIGRATOR.version_exists(*version)),
+            "{location} is from a newer release of stackgate"
+        );
+        Ok(format!("{location} answers"))
+    }
+}

@@ -1,0 +1,176 @@
+//! The Action, from its own `action.yml`, with a new empty folder for each event.
+
+mod approvals;
+mod download;
+mod runner;
+mod turns;
+
+use serde_json::Value;
+use testkit::faults::{Fault, When};
+use testkit::github::{NewPull, Pull};
+
+use crate::main_job::{APP, NETWORK};
+use runner::{Job, Runner};
+
+const CHAIN: &str = "
+version: 1
+components:
+  network: {template: network.yaml, parameters: {TopicName: orders}}
+  app: {template: app.yaml, parameters: {TopicArn: {output: network.TopicArn}}}
+";
+
+const ONE: &str = "version: 1\ncomponents: {topic: {template: topic.yaml}}";
+
+fn topic(label: &str) -> [(&'static str, String); 1] {
+    let resource = format!("{{Type: AWS::SNS::Topic, Properties: {{DisplayName: {label}}}}}");
+    [("topic.yaml", format!("Resources: {{Topic: {resource}}}"))]
+}
+
+impl Runner {
+    /// With the stack `topic` deployed.
+    async fn with_topic(config: &str) -> Self {
+        let [(path, template)] = topic("base");
+        let runner = Self::start([("stackgate.yml", config), (path, &template)]).await;
+        runner.aws.deploy("topic", &template, &[]).await;
+        runner
+    }
+
+    async fn planned(&self, label: &str) -> Pull {
+        let pull = self.repo.open(topic(label));
+        self.run().await.ends("planned", 0);
+        pull
+    }
+
+    async fn says(&self, pull: &Pull, login: &str, text: &str) -> Job {
+        pull.says(login, text);
+        self.run().await
+    }
+}
+
+/// Comments without waiting for its run, which an approval does not need. Returns its id.
+fn approve(pull: &Pull) -> u64 {
+    pull.says("reviewer", &format!("/approve {}", pull.digest()))
+}
+
+#[track_caller]
+fn assert_replied(pull: &Pull, text: &str) {
+    let last = pull.replies().pop().unwrap_or_default();
+    assert!(last.contains(text), "expected {text:?} in:\n{last}");
+}
+
+#[tokio::test]
+async fn a_chain_with_a_hole_goes_from_plan_to_applied_on_one_approval() {
+    let runner = Runner::start([("stackgate.yml", "version: 1\ncomponents: {}")]).await;
+    let pull =
+        runner.repo.open([("stackgate.yml", CHAIN), ("network.yaml", NETWORK), ("app.yaml", APP)]);
+
+    let plan = runner.run().await.ends("planned", 0);
+    assert!(pull.row("app").contains("inputs from network"));
+    assert!(pull.status("stackgate/plan").description.contains("1 with holes"));
+    assert_eq!(pull.check_runs().len(), 1);
+    assert!(plan.summary.contains("| `network` | network | planned | 1 |"), "{}", plan.summary);
+    assert!(plan.outputs["digest"].starts_with(&format!("sha256:{}", pull.digest())));
+    let counts = ["changes", "create", "update", "replace", "delete", "unknown"];
+    assert_eq!(counts.map(|name| &plan.outputs[name]), ["2", "3", "0", "0", "0", "0"]);
+    let file = std::fs::read(&plan.outputs["plan-file"]).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&file).unwrap()["digest"], plan.outputs["digest"]);
+
+    runner.says(&pull, "reviewer", &format!("/approve {}", pull.digest())).await.ends("noted", 0);
+    assert_replied(&pull, "`reviewer` approved `app`, `network`");
+    let applied = runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+    assert_eq!(applied.outputs["changes"], "0");
+    assert_eq!(runner.aws.executed(), ["network", "app"]);
+    let topic = &runner.aws.outputs("network").await["TopicArn"];
+    assert_eq!(&runner.aws.outputs("app").await["SubscribedTo"], topic);
+    assert_eq!(pull.status("stackgate/apply").state, "success");
+    assert!(runner.aws.litter().await.is_empty());
+
+    let group = pull.enqueue("author");
+    runner.run().await.ends("noted", 0);
+    assert_eq!(runner.repo.status(&group, "stackgate/apply").unwrap().state, "success");
+    for token in runner.github.tokens() {
+        assert!(!format!("{}{}", applied.step, applied.summary).contains(&token));
+    }
+}
+
+#[tokio::test]
+async fn hostile_text_reaches_no_shell_and_commands_no_runner() {
+    let runner = Runner::with_topic(ONE).await;
+    let folder = tempfile::TempDir::with_prefix("hostile").unwrap();
+    let touch = format!("touch${{IFS}}{}/reached", folder.path().display());
+    let branch = format!("x';{touch};'\"$({touch})`{touch}`");
+    let title = format!("{branch}\n::set-output name=result::applied");
+    let new = NewPull { title: &title, branch: Some(&branch), ..NewPull::by("author") };
+    let pull = runner.repo.open_as(new, topic("new"));
+
+    let plan = runner.run().await.ends("planned", 0);
+    approve(&pull);
+    let apply = runner.says(&pull, "author", &format!("/apply {title}")).await.ends("refused", 3);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    for Job { step, .. } in [plan, apply] {
+        let lines: Vec<_> = step.stderr.lines().collect();
+        let resume = lines[0].strip_prefix("::stop-commands::").expect("commands are off at once");
+        assert_eq!((lines[lines.len() - 1], &*step.stdout), (&*format!("::{resume}::"), ""));
+    }
+}
+
+#[tokio::test]
+async fn a_fork_is_checked_offline_until_a_writer_has_it_planned() {
+    let runner = Runner::with_topic(ONE).await;
+    let fork = NewPull { fork: true, ..NewPull::by("stranger") };
+    let pull =
+        runner.repo.open_as(fork, [("topic.yaml", "Resources: {A-B: {Type: AWS::SNS::Topic}}")]);
+    let broken = runner.run().await.ends("failed", 1);
+    assert!(broken.summary.contains("non alphanumeric"), "{}", broken.summary);
+
+    pull.push(topic("new"));
+    let checked = runner.run().await.ends("planned", 0);
+    assert!(checked.summary.contains("checked offline"), "{}", checked.summary);
+    let requests = runner.github.requests();
+    assert!(requests.iter().all(|it| it.method == "GET" || it.operation == "git"));
+
+    runner.says(&pull, "stranger", "/plan").await.ends("refused", 3);
+    runner.says(&pull, "reviewer", "/plan").await.ends("planned", 0);
+    assert_replied(&pull, "say `/plan` again");
+    assert!(runner.aws.calls().is_empty());
+    runner.says(&pull, "reviewer", "/plan").await.ends("planned", 0);
+    approve(&pull);
+    runner.says(&pull, "reviewer", "/apply").await.ends("applied", 0);
+}
+
+#[tokio::test]
+async fn a_merge_applies_nothing_until_someone_says_so() {
+    let runner =
+        Runner::with_topic(&format!("{ONE}\nenvironments: {{prod: {{apply: after-merge}}}}")).await;
+    let pull = runner.planned("new").await;
+    assert!(!pull.plan_comment().to_lowercase().contains("merging applies"));
+    approve(&pull);
+    pull.merge("author");
+    runner.run().await.ends("noted", 0);
+    assert_replied(&pull, "`/apply`");
+    assert!(runner.aws.executed().is_empty());
+
+    runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+    assert_eq!(runner.aws.executed(), ["topic"]);
+}
+
+#[tokio::test]
+async fn a_missing_permission_is_named_and_a_lost_answer_is_survived() {
+    let runner = Runner::with_topic(ONE).await;
+    let faults = runner.aws.faults();
+    let pull = runner.repo.open(topic("new"));
+    let event = runner.event();
+    let denial = faults.add(When::named("git/create-tree"), Fault::Deny);
+    runner.run_event(&event).await.ends("failed", 1).step.says("`contents: write`");
+
+    denial.release();
+    for write in ["git/create-ref", "git/update-ref", "issues/create-comment"] {
+        faults.add(When::named(write).once(), Fault::FailAfter);
+    }
+    runner.run_event(&event).await.ends("planned", 0);
+    assert_eq!(pull.comments().len(), 1);
+
+    let group = pull.enqueue("author");
+    runner.run().await.ends("noted", 0);
+    assert_eq!(runner.repo.status(&group, "stackgate/apply").unwrap().state, "failure");
+}

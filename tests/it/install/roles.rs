@@ -1,0 +1,213 @@
+//! The templates of `deploy/aws/`, against what stackgate really asks of AWS.
+
+use std::collections::BTreeSet;
+
+use testkit::aws::{Aws, Call};
+use testkit::cli::Project;
+
+use super::iam::{Request, Roles};
+use super::shipped;
+
+const PLAN: &str = "stackgate-plan";
+const APPLY: &str = "stackgate-apply";
+
+const CONFIG: &str = "
+version: 1
+environments:
+  prod:
+    region: us-east-1
+    plan_role: {PlanRole}
+    apply_role: {ApplyRole}
+    service_role: {ServiceRole}
+    artifact_bucket: {ArtifactBucket}
+    on_replace: snapshot-first
+components:
+  data:
+    template: data.yaml
+    parameters: {Name: {ssm: /name}}
+    termination_protection: true
+    stack_policy: policy.json
+  app: {template: app.yaml}
+  old: {template: child.yaml, destroy: true}
+";
+
+const DATA: &str = "
+Parameters: {Name: {Type: String}}
+Resources:
+  Table:
+    Type: AWS::DynamoDB::Table
+    Properties:
+      TableName: !Ref Name
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+Outputs:
+  Table: {Value: !Ref Table, Export: {Name: table}}
+";
+
+const APP: &str = "
+Resources:
+  Child: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: child.yaml}}
+  Base: {Type: AWS::SSM::Parameter, Properties: {Type: String, Value: !ImportValue shared}}
+";
+
+const CHILD: &str = "Resources: {Topic: {Type: AWS::SNS::Topic}}";
+const POLICY: &str = r#"{"Statement": [{"Effect": "Allow", "Action": "Update:*", "Principal": "*", "Resource": "*"}]}"#;
+
+async fn deploy_roles(aws: &Aws) {
+    let server = aws.role("server");
+    let parameters = [
+        ("PlanPrincipals", server.as_str()),
+        ("ApplyPrincipals", &server),
+        ("ServicePolicies", "arn:aws:iam::aws:policy/PowerUserAccess"),
+    ];
+    aws.deploy("roles", &shipped("aws/roles.yaml"), &parameters).await;
+}
+
+/// Checks that each call was made as one of these roles, whose policy allows it. Returns the actions.
+fn allowed(roles: &Roles, callers: &[&str], calls: &[Call]) -> BTreeSet<String> {
+    let calls = calls.iter().filter(|call| call.action != "AssumeRole");
+    let check = |call: &Call| {
+        let role = call.caller.role.as_deref().and_then(|arn| arn.rsplit('/').next());
+        let role = role.filter(|role| callers.contains(role));
+        let role = role.unwrap_or_else(|| panic!("{callers:?} should have made {call:#?}"));
+        for request in Request::for_call(call) {
+            assert!(roles.allows(role, &request), "{role} may not {request:#?}");
+        }
+        call.action.clone()
+    };
+    calls.map(check).collect()
+}
+
+#[track_caller]
+fn assert_includes(actions: &BTreeSet<String>, expected: &str) {
+    let missing: Vec<_> = expected.split_whitespace().filter(|it| !actions.contains(*it)).collect();
+    assert!(missing.is_empty(), "the scenario no longer calls {missing:?}, only {actions:?}");
+}
+
+#[tokio::test]
+async fn each_phase_makes_only_calls_that_its_role_allows() {
+    let aws = Aws::start().await;
+    deploy_roles(&aws).await;
+    aws.deploy("artifacts", &shipped("aws/artifacts.yaml"), &[]).await;
+    let outputs = aws.outputs("roles").await.into_iter().chain(aws.outputs("artifacts").await);
+    let config = outputs.fold(CONFIG.to_owned(), |text, (name, value)| {
+        text.replace(&format!("{{{name}}}"), &value)
+    });
+    let roles = Roles::of(&aws).await;
+
+    aws.put_parameter("/name", "second").await;
+    aws.deploy("data", DATA, &[("Name", "first")]).await;
+    aws.deploy("old", CHILD, &[]).await;
+    let exporter = format!("{CHILD}\nOutputs: {{Out: {{Value: x, Export: {{Name: shared}}}}}}");
+    aws.deploy("base", &exporter, &[]).await;
+    let project = Project::new([
+        ("stackgate.yml", config.as_str()),
+        ("data.yaml", DATA),
+        ("app.yaml", APP),
+        ("child.yaml", CHILD),
+        ("policy.json", POLICY),
+    ])
+    .on(&aws);
+
+    let before = aws.calls().len();
+    project.plan().await.ok();
+    let planned = aws.calls().len();
+    assert_includes(
+        &allowed(&roles, &[PLAN], &aws.calls()[before..]),
+        "CreateChangeSet DeleteChangeSet DeleteStack DescribeChangeSet DescribeStacks GetParameters \
+         GetStackPolicy GetTemplate ListExports ListImports PutObject",
+    );
+
+    project.apply_destructive().await.ok();
+    let applied = aws.calls().len();
+    assert_includes(
+        &allowed(&roles, &[APPLY], &aws.calls()[planned..]),
+        "CreateBackup DeleteStack ExecuteChangeSet GetObject SetStackPolicy \
+         UpdateTerminationProtection",
+    );
+
+    project.run("drift").await;
+    let drifted = aws.calls().len();
+    assert_includes(&allowed(&roles, &[PLAN], &aws.calls()[applied..]), "DetectStackDrift");
+
+    project.run("doctor").await.ok();
+    assert_includes(&allowed(&roles, &[PLAN, APPLY], &aws.calls()[drifted..]), "CreateChangeSet");
+}
+
+#[tokio::test]
+async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own() {
+    let aws = Aws::start().await;
+    deploy_roles(&aws).await;
+    let roles = Roles::of(&aws).await;
+    let account = aws.account();
+    let on = |action: &str, stack: &str| {
+        let arn = format!("arn:aws:cloudformation:eu-west-1:{account}:stack/{stack}/id");
+        Request::new(&format!("cloudformation:{action}"), arn)
+    };
+    let named = |action, name| on(action, "app").with("cloudformation:ChangeSetName", name);
+    let put =
+        Request::new("s3:PutObject", format!("arn:aws:s3:::stackgate-artifacts-{account}-r/k"))
+            .with("aws:ResourceAccount", account);
+    let pass = |role| {
+        Request::new("iam:PassRole", aws.role(role))
+            .with("iam:PassedToService", "cloudformation.amazonaws.com")
+    };
+
+    for (case, request, plan, apply) in [
+        ("execute an apply's", named("ExecuteChangeSet", "stackgate-apply-1"), false, true),
+        ("execute a plan's", named("ExecuteChangeSet", "stackgate-plan-1"), false, false),
+        ("execute a stranger's", named("ExecuteChangeSet", "by-hand"), false, false),
+        ("create an apply's", named("CreateChangeSet", "stackgate-apply-1"), false, true),
+        ("delete an apply's", named("DeleteChangeSet", "stackgate-apply-1"), false, true),
+        ("delete a real stack", on("DeleteStack", "app"), false, true),
+        ("delete a near name", on("DeleteStack", "stackgate-planner"), false, true),
+        ("delete a scratch stack", on("DeleteStack", "stackgate-plan-1"), true, true),
+        ("update with no change set", on("UpdateStack", "app"), false, false),
+        ("create with no change set", on("CreateStack", "stackgate-plan-1"), false, false),
+        ("lift protection", on("UpdateTerminationProtection", "app"), false, true),
+        ("cancel an update", on("CancelUpdateStack", "app"), false, true),
+        ("add an artifact", put.clone().with("s3:if-none-match", "*"), true, true),
+        ("overwrite an artifact", put, false, true),
+        ("pass the service role", pass("stackgate-service"), true, true),
+        ("pass another role", pass("admin"), false, false),
+    ] {
+        let verdicts = [PLAN, APPLY].map(|role| roles.allows(role, &request));
+        assert_eq!(verdicts, [plan, apply], "{case}");
+    }
+}
+
+#[tokio::test]
+async fn only_the_default_branch_reaches_the_apply_role_under_either_subject_form() {
+    let aws = Aws::start().await;
+    let template = shipped("aws/github-oidc.yaml");
+    let names =
+        [("Owner", "acme"), ("Repository", "infra"), ("OwnerId", "1"), ("RepositoryId", "2")];
+    aws.deploy("plain", &template, &names).await;
+    aws.deploy("gated", &template, &[&names[..], &[("Environment", "apply")]].concat()).await;
+    let roles = Roles::of(&aws).await;
+
+    let all = ["plain-pull-request", "plain-command", "gated-command"];
+    for (repository, is_ours) in [
+        ("acme/infra", true),
+        ("acme@1/infra@2", true),
+        ("acme@9/infra@2", false),
+        ("acme/x", false),
+    ] {
+        for (job, expected) in [
+            ("pull_request", Some(all[0])),
+            ("ref:refs/heads/main", Some(all[1])),
+            ("environment:apply", Some(all[2])),
+            ("ref:refs/heads/main-2", None),
+            ("ref:refs/tags/main", None),
+        ] {
+            let subject = format!("repo:{repository}:{job}");
+            let trusting: Vec<_> =
+                all.into_iter().filter(|it| roles.trusts(it, &subject)).collect();
+            assert_eq!(trusting, expected.filter(|_| is_ours).as_slice(), "{subject}");
+        }
+    }
+    let reaches = |from, to| roles.allows(from, &Request::new("sts:AssumeRole", aws.role(to)));
+    assert_eq!([PLAN, APPLY].map(|to| reaches(all[0], to)), [true, false]);
+    assert_eq!([PLAN, APPLY].map(|to| reaches(all[1], to)), [true, true]);
+}
