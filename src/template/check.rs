@@ -70,7 +70,7 @@ impl Side {
 }
 
 fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> {
-    let number = |text: &str| text.trim().parse::<f64>().ok();
+    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|it| it.is_finite());
     let limit = |key| number(declaration.get(key)?.text()?);
     let allowed = declaration.get("AllowedValues").map_or(&[][..], Node::items);
     let matches = |it: &Node| {

@@ -50,6 +50,7 @@ impl Document {
         let options = yaml::options! { block_scalar_eof_without_line_feed: true };
         let mut reader = Reader {
             file,
+            text,
             events: Parser::new_from_str_with_options(text, options),
             disguised: disguised.is_some(),
             anchors: HashMap::new(),
@@ -60,6 +61,18 @@ impl Document {
         let root = reader.document()?;
         Ok(Self { root, uses_aliases: reader.uses_aliases, duplicates: reader.duplicates })
     }
+}
+
+/// What pasting leaves behind, and the parser's own words do not name.
+fn likely_cause(text: &str, line: usize) -> Option<&'static str> {
+    text.lines().take(line).skip(line.saturating_sub(2)).find_map(|line| match line.trim_start() {
+        _ if line.contains('\u{a0}') => {
+            Some("a space here, or on the line above, is a no-break space")
+        }
+        line if line.starts_with("```") => Some("remove the Markdown fence"),
+        line if line.starts_with("//") => Some("`//` starts no comment"),
+        _ => None,
+    })
 }
 
 /// A noncharacter, which Unicode keeps for a program's own use.
@@ -104,6 +117,7 @@ impl Size {
 
 struct Reader<'a> {
     file: &'a str,
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     /// See [`disguise_dashes`].
     disguised: bool,
@@ -122,8 +136,10 @@ impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<Option<(Event<'a>, u32)>, Problem> {
         while let Some(next) = self.events.next() {
             let (event, span) = next.map_err(|error| {
-                let message = format!("This is not valid YAML or JSON: {}.", error.info());
-                self.error(error.marker().line() as u32, message)
+                let line = error.marker().line();
+                let cause =
+                    likely_cause(self.text, line).map_or_else(|| error.info(), str::to_owned);
+                self.error(line as u32, format!("This is not valid YAML or JSON: {cause}."))
             })?;
             if event.is_node()
                 || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })

@@ -63,6 +63,7 @@ fn a_bad_file_is_refused_with_its_line() {
     let tower: String = (1..200).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     for (case, bytes, says) in [
         ("syntax", b"A: 1\nB: [\n".to_vec(), "not valid YAML or JSON"),
+        ("a pasted space", "A:\u{a0}1\nB: 2".into(), "a no-break space"),
         ("Latin-1", b"A: 1\nB: caf\xe9".to_vec(), "t:2: This is not UTF-8"),
         ("two documents", b"A: 1\n---\nB: 2".to_vec(), "t:3: A second YAML document"),
         ("a Jinja placeholder", b"A: {{ name }}".to_vec(), "t:1: A key must be plain text"),
