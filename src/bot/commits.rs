@@ -72,7 +72,7 @@ impl Commits {
 }
 
 impl Version {
-    fn load(id: String, commit: Commit) -> Self {
+    pub fn load(id: String, commit: Commit) -> Self {
         let (config, problems) = match Config::load(&*commit.files()) {
             Ok(config) => (config.unwrap_or_default(), Vec::new()),
             Err(problems) => (Config::default(), problems),

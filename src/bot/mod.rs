@@ -8,6 +8,7 @@ mod approvals;
 mod commands;
 mod commits;
 mod conclude;
+mod drift;
 mod facts;
 mod locks;
 mod plan;
@@ -99,6 +100,9 @@ impl Bot {
 
     /// `Err` asks for another attempt.
     pub async fn handle(&self, job: &Job) -> Result<Done> {
+        if job.event.kind == Kind::Drift {
+            return drift::check(self, job).await;
+        }
         let Some(number) = route::pull_number(&job.event) else { return Ok(Done::Noted) };
         match &job.event.kind {
             Kind::Comment { action: CommentAction::Created { .. }, .. } => {

@@ -6,6 +6,9 @@ use crate::store::{Class, Route};
 
 /// `None` where the event is ignored.
 pub fn route(event: &Event) -> Option<Route> {
+    if event.kind == Kind::Drift {
+        return Some(Route { queue: "drift".to_owned(), class: Class::Plan, supersedes: false });
+    }
     let queue = queue(pull_number(event)?);
     let (class, supersedes) = match &event.kind {
         Kind::Pull { action: PullAction::Merged, .. } => (Class::Apply, false),
@@ -30,7 +33,7 @@ pub fn route(event: &Event) -> Option<Route> {
         Kind::Review { .. } | Kind::MergeGroup { .. } | Kind::Refresh { .. } => {
             (Class::Quick, false)
         }
-        Kind::Push { .. } => return None,
+        Kind::Push { .. } | Kind::Drift => return None,
     };
     Some(Route { queue, class, supersedes })
 }

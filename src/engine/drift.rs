@@ -13,7 +13,7 @@ use crate::plan::drift::{self, Drift, Drifted, MemberDrift};
 use crate::plan::facts::{Facts, Site};
 use crate::plan::live::{Condition, MASK, Stack};
 use crate::plan::walk::{Members, Purpose};
-use crate::plan::{Action, MemberPlan, Shown, Status};
+use crate::plan::{Action, MemberPlan, Shown};
 use crate::problem::Problem;
 use crate::template::{NESTED_STACK, Template};
 
@@ -21,12 +21,12 @@ use crate::template::{NESTED_STACK, Template};
 const DETECTIONS_AT_ONCE: usize = 8;
 
 impl Engine {
-    /// Leaves out the members that are checked offline only. As with a plan, trouble with a member
+    /// Covers the members of `environments`. As with a plan, trouble with a member
     /// is in the result, and `Err` is a failure of the journal.
-    pub async fn drift(&self, tree: &Tree, run: &Run) -> Result<Drift> {
+    pub async fn drift(&self, tree: &Tree, environments: &BTreeSet<String>, run: &Run) -> Result<Drift> {
         let plan = self.plan(tree, &Selection::default(), run).await?;
         let session = Session::begin(self, tree, run, Purpose::Plan).await?;
-        let members = plan.members.into_iter().filter(|member| member.status != Status::Checked);
+        let members = plan.members.into_iter().filter(|member| environments.contains(&member.environment));
         let examined: Vec<_> = members.map(|member| examine(&session, member)).collect();
         let members = stream::iter(examined).buffered(DETECTIONS_AT_ONCE).collect().await;
         let cancelled =

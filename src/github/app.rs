@@ -71,6 +71,33 @@ impl App {
         Ok(client)
     }
 
+    /// The ids of the installations that are not suspended.
+    pub async fn active_installations(&self) -> Result<Vec<i64>> {
+        let installations: Vec<Value> = self.api.list("/app/installations").await?;
+        let active = installations.iter().filter(|it| it["suspended_at"].is_null());
+        Ok(active.filter_map(|it| it["id"].as_i64()).collect())
+    }
+
+    /// Those of an installation that are not archived.
+    pub async fn repositories(&self, installation: i64) -> Result<Vec<Repo>> {
+        const PAGE: usize = 100;
+        let crab = self.api.crab.installation_builder(installation.unsigned_abs().into()).build()?;
+        let limiter = Arc::new(Limiter::new(self.api.options.write_interval));
+        let api = Api { crab, limiter, options: self.api.options.clone() };
+        let mut repositories = Vec::new();
+        for page in 1.. {
+            let route = format!("/installation/repositories?per_page={PAGE}&page={page}");
+            let listed: Vec<Value> = serde_json::from_value(api.get::<Value>(&route).await?["repositories"].take())?;
+            for repository in listed.iter().filter(|it| it["archived"] != true) {
+                repositories.push(Repo::deserialize(repository)?);
+            }
+            if listed.len() < PAGE {
+                break;
+            }
+        }
+        Ok(repositories)
+    }
+
     /// Newest first. GitHub keeps three days of them.
     pub async fn deliveries_since(&self, since: Timestamp) -> Result<Vec<Delivery>> {
         let recent = |delivery: &Delivery| delivery.delivered_at >= since;

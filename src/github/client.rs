@@ -53,6 +53,10 @@ impl Client {
         format!("/repos/{}{tail}", self.0.repo.full_name)
     }
 
+    pub(super) fn login(&self) -> &str {
+        &self.0.login
+    }
+
     /// Whether `user` is the account that this client writes as. No person's login can end in
     /// `[bot]`, so nobody can pass for it.
     pub fn is_us(&self, user: &User) -> bool {

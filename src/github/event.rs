@@ -59,6 +59,8 @@ pub enum Kind {
         /// Empty for a fork.
         numbers: Vec<i64>,
     },
+    /// Not from GitHub: the schedule asks for a drift check.
+    Drift,
     /// To a branch, never a tag.
     Push {
         branch: String,
@@ -133,7 +135,7 @@ impl Event {
             | Kind::Review { number, .. }
             | Kind::Refresh { number } => Some(*number),
             Kind::Rerun { numbers, .. } => numbers.first().copied(),
-            Kind::MergeGroup { .. } | Kind::Push { .. } => None,
+            Kind::MergeGroup { .. } | Kind::Push { .. } | Kind::Drift => None,
         }
     }
 

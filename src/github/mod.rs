@@ -5,6 +5,7 @@ mod app;
 mod checks;
 mod client;
 mod event;
+mod issues;
 mod limits;
 mod pulls;
 mod repos;

@@ -54,9 +54,21 @@ impl Drift {
         self.members.iter().any(MemberDrift::found)
     }
 
+    /// For readers who should see no value at all.
+    pub fn mask_every_value(&mut self) {
+        let resources = self.members.iter_mut().flat_map(|member| &mut member.resources);
+        resources.flat_map(|resource| &mut resource.differences).for_each(Difference::mask);
+    }
+
     /// Something could not be checked, so there may be more.
     pub fn failed(&self) -> bool {
         any_error(&self.problems) || self.members.iter().any(MemberDrift::failed)
+    }
+}
+
+impl Difference {
+    fn mask(&mut self) {
+        self.expected.iter_mut().chain(&mut self.actual).for_each(|it| *it = Shown::Masked);
     }
 }
 
@@ -96,11 +108,7 @@ pub fn mask(resources: &mut [Drifted], template: Option<Template>, masked: &BTre
                 it.properties.get(name).is_none_or(|it| !may_be_secret(it, masked))
             });
             if !is_plain || looks_sensitive(difference) {
-                difference
-                    .expected
-                    .iter_mut()
-                    .chain(&mut difference.actual)
-                    .for_each(|it| *it = Shown::Masked);
+                difference.mask();
             }
         }
     }

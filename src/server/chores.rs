@@ -26,6 +26,7 @@ pub async fn run(service: &Service) {
         repeat(service, "deliveries", |turn| fetch_missed(service, turn)),
         repeat(service, "janitor", |_| sweep(service)),
         repeat(service, "retention", |turn| prune(service, turn)),
+        super::drift::schedule(service),
     );
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod chores;
+mod drift;
 mod fairness;
 mod intake;
 mod job;

@@ -4,6 +4,8 @@ use serde_json::json;
 use testkit::aws::Aws;
 use testkit::cli::Project;
 use testkit::faults::{Fault, When};
+use testkit::github::Issue;
+use testkit::world::until;
 
 const CONFIG: &str = "version: 1\ncomponents: {app: {template: app.yaml}}";
 const APP: &str = "
@@ -94,4 +96,28 @@ async fn a_plan_warns_only_where_it_touches_a_resource_known_to_have_drifted() {
 
     project.write("app.yaml", APP.replace("Value: red", "Value: blue"));
     assert!(!warnings().await.contains("outside CloudFormation"), "another resource");
+}
+
+#[tokio::test]
+async fn the_service_keeps_one_issue_up_to_date() {
+    let (aws, _) = deployed().await;
+    let files = [("stackgate.yml", CONFIG), ("app.yaml", APP)];
+    let world = crate::world(files).aws(&aws).env("STACKGATE_DRIFT_INTERVAL", "1500ms").start().await;
+    let issue_says = async |open: bool, text: &str| {
+        let is_so = |issue: &Issue| issue.closed_at.is_none() == open && issue.body.contains(text);
+        until(text, async || world.repo.issues().iter().any(is_so)).await;
+    };
+    until("a second check", async || aws.calls_to("DetectStackDrift").len() > 1).await;
+    assert!(world.repo.issues().is_empty(), "a clean repository gets no issue");
+
+    aws.put_parameter("/size", "large").await;
+    issue_says(true, "`Value` is `large`, and should be `small`").await;
+    world.repo.make_public();
+    issue_says(true, "`Value` is (masked)").await;
+    aws.put_parameter("/size", "small").await;
+    issue_says(false, "No drift in 1 stack").await;
+    world.repo.push("main", [("app.yaml", APP.replace("red", "blue"))]);
+    issue_says(true, "Applying would update `Colour`").await;
+    assert_eq!(world.repo.issues().len(), 1);
+    assert!(aws.executed().is_empty());
 }
