@@ -67,7 +67,12 @@ fn by_branch<'a>(rules: &'a Version, default: &'a str) -> BTreeMap<&'a str, BTre
 }
 
 /// `None` where there is no such branch, as in an empty repository.
-async fn version(bot: &Bot, job: &Job, repository: &Repository, branch: &str) -> Result<Option<Version>> {
+async fn version(
+    bot: &Bot,
+    job: &Job,
+    repository: &Repository,
+    branch: &str,
+) -> Result<Option<Version>> {
     let Some(tip) = job.client.branch_tip(branch).await? else { return Ok(None) };
     let remote = Remote { url: repository.clone_url.clone(), token: job.client.git_token().await? };
     let [commit] = bot.git.fetch(&remote, [&tip]).await?;
@@ -78,7 +83,8 @@ async fn name_unmerged(bot: &Bot, job: &Job, drift: &mut Drift) -> Result<()> {
     let stacks = drift.members.iter().map(|member| member.plan.stack.clone()).collect();
     let claims = bot.locks.claims_on(&stacks).await?;
     for member in &mut drift.members {
-        let claim = claims.iter().find(|it| it.stack == member.plan.stack && it.kind != ClaimKind::Applied);
+        let claim =
+            claims.iter().find(|it| it.stack == member.plan.stack && it.kind != ClaimKind::Applied);
         member.applied_from = claim.map(|claim| claim.holder.seen_from(job.client.repo()));
     }
     Ok(())
@@ -91,7 +97,10 @@ async fn publish(client: &Client, drift: &Drift) -> Result<()> {
     let issues = client.own_issues().await?;
     match issues.iter().find(|issue| issue.body.as_ref().is_some_and(|it| it.starts_with(MARKER))) {
         None if needs_attention => client.create_issue(TITLE, &body).await?,
-        Some(issue) if issue.body.as_deref().map(str::trim) != Some(body.trim()) || (issue.is_open() && !needs_attention) => {
+        Some(issue)
+            if issue.body.as_deref().map(str::trim) != Some(body.trim())
+                || (issue.is_open() && !needs_attention) =>
+        {
             client.update_issue(issue.number, &body, needs_attention).await?;
         }
         _ => {}

@@ -26,9 +26,12 @@ pub async fn run(args: Args) -> Result<Exit> {
     let drift = match local::tree(&args.dir)? {
         Err(broken) => Drift { problems: broken.problems, ..Drift::default() },
         Ok(tree) => {
-let environments = tree.config.environments.keys().cloned().collect();
-Engine::new().await.drift(&tree, &environments, &local::run(progress::on_stderr())?).await?
-}
+            let environments = tree.config.environments.keys().cloned().collect();
+            Engine::new()
+                .await
+                .drift(&tree, &environments, &local::run(progress::on_stderr())?)
+                .await?
+        }
     };
     print(&match args.format {
         Format::Text => render::drift::text(&drift),

@@ -23,10 +23,16 @@ const DETECTIONS_AT_ONCE: usize = 8;
 impl Engine {
     /// Covers the members of `environments`. As with a plan, trouble with a member
     /// is in the result, and `Err` is a failure of the journal.
-    pub async fn drift(&self, tree: &Tree, environments: &BTreeSet<String>, run: &Run) -> Result<Drift> {
+    pub async fn drift(
+        &self,
+        tree: &Tree,
+        environments: &BTreeSet<String>,
+        run: &Run,
+    ) -> Result<Drift> {
         let plan = self.plan(tree, &Selection::default(), run).await?;
         let session = Session::begin(self, tree, run, Purpose::Plan).await?;
-        let members = plan.members.into_iter().filter(|member| environments.contains(&member.environment));
+        let members =
+            plan.members.into_iter().filter(|member| environments.contains(&member.environment));
         let examined: Vec<_> = members.map(|member| examine(&session, member)).collect();
         let members = stream::iter(examined).buffered(DETECTIONS_AT_ONCE).collect().await;
         let cancelled =

@@ -81,13 +81,15 @@ impl App {
     /// Those of an installation that are not archived.
     pub async fn repositories(&self, installation: i64) -> Result<Vec<Repo>> {
         const PAGE: usize = 100;
-        let crab = self.api.crab.installation_builder(installation.unsigned_abs().into()).build()?;
+        let crab =
+            self.api.crab.installation_builder(installation.unsigned_abs().into()).build()?;
         let limiter = Arc::new(Limiter::new(self.api.options.write_interval));
         let api = Api { crab, limiter, options: self.api.options.clone() };
         let mut repositories = Vec::new();
         for page in 1.. {
             let route = format!("/installation/repositories?per_page={PAGE}&page={page}");
-            let listed: Vec<Value> = serde_json::from_value(api.get::<Value>(&route).await?["repositories"].take())?;
+            let listed: Vec<Value> =
+                serde_json::from_value(api.get::<Value>(&route).await?["repositories"].take())?;
             for repository in listed.iter().filter(|it| it["archived"] != true) {
                 repositories.push(Repo::deserialize(repository)?);
             }

@@ -20,7 +20,10 @@ pub async fn schedule(service: &Service) {
         if queued != Some(round) {
             match queue(service, round).await {
                 Ok(()) => queued = Some(round),
-                Err(error) => warn!(chore = CHORE, "Drift checks were not queued, and will be tried again: {error:#}"),
+                Err(error) => warn!(
+                    chore = CHORE,
+                    "Drift checks were not queued, and will be tried again: {error:#}"
+                ),
             }
             service.metrics.chore(CHORE, if queued == Some(round) { "done" } else { "failed" });
         }
@@ -43,7 +46,8 @@ async fn queue_installation(service: &Service, installation: i64, round: i64) ->
     for repository in repositories.filter(|it| service.settings.access.allows(&it.full_name)) {
         let id = format!("drift-{}-{round}", repository.id);
         let sender = User { id: 0, login: String::new(), kind: String::new() };
-        let event = Event { repository, installation: Some(installation), sender, kind: Kind::Drift };
+        let event =
+            Event { repository, installation: Some(installation), sender, kind: Kind::Drift };
         service.accept(&id, Some(event)).await?;
     }
     Ok(())

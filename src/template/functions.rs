@@ -99,18 +99,28 @@ impl Value {
 
     /// Each text that it may be, under unknown conditions. Secrets and unknowns give none.
     pub(super) fn alternatives(&self) -> Vec<String> {
+        // No export, stack or SSM parameter has a name of this size.
+        let mut size = 0;
+        let is_too_large = self.any(&mut |part| {
+            size += 8 + part.expose().map_or(0, str::len);
+            size > 4096
+        });
+        if is_too_large { Vec::new() } else { self.texts() }
+    }
+
+    fn texts(&self) -> Vec<String> {
         const MOST: usize = 64;
         match self {
             Self::Text(text) => vec![text.clone()],
-            Self::If(parts) => parts[1..].iter().flat_map(Self::alternatives).take(MOST).collect(),
+            Self::If(parts) => parts[1..].iter().flat_map(Self::texts).take(MOST).collect(),
             Self::Concat(parts) => parts.iter().fold(vec![String::new()], |heads, part| {
-                let tails = part.alternatives();
+                let tails = part.texts();
                 let joined =
                     heads.iter().flat_map(|head| tails.iter().map(move |it| head.clone() + it));
                 joined.take(MOST).collect()
             }),
             Self::Call(function, digits) if function == NUMBER => {
-                digits.iter().flat_map(Self::alternatives).collect()
+                digits.iter().flat_map(Self::texts).collect()
             }
             _ => Vec::new(),
         }

@@ -102,7 +102,8 @@ async fn a_plan_warns_only_where_it_touches_a_resource_known_to_have_drifted() {
 async fn the_service_keeps_one_issue_up_to_date() {
     let (aws, _) = deployed().await;
     let files = [("stackgate.yml", CONFIG), ("app.yaml", APP)];
-    let world = crate::world(files).aws(&aws).env("STACKGATE_DRIFT_INTERVAL", "1500ms").start().await;
+    let world =
+        crate::world(files).aws(&aws).env("STACKGATE_DRIFT_INTERVAL", "1500ms").start().await;
     let issue_says = async |open: bool, text: &str| {
         let is_so = |issue: &Issue| issue.closed_at.is_none() == open && issue.body.contains(text);
         until(text, async || world.repo.issues().iter().any(is_so)).await;

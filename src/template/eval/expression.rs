@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::Scope;
 use super::inputs::reads_stack_name;
+use super::{Scope, node_weight, weight};
 use crate::problem::Problem;
 use crate::template::functions::{self, BASE64, NUMBER, Piece, concat};
 use crate::template::references::function_of;
@@ -11,7 +11,7 @@ use crate::template::{Field, Kind, Lookup, Node, Origin, Value};
 
 impl<'a> Scope<'a, '_> {
     pub(super) fn eval(&mut self, node: &Node) -> Value {
-        if !self.run.spend(1 + node.text().map_or(0, str::len) / 64) {
+        if !self.run.spend(node_weight(node)) {
             return Value::Absent;
         }
         self.run.depth += 1;
@@ -118,7 +118,7 @@ impl<'a> Scope<'a, '_> {
         let mut addresses: Vec<_> =
             self.resources.keys().map(|id| self.place.address_of(id)).collect();
         addresses.sort();
-        self.run.spend(addresses.len());
+        self.run.spend(addresses.iter().map(|it| weight(it)).sum());
         let all =
             addresses.into_iter().map(|it| self.unknown(Origin::Attribute(it, "*".to_owned())));
         Value::call(function, [argument, Value::list(all)])
@@ -210,7 +210,7 @@ impl<'a> Scope<'a, '_> {
                 decided
             }
         };
-        if self.run.spend(decided.1.all().count()) {
+        if self.run.spend(decided.1.weight()) {
             self.trace.through_conditions.extend(decided.1.all().cloned());
         }
         let value = self.run.copy(&decided.0);
@@ -249,7 +249,7 @@ impl<'a> Scope<'a, '_> {
     /// What the keys lead to. An unknown key leaves a map of all that it could choose.
     fn narrow(&mut self, node: &Node, keys: &[Value]) -> Option<Value> {
         let Some((key, rest)) = keys.split_first() else { return Some(self.eval(node)) };
-        self.run.spend(node.fields().len() / 16).then_some(())?;
+        self.run.spend(node.fields().len() / 16 + node_weight(node)).then_some(())?;
         if let Some(key) = key.expose() {
             let boolean =
                 |it: &&Field| matches!(key, "true" | "false") && it.key.eq_ignore_ascii_case(key);
@@ -287,6 +287,9 @@ impl<'a> Scope<'a, '_> {
 
     /// `Fn::ToJsonString`, from the tree, which knows the order of keys and what is a number.
     fn json(&mut self, node: &Node) -> Value {
+        if !self.run.spend(node_weight(node)) {
+            return Value::Absent;
+        }
         let enclosed = |open: &str, members: Vec<Value>, close: &str| {
             let members = functions::apply("Fn::Join", &[",".into(), Value::list(members.clone())])
                 .unwrap_or_else(|| Value::call("Fn::Join", [",".into(), Value::list(members)]));

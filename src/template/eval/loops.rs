@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Scope;
+use super::{Scope, node_weight};
 use crate::problem::Problem;
 use crate::template::functions::NUMBER;
 use crate::template::references::function_of;
@@ -20,7 +20,7 @@ impl Scope<'_, '_> {
 
     fn unroll(&mut self, node: &Node, bindings: &mut Bindings) -> Node {
         let line = node.line;
-        if !self.run.spend(1 + node.text().map_or(0, str::len) / 64) {
+        if !self.run.spend(node_weight(node)) {
             return Node::string("", line);
         }
         let kind = match (&node.kind, function_of(node)) {

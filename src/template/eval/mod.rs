@@ -101,10 +101,40 @@ impl Trace {
         self.references.union(&self.through_conditions)
     }
 
+    fn weight(&self) -> usize {
+        self.references.iter().chain(&self.through_conditions).map(origin_weight).sum()
+    }
+
     fn add(&mut self, other: &Self) {
         self.references.extend(other.references.iter().cloned());
         self.through_conditions.extend(other.through_conditions.iter().cloned());
     }
+}
+
+fn weight(text: &str) -> usize {
+    1 + text.len() / 64
+}
+
+fn origin_weight(origin: &Origin) -> usize {
+    match origin {
+        Origin::Parameter(name) | Origin::Pseudo(name) | Origin::Ref(name) => weight(name),
+        Origin::Attribute(..) | Origin::Lookup(_) => weight(&origin.to_string()),
+    }
+}
+
+/// Without what is inside it.
+fn own_weight(value: &Value) -> usize {
+    match value {
+        Value::Unknown(unknown) => origin_weight(&unknown.origin),
+        Value::Map(map) => 1 + map.keys().map(|key| key.len() / 64).sum::<usize>(),
+        Value::Call(function, _) => weight(function),
+        _ => weight(value.expose().unwrap_or_default()),
+    }
+}
+
+fn node_weight(node: &Node) -> usize {
+    let keys = node.fields().iter().map(|field| field.key.len() / 64);
+    weight(node.text().unwrap_or_default()) + keys.sum::<usize>()
 }
 
 type Parameters = HashMap<String, (Value, Trace)>;
@@ -159,7 +189,7 @@ impl Run<'_> {
 
     fn pay_for(&mut self, value: &Value, times: usize) -> bool {
         self.depth += 1;
-        let paid = self.spend(times.saturating_mul(1 + value.expose().map_or(0, str::len) / 64))
+        let paid = self.spend(times.saturating_mul(own_weight(value)))
             && value.children().all(|child| self.pay_for(child, times));
         self.depth -= 1;
         paid
@@ -213,7 +243,7 @@ impl<'a, 's> Scope<'a, 's> {
     }
 
     fn absorb(&mut self, trace: &Trace) {
-        if self.run.spend(trace.references.len() + trace.through_conditions.len()) {
+        if self.run.spend(trace.weight()) {
             self.trace.add(trace);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Outputs, Parameters, Place, Scope, Trace};
+use super::{Outputs, Parameters, Place, Scope, Trace, origin_weight, weight};
 use crate::template::references::function_of;
 use crate::template::{
     Field, GapKind, NESTED_STACK, Node, Output, Property, Resource, SSM_PARAMETER, Value,
@@ -36,7 +36,9 @@ impl<'a> Scope<'a, '_> {
     }
 
     fn visit(&mut self, field: &'a Field) {
-        if self.visited.contains_key(field.key.as_str()) || !self.run.spend(8) {
+        if self.visited.contains_key(field.key.as_str())
+            || !self.run.spend(8 + weight(&self.place.address))
+        {
             return;
         }
         self.visited.insert(&field.key, Outputs::new());
@@ -108,7 +110,9 @@ impl<'a> Scope<'a, '_> {
                 ),
             }
         }
-        if !self.run.spend(names.len().saturating_mul(1 + whole.reads.len())) {
+        if !self.run.spend(
+            names.len().saturating_mul(1 + whole.reads.iter().map(origin_weight).sum::<usize>()),
+        ) {
             return BTreeMap::new();
         }
         let property = |name: &String| {
@@ -146,6 +150,7 @@ impl<'a> Scope<'a, '_> {
         if let Some(from) = self.current {
             let edge =
                 (self.place.address_of(from), self.place.address_of(to), self.run.doubt == 0);
+            self.run.spend((edge.0.len() + edge.1.len()) / 64);
             self.run.edges.push(edge);
         }
     }
@@ -201,7 +206,7 @@ impl<'a> Scope<'a, '_> {
                 self.traced(|scope| written.get(name).map_or(Value::Absent, |it| scope.eval(it)))
             }
             None => {
-                self.run.spend(all.reads.len());
+                self.run.spend(all.reads.iter().map(origin_weight).sum());
                 let trace = Trace {
                     references: all.references.clone(),
                     through_conditions: all.reads.clone(),

@@ -200,6 +200,13 @@ fn a_template_that_grows_without_bound_is_refused() {
         ("a long chain of conditions", chain("!Not [@]", 3000)),
         ("a long chain of children", format!("Resources:\n{children}")),
         ("doubling text", output(nest("!Sub ['${A}${A}${A}${A}', {A: @}]", 25))),
+        (
+            "copies of a long name",
+            output(
+                nest("!Sub ['${A}${A}${A}${A}', {A: @}]", 6)
+                    .replace("A: x", &format!("A: !Ref {}", "N".repeat(100_000))),
+            ),
+        ),
         ("growing delimiters", output(nest("!Join [@, [a, b, c, d, e, f, g, h, i, j]]", 25))),
         (
             "nested loops",
