@@ -54,7 +54,9 @@ def schema_files(wheel: zipfile.ZipFile) -> dict[str, str]:
         if path.startswith(f"{DATA}/providers/") and path.endswith(".json")
     ]
     files: dict[str, str] = {}
-    for path in sorted(regions, key=lambda path: (path.endswith("/us-east-1.json"), path)):
+    for path in sorted(
+        regions, key=lambda path: (path.endswith("/us-east-1.json"), path)
+    ):
         files.update(json.loads(wheel.read(path)))
     return {
         name: f"{DATA}/resources/{key}.json"
