@@ -75,7 +75,6 @@ pub struct Property {
 
 #[derive(Debug, Clone)]
 pub struct Output {
-    pub line: u32,
     /// `Some` where it exists only if this unknown condition is true.
     pub condition: Option<Value>,
     pub value: Value,

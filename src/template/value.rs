@@ -30,13 +30,6 @@ pub enum Value {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(pub(super) String);
 
-impl Secret {
-    /// For hashing, and for finding the value in text that must be masked. Never for display.
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(MASK)

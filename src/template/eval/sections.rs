@@ -256,7 +256,7 @@ impl<'a> Scope<'a, '_> {
                     .exports
                     .extend(names.into_iter().map(|name| (name, output.clone())));
             }
-            Some((Output { line: field.line, condition, value, export }, trace))
+            Some((Output { condition, value, export }, trace))
         })
     }
 }
