@@ -1,0 +1,189 @@
+//! A pull request's plan, and its apply as it runs.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+
+use super::Web;
+use super::filter::{Filter, Found};
+use super::graph::Graph;
+use super::page::{self, Frame, Time, Trouble};
+use super::readers::Visit;
+use super::sign_in::Visitor;
+use crate::engine::Event;
+use crate::plan::Status;
+use crate::render::report::{Cut, Report, Tone};
+use crate::render::{Live, Text};
+use crate::store::{ApplyEvent, PullKey, Revision, Store};
+
+const EVENTS_SHOWN: usize = 200;
+/// Of risks, of security changes and of notes. The filters reach every resource.
+const ITEMS_SHOWN: usize = 2000;
+
+type Address = Path<(String, String, i64)>;
+
+#[derive(Template)]
+#[template(path = "web/plan.html")]
+struct PlanPage {
+    frame: Frame,
+    repository: String,
+    number: i64,
+    view: View,
+    filter: Filter,
+    found: Found,
+}
+
+/// The part of the page that keeps itself up to date.
+#[derive(Template)]
+#[template(path = "web/overview.html")]
+struct Overview {
+    view: View,
+}
+
+struct View {
+    revision: String,
+    applying: bool,
+    digest: String,
+    commit: String,
+    planned: Time,
+    report: Report,
+    graph: Option<Graph>,
+    /// The newest first.
+    events: Vec<Happening>,
+}
+
+struct Happening {
+    time: Time,
+    tone: Tone,
+    member: Text,
+    address: Text,
+    status: Text,
+    reason: Text,
+}
+
+pub async fn show(
+    State(web): State<Arc<Web>>,
+    Visitor(user): Visitor,
+    Path((owner, name, number)): Address,
+    Query(filter): Query<Filter>,
+) -> Response {
+    let page = async {
+        let repo = web.readable(&user, (&owner, &name), Visit::Opened).await?;
+        let (store, key) = (&web.service.store, PullKey { repository: repo.id, number });
+        let mut view = View::load(store, key, store.revision(key).await?).await?;
+        let found = filter.apply(std::mem::take(&mut view.report.sections));
+        let (frame, repository) = (web.frame(Some(&user)), repo.full_name);
+        Ok(page::html(&PlanPage { frame, repository, number, view, filter, found }))
+    };
+    web.or_trouble(Some(&user), page.await)
+}
+
+#[derive(Deserialize)]
+pub struct Poll {
+    seen: String,
+}
+
+/// Short requests to the database, so that any replica can answer each, through any proxy.
+pub async fn live(
+    State(web): State<Arc<Web>>,
+    Path((owner, name, number)): Address,
+    Query(Poll { seen }): Query<Poll>,
+    headers: HeaderMap,
+) -> Response {
+    let part = async {
+        let user = web.user(&headers).ok_or(Trouble::NotSignedIn)?;
+        let repo = web.readable(&user, (&owner, &name), Visit::Polled).await?;
+        let (store, key) = (&web.service.store, PullKey { repository: repo.id, number });
+        let revision = store.revision(key).await?;
+        if seen == label(revision) {
+            return Ok(StatusCode::NO_CONTENT.into_response());
+        }
+        Ok(page::html(&Overview { view: View::load(store, key, revision).await? }))
+    };
+    web.or_trouble(None, part.await)
+}
+
+fn label(Revision { updated_at, event, applying }: Revision) -> String {
+    format!("{updated_at}-{event}-{applying}")
+}
+
+impl View {
+    async fn load(store: &Store, key: PullKey, revision: Revision) -> Result<Self, Trouble> {
+        let mut latest = store.latest_plan(key).await?.ok_or(Trouble::NoPlan)?;
+        // A member's progress is the sum of its events; afterwards the plan holds the outcome.
+        let mut after = if revision.applying { 0 } else { revision.event - EVENTS_SHOWN as i64 };
+        let mut events: Vec<ApplyEvent> = Vec::new();
+        while after < revision.event {
+            let batch = store.apply_events(key, after).await?;
+            after = batch.last().map_or(revision.event, |last| last.sequence);
+            events.extend(batch);
+        }
+        // A large plan takes long enough to hold up webhooks on the same thread.
+        let build = move || {
+            let mut live = Live::default();
+            for ApplyEvent { event, .. } in events.iter().filter(|_| revision.applying) {
+                live.record(event);
+                if let Event::Finished(member) = event {
+                    latest.plan.put((**member).clone());
+                }
+            }
+            let report = Report::new(&latest.plan, revision.applying.then_some(&live));
+            Self {
+                revision: label(revision),
+                applying: revision.applying,
+                digest: latest.plan.digest().short(),
+                commit: latest.commit.chars().take(7).collect(),
+                planned: Time::from_millis(latest.planned_at),
+                graph: Graph::new(&latest.plan, &report.rows),
+                report,
+                events: events.iter().rev().take(EVENTS_SHOWN).map(Happening::new).collect(),
+            }
+        };
+        Ok(tokio::task::spawn_blocking(build).await.map_err(anyhow::Error::from)?)
+    }
+
+    fn cut<'a, T>(&self, items: &'a [T]) -> Cut<'a, T> {
+        Cut::new(items, ITEMS_SHOWN)
+    }
+}
+
+impl Happening {
+    fn new(ApplyEvent { at, event, .. }: &ApplyEvent) -> Self {
+        let (member, address, status, reason) = match event {
+            Event::Stage { member, stage } => (member, "", stage.as_str(), None),
+            Event::Resource { member, address, status, reason } => {
+                (member, address.as_str(), status.as_str(), reason.as_deref())
+            }
+            Event::Finished(member) => (&member.name, "", ending(member.status), None),
+        };
+        let tone = match status {
+            _ if status == "failed" || status.ends_with("_FAILED") => Tone::Bad,
+            _ if status == "paused" || status.contains("ROLLBACK") => Tone::Warn,
+            _ if status == "applied" || status.ends_with("_COMPLETE") => Tone::Good,
+            _ if status.ends_with("_IN_PROGRESS") => Tone::Busy,
+            _ => Tone::Quiet,
+        };
+        Self {
+            time: Time::from_millis(*at),
+            tone,
+            member: member.as_str().into(),
+            address: address.into(),
+            status: status.into(),
+            reason: reason.unwrap_or_default().into(),
+        }
+    }
+}
+
+fn ending(status: Status) -> &'static str {
+    match status {
+        Status::Applied => "applied",
+        Status::Failed => "failed",
+        Status::Paused => "paused",
+        Status::Blocked => "blocked",
+        Status::Checked | Status::Planned => "not started",
+    }
+}

@@ -1,0 +1,37 @@
+//! Reads that only the web pages need.
+
+use anyhow::Result;
+
+use super::{PullKey, Store};
+
+/// Differs whenever a plan's page would.
+#[derive(Debug, Clone, Copy)]
+pub struct Revision {
+    pub updated_at: i64,
+    /// The sequence number of the last apply event.
+    pub event: i64,
+    pub applying: bool,
+}
+
+impl Store {
+    pub async fn revision(&self, key: PullKey) -> Result<Revision> {
+        let query = sqlx::query_as(
+            "SELECT
+               (SELECT COALESCE(MAX(updated_at), 0) FROM pulls
+                WHERE repository_id = $1 AND pull = $2),
+               (SELECT COALESCE(MAX(sequence), 0) FROM apply_events
+                WHERE repository_id = $1 AND pull = $2)",
+        );
+        let (updated_at, event) =
+            query.bind(key.repository).bind(key.number).fetch_one(self.pool()).await?;
+        Ok(Revision { updated_at, event, applying: self.is_applying(key).await? })
+    }
+
+    /// Each stack in the plan of an open pull request, with that pull request.
+    pub async fn planned_stacks(&self, repository: i64) -> Result<Vec<(String, i64)>> {
+        let query = sqlx::query_as(
+            "SELECT stack, pull FROM pull_stacks WHERE repository_id = $1 ORDER BY stack, pull",
+        );
+        Ok(query.bind(repository).fetch_all(self.pool()).await?)
+    }
+}
