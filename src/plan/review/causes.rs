@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sides::{Evaluated, Sides, property};
-use super::{Cause, Origin};
+use super::{Cause, Origin, secrets};
 use crate::plan::{Action, Entry};
-use crate::template::{self, Given, Lookup, Side, Value};
+use crate::template::{self, Given, Lookup, Property, Side, Value};
 
 const KEPT: usize = 4;
 
@@ -19,8 +19,15 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     };
     let mut causes = Vec::new();
     for attribute in attributes {
-        let reads = property(resource, attribute).into_iter().flat_map(|it| &it.reads);
-        let origins = reads.filter_map(|read| moved(sides, &before.side, &after.side, read));
+        let Some(Property { reads, .. }) = property(resource, attribute) else { continue };
+        // The name of a lookup can be made from a secret.
+        let is_nameable = |origin: &Origin| {
+            !matches!(origin, Origin::Lookup(_))
+                || !secrets::no_echo(&after.side.template)
+                    .any(|name| reads.contains(&template::Origin::Parameter(name.to_owned())))
+        };
+        let origins = reads.iter().filter_map(|it| moved(sides, &before.side, &after.side, it));
+        let origins = origins.filter(is_nameable);
         causes.extend(origins.map(|origin| Cause { attribute: attribute.clone(), origin }));
     }
     causes.sort_by(|a, b| a.origin.cmp(&b.origin));
@@ -71,8 +78,6 @@ pub fn feeds(sides: &Sides, after: &Evaluated) -> BTreeMap<String, BTreeSet<Stri
     };
     let mut feeds = BTreeMap::new();
     for (name, output) in &after.stack.outputs {
-        let export = output.export.as_ref().and_then(Value::text);
-        feeds.extend(export.map(|export| (export.to_owned(), under(&output.value))));
         feeds.insert(name.clone(), under(&output.value));
     }
     for resource in after.stack.resources.values() {

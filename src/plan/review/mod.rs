@@ -19,7 +19,7 @@ pub use model::{
     Cause, Change, Detail, MASKED, Origin, Place, Rename, Review, SecurityChange, UNKNOWN,
 };
 
-use self::sides::{Pair, Sides};
+use self::sides::Sides;
 use super::{Action, Entry};
 use crate::template::Side;
 
@@ -47,14 +47,16 @@ pub fn review(
         return Review::default();
     }
     let sides = Sides::new(before, after, entries);
-    let mut pairs: Vec<(&Entry, Pair)> = entries
-        .iter()
-        .filter_map(|entry| Some((entry, sides.pair(entry, reported.get(&entry.address))?)))
-        .collect();
+    let (mut pairs, mut security) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let pair = sides.pair(entry, reported.get(&entry.address));
+        security.extend(security::changes(entry, pair.as_ref()));
+        pairs.extend(pair.map(|pair| (entry, pair)));
+    }
     let mut review = Review {
         renames: renames::renames(&pairs),
         feeds: sides.after.as_ref().map(|after| causes::feeds(&sides, after)).unwrap_or_default(),
-        security: pairs.iter().flat_map(|(entry, pair)| security::changes(entry, pair)).collect(),
+        security,
         ..Review::default()
     };
     review.security.sort_by_key(|change| change.marks.is_empty());

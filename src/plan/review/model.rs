@@ -18,7 +18,7 @@ pub struct Review {
     pub security_omitted: usize,
     pub renames: Vec<Rename>,
     /// The changing resources under each value that other stacks can read, by the name of the
-    /// output, export or SSM parameter.
+    /// output or SSM parameter.
     pub feeds: BTreeMap<String, BTreeSet<String>>,
 }
 

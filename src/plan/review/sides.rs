@@ -159,9 +159,10 @@ impl<'a> Sides<'a> {
     fn may_hold_secret(&self, entry: &Entry, name: &str) -> bool {
         let wanted = [(&self.before, had(entry)), (&self.after, entry.action != Action::Delete)];
         wanted.into_iter().filter(|(_, exists)| *exists).any(|(side, _)| {
-            let side = side.as_ref().filter(|side| side.faithful);
-            match side.and_then(|side| Some((side, side.resource(entry)?))) {
-                Some((side, resource)) => property(resource, name)
+            // Nothing is known of the secrets of a template that could not be read.
+            let Some(side) = side else { return true };
+            match side.resource(entry).filter(|_| side.faithful) {
+                Some(resource) => property(resource, name)
                     .is_some_and(|property| secrets::is_tainted(property, &side.holders)),
                 None => self.reach.covers(name),
             }

@@ -61,13 +61,16 @@ fn hole<'a>(member: &'a MemberPlan, origin: &Origin) -> Option<&'a Hole> {
             Input::Hole(hole) => Some(hole),
             _ => None,
         },
-        Origin::Lookup(name) => spec.holes().map(|(_, hole)| hole).find(|h| read(h) == name),
+        // Its key is words such as `export NAME` or `output STACK.NAME`.
+        Origin::Lookup(name) => spec.holes().find_map(|(key, hole)| {
+            key.strip_suffix(name.as_str())?.ends_with([' ', '.']).then_some(hole)
+        }),
     }
 }
 
 /// The name in words such as `output TopicArn`.
 fn read(hole: &Hole) -> &str {
-    hole.reads.rsplit(' ').next().unwrap_or_default().trim_matches('`')
+    hole.reads.rsplit(' ').next().unwrap_or_default()
 }
 
 /// The worst change under the value that fills a hole.

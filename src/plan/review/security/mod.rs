@@ -43,10 +43,11 @@ impl Rule {
     }
 }
 
-pub fn changes(entry: &Entry, pair: &Pair) -> Vec<SecurityChange> {
+pub fn changes(entry: &Entry, pair: Option<&Pair>) -> Vec<SecurityChange> {
     if entry.action == Action::Delete && entry.fate == Some(Fate::Retained) {
         return Vec::new();
     }
+    let Some(pair) = pair else { return unseen(entry).into_iter().collect() };
     let (before, after) = (rules(entry, &pair.before), rules(entry, &pair.after));
     let (gone, new) = unmatched(&before, &after, |a, b| (a.kind, &a.source) == (b.kind, &b.source));
     let change = |rule: &Rule, added: bool| {
@@ -67,6 +68,23 @@ pub fn changes(entry: &Entry, pair: &Pair) -> Vec<SecurityChange> {
     };
     let gone = gone.into_iter().map(|(_, rule)| change(rule, false));
     gone.chain(new.into_iter().map(|(_, rule)| change(rule, true))).collect()
+}
+
+/// Silence would read as "nothing to see" where only the values are missing.
+fn unseen(entry: &Entry) -> Option<SecurityChange> {
+    let kind = &entry.resource_type;
+    let matters = kind.starts_with("AWS::IAM::")
+        || kind.starts_with("AWS::EC2::SecurityGroup")
+        || ["BucketPolicy", "QueuePolicy", "TopicPolicy", "ResourcePolicy", "Permission"]
+            .iter()
+            .any(|end| kind.ends_with(end));
+    matters.then(|| SecurityChange {
+        address: entry.address.clone(),
+        added: entry.action != Action::Delete,
+        kind: "unknown".to_owned(),
+        rule: format!("The rules of this {} are not known", code(kind)),
+        marks: vec!["cannot be read".to_owned()],
+    })
 }
 
 fn rules(entry: &Entry, fields: &Fields) -> Vec<Rule> {

@@ -93,3 +93,13 @@ fn what_a_parent_passes_to_a_secret_parameter_is_masked() {
     assert_hidden(&review, "nested");
     assert_eq!(changes(&review, "It/It"), ["Value: (masked) -> (masked)"]);
 }
+
+#[test]
+fn the_name_of_a_lookup_can_be_secret_too() {
+    let text = "Resources: {It: {Type: 'AWS::SQS::Queue', Properties: {A: VALUE}}}";
+    let import = text.replace("VALUE", "{'Fn::ImportValue': !Sub 'db-${Pass}'}");
+    let mut after = with_password(true, &import, SECRET);
+    let lookup = crate::template::Lookup::Export(format!("db-{SECRET}"));
+    after.lookups.insert(lookup, Given::Unknown { from: None });
+    assert_hidden(&forecast_review(Some(&with_password(true, text, SECRET)), &after), "an import");
+}

@@ -42,7 +42,7 @@ Resources:
       Protocol: sqs
       TopicArn: !Ref Topic
 Outputs:
-  Arn: {Value: !Ref Topic, Export: {Name: topic-arn}}
+  Arn: {Value: !Ref Topic}
   Name: {Value: !Ref Name}
 ";
 
@@ -58,7 +58,7 @@ fn a_replacement_is_traced_to_its_cause_and_its_line() {
     assert_eq!(review.resources["Sub"].causes, cause("TopicArn", Origin::Resource("Topic".into())));
     assert_eq!(changes(&review, "Sub"), ["TopicArn: ${Topic} -> ${Topic} (known after apply)"]);
     assert_eq!(review.resources["Sub"].place.as_ref().unwrap().line, 9);
-    assert_eq!(review.feeds.keys().collect::<Vec<_>>(), ["Arn", "topic-arn"]);
+    assert_eq!(review.feeds.keys().collect::<Vec<_>>(), ["Arn"]);
 }
 
 #[test]
