@@ -13,6 +13,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 mod types;
+mod visitors;
 
 pub use api::{Api, Error, Options, encode};
 pub use app::{App, Delivery};
@@ -24,3 +25,4 @@ pub use signature::is_signed;
 pub use types::{
     Branch, Comment, Permission, Pull, PullState, Repo, Repository, Review, ReviewState, User,
 };
+pub use visitors::OAuth;

@@ -55,7 +55,8 @@ impl OAuth {
             .uri("/login/oauth/access_token")
             .header(header::ACCEPT, "application/json");
         let exchange = async {
-            let response = site.crab.execute(site.crab.build_request(request, Some(&body))?).await?;
+            let response =
+                site.crab.execute(site.crab.build_request(request, Some(&body))?).await?;
             site.crab.body_to_string(response).await
         };
         let answer = site.in_time("the exchange of a sign-in code", exchange).await?;

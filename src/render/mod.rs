@@ -11,17 +11,18 @@ mod forecast;
 pub mod json;
 mod order;
 mod pull;
-mod report;
+pub mod report;
 mod since;
 mod status;
 mod terminal;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use check::{Annotation, CheckRun, check_run};
 pub use comment::comment;
-pub use escape::{plain, sentence};
 pub use forecast::forecast;
+pub use escape::{Text, plain, sentence};
+pub use order::Order;
 pub use pull::{Approval, Live, Next, Pull};
 pub use status::{apply_status, plan_status, status_text};
 pub use terminal::text;

@@ -11,6 +11,7 @@ mod metrics;
 mod routes;
 mod settings;
 mod sources;
+mod web;
 mod workers;
 
 use std::sync::Arc;
@@ -59,7 +60,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     let listener =
         TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     let address = listener.local_addr()?;
-    let router = routes::router(&service);
+    let router = routes::router(&service).merge(web::router(&service));
     if !service.settings.access.limits_roles() {
         warn!(
             "No `roles` are set: every allowed repository may use any role that this server can \
@@ -85,7 +86,7 @@ impl Service {
         store.end_leases_of_last_run().await?;
         let engine = Arc::new(Engine::new().await);
         let git = Arc::new(GitCache::new(std::env::temp_dir()));
-        let bot = Bot::new(store.clone(), engine.clone(), git, settings.public_url.clone());
+        let bot = Bot::new(store.clone(), engine.clone(), git, web::address(&settings));
         let intake = Intake::start(store.clone());
         let (metrics, work) = (Metrics::default(), Notify::new());
         Ok(Self { settings, store, app, engine, bot, intake, metrics, work, stopping })

@@ -11,6 +11,7 @@ mod jobs;
 mod journal;
 mod leases;
 mod pulls;
+mod pages;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -24,5 +25,6 @@ pub use jobs::{Class, NewJob, Route};
 pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
 pub use leases::{Ending, Lease, LeaseLost, LeasedJob, Standing, millis};
 pub use pulls::{LatestPlan, PullKey, PullState};
+pub use pages::Revision;
 pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, Turn};

@@ -14,6 +14,8 @@ mod repositories;
 mod service;
 mod stack_life;
 mod stack_states;
+mod review;
+mod service;
 mod standin;
 
 /// A service scenario whose repository starts with these files.

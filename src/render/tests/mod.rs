@@ -1,5 +1,5 @@
 mod hostile;
-mod plans;
+pub mod plans;
 
 use insta::assert_snapshot;
 

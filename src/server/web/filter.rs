@@ -120,7 +120,10 @@ mod tests {
         let plan = plans::huge(7, 300, 2);
         let found = |filter: Filter| filter.apply(Report::new(&plan, None).sections);
         let pages = [0, 1, 2, 99].map(|page| found(Filter { page, ..Filter::default() }));
-        assert_eq!(pages.each_ref().map(|it| resources(&it.sections).count()), [1000, 1000, 100, 100]);
+        assert_eq!(
+            pages.each_ref().map(|it| resources(&it.sections).count()),
+            [1000, 1000, 100, 100]
+        );
         assert_eq!(pages[1].later.as_deref(), Some("?page=2#changes"));
         assert_eq!((&pages[0].earlier, &pages[2].later), (&None, &None));
 
@@ -130,7 +133,8 @@ mod tests {
             ("", "", " dynamodb", 4),
             ("service-001", "delete", "", 0),
         ] {
-            let filter = Filter { member: member.into(), action: action.into(), q: q.into(), page: 0 };
+            let filter =
+                Filter { member: member.into(), action: action.into(), q: q.into(), page: 0 };
             assert_eq!(found(filter).resources, expected, "{member} {action} {q}");
         }
     }

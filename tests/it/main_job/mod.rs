@@ -83,7 +83,7 @@ async fn topic(w: &World) -> String {
 }
 
 #[track_caller]
-fn assert_mentions(text: &str, expected: &str) {
+pub fn assert_mentions(text: &str, expected: &str) {
     assert!(text.contains(expected), "expected {expected:?} in:\n{text}");
 }
 

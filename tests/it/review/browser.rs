@@ -16,7 +16,8 @@ async fn a_reader_signs_in_reads_a_plan_and_watches_it_apply() {
     a_stranger_is_refused(&w, &browser, &page).await;
     w.github.sign_in_as("reader");
     browser.open(&page).await;
-    for expected in ["reader", "Plan: 0 to destroy, ≤2 to replace", "forces replacement", HOSTILE] {
+    for expected in ["reader", "Plan: 0 to destroy, ≤2 to replace", "forces replacement", HOSTILE]
+    {
         assert_mentions(&browser.text().await, expected);
     }
     assert_stayed_text(&browser).await;
@@ -59,7 +60,8 @@ async fn a_stranger_is_refused(w: &World, browser: &Browser, page: &str) {
 async fn assert_stayed_text(browser: &Browser) {
     let foreign = "document.querySelectorAll('main :is(img, script, b)').length";
     assert_eq!(browser.run(foreign).await, 0);
-    let outside = "performance.getEntriesByType('resource').some(it => !it.name.startsWith(origin))";
+    let outside =
+        "performance.getEntriesByType('resource').some(it => !it.name.startsWith(origin))";
     assert_eq!(browser.run(outside).await, false);
     assert_eq!(browser.complaints().await, [""; 0]);
 }

@@ -20,7 +20,9 @@ async fn the_comment_explains_follows_a_push_and_shows_the_apply() {
     pr.approve_destructive("reviewer").await;
     let extra = "Resources:\n  Extra:\n    Type: AWS::SQS::Queue\n";
     pr.push([("app.yaml", APP.replace("Resources:\n", extra))]).await;
-    for expected in ["- `app` now creates `Extra`", "- The same: `network`", "- `reviewer` for `network`"] {
+    for expected in
+        ["- `app` now creates `Extra`", "- The same: `network`", "- `reviewer` for `network`"]
+    {
         assert_mentions(&pr.plan_comment(), expected);
     }
 
@@ -31,7 +33,9 @@ async fn the_comment_explains_follows_a_push_and_shows_the_apply() {
     w.aws.finish_execution("network");
     w.idle().await;
     let topic = format!("`TopicArn` = `{}`", w.aws.outputs("network").await["TopicArn"]);
-    for expected in ["Applied: 0 destroyed, 2 replaced", "`network` applied in ", "[console](", &topic] {
+    for expected in
+        ["Applied: 0 destroyed, 2 replaced", "`network` applied in ", "[console](", &topic]
+    {
         assert_mentions(&pr.plan_comment(), expected);
     }
     w.finish().await;
@@ -43,7 +47,8 @@ async fn the_check_run_marks_lines_and_its_button_plans_again() {
     let pr = w.open([renamed_topic()]).await;
     let marks = || {
         let mark = |it: &serde_json::Value| {
-            format!("{}:{} {}", it["path"], it["start_line"], it["annotation_level"]).replace('"', "")
+            format!("{}:{} {}", it["path"], it["start_line"], it["annotation_level"])
+                .replace('"', "")
         };
         pr.check_runs().last().unwrap().annotations.iter().map(mark).collect::<Vec<_>>()
     };

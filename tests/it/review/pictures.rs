@@ -24,7 +24,9 @@ async fn take() {
     browser.run("document.querySelector('article details').open = true").await;
     // GitHub draws the Mermaid graph and the stand-in does not, so the picture ends above it.
     let last = "[...document.querySelectorAll('article details')].at(-1)";
-    browser.run(&format!("while ({last}.nextElementSibling) {last}.nextElementSibling.remove()")).await;
+    browser
+        .run(&format!("while ({last}.nextElementSibling) {last}.nextElementSibling.remove()"))
+        .await;
     browser.screenshot("article", 1400, &images.join("comment.png")).await;
 
     w.github.sign_in_as("reviewer");

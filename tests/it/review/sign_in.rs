@@ -67,7 +67,8 @@ async fn any_replica_serves_a_reader_for_as_long_as_github_allows() {
     w.start_service().await;
     let pr = w.open([renamed_topic()]).await;
     let page = pr.status("stackgate/plan").target_url.unwrap();
-    let pages = [page.clone(), format!("{page}/live?seen="), format!("{}/repos/acme/infra", w.url())];
+    let pages =
+        [page.clone(), format!("{page}/live?seen="), format!("{}/repos/acme/infra", w.url())];
     let (reader, stranger) = (session(&w, "reader").await, session(&w, "stranger").await);
     for url in &pages {
         let shown = get(url, &reader).await;
