@@ -31,7 +31,7 @@ pub struct Pull<'a> {
 pub struct Next {
     /// One sentence.
     pub summary: String,
-    /// Sentences, listed under it.
+    /// Sentences, listed under it. More than two are folded away.
     pub reasons: Vec<String>,
     /// Each gets a block of its own, ready to copy.
     pub commands: Vec<String>,

@@ -19,7 +19,7 @@ use crate::{tools, world};
 const LAUNCH: &str = r#"[ "$(id -u)" = 0 ] && set -- "$@" --no-sandbox
 exec "$@" 3<&0 4>&1 </dev/null >/dev/null"#;
 
-const FLAGS: [&str; 13] = [
+const FLAGS: [&str; 14] = [
     "--headless",
     "--remote-debugging-pipe",
     "--disable-background-networking",
@@ -28,6 +28,7 @@ const FLAGS: [&str; 13] = [
     "--disable-sync",
     "--disable-extensions",
     "--disable-gpu",
+    "--disable-lcd-text",
     "--disable-dev-shm-usage",
     "--no-first-run",
     "--no-proxy-server",

@@ -30,7 +30,16 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
         let origins = origins.filter(is_nameable);
         causes.extend(origins.map(|origin| Cause { attribute: attribute.clone(), origin }));
     }
-    causes.sort_by(|a, b| a.origin.cmp(&b.origin));
+    // An attribute of a resource that is updated in place seldom really moves. A reference to a
+    // new resource is an edit, which needs no explaining.
+    let action = |cause: &Cause| match &cause.origin {
+        Origin::Resource(address) => sides.action(address),
+        Origin::Parameter(_) | Origin::Lookup(_) => None,
+    };
+    causes.retain(|cause| action(cause) != Some(Action::Create));
+    causes.sort_by_key(|cause| {
+        action(cause).map_or(1, |it| if it == Action::Replace { 0 } else { 2 })
+    });
     causes.dedup();
     causes.truncate(KEPT);
     causes

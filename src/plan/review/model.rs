@@ -63,8 +63,7 @@ pub struct Cause {
     pub origin: Origin,
 }
 
-/// In order from the most telling to the least.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
     /// By address.

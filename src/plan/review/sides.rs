@@ -68,9 +68,13 @@ impl<'a> Sides<'a> {
         }
     }
 
+    pub fn action(&self, address: &str) -> Option<Action> {
+        self.actions.get(address).copied()
+    }
+
     /// Whether the change may give a `Ref` or an attribute another value.
     pub fn moves(&self, origin: &Origin) -> bool {
-        match origin.resource().and_then(|address| self.actions.get(address)) {
+        match origin.resource().and_then(|address| self.action(address)) {
             Some(Action::Update | Action::Import) => matches!(origin, Origin::Attribute(..)),
             Some(_) => true,
             None => false,

@@ -14,7 +14,7 @@ pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, St
     let worry = tones.chain((marked(&open) > 0).then_some(Tone::Warn)).max();
 
     if applying {
-        (Tone::Busy, format!("Applying: {ahead}"))
+        (Tone::Busy, format!("Applying: {}", progress(plan)))
     } else if apply_failed {
         (Tone::Bad, format!("Apply failed: {}", progress(plan)))
     } else if any(Status::Paused) {

@@ -97,8 +97,9 @@ fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {
     );
     match cause::because(plan, member, entry) {
         Some(because) if entry.forced_by.len() <= 1 => what += &format!(" because {because}"),
-        _ if !entry.forced_by.is_empty() => {
+        because if !entry.forced_by.is_empty() => {
             what += &format!(", forced by {}", listed(&entry.forced_by));
+            what.extend(because.map(|because| format!(": {because}")));
         }
         _ => {}
     }

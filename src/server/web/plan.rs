@@ -158,7 +158,11 @@ impl Happening {
             Event::Resource { member, address, status, reason } => {
                 (member, address.as_str(), status.as_str(), reason.as_deref())
             }
-            Event::Finished(member) => (&member.name, "", ending(member.status), None),
+            Event::Finished(member) => {
+                let failure = member.outcome.as_ref().and_then(|outcome| outcome.failure.as_ref());
+                let address = failure.and_then(|it| it.address.as_deref()).unwrap_or_default();
+                (&member.name, address, ending(member.status), failure.map(|it| it.reason.as_str()))
+            }
         };
         let tone = match status {
             _ if status == "failed" || status.ends_with("_FAILED") => Tone::Bad,

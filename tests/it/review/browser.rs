@@ -33,7 +33,7 @@ async fn a_reader_signs_in_reads_a_plan_and_watches_it_apply() {
     browser.until("document.getElementById('events').innerText.includes('executing')").await;
     w.aws.finish_execution("network");
     browser.until_it_shows("Apply failed: 1 of 2 members applied").await;
-    browser.until("document.getElementById('events').innerText.includes('_FAILED <img')").await;
+    browser.until("document.getElementById('events').innerText.includes('failed <img')").await;
     assert_eq!(browser.run("neverReloaded").await, true);
     assert_stayed_text(&browser).await;
 

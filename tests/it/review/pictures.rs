@@ -18,10 +18,14 @@ async fn take() {
     let images = tools::checkout().join("docs/images");
     let browser = Browser::start().await;
 
-    browser.view(940, "light").await;
+    browser.view(980, "light").await;
     browser.open(&conversation).await;
     browser.until("document.querySelector('button.command') != null").await;
-    browser.run("document.querySelector('article details').open = true").await;
+    browser.run("document.body.style.fontFamily = 'Inter, sans-serif'").await;
+    let is_topic = "it => it.querySelector('summary code')?.innerText == 'topic'";
+    browser
+        .run(&format!("[...document.querySelectorAll('details')].find({is_topic}).open = true"))
+        .await;
     // GitHub draws the Mermaid graph and the stand-in does not, so the picture ends above it.
     let last = "[...document.querySelectorAll('article details')].at(-1)";
     browser
