@@ -20,8 +20,8 @@ pub mod tests;
 
 pub use check::{Annotation, CheckRun, check_run};
 pub use comment::comment;
-pub use forecast::forecast;
 pub use escape::{Text, plain, sentence};
+pub use forecast::forecast;
 pub use order::Order;
 pub use pull::{Approval, Live, Next, Pull};
 pub use status::{apply_status, plan_status, status_text};

@@ -10,8 +10,8 @@ mod examine;
 mod jobs;
 mod journal;
 mod leases;
-mod pulls;
 mod pages;
+mod pulls;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -24,7 +24,7 @@ pub use connection::{Store, Tx};
 pub use jobs::{Class, NewJob, Route};
 pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
 pub use leases::{Ending, Lease, LeaseLost, LeasedJob, Standing, millis};
-pub use pulls::{LatestPlan, PullKey, PullState};
 pub use pages::Revision;
+pub use pulls::{LatestPlan, PullKey, PullState};
 pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, Turn};

@@ -11,11 +11,11 @@ mod main_job;
 mod recorded;
 mod recovery;
 mod repositories;
+mod review;
+mod service;
 mod service;
 mod stack_life;
 mod stack_states;
-mod review;
-mod service;
 mod standin;
 
 /// A service scenario whose repository starts with these files.
