@@ -103,7 +103,8 @@ mod tests {
             ("as another kind", sent.replacen("one", "two", 1), "a", "two", 0, false),
             ("altered", altered, "a", "one", 0, false),
         ] {
-            let headers = HeaderMap::from_iter([(header::COOKIE, sent.try_into().unwrap())]);
+            let headers =
+                HeaderMap::from_iter([(header::COOKIE, sent.as_bytes().try_into().unwrap())]);
             let value = cookies(secret).get::<String>(&kind(name), &headers, at(second));
             assert_eq!(value.as_deref(), read.then_some("reader"), "{case}");
         }
