@@ -54,7 +54,11 @@ impl Tree {
                 });
                 Self::Masked(key)
             }
-            _ => Self::Pending { text: value.to_string(), moves: moving() },
+            _ => match Self::text(&value.to_string()) {
+                // JSON inside `Fn::Sub`, with its unknown parts left as `${Name}`.
+                document @ Self::Map(_) => document,
+                _ => Self::Pending { text: value.to_string(), moves: moving() },
+            },
         }
     }
 

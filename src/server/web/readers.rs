@@ -1,6 +1,7 @@
 //! Whether a person can read a repository, asked of GitHub for each page.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
@@ -16,11 +17,15 @@ const PERIOD: Duration = Duration::from_mins(1);
 
 /// By user id and repository name.
 #[derive(Default)]
-pub struct Readers(Mutex<HashMap<(i64, String), Verdict>>);
+pub struct Readers(Mutex<HashMap<(i64, String), Period>>);
 
-#[derive(Clone)]
-struct Verdict {
+struct Period {
     since: Instant,
+    /// Held while GitHub is asked, so that requests at the same time are counted too.
+    verdict: Arc<Mutex<Option<Verdict>>>,
+}
+
+struct Verdict {
     questions: u32,
     /// `None` where the App has no such repository.
     client: Option<Client>,
@@ -42,49 +47,41 @@ impl Web {
         (owner, name): (&str, &str),
         visit: Visit,
     ) -> Result<Repo, Trouble> {
+        let access = &self.service.settings.access;
         let full_name = format!("{owner}/{name}").to_lowercase();
-        if !is_name(owner) || !is_name(name) || !self.service.settings.access.allows(&full_name) {
+        if !is_name(owner) || !is_name(name) || !access.allows(&full_name) {
             return Err(Trouble::NotFound);
         }
-        let key = (user.id, full_name);
-        let last = {
-            let mut verdicts = self.readers.0.lock().await;
-            verdicts.retain(|_, verdict| verdict.since.elapsed() < PERIOD);
-            verdicts.get(&key).cloned()
-        };
-        let verdict = match last {
-            Some(last) if last.questions >= QUESTIONS || matches!(visit, Visit::Polled) => last,
-            last => {
-                let verdict = self.ask(user, (owner, name), last).await?;
-                self.readers.0.lock().await.insert(key, verdict.clone());
-                verdict
-            }
-        };
-        let client = verdict.client.filter(|_| verdict.allowed).ok_or(Trouble::NotFound)?;
-        Ok(client.repo().clone())
-    }
-
-    async fn ask(
-        &self,
-        user: &User,
-        (owner, name): (&str, &str),
-        last: Option<Verdict>,
-    ) -> anyhow::Result<Verdict> {
-        let mut verdict = match last {
-            Some(last) => last,
-            None => {
+        let slot = self.readers.verdict((user.id, full_name)).await;
+        let mut slot = slot.lock().await;
+        let verdict = match &mut *slot {
+            Some(verdict) => verdict,
+            empty => {
                 let client = self.service.app.client_by_name(owner, name).await?;
                 // A renamed repository answers to its old name too.
-                let access = &self.service.settings.access;
                 let client = client.filter(|client| access.allows(&client.repo().full_name));
-                Verdict { since: Instant::now(), questions: 0, client, allowed: false }
+                empty.insert(Verdict { questions: 0, client, allowed: false })
             }
         };
-        verdict.questions += 1;
-        if let Some(client) = &verdict.client {
+        let client = verdict.client.as_ref().ok_or(Trouble::NotFound)?;
+        let allowance = match visit {
+            Visit::Opened => QUESTIONS,
+            Visit::Polled => 1,
+        };
+        if verdict.questions < allowance {
             verdict.allowed = client.can_read(user).await?;
+            verdict.questions += 1;
         }
-        Ok(verdict)
+        if verdict.allowed { Ok(client.repo().clone()) } else { Err(Trouble::NotFound) }
+    }
+}
+
+impl Readers {
+    async fn verdict(&self, key: (i64, String)) -> Arc<Mutex<Option<Verdict>>> {
+        let mut periods = self.0.lock().await;
+        periods.retain(|_, period| period.since.elapsed() < PERIOD);
+        let fresh = || Period { since: Instant::now(), verdict: Arc::default() };
+        periods.entry(key).or_insert_with(fresh).verdict.clone()
     }
 }
 

@@ -53,9 +53,7 @@ pub fn changes(entry: &Entry, pair: Option<&Pair>) -> Vec<SecurityChange> {
     let change = |rule: &Rule, added: bool| {
         let marks = match (added, rule.restricts) {
             (true, false) => rule.marks.clone(),
-            (false, true) if entry.action != Action::Delete || rule.kind != network::PUBLIC => {
-                vec!["lifts a restriction"]
-            }
+            (false, true) => vec!["lifts a restriction"],
             _ => Vec::new(),
         };
         SecurityChange {
@@ -98,6 +96,10 @@ fn rules(entry: &Entry, fields: &Fields) -> Vec<Rule> {
     let resource = Tree::Map(properties);
     let mut rules = policy::rules(&entry.resource_type, &resource);
     rules.extend(network::rules(&entry.resource_type, &resource));
+    // A block on public access that comes or goes with its bucket changes nobody's access.
+    if matches!(entry.action, Action::Create | Action::Delete) {
+        rules.retain(|rule| !(rule.restricts && rule.kind == network::PUBLIC));
+    }
     rules
 }
 

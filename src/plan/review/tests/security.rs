@@ -65,6 +65,11 @@ fn new_grants_are_listed_and_broad_ones_marked() {
         ),
         (
             "KMS::Key",
+            r#"{KeyPolicy: !Sub '{"Statement": {"Effect": "Deny", "Action": "${AWS::StackId}"}}'}"#,
+            "+ resource policy: Deny `${AWS::StackId}` []",
+        ),
+        (
+            "KMS::Key",
             "{KeyPolicy: !ImportValue policy}",
             "+ resource policy: `${import policy}` [cannot be read]",
         ),
@@ -99,6 +104,7 @@ fn only_what_differs_is_listed() {
         );
     }
     let blocked = "{PublicAccessBlockConfiguration: {BlockPublicAcls: true}}";
+    assert_eq!(rows("S3::Bucket", None, blocked), [""; 0]);
     assert_eq!(
         rows("S3::Bucket", Some(blocked), "{}"),
         ["- public access: `BlockPublicAcls` is `true` [lifts a restriction]"]
