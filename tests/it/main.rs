@@ -13,7 +13,6 @@ mod recovery;
 mod repositories;
 mod review;
 mod service;
-mod service;
 mod stack_life;
 mod stack_states;
 mod standin;

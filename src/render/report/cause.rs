@@ -25,6 +25,15 @@ pub(super) fn happens(entry: &Entry) -> String {
     format!("{} {done}", if entry.certain { "is" } else { "may be" })
 }
 
+/// Whether the attribute is listed only for reading a resource that is updated in place.
+pub(super) fn is_doubtful(member: &MemberPlan, entry: &Entry, attribute: &str) -> bool {
+    let mut causes =
+        member.review.resources.get(&entry.address).into_iter().flat_map(|it| &it.causes);
+    let telling = causes.find(|cause| cause.attribute == attribute);
+    matches!(telling, Some(Cause { origin: Origin::Resource(address), .. })
+        if find(member, address).is_some_and(|source| source.action == Action::Update))
+}
+
 fn chain(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Option<String> {
     let links = links.checked_sub(1)?;
     let Cause { attribute, origin } =

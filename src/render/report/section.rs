@@ -100,7 +100,9 @@ impl Block {
 fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<Line> {
     let changes = member.review.resources.get(&entry.address).map_or(&[][..], |d| &d.changes);
     let remark = |attribute: &str| match entry.forced_by.contains(attribute) {
-        true if entry.certain => "forces replacement",
+        true if entry.certain && !cause::is_doubtful(member, entry, attribute) => {
+            "forces replacement"
+        }
         true => "may force replacement",
         false => "",
     };

@@ -155,3 +155,15 @@ fn annotations_are_on_the_lines_that_matter_with_errors_first() {
     };
     assert_snapshot!(check_run(&plan, None).annotations.iter().map(line).collect::<String>());
 }
+
+#[test]
+fn a_certain_cause_comes_before_a_doubtful_one() {
+    let text = markdown(&plans::two_causes());
+    for expected in [
+        "`Sub` is replaced because `TopicArn` changes with its parameter.",
+        "TopicArn: \"new\"  # forces replacement",
+        "Endpoint: ${Queue.Arn} (known after apply)  # may force replacement",
+    ] {
+        assert!(text.contains(expected), "{expected} in {text}");
+    }
+}

@@ -235,3 +235,9 @@ pub fn saying(text: &str) -> Plan {
     waiting.edges.push(Edge { from: text.into(), kind: EdgeKind::DependsOn, reason: text.into() });
     plan([member, waiting])
 }
+
+/// `Sub` takes another topic, and also reads the ARN of a queue that is updated.
+pub fn two_causes() -> Plan {
+    let after = side(&APP.replace("30", "60"), &[("TopicArn", "new")]);
+    plan([changing("app", &side(APP, &[("TopicArn", "old")]), &after)])
+}
