@@ -1,0 +1,54 @@
+//! The benchmark that `scripts/bench` runs. `docs/performance.md` describes the method.
+
+mod check;
+mod commands;
+mod fleet;
+mod peers;
+mod report;
+mod service;
+
+use clap::{Parser, ValueEnum};
+
+/// Measures the program in $STACKGATE_BINARY, which `scripts/bench` builds unless it is set.
+#[derive(Parser)]
+struct Options {
+    /// Runs only these parts
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Part>,
+    /// Leaves out Sceptre and the AWS CLI
+    #[arg(long)]
+    no_peers: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Part {
+    Plan,
+    Comment,
+    Throttled,
+    Apply,
+    Large,
+    Webhooks,
+    Check,
+}
+
+#[tokio::main]
+async fn main() {
+    let options = Options::parse();
+    let parts = if options.only.is_empty() { Part::value_variants() } else { &options.only };
+    let peers = if options.no_peers { &[][..] } else { &peers::ALL };
+    println!("{}", report::heading());
+    for part in parts {
+        let rows = match part {
+            Part::Plan => commands::plan(peers).await,
+            Part::Comment => service::comment().await,
+            Part::Throttled => commands::throttled().await,
+            Part::Apply => commands::apply(peers).await,
+            Part::Large => service::large_repository().await,
+            Part::Webhooks => service::webhooks().await,
+            Part::Check => check::rows().await,
+        };
+        for row in rows {
+            println!("{row}");
+        }
+    }
+}
