@@ -11,8 +11,14 @@ use super::AwsError;
 /// How often a change set is looked at while its time is not expected to be up.
 const OCCASIONALLY: Duration = Duration::from_secs(10);
 
-/// A twentieth of the time so far, so that an end is seen at most 5% late.
+/// Little ends within seconds, and many stacks run at once, so after a first few looks this is at
+/// least half a second.
 pub fn poll_interval(elapsed: Duration) -> Duration {
+    close_interval(elapsed).max(elapsed.min(Duration::from_millis(500)))
+}
+
+/// A twentieth of the time so far, so that an end is seen at most 5% late.
+fn close_interval(elapsed: Duration) -> Duration {
     (elapsed / 20).clamp(Duration::from_millis(200), Duration::from_secs(5))
 }
 
@@ -53,7 +59,8 @@ impl Pace {
                 }
                 return Ok(Some(value));
             }
-            sleep(poll_interval(started.elapsed())).await;
+            let interval = if scout.is_some() { close_interval } else { poll_interval };
+            sleep(interval(started.elapsed())).await;
         }
         Ok(None)
     }
