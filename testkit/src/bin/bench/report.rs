@@ -71,7 +71,7 @@ pub struct Row {
     work: String,
     tool: &'static str,
     measured: Measured,
-    figure: String,
+    figures: Vec<String>,
     targets: Vec<(String, bool)>,
 }
 
@@ -81,13 +81,14 @@ impl Row {
             work: work.into(),
             tool: "stackgate",
             measured,
-            figure: String::new(),
+            figures: Vec::new(),
             targets: Vec::new(),
         }
     }
 
-    pub fn figure(self, figure: String) -> Self {
-        Self { figure, ..self }
+    pub fn figure(mut self, figure: String) -> Self {
+        self.figures.push(figure);
+        self
     }
 
     pub fn target(mut self, target: impl Into<String>, met: bool) -> Self {
@@ -117,7 +118,7 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { work, tool, measured: Measured { time, calls, megabytes }, figure, targets } =
+        let Self { work, tool, measured: Measured { time, calls, megabytes }, figures, targets } =
             self;
         let names = |wanted: fn(bool) -> bool| {
             let chosen = targets.iter().filter(|(_, met)| wanted(*met));
@@ -129,7 +130,7 @@ impl fmt::Display for Row {
             (false, true) => "met".to_owned(),
             (false, false) => format!("**missed**: {missed}"),
         };
-        let seconds = time.as_secs_f64();
+        let (seconds, figure) = (time.as_secs_f64(), figures.join("; "));
         write!(
             out,
             "| {work} | {tool} | {seconds:.2} s | {calls} | {megabytes:.0} MB | {figure} | {all} | {result} |"

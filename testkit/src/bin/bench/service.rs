@@ -45,8 +45,17 @@ async fn open(world: &World, files: impl Into<Files>) -> Measured {
 }
 
 pub async fn comment() -> Vec<Row> {
-    let measured = open(&serve(TWELVE, TWELVE).await, TWELVE.templates(Edit::Update)).await;
-    vec![Row::new("The same, from webhook to comment", measured).within(1.4, &ONE_CHANGE_SET)]
+    let world = serve(TWELVE, TWELVE).await;
+    let before = world.github.requests().len();
+    let measured = open(&world, TWELVE.templates(Edit::Update)).await;
+    let mut requests = world.github.requests().split_off(before);
+    requests.retain(|request| request.operation != "git");
+    let (all, writes) = (requests.len(), requests.iter().filter(|it| it.method != "GET").count());
+    let row = Row::new("The same, from webhook to comment", measured);
+    vec![
+        row.within(1.4, &ONE_CHANGE_SET)
+            .figure(format!("{all} GitHub requests, {writes} of them writes")),
+    ]
 }
 
 pub async fn large_repository() -> Vec<Row> {
