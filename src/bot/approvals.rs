@@ -155,10 +155,8 @@ impl Session<'_> {
             (true, false) => format!("The approval by `{login}` counts for nothing."),
             (false, _) => format!("`{login}` approved {}.", names(&counted)),
         };
-        let next = standing.next().filter(|_| !counted.is_empty()).unwrap_or_default();
-        let reply =
-            Reply::new(first).list(uncounted).then(Some(next.summary).filter(|it| !it.is_empty()));
-        self.reply(reply.list(next.reasons)).await?;
+        let next = standing.next().filter(|_| !counted.is_empty()).map(|next| next.summary);
+        self.reply(Reply::new(first).list(uncounted).then(next)).await?;
         Ok(if counted.is_empty() { Done::Refused } else { Done::Noted })
     }
 

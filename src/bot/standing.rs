@@ -171,18 +171,17 @@ impl Standing {
                 refusals.extend(tally.missing.iter().map(|reason| reason.clone().of(member)));
             }
         }
-        let summary = match (refusals.is_empty(), named.is_some()) {
-            (true, false) => "Ready to apply.",
-            (true, true) if self.merge_applies => "Ready: merging applies it.",
-            (true, true) => "Ready: merge it, then say `/apply`.",
-            (false, false) => "Before it can be applied:",
-            (false, true) if self.merge_applies => "Merging applies it, if this is settled first:",
-            (false, true) => "Before it is merged and then applied:",
+        let merge = if self.merge_applies { "merging applies it" } else { "merge, then `/apply`" };
+        let summary = match (gate::remedy(&refusals), named.is_some()) {
+            (None, false) => "Ready to apply.".to_owned(),
+            (None, true) => format!("Ready: {merge}."),
+            (Some(remedy), false) => format!("Before `/apply`, it needs {remedy}."),
+            (Some(remedy), true) => format!("It needs {remedy}. After that, {merge}."),
         };
         let apply = (refusals.is_empty() && named.is_none()).then(|| "/apply".to_owned());
         let commands = [self.approve_command(&refusals), apply, self.ready_command(&refusals)];
         Next {
-            summary: summary.to_owned(),
+            summary,
             reasons: refusals.iter().map(Refusal::to_string).collect(),
             commands: commands.into_iter().flatten().collect(),
         }

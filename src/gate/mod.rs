@@ -23,7 +23,7 @@ pub use decide::{Turn, authorize, authorize_saved, turn};
 pub use destructive::holds_data;
 pub use facts::{Facts, Person, Place, Push, Stage};
 pub use history::{Approval, Published, Stance, Word, reviewed, standing};
-pub use refusal::{Reason, Refusal};
+pub use refusal::{Reason, Refusal, remedy};
 
 use crate::plan::{Digest, MemberPlan};
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use indexmap::IndexSet;
+
 use crate::plan::MemberName;
 
 /// More would bury the next step. The plan comment lists them all.
@@ -76,10 +78,54 @@ impl Reason {
         Refusal { member: Some(member.clone()), reason: self }
     }
 
+    /// `None` where it is a matter of counting approvals.
+    fn remedy(&self) -> Option<String> {
+        Some(match self {
+            Self::Approvals { .. } | Self::Destructive(_) | Self::DestructiveSaved(_) => {
+                return None;
+            }
+            Self::Draft => "to be marked ready for review".to_owned(),
+            Self::Closed => "to be reopened".to_owned(),
+            Self::Broken | Self::Unplanned => "its errors fixed".to_owned(),
+            Self::Offline | Self::Unseen => "a new plan".to_owned(),
+            Self::Branch(branch) => format!("`{branch}` as its base"),
+            Self::AfterMerge => "to be merged".to_owned(),
+            Self::CodeOwner { .. } | Self::Unowned => "a code owner's approval".to_owned(),
+            Self::Waits(_) => "its upstream members applied".to_owned(),
+            Self::Behind(_) => "an update of the branch".to_owned(),
+            Self::Overtaken(_) => "a newer pull request".to_owned(),
+            Self::Locked(holder) => format!("{holder} to release its locks"),
+        })
+    }
+
     /// Whether one more approval could remove it.
     pub fn wants_approval(&self) -> bool {
         matches!(self, Self::Approvals { .. } | Self::CodeOwner { .. } | Self::Destructive(_))
     }
+}
+
+/// What would lift all of the refusals, such as `1 approval and an update of the branch`.
+pub fn remedy(refusals: &[Refusal]) -> Option<String> {
+    let reasons = || refusals.iter().map(|refusal| &refusal.reason);
+    let lacking = reasons().filter_map(|reason| match reason {
+        Reason::Approvals { have, need, .. } => Some((need - have, *have)),
+        _ => None,
+    });
+    let destructive = reasons().any(|reason| matches!(reason, Reason::Destructive(_)));
+    let approvals = lacking.max().or(destructive.then_some((1, 0))).map(|(lacking, have)| {
+        let more = if have > 0 { " more" } else { "" };
+        match (lacking, destructive) {
+            (1, false) => format!("1{more} approval"),
+            (1, true) => format!("1{more} approval with `--destructive`"),
+            (_, false) => format!("{lacking}{more} approvals"),
+            (_, true) => format!("{lacking}{more} approvals (one with `--destructive`)"),
+        }
+    });
+    let mut needs: IndexSet<String> = approvals.into_iter().collect();
+    needs.extend(reasons().filter_map(Reason::remedy));
+    let last = needs.pop()?;
+    let rest = Vec::from_iter(needs).join(", ");
+    Some(if rest.is_empty() { last } else { format!("{rest} and {last}") })
 }
 
 fn code(names: &BTreeSet<String>) -> String {

@@ -7,6 +7,7 @@ mod drift;
 mod forecast;
 mod install;
 mod layout;
+mod gate;
 mod main_job;
 mod recorded;
 mod recovery;

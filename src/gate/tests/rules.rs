@@ -1,7 +1,7 @@
 //! Destructive changes, whose rules hold, and when a member's turn is.
 
 use super::*;
-use crate::gate::{Stage, authorize_saved, holds_data};
+use crate::gate::{Stage, authorize_saved, holds_data, remedy};
 use crate::plan::Action::{Delete, Replace};
 use crate::plan::Fate::{Deleted, Retained, Snapshotted};
 use crate::plan::{Edge, EdgeKind};
@@ -188,6 +188,10 @@ fn a_refusal_gives_every_reason() {
     `prod/app` replaces `It` (`AWS::S3::Bucket`). That needs `/approve` with `--destructive`.
     `prod/app` is locked by #7. Merge or close that pull request, or say `/unlock` there.
     ");
+    assert_eq!(
+        remedy(&authorize(&plan, None, &facts).unwrap_err()).unwrap(),
+        "1 approval with `--destructive`, to be marked ready for review and #7 to release its locks"
+    );
 }
 
 #[test]
