@@ -2,6 +2,7 @@
 
 mod connection;
 mod jobs;
+mod pulls;
 mod transfer;
 mod upkeep;
 

@@ -190,3 +190,24 @@ async fn an_altered_comment_is_restored_and_approvals_given_meanwhile_are_void()
     assert_applied(&w, &pr).await;
     w.finish().await;
 }
+
+#[tokio::test]
+async fn the_audit_log_says_who_approved_and_applied_which_digest() {
+    let w = deployed("").await;
+    let pr = w.open(app("two")).await;
+    pr.approve("reviewer").await;
+    assert_applied(&w, &pr).await;
+    pr.says("admin", "/unlock").await;
+
+    sqlx::any::install_default_drivers();
+    let database = sqlx::AnyPool::connect(w.database_url()).await.unwrap();
+    let log = sqlx::query_as("SELECT actor || ' ' || action, digest FROM audit ORDER BY sequence");
+    let log: Vec<(String, String)> = log.fetch_all(&database).await.unwrap();
+    let (deeds, digests): (Vec<_>, Vec<_>) = log.into_iter().unzip();
+    assert_eq!(
+        deeds,
+        ["reviewer approved", "author began applying", "author applied", "admin unlocked"]
+    );
+    assert!(digests[0].starts_with("sha256:") && digests[1..3].iter().all(|it| *it == digests[0]));
+    w.finish().await;
+}

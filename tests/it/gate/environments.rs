@@ -95,3 +95,32 @@ async fn an_environment_applies_from_its_own_branch() {
     assert_eq!(executed(&w), ["staging-app", "prod-app"]);
     w.finish().await;
 }
+
+#[tokio::test]
+async fn an_approved_forecast_holds_in_a_later_apply_unless_holes_are_reapproved() {
+    use crate::main_job::{APP, NETWORK};
+
+    let components = "{network: {template: network.yaml, parameters: {TopicName: orders}}, \
+                      app: {template: app.yaml, parameters: {TopicArn: {output: network.TopicArn}}}}";
+    for holes in ["forecast", "reapprove"] {
+        let rules = format!("holes: {holes}");
+        let w = world([("stackgate.yml", config(&rules, "{}"))]).start().await;
+        let files = [
+            ("stackgate.yml", &*config(&rules, components)),
+            ("network.yaml", NETWORK),
+            ("app.yaml", APP),
+        ];
+        let pr = w.open(files).await;
+        pr.approve("reviewer").await;
+        assert_says(&pr.says("author", "/apply app").await, "waits for `network`");
+        pr.says("author", "/apply network").await;
+        pr.push([("README.md", "tomorrow")]).await;
+        assert_eq!(pr.row("app"), "planned | 2 | 0 | 0 | 0");
+        if holes == "reapprove" {
+            assert_refused(&w, &pr, "`app` has 0 of 1").await;
+            pr.approve("reviewer").await;
+        }
+        assert_applied(&w, &pr).await;
+        w.finish().await;
+    }
+}

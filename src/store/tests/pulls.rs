@@ -1,0 +1,91 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::engine::{Execution, Journal, Step};
+use crate::gate::{Published, Stance, Word};
+use crate::plan::{MemberPlan, Plan, StackKey};
+
+fn key(number: i64) -> PullKey {
+    PullKey { repository: REPOSITORY, number }
+}
+
+fn holder(pull: i64) -> Holder {
+    Holder { repository: Repo { id: REPOSITORY, full_name: "acme/infra".to_owned() }, pull }
+}
+
+fn stack(name: &str) -> StackKey {
+    StackKey { account: "111111111111".into(), region: "eu-west-1".into(), name: name.into() }
+}
+
+fn stacks(names: &[&str]) -> BTreeSet<StackKey> {
+    names.iter().map(|name| stack(name)).collect()
+}
+
+#[tokio::test]
+async fn locks_are_taken_all_or_none_and_released_by_their_holder_alone() {
+    let fixture = Fixture::new().await;
+    let store = &fixture.store;
+    assert!(store.lock(&stacks(&["b"]), &holder(1)).await.unwrap());
+    assert!(store.lock(&stacks(&["b", "c"]), &holder(1)).await.unwrap());
+    assert!(!store.lock(&stacks(&["a", "b"]), &holder(2)).await.unwrap());
+    assert_eq!(store.locked_by(&holder(2)).await.unwrap(), stacks(&[]));
+
+    store.release(&stack("b"), ClaimKind::Lock, &holder(2)).await.unwrap();
+    store.release(&stack("c"), ClaimKind::Lock, &holder(1)).await.unwrap();
+    assert_eq!(store.locked_by(&holder(1)).await.unwrap(), stacks(&["b"]));
+
+    let wanted = stacks(&["x", "y", "z"]);
+    let holders: Vec<_> = (3..11).map(holder).collect();
+    let won = futures::future::try_join_all(holders.iter().map(|it| store.lock(&wanted, it))).await;
+    assert_eq!(won.unwrap().into_iter().filter(|won| *won).count(), 1);
+}
+
+#[tokio::test]
+async fn an_execution_begins_once_and_only_under_its_lease() {
+    let fixture = Fixture::new().await;
+    let execution = |name: &str| Execution {
+        step: Step::Apply,
+        member: MemberPlan::new(name.into(), "prod", name, stack(name)),
+        change_set: None,
+        change_set_arn: None,
+        stack_id: "id".into(),
+        outputs_before: Default::default(),
+        secret_outputs: Default::default(),
+        token: "token".into(),
+        started: 0,
+        finished: false,
+    };
+    let old = fixture.store.journal(&fixture.leased("apply").await);
+    old.begin(&execution("app")).await.unwrap();
+    fixture.execute("UPDATE jobs SET free_at = 0").await;
+    let new = fixture.store.journal(&fixture.take(Class::Apply).await.unwrap().lease);
+
+    assert!(old.begin(&execution("db")).await.unwrap_err().is::<LeaseLost>());
+    assert!(new.begin(&execution("app")).await.is_err());
+    assert_eq!(new.executions().await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
+    let fixture = Fixture::new().await;
+    let (store, lease) = (&fixture.store, fixture.leased("job").await);
+    let plan = Plan::default();
+    for (number, closed) in [(1, true), (2, false)] {
+        let word = Word { id: "a".into(), login: "admin".into(), at: 1, stance: Stance::Withdraw };
+        let audit = [AuditEntry::new("admin", "withdrew")];
+        for at in [None, Some(5), Some(9)] {
+            let published = Published::of(&plan, "abc", at);
+            store.add_published(&lease, key(number), &plan, &published).await.unwrap();
+            store.add_word(&lease, key(number), &word, &audit).await.unwrap();
+        }
+        let state = PullState { closed, ..PullState::default() };
+        store.save_pull(&lease, key(number), &state, None).await.unwrap();
+    }
+    store.prune_plans(i64::MAX).await.unwrap();
+
+    assert_eq!(store.words(key(1)).await.unwrap(), []);
+    assert_eq!(store.words(key(2)).await.unwrap().len(), 1);
+    assert_eq!(store.published(key(2)).await.unwrap(), [Published::of(&plan, "abc", Some(5))]);
+    let log = store.audit_log(REPOSITORY, i64::MAX, 10).await.unwrap();
+    assert_eq!(log.iter().map(|line| line.pull).collect::<Vec<_>>(), [2, 1]);
+}
