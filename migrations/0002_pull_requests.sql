@@ -35,12 +35,12 @@ CREATE TABLE plans (
     PRIMARY KEY (repository_id, pull, digest, commit_id)
 );
 
--- The published specs that had holes: a later plan is compared with the approved one.
-CREATE TABLE forecasts (
+-- Of the members in `plans`, so that a later plan can be compared with the approved one.
+CREATE TABLE specs (
     repository_id BIGINT NOT NULL,
     pull BIGINT NOT NULL,
     digest TEXT NOT NULL,
-    forecast TEXT NOT NULL,
+    spec TEXT NOT NULL,
     PRIMARY KEY (repository_id, pull, digest)
 );
 

@@ -190,21 +190,23 @@ fn approval_of(plan: &Published, destructive: bool) -> Stance {
 /// The members for which a person's approval counts, and a sentence for each reason why not.
 fn worth<'s>(standing: &'s Standing, login: &str) -> (Vec<&'s MemberName>, Vec<String>) {
     let (mut counted, mut uncounted) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let again = format!("Read the plan, then say `/approve {}`.", standing.plan.digest().short());
     for (member, tally) in &standing.tallies {
         if tally.approvers.contains(login) {
             counted.push(member);
         } else {
-            uncounted.entry(tally.discounted.get(login)).or_default().push(member);
+            let why = match (tally.discounted.get(login), tally.outdated.get(login)) {
+                (Some(why), _) => format!("`{login}` {why}."),
+                (None, Some(how)) => format!("it was for an earlier plan: {how}. {again}"),
+                (None, None) => format!(
+                    "it was withdrawn or is void, or was not clearly for the plan that is shown \
+                     now. {again}"
+                ),
+            };
+            uncounted.entry(why).or_default().push(member);
         }
     }
-    let sentences = uncounted.into_iter().map(|(why, members)| match why {
-        Some(why) => format!("{}: `{login}` {why}.", names(members)),
-        None => format!(
-            "{}: it was withdrawn or is void, or was not clearly for the plan that is shown now. \
-             Read that, then say `/approve {}`.",
-            names(members),
-            standing.plan.digest().short()
-        ),
-    });
+    let sentences =
+        uncounted.into_iter().map(|(why, members)| format!("{}: {why}", names(members)));
     (counted, sentences.collect())
 }

@@ -32,7 +32,7 @@ impl Session<'_> {
             author: self.pull.user.login.to_lowercase(),
             changed: commits.changes().paths().map(str::to_owned).collect(),
             approvals: gate::standing(&self.words),
-            forecasts: self.bot.store.approved_forecasts(self.key).await?,
+            specs: self.bot.store.approved_specs(self.key).await?,
             created: self.state.created.clone(),
             trusted: self.state.trusted.clone(),
             ..Facts::default()

@@ -42,7 +42,7 @@ impl Bot {
     /// Through that pull request's queue, since only the job at its head may write its comment.
     pub(super) async fn refresh_later(&self, job: &Job, number: i64) -> Result<()> {
         let event = Event { kind: Kind::Refresh { number }, ..job.event.clone() };
-        let id = format!("{}-refresh-{number}", job.own_key());
+        let id = format!("refresh-{:032x}", rand::random::<u128>());
         let jobs = Vec::from_iter(route(&event).map(|route| NewJob { id, event, route }));
         self.store.enqueue(&jobs).await.map(drop)
     }

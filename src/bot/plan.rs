@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::commits::{Commits, forbidden};
 use super::reply::{Reply, names};
-use super::standing::{PLAN, planning_failed};
+use super::standing::{APPLY, PLAN, planning_failed};
 use super::{Done, Session};
 use crate::config::{Config, FILE};
 use crate::engine::{Base, Limit, Selection};
@@ -71,6 +71,10 @@ impl Session<'_> {
         let commit = &commits.subject().id;
         self.state.outdated = true;
         self.save_state().await?;
+        if self.latest.as_ref().is_some_and(|last| last.base_branch != self.pull.base.name) {
+            // The commit may be green from its old base.
+            self.set_status(commit, APPLY, StatusState::Pending, "Planning").await?;
+        }
         let planned_at = self.bot.store.now().await?;
         let (plan, pending) = tokio::join!(
             self.ask_engine(commits),
@@ -98,7 +102,10 @@ impl Session<'_> {
 
     pub async fn ask_engine(&self, commits: &Commits) -> Result<Plan> {
         let subject = commits.subject();
-        if !subject.problems.is_empty() || self.job.cancel.is_cancelled() {
+        let unused = [subject, &commits.merge_base, &commits.tip]
+            .iter()
+            .all(|it| it.config.environments.is_empty());
+        if unused || !subject.problems.is_empty() || self.job.cancel.is_cancelled() {
             return Ok(Plan::broken(subject.problems.clone()));
         }
         let tree = subject.tree(&commits.rules, |environment| {

@@ -89,7 +89,7 @@ impl Session<'_> {
         }
     }
 
-    /// It never creates the comment: a failed creation could not be checked from here.
+    /// A deleted comment is not tried twice: a failed creation could not be checked from here.
     async fn edit_progress(&mut self, body: String) {
         if self.sticky().is_some()
             && let Err(error) = self.write_comment(body).await

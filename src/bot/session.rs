@@ -11,9 +11,6 @@ use crate::github::{Comment, Pull, Repository, Review};
 use crate::plan::Plan;
 use crate::store::{Holder, LatestPlan, PullKey, PullState};
 
-/// STS takes no longer session name.
-const SESSION_CHARS: usize = 64;
-
 pub struct Session<'a> {
     pub bot: &'a Bot,
     pub job: &'a Job,
@@ -114,14 +111,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&self, progress: Progress) -> Run {
-        let suffix = format!("-pr{}", self.key.number);
-        let name = self.repository.full_name.replace('/', "-");
         Run {
-            session: name
-                .chars()
-                .take(SESSION_CHARS - suffix.len())
-                .chain(suffix.chars())
-                .collect(),
+            session: format!("{}-pr{}", self.repository.full_name, self.key.number),
             journal: Arc::new(self.bot.store.journal(&self.job.lease)),
             progress,
             cancel: self.job.cancel.clone(),

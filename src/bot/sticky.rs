@@ -14,6 +14,10 @@ use crate::store::AuditEntry;
 
 pub const MARKER: &str = "<!-- stackgate:plan -->";
 
+/// An approval that was never seen with the comment intact is void if it is this close to the edit,
+/// so that nothing rests on two of GitHub's times agreeing to the second.
+const DOUBT_SECONDS: i64 = 5;
+
 /// GitHub may trim what it stores.
 fn hash(body: &str) -> Digest {
     Digest::of_bytes(body.trim())
@@ -137,7 +141,7 @@ impl Session<'_> {
             .filter_map(|review| Some((review_word(review.id), review.submitted_at?)));
         let unseen = comments
             .chain(reviews)
-            .filter(|(id, at)| at.as_second() >= since && !self.has_word(id))
+            .filter(|(id, at)| at.as_second() >= since - DOUBT_SECONDS && !self.has_word(id))
             .map(|(id, _)| id);
         let stored = (self.words.iter())
             .filter(|word| matches!(word.stance, Stance::Approve { .. }) && word.at > since)

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::destructive::risks;
+use super::refusal::clauses;
 use super::rules::{Rule, Rules};
 use super::{Approval, Facts, Reason};
 use crate::config::FILE;
-use crate::plan::{Digest, MemberPlan, Plan, Spec, covers};
+use crate::plan::{MemberPlan, Plan, Spec, covers};
 
 const CODEOWNERS: &str = "codeowners";
 
@@ -17,6 +18,8 @@ pub struct Tally {
     pub destructive: BTreeSet<String>,
     /// The people who approved but do not count, each with why: a clause such as `is the author`.
     pub discounted: BTreeMap<String, &'static str>,
+    /// The people who approved another plan of the stack, each with how this one differs.
+    pub outdated: BTreeMap<String, String>,
     pub needed: usize,
     /// Empty once the member is approved.
     pub missing: Vec<Reason>,
@@ -27,9 +30,8 @@ pub fn tally(member: &MemberPlan, facts: &Facts) -> Tally {
     let mut tally = Tally::default();
     let spec = member.spec.as_ref().filter(|_| !member.is_settled());
     let (Some(spec), Some(rules)) = (spec, Rules::of(member, facts)) else { return tally };
-    let digests = covering(member, spec, &rules, facts);
-    let given: Vec<&Approval> =
-        facts.approvals.iter().filter(|given| !given.digests.is_disjoint(&digests)).collect();
+    let (given, outdated) = sort_out(member, spec, &rules, facts);
+    tally.outdated = outdated;
     let risks = risks(spec, &rules, &facts.created);
     let mut destructive_allowed = true;
     for rule in rules.iter() {
@@ -54,14 +56,37 @@ pub fn teams_named(plan: &Plan, facts: &Facts) -> BTreeSet<String> {
     names
 }
 
-/// The digests whose approval extends to the member as it is now.
-fn covering(member: &MemberPlan, spec: &Spec, rules: &Rules, facts: &Facts) -> BTreeSet<Digest> {
-    let forecasts = facts.forecasts.iter().filter(|forecast| {
-        rules.trusts_forecasts()
-            && forecast.stack == spec.stack
-            && covers(forecast, member, &facts.trusted).is_ok()
-    });
-    forecasts.chain([spec]).map(Spec::digest).collect()
+/// The approvals that extend to the member as it is now, and how it differs for each person whose
+/// last approval was of another plan of its stack.
+fn sort_out<'a>(
+    member: &MemberPlan,
+    spec: &Spec,
+    rules: &Rules,
+    facts: &'a Facts,
+) -> (Vec<&'a Approval>, BTreeMap<String, String>) {
+    let mut verdicts = BTreeMap::new();
+    for earlier in facts.specs.iter().filter(|earlier| earlier.stack == spec.stack) {
+        let verdict = match covers(earlier, member, &facts.trusted) {
+            Err(differences) => Err(clauses(&differences)),
+            Ok(()) if !earlier.has_holes() => Err("it was planned anew".to_owned()),
+            Ok(()) if !rules.trusts_forecasts() => {
+                Err("it was a forecast, and its environment has `holes: reapprove`".to_owned())
+            }
+            Ok(()) => Ok(()),
+        };
+        verdicts.insert(earlier.digest(), verdict);
+    }
+    verdicts.insert(spec.digest(), Ok(()));
+    let (mut given, mut outdated) = (Vec::new(), BTreeMap::new());
+    for approval in &facts.approvals {
+        match approval.digests.iter().filter_map(|digest| verdicts.get(digest)).min() {
+            Some(Ok(())) => given.push(approval),
+            Some(Err(how)) => drop(outdated.insert(approval.login.clone(), how.clone())),
+            None => {}
+        }
+    }
+    outdated.retain(|login, _| given.iter().all(|approval| approval.login != *login));
+    (given, outdated)
 }
 
 /// The people who may approve a member under one rule.
@@ -103,7 +128,11 @@ impl<'a> Panel<'a> {
             }
         }
         let people: BTreeSet<String> = counted.iter().map(|given| given.login.clone()).collect();
-        let mut missing = self.missing(&people, &discounted);
+        let barred =
+            discounted.iter().map(|(login, why)| format!(" `{login}` {why}, and does not count."));
+        let outdated = (tally.outdated.iter())
+            .map(|(login, how)| format!(" `{login}` approved an earlier plan: {how}."));
+        let mut missing = self.missing(&people, barred.chain(outdated).collect());
         missing.retain(|reason| !tally.missing.contains(reason));
         tally.missing.extend(missing);
         tally.needed = tally.needed.max(self.needed);
@@ -114,7 +143,7 @@ impl<'a> Panel<'a> {
         counted
     }
 
-    fn missing(&self, people: &BTreeSet<String>, others: &BTreeMap<String, &str>) -> Vec<Reason> {
+    fn missing(&self, people: &BTreeSet<String>, notes: Vec<String>) -> Vec<Reason> {
         if self.needed == 0 {
             return Vec::new();
         }
@@ -122,12 +151,11 @@ impl<'a> Panel<'a> {
             return vec![Reason::Unowned];
         }
         if people.len() < self.needed {
-            let note = |(login, why)| format!(" `{login}` {why}, and does not count.");
             return vec![Reason::Approvals {
                 have: people.len(),
                 need: self.needed,
                 approvers: self.names.clone(),
-                notes: others.iter().map(note).collect(),
+                notes,
             }];
         }
         self.owned

@@ -25,8 +25,8 @@ pub struct Facts {
     pub changed: BTreeSet<String>,
     /// Those that still stand: see [`super::standing`].
     pub approvals: Vec<Approval>,
-    /// The approved specs that had holes. Only these can cover a plan with another digest.
-    pub forecasts: Vec<Spec>,
+    /// What their digests stand for.
+    pub specs: Vec<Spec>,
     /// Everyone who has approved, as they are now.
     pub people: BTreeMap<String, Person>,
     /// The pushes of those people.

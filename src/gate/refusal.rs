@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 
 use crate::plan::MemberName;
 
-/// More would bury the next step. The plan comment lists them all.
-const RISKS_SHOWN: usize = 5;
+/// More would bury the next step.
+const CLAUSES_SHOWN: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
@@ -136,9 +136,9 @@ fn from(approvers: &BTreeSet<String>) -> String {
     if approvers.is_empty() { String::new() } else { format!(" from {}", code(approvers)) }
 }
 
-fn clauses(risks: &[String]) -> String {
-    let shown = risks[..risks.len().min(RISKS_SHOWN)].join("; ");
-    match risks.len().saturating_sub(RISKS_SHOWN) {
+pub fn clauses(all: &[String]) -> String {
+    let shown = all[..all.len().min(CLAUSES_SHOWN)].join("; ");
+    match all.len().saturating_sub(CLAUSES_SHOWN) {
         0 => shown,
         more => format!("{shown}; and {more} more"),
     }

@@ -40,9 +40,9 @@ impl Store {
         .bind(published.at.unwrap_or(-1))
         .execute(&mut *tx)
         .await?;
-        let specs = plan.members.iter().filter_map(|member| member.spec.as_ref());
-        for spec in specs.filter(|spec| spec.has_holes()).collect::<Vec<_>>() {
-            sqlx::query("INSERT INTO forecasts VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
+        let pending = plan.members.iter().filter(|member| !member.is_settled());
+        for spec in pending.filter_map(|member| member.spec.as_ref()).collect::<Vec<_>>() {
+            sqlx::query("INSERT INTO specs VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
                 .bind(key.repository)
                 .bind(key.number)
                 .bind(spec.digest().to_string())
@@ -67,12 +67,12 @@ impl Store {
             .collect()
     }
 
-    /// The forecasts that someone has approved.
-    pub async fn approved_forecasts(&self, key: PullKey) -> Result<Vec<Spec>> {
-        let sql = "SELECT forecast FROM forecasts
+    /// The specs that someone has approved.
+    pub async fn approved_specs(&self, key: PullKey) -> Result<Vec<Spec>> {
+        let sql = "SELECT spec FROM specs
                    WHERE repository_id = $1 AND pull = $2 AND EXISTS (
                        SELECT 1 FROM words WHERE repository_id = $1 AND pull = $2
-                         AND word LIKE '%' || forecasts.digest || '%')";
+                         AND word LIKE '%' || specs.digest || '%')";
         self.documents(sql, key).await
     }
 

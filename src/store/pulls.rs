@@ -11,8 +11,7 @@ use super::{Lease, Store};
 use crate::plan::{Digest, MemberName, Plan, StackKey};
 
 /// The tables that retention empties. Locks and the audit log stay.
-const PRUNED: [&str; 7] =
-    ["plans", "forecasts", "words", "pushes", "applies", "apply_events", "pulls"];
+const PRUNED: [&str; 7] = ["plans", "specs", "words", "pushes", "applies", "apply_events", "pulls"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PullKey {

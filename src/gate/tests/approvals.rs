@@ -83,7 +83,7 @@ fn an_approved_forecast_extends_to_a_plan_within_it() {
         });
         filled.upstream_states.insert(upstream.name.clone(), state);
         let mut facts = approved(prod(rules), &plan([forecast.clone()]), &["reviewer"]);
-        facts.forecasts.extend(forecast.spec.clone());
+        facts.specs.extend(forecast.spec.clone());
         facts.trusted.extend(trusted.then_some(state));
         check(case, filled, facts, &[], expected);
     }

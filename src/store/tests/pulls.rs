@@ -24,7 +24,7 @@ fn stacks(names: &[&str]) -> BTreeSet<StackKey> {
 #[tokio::test]
 async fn locks_are_taken_all_or_none_and_released_by_their_holder_alone() {
     let fixture = Fixture::new().await;
-    let store = &fixture.store;
+    let store: &dyn Locks = &fixture.store;
     assert!(store.lock(&stacks(&["b"]), &holder(1)).await.unwrap());
     assert!(store.lock(&stacks(&["b", "c"]), &holder(1)).await.unwrap());
     assert!(!store.lock(&stacks(&["a", "b"]), &holder(2)).await.unwrap());

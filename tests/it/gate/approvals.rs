@@ -186,7 +186,6 @@ async fn an_altered_comment_is_restored_and_approvals_given_meanwhile_are_void()
     pr.delete_comment("author", honest.id).await;
     assert_eq!(pr.row("app"), "planned | 0 | 1 | 0 | 0");
     pr.approve("reviewer").await;
-    pr.approve("admin").await;
     assert_applied(&w, &pr).await;
     w.finish().await;
 }

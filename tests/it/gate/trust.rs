@@ -57,7 +57,7 @@ async fn roles_are_the_default_branchs_and_the_servers_and_name_the_pull_request
         let calls = aws.calls().into_iter().skip(from).filter(|it| it.service == "cloudformation");
         calls.map(|it| (it.caller.role, it.caller.session)).collect::<BTreeSet<_>>()
     };
-    let only = |role| [(Some(aws.role(role)), Some("acme-infra-pr1".to_owned()))].into();
+    let only = |role| [(Some(aws.role(role)), Some("stackgate-acme-infra-pr1".to_owned()))].into();
 
     let pr = w.open(Files::from(roles("ci-apply", "admin")).and(app("two"))).await;
     assert_eq!(callers(0), only("ci-plan"));
