@@ -106,9 +106,11 @@ impl App {
         Ok(self.api.list_while("/app/hook/deliveries", recent).await?)
     }
 
-    pub async fn payload(&self, delivery: &Delivery) -> Result<Vec<u8>> {
-        let detail: Value = self.api.get(&format!("/app/hook/deliveries/{}", delivery.id)).await?;
-        Ok(serde_json::to_vec(&detail["request"]["payload"])?)
+    /// `None` once GitHub has forgotten it.
+    pub async fn payload(&self, delivery: &Delivery) -> Result<Option<String>> {
+        let route = format!("/app/hook/deliveries/{}", delivery.id);
+        let detail = self.api.find::<Value>(&route).await?;
+        Ok(detail.map(|detail| detail["request"]["payload"].to_string()))
     }
 
     async fn login(&self) -> Result<&str> {

@@ -63,8 +63,8 @@ async fn fetch_missed(service: &Service, turn: Turn) -> Result<()> {
         if service.store.has_delivery(id).await? {
             continue;
         }
-        let payload = service.app.payload(&delivery).await?;
-        let event = Event::parse(&delivery.event, &payload).unwrap_or_else(|error| {
+        let Some(payload) = service.app.payload(&delivery).await? else { continue };
+        let event = Event::parse(&delivery.event, payload.as_bytes()).unwrap_or_else(|error| {
             warn!(delivery = id, "Skipped missed delivery {id}: {error:#}");
             None
         });

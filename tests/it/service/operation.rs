@@ -56,7 +56,9 @@ async fn the_log_is_json_with_ids_and_holds_no_secret_at_any_level() {
 
     let log = service.log();
     for line in log.lines() {
-        assert!(serde_json::from_str::<Value>(line).is_ok(), "not JSON: {line}");
+        let fields: Value = serde_json::from_str(line).expect(line);
+        let ours = fields["target"].as_str().unwrap().starts_with("stackgate");
+        assert!(ours || fields["level"] == "WARN", "a library's requests are logged: {line}");
     }
     let job = &logged(&service, "class", "plan")[0]["spans"][0];
     assert_eq!(job["delivery"], last_event(&w, "pull_request").guid.as_str());

@@ -32,7 +32,7 @@ async fn deliveries_that_were_missed_are_fetched_in_order_and_once() {
 
 #[tokio::test]
 async fn the_janitor_clears_what_a_dead_job_left_and_spares_a_live_one() {
-    let settings = world(1).env("STACKGATE_ATTEMPTS", "1");
+    let settings = world(1).env("STACKGATE_ATTEMPTS", "1").env("STACKGATE_LEASE", "3s");
     let w = settings.env("STACKGATE_UPKEEP_INTERVAL", "100ms").start().await;
     let held = w.faults.add(When::named("DescribeChangeSet").once(), Fault::HoldBefore);
     w.repo.open(change(0, "second"));
@@ -40,8 +40,9 @@ async fn the_janitor_clears_what_a_dead_job_left_and_spares_a_live_one() {
     let runs = async || {
         w.service().metric(r#"stackgate_chores_total{chore="janitor",result="done"}"#).await
     };
-    let before = runs().await;
-    until("the janitor has been by", async || runs().await > before.map(|runs| runs + 1.)).await;
+    let before = runs().await.unwrap_or_default();
+    // That many runs outlast the lease, so only its renewal keeps the job alive.
+    until("the janitor has been by", async || runs().await > Some(before + 35.)).await;
     assert!(w.aws.calls_to("DeleteChangeSet").is_empty());
     assert!(!w.aws.litter().await.is_empty());
 

@@ -13,7 +13,7 @@ fn slow_executions(w: &World) {
 #[tokio::test]
 async fn a_long_apply_holds_up_no_plan_and_a_shutdown_hands_it_on() {
     let settings = world(2).env("STACKGATE_WORKERS", "1").env("STACKGATE_ATTEMPTS", "1");
-    let w = settings.env("STACKGATE_SHUTDOWN_GRACE", "100ms").start().await;
+    let w = settings.env("STACKGATE_SHUTDOWN_GRACE", "1500ms").start().await;
     w.aws.deploy("c0", "Resources: {Topic: {Type: AWS::SNS::Topic}}", &[]).await;
     let pr = w.open(change(0, "second")).await;
     pr.approve("reviewer").await;
