@@ -38,6 +38,7 @@ CREATE INDEX jobs_arrival ON jobs (arrival);
 CREATE INDEX jobs_finished ON jobs (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX jobs_by_class ON jobs (class, repository_id, arrival, free_at) WHERE finished_at IS NULL;
 CREATE INDEX jobs_by_queue ON jobs (repository_id, queue, arrival) WHERE finished_at IS NULL;
+CREATE INDEX jobs_backing_off ON jobs (repository_id, queue) WHERE state = 'queued' AND free_at > 0;
 CREATE UNIQUE INDEX jobs_one_at_a_time ON jobs (repository_id, queue) WHERE state = 'running';
 
 -- Work that one replica does for all, now and then.

@@ -92,6 +92,8 @@ async fn receive(service: &Service, headers: &HeaderMap, body: Body) -> Result<R
         warn!(delivery, "Refused delivery {delivery}: {error:#}");
         Rejection::Malformed(format!("{error:#}"))
     })?;
+    // Many requests may be waiting for the disk.
+    drop(body);
     debug!(delivery, "Received a `{name}` event");
     service.accept(delivery, event).await.map_err(|error| {
         error!(delivery, "Could not accept delivery {delivery}: {error:#}");

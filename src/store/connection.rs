@@ -155,7 +155,8 @@ impl Store {
     }
 
     /// Puts the database's clock, as [`Self::now`] reads it, wherever `sql` says `{now}`.
-    pub fn timed(&self, sql: &'static str) -> AssertSqlSafe<String> {
+    /// `sql` must hold no text from outside: bind that.
+    pub fn timed(&self, sql: &str) -> AssertSqlSafe<String> {
         let now = match *self.location {
             Location::Sqlite(_) => "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
             Location::Postgres(_) => {

@@ -1,6 +1,9 @@
 //! Putting work in the queue.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
+use sqlx::AssertSqlSafe;
 use tokio::sync::watch;
 
 use super::{Lease, Store, Tx};
@@ -46,50 +49,62 @@ pub struct NewJob {
 }
 
 impl Store {
-    /// Stores deliveries with their jobs, all or none. Says of each whether it was new.
+    /// Stores deliveries with their jobs, all or none. Says of each whether it was new. Any number
+    /// take three statements, so a server that falls behind catches up in larger batches.
     pub async fn enqueue(&self, jobs: &[NewJob]) -> Result<Vec<bool>> {
         let mut tx = self.begin().await?;
-        let mut new = Vec::with_capacity(jobs.len());
-        for job in jobs {
-            new.push(self.enqueue_in(&mut tx, job).await?);
-        }
+        let mut unseen = self.add_deliveries(&mut tx, jobs).await?;
+        let is_new: Vec<_> = jobs.iter().map(|job| unseen.remove(&job.id)).collect();
+        let new: Vec<_> = jobs.iter().zip(&is_new).filter(|it| *it.1).map(|it| it.0).collect();
+        self.add_jobs(&mut tx, &new).await?;
+        end_backoffs(&mut tx, &new).await?;
         tx.commit().await?;
-        Ok(new)
+        Ok(is_new)
     }
 
-    async fn enqueue_in(&self, tx: &mut Tx, NewJob { id, event, route }: &NewJob) -> Result<bool> {
-        let delivery = sqlx::query(self.timed(
-            "INSERT INTO deliveries (id, command_key, received_at)
-             VALUES ($1, NULLIF($2, ''), {now}) ON CONFLICT DO NOTHING",
-        ));
-        let delivery = delivery.bind(id).bind(event.command_key().unwrap_or_default());
-        if delivery.execute(&mut **tx).await?.rows_affected() == 0 {
-            return Ok(false);
+    /// Returns the ids of those that are no repeat.
+    async fn add_deliveries(&self, tx: &mut Tx, jobs: &[NewJob]) -> Result<HashSet<String>> {
+        let mut ids = HashSet::new();
+        let jobs: Vec<_> = jobs.iter().filter(|job| ids.insert(&job.id)).collect();
+        if jobs.is_empty() {
+            return Ok(HashSet::new());
         }
-        sqlx::query(self.timed(
+        let rows = list(jobs.len(), |_, [id, key]| format!("(${id}, NULLIF(${key}, ''), {{now}})"));
+        let mut insert = sqlx::query_scalar(self.timed(&format!(
+            "INSERT INTO deliveries (id, command_key, received_at) VALUES {rows}
+             ON CONFLICT DO NOTHING RETURNING id"
+        )));
+        for job in jobs {
+            insert = insert.bind(&job.id).bind(job.event.command_key().unwrap_or_default());
+        }
+        Ok(insert.fetch_all(&mut **tx).await?.into_iter().collect())
+    }
+
+    async fn add_jobs(&self, tx: &mut Tx, jobs: &[&NewJob]) -> Result<()> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let rows = list(jobs.len(), |row, [id, repository, queue, class, supersedes, event]| {
+            format!(
+                "(${id}, (SELECT COALESCE(MAX(arrival), 0) + 1 + {row} FROM jobs), ${repository},
+                  ${queue}, ${class}, ${supersedes}, ${event}, 'queued', 0, {{now}})"
+            )
+        });
+        let mut insert = sqlx::query(self.timed(&format!(
             "INSERT INTO jobs (id, arrival, repository_id, queue, class, supersedes, event, state,
-                               free_at, created_at)
-             VALUES ($1, (SELECT COALESCE(MAX(arrival), 0) + 1 FROM jobs), $2, $3, $4, $5, $6,
-                     'queued', 0, {now})",
-        ))
-        .bind(id)
-        .bind(event.repository.id)
-        .bind(&route.queue)
-        .bind(route.class.as_str())
-        .bind(i64::from(route.supersedes))
-        .bind(serde_json::to_string(event)?)
-        .execute(&mut **tx)
-        .await?;
-        if route.supersedes {
-            // A plan that is waiting to try again would keep its successor waiting too.
-            let hurry = sqlx::query(
-                "UPDATE jobs SET free_at = 0
-                 WHERE repository_id = $1 AND queue = $2 AND finished_at IS NULL
-                   AND class = 'plan' AND state = 'queued' AND free_at > 0",
-            );
-            hurry.bind(event.repository.id).bind(&route.queue).execute(&mut **tx).await?;
+                               free_at, created_at) VALUES {rows}"
+        )));
+        for NewJob { id, event, route } in jobs {
+            insert = insert
+                .bind(id)
+                .bind(event.repository.id)
+                .bind(&route.queue)
+                .bind(route.class.as_str())
+                .bind(i64::from(route.supersedes))
+                .bind(serde_json::to_string(event)?);
         }
-        Ok(true)
+        insert.execute(&mut **tx).await?;
+        Ok(())
     }
 
     /// Cancels the plans and applies in `queue` that arrived before the job of `by`, on whichever
@@ -113,4 +128,27 @@ impl Store {
     pub fn cancellations(&self) -> watch::Receiver<()> {
         self.cancelled.subscribe()
     }
+}
+
+/// A superseded plan that is waiting to try again would keep its successor waiting too.
+async fn end_backoffs(tx: &mut Tx, new: &[&NewJob]) -> Result<()> {
+    let successors: Vec<_> = new.iter().filter(|job| job.route.supersedes).collect();
+    if successors.is_empty() {
+        return Ok(());
+    }
+    let ids = list(successors.len(), |_, [id]| format!("${id}"));
+    let update = sqlx::query(AssertSqlSafe(format!(
+        "UPDATE jobs SET free_at = 0
+         WHERE state = 'queued' AND free_at > 0 AND class = 'plan'
+           AND (repository_id, queue) IN (SELECT repository_id, queue FROM jobs WHERE id IN ({ids}))"
+    )));
+    let update = successors.into_iter().fold(update, |update, job| update.bind(&job.id));
+    update.execute(&mut **tx).await?;
+    Ok(())
+}
+
+/// Joins rows of SQL. Each is given its index, and the numbers of its `N` placeholders.
+fn list<const N: usize>(rows: usize, row: impl Fn(usize, [usize; N]) -> String) -> String {
+    let rows = (0..rows).map(|index| row(index, std::array::from_fn(|n| index * N + n + 1)));
+    rows.collect::<Vec<_>>().join(", ")
 }

@@ -17,8 +17,8 @@ async fn a_repeat_is_dropped_by_its_delivery_or_by_its_comment() {
 #[tokio::test]
 async fn a_queue_runs_one_job_at_a_time_in_order_whatever_their_classes() {
     let db = Fixture::new().await;
-    db.add(job("z", "one", Class::Plan)).await;
-    db.add(job("y", "one", Class::Apply)).await;
+    let together = [job("z", "one", Class::Plan), job("y", "one", Class::Apply)];
+    db.store.enqueue(&together).await.unwrap();
     db.add(job("x", "one", Class::Plan)).await;
     db.add(job("w", "two", Class::Plan)).await;
 

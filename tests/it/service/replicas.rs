@@ -15,12 +15,12 @@ fn apply(pulls: &[Pull]) {
 async fn every_pull_request_ends_right_through_a_kill_a_freeze_and_a_database_restart() {
     let count = std::env::var("STACKGATE_TEST_PULLS").map_or(5, |count| count.parse().unwrap());
     // A repository may use all but a quarter of a replica's workers.
-    let (workers, applies_each) = if count < 20 { ("2", 1) } else { ("4", 3) };
+    let (workers, applies_each, lease) = if count < 20 { ("2", 1, "4s") } else { ("4", 3, "15s") };
     let postgres = Postgres::start().await;
     let settings = [
         ("STACKGATE_DATABASE_URL", postgres.database().await),
         ("STACKGATE_WORKERS", workers.to_owned()),
-        ("STACKGATE_LEASE", "4s".to_owned()),
+        ("STACKGATE_LEASE", lease.to_owned()),
         ("STACKGATE_UPKEEP_INTERVAL", "1s".to_owned()),
     ];
     let w =
@@ -31,9 +31,13 @@ async fn every_pull_request_ends_right_through_a_kill_a_freeze_and_a_database_re
     let pulls: Vec<_> = (0..count).map(|n| w.repo.open(change(n, "second"))).collect();
     for pull in &pulls {
         succeeds(pull, "stackgate/plan").await;
-        pull.review("reviewer", Verdict::Approved);
     }
-    w.idle().await;
+    for some in pulls.chunks(20) {
+        for pull in some {
+            pull.review("reviewer", Verdict::Approved);
+        }
+        w.idle().await;
+    }
 
     // Every worker that can apply is caught at its execution, some before the effect and some after.
     let before = w.faults.add(When::named("ExecuteChangeSet").every(2), Fault::HoldBefore);
