@@ -78,7 +78,11 @@ impl Session<'_> {
         }
     }
 
-    async fn people(&self, teams: BTreeSet<String>) -> Result<BTreeMap<String, Person>> {
+    async fn people(&self, mut teams: BTreeSet<String>) -> Result<BTreeMap<String, Person>> {
+        // A workflow's token may not ask, and the people named beside a team must still count.
+        if self.bot.stateless {
+            teams.clear();
+        }
         let approved = self.words.iter().filter(|it| matches!(it.stance, Stance::Approve { .. }));
         let logins: BTreeSet<_> = approved.map(|word| word.login.clone()).collect();
         let people: Vec<_> = logins.iter().map(|login| self.person(login, &teams)).collect();

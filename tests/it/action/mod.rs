@@ -140,8 +140,8 @@ async fn a_fork_is_checked_offline_until_a_writer_has_it_planned() {
 
 #[tokio::test]
 async fn a_merge_applies_nothing_until_someone_says_so() {
-    let runner =
-        Runner::with_topic(&format!("{ONE}\nenvironments: {{prod: {{apply: after-merge}}}}")).await;
+    let rules = "{apply: after-merge, approvers: ['@acme/platform', '@reviewer']}";
+    let runner = Runner::with_topic(&format!("{ONE}\nenvironments: {{prod: {rules}}}")).await;
     let pull = runner.planned("new").await;
     assert!(!pull.plan_comment().to_lowercase().contains("merging applies"));
     approve(&pull);

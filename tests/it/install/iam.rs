@@ -107,7 +107,7 @@ fn applies(statement: &Value, request: &Request) -> bool {
         && conditions.all(|(operator, key, wanted)| {
             let value = request.context.get(key.as_str());
             match operator.as_str() {
-                "Null" => *wanted == value.is_none().to_string(),
+                "Null" => (*wanted == "true") == value.is_none(),
                 "StringLike" => value.is_some_and(|value| like(wanted, value)),
                 "StringEquals" => {
                     value.is_some_and(|value| many(wanted).iter().any(|it| it == value))
