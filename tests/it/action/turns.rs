@@ -28,8 +28,11 @@ async fn each_queued_command_gets_its_turn() {
                 let requests = runner.github.requests().into_iter();
                 requests.filter(|it| it.operation == "actions/get-workflow-run").count()
             };
-            until("both wait", async || looks() >= 2).await;
-            assert_eq!(runner.aws.calls().len(), calls);
+            until("both have waited and looked again", async || {
+                assert_eq!(runner.aws.calls().len(), calls, "a run jumped the queue");
+                looks() >= 4
+            })
+            .await;
             held.release();
         };
         tokio::join!(runner.run_event(&second), runner.run_event(&third), release)
