@@ -2,9 +2,6 @@
 //!
 //! The product is the `stackgate` binary: this crate has no Rust API.
 
-// TEMPORARY while the parts are joined.
-#![allow(dead_code, unused_variables, unused_imports)]
-
 mod action;
 mod aws;
 mod bot;
