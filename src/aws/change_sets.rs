@@ -114,9 +114,7 @@ impl Cloud {
         };
         let read = async {
             match self.shared.pace.wait(CREATION_LIMIT, ready).await? {
-                Some(page) if page.execution_status == Some(sdk::ExecutionStatus::Obsolete) => {
-                    Ok(None)
-                }
+                Some(page) if is_overtaken(&page) => Ok(None),
                 Some(page) => self.read(arn, page).await.map(Some),
                 None => Ok(Some(Answer::rejected(
                     "CloudFormation did not finish the change set in 15 minutes.",
@@ -131,21 +129,33 @@ impl Cloud {
             return Ok(Answer::NoChanges);
         }
         if status(&page) != "CREATE_COMPLETE" {
-            let reason = filled(page.status_reason.clone());
-            let reason =
-                reason.unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
-            let mut rejections = Vec::new();
-            if reason.contains("AWS::EarlyValidation") {
-                let details = self.validation_errors(arn).await;
-                rejections =
-                    details.unwrap_or_else(|error| vec![Rejection::new(error.to_string())]);
-            }
-            rejections.insert(0, Rejection::new(reason));
-            return Ok(Answer::Rejected(rejections));
+            return Ok(Answer::Rejected(self.rejections(arn.to_owned(), page).await));
         }
         let mut entries = self.entries(String::new(), self.changes(arn, false, page).await?).await;
         entries.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(Answer::Changes { entries, reported: BTreeMap::new() })
+    }
+
+    /// Why a change set failed. Of a nested stack's failure the root tells only the child's ARN.
+    async fn rejections(&self, mut arn: String, mut page: Described) -> Vec<Rejection> {
+        let mut rejections = Vec::new();
+        for _ in 0..NESTING_LIMIT {
+            let reason = filled(page.status_reason.clone());
+            let reason =
+                reason.unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
+            rejections.push(Rejection::new(&reason));
+            if reason.contains("AWS::EarlyValidation") {
+                let details = self.validation_errors(&arn).await;
+                rejections.extend(
+                    details.unwrap_or_else(|error| vec![Rejection::new(error.to_string())]),
+                );
+            }
+            let child = reason.strip_prefix("Nested change set ");
+            let Some(child) = child.and_then(|rest| rest.split(' ').next()) else { break };
+            let Ok(described) = self.describe_page(child, false, None).await else { break };
+            (arn, page) = (child.to_owned(), described);
+        }
+        rejections
     }
 
     fn entries(
@@ -299,6 +309,11 @@ impl Cloud {
 
 fn status(page: &Described) -> &str {
     page.status().map_or("", sdk::ChangeSetStatus::as_str)
+}
+
+fn is_overtaken(page: &Described) -> bool {
+    page.execution_status == Some(sdk::ExecutionStatus::Obsolete)
+        || status(page).starts_with("DELETE_")
 }
 
 fn is_no_op(page: &Described) -> bool {

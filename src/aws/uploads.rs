@@ -96,7 +96,12 @@ impl Cloud {
     }
 
     fn s3(&self) -> &aws_sdk_s3::Client {
-        self.s3.get_or_init(|| aws_sdk_s3::Client::new(&self.config))
+        self.s3.get_or_init(|| {
+            // Under an endpoint of the user's, `bucket.host` seldom has an address.
+            let config = aws_sdk_s3::config::Builder::from(&self.config)
+                .force_path_style(self.config.endpoint_url().is_some());
+            aws_sdk_s3::Client::from_conf(config.build())
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use super::local::{self, Format};
 use super::{Exit, progress, saved};
 use crate::engine::Engine;
 use crate::gate::authorize_saved;
-use crate::plan::{Plan, Status};
+use crate::plan::{MemberPlan, Plan, Status};
 use crate::render::plain;
 
 #[derive(clap::Args)]
@@ -46,10 +46,12 @@ pub async fn run(args: Args) -> Result<Exit> {
         .await?;
     applied.members.into_iter().for_each(|member| plan.put(member));
     args.format.print(&plan)?;
-    if applied.refused {
-        return Ok(refuse(&differences(&plan)));
-    }
     let any = |status| plan.members.iter().any(|member| member.status == status);
+    if applied.refused {
+        let refused = refuse(&differences(&plan));
+        // Where AWS cannot be reached, nothing says that the plan is out of date.
+        return Ok(if any(Status::Paused) { refused } else { Exit::Failed });
+    }
     Ok(if any(Status::Paused) && !any(Status::Failed) {
         eprintln!("Paused. Plan again, review what is left, and apply that.");
         Exit::Paused
@@ -65,10 +67,12 @@ fn differences(plan: &Plan) -> Vec<String> {
         .members
         .iter()
         .filter(|member| matches!(member.status, Status::Paused | Status::Failed));
-    let reasons = differing.map(|member| {
-        let listed = member.outcome.as_ref().map(|outcome| outcome.differences.join("; "));
-        let how = listed.unwrap_or_else(|| "it could not be planned again".to_owned());
-        format!("`{}` does not match the saved plan: {how}. Plan again.", member.name)
+    let reasons = differing.map(|MemberPlan { name, outcome, .. }| match outcome {
+        Some(outcome) => {
+            let how = outcome.differences.join("; ");
+            format!("`{name}` does not match the saved plan: {how}. Plan again.")
+        }
+        None => format!("`{name}` could not be planned again."),
     });
     reasons.collect()
 }

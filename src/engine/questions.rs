@@ -203,8 +203,12 @@ async fn schema(session: &Session<'_>, site: &Site, resource_type: &str) -> Opti
     if let Some(cached) = cache().get(&key).filter(|cached| cached.read.elapsed() < SCHEMA_LIFE) {
         return cached.schema.clone();
     }
-    let schema =
-        session.cloud(site).await.ok()?.schema(resource_type).await.ok().flatten().map(Arc::from);
+    let schema = match session.cloud(site).await.ok()?.schema(resource_type).await {
+        Ok(schema) => schema.map(Arc::from),
+        Err(error) if error.is_refusal() => None,
+        // An outage is not remembered, or it would change forecasts for hours.
+        Err(_) => return None,
+    };
     cache().insert(key, CachedSchema { read: Instant::now(), schema: schema.clone() });
     schema
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -81,12 +81,13 @@ async fn run(
     let cloud = session.cloud(&site).await.map_err(|error| anyhow!(error))?;
     let watch =
         Watch { session, cloud, execution: &execution, secrets, seen_events: Mutex::default() };
+    let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
     let end = match (&execution.change_set_arn, member.spec.as_ref().map(|spec| spec.operation)) {
-        (Some(arn), _) => watch.execute(arn, resumed).await?,
+        (Some(arn), _) => watch.execute(arn, resumed).await.with_context(unseen)?,
         (None, Some(Operation::Settings)) => {
             End::Succeeded(watch.cloud.stack(&execution.stack_id).await?)
         }
-        (None, _) => watch.delete().await?,
+        (None, _) => watch.delete().await.with_context(unseen)?,
     };
     let member = tokio::join!(watch.conclude(end), watch.report_events()).0?;
     let execution = Execution { member, finished: true, ..execution };

@@ -1,10 +1,11 @@
 //! All members, and the edges between them: configured, or inferred from the templates.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::facts::Site;
 use super::order::{Edges, order};
+use super::taint::{self, Taint, Taints};
 use super::{Edge, EdgeKind, MemberName, MemberPlan, StackKey};
 use crate::config::{self, Config, Environment, Member, Value};
 use crate::package::{Broken, Bundle};
@@ -107,6 +108,8 @@ pub struct Graph {
     stacks: BTreeMap<StackKey, Vec<MemberName>>,
     exporters: BTreeMap<StackKey, MemberName>,
     ssm_writers: BTreeMap<StackKey, MemberName>,
+    /// Traced on first use, which an offline check never makes.
+    taints: Arc<OnceLock<Taints>>,
 }
 
 impl Graph {
@@ -163,6 +166,7 @@ impl Graph {
             stacks,
             exporters,
             ssm_writers,
+            taints: Arc::default(),
         };
         graph.edges =
             graph.nodes.iter().map(|(name, node)| (name.clone(), graph.edges_of(node))).collect();
@@ -235,6 +239,10 @@ impl Graph {
             }
         };
         name.filter(|name| *name != reader.name()).map(|name| &*self.nodes[name])
+    }
+
+    pub fn taint(&self, member: &MemberName) -> &Taint {
+        &self.taints.get_or_init(|| taint::spread(self))[member]
     }
 
     /// More than one is a mistake in the config.

@@ -19,6 +19,7 @@ pub mod review;
 pub mod secrets;
 pub mod select;
 mod spec;
+mod taint;
 mod upstream;
 pub mod walk;
 

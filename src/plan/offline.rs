@@ -10,7 +10,7 @@ use super::{MemberPlan, Shown};
 use crate::config::{self, Assignment, Value};
 use crate::package::{Package, REMOTE_TEMPLATES};
 use crate::problem::Problem;
-use crate::template::{Given, Side, Template};
+use crate::template::{GapKind, Given, Side, Template};
 
 /// What is wrong with a member whatever is deployed.
 pub fn problems(cx: &Context, node: &Node) -> Result<Vec<Problem>, Halt> {
@@ -155,7 +155,8 @@ fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
     let message = if upstream.member.destroy {
         format!("`{member}` is to be deleted, so its output `{output}` cannot be read.")
     } else {
-        let side = upstream.offline_side(&cx.graph.config)?;
+        let side =
+            upstream.offline_side(&cx.graph.config).filter(|side| !may_gain_outputs(side))?;
         no_such_output(
             upstream,
             output,
@@ -163,6 +164,11 @@ fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
         )
     };
     Some(Problem::error(message).at(&assignment.file, assignment.line))
+}
+
+/// Whether a macro, an include or a loop over an unknown may add outputs to those that are written.
+pub fn may_gain_outputs(side: &Side) -> bool {
+    side.evaluate().gaps.iter().any(|gap| gap.kind == GapKind::Rewritten)
 }
 
 pub fn no_such_output<'a>(

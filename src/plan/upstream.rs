@@ -1,12 +1,13 @@
 //! What a member will read from another stack, once the members before it are applied.
 
-use super::Hole;
+use super::draft::Draft;
 use super::facts::{Halt, Site, SsmValue};
-use super::forecast::{Outlook, Prospect, outlook};
+use super::forecast::{Prospect, outlook};
 use super::graph::Node;
 use super::live::reads_as;
-use super::offline::no_such_output;
+use super::offline::{may_gain_outputs, no_such_output};
 use super::walk::Context;
+use super::{Entry, Hole};
 use crate::problem::Problem;
 use crate::template::Lookup;
 
@@ -75,21 +76,24 @@ fn hole(producer: &Node, reads: String) -> Hole {
     Hole { from: producer.name().clone(), stack: producer.key.clone(), reads }
 }
 
-/// The outlook of a member that changes in this plan.
-fn changing<'a>(cx: &'a Context, producer: &Node) -> Result<Option<&'a Outlook>, Halt> {
-    let draft = cx.draft_of(producer.name())?;
-    Ok(draft.filter(|draft| draft.has_changes()).map(|draft| &draft.outlook))
+/// The draft of a member that changes in this plan.
+fn changing<'a>(cx: &'a Context, producer: &Node) -> Result<Option<&'a Draft>, Halt> {
+    Ok(cx.draft_of(producer.name())?.filter(|draft| draft.has_changes()))
 }
 
-/// What the files say of a member that does not change: which values are secret, and how the text
-/// that CloudFormation returns as `?` is spelt.
-fn resting(cx: &Context, producer: &Node, live: Option<&String>) -> Outlook {
-    let matters = |side: &crate::template::Side| {
-        live.is_some_and(|value| value.contains('?'))
-            || side.template.parameters().values().any(|declared| declared.no_echo)
-    };
-    let side = producer.offline_side(&cx.graph.config).filter(matters);
-    side.map(|side| outlook(None, &side, None, &cx.inquiry.facts.schemas)).unwrap_or_default()
+/// Of an output or an SSM parameter. Only a draft knows what the deployed value was made from.
+fn is_secret(cx: &Context, producer: &Node, draft: Option<&Draft>, name: &str) -> bool {
+    cx.graph.taint(producer.name()).published.contains(name)
+        || draft.is_some_and(|draft| draft.outlook.secret.contains(name))
+}
+
+/// How the files spell a deployed output that CloudFormation returns with a `?`.
+fn spelling(cx: &Context, producer: &Node, output: &str, live: &str) -> Option<String> {
+    let side = live.contains('?').then(|| producer.offline_side(&cx.graph.config))??;
+    match outlook(None, &side, None, &cx.inquiry.facts.schemas).outputs?.remove(output)? {
+        Prospect::Known(text) => reads_as(&text, live).then_some(text),
+        Prospect::Unchanged | Prospect::Unknown => None,
+    }
 }
 
 pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Halt> {
@@ -102,8 +106,9 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
     }
     let stack = cx.inquiry.stack_of(producer)?;
     let live = stack.and_then(|stack| stack.outputs.get(output));
-    let Some(outlook) = changing(cx, producer)? else {
-        let outlook = resting(cx, producer, live);
+    let draft = changing(cx, producer)?;
+    let secret = is_secret(cx, producer, draft, output);
+    let Some(draft) = draft else {
         let mut reading = Reading::settled(live, || match stack {
             _ if producer.member.destroy => {
                 format!("`{from}` is deleted, so its output `{output}` cannot be read.")
@@ -115,16 +120,16 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
                 "Output `{output}` of `{from}` is not deployed. Plan `{from}` too, with `/plan {from}`."
             ),
         });
-        if let (Some(Prospect::Known(text)), Some(live)) =
-            (outlook.outputs.as_ref().and_then(|all| all.get(output)), live)
-            && reads_as(text, live)
-        {
-            reading.next = Next::Value(text.clone());
+        if let Some(text) = live.and_then(|live| spelling(cx, producer, output, live)) {
+            reading.next = Next::Value(text);
         }
-        return Ok(Reading { secret: outlook.secret.contains(output), ..reading });
+        return Ok(Reading { secret, ..reading });
     };
     let origin = hole(producer, format!("output {output}"));
-    let reading = match outlook.outputs.as_ref().map(|outputs| (outputs, outputs.get(output))) {
+    let outputs = draft.outlook.outputs.as_ref().filter(|outputs| {
+        outputs.contains_key(output) || !draft.after.as_ref().is_some_and(may_gain_outputs)
+    });
+    let reading = match outputs.map(|outputs| (outputs, outputs.get(output))) {
         None => Reading::foreseen(&Prospect::Unknown, live, origin),
         Some((_, Some(prospect))) => Reading::foreseen(prospect, live, origin),
         Some((outputs, None)) => {
@@ -137,7 +142,7 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
             Reading { live: live.cloned(), ..Reading::settled(None, || message) }
         }
     };
-    Ok(Reading { secret: outlook.secret.contains(output), ..reading })
+    Ok(Reading { secret, ..reading })
 }
 
 /// An SSM parameter's value, for stackgate to pass on.
@@ -158,16 +163,13 @@ pub fn ssm(cx: &Context, reader: &Node, name: &str) -> Result<Reading, Halt> {
     let Some(producer) = reachable_producer(cx, reader, &Lookup::Ssm(name.to_owned())) else {
         return Ok(settled);
     };
-    let Some(outlook) = changing(cx, producer)? else {
-        return Ok(Reading {
-            secret: resting(cx, producer, None).secret.contains(name),
-            ..settled
-        });
-    };
-    let prospect = outlook.ssm.get(name).unwrap_or(&Prospect::Unknown);
+    let draft = changing(cx, producer)?;
+    let secret = is_secret(cx, producer, draft, name);
+    let Some(draft) = draft else { return Ok(Reading { secret, ..settled }) };
+    let prospect = draft.outlook.ssm.get(name).unwrap_or(&Prospect::Unknown);
     let reading =
         Reading::foreseen(prospect, live, hole(producer, format!("SSM parameter {name}")));
-    Ok(Reading { secret: outlook.secret.contains(name), ..reading })
+    Ok(Reading { secret, ..reading })
 }
 
 /// What CloudFormation will find when it looks something up.
@@ -202,26 +204,44 @@ fn export(
     producer: Option<&Node>,
     name: &str,
 ) -> Result<Reading, Halt> {
-    let deployed = match producer {
-        Some(producer) => cx.inquiry.stack_of(producer)?.and_then(|stack| stack.export(name)),
-        None => None,
+    let listed = || cx.inquiry.exports(reader.site()).map(|exports| exports.get(name));
+    let Some(producer) = producer else {
+        return Ok(Reading::settled(listed()?, || {
+            format!(
+                "No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."
+            )
+        }));
     };
-    if let Some(producer) = producer
-        && (deployed.is_some() || changing(cx, producer)?.is_some())
-    {
-        let mut reading = output(cx, producer, &cx.graph.wirings[producer.name()].exports[name])?;
-        reading.live = deployed.cloned();
-        return Ok(reading);
+    let (from, draft) = (producer.name(), changing(cx, producer)?);
+    let source = &cx.graph.wirings[from].exports[name];
+    let deployed = cx.inquiry.stack_of(producer)?.and_then(|stack| stack.export(name));
+    let reading = match (source.rsplit_once('/'), draft) {
+        (Some((child, _)), Some(draft)) => {
+            let origin = hole(producer, format!("export {name}"));
+            Reading::foreseen(&nested_prospect(draft, child), listed()?, origin)
+        }
+        (None, _) if deployed.is_some() || draft.is_some() => {
+            Reading { live: deployed.cloned(), ..output(cx, producer, source)? }
+        }
+        _ => Reading::settled(listed()?, || {
+            format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.")
+        }),
+    };
+    Ok(Reading { secret: is_secret(cx, producer, draft, source), ..reading })
+}
+
+/// What the nested stack at `child` exports is expected to stay, unless something in it is made anew.
+fn nested_prospect(draft: &Draft, child: &str) -> Prospect {
+    let inside = format!("{child}/");
+    let shakes = |entry: &Entry| {
+        let holds = inside.starts_with(&format!("{}/", entry.address));
+        (holds || entry.address.starts_with(&inside))
+            && (entry.opaque || entry.destroys_or_replaces())
+    };
+    match &draft.entries {
+        Some(entries) if !entries.iter().any(shakes) => Prospect::Unchanged,
+        _ => Prospect::Unknown,
     }
-    Ok(Reading::settled(cx.inquiry.exports(reader.site())?.get(name), || match producer {
-        Some(producer) => format!(
-            "No export named `{name}` found. Plan `{0}` too, with `/plan {0}`.",
-            producer.name()
-        ),
-        None => format!(
-            "No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."
-        ),
-    }))
 }
 
 fn reachable_producer<'a>(cx: &'a Context, reader: &Node, lookup: &Lookup) -> Option<&'a Node> {

@@ -52,7 +52,7 @@ impl Side {
             let (value, secret) = match self.parameters.get(name) {
                 Some(Given::Known(value)) => (value, parameter.no_echo),
                 Some(Given::Secret(value)) => (value, true),
-                Some(Given::Kept | Given::Unknown { .. }) => return None,
+                Some(Given::Masked | Given::Kept | Given::Unknown { .. }) => return None,
                 None => (parameter.default.as_ref()?, parameter.no_echo),
             };
             let items = match parameter.is_list() {

@@ -31,6 +31,8 @@ pub enum Given {
     Known(String),
     /// Known, but made from a `NoEcho` value. A `NoEcho` parameter is tainted whatever it is given.
     Secret(String),
+    /// Not known, and made from a `NoEcho` value.
+    Masked,
     /// Not known, and equal to a `Kept` of the same name on the other side.
     Kept,
     /// Not known, and may differ from the other side. `from` names the member that will fill it.

@@ -10,7 +10,7 @@ use crate::plan::graph::Node;
 use crate::plan::review::{Reported, review};
 use crate::plan::secrets::Secrets;
 use crate::plan::walk::Context;
-use crate::plan::{Entry, Fate, MemberPlan, Operation, Source, Spec};
+use crate::plan::{Entry, Fate, MemberPlan, Operation, Source, Spec, offline};
 use crate::problem::Problem;
 use crate::template::Side;
 
@@ -72,6 +72,7 @@ impl Change<'_> {
             outlook.outputs =
                 Some(deployed.keys().map(|name| (name.clone(), Prospect::Unchanged)).collect());
         } else {
+            self.keep_generated_outputs(deployed, &mut outlook);
             spec.outputs = changes::outputs(deployed, &outlook, secrets);
             plan.parameter_changes =
                 changes::parameters(&self.ground.previous, &plan.parameters, secrets);
@@ -84,6 +85,19 @@ impl Change<'_> {
             plan.review = review(self.before, Some(self.after), &spec.entries, reported);
         }
         Ok(outlook)
+    }
+
+    /// A deployed output that neither template lists is a macro's, and does not go while one runs.
+    fn keep_generated_outputs(&self, deployed: &BTreeMap<String, String>, outlook: &mut Outlook) {
+        let Some(prospects) = &mut outlook.outputs else { return };
+        let unlisted: Vec<_> =
+            deployed.keys().filter(|name| !prospects.contains_key(*name)).collect();
+        if unlisted.is_empty() || !offline::may_gain_outputs(self.after) {
+            return;
+        }
+        let written = self.before.map(|before| before.wiring().outputs).unwrap_or_default();
+        let generated = unlisted.into_iter().filter(|name| !written.contains(*name));
+        prospects.extend(generated.map(|name| (name.clone(), Prospect::Unknown)));
     }
 
     /// With `problems`, the forecast is the plan, and is worth the latest schemas.

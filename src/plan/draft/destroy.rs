@@ -8,10 +8,12 @@ use crate::plan::forecast::{Outlook, deletion, outlook};
 use crate::plan::graph::Node;
 use crate::plan::review::review;
 use crate::plan::secrets::Secrets;
+use crate::plan::walk::Context;
 use crate::plan::{MemberPlan, Operation, Source, changes};
 use crate::problem::Problem;
 
 pub fn destroy(
+    cx: &Context,
     node: &Node,
     ground: &Ground,
     plan: &mut MemberPlan,
@@ -19,7 +21,8 @@ pub fn destroy(
 ) -> Draft {
     let mut spec = ground
         .spec(node, if ground.stack.is_some() { Operation::Destroy } else { Operation::Nothing });
-    let before = ground.side(node, BTreeMap::new());
+    let tainted = &cx.graph.taint(node.name()).parameters;
+    let before = ground.side(node, BTreeMap::new(), |name| tainted.contains(name));
     let mut gone = Outlook { outputs: Some(BTreeMap::new()), ..Outlook::default() };
     if let Some(before) = &before {
         secrets.add(before);

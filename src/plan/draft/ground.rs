@@ -76,20 +76,29 @@ impl<'a> Ground<'a> {
         }
     }
 
-    pub fn side(&self, node: &Node, mut lookups: BTreeMap<Lookup, Given>) -> Option<Side> {
+    /// CloudFormation shows a parameter in clear that `is_secret` only because of where it came from.
+    pub fn side(
+        &self,
+        node: &Node,
+        mut lookups: BTreeMap<Lookup, Given>,
+        is_secret: impl Fn(&str) -> bool,
+    ) -> Option<Side> {
         let (stack, definition) = (self.stack?, self.definition?);
         for deployed in stack.parameters.values() {
             if let Some(resolved) = &deployed.resolved {
                 lookups.insert(Lookup::Ssm(deployed.value.clone()), Given::Known(resolved.clone()));
             }
         }
-        let given = |value: &Option<String>| value.clone().map_or(Given::Kept, Given::Known);
+        let given = |name: &str, value: &Option<String>| {
+            let known = if is_secret(name) { Given::Secret } else { Given::Known };
+            value.clone().map_or(Given::Kept, known)
+        };
         Some(Side {
             template: definition.template.clone()?,
             parameters: self
                 .previous
                 .iter()
-                .map(|(name, value)| (name.clone(), given(value)))
+                .map(|(name, value)| (name.clone(), given(name, value)))
                 .collect(),
             lookups,
             tags: stack.tags.clone(),

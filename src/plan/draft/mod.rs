@@ -14,7 +14,7 @@ use super::inputs::{self, Lookups, Resolved};
 use super::live::Stack;
 use super::secrets::Secrets;
 use super::walk::{Context, Purpose};
-use super::{Digest, MemberName, MemberPlan, Operation, Spec, changes, offline};
+use super::{Digest, Entry, MemberName, MemberPlan, Operation, Source, Spec, changes, offline};
 use crate::package::Package;
 use crate::problem::any_error;
 use crate::template::{Given, Side, Wiring};
@@ -30,6 +30,8 @@ pub struct Draft {
     /// The deployed side and the new one.
     pub before: Option<Side>,
     pub after: Option<Side>,
+    /// `None` where they cannot be listed.
+    pub entries: Option<Vec<Entry>>,
     pub wiring: Wiring,
     pub outlook: Outlook,
     /// The members whose changes move one of its inputs.
@@ -53,7 +55,7 @@ pub fn draft(
 ) -> Result<Draft, Halt> {
     let ground = Ground::read(cx, node);
     if node.member.destroy {
-        return Ok(destroy::destroy(node, &ground?, plan, secrets));
+        return Ok(destroy::destroy(cx, node, &ground?, plan, secrets));
     }
     let upstream =
         plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
@@ -87,7 +89,10 @@ pub fn draft(
         children: package.children.clone(),
     };
     let lookups = inputs::lookups(cx, node, &mut after)?;
-    let before = ground.side(node, lookups.deployed()).map(|before| taint_like(before, &after));
+    let before = ground.side(node, lookups.deployed(), |name| {
+        cx.graph.taint(node.name()).parameters.contains(name)
+            || matches!(after.parameters.get(name), Some(Given::Secret(_)))
+    });
     before.iter().chain([&after]).for_each(|side| secrets.add(side));
 
     let declared = package.template.parameters();
@@ -113,6 +118,7 @@ pub fn draft(
     let draft = Draft {
         changes: spec.has_changes(),
         stack: ground.stack.cloned(),
+        entries: (spec.source != Source::None).then(|| spec.entries.clone()),
         moved_by: moved_by(cx, node, &lookups),
         wiring: lookups.wiring,
         before,
@@ -134,17 +140,6 @@ fn upstream_states(cx: &Context, plan: &MemberPlan) -> Result<BTreeMap<MemberNam
         Ok(cx.inquiry.stack_of(source)?.map(|stack| (source.name().clone(), stack.state())))
     }))?;
     Ok(states.into_iter().flatten().collect())
-}
-
-/// CloudFormation shows a parameter in clear that is secret only because of where it came from.
-fn taint_like(mut before: Side, after: &Side) -> Side {
-    for (name, given) in &mut before.parameters {
-        if let (Given::Known(text), Some(Given::Secret(_))) = (&*given, after.parameters.get(name))
-        {
-            *given = Given::Secret(text.clone());
-        }
-    }
-    before
 }
 
 fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {

@@ -8,6 +8,7 @@ fn value_of(given: &Given, origin: Origin) -> Value {
     let (moves, from) = match given {
         Given::Known(text) => return Value::Text(text.clone()),
         Given::Secret(text) => return Value::Secret(Secret(text.clone())),
+        Given::Masked => return value_of(&UNKNOWN, origin).tainted_if(true),
         Given::Kept => (false, None),
         Given::Unknown { from } => (true, from.clone()),
     };

@@ -148,3 +148,14 @@ async fn a_refused_execution_leaves_no_empty_stack() {
     assert_eq!(run.member("network")["outcome"]["executed"], false);
     assert_eq!(aws.litter().await, NONE);
 }
+
+#[tokio::test]
+async fn an_apply_that_aws_denies_has_failed_and_is_not_called_stale() {
+    let aws = Aws::start().await;
+    let project = chain(&aws);
+    project.plan().await.ok();
+    aws.faults().add(When::named("DescribeStacks"), Fault::Deny);
+
+    project.apply().await.exits(1).says("AccessDenied").says("Nothing was applied");
+    assert_eq!(aws.executed(), NONE);
+}

@@ -141,3 +141,49 @@ async fn a_named_resource_cannot_be_replaced_under_its_own_name() {
     assert_eq!(members(&run), ["consumer failed", "producer planned"]);
     run.says("RoleName");
 }
+
+/// Gives the pair a bucket, so that the producer may have more files.
+async fn allow_uploads(aws: &Aws, project: &Project) {
+    let bucket = aws.make_bucket().await;
+    let environments = format!("environments:\n  test: {{artifact_bucket: {bucket}}}\ncomponents:");
+    project.edit("stackgate.yml", "components:", &environments);
+}
+
+#[tokio::test]
+async fn an_export_of_a_nested_stack_is_a_hole_only_while_it_may_move() {
+    let aws = Aws::start().await;
+    let project = pair(&aws, &consumer(IMPORT));
+    allow_uploads(&aws, &project).await;
+    project.write("child.yaml", PRODUCER.replace("!Sub '${AWS::StackName}-Arn'", "producer-Arn"));
+    let child = "Child: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: child.yaml}}";
+    project.write("producer.yaml", format!("Resources:\n  {child}\n"));
+
+    let holes = json!([{"input": "export producer-Arn", "from": "producer"}]);
+    assert_eq!(project.plan().await.ok().member("consumer")["holes"], holes);
+
+    // The emulator lists no export of a nested stack, so another stack makes this one.
+    aws.deploy("stand-in", &project.read("child.yaml"), &[]).await;
+    assert_eq!(project.plan().await.ok().member("consumer")["source"], "change-set");
+}
+
+#[tokio::test]
+async fn an_output_that_an_include_adds_can_be_read() {
+    let aws = Aws::start().await;
+    let project =
+        pair(&aws, &format!("Parameters: {{In: {{Type: String}}}}\n{}", consumer("!Ref In")));
+    allow_uploads(&aws, &project).await;
+    let taking = "consumer.yaml, parameters: {In: {output: producer.Added}}";
+    project.edit("stackgate.yml", "consumer.yaml", taking);
+    project.write("outputs.yaml", "Added: {Value: added}\n");
+    let include = "Fn::Transform: {Name: AWS::Include, Parameters: {Location: outputs.yaml}}";
+    project.edit("producer.yaml", "Outputs:\n", &format!("Outputs:\n  {include}\n"));
+
+    project.run("check").await.ok();
+    assert_eq!(project.plan().await.ok().member("consumer")["holes"][0]["from"], "producer");
+    project.apply().await.ok();
+    assert_eq!(aws.parameter("/copy").await.as_deref(), Some("added"));
+
+    project.edit("producer.yaml", "TopicName: first", "TopicName: first, DisplayName: one");
+    let run = project.plan().await.ok();
+    assert!(run.member("producer")["output_changes"]["Added"].get("after").is_some(), "{run}");
+}

@@ -3,6 +3,7 @@
 mod applying;
 mod links;
 mod planning;
+mod secrets;
 
 use testkit::aws::Aws;
 use testkit::cli::Project;

@@ -2,7 +2,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::json;
-use testkit::aws::{Aws, Timing};
+use testkit::aws::{Aws, Recording, Timing};
 use testkit::cli::Project;
 use testkit::faults::{Fault, When};
 
@@ -165,4 +165,19 @@ async fn a_failed_clean_up_is_a_warning() {
     let (aws, project) = deployed_chain().await;
     aws.faults().add(When::named("DeleteChangeSet"), Fault::Deny);
     project.plan().await.ok().says("may be left behind");
+}
+
+#[tokio::test]
+async fn a_nested_change_set_that_fails_gives_its_own_reason() {
+    let (aws, project) = deployed_chain().await;
+    let child = format!("arn:aws:cloudformation:us-east-1:{}:changeSet/child/1", aws.account());
+    let reason =
+        format!("Nested change set {child} was not successfully created: Currently in FAILED.");
+    let plain = json!({"Status": "FAILED", "StatusReason": reason});
+    let children =
+        vec![json!({"ChangeSetId": child, "Status": "FAILED", "StatusReason": "No such mapping"})];
+    aws.replay("app", Recording { with_values: plain.clone(), plain, children });
+
+    project.plan().await.exits(1).says("No such mapping");
+    assert_eq!(aws.litter().await, NONE);
 }
