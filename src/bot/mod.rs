@@ -117,6 +117,10 @@ impl Bot {
                 let login = job.event.sender.login.to_lowercase();
                 let push = PushRecord { login, before: before.clone(), after: head.clone() };
                 self.store.add_push(job.key(number), &push).await?;
+                // So a run of pushes costs GitHub's write limit no more than its last one does.
+                if job.cancel.is_cancelled() {
+                    return Ok(Done::Noted);
+                }
             }
             _ => {}
         }
