@@ -11,8 +11,8 @@ use super::standing::{APPLY, Standing};
 use super::{Done, Session};
 use crate::config::ApplyWhen;
 use crate::engine::Journal;
-use crate::gate::{self, Authorization, Facts, Refusal, Stage, Turn};
-use crate::github::StatusState;
+use crate::gate::{self, Authorization, Command, Facts, Refusal, Stage, Turn};
+use crate::github::{Kind, StatusState};
 use crate::plan::{Digest, MemberName, StackKey};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -24,6 +24,9 @@ impl Session<'_> {
         self.catch_up().await?;
         if self.stage() == Stage::Closed {
             return self.refuse(Reply::new("Not applied: the pull request is closed.")).await;
+        }
+        if !self.bot.stateless && self.is_countermanded().await? {
+            return self.refuse(Reply::new(CANCELLED)).await;
         }
         let commits = self.commits().await?;
         let mut chosen = None;
@@ -37,6 +40,21 @@ impl Session<'_> {
             Some(standing) => self.apply(&commits, &standing, chosen.as_ref()).await,
             None => self.refuse(Reply::new(CANCELLED)).await,
         }
+    }
+
+    /// Whether a `/cancel` follows this command. Its event may have arrived first, and found nothing.
+    async fn is_countermanded(&self) -> Result<bool> {
+        let Kind::Comment { id, .. } = &self.job.event.kind else { return Ok(false) };
+        for comment in &self.comments {
+            if comment.id > *id
+                && Command::parse(&comment.body) == Some(Ok(Command::Cancel))
+                && let Some(user) = &comment.user
+                && self.job.client.permission(&user.login).await?.can_write()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Applies the members that were waiting for the merge.
@@ -87,6 +105,11 @@ impl Session<'_> {
         {
             self.plan_and_publish(commits).await?;
             standing = self.standing(commits).await?;
+        }
+        // Read after the locks: a holder that has let go by merging has moved the base first.
+        let now = self.commits().await?;
+        if now.tip.id != commits.tip.id {
+            standing.facts.behind = self.behind(&now).await?;
         }
         standing.facts.unseen = (standing.plan.members.iter())
             .filter(|member| member.digest().is_some_and(|digest| !seen.contains(&digest)))

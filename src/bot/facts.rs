@@ -24,6 +24,7 @@ impl Session<'_> {
         let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
         let mut facts = Facts {
             rules: commits.rules.config.clone(),
+            rules_broken: !commits.rules.problems.is_empty(),
             earlier_rules: earlier.map(|rules| rules.config.clone()).unwrap_or_default(),
             codeowners: codeowners(earlier.unwrap_or(&commits.rules)).await?,
             default_branch: self.repository.default_branch.clone(),
@@ -105,7 +106,7 @@ impl Session<'_> {
     }
 
     /// Asked both ways, so that a member which the base branch has removed is found too.
-    async fn behind(&self, commits: &Commits) -> Result<BTreeSet<Place>> {
+    pub async fn behind(&self, commits: &Commits) -> Result<BTreeSet<Place>> {
         let known = commits.merged.as_ref().map_or(&commits.merge_base, |merged| &merged.landed);
         let mut behind = BTreeSet::new();
         for (one, other) in [(&commits.tip, known), (known, &commits.tip)] {

@@ -11,7 +11,7 @@ use super::standing::{APPLY, PLAN, planning_failed};
 use super::{Done, Session};
 use crate::config::{Config, FILE};
 use crate::engine::{Base, Limit, Selection};
-use crate::gate::Stage;
+use crate::gate::{Published, Stage};
 use crate::github::StatusState;
 use crate::plan::{MemberName, Plan};
 use crate::problem::Problem;
@@ -49,7 +49,13 @@ impl Session<'_> {
         }
         // A comment names no commit, so it vouches only for one that its writer could have seen.
         let head = &self.pull.head.sha;
-        let seen = self.published.iter().any(|plan| plan.commit == *head && plan.shown_by(at));
+        let shown = || self.published.iter().filter(|plan| plan.shown_by(at));
+        // A fork can also go back to a commit that was shown before the one that was read.
+        let is_last = |plan: &Published| match self.bot.stateless {
+            true => shown().all(|other| other.at <= plan.at),
+            false => self.latest.as_ref().is_some_and(|latest| latest.commit == plan.commit),
+        };
+        let seen = shown().any(|plan| plan.commit == *head && is_last(plan));
         if seen && self.pull.is_fork() {
             self.state.vetted = Some(head.clone());
         }

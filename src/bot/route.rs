@@ -1,7 +1,7 @@
 //! Which events are acted on, and where each waits its turn.
 
 use crate::gate::{Command, Misuse};
-use crate::github::{CommentAction, Event, Kind, PullAction};
+use crate::github::{CommentAction, Event, Kind, PullAction, ReviewState};
 use crate::store::{Class, Route};
 
 /// `None` where the event is ignored.
@@ -30,6 +30,8 @@ pub fn route(event: &Event) -> Option<Route> {
             author.as_ref().filter(|author| author.is_bot() && author.id != event.sender.id)?;
             (Class::Quick, false)
         }
+        // Each reply to a line comment is a review, and takes no side.
+        Kind::Review { review, .. } if review.state == ReviewState::Other => return None,
         Kind::Review { .. } | Kind::MergeGroup { .. } | Kind::Refresh { .. } => {
             (Class::Quick, false)
         }

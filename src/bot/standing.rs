@@ -56,7 +56,8 @@ impl Standing {
             return (StatusState::Failure, text);
         }
         let unlocked = (!self.unlocked.is_empty()).then(|| UNLOCKED.to_owned());
-        if let Some(waiting) = self.waiting().or(unlocked) {
+        let unplanned = gate::unplanned_change(&self.plan, &self.facts).filter(|_| self.is_open());
+        if let Some(waiting) = self.waiting().or(unlocked).or(unplanned.map(str::to_owned)) {
             return (StatusState::Pending, waiting);
         }
         let after_merge = self.members_whose(|turn| *turn == Turn::AfterMerge).len();

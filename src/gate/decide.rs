@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::destructive::{risks, snapshots};
 use super::rules::Rules;
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage, tally};
-use crate::config::{ApplyWhen, Config};
+use crate::config::{ApplyWhen, Config, FILE, Member};
 use crate::plan::{MemberName, MemberPlan, Plan, Status};
 use crate::problem::any_error;
 
@@ -65,6 +65,30 @@ fn pending_upstreams<'a>(
 ) -> impl Iterator<Item = &'a MemberPlan> {
     let upstreams = member.depends_on().into_iter().filter_map(|name| plan.member(name));
     upstreams.filter(|upstream| !upstream.is_settled())
+}
+
+/// Why the members that were only checked offline must hold the merge back, as a sentence. An
+/// environment that is simply not merged yet does not.
+pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
+    let is_dropped = |owner: &Member| {
+        let mut files = owner.files.iter().chain([&owner.template]);
+        let is_it =
+            |m: &MemberPlan| m.environment == owner.environment && m.stack.name == owner.stack;
+        files.any(|path| facts.changed.contains(path)) && !plan.members.iter().any(is_it)
+    };
+    let mut offline = plan.members.iter().filter(|member| member.status == Status::Checked);
+    offline.find_map(|member| {
+        let mut namesakes = facts.rules.members.values().filter(|it| it.stack == member.stack.name);
+        if facts.rules_broken && facts.changed.iter().any(|path| path != FILE) {
+            Some("The default branch's config is broken. Repair it, then say /plan")
+        } else if facts.rules.environments.contains_key(&member.environment) {
+            Some("It was checked offline only. Say /plan")
+        } else if namesakes.any(|owner| is_dropped(owner)) {
+            Some("It changes a stack and renames its environment. Merge the new name first")
+        } else {
+            None
+        }
+    })
 }
 
 /// Clears all of the `named` members or none. With no names, those whose turn it is.

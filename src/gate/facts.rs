@@ -13,6 +13,8 @@ use crate::plan::{Digest, MemberName, Spec, StackKey};
 pub struct Facts {
     /// The default branch's, never the pull request's.
     pub rules: Arc<Config>,
+    /// The default branch has a config, but it cannot be read.
+    pub rules_broken: bool,
     /// For a merged pull request, the default branch's before the merge. These hold as well, so
     /// that it cannot loosen the rules of its own apply.
     pub earlier_rules: Arc<Config>,

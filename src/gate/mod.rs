@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use approvers::{Tally, tally, teams_named};
 pub use codeowners::CodeOwners;
 pub use command::{Command, Misuse};
-pub use decide::{Turn, authorize, authorize_saved, turn};
+pub use decide::{Turn, authorize, authorize_saved, turn, unplanned_change};
 pub use destructive::holds_data;
 pub use facts::{Facts, Person, Place, Push, Stage};
 pub use history::{Approval, Published, Stance, Word, reviewed, standing};

@@ -34,21 +34,22 @@ impl<'a> Rules<'a> {
         if let Some(earlier) = Self::in_config(member, &facts.earlier_rules) {
             rules.all.extend(earlier.all);
             rules.named = earlier.named;
+        } else if !facts.earlier_rules.environments.is_empty() {
+            // Its own merge made the environment, perhaps by renaming a stricter one.
+            rules.all.extend(claims(&member.stack, &facts.earlier_rules));
+            rules.named = false;
         }
         Some(rules)
     }
 
     pub fn in_config(member: &'a MemberPlan, config: &'a Config) -> Option<Self> {
         let own = config.environments.get(&member.environment)?;
-        let namesakes = || config.members.values().filter(|other| other.stack == member.stack.name);
-        let owner = namesakes().find(|other| other.environment == member.environment);
+        let mut namesakes =
+            config.members.values().filter(|other| other.stack == member.stack.name);
+        let owner = namesakes.find(|other| other.environment == member.environment);
         let mut all = vec![Rule { environment: own, owner: owner.map(|owner| &**owner) }];
         if owner.is_none() {
-            all.extend(namesakes().filter_map(|owner| {
-                let environment = config.environments.get(&owner.environment)?;
-                may_hold(environment, &member.stack)
-                    .then_some(Rule { environment, owner: Some(owner) })
-            }));
+            all.extend(claims(&member.stack, config));
         }
         let named = all
             .iter()
@@ -77,6 +78,15 @@ impl<'a> Rules<'a> {
                     && self.iter().any(|rule| rule.environment.name == place.environment))
         })
     }
+}
+
+/// The rules of each member that may be this stack.
+fn claims<'a>(stack: &StackKey, config: &'a Config) -> Vec<Rule<'a>> {
+    let namesakes = config.members.values().filter(|owner| owner.stack == stack.name);
+    let rules = namesakes.filter_map(|owner| {
+        Some(Rule { environment: config.environments.get(&owner.environment)?, owner: Some(owner) })
+    });
+    rules.filter(|rule| may_hold(rule.environment, stack)).collect()
 }
 
 /// An account or region that the config leaves out could be any.

@@ -124,3 +124,13 @@ async fn an_approved_forecast_holds_in_a_later_apply_unless_holes_are_reapproved
         w.finish().await;
     }
 }
+
+#[tokio::test]
+async fn renaming_an_environment_escapes_none_of_its_rules() {
+    let w = deployed("approvals: 2").await;
+    let renamed = config("approvals: 0", APP_AND_DB).replace("prod", "lax");
+    let pr = w.open([("stackgate.yml", renamed), ("app.yaml", topic("two"))]).await;
+    pr.merge("author").await;
+    assert_refused(&w, &pr, "`app` has 0 of 2 approvals").await;
+    w.finish().await;
+}

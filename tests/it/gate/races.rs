@@ -153,3 +153,32 @@ async fn a_job_that_keeps_failing_ends_in_a_reply_and_an_error() {
     assert_eq!(pr.status(PLAN).state, "success");
     w.finish().await;
 }
+
+#[tokio::test]
+async fn a_cancel_that_overtakes_its_apply_still_stops_it() {
+    let w = deployed("approvals: 0").await;
+    let pr = w.open(app("two")).await;
+    w.github.set_webhooks(Webhooks::Held);
+    pr.now().says("author", "/apply");
+    pr.now().says("author", "/cancel");
+    w.github.release_webhooks(|events| events.reverse());
+    w.idle().await;
+    assert_says(&pr.replies().concat(), "Not applied: it was cancelled");
+    assert_eq!(executed(&w), [""; 0]);
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_base_that_moves_while_apply_plans_is_noticed() {
+    let w = deployed("approvals: 0").await;
+    let (first, second) = (w.open(app("a")).await, w.open(app("b")).await);
+    assert_applied(&w, &first).await;
+    let held = w.faults.add(When::named("CreateChangeSet").once(), Fault::HoldBefore);
+    second.now().says("author", "/apply");
+    held.reached().await;
+    first.now().merge("author");
+    held.release();
+    w.idle().await;
+    assert_says(&last_reply(&second), "that this pull request lacks");
+    w.finish().await;
+}

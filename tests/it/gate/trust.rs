@@ -86,8 +86,10 @@ async fn nothing_is_created_in_the_wrong_account_or_an_unmerged_environment() {
     let own = config("approvals: 0", APP).replace("prod", "mine");
     let pr = w.open([("stackgate.yml", own), ("app.yaml", topic("two"))]).await;
     assert_says(&pr.plan_comment(), "the default branch has no environment `mine`");
-    assert_eq!(pr.status(APPLY).state, "success");
+    assert_status(&pr, APPLY, "pending", "renames its environment");
     assert_refused(&w, &pr, "only checked offline").await;
+    pr.push(app("one")).await;
+    assert_eq!(pr.status(APPLY).state, "success");
     assert_eq!(w.aws.calls().len(), before);
 
     w.repo.push("main", [("stackgate.yml", config(&format!("account: '{other}'"), APP))]);
@@ -124,5 +126,17 @@ async fn no_path_or_symlink_leaves_the_repository() {
     pr.push([("stackgate.yml", config("", "{app: {template: ../outside.yaml}}"))]).await;
     assert_status(&pr, PLAN, "failure", "outside the repository");
     assert_eq!(w.aws.calls_to("CreateChangeSet").len(), 0);
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_broken_default_branch_lets_only_its_repair_through() {
+    let w = deployed("").await;
+    let pr = w.open(app("two")).await;
+    w.repo.push("main", [("stackgate.yml", "components: [")]);
+    pr.says("author", "/plan").await;
+    assert_status(&pr, APPLY, "pending", "config is broken");
+    let repair = w.open([("stackgate.yml", config("", APP_AND_DB))]).await;
+    assert_eq!(repair.status(APPLY).state, "success");
     w.finish().await;
 }
