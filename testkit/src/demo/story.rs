@@ -36,14 +36,15 @@ fn heading(text: &str) {
     println!("\n==> {text}\n");
 }
 
+/// Stops where the members' folded diffs begin.
 fn quote(comment: &str) {
-    let visible = comment.lines().filter(|line| !line.starts_with("<!--"));
+    let unfolded = comment.lines().take_while(|line| !line.starts_with("<details><summary><code>"));
+    let visible = unfolded.filter(|line| !line.starts_with("<!--"));
     visible.for_each(|line| println!("{}", format!("    {line}").trim_end()));
 }
 
 fn show_plan(pull: &Pull) {
     quote(&pull.plan_comment());
-    println!();
     for context in ["stackgate/plan", "stackgate/apply"] {
         let status = pull.status(context);
         println!("    [{}] {context}: {}", status.state, status.description);
