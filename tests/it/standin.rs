@@ -106,10 +106,10 @@ async fn tour_pull_requests(client: &Client, repo: &Repo) {
     client.ok(&format!("POST ~/statuses/{head}"), json!({"state": "success"})).await;
     let run = client.ok("POST ~/check-runs", json!({"name": "n", "head_sha": head})).await;
     client.ok(&format!("PATCH ~/check-runs/{}", run["id"]), json!({"conclusion": "success"})).await;
-    client.get("~ ~/pulls ~/pulls/2 ~/pulls/1/reviews ~/pulls/1/commits ~/issues/1/comments").await;
+    client.get("~ ~/pulls ~/pulls/2 ~/pulls/1/reviews ~/issues/1/comments").await;
     client.get("~/issues?state=all ~/collaborators/maintainer/permission ~/branches/main").await;
-    client.get("~/compare/main...change-1 ~/commits/main ~/commits/change-1/statuses").await;
-    client.get("~/commits/change-1/status ~/commits/change-1/check-runs ~/activity").await;
+    client.get("~/compare/main...change-1 ~/commits/change-1/statuses").await;
+    client.get("~/commits/change-1/check-runs ~/activity").await;
     client.get(&format!("{comment} ~/actions/runs/{}", repo.start_run())).await;
     client.ok(&format!("DELETE {comment}"), Value::Null).await;
 
@@ -163,7 +163,7 @@ async fn tour_app(github: &GitHub, repo: &Repo) {
     let reply = exchange.header("accept", "application/json").send().await.unwrap();
     let token = text(&reply.json::<Value>().await.unwrap()["access_token"]).to_owned();
     let user = Client { github: github.clone(), token };
-    user.get("/user /users/author /user/installations /user/installations/1/repositories").await;
+    user.get("/user /user/installations /user/installations/1/repositories").await;
 
     let form = [("manifest", json!({"url": back, "redirect_url": back}).to_string())];
     let code = code_from(browser().post(format!("{web}/settings/apps/new")).form(&form)).await;

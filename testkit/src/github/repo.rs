@@ -85,10 +85,6 @@ impl Repo {
         self.write(|repo| repo.public = true);
     }
 
-    pub fn set_default_branch(&self, branch: &str) {
-        self.write(|repo| branch.clone_into(&mut repo.default_branch));
-    }
-
     pub fn tip(&self, branch: &str) -> String {
         self.read(|repo| repo.git.tip(branch))
             .unwrap_or_else(|| panic!("there is no branch `{branch}`"))
@@ -184,7 +180,10 @@ impl Repo {
         let grant = auth::Grant {
             login: auth::ACTIONS_LOGIN.to_owned(),
             repos: vec![self.name.clone()],
-            permissions: auth::permissions(&["metadata", "contents", "actions", "pull_requests"], write),
+            permissions: auth::permissions(
+                &["metadata", "contents", "actions", "pull_requests"],
+                write,
+            ),
             expires_at: jiff::Timestamp::MAX,
         };
         self.github.state().issue_token("ghs_", grant)

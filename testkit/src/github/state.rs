@@ -126,17 +126,6 @@ impl RepoState {
     pub fn pull_mut(&mut self, number: u64) -> &mut PullState {
         self.issue_mut(number).pull.as_mut().expect("the issue is a pull request")
     }
-
-    /// The newest status of each context on a commit, newest first.
-    pub fn current_statuses(&self, sha: &str) -> Vec<&Status> {
-        let mut current: Vec<&Status> = Vec::new();
-        for status in self.statuses.iter().rev().filter(|status| status.sha == sha) {
-            if !current.iter().any(|newer| newer.context.eq_ignore_ascii_case(&status.context)) {
-                current.push(status);
-            }
-        }
-        current
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

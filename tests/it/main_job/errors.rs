@@ -1,6 +1,7 @@
 //! A plan that cannot be made says why, and where.
 
 use testkit::faults::{Fault, When};
+use testkit::github::Files;
 
 use super::*;
 
@@ -21,6 +22,10 @@ async fn a_broken_file_is_named_with_its_line_in_the_comment_and_the_status() {
         assert_mentions(&pr.plan_comment(), place);
         assert_ne!(pr.status("stackgate/apply").state, "success", "{place}");
     }
+
+    pr.force_push("author", Files::new().without("network.yaml")).await;
+    assert_eq!(pr.status("stackgate/plan").state, "failure", "a deleted template");
+    assert_mentions(&pr.plan_comment(), "`network.yaml` does not exist");
 
     pr.force_push("author", [("network.yaml", relabelled("two"))]).await;
     assert_eq!(pr.status("stackgate/plan").state, "success", "once it is mended");

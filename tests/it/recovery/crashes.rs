@@ -4,11 +4,13 @@
 //! every step that still has an untried call.
 
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
+use testkit::aws::Timing;
 use testkit::faults::{Fault, When};
 
 use super::*;
@@ -129,4 +131,28 @@ async fn a_sample_of_crashes() {
 #[ignore = "takes minutes: run scripts/crash-sweep"]
 async fn every_crash() {
     crash_at_all(&all_runs().await).await;
+}
+
+#[tokio::test]
+async fn a_restart_watches_the_execution_that_is_still_running() {
+    let mut story = Story::start(crashing()).await;
+    for step in [Step::Open, Step::ApplyTooEarly, Step::Approve] {
+        story.begin(step);
+        story.verify(step).await;
+    }
+    let endless = Timing { execution: Duration::from_hours(1), ..Timing::default() };
+    story.w.aws.set_stack_timing("alerts", endless);
+    story.begin(Step::Apply);
+    let w = &story.w;
+    w.aws.wait_for_status("alerts", "CREATE_IN_PROGRESS").await;
+
+    w.service().kill();
+    let watching = When::named("DescribeChangeSet");
+    let watching = w.faults.add(watching, Fault::HoldAfter);
+    w.start_service().await;
+    watching.reached().await;
+    assert_eq!(w.aws.status("app").await, None, "its dependent still waits");
+    watching.release();
+    w.aws.finish_execution("alerts");
+    story.verify(Step::Apply).await;
 }

@@ -104,10 +104,6 @@ pub fn user(state: &mut State, call: &Call) -> Answer {
     Ok(Reply::ok(profile(state, call.login())))
 }
 
-pub fn named_user(state: &mut State, call: &Call) -> Answer {
-    Ok(Reply::ok(profile(state, call.param("username"))))
-}
-
 fn profile(state: &State, login: &str) -> Value {
     let user = filled(
         state.user_json(login),

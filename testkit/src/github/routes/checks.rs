@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::github::call::{Answer, Call, OrNotFound, Reply};
-use crate::github::shapes::{joined, linked};
+use crate::github::shapes::linked;
 use crate::github::state::{CheckRun, RepoState, State, Status, now};
 
 const STATES: [&str; 4] = ["error", "failure", "pending", "success"];
@@ -57,28 +57,6 @@ pub fn statuses(state: &mut State, call: &Call) -> Answer {
     let sha = repo.git.resolve(call.param("ref")).or_not_found()?;
     let newest_first = repo.statuses.iter().rev().filter(|status| status.sha == sha);
     Ok(call.page(state, newest_first.map(|status| state.status_json(repo, status))))
-}
-
-pub fn combined_status(state: &mut State, call: &Call) -> Answer {
-    let repo = state.repo(&call.repo);
-    let sha = repo.git.resolve(call.param("ref")).or_not_found()?;
-    let current = repo.current_statuses(&sha);
-    let any = |states: &[&str]| current.iter().any(|status| states.contains(&&*status.state));
-    let overall = if any(&["error", "failure"]) {
-        "failure"
-    } else if current.is_empty() || any(&["pending"]) {
-        "pending"
-    } else {
-        "success"
-    };
-    let page = call.page(state, current.iter().map(|status| state.status_json(repo, status)));
-    let (mut reply, url) = (page.counted("statuses", current.len()), call.url.as_str());
-    let fields = json!({
-        "state": overall, "sha": sha, "repository": state.repo_json(repo),
-        "url": url, "commit_url": url,
-    });
-    reply.json = joined(reply.json, fields);
-    Ok(reply)
 }
 
 pub fn create_run(state: &mut State, call: &Call) -> Answer {

@@ -64,7 +64,6 @@ static ROUTES: &[Route] = routes! {
     "apps/list-installations-for-authenticated-user" GET "/user/installations" TOKEN => app::user_installations;
     "apps/list-installation-repos-for-authenticated-user" GET "/user/installations/{installation_id}/repositories" TOKEN => app::user_repositories;
     "users/get-authenticated" GET "/user" TOKEN => app::user;
-    "users/get-by-username" GET "/users/{username}" TOKEN => app::named_user;
     "teams/get-membership-for-user-in-org" GET "/orgs/{org}/teams/{team_slug}/memberships/{username}" MEMBERS => repos::membership;
 
     "repos/get" GET "/repos/{owner}/{repo}" TOKEN => repos::get;
@@ -75,7 +74,6 @@ static ROUTES: &[Route] = routes! {
     "pulls/list" GET "/repos/{owner}/{repo}/pulls" PULLS => repos::pulls;
     "pulls/get" GET "/repos/{owner}/{repo}/pulls/{pull_number}" PULLS => repos::pull;
     "pulls/list-reviews" GET "/repos/{owner}/{repo}/pulls/{pull_number}/reviews" PULLS => repos::reviews;
-    "pulls/list-commits" GET "/repos/{owner}/{repo}/pulls/{pull_number}/commits" PULLS => repos::pull_commits;
 
     "issues/get-comment" GET "/repos/{owner}/{repo}/issues/comments/{comment_id}" COMMENTS => issues::comment;
     "issues/update-comment" PATCH "/repos/{owner}/{repo}/issues/comments/{comment_id}" COMMENTS => issues::edit_comment;
@@ -89,12 +87,10 @@ static ROUTES: &[Route] = routes! {
 
     "repos/create-commit-status" POST "/repos/{owner}/{repo}/statuses/{sha}" STATUSES => checks::set_status;
     "repos/list-commit-statuses-for-ref" GET "/repos/{owner}/{repo}/commits/{ref}/statuses" STATUSES => checks::statuses;
-    "repos/get-combined-status-for-ref" GET "/repos/{owner}/{repo}/commits/{ref}/status" STATUSES => checks::combined_status;
     "checks/create" POST "/repos/{owner}/{repo}/check-runs" CHECKS => checks::create_run;
     "checks/update" PATCH "/repos/{owner}/{repo}/check-runs/{check_run_id}" CHECKS => checks::update_run;
     "checks/list-for-ref" GET "/repos/{owner}/{repo}/commits/{ref}/check-runs" CHECKS => checks::runs;
     "actions/get-workflow-run" GET "/repos/{owner}/{repo}/actions/runs/{run_id}" ACTIONS => checks::workflow_run;
-    "repos/get-commit" GET "/repos/{owner}/{repo}/commits/{ref}" CONTENTS => repos::commit;
 
     "git/get-ref" GET "/repos/{owner}/{repo}/git/ref/{ref}" CONTENTS => git_data::reference;
     "git/list-matching-refs" GET "/repos/{owner}/{repo}/git/matching-refs/{ref}" CONTENTS => git_data::matching_refs;

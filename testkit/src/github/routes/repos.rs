@@ -56,15 +56,6 @@ pub fn branch(state: &mut State, call: &Call) -> Answer {
     })))
 }
 
-pub fn commit(state: &mut State, call: &Call) -> Answer {
-    let repo = state.repo(&call.repo);
-    let sha = repo
-        .git
-        .resolve(call.param("ref"))
-        .ok_or_else(|| Reply::invalid("No commit found for SHA"))?;
-    Ok(Reply::ok(state.commit_json(repo, &repo.git.read_commit(&sha)?)))
-}
-
 /// It lists no files: GitHub stops at 300, so no client should rely on them.
 pub fn compare(state: &mut State, call: &Call) -> Answer {
     let repo = state.repo(&call.repo);
@@ -129,12 +120,4 @@ pub fn reviews(state: &mut State, call: &Call) -> Answer {
     let repo = state.repo(&call.repo);
     let reviews = &repo.pull(pull_number(repo, call)?).reviews;
     Ok(call.page(state, reviews.iter().map(|review| state.review_json(repo, review))))
-}
-
-pub fn pull_commits(state: &mut State, call: &Call) -> Answer {
-    let repo = state.repo(&call.repo);
-    let pull = repo.pull(pull_number(repo, call)?);
-    let commits =
-        repo.git.commits_between(&repo.git.tip(&pull.base).or_not_found()?, &pull.head)?;
-    Ok(call.page(state, commits.iter().map(|commit| state.commit_json(repo, commit))))
 }
