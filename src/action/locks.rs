@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::cell::Cell;
+use super::turn;
 use crate::github::Client;
 use crate::plan::StackKey;
 use crate::store::{Claim, ClaimKind, Holder, Locks};
@@ -114,6 +115,10 @@ impl Locks for RefLocks {
     async fn locked_by(&self, holder: &Holder) -> Result<BTreeSet<StackKey>> {
         let locks = self.read().await?.locks.into_iter();
         Ok(locks.filter(|row| row.pull == holder.pull).map(|row| row.stack).collect())
+    }
+
+    async fn is_in_use(&self, holder: &Holder) -> Result<bool> {
+        turn::is_taken(&self.client, holder.pull).await
     }
 
     async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {

@@ -53,6 +53,15 @@ impl Memory {
         (self.executed, self.vetted) = (state.executed, state.vetted);
     }
 
+    /// As if every change of the plan had been executed.
+    pub fn after_applying(&self, plan: &Plan) -> Self {
+        let mut memory = self.clone();
+        memory.selected.extend(plan.members.iter().map(|member| member.name.clone()));
+        let changing = plan.members.iter().filter(|member| !member.is_settled());
+        memory.executed.extend(changing.map(|member| member.stack.clone()));
+        memory
+    }
+
     pub fn add_plan(&mut self, plan: &Plan, shown: &Published) {
         let new = ShownPlan {
             members: plan.member_digests(),

@@ -109,6 +109,11 @@ async fn in_turn(jobs: &Jobs<'_>, first: Option<&Event>, event: &Event) -> Resul
         if let Some(first) = first {
             jobs.run(first).await?;
         }
+        // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
+        if matches!(bot::command(event), Some(Ok(Command::Apply(_)))) {
+            let plan = jobs.plan().await?.unwrap_or_default();
+            turn.leave(&turn.memory.after_applying(&plan)).await?;
+        }
         jobs.run(event).await
     };
     let done = work.await;

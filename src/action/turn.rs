@@ -29,7 +29,7 @@ pub struct Turn {
 impl Turn {
     /// Waits for as long as the holder's workflow run goes on.
     pub async fn take(client: &Client, number: i64, run: RunId) -> Result<Self> {
-        let (cell, start) = (Cell::new(client, &format!("pulls/{number}")), Instant::now());
+        let (cell, start) = (cell(client, number), Instant::now());
         let mut over = None;
         loop {
             let claim = |record: &mut Record| {
@@ -50,12 +50,28 @@ impl Turn {
         }
     }
 
+    /// What the next run finds if this one is killed.
+    pub async fn leave(&self, memory: &Memory) -> Result<()> {
+        self.cell.update(|record| record.memory = memory.clone()).await
+    }
+
     pub async fn end(self) -> Result<()> {
         let release = |record: &mut Record| {
             record.turn.take_if(|holder| *holder == self.run);
             record.memory = self.memory.clone();
         };
         self.cell.update(release).await
+    }
+}
+
+fn cell(client: &Client, number: i64) -> Cell<Record> {
+    Cell::new(client, &format!("pulls/{number}"))
+}
+
+pub async fn is_taken(client: &Client, number: i64) -> Result<bool> {
+    match cell(client, number).read().await?.1.turn {
+        Some(holder) => is_running(client, holder).await,
+        None => Ok(false),
     }
 }
 

@@ -64,7 +64,10 @@ impl Session<'_> {
         let mut released = false;
         for number in holders {
             let pull = self.job.client.pull(number).await?;
-            if !pull.is_open() && !self.bot.store.is_applying(self.job.key(number)).await? {
+            if !pull.is_open()
+                && !self.bot.store.is_applying(self.job.key(number)).await?
+                && !self.bot.locks.is_in_use(&self.job.holder(number)).await?
+            {
                 self.bot.unlock(self.job, &self.job.holder(number), pull.is_merged()).await?;
                 released = true;
             }
@@ -78,6 +81,10 @@ impl Session<'_> {
             return Ok(());
         }
         let (holder, merged) = (self.holder(), self.pull.is_merged());
+        // With no stored plan to publish again, nothing else would take the green status back.
+        if self.bot.stateless && !self.bot.locks.locked_by(&holder).await?.is_empty() {
+            self.reset_apply_status().await?;
+        }
         self.bot.unlock(self.job, &holder, merged).await?;
         if merged {
             for stack in &self.state.executed {

@@ -68,6 +68,11 @@ pub trait Locks: Send + Sync {
 
     async fn locked_by(&self, holder: &Holder) -> Result<BTreeSet<StackKey>>;
 
+    /// Whether work that this store knows nothing of may be using the holder's locks.
+    async fn is_in_use(&self, _holder: &Holder) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Takes all of the locks or none. False where another pull request holds one.
     async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool>;
 

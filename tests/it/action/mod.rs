@@ -150,7 +150,15 @@ async fn a_merge_applies_nothing_until_someone_says_so() {
     assert_replied(&pull, "`/apply`");
     assert!(runner.aws.executed().is_empty());
 
-    runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+    let held = runner.aws.faults().add(When::named("ExecuteChangeSet").once(), Fault::HoldBefore);
+    let meanwhile = async {
+        held.reached().await;
+        runner.planned("newer").await;
+        let locks = runner.repo.git(&["show", "refs/stackgate/locks:state.json"]);
+        assert!(locks.contains("topic"), "a plan freed the lock of a running apply: {locks}");
+        held.release();
+    };
+    tokio::join!(runner.says(&pull, "author", "/apply"), meanwhile).0.ends("applied", 0);
     assert_eq!(runner.aws.executed(), ["topic"]);
 }
 

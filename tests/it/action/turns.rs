@@ -46,17 +46,23 @@ async fn each_queued_command_gets_its_turn() {
 }
 
 #[tokio::test]
-async fn the_turn_of_a_run_that_was_killed_passes_on() {
+async fn a_killed_apply_passes_its_turn_on_and_is_not_forgotten() {
     let runner = Runner::with_topic(ONE).await;
-    let pull = runner.repo.open(topic("new"));
+    let pull = runner.planned("new").await;
+    approve(&pull);
+    pull.says("author", "/apply");
     let (event, id) = (runner.event(), runner.repo.start_run());
-    let held = runner.aws.faults().add(When::named("DescribeStacks").once(), Fault::HoldBefore);
+    let held = runner.aws.faults().add(When::named("ExecuteChangeSet").once(), Fault::HoldAfter);
     tokio::select! {
         _ = runner.run_as(id, &event) => panic!("the run ended by itself"),
         _ = held.reached() => {}
     }
     runner.repo.finish_run(id);
-    runner.says(&pull, "author", "/plan").await.ends("planned", 0);
+
+    pull.push(topic("base"));
+    runner.run().await.ends("planned", 0);
+    assert_eq!(pull.row("topic"), "planned | 0 | 1 | 0 | 0");
+    assert_eq!(pull.status("stackgate/apply").state, "pending");
 }
 
 #[tokio::test]
@@ -86,6 +92,7 @@ async fn of_two_pull_requests_that_apply_one_stack_at_once_one_gets_its_lock() {
     assert_replied(other, "is locked by");
     holder.close("author");
     runner.run().await.ends("noted", 0);
+    assert_eq!(holder.status("stackgate/apply").state, "pending");
     runner.says(other, "author", "/plan").await.ends("planned", 0);
     assert!(other.plan_comment().contains("is diverged by"), "{}", other.plan_comment());
     approve(other);
