@@ -7,7 +7,7 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::watch;
 
 use super::{Lease, Store, Tx};
-use crate::github::Event;
+use crate::github::{Event, Kind};
 
 /// Where an event waits its turn.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -107,18 +107,29 @@ impl Store {
         Ok(())
     }
 
-    /// Cancels the plans and applies in `queue` that arrived before the job of `by`, on whichever
+    /// Cancels the plans and applies in `queue` that came before the job of `by`, on whichever
     /// replica they run. Returns how many there were.
     pub async fn cancel(&self, repository_id: i64, queue: &str, by: &Lease) -> Result<u64> {
         let mut tx = self.fenced(by).await?;
-        let cancelled = sqlx::query(
-            "UPDATE jobs
-             SET cancelled = 1, free_at = CASE WHEN state = 'queued' THEN 0 ELSE free_at END
-             WHERE repository_id = $1 AND queue = $2 AND finished_at IS NULL AND class <> 'quick'
-               AND id <> $3 AND arrival <= (SELECT arrival FROM jobs WHERE id = $3)",
+        let own = sqlx::query_as("SELECT arrival, event FROM jobs WHERE id = $1").bind(&by.job);
+        let (arrival, event): (i64, String) = own.fetch_one(&mut *tx).await?;
+        let cancel = Moment::of(arrival, &event)?;
+        let pending = sqlx::query_as::<_, (String, i64, String)>(
+            "SELECT id, arrival, event FROM jobs
+             WHERE repository_id = $1 AND queue = $2 AND finished_at IS NULL AND class <> 'quick'",
         );
-        let cancelled = cancelled.bind(repository_id).bind(queue).bind(&by.job);
-        let count = cancelled.execute(&mut *tx).await?.rows_affected();
+        let pending = pending.bind(repository_id).bind(queue).fetch_all(&mut *tx).await?;
+        let mut count = 0;
+        for (id, arrival, event) in pending {
+            if id != by.job && Moment::of(arrival, &event)?.precedes(&cancel) {
+                let flag = sqlx::query(
+                    "UPDATE jobs
+                     SET cancelled = 1, free_at = CASE WHEN state = 'queued' THEN 0 ELSE free_at END
+                     WHERE id = $1 AND finished_at IS NULL",
+                );
+                count += flag.bind(id).execute(&mut *tx).await?.rows_affected();
+            }
+        }
         tx.commit().await?;
         self.cancelled.send_replace(());
         Ok(count)
@@ -127,6 +138,30 @@ impl Store {
     /// Changes when this process cancels a job, which then need not wait for its next poll.
     pub fn cancellations(&self) -> watch::Receiver<()> {
         self.cancelled.subscribe()
+    }
+}
+
+/// What is known of when a job was asked for.
+struct Moment {
+    arrival: i64,
+    comment: Option<i64>,
+}
+
+impl Moment {
+    fn of(arrival: i64, event: &str) -> Result<Self> {
+        let comment = match serde_json::from_str::<Event>(event)?.kind {
+            Kind::Comment { id, .. } => Some(id),
+            _ => None,
+        };
+        Ok(Self { arrival, comment })
+    }
+
+    /// A missed delivery can arrive minutes late, but comments are numbered as they are written.
+    fn precedes(&self, other: &Self) -> bool {
+        match (self.comment, other.comment) {
+            (Some(one), Some(other)) => one < other,
+            _ => self.arrival <= other.arrival,
+        }
     }
 }
 

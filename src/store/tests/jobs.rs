@@ -121,3 +121,21 @@ async fn a_cancel_reaches_the_jobs_that_came_before_it() {
     }
     assert_eq!(db.store.standing(&running).await.unwrap(), Standing::Held);
 }
+
+#[tokio::test]
+async fn a_cancel_goes_by_when_a_command_was_said_not_when_it_arrived() {
+    let db = Fixture::new().await;
+    let apply =
+        |id, comment| NewJob { route: job(id, "one", Class::Apply).route, ..command(id, comment) };
+    db.store
+        .enqueue(&[apply("later", 10), command("cancel", 9), apply("earlier", 8)])
+        .await
+        .unwrap();
+    let cancel = db.take(Class::Quick).await.unwrap().lease;
+    assert_eq!(db.store.cancel(REPOSITORY, "one", &cancel).await.unwrap(), 1);
+    for expected in [Standing::Held, Standing::Cancelled] {
+        let lease = db.take(Class::Apply).await.unwrap().lease;
+        assert_eq!(db.store.standing(&lease).await.unwrap(), expected, "{}", lease.job);
+        db.end(&lease, Ending::Done).await;
+    }
+}
