@@ -155,11 +155,6 @@ impl Api {
         self.send(Method::PATCH, route, Some(body)).await?.json()
     }
 
-    /// What is gone already counts as deleted, since an earlier attempt may have done it.
-    pub async fn delete(&self, route: &str) -> Result<()> {
-        or_missing(self.send(Method::DELETE, route, None).await).map(drop)
-    }
-
     /// For a `POST` that does no harm if it is stored twice.
     pub(super) async fn post_until_stored(&self, route: &str, body: &Value) -> Result<()> {
         self.post_again::<IgnoredAny>(route, body).await.map(drop)

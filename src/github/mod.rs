@@ -19,10 +19,8 @@ pub use api::{Api, Error, Options, encode};
 pub use app::{App, Delivery};
 pub use checks::{Annotation, AnnotationLevel, CheckRun, Conclusion, Status, StatusState};
 pub use client::Client;
-pub use event::{CommentAction, Event, Kind, PullAction, ReviewAction};
+pub use event::{CommentAction, Event, Kind, PullAction};
 pub use pulls::Reaction;
 pub use signature::is_signed;
-pub use types::{
-    Branch, Comment, Permission, Pull, PullState, Repo, Repository, Review, ReviewState, User,
-};
+pub use types::{Comment, Permission, Pull, Repo, Repository, Review, ReviewState, User};
 pub use visitors::OAuth;

@@ -10,10 +10,6 @@ use super::{Client, Comment, Pull, Review};
 #[serde(rename_all = "lowercase")]
 pub enum Reaction {
     Eyes,
-    #[serde(rename = "+1")]
-    ThumbsUp,
-    Confused,
-    Rocket,
 }
 
 impl Client {
@@ -29,11 +25,6 @@ impl Client {
     /// Oldest first.
     pub async fn comments(&self, number: i64) -> Result<Vec<Comment>> {
         self.api().list(&self.route(format!("/issues/{number}/comments"))).await
-    }
-
-    /// `None` if it was deleted.
-    pub async fn comment(&self, id: i64) -> Result<Option<Comment>> {
-        self.api().find(&self.route(format!("/issues/comments/{id}"))).await
     }
 
     /// After an error the comment may exist all the same: look for it before trying again.

@@ -72,12 +72,12 @@ async fn only_a_404_is_read_as_missing() {
     let Fixture { github, client, .. } = Fixture::patient().await;
     assert_eq!(client.branch_tip("no such/branch#1").await.unwrap(), None);
     assert!(!client.is_team_member("acme", "platform", "reviewer").await.unwrap());
-    assert!(client.comment(1).await.unwrap().is_none());
+    assert!(client.update_comment(1, "text").await.unwrap().is_none());
 
     github.faults().add(When::any(), Fault::Deny);
     assert!(client.branch_tip("main").await.is_err());
     assert!(client.is_team_member("acme", "platform", "reviewer").await.is_err());
-    assert!(client.comment(1).await.is_err());
+    assert!(client.update_comment(1, "text").await.is_err());
     assert!(client.permission("reviewer").await.is_err());
 }
 

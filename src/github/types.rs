@@ -29,17 +29,14 @@ pub struct Repo {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Repository {
-    pub id: i64,
     pub full_name: String,
     pub default_branch: String,
     pub clone_url: String,
-    pub html_url: String,
     pub private: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Pull {
-    pub number: i64,
     pub state: PullState,
     #[serde(default)]
     pub draft: bool,
@@ -51,7 +48,6 @@ pub struct Pull {
     pub head: Branch,
     /// Its `sha` is neither the branch's tip nor the merge base.
     pub base: Branch,
-    pub html_url: String,
 }
 
 impl Pull {
@@ -96,7 +92,6 @@ pub struct Comment {
     pub body: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    pub html_url: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
