@@ -54,7 +54,7 @@ impl<'a> Jobs<'a> {
             number,
             cancel,
             locks: Arc::new(RefLocks::new(client)),
-            engine: Arc::new(Engine::new().await),
+            engine: Arc::new(Engine::default()),
             git: Arc::new(GitCache::new(folder.path())),
             store: Store::open(&format!("sqlite://{}", database.path())).await?,
             _folder: folder,

@@ -172,6 +172,7 @@ impl Turn<'_> {
             change_set_arn: kept.as_ref().map(|kept| kept.change_set.arn.clone()),
             change_set: kept.map(|kept| kept.litter),
             outputs_before: stack.map(|stack| watch::fingerprints(stack)).unwrap_or_default(),
+            unread_secrets: planned.secrets.unread.clone(),
             secret_outputs: planned.secrets.outputs.clone(),
             token: format!("stackgate-{}", unique_id()),
             started: jiff::Timestamp::now().as_second(),

@@ -85,6 +85,9 @@ pub struct Execution {
     /// The outputs that are made from a `NoEcho` value.
     #[serde(default)]
     pub secret_outputs: BTreeSet<String>,
+    /// As [`crate::plan::secrets::Secrets::unread`].
+    #[serde(default)]
+    pub unread_secrets: BTreeSet<String>,
     /// The idempotency token: recovery sends the same request again, never a new one.
     pub token: String,
     /// Seconds since the epoch.

@@ -34,6 +34,7 @@ use crate::problem::Problem;
 use session::Session;
 
 /// One for the process: it holds the clients, the rate limiters and the caches.
+#[derive(Default)]
 pub struct Engine {
     /// Loaded on first use: looking for a region can reach the network, which offline work must not.
     aws: OnceCell<Aws>,
@@ -47,10 +48,6 @@ struct CachedSchema {
 }
 
 impl Engine {
-    pub async fn new() -> Self {
-        Self { aws: OnceCell::new(), templates: Arc::default(), schemas: Mutex::default() }
-    }
-
     pub async fn aws(&self) -> &Aws {
         self.aws
             .get_or_init(|| Aws::load(seconds_setting("STACKGATE_AWS_TIMEOUT_SECONDS", 30)))

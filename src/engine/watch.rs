@@ -58,6 +58,7 @@ pub async fn resume(
     }
     let mut secrets = secrets.clone();
     secrets.outputs.clone_from(&execution.secret_outputs);
+    secrets.unread.clone_from(&execution.unread_secrets);
     run(session, execution, &secrets, true).await
 }
 
@@ -202,9 +203,9 @@ impl Watch<'_> {
         {
             (self.session.run.progress)(Event::Resource {
                 member: self.execution.member.name.clone(),
+                reason: event.reason.map(|it| self.secrets.reason(Some(&event.logical_id), &it)),
                 address: event.logical_id,
                 status: event.status,
-                reason: event.reason.map(|reason| self.secrets.scrub(&reason)),
             });
         }
     }
@@ -249,7 +250,7 @@ impl Watch<'_> {
             }
         }
         if let Some(failure) = &mut outcome.failure {
-            failure.reason = self.secrets.scrub(&failure.reason);
+            failure.reason = self.secrets.reason(failure.address.as_deref(), &failure.reason);
         }
         member.status = if outcome.failure.is_some() { Status::Failed } else { Status::Applied };
         let seconds = self.execution.age().as_secs();

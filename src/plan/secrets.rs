@@ -9,11 +9,16 @@ use crate::template::{Given, Side};
 /// Shorter values, such as `1` or `no`, are in every sentence.
 const SHORTEST: usize = 4;
 
+const WITHHELD: &str = "The reason is withheld, since it could quote a `NoEcho` value that stackgate \
+                        cannot mask. The CloudFormation console has it.";
+
 #[derive(Clone, Default)]
 pub struct Secrets {
     values: BTreeSet<String>,
     /// The outputs that are made from a `NoEcho` value.
     pub outputs: BTreeSet<String>,
+    /// How the addresses start of resources that are given a secret which stackgate never reads.
+    pub unread: BTreeSet<String>,
 }
 
 impl Secrets {
@@ -32,6 +37,29 @@ impl Secrets {
                 self.values.insert(value.clone());
             }
         }
+    }
+
+    /// Notes the resources of the new side whose secrets cannot be looked for, such as a kept value.
+    pub fn add_unread(&mut self, side: &Side) {
+        let mut inputs = side.parameters.values().chain(side.lookups.values());
+        if !inputs.any(|given| matches!(given, Given::Kept | Given::Masked)) {
+            return;
+        }
+        for (address, resource) in side.evaluate().resources {
+            let mut unknowns = resource.properties.values().flat_map(|it| it.value.unknowns());
+            if unknowns.any(|unknown| unknown.secret) {
+                // SAM names what it generates by adding to the logical id.
+                let expands = resource.resource_type.starts_with("AWS::Serverless::");
+                self.unread.insert(if expands { address } else { format!("{address}/") });
+            }
+        }
+    }
+
+    /// What AWS says of a resource, as far as it may be shown.
+    pub fn reason(&self, address: Option<&str>, text: &str) -> String {
+        let path = address.map(|address| format!("{address}/")).unwrap_or_default();
+        let withheld = self.unread.iter().any(|start| path.starts_with(start));
+        if withheld { WITHHELD.to_owned() } else { self.scrub(text) }
     }
 
     pub fn scrub(&self, text: &str) -> String {

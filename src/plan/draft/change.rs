@@ -40,7 +40,9 @@ impl Change<'_> {
         let answer = proposal.and_then(|proposal| inquiry.answer(proposal.clone()));
         let entries = match answer {
             Some(Answer::Rejected(reasons)) => {
-                return Err(Halt::Failed(reasons.iter().map(|r| self.locate(r)).collect()));
+                return Err(Halt::Failed(
+                    reasons.iter().map(|r| self.locate(r, secrets)).collect(),
+                ));
             }
             Some(Answer::NoChanges) => {
                 spec.operation = without_resources(plan);
@@ -136,12 +138,13 @@ impl Change<'_> {
         entries
     }
 
-    fn locate(&self, rejection: &Rejection) -> Problem {
+    fn locate(&self, rejection: &Rejection, secrets: &Secrets) -> Problem {
         let line = rejection
             .logical_id
             .as_ref()
             .and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
-        Problem { line, ..Problem::error(&rejection.message).in_file(&self.node.member.template) }
+        let message = secrets.reason(rejection.logical_id.as_deref(), &rejection.message);
+        Problem { line, ..Problem::error(message).in_file(&self.node.member.template) }
     }
 }
 

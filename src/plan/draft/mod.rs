@@ -94,6 +94,7 @@ pub fn draft(
             || matches!(after.parameters.get(name), Some(Given::Secret(_)))
     });
     before.iter().chain([&after]).for_each(|side| secrets.add(side));
+    secrets.add_unread(&after);
 
     let declared = package.template.parameters();
     spec.parameters = parameters

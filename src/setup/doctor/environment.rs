@@ -26,7 +26,7 @@ struct Doctor {
 }
 
 pub async fn examine(config: &Config) -> Vec<Finding> {
-    let doctor = Doctor { engine: Engine::new().await };
+    let doctor = Doctor { engine: Engine::default() };
     let environments = config.environments.values().map(|it| doctor.environment(it));
     join_all(environments).await.into_iter().flatten().collect()
 }

@@ -21,6 +21,11 @@ Resources:
     Properties:
       Type: String
       Value: !Sub '{label}-${{Kept}}-${{Given}}'
+  Other:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Type: String
+      Value: !Sub '{label}-${{Given}}'
 Outputs:
   Careless:
     Value: !Sub '{label}-${{Kept}}-${{Given}}'
@@ -57,8 +62,10 @@ async fn no_secret_reaches_a_comment_a_status_a_log_a_saved_plan_or_the_database
 
     let pr = w.open(changed).await;
     pr.approve("reviewer").await;
-    w.aws.fail_execution("app", "Setting", &format!("`{GIVEN}` is not valid"));
+    w.aws.fail_execution("app", "Other", &format!("`{GIVEN}` is not valid"));
     assert_says(&pr.says("author", "/apply").await, "is not valid");
+    w.aws.fail_execution("app", "Setting", &format!("`{DEPLOYED}` is not valid"));
+    assert_says(&pr.says("author", "/apply").await, "The reason is withheld");
     assert_applied(&w, &pr).await;
     assert_eq!(w.aws.outputs("app").await["Careless"], format!("two-{DEPLOYED}-{GIVEN}"));
     w.finish().await;
