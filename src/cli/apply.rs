@@ -40,10 +40,8 @@ pub async fn run(args: Args) -> Result<Exit> {
         Ok(authorization) => authorization,
         Err(reasons) => return Ok(refuse(&reasons)),
     };
-    let applied = Engine::new()
-        .await
-        .apply(&tree, &authorization, &local::run(progress::on_stderr())?)
-        .await?;
+    let applied =
+        Engine::default().apply(&tree, &authorization, &local::run(progress::on_stderr())?).await?;
     applied.members.into_iter().for_each(|member| plan.put(member));
     args.format.print(&plan)?;
     let any = |status| plan.members.iter().any(|member| member.status == status);

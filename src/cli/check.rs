@@ -25,8 +25,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         Ok(mut tree) => {
             let offline = |name: &String| (name.clone(), Limit::Offline(String::new()));
             tree.limits = tree.config.environments.keys().map(offline).collect();
-            Engine::new()
-                .await
+            Engine::default()
                 .plan(&tree, &Selection::default(), &local::run(Arc::new(drop))?)
                 .await?
         }

@@ -27,8 +27,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         Err(broken) => Drift { problems: broken.problems, ..Drift::default() },
         Ok(tree) => {
             let environments = tree.config.environments.keys().cloned().collect();
-            Engine::new()
-                .await
+            Engine::default()
                 .drift(&tree, &environments, &local::run(progress::on_stderr())?)
                 .await?
         }
