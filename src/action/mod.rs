@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use report::Report;
 pub use runner::Runner;
 
-use crate::bot::{self, Done};
+use crate::bot;
 use crate::gate::Command;
 use crate::github::{Event, Kind, PullAction};
 use jobs::Jobs;

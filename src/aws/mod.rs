@@ -32,7 +32,6 @@ pub use events::StackEvent;
 use limiter::Limiter;
 use pace::Pace;
 pub use pace::poll_interval;
-pub use stacks::StackResource;
 
 /// Requests in flight for one job in one account and region. It keeps a huge plan from filling the
 /// rate limiter's queue ahead of a small one.

@@ -23,11 +23,11 @@ mod taint;
 mod upstream;
 pub mod walk;
 
-pub use cover::{Difference, breaches, covers};
+pub use cover::{Difference, covers};
 pub use digest::Digest;
-pub use entry::{Action, Count, Counts, Entry, Fate, NESTED_STACK};
+pub use entry::{Action, Counts, Entry, Fate, NESTED_STACK};
 pub use model::{Edge, EdgeKind, Failure, MemberName, MemberPlan, Outcome, Plan, Snapshot, Status};
 pub use spec::{
-    Deployed, Hole, Input, Operation, OutputChange, ResourceImport, Rollback, Settings, Shown,
-    Source, Spec, StackKey, ValueChange,
+    Deployed, Hole, Input, Operation, ResourceImport, Rollback, Settings, Shown, Source, Spec,
+    StackKey, ValueChange,
 };

@@ -41,7 +41,7 @@ pub struct Spec {
     pub source: Source,
     /// Sorted by address. Empty where `source` is `None`.
     pub entries: Vec<Entry>,
-    pub outputs: BTreeMap<String, OutputChange>,
+    pub outputs: BTreeMap<String, ValueChange>,
 }
 
 impl Spec {
@@ -166,5 +166,3 @@ pub struct ValueChange {
     pub before: Option<Shown>,
     pub after: Option<Shown>,
 }
-
-pub type OutputChange = ValueChange;

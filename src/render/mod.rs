@@ -18,7 +18,7 @@ mod terminal;
 #[cfg(test)]
 pub mod tests;
 
-pub use check::{Annotation, CheckRun, check_run};
+pub use check::{Annotation, check_run};
 pub use comment::comment;
 pub use escape::{Text, plain, sentence};
 pub use forecast::forecast;

@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::entries;
-use crate::plan::breaches;
+use crate::plan::cover::breaches;
 use crate::plan::forecast::{Prospect, outlook};
 use crate::template::tests::{hole, side};
 use crate::template::{Given, Lookup, Schemas, Side};
