@@ -117,6 +117,8 @@ impl Builder<'_> {
         match layers.last("template") {
             Some(field) => member.template = self.path(field).unwrap_or_default(),
             None if member.destroy => {}
+            // An unknown key is reported already, and is most likely this one, misspelt.
+            None if layers.component.value.fields().iter().any(|it| !KEYS.contains(&&*it.key)) => {}
             None => self.reader.error(*line, format!("`{component}` needs a `template:` path.")),
         }
         self.add_files(&mut member, layers);

@@ -186,6 +186,13 @@ fn several_mistakes_are_told_at_once_and_each_once() {
 }
 
 #[test]
+fn a_misspelt_template_key_is_one_error() {
+    let problems = load("components:\n a:\n  tempalte: a").unwrap_err();
+    let messages: Vec<_> = problems.iter().map(|it| it.message.as_str()).collect();
+    assert_eq!(messages, ["Unknown key `tempalte`. Did you mean `template`?"]);
+}
+
+#[test]
 fn a_misnamed_config_is_not_taken_for_none() {
     for name in ["stackgate.yaml", "Stackgate.yml", "STACKGATE.YAML", ".stackgate.yml"] {
         let problem = &Config::load(&*in_memory(&[(name, "version: 1")])).unwrap_err()[0];
