@@ -288,3 +288,18 @@ async fn a_template_outside_the_repository_needs_the_environments_consent() {
     project.edit("stackgate.yml", "{artifact", "{macros: [remote-templates], artifact");
     assert_eq!(project.plan().await.ok().entries("tree"), ["create Child", "create Child/Setting"]);
 }
+
+#[tokio::test]
+async fn a_failure_inside_a_nested_stack_is_reported_with_its_cause() {
+    let (aws, bucket) = aws_with_bucket().await;
+    let project = project(&aws, &with_bucket(&bucket, TREE), &NESTED);
+    project.plan().await.ok();
+    project.apply().await.ok();
+
+    aws.put_parameter("/taken", "by hand").await;
+    project.edit("parts/leaf.yaml", "/first", "/taken");
+    project.plan().await.ok();
+    let failure = &project.apply_destructive().await.exits(1).member("tree")["outcome"]["failure"];
+    assert!(failure["address"].as_str().unwrap().starts_with("Child"), "{failure}");
+    assert_has(failure["reason"].as_str().unwrap(), "already exists");
+}
