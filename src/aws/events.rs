@@ -11,6 +11,10 @@ pub struct StackEvent {
     pub id: String,
     /// Seconds since the epoch.
     pub time: i64,
+    /// The same time, in milliseconds.
+    pub millis: i64,
+    /// The stack that the resource is in.
+    pub stack_id: String,
     pub logical_id: String,
     pub resource_type: String,
     pub physical_id: Option<String>,
@@ -69,6 +73,8 @@ impl Cloud {
 fn convert(event: sdk::StackEvent) -> StackEvent {
     StackEvent {
         of_stack: event.physical_resource_id == event.stack_id,
+        millis: event.timestamp.and_then(|time| time.to_millis().ok()).unwrap_or(0),
+        stack_id: event.stack_id.unwrap_or_default(),
         id: event.event_id.unwrap_or_default(),
         time: event.timestamp.map_or(0, |time| time.secs()),
         logical_id: event.logical_resource_id.unwrap_or_default(),

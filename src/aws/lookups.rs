@@ -9,7 +9,36 @@ use super::call::{all_pages, or_none};
 use super::{AwsError, Cloud};
 use crate::plan::facts::SsmValue;
 
+/// The most names that `GetParameters` takes.
+const NAMES_PER_REQUEST: usize = 10;
+
+/// A plain SSM parameter, with the time of its last write in milliseconds since the epoch.
+pub struct SsmParameter {
+    pub name: String,
+    pub value: String,
+    pub written_millis: i64,
+}
+
 impl Cloud {
+    /// Reads several SSM parameters. Those that are missing or secure are left out.
+    pub async fn ssm_parameters(&self, names: &[String]) -> Result<Vec<SsmParameter>, AwsError> {
+        let mut found = Vec::new();
+        for names in names.chunks(NAMES_PER_REQUEST) {
+            let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
+            let request = ssm.get_parameters().set_names(Some(names.to_vec()));
+            let reply = self.call_other("GetParameters", || request.clone().send()).await?;
+            let plain = reply
+                .parameters
+                .into_iter()
+                .flatten()
+                .filter(|it| it.r#type != Some(ParameterType::SecureString));
+            found.extend(plain.filter_map(|it| {
+                let written_millis = it.last_modified_date?.to_millis().ok()?;
+                Some(SsmParameter { name: it.name?, value: it.value?, written_millis })
+            }));
+        }
+        Ok(found)
+    }
     pub async fn exports(&self) -> Result<BTreeMap<String, String>, AwsError> {
         let exports = all_pages(|token| async move {
             let request = self.cloudformation.list_exports().set_next_token(token);

@@ -6,12 +6,13 @@ use anyhow::Result;
 use tracing::warn;
 
 use super::apply::stacks;
-use super::reply::{Reply, names};
-use super::standing::{APPLY, PLAN, Standing};
+use super::apply_reply::{done, line, report};
+use super::reply::Reply;
+use super::standing::{APPLY, PLAN};
 use super::{Bot, Done, Job, Session, route};
 use crate::engine::{Execution, Journal, Step};
 use crate::github::StatusState;
-use crate::plan::{Failure, MemberPlan, Operation, Outcome, StackKey, Status};
+use crate::plan::{Failure, MemberPlan, Operation, Outcome, Receipt, StackKey, Status};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind, Class};
 
 impl Session<'_> {
@@ -33,6 +34,7 @@ impl Session<'_> {
         let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
         let record = ApplyRecord { end: Some(end.clone()), ..record };
         self.bot.store.save_apply(&self.job.lease, self.key, &record, &audit).await?;
+        Receipt::add_all(&mut self.state.receipts, &end.members);
         let mut executed = BTreeSet::new();
         for member in &end.members {
             if let Some(outcome) = &member.outcome {
@@ -54,7 +56,6 @@ impl Session<'_> {
     }
 
     fn remember(&mut self, member: &MemberPlan, outcome: &Outcome) {
-        self.state.trusted.extend(outcome.state.filter(|_| member.status == Status::Applied));
         let operation = member.spec.as_ref().map(|spec| spec.operation);
         if outcome.executed && matches!(operation, Some(Operation::Create | Operation::Recreate)) {
             self.state.created.extend(outcome.stack_id.clone());
@@ -135,17 +136,6 @@ fn abandoned(mut executions: Vec<Execution>) -> ApplyEnd {
     ApplyEnd { members: executions.into_iter().map(member).collect(), ..ApplyEnd::default() }
 }
 
-fn done(end: &ApplyEnd) -> Done {
-    let any = |status| end.members.iter().any(|member| member.status == status);
-    match () {
-        () if end.refused || end.members.is_empty() => Done::Refused,
-        () if any(Status::Failed) => Done::Failed,
-        () if any(Status::Paused) => Done::Paused,
-        () if end.members.iter().all(MemberPlan::is_settled) => Done::Applied,
-        () => Done::Failed,
-    }
-}
-
 fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
     let action = match member.status {
         Status::Applied => "applied",
@@ -160,51 +150,4 @@ fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
         record.commit,
         snapshots.concat()
     ))
-}
-
-fn report(end: &ApplyEnd, standing: &Standing) -> Reply {
-    let applied = end.members.iter().filter(|member| member.is_settled()).count();
-    let first = match end.members.len() {
-        _ if end.refused => "Not applied: the plan is no longer what was approved.".to_owned(),
-        0 => "Not applied.".to_owned(),
-        all if all == applied => format!("Applied {}.", names(end.members.iter().map(|m| &m.name))),
-        all => format!("Applied {applied} of {all}."),
-    };
-    let first = [Some(first), end.stopped.clone()].into_iter().flatten().collect::<Vec<_>>();
-    let notable = end.members.iter().filter(|member| match member.status {
-        Status::Applied => member.outcome.as_ref().is_some_and(|it| !it.snapshots.is_empty()),
-        Status::Planned => !end.refused && !member.is_settled(),
-        _ => true,
-    });
-    let next = standing.next().and_then(|next| next.commands.into_iter().next()).map(|command| {
-        match command.starts_with("/approve") {
-            true => format!("Read the plan comment. To go on, say `{command}`, then `/apply`."),
-            false => format!("To go on, say `{command}`."),
-        }
-    });
-    Reply::new(first.join(" ")).list(notable.map(line)).then(next)
-}
-
-/// What became of a member, as a sentence.
-fn line(member: &MemberPlan) -> String {
-    let (name, outcome) = (&member.name, member.outcome.clone().unwrap_or_default());
-    let error = member.problems.iter().find(|problem| problem.is_error());
-    let what = match (member.status, outcome.failure) {
-        (Status::Applied, _) => "is applied".to_owned(),
-        (Status::Paused, _) => format!("is paused: {}", outcome.differences.join("; ")),
-        (Status::Blocked, _) => format!("is blocked by {}", names(&member.blocked_by)),
-        (Status::Failed, Some(Failure { address, reason, stack_status })) => format!(
-            "failed{}{}: {reason}",
-            address.map(|address| format!(" at `{address}`")).unwrap_or_default(),
-            stack_status.map(|status| format!(" and is in `{status}`")).unwrap_or_default(),
-        ),
-        (Status::Failed, None) => {
-            format!("failed: {}", error.map(|it| it.to_string()).unwrap_or_default())
-        }
-        (Status::Planned | Status::Checked, _) => "was not started".to_owned(),
-    };
-    let snapshots = outcome.snapshots.iter();
-    let snapshots: String =
-        snapshots.map(|it| format!(" `{}` has the snapshot `{}`.", it.address, it.id)).collect();
-    format!("`{name}` {}.{snapshots}", what.trim_end_matches('.'))
 }

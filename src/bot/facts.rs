@@ -35,7 +35,7 @@ impl Session<'_> {
             approvals: gate::standing(&self.words),
             specs: self.bot.store.approved_specs(self.key).await?,
             created: self.state.created.clone(),
-            trusted: self.state.trusted.clone(),
+            receipts: self.state.receipts.clone(),
             ..Facts::default()
         };
         let claims = self.claims_on(&plan).await?;
@@ -64,11 +64,8 @@ impl Session<'_> {
             };
             map.insert(stack.clone(), holder.seen_from(&us.repository));
         }
-        let pending = plan.members.iter().filter(|m| !m.is_settled() && m.spec.is_some());
         Standing {
-            tallies: pending
-                .map(|member| (member.name.clone(), gate::tally(member, &facts)))
-                .collect(),
+            tallies: gate::tallies(&plan, &facts),
             unvetted: self.is_unvetted() && !plan.members.is_empty(),
             merge_applies: !self.bot.stateless,
             unlocked: unlocked.into_keys().collect(),

@@ -4,6 +4,7 @@
 //! run again after a crash at any point, so each step is safe to repeat and the reply comes last.
 
 mod apply;
+mod apply_reply;
 mod approvals;
 mod commands;
 mod commits;

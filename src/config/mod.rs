@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 pub use draft::Draft;
 pub use parameter_file::ParameterFile;
+use serde::{Deserialize, Serialize};
 
 use crate::files::Files;
 use crate::plan::{MemberName, Settings};
@@ -102,7 +103,8 @@ pub enum ApplyWhen {
     AfterMerge,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum OnReplace {
     #[default]
     Block,

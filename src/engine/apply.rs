@@ -8,7 +8,8 @@ use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
-use super::execute::{Turn, paused};
+use super::compare::{compare, paused};
+use super::execute::Turn;
 use super::session::Session;
 use super::{Applied, Event, Step, load, watch};
 use crate::config::Value;
@@ -16,7 +17,7 @@ use crate::gate::{Authorization, Cleared};
 use crate::plan::graph::Graph;
 use crate::plan::secrets::Secrets;
 use crate::plan::walk::Members;
-use crate::plan::{Digest, MemberName, MemberPlan, Status};
+use crate::plan::{MemberName, MemberPlan, Status, ValueHash};
 
 struct Applier<'a> {
     session: &'a Session<'a>,
@@ -24,7 +25,8 @@ struct Applier<'a> {
     /// The members that have not been started.
     waiting: BTreeMap<MemberName, &'a Cleared>,
     done: BTreeMap<MemberName, MemberPlan>,
-    trusted: BTreeSet<Digest>,
+    /// The values that this apply's members have left for others to read.
+    left: BTreeSet<ValueHash>,
 }
 
 pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Result<Applied> {
@@ -37,8 +39,9 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
     let nodes = load::nodes(session.engine, session.tree).await?;
     let graph = load::graph(session, nodes, &waiting.keys().cloned().collect()).await;
     let graph = graph.map_err(|cycle| anyhow::anyhow!("{cycle}"))?;
-    let trusted = authorization.trusted().clone();
-    let mut applier = Applier { session, graph, waiting, done: BTreeMap::new(), trusted };
+
+    let mut applier =
+        Applier { session, graph, waiting, done: BTreeMap::new(), left: BTreeSet::new() };
 
     let resumed = applier.resume().await?;
     applier.block_dependents(|name| {
@@ -89,7 +92,7 @@ impl<'a> Applier<'a> {
 
     fn record(&mut self, member: MemberPlan) {
         self.waiting.remove(&member.name);
-        self.trusted.extend(member.outcome.as_ref().and_then(|outcome| outcome.state));
+        self.left.extend(member.outcome.iter().flat_map(|outcome| &outcome.values));
         (self.session.run.progress)(Event::Finished(Box::new(member.clone())));
         self.done.insert(member.name.clone(), member);
     }
@@ -128,12 +131,7 @@ impl<'a> Applier<'a> {
     }
 
     fn turn(&self, cleared: &'a Cleared) -> Turn<'a> {
-        Turn {
-            session: self.session,
-            graph: self.graph.clone(),
-            cleared,
-            trusted: self.trusted.clone(),
-        }
+        Turn { session: self.session, graph: self.graph.clone(), cleared, left: self.left.clone() }
     }
 
     /// The members whose new plan is not what was approved.
@@ -143,9 +141,9 @@ impl<'a> Applier<'a> {
             let (Some(cleared), Some(planned)) = (self.waiting.get(name), fresh.get(name)) else {
                 continue;
             };
-            match super::execute::compare(cleared, &planned.plan, &self.trusted) {
+            match compare(cleared, &planned.plan, &self.left) {
                 // It is as an approved apply would leave it, so it may fill the holes of others.
-                Ok(()) => self.trusted.extend(planned.resting_state()),
+                Ok(()) => self.left.extend(planned.resting_outputs()),
                 Err(member) => differing.push(*member),
             }
         }

@@ -1,56 +1,25 @@
 //! One member's turn: the last check against its approval, snapshots, and the execution's record.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use futures::future::join_all;
 
+use super::compare::{compare, paused};
 use super::session::{Kept, Session};
-use super::{Execution, Step, unique_id, watch};
+use super::{Execution, Step, receipt, snapshots, unique_id, watch};
 use crate::aws::Cloud;
 use crate::gate::Cleared;
 use crate::plan::graph::Graph;
 use crate::plan::walk::Planned;
-use crate::plan::{
-    Difference, Digest, Entry, Failure, MemberPlan, Operation, Outcome, Snapshot, Source, Status,
-    covers,
-};
+use crate::plan::{Failure, MemberPlan, Operation, Outcome, Snapshot, Status, ValueHash};
 
 pub struct Turn<'a> {
     pub session: &'a Session<'a>,
     pub graph: Graph,
     pub cleared: &'a Cleared,
-    pub trusted: BTreeSet<Digest>,
-}
-
-/// Holds a new plan to its approval. The error is the member as it is to be published instead.
-pub fn compare(
-    cleared: &Cleared,
-    now: &MemberPlan,
-    trusted: &BTreeSet<Digest>,
-) -> Result<(), Box<MemberPlan>> {
-    let (Some(approved), Some(spec)) = (&cleared.member().spec, &now.spec) else {
-        return Err(Box::new(now.clone()));
-    };
-    let mut held = now.clone();
-    // While it is still a forecast, the approved one stands: newer schemas void no approval.
-    if let Some(spec) = held.spec.as_mut().filter(|spec| spec.has_holes() && approved.has_holes()) {
-        (spec.source, spec.entries) = (approved.source, approved.entries.clone());
-    }
-    let mut differences = covers(approved, &held, trusted).err().unwrap_or_default();
-    if approved.has_holes() && !spec.has_holes() && spec.has_changes() && !cleared.within_forecast()
-    {
-        differences.push(
-            "its inputs are known now, and its environment has `holes: reapprove`".to_owned(),
-        );
-    }
-    if differences.is_empty() { Ok(()) } else { Err(Box::new(paused(now.clone(), differences))) }
-}
-
-/// A member that could not be planned stays failed.
-pub fn paused(member: MemberPlan, differences: Vec<Difference>) -> MemberPlan {
-    let status = if member.spec.is_some() { Status::Paused } else { member.status };
-    MemberPlan { status, outcome: Some(Outcome { differences, ..Outcome::default() }), ..member }
+    /// The values that the members before it have left in this apply.
+    pub left: BTreeSet<ValueHash>,
 }
 
 fn failed(member: MemberPlan, reason: String) -> MemberPlan {
@@ -79,8 +48,7 @@ impl Turn<'_> {
             };
         }
         if planned.operation() == Some(Operation::Nothing) {
-            let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_deref());
-            let outcome = stack.map(|stack| watch::outcome_of(stack, &planned.secrets));
+            let outcome = self.unchanged(&planned).await?;
             return Ok(MemberPlan { status: Status::Applied, outcome, ..planned.plan });
         }
         let snapshots = match self.prepare(&planned).await {
@@ -124,27 +92,28 @@ impl Turn<'_> {
         };
         // Alone, it cannot see the edges that the order of the whole plan gave it.
         planned.plan.edges.clone_from(&approved.edges);
-        Ok(compare(self.cleared, &planned.plan, &self.trusted).map(|()| planned))
+        Ok(compare(self.cleared, &planned.plan, &self.left).map(|()| planned))
+    }
+
+    async fn cloud(&self) -> Result<Arc<Cloud>> {
+        let node = &self.graph.nodes[&self.cleared.member().name];
+        self.session.cloud(&node.site()).await.map_err(|error| anyhow!(error))
+    }
+
+    /// The outcome of a member that turns out to have no changes. `None` where it has no stack.
+    async fn unchanged(&self, planned: &Planned) -> Result<Option<Outcome>> {
+        let Some(stack) = planned.draft.as_ref().and_then(|draft| draft.stack.as_deref()) else {
+            return Ok(None);
+        };
+        let (cloud, exports) = (self.cloud().await?, planned.nested_exports());
+        let values = receipt::values_left(&cloud, &planned.plan.stack, stack, &exports, &[]).await;
+        Ok(Some(Outcome { values, ..watch::outcome_of(stack, &planned.secrets) }))
     }
 
     async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
-        let (node, draft) = (
-            &self.graph.nodes[&planned.plan.name],
-            planned.draft.as_ref().context("it has no plan")?,
-        );
-        let spec = planned.plan.spec.as_ref().context("it has no plan")?;
-        let cloud = self.session.cloud(&node.site()).await.map_err(|error| anyhow!(error))?;
-        let mut snapshots = Vec::new();
-        if let Some(stack) = draft.stack.as_ref().filter(|_| spec.source != Source::None) {
-            let wanted = |entry: &&Entry| {
-                entry.destroys_or_replaces() && self.cleared.snapshots().contains(&entry.address)
-            };
-            let taken = spec.entries.iter().filter(wanted).map(|entry| {
-                self.session.stage(node.name(), format!("taking a snapshot of {}", entry.address));
-                snapshot(&cloud, &stack.id, entry)
-            });
-            snapshots = join_all(taken).await.into_iter().collect::<Result<_>>()?;
-        }
+        let (node, cloud) = (&self.graph.nodes[&planned.plan.name], self.cloud().await?);
+        let draft = planned.draft.as_ref().context("it has no plan")?;
+        let snapshots = snapshots::take(self.session, &cloud, self.cleared, planned).await?;
         // Lambda and others read their objects only during the execution.
         if let Some(proposal) = &draft.proposal {
             self.session.prepare(node, &proposal.package).await.map_err(|error| anyhow!(error))?;
@@ -172,6 +141,7 @@ impl Turn<'_> {
             change_set_arn: kept.as_ref().map(|kept| kept.change_set.arn.clone()),
             change_set: kept.map(|kept| kept.litter),
             outputs_before: stack.map(|stack| watch::fingerprints(stack)).unwrap_or_default(),
+            nested_exports: planned.nested_exports(),
             unread_secrets: planned.secrets.unread.clone(),
             secret_outputs: planned.secrets.outputs.clone(),
             token: format!("stackgate-{}", unique_id()),
@@ -181,28 +151,4 @@ impl Turn<'_> {
         self.session.run.journal.begin(&execution).await?;
         watch::carry_out(self.session, execution, &planned.secrets).await
     }
-}
-
-async fn snapshot(cloud: &Cloud, stack_id: &str, entry: &Entry) -> Result<Snapshot> {
-    let take = async {
-        let (mut physical_id, mut logical_id) = (stack_id.to_owned(), "");
-        for part in entry.address.split('/') {
-            let resource = cloud
-                .resources(&physical_id)
-                .await?
-                .into_iter()
-                .find(|resource| resource.logical_id == part);
-            physical_id = resource
-                .and_then(|resource| resource.physical_id)
-                .context("it is not in the stack")?;
-            logical_id = part;
-        }
-        // Always a new one: a snapshot from an earlier attempt would lack what was written since.
-        let name = format!("stackgate-{logical_id:.100}-{}", unique_id()).to_lowercase();
-        cloud.snapshot(&entry.resource_type, &physical_id, &name).await
-    };
-    let id = take.await.with_context(|| {
-        format!("Nothing was executed, since no snapshot of `{}` was taken", entry.address)
-    })?;
-    Ok(Snapshot { address: entry.address.clone(), id })
 }

@@ -82,6 +82,9 @@ pub struct Execution {
     /// A hash of each output before the execution.
     #[serde(default)]
     pub outputs_before: BTreeMap<String, Digest>,
+    /// The names of the exports that its nested stacks make.
+    #[serde(default)]
+    pub nested_exports: BTreeSet<String>,
     /// The outputs that are made from a `NoEcho` value.
     #[serde(default)]
     pub secret_outputs: BTreeSet<String>,

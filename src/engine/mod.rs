@@ -2,14 +2,17 @@
 
 mod apply;
 mod cause;
+mod compare;
 mod drift;
 mod execute;
 mod janitor;
 mod journal;
 mod load;
 mod questions;
+mod receipt;
 mod request;
 mod session;
+mod snapshots;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::cause::{own_events, root_cause};
-use super::execute::paused;
+use super::compare::paused;
+use super::receipt::values_left;
 use super::session::Session;
 use super::{Event, Execution, Step};
 use crate::aws::{AwsError, Cloud, ExecutionStatus, poll_interval};
@@ -237,6 +238,12 @@ impl Watch<'_> {
             End::Succeeded(None) => {}
             End::Succeeded(Some(stack)) => {
                 outcome = outcome_of(&stack, self.secrets);
+                // Without the events, someone else may have updated the stack since.
+                if let Ok(events) = own_events(&self.cloud, self.execution).await {
+                    let exports = &self.execution.nested_exports;
+                    outcome.values =
+                        values_left(&self.cloud, &member.stack, &stack, exports, &events).await;
+                }
                 let before = &self.execution.outputs_before;
                 outcome.moved = fingerprints(&stack)
                     .into_iter()
@@ -347,7 +354,7 @@ pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {
             .iter()
             .map(|(name, value)| (name.clone(), secrets.output(name, value)))
             .collect(),
-        state: Some(stack.state()),
+
         ..Outcome::default()
     }
 }

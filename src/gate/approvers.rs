@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::coverage::{Coverage, Verdict};
 use super::destructive::risks;
-use super::refusal::clauses;
 use super::rules::{Rule, Rules};
 use super::{Approval, Facts, Reason};
 use crate::config::FILE;
-use crate::plan::{MemberPlan, Plan, Spec, covers};
+use crate::plan::{MemberName, MemberPlan, Plan, Spec};
 
 const CODEOWNERS: &str = "codeowners";
 
@@ -25,12 +25,20 @@ pub struct Tally {
     pub missing: Vec<Reason>,
 }
 
-/// Empty for a member that has nothing to approve.
-pub fn tally(member: &MemberPlan, facts: &Facts) -> Tally {
+/// Counts the approvals of each member that has changes to apply.
+pub fn tallies(plan: &Plan, facts: &Facts) -> BTreeMap<MemberName, Tally> {
+    let coverage = Coverage::new(plan, facts);
+    let pending = plan.members.iter().filter(|member| !member.is_settled());
+    let tally = |member: &MemberPlan| {
+        Some((member.name.clone(), tally(member, member.spec.as_ref()?, &coverage, facts)))
+    };
+    pending.filter_map(tally).collect()
+}
+
+pub(super) fn tally(member: &MemberPlan, spec: &Spec, coverage: &Coverage, facts: &Facts) -> Tally {
     let mut tally = Tally::default();
-    let spec = member.spec.as_ref().filter(|_| !member.is_settled());
-    let (Some(spec), Some(rules)) = (spec, Rules::of(member, facts)) else { return tally };
-    let (given, outdated) = sort_out(member, spec, &rules, facts);
+    let Some(rules) = Rules::of(member, facts) else { return tally };
+    let (given, outdated) = sort_out(member, &rules, coverage);
     tally.outdated = outdated;
     let risks = risks(spec, &rules, &facts.created);
     let mut destructive_allowed = true;
@@ -60,30 +68,23 @@ pub fn teams_named(plan: &Plan, facts: &Facts) -> BTreeSet<String> {
 /// last approval was of another plan of its stack.
 fn sort_out<'a>(
     member: &MemberPlan,
-    spec: &Spec,
     rules: &Rules,
-    facts: &'a Facts,
+    coverage: &Coverage<'a>,
 ) -> (Vec<&'a Approval>, BTreeMap<String, String>) {
-    let mut verdicts = BTreeMap::new();
-    for earlier in facts.specs.iter().filter(|earlier| earlier.stack == spec.stack) {
-        let verdict = match covers(earlier, member, &facts.trusted) {
-            Err(differences) => Err(clauses(&differences)),
-            Ok(()) if !earlier.has_holes() => Err("it was planned anew".to_owned()),
-            Ok(()) if !rules.trusts_forecasts() => {
-                Err("it was a forecast, and its environment has `holes: reapprove`".to_owned())
-            }
-            Ok(()) => Ok(()),
-        };
-        verdicts.insert(earlier.digest(), verdict);
-    }
-    verdicts.insert(spec.digest(), Ok(()));
     let (mut given, mut outdated) = (Vec::new(), BTreeMap::new());
-    for approval in &facts.approvals {
-        match approval.digests.iter().filter_map(|digest| verdicts.get(digest)).min() {
-            Some(Ok(())) => given.push(approval),
-            Some(Err(how)) => drop(outdated.insert(approval.login.clone(), how.clone())),
-            None => {}
-        }
+    for (approval, verdict) in coverage.of(&member.name) {
+        let how = match verdict {
+            Verdict::WithinForecast if !rules.trusts_forecasts() => {
+                "it was a forecast, and its environment has `holes: reapprove`"
+            }
+            Verdict::Exact | Verdict::WithinForecast => {
+                given.push(approval);
+                continue;
+            }
+            Verdict::Replanned => "it was planned anew",
+            Verdict::Outdated(how) => how,
+        };
+        outdated.insert(approval.login.clone(), how.to_owned());
     }
     outdated.retain(|login, _| given.iter().all(|approval| approval.login != *login));
     (given, outdated)

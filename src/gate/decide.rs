@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::approvers::tally;
+use super::coverage::Coverage;
 use super::destructive::{risks, snapshots};
 use super::rules::Rules;
-use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage, tally};
+use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
-use crate::plan::{MemberName, MemberPlan, Plan, Status};
+use crate::plan::{MemberName, MemberPlan, Plan, Spec, Status, ValueHash};
 use crate::problem::any_error;
 
 /// When a pull request is to apply a member.
@@ -105,19 +107,15 @@ pub fn authorize(
     .into_iter()
     .filter_map(|(holds, reason)| holds.then_some(Refusal { member: None, reason }))
     .collect();
-    let chosen = choose(plan, named, facts);
+    let (chosen, coverage) = (choose(plan, named, facts), Coverage::new(plan, facts));
     let mut members = Vec::new();
     for member in plan.members.iter().filter(|member| chosen.contains(&member.name)) {
-        match clear(member, plan, &chosen, facts) {
+        match clear(member, plan, &chosen, &coverage, facts) {
             Ok(cleared) => members.push(cleared),
             Err(reasons) => refusals.extend(reasons.into_iter().map(|why| why.of(&member.name))),
         }
     }
-    if refusals.is_empty() {
-        Ok(Authorization { members, trusted: facts.trusted.clone() })
-    } else {
-        Err(refusals)
-    }
+    if refusals.is_empty() { Ok(Authorization { members }) } else { Err(refusals) }
 }
 
 fn choose<'a>(
@@ -139,6 +137,7 @@ fn clear(
     member: &MemberPlan,
     plan: &Plan,
     chosen: &BTreeSet<&MemberName>,
+    coverage: &Coverage,
     facts: &Facts,
 ) -> Result<Cleared, Vec<Reason>> {
     let mut reasons = Vec::from_iter(match turn(member, plan, facts) {
@@ -150,7 +149,7 @@ fn clear(
     let (Some(spec), Some(rules)) = (&member.spec, Rules::of(member, facts)) else {
         return Err(vec![Reason::Unplanned]);
     };
-    let tally = tally(member, facts);
+    let tally = tally(member, spec, coverage, facts);
     reasons.extend(tally.missing);
     // With no approval needed, `/apply` itself is the approval, of what its writer could see.
     if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {
@@ -176,7 +175,20 @@ fn clear(
         within_forecast: rules.trusts_forecasts(),
         snapshots: snapshots(spec, &rules),
         approvers: tally.approvers,
+        source_values: Some(source_values(spec, plan)),
+        replacement_rules: rules.replacement_rules(),
     })
+}
+
+/// The values that the sources of a member's holes left, where they are applied already.
+fn source_values(spec: &Spec, plan: &Plan) -> BTreeSet<ValueHash> {
+    let sources = spec.holes().filter_map(|(_, hole)| plan.member(&hole.from));
+    let applied = sources.filter(|source| source.status == Status::Applied);
+    applied
+        .flat_map(|source| &source.outcome)
+        .flat_map(|outcome| &outcome.values)
+        .copied()
+        .collect()
 }
 
 /// The members that must go first, and that this apply would not put first.
@@ -238,11 +250,9 @@ pub fn authorize_saved(
             within_forecast: rules.trusts_forecasts(),
             snapshots: snapshots(spec, &rules),
             approvers: BTreeSet::new(),
+            source_values: Some(BTreeSet::new()),
+            replacement_rules: rules.replacement_rules(),
         });
     }
-    if refusals.is_empty() {
-        Ok(Authorization { members, trusted: BTreeSet::new() })
-    } else {
-        Err(refusals)
-    }
+    if refusals.is_empty() { Ok(Authorization { members }) } else { Err(refusals) }
 }

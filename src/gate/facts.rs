@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Approval, CodeOwners};
 use crate::config::{Config, Member};
-use crate::plan::{Digest, MemberName, Spec, StackKey};
+use crate::plan::{MemberName, Receipt, Spec, StackKey};
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
@@ -35,8 +35,8 @@ pub struct Facts {
     pub pushes: Vec<Push>,
     /// The ids of the stacks that this pull request created.
     pub created: BTreeSet<String>,
-    /// The states that this pull request's applies left.
-    pub trusted: BTreeSet<Digest>,
+    /// What this pull request's applies left for other members to read.
+    pub receipts: Vec<Receipt>,
     /// Where the base branch has changes that the pull request lacks.
     pub behind: BTreeSet<Place>,
     /// The stacks that other pull requests hold, each with its holder, such as `#12`.

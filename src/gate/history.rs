@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Digest, MemberName, Plan};
+use crate::plan::{Digest, MemberName, Plan, Status};
 
 /// Stored on first sight and never changed, since GitHub can move a review to a later commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub fn standing(history: &[Word]) -> Vec<Approval> {
 pub struct Published {
     pub digest: Digest,
     pub commit: String,
-    /// The members that have changes to approve.
+    /// The members that have changes to approve, and those whose applies others may read from.
     pub members: BTreeMap<MemberName, Digest>,
     /// `None` until GitHub has confirmed it: people may have seen it, or not.
     pub at: Option<i64>,
@@ -77,7 +77,8 @@ pub struct Published {
 
 impl Published {
     pub fn of(plan: &Plan, commit: &str, at: Option<i64>) -> Self {
-        let members = plan.members.iter().filter(|member| !member.is_settled());
+        let members =
+            plan.members.iter().filter(|m| !m.is_settled() || m.status == Status::Applied);
         let members = members.filter_map(|m| Some((m.name.clone(), m.digest()?))).collect();
         Self { digest: plan.digest(), commit: commit.to_owned(), members, at }
     }

@@ -3,6 +3,7 @@
 mod approvers;
 mod codeowners;
 mod command;
+mod coverage;
 mod decide;
 mod destructive;
 mod facts;
@@ -16,7 +17,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use approvers::{Tally, tally, teams_named};
+pub use approvers::{Tally, tallies, teams_named};
 pub use codeowners::CodeOwners;
 pub use command::{Command, Misuse};
 pub use decide::{Turn, authorize, authorize_saved, turn, unplanned_change};
@@ -24,24 +25,19 @@ pub use destructive::holds_data;
 pub use facts::{Facts, Person, Place, Push, Stage};
 pub use history::{Approval, Published, Stance, Word, reviewed, standing};
 pub use refusal::{Reason, Refusal, remedy};
+pub use rules::ReplacementRules;
 
-use crate::plan::{Digest, MemberPlan};
+use crate::plan::{MemberPlan, ValueHash};
 
 /// Leave to apply. Only the gate makes one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Authorization {
     members: Vec<Cleared>,
-    trusted: BTreeSet<Digest>,
 }
 
 impl Authorization {
     pub fn members(&self) -> &[Cleared] {
         &self.members
-    }
-
-    /// The states that this pull request's earlier applies left: see [`crate::plan::covers`].
-    pub fn trusted(&self) -> &BTreeSet<Digest> {
-        &self.trusted
     }
 }
 
@@ -52,6 +48,12 @@ pub struct Cleared {
     within_forecast: bool,
     snapshots: BTreeSet<String>,
     approvers: BTreeSet<String>,
+    /// What the applied sources of its holes left. `None` in a record from a release whose gate did
+    /// not check that a hole's source was approved with it.
+    #[serde(default)]
+    source_values: Option<BTreeSet<ValueHash>>,
+    #[serde(default)]
+    replacement_rules: ReplacementRules,
 }
 
 impl Cleared {
@@ -62,6 +64,17 @@ impl Cleared {
     /// False under `holes: reapprove`: the member pauses once its holes are filled.
     pub fn within_forecast(&self) -> bool {
         self.within_forecast
+    }
+
+    /// The values that may fill its holes, given those that this apply has `left` so far.
+    pub fn trusted_values(&self, left: &BTreeSet<ValueHash>) -> BTreeSet<ValueHash> {
+        self.source_values.as_ref().map(|earlier| earlier | left).unwrap_or_default()
+    }
+
+    /// Which replacements that are not in the plan may go on once they have begun.
+    #[allow(dead_code)]
+    pub fn replacement_rules(&self) -> &ReplacementRules {
+        &self.replacement_rules
     }
 
     /// The addresses to snapshot before they are replaced or deleted.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Facts, Place};
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, Place, holds_data};
 use crate::config::{Config, Environment, Holes, Member, OnReplace};
 use crate::plan::{MemberPlan, StackKey};
 
@@ -17,6 +19,31 @@ pub struct Rule<'a> {
 impl Rule<'_> {
     pub fn on_replace(&self) -> OnReplace {
         self.owner.map_or(self.environment.on_replace, |owner| owner.on_replace)
+    }
+}
+
+/// Which replacements a member's rules ask nothing for. The default is none.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ReplacementRules(Vec<ReplacementRule>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct ReplacementRule {
+    on_replace: OnReplace,
+    replace_freely: BTreeSet<String>,
+}
+
+impl ReplacementRules {
+    /// Whether a resource of this type may be replaced with neither `--destructive` nor a snapshot.
+    pub fn replaces_freely(&self, resource_type: &str) -> bool {
+        let allows = |rule: &ReplacementRule| {
+            rule.replace_freely.contains(resource_type)
+                || match rule.on_replace {
+                    OnReplace::Allow => true,
+                    OnReplace::SnapshotFirst => !holds_data(resource_type),
+                    OnReplace::Block => false,
+                }
+        };
+        !self.0.is_empty() && self.0.iter().all(allows)
     }
 }
 
@@ -64,6 +91,14 @@ impl<'a> Rules<'a> {
     /// Whether the default branch names this very stack, beyond doubt.
     pub fn is_named(&self) -> bool {
         self.named
+    }
+
+    pub fn replacement_rules(&self) -> ReplacementRules {
+        let rule = |rule: Rule| ReplacementRule {
+            on_replace: rule.on_replace(),
+            replace_freely: rule.environment.replace_freely.clone(),
+        };
+        ReplacementRules(self.iter().map(rule).collect())
     }
 
     pub fn trusts_forecasts(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Digest, Entry, Fate, Input, MemberPlan, Operation, Source, Spec};
+use super::{Entry, Fate, Input, Operation, Provenance, Source, Spec, ValueHash, ValueOrigin};
 
 /// One way in which a plan goes beyond what was approved, as a sentence. It never holds a value.
 pub type Difference = String;
@@ -11,90 +11,103 @@ pub type Difference = String;
 ///
 /// It does when the two are equal. It also does when `approved` is a forecast, everything else
 /// that the digest binds is unchanged, each entry of `now` is within the forecast, and each hole
-/// is still open or was filled from a stack whose state is in `trusted`: the states that approved
-/// applies left behind ([`super::Outcome::state`]).
+/// is still open, or was read from the source that it names and holds a value in `trusted`: the
+/// values that approved applies left ([`super::Outcome::values`]).
 pub fn covers(
     approved: &Spec,
-    now: &MemberPlan,
-    trusted: &BTreeSet<Digest>,
+    now: &Spec,
+    provenance: &Provenance,
+    trusted: &BTreeSet<ValueHash>,
 ) -> Result<(), Vec<Difference>> {
-    let Some(spec) = &now.spec else {
-        return Err(vec!["it could not be planned again".to_owned()]);
-    };
-    if spec == approved {
+    if now == approved {
         return Ok(());
     }
-    let mut differences = frame_differences(approved, spec);
-    for (kind, was, is) in [
-        ("parameter", &approved.parameters, &spec.parameters),
-        ("the value of", &approved.lookups, &spec.lookups),
-    ] {
-        differences.extend(input_differences(kind, was, is, |from| {
-            now.upstream_states.get(from).is_some_and(|state| trusted.contains(state))
-        }));
-    }
-    differences.extend(effect_differences(approved, spec));
-    if differences.is_empty() { Ok(()) } else { Err(differences) }
-}
+    // Every field is named, so that a new one cannot be left out of the comparison.
+    let Spec {
+        stack,
+        operation,
+        deployed,
+        template,
+        parameters,
+        lookups,
+        settings,
+        source,
+        entries,
+        outputs,
+    } = approved;
 
-fn frame_differences(approved: &Spec, now: &Spec) -> Vec<Difference> {
     // Once the failed stack is deleted, creating it is the rest of what was approved.
-    let cleared = approved.operation == Operation::Recreate && now.deployed.is_none();
-    let same_operation = match (approved.operation, now.operation) {
+    let cleared = *operation == Operation::Recreate && now.deployed.is_none();
+    let same_operation = match (*operation, now.operation) {
         (Operation::Recreate, Operation::Create) => true,
         (Operation::Update, Operation::Nothing | Operation::Settings) => approved.has_holes(),
         (was, is) => was == is,
     };
-    [
-        (approved.stack != now.stack, "it is another stack, account or region"),
-        (approved.deployed != now.deployed && !cleared, "the deployed stack changed"),
-        (approved.template != now.template, "the template or one of its files changed"),
-        (approved.settings != now.settings, "the stack's tags, role or other settings changed"),
+    let frame = [
+        (*stack != now.stack, "it is another stack, account or region"),
+        (*deployed != now.deployed && !cleared, "the deployed stack changed"),
+        (*template != now.template, "the template or one of its files changed"),
+        (*settings != now.settings, "the stack's tags, role or other settings changed"),
         (!same_operation, "it would do something else to the stack as a whole"),
-    ]
-    .into_iter()
-    .filter(|(differs, _)| *differs)
-    .map(|(_, what)| what.to_owned())
-    .collect()
-}
+    ];
+    let frame = frame.into_iter().filter(|(differs, _)| *differs);
+    let mut differences: Vec<_> = frame.map(|(_, what)| what.to_owned()).collect();
 
-/// An input that is no longer read is no difference: a filled hole can switch a branch off.
-fn input_differences(
-    kind: &str,
-    approved: &BTreeMap<String, Input>,
-    now: &BTreeMap<String, Input>,
-    is_trusted: impl Fn(&super::MemberName) -> bool,
-) -> Vec<Difference> {
-    let difference = |(name, is): (&String, &Input)| match (approved.get(name), is) {
-        (Some(was), _) if was == is => None,
-        (Some(Input::Hole(hole)), Input::Known(_) | Input::Masked(_)) => (!is_trusted(&hole.from))
-            .then(|| {
-                format!(
-                    "{kind} `{name}` comes from `{}`, which is not as an approved apply left it",
-                    hole.from
-                )
-            }),
-        _ => Some(format!("{kind} `{name}` changed")),
-    };
-    now.iter().filter_map(difference).collect()
-}
+    // Where nothing is executed, no value reaches the stack.
+    let is_trusted = |value: &ValueHash| trusted.contains(value) || !now.has_changes();
+    for (kind, was, is, origins) in [
+        ("parameter", parameters, &now.parameters, &provenance.parameters),
+        ("the value of", lookups, &now.lookups, &provenance.lookups),
+    ] {
+        // An input that is no longer read is no difference: a filled hole can switch a branch off.
+        differences.extend(is.iter().filter_map(|(name, is)| {
+            let how = input_difference(was.get(name), is, origins.get(name), is_trusted)?;
+            Some(format!("{kind} `{name}` {how}"))
+        }));
+    }
 
-fn effect_differences(approved: &Spec, now: &Spec) -> Vec<Difference> {
-    match (approved.source, now.source) {
+    match (source, now.source) {
         (Source::ChangeSet, _) => {
-            let mut differences = unequal_entries(&approved.entries, &now.entries);
-            if approved.outputs != now.outputs {
+            differences.extend(unequal_entries(entries, &now.entries));
+            if *outputs != now.outputs {
                 differences.push("its outputs would change in another way".to_owned());
             }
-            differences
         }
-        _ if !now.has_changes() => Vec::new(),
-        (Source::None, Source::None) => Vec::new(),
-        (Source::None, _) => {
-            vec!["its changes could not be listed when it was approved".to_owned()]
+        (Source::Forecast | Source::None, _) if !now.has_changes() => {}
+        (Source::None, Source::None) => {}
+        (Source::None, Source::Forecast | Source::ChangeSet) => {
+            differences.push("its changes could not be listed when it was approved".to_owned());
         }
-        (Source::Forecast, Source::None) => vec!["its changes can no longer be listed".to_owned()],
-        (Source::Forecast, _) => breaches(&approved.entries, &now.entries),
+        (Source::Forecast, Source::None) => {
+            differences.push("its changes can no longer be listed".to_owned());
+        }
+        (Source::Forecast, Source::Forecast | Source::ChangeSet) => {
+            differences.extend(breaches(entries, &now.entries));
+        }
+    }
+    if differences.is_empty() { Ok(()) } else { Err(differences) }
+}
+
+/// Says how one input goes beyond its approval, as the rest of a sentence about it.
+fn input_difference(
+    approved: Option<&Input>,
+    now: &Input,
+    origin: Option<&ValueOrigin>,
+    is_trusted: impl Fn(&ValueHash) -> bool,
+) -> Option<String> {
+    match (approved, now) {
+        (Some(was), _) if was == now => None,
+        (Some(Input::Hole(hole)), Input::Known(_) | Input::Masked(_)) => {
+            let (from, name) = (&hole.from, hole.reads.name());
+            match origin.filter(|origin| origin.source == *hole) {
+                None => Some(format!("no longer comes from `{name}` of `{from}`")),
+                Some(origin) if is_trusted(&origin.value) => None,
+                Some(_) => {
+                    Some(format!("comes from `{from}`, and is not as an approved apply left it"))
+                }
+            }
+        }
+        _ => Some("changed".to_owned()),
     }
 }
 
@@ -126,9 +139,20 @@ pub fn breaches(forecast: &[Entry], actual: &[Entry]) -> Vec<Difference> {
 }
 
 fn breach(forecast: Option<&Entry>, actual: &Entry) -> Option<Difference> {
-    let (address, action) = (&actual.address, actual.action);
-    let Some(forecast) = forecast.filter(|entry| entry.resource_type == actual.resource_type)
-    else {
+    // Every field is named, as in `covers`. Being surer than the forecast is no breach, and what
+    // forces a replacement is among the attributes.
+    let Entry {
+        address,
+        resource_type,
+        action,
+        certain: _,
+        attributes,
+        milder,
+        forced_by: _,
+        fate,
+        opaque,
+    } = actual;
+    let Some(forecast) = forecast.filter(|entry| entry.resource_type == *resource_type) else {
         return Some(format!("it would {action} `{address}`, which the forecast did not list"));
     };
     // An update is less than a replacement, whether or not the forecast thought it possible.
@@ -136,24 +160,22 @@ fn breach(forecast: Option<&Entry>, actual: &Entry) -> Option<Difference> {
         forecast.may(action)
             || (action == super::Action::Update && forecast.may(super::Action::Replace))
     };
-    if let Some(beyond) =
-        actual.milder.iter().chain([&action]).rev().find(|action| !allowed(**action))
-    {
+    if let Some(beyond) = milder.iter().chain([action]).rev().find(|action| !allowed(**action)) {
         return Some(format!(
             "it would {beyond} `{address}`, where the forecast said {}",
             forecast.action
         ));
     }
-    if actual.opaque {
+    if *opaque {
         return Some(format!("what it would do to `{address}` cannot be read"));
     }
-    if let Some(attribute) = actual.attributes.difference(&forecast.attributes).next() {
+    if let Some(attribute) = attributes.difference(&forecast.attributes).next() {
         return Some(format!(
             "it would change `{attribute}` of `{address}`, which the forecast did not name"
         ));
     }
-    let worst = |entry: &Entry| entry.fate.unwrap_or(Fate::Deleted);
-    (actual.destroys_or_replaces() && worst(actual) > worst(forecast))
+    let worst = |fate: Option<Fate>| fate.unwrap_or(Fate::Deleted);
+    (actual.destroys_or_replaces() && worst(*fate) > worst(forecast.fate))
         .then(|| format!("it would not keep the data of `{address}` as the forecast said"))
 }
 

@@ -9,7 +9,7 @@ use super::offline::must_have_values;
 use super::secrets::Secrets;
 use super::upstream::{self, Next, Reading};
 use super::walk::Context;
-use super::{Digest, Hole, Input, StackKey};
+use super::{Digest, Hole, Input, StackKey, ValueOrigin};
 use crate::config::{Assignment, Value};
 use crate::problem::Problem;
 use crate::template::{Given, Lookup, Parameter, Side, Template, Wiring};
@@ -20,6 +20,8 @@ pub enum Resolved {
     Sent {
         text: String,
         secret: bool,
+        /// Set where the value was read from another member.
+        origin: Option<ValueOrigin>,
     },
     /// Left to CloudFormation, which types a `Default` in its own way.
     Default(String),
@@ -31,7 +33,7 @@ pub enum Resolved {
 impl Resolved {
     pub fn given(&self) -> Given {
         match self {
-            Self::Sent { text, secret: true } => Given::Secret(text.clone()),
+            Self::Sent { text, secret: true, .. } => Given::Secret(text.clone()),
             Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
                 Given::Known(text.clone())
             }
@@ -51,6 +53,13 @@ impl Resolved {
                     Input::Known(text.clone())
                 }
             }
+        }
+    }
+
+    pub fn origin(&self) -> Option<ValueOrigin> {
+        match self {
+            Self::Sent { origin, .. } => origin.clone(),
+            Self::Default(_) | Self::Previous(_) | Self::Hole(_) => None,
         }
     }
 
@@ -115,7 +124,9 @@ pub fn parameters(
 
 /// `None` for `{previous: true}`.
 fn assigned(cx: &Context, node: &Node, assignment: &Assignment) -> Result<Option<Resolved>, Halt> {
-    let plain = |text: &String| Ok(Some(Resolved::Sent { text: text.clone(), secret: false }));
+    let plain = |text: &String| {
+        Ok(Some(Resolved::Sent { text: text.clone(), secret: false, origin: None }))
+    };
     let reading = match &assignment.value {
         Value::Previous => return Ok(None),
         Value::Text(text) => return plain(text),
@@ -124,7 +135,10 @@ fn assigned(cx: &Context, node: &Node, assignment: &Assignment) -> Result<Option
         Value::Ssm(name) => upstream::ssm(cx, node, name)?,
     };
     match reading.next {
-        Next::Value(text) => Ok(Some(Resolved::Sent { text, secret: reading.secret })),
+        Next::Value(text) => {
+            let origin = reading.source.map(|source| ValueOrigin::new(&source, &text));
+            Ok(Some(Resolved::Sent { text, secret: reading.secret, origin }))
+        }
         Next::Hole(hole) => Ok(Some(Resolved::Hole(hole))),
         Next::Missing(why) | Next::Unreadable(why) => {
             Err(Halt::failed(Problem::error(why).at(&assignment.file, assignment.line)))
@@ -234,14 +248,20 @@ fn feeds_no_echo(side: &Side, lookup: &Lookup) -> bool {
 
 fn resolved(reading: &Reading) -> Option<Resolved> {
     match &reading.next {
-        Next::Value(text) => Some(Resolved::Sent { text: text.clone(), secret: reading.secret }),
+        Next::Value(text) => {
+            // CloudFormation finds what is there, whatever the files predict.
+            let found = reading.source.as_ref().zip(reading.live.as_ref());
+            let origin = found.map(|(source, live)| ValueOrigin::new(source, live));
+            Some(Resolved::Sent { text: text.clone(), secret: reading.secret, origin })
+        }
         Next::Hole(hole) => Some(Resolved::Hole(hole.clone())),
         Next::Missing(_) | Next::Unreadable(_) => None,
     }
 }
 
 impl Lookups {
-    pub fn inputs(&self, stack: &StackKey, secrets: &Secrets) -> BTreeMap<String, Input> {
+    /// The lookups that have a value or a hole, under the names that the digest binds.
+    pub fn resolved(&self, secrets: &Secrets) -> BTreeMap<String, Resolved> {
         let input = |(lookup, reading): (&Lookup, &Reading)| {
             let name = secrets.scrub(&match lookup {
                 Lookup::Export(name) => format!("export {name}"),
@@ -253,8 +273,7 @@ impl Lookups {
                     format!("output {region}/{stack}.{output}")
                 }
             });
-            let input = resolved(reading)?.input(stack, &name, false);
-            Some((name, input))
+            Some((name, resolved(reading)?))
         };
         self.readings.iter().filter_map(input).collect()
     }
@@ -278,7 +297,8 @@ impl Lookups {
     /// What the deployed stack found. An export cannot change while it is imported.
     pub fn deployed(&self) -> BTreeMap<Lookup, Given> {
         let given = |reading: &Reading| match &reading.live {
-            Some(text) => Resolved::Sent { text: text.clone(), secret: reading.secret }.given(),
+            Some(text) if reading.secret => Given::Secret(text.clone()),
+            Some(text) => Given::Known(text.clone()),
             None => Given::Kept,
         };
         self.readings.iter().map(|(lookup, reading)| (lookup.clone(), given(reading))).collect()

@@ -73,11 +73,6 @@ impl Stack {
         }
     }
 
-    /// Names what the stack offers to those that read it.
-    pub fn state(&self) -> Digest {
-        Digest::of("stackgate.state.v1", &(&self.id, &self.parameters, &self.outputs))
-    }
-
     pub fn export(&self, name: &str) -> Option<&String> {
         self.outputs.get(self.exports.get(name)?)
     }

@@ -15,6 +15,8 @@ pub mod live;
 mod model;
 mod offline;
 mod order;
+mod outcome;
+mod provenance;
 pub mod review;
 pub mod secrets;
 pub mod select;
@@ -26,8 +28,10 @@ pub mod walk;
 pub use cover::{Difference, covers};
 pub use digest::Digest;
 pub use entry::{Action, Counts, Entry, Fate, NESTED_STACK};
-pub use model::{Edge, EdgeKind, Failure, MemberName, MemberPlan, Outcome, Plan, Snapshot, Status};
+pub use model::{Edge, EdgeKind, MemberName, MemberPlan, Plan, Status};
+pub use outcome::{Failure, Outcome, Snapshot};
+pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
 pub use spec::{
-    Deployed, Hole, Input, Operation, ResourceImport, Rollback, Settings, Shown, Source, Spec,
-    StackKey, ValueChange,
+    Deployed, Hole, Input, Operation, ResourceImport, Rollback, Settings, SharedValue, Shown,
+    Source, Spec, StackKey, ValueChange,
 };

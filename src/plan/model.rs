@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::review::Review;
-use super::{Digest, Shown, Spec, StackKey, ValueChange};
+use super::{Digest, Outcome, Provenance, Shown, Spec, StackKey, ValueChange};
 use crate::problem::{Problem, any_error};
 
 /// `component`, or `env/component` where there are several environments.
@@ -106,8 +106,9 @@ pub struct MemberPlan {
     pub edges: Vec<Edge>,
     pub blocked_by: Vec<MemberName>,
     pub spec: Option<Spec>,
-    /// The state of each upstream stack whose deployed values were read: see [`super::covers`].
-    pub upstream_states: BTreeMap<MemberName, Digest>,
+    /// Where the inputs that come from other members were read: see [`super::covers`].
+    #[serde(default)]
+    pub provenance: Provenance,
     pub parameters: BTreeMap<String, Shown>,
     /// Differences from the deployed stack, to be shown.
     pub parameter_changes: BTreeMap<String, ValueChange>,
@@ -133,7 +134,7 @@ impl MemberPlan {
             edges: Vec::new(),
             blocked_by: Vec::new(),
             spec: None,
-            upstream_states: BTreeMap::new(),
+            provenance: Provenance::default(),
             parameters: BTreeMap::new(),
             parameter_changes: BTreeMap::new(),
             setting_changes: BTreeMap::new(),
@@ -175,13 +176,6 @@ impl Edge {
     pub fn blocks_planning(&self) -> bool {
         self.kind != EdgeKind::After
     }
-
-    pub fn carries_values(&self) -> bool {
-        matches!(
-            self.kind,
-            EdgeKind::Output | EdgeKind::Import | EdgeKind::StackOutput | EdgeKind::Ssm
-        )
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -197,37 +191,4 @@ pub enum EdgeKind {
     After,
     /// The other stack must stop using this one first, or be deleted first.
     Release,
-}
-
-/// What an apply did with a member.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Outcome {
-    /// Whether the stack was touched, successfully or not.
-    pub executed: bool,
-    pub stack_id: Option<String>,
-    pub seconds: u64,
-    pub outputs: BTreeMap<String, Shown>,
-    /// The outputs that are new or have another value.
-    pub moved: BTreeSet<String>,
-    /// The state that a successful apply left: see [`super::covers`].
-    pub state: Option<Digest>,
-    pub snapshots: Vec<Snapshot>,
-    pub failure: Option<Failure>,
-    /// Why it is paused: how it differs from what was approved.
-    pub differences: Vec<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Snapshot {
-    pub address: String,
-    pub id: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Failure {
-    /// The first resource that failed, followed into nested stacks.
-    pub address: Option<String>,
-    pub reason: String,
-    /// The stack's status afterwards.
-    pub stack_status: Option<String>,
 }

@@ -118,8 +118,51 @@ pub struct Hole {
     pub from: MemberName,
     /// The stack that will fill it.
     pub stack: StackKey,
-    /// What is read there, such as `output TopicArn`.
-    pub reads: String,
+    pub reads: SharedValue,
+}
+
+/// A value that a stack offers to others, by its name. It is stored as `output TopicArn`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum SharedValue {
+    Output(String),
+    /// An export of a nested stack. One of the stack itself is named by its output.
+    Export(String),
+    Ssm(String),
+}
+
+impl SharedValue {
+    pub fn name(&self) -> &str {
+        let (Self::Output(name) | Self::Export(name) | Self::Ssm(name)) = self;
+        name
+    }
+
+    /// Digests bind these words.
+    fn prefix(&self) -> &'static str {
+        match self {
+            Self::Output(_) => "output ",
+            Self::Export(_) => "export ",
+            Self::Ssm(_) => "SSM parameter ",
+        }
+    }
+}
+
+impl From<SharedValue> for String {
+    fn from(value: SharedValue) -> Self {
+        format!("{}{}", value.prefix(), value.name())
+    }
+}
+
+impl TryFrom<String> for SharedValue {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let read = |kind: fn(String) -> Self| {
+            text.strip_prefix(kind(String::new()).prefix()).map(|name| kind(name.to_owned()))
+        };
+        let found = [Self::Output, Self::Export, Self::Ssm].into_iter().find_map(read);
+        found.ok_or_else(|| format!("`{text}` names no output, export or SSM parameter"))
+    }
 }
 
 /// `None` keeps what is deployed.

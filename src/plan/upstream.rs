@@ -7,7 +7,7 @@ use super::graph::Node;
 use super::live::reads_as;
 use super::offline::{may_gain_outputs, no_such_output};
 use super::walk::Context;
-use super::{Entry, Hole};
+use super::{Entry, Hole, SharedValue};
 use crate::problem::Problem;
 use crate::template::Lookup;
 
@@ -17,8 +17,10 @@ pub struct Reading {
     /// What is there now.
     pub live: Option<String>,
     pub secret: bool,
-    /// The member that it comes from, where that is part of this plan.
-    origin: Option<Hole>,
+    /// The member that offers it, and under which name. `None` where no member does.
+    pub source: Option<Hole>,
+    /// That member changes in this plan, so `next` is a prediction.
+    is_foreseen: bool,
 }
 
 #[derive(Clone)]
@@ -35,11 +37,17 @@ impl Reading {
     fn settled(live: Option<&String>, missing: impl FnOnce() -> String) -> Self {
         let next =
             live.map_or_else(|| Next::Missing(missing()), |value| Next::Value(value.clone()));
-        Self { next, live: live.cloned(), secret: false, origin: None }
+        Self { next, live: live.cloned(), secret: false, source: None, is_foreseen: false }
     }
 
     fn unreadable(reason: String) -> Self {
-        Self { next: Next::Unreadable(reason), live: None, secret: false, origin: None }
+        Self {
+            next: Next::Unreadable(reason),
+            live: None,
+            secret: false,
+            source: None,
+            is_foreseen: false,
+        }
     }
 
     /// The live value of something that is about to move is never planned with.
@@ -50,7 +58,7 @@ impl Reading {
             }
             (Prospect::Unchanged | Prospect::Unknown, _) => Next::Hole(origin.clone()),
         };
-        Self { next, live: live.cloned(), secret: false, origin: Some(origin) }
+        Self { next, live: live.cloned(), secret: false, source: Some(origin), is_foreseen: true }
     }
 
     pub fn moves(&self) -> bool {
@@ -63,8 +71,8 @@ impl Reading {
 
     /// CloudFormation would look up the old value, however well the new one is known.
     fn looked_up(self) -> Self {
-        match (&self.next, &self.origin) {
-            (Next::Value(_), Some(origin)) if self.moves() => {
+        match (&self.next, &self.source) {
+            (Next::Value(_), Some(origin)) if self.is_foreseen && self.moves() => {
                 Self { next: Next::Hole(origin.clone()), ..self }
             }
             _ => self,
@@ -72,7 +80,7 @@ impl Reading {
     }
 }
 
-fn hole(producer: &Node, reads: String) -> Hole {
+fn hole(producer: &Node, reads: SharedValue) -> Hole {
     Hole { from: producer.name().clone(), stack: producer.key.clone(), reads }
 }
 
@@ -108,6 +116,7 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
     let live = stack.and_then(|stack| stack.outputs.get(output));
     let draft = changing(cx, producer)?;
     let secret = is_secret(cx, producer, draft, output);
+    let origin = hole(producer, SharedValue::Output(output.to_owned()));
     let Some(draft) = draft else {
         let mut reading = Reading::settled(live, || match stack {
             _ if producer.member.destroy => {
@@ -123,9 +132,8 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
         if let Some(text) = live.and_then(|live| spelling(cx, producer, output, live)) {
             reading.next = Next::Value(text);
         }
-        return Ok(Reading { secret, ..reading });
+        return Ok(Reading { secret, source: Some(origin), ..reading });
     };
-    let origin = hole(producer, format!("output {output}"));
     let outputs = draft.outlook.outputs.as_ref().filter(|outputs| {
         outputs.contains_key(output) || !draft.after.as_ref().is_some_and(may_gain_outputs)
     });
@@ -165,10 +173,10 @@ pub fn ssm(cx: &Context, reader: &Node, name: &str) -> Result<Reading, Halt> {
     };
     let draft = changing(cx, producer)?;
     let secret = is_secret(cx, producer, draft, name);
-    let Some(draft) = draft else { return Ok(Reading { secret, ..settled }) };
+    let origin = hole(producer, SharedValue::Ssm(name.to_owned()));
+    let Some(draft) = draft else { return Ok(Reading { secret, source: Some(origin), ..settled }) };
     let prospect = draft.outlook.ssm.get(name).unwrap_or(&Prospect::Unknown);
-    let reading =
-        Reading::foreseen(prospect, live, hole(producer, format!("SSM parameter {name}")));
+    let reading = Reading::foreseen(prospect, live, origin);
     Ok(Reading { secret, ..reading })
 }
 
@@ -215,17 +223,20 @@ fn export(
     let (from, draft) = (producer.name(), changing(cx, producer)?);
     let source = &cx.graph.wirings[from].exports[name];
     let deployed = cx.inquiry.stack_of(producer)?.and_then(|stack| stack.export(name));
+    let origin = hole(producer, SharedValue::Export(name.to_owned()));
     let reading = match (source.rsplit_once('/'), draft) {
         (Some((child, _)), Some(draft)) => {
-            let origin = hole(producer, format!("export {name}"));
             Reading::foreseen(&nested_prospect(draft, child), listed()?, origin)
         }
         (None, _) if deployed.is_some() || draft.is_some() => {
             Reading { live: deployed.cloned(), ..output(cx, producer, source)? }
         }
-        _ => Reading::settled(listed()?, || {
-            format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.")
-        }),
+        _ => {
+            let missing = || {
+                format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.")
+            };
+            Reading { source: Some(origin), ..Reading::settled(listed()?, missing) }
+        }
     };
     Ok(Reading { secret: is_secret(cx, producer, draft, source), ..reading })
 }

@@ -9,7 +9,7 @@ use super::graph::{Graph, Node};
 use super::live::{MASK, reads_as};
 use super::secrets::Secrets;
 use super::upstream::{self, Next, Reading};
-use super::{Digest, EdgeKind, MemberName, MemberPlan, Operation, Status, handover, offline};
+use super::{EdgeKind, MemberName, MemberPlan, Operation, Status, ValueHash, handover, offline};
 use crate::config::{Dependents, Value};
 use crate::problem::any_error;
 use crate::template::{Lookup, Wiring};
@@ -35,9 +35,17 @@ impl Planned {
         self.plan.spec.as_ref().map(|spec| spec.operation)
     }
 
-    /// The state of its stack, if the plan leaves that as it is.
-    pub fn resting_state(&self) -> Option<Digest> {
-        Some(self.draft.as_ref().filter(|draft| !draft.has_changes())?.stack.as_ref()?.state())
+    /// The outputs of its stack, if the plan leaves that as it is.
+    pub fn resting_outputs(&self) -> BTreeSet<ValueHash> {
+        let draft = self.draft.as_ref().filter(|draft| !draft.has_changes());
+        let stack = draft.and_then(|draft| draft.stack.as_ref());
+        stack.map(|it| ValueHash::of_outputs(&self.plan.stack, &it.outputs)).unwrap_or_default()
+    }
+
+    /// The names of the exports that its nested stacks make.
+    pub fn nested_exports(&self) -> BTreeSet<String> {
+        let exports = self.draft.iter().flat_map(|draft| &draft.wiring.exports);
+        exports.filter(|(_, output)| output.contains('/')).map(|(name, _)| name.clone()).collect()
     }
 
     /// Takes the plan back: the member has failed or is blocked.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
 use super::{Lease, Store};
-use crate::plan::{Digest, MemberName, Plan, StackKey};
+use crate::plan::{Digest, MemberName, Plan, Receipt, StackKey};
 
 /// The tables that retention empties. Locks and the audit log stay.
 const PRUNED: [&str; 7] = ["plans", "specs", "words", "pushes", "applies", "apply_events", "pulls"];
@@ -39,8 +39,8 @@ pub struct PullState {
     pub executed: BTreeSet<StackKey>,
     /// Stack ids.
     pub created: BTreeSet<String>,
-    /// The states that its applies left.
-    pub trusted: BTreeSet<Digest>,
+    /// What its applies left for other members to read.
+    pub receipts: Vec<Receipt>,
     /// The approving reviews that need no more explaining.
     pub explained: BTreeSet<String>,
     pub closed: bool,

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::gate::{CodeOwners, Published, Push, reviewed};
-use crate::plan::{Hole, Input};
 
 #[test]
 fn who_counts() {
@@ -59,33 +58,6 @@ fn code_owners_are_those_of_the_default_branchs_paths() {
         let (codeowners, changed) = (CodeOwners::parse(owners), [changed.to_owned()].into());
         let moved = MemberPlan { template: "moved.yaml".into(), ..member("prod", "app") };
         check(case, moved, Facts { codeowners, changed, ..facts(rules) }, &[login], expected);
-    }
-}
-
-#[test]
-fn an_approved_forecast_extends_to_a_plan_within_it() {
-    let (upstream, state) = (member("prod", "network"), Digest::of_bytes("as applied"));
-    let hole =
-        Hole { from: upstream.name.clone(), stack: upstream.stack, reads: "output A".into() };
-    let forecast = with_spec(member("prod", "app"), |spec| {
-        spec.source = Source::Forecast;
-        spec.parameters.insert("A".into(), Input::Hole(hole));
-    });
-    for (case, rules, trusted, action, expected) in [
-        ("within it", "", true, Action::Update, "cleared"),
-        ("filled by someone else", "", false, Action::Update, "0 of 1"),
-        ("beyond it", "on_replace: allow", true, Action::Replace, "0 of 1"),
-        ("under reapprove", "holes: reapprove", true, Action::Update, "0 of 1"),
-    ] {
-        let mut filled = with_spec(member("prod", "app"), |spec| {
-            spec.parameters.insert("A".into(), Input::Known("arn".into()));
-            spec.entries[0].action = action;
-        });
-        filled.upstream_states.insert(upstream.name.clone(), state);
-        let mut facts = approved(prod(rules), &plan([forecast.clone()]), &["reviewer"]);
-        facts.specs.extend(forecast.spec.clone());
-        facts.trusted.extend(trusted.then_some(state));
-        check(case, filled, facts, &[], expected);
     }
 }
 

@@ -1,4 +1,5 @@
 mod approvals;
+mod holes;
 mod model;
 mod rules;
 

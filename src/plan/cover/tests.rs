@@ -1,13 +1,16 @@
 use super::*;
-use crate::plan::{Action, Deployed, Hole, Settings, StackKey};
+use crate::plan::{Action, Deployed, Digest, Hole, Settings, SharedValue, StackKey};
 
 fn key(name: &str) -> StackKey {
     StackKey { account: "111111111111".into(), region: "eu-west-1".into(), name: name.into() }
 }
 
+fn source(member: &str, output: &str) -> Hole {
+    Hole { from: member.into(), stack: key(member), reads: SharedValue::Output(output.into()) }
+}
+
 /// A forecast that may replace `Sub`, with a hole that `network` fills.
 fn forecast() -> Spec {
-    let hole = Hole { from: "network".into(), stack: key("network"), reads: "output Arn".into() };
     let entry = Entry {
         certain: false,
         attributes: ["TopicArn".to_owned()].into(),
@@ -22,8 +25,11 @@ fn forecast() -> Spec {
             fingerprint: Digest::of_bytes("deployed"),
         }),
         template: Digest::of_bytes("template"),
-        parameters: [("Arn".into(), Input::Hole(hole)), ("Size".into(), Input::Known("1".into()))]
-            .into(),
+        parameters: [
+            ("Arn".into(), Input::Hole(source("network", "Arn"))),
+            ("Size".into(), Input::Known("1".into())),
+        ]
+        .into(),
         lookups: BTreeMap::new(),
         settings: Settings::default(),
         source: Source::Forecast,
@@ -39,14 +45,17 @@ fn filled() -> Spec {
     spec
 }
 
-fn verdict(approved: &Spec, now: Spec, upstream_state: &str) -> String {
-    let mut member = MemberPlan::new("app".into(), "default", "app", key("app"));
-    member.upstream_states.insert("network".into(), Digest::of_bytes(upstream_state));
-    member.spec = Some(now);
-    covers(approved, &member, &[Digest::of_bytes("as applied")].into())
-        .err()
-        .unwrap_or_default()
-        .join("; ")
+/// With `Arn` read from where the hole says.
+fn verdict(approved: &Spec, now: Spec, value: &str) -> String {
+    verdict_on(approved, now, Some(ValueOrigin::new(&source("network", "Arn"), value)))
+}
+
+fn verdict_on(approved: &Spec, now: Spec, origin: Option<ValueOrigin>) -> String {
+    let parameters = origin.map(|origin| ("Arn".to_owned(), origin)).into_iter().collect();
+    let applied = [("network", "Arn"), ("network", "Name"), ("db", "Arn")];
+    let trusted = applied.map(|(it, name)| ValueOrigin::new(&source(it, name), "as applied").value);
+    let provenance = Provenance { parameters, ..Provenance::default() };
+    covers(approved, &now, &provenance, &trusted.into()).err().unwrap_or_default().join("; ")
 }
 
 type Edit = fn(&mut Spec);
@@ -96,11 +105,17 @@ fn anything_beyond_a_forecast_is_named() {
 }
 
 #[test]
-fn a_hole_may_be_filled_only_by_an_approved_apply() {
-    assert!(
-        verdict(&forecast(), filled(), "changed by hand")
-            .contains("not as an approved apply left it")
-    );
+fn a_hole_may_be_filled_only_from_its_source_with_the_value_that_was_left_there() {
+    let read = |member, output, value| Some(ValueOrigin::new(&source(member, output), value));
+    for (case, origin, expected) in [
+        ("changed by hand", read("network", "Arn", "other"), "not as an approved apply left it"),
+        ("a literal", None, "no longer comes from `Arn` of `network`"),
+        ("another output", read("network", "Name", "as applied"), "no longer comes from"),
+        ("another member", read("db", "Arn", "as applied"), "no longer comes from"),
+    ] {
+        let verdict = verdict_on(&forecast(), filled(), origin);
+        assert!(verdict.contains(expected), "{case}: {verdict}");
+    }
 }
 
 #[test]

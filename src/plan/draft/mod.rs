@@ -14,7 +14,7 @@ use super::inputs::{self, Lookups, Resolved};
 use super::live::Stack;
 use super::secrets::Secrets;
 use super::walk::{Context, Purpose};
-use super::{Digest, Entry, MemberName, MemberPlan, Operation, Source, Spec, changes, offline};
+use super::{Entry, MemberName, MemberPlan, Operation, Provenance, Source, Spec, changes, offline};
 use crate::package::Package;
 use crate::problem::any_error;
 use crate::template::{Given, Side, Wiring};
@@ -59,10 +59,9 @@ pub fn draft(
     }
     let upstream =
         plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
-    let (upstream, states) = (gather(upstream), upstream_states(cx, plan));
+    let upstream = gather(upstream);
     let (ground, package) = (ground?, cx.inquiry.package(node.name())?);
     upstream?;
-    plan.upstream_states = states?;
 
     let parameters =
         inputs::parameters(cx, node, &package.template, &ground.previous, &mut plan.problems)?;
@@ -101,7 +100,13 @@ pub fn draft(
         .iter()
         .map(|(n, value)| (n.clone(), value.input(&node.key, n, declared[n].no_echo)))
         .collect();
-    spec.lookups = lookups.inputs(&node.key, secrets);
+    let looked_up = lookups.resolved(secrets);
+    spec.lookups =
+        looked_up.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n, false))).collect();
+    let origins = |inputs: &BTreeMap<String, Resolved>| {
+        inputs.iter().filter_map(|(name, value)| Some((name.clone(), value.origin()?))).collect()
+    };
+    plan.provenance = Provenance { parameters: origins(&parameters), lookups: origins(&looked_up) };
     spec.settings.capabilities = after.capabilities();
     plan.parameters = offline::shown(&after);
     plan.problems.extend(after.check());
@@ -129,18 +134,6 @@ pub fn draft(
     };
     plan.spec = Some(spec);
     Ok(draft)
-}
-
-fn upstream_states(cx: &Context, plan: &MemberPlan) -> Result<BTreeMap<MemberName, Digest>, Halt> {
-    let sources = plan
-        .edges
-        .iter()
-        .filter(|edge| edge.carries_values())
-        .map(|edge| &cx.graph.nodes[&edge.from]);
-    let states = gather(sources.filter(|source| source.limit.is_none()).map(|source| {
-        Ok(cx.inquiry.stack_of(source)?.map(|stack| (source.name().clone(), stack.state())))
-    }))?;
-    Ok(states.into_iter().flatten().collect())
 }
 
 fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {

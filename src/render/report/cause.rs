@@ -77,15 +77,10 @@ fn hole<'a>(member: &'a MemberPlan, origin: &Origin) -> Option<&'a Hole> {
     }
 }
 
-/// The name in words such as `output TopicArn`.
-fn read(hole: &Hole) -> &str {
-    hole.reads.rsplit(' ').next().unwrap_or_default()
-}
-
 /// The worst change under the value that fills a hole.
 fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<&'a Entry> {
     let upstream = plan.member(&hole.from)?;
-    let addresses = upstream.review.feeds.get(read(hole))?;
+    let addresses = upstream.review.feeds.get(hole.reads.name())?;
     let entries = addresses.iter().filter_map(|address| find(upstream, address));
     entries.max_by_key(|entry| (entry.action != Action::Update, entry.action))
 }

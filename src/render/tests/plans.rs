@@ -96,8 +96,11 @@ pub fn plan(members: impl IntoIterator<Item = MemberPlan>) -> Plan {
 }
 
 fn after_network(mut member: MemberPlan) -> MemberPlan {
-    let hole =
-        Hole { from: "network".into(), stack: key("network"), reads: "output TopicArn".into() };
+    let hole = Hole {
+        from: "network".into(),
+        stack: key("network"),
+        reads: crate::plan::SharedValue::Output("TopicArn".into()),
+    };
     let spec = member.spec.as_mut().unwrap();
     spec.parameters.insert("TopicArn".into(), Input::Hole(hole));
     spec.operation = Operation::Update;

@@ -1,0 +1,41 @@
+//! What an apply did with a member. This is also the stored form: add fields with `#[serde(default)]`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Shown, ValueHash};
+
+/// What an apply did with a member.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Whether the stack was touched, successfully or not.
+    pub executed: bool,
+    pub stack_id: Option<String>,
+    pub seconds: u64,
+    pub outputs: BTreeMap<String, Shown>,
+    /// The outputs that are new or have another value.
+    pub moved: BTreeSet<String>,
+    /// The values that a successful apply left for others to read: see [`super::covers`].
+    #[serde(default)]
+    pub values: BTreeSet<ValueHash>,
+    pub snapshots: Vec<Snapshot>,
+    pub failure: Option<Failure>,
+    /// Why it is paused: how it differs from what was approved.
+    pub differences: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub address: String,
+    pub id: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The first resource that failed, followed into nested stacks.
+    pub address: Option<String>,
+    pub reason: String,
+    /// The stack's status afterwards.
+    pub stack_status: Option<String>,
+}
