@@ -11,6 +11,7 @@ mod layout;
 mod main_job;
 mod recorded;
 mod recovery;
+mod released;
 mod repositories;
 mod review;
 mod service;

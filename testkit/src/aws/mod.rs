@@ -9,6 +9,7 @@ mod cloudformation;
 mod emulator;
 mod front;
 mod helpers;
+mod repeat;
 mod script;
 mod sts;
 mod template;
@@ -47,7 +48,8 @@ pub struct Place {
 impl Place {
     fn arn(&self, kind: &str, name: &str) -> String {
         let Self { account, region } = self;
-        format!("arn:aws:cloudformation:{region}:{account}:{kind}/{name}/{}", wire::unique_id())
+        let id = repeat::next_id(format!("{account}/{region}/{kind}/{name}"));
+        format!("arn:aws:cloudformation:{region}:{account}:{kind}/{name}/{id}")
     }
 }
 

@@ -21,6 +21,7 @@ mod hooks;
 pub mod openapi;
 mod pull;
 mod repo;
+mod restore;
 mod routes;
 mod server;
 mod shapes;

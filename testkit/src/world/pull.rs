@@ -99,8 +99,9 @@ impl Pull {
         let comment = self.plan_comment();
         let digits =
             |rest: &str| rest.chars().take_while(char::is_ascii_hexdigit).collect::<String>();
-        let offered =
-            ["/approve ", "sha256:"].into_iter().flat_map(|lead| comment.split(lead).skip(1));
+        let offered = ["/approve ", "sha256:", "plan <code>"]
+            .into_iter()
+            .flat_map(|lead| comment.split(lead).skip(1));
         match offered.map(digits).find(|digest| digest.len() >= 32) {
             Some(digest) => digest[..32].to_owned(),
             None => panic!("no digest in:\n{comment}"),

@@ -2,7 +2,7 @@
 
 mod approvals;
 mod download;
-mod runner;
+pub mod runner;
 mod turns;
 
 use serde_json::Value;
