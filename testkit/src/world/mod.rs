@@ -232,7 +232,12 @@ impl World {
         until("the service is idle", async || {
             self.github.webhooks_sent().await;
             let before = self.github.delivery_count();
-            let pending = self.service().metric("stackgate_jobs_pending").await;
+            let service = self.service();
+            let logged = service.log_size();
+            let pending = service.metric("stackgate_jobs_pending").await;
+            if pending != Some(0.0) {
+                service.wait_for_log_beyond(logged).await;
+            }
             // A job's own comments come back as webhooks, which may start more jobs.
             self.github.webhooks_sent().await;
             pending == Some(0.0) && self.github.delivery_count() == before

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -77,6 +77,19 @@ impl Service {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.0.log).unwrap_or_default()).into_owned()
+    }
+
+    pub(super) fn log_size(&self) -> u64 {
+        self.0.log.metadata().map_or(0, |file| file.len())
+    }
+
+    /// Waits for a new line in the log, such as the end of a job, but not for long. This costs far
+    /// less than asking the service again and again.
+    pub(super) async fn wait_for_log_beyond(&self, size: u64) {
+        let deadline = Instant::now() + Duration::from_millis(200);
+        while self.log_size() == size && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     /// The status and body of a page, such as `/readyz`.
