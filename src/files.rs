@@ -140,27 +140,27 @@ impl Changes {
 
     /// Whether the file, anything under the folder, or the target of a symlink there differs.
     pub fn touches(&self, path: &str) -> bool {
-        let (mut waiting, mut seen) = (vec![path], BTreeSet::new());
+        !self.affecting(path).is_empty()
+    }
+
+    /// The differing paths that [`Self::touches`] goes by.
+    pub fn affecting(&self, path: &str) -> BTreeSet<&str> {
+        let (mut waiting, mut seen, mut found) = (vec![path], BTreeSet::new(), BTreeSet::new());
         while let Some(path) = waiting.pop() {
-            let mut on_the_way = false;
             let real = resolve(path, |step| {
-                on_the_way |= self.paths.contains(step) || self.ignored.contains(step);
+                found.extend(self.paths.get(step).or(self.ignored.get(step)).map(String::as_str));
                 Ok(self.links.get(step).cloned())
             });
-            if on_the_way {
-                return true;
-            }
             let Ok(real) = real else { continue };
             let inside = child(&real, "");
             let from = (Bound::Included(inside.as_str()), Bound::Unbounded);
-            if self.paths.range::<str, _>(from).next().is_some_and(|p| p.starts_with(&inside)) {
-                return true;
-            }
+            let paths = self.paths.range::<str, _>(from).map(String::as_str);
+            found.extend(paths.take_while(|path| path.starts_with(&inside)));
             let links = self.links.range::<str, _>(from).map(|(link, _)| link.as_str());
             waiting
                 .extend(links.take_while(|l| l.starts_with(&inside)).filter(|l| seen.insert(*l)));
         }
-        false
+        found
     }
 
     /// Every path that was added, edited or removed, sorted.

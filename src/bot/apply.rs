@@ -102,6 +102,7 @@ impl Session<'_> {
             || !standing.stale.is_empty()
             || !standing.unlocked.is_empty()
             || standing.plan.members.iter().any(|member| member.spec.is_none())
+            || self.merge_adds_links(commits).await?
         {
             self.plan_and_publish(commits).await?;
             standing = self.standing(commits).await?;

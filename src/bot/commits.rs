@@ -8,7 +8,7 @@ use globset::GlobSet;
 use tokio::task::spawn_blocking;
 
 use super::Session;
-use crate::config::{Config, Environment, FILE};
+use crate::config::{Config, Dependents, Environment, FILE};
 use crate::engine::{Base, Engine, Limit, Tree};
 use crate::files::Changes;
 use crate::gate::Place;
@@ -63,7 +63,7 @@ impl Commits {
         if changes.paths().next().is_none() {
             return Ok(BTreeSet::new());
         }
-        let tree = version.tree(&self.rules, |_| Some(Limit::Offline(String::new())));
+        let tree = version.offline(&self.rules);
         let base = Base { config: before.config_under(&self.rules), changes: Arc::new(changes) };
         let names = engine.touched(&tree, &base).await?;
         let members = names.iter().filter_map(|name| version.config.members.get(name));
@@ -80,15 +80,23 @@ impl Version {
         Self { id, commit, config: Arc::new(config), problems }
     }
 
-    /// This version's members in the default branch's environments.
+    /// This version's members under the default branch's environments and its `dependents: always`.
     pub fn config_under(&self, rules: &Self) -> Arc<Config> {
         let mut config = Config::clone(&self.config);
+        if rules.config.dependents == Dependents::Always {
+            config.dependents = Dependents::Always;
+        }
         for (name, environment) in &mut config.environments {
             if let Some(merged) = rules.config.environments.get(name) {
                 environment.clone_from(merged);
             }
         }
         Arc::new(config)
+    }
+
+    /// This version, for work that asks AWS nothing.
+    pub fn offline(&self, rules: &Self) -> Tree {
+        self.tree(rules, |_| Some(Limit::Offline(String::new())))
     }
 
     /// `limit` is asked about each environment that the default branch has. Any other is offline.
@@ -147,13 +155,24 @@ impl Session<'_> {
             self.versions([head, &merge_base, &tip, &rules]).await?;
         let merged = match self.landed() {
             Some(landed) => {
-                let rules = self.state.rules.as_ref().unwrap_or(&self.pull.base.sha);
-                let [landed, rules] = self.versions([landed, rules]).await?;
+                // A merge into another branch does not move the default one.
+                let before =
+                    if base == default { self.tip_before(landed).await? } else { rules.id.clone() };
+                let [landed, rules] = self.versions([landed, &before]).await?;
                 Some(Merged { landed, rules })
             }
             None => None,
         };
         Ok(Commits { head, merge_base, tip, rules, merged })
+    }
+
+    /// The base branch's tip just before the merge. After a rebase merge, the parent of what landed
+    /// is the pull request's own, so GitHub's activity log is asked. Where that no longer has the
+    /// merge, an older commit of the branch stands in.
+    async fn tip_before(&self, landed: &str) -> Result<String> {
+        let activity = self.job.client.activity(&self.pull.base.name).await?;
+        let merge = activity.into_iter().rfind(|it| it.after == landed).map(|it| it.before);
+        Ok(merge.or(self.state.rules.clone()).unwrap_or_else(|| self.pull.base.sha.clone()))
     }
 
     /// A commit of the base branch that lacks the pull request.

@@ -9,8 +9,9 @@ use tokio::task::spawn_blocking;
 use super::Session;
 use super::commits::{Commits, Version};
 use super::standing::Standing;
-use crate::files::FileError;
-use crate::gate::{self, CodeOwners, Facts, Person, Place, Stance};
+use crate::config::FILE;
+use crate::files::{Changes, FileError, Files};
+use crate::gate::{self, CodeOwners, Facts, Ownership, Person, Place, Stance};
 use crate::plan::Plan;
 use crate::store::{Claim, ClaimKind};
 
@@ -22,16 +23,22 @@ impl Session<'_> {
     pub async fn standing(&self, commits: &Commits) -> Result<Standing> {
         let plan = self.plan().cloned().unwrap_or_default();
         let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
+        let changes = commits.changes();
         let mut facts = Facts {
             rules: commits.rules.config.clone(),
             rules_broken: !commits.rules.problems.is_empty(),
             earlier_rules: earlier.map(|rules| rules.config.clone()).unwrap_or_default(),
-            codeowners: codeowners(earlier.unwrap_or(&commits.rules)).await?,
+            ownership: self.ownership(&commits.rules, &changes).await?,
+            earlier_ownership: match earlier {
+                Some(earlier) => self.ownership(earlier, &changes).await?,
+                None => Ownership::default(),
+            },
             default_branch: self.repository.default_branch.clone(),
             base_branch: self.pull.base.name.clone(),
             stage: self.stage(),
-            author: self.pull.user.login.to_lowercase(),
-            changed: commits.changes().paths().map(str::to_owned).collect(),
+            author: self.pull.user.actor(),
+            reconfigured: reconfigured(commits, &changes),
+            changes,
             approvals: gate::standing(&self.words),
             specs: self.bot.store.approved_specs(self.key).await?,
             created: self.state.created.clone(),
@@ -102,32 +109,45 @@ impl Session<'_> {
         Ok(Person { writes: true, teams: teams.collect() })
     }
 
-    /// Asked both ways, so that a member which the base branch has removed is found too.
-    pub async fn behind(&self, commits: &Commits) -> Result<BTreeSet<Place>> {
-        let known = commits.merged.as_ref().map_or(&commits.merge_base, |merged| &merged.landed);
-        let mut behind = BTreeSet::new();
-        for (one, other) in [(&commits.tip, known), (known, &commits.tip)] {
-            let changes = one.commit.changes_since(&other.commit);
-            behind.extend(commits.touched(&self.bot.engine, one, other, changes).await?);
+    /// Reads nothing unless an environment has `codeowners` among its approvers.
+    async fn ownership(&self, rules: &Version, changes: &Changes) -> Result<Ownership> {
+        let mut approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
+        if !approvers.any(|name| name.eq_ignore_ascii_case("codeowners")) {
+            return Ok(Ownership::default());
         }
-        Ok(behind)
+        let nodes = self.bot.engine.nodes(&rules.offline(rules)).await?;
+        let (files, changes) = (rules.commit.files(), changes.clone());
+        let read = move || {
+            let members = nodes.iter().map(|node| {
+                let mut paths = node.files();
+                let changed = paths.iter().flat_map(|path| changes.affecting(path));
+                let existing = changed.filter(|path| files.stat(path).is_ok());
+                paths.extend(Vec::from_iter(existing.map(str::to_owned)));
+                (node.name().clone(), paths)
+            });
+            Ok(Ownership { files: members.collect(), codeowners: codeowners(&*files)? })
+        };
+        spawn_blocking(read).await?
     }
 }
 
-async fn codeowners(rules: &Version) -> Result<CodeOwners> {
-    let approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
-    if !approvers.into_iter().any(|name| name.eq_ignore_ascii_case("codeowners")) {
-        return Ok(CodeOwners::default());
-    }
-    let files = rules.commit.files();
-    let read = move || {
-        for path in CodeOwners::PATHS {
-            match files.read_up_to(path, MAX_CODEOWNERS_BYTES) {
-                Err(FileError::Missing(_)) => {}
-                bytes => return Ok(CodeOwners::parse(&String::from_utf8_lossy(&bytes?))),
-            }
+fn codeowners(files: &dyn Files) -> Result<CodeOwners> {
+    for path in CodeOwners::PATHS {
+        match files.read_up_to(path, MAX_CODEOWNERS_BYTES) {
+            Err(FileError::Missing(_)) => {}
+            bytes => return Ok(CodeOwners::parse(&String::from_utf8_lossy(&bytes?))),
         }
-        Ok(CodeOwners::default())
-    };
-    spawn_blocking(read).await?
+    }
+    Ok(CodeOwners::default())
+}
+
+/// The members whose settings differ from the merge base's, where `stackgate.yml` has changed.
+fn reconfigured(commits: &Commits, changes: &Changes) -> BTreeSet<Place> {
+    if !changes.touches(FILE) {
+        return BTreeSet::new();
+    }
+    let [now, before] =
+        [&commits.head, &commits.merge_base].map(|it| it.config_under(&commits.rules));
+    let differing = now.members.values().filter(|member| !now.same_in(member, &before));
+    differing.map(|member| Place::from(&**member)).collect()
 }

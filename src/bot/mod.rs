@@ -6,6 +6,7 @@
 mod apply;
 mod apply_reply;
 mod approvals;
+mod base;
 mod commands;
 mod commits;
 mod conclude;
@@ -115,7 +116,7 @@ impl Bot {
                 return Ok(Done::Noted);
             }
             Kind::Pull { head, action: PullAction::Pushed { before }, .. } => {
-                let login = job.event.sender.login.to_lowercase();
+                let login = job.event.sender.actor();
                 let push = PushRecord { login, before: before.clone(), after: head.clone() };
                 self.store.add_push(job.key(number), &push).await?;
                 // So a run of pushes costs GitHub's write limit no more than its last one does.

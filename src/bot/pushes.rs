@@ -5,37 +5,32 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::Deserialize;
+
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::Session;
 use super::commits::{Commits, Version};
-use crate::config::FILE;
+use crate::config::{BOT_SUFFIX, FILE};
 use crate::files::Files;
 use crate::gate::{Place, Push};
-use crate::github::{User, encode};
+
 use crate::store::PushRecord;
 
-#[derive(Deserialize)]
-struct Activity {
-    before: String,
-    after: String,
-    actor: Option<User>,
-}
+/// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
+const UNNAMED: &str = "unknown[bot]";
 
 fn is_none(commit: &str) -> bool {
     commit.bytes().all(|digit| digit == b'0')
 }
 
 impl Session<'_> {
+    /// The pushes of these people, and of every bot.
     pub async fn pushes(&self, commits: &Commits, people: BTreeSet<String>) -> Result<Vec<Push>> {
-        if people.is_empty() {
-            return Ok(Vec::new());
-        }
         let mut records = self.bot.store.pushes(self.key).await?;
         records.extend(self.branch_activity(commits).await?);
-        records.retain(|record| people.contains(&record.login));
+        records
+            .retain(|record| people.contains(&record.login) || record.login.ends_with(BOT_SUFFIX));
         let mut pushes = Vec::new();
         for record in records {
             let touched = self.touched_by(&record, commits).await.unwrap_or_else(|error| {
@@ -53,16 +48,16 @@ impl Session<'_> {
         if self.pull.is_fork() {
             return Ok(Vec::new());
         }
-        let (client, branch) = (&self.job.client, encode(&self.pull.head.name));
-        let route = client.route(format!("/activity?per_page=100&ref=refs/heads/{branch}"));
-        let newest_first: Vec<Activity> = client.api().find(&route).await?.unwrap_or_default();
+        let newest_first = self.job.client.activity(&self.pull.head.name).await?;
         let records = newest_first
             .into_iter()
             // A merged pull request's branch may have been deleted since.
             .skip_while(|push| is_none(&push.after))
             .take_while(|push| !is_none(&push.after) && push.after != commits.merge_base.id)
-            .filter_map(|Activity { before, after, actor }| {
-                Some(PushRecord { login: actor?.login.to_lowercase(), before, after })
+            .map(|push| PushRecord {
+                login: push.actor.map_or(UNNAMED.to_owned(), |actor| actor.actor()),
+                before: push.before,
+                after: push.after,
             });
         Ok(records.collect())
     }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::reader::{ANY, Format, Reader, advice, given};
-use super::{ALL, ApplyWhen, Environment, Holes, OnReplace};
+use super::{ALL, ApplyWhen, BOT_SUFFIX, Environment, Holes, OnReplace};
 use crate::template::{Field, Node};
 
-pub const KEYS: [&str; 15] = [
+pub const KEYS: [&str; 16] = [
     "region",
     "account",
     "plan_role",
@@ -17,6 +17,7 @@ pub const KEYS: [&str; 15] = [
     "after",
     "approvals",
     "approvers",
+    "trusted_bots",
     "holes",
     "apply",
     "branch",
@@ -70,6 +71,13 @@ const APPROVER: Format = Format {
                     |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(fits);
                 name.splitn(2, '/').all(word)
             })
+    },
+};
+const BOT: Format = Format {
+    expected: "a bot's login, such as `dependabot` or `\"dependabot[bot]\"`",
+    accepts: |text| {
+        let name = bot_name(text);
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     },
 };
 const RESOURCE_TYPE: Format = Format {
@@ -127,6 +135,10 @@ fn read(reader: &mut Reader, field: &Field) -> Environment {
             "after" => it.after = reader.texts(field, &ANY),
             "approvals" => it.approvals = reader.number(field, 100).unwrap_or(it.approvals),
             "approvers" => it.approvers = reader.texts(field, &APPROVER),
+            "trusted_bots" => {
+                let written: Vec<String> = reader.texts(field, &BOT);
+                it.trusted_bots = written.iter().map(|it| bot_name(it) + BOT_SUFFIX).collect();
+            }
             "holes" => it.holes = reader.choice(field, &HOLES).unwrap_or_default(),
             "apply" => it.apply = reader.choice(field, &APPLY).unwrap_or_default(),
             "branch" => it.branch = reader.text(field, &ANY),
@@ -137,6 +149,12 @@ fn read(reader: &mut Reader, field: &Field) -> Environment {
         }
     }
     it
+}
+
+/// A bot's login in lower case, without the `@` or the `[bot]` that people may write.
+fn bot_name(written: &str) -> String {
+    let login = written.trim_start_matches('@').to_lowercase();
+    login.strip_suffix(BOT_SUFFIX).unwrap_or(&login).to_owned()
 }
 
 pub fn unknown(name: &str, all: &Environments) -> String {

@@ -26,6 +26,9 @@ pub const FILE: &str = "stackgate.yml";
 /// A JSON Schema of the file, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");
 
+/// How the login of a GitHub App ends.
+pub const BOT_SUFFIX: &str = "[bot]";
+
 /// The word that names every member.
 const ALL: &str = "all";
 
@@ -56,6 +59,8 @@ pub struct Environment {
     pub approvals: u32,
     /// `@person`, `@org/team` or `codeowners`. Empty is anyone with write access.
     pub approvers: Vec<String>,
+    /// The bots whose changes cost no extra approval, in lower case and ending in [`BOT_SUFFIX`].
+    pub trusted_bots: BTreeSet<String>,
     pub holes: Holes,
     pub apply: ApplyWhen,
     pub branch: Option<String>,
@@ -79,6 +84,7 @@ impl Default for Environment {
             after: Vec::new(),
             approvals: 1,
             approvers: Vec::new(),
+            trusted_bots: BTreeSet::new(),
             holes: Holes::default(),
             apply: ApplyWhen::default(),
             branch: None,
@@ -180,20 +186,60 @@ impl Config {
 
     /// Other members appear by what they are, since a second environment renames them all.
     fn resolved<'a>(&'a self, member: &'a Member) -> impl PartialEq + 'a {
+        // Every field is named, so that a new one cannot be left out of selection. What `files`
+        // hold is in `parameters` and `settings`, and rules are the default branch's.
+        let Member {
+            name: _,
+            component: _,
+            environment,
+            stack,
+            template,
+            files: _,
+            parameters,
+            settings,
+            depends_on,
+            on_replace: _,
+            destroy,
+            line: _,
+            problems,
+        } = member;
         let identity =
             |name| self.members.get(name).map(|it| (&it.environment, &it.component, &it.stack));
-        let parameters = member.parameters.iter().map(|(name, given)| match &given.value {
+        let parameters = parameters.iter().map(|(name, given)| match &given.value {
             Value::Output { member, output } => (name, None, identity(member), Some(output)),
             Value::Stack(member) => (name, None, identity(member), None),
-            value => (name, Some(value), None, None),
+            value @ (Value::Text(_) | Value::Ssm(_) | Value::Previous) => {
+                (name, Some(value), None, None)
+            }
         });
-        let place = self.environments.get(&member.environment);
+        let place = self.environments.get(environment).map(|environment| {
+            let Environment {
+                account,
+                region,
+                service_role,
+                artifact_bucket,
+                name: _,
+                plan_role: _,
+                apply_role: _,
+                after: _,
+                approvals: _,
+                approvers: _,
+                trusted_bots: _,
+                holes: _,
+                apply: _,
+                branch: _,
+                macros: _,
+                replace_freely: _,
+                on_replace: _,
+            } = &**environment;
+            (account, region, service_role, artifact_bucket)
+        });
         (
-            place.map(|it| (&it.account, &it.region, &it.service_role, &it.artifact_bucket)),
-            (&member.stack, &member.template, &member.settings, member.destroy),
+            place,
+            (stack, template, settings, destroy),
             parameters.collect::<Vec<_>>(),
-            member.depends_on.iter().map(identity).collect::<BTreeSet<_>>(),
-            member.problems.iter().map(|problem| &problem.message).collect::<Vec<_>>(),
+            depends_on.iter().map(identity).collect::<BTreeSet<_>>(),
+            problems.iter().map(|problem| &problem.message).collect::<Vec<_>>(),
         )
     }
 

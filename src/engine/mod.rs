@@ -30,7 +30,7 @@ pub use request::{Applied, Base, Event, Progress, Run, Selection, Tree};
 use crate::aws::Aws;
 use crate::gate::Authorization;
 use crate::package::{self, TemplateCache};
-use crate::plan::graph::Node;
+use crate::plan::graph::{Graph, Node};
 use crate::plan::walk::Purpose;
 use crate::plan::{MemberName, Plan, select};
 use crate::problem::Problem;
@@ -99,6 +99,17 @@ impl Engine {
             &base.config,
             &base.changes,
         ))
+    }
+
+    /// Every member with its templates. Offline.
+    pub async fn nodes(&self, tree: &Tree) -> Result<Vec<Node>> {
+        load::nodes(self, tree).await
+    }
+
+    /// The edges that the files alone tell, or the cycle among them. Offline.
+    pub async fn graph(&self, tree: &Tree) -> Result<Result<Graph, Problem>> {
+        let nodes = self.nodes(tree).await?;
+        Ok(block_in_place(|| Graph::new(tree.config.clone(), nodes)))
     }
 
     /// Safe to run again with the same journal after a crash: it goes on where that left off.

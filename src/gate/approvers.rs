@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::{Coverage, Verdict};
 use super::destructive::risks;
+use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
-use super::{Approval, Facts, Reason};
-use crate::config::FILE;
+use super::{Approval, Facts, Push, Reason};
+use crate::config::BOT_SUFFIX;
 use crate::plan::{MemberName, MemberPlan, Plan, Spec};
 
 const CODEOWNERS: &str = "codeowners";
@@ -58,7 +59,9 @@ pub fn teams_named(plan: &Plan, facts: &Facts) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for member in plan.members.iter().filter(|member| !member.is_settled()) {
         let Some(rules) = Rules::of(member, facts) else { continue };
-        names.extend(rules.iter().flat_map(|rule| Panel::new(member, rule, &rules, facts).names));
+        for panel in rules.iter().map(|rule| Panel::new(member, rule, &rules, facts)) {
+            names.extend(panel.names.into_iter().chain(panel.owned.into_values().flatten()));
+        }
     }
     names.retain(|name| name.starts_with('@') && name.contains('/'));
     names
@@ -95,6 +98,8 @@ struct Panel<'a> {
     facts: &'a Facts,
     rules: &'a Rules<'a>,
     needed: usize,
+    /// A bot that changed the member and is not in `trusted_bots`. It costs one more approval.
+    bot: Option<&'a str>,
     /// False where anyone with write access may approve.
     restricted: bool,
     names: BTreeSet<String>,
@@ -108,52 +113,76 @@ impl<'a> Panel<'a> {
         let mut names: BTreeSet<_> = approvers.iter().map(|name| name.to_lowercase()).collect();
         let mut owned = BTreeMap::new();
         if names.remove(CODEOWNERS) {
-            owned = code_owners(member, rule, facts);
-            let by_name = names.clone();
-            names.extend(owned.values().flatten().cloned());
-            owned.retain(|path, _| facts.changed.contains(path));
+            let Owners { eligible, required } = owners(member, rule, rules, facts);
+            owned = required;
             // Someone whom `approvers` names beside `codeowners` stands in for any owner.
-            owned.values_mut().for_each(|owners| owners.extend(by_name.iter().cloned()));
+            owned.values_mut().for_each(|owners| owners.extend(names.iter().cloned()));
+            names.extend(eligible);
         }
-        let needed = rule.environment.approvals as usize;
-        Self { facts, rules, needed, restricted: !approvers.is_empty(), names, owned }
+        // Any writer can push or open a pull request through a workflow, and then approve it.
+        let pushers = facts.pushes.iter().filter(|push| changed(push, rules)).map(|it| &it.login);
+        let bot = (pushers.chain([&facts.author]))
+            .find(|it| it.ends_with(BOT_SUFFIX) && !rule.environment.trusted_bots.contains(*it))
+            .filter(|_| rule.environment.approvals > 0)
+            .map(String::as_str);
+        let needed = rule.environment.approvals as usize + usize::from(bot.is_some());
+        Self { facts, rules, needed, bot, restricted: !approvers.is_empty(), names, owned }
     }
 
-    /// Adds to the tally, and returns the approvals that count.
+    /// Adds to the tally, and returns the approvals that count towards `approvals`.
     fn count<'g>(&self, given: &[&'g Approval], tally: &mut Tally) -> Vec<&'g Approval> {
         let (mut counted, mut discounted) = (Vec::new(), BTreeMap::new());
+        let mut file_owners = BTreeSet::new();
         for approval in given {
-            match self.objection(&approval.login) {
-                Some(why) => drop(discounted.insert(approval.login.clone(), why)),
-                None => counted.push(*approval),
+            let login = &approval.login;
+            match self.objection(login) {
+                Some(why) => drop(discounted.insert(login.clone(), why)),
+                None if !self.restricted || self.is_one_of(login, &self.names) => {
+                    counted.push(*approval)
+                }
+                None if self.owned.values().any(|owners| self.is_one_of(login, owners)) => {
+                    file_owners.insert(login.clone());
+                }
+                None => drop(discounted.insert(login.clone(), "is not among its approvers")),
             }
         }
         let people: BTreeSet<String> = counted.iter().map(|given| given.login.clone()).collect();
+        let bot = self.bot.map(|bot| {
+            format!(
+                " `{bot}` changed it and is not in `trusted_bots`, which costs one more approval."
+            )
+        });
         let barred =
             discounted.iter().map(|(login, why)| format!(" `{login}` {why}, and does not count."));
+        let partial = (file_owners.iter()).map(|login| {
+            format!(" `{login}` owns a changed file, but is not among its approvers.")
+        });
         let outdated = (tally.outdated.iter())
             .map(|(login, how)| format!(" `{login}` approved an earlier plan: {how}."));
-        let mut missing = self.missing(&people, barred.chain(outdated).collect());
+        let notes = bot.into_iter().chain(barred).chain(partial).chain(outdated).collect();
+        let everyone = &people | &file_owners;
+        let mut missing = self.missing(people.len(), &everyone, notes);
         missing.retain(|reason| !tally.missing.contains(reason));
         tally.missing.extend(missing);
         tally.needed = tally.needed.max(self.needed);
-        tally.approvers.extend(people);
+        tally.approvers.extend(everyone);
         let destructive = counted.iter().filter(|approval| approval.destructive);
         tally.destructive.extend(destructive.map(|approval| approval.login.clone()));
         tally.discounted.extend(discounted);
         counted
     }
 
-    fn missing(&self, people: &BTreeSet<String>, notes: Vec<String>) -> Vec<Reason> {
+    /// `have` approvals count towards `approvals`. `people` also has the owners of single files.
+    fn missing(&self, have: usize, people: &BTreeSet<String>, notes: Vec<String>) -> Vec<Reason> {
         if self.needed == 0 {
             return Vec::new();
         }
         if self.restricted && self.names.is_empty() {
             return vec![Reason::Unowned];
         }
-        if people.len() < self.needed {
+        if have < self.needed {
             return vec![Reason::Approvals {
-                have: people.len(),
+                have,
                 need: self.needed,
                 approvers: self.names.clone(),
                 notes,
@@ -175,16 +204,13 @@ impl<'a> Panel<'a> {
             Some("is the author")
         } else if needs_others && self.pushed(login) {
             Some("pushed a change to it")
-        } else if self.restricted && !self.is_one_of(login, &self.names) {
-            Some("is not among its approvers")
         } else {
             None
         }
     }
 
     fn pushed(&self, login: &str) -> bool {
-        let mut pushes = self.facts.pushes.iter().filter(|push| push.login == login);
-        pushes.any(|push| push.touched.as_ref().is_none_or(|places| self.rules.is_among(places)))
+        self.facts.pushes.iter().any(|push| push.login == login && changed(push, self.rules))
     }
 
     fn is_one_of(&self, login: &str, names: &BTreeSet<String>) -> bool {
@@ -193,21 +219,7 @@ impl<'a> Panel<'a> {
     }
 }
 
-/// By path. The paths are the default branch's where it names the stack, so that a pull request
-/// cannot choose its approvers by moving a template.
-fn code_owners(
-    member: &MemberPlan,
-    rule: Rule,
-    facts: &Facts,
-) -> BTreeMap<String, BTreeSet<String>> {
-    let (template, files) = match rule.owner {
-        Some(owner) => (&owner.template, &owner.files),
-        None => (&member.template, &member.files),
-    };
-    let owners_of = |paths: Vec<&str>| -> BTreeMap<_, _> {
-        let all = paths.into_iter().map(|path| (path.to_owned(), facts.codeowners.of(path)));
-        all.filter(|(_, owners)| !owners.is_empty()).collect()
-    };
-    let owned = owners_of(files.iter().chain([template]).map(String::as_str).collect());
-    if owned.is_empty() { owners_of(vec![FILE]) } else { owned }
+/// Whether a push changed, or may have changed, the member's own inputs.
+fn changed(push: &Push, rules: &Rules) -> bool {
+    push.touched.as_ref().is_none_or(|places| rules.is_among(places))
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::approvers::tally;
 use super::coverage::Coverage;
 use super::destructive::{risks, snapshots};
+use super::order::{pending_upstreams, waits};
 use super::rules::Rules;
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
@@ -61,14 +62,6 @@ fn waits_for_merge(member: &MemberPlan, plan: &Plan, facts: &Facts) -> bool {
     false
 }
 
-fn pending_upstreams<'a>(
-    member: &'a MemberPlan,
-    plan: &'a Plan,
-) -> impl Iterator<Item = &'a MemberPlan> {
-    let upstreams = member.depends_on().into_iter().filter_map(|name| plan.member(name));
-    upstreams.filter(|upstream| !upstream.is_settled())
-}
-
 /// Why the members that were only checked offline must hold the merge back, as a sentence. An
 /// environment that is simply not merged yet does not.
 pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
@@ -76,12 +69,12 @@ pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
         let mut files = owner.files.iter().chain([&owner.template]);
         let is_it =
             |m: &MemberPlan| m.environment == owner.environment && m.stack.name == owner.stack;
-        files.any(|path| facts.changed.contains(path)) && !plan.members.iter().any(is_it)
+        files.any(|path| facts.changes.touches(path)) && !plan.members.iter().any(is_it)
     };
     let mut offline = plan.members.iter().filter(|member| member.status == Status::Checked);
     offline.find_map(|member| {
         let mut namesakes = facts.rules.members.values().filter(|it| it.stack == member.stack.name);
-        if facts.rules_broken && facts.changed.iter().any(|path| path != FILE) {
+        if facts.rules_broken && facts.changes.paths().any(|path| path != FILE) {
             Some("The default branch's config is broken. Repair it, then say /plan")
         } else if facts.rules.environments.contains_key(&member.environment) {
             Some("It was checked offline only. Say /plan")
@@ -155,11 +148,8 @@ fn clear(
     if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {
         reasons.push(Reason::Unseen);
     }
-    reasons.extend(waits(member, &rules, plan, chosen, &facts.rules).map(Reason::Waits));
-    if rules.is_among(&facts.behind) {
-        let reason = if facts.stage == Stage::Merged { Reason::Overtaken } else { Reason::Behind };
-        reasons.push(reason(facts.base_branch.clone()));
-    }
+    reasons.extend(waits(member, &rules, plan, chosen));
+    reasons.extend(behind(member, &rules, facts));
     reasons.extend(facts.locked.get(&member.stack).cloned().map(Reason::Locked));
     if !reasons.is_empty() {
         return Err(reasons);
@@ -180,6 +170,20 @@ fn clear(
     })
 }
 
+/// Why applying would undo or break something that the base branch has gained.
+fn behind(member: &MemberPlan, rules: &Rules, facts: &Facts) -> Option<Reason> {
+    let branch = facts.base_branch.clone();
+    let reason = if rules.is_among(&facts.behind.members) {
+        Reason::Behind(branch.clone())
+    } else {
+        Reason::Linked {
+            branch: branch.clone(),
+            other: facts.behind.links.get(&member.name)?.clone(),
+        }
+    };
+    Some(if facts.stage == Stage::Merged { Reason::Overtaken(branch) } else { reason })
+}
+
 /// The values that the sources of a member's holes left, where they are applied already.
 fn source_values(spec: &Spec, plan: &Plan) -> BTreeSet<ValueHash> {
     let sources = spec.holes().filter_map(|(_, hole)| plan.member(&hole.from));
@@ -189,40 +193,6 @@ fn source_values(spec: &Spec, plan: &Plan) -> BTreeSet<ValueHash> {
         .flat_map(|outcome| &outcome.values)
         .copied()
         .collect()
-}
-
-/// The members that must go first, and that this apply would not put first.
-fn waits(
-    member: &MemberPlan,
-    rules: &Rules,
-    plan: &Plan,
-    chosen: &BTreeSet<&MemberName>,
-    config: &Config,
-) -> impl Iterator<Item = MemberName> {
-    let ordered = member.depends_on();
-    let twins = plan.members.iter().filter(|other| {
-        other.name != member.name && !other.is_settled() && is_twin(other, member, rules, config)
-    });
-    let waits: BTreeSet<MemberName> = pending_upstreams(member, plan)
-        .chain(twins)
-        .filter(|first| !(chosen.contains(&first.name) && ordered.contains(&first.name)))
-        .map(|first| first.name.clone())
-        .collect();
-    waits.into_iter()
-}
-
-/// A twin that the pull request has split off under another name is found by its stack.
-fn is_twin(other: &MemberPlan, member: &MemberPlan, rules: &Rules, config: &Config) -> bool {
-    rules.iter().filter(|rule| rule.environment.after.contains(&other.environment)).any(|rule| {
-        other.component == member.component
-            || rule.owner.is_some_and(|owner| {
-                config.members.values().any(|twin| {
-                    twin.component == owner.component
-                        && twin.environment == other.environment
-                        && twin.stack == other.stack.name
-                })
-            })
-    })
 }
 
 /// For `stackgate apply`, where running the command is the approval. The reasons are sentences.
@@ -237,7 +207,8 @@ pub fn authorize_saved(
     }
     for member in plan.members.iter().filter(|member| !member.is_settled()) {
         let name = &member.name;
-        let (Some(spec), Some(rules)) = (&member.spec, Rules::in_config(member, config)) else {
+        let (Some(spec), Some(rules)) = (&member.spec, Rules::in_config(member, config, None))
+        else {
             refusals.push(format!("`{name}` has no plan that can be applied here. Plan again."));
             continue;
         };

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, CodeOwners};
+use super::{Approval, Ownership};
 use crate::config::{Config, Member};
+use crate::files::Changes;
 use crate::plan::{MemberName, Receipt, Spec, StackKey};
 
 #[derive(Debug, Clone, Default)]
@@ -18,31 +19,43 @@ pub struct Facts {
     /// For a merged pull request, the default branch's before the merge. These hold as well, so
     /// that it cannot loosen the rules of its own apply.
     pub earlier_rules: Arc<Config>,
-    pub codeowners: CodeOwners,
+    /// The code owners that go with `rules`, and with `earlier_rules`.
+    pub ownership: Ownership,
+    pub earlier_ownership: Ownership,
     pub default_branch: String,
     pub base_branch: String,
     pub stage: Stage,
     pub author: String,
-    /// The paths that the pull request changes.
-    pub changed: BTreeSet<String>,
+    /// The files that the pull request changes.
+    pub changes: Changes,
+    /// The members whose settings it changes in `stackgate.yml`.
+    pub reconfigured: BTreeSet<Place>,
     /// Those that still stand: see [`super::standing`].
     pub approvals: Vec<Approval>,
     /// What their digests stand for.
     pub specs: Vec<Spec>,
     /// Everyone who has approved, as they are now.
     pub people: BTreeMap<String, Person>,
-    /// The pushes of those people.
+    /// The pushes of those people, and of bots.
     pub pushes: Vec<Push>,
     /// The ids of the stacks that this pull request created.
     pub created: BTreeSet<String>,
     /// What this pull request's applies left for other members to read.
     pub receipts: Vec<Receipt>,
-    /// Where the base branch has changes that the pull request lacks.
-    pub behind: BTreeSet<Place>,
+    pub behind: Behind,
     /// The stacks that other pull requests hold, each with its holder, such as `#12`.
     pub locked: BTreeMap<StackKey, String>,
     /// The members whose digest was published only after the command was given.
     pub unseen: BTreeSet<MemberName>,
+}
+
+/// What the base branch has gained that the pull request lacks.
+#[derive(Debug, Clone, Default)]
+pub struct Behind {
+    /// The members whose files or settings it has changed.
+    pub members: BTreeSet<Place>,
+    /// For each planned member, one that it has newly made a dependent or taken away as an upstream.
+    pub links: BTreeMap<MemberName, MemberName>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

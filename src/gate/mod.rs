@@ -8,6 +8,8 @@ mod decide;
 mod destructive;
 mod facts;
 mod history;
+mod order;
+mod ownership;
 mod refusal;
 mod rules;
 #[cfg(test)]
@@ -22,8 +24,9 @@ pub use codeowners::CodeOwners;
 pub use command::{Command, Misuse};
 pub use decide::{Turn, authorize, authorize_saved, turn, unplanned_change};
 pub use destructive::holds_data;
-pub use facts::{Facts, Person, Place, Push, Stage};
+pub use facts::{Behind, Facts, Person, Place, Push, Stage};
 pub use history::{Approval, Published, Stance, Word, reviewed, standing};
+pub use ownership::Ownership;
 pub use refusal::{Reason, Refusal, remedy};
 pub use rules::ReplacementRules;
 

@@ -48,7 +48,7 @@ pub enum Reason {
     CodeOwner { path: String, owners: BTreeSet<String> },
     #[error(
         "must be approved by a code owner, but the default branch's CODEOWNERS names none for \
-         its files. Merge a CODEOWNERS line for them first."
+         its files or `stackgate.yml`. Merge a CODEOWNERS line for them first."
     )]
     Unowned,
     #[error("{}. That needs `/approve` with `--destructive`.", clauses(.0))]
@@ -59,6 +59,16 @@ pub enum Reason {
     Unseen,
     #[error("waits for `{0}`, which is not applied yet. Apply that first.")]
     Waits(MemberName),
+    #[error(
+        "comes `after` `{0}`, which the default branch names and this plan lacks. Update the \
+         branch, or say `/plan {0}`. To remove or move that stack, use a pull request of its own."
+    )]
+    TwinUnplanned(MemberName),
+    #[error(
+        "is linked to `{other}`, which has changed on `{branch}` in a way that this plan does not \
+         know of. Update the branch."
+    )]
+    Linked { branch: String, other: MemberName },
     #[error(
         "has changes on `{0}` that this pull request lacks, and applying would revert them. \
          Update the branch."
@@ -92,7 +102,8 @@ impl Reason {
             Self::AfterMerge => "to be merged".to_owned(),
             Self::CodeOwner { .. } | Self::Unowned => "a code owner's approval".to_owned(),
             Self::Waits(_) => "its upstream members applied".to_owned(),
-            Self::Behind(_) => "an update of the branch".to_owned(),
+            Self::TwinUnplanned(twin) => format!("`{twin}` in its plan"),
+            Self::Behind(_) | Self::Linked { .. } => "an update of the branch".to_owned(),
             Self::Overtaken(_) => "a newer pull request".to_owned(),
             Self::Locked(holder) => format!("{holder} to release its locks"),
         })

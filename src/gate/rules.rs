@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Place, holds_data};
+use super::{Facts, Ownership, Place, holds_data};
 use crate::config::{Config, Environment, Holes, Member, OnReplace};
 use crate::plan::{MemberPlan, StackKey};
 
@@ -14,6 +14,9 @@ pub struct Rule<'a> {
     pub environment: &'a Environment,
     /// The default branch's member for the stack in that environment.
     pub owner: Option<&'a Member>,
+    /// The version of the default branch that the rule is from, with its code owners.
+    pub config: &'a Config,
+    pub ownership: Option<&'a Ownership>,
 }
 
 impl Rule<'_> {
@@ -57,26 +60,32 @@ pub struct Rules<'a> {
 impl<'a> Rules<'a> {
     /// `None` where the default branch lacks the member's environment.
     pub fn of(member: &'a MemberPlan, facts: &'a Facts) -> Option<Self> {
-        let mut rules = Self::in_config(member, &facts.rules)?;
-        if let Some(earlier) = Self::in_config(member, &facts.earlier_rules) {
+        let mut rules = Self::in_config(member, &facts.rules, Some(&facts.ownership))?;
+        let earlier_ownership = Some(&facts.earlier_ownership);
+        if let Some(earlier) = Self::in_config(member, &facts.earlier_rules, earlier_ownership) {
             rules.all.extend(earlier.all);
             rules.named = earlier.named;
         } else if !facts.earlier_rules.environments.is_empty() {
             // Its own merge made the environment, perhaps by renaming a stricter one.
-            rules.all.extend(claims(&member.stack, &facts.earlier_rules));
+            rules.all.extend(claims(&member.stack, &facts.earlier_rules, earlier_ownership));
             rules.named = false;
         }
         Some(rules)
     }
 
-    pub fn in_config(member: &'a MemberPlan, config: &'a Config) -> Option<Self> {
+    pub fn in_config(
+        member: &'a MemberPlan,
+        config: &'a Config,
+        ownership: Option<&'a Ownership>,
+    ) -> Option<Self> {
         let own = config.environments.get(&member.environment)?;
         let mut namesakes =
             config.members.values().filter(|other| other.stack == member.stack.name);
         let owner = namesakes.find(|other| other.environment == member.environment);
-        let mut all = vec![Rule { environment: own, owner: owner.map(|owner| &**owner) }];
+        let mut all =
+            vec![Rule { environment: own, owner: owner.map(|owner| &**owner), config, ownership }];
         if owner.is_none() {
-            all.extend(claims(&member.stack, config));
+            all.extend(claims(&member.stack, config, ownership));
         }
         let named = all
             .iter()
@@ -116,10 +125,19 @@ impl<'a> Rules<'a> {
 }
 
 /// The rules of each member that may be this stack.
-fn claims<'a>(stack: &StackKey, config: &'a Config) -> Vec<Rule<'a>> {
+fn claims<'a>(
+    stack: &StackKey,
+    config: &'a Config,
+    ownership: Option<&'a Ownership>,
+) -> Vec<Rule<'a>> {
     let namesakes = config.members.values().filter(|owner| owner.stack == stack.name);
     let rules = namesakes.filter_map(|owner| {
-        Some(Rule { environment: config.environments.get(&owner.environment)?, owner: Some(owner) })
+        Some(Rule {
+            environment: config.environments.get(&owner.environment)?,
+            owner: Some(owner),
+            config,
+            ownership,
+        })
     });
     rules.filter(|rule| may_hold(rule.environment, stack)).collect()
 }

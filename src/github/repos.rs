@@ -3,14 +3,28 @@
 use serde::Deserialize;
 
 use super::api::Result;
-use super::{Client, Permission, Repository, encode};
+use super::{Client, Permission, Repository, User, encode};
 
 #[derive(Deserialize)]
 struct Commit {
     sha: String,
 }
 
+/// One move of a branch, from GitHub's activity log. A commit of all zeros is none.
+#[derive(Deserialize)]
+pub struct Activity {
+    pub before: String,
+    pub after: String,
+    pub actor: Option<User>,
+}
+
 impl Client {
+    /// A branch's last 100 moves, newest first. An older GitHub Enterprise Server lists none.
+    pub async fn activity(&self, branch: &str) -> Result<Vec<Activity>> {
+        let route = self.route(format!("/activity?per_page=100&ref=refs/heads/{}", encode(branch)));
+        Ok(self.api().find(&route).await?.unwrap_or_default())
+    }
+
     pub async fn repository(&self) -> Result<Repository> {
         self.api().get(&self.route("")).await
     }

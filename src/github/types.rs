@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::config::BOT_SUFFIX;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
     /// Unlike the login, it never changes hands.
@@ -15,6 +17,12 @@ pub struct User {
 impl User {
     pub fn is_bot(&self) -> bool {
         self.kind == "Bot"
+    }
+
+    /// The login in lower case. A bot's always ends in `[bot]`, which GitHub leaves off a few.
+    pub fn actor(&self) -> String {
+        let login = self.login.to_lowercase();
+        if self.is_bot() && !login.ends_with(BOT_SUFFIX) { login + BOT_SUFFIX } else { login }
     }
 }
 

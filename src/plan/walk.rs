@@ -77,23 +77,15 @@ pub struct Context<'a> {
 }
 
 pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose: Purpose) -> Pass {
-    let mut cx = Context {
-        graph,
-        inquiry: Inquiry::new(facts),
-        purpose,
-        members: BTreeMap::new(),
-        rewired: RefCell::default(),
+    let mut seeds = seeds.clone();
+    let cx = loop {
+        let cx = Context::plan_all(graph, &seeds, facts, purpose);
+        let twins = cx.unplanned_twins();
+        if twins.is_empty() {
+            break cx;
+        }
+        seeds.extend(twins);
     };
-    for name in &graph.order {
-        let node = &graph.nodes[name];
-        let planned = match if seeds.contains(name) { Ok(true) } else { cx.is_affected(node) } {
-            Ok(false) => continue,
-            Err(Halt::Waiting) => None,
-            // If it cannot be told whether a member is affected, planning it says why.
-            Ok(true) | Err(_) => cx.plan(node),
-        };
-        cx.members.insert(name.clone(), planned);
-    }
     let Context { inquiry, members, rewired, .. } = cx;
     if !rewired.borrow().is_empty() {
         return Pass::Rewire(rewired.into_inner());
@@ -114,8 +106,42 @@ pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose:
     Pass::Done(members)
 }
 
-impl Context<'_> {
-    /// `None` while it waits.
+impl<'a> Context<'a> {
+    fn plan_all(
+        graph: &'a Graph,
+        seeds: &BTreeSet<MemberName>,
+        facts: &'a Facts,
+        purpose: Purpose,
+    ) -> Self {
+        let mut cx = Self {
+            graph,
+            inquiry: Inquiry::new(facts),
+            purpose,
+            members: BTreeMap::new(),
+            rewired: RefCell::default(),
+        };
+        for name in &graph.order {
+            let node = &graph.nodes[name];
+            let planned = match if seeds.contains(name) { Ok(true) } else { cx.is_affected(node) } {
+                Ok(false) => continue,
+                Err(Halt::Waiting) => None,
+                // If it cannot be told whether a member is affected, planning it says why.
+                Ok(true) | Err(_) => cx.plan(node),
+            };
+            cx.members.insert(name.clone(), planned);
+        }
+        cx
+    }
+
+    /// The twins that members with changes come `after`. Only a plan shows that one has none.
+    fn unplanned_twins(&self) -> Vec<MemberName> {
+        let planned = self.members.values().flatten().filter(|_| self.purpose == Purpose::Plan);
+        let changing = planned.filter(|it| it.draft.as_ref().is_some_and(Draft::has_changes));
+        let edges = changing.flat_map(|it| &it.plan.edges).filter(|it| it.kind == EdgeKind::After);
+        edges.map(|edge| &edge.from).filter(|it| !self.members.contains_key(it)).cloned().collect()
+    }
+
+    /// Plans one member. Returns `None` while it waits for an answer from AWS.
     fn plan(&self, node: &Node) -> Option<Planned> {
         let mut planned =
             Planned { plan: self.graph.blank(node), draft: None, secrets: Secrets::default() };

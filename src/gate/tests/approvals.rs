@@ -1,7 +1,8 @@
 //! Who counts, and what an approval extends to.
 
 use super::*;
-use crate::gate::{CodeOwners, Published, Push, reviewed};
+use crate::files::Changes;
+use crate::gate::{CodeOwners, Ownership, Published, Push, reviewed};
 
 #[test]
 fn who_counts() {
@@ -43,21 +44,68 @@ fn a_pusher_does_not_count_for_what_the_push_changed() {
 }
 
 #[test]
-fn code_owners_are_those_of_the_default_branchs_paths() {
+fn a_bots_change_costs_one_more_approval() {
+    let (app, db) = (member("prod", "app"), member("prod", "db"));
+    let (one, two) = (&["reviewer"][..], &["reviewer", "admin"][..]);
+    for (case, rules, author, touched, logins, expected) in [
+        ("its push", "", "author", &app, one, "1 of 2 approvals. `ci[bot]` changed it"),
+        ("with one more", "", "author", &app, two, "cleared"),
+        ("its push to another member", "", "author", &db, one, "cleared"),
+        ("its pull request", "", "ci[bot]", &db, one, "1 of 2"),
+        ("a trusted one", "trusted_bots: ['CI[bot]']", "ci[bot]", &app, one, "cleared"),
+        ("by its short name", "trusted_bots: ci", "author", &app, one, "cleared"),
+        ("another is trusted", "trusted_bots: [dependabot]", "author", &app, one, "1 of 2"),
+        ("where none is needed", "approvals: 0", "ci[bot]", &app, &[], "cleared"),
+    ] {
+        let pushes = vec![Push { login: "ci[bot]".into(), touched: Some([place(touched)].into()) }];
+        let facts = Facts { pushes, author: author.into(), ..prod(rules) };
+        check(case, app.clone(), facts, logins, expected);
+    }
+}
+
+#[test]
+fn a_pull_request_can_add_a_code_owner_but_cannot_choose_one() {
     let rules = "environments: {prod: {approvers: [codeowners]}}\n\
                  components: {app: {template: app.yaml, parameter_files: [params.json]}}";
-    let owners = "/app.yaml @reviewer\n/params.json @admin\n/moved.yaml @maintainer";
-    for (case, owners, changed, login, expected) in [
-        ("the template's owner", owners, "app.yaml", "reviewer", "cleared"),
-        ("not of the changed file", owners, "params.json", "reviewer", "owner of `params.json`"),
-        ("of the changed file", owners, "params.json", "admin", "cleared"),
-        ("of where the template went", owners, "moved.yaml", "maintainer", "not among"),
-        ("of the config alone", "/stackgate.yml @admin", "app.yaml", "admin", "cleared"),
-        ("no owners", "", "app.yaml", "admin", "names none"),
+    let all = "/app.yaml @reviewer\n/params.json @admin\n/child.yaml @admin\n/stackgate.yml @admin\n\
+               /docs/ @maintainer";
+    let (config, docs) = ("stackgate.yml", "docs/app.yaml");
+    let (reviewer, admin, maintainer) = (&["reviewer"][..], &["admin"][..], &["maintainer"][..]);
+    for (case, owners, stack, changed, logins, expected) in [
+        ("the template's owner", all, "app", &["app.yaml"][..], reviewer, "cleared"),
+        ("not of the changed file", all, "app", &["params.json"], reviewer, "of `params.json`"),
+        ("of the changed file", all, "app", &["params.json"], admin, "cleared"),
+        ("the parent's owner", all, "app", &["child.yaml"], reviewer, "of `child.yaml`"),
+        ("the child's owner", all, "app", &["child.yaml"], admin, "cleared"),
+        ("its settings change", all, "app", &[config], reviewer, "of `stackgate.yml`"),
+        ("where the template went", all, "app", &[docs], maintainer, "not among"),
+        (
+            "a file in a new folder",
+            all,
+            "app",
+            &["docs/code/a.py"],
+            reviewer,
+            "of `docs/code/a.py`",
+        ),
+        ("a new stack's path", all, "new", &[config, docs], maintainer, "from `@admin`"),
+        ("a new stack's config", all, "new", &[config, docs], admin, "of `docs/app.yaml`"),
+        ("both", all, "new", &[config, docs], &["admin", "maintainer"], "cleared"),
+        ("of the config alone", "/stackgate.yml @admin", "app", &["app.yaml"], admin, "cleared"),
+        ("no owners", "/docs/ @admin", "new", &[docs], admin, "names none"),
     ] {
-        let (codeowners, changed) = (CodeOwners::parse(owners), [changed.to_owned()].into());
-        let moved = MemberPlan { template: "moved.yaml".into(), ..member("prod", "app") };
-        check(case, moved, Facts { codeowners, changed, ..facts(rules) }, &[login], expected);
+        let (template, files) = (docs.into(), ["docs/code".to_owned()].into());
+        let member = MemberPlan { template, files, ..member("prod", stack) };
+        let facts = Facts {
+            ownership: Ownership {
+                codeowners: CodeOwners::parse(owners),
+                files: [("app".into(), ["child.yaml".to_owned()].into())].into(),
+            },
+            changes: Changes::new(changed.iter().map(|it| it.to_string()).collect(), [].into()),
+            reconfigured: changed.contains(&config).then(|| place(&member)).into_iter().collect(),
+            created: ["id".to_owned()].into(),
+            ..facts(rules)
+        };
+        check(case, member, facts, logins, expected);
     }
 }
 

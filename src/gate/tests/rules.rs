@@ -1,7 +1,7 @@
 //! Destructive changes, whose rules hold, and when a member's turn is.
 
 use super::*;
-use crate::gate::{Stage, authorize_saved, holds_data, remedy};
+use crate::gate::{Behind, Stage, authorize_saved, holds_data, remedy};
 use crate::plan::Action::{Delete, Replace};
 use crate::plan::Fate::{Deleted, Retained, Snapshotted};
 use crate::plan::{Edge, EdgeKind};
@@ -121,6 +121,9 @@ fn rules_follow_the_stack() {
 fn the_pull_request_must_be_in_a_state_to_apply() {
     let app = member("prod", "app");
     let locked = [(app.stack.clone(), "#7".to_owned())].into();
+    let behind = Behind { members: [place(&app)].into(), ..Behind::default() };
+    let linked =
+        Behind { links: [(app.name.clone(), "prod/new".into())].into(), ..Behind::default() };
     let after_merge = || prod("apply: after-merge");
     for (case, facts, expected) in [
         ("a draft", Facts { stage: Stage::Draft, ..prod("") }, "is a draft"),
@@ -134,7 +137,8 @@ fn the_pull_request_must_be_in_a_state_to_apply() {
         ),
         ("before the merge", after_merge(), "when the pull request is merged"),
         ("after it", Facts { stage: Stage::Merged, ..after_merge() }, "cleared"),
-        ("behind", Facts { behind: [place(&app)].into(), ..prod("") }, "Update the branch"),
+        ("behind", Facts { behind, ..prod("") }, "Update the branch"),
+        ("a new dependent", Facts { behind: linked, ..prod("") }, "linked to `prod/new`"),
         ("locked", Facts { locked, ..prod("") }, "locked by #7"),
         ("an unmerged environment", facts("components: {}"), "only checked offline"),
     ] {
@@ -160,6 +164,8 @@ fn nothing_goes_before_what_it_waits_for() {
     let (twin, alone) = (member("staging", "app"), member("prod", "app"));
     let app = after(alone.clone(), &twin);
     let applied = MemberPlan { status: Status::Applied, ..twin.clone() };
+    let moved = MemberPlan { stack: member("staging", "other").stack, ..applied.clone() };
+    let new = with_spec(member("prod", "new"), |spec| spec.deployed = None);
     let split =
         MemberPlan { name: "staging/split".into(), component: "split".into(), ..twin.clone() };
     for (case, members, named, expected) in [
@@ -167,7 +173,9 @@ fn nothing_goes_before_what_it_waits_for() {
         ("the first", vec![&twin, &app], &["staging/app"], "cleared staging/app."),
         ("the second", vec![&twin, &app], &["prod/app"], "waits for `staging/app`"),
         ("an applied twin", vec![&applied, &app], &["prod/app"], "cleared prod/app."),
-        ("an absent twin", vec![&app], &[], "cleared prod/app."),
+        ("a dropped twin", vec![&alone], &[], "`after` `staging/app`, which the default branch"),
+        ("a twin moved to another stack", vec![&moved, &app], &[], "this plan lacks"),
+        ("a new stack with no twin", vec![&new], &[], "cleared prod/new."),
         ("a twin under another name", vec![&split, &alone], &[], "waits for `staging/split`"),
     ] {
         let verdict = verdict(&plan(members.into_iter().cloned()), named, &rules(""));

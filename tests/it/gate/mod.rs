@@ -3,8 +3,10 @@
 mod approvals;
 mod destructive;
 mod environments;
+mod holes;
 mod pulls;
 mod races;
+mod rule_sets;
 mod secrets;
 mod trust;
 

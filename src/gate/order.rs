@@ -1,0 +1,67 @@
+//! What must be applied before a member: its upstreams, and its twins under `after`.
+
+use std::collections::BTreeSet;
+
+use super::Reason;
+use super::rules::Rules;
+use crate::config::Member;
+use crate::plan::{MemberName, MemberPlan, Plan};
+
+/// The members that it depends on and that still have changes.
+pub(super) fn pending_upstreams<'a>(
+    member: &'a MemberPlan,
+    plan: &'a Plan,
+) -> impl Iterator<Item = &'a MemberPlan> {
+    let upstreams = member.depends_on().into_iter().filter_map(|name| plan.member(name));
+    upstreams.filter(|upstream| !upstream.is_settled())
+}
+
+/// Gives a reason for each member that must go first, and that this apply would not put first.
+pub(super) fn waits(
+    member: &MemberPlan,
+    rules: &Rules,
+    plan: &Plan,
+    chosen: &BTreeSet<&MemberName>,
+) -> Vec<Reason> {
+    let named = named_twins(member, rules);
+    let is_twin = |other: &&MemberPlan| {
+        let comes_first = rules.iter().any(|it| it.environment.after.contains(&other.environment));
+        (comes_first && other.component == member.component)
+            || named.iter().any(|twin| is(other, twin))
+    };
+    let twins = plan.members.iter().filter(|it| it.name != member.name && !it.is_settled());
+    let ordered = member.depends_on();
+    let pending: BTreeSet<_> = pending_upstreams(member, plan)
+        .chain(twins.filter(is_twin))
+        .map(|first| &first.name)
+        .filter(|first| !(chosen.contains(first) && ordered.contains(first)))
+        .collect();
+    // Were a twin that the plan lacks taken as absent, a pull request could drop its own rule.
+    let unplanned: BTreeSet<_> = (named.iter())
+        .filter(|twin| !twin.destroy && !plan.members.iter().any(|other| is(other, twin)))
+        .map(|twin| &twin.name)
+        .collect();
+    let unplanned = unplanned.into_iter().cloned().map(Reason::TwinUnplanned);
+    pending.into_iter().cloned().map(Reason::Waits).chain(unplanned).collect()
+}
+
+/// The twins that the default branch gives the member, under its name there or in the pull request.
+fn named_twins<'a>(member: &MemberPlan, rules: &Rules<'a>) -> Vec<&'a Member> {
+    let mut twins = Vec::new();
+    for rule in rules.iter() {
+        for component in
+            rule.owner.map(|owner| &owner.component).into_iter().chain([&member.component])
+        {
+            let earlier = rule.environment.after.iter();
+            twins.extend(
+                earlier.filter_map(|it| rule.config.member_of(it, component)).map(|it| &**it),
+            );
+        }
+    }
+    twins
+}
+
+/// A twin is known by its stack, since a pull request can give it another name.
+fn is(planned: &MemberPlan, twin: &Member) -> bool {
+    planned.environment == twin.environment && planned.stack.name == twin.stack
+}
