@@ -11,7 +11,7 @@ use super::cell::Cell;
 use super::turn;
 use crate::github::Client;
 use crate::plan::StackKey;
-use crate::store::{Claim, ClaimKind, Holder, Locks};
+use crate::store::{Claim, ClaimKind, Holder, Lease, Locks};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -98,6 +98,7 @@ impl RefLocks {
     }
 }
 
+/// A run's lease never ends: what keeps two runs apart is the pull request's turn.
 #[async_trait]
 impl Locks for RefLocks {
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
@@ -121,17 +122,29 @@ impl Locks for RefLocks {
         turn::is_taken(&self.client, holder.pull).await
     }
 
-    async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
+    async fn lock(&self, _: &Lease, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
         self.write(|table| table.lock(stacks, holder.pull)).await
     }
 
-    async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
+    async fn mark(
+        &self,
+        _: &Lease,
+        stack: &StackKey,
+        kind: ClaimKind,
+        holder: &Holder,
+    ) -> Result<()> {
         let row = Row { stack: stack.clone(), pull: holder.pull };
         self.pending.lock().await.push(Edit::Mark(kind, row));
         Ok(())
     }
 
-    async fn release(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
+    async fn release(
+        &self,
+        _: &Lease,
+        stack: &StackKey,
+        kind: ClaimKind,
+        holder: &Holder,
+    ) -> Result<()> {
         let row = Row { stack: stack.clone(), pull: holder.pull };
         self.pending.lock().await.push(Edit::Release(kind, row));
         Ok(())

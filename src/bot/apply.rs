@@ -167,11 +167,11 @@ impl Session<'_> {
             .map(|member| member.stack.clone())
             .collect();
         let (locks, holder) = (&self.bot.locks, self.holder());
-        if !stacks.is_empty() && !locks.lock(&stacks, &holder).await? {
+        if !stacks.is_empty() && !locks.lock(&self.job.lease, &stacks, &holder).await? {
             return Ok(None);
         }
         for stack in &stacks {
-            locks.release(stack, ClaimKind::Diverged, &holder).await?;
+            locks.release(&self.job.lease, stack, ClaimKind::Diverged, &holder).await?;
         }
         Ok(Some(!stacks.is_empty()))
     }
@@ -187,7 +187,11 @@ impl Session<'_> {
 
     async fn execute(&mut self, record: &ApplyRecord) -> Result<ApplyEnd> {
         let journal = self.bot.store.journal(&self.job.lease);
-        let locked = self.bot.locks.lock(&stacks(&record.authorization), &self.holder()).await?;
+        let locked = self
+            .bot
+            .locks
+            .lock(&self.job.lease, &stacks(&record.authorization), &self.holder())
+            .await?;
         if !locked && journal.executions().await?.is_empty() {
             return Ok(ApplyEnd { stopped: Some(OUTRUN.to_owned()), ..ApplyEnd::default() });
         }

@@ -70,16 +70,16 @@ impl Session<'_> {
     ) -> Result<()> {
         let (locks, holder) = (&self.bot.locks, self.holder());
         for stack in &(&stacks(&record.authorization) - &self.state.executed) {
-            locks.release(stack, ClaimKind::Lock, &holder).await?;
+            locks.release(&self.job.lease, stack, ClaimKind::Lock, &holder).await?;
         }
         for stack in executed {
-            locks.mark(stack, ClaimKind::Applied, &holder).await?;
+            locks.mark(&self.job.lease, stack, ClaimKind::Applied, &holder).await?;
         }
         let applied = end.members.iter().filter(|member| member.status == Status::Applied);
         let applied: BTreeSet<_> = applied.map(|member| member.stack.clone()).collect();
         for claim in locks.claims_on(&applied).await? {
             if claim.kind == ClaimKind::Diverged {
-                locks.release(&claim.stack, claim.kind, &claim.holder).await?;
+                locks.release(&self.job.lease, &claim.stack, claim.kind, &claim.holder).await?;
             }
         }
         self.bot.refresh_others(self.job, self.key.number, executed).await

@@ -15,9 +15,9 @@ impl Bot {
         let stacks = self.locks.locked_by(holder).await?;
         for stack in &stacks {
             if !merged {
-                self.locks.mark(stack, ClaimKind::Diverged, holder).await?;
+                self.locks.mark(&job.lease, stack, ClaimKind::Diverged, holder).await?;
             }
-            self.locks.release(stack, ClaimKind::Lock, holder).await?;
+            self.locks.release(&job.lease, stack, ClaimKind::Lock, holder).await?;
         }
         self.refresh_others(job, holder.pull, &stacks).await
     }
@@ -88,7 +88,10 @@ impl Session<'_> {
         self.bot.unlock(self.job, &holder, merged).await?;
         if merged {
             for stack in &self.state.executed {
-                self.bot.locks.release(stack, ClaimKind::Diverged, &holder).await?;
+                self.bot
+                    .locks
+                    .release(&self.job.lease, stack, ClaimKind::Diverged, &holder)
+                    .await?;
             }
         }
         self.save_state().await

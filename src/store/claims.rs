@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
+use super::{Lease, Store};
 use crate::github::Repo;
 use crate::plan::StackKey;
 
@@ -60,7 +60,8 @@ pub struct Claim {
     pub since: i64,
 }
 
-/// Where claims are kept. Every call is safe to repeat.
+/// Where claims are kept. Every call is safe to repeat, and a write takes effect only while its
+/// job still holds `lease`.
 #[async_trait]
 pub trait Locks: Send + Sync {
     /// Every claim on these stacks.
@@ -74,13 +75,30 @@ pub trait Locks: Send + Sync {
     }
 
     /// Takes all of the locks or none. False where another pull request holds one.
-    async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool>;
+    async fn lock(
+        &self,
+        lease: &Lease,
+        stacks: &BTreeSet<StackKey>,
+        holder: &Holder,
+    ) -> Result<bool>;
 
     /// Makes a claim other than a lock, in place of any of its kind.
-    async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()>;
+    async fn mark(
+        &self,
+        lease: &Lease,
+        stack: &StackKey,
+        kind: ClaimKind,
+        holder: &Holder,
+    ) -> Result<()>;
 
     /// Removes the claim if it is that holder's.
-    async fn release(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()>;
+    async fn release(
+        &self,
+        lease: &Lease,
+        stack: &StackKey,
+        kind: ClaimKind,
+        holder: &Holder,
+    ) -> Result<()>;
 }
 
 type Row = (String, String, i64, String, i64, i64);
@@ -116,8 +134,13 @@ impl Locks for Store {
         Ok(locks.map(|lock| lock.stack).collect())
     }
 
-    async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
-        let mut tx = self.begin().await?;
+    async fn lock(
+        &self,
+        lease: &Lease,
+        stacks: &BTreeSet<StackKey>,
+        holder: &Holder,
+    ) -> Result<bool> {
+        let mut tx = self.fenced(lease).await?;
         // In sorted order, so that two transactions never wait for each other.
         for stack in stacks {
             let take = sqlx::query(self.timed(
@@ -138,7 +161,14 @@ impl Locks for Store {
         Ok(true)
     }
 
-    async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
+    async fn mark(
+        &self,
+        lease: &Lease,
+        stack: &StackKey,
+        kind: ClaimKind,
+        holder: &Holder,
+    ) -> Result<()> {
+        let mut tx = self.fenced(lease).await?;
         sqlx::query(self.timed(
             "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, {now})
              ON CONFLICT (stack, kind) DO UPDATE
@@ -149,12 +179,19 @@ impl Locks for Store {
         .bind(holder.repository.id)
         .bind(&holder.repository.full_name)
         .bind(holder.pull)
-        .execute(self.writer())
+        .execute(&mut *tx)
         .await?;
-        Ok(())
+        Ok(tx.commit().await?)
     }
 
-    async fn release(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
+    async fn release(
+        &self,
+        lease: &Lease,
+        stack: &StackKey,
+        kind: ClaimKind,
+        holder: &Holder,
+    ) -> Result<()> {
+        let mut tx = self.fenced(lease).await?;
         sqlx::query(
             "DELETE FROM claims WHERE stack = $1 AND kind = $2 AND repository_id = $3 AND pull = $4",
         )
@@ -162,9 +199,9 @@ impl Locks for Store {
         .bind(kind.as_str())
         .bind(holder.repository.id)
         .bind(holder.pull)
-        .execute(self.writer())
+        .execute(&mut *tx)
         .await?;
-        Ok(())
+        Ok(tx.commit().await?)
     }
 }
 

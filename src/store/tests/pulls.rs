@@ -24,20 +24,45 @@ fn stacks(names: &[&str]) -> BTreeSet<StackKey> {
 #[tokio::test]
 async fn locks_are_taken_all_or_none_and_released_by_their_holder_alone() {
     let fixture = Fixture::new().await;
-    let store: &dyn Locks = &fixture.store;
-    assert!(store.lock(&stacks(&["b"]), &holder(1)).await.unwrap());
-    assert!(store.lock(&stacks(&["b", "c"]), &holder(1)).await.unwrap());
-    assert!(!store.lock(&stacks(&["a", "b"]), &holder(2)).await.unwrap());
+    let (store, lease): (&dyn Locks, _) = (&fixture.store, &fixture.leased("job").await);
+    assert!(store.lock(lease, &stacks(&["b"]), &holder(1)).await.unwrap());
+    assert!(store.lock(lease, &stacks(&["b", "c"]), &holder(1)).await.unwrap());
+    assert!(!store.lock(lease, &stacks(&["a", "b"]), &holder(2)).await.unwrap());
     assert_eq!(store.locked_by(&holder(2)).await.unwrap(), stacks(&[]));
 
-    store.release(&stack("b"), ClaimKind::Lock, &holder(2)).await.unwrap();
-    store.release(&stack("c"), ClaimKind::Lock, &holder(1)).await.unwrap();
+    store.release(lease, &stack("b"), ClaimKind::Lock, &holder(2)).await.unwrap();
+    store.release(lease, &stack("c"), ClaimKind::Lock, &holder(1)).await.unwrap();
     assert_eq!(store.locked_by(&holder(1)).await.unwrap(), stacks(&["b"]));
 
     let wanted = stacks(&["x", "y", "z"]);
     let holders: Vec<_> = (3..11).map(holder).collect();
-    let won = futures::future::try_join_all(holders.iter().map(|it| store.lock(&wanted, it))).await;
+    let won =
+        futures::future::try_join_all(holders.iter().map(|it| store.lock(lease, &wanted, it)))
+            .await;
     assert_eq!(won.unwrap().into_iter().filter(|won| *won).count(), 1);
+}
+
+#[tokio::test]
+async fn a_worker_that_was_taken_over_changes_no_claim() {
+    let fixture = Fixture::new().await;
+    let (store, old): (&dyn Locks, _) = (&fixture.store, &fixture.leased("job").await);
+    assert!(store.lock(old, &stacks(&["a"]), &holder(1)).await.unwrap());
+    fixture.execute("UPDATE jobs SET free_at = 0").await;
+    let new = &fixture.take(Class::Apply).await.unwrap().lease;
+
+    for refused in [
+        store.lock(old, &stacks(&["b"]), &holder(1)).await.map(drop),
+        store.mark(old, &stack("a"), ClaimKind::Diverged, &holder(1)).await,
+        store.release(old, &stack("a"), ClaimKind::Lock, &holder(1)).await,
+    ] {
+        assert!(refused.unwrap_err().is::<LeaseLost>());
+    }
+    let claims = store.claims_on(&stacks(&["a", "b"])).await.unwrap();
+    let claims: Vec<_> = claims.into_iter().map(|claim| (claim.stack, claim.kind)).collect();
+    assert_eq!(claims, [(stack("a"), ClaimKind::Lock)]);
+
+    store.release(new, &stack("a"), ClaimKind::Lock, &holder(1)).await.unwrap();
+    assert_eq!(store.locked_by(&holder(1)).await.unwrap(), stacks(&[]));
 }
 
 #[tokio::test]
