@@ -8,10 +8,9 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::comments::unedited_approvals;
 use super::locks::RefLocks;
 use super::memory::Memory;
-use super::{Report, Runner};
+use super::{Report, Runner, edits};
 use crate::bot::{Bot, Done, Job};
 use crate::engine::Engine;
 use crate::github::{Client, Event, Kind};
@@ -64,7 +63,7 @@ impl<'a> Jobs<'a> {
     /// A job that fails is tried again, and goes on where it stopped, as in the service.
     pub async fn run(&self, event: &Event) -> Result<Done> {
         let graphql = self.runner.graphql()?;
-        let approvals = unedited_approvals(self.client, &graphql, self.number).await?;
+        let approvals = edits::vet(self.client, &graphql, self.number).await?;
         let (bot, job) =
             (self.bot().stateless(self.locks.clone(), approvals), self.job(event).await?);
         for attempt in 1..ATTEMPTS {

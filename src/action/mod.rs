@@ -6,6 +6,7 @@
 
 mod cell;
 mod comments;
+mod edits;
 mod jobs;
 mod locks;
 mod memory;
@@ -62,7 +63,7 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
     }
 }
 
-/// An edit is left to the next run, which writes the plan's comment anew.
+/// An edit is left to the next run, which finds it in the comment's history.
 fn is_for_us(event: &Event) -> bool {
     !matches!(event.kind, Kind::Comment { .. }) || bot::command(event).is_some()
 }

@@ -62,7 +62,7 @@ impl Session<'_> {
         if let Some(record) = self.bot.store.apply_record(&self.job.lease.job).await? {
             return self.carry_out(record).await;
         }
-        let answered = self.job.has_said(&self.comments, &self.job.reply_key());
+        let answered = self.has_said(&self.job.reply_key());
         let Some(at) = self.pull.merged_at.filter(|_| !answered) else {
             return self.refresh().await;
         };

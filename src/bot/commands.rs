@@ -6,7 +6,7 @@ use tracing::warn;
 use super::reply::{Reply, names};
 use super::{Bot, Done, Job, Session, route};
 use crate::gate::{Command, Misuse};
-use crate::github::{Comment, Kind, Reaction};
+use crate::github::{Kind, Reaction};
 use crate::store::AuditEntry;
 
 const HELP: &str = "\
@@ -37,7 +37,7 @@ pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<Done> {
         job.client.permission(&job.event.sender.login)
     );
     let mut session = session?;
-    if job.has_said(&session.comments, &job.reply_key()) {
+    if session.has_said(&job.reply_key()) {
         return Ok(Done::Noted);
     }
     // What has begun is finished, whatever has happened to its approvals or its sender since.
@@ -45,7 +45,7 @@ pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<Done> {
         return session.carry_out(record).await;
     }
     if !permission?.can_write() {
-        return deny(job, number, &session.comments, &command).await;
+        return deny(&session, &command).await;
     }
     let slow = matches!(command, Ok(Command::Plan(_) | Command::Apply(_)));
     let acknowledge = async {
@@ -57,18 +57,14 @@ pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<Done> {
 }
 
 /// Once for each person and kind of command, so that a stranger cannot use up the write limit.
-async fn deny(
-    job: &Job,
-    number: i64,
-    comments: &[Comment],
-    command: &Result<Command, Misuse>,
-) -> Result<Done> {
+async fn deny(session: &Session<'_>, command: &Result<Command, Misuse>) -> Result<Done> {
+    let sender = &session.job.event.sender;
     let verb = command.as_ref().map_or("unknown", Command::verb);
     let reply = Reply::new(format!(
         "Not done: `{}` has no write access to this repository. Ask someone who has.",
-        job.event.sender.login
+        sender.login
     ));
-    job.say(number, comments, &format!("denied-{}-{verb}", job.event.sender.id), reply).await?;
+    session.say(&format!("denied-{}-{verb}", sender.id), reply).await?;
     Ok(Done::Refused)
 }
 

@@ -3,6 +3,7 @@
 //! An event only says that something happened: each job reads the pull request again. A job may be
 //! run again after a crash at any point, so each step is safe to repeat and the reply comes last.
 
+mod alteration;
 mod apply;
 mod apply_reply;
 mod approvals;
@@ -13,6 +14,7 @@ mod conclude;
 mod drift;
 mod facts;
 mod locks;
+mod mend;
 mod plan;
 mod progress;
 mod publish;
@@ -31,6 +33,7 @@ use globset::GlobSet;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+pub use alteration::WITHDRAWN;
 pub use route::{command, pull_number, route};
 pub use standing::{APPLY, PLAN};
 
@@ -50,7 +53,8 @@ pub struct Bot {
     pages: Option<Url>,
     /// The store starts empty for each event.
     stateless: bool,
-    /// Where it does: the text of each `/approve` comment that was never edited, by its id.
+    /// Where it does: the text of each `/approve` comment that was never edited, nor given while a
+    /// comment of the bot's was altered, by its id.
     unedited: BTreeMap<i64, String>,
 }
 

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::Job;
+use super::alteration::looks_unedited;
 use crate::github::{Comment, Kind};
 use crate::plan::Digest;
 use crate::render::sentence;
@@ -77,34 +78,33 @@ impl Job {
         Digest::of_bytes(&self.lease.job).short()[..12].to_owned()
     }
 
-    pub(super) fn has_said(&self, comments: &[Comment], key: &str) -> bool {
-        let marker = marker(key);
-        comments.iter().any(|comment| self.wrote(comment) && comment.body.starts_with(&marker))
-    }
-
     pub(super) fn wrote(&self, comment: &Comment) -> bool {
         comment.user.as_ref().is_some_and(|user| self.client.is_us(user))
-    }
-
-    /// `comments` were listed in this attempt. After a failed post the job fails, and its next
-    /// attempt sees whether GitHub stored the reply all the same.
-    pub(super) async fn say(
-        &self,
-        number: i64,
-        comments: &[Comment],
-        key: &str,
-        reply: Reply,
-    ) -> Result<()> {
-        if !self.has_said(comments, key) {
-            self.client.create_comment(number, &format!("{}\n{}", marker(key), reply.0)).await?;
-        }
-        Ok(())
     }
 }
 
 impl super::Session<'_> {
+    /// Whether the reply with this key was posted. Its record decides, since a writer can add a
+    /// marker to a comment or take one away. The Action removes their edits before it asks.
+    pub fn has_said(&self, key: &str) -> bool {
+        let recorded = self.replies.iter().map(|reply| &reply.body);
+        let unrecorded = (self.comments.iter())
+            .filter(|it| self.job.wrote(it) && (self.bot.stateless || looks_unedited(it)))
+            .filter(|it| Some(it.id) != self.state.comment.id)
+            .filter(|it| self.replies.iter().all(|reply| reply.id != it.id));
+        let marker = marker(key);
+        recorded.chain(unrecorded.map(|it| &it.body)).any(|body| body.starts_with(&marker))
+    }
+
+    /// After a failed post the job fails, and its next attempt sees whether GitHub stored the reply
+    /// all the same.
     pub async fn say(&self, key: &str, reply: Reply) -> Result<()> {
-        self.job.say(self.key.number, &self.comments, key, reply).await
+        if self.has_said(key) {
+            return Ok(());
+        }
+        let body = format!("{}\n{}", marker(key), reply.0);
+        let comment = self.job.client.create_comment(self.key.number, &body).await?;
+        self.bot.store.save_reply(&self.job.lease, self.key, &(&comment).into()).await
     }
 
     pub async fn reply(&self, reply: Reply) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::engine::{Progress, Run};
 use crate::gate::{Published, Stage, Word};
 use crate::github::{Comment, Pull, Repository, Review};
 use crate::plan::Plan;
-use crate::store::{Holder, LatestPlan, PullKey, PullState};
+use crate::store::{Holder, LatestPlan, PostedReply, PullKey, PullState};
 
 pub struct Session<'a> {
     pub bot: &'a Bot,
@@ -18,6 +18,8 @@ pub struct Session<'a> {
     pub repository: Repository,
     pub pull: Pull,
     pub comments: Vec<Comment>,
+    /// The bot's comments other than the plan, as it posted them.
+    pub replies: Vec<PostedReply>,
     pub reviews: Vec<Review>,
     pub state: PullState,
     pub latest: Option<LatestPlan>,
@@ -28,6 +30,8 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub async fn open(bot: &'a Bot, job: &'a Job, number: i64) -> Result<Self> {
         let (key, client, store) = (job.key(number), &job.client, &bot.store);
+        // Before the comments, or a reply that another job posts in between would seem deleted.
+        let replies = store.replies(key).await?;
         let (repository, pull, comments, reviews) = tokio::try_join!(
             client.repository(),
             client.pull(number),
@@ -50,6 +54,7 @@ impl<'a> Session<'a> {
             repository,
             pull,
             comments,
+            replies,
             reviews,
             state,
             latest,

@@ -12,6 +12,7 @@ mod journal;
 mod leases;
 mod pages;
 mod pulls;
+mod replies;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -25,6 +26,7 @@ pub use jobs::{Class, NewJob, Route};
 pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
 pub use leases::{Ending, Lease, LeaseLost, LeasedJob, Standing, millis};
 pub use pages::Revision;
-pub use pulls::{LatestPlan, PullKey, PullState};
+pub use pulls::{LatestPlan, PullKey, PullState, Sticky};
+pub use replies::PostedReply;
 pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, Turn};

@@ -11,7 +11,8 @@ use super::{Lease, Store};
 use crate::plan::{Digest, MemberName, Plan, Receipt, StackKey};
 
 /// The tables that retention empties. Locks and the audit log stay.
-const PRUNED: [&str; 7] = ["plans", "specs", "words", "pushes", "applies", "apply_events", "pulls"];
+const PRUNED: [&str; 8] =
+    ["replies", "plans", "specs", "words", "pushes", "applies", "apply_events", "pulls"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PullKey {
@@ -55,7 +56,9 @@ pub struct Sticky {
     /// Of each body that it may have: several while a write is unconfirmed.
     pub hashes: BTreeSet<Digest>,
     pub written_at: i64,
-    /// Set from finding it altered until that is dealt with.
+    /// No write has begun since `written_at`, so a later time on GitHub is someone else's edit.
+    pub settled: bool,
+    /// Set from finding it, or a reply, altered until that is dealt with.
     pub altered_since: Option<i64>,
     /// The last alteration that was dealt with, up to the restoration.
     pub voided: Option<(i64, i64)>,

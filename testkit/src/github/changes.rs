@@ -40,6 +40,7 @@ impl State {
             author: author.to_owned(),
             body: body.to_owned(),
             earlier: Vec::new(),
+            edits: Vec::new(),
             reactions: Vec::new(),
             created_at,
             updated_at: created_at,
@@ -59,6 +60,7 @@ impl State {
         let comment = self.repo_mut(repo).comments.iter_mut().find(|comment| comment.id == id)?;
         let before = std::mem::replace(&mut comment.body, body.to_owned());
         comment.earlier.push(before.clone());
+        comment.edits.push((editor.to_owned(), now()));
         // A test edits within the second; a person would not.
         let soonest = SignedDuration::from_secs(i64::from(!is_bot(editor)));
         comment.updated_at = now().max(comment.created_at + soonest).max(comment.updated_at);

@@ -109,11 +109,14 @@ impl Pull {
             .expect("the comment exists");
     }
 
-    /// Silently, and within the second in which it was written, so that its times stay equal.
+    /// The pull request's author edits a comment silently, and within the second in which it was
+    /// written, so that its times stay equal.
     pub fn edit_comment_at_once(&self, id: u64, body: &str) {
+        let editor = self.issue().author;
         self.repo.write(|repo| {
             let comment = repo.comments.iter_mut().find(|it| it.id == id).expect("it exists");
             comment.earlier.push(std::mem::replace(&mut comment.body, body.to_owned()));
+            comment.edits.push((editor, comment.updated_at));
         });
     }
 

@@ -177,6 +177,8 @@ pub struct Comment {
     pub body: String,
     /// The bodies before each edit, oldest first.
     pub earlier: Vec<String>,
+    /// Who made each edit, and when, oldest first.
+    pub edits: Vec<(String, Timestamp)>,
     pub reactions: Vec<Reaction>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod download;
+mod edits;
 pub mod runner;
 mod turns;
 
@@ -145,8 +146,11 @@ async fn a_merge_applies_nothing_until_someone_says_so() {
     let pull = runner.planned("new").await;
     assert!(!pull.plan_comment().to_lowercase().contains("merging applies"));
     approve(&pull);
-    pull.merge("author");
+    let merge = pull.merge("author");
     runner.run().await.ends("noted", 0);
+    let states =
+        || [&pull.head(), &merge].map(|it| runner.repo.status(it, "stackgate/apply").unwrap().state);
+    assert_eq!(states(), ["pending"; 2]);
     assert_replied(&pull, "`/apply`");
     assert!(runner.aws.executed().is_empty());
 
@@ -160,6 +164,7 @@ async fn a_merge_applies_nothing_until_someone_says_so() {
     };
     tokio::join!(runner.says(&pull, "author", "/apply"), meanwhile).0.ends("applied", 0);
     assert_eq!(runner.aws.executed(), ["topic"]);
+    assert_eq!(states(), ["success"; 2]);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The gate, through the service: who may apply what, and what happens around an apply.
 
 mod approvals;
+mod comments;
 mod destructive;
 mod environments;
 mod holes;
