@@ -134,6 +134,7 @@ impl<'a> Jobs<'a> {
             lease: self.lease(event).await?,
             cancel: self.cancel.clone(),
             roles: None,
+            holders: None,
         })
     }
 

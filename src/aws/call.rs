@@ -6,7 +6,7 @@ use std::time::Duration;
 use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
 use tokio::time::{Instant, sleep};
 
-use super::{Cloud, Limiter};
+use super::{Cloud, Limiter, outage};
 
 const ATTEMPTS: u32 = 6;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -116,9 +116,9 @@ where
             limiter.acquire().await;
         }
         // The SDK's futures are large, and would otherwise be part of every caller's.
-        let error = match Box::pin(send()).await {
+        let (error, down) = match Box::pin(send()).await {
             Ok(reply) => return Ok(reply),
-            Err(error) => AwsError::new(action, &error),
+            Err(error) => (AwsError::new(action, &error), outage::explains(&error)),
         };
         match (error.kind, limiter) {
             (Kind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => {
@@ -132,7 +132,12 @@ where
                     .await;
                 failures += 1;
             }
-            _ => return Err(error),
+            _ => {
+                if down || error.kind == Kind::Throttled {
+                    outage::note(&error);
+                }
+                return Err(error);
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ mod entries;
 mod events;
 mod limiter;
 mod lookups;
+pub mod outage;
 mod pace;
 mod snapshots;
 mod stacks;

@@ -5,19 +5,21 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::commits::{Commits, forbidden};
+use super::merge::NOT_APPLIED;
 use super::plan::named;
 use super::reply::{Reply, names};
-use super::standing::{APPLY, Standing};
+use super::standing::{Standing, planning_failed};
 use super::{Done, Session};
 use crate::config::ApplyWhen;
 use crate::engine::Journal;
-use crate::gate::{self, Authorization, Command, Facts, Refusal, Stage, Turn};
+use crate::gate::{self, Authorization, Command, Facts, Reason, Refusal, Stage, Turn};
 use crate::github::{Kind, StatusState};
-use crate::plan::{Digest, MemberName, StackKey};
+use crate::plan::{Digest, MemberName, MemberPlan, StackKey, Status};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
 const CANCELLED: &str = "Not applied: it was cancelled.";
-const OUTRUN: &str = "Another pull request locked one of the stacks first.";
+const OUTRUN: &str =
+    "Another pull request locked one of the stacks first. Say `/apply` to see which.";
 
 impl Session<'_> {
     pub async fn apply_command(&mut self, words: &[String], at: i64) -> Result<Done> {
@@ -66,22 +68,45 @@ impl Session<'_> {
         let Some(at) = self.pull.merged_at.filter(|_| !answered) else {
             return self.refresh().await;
         };
+        if self.state.after_merge {
+            // First, since what follows may have to wait for git or AWS.
+            self.set_apply_status(StatusState::Pending, &format!("{NOT_APPLIED} yet")).await?;
+        }
         let commits = self.commits().await?;
-        if !commits.rules.config.environments.values().any(|it| it.apply == ApplyWhen::AfterMerge) {
+        if !self.state.after_merge
+            && !commits
+                .rules
+                .config
+                .environments
+                .values()
+                .any(|it| it.apply == ApplyWhen::AfterMerge)
+        {
             return self.refresh().await;
         }
         let Some(standing) = self.fresh_standing(&commits, at.as_second()).await? else {
             self.let_go().await?;
-            return self.refuse(Reply::new(CANCELLED)).await;
+            self.show_not_applied("It was cancelled").await?;
+            return self.refuse(Reply::new(CANCELLED).then(Some("To go on, say `/apply`."))).await;
         };
+        if let Some(outage) = self.outage_of_aws().filter(|_| planning_failed(&standing.plan)) {
+            self.state.outdated = true;
+            self.save_state().await?;
+            return Err(outage);
+        }
         let (plan, open) = (&standing.plan, Facts { stage: Stage::Open, ..standing.facts.clone() });
         let waiting: BTreeSet<_> = (plan.members.iter())
             .filter(|member| gate::turn(member, plan, &open) == Turn::AfterMerge)
             .map(|member| member.name.clone())
             .collect();
         if waiting.is_empty() {
-            return self.refresh().await;
+            self.refresh().await?;
+            if planning_failed(plan) || (self.state.after_merge && standing.owes_apply()) {
+                let next = "Do what the plan comment says, then say `/apply`.";
+                self.reply(Reply::new(format!("{NOT_APPLIED}. {next}"))).await?;
+            }
+            return Ok(Done::Noted);
         }
+        self.state.after_merge = true;
         // A merge starts the pull request's own workflow, which must not have the apply role.
         if self.bot.stateless {
             self.reply(Reply::new(format!("Merged. Say `/apply` to apply {}.", names(waiting))))
@@ -202,12 +227,21 @@ impl Session<'_> {
         self.save_state().await?;
         let [version, rules] = self.versions([&record.commit, &record.rules]).await?;
         let tree = version.tree(&rules, |it| forbidden(it, self.job.roles.as_ref()));
-        let commit = self.latest.as_ref().map_or(&record.commit, |latest| &latest.commit);
-        self.set_status(commit, APPLY, StatusState::Pending, "Applying").await?;
+        self.set_apply_status(StatusState::Pending, "Applying").await?;
         let applied = self.apply_with_progress(&tree, &record.authorization).await?;
+        if let Some(outage) = self.outage_of_aws()
+            && applied.members.iter().any(failed_untouched)
+        {
+            return Err(outage);
+        }
         let stopped = self.job.cancel.is_cancelled().then(|| "It was cancelled.".to_owned());
         Ok(ApplyEnd { members: applied.members, refused: applied.refused, stopped })
     }
+}
+
+/// Whether the member failed before anything was executed, so that another attempt can start it.
+fn failed_untouched(member: &MemberPlan) -> bool {
+    member.status == Status::Failed && !member.outcome.as_ref().is_some_and(|it| it.executed)
 }
 
 pub fn stacks(authorization: &Authorization) -> BTreeSet<StackKey> {
@@ -228,8 +262,11 @@ fn audit(record: &ApplyRecord) -> Vec<AuditEntry> {
 fn refusal(standing: &Standing, refusals: &[Refusal]) -> Reply {
     let approve = standing.approve_command(refusals);
     let ready = standing.ready_command(refusals);
+    let overtaken = refusals.iter().any(|it| matches!(it.reason, Reason::Overtaken(_)));
+    let again = standing.owes_apply() && approve.is_none() && !overtaken;
     Reply::new("Not applied.")
         .list(refusals)
+        .then(again.then_some("It is merged, so once that is dealt with, say `/apply`."))
         .then(
             approve.map(|command| format!("To approve this plan, say `{command}`. Then `/apply`.")),
         )

@@ -7,7 +7,7 @@ use super::reply::{Reply, names};
 use super::{Bot, Done, Job, Session, route};
 use crate::gate::{Command, Misuse};
 use crate::github::{Kind, Reaction};
-use crate::store::AuditEntry;
+use crate::store::{AuditEntry, Claim};
 
 const HELP: &str = "\
 A command is the first line of a new comment, from someone with write access.
@@ -21,7 +21,7 @@ A command is the first line of a new comment, from someone with write access.
 | `/apply` | Applies the approved plan. |
 | `/apply NAME…` | Applies only those members, components or environments. |
 | `/cancel` | Starts nothing more, and cancels running updates. |
-| `/unlock` | Releases the stacks that this pull request has locked. |
+| `/unlock` | Releases the stacks that this pull request has locked, or a lock in its way whose holder is gone. |
 | `/help` | Shows this. |
 
 Each also works as `/stackgate plan`, and so on.";
@@ -103,8 +103,29 @@ impl Session<'_> {
         ))
     }
 
+    /// This pull request's own locks stay: whoever says it is clearing the way for an `/apply`.
+    async fn unlock_stranded(&self, locks: &[Claim]) -> Result<Reply> {
+        let here = &self.job.event.repository;
+        let held: Vec<_> = (locks.iter())
+            .map(|lock| format!("`{}`, held by {}", lock.stack.name, lock.holder.seen_from(here)))
+            .collect();
+        let entry = AuditEntry::new(&self.job.sender(), "unlocked");
+        let entry = entry.noting(held.join("; ").replace('`', ""));
+        self.bot.store.audit(&self.job.lease, self.key, entry).await?;
+        for Claim { stack, holder, .. } in locks {
+            self.bot.release_locks(self.job, holder, &[stack.clone()].into(), false).await?;
+        }
+        Ok(Reply::new("Unlocked what a pull request held that stackgate can no longer hear:")
+            .list(held)
+            .then(Some("Nothing was rolled back, so `/apply` may undo what it applied.")))
+    }
+
     async fn unlock(&self) -> Result<Reply> {
         let (bot, holder) = (self.bot, self.holder());
+        let stranded = self.stranded_locks().await?;
+        if !stranded.is_empty() {
+            return self.unlock_stranded(&stranded).await;
+        }
         let stacks = bot.locks.locked_by(&holder).await?;
         if stacks.is_empty() {
             return Ok(Reply::new(

@@ -8,12 +8,12 @@ use tracing::warn;
 use super::apply::stacks;
 use super::apply_reply::{done, line, report};
 use super::reply::Reply;
-use super::standing::{APPLY, PLAN};
-use super::{Bot, Done, Job, Session, route};
+use super::standing::PLAN;
+use super::{Bot, Done, Job, Session, is_github_outage, route};
 use crate::engine::{Execution, Journal, Step};
 use crate::github::StatusState;
 use crate::plan::{Failure, MemberPlan, Operation, Outcome, Receipt, StackKey, Status};
-use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind, Class};
+use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind, Class, LatestPlan};
 
 impl Session<'_> {
     pub async fn conclude(&mut self, record: ApplyRecord, end: ApplyEnd) -> Result<Done> {
@@ -25,7 +25,10 @@ impl Session<'_> {
         self.let_go().await?;
         let commits = self.commits().await?;
         let standing = self.publish(&commits).await?;
-        self.reply(report(&end, &standing)).await?;
+        let reply = report(&end, &standing);
+        let remind = standing.owes_apply() && !reply.mentions("`/apply");
+        self.reply(reply.then(remind.then_some("It is merged, so the rest needs an `/apply`.")))
+            .await?;
         Ok(done(&end))
     }
 
@@ -82,16 +85,15 @@ impl Session<'_> {
                 locks.release(&self.job.lease, &claim.stack, claim.kind, &claim.holder).await?;
             }
         }
-        self.bot.refresh_others(self.job, self.key.number, executed).await
+        self.bot.refresh_others(self.job, &holder, executed).await
     }
 }
 
 /// It uses neither git nor AWS, since either may be what is failing.
 pub async fn give_up(bot: &Bot, job: &Job, number: i64, error: &str) -> Result<()> {
     let mut session = Session::open(bot, job, number).await?;
-    let mut commit = session.pull.head.sha.clone();
     let class = route(&job.event).map(|route| route.class);
-    let (context, next, members) = match bot.store.apply_record(&job.lease.job).await? {
+    let (shown, next, members) = match bot.store.apply_record(&job.lease.job).await? {
         Some(mut record) => {
             let end = match record.end.take() {
                 Some(end) => end,
@@ -100,20 +102,37 @@ pub async fn give_up(bot: &Bot, job: &Job, number: i64, error: &str) -> Result<(
             // What is deployed is in doubt, so the next `/apply` plans first.
             session.state.outdated = true;
             session.take_in(record, &end).await?;
-            commit = session.latest.as_ref().map_or(commit, |latest| latest.commit.clone());
-            let next = "Say `/plan` to see what is deployed now, then `/apply` to go on.";
-            (Some(APPLY), next, end.members)
+            let shown = match session.pull.is_merged() {
+                true => session.show_not_applied(error).await,
+                false => session.set_apply_status(StatusState::Error, error).await,
+            };
+            (shown, "Say `/plan` to see what is deployed now, then `/apply` to go on.", end.members)
         }
-        None if class == Some(Class::Plan) => (Some(PLAN), "Say `/plan` to try again.", Vec::new()),
-        None => (None, "Nothing was applied. Try again once the cause is fixed.", Vec::new()),
+        None if class == Some(Class::Plan) => {
+            let head = &session.pull.head.sha;
+            let shown = session.set_status(head, PLAN, StatusState::Error, error).await;
+            (shown, "Say `/plan` to try again.", Vec::new())
+        }
+        None if class == Some(Class::Apply) => {
+            let settled = |it: &LatestPlan| it.plan.members.iter().all(MemberPlan::is_settled);
+            let owed = session.is_merging() && !session.current().is_some_and(settled);
+            let shown = if owed { session.show_not_applied(error).await } else { Ok(()) };
+            (shown, "Nothing was applied. Once the cause is fixed, say `/apply`.", Vec::new())
+        }
+        None if route::command(&job.event).is_some() => {
+            (Ok(()), "Once the cause is fixed, repeat the command.", Vec::new())
+        }
+        None => (Ok(()), "Once the cause is fixed, say `/plan`.", Vec::new()),
     };
-    if let Some(context) = context
-        && let Err(error) = session.set_status(&commit, context, StatusState::Error, error).await
-    {
-        warn!("Could not set the status of a job that keeps failing: {error:#}");
-    }
     let first = format!("stackgate has given up after several attempts: {error}");
-    session.reply(Reply::new(first).list(members.iter().map(line)).then(Some(next))).await
+    session.reply(Reply::new(first).list(members.iter().map(line)).then(Some(next))).await?;
+    match shown {
+        // The status may be green still, so it is worth waiting for. The reply is not repeated.
+        Err(error) if session.pull.is_merged() && is_github_outage(&error) => return Err(error),
+        Err(error) => warn!("Could not set the status of a job that keeps failing: {error:#}"),
+        Ok(()) => {}
+    }
+    Ok(())
 }
 
 fn abandoned(mut executions: Vec<Execution>) -> ApplyEnd {

@@ -13,8 +13,11 @@ mod commits;
 mod conclude;
 mod drift;
 mod facts;
+mod holders;
 mod locks;
 mod mend;
+mod merge;
+mod outage;
 mod plan;
 mod progress;
 mod publish;
@@ -34,6 +37,8 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 pub use alteration::WITHDRAWN;
+pub use holders::{HolderState, Holders};
+pub use outage::is_github_outage;
 pub use route::{command, pull_number, route};
 pub use standing::{APPLY, PLAN};
 
@@ -67,6 +72,8 @@ pub struct Job {
     pub cancel: CancellationToken,
     /// The roles that the repository may use. `None` allows any, and the server's own credentials.
     pub roles: Option<GlobSet>,
+    /// `None` where locks are kept for one repository alone.
+    pub holders: Option<Arc<dyn Holders>>,
 }
 
 /// What came of a job.

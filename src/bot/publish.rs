@@ -7,7 +7,7 @@ use super::commits::Commits;
 use super::standing::{APPLY, PLAN, Standing, UNLOCKED};
 use super::sticky::MARKER;
 use super::{Done, Job, Session};
-use crate::gate::{Published, Stage};
+use crate::gate::{Published, Stage, Turn};
 use crate::github::{Annotation, AnnotationLevel, CheckRun, Conclusion, Status, StatusState};
 use crate::render;
 
@@ -44,12 +44,17 @@ impl Session<'_> {
             (worth_a_comment || self.sticky().is_some()).then(|| render::comment(plan, &pull));
         if self.pull.is_open() {
             self.state.rules = Some(commits.rules.id.clone());
+            self.state.after_merge = standing.has_member_whose_turn_is(&Turn::AfterMerge);
         }
         let place = Place { job: self.job, number: self.key.number, commit: &commit, link };
         let check = !self.state.reported && worth_a_comment;
         let (shown, statuses) =
             tokio::join!(self.show(body, &standing, &commit), place.report(&standing, check));
         shown.and(statuses)?;
+        let (state, text) = standing.owed_apply_status();
+        for other in self.apply_status_commits().iter().filter(|other| **other != commit) {
+            self.set_status(other, APPLY, state, &text).await?;
+        }
         self.state.reported = true;
         self.explain_reviews(&standing).await?;
         self.save_state().await?;
@@ -139,7 +144,7 @@ impl Place<'_> {
         };
         let (plan, apply, ()) = tokio::join!(
             self.set_status(PLAN, standing.plan_status()),
-            self.set_status(APPLY, standing.apply_status()),
+            self.set_status(APPLY, standing.owed_apply_status()),
             check,
         );
         plan.and(apply)

@@ -42,6 +42,10 @@ impl Reply {
         self
     }
 
+    pub fn mentions(&self, text: &str) -> bool {
+        self.0.contains(text)
+    }
+
     pub fn then(mut self, next: Option<impl AsRef<str>>) -> Self {
         if let Some(next) = next {
             let _ = write!(self.0, "\n\n{}", sentence(next.as_ref()));

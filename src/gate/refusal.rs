@@ -79,7 +79,10 @@ pub enum Reason {
          `/plan all` on a newer pull request."
     )]
     Overtaken(String),
-    #[error("is locked by {0}. Merge or close that pull request, or say `/unlock` there.")]
+    #[error(
+        "is locked by {0}. Merge or close that pull request, or say `/unlock` there. If it is \
+         deleted, or stackgate no longer serves its repository, say `/unlock` here."
+    )]
     Locked(String),
 }
 

@@ -45,6 +45,11 @@ impl Default for Options {
 pub enum Error {
     #[error("GitHub answered {status} to {request}: {message}")]
     Status { request: String, status: u16, message: String },
+    #[error("GitHub's rate limit refused {request}: {message}")]
+    Limited { request: String, message: String },
+    /// The status is that of the request for a token, so it says nothing of what was asked for.
+    #[error("GitHub gave the App no token for {request} ({status}: {message})")]
+    NoToken { request: String, status: u16, message: String },
     /// The request may have had its effect.
     #[error("GitHub did not answer {request}: {cause}")]
     Silence { request: String, cause: String },
@@ -56,12 +61,28 @@ impl Error {
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Status { status, .. } => Some(*status),
-            Self::Silence { .. } | Self::Unreadable { .. } => None,
+            Self::Limited { .. }
+            | Self::NoToken { .. }
+            | Self::Silence { .. }
+            | Self::Unreadable { .. } => None,
         }
     }
 
+    /// Whether the trouble is GitHub's or the network's, so that waiting may end it.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Limited { .. } | Self::Silence { .. } => true,
+            Self::Status { status, .. } => *status >= 500,
+            Self::NoToken { status, message, .. } => {
+                matches!(status, 429 | 500..) || message.contains("rate limit")
+            }
+            Self::Unreadable { .. } => false,
+        }
+    }
+
+    /// A rate limit has been waited for already.
     fn may_pass(&self) -> bool {
-        matches!(self, Self::Silence { .. } | Self::Status { status: 500.., .. })
+        self.is_outage() && !matches!(self, Self::Limited { .. })
     }
 }
 
@@ -191,10 +212,13 @@ impl Api {
                 self.limiter.pause(pause);
             }
             let limited = pause.is_some() && matches!(reply.status.as_u16(), 403 | 429);
-            if !limited || attempt == ATTEMPTS {
-                return reply.checked();
+            match reply.checked() {
+                Err(_) if limited && attempt < ATTEMPTS => attempt += 1,
+                Err(Error::Status { request, message, .. }) if limited => {
+                    return Err(Error::Limited { request, message });
+                }
+                result => return result,
             }
-            attempt += 1;
         }
     }
 
@@ -223,12 +247,10 @@ impl Api {
         match tokio::time::timeout(self.options.timeout, call).await {
             Ok(Ok(value)) => Ok(value),
             // octocrab makes this error only when it asks for an installation's token.
-            Ok(Err(octocrab::Error::GitHub { source, .. })) => Err(Error::Silence {
+            Ok(Err(octocrab::Error::GitHub { source, .. })) => Err(Error::NoToken {
                 request,
-                cause: format!(
-                    "it gave the App no token ({}: {})",
-                    source.status_code, source.message
-                ),
+                status: source.status_code.as_u16(),
+                message: source.message,
             }),
             Ok(Err(error)) => Err(Error::Silence { request, cause: describe(&error) }),
             Err(_) => {

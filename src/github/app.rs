@@ -71,6 +71,17 @@ impl App {
         Ok(client)
     }
 
+    /// The id of a repository's installation. `None` if it is deleted, or does not have the App.
+    pub async fn installation_of(&self, repo: &Repo) -> Result<Option<i64>> {
+        #[derive(Deserialize)]
+        struct Found {
+            id: i64,
+        }
+
+        let route = format!("/repos/{}/installation", repo.full_name);
+        Ok(self.api.find::<Found>(&route).await?.map(|found| found.id))
+    }
+
     /// The ids of the installations that are not suspended.
     pub async fn active_installations(&self) -> Result<Vec<i64>> {
         let installations: Vec<Value> = self.api.list("/app/installations").await?;

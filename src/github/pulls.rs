@@ -17,6 +17,11 @@ impl Client {
         self.api().get(&self.route(format!("/pulls/{number}"))).await
     }
 
+    /// `None` if it was deleted, as GitHub does to spam.
+    pub async fn find_pull(&self, number: i64) -> Result<Option<Pull>> {
+        or_missing(self.pull(number).await)
+    }
+
     /// Oldest first.
     pub async fn reviews(&self, number: i64) -> Result<Vec<Review>> {
         self.api().list(&self.route(format!("/pulls/{number}/reviews"))).await

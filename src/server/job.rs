@@ -11,8 +11,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, error, error_span, field, info, warn};
 
+use super::outage::{self, Outage};
 use super::{Service, in_time};
-use crate::bot::Job;
+use crate::aws;
+use crate::bot::{self, Job, is_github_outage};
 use crate::store::{Class, Ending, Lease, LeaseLost, LeasedJob, Standing};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(10);
@@ -49,7 +51,7 @@ pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expi
 async fn supervise(service: &Arc<Service>, leased: &LeasedJob, expires: Instant) -> Option<Ending> {
     let cancel = CancellationToken::new();
     // A task of its own, so that a job which keeps a thread busy does not hold up its heartbeat.
-    let work = work(service.clone(), leased.clone(), cancel.clone());
+    let work = aws::outage::watching(work(service.clone(), leased.clone(), cancel.clone()));
     let mut work = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
     let out_of_time = async {
         service.stopping.cancelled().await;
@@ -119,6 +121,9 @@ async fn work(
         if error.is::<LeaseLost>() {
             return None;
         }
+        if let Some(wait) = wait_out(&service, &leased, &cancel, &error).await {
+            return Some(wait);
+        }
         warn!("Attempt {attempt} of {} failed: {error:#}", settings.attempts);
         if attempt < settings.attempts {
             return Some(retry(format!("{error:#}")));
@@ -128,6 +133,11 @@ async fn work(
 
     if let Err(unreported) = catch_panic(give_up(&service, &leased, &cancel, &error)).await {
         warn!("Could not report the failure: {unreported:#}");
+        if is_github_outage(&unreported)
+            && let Some(wait) = wait_out(&service, &leased, &cancel, &unreported).await
+        {
+            return Some(wait);
+        }
         if attempt < settings.attempts + REPORT_ATTEMPTS {
             return Some(retry(error));
         }
@@ -136,7 +146,42 @@ async fn work(
     Some(Ending::Failed { error })
 }
 
-async fn run(service: &Service, leased: &LeasedJob, cancel: &CancellationToken) -> Result<()> {
+/// `None` where the failure counts as an attempt: it is the job's own, or has lasted too long.
+async fn wait_out(
+    service: &Arc<Service>,
+    leased: &LeasedJob,
+    cancel: &CancellationToken,
+    error: &anyhow::Error,
+) -> Option<Ending> {
+    let applies = bot::route(&leased.event().ok()?)?.class == Class::Apply;
+    let outage = if is_github_outage(error) {
+        match probe_github(service, leased, cancel).await {
+            Err(error) if is_github_outage(&error) => Outage::GitHub,
+            Ok(()) | Err(_) => Outage::PartOfGitHub,
+        }
+    } else {
+        aws::outage::seen().filter(|_| applies).map(|_| Outage::Aws)?
+    };
+    let settings = &service.settings.jobs;
+    if leased.waited >= outage.patience(settings.outage_limit, cancel.is_cancelled()) {
+        return None;
+    }
+    warn!(?outage, "Waiting for an outage to end: {error:#}");
+    Some(Ending::Outage { after: spread(outage::pause(leased.waited, settings.retry_delay)) })
+}
+
+async fn probe_github(
+    service: &Arc<Service>,
+    leased: &LeasedJob,
+    cancel: &CancellationToken,
+) -> Result<()> {
+    if let Some(job) = prepare(service, leased, cancel).await? {
+        job.client.repository().await?;
+    }
+    Ok(())
+}
+
+async fn run(service: &Arc<Service>, leased: &LeasedJob, cancel: &CancellationToken) -> Result<()> {
     let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
     // A job that was cancelled while it waited must know before it does anything.
     match service.store.standing(&leased.lease).await? {
@@ -148,7 +193,7 @@ async fn run(service: &Service, leased: &LeasedJob, cancel: &CancellationToken) 
 }
 
 async fn give_up(
-    service: &Service,
+    service: &Arc<Service>,
     leased: &LeasedJob,
     cancel: &CancellationToken,
     error: &str,
@@ -159,7 +204,7 @@ async fn give_up(
 
 /// `None` where the repository was taken off the list after the job was stored.
 async fn prepare(
-    service: &Service,
+    service: &Arc<Service>,
     leased: &LeasedJob,
     cancel: &CancellationToken,
 ) -> Result<Option<Job>> {
@@ -174,6 +219,7 @@ async fn prepare(
     Ok(Some(Job {
         client: service.app.client(installation, &event.repository).await?,
         roles: service.settings.access.roles(name)?,
+        holders: Some(service.clone()),
         lease: leased.lease.clone(),
         cancel: cancel.clone(),
         event,
@@ -194,15 +240,21 @@ async fn release(service: &Service, lease: &Lease, ending: &Ending) -> &'static 
     match ending {
         Ending::Done => "done",
         Ending::Retry { .. } => "retry",
+        Ending::Outage { .. } => "outage",
         Ending::Failed { .. } => "failed",
         Ending::HandedBack => "handed-back",
     }
 }
 
-/// Triples with each attempt, less up to a fifth, so that jobs which failed together spread out.
+/// Triples with each attempt.
 fn backoff(first: Duration, attempt: u32) -> Duration {
     let full = first.saturating_mul(3_u32.saturating_pow(attempt.saturating_sub(1)));
-    full.min(MAX_BACKOFF).mul_f64(rand::random_range(0.8..=1.0))
+    spread(full.min(MAX_BACKOFF))
+}
+
+/// Takes off up to a fifth, so that jobs which failed together spread out.
+fn spread(pause: Duration) -> Duration {
+    pause.mul_f64(rand::random_range(0.8..=1.0))
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ use tokio::task::spawn_blocking;
 
 use super::Commit;
 use super::git::{self, Git, Objects};
+use super::outage::{GitOutage, classify};
 
 const PREFIX: &str = "stackgate-git-";
 const OWNER: &str = "owner";
@@ -160,10 +161,11 @@ impl Repository {
         // The refs let the next fetch say what it has, so that only the difference is sent.
         command.args(missing.iter().map(|id| format!("{id}:refs/fetched/{id}")));
         command.envs(settings(&remote.token)).kill_on_drop(true);
-        let output = tokio::time::timeout(FETCH_TIMEOUT, command.output())
-            .await
-            .map_err(|_| anyhow!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))?;
-        git::succeeded("fetch", &output.context(git::NOT_STARTED)?)?;
+        let output = tokio::time::timeout(FETCH_TIMEOUT, command.output()).await.map_err(|_| {
+            GitOutage(format!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))
+        })?;
+        let output = output.context(git::NOT_STARTED)?;
+        git::succeeded("fetch", &output).map_err(|error| classify(error, &output.stderr))?;
         self.fetched.extend(missing.into_iter().cloned());
         self.size = self.measure();
         self.first_size.get_or_insert(self.size);

@@ -5,6 +5,7 @@ mod commit;
 mod git;
 #[cfg(test)]
 mod memory;
+mod outage;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -14,4 +15,5 @@ pub use cache::{GitCache, Remote};
 pub use commit::Commit;
 #[cfg(test)]
 pub use memory::in_memory;
+pub use outage::GitOutage;
 pub use working::{working_tree, working_tree_base};

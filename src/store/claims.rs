@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, Store};
+use super::{Lease, PullKey, Store};
 use crate::github::Repo;
 use crate::plan::StackKey;
 
@@ -39,9 +39,13 @@ pub struct Holder {
 }
 
 impl Holder {
+    pub fn key(&self) -> PullKey {
+        PullKey { repository: self.repository.id, number: self.pull }
+    }
+
     /// Whatever the repository is called by now.
     pub fn is(&self, other: &Self) -> bool {
-        (self.repository.id, self.pull) == (other.repository.id, other.pull)
+        self.key() == other.key()
     }
 
     /// As GitHub links it from `here`.

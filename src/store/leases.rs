@@ -22,10 +22,12 @@ pub struct LeaseLost;
 #[derive(Debug, Clone)]
 pub struct LeasedJob {
     pub lease: Lease,
-    /// From 1. A crash uses up an attempt; a shutdown does not.
+    /// From 1. A crash uses up an attempt; a shutdown or an outage does not.
     pub attempt: u32,
     /// Why the last attempt failed, unless it crashed.
     pub error: Option<String>,
+    /// The time since the job first had to wait for an outage to end.
+    pub waited: Duration,
     event: String,
 }
 
@@ -50,6 +52,10 @@ pub enum Ending {
         error: String,
         after: Duration,
     },
+    /// As `Retry`, but the attempt is not counted, since GitHub or AWS was down.
+    Outage {
+        after: Duration,
+    },
     Failed {
         error: String,
     },
@@ -68,22 +74,23 @@ impl Store {
     ) -> Result<Option<LeasedJob>> {
         // The search takes no lock. Whoever moves the fence first has the job, and the loser looks again.
         while let Some((job, fence)) = self.next_free(class, repository_id).await? {
-            let taken = sqlx::query_as::<_, (i64, Option<String>, String)>(self.timed(
+            let taken = sqlx::query_as::<_, (i64, Option<String>, i64, String)>(self.timed(
                 "UPDATE jobs
                  SET state = 'running', fence = fence + 1, attempts = attempts + 1,
                      free_at = {now} + $3
                  WHERE id = $1 AND fence = $2 AND finished_at IS NULL AND free_at <= {now}
-                 RETURNING attempts, error, event",
+                 RETURNING attempts, error, COALESCE({now} - outage_since, 0), event",
             ));
             // `fetch_all` runs the statement to its end, which is where SQLite commits.
             match taken.bind(&job).bind(fence).bind(millis(term)).fetch_all(self.writer()).await {
                 Ok(mut rows) => {
-                    let Some((attempts, error, event)) = rows.pop() else { continue };
+                    let Some((attempts, error, waited, event)) = rows.pop() else { continue };
                     let lease = Lease { job, fence: fence + 1 };
                     return Ok(Some(LeasedJob {
                         lease,
                         attempt: attempts.try_into()?,
                         error,
+                        waited: Duration::from_millis(waited.max(0).unsigned_abs()),
                         event,
                     }));
                 }
@@ -166,13 +173,15 @@ impl Store {
         let (state, error, wait, refund) = match ending {
             Ending::Done => ("done", "", Duration::ZERO, 0),
             Ending::Retry { error, after } => ("queued", error.as_str(), *after, 0),
+            Ending::Outage { after } => ("queued", "", *after, 1),
             Ending::Failed { error } => ("failed", error.as_str(), Duration::ZERO, 0),
             Ending::HandedBack => ("queued", "", Duration::ZERO, 1_i64),
         };
         sqlx::query(self.timed(
             "UPDATE jobs
              SET state = $3, error = COALESCE(NULLIF($4, ''), error), free_at = {now} + $5,
-                 attempts = attempts - $6, finished_at = CASE WHEN $3 <> 'queued' THEN {now} END
+                 attempts = attempts - $6, finished_at = CASE WHEN $3 <> 'queued' THEN {now} END,
+                 outage_since = COALESCE(outage_since, CASE WHEN $7 = 1 THEN {now} END)
              WHERE id = $1 AND fence = $2 AND state = 'running'",
         ))
         .bind(&lease.job)
@@ -182,6 +191,7 @@ impl Store {
         .bind(error.replace('\0', "?"))
         .bind(millis(wait))
         .bind(refund)
+        .bind(i64::from(matches!(ending, Ending::Outage { .. })))
         .execute(self.writer())
         .await?;
         Ok(())

@@ -44,6 +44,8 @@ pub struct PullState {
     pub receipts: Vec<Receipt>,
     /// The approving reviews that need no more explaining.
     pub explained: BTreeSet<String>,
+    /// Something was left for the merge to apply, so the merge commit gets the apply's status too.
+    pub after_merge: bool,
     pub closed: bool,
 }
 

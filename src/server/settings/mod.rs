@@ -54,6 +54,7 @@ pub struct Jobs {
     pub poll: Duration,
     pub attempts: u32,
     pub retry_delay: Duration,
+    pub outage_limit: Duration,
     pub shutdown_grace: Duration,
 }
 
@@ -118,6 +119,7 @@ impl Jobs {
             poll: from.or("poll", "500ms", positive_duration)?,
             attempts: from.or("attempts", "6", count)?.into(),
             retry_delay: from.or("retry_delay", "5s", duration)?,
+            outage_limit: from.or("outage_limit", "24h", duration)?,
             shutdown_grace: from.or("shutdown_grace", "5s", duration)?,
         })
     }

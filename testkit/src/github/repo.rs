@@ -85,6 +85,11 @@ impl Repo {
         self.write(|repo| repo.public = true);
     }
 
+    /// Deletes the repository. None of its handles may be used afterwards.
+    pub fn delete(&self) {
+        self.github.state().repos.remove(&self.name);
+    }
+
     pub fn tip(&self, branch: &str) -> String {
         self.read(|repo| repo.git.tip(branch))
             .unwrap_or_else(|| panic!("there is no branch `{branch}`"))

@@ -148,8 +148,9 @@ async fn a_merge_applies_nothing_until_someone_says_so() {
     approve(&pull);
     let merge = pull.merge("author");
     runner.run().await.ends("noted", 0);
-    let states =
-        || [&pull.head(), &merge].map(|it| runner.repo.status(it, "stackgate/apply").unwrap().state);
+    let states = || {
+        [&pull.head(), &merge].map(|it| runner.repo.status(it, "stackgate/apply").unwrap().state)
+    };
     assert_eq!(states(), ["pending"; 2]);
     assert_replied(&pull, "`/apply`");
     assert!(runner.aws.executed().is_empty());

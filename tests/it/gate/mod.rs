@@ -5,6 +5,8 @@ mod comments;
 mod destructive;
 mod environments;
 mod holes;
+mod holders;
+mod merges;
 mod pulls;
 mod races;
 mod rule_sets;

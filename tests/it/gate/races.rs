@@ -143,7 +143,7 @@ async fn a_long_execution_outlives_tokens_and_credentials() {
 async fn a_job_that_keeps_failing_ends_in_a_reply_and_an_error() {
     let files = [("stackgate.yml", config("", APP)), ("app.yaml", topic("one"))];
     let w = world(files).env("STACKGATE_ATTEMPTS", "2").start().await;
-    w.faults.add(When::named("git"), Fault::FailBefore);
+    w.faults.add(When::named("git"), Fault::Deny);
     let pr = w.open(app("two")).await;
     assert_says(&last_reply(&pr), "has given up");
     assert_eq!(pr.status(PLAN).state, "error");
