@@ -95,6 +95,7 @@ pub async fn restore(lines: &[Line], aws: &Aws, repo: &Repo) {
             Line::Aws(request) => aws.repeat(request).await,
             Line::Comment { id, pull, author, body, created, updated } => {
                 repo.restore_comment(Comment {
+                    edits: Vec::new(),
                     id: *id,
                     issue: *pull,
                     author: author.clone(),
