@@ -141,7 +141,8 @@ impl Session<'_> {
         bot.refresh_later(self.job, self.key.number).await?;
         Ok(Reply::new(format!(
             "Unlocked {stacks}. Nothing was rolled back, so other plans will say that this pull \
-             request left them diverged. `/apply` locks them again."
-        )))
+             request left them diverged."
+        ))
+        .then(self.pull.is_open().then_some("`/apply` locks them again.")))
     }
 }

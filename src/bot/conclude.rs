@@ -11,6 +11,7 @@ use super::reply::Reply;
 use super::standing::PLAN;
 use super::{Bot, Done, Job, Session, is_github_outage, route};
 use crate::engine::{Execution, Journal, Step};
+use crate::gate::Stage;
 use crate::github::StatusState;
 use crate::plan::{Failure, MemberPlan, Operation, Outcome, Receipt, StackKey, Status};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind, Class, LatestPlan};
@@ -107,6 +108,9 @@ pub async fn give_up(bot: &Bot, job: &Job, number: i64, error: &str) -> Result<(
                 false => session.set_apply_status(StatusState::Error, error).await,
             };
             (shown, "Say `/plan` to see what is deployed now, then `/apply` to go on.", end.members)
+        }
+        None if session.stage() == Stage::Closed => {
+            (Ok(()), "If this pull request still holds locks, `/unlock` releases them.", Vec::new())
         }
         None if class == Some(Class::Plan) => {
             let head = &session.pull.head.sha;

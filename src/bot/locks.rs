@@ -75,6 +75,8 @@ impl Session<'_> {
             let merged = match self.job.state_of(holder).await {
                 Ok(HolderState::Merged) => true,
                 Ok(HolderState::Closed) => false,
+                // This repository is served, so the pull request was deleted.
+                Ok(HolderState::Unheard) if holder.repository.id == self.key.repository => false,
                 Ok(HolderState::Open | HolderState::Unheard) => continue,
                 // The lock stands, and another repository's trouble does not stop this one's job.
                 Err(error) if holder.repository.id != self.key.repository => {

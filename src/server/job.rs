@@ -133,7 +133,9 @@ async fn work(
 
     if let Err(unreported) = catch_panic(give_up(&service, &leased, &cancel, &error)).await {
         warn!("Could not report the failure: {unreported:#}");
-        if is_github_outage(&unreported)
+        // The last attempt itself stays counted, or it would be made again.
+        if attempt > settings.attempts
+            && is_github_outage(&unreported)
             && let Some(wait) = wait_out(&service, &leased, &cancel, &unreported).await
         {
             return Some(wait);
