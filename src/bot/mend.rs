@@ -97,9 +97,8 @@ impl Session<'_> {
         let dealt_with = |at| sticky.voided.is_some_and(|(from, to)| (from..=to).contains(&at));
         match self.reported().filter(|it| !dealt_with(it.at)) {
             Some(Reported { id, at, deleted: true }) if Some(id) != sticky.id => {
-                if self.replies.iter().all(|reply| reply.id != id) {
-                    deletions.push(at.max(self.intact_at()));
-                }
+                let unrecorded = self.replies.iter().all(|reply| reply.id != id);
+                deletions.extend(unrecorded.then(|| at.max(self.intact_at())));
             }
             Some(Reported { at, .. }) => edits.push(at),
             None => {}
