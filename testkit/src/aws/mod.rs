@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use axum::serve::ListenerExt;
-pub use script::{Finding, Recording, Timing};
+pub use script::{Finding, Recording, Replacement, Timing};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 pub use wire::{Error, Loose};

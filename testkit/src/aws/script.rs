@@ -1,6 +1,7 @@
 //! What a test tells the proxy to do. Where a method takes a stack's name, a final `*` matches any
 //! ending, as in `stackgate-plan-*`, and the latest setting wins.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,24 @@ pub struct Finding<'a> {
     pub fatal: bool,
 }
 
+/// The ways in which CloudFormation replaces a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replacement {
+    /// The old resource stays until the clean-up phase.
+    CreateFirst,
+    DeleteFirst,
+    /// A custom resource's provider answers an update with another physical id.
+    ByProvider,
+}
+
+/// What an update does that its change set does not say, by the resource's address.
+#[derive(Clone, Default)]
+pub struct Surprises {
+    pub replacements: BTreeMap<String, Replacement>,
+    /// Why a clean-up cannot delete it.
+    pub undeletable: BTreeMap<String, String>,
+}
+
 type Alteration = Arc<dyn Fn(&mut Vec<Value>) + Send + Sync>;
 
 #[derive(Clone)]
@@ -50,6 +69,7 @@ pub struct Script {
     recordings: Vec<(String, Arc<Recording>)>,
     findings: Vec<(String, Value)>,
     failures: Vec<(String, (String, String))>,
+    surprises: BTreeMap<String, Surprises>,
 }
 
 impl Default for Script {
@@ -64,6 +84,7 @@ impl Default for Script {
             recordings: Vec::new(),
             findings: Vec::new(),
             failures: Vec::new(),
+            surprises: BTreeMap::new(),
         }
     }
 }
@@ -93,6 +114,10 @@ impl Script {
     pub fn take_failure(&mut self, stack: &str) -> Option<(String, String)> {
         let index = self.failures.iter().position(|(pattern, _)| names(pattern, stack))?;
         Some(self.failures.remove(index).1)
+    }
+
+    pub fn take_surprises(&mut self, stack: &str) -> Surprises {
+        self.surprises.remove(stack).unwrap_or_default()
     }
 
     pub fn alter(&self, stack: &str, changes: &mut Vec<Change>) {
@@ -173,6 +198,22 @@ impl Aws {
             "ValidationFailureMode": if finding.fatal { "FAIL" } else { "WARN" },
         });
         self.cloud.script().findings.push((stack.to_owned(), event));
+    }
+
+    /// Makes the next update of exactly this stack begin by replacing a resource, such as
+    /// `Child/Queue`. Only the events show it: the new physical id is the old one and `-new`.
+    pub fn replace_unplanned(&self, stack: &str, address: &str, how: Replacement) {
+        let mut script = self.cloud.script();
+        let surprises = script.surprises.entry(stack.to_owned()).or_default();
+        surprises.replacements.insert(address.to_owned(), how);
+    }
+
+    /// Makes the clean-up phase of exactly this stack's next update, or of its rollback, fail to
+    /// delete a resource. Only the events show it.
+    pub fn fail_clean_up(&self, stack: &str, address: &str, reason: &str) {
+        let mut script = self.cloud.script();
+        let surprises = script.surprises.entry(stack.to_owned()).or_default();
+        surprises.undeletable.insert(address.to_owned(), reason.to_owned());
     }
 
     /// Makes the stack's next execution or deletion fail at this resource.

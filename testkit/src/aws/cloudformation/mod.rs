@@ -2,10 +2,12 @@
 //! are kept here; the emulator checks templates, runs transforms and makes the resources.
 
 mod change_sets;
+mod events;
 mod model;
 mod operations;
 mod proposal;
 mod reads;
+mod steps;
 
 use std::sync::Arc;
 

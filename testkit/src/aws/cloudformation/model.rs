@@ -70,11 +70,14 @@ impl Stack {
         }));
     }
 
+    /// Adds an event. One that has a time keeps it.
     pub fn record(&mut self, mut event: Value) {
         event["EventId"] = unique_id().into();
         event["StackId"] = self.id.as_str().into();
         event["StackName"] = self.name.as_str().into();
-        event["Timestamp"] = now().into();
+        if event["Timestamp"].is_null() {
+            event["Timestamp"] = now().into();
+        }
         event["ClientRequestToken"] = json!(self.token);
         self.events.push(event);
     }
@@ -127,6 +130,8 @@ pub struct Region {
     /// Deleted stacks stay, and answer to their ids.
     pub stacks: Vec<Stack>,
     pub change_sets: Vec<ChangeSet>,
+    /// The events of each nested stack, by its id, oldest first.
+    pub nested_events: HashMap<String, Vec<Value>>,
     /// For each idempotency token, the request that used it and its reply.
     pub tokens: HashMap<String, (Value, Value)>,
 }

@@ -1,15 +1,19 @@
 //! Executions. The simulated time passes first and the emulator acts at its end, so that outputs
 //! stay old meanwhile, and a cancelled update has changed nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::change_sets::admit;
+use super::events::Log;
 use super::model::{DELETED, Pending, Proposal, REVIEW, Region};
 use super::proposal::{emulated_request, same_settings};
+use super::steps::{Evidence, Step};
 use super::{CloudFormation, merged, with_stack_id};
+use crate::aws::script::Surprises;
 use crate::aws::template::{Diff, Version};
 use crate::aws::wire::{Error, Loose, Reply, now, unique_id};
 use crate::aws::{Execution, Timing};
@@ -177,6 +181,11 @@ impl CloudFormation {
     }
 
     async fn run(self, operation: Operation, time: Duration) {
+        let surprises = match (&self.caller, operation.verb.as_str()) {
+            (Some(_), "UPDATE") => self.cloud.script().take_surprises(&operation.stack),
+            _ => Surprises::default(),
+        };
+        let begun = self.with(|region| begin_surprises(region, &operation, &surprises));
         let cancelled = tokio::select! {
             biased;
             () = operation.pending.cancel.notified() => true,
@@ -199,8 +208,8 @@ impl CloudFormation {
         };
         self.with(|region| {
             let succeeded = match outcome {
-                Ok(outcome) => conclude(region, &operation, outcome),
-                Err(reason) => roll_back(region, &operation, failure, &reason),
+                Ok(outcome) => conclude(region, &operation, outcome, &surprises, &begun),
+                Err(reason) => roll_back(region, &operation, failure, &reason, &begun),
             };
             let execution = if succeeded { "EXECUTE_COMPLETE" } else { "EXECUTE_FAILED" };
             for set in &mut region.change_sets {
@@ -235,8 +244,15 @@ impl CloudFormation {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         if outcome.stack["StackStatus"] != DELETED {
-            outcome.events = self.emulated_events(&operation.stack, &token).await?;
-            self.read_physical_ids(&operation.stack, &mut outcome.proposal.version).await?;
+            let version = &mut outcome.proposal.version;
+            self.read_physical_ids(&operation.stack, version).await?;
+            let mut stacks = vec![(String::new(), &operation.stack, &*version)];
+            while let Some((path, stack, version)) = stacks.pop() {
+                stacks.extend(version.children.iter().filter_map(|(id, child)| {
+                    Some((format!("{path}{id}/"), version.physical_ids.get(id)?, child))
+                }));
+                outcome.events.insert(path, self.emulated_events(stack, &token).await?);
+            }
         }
         Ok(outcome)
     }
@@ -300,7 +316,8 @@ impl CloudFormation {
 #[derive(Default)]
 struct Outcome {
     stack: Value,
-    events: Vec<Value>,
+    /// As [`Evidence::emulated`].
+    events: BTreeMap<String, Vec<Value>>,
     proposal: Proposal,
 }
 
@@ -366,18 +383,51 @@ fn export_obstacle(region: &mut Region, operation: &Operation) -> Option<String>
     })
 }
 
-fn conclude(region: &mut Region, operation: &Operation, outcome: Outcome) -> bool {
-    let stack = region.stack(&operation.stack_id).expect("stacks are kept");
-    let success = format!("{}_COMPLETE", operation.verb);
-    // The emulator stays as it was when nothing that it tracks differs.
-    let idle = outcome.events.is_empty() && operation.verb == "UPDATE";
-    let status = if idle { &success } else { outcome.stack.text("StackStatus") };
-    let between = outcome.events.get(1..outcome.events.len().saturating_sub(1)).unwrap_or_default();
-    for event in between {
-        stack.record(with_stack_id(event, &operation.stack_id));
+/// Starts the scripted replacements, which are in the events while the simulated time passes.
+fn begin_surprises(region: &mut Region, operation: &Operation, surprises: &Surprises) -> Vec<Step> {
+    if surprises.replacements.is_empty() {
+        return Vec::new();
     }
-    let reason = outcome.stack["StackStatusReason"].as_str().filter(|_| status != success);
-    stack.enter(status, reason.filter(|reason| !reason.is_empty()));
+    let deployed = region.stack(&operation.stack_id).expect("stacks are kept").deployed.clone();
+    let evidence = Evidence { emulated: &BTreeMap::new(), surprises };
+    let begun = evidence.steps(&deployed.version, &deployed.version);
+    Log { region, stack_id: &operation.stack_id }.begin(&begun);
+    begun
+}
+
+fn conclude(
+    region: &mut Region,
+    operation: &Operation,
+    outcome: Outcome,
+    surprises: &Surprises,
+    begun: &[Step],
+) -> bool {
+    let (verb, stack_id) = (operation.verb.as_str(), operation.stack_id.as_str());
+    let success = format!("{verb}_COMPLETE");
+    let events = outcome.events.get("").map_or(&[][..], Vec::as_slice);
+    // The emulator stays as it was when nothing that it tracks differs.
+    let idle = events.is_empty() && verb == "UPDATE";
+    let status = if idle { &success } else { outcome.stack.text("StackStatus") };
+    let mut reason = outcome.stack["StackStatusReason"].as_str();
+    let stack = region.stack(stack_id).expect("stacks are kept");
+    if status == success && verb != "IMPORT" {
+        let (old, gone) = (stack.deployed.clone(), Version::default());
+        let new = if verb == "DELETE" { &gone } else { &outcome.proposal.version };
+        let steps = Evidence { emulated: &outcome.events, surprises }.steps(&old.version, new);
+        Log { region, stack_id }.carry_out(&steps, begun);
+        if verb == "UPDATE" {
+            let stack = region.stack(stack_id).expect("stacks are kept");
+            stack.enter("UPDATE_COMPLETE_CLEANUP_IN_PROGRESS", None);
+        }
+        reason = Log { region, stack_id }.clean_up(&steps);
+    } else {
+        for event in events.get(1..events.len().saturating_sub(1)).unwrap_or_default() {
+            stack.record(with_stack_id(event, stack_id));
+        }
+        reason = reason.filter(|reason| status != success && !reason.is_empty());
+    }
+    let stack = region.stack(stack_id).expect("stacks are kept");
+    stack.enter(status, reason);
     let outputs = outcome.stack.list("Outputs").iter();
     stack.outputs = outputs.map(|output| with_stack_id(output, &operation.stack_id)).collect();
     if !status.ends_with("_ROLLBACK_COMPLETE") {
@@ -391,9 +441,11 @@ fn roll_back(
     operation: &Operation,
     failure: Option<(String, String)>,
     reason: &str,
+    begun: &[Step],
 ) -> bool {
-    let stack = region.stack(&operation.stack_id).expect("stacks are kept");
-    let verb = &operation.verb;
+    let (verb, stack_id) = (&operation.verb, operation.stack_id.as_str());
+    Log { region, stack_id }.interrupt(begun);
+    let stack = region.stack(stack_id).expect("stacks are kept");
     if let Some((id, reason)) = &failure {
         stack.record(json!({
             "LogicalResourceId": id, "ResourceType": operation.proposal.version.template["Resources"][id]["Type"],
@@ -410,9 +462,17 @@ fn roll_back(
     let new = operation.status_before == REVIEW;
     let prefix = if new { String::new() } else { format!("{verb}_") };
     stack.enter(&format!("{prefix}ROLLBACK_IN_PROGRESS"), Some(reason));
-    stack.enter(&format!("{prefix}ROLLBACK_COMPLETE"), None);
     if new {
         stack.deployed = operation.proposal.clone();
     }
+    let mut reason = None;
+    if verb == "UPDATE" {
+        Log { region, stack_id }.roll_back(begun);
+        let stack = region.stack(stack_id).expect("stacks are kept");
+        stack.enter("UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS", None);
+        reason = Log { region, stack_id }.clean_up_rollback(begun);
+    }
+    let stack = region.stack(stack_id).expect("stacks are kept");
+    stack.enter(&format!("{prefix}ROLLBACK_COMPLETE"), reason);
     false
 }

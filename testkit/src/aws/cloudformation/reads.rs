@@ -51,14 +51,13 @@ impl CloudFormation {
     }
 
     pub(super) async fn describe_stack_events(&self, request: Value) -> Reply {
-        if self.is_nested(&request) {
-            return self.forward(request).await;
-        }
-        let events: Vec<_> = self.with(|region| {
-            region
-                .stack(request.text("StackName"))
-                .map(|stack| stack.events.iter().rev().cloned().collect())
-        })?;
+        let name = request.text("StackName");
+        let mut events = match self.with(|region| region.nested_events.get(name).cloned()) {
+            Some(events) => events,
+            None if self.is_nested(&request) => return self.forward(request).await,
+            None => self.with(|region| region.stack(name).map(|stack| stack.events.clone()))?,
+        };
+        events.reverse();
         self.page(&request, "StackEvents", &events)
     }
 
