@@ -9,9 +9,7 @@ use crate::plan::facts::Rejection;
 #[derive(Debug, Clone, Default)]
 pub struct StackEvent {
     pub id: String,
-    /// Seconds since the epoch.
-    pub time: i64,
-    /// The same time, in milliseconds.
+    /// Its time, in milliseconds since the epoch.
     pub millis: i64,
     /// The stack that the resource is in.
     pub stack_id: String,
@@ -25,13 +23,21 @@ pub struct StackEvent {
     pub of_stack: bool,
 }
 
+impl StackEvent {
+    pub fn is_in_progress(&self) -> bool {
+        self.status.ends_with("_IN_PROGRESS")
+    }
+}
+
 impl Cloud {
-    /// Oldest first.
-    pub async fn events_since(
+    /// The stack's latest events, oldest first, back to the end of the first page that has one which
+    /// `is_old`.
+    pub async fn events_back_to(
         &self,
         stack_id: &str,
-        since: i64,
+        is_old: impl Fn(&StackEvent) -> bool,
     ) -> Result<Vec<StackEvent>, AwsError> {
+        let is_old = &is_old;
         let newest_first = all_pages(|token| async move {
             let request = self
                 .cloudformation
@@ -40,10 +46,10 @@ impl Cloud {
                 .set_next_token(token);
             let page = self.call("DescribeStackEvents", || request.clone().send()).await?;
             let events: Vec<_> = page.stack_events.into_iter().flatten().map(convert).collect();
-            let next = page.next_token.filter(|_| events.iter().all(|event| event.time >= since));
+            let next = page.next_token.filter(|_| !events.iter().any(is_old));
             Ok((Some(events), next))
         });
-        Ok(newest_first.await?.into_iter().rev().filter(|event| event.time >= since).collect())
+        Ok(newest_first.await?.into_iter().rev().collect())
     }
 
     pub(super) async fn validation_errors(
@@ -76,7 +82,6 @@ fn convert(event: sdk::StackEvent) -> StackEvent {
         millis: event.timestamp.and_then(|time| time.to_millis().ok()).unwrap_or(0),
         stack_id: event.stack_id.unwrap_or_default(),
         id: event.event_id.unwrap_or_default(),
-        time: event.timestamp.map_or(0, |time| time.secs()),
         logical_id: event.logical_resource_id.unwrap_or_default(),
         resource_type: event.resource_type.unwrap_or_default(),
         physical_id: filled(event.physical_resource_id),

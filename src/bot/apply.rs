@@ -152,7 +152,10 @@ impl Session<'_> {
     ) -> Result<Done> {
         let authorization = match gate::authorize(&standing.plan, chosen, &standing.facts) {
             Ok(authorization) => authorization,
-            Err(refusals) => return self.turn_down(commits, refusal(standing, &refusals)).await,
+            Err(refusals) => {
+                self.turn_down(commits, refusal(standing, &refusals)).await?;
+                return Ok(super::apply_reply::turned_down(&refusals));
+            }
         };
         let Some(relocked) = self.relock(standing).await? else {
             return self.turn_down(commits, Reply::new(format!("Not applied. {OUTRUN}"))).await;
@@ -235,7 +238,7 @@ impl Session<'_> {
             return Err(outage);
         }
         let stopped = self.job.cancel.is_cancelled().then(|| "It was cancelled.".to_owned());
-        Ok(ApplyEnd { members: applied.members, refused: applied.refused, stopped })
+        Ok(ApplyEnd { members: applied.members, verdict: applied.verdict, stopped })
     }
 }
 

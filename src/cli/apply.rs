@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::local::{self, Format};
 use super::{Exit, progress, saved};
-use crate::engine::Engine;
+use crate::engine::{Engine, Verdict};
 use crate::gate::authorize_saved;
 use crate::plan::{MemberPlan, Plan, Status};
 use crate::render::plain;
@@ -44,19 +44,18 @@ pub async fn run(args: Args) -> Result<Exit> {
         Engine::default().apply(&tree, &authorization, &local::run(progress::on_stderr())?).await?;
     applied.members.into_iter().for_each(|member| plan.put(member));
     args.format.print(&plan)?;
-    let any = |status| plan.members.iter().any(|member| member.status == status);
-    if applied.refused {
-        let refused = refuse(&differences(&plan));
-        // Where AWS cannot be reached, nothing says that the plan is out of date.
-        return Ok(if any(Status::Paused) { refused } else { Exit::Failed });
-    }
-    Ok(if any(Status::Paused) && !any(Status::Failed) {
-        eprintln!("Paused. Plan again, review what is left, and apply that.");
-        Exit::Paused
-    } else if plan.members.iter().all(|member| member.is_settled()) {
-        Exit::Done
-    } else {
-        Exit::Failed
+    Ok(match applied.verdict {
+        Verdict::Applied => Exit::Done,
+        Verdict::Paused => {
+            eprintln!("Paused. Plan again, review what is left, and apply that.");
+            Exit::Paused
+        }
+        Verdict::Failed => Exit::Failed,
+        Verdict::PlanChanged => refuse(&differences(&plan)),
+        Verdict::PlanningFailed => {
+            refuse(&differences(&plan));
+            Exit::Failed
+        }
     })
 }
 
@@ -66,11 +65,11 @@ fn differences(plan: &Plan) -> Vec<String> {
         .iter()
         .filter(|member| matches!(member.status, Status::Paused | Status::Failed));
     let reasons = differing.map(|MemberPlan { name, outcome, .. }| match outcome {
-        Some(outcome) => {
+        Some(outcome) if !outcome.differences.is_empty() => {
             let how = outcome.differences.join("; ");
             format!("`{name}` does not match the saved plan: {how}. Plan again.")
         }
-        None => format!("`{name}` could not be planned again."),
+        _ => format!("`{name}` could not be planned again."),
     });
     reasons.collect()
 }

@@ -11,7 +11,7 @@ use futures::stream::FuturesUnordered;
 use super::compare::{compare, paused};
 use super::execute::Turn;
 use super::session::Session;
-use super::{Applied, Event, Step, load, watch};
+use super::{Applied, Event, Step, Verdict, load, watch};
 use crate::config::Value;
 use crate::gate::{Authorization, Cleared};
 use crate::plan::graph::Graph;
@@ -47,7 +47,9 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
     applier.block_dependents(|name| {
         approved(authorization, name).map(MemberPlan::depends_on).unwrap_or_default()
     });
-    let Some(fresh) = applier.plan_again().await? else { return Ok(applier.finish(false)) };
+    let Some(fresh) = applier.plan_again().await? else {
+        return Ok(applier.finish(Verdict::of_run));
+    };
     let differing = applier.compare(&fresh);
     // After a crash, what has begun cannot be taken back: only the members that differ stop.
     let refused = !differing.is_empty() && !resumed;
@@ -56,7 +58,7 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
         applier.run(&fresh).await?;
         applier.pause_surprised(authorization).await?;
     }
-    Ok(applier.finish(refused))
+    Ok(applier.finish(if refused { Verdict::of_refusal } else { Verdict::of_run }))
 }
 
 fn approved<'a>(authorization: &'a Authorization, name: &MemberName) -> Option<&'a MemberPlan> {
@@ -214,8 +216,9 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    fn finish(self, refused: bool) -> Applied {
+    fn finish(self, verdict: fn(&[MemberPlan]) -> Verdict) -> Applied {
         let untouched = self.waiting.into_values().map(|cleared| cleared.member().clone());
-        Applied { members: self.done.into_values().chain(untouched).collect(), refused }
+        let members: Vec<_> = self.done.into_values().chain(untouched).collect();
+        Applied { verdict: verdict(&members), members }
     }
 }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 
 use super::compare::{compare, paused};
+use super::journal::Request;
 use super::session::{Kept, Session};
 use super::{Execution, Step, receipt, snapshots, unique_id, watch};
 use crate::aws::Cloud;
 use crate::gate::Cleared;
 use crate::plan::graph::Graph;
+use crate::plan::secrets::Secrets;
 use crate::plan::walk::Planned;
 use crate::plan::{Failure, MemberPlan, Operation, Outcome, Snapshot, Status, ValueHash};
 
@@ -62,9 +64,8 @@ impl Turn<'_> {
         }
         let proposal = planned.draft.as_ref().and_then(|draft| draft.proposal.as_ref());
         let kept = proposal.and_then(|proposal| self.session.take(proposal));
-        if kept.is_none()
-            && !matches!(planned.operation(), Some(Operation::Settings | Operation::Destroy))
-        {
+        let arn = kept.as_ref().map(|kept| kept.change_set.arn.as_str());
+        if planned.operation().and_then(|it| Request::of(Step::Apply, it, arn)).is_none() {
             return Ok(paused(
                 planned.plan,
                 vec!["it has no change set that could be executed".to_owned()],
@@ -131,6 +132,10 @@ impl Turn<'_> {
         let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_ref());
         let stack_id =
             kept.as_ref().map(|kept| &kept.change_set.stack_id).or(stack.map(|stack| &stack.id));
+        let mut deployed = Secrets::default();
+        if let Some(before) = planned.draft.as_ref().and_then(|draft| draft.before.as_ref()) {
+            deployed.add_unread(before);
+        }
         let execution = Execution {
             step,
             member: MemberPlan {
@@ -143,6 +148,8 @@ impl Turn<'_> {
             outputs_before: stack.map(|stack| watch::fingerprints(stack)).unwrap_or_default(),
             nested_exports: planned.nested_exports(),
             unread_secrets: planned.secrets.unread.clone(),
+            unread_deployed_secrets: deployed.unread,
+            replacement_rules: self.cleared.replacement_rules().clone(),
             secret_outputs: planned.secrets.outputs.clone(),
             token: format!("stackgate-{}", unique_id()),
             started: jiff::Timestamp::now().as_second(),

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::aws::Access;
-use crate::plan::{Digest, MemberName, MemberPlan};
+use crate::gate::ReplacementRules;
+use crate::plan::{Digest, MemberName, MemberPlan, Operation};
 
 /// The record of one job, across its attempts. An error stops the engine before it acts.
 #[async_trait]
@@ -70,6 +71,37 @@ impl Step {
     }
 }
 
+/// What an execution asks of CloudFormation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Request<'a> {
+    ExecuteChangeSet {
+        arn: &'a str,
+    },
+    DeleteStack,
+    /// Only the settings that no change set carries: termination protection and the stack policy.
+    SetProtections,
+}
+
+impl<'a> Request<'a> {
+    /// The request that carries out this step of an operation, with the change set that it has.
+    /// `None` where they do not fit together, and nothing may be sent.
+    pub fn of(step: Step, operation: Operation, change_set_arn: Option<&'a str>) -> Option<Self> {
+        use Operation::{Create, Destroy, Nothing, Recreate, Settings, Update};
+        match (step, operation) {
+            (Step::Apply, Create | Update) => {
+                change_set_arn.map(|arn| Self::ExecuteChangeSet { arn })
+            }
+            (Step::Apply, Settings) => change_set_arn.is_none().then_some(Self::SetProtections),
+            (Step::Apply, Destroy) | (Step::Clear, Recreate) => {
+                change_set_arn.is_none().then_some(Self::DeleteStack)
+            }
+            (Step::Apply, Nothing | Recreate)
+            | (Step::Clear, Nothing | Create | Update | Settings | Destroy) => None,
+        }
+    }
+}
+
+/// The record of one request to CloudFormation, from before it is sent until its end is known.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Execution {
     pub step: Step,
@@ -91,6 +123,12 @@ pub struct Execution {
     /// As [`crate::plan::secrets::Secrets::unread`].
     #[serde(default)]
     pub unread_secrets: BTreeSet<String>,
+    /// The same for the resources that were deployed before, whose `NoEcho` values cannot be read.
+    #[serde(default)]
+    pub unread_deployed_secrets: BTreeSet<String>,
+    /// Which replacements that are not in the plan may go on once they have begun.
+    #[serde(default)]
+    pub replacement_rules: ReplacementRules,
     /// The idempotency token: recovery sends the same request again, never a new one.
     pub token: String,
     /// Seconds since the epoch.
@@ -99,6 +137,15 @@ pub struct Execution {
 }
 
 impl Execution {
+    pub fn operation(&self) -> Option<Operation> {
+        self.member.spec.as_ref().map(|spec| spec.operation)
+    }
+
+    /// See [`Request::of`].
+    pub fn request(&self) -> Option<Request<'_>> {
+        Request::of(self.step, self.operation()?, self.change_set_arn.as_deref())
+    }
+
     pub fn age(&self) -> Duration {
         Duration::from_secs(
             (jiff::Timestamp::now().as_second() - self.started).max(0).unsigned_abs(),
@@ -144,5 +191,29 @@ impl Journal for MemoryJournal {
 
     async fn executions(&self) -> Result<Vec<Execution>> {
         Ok(self.executions.lock().await.values().cloned().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_destroy_or_the_clearing_of_a_failed_stack_deletes_it() {
+        use Operation::*;
+        let execute = Some(Request::ExecuteChangeSet { arn: "arn" });
+        let delete = Some(Request::DeleteStack);
+        for (operation, clearing, bare, with_change_set) in [
+            (Nothing, None, None, None),
+            (Create, None, None, execute),
+            (Recreate, delete, None, None),
+            (Update, None, None, execute),
+            (Settings, None, Some(Request::SetProtections), None),
+            (Destroy, None, delete, None),
+        ] {
+            let cases = [(Step::Clear, None), (Step::Apply, None), (Step::Apply, Some("arn"))];
+            let requests = cases.map(|(step, arn)| Request::of(step, operation, arn));
+            assert_eq!(requests, [clearing, bare, with_change_set], "{operation:?}");
+        }
     }
 }

@@ -4,15 +4,19 @@ mod apply;
 mod cause;
 mod compare;
 mod drift;
+mod effects;
+mod event_log;
 mod execute;
 mod janitor;
 mod journal;
 mod load;
+mod monitor;
 mod questions;
 mod receipt;
 mod request;
 mod session;
 mod snapshots;
+mod verdict;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,6 +30,7 @@ use tokio::task::block_in_place;
 pub use crate::plan::graph::Limit;
 pub use journal::{Execution, Journal, Litter, MemoryJournal, Step};
 pub use request::{Applied, Base, Event, Progress, Run, Selection, Tree};
+pub use verdict::Verdict;
 
 use crate::aws::Aws;
 use crate::gate::Authorization;

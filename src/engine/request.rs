@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, Limit};
+use super::{Journal, Limit, Verdict};
 use crate::config::Config;
 use crate::files::{Changes, Files};
 use crate::plan::{MemberName, MemberPlan};
@@ -75,7 +75,5 @@ pub struct Applied {
     /// or still planned where it was not started. A dependent that was not in the plan is here too,
     /// paused, if one of its inputs moved against the prediction.
     pub members: Vec<MemberPlan>,
-    /// A member differed from what was approved before anything was executed, so nothing was.
-    /// It is paused, with its new spec and the differences; or failed, with its problems.
-    pub refused: bool,
+    pub verdict: Verdict,
 }

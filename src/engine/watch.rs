@@ -1,32 +1,30 @@
 //! Carrying out a recorded execution, and following it to its end.
 //!
-//! Nothing here decides anything: it sends the one request that the record names, with the record's
-//! token, however often it is run.
+//! It sends the one request that the record names, with the record's token, however often it is run.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::cause::{own_events, root_cause};
 use super::compare::paused;
+use super::journal::Request;
+use super::monitor::Monitor;
 use super::receipt::values_left;
 use super::session::Session;
-use super::{Event, Execution, Step};
-use crate::aws::{AwsError, Cloud, ExecutionStatus, poll_interval};
+use super::{Execution, Step};
+use crate::aws::{AwsError, Cloud, ExecutionStatus, StackEvent, poll_interval};
 use crate::plan::facts::Site;
 use crate::plan::live::{Condition, Stack};
 use crate::plan::secrets::Secrets;
-use crate::plan::{Digest, Failure, MemberPlan, Operation, Outcome, Status};
+use crate::plan::{Digest, Failure, MemberPlan, Outcome, Status};
 
 /// The execution goes on in AWS whether or not it can be seen, so errors are outlasted for this long.
 const BLIND_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// How long CloudFormation may go on showing the status from before an accepted request.
 const START_LIMIT: Duration = Duration::from_secs(120);
-const EVENTS_INTERVAL: Duration = Duration::from_secs(2);
 
 enum End {
     /// `None` is a stack that is deleted.
@@ -42,10 +40,10 @@ enum End {
 
 struct Watch<'a> {
     session: &'a Session<'a>,
-    cloud: Arc<Cloud>,
+    cloud: &'a Cloud,
     execution: &'a Execution,
     secrets: &'a Secrets,
-    seen_events: Mutex<BTreeSet<String>>,
+    monitor: Mutex<Monitor<'a>>,
 }
 
 /// Goes on with an execution that an earlier attempt recorded.
@@ -81,17 +79,20 @@ async fn run(
     let site =
         Site { environment: member.environment.clone(), region: member.stack.region.clone() };
     let cloud = session.cloud(&site).await.map_err(|error| anyhow!(error))?;
-    let watch =
-        Watch { session, cloud, execution: &execution, secrets, seen_events: Mutex::default() };
+    let request = execution.request().with_context(|| {
+        format!("the record of `{}` names nothing that can be executed", member.name)
+    })?;
+    let monitor = Mutex::new(Monitor::new(session, &cloud, &execution, secrets));
+    let watch = Watch { session, cloud: &cloud, execution: &execution, secrets, monitor };
     let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
-    let end = match (&execution.change_set_arn, member.spec.as_ref().map(|spec| spec.operation)) {
-        (Some(arn), _) => watch.execute(arn, resumed).await.with_context(unseen)?,
-        (None, Some(Operation::Settings)) => {
-            End::Succeeded(watch.cloud.stack(&execution.stack_id).await?)
+    let end = match request {
+        Request::ExecuteChangeSet { arn } => {
+            watch.execute(arn, resumed).await.with_context(unseen)?
         }
-        (None, _) => watch.delete().await.with_context(unseen)?,
+        Request::DeleteStack => watch.delete().await.with_context(unseen)?,
+        Request::SetProtections => End::Succeeded(cloud.stack(&execution.stack_id).await?),
     };
-    let member = tokio::join!(watch.conclude(end), watch.report_events()).0?;
+    let member = watch.conclude(end).await?;
     let execution = Execution { member, finished: true, ..execution };
     session.run.journal.finish(&execution).await?;
     Ok(execution.member)
@@ -118,20 +119,20 @@ impl Watch<'_> {
         if (unsent || resumed) && self.never_ran(arn).await? {
             return Ok(End::Overtaken);
         }
-        self.follow(|| execution_end(&self.cloud, self.execution, arn)).await
+        self.follow(|| self.execution_end(arn)).await
     }
 
     async fn never_ran(&self, arn: &str) -> Result<bool, AwsError> {
         Ok(match self.cloud.execution_status(arn).await? {
             ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
-                own_events(&self.cloud, self.execution).await?.is_empty()
+                self.monitor.lock().await.stack_events().await?.is_empty()
             }
             _ => false,
         })
     }
 
     async fn delete(&self) -> Result<End> {
-        let (cloud, execution) = (&self.cloud, self.execution);
+        let (cloud, execution) = (self.cloud, self.execution);
         let settings =
             execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
         let clearing = execution.step == Step::Clear;
@@ -155,7 +156,7 @@ impl Watch<'_> {
             }
         }
         let sent = Instant::now();
-        self.follow(|| deletion_end(cloud, execution, sent)).await
+        self.follow(|| self.deletion_end(sent)).await
     }
 
     async fn follow<F>(&self, end: impl Fn() -> F) -> Result<End>
@@ -163,7 +164,7 @@ impl Watch<'_> {
         F: Future<Output = Result<Option<End>, AwsError>>,
     {
         let started = Instant::now();
-        let (mut last_seen, mut last_events, mut cancelled) = (started, started, false);
+        let mut last_seen = started;
         loop {
             match end().await {
                 Ok(Some(end)) => return Ok(end),
@@ -176,38 +177,10 @@ impl Watch<'_> {
                     self.execution.member.name
                 ),
             }
-            let updates = self
-                .execution
-                .member
-                .spec
-                .as_ref()
-                .is_some_and(|spec| spec.operation == Operation::Update);
-            if self.session.run.cancel.is_cancelled() && updates && !cancelled {
-                // CloudFormation refuses unless the stack is `UPDATE_IN_PROGRESS`, which it may be next time.
-                cancelled = self.cloud.cancel_update(&self.execution.stack_id).await.is_ok();
-                cancelled.then(|| self.session.stage(&self.execution.member.name, "cancelling"));
-            }
-            let pause = sleep(poll_interval(started.elapsed()));
-            if last_events.elapsed() > EVENTS_INTERVAL.max(2 * poll_interval(started.elapsed())) {
-                last_events = Instant::now();
-                self.report_events().await;
-            }
+            let interval = poll_interval(started.elapsed());
+            let pause = sleep(interval);
+            self.monitor.lock().await.look(interval).await;
             pause.await;
-        }
-    }
-
-    async fn report_events(&self) {
-        let events = own_events(&self.cloud, self.execution).await.unwrap_or_default();
-        let mut seen = self.seen_events.lock().await;
-        for event in
-            events.into_iter().filter(|event| !event.of_stack && seen.insert(event.id.clone()))
-        {
-            (self.session.run.progress)(Event::Resource {
-                member: self.execution.member.name.clone(),
-                reason: event.reason.map(|it| self.secrets.reason(Some(&event.logical_id), &it)),
-                address: event.logical_id,
-                status: event.status,
-            });
         }
     }
 
@@ -217,13 +190,15 @@ impl Watch<'_> {
         let executed = matches!(end, End::Succeeded(_) | End::Failed { .. });
         if let Some(litter) = self.execution.change_set.as_ref().filter(|_| !executed) {
             self.session.run.journal.add_litter(litter).await?;
-            self.session.discard(&member.name, &self.cloud, litter, None).await?;
+            self.session.discard(&member.name, self.cloud, litter, None).await?;
         }
         let refusal = |error: AwsError| Failure {
             address: None,
-            reason: error.to_string(),
+            reason: self.secrets.scrub(&error.to_string()),
             stack_status: None,
         };
+        let mut monitor = self.monitor.lock().await;
+        let effects = if executed { Some(monitor.finish().await) } else { None };
         let mut outcome = Outcome::default();
         match end {
             End::Overtaken => {
@@ -232,17 +207,16 @@ impl Watch<'_> {
             }
             End::Refused(error) => outcome.failure = Some(refusal(error)),
             End::Failed { stack_status } => {
-                outcome.failure =
-                    Some(Failure { stack_status, ..root_cause(&self.cloud, self.execution).await });
+                outcome.failure = Some(Failure { stack_status, ..monitor.failure() });
             }
             End::Succeeded(None) => {}
             End::Succeeded(Some(stack)) => {
                 outcome = outcome_of(&stack, self.secrets);
                 // Without the events, someone else may have updated the stack since.
-                if let Ok(events) = own_events(&self.cloud, self.execution).await {
+                if let Some(events) = monitor.events_and_later() {
                     let exports = &self.execution.nested_exports;
                     outcome.values =
-                        values_left(&self.cloud, &member.stack, &stack, exports, &events).await;
+                        values_left(self.cloud, &member.stack, &stack, exports, &events).await;
                 }
                 let before = &self.execution.outputs_before;
                 outcome.moved = fingerprints(&stack)
@@ -256,15 +230,13 @@ impl Watch<'_> {
                 }
             }
         }
-        if let Some(failure) = &mut outcome.failure {
-            failure.reason = self.secrets.reason(failure.address.as_deref(), &failure.reason);
-        }
         member.status = if outcome.failure.is_some() { Status::Failed } else { Status::Applied };
         let seconds = self.execution.age().as_secs();
         member.outcome = Some(Outcome {
             executed,
             seconds,
             snapshots,
+            effects,
             stack_id: Some(self.execution.stack_id.clone()),
             ..outcome
         });
@@ -284,66 +256,59 @@ impl Watch<'_> {
             None => Ok(()),
         }
     }
-}
 
-/// A stack can still show its old status just after `ExecuteChangeSet`, so the change set says when
-/// the execution is over, and the stack is read after that.
-async fn execution_end(
-    cloud: &Cloud,
-    execution: &Execution,
-    arn: &str,
-) -> Result<Option<End>, AwsError> {
-    let succeeded = match cloud.execution_status(arn).await? {
-        ExecutionStatus::Available | ExecutionStatus::Running => return Ok(None),
-        ExecutionStatus::Complete => true,
-        ExecutionStatus::Failed => false,
-        // A later execution has deleted it. Its events remain.
-        ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
-            let events = own_events(cloud, execution).await?;
-            match events
-                .iter()
-                .find(|event| event.of_stack && !event.status.ends_with("_IN_PROGRESS"))
-            {
-                Some(last) => is_success(&last.status),
-                None if events.is_empty() && execution.age() > START_LIMIT => false,
-                None => return Ok(None),
+    /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set says
+    /// when the execution is over, and the stack is read after that.
+    async fn execution_end(&self, arn: &str) -> Result<Option<End>, AwsError> {
+        let succeeded = match self.cloud.execution_status(arn).await? {
+            ExecutionStatus::Available | ExecutionStatus::Running => return Ok(None),
+            ExecutionStatus::Complete => true,
+            ExecutionStatus::Failed => false,
+            // A later execution has deleted it. Its events remain.
+            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
+                let mut monitor = self.monitor.lock().await;
+                let events = monitor.stack_events().await?;
+                match events.iter().find(|event| event.of_stack && !event.is_in_progress()) {
+                    Some(last) => is_success(&last.status),
+                    None if events.is_empty() && self.execution.age() > START_LIMIT => false,
+                    None => return Ok(None),
+                }
             }
+        };
+        Ok(match self.cloud.stack(&self.execution.stack_id).await? {
+            Some(stack) if matches!(stack.condition(), Condition::Busy) => None,
+            Some(stack) if succeeded && is_success(&stack.status) => {
+                Some(End::Succeeded(Some(stack)))
+            }
+            stack => Some(End::Failed { stack_status: stack.map(|stack| stack.status) }),
+        })
+    }
+
+    async fn deletion_end(&self, sent: Instant) -> Result<Option<End>, AwsError> {
+        let Some(stack) = self.cloud.stack(&self.execution.stack_id).await? else {
+            return Ok(Some(End::Succeeded(None)));
+        };
+        if stack.condition() == Condition::Busy {
+            return Ok(None);
         }
-    };
-    Ok(match cloud.stack(&execution.stack_id).await? {
-        Some(stack) if matches!(stack.condition(), Condition::Busy) => None,
-        Some(stack) if succeeded && is_success(&stack.status) => Some(End::Succeeded(Some(stack))),
-        stack => Some(End::Failed { stack_status: stack.map(|stack| stack.status) }),
-    })
+        // A deletion that CloudFormation calls off leaves the stack in the status that it had.
+        let called_off =
+            |events: &[StackEvent]| events.iter().any(|it| it.of_stack && !it.is_in_progress());
+        let over = stack.status == "DELETE_FAILED"
+            || sent.elapsed() > START_LIMIT
+            || called_off(self.monitor.lock().await.stack_events().await?);
+        if !over {
+            return Ok(None);
+        }
+        Ok(Some(match self.cloud.stack(&self.execution.stack_id).await? {
+            Some(stack) => End::Failed { stack_status: Some(stack.status) },
+            None => End::Succeeded(None),
+        }))
+    }
 }
 
 fn is_success(status: &str) -> bool {
     ["CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"].contains(&status)
-}
-
-async fn deletion_end(
-    cloud: &Cloud,
-    execution: &Execution,
-    sent: Instant,
-) -> Result<Option<End>, AwsError> {
-    let Some(stack) = cloud.stack(&execution.stack_id).await? else {
-        return Ok(Some(End::Succeeded(None)));
-    };
-    if stack.condition() == Condition::Busy {
-        return Ok(None);
-    }
-    // A deletion that CloudFormation calls off leaves the stack in the status that it had.
-    let called_off = |events: Vec<crate::aws::StackEvent>| {
-        events.iter().any(|e| e.of_stack && !e.status.ends_with("_IN_PROGRESS"))
-    };
-    let over = stack.status == "DELETE_FAILED"
-        || sent.elapsed() > START_LIMIT
-        || called_off(own_events(cloud, execution).await?);
-    let stack = if over { cloud.stack(&execution.stack_id).await? } else { return Ok(None) };
-    Ok(Some(
-        stack
-            .map_or(End::Succeeded(None), |stack| End::Failed { stack_status: Some(stack.status) }),
-    ))
 }
 
 pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {

@@ -75,7 +75,6 @@ impl Cleared {
     }
 
     /// Which replacements that are not in the plan may go on once they have begun.
-    #[allow(dead_code)]
     pub fn replacement_rules(&self) -> &ReplacementRules {
         &self.replacement_rules
     }

@@ -5,6 +5,7 @@ mod cover;
 mod digest;
 mod draft;
 pub mod drift;
+pub mod effects;
 mod entry;
 pub mod facts;
 pub mod forecast;

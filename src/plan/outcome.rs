@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::effects::Effects;
 use super::{Shown, ValueHash};
 
 /// What an apply did with a member.
@@ -20,6 +21,9 @@ pub struct Outcome {
     #[serde(default)]
     pub values: BTreeSet<ValueHash>,
     pub snapshots: Vec<Snapshot>,
+    /// What the events showed. `None` where nothing was executed, or they were never looked at.
+    #[serde(default)]
+    pub effects: Option<Effects>,
     pub failure: Option<Failure>,
     /// Why it is paused: how it differs from what was approved.
     pub differences: Vec<String>,

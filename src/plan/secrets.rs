@@ -57,9 +57,21 @@ impl Secrets {
 
     /// What AWS says of a resource, as far as it may be shown.
     pub fn reason(&self, address: Option<&str>, text: &str) -> String {
-        let path = address.map(|address| format!("{address}/")).unwrap_or_default();
-        let withheld = self.unread.iter().any(|start| path.starts_with(start));
-        if withheld { WITHHELD.to_owned() } else { self.scrub(text) }
+        if address.is_some_and(|it| self.is_unread(it)) {
+            WITHHELD.to_owned()
+        } else {
+            self.scrub(text)
+        }
+    }
+
+    /// A resource's physical id, as far as it may be shown. It is often a name from the template.
+    pub fn physical_id(&self, address: &str, id: &str) -> String {
+        if self.is_unread(address) { MASK.to_owned() } else { self.scrub(id) }
+    }
+
+    fn is_unread(&self, address: &str) -> bool {
+        let path = format!("{address}/");
+        self.unread.iter().any(|start| path.starts_with(start))
     }
 
     pub fn scrub(&self, text: &str) -> String {

@@ -77,6 +77,10 @@ pub fn entries(entries: &[Entry]) -> Value {
 }
 
 fn outcome(outcome: &Outcome) -> Value {
+    let effects = outcome.effects.clone().unwrap_or_default();
+    let is_known = outcome.effects.is_some() && effects.events_error.is_none();
+    let [create, update, replace, delete] = effects.counts();
+    let counts = json!({"create": create, "update": update, "replace": replace, "delete": delete});
     json!({
         "executed": outcome.executed,
         "seconds": outcome.seconds,
@@ -84,6 +88,13 @@ fn outcome(outcome: &Outcome) -> Value {
         "snapshots": outcome.snapshots,
         "failure": outcome.failure,
         "differences": outcome.differences,
+        "counts": is_known.then_some(counts),
+        "changes": effects.changes,
+        "orphans": effects.orphans,
+        "retained": effects.retained,
+        "unapproved_replacements": effects.unapproved_replacements,
+        "cancel_error": effects.cancel_error,
+        "events_error": effects.events_error,
     })
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pulls::parse_all;
 use super::{AuditEntry, Lease, PullKey, Store};
-use crate::engine::{Event, Execution, Journal, Litter};
+use crate::engine::{Event, Execution, Journal, Litter, Verdict};
 use crate::gate::Authorization;
 use crate::plan::MemberPlan;
 
@@ -21,14 +21,32 @@ pub struct ApplyRecord {
     pub end: Option<ApplyEnd>,
 }
 
+/// How an apply ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(from = "StoredEnd")]
 pub struct ApplyEnd {
     /// To put in the plan in place of their old selves.
     pub members: Vec<MemberPlan>,
-    /// Nothing was executed, because the plan was no longer what was approved.
-    pub refused: bool,
+    pub verdict: Verdict,
     /// Why it stopped early, as a sentence.
     pub stopped: Option<String>,
+}
+
+/// An [`ApplyEnd`] as any release has stored it. The first had `refused` in place of `verdict`.
+#[derive(Deserialize)]
+struct StoredEnd {
+    members: Vec<MemberPlan>,
+    verdict: Option<Verdict>,
+    #[serde(default)]
+    refused: bool,
+    stopped: Option<String>,
+}
+
+impl From<StoredEnd> for ApplyEnd {
+    fn from(StoredEnd { members, verdict, refused, stopped }: StoredEnd) -> Self {
+        let judge = if refused { Verdict::of_refusal } else { Verdict::of_run };
+        Self { verdict: verdict.unwrap_or_else(|| judge(&members)), members, stopped }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -184,5 +202,34 @@ impl Journal for JobJournal {
     async fn executions(&self) -> Result<Vec<Execution>> {
         let rows = sqlx::query_scalar("SELECT execution FROM executions WHERE job_id = $1");
         parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::{StackKey, Status};
+
+    #[test]
+    fn an_end_that_was_stored_without_a_verdict_is_given_one() {
+        use Status::*;
+        let stack = StackKey { account: "1".into(), region: "r".into(), name: "app".into() };
+        let member = MemberPlan::new("app".into(), "prod", "app", stack);
+        for (refused, statuses, verdict) in [
+            (true, [Paused, Failed], Verdict::PlanChanged),
+            (true, [Failed, Blocked], Verdict::PlanningFailed),
+            (false, [Applied, Applied], Verdict::Applied),
+            (false, [Applied, Paused], Verdict::Paused),
+            (false, [Failed, Paused], Verdict::Failed),
+            (false, [Applied, Planned], Verdict::Failed),
+        ] {
+            let members = statuses.map(|status| MemberPlan { status, ..member.clone() });
+            let stored = json!({"members": members, "refused": refused, "stopped": null});
+            let end: ApplyEnd = serde_json::from_value(stored).unwrap();
+            let again: ApplyEnd = serde_json::from_value(json!(end)).unwrap();
+            assert_eq!([end.verdict, again.verdict], [verdict; 2], "{statuses:?}");
+        }
     }
 }

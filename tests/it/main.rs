@@ -18,6 +18,7 @@ mod service;
 mod stack_life;
 mod stack_states;
 mod standin;
+mod watching;
 
 /// A service scenario whose repository starts with these files.
 fn world(files: impl Into<testkit::github::Files>) -> testkit::world::Builder {

@@ -1,14 +1,33 @@
 //! The first line: where things stand, and what is destroyed and replaced.
 
-use super::{Risk, Tone};
+use super::{Risk, Tone, effects};
+use crate::plan::effects::{Effects, ReplacementResult};
 use crate::plan::{Counts, MemberPlan, Operation, Plan, Source, Status};
 use crate::render::status::counted;
 
 pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
+    let (mut tone, mut text) = standing(plan, applying, risks);
+    let all = || plan.members.iter().filter_map(|it| it.outcome.as_ref()?.effects.as_ref());
+    let unapproved = all().flat_map(|it| &it.unapproved_replacements);
+    let unapproved = unapproved.filter(|it| it.result != ReplacementResult::Stopped).count();
+    for (count, noun, state, least) in [
+        (unapproved, "replacement", "not approved", Tone::Bad),
+        (all().flat_map(Effects::unplanned).count(), "change", "not in the plan", Tone::Warn),
+        (all().flat_map(|it| &it.orphans).count(), "orphan", "left", Tone::Warn),
+    ] {
+        if count > 0 {
+            text += &format!("; {} {state}", counted(count, noun));
+            tone = tone.max(least);
+        }
+    }
+    (tone, text)
+}
+
+fn standing(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
     let any = |status| plan.members.iter().any(|member| member.status == status);
     let all = |status| plan.members.iter().all(|member| member.status == status);
     let (settled, open): (Vec<_>, Vec<_>) = plan.members.iter().partition(|m| m.is_settled());
-    let ahead = stakes(&open, "to destroy", "to replace");
+    let ahead = stakes(&open);
     let apply_failed = open.iter().any(|m| m.status == Status::Failed && m.spec.is_some());
     let tones = risks.iter().map(|risk| risk.tone.max(Tone::Warn));
     let worry = tones.chain((marked(&open) > 0).then_some(Tone::Warn)).max();
@@ -28,7 +47,7 @@ pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, St
     } else if all(Status::Checked) {
         (Tone::Quiet, format!("Checked offline: {}, no errors", counted(open.len(), "member")))
     } else if open.is_empty() && any(Status::Applied) {
-        (Tone::Good, format!("Applied: {}", stakes(&settled, "destroyed", "replaced")))
+        applied(&settled)
     } else if open.is_empty() {
         (Tone::Quiet, "Plan: no changes".to_owned())
     } else if any(Status::Applied) {
@@ -44,25 +63,47 @@ fn progress(plan: &Plan) -> String {
     format!("{applied} of {} applied", counted(applied + open, "member"))
 }
 
+/// Counts what the events showed, and never what was only planned.
+fn applied(members: &[&MemberPlan]) -> (Tone, String) {
+    let ([_, _, replaced, destroyed], unread) = effects::sum(members);
+    let counts = format!("{destroyed} destroyed, {replaced} replaced");
+    let unknown = format!("the events of {} were not read", counted(unread, "member"));
+    let (tone, text) = match (unread, destroyed + replaced) {
+        (0, _) => (Tone::Good, counts),
+        (_, 0) => (Tone::Warn, format!("no counts, since {unknown}")),
+        _ => (Tone::Warn, format!("at least {counts}; {unknown}")),
+    };
+    (tone, format!("Applied: {text}{}{}", whole_stacks(members, "destroyed"), marks(members)))
+}
+
 /// Counts resources. What cannot be counted is named, so that a zero never reassures falsely.
-fn stakes(members: &[&MemberPlan], destroyed: &str, replaced: &str) -> String {
+fn stakes(members: &[&MemberPlan]) -> String {
     let specs = || members.iter().filter_map(|member| member.spec.as_ref());
     let counts = Counts::of(specs().flat_map(|spec| &spec.entries));
-    let mut text = format!("{} {destroyed}, {} {replaced}", counts.delete, counts.replace);
-    let stacks = specs().filter(|spec| spec.operation == Operation::Destroy).count();
-    if stacks > 0 {
-        text += &format!("; {} {destroyed}", counted(stacks, "whole stack"));
-    }
+    let mut text = format!("{} to destroy, {} to replace", counts.delete, counts.replace);
+    text += &whole_stacks(members, "to destroy");
     let unlisted = specs()
         .filter(|spec| spec.source == Source::None || spec.entries.iter().any(|e| e.opaque))
         .count();
     if unlisted > 0 {
         text += &format!("; {} not fully known", counted(unlisted, "member"));
     }
-    if marked(members) > 0 {
-        text += &format!("; {} marked", counted(marked(members), "security change"));
+    text + &marks(members)
+}
+
+fn whole_stacks(members: &[&MemberPlan], destroyed: &str) -> String {
+    let specs = members.iter().filter_map(|member| member.spec.as_ref());
+    match specs.filter(|spec| spec.operation == Operation::Destroy).count() {
+        0 => String::new(),
+        stacks => format!("; {} {destroyed}", counted(stacks, "whole stack")),
     }
-    text
+}
+
+fn marks(members: &[&MemberPlan]) -> String {
+    match marked(members) {
+        0 => String::new(),
+        changes => format!("; {} marked", counted(changes, "security change")),
+    }
 }
 
 fn marked(members: &[&MemberPlan]) -> usize {

@@ -2,6 +2,7 @@
 //! differ only in how they lay it out.
 
 mod cause;
+mod effects;
 mod headline;
 mod outcome;
 mod risk;
@@ -10,6 +11,7 @@ mod table;
 
 use std::cmp::Reverse;
 
+pub use effects::{Surprise, surprises};
 pub use outcome::Done;
 pub use risk::{Risk, Security};
 pub use section::{Block, Line, Section};
@@ -62,7 +64,7 @@ pub struct Note {
 pub struct Report {
     pub tone: Tone,
     pub headline: Text,
-    /// What stops the plan or the apply.
+    /// What stops the plan or the apply, and what an apply did beyond its plan.
     pub troubles: Vec<Note>,
     pub risks: Vec<Risk>,
     pub rows: Vec<Row>,

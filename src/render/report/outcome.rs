@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::section::shown;
-use super::{Note, Tone};
+use super::{Note, Surprise, Tone, effects, surprises};
 use crate::plan::{Failure, MemberPlan, Operation, Outcome, Plan, Status};
 use crate::problem::{Problem, Severity};
 use crate::render::escape::{Text, code};
@@ -13,7 +13,7 @@ use crate::render::escape::{Text, code};
 pub struct Done {
     pub text: Text,
     pub console: Option<String>,
-    /// Snapshots and outputs.
+    /// What changed, then snapshots and outputs.
     pub facts: Vec<Text>,
 }
 
@@ -33,11 +33,12 @@ impl Done {
             .outputs
             .iter()
             .map(|(name, value)| format!("{} = {}", code(name), code(shown(value))));
+        let changes = outcome.effects.iter().flat_map(effects::facts);
         let took = duration(outcome.seconds);
         Some(Self {
             text: format!("{} {verb} {took}", code(member.name.as_str())).into(),
             console: outcome.stack_id.as_deref().and_then(console),
-            facts: snapshots.chain(outputs).map(Text::from).collect(),
+            facts: changes.chain(snapshots).chain(outputs).map(Text::from).collect(),
         })
     }
 }
@@ -71,6 +72,7 @@ pub(super) fn notes(plan: &Plan) -> (Vec<Note>, Vec<Note>) {
     let mut by_problem = std::collections::BTreeMap::<_, Vec<_>>::new();
     for member in &plan.members {
         troubles.extend(member.outcome.iter().flat_map(|outcome| setbacks(member, outcome)));
+        troubles.extend(surprises(member).into_iter().map(Surprise::note));
         // Every environment of a component has the same to say about its template.
         for problem in &member.problems {
             by_problem.entry(problem).or_default().push(member.name.as_str());

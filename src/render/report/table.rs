@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Tone;
+use super::{Tone, effects};
 use crate::plan::{Counts, MemberName, MemberPlan, Operation, Plan, Spec, Status};
 use crate::render::Live;
 use crate::render::escape::{Text, code};
@@ -15,13 +15,15 @@ pub struct Row {
     pub name: Text,
     pub component: Text,
     pub status: Text,
-    /// Create, update, replace and delete.
+    /// Create, update, replace and delete: as planned, or once it is applied, as it happened.
     pub counts: [String; 4],
 }
 
 impl Row {
     pub(super) fn new(member: &MemberPlan, live: Option<&Live>) -> Self {
         let counts = match member.spec.as_ref().map(Spec::counts) {
+            _ if member.status == Status::Applied => effects::counts(member)
+                .map_or(["?"; 4].map(str::to_owned), |it| it.map(|n| n.to_string())),
             Some(Some(counts)) => cells(counts),
             Some(None) => ["?"; 4].map(str::to_owned),
             None => ["-"; 4].map(str::to_owned),
@@ -39,9 +41,17 @@ impl Row {
 }
 
 pub(super) fn totals(plan: &Plan) -> [String; 4] {
-    let specs = || plan.members.iter().filter_map(|member| member.spec.as_ref());
-    let more = if specs().any(|spec| spec.counts().is_none()) { " + ?" } else { "" };
-    cells(Counts::of(specs().flat_map(|spec| &spec.entries))).map(|cell| cell + more)
+    let (applied, open): (Vec<_>, Vec<_>) =
+        plan.members.iter().partition(|member| member.status == Status::Applied);
+    let specs = || open.iter().filter_map(|member| member.spec.as_ref());
+    let mut sum = Counts::of(specs().flat_map(|spec| &spec.entries));
+    let ([create, update, replace, delete], unread) = effects::sum(&applied);
+    sum.create.most += create;
+    sum.update.most += update;
+    sum.replace.most += replace;
+    sum.delete.most += delete;
+    let more = if unread > 0 || specs().any(|spec| spec.counts().is_none()) { " + ?" } else { "" };
+    cells(sum).map(|cell| cell + more)
 }
 
 fn cells(counts: Counts) -> [String; 4] {

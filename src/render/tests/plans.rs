@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::plan::effects::{Effects, Leftover, ResourceChange};
 use crate::plan::forecast::forecast;
 use crate::plan::review::review;
 use crate::plan::review::tests::side;
@@ -159,7 +160,15 @@ fn after_an_apply(status: Status, outcome: Outcome) -> Plan {
     let mut plan = holes();
     let [app, rest, network] = &mut plan.members[..] else { unreachable!() };
     let outputs = [("TopicArn".to_owned(), Shown::Text("arn:events".into()))].into();
-    let done = Outcome { executed: true, seconds: 42, outputs, ..Outcome::default() };
+    let made = |entry: &Entry| ResourceChange {
+        address: entry.address.clone(),
+        resource_type: entry.resource_type.clone(),
+        action: entry.action,
+        planned: true,
+    };
+    let changes = network.spec.iter().flat_map(|spec| &spec.entries).map(made).collect();
+    let effects = Some(Effects { changes, ..Effects::default() });
+    let done = Outcome { executed: true, seconds: 42, outputs, effects, ..Outcome::default() };
     reached(network, Status::Applied, done);
     reached(app, status, outcome);
     rest.status = Status::Blocked;
@@ -225,8 +234,17 @@ pub fn saying(text: &str) -> Plan {
         reason: text.into(),
         stack_status: Some(text.into()),
     };
+    let (address, resource_type, said) = (text.to_owned(), text.to_owned(), Some(text.to_owned()));
+    let left = Leftover { address, resource_type, physical_id: said.clone(), reason: said.clone() };
+    let effects = Effects {
+        orphans: vec![left.clone()],
+        retained: vec![left],
+        events_error: said,
+        ..Effects::default()
+    };
     let outcome = Outcome {
         executed: true,
+        effects: Some(effects),
         outputs: [(text.to_owned(), Shown::Text(text.into()))].into(),
         failure: Some(failure),
         differences: vec![text.into()],

@@ -3,6 +3,7 @@
 mod approvals;
 mod download;
 mod edits;
+mod outage;
 pub mod runner;
 mod turns;
 
