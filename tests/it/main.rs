@@ -19,6 +19,7 @@ mod stack_life;
 mod stack_states;
 mod standin;
 mod watching;
+mod wiring;
 
 /// A service scenario whose repository starts with these files.
 fn world(files: impl Into<testkit::github::Files>) -> testkit::world::Builder {

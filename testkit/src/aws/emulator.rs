@@ -33,13 +33,14 @@ impl Emulator {
     }
 
     async fn start() -> Result<Self> {
-        let program = tools::program("ministack")?;
+        let python = tools::program("ministack")?.canonicalize()?.with_file_name("python");
         let folder = tempfile::Builder::new().prefix("stackgate-ministack-").tempdir()?.keep();
         let log = File::create(folder.join("log"))?;
         let port = free_port();
         // Left to its defaults it listens on every address, opens two more listeners that ignore
         // BIND_HOST, and removes containers from a Docker engine that it can reach.
-        let child = Command::new(program)
+        let child = Command::new(python)
+            .args(["-c", include_str!("emulator.py")])
             .env_clear()
             .env("BIND_HOST", "127.0.0.1")
             .env("GATEWAY_PORT", port.to_string())

@@ -1,0 +1,74 @@
+"""Starts MiniStack with what real templates need and it lacks.
+
+The stand-in for a resource type has a physical id and does nothing else, so it proves nothing about
+its properties.
+"""
+
+import copy
+import uuid
+
+from ministack.app import main
+from ministack.services.cloudformation import changesets, engine, handlers
+from ministack.services.cloudformation.provisioners import _RESOURCE_HANDLERS as HANDLERS
+
+MISSING_TYPES = [
+    "AWS::ApplicationAutoScaling::ScalableTarget",
+    "AWS::ApplicationAutoScaling::ScalingPolicy",
+    "AWS::EC2::EgressOnlyInternetGateway",
+    "AWS::EC2::NetworkAcl",
+    "AWS::EC2::NetworkAclEntry",
+    "AWS::EC2::SecurityGroupIngress",
+    "AWS::EC2::SubnetNetworkAclAssociation",
+    "AWS::EC2::VPCCidrBlock",
+    "AWS::RDS::EventSubscription",
+]
+
+
+def create_stand_in(logical_id, properties, stack):
+    return f"{stack}-{logical_id}-{uuid.uuid4().hex[:12]}", {}
+
+
+def with_vpc_attributes(handler, properties_at):
+    """Adds the attributes that MiniStack's VPC lacks to what its `create` or `update` returns."""
+
+    def handle(*arguments, **options):
+        physical_id, attributes = handler(*arguments, **options)
+        block = arguments[properties_at].get("CidrBlock")
+        return physical_id, {"CidrBlock": block, "Ipv6CidrBlocks": ["2001:db8::/56"], **attributes}
+
+    return handle
+
+
+def with_numeric_count(create):
+    """Lets an ECS service's `DesiredCount` be text, as it is when it comes from a parameter."""
+
+    def handle(logical_id, properties, stack):
+        count = int(properties.get("DesiredCount", 1))
+        return create(logical_id, {**properties, "DesiredCount": count}, stack)
+
+    return handle
+
+
+def with_lower_case_booleans(resolve):
+    """Lets `AllowedValues: [true, false]` allow `true`, where MiniStack wants Python's `True`."""
+
+    def handle(template, *arguments, **options):
+        parameters = copy.deepcopy(template.get("Parameters") or {})
+        for parameter in parameters.values():
+            allowed = parameter.get("AllowedValues") or []
+            allowed += [str(value).lower() for value in allowed if isinstance(value, bool)]
+        return resolve({**template, "Parameters": parameters}, *arguments, **options)
+
+    return handle
+
+
+for module in (changesets, engine, handlers):
+    module._resolve_parameters = with_lower_case_booleans(module._resolve_parameters)
+for name in MISSING_TYPES:
+    HANDLERS.setdefault(name, {"create": create_stand_in, "delete": lambda *_: None})
+vpc = HANDLERS["AWS::EC2::VPC"]
+vpc["create"] = with_vpc_attributes(vpc["create"], 1)
+vpc["update"] = with_vpc_attributes(vpc["update"], 2)
+service = HANDLERS["AWS::ECS::Service"]
+service["create"] = with_numeric_count(service["create"])
+main()
