@@ -6,6 +6,7 @@ mod commands;
 mod drift;
 mod forecast;
 mod gate;
+mod histories;
 mod install;
 mod layout;
 mod main_job;
