@@ -4,6 +4,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_cloudformation::primitives::DateTime;
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{Cloud, Limiter, outage};
@@ -191,4 +193,9 @@ where
 /// An empty element says as little as an absent one.
 pub(super) fn filled(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
+}
+
+/// A time from a reply. `None` where it is out of any sensible range.
+pub(super) fn timestamp(time: DateTime) -> Option<Timestamp> {
+    Timestamp::from_nanosecond(time.as_nanos()).ok()
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use aws_sdk_cloudformation::types::RegistryType;
 use aws_sdk_ssm::types::ParameterType;
+use jiff::Timestamp;
 
-use super::call::{all_pages, or_none};
+use super::call::{all_pages, or_none, timestamp};
 use super::{AwsError, Cloud};
 use crate::plan::facts::SsmValue;
 
@@ -18,6 +19,9 @@ pub struct SsmParameter {
     pub value: String,
     pub written_millis: i64,
 }
+
+/// How many earlier versions of an SSM parameter are compared with the latest.
+const VERSIONS_READ: usize = 10;
 
 impl Cloud {
     /// Reads several SSM parameters. Those that are missing or secure are left out.
@@ -81,6 +85,26 @@ impl Cloud {
             }
             None => Ok(SsmValue::Missing),
         }
+    }
+
+    /// Since when an SSM parameter has had its present value, which may have been written several
+    /// times. `None` where it is missing or may not be read. Never decrypts.
+    pub async fn ssm_unchanged_since(&self, name: &str) -> Result<Option<Timestamp>, AwsError> {
+        let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
+        let read = async |selector: String| {
+            let request = ssm.get_parameters().names(selector);
+            let reply = self.call_other("GetParameters", || request.clone().send()).await;
+            let reply = or_none(reply, AwsError::is_refusal)?;
+            Ok::<_, AwsError>(reply.and_then(|reply| reply.parameters?.pop()))
+        };
+        let Some(mut first) = read(name.to_owned()).await? else { return Ok(None) };
+        for version in (1..first.version).rev().take(VERSIONS_READ) {
+            match read(format!("{name}:{version}")).await? {
+                Some(earlier) if earlier.value == first.value => first = earlier,
+                _ => break,
+            }
+        }
+        Ok(first.last_modified_date.and_then(timestamp))
     }
 
     pub async fn schema(&self, resource_type: &str) -> Result<Option<String>, AwsError> {

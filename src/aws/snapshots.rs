@@ -11,20 +11,32 @@ use super::{AwsError, Cloud, poll_interval};
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
 
 impl Cloud {
-    /// Returns the snapshot's id once it is available. `name` must be new.
+    /// Returns the snapshot's id once it is available, or `None` for an instance whose data is its
+    /// cluster's. `name` must be new. A resource that is busy is waited for, up to `patience`.
     pub async fn snapshot(
         &self,
         resource_type: &str,
         physical_id: &str,
         name: &str,
-    ) -> Result<String> {
-        match resource_type {
-            "AWS::RDS::DBInstance" => self.snapshot_instance(physical_id, name).await,
-            "AWS::RDS::DBCluster" => self.snapshot_cluster(physical_id, name).await,
-            "AWS::DynamoDB::Table" | "AWS::DynamoDB::GlobalTable" => {
-                self.back_up_table(physical_id, name).await
+        patience: Duration,
+    ) -> Result<Option<String>> {
+        let started = Instant::now();
+        loop {
+            let taken = match resource_type {
+                "AWS::RDS::DBInstance" => self.snapshot_instance(physical_id, name).await,
+                "AWS::RDS::DBCluster" => self.snapshot_cluster(physical_id, name).await,
+                "AWS::DynamoDB::Table" | "AWS::DynamoDB::GlobalTable" => {
+                    self.back_up_table(physical_id, name).await
+                }
+                other => bail!("a snapshot of `{other}` cannot be taken"),
+            };
+            match taken.as_ref().err().and_then(|error| error.downcast_ref::<AwsError>()) {
+                Some(error) if is_cluster_member(error) => return Ok(None),
+                Some(error) if is_busy(error) && started.elapsed() < patience => {
+                    sleep(poll_interval(started.elapsed())).await;
+                }
+                _ => return taken.map(Some),
             }
-            other => bail!("a snapshot of `{other}` cannot be taken"),
         }
     }
 
@@ -73,6 +85,24 @@ impl Cloud {
         })
         .await
     }
+}
+
+/// RDS has no code for this refusal.
+fn is_cluster_member(error: &AwsError) -> bool {
+    error.is("InvalidParameterValue") && error.message.contains("is a member of a cluster")
+}
+
+/// The resource is being backed up, modified or the like, which ends by itself.
+fn is_busy(error: &AwsError) -> bool {
+    const CODES: [&str; 6] = [
+        "BackupInUseException",
+        "ContinuousBackupsUnavailableException",
+        "InvalidDBClusterSnapshotStateFault",
+        "InvalidDBClusterStateFault",
+        "InvalidDBInstanceState",
+        "TableInUseException",
+    ];
+    CODES.iter().any(|code| error.is(code))
 }
 
 /// The name is new, so a clash is with our own request, sent again.

@@ -2,7 +2,7 @@
 
 use aws_sdk_cloudformation::types as sdk;
 
-use super::call::{all_pages, filled, or_none};
+use super::call::{all_pages, filled, or_none, timestamp};
 use super::{AwsError, Cloud};
 use crate::plan::Rollback;
 use crate::plan::live::{DeployedValue, Stack};
@@ -28,12 +28,22 @@ impl Cloud {
         Ok(Some(convert(described)).filter(|stack| stack.status != "DELETE_COMPLETE"))
     }
 
+    /// The stack's template as it was sent.
     pub async fn template(&self, stack_id: &str) -> Result<String, AwsError> {
-        let request = self
-            .cloudformation
-            .get_template()
-            .stack_name(stack_id)
-            .template_stage(sdk::TemplateStage::Original);
+        self.template_at(stack_id, sdk::TemplateStage::Original).await
+    }
+
+    /// The stack's template after its transforms, macros and modules.
+    pub async fn processed_template(&self, stack_id: &str) -> Result<String, AwsError> {
+        self.template_at(stack_id, sdk::TemplateStage::Processed).await
+    }
+
+    async fn template_at(
+        &self,
+        stack_id: &str,
+        stage: sdk::TemplateStage,
+    ) -> Result<String, AwsError> {
+        let request = self.cloudformation.get_template().stack_name(stack_id).template_stage(stage);
         let reply = self.call("GetTemplate", || request.clone().send()).await?;
         reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
     }
@@ -132,5 +142,7 @@ fn convert(stack: sdk::Stack) -> Stack {
         notification_arns: stack.notification_arns.into_iter().flatten().collect(),
         rollback: stack.rollback_configuration.map(rollback).unwrap_or_default(),
         drifted: drift == Some(sdk::StackDriftStatus::Drifted),
+        created: stack.creation_time.and_then(timestamp),
+        updated: stack.last_updated_time.and_then(timestamp),
     }
 }

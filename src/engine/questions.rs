@@ -5,19 +5,21 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::session::Session;
 use super::{CachedSchema, seconds_setting};
 use crate::aws::{AwsError, Cloud, poll_interval};
+use crate::files;
 use crate::package::{self, Bucket, Package};
 use crate::plan::facts::{Facts, Question, Site, Told};
 use crate::plan::graph::{Graph, Node};
-use crate::plan::live::{Condition, Definition, Stack};
+use crate::plan::live::{Condition, Contents, Definition, Inventory, Stack};
 use crate::plan::{Digest, NESTED_STACK};
 use crate::problem::Problem;
-use crate::template::Template;
+use crate::template::{Lookup, Template};
 
 const SCHEMA_LIFE: Duration = Duration::from_secs(6 * 60 * 60);
 
@@ -51,6 +53,15 @@ async fn ask(session: &Session<'_>, graph: &Graph, question: Question) -> Learn 
             let definition =
                 at(session, &node.site(), |cloud| definition(cloud, node, stack_id)).await;
             Box::new(|facts| drop(facts.definitions.insert(member, definition)))
+        }
+        Question::Inventory { member, stack_id } => {
+            let site = graph.nodes[&member].site();
+            let inventory = at(session, &site, |cloud| inventory(cloud, stack_id)).await;
+            Box::new(|facts| drop(facts.inventories.insert(member, inventory)))
+        }
+        Question::UnchangedSince(site, lookup) => {
+            let since = at(session, &site, |cloud| unchanged_since(session, cloud, &lookup)).await;
+            Box::new(|facts| drop(facts.unchanged_since.insert((site, lookup), since)))
         }
         Question::Exports(site) => {
             let exports = at(session, &site, |cloud| async move { cloud.exports().await }).await;
@@ -108,6 +119,11 @@ async fn build_package(
         .unwrap_or_else(|error| Err(vec![Problem::error(format!("Packaging failed: {error}"))]))
 }
 
+/// How long a stack or a database that is in an operation is waited for.
+pub fn busy_limit() -> Duration {
+    seconds_setting("STACKGATE_BUSY_WAIT_SECONDS", 600)
+}
+
 /// Waits for a running operation to end, up to a limit.
 async fn resting_stack(
     session: &Session<'_>,
@@ -115,7 +131,7 @@ async fn resting_stack(
     cloud: Arc<Cloud>,
     name: &str,
 ) -> Result<Option<Arc<Stack>>, AwsError> {
-    let (started, limit) = (Instant::now(), seconds_setting("STACKGATE_BUSY_WAIT_SECONDS", 600));
+    let (started, limit) = (Instant::now(), busy_limit());
     let key = crate::plan::StackKey {
         account: cloud.account.clone(),
         region: cloud.region.clone(),
@@ -194,6 +210,58 @@ async fn template_and_children(
         );
     }
     Ok((Digest::of_bytes(text), template, children))
+}
+
+async fn inventory(cloud: Arc<Cloud>, stack_id: String) -> Result<Inventory, AwsError> {
+    let (mut inventory, mut level) = (Inventory::new(), vec![(String::new(), stack_id)]);
+    while !level.is_empty() {
+        let read = join_all(level.iter().map(|(at, id)| contents(&cloud, at, id))).await;
+        for ((address, _), read) in std::mem::take(&mut level).into_iter().zip(read) {
+            let (contents, children) = read?;
+            inventory.insert(address, contents);
+            level.extend(children);
+        }
+    }
+    Ok(inventory)
+}
+
+/// What one stack holds, with the address and id of each of its nested stacks.
+async fn contents(
+    cloud: &Cloud,
+    address: &str,
+    stack_id: &str,
+) -> Result<(Contents, Children), AwsError> {
+    // A nested stack may have been deleted by hand.
+    let Some(stack) = cloud.stack(stack_id).await? else { return Ok(Default::default()) };
+    let text = cloud.processed_template(stack_id).await?;
+    let mut contents = Contents {
+        processed: Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new),
+        read_inputs_at: stack.read_inputs_at(),
+        ..Contents::default()
+    };
+    let mut children = Children::new();
+    for resource in cloud.resources(stack_id).await? {
+        let address = files::child(address, &resource.logical_id);
+        let child = resource.physical_id.filter(|_| resource.resource_type == NESTED_STACK);
+        children.extend(child.map(|stack_id| (address.clone(), stack_id)));
+        contents.resources.insert(address, resource.resource_type);
+    }
+    Ok((contents, children))
+}
+
+async fn unchanged_since(
+    session: &Session<'_>,
+    cloud: Arc<Cloud>,
+    lookup: &Lookup,
+) -> Result<Option<Timestamp>, AwsError> {
+    match lookup {
+        Lookup::Ssm(name) => cloud.ssm_unchanged_since(name).await,
+        Lookup::StackOutput { stack, output, role: None, .. } => {
+            let stack = cloud.stack(stack).await?.filter(|it| it.condition() == Condition::Stable);
+            Ok(stack.and_then(|stack| session.output_unchanged_since(&stack, output)))
+        }
+        Lookup::StackOutput { role: Some(_), .. } | Lookup::Export(_) => Ok(None),
+    }
 }
 
 /// Without a live schema the bundled rules serve, so a failure here is no failure of the plan.

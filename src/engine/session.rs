@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use futures::future::join_all;
+use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
@@ -15,6 +16,7 @@ use crate::aws::{Access, ChangeSet, Cloud};
 use crate::package::Package;
 use crate::plan::facts::{Answer, Facts, Proposal, Site, Told};
 use crate::plan::graph::{Graph, Node};
+use crate::plan::live::Stack;
 use crate::plan::walk::{Members, Pass, Purpose, walk};
 use crate::plan::{Digest, MemberName, MemberPlan};
 use crate::problem::Problem;
@@ -38,6 +40,8 @@ struct Memory {
     /// The change sets that an apply may execute, by [`Proposal::key`].
     kept: BTreeMap<Digest, Kept>,
     warnings: Vec<(MemberName, Problem)>,
+    /// The last value seen of an output, and since when it has had it, by stack id and name.
+    outputs: BTreeMap<(String, String), (String, Timestamp)>,
 }
 
 pub struct Kept {
@@ -89,6 +93,19 @@ impl<'a> Session<'a> {
                 .extract_if(.., |(member, _)| *member == plan.name)
                 .map(|(_, w)| w),
         );
+    }
+
+    /// Since when an output is known to have had its present value. CloudFormation tells only when
+    /// its stack was last updated, but an update that this run saw leave it alone does not count.
+    pub fn output_unchanged_since(&self, stack: &Stack, output: &str) -> Option<Timestamp> {
+        let now = (stack.outputs.get(output)?.clone(), stack.updated.or(stack.created)?);
+        let mut memory = self.memory();
+        let seen =
+            memory.outputs.entry((stack.id.clone(), output.to_owned())).or_insert(now.clone());
+        if seen.0 != now.0 {
+            *seen = now;
+        }
+        Some(seen.1)
     }
 
     pub async fn cloud(&self, site: &Site) -> Told<Arc<Cloud>> {

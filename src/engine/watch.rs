@@ -28,7 +28,7 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 
 enum End {
     /// `None` is a stack that is deleted.
-    Succeeded(Option<Stack>),
+    Succeeded(Option<Box<Stack>>),
     Failed {
         stack_status: Option<String>,
     },
@@ -90,7 +90,9 @@ async fn run(
             watch.execute(arn, resumed).await.with_context(unseen)?
         }
         Request::DeleteStack => watch.delete().await.with_context(unseen)?,
-        Request::SetProtections => End::Succeeded(cloud.stack(&execution.stack_id).await?),
+        Request::SetProtections => {
+            End::Succeeded(cloud.stack(&execution.stack_id).await?.map(Box::new))
+        }
     };
     let member = watch.conclude(end).await?;
     let execution = Execution { member, finished: true, ..execution };
@@ -278,7 +280,7 @@ impl Watch<'_> {
         Ok(match self.cloud.stack(&self.execution.stack_id).await? {
             Some(stack) if matches!(stack.condition(), Condition::Busy) => None,
             Some(stack) if succeeded && is_success(&stack.status) => {
-                Some(End::Succeeded(Some(stack)))
+                Some(End::Succeeded(Some(Box::new(stack))))
             }
             stack => Some(End::Failed { stack_status: stack.map(|stack| stack.status) }),
         })

@@ -41,7 +41,7 @@ pub(super) fn tally(member: &MemberPlan, spec: &Spec, coverage: &Coverage, facts
     let Some(rules) = Rules::of(member, facts) else { return tally };
     let (given, outdated) = sort_out(member, &rules, coverage);
     tally.outdated = outdated;
-    let risks = risks(spec, &rules, &facts.created);
+    let risks = risks(member, spec, &rules, &facts.created);
     let mut destructive_allowed = true;
     for rule in rules.iter() {
         let panel = Panel::new(member, rule, &rules, facts);

@@ -212,7 +212,7 @@ pub fn authorize_saved(
             refusals.push(format!("`{name}` has no plan that can be applied here. Plan again."));
             continue;
         };
-        let risks = risks(spec, &rules, &BTreeSet::new());
+        let risks = risks(member, spec, &rules, &BTreeSet::new());
         if !risks.is_empty() && !destructive {
             refusals.push(Reason::DestructiveSaved(risks).of(name).to_string());
         }

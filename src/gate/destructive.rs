@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::rules::{Rule, Rules};
 use crate::config::OnReplace;
-use crate::plan::{Action, Entry, Fate, Operation, Spec};
+use crate::plan::{Action, Entry, Fate, MemberPlan, NESTED_STACK, Operation, Spec};
 
 /// The types that stackgate snapshots itself.
 const SNAPSHOTTED: [&str; 3] = ["DynamoDB::Table", "RDS::DBCluster", "RDS::DBInstance"];
@@ -99,18 +99,28 @@ pub fn holds_data(resource_type: &str) -> bool {
         .any(|list| listed(list, resource_type))
 }
 
-/// Whether the entry may take data with it, with no copy kept by CloudFormation.
-fn loses_data(entry: &Entry) -> bool {
+/// As [`holds_data`], for one of a member's entries. An instance of a cluster holds none itself.
+pub fn entry_holds_data(member: &MemberPlan, entry: &Entry) -> bool {
+    holds_data(&entry.resource_type) && !member.cluster_members.contains(&entry.address)
+}
+
+/// Whether the entry may delete or replace its resource, with no copy kept by CloudFormation.
+fn keeps_no_copy(entry: &Entry) -> bool {
     let kept = match entry.fate {
         Some(Fate::Retained) => true,
         Some(Fate::Snapshotted) => listed(&SNAPSHOT_POLICY, &entry.resource_type),
         Some(Fate::Deleted) | None => false,
     };
-    entry.destroys_or_replaces() && holds_data(&entry.resource_type) && !kept
+    entry.destroys_or_replaces() && !kept
 }
 
-/// What is destructive about a spec, each as a clause. `created` holds stack ids.
-pub fn risks(spec: &Spec, rules: &Rules, created: &BTreeSet<String>) -> Vec<String> {
+/// What is destructive about a member's spec, each as a clause. `created` holds stack ids.
+pub fn risks(
+    member: &MemberPlan,
+    spec: &Spec,
+    rules: &Rules,
+    created: &BTreeSet<String>,
+) -> Vec<String> {
     let mut risks = Vec::new();
     let foreign = spec.deployed.as_ref().is_some_and(|stack| !created.contains(&stack.stack_id));
     if foreign && !rules.is_named() {
@@ -123,19 +133,30 @@ pub fn risks(spec: &Spec, rules: &Rules, created: &BTreeSet<String>) -> Vec<Stri
         risks.push(format!("deletes the stack `{}`", spec.stack.name));
     }
     let entries = spec.entries.iter();
-    risks.extend(entries.filter_map(|entry| rules.iter().find_map(|rule| risk(entry, rule))));
+    risks.extend(
+        entries.filter_map(|entry| rules.iter().find_map(|rule| risk(member, entry, rule))),
+    );
     risks
 }
 
-fn risk(entry: &Entry, rule: Rule) -> Option<String> {
+fn risk(member: &MemberPlan, entry: &Entry, rule: Rule) -> Option<String> {
     let Entry { address, resource_type, action, .. } = entry;
     let verb = if entry.certain { format!("{action}s") } else { format!("may {action}") };
     let clause = format!("{verb} `{address}` (`{resource_type}`)");
     if entry.opaque {
-        return Some(format!("does something to `{address}` that cannot be read"));
+        let unsaved = match rule.on_replace() {
+            OnReplace::SnapshotFirst => ", so `snapshot-first` cannot snapshot what it may delete",
+            OnReplace::Block | OnReplace::Allow => "",
+        };
+        return Some(format!("does something to `{address}` that cannot be read{unsaved}"));
     }
     let free = rule.environment.replace_freely.contains(resource_type);
-    let unprotected = loses_data(entry) && !listed(&SNAPSHOTTED, resource_type);
+    // What a deleted nested stack holds has entries of its own.
+    let is_listed_inside = resource_type == NESTED_STACK && *action == Action::Delete;
+    let unprotected = entry_holds_data(member, entry)
+        && keeps_no_copy(entry)
+        && !listed(&SNAPSHOTTED, resource_type)
+        && !is_listed_inside;
     if rule.on_replace() == OnReplace::SnapshotFirst
         && unprotected
         && (!free || *action == Action::Delete)
@@ -148,7 +169,7 @@ fn risk(entry: &Entry, rule: Rule) -> Option<String> {
         ));
     }
     let deletes = *action == Action::Delete
-        && holds_data(resource_type)
+        && entry_holds_data(member, entry)
         && entry.fate != Some(Fate::Retained);
     let replaces = entry.may(Action::Replace) && rule.on_replace() == OnReplace::Block && !free;
     (deletes || replaces).then_some(clause)
@@ -157,6 +178,7 @@ fn risk(entry: &Entry, rule: Rule) -> Option<String> {
 /// The addresses to snapshot first.
 pub fn snapshots(spec: &Spec, rules: &Rules) -> BTreeSet<String> {
     let wanted = rules.iter().any(|rule| rule.on_replace() == OnReplace::SnapshotFirst);
-    let at_risk = |entry: &&Entry| loses_data(entry) && listed(&SNAPSHOTTED, &entry.resource_type);
+    let at_risk =
+        |entry: &&Entry| keeps_no_copy(entry) && listed(&SNAPSHOTTED, &entry.resource_type);
     spec.entries.iter().filter(|_| wanted).filter(at_risk).map(|e| e.address.clone()).collect()
 }

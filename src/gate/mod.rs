@@ -23,7 +23,7 @@ pub use approvers::{Tally, tallies, teams_named};
 pub use codeowners::CodeOwners;
 pub use command::{Command, Misuse};
 pub use decide::{Turn, authorize, authorize_saved, turn, unplanned_change};
-pub use destructive::holds_data;
+pub use destructive::{entry_holds_data, holds_data};
 pub use facts::{Behind, Facts, Person, Place, Push, Stage};
 pub use history::{Approval, Published, Stance, Word, reviewed, standing};
 pub use ownership::Ownership;

@@ -3,6 +3,7 @@
 mod archive;
 mod build;
 mod bundle;
+mod named;
 mod pack;
 mod sites;
 #[cfg(test)]
@@ -34,6 +35,8 @@ pub struct Package {
     pub template: Arc<Template>,
     pub children: BTreeMap<String, Arc<Template>>,
     pub uploads: Vec<Upload>,
+    /// The [`Bucket::url`] of the uploads, if the environment has a bucket.
+    pub bucket_url: Option<String>,
     /// Binds the bytes of every template and artifact.
     pub digest: Digest,
     /// Macros that are not AWS's own, in any template or included file, with file and line.

@@ -12,8 +12,8 @@ use crate::problem::Problem;
 use crate::template::{Document, MAX_BYTES, Node, Template};
 
 /// CloudFormation's limits for a template in a request, and for one in S3.
-const MAX_INLINE_BYTES: usize = 51_200;
-const MAX_TEMPLATE_BYTES: usize = 1_000_000;
+pub(super) const MAX_INLINE_BYTES: usize = 51_200;
+pub(super) const MAX_TEMPLATE_BYTES: usize = 1_000_000;
 /// A member's uploads are held in memory.
 const MAX_UPLOAD_BYTES: usize = 512 << 20;
 
@@ -54,9 +54,15 @@ pub fn package(
         template,
         children: bundle.children.iter().map(|(at, child)| (at.clone(), packaged(child))).collect(),
         uploads: uploads.into_iter().map(|(key, bytes)| Upload { key, bytes }).collect(),
+        bucket_url: bucket.map(|bucket| bucket.url.clone()),
         digest,
         macros: Vec::from_iter(macros),
     })
+}
+
+/// The key under which these bytes are uploaded.
+pub(super) fn key_of(bytes: &[u8], extension: &str) -> String {
+    format!("stackgate/{}{extension}", Digest::of_bytes(bytes).hex())
 }
 
 /// A sentence that says why something cannot be packaged.
@@ -223,7 +229,7 @@ impl<'a> Packer<'a> {
     }
 
     fn upload(&mut self, bytes: Arc<[u8]>, extension: &str) -> Result<String, Refusal> {
-        let key = format!("stackgate/{}{extension}", Digest::of_bytes(&bytes).hex());
+        let key = key_of(&bytes, extension);
         let others = self.made.uploads.iter().filter(|(other, _)| **other != key);
         if others.map(|(_, it)| it.len()).sum::<usize>() + bytes.len() > MAX_UPLOAD_BYTES {
             return Err(Refusal("The component's uploads are over 512 MiB. Split it.".to_owned()));

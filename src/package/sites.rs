@@ -1,9 +1,10 @@
 //! The places in a template that point to other files.
 
-use crate::template::{Kind, Node};
+use crate::template::{Kind, Loops, Node};
 
 const STACK: &str = "AWS::CloudFormation::Stack";
 const APPLICATION: &str = "AWS::Serverless::Application";
+const INCLUDE: &str = "AWS::Include";
 const FUNCTION: &str = "AWS::Serverless::Function";
 
 /// How the location of an upload is written.
@@ -157,19 +158,18 @@ impl Survey {
             survey.sites.extend(top.site(path, None).map(|site| Site { content, ..site }));
         }
         survey.includes(root, &mut Vec::new(), false);
+        survey.remote.extend(made_by_loops(root, &Loops::of(root)));
+        survey.remote.sort_unstable();
+        survey.remote.dedup();
         survey
     }
 
     fn resources(&mut self, root: &Node, map: &Cursor) {
         for (index, field) in map.node.fields().iter().enumerate() {
             let cursor = map.step(index, &field.value);
-            match (field.value.items().get(2), field.value.get("Type")) {
+            match (field.value.items().get(2), field.value.get("Type").and_then(Node::text)) {
                 (Some(loop_body), _) => self.resources(root, &cursor.step(2, loop_body)),
-                (_, Some(kind)) => match kind.text() {
-                    Some(kind) => self.resource(root, &field.key, kind, &cursor),
-                    // A type that is computed could be a nested stack.
-                    None => self.remote.push(kind.line),
-                },
+                (_, Some(kind)) => self.resource(root, &field.key, kind, &cursor),
                 _ => {}
             }
         }
@@ -212,7 +212,7 @@ impl Survey {
 
     /// `is_call` says that `node` is under `Transform` or `Fn::Transform`.
     fn includes(&mut self, node: &Node, route: &mut Vec<usize>, is_call: bool) {
-        if is_call && node.get("Name").and_then(Node::text) == Some("AWS::Include") {
+        if is_call && node.get("Name").and_then(Node::text) == Some(INCLUDE) {
             match (Cursor { node, route: route.clone() }).site("Parameters.Location", None) {
                 Some(site) => self.sites.push(Site { content: Content::Include, ..site }),
                 None => self.remote.push(node.line),
@@ -229,15 +229,69 @@ impl Survey {
     }
 }
 
+/// The lines at which a loop or a function may bring in a template. Only a location that is written
+/// out is packaged, so each of them is remote.
+fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
+    let mut lines = Vec::new();
+    // Whether `key` has one value, which is written under that very key.
+    let is_fixed = |map: &Node, key: &str| {
+        loops
+            .values(map, key)
+            .iter()
+            .all(|it| map.get(key).is_some_and(|own| std::ptr::eq(own, *it)))
+    };
+    let is_fixed_at = |map: &Node, outer: &str, inner: &str| {
+        is_fixed(map, outer) && map.get(outer).is_some_and(|it| is_fixed(it, inner))
+    };
+    let mut pending = loops.values(root, "Resources");
+    while let Some(resources) = pending.pop() {
+        for field in resources.fields() {
+            let resource = &field.value;
+            let is_function = field.key.starts_with("Fn::")
+                && field.key != "Fn::Transform"
+                && !field.key.starts_with("Fn::ForEach");
+            pending.extend(resource.items().get(2));
+            let hides = |kind: Option<&str>| {
+                let Some(kind) = kind else { return true };
+                let mut nesting = PROPERTIES.iter().filter(|row| row.2 == Content::Template);
+                nesting.find(|row| row.0 == kind).is_some_and(|row| {
+                    !is_fixed(root, "Resources")
+                        || !is_fixed(resource, "Type")
+                        || !is_fixed_at(resource, "Properties", row.1)
+                })
+            };
+            let hidden = is_function || loops.types(resource).into_iter().any(hides);
+            lines.extend(hidden.then_some(resource.line));
+        }
+    }
+    root.walk(&mut |node| {
+        for key in ["Transform", "Fn::Transform"] {
+            for call in node.transform_calls(loops, key) {
+                let includes = call.names.iter().any(|name| name.text() == Some(INCLUDE));
+                let is_written = is_fixed(node, key)
+                    && is_fixed(call.node, "Name")
+                    && is_fixed_at(call.node, "Parameters", "Location");
+                lines.extend((includes && !is_written).then_some(call.node.line));
+            }
+        }
+    });
+    lines
+}
+
 /// The lines of an included file that bring in yet another template. Nothing in an included file is
 /// packaged, so each of them is remote.
 pub fn remote_in_snippet(root: &Node) -> Vec<u32> {
-    let mut lines = Vec::new();
-    // A snippet may be merged into a nested application's properties, and replace its location.
+    let (mut lines, loops) = (Vec::new(), Loops::unknown());
+    // A snippet may be merged into a nested stack's properties, and replace its location.
+    let is_location = |it: &&Node| !it.is_map() || it.get("Type").is_none();
     lines.extend(root.get("Location").map(|it| it.line));
+    for key in ["Location", "TemplateURL"] {
+        lines.extend(loops.values(root, key).into_iter().filter(is_location).map(|it| it.line));
+    }
     root.walk(&mut |node| {
-        let names_one = matches!(node.text(), Some(STACK | APPLICATION | "AWS::Include"));
-        if names_one || node.get("TemplateURL").is_some() {
+        let names_one = matches!(node.text(), Some(STACK | APPLICATION | INCLUDE));
+        let may_be_one = node.get("Properties").is_some() && loops.types(node).contains(&None);
+        if names_one || may_be_one || node.get("TemplateURL").is_some() {
             lines.push(node.line);
         }
     });

@@ -197,3 +197,53 @@ fn macros_are_found_wherever_they_could_run() {
         assert!(found.iter().any(|it| it.0 == name && it.1 == file), "{case}: {found:?}");
     }
 }
+
+#[test]
+fn a_key_that_a_loop_makes_hides_nothing_and_raises_no_false_alarm() {
+    let (stack, url) = ("AWS::CloudFormation::Stack", "Properties: {TemplateURL: 'https://s3/a'}");
+    let include = "{Name: AWS::Include, Parameters: {Location: 's3://b/k'}}";
+    let local = "Fn::Transform: {Name: AWS::Include, Parameters: {Location: part.yaml}}";
+    let part = "A: {Type: T, Properties: {'${K}': {Name: Mine}}}";
+    let remote = REMOTE_TEMPLATES;
+    for (items, body, expected) in [
+        ("[Type]", format!("{{A: {{'${{K}}': {stack}, {url}}}}}"), remote),
+        ("[y-p]", format!("{{A: {{'T&{{K}}e': {stack}, {url}}}}}"), remote),
+        ("!Ref Keys", format!("{{A: {{'${{K}}': {stack}, {url}}}}}"), remote),
+        ("[a]", format!("{{A: {{Fn::ForEach::B: [B, [b], {{Type: {stack}}}], {url}}}}}"), remote),
+        ("[Stack]", format!("{{A: {{Type: 'AWS::CloudFormation::${{K}}', {url}}}}}"), remote),
+        ("[a]", format!("{{A: !If [C, {{Type: {stack}, {url}}}, {{Type: T}}]}}"), remote),
+        ("[Transform]", format!("{{'Fn::${{K}}': {include}}}"), remote),
+        ("[Transform]", "{A: {Type: T, 'Fn::${K}': {Name: Mine}}}".into(), "Mine"),
+        ("!Ref Keys", "{A: {Type: T, '${K}': [{'${K}': Mine}]}}".into(), "Mine"),
+        ("[a]", format!("{{{local}}}"), "Mine"),
+        ("[One, Two]", "{'${K}': {Type: T, Properties: {'${K}': {Name: a}}}}".into(), ""),
+        ("!Ref Keys", "{'${K}': {Type: T, Properties: {Name: a, '${K}': b}}}".into(), ""),
+        ("!Ref Keys", "{A: {Type: T, Properties: {'Tag${K}': {Name: a}}}}".into(), ""),
+    ] {
+        let template = format!("Resources: {{Fn::ForEach::L: [K, {items}, {body}]}}");
+        let found = packaged(&template, &[("app/part.yaml", part)]).unwrap().macros;
+        let names = Vec::from_iter(found.iter().map(|it| it.0.as_str()));
+        assert_eq!(names.join(" "), expected, "{template}");
+    }
+}
+
+#[test]
+fn the_real_name_is_put_in_except_where_sam_hashes_the_text() {
+    let properties = "A: !Sub '${AWS::StackName}-a', B: !Select [0, [!Ref 'AWS::StackName']]";
+    let extended = "Transform: AWS::LanguageExtensions\n";
+    for (head, kind, expected) in [
+        ("", "SNS::Topic", "shop-a"),
+        ("", "Serverless::Api", "${AWS::StackName}-a"),
+        (extended, "Serverless::Api", "shop-a"),
+    ] {
+        let package = packaged(&format!("{head}{}", resource(kind, properties)), &[]).unwrap();
+        let expected = format!(r#"{{"Fn::Sub":"{expected}"}},"B":{{"Fn::Select":[0,["shop"]]}}"#);
+        let named = package.named("shop").unwrap();
+        assert!(inline(&named).contains(&expected), "{}", inline(&named));
+    }
+    assert!(packaged(&resource("SNS::Topic", ""), &[]).unwrap().named("shop").is_none());
+
+    let large = resource("SNS::Topic", &format!("{properties}, C: {}", "c".repeat(51_200)));
+    let named = packaged(&large, &[]).unwrap().named("shop").unwrap();
+    assert!(matches!(&named.body, Body::Url(url) if url.ends_with(&named.uploads[1].key)));
+}

@@ -7,13 +7,15 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::graph::Node;
-use super::live::{Definition, Stack};
+use super::live::{Definition, Inventory, Stack};
 use super::review::Reported;
 use super::{Digest, Entry, MemberName, ResourceImport, Settings};
 use crate::package::Package;
 use crate::problem::Problem;
-use crate::template::Schemas;
+use crate::template::{Lookup, Schemas};
 
 /// An environment's credentials, in a region.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +33,12 @@ pub enum Question {
         member: MemberName,
         stack_id: String,
     },
+    Inventory {
+        member: MemberName,
+        stack_id: String,
+    },
+    /// Since when a lookup is known to have had its present value.
+    UnchangedSince(Site, Lookup),
     Exports(Site),
     Importers(Site, String),
     Ssm(Site, String),
@@ -98,6 +106,9 @@ pub struct Facts {
     pub packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
     pub stacks: BTreeMap<(Site, String), Told<Option<Arc<Stack>>>>,
     pub definitions: BTreeMap<MemberName, Told<Arc<Definition>>>,
+    pub inventories: BTreeMap<MemberName, Told<Inventory>>,
+    /// `None` where nothing tells.
+    pub unchanged_since: BTreeMap<(Site, Lookup), Told<Option<Timestamp>>>,
     pub exports: BTreeMap<Site, Told<BTreeMap<String, String>>>,
     pub importers: BTreeMap<(Site, String), Told<Vec<String>>>,
     pub ssm: BTreeMap<(Site, String), Told<SsmValue>>,
@@ -194,6 +205,17 @@ impl<'a> Inquiry<'a> {
         self.told(self.facts.definitions.get(member), question)
     }
 
+    pub fn inventory(&self, member: &MemberName, stack: &Stack) -> Result<&'a Inventory, Halt> {
+        let question = Question::Inventory { member: member.clone(), stack_id: stack.id.clone() };
+        self.told(self.facts.inventories.get(member), question)
+    }
+
+    pub fn unchanged_since(&self, site: Site, lookup: &Lookup) -> Result<Option<Timestamp>, Halt> {
+        let key = (site, lookup.clone());
+        let fact = self.facts.unchanged_since.get(&key);
+        self.told(fact, Question::UnchangedSince(key.0, key.1)).copied()
+    }
+
     pub fn exports(&self, site: Site) -> Result<&'a BTreeMap<String, String>, Halt> {
         self.told(self.facts.exports.get(&site), Question::Exports(site))
     }
@@ -231,5 +253,6 @@ impl Facts {
     pub fn forget(&mut self, node: &Node) {
         self.stacks.remove(&(node.site(), node.key.name.clone()));
         self.definitions.remove(node.name());
+        self.inventories.remove(node.name());
     }
 }

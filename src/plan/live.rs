@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Digest, Rollback};
@@ -26,6 +27,9 @@ pub struct Stack {
     pub rollback: Rollback,
     /// The last drift detection, if there was one, found drift.
     pub drifted: bool,
+    pub created: Option<Timestamp>,
+    /// When its last operation began.
+    pub updated: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -73,6 +77,13 @@ impl Stack {
         }
     }
 
+    /// The earliest time at which it may have read the values that it now holds. An import reads
+    /// none, and a rollback puts back what some earlier operation read.
+    pub fn read_inputs_at(&self) -> Option<Timestamp> {
+        let has_read = matches!(self.status.as_str(), "CREATE_COMPLETE" | "UPDATE_COMPLETE");
+        self.updated.filter(|_| has_read).or(self.created)
+    }
+
     pub fn export(&self, name: &str) -> Option<&String> {
         self.outputs.get(self.exports.get(name)?)
     }
@@ -102,6 +113,21 @@ impl Definition {
         );
         Digest::of("stackgate.deployed.v1", &(&self.texts, &stack.parameters, settings))
     }
+}
+
+/// What a deployed stack and its nested stacks really hold, by the address of each stack. The
+/// stack's own address is `""`.
+pub type Inventory = BTreeMap<String, Contents>;
+
+/// One stack of an [`Inventory`].
+#[derive(Debug, Clone, Default)]
+pub struct Contents {
+    /// The type of each resource, by address.
+    pub resources: BTreeMap<String, String>,
+    /// The template after its transforms, macros and modules. `None` where it cannot be read here.
+    pub processed: Option<Arc<Template>>,
+    /// See [`Stack::read_inputs_at`].
+    pub read_inputs_at: Option<Timestamp>,
 }
 
 /// Whether `live` is `text` as CloudFormation returns it, with `?` for what is not ASCII.

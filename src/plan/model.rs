@@ -114,6 +114,10 @@ pub struct MemberPlan {
     pub parameter_changes: BTreeMap<String, ValueChange>,
     /// Keyed by words such as `tag team` or `termination protection`.
     pub setting_changes: BTreeMap<String, ValueChange>,
+    /// The addresses of the database instances, among those that may be deleted or replaced, whose
+    /// data is held by their cluster.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub cluster_members: BTreeSet<String>,
     pub review: Review,
     pub problems: Vec<Problem>,
     /// Set once an apply has reached the member.
@@ -138,6 +142,7 @@ impl MemberPlan {
             parameters: BTreeMap::new(),
             parameter_changes: BTreeMap::new(),
             setting_changes: BTreeMap::new(),
+            cluster_members: BTreeSet::new(),
             review: Review::default(),
             problems: Vec::new(),
             outcome: None,

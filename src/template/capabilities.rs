@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::source::LANGUAGE_EXTENSIONS;
-use super::{NESTED_STACK, Node, Side, Template};
+use super::{Loops, NESTED_STACK, Side, Template};
 
 const IAM: &str = "CAPABILITY_IAM";
 const NAMED_IAM: &str = "CAPABILITY_NAMED_IAM";
@@ -29,18 +29,24 @@ impl Side {
             }
             needs.push(AUTO_EXPAND);
         }
+        let loops = Loops::of(template.root());
         for resource in template.written_resources() {
-            let resource_type = resource.value.get("Type").and_then(Node::text).unwrap_or_default();
-            let is_remote = resource_type == NESTED_STACK
-                && !self.children.contains_key(&format!("{prefix}{}", resource.key));
-            if is_remote || resource_type.ends_with("::MODULE") {
-                return all;
-            }
-            if resource_type.starts_with("AWS::IAM::") {
-                needs.push(IAM);
-                resource.value.walk(&mut |node| {
-                    needs.extend(NAMES.iter().find_map(|name| node.get(name)).map(|_| NAMED_IAM));
-                });
+            for resource_type in loops.types(&resource.value) {
+                let Some(resource_type) = resource_type else { return all };
+                let is_remote = resource_type == NESTED_STACK
+                    && !self.children.contains_key(&format!("{prefix}{}", resource.key));
+                if is_remote || resource_type.ends_with("::MODULE") {
+                    return all;
+                }
+                if resource_type.starts_with("AWS::IAM::") {
+                    needs.push(IAM);
+                    let has_name = |map| NAMES.iter().any(|it| !loops.values(map, it).is_empty());
+                    let properties = loops.values(&resource.value, "Properties");
+                    needs.extend(properties.into_iter().any(has_name).then_some(NAMED_IAM));
+                    resource.value.walk(&mut |node| {
+                        needs.extend(NAMES.iter().find_map(|it| node.get(it)).map(|_| NAMED_IAM));
+                    });
+                }
             }
         }
         needs

@@ -4,6 +4,7 @@ mod capabilities;
 mod check;
 mod eval;
 mod functions;
+mod loops;
 mod node;
 mod parse;
 mod references;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use functions::{BASE64, ssm_references};
+pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
 pub use schema::{Schema, Schemas, is_custom};
@@ -106,7 +108,7 @@ pub struct Wiring {
     pub outputs: BTreeSet<String>,
     /// The names of the SSM parameters that its resources write.
     pub ssm_writes: BTreeSet<String>,
-    /// A condition, or the name of a lookup, reads `AWS::StackName`.
+    /// A condition, the name of a lookup, or a mapping key in a nested stack reads `AWS::StackName`.
     pub needs_real_name: bool,
     /// A macro, an include, a remote child or an unknown name may add outputs or exports to these.
     pub incomplete: bool,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Document, Field, Kind, Node};
+use super::{Document, Field, Kind, Loops, Node};
 use crate::problem::Problem;
 
 pub(super) const LANGUAGE_EXTENSIONS: &str = "AWS::LanguageExtensions";
@@ -87,7 +87,7 @@ impl Template {
     fn new(file: &str, document: Document) -> Self {
         let declared = document.root.get("Parameters").map_or(&[][..], Node::fields);
         let parameters = declared.iter().map(|it| (it.key.clone(), Parameter::read(it))).collect();
-        let transforms = document.root.transforms();
+        let transforms = document.root.transforms(&Loops::of(&document.root));
         Self { file: file.to_owned(), document, parameters, transforms }
     }
 
@@ -145,33 +145,66 @@ impl Template {
         &self.transforms
     }
 
+    /// Whether it uses `AWS::LanguageExtensions`.
+    pub fn has_extensions(&self) -> bool {
+        self.transforms.iter().any(|(name, _)| name == LANGUAGE_EXTENSIONS)
+    }
+
     /// Every transform and macro that is not AWS's own, anywhere in the template, with its line.
     /// A name that is not a literal is listed too, so that it can match no allow-list.
     pub fn macros(&self) -> Vec<(String, u32)> {
-        self.root().macros()
+        without_those_of_aws(self.transforms.clone())
     }
 }
 
 impl Node {
     /// As [`Template::macros`], for a file that `AWS::Include` brings in.
     pub fn macros(&self) -> Vec<(String, u32)> {
-        let mut transforms = self.transforms();
-        transforms.retain(|(name, _)| !AWS_TRANSFORMS.contains(&name.as_str()));
-        transforms
+        without_those_of_aws(self.transforms(&Loops::unknown()))
     }
 
-    fn transforms(&self) -> Vec<(String, u32)> {
-        let mut calls: Vec<&Node> = self.get("Transform").into_iter().collect();
-        self.walk(&mut |node| calls.extend(node.get("Fn::Transform")));
-        let each = calls.into_iter().flat_map(|call| match &call.kind {
-            Kind::List(items) => &items[..],
-            _ => std::slice::from_ref(call),
+    fn transforms(&self, loops: &Loops) -> Vec<(String, u32)> {
+        let mut names: Vec<&Node> = Vec::new();
+        for section in self.transform_calls(loops, "Transform") {
+            names.extend(section.names);
+        }
+        self.walk(&mut |node| {
+            let calls = node.transform_calls(loops, "Fn::Transform");
+            names.extend(calls.into_iter().flat_map(|call| call.names));
         });
-        each.filter(|call| !call.is_null())
-            .map(|call| {
-                let name = call.get("Name").unwrap_or(call);
-                (name.text().map_or_else(|| name.to_json(), str::to_owned), name.line)
-            })
-            .collect()
+        let name = |name: &Node| name.text().map_or_else(|| name.to_json(), str::to_owned);
+        names.into_iter().map(|it| (name(it), it.line)).collect()
     }
+
+    /// The calls that this map has, or that a loop may give it, under `key`.
+    pub fn transform_calls(&self, loops: &Loops, key: &str) -> Vec<TransformCall<'_>> {
+        let mut calls = Vec::new();
+        for value in loops.values(self, key) {
+            // A key that may be anything counts only where its value has the shape of a call.
+            let is_written = self.get(key).is_some_and(|it| std::ptr::eq(it, value));
+            let is_section = key == "Transform" && self.get("Resources").is_some();
+            let each = match &value.kind {
+                Kind::List(items) => &items[..],
+                Kind::Scalar(..) | Kind::Map(_) => std::slice::from_ref(value),
+            };
+            for node in each.iter().filter(|call| !call.is_null()) {
+                let mut names = loops.values(node, "Name");
+                names.extend((names.is_empty() && (is_written || is_section)).then_some(node));
+                calls.push(TransformCall { node, names });
+            }
+        }
+        calls
+    }
+}
+
+/// One use of a transform or a macro.
+pub struct TransformCall<'a> {
+    pub node: &'a Node,
+    /// Each name that it may have.
+    pub names: Vec<&'a Node>,
+}
+
+fn without_those_of_aws(mut transforms: Vec<(String, u32)>) -> Vec<(String, u32)> {
+    transforms.retain(|(name, _)| !AWS_TRANSFORMS.contains(&name.as_str()));
+    transforms
 }

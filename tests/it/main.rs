@@ -10,15 +10,18 @@ mod histories;
 mod install;
 mod layout;
 mod main_job;
+mod own_name;
 mod recorded;
 mod recovery;
 mod released;
 mod repositories;
+mod rereads;
 mod review;
 mod service;
 mod stack_life;
 mod stack_states;
 mod standin;
+mod unlisted;
 mod watching;
 mod wiring;
 

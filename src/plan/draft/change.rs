@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ground::Ground;
 use crate::plan::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
 use crate::plan::facts::{Answer, Halt, Proposal, Rejection};
-use crate::plan::forecast::{Outlook, Prospect, forecast, hazards, outlook};
+use crate::plan::forecast::{Outlook, Prospect, Readers, forecast, hazards, outlook};
 use crate::plan::graph::Node;
 use crate::plan::review::{Reported, review};
 use crate::plan::secrets::Secrets;
@@ -21,6 +21,9 @@ pub struct Change<'a> {
     pub ground: &'a Ground<'a>,
     pub before: Option<&'a Side>,
     pub after: &'a Side,
+    /// See [`Ground::expanded`].
+    pub expanded: Option<&'a Side>,
+    pub readers: &'a Readers,
 }
 
 impl Change<'_> {
@@ -38,7 +41,7 @@ impl Change<'_> {
             changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
         let mut reported: &BTreeMap<String, Reported> = &BTreeMap::new();
         let answer = proposal.and_then(|proposal| inquiry.answer(proposal.clone()));
-        let entries = match answer {
+        let mut entries = match answer {
             Some(Answer::Rejected(reasons)) => {
                 return Err(Halt::Failed(
                     reasons.iter().map(|r| self.locate(r, secrets)).collect(),
@@ -59,6 +62,10 @@ impl Change<'_> {
             (None, Some(_)) => Source::Forecast,
             (None, None) => Source::None,
         };
+        if let Some(entries) = &mut entries {
+            self.add_nested_removals(entries)?;
+            self.add_rereads(entries, answer, spec.source, plan);
+        }
 
         let mut outlook =
             outlook(self.before, self.after, entries.as_deref(), &inquiry.facts.schemas);
@@ -148,10 +155,14 @@ impl Change<'_> {
     }
 }
 
+/// Whether a setting is sent with a change set, rather than by a call of its own.
+pub(super) fn is_carried(setting: &str) -> bool {
+    setting != TERMINATION_PROTECTION && setting != STACK_POLICY
+}
+
 /// What is left to do where CloudFormation finds no changes.
 fn without_resources(plan: &mut MemberPlan) -> Operation {
-    let carried = |name: &String| name != TERMINATION_PROTECTION && name != STACK_POLICY;
-    for (name, _) in plan.setting_changes.extract_if(.., |name, _| carried(name)) {
+    for (name, _) in plan.setting_changes.extract_if(.., |name, _| is_carried(name)) {
         plan.problems.push(Problem::warning(format!(
             "CloudFormation makes no update for the {name} alone. It takes effect with the stack's next change."
         )));

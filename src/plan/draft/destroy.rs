@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::Draft;
 use super::ground::Ground;
-use crate::plan::forecast::{Outlook, deletion, outlook};
+use super::{Draft, cluster_members};
+use crate::plan::facts::Halt;
+use crate::plan::forecast::{Outlook, deletion, outlook, removals};
 use crate::plan::graph::Node;
 use crate::plan::review::review;
 use crate::plan::secrets::Secrets;
 use crate::plan::walk::Context;
-use crate::plan::{MemberPlan, Operation, Source, changes};
+use crate::plan::{MemberPlan, Operation, changes};
 use crate::problem::Problem;
+use crate::template::Side;
 
 pub fn destroy(
     cx: &Context,
@@ -18,7 +20,7 @@ pub fn destroy(
     ground: &Ground,
     plan: &mut MemberPlan,
     secrets: &mut Secrets,
-) -> Draft {
+) -> Result<Draft, Halt> {
     let mut spec = ground
         .spec(node, if ground.stack.is_some() { Operation::Destroy } else { Operation::Nothing });
     let tainted = &cx.graph.taint(node.name()).parameters;
@@ -30,9 +32,16 @@ pub fn destroy(
         secrets.outputs.clone_from(&gone.secret);
     }
     if ground.definition.is_some() {
-        let entries = before.as_ref().and_then(deletion);
-        spec.source = if entries.is_some() { Source::Forecast } else { Source::None };
-        spec.entries = entries.unwrap_or_default();
+        let expanded = ground.expanded(cx, node, before.as_ref())?;
+        let foreseen = before.as_ref().and_then(deletion);
+        spec.entries = match foreseen.filter(|entries| entries.iter().all(|it| !it.opaque)) {
+            Some(entries) => entries,
+            None => {
+                let deployed = expanded.as_ref().map(Side::evaluate).unwrap_or_default();
+                removals(ground.inventory(cx, node)?, &deployed, "")
+            }
+        };
+        plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
         plan.review = review(before.as_ref(), None, &spec.entries, &BTreeMap::new());
     }
     if let Some(stack) = ground.stack {
@@ -52,5 +61,5 @@ pub fn destroy(
         ..Draft::default()
     };
     plan.spec = Some(spec);
-    draft
+    Ok(draft)
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::plan::facts::Halt;
 use crate::plan::graph::Node;
 use crate::plan::inputs::{self, Previous};
-use crate::plan::live::{Condition, Definition, Stack};
+use crate::plan::live::{Condition, Definition, Inventory, Stack};
 use crate::plan::walk::Context;
 use crate::plan::{Deployed, Digest, Operation, Settings, Source, Spec, changes};
 use crate::problem::Problem;
-use crate::template::{Given, Lookup, Side};
+use crate::template::{Given, Lookup, Side, Template};
 
 #[derive(Default)]
 pub struct Ground<'a> {
@@ -80,10 +80,47 @@ impl<'a> Ground<'a> {
     pub fn side(
         &self,
         node: &Node,
+        lookups: BTreeMap<Lookup, Given>,
+        is_secret: impl Fn(&str) -> bool,
+    ) -> Option<Side> {
+        let definition = self.definition?;
+        let side = self.side_with(node, definition.template.clone()?, lookups, is_secret)?;
+        Some(Side { children: definition.children.clone(), ..side })
+    }
+
+    /// What AWS lists in the stack and its nested stacks. It is asked for only when it is needed.
+    pub fn inventory(&self, cx: &Context<'a>, node: &Node) -> Result<&'a Inventory, Halt> {
+        static EMPTY: Inventory = Inventory::new();
+        self.stack.map_or(Ok(&EMPTY), |stack| cx.inquiry.inventory(node.name(), stack))
+    }
+
+    /// The deployed side with all of its resources: `written` itself, unless only CloudFormation
+    /// could expand that. It does not know which values are secret, so it is never shown.
+    pub fn expanded(
+        &self,
+        cx: &Context<'a>,
+        node: &Node,
+        written: Option<&Side>,
+    ) -> Result<Option<Side>, Halt> {
+        if self.definition.is_none() || written.is_some_and(|it| it.evaluate().gaps.is_empty()) {
+            return Ok(written.cloned());
+        }
+        let stacks = self.inventory(cx, node)?.iter();
+        let mut children: BTreeMap<_, _> =
+            stacks.filter_map(|(at, it)| Some((at.clone(), it.processed.clone()?))).collect();
+        let lookups = written.map(|side| side.lookups.clone()).unwrap_or_default();
+        let root = children.remove("").and_then(|it| self.side_with(node, it, lookups, |_| false));
+        Ok(root.map(|root| Side { children, ..root }))
+    }
+
+    fn side_with(
+        &self,
+        node: &Node,
+        template: Arc<Template>,
         mut lookups: BTreeMap<Lookup, Given>,
         is_secret: impl Fn(&str) -> bool,
     ) -> Option<Side> {
-        let (stack, definition) = (self.stack?, self.definition?);
+        let stack = self.stack?;
         for deployed in stack.parameters.values() {
             if let Some(resolved) = &deployed.resolved {
                 lookups.insert(Lookup::Ssm(deployed.value.clone()), Given::Known(resolved.clone()));
@@ -94,7 +131,7 @@ impl<'a> Ground<'a> {
             value.clone().map_or(Given::Kept, known)
         };
         Some(Side {
-            template: definition.template.clone()?,
+            template,
             parameters: self
                 .previous
                 .iter()
@@ -105,7 +142,7 @@ impl<'a> Ground<'a> {
             stack_name: Some(node.key.name.clone()),
             region: Some(node.key.region.clone()),
             account: Some(node.key.account.clone()),
-            children: definition.children.clone(),
+            children: BTreeMap::new(),
         })
     }
 }

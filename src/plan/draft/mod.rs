@@ -3,12 +3,15 @@
 mod change;
 mod destroy;
 mod ground;
+mod moved;
+mod scratch;
+mod unlisted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::facts::{Halt, Proposal, gather};
-use super::forecast::Outlook;
+use super::forecast::{Outlook, Readers, is_cluster_member};
 use super::graph::Node;
 use super::inputs::{self, Lookups, Resolved};
 use super::live::Stack;
@@ -55,7 +58,7 @@ pub fn draft(
 ) -> Result<Draft, Halt> {
     let ground = Ground::read(cx, node);
     if node.member.destroy {
-        return Ok(destroy::destroy(cx, node, &ground?, plan, secrets));
+        return destroy::destroy(cx, node, &ground?, plan, secrets);
     }
     let upstream =
         plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
@@ -88,7 +91,7 @@ pub fn draft(
         children: package.children.clone(),
     };
     let lookups = inputs::lookups(cx, node, &mut after)?;
-    let before = ground.side(node, lookups.deployed(), |name| {
+    let mut before = ground.side(node, lookups.deployed(), |name| {
         cx.graph.taint(node.name()).parameters.contains(name)
             || matches!(after.parameters.get(name), Some(Given::Secret(_)))
     });
@@ -117,10 +120,31 @@ pub fn draft(
     }
 
     let proposal = propose(cx.purpose, node, &ground, &spec, package, &parameters);
-    let forecast_only = spec.has_holes() || (proposal.scratch && lookups.wiring.needs_real_name);
-    let proposal = (!forecast_only).then_some(proposal);
-    let change = Change { cx, node, ground: &ground, before: before.as_ref(), after: &after };
+    let proposal = match proposal {
+        _ if spec.has_holes() => None,
+        scratch if scratch.scratch => {
+            let (name, facts) = (&node.key.name, cx.inquiry.facts);
+            scratch::true_to_name(scratch, name, &after, &lookups.wiring, facts)
+        }
+        real => Some(real),
+    };
+    let expanded = ground.expanded(cx, node, before.as_ref())?;
+    // What a change set leaves out is the same in both templates, so the new one can stand in.
+    let readers = match expanded.as_ref().or(ground.definition.map(|_| &after)) {
+        Some(side) => moved::readers(cx, node, &ground, side, &lookups, before.as_mut())?,
+        None => Readers::default(),
+    };
+    let change = Change {
+        cx,
+        node,
+        ground: &ground,
+        before: before.as_ref(),
+        after: &after,
+        expanded: expanded.as_ref(),
+        readers: &readers,
+    };
     let outlook = change.describe(&mut spec, proposal.as_ref(), plan, secrets)?;
+    plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
     let draft = Draft {
         changes: spec.has_changes(),
         stack: ground.stack.cloned(),
@@ -134,6 +158,15 @@ pub fn draft(
     };
     plan.spec = Some(spec);
     Ok(draft)
+}
+
+/// The addresses of the cluster members that `entries` may delete or replace.
+fn cluster_members(deployed: Option<&Side>, entries: &[Entry]) -> BTreeSet<String> {
+    let mut at_risk = entries.iter().filter(|entry| entry.destroys_or_replaces()).peekable();
+    let deployed = at_risk.peek().and(deployed).map(Side::evaluate).unwrap_or_default();
+    let members =
+        at_risk.filter(|it| deployed.resources.get(&it.address).is_some_and(is_cluster_member));
+    members.map(|entry| entry.address.clone()).collect()
 }
 
 fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {

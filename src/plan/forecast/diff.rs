@@ -17,7 +17,7 @@ pub(super) struct Diff<'a> {
     stack_tags_differ: bool,
     /// The stack is updated at all. CloudFormation then also visits every nested stack, and reads
     /// `{{resolve:ssm:…}}` again.
-    stirred: bool,
+    pub stirred: bool,
     entries: BTreeMap<&'a str, Entry>,
 }
 
@@ -45,12 +45,12 @@ pub(super) fn ancestors(address: &str) -> impl Iterator<Item = &str> {
 }
 
 impl<'a> Diff<'a> {
-    pub fn entries(
+    pub fn of(
         before: &'a Stack,
         after: &'a Stack,
         schemas: &'a Schemas,
         stack_tags_differ: bool,
-    ) -> Vec<Entry> {
+    ) -> Self {
         let mut diff = Self {
             before,
             after,
@@ -65,7 +65,11 @@ impl<'a> Diff<'a> {
         if diff.stirred {
             diff.settle();
         }
-        diff.entries.into_values().collect()
+        diff
+    }
+
+    pub fn into_entries(self) -> Vec<Entry> {
+        self.entries.into_values().collect()
     }
 
     fn inputs_or_outputs_differ(&self) -> bool {
@@ -184,12 +188,11 @@ impl<'a> Diff<'a> {
         for name in BTreeSet::from_iter(before.properties.keys().chain(after.properties.keys())) {
             let changed = self.differs(before.properties.get(name), after.properties.get(name));
             if changed != Differs::No {
-                let values = (before.property(name), after.property(name));
-                edits.note(
-                    name,
-                    changed,
-                    replaces(schema, name, changed, values, &|it| self.moves(it)),
-                );
+                let differs_at = |path: &[&str]| {
+                    let at = |it: &Resource| it.property(name).map(|value| value.at_path(path));
+                    compare_options(at(before).as_ref(), at(after).as_ref(), &|it| self.moves(it))
+                };
+                edits.note(name, changed, replaces(schema, name, changed, differs_at));
             }
         }
         for name in before.attributes.keys().chain(after.attributes.keys()) {

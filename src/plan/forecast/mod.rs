@@ -4,12 +4,17 @@ mod compare;
 mod diff;
 mod hazards;
 mod outlook;
+mod removals;
+mod rereads;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 pub use hazards::hazards;
 pub use outlook::{Outlook, Prospect, outlook};
+pub use removals::removals;
+pub use rereads::{Readers, Reread};
+pub use rules::is_cluster_member;
 
 use self::diff::{Diff, ancestors, removal};
 use super::{Action, Entry, Fate};
@@ -29,11 +34,16 @@ pub fn forecast(before: Option<&Side>, after: &Side, schemas: &Schemas) -> Forec
     if let Some(problem) = why_unlisted(&before, &after) {
         return Forecast { entries: None, problems: vec![problem] };
     }
-    let mut entries = Diff::entries(&before, &after, schemas, retagged);
+    let mut entries = Diff::of(&before, &after, schemas, retagged).into_entries();
     account_for_children(&before, &mut entries);
     let problems =
         entries.iter().filter_map(|entry| changed_type(&before, &after, entry)).collect();
     Forecast { entries: Some(entries), problems }
+}
+
+/// Whether CloudFormation may update the stack at all, rather than find no changes.
+pub fn may_update(before: &Side, after: &Side, schemas: &Schemas) -> bool {
+    Diff::of(&before.evaluate(), &after.evaluate(), schemas, before.tags != after.tags).stirred
 }
 
 /// The `delete` entries, with their fates, of deleting a whole stack.

@@ -194,7 +194,7 @@ impl Change<'_> {
         match (entries.get(address), origin) {
             (None, _) => false,
             (Some(entry), _) if !is_in_place(entry) => true,
-            (Some(entry), Origin::Attribute(_, name)) => !self.is_fixed(entry, name),
+            (Some(entry), Origin::Attribute(_, name)) => !is_fixed(self.schemas, entry, name),
             (Some(_), _) => false,
         }
     }
@@ -212,29 +212,28 @@ impl Change<'_> {
             || (resource_type.starts_with("AWS::Serverless::") && is_part);
         is_generated.then_some(address)
     }
+}
 
-    fn is_fixed(&self, entry: &Entry, attribute: &str) -> bool {
-        let resource_type = entry.resource_type.as_str();
-        let Some(schema) = self.schemas.get(resource_type).filter(|_| !is_custom(resource_type))
-        else {
-            return false;
-        };
-        let noun = resource_type.rsplit("::").next().unwrap_or_default();
-        match attribute.strip_prefix(noun).unwrap_or(attribute) {
-            // The path is part of the ARN of an IAM user or group, and can change in place.
-            "Arn" | "ARN" => !entry
-                .attributes
-                .iter()
-                .any(|it| it == "Path" || it == "Name" || it.strip_prefix(noun) == Some("Name")),
-            "Id" => true,
-            _ => {
-                schema.create_only.contains(attribute)
-                    || (schema.identifier.contains(attribute)
-                        && !entry.attributes.contains(attribute))
-                    || FIXED_ATTRIBUTES
-                        .iter()
-                        .any(|(it, fixed)| *it == resource_type && fixed.contains(&attribute))
-            }
+/// Whether an attribute keeps its value through this update in place.
+pub(super) fn is_fixed(schemas: &Schemas, entry: &Entry, attribute: &str) -> bool {
+    let resource_type = entry.resource_type.as_str();
+    let Some(schema) = schemas.get(resource_type).filter(|_| !is_custom(resource_type)) else {
+        return false;
+    };
+    let noun = resource_type.rsplit("::").next().unwrap_or_default();
+    match attribute.strip_prefix(noun).unwrap_or(attribute) {
+        // The path is part of the ARN of an IAM user or group, and can change in place.
+        "Arn" | "ARN" => !entry
+            .attributes
+            .iter()
+            .any(|it| it == "Path" || it == "Name" || it.strip_prefix(noun) == Some("Name")),
+        "Id" => true,
+        _ => {
+            schema.create_only.contains(attribute)
+                || (schema.identifier.contains(attribute) && !entry.attributes.contains(attribute))
+                || FIXED_ATTRIBUTES
+                    .iter()
+                    .any(|(it, fixed)| *it == resource_type && fixed.contains(&attribute))
         }
     }
 }

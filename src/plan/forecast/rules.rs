@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::compare::{Differs, Moves, compare};
+use super::compare::Differs;
 use crate::plan::Fate;
-use crate::template::{Resource, Schema, Value};
+use crate::template::{Origin, Resource, Schema, Value};
 
 const SNAPSHOT_TYPES: [&str; 8] = [
     "AWS::DocDB::DBCluster",
@@ -17,13 +17,13 @@ const SNAPSHOT_TYPES: [&str; 8] = [
     "AWS::Redshift::Cluster",
 ];
 
-/// Whether a property that changes replaces the resource. Without a rule, it may.
+/// Whether a property that changes replaces the resource. Without a rule, it may. `differs_at` says
+/// whether the part of the property at a path changes.
 pub(super) fn replaces(
     schema: Option<&Schema>,
     property: &str,
     changed: Differs,
-    (before, after): (Option<&Value>, Option<&Value>),
-    moves: Moves,
+    differs_at: impl Fn(&[&str]) -> Differs,
 ) -> Differs {
     let Some(schema) = schema.filter(|schema| schema.properties.contains(property)) else {
         return Differs::Maybe;
@@ -31,16 +31,28 @@ pub(super) fn replaces(
     let under = |paths: &BTreeSet<String>| {
         Differs::worst(paths.iter().map(|path| match path.split('/').collect::<Vec<_>>()[..] {
             [name] if name == property => changed,
-            [name, ref rest @ ..] if name == property => {
-                let at = |value: Option<&Value>| value.map_or(Value::Absent, |it| it.at_path(rest));
-                compare(&at(before), &at(after), moves).min(changed)
-            }
+            [name, ref rest @ ..] if name == property => differs_at(rest).min(changed),
             _ => Differs::No,
         }))
     };
     under(&schema.create_only)
         .max(under(&schema.conditional).doubted())
         .max(Differs::maybe(!schema.updatable))
+}
+
+/// Whether a resource is surely an instance of a database cluster, which holds the data for it.
+pub fn is_cluster_member(resource: &Resource) -> bool {
+    fn is_filled(value: &Value) -> bool {
+        match value {
+            Value::If(parts) => parts[1..].iter().all(is_filled),
+            Value::Concat(parts) => parts.iter().any(is_filled),
+            Value::Unknown(unknown) => !matches!(unknown.origin, Origin::Parameter(_)),
+            _ => value.expose().is_some_and(|text| !text.is_empty()),
+        }
+    }
+    let instances = ["AWS::DocDB::DBInstance", "AWS::Neptune::DBInstance", "AWS::RDS::DBInstance"];
+    instances.contains(&resource.resource_type.as_str())
+        && resource.property("DBClusterIdentifier").is_some_and(is_filled)
 }
 
 pub(super) fn deletion_fate(resource: &Resource) -> Fate {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::sides::{Evaluated, Sides, property};
 use super::{Cause, Origin, secrets};
 use crate::plan::{Action, Entry};
-use crate::template::{self, Given, Lookup, Property, Side, Value};
+use crate::template::{self, Given, Lookup, Property, Side, Value, ssm_references};
 
 const KEPT: usize = 4;
 
@@ -19,7 +19,13 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     };
     let mut causes = Vec::new();
     for attribute in attributes {
-        let Some(Property { reads, .. }) = property(resource, attribute) else { continue };
+        let Some(Property { reads, value, .. }) = property(resource, attribute) else { continue };
+        let mut reads = reads.clone();
+        value.any(&mut |part| {
+            let names = ssm_references(part.text().unwrap_or_default());
+            reads.extend(names.map(|it| template::Origin::Lookup(Lookup::Ssm(it.to_owned()))));
+            false
+        });
         // The name of a lookup can be made from a secret.
         let is_nameable = |origin: &Origin| {
             !matches!(origin, Origin::Lookup(_))

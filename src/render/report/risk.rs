@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Tone, cause, listed};
-use crate::gate::holds_data;
+use crate::gate::entry_holds_data;
 use crate::plan::review::Place;
 use crate::plan::{Action, Entry, Fate, MemberPlan, Operation, Plan, Source, Spec, Status};
 use crate::render::escape::{Text, code};
@@ -103,7 +103,7 @@ fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {
         }
         _ => {}
     }
-    let (tone, fate) = fate(entry);
+    let (tone, fate) = fate(member, entry);
     let place = member.review.resources.get(&entry.address).and_then(|d| d.place.clone());
     Risk {
         tone,
@@ -116,12 +116,13 @@ fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {
     }
 }
 
-fn fate(entry: &Entry) -> (Tone, &'static str) {
+fn fate(member: &MemberPlan, entry: &Entry) -> (Tone, &'static str) {
     match entry.fate.unwrap_or(Fate::Deleted) {
         _ if entry.opaque => (Tone::Bad, "Treat it as destructive."),
         Fate::Retained => (Tone::Busy, "The old resource is retained, outside the stack."),
+        _ if member.cluster_members.contains(&entry.address) => (Tone::Warn, ""),
         Fate::Snapshotted => (Tone::Warn, "Its data is kept only as a snapshot."),
-        Fate::Deleted if !holds_data(&entry.resource_type) => (Tone::Warn, ""),
+        Fate::Deleted if !entry_holds_data(member, entry) => (Tone::Warn, ""),
         Fate::Deleted if entry.certain => (Tone::Bad, "Its data is lost."),
         Fate::Deleted => (Tone::Bad, "Its data may be lost."),
     }

@@ -220,10 +220,16 @@ impl<'a> Scope<'a, '_> {
 
     fn find_in_map(&mut self, keys: [&Node; 3], default: Option<&Node>) -> Value {
         let line = keys[0].line;
-        let keys = keys.map(|key| match key.plain() {
-            Some(text) if key.boolean().is_none() => Value::from(text),
-            _ => self.eval(key),
+        let (keys, trace) = self.traced(|scope| {
+            keys.map(|key| match key.plain() {
+                Some(text) if key.boolean().is_none() => Value::from(text),
+                _ => scope.eval(key),
+            })
         });
+        self.absorb(&trace);
+        // A nested stack's name is made from its parent's, and cannot be put into its template.
+        self.run.wiring.needs_real_name |=
+            !self.place.address.is_empty() && reads_stack_name(&trace);
         let keys = keys.map(unmask_placeholder);
         let secret = keys.iter().any(Value::is_secret);
         let found = self.root.get("Mappings").and_then(|maps| self.narrow(maps, &keys));

@@ -131,6 +131,7 @@ impl Scope<'_, '_> {
         let known = match name {
             "AWS::NoValue" => return Some(Value::Absent),
             "AWS::StackName" | "AWS::StackId" if !self.place.address.is_empty() => {
+                self.trace.references.insert(Origin::Pseudo(name.to_owned()));
                 let stack = Value::unknown(Origin::Ref(self.place.address.clone()));
                 return Some(Value::call(name, [stack]));
             }

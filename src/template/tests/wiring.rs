@@ -92,6 +92,13 @@ fn capabilities_are_the_least_that_will_do() {
         ("a local child", side(parent).nesting("C", role), "IAM"),
         ("a remote child", side(parent), "AUTO_EXPAND IAM NAMED_IAM"),
         ("loops", side(super::functions::EVERYTHING), "AUTO_EXPAND"),
+        (
+            "a role whose keys a loop makes",
+            side(
+                "Resources: {Fn::ForEach::L: [K, [e], {R: {'Typ${K}': AWS::IAM::Role, Properties: {'RoleNam${K}': a}}}]}",
+            ),
+            "IAM NAMED_IAM",
+        ),
         ("a macro", side("Transform: Mine"), "AUTO_EXPAND IAM NAMED_IAM"),
     ] {
         assert_eq!(

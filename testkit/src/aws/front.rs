@@ -130,6 +130,10 @@ impl Exchange {
                 CloudFormation { cloud, place, caller }.call(action, parameters.clone()).await?
             }
             "sts" => self.cloud.sts(&self.session, parameters)?,
+            "rds" => {
+                self.cloud.check_rds(&self.call).await?;
+                return self.pass_through().await;
+            }
             _ => return self.pass_through().await,
         };
         let inner = wire::write_xml(&format!("{action}Result"), &result)

@@ -9,6 +9,7 @@ mod cloudformation;
 mod emulator;
 mod front;
 mod helpers;
+mod rds;
 mod repeat;
 mod script;
 mod sts;
@@ -103,6 +104,8 @@ struct State {
     buckets: HashMap<Place, Instant>,
     calls: Vec<Call>,
     executions: Vec<Execution>,
+    /// How many more snapshots each instance or cluster refuses.
+    busy_databases: HashMap<String, usize>,
 }
 
 struct Cloud {

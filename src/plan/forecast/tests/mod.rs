@@ -1,6 +1,7 @@
 mod bound;
 mod outputs;
 mod rules;
+mod unlisted;
 
 use super::forecast;
 use crate::plan::{Action, Entry};

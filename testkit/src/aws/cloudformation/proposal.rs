@@ -53,6 +53,9 @@ impl CloudFormation {
             proposal.version.template = read_template(&processed)?;
             proposal.processed = Some(processed);
         }
+        if let Some(error) = proposal.version.error() {
+            return Err(Error::invalid(format!("Template error: {error}")));
+        }
         self.load_children(&mut proposal.version).await?;
         check_capabilities(&proposal)?;
         Ok(proposal)

@@ -116,8 +116,10 @@ impl<'a> Diff<'a> {
 
     fn remove(&self, id: &str, old: &Value) -> Change {
         let mut entry = self.entry("Remove", id, old);
-        let default =
-            if old.text("Type").starts_with("AWS::RDS::DB") { "Snapshot" } else { "Delete" };
+        let default = match (old.text("Type"), old["Properties"].get("DBClusterIdentifier")) {
+            ("AWS::RDS::DBCluster", _) | ("AWS::RDS::DBInstance", None) => "Snapshot",
+            _ => "Delete",
+        };
         let policy = self.old.resolve(&old["DeletionPolicy"]).value;
         entry["PolicyAction"] =
             policy.as_str().unwrap_or(default).replace("ExceptOnCreate", "").into();

@@ -17,6 +17,8 @@ pub struct Resolved {
     /// `Resource` for a `Ref`, `Resource.Attribute` for a `Fn::GetAtt`.
     pub references: BTreeSet<String>,
     pub imports: BTreeSet<String>,
+    /// Why AWS refuses the expression, if it does.
+    pub error: Option<String>,
 }
 
 impl Version {
@@ -100,7 +102,10 @@ impl Walk<'_> {
             }
             _ => argument.as_array().and_then(|arguments| apply(name, arguments)),
         };
-        known.unwrap_or_else(|| json!({name: argument}))
+        known.unwrap_or_else(|| {
+            self.found.error = self.found.error.take().or_else(|| refusal(name, &argument));
+            json!({name: argument})
+        })
     }
 
     fn reference(&mut self, name: &str) -> Value {
@@ -133,6 +138,19 @@ impl Walk<'_> {
             }));
         }
         join("", &parts).unwrap_or_else(|| json!({"Fn::Join": ["", parts]}))
+    }
+}
+
+/// Why a call has no value although all its arguments are known.
+fn refusal(function: &str, argument: &Value) -> Option<String> {
+    match (function, argument.as_array()?.as_slice()) {
+        ("Fn::FindInMap", [Value::String(map), Value::String(first), Value::String(second)]) => {
+            Some(format!("Unable to get mapping for {map}::{first}::{second}"))
+        }
+        ("Fn::Select", [Value::String(index), Value::Array(_)]) => {
+            Some(format!("Fn::Select  cannot select nonexistent value at index {index}"))
+        }
+        _ => None,
     }
 }
 

@@ -52,6 +52,14 @@ impl Version {
         own.chain(self.children.values().flat_map(Self::imports)).collect()
     }
 
+    /// Why AWS refuses the template at once: it reads a mapping key or an item that is not there.
+    pub fn error(&self) -> Option<String> {
+        let conditions = self.template.entries("Conditions").map(|(_, item)| item);
+        let items =
+            self.active("Resources").into_values().chain(self.active("Outputs").into_values());
+        conditions.chain(items).find_map(|item| self.resolve(item).error)
+    }
+
     /// The IAM capability that it needs, if any.
     pub fn capability(&self) -> Option<&'static str> {
         let own =

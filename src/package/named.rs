@@ -1,0 +1,96 @@
+//! A package that knows its stack's real name, for a change set that is made under a scratch name.
+
+use std::sync::Arc;
+
+use super::pack::{MAX_INLINE_BYTES, MAX_TEMPLATE_BYTES, key_of};
+use super::{Body, Package, Upload};
+use crate::template::{Kind, Node};
+
+const STACK_NAME: &str = "AWS::StackName";
+
+impl Package {
+    /// This package with `name` in place of `AWS::StackName` in its root template. `None` where that
+    /// does not read the name, or would be too large to send.
+    pub fn named(&self, name: &str) -> Option<Self> {
+        let mut root = self.template.root().clone();
+        if let Kind::Map(sections) = &mut root.kind {
+            for section in sections {
+                let hashed = |it: &Node| is_hashed_by_sam(it) && !self.template.has_extensions();
+                match (section.key.as_str(), &mut section.value.kind) {
+                    ("Resources", Kind::Map(resources)) => {
+                        for resource in resources.iter_mut().map(|it| &mut it.value) {
+                            let reach = Reach::unless(hashed(resource));
+                            put_name(resource, name, reach);
+                        }
+                    }
+                    (key, _) => {
+                        let hashed = key == "Globals" && !self.template.has_extensions();
+                        put_name(&mut section.value, name, Reach::unless(hashed));
+                    }
+                }
+            }
+        }
+        if root == *self.template.root() {
+            return None;
+        }
+        let (text, mut uploads) = (root.to_json(), self.uploads.clone());
+        let body = match text.len() {
+            size if size <= MAX_INLINE_BYTES => Body::Inline(text),
+            size if size <= MAX_TEMPLATE_BYTES => {
+                let key = key_of(text.as_bytes(), ".template");
+                let url = format!("{}/{key}", self.bucket_url.as_ref()?);
+                uploads.push(Upload { key, bytes: text.into_bytes().into() });
+                Body::Url(url)
+            }
+            _ => return None,
+        };
+        let template = Arc::new(self.template.with_root(root));
+        Some(Self { body, template, uploads, ..self.clone() })
+    }
+}
+
+/// SAM puts a hash of these resources' text into the logical ids that it makes, so their text must
+/// stay as it will be sent. Under `AWS::LanguageExtensions`, SAM is given the name filled in.
+fn is_hashed_by_sam(resource: &Node) -> bool {
+    let kind = resource.get("Type").and_then(Node::text).unwrap_or_default();
+    kind.strip_prefix("AWS::Serverless::").is_some_and(|kind| kind != "Application")
+}
+
+/// Which uses of the name are replaced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    All,
+    /// Those in a function that fails when it is given another name.
+    Fallible,
+}
+
+impl Reach {
+    fn unless(hashed: bool) -> Self {
+        if hashed { Self::Fallible } else { Self::All }
+    }
+}
+
+fn put_name(node: &mut Node, name: &str, reach: Reach) {
+    if reach == Reach::All {
+        if node.fields().len() == 1 && node.get("Ref").and_then(Node::text) == Some(STACK_NAME) {
+            *node = Node::string(name, node.line);
+        }
+        let text = node.get_mut("Fn::Sub").and_then(|argument| match &mut argument.kind {
+            Kind::List(items) => items.first_mut().map(|first| &mut first.kind),
+            kind => Some(kind),
+        });
+        if let Some(Kind::Scalar(text, _)) = text {
+            *text = text.replace(&format!("${{{STACK_NAME}}}"), name);
+        }
+    }
+    match &mut node.kind {
+        Kind::Scalar(..) => {}
+        Kind::List(items) => items.iter_mut().for_each(|item| put_name(item, name, reach)),
+        Kind::Map(fields) => {
+            for field in fields {
+                let is_fallible = matches!(field.key.as_str(), "Fn::FindInMap" | "Fn::Select");
+                put_name(&mut field.value, name, if is_fallible { Reach::All } else { reach });
+            }
+        }
+    }
+}
