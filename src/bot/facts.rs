@@ -37,6 +37,7 @@ impl Session<'_> {
             base_branch: self.pull.base.name.clone(),
             stage: self.stage(),
             author: self.pull.user.actor(),
+            teams_unreadable: self.bot.stateless,
             reconfigured: reconfigured(commits, &changes),
             changes,
             approvals: gate::standing(&self.words),

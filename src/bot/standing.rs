@@ -144,7 +144,12 @@ impl Standing {
         Some(match () {
             () if self.facts.stage == Stage::Closed => say("The pull request is closed.", None),
             () if planning_failed(&self.plan) && self.tallies.is_empty() => say(
-                "Fix the errors and push. If the cause was elsewhere, plan again.",
+                match self.is_open() {
+                    true => "Fix the errors and push. If the cause was elsewhere, plan again.",
+                    false => {
+                        "Fix the errors in a new pull request. If the cause was elsewhere, plan again."
+                    }
+                },
                 Some("/plan"),
             ),
             () if self.unvetted => say(

@@ -6,7 +6,7 @@ use super::coverage::{Coverage, Verdict};
 use super::destructive::risks;
 use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
-use super::{Approval, Facts, Push, Reason};
+use super::{Approval, Facts, Push, Reason, Stage};
 use crate::config::BOT_SUFFIX;
 use crate::plan::{MemberName, MemberPlan, Plan, Spec};
 
@@ -159,7 +159,12 @@ impl<'a> Panel<'a> {
         });
         let outdated = (tally.outdated.iter())
             .map(|(login, how)| format!(" `{login}` approved an earlier plan: {how}."));
-        let notes = bot.into_iter().chain(barred).chain(partial).chain(outdated).collect();
+        let names_team = self.names.iter().any(|name| name.contains('/'));
+        let teams = (names_team && self.facts.teams_unreadable).then(|| {
+            " The Action cannot read teams, so name people on the default branch.".to_owned()
+        });
+        let notes =
+            bot.into_iter().chain(teams).chain(barred).chain(partial).chain(outdated).collect();
         let everyone = &people | &file_owners;
         let mut missing = self.missing(people.len(), &everyone, notes);
         missing.retain(|reason| !tally.missing.contains(reason));
@@ -178,7 +183,8 @@ impl<'a> Panel<'a> {
             return Vec::new();
         }
         if self.restricted && self.names.is_empty() {
-            return vec![Reason::Unowned];
+            let merged = self.facts.stage == Stage::Merged;
+            return vec![if merged { Reason::UnownedAtMerge } else { Reason::Unowned }];
         }
         if have < self.needed {
             return vec![Reason::Approvals {

@@ -148,7 +148,11 @@ fn clear(
     if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {
         reasons.push(Reason::Unseen);
     }
-    reasons.extend(waits(member, &rules, plan, chosen));
+    let branch_of = |first: &MemberName| match own_turn(plan.member(first)?, facts) {
+        Turn::Elsewhere(branch) => Some(branch),
+        Turn::Done | Turn::Now | Turn::AfterMerge | Turn::Offline => None,
+    };
+    reasons.extend(waits(member, &rules, plan, chosen, branch_of));
     reasons.extend(behind(member, &rules, facts));
     reasons.extend(facts.locked.get(&member.stack).cloned().map(Reason::Locked));
     if !reasons.is_empty() {

@@ -36,6 +36,8 @@ pub struct Facts {
     pub specs: Vec<Spec>,
     /// Everyone who has approved, as they are now.
     pub people: BTreeMap<String, Person>,
+    /// A workflow's token may not ask who is in a team, so each counts as empty.
+    pub teams_unreadable: bool,
     /// The pushes of those people, and of bots.
     pub pushes: Vec<Push>,
     /// The ids of the stacks that this pull request created.

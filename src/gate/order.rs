@@ -22,6 +22,7 @@ pub(super) fn waits(
     rules: &Rules,
     plan: &Plan,
     chosen: &BTreeSet<&MemberName>,
+    other_branch_of: impl Fn(&MemberName) -> Option<String>,
 ) -> Vec<Reason> {
     let named = named_twins(member, rules);
     let is_twin = |other: &&MemberPlan| {
@@ -42,7 +43,11 @@ pub(super) fn waits(
         .map(|twin| &twin.name)
         .collect();
     let unplanned = unplanned.into_iter().cloned().map(Reason::TwinUnplanned);
-    pending.into_iter().cloned().map(Reason::Waits).chain(unplanned).collect()
+    let pending = pending.into_iter().cloned().map(|first| match other_branch_of(&first) {
+        Some(branch) => Reason::WaitsElsewhere { first, branch },
+        None => Reason::Waits(first),
+    });
+    pending.chain(unplanned).collect()
 }
 
 /// The twins that the default branch gives the member, under its name there or in the pull request.

@@ -51,6 +51,11 @@ pub enum Reason {
          its files or `stackgate.yml`. Merge a CODEOWNERS line for them first."
     )]
     Unowned,
+    #[error(
+        "must be approved by a code owner, but CODEOWNERS named none for it when this was merged. \
+         Merge a line for it, then say `/plan all` on a newer pull request."
+    )]
+    UnownedAtMerge,
     #[error("{}. That needs `/approve` with `--destructive`.", clauses(.0))]
     Destructive(Vec<String>),
     #[error("{}. Run again with `--destructive` to allow that.", clauses(.0))]
@@ -59,6 +64,11 @@ pub enum Reason {
     Unseen,
     #[error("waits for `{0}`, which is not applied yet. Apply that first.")]
     Waits(MemberName),
+    #[error(
+        "waits for `{first}`, which applies only from `{branch}`. Apply the same change from a pull \
+         request into that branch, then say `/plan` here."
+    )]
+    WaitsElsewhere { first: MemberName, branch: String },
     #[error(
         "comes `after` `{0}`, which the default branch names and this plan lacks. Update the \
          branch, or say `/plan {0}`. To remove or move that stack, use a pull request of its own."
@@ -104,10 +114,12 @@ impl Reason {
             Self::Branch(branch) => format!("`{branch}` as its base"),
             Self::AfterMerge => "to be merged".to_owned(),
             Self::CodeOwner { .. } | Self::Unowned => "a code owner's approval".to_owned(),
-            Self::Waits(_) => "its upstream members applied".to_owned(),
+            Self::Waits(_) | Self::WaitsElsewhere { .. } => {
+                "its upstream members applied".to_owned()
+            }
             Self::TwinUnplanned(twin) => format!("`{twin}` in its plan"),
             Self::Behind(_) | Self::Linked { .. } => "an update of the branch".to_owned(),
-            Self::Overtaken(_) => "a newer pull request".to_owned(),
+            Self::Overtaken(_) | Self::UnownedAtMerge => "a newer pull request".to_owned(),
             Self::Locked(holder) => format!("{holder} to release its locks"),
         })
     }

@@ -181,8 +181,13 @@ fn nothing_goes_before_what_it_waits_for() {
         let verdict = verdict(&plan(members.into_iter().cloned()), named, &rules(""));
         assert!(verdict.contains(expected), "{case}: {verdict}");
     }
-    let verdict = verdict(&plan([twin, app]), &["prod/app"], &rules("apply: after-merge"));
-    assert!(verdict.contains("when the pull request is merged"), "{verdict}");
+    for (staging, expected) in [
+        ("apply: after-merge", "when the pull request is merged"),
+        ("branch: next", "`staging/app`, which applies only from `next`"),
+    ] {
+        let verdict = verdict(&plan([twin.clone(), app.clone()]), &["prod/app"], &rules(staging));
+        assert!(verdict.contains(expected), "{verdict}");
+    }
 }
 
 #[test]
