@@ -1,6 +1,6 @@
 //! The places in a template that point to other files.
 
-use crate::template::{Kind, Loops, Node};
+use crate::template::{Field, Kind, Loops, Node};
 
 const STACK: &str = "AWS::CloudFormation::Stack";
 const APPLICATION: &str = "AWS::Serverless::Application";
@@ -268,7 +268,9 @@ fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
         for key in ["Transform", "Fn::Transform"] {
             for call in node.transform_calls(loops, key) {
                 let includes = call.names.iter().any(|name| name.text() == Some(INCLUDE));
-                let is_written = is_fixed(node, key)
+                // The body of a loop is a map of its own, which the walk reaches too.
+                let is_made = |it: &Field| it.key != key && loops.may_make(&it.key, key);
+                let is_written = !node.fields().iter().any(is_made)
                     && is_fixed(call.node, "Name")
                     && is_fixed_at(call.node, "Parameters", "Location");
                 lines.extend((includes && !is_written).then_some(call.node.line));

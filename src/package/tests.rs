@@ -214,7 +214,7 @@ fn a_key_that_a_loop_makes_hides_nothing_and_raises_no_false_alarm() {
         ("[a]", format!("{{A: !If [C, {{Type: {stack}, {url}}}, {{Type: T}}]}}"), remote),
         ("[Transform]", format!("{{'Fn::${{K}}': {include}}}"), remote),
         ("[Transform]", "{A: {Type: T, 'Fn::${K}': {Name: Mine}}}".into(), "Mine"),
-        ("!Ref Keys", "{A: {Type: T, '${K}': [{'${K}': Mine}]}}".into(), "Mine"),
+        ("!Ref Keys", "{A: {Type: T, Properties: {'${K}': [{'${K}': Mine}]}}}".into(), "Mine"),
         ("[a]", format!("{{{local}}}"), "Mine"),
         ("[One, Two]", "{'${K}': {Type: T, Properties: {'${K}': {Name: a}}}}".into(), ""),
         ("!Ref Keys", "{'${K}': {Type: T, Properties: {Name: a, '${K}': b}}}".into(), ""),
