@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::refusal::clauses;
 use super::{Approval, Facts};
 use crate::plan::{
-    Digest, MemberName, Plan, Provenance, Receipt, Spec, StackKey, ValueHash, covers,
+    Digest, MemberName, MemberPlan, Plan, Provenance, Receipt, Spec, StackKey, ValueHash, covers,
 };
 
 /// How an approval relates to a member's present plan. In order from best to worst.
@@ -59,12 +59,24 @@ fn verdicts<'a>(
     facts: &Facts,
     approved: &Approved,
 ) -> BTreeMap<&'a MemberName, Verdict> {
-    let trusted = trusted_values(approval, facts, approved);
-    let own = plan.members.iter().filter_map(|member| {
-        let spec = member.spec.as_ref()?;
-        Some((&member.name, verdict(approval, approved, spec, &member.provenance, &trusted)?))
-    });
-    let mut verdicts = own.collect();
+    let mut trusted = trusted_values(approval, facts, approved);
+    let (mut verdicts, mut due) = (BTreeMap::new(), Vec::from_iter(&plan.members));
+    while !due.is_empty() {
+        verdicts.extend(due.iter().filter_map(|member| {
+            let spec = member.spec.as_ref()?;
+            Some((&member.name, verdict(approval, approved, spec, &member.provenance, &trusted)?))
+        }));
+        // A value that follows from an approved plan is as good as one that its apply left. The
+        // engine reads it again before it is used.
+        let vouched = |name: &MemberName| verdicts.get(name).is_some_and(Verdict::vouches);
+        let doubtful = plan.members.iter().filter(|member| !vouched(&member.name));
+        let computed = |member: &'a MemberPlan| {
+            let origins = member.provenance.parameters.values();
+            origins.filter(|it| it.is_computed && vouched(&it.source.from)).map(|it| it.value)
+        };
+        due = doubtful.filter(|it| computed(it).any(|value| !trusted.contains(&value))).collect();
+        trusted.extend(due.iter().flat_map(|member| computed(member)));
+    }
     while let Some((member, why)) = with_unapproved_source(plan, &verdicts) {
         verdicts.insert(member, Verdict::Outdated(why));
     }

@@ -136,7 +136,10 @@ fn assigned(cx: &Context, node: &Node, assignment: &Assignment) -> Result<Option
     };
     match reading.next {
         Next::Value(text) => {
-            let origin = reading.source.map(|source| ValueOrigin::new(&source, &text));
+            let origin = reading.source.map(|source| ValueOrigin {
+                is_computed: reading.is_computed,
+                ..ValueOrigin::new(&source, &text)
+            });
             Ok(Some(Resolved::Sent { text, secret: reading.secret, origin }))
         }
         Next::Hole(hole) => Ok(Some(Resolved::Hole(hole))),

@@ -32,11 +32,15 @@ pub struct ValueOrigin {
     /// The hole that the input would be if its value were not known.
     pub source: Hole,
     pub value: ValueHash,
+    /// The value is not deployed yet, but follows from the source's own plan.
+    #[serde(default)]
+    pub is_computed: bool,
 }
 
 impl ValueOrigin {
     pub fn new(source: &Hole, value: &str) -> Self {
-        Self { source: source.clone(), value: ValueHash::new(&source.stack, &source.reads, value) }
+        let value = ValueHash::new(&source.stack, &source.reads, value);
+        Self { source: source.clone(), value, is_computed: false }
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Reading {
     pub source: Option<Hole>,
     /// That member changes in this plan, so `next` is a prediction.
     is_foreseen: bool,
+    /// `next` follows from that member's files and inputs, whatever is deployed.
+    pub is_computed: bool,
 }
 
 #[derive(Clone)]
@@ -37,7 +39,14 @@ impl Reading {
     fn settled(live: Option<&String>, missing: impl FnOnce() -> String) -> Self {
         let next =
             live.map_or_else(|| Next::Missing(missing()), |value| Next::Value(value.clone()));
-        Self { next, live: live.cloned(), secret: false, source: None, is_foreseen: false }
+        Self {
+            next,
+            live: live.cloned(),
+            secret: false,
+            source: None,
+            is_foreseen: false,
+            is_computed: false,
+        }
     }
 
     fn unreadable(reason: String) -> Self {
@@ -47,6 +56,7 @@ impl Reading {
             secret: false,
             source: None,
             is_foreseen: false,
+            is_computed: false,
         }
     }
 
@@ -58,7 +68,14 @@ impl Reading {
             }
             (Prospect::Unchanged | Prospect::Unknown, _) => Next::Hole(origin.clone()),
         };
-        Self { next, live: live.cloned(), secret: false, source: Some(origin), is_foreseen: true }
+        Self {
+            next,
+            live: live.cloned(),
+            secret: false,
+            source: Some(origin),
+            is_foreseen: true,
+            is_computed: matches!(prospect, Prospect::Known(_)),
+        }
     }
 
     pub fn moves(&self) -> bool {

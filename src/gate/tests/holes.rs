@@ -69,6 +69,22 @@ fn an_approved_forecast_extends_to_a_plan_within_it() {
 }
 
 #[test]
+fn a_value_that_follows_from_an_approved_plan_fills_a_hole_before_that_is_applied() {
+    let (a, b) = (|| member("prod", "a"), || filled("b", "a", "left"));
+    let chain = [vec![a(), forecast("b", "a"), forecast("c", "b")]];
+    for (case, source, is_computed, expected) in [
+        ("computed", b(), true, "cleared prod/c."),
+        ("only found there", b(), false, "not as an approved apply left it"),
+        ("computed from another plan", edited(b()), true, "not as an approved apply left it"),
+    ] {
+        let mut c = filled("c", "b", "passed on");
+        c.provenance.parameters.values_mut().for_each(|it| it.is_computed = is_computed);
+        let verdict = verdict(&plan([source, c]), &["prod/c"], &facts_after("", &chain, &[a()]));
+        assert!(verdict.contains(expected), "{case}: {verdict}");
+    }
+}
+
+#[test]
 fn an_open_hole_is_approved_only_with_the_plan_of_its_source() {
     let (a, b, c) = (|| member("prod", "a"), || forecast("b", "a"), || forecast("c", "b"));
     let (first, other) = (vec![a(), b(), c()], vec![edited(a()), b(), c()]);

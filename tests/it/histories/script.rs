@@ -81,24 +81,7 @@ impl Script {
             Step::Pull(1, act) => !matches!(act, Act::Push(..) | Act::RequestChanges(_)),
             Step::Pull(..) | Step::SsmByHand(..) | Step::StackByHand(..) => false,
         };
-        // After a partial apply, an input that is passed on is known before the stack that passes it
-        // on is applied. The gate does not trust it yet, and has that stack applied first.
-        let is_partial =
-            |step: &Step| matches!(step, Step::Pull(_, Act::Apply(it)) if !it.is_empty());
-        let needs_more_applies = self.passes_input_on() && self.steps.iter().any(is_partial);
-        REVIEWERS[..needed].iter().all(approved)
-            && self.steps.iter().all(is_usual)
-            && !needs_more_applies
-    }
-
-    /// Whether a stack that another one reads offers its own input, once the first step is done.
-    fn passes_input_on(&self) -> bool {
-        let mut tree = self.start.clone();
-        if let Some(Step::Pull(_, Act::Open(edits))) = self.steps.first() {
-            edits.iter().for_each(|edit| tree.edit(edit));
-        }
-        let passes = |member: Member| tree.templates[&member.component].out == Out::FirstInput;
-        Member::all().any(|member| passes(member) && tree.is_read(member))
+        REVIEWERS[..needed].iter().all(approved) && self.steps.iter().all(is_usual)
     }
 }
 
