@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerates src/template/schemas.tsv from a cfn-lint wheel.
+"""Regenerates src/catalog/schemas.tsv from a cfn-lint wheel.
 
 pip download --no-deps cfn-lint
 scripts/update-schemas.py cfn_lint-*.whl
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 DATA = "cfnlint/data/schemas"
-TABLE = Path(__file__).resolve().parent.parent / "src/template/schemas.tsv"
+TABLE = Path(__file__).resolve().parent.parent / "src/catalog/schemas.tsv"
 HEADER = """\
 # Made by scripts/update-schemas.py from the CloudFormation resource schemas in
 # cfn-lint {version} (aws-cloudformation/cfn-lint; Copyright Amazon.com, Inc. or its affiliates; MIT-0).

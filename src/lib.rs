@@ -4,17 +4,22 @@
 
 mod action;
 mod aws;
-mod bot;
+mod catalog;
 mod cli;
 mod config;
 mod engine;
 mod files;
+mod forecast;
 mod gate;
 mod github;
+mod graph;
+mod masking;
+mod model;
 mod package;
-mod plan;
-mod problem;
+mod planner;
+mod pull;
 mod render;
+mod review;
 mod server;
 mod setup;
 mod source;

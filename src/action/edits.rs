@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::comments::{self, Comment};
-use crate::bot::WITHDRAWN;
 use crate::gate::Command;
 use crate::github::{Api, Client};
+use crate::pull::WITHDRAWN;
 
 /// Revisions come newest first, so `last` is the comment as it was posted.
 const QUERY: &str = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on IssueComment {

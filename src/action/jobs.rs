@@ -11,10 +11,10 @@ use tracing::warn;
 use super::locks::RefLocks;
 use super::memory::Memory;
 use super::{Report, Runner, edits};
-use crate::bot::{Bot, Done, Job};
 use crate::engine::Engine;
 use crate::github::{Client, Event, Kind};
-use crate::plan::Plan;
+use crate::model::Plan;
+use crate::pull::{Bot, Done, Job};
 use crate::source::GitCache;
 use crate::store::{Class, Lease, NewJob, PullKey, Route, Store};
 

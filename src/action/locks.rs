@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::cell::Cell;
-use super::turn;
+use super::ref_document::Cell;
+use super::run_lock;
 use crate::github::Client;
-use crate::plan::StackKey;
+use crate::model::StackKey;
 use crate::store::{Claim, ClaimKind, Holder, Lease, Locks};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -119,7 +119,7 @@ impl Locks for RefLocks {
     }
 
     async fn is_in_use(&self, holder: &Holder) -> Result<bool> {
-        turn::is_taken(&self.client, holder.pull).await
+        run_lock::is_taken(&self.client, holder.pull).await
     }
 
     async fn lock(&self, _: &Lease, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {

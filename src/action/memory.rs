@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::Published;
-use crate::plan::{Digest, MemberName, Plan, StackKey};
+use crate::model::{Digest, MemberName, Plan, StackKey};
 use crate::store::PullState;
 
 /// An approval of an older plan has to be given again.

@@ -4,16 +4,16 @@
 //! keeps for later runs is in git refs. Any writer can rewrite those, so they hold nothing that
 //! could let an unapproved change through: see [`memory`].
 
-mod cell;
 mod comments;
 mod edits;
 mod jobs;
 mod locks;
 mod memory;
 mod queue;
+mod ref_document;
 mod report;
+mod run_lock;
 mod runner;
-mod turn;
 
 use std::time::Duration;
 
@@ -24,11 +24,11 @@ use tokio_util::sync::CancellationToken;
 pub use report::Report;
 pub use runner::Runner;
 
-use crate::bot;
 use crate::gate::Command;
 use crate::github::{Event, Kind, PullAction};
+use crate::pull;
 use jobs::Jobs;
-use turn::Turn;
+use run_lock::Turn;
 
 /// Reviews are left out, since they approve nothing here.
 const EVENTS: [&str; 4] = ["pull_request", "pull_request_target", "issue_comment", "merge_group"];
@@ -42,7 +42,7 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
         runner.event_name
     );
     let event = runner.event()?.filter(is_for_us);
-    let Some((number, event)) = event.and_then(|it| Some((bot::pull_number(&it)?, it))) else {
+    let Some((number, event)) = event.and_then(|it| Some((pull::pull_number(&it)?, it))) else {
         return Ok(Report::default());
     };
     let client = runner.client(&event.repository)?;
@@ -54,7 +54,7 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
     if runner.event_name == "pull_request" && client.pull(number).await?.is_fork() {
         return jobs.preview(&event).await;
     }
-    match (bot::command(&event), &event.kind) {
+    match (pull::command(&event), &event.kind) {
         (Some(command), Kind::Comment { id, .. }) => obey(&jobs, &event, *id, command.ok()).await,
         (_, Kind::Pull { action: PullAction::Closed | PullAction::Merged, .. }) => {
             in_turn(&jobs, None, &event).await
@@ -65,7 +65,7 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
 
 /// An edit is left to the next run, which finds it in the comment's history.
 fn is_for_us(event: &Event) -> bool {
-    !matches!(event.kind, Kind::Comment { .. }) || bot::command(event).is_some()
+    !matches!(event.kind, Kind::Comment { .. }) || pull::command(event).is_some()
 }
 
 /// The event that has the bot plan, whatever it has planned before.
@@ -111,7 +111,7 @@ async fn in_turn(jobs: &Jobs<'_>, first: Option<&Event>, event: &Event) -> Resul
             jobs.run(first).await?;
         }
         // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
-        if matches!(bot::command(event), Some(Ok(Command::Apply(_)))) {
+        if matches!(pull::command(event), Some(Ok(Command::Apply(_)))) {
             let plan = jobs.plan().await?.unwrap_or_default();
             turn.leave(&turn.memory.after_applying(&plan)).await?;
         }

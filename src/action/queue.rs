@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::bot::{APPLY, Done, PLAN};
 use crate::github::{Client, Status, StatusState};
+use crate::pull::{APPLY, Done, PLAN};
 
 #[derive(Deserialize)]
 struct Reported {

@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Runner;
-use crate::bot::Done;
-use crate::plan::{Counts, Plan, Source};
+use crate::model::{Counts, Plan, Source};
+use crate::pull::Done;
 use crate::render;
 
 #[derive(Default)]

@@ -10,10 +10,11 @@ use futures::future::{BoxFuture, FutureExt, join_all};
 use super::call::{all_pages, filled, or_none};
 use super::entries::entry;
 use super::{AwsError, Cloud};
+use crate::catalog::NESTED_STACK;
+use crate::model::{Action, Entry};
 use crate::package::Body;
-use crate::plan::facts::{Answer, Proposal, Rejection};
-use crate::plan::review::Reported;
-use crate::plan::{Action, Entry, NESTED_STACK};
+use crate::planner::queries::{Answer, Proposal, Rejection};
+use crate::review::Reported;
 
 /// Macros and large nested stacks take minutes.
 const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use super::call::{all_pages, filled};
 use super::{AwsError, Cloud, poll_interval};
-use crate::plan::Shown;
-use crate::plan::drift::{Difference, Drifted};
+use crate::model::Shown;
+use crate::model::drift::{Difference, Drifted};
 
 const PATIENCE: Duration = Duration::from_mins(20);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_cloudformation::types::{ChangeAction, ResourceChange, ResourceTargetDefinition};
 
-use crate::plan::{Action, Entry, Fate};
+use crate::model::{Action, Entry, Fate};
 
 /// `prefix` is the address of the nested stack that the change is in, with its `/`.
 pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {

@@ -4,7 +4,7 @@ use aws_sdk_cloudformation::types as sdk;
 
 use super::call::{all_pages, filled};
 use super::{AwsError, Cloud};
-use crate::plan::facts::Rejection;
+use crate::planner::queries::Rejection;
 
 #[derive(Debug, Clone, Default)]
 pub struct StackEvent {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::call::{all_pages, or_none, timestamp};
 use super::{AwsError, Cloud};
-use crate::plan::facts::SsmValue;
+use crate::planner::queries::SsmValue;
 
 /// The most names that `GetParameters` takes.
 const NAMES_PER_REQUEST: usize = 10;

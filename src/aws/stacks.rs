@@ -4,8 +4,8 @@ use aws_sdk_cloudformation::types as sdk;
 
 use super::call::{all_pages, filled, or_none, timestamp};
 use super::{AwsError, Cloud};
-use crate::plan::Rollback;
-use crate::plan::live::{DeployedValue, Stack};
+use crate::model::Rollback;
+use crate::planner::live::{DeployedValue, Stack};
 
 #[derive(Debug, Clone)]
 pub struct StackResource {

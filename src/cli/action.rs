@@ -5,7 +5,7 @@ use tracing::Level;
 
 use super::Exit;
 use crate::action::{self, Report, Runner};
-use crate::bot::Done;
+use crate::pull::Done;
 use crate::render;
 use crate::server::{logging, stop_on_signal};
 

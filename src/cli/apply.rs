@@ -8,7 +8,7 @@ use super::local::{self, Format};
 use super::{Exit, progress, saved};
 use crate::engine::{Engine, Verdict};
 use crate::gate::authorize_saved;
-use crate::plan::{MemberPlan, Plan, Status};
+use crate::model::{MemberPlan, Plan, Status};
 use crate::render::plain;
 
 #[derive(clap::Args)]

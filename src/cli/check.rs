@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use super::local::{self, Format};
 use super::{Exit, print};
-use crate::engine::{Engine, Limit, Selection};
+use crate::engine::{Engine, Selection};
+use crate::graph::Limit;
 use crate::render;
 
 #[derive(clap::Args)]

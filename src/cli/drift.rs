@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::local::{self, Format};
 use super::{Exit, print, progress};
 use crate::engine::Engine;
-use crate::plan::drift::Drift;
+use crate::model::drift::Drift;
 use crate::render;
 
 #[derive(clap::Args)]

@@ -10,15 +10,14 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Exit, print};
+use crate::catalog::{NESTED_STACK, Schemas};
 use crate::config::{ParameterFile, Value};
-use crate::plan::forecast::{forecast, hazards};
-use crate::plan::review::{Review, review};
-use crate::plan::{Counts, Entry, Source};
-use crate::problem::{Problem, any_error};
+use crate::forecast::{forecast, hazards};
+use crate::model::review::Review;
+use crate::model::{Counts, Entry, Problem, Source, any_error};
 use crate::render;
-use crate::template::{
-    Given, Lookup, MAX_BYTES, NESTED_STACK, Node, Origin, Schemas, Side, Template,
-};
+use crate::review::review;
+use crate::template::{Given, Lookup, MAX_BYTES, Node, Origin, Side, Template};
 
 const MAX_CHILDREN: usize = 500;
 const UNKNOWN: Given = Given::Unknown { from: None };

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::{Exit, print};
-use crate::config::{self, Config, Draft};
+use crate::config::{self, Config};
+use crate::setup::init::Draft;
 use crate::{render, source};
 
 #[derive(clap::Args)]

@@ -11,8 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{print, wants_colour};
 use crate::config::{self, Config};
 use crate::engine::{MemoryJournal, Progress, Run, Tree};
-use crate::plan::Plan;
-use crate::problem::Problem;
+use crate::model::{Plan, Problem};
 use crate::{render, source};
 
 #[derive(Clone, Copy, ValueEnum)]

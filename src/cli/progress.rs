@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::engine::{Event, Progress};
-use crate::plan::MemberName;
+use crate::engine::Progress;
+use crate::model::{Event, MemberName};
 use crate::render::plain;
 
 /// The spinners are wiped when the last clone is dropped.

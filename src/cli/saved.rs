@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::plan::{Digest, Plan};
+use crate::model::{Digest, Plan};
 use crate::{render, template};
 
 #[derive(Deserialize)]

@@ -7,8 +7,7 @@ use super::reader::{ANY, Format, Reader, advice, given};
 use super::values::Parameters;
 use super::{Environment, FILE, Member, ParameterFile, Value};
 use crate::files::{self, FileError, Files};
-use crate::plan::{MemberName, ResourceImport, Rollback, Settings};
-use crate::problem::Problem;
+use crate::model::{MemberName, Problem, ResourceImport, Rollback, Settings};
 use crate::template::{Document, Field, Node};
 
 /// An environment's overrides take all but the last.

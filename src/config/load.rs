@@ -8,8 +8,7 @@ use super::environment::{self, Environments};
 use super::reader::{ANY, Reader, given, stray_text};
 use super::{Config, Dependents, Environment, FILE, Member};
 use crate::files::{FileError, Files};
-use crate::plan::MemberName;
-use crate::problem::Problem;
+use crate::model::{MemberName, Problem};
 use crate::template::{Document, Field, Kind, MAX_BYTES, Node};
 
 pub const KEYS: [&str; 4] = ["version", "dependents", "environments", "components"];

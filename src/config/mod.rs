@@ -1,7 +1,6 @@
 //! `stackgate.yml` and parameter files, validated into members.
 
 mod component;
-mod draft;
 mod environment;
 mod load;
 mod parameter_file;
@@ -13,13 +12,11 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use draft::Draft;
 pub use parameter_file::ParameterFile;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Files;
-use crate::plan::{MemberName, Settings};
-use crate::problem::Problem;
+use crate::model::{MemberName, Problem, Settings};
 
 pub const FILE: &str = "stackgate.yml";
 
@@ -30,7 +27,7 @@ pub const SCHEMA: &str = include_str!("schema.json");
 pub const BOT_SUFFIX: &str = "[bot]";
 
 /// The word that names every member.
-const ALL: &str = "all";
+pub const ALL: &str = "all";
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {

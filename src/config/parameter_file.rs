@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::Value;
 use super::reader::{ANY, Reader, stray_text};
 use super::values::Parameters;
-use crate::problem::Problem;
+use crate::model::Problem;
 use crate::template::{Document, Field, Kind, Node, decode};
 
 const TEMPLATE: &str = "template-file-path";

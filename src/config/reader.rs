@@ -1,6 +1,6 @@
 //! Reading typed settings out of a document, collecting every problem on the way.
 
-use crate::problem::Problem;
+use crate::model::Problem;
 use crate::template::{Field, Kind, Node};
 
 /// A kind of text, with how to describe it to someone who got it wrong.

@@ -9,13 +9,15 @@ use futures::{StreamExt, stream};
 use super::session::Session;
 use super::{Engine, Run, Selection, Tree};
 use crate::aws::{AwsError, Cloud};
-use crate::plan::drift::{self, Drift, Drifted, MemberDrift};
-use crate::plan::facts::{Facts, Site};
-use crate::plan::live::{Condition, MASK, Stack};
-use crate::plan::walk::{Members, Purpose};
-use crate::plan::{Action, MemberPlan, Shown};
-use crate::problem::Problem;
-use crate::template::{NESTED_STACK, Template};
+use crate::catalog::NESTED_STACK;
+use crate::graph::Site;
+use crate::masking::drift::mask;
+use crate::model::drift::{self, Drift, Drifted, MemberDrift};
+use crate::model::{Action, MASK, MemberPlan, Problem, Shown};
+use crate::planner::context::{Members, Purpose};
+use crate::planner::live::{Condition, Stack};
+use crate::planner::queries::Facts;
+use crate::template::Template;
 
 /// Each detection reads every resource of its stack, out of the account's own quotas.
 const DETECTIONS_AT_ONCE: usize = 8;
@@ -120,7 +122,7 @@ async fn drifted(
     if resources.iter().any(|resource| !resource.differences.is_empty()) {
         let template =
             Template::parse("the deployed template", cloud.template(&stack.id).await?.as_bytes());
-        drift::mask(&mut resources, template.ok(), masked);
+        mask(&mut resources, template.ok(), masked);
     }
     Ok(resources)
 }

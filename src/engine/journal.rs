@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 
 use crate::aws::Access;
 use crate::gate::ReplacementRules;
-use crate::plan::{Digest, MemberName, MemberPlan, Operation};
+use crate::model::{Digest, MemberName, MemberPlan, Operation};
 
 /// The record of one job, across its attempts. An error stops the engine before it acts.
 #[async_trait]
@@ -120,7 +120,7 @@ pub struct Execution {
     /// The outputs that are made from a `NoEcho` value.
     #[serde(default)]
     pub secret_outputs: BTreeSet<String>,
-    /// As [`crate::plan::secrets::Secrets::unread`].
+    /// As [`crate::masking::Secrets::unread`].
     #[serde(default)]
     pub unread_secrets: BTreeSet<String>,
     /// The same for the resources that were deployed before, whose `NoEcho` values cannot be read.

@@ -7,13 +7,11 @@ use anyhow::Result;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::Session;
-use super::{Engine, Limit, Tree};
+use super::{Engine, Tree};
 use crate::config::{Environment, Member};
+use crate::graph::{Graph, Limit, Node, Site, account_of};
+use crate::model::{MemberName, Problem, StackKey};
 use crate::package;
-use crate::plan::facts::Site;
-use crate::plan::graph::{Graph, Node, account_of};
-use crate::plan::{MemberName, StackKey};
-use crate::problem::Problem;
 
 /// Every member with its templates, placed as far as the config and `AWS_REGION` tell.
 pub async fn nodes(engine: &Engine, tree: &Tree) -> Result<Vec<Node>> {

@@ -1,23 +1,14 @@
 //! The planner, the applier and the janitor. They know nothing of GitHub.
 
 mod apply;
-mod cause;
-mod compare;
+mod cleanup;
 mod drift;
-mod effects;
-mod event_log;
-mod execute;
-mod janitor;
+mod fetch;
 mod journal;
 mod load;
-mod monitor;
-mod questions;
-mod receipt;
 mod request;
 mod session;
-mod snapshots;
 mod verdict;
-mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -27,18 +18,16 @@ use anyhow::Result;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
-pub use crate::plan::graph::Limit;
 pub use journal::{Execution, Journal, Litter, MemoryJournal, Step};
-pub use request::{Applied, Base, Event, Progress, Run, Selection, Tree};
+pub use request::{Applied, Base, Progress, Run, Selection, Tree};
 pub use verdict::Verdict;
 
 use crate::aws::Aws;
 use crate::gate::Authorization;
+use crate::graph::{Graph, Node, select};
+use crate::model::{MemberName, Plan, Problem};
 use crate::package::{self, TemplateCache};
-use crate::plan::graph::{Graph, Node};
-use crate::plan::walk::Purpose;
-use crate::plan::{MemberName, Plan, select};
-use crate::problem::Problem;
+use crate::planner::context::Purpose;
 use session::Session;
 
 /// One for the process: it holds the clients, the rate limiters and the caches.
@@ -135,7 +124,7 @@ impl Engine {
 
     /// Deletes a change set that a dead job left, and the empty stack that came with it.
     pub async fn sweep(&self, litter: &Litter) -> Result<()> {
-        janitor::sweep(&self.aws().await.connect(&litter.access).await?, litter, None).await
+        cleanup::sweep(&self.aws().await.connect(&litter.access).await?, litter, None).await
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, Limit, Verdict};
+use super::{Journal, Verdict};
 use crate::config::Config;
 use crate::files::{Changes, Files};
-use crate::plan::{MemberName, MemberPlan};
+use crate::graph::Limit;
+use crate::model::{Event, MemberName, MemberPlan};
 
 /// The version of a repository that is planned.
 #[derive(Clone)]
@@ -50,24 +50,6 @@ pub struct Run {
 
 /// Must not block.
 pub type Progress = Arc<dyn Fn(Event) + Send + Sync>;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Event {
-    /// In words, such as `creating a change set` or `executing`.
-    Stage {
-        member: MemberName,
-        stage: String,
-    },
-    Resource {
-        member: MemberName,
-        address: String,
-        status: String,
-        reason: Option<String>,
-    },
-    /// The member's last event of an apply.
-    Finished(Box<MemberPlan>),
-}
 
 #[derive(Debug, Clone)]
 pub struct Applied {

@@ -11,15 +11,15 @@ use tokio::task::block_in_place;
 
 use super::journal::SCRATCH;
 use super::load::stated_account;
-use super::{Engine, Event, Litter, Run, Tree, janitor, questions, unique_id};
+use super::{Engine, Litter, Run, Tree, cleanup, fetch, unique_id};
 use crate::aws::{Access, ChangeSet, Cloud};
+use crate::graph::{Graph, Node, Site};
+use crate::model::{Digest, Event, MemberName, MemberPlan, Problem};
 use crate::package::Package;
-use crate::plan::facts::{Answer, Facts, Proposal, Site, Told};
-use crate::plan::graph::{Graph, Node};
-use crate::plan::live::Stack;
-use crate::plan::walk::{Members, Pass, Purpose, walk};
-use crate::plan::{Digest, MemberName, MemberPlan};
-use crate::problem::Problem;
+use crate::planner::context::{Members, Purpose};
+use crate::planner::live::Stack;
+use crate::planner::pass::{Pass, walk};
+use crate::planner::queries::{Answer, Facts, Proposal, Told};
 
 /// Another execution on a stack deletes its change sets. The stack is then read again.
 const OVERTAKEN_LIMIT: usize = 3;
@@ -154,11 +154,11 @@ impl<'a> Session<'a> {
                     return Ok(Ok(members));
                 }
                 Pass::Rewire(found) => match graph.learn(found) {
-                    Ok(wiser) => graph = wiser,
+                    Ok(wiser) => (graph, facts.taints) = (wiser, Default::default()),
                     Err(cycle) => return Ok(Err(cycle)),
                 },
                 Pass::Ask(asked) => {
-                    questions::answer(self, &graph, asked, &mut facts).await;
+                    fetch::answer(self, &graph, asked, &mut facts).await;
                     self.memory().packages.extend(facts.packages.clone());
                 }
                 Pass::Propose(proposals) => {
@@ -314,7 +314,7 @@ impl<'a> Session<'a> {
         litter: &Litter,
         stack_id: Option<&str>,
     ) -> Result<()> {
-        match janitor::sweep(cloud, litter, stack_id).await {
+        match cleanup::sweep(cloud, litter, stack_id).await {
             Ok(()) => self.run.journal.remove_litter(&litter.change_set).await,
             Err(error) => {
                 let Litter { change_set, stack, .. } = litter;

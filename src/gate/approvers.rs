@@ -8,7 +8,7 @@ use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
 use super::{Approval, Facts, Push, Reason, Stage};
 use crate::config::BOT_SUFFIX;
-use crate::plan::{MemberName, MemberPlan, Plan, Spec};
+use crate::model::{MemberName, MemberPlan, Plan, Spec};
 
 const CODEOWNERS: &str = "codeowners";
 

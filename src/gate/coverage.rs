@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::refusal::clauses;
 use super::{Approval, Facts};
-use crate::plan::{
+use crate::model::{
     Digest, MemberName, MemberPlan, Plan, Provenance, Receipt, Spec, StackKey, ValueHash, covers,
 };
 

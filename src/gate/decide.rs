@@ -9,8 +9,7 @@ use super::order::{pending_upstreams, waits};
 use super::rules::Rules;
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
-use crate::plan::{MemberName, MemberPlan, Plan, Spec, Status, ValueHash};
-use crate::problem::any_error;
+use crate::model::{MemberName, MemberPlan, Plan, Spec, Status, ValueHash, any_error};
 
 /// When a pull request is to apply a member.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::rules::{Rule, Rules};
+use crate::catalog::NESTED_STACK;
 use crate::config::OnReplace;
-use crate::plan::{Action, Entry, Fate, MemberPlan, NESTED_STACK, Operation, Spec};
+use crate::model::{Action, Entry, Fate, MemberPlan, Operation, Spec};
 
 /// The types that stackgate snapshots itself.
 const SNAPSHOTTED: [&str; 3] = ["DynamoDB::Table", "RDS::DBCluster", "RDS::DBInstance"];

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Approval, Ownership};
 use crate::config::{Config, Member};
 use crate::files::Changes;
-use crate::plan::{MemberName, Receipt, Spec, StackKey};
+use crate::model::{MemberName, Receipt, Spec, StackKey};
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Digest, MemberName, Plan, Status};
+use crate::model::{Digest, MemberName, Plan, Status};
 
 /// Stored on first sight and never changed, since GitHub can move a review to a later commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

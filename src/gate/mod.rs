@@ -30,7 +30,7 @@ pub use ownership::Ownership;
 pub use refusal::{Reason, Refusal, remedy};
 pub use rules::ReplacementRules;
 
-use crate::plan::{MemberPlan, ValueHash};
+use crate::model::{MemberPlan, ValueHash};
 
 /// Leave to apply. Only the gate makes one.
 #[derive(Debug, Clone, Serialize, Deserialize)]

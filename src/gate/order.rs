@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Reason;
 use super::rules::Rules;
 use crate::config::Member;
-use crate::plan::{MemberName, MemberPlan, Plan};
+use crate::model::{MemberName, MemberPlan, Plan};
 
 /// The members that it depends on and that still have changes.
 pub(super) fn pending_upstreams<'a>(

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::rules::{Rule, Rules};
 use super::{CodeOwners, Facts};
 use crate::config::FILE;
-use crate::plan::{MemberName, MemberPlan};
+use crate::model::{MemberName, MemberPlan};
 
 /// One version of the default branch's CODEOWNERS, with the files that its members are made from.
 #[derive(Debug, Clone, Default)]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use indexmap::IndexSet;
 
-use crate::plan::MemberName;
+use crate::model::MemberName;
 
 /// More would bury the next step.
 const CLAUSES_SHOWN: usize = 5;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Facts, Ownership, Place, holds_data};
 use crate::config::{Config, Environment, Holes, Member, OnReplace};
-use crate::plan::{MemberPlan, StackKey};
+use crate::model::{MemberPlan, StackKey};
 
 /// One environment's claim on a stack.
 #[derive(Clone, Copy)]

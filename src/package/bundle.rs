@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 
 use super::sites::{Content, Site, Survey};
 use crate::files::{self, FileError, Files};
-use crate::plan::Digest;
-use crate::problem::Problem;
+use crate::model::{Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template, decode};
 
 /// Of source text. The trees take about ten times as much.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use bundle::{Broken, Bundle, TemplateCache, is_template, load};
 pub use pack::package;
 
-use crate::plan::Digest;
+use crate::model::Digest;
 use crate::template::Template;
 
 /// Stands in `Package::macros`, and in an environment's `macros`, for a nested or included template

@@ -7,8 +7,7 @@ use super::bundle::Source;
 use super::sites::{self, Content, Form, Site};
 use super::{Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, archive, build};
 use crate::files::{self, FileError, Files, Stat};
-use crate::plan::Digest;
-use crate::problem::Problem;
+use crate::model::{Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template};
 
 /// CloudFormation's limits for a template in a request, and for one in S3.

@@ -1,7 +1,7 @@
 use std::io::Cursor;
 
 use super::*;
-use crate::problem::Problem;
+use crate::model::Problem;
 use crate::source::in_memory;
 
 fn packaged(template: &str, others: &[(&str, &str)]) -> Result<Package, Vec<Problem>> {

@@ -7,8 +7,7 @@ use serde::Serialize;
 use super::escape::{clip, plain};
 use super::report::Report;
 use super::{Pull, comment, plan_status};
-use crate::plan::Plan;
-use crate::problem::{Problem, Severity};
+use crate::model::{Plan, Problem, Severity};
 
 /// What GitHub takes in one request.
 const ANNOTATIONS: usize = 50;

@@ -9,7 +9,7 @@ use super::escape::{Text, code};
 use super::order::Order;
 use super::report::{Block, Cut, Line, Report, Row, Section, Tone};
 use super::{Pull, since};
-use crate::plan::{Plan, Status};
+use crate::model::{Plan, Status};
 
 /// GitHub takes 65,536 characters in a comment and 65,535 bytes in a check run's summary.
 const BYTES: usize = 65_000;

@@ -4,10 +4,8 @@ use serde_json::{Value, json};
 
 use super::escape::code;
 use super::{json, plain, sentence};
-use crate::plan::drift::{Difference, Drift, Drifted, MemberDrift};
-use crate::plan::live::MASK;
-use crate::plan::{Entry, Operation, Shown, Spec};
-use crate::problem::Problem;
+use crate::model::drift::{Difference, Drift, Drifted, MemberDrift};
+use crate::model::{Entry, MASK, Operation, Problem, Shown, Spec};
 
 /// GitHub takes 65,536 characters in an issue.
 const MARKDOWN_BYTES: usize = 60_000;

@@ -1,9 +1,8 @@
 //! One stack's forecast, for a terminal.
 
 use super::plain;
-use crate::plan::review::Review;
-use crate::plan::{Action, Counts, Entry, Fate};
-use crate::problem::{Problem, Severity, any_error};
+use crate::model::review::Review;
+use crate::model::{Action, Counts, Entry, Fate, Problem, Severity, any_error};
 
 pub fn forecast(entries: Option<&[Entry]>, review: &Review, problems: &[Problem]) -> String {
     let resources: Vec<_> =

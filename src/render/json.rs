@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::plan::live::MASK;
-use crate::plan::{Counts, Entry, MemberPlan, Outcome, Plan, Shown, Source, Status, ValueChange};
+use crate::model::{
+    Counts, Entry, MASK, MemberPlan, Outcome, Plan, Shown, Source, Status, ValueChange,
+};
 
 /// What `plan` and `apply` print.
 pub fn plan(plan: &Plan) -> Value {

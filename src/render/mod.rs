@@ -27,7 +27,7 @@ pub use pull::{Approval, Live, Next, Pull};
 pub use status::{apply_status, plan_status, status_text};
 pub use terminal::text;
 
-use crate::plan::Plan;
+use crate::model::Plan;
 
 /// The comment, without what only a pull request has.
 pub fn markdown(plan: &Plan) -> String {

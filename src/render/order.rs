@@ -6,7 +6,7 @@ use petgraph::algo::toposort;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::escape::clip;
-use crate::plan::{MemberName, Plan};
+use crate::model::{MemberName, Plan};
 
 /// Past this a Mermaid picture is a tangle.
 const MERMAID_EDGES: usize = 60;

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::Event;
-use crate::plan::{MemberName, Plan};
+use crate::model::{Event, MemberName, Plan};
 
 /// Every part is optional, so fill it with `..Pull::default()`.
 #[derive(Debug, Clone, Default)]

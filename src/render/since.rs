@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Approval;
 use super::escape::{Text, code};
 use super::report::listed;
-use crate::plan::{Action, MemberPlan, Plan, Spec, Status};
+use crate::model::{Action, MemberPlan, Plan, Spec, Status};
 
 pub(super) fn since(previous: &Plan, plan: &Plan) -> Vec<Text> {
     let (mut new, mut same, mut lines) = (Vec::new(), Vec::new(), Vec::new());

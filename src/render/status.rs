@@ -1,7 +1,7 @@
 //! The descriptions of the two commit statuses.
 
 use super::escape::{clip, plain};
-use crate::plan::{MemberPlan, Operation, Plan, Spec, Status};
+use crate::model::{MemberPlan, Operation, Plan, Spec, Status};
 
 const STATUS_CHARACTERS: usize = 140;
 

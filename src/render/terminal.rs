@@ -6,7 +6,7 @@ use super::comment::{footer, tidy};
 use super::escape::Text;
 use super::order::Order;
 use super::report::{Report, Tone};
-use crate::plan::Plan;
+use crate::model::Plan;
 
 #[derive(Template)]
 #[template(path = "terminal.txt")]

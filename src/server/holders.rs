@@ -4,8 +4,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Service;
-use crate::bot::{HolderState, Holders};
 use crate::github;
+use crate::pull::{HolderState, Holders};
 use crate::store::Holder;
 
 #[async_trait]

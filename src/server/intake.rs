@@ -7,8 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::{debug, info};
 
 use super::{Service, in_time};
-use crate::bot;
 use crate::github::Event;
+use crate::pull;
 use crate::store::{NewJob, Store};
 
 /// Bounds how long one transaction keeps other writers waiting.
@@ -45,7 +45,7 @@ impl Service {
             info!(delivery, repository, pull, "Ignored {repository}: it is not in `repositories`");
             return Ok(Receipt::Unlisted);
         }
-        let Some(route) = bot::route(&event) else { return Ok(Receipt::Ignored) };
+        let Some(route) = pull::route(&event) else { return Ok(Receipt::Ignored) };
         if !self.intake.store(NewJob { id: delivery.to_owned(), event, route }).await? {
             debug!(delivery, repository, pull, "Dropped delivery {delivery}: it is a repeat");
             return Ok(Receipt::Duplicate);

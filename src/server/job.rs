@@ -14,7 +14,7 @@ use tracing::{Instrument, Span, error, error_span, field, info, warn};
 use super::outage::{self, Outage};
 use super::{Service, in_time};
 use crate::aws;
-use crate::bot::{self, Job, is_github_outage};
+use crate::pull::{self, Job, is_github_outage};
 use crate::store::{Class, Ending, Lease, LeaseLost, LeasedJob, Standing};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(10);
@@ -155,7 +155,7 @@ async fn wait_out(
     cancel: &CancellationToken,
     error: &anyhow::Error,
 ) -> Option<Ending> {
-    let applies = bot::route(&leased.event().ok()?)?.class == Class::Apply;
+    let applies = pull::route(&leased.event().ok()?)?.class == Class::Apply;
     let outage = if is_github_outage(error) {
         match probe_github(service, leased, cancel).await {
             Err(error) if is_github_outage(&error) => Outage::GitHub,

@@ -1,13 +1,13 @@
 //! The service: webhooks in, stored jobs, workers, and the chores that keep it tidy.
 
 mod access;
-mod chores;
 mod drift;
 mod fairness;
 mod holders;
 mod intake;
 mod job;
 pub mod logging;
+mod maintenance;
 mod metrics;
 mod outage;
 mod routes;
@@ -30,9 +30,9 @@ use tracing::{info, warn};
 pub use access::parse_repositories;
 pub use settings::{Settings, database_url, duration, http_url};
 
-use crate::bot::Bot;
 use crate::engine::Engine;
 use crate::github::App;
+use crate::pull::Bot;
 use crate::source::GitCache;
 use crate::store::Store;
 use intake::Intake;
@@ -71,7 +71,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
     }
     info!(%address, version = env!("CARGO_PKG_VERSION"), "Listening on http://{address}");
 
-    let chores = service.stopping.run_until_cancelled(chores::run(&service));
+    let chores = service.stopping.run_until_cancelled(maintenance::run(&service));
     let (answered, (), _) =
         tokio::join!(answer(listener, router, &service), workers::run(&service), chores);
     // An unreachable database must not keep the process from ending.

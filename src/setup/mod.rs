@@ -2,6 +2,7 @@
 
 pub mod doctor;
 mod files;
+pub mod init;
 mod manifest;
 mod register;
 

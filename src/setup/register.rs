@@ -22,7 +22,7 @@ use super::files::NewApp;
 use super::manifest::{PERMISSIONS, Permission, manifest};
 use super::{Folder, Site};
 use crate::github::{Api, Options, encode};
-use crate::plan::Digest;
+use crate::model::Digest;
 
 /// How long GitHub's code is good for.
 const PATIENCE: Duration = Duration::from_hours(1);

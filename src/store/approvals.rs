@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{AuditEntry, Lease, PullKey, Store};
 use crate::gate::{Published, Word};
-use crate::plan::{Plan, Spec};
+use crate::model::{Plan, Spec};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PushRecord {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Lease, PullKey, Store, Tx};
-use crate::plan::{Digest, MemberName};
+use crate::model::{Digest, MemberName};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct AuditEntry {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lease, PullKey, Store};
 use crate::github::Repo;
-use crate::plan::StackKey;
+use crate::model::StackKey;
 
 /// A stack has at most one claim of each kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

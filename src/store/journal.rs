@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::pulls::parse_all;
 use super::{AuditEntry, Lease, PullKey, Store};
-use crate::engine::{Event, Execution, Journal, Litter, Verdict};
+use crate::engine::{Execution, Journal, Litter, Verdict};
 use crate::gate::Authorization;
-use crate::plan::MemberPlan;
+use crate::model::{Event, MemberPlan};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ApplyRecord {
@@ -210,7 +210,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plan::{StackKey, Status};
+    use crate::model::{StackKey, Status};
 
     #[test]
     fn an_end_that_was_stored_without_a_verdict_is_given_one() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
 use super::{Lease, Store};
-use crate::plan::{Digest, MemberName, Plan, Receipt, StackKey};
+use crate::model::{Digest, MemberName, Plan, Receipt, StackKey};
 
 /// The tables that retention empties. Locks and the audit log stay.
 const PRUNED: [&str; 8] =

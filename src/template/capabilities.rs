@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::source::LANGUAGE_EXTENSIONS;
-use super::{Loops, NESTED_STACK, Side, Template};
+use super::{Loops, Side, Template};
+use crate::catalog::NESTED_STACK;
 
 const IAM: &str = "CAPABILITY_IAM";
 const NAMED_IAM: &str = "CAPABILITY_NAMED_IAM";

@@ -10,8 +10,9 @@ use super::eval::{self, Run};
 use super::functions::is_inexact_number;
 use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
-use super::{Field, GapKind, Given, Kind, Node, Schema, Side, Stack, Style, Template, is_custom};
-use crate::problem::Problem;
+use super::{Field, GapKind, Given, Kind, Node, Side, Stack, Style, Template};
+use crate::catalog::{Schema, is_custom};
+use crate::model::Problem;
 
 const PSEUDO_PARAMETERS: [&str; 8] = [
     "AWS::AccountId",

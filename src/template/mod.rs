@@ -8,7 +8,6 @@ mod loops;
 mod node;
 mod parse;
 mod references;
-mod schema;
 mod source;
 mod stack;
 #[cfg(test)]
@@ -22,9 +21,8 @@ pub use functions::{BASE64, ssm_references};
 pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
-pub use schema::{Schema, Schemas, is_custom};
 pub use source::{Parameter, Template};
-pub use stack::{GapKind, NESTED_STACK, Output, Property, Resource, SSM_PARAMETER, Stack};
+pub use stack::{GapKind, Output, Property, Resource, Stack};
 pub use value::{Origin, Secret, Unknown, Value};
 
 /// An input's value.

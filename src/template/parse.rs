@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{self as yaml, Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::node::{Field, Kind, Node, Style};
-use crate::problem::Problem;
+use crate::model::Problem;
 
 /// CloudFormation takes 1 MB. A source may be larger, since packaging drops comments and indents.
 pub const MAX_BYTES: usize = 4 << 20;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Document, Field, Kind, Loops, Node};
-use crate::problem::Problem;
+use crate::model::Problem;
 
 pub(super) const LANGUAGE_EXTENSIONS: &str = "AWS::LanguageExtensions";
 

@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Origin, Value};
-use crate::problem::Problem;
-
-pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
-pub const SSM_PARAMETER: &str = "AWS::SSM::Parameter";
+use crate::model::Problem;
 
 #[derive(Debug, Clone, Default)]
 pub struct Stack {

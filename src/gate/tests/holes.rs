@@ -1,7 +1,7 @@
 //! What an approval of a forecast extends to, along the chain `a` → `b` → `c`.
 
 use super::*;
-use crate::plan::{Hole, Input, Outcome, Receipt, SharedValue, ValueOrigin};
+use crate::model::{Hole, Input, Outcome, Receipt, SharedValue, ValueOrigin};
 
 fn hole(from: &str) -> Hole {
     let source = member("prod", from);

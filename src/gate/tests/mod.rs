@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Approval, Facts, Person, Place, authorize};
 use crate::config::Config;
-use crate::plan::{
+use crate::model::{
     Action, Deployed, Digest, Entry, Fate, MemberName, MemberPlan, Operation, Plan, Settings,
     Source, Spec, StackKey, Status,
 };

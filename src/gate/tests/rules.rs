@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::gate::{Behind, Stage, authorize_saved, holds_data, remedy};
-use crate::plan::Action::{Delete, Replace};
-use crate::plan::Fate::{Deleted, Retained, Snapshotted};
-use crate::plan::{Edge, EdgeKind};
+use crate::model::Action::{Delete, Replace};
+use crate::model::Fate::{Deleted, Retained, Snapshotted};
+use crate::model::{Edge, EdgeKind};
 
 const FLAG: &str = "needs `/approve` with `--destructive`";
 

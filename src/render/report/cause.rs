@@ -1,7 +1,7 @@
 //! Joins the causes that each member's review holds into one chain, across members.
 
-use crate::plan::review::{Cause, Origin};
-use crate::plan::{Action, Entry, Hole, Input, MemberPlan, Plan};
+use crate::model::review::{Cause, Origin};
+use crate::model::{Action, Entry, Hole, Input, MemberPlan, Plan};
 use crate::render::escape::code;
 
 /// More is no longer a sentence, and each link has a line of its own anyway.

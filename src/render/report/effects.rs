@@ -1,8 +1,8 @@
 //! What an execution's events told, in words.
 
 use super::{Note, Tone, listed};
-use crate::plan::effects::{Effects, Leftover, ReplacementResult};
-use crate::plan::{Action, MemberPlan};
+use crate::model::effects::{Effects, Leftover, ReplacementResult};
+use crate::model::{Action, MemberPlan};
 use crate::render::escape::code;
 
 /// Something about an execution that its plan would not lead one to expect.

@@ -1,8 +1,8 @@
 //! The first line: where things stand, and what is destroyed and replaced.
 
 use super::{Risk, Tone, effects};
-use crate::plan::effects::{Effects, ReplacementResult};
-use crate::plan::{Counts, MemberPlan, Operation, Plan, Source, Status};
+use crate::model::effects::{Effects, ReplacementResult};
+use crate::model::{Counts, MemberPlan, Operation, Plan, Source, Status};
 use crate::render::status::counted;
 
 pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {

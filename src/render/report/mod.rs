@@ -19,7 +19,7 @@ pub use table::Row;
 
 use super::Live;
 use super::escape::{Text, code};
-use crate::plan::{Action, Plan};
+use crate::model::{Action, Plan};
 
 /// How much attention something needs. In order from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

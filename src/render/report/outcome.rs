@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 
 use super::section::shown;
 use super::{Note, Surprise, Tone, effects, surprises};
-use crate::plan::{Failure, MemberPlan, Operation, Outcome, Plan, Status};
-use crate::problem::{Problem, Severity};
+use crate::model::{Failure, MemberPlan, Operation, Outcome, Plan, Problem, Severity, Status};
 use crate::render::escape::{Text, code};
 
 /// A member that an apply touched.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::{Tone, cause, listed};
 use crate::gate::entry_holds_data;
-use crate::plan::review::Place;
-use crate::plan::{Action, Entry, Fate, MemberPlan, Operation, Plan, Source, Spec, Status};
+use crate::model::review::Place;
+use crate::model::{Action, Entry, Fate, MemberPlan, Operation, Plan, Source, Spec, Status};
 use crate::render::escape::{Text, code};
 
 /// Reads as `verb what. fate advice`.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Tone, cause, listed, outcome, table};
-use crate::plan::review::{MASKED, UNKNOWN};
-use crate::plan::{Action, Entry, MemberPlan, Plan, Shown, Source, Spec, Status, ValueChange};
+use crate::model::review::{MASKED, UNKNOWN};
+use crate::model::{Action, Entry, MemberPlan, Plan, Shown, Source, Spec, Status, ValueChange};
 use crate::render::escape::{Text, code};
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Tone, effects};
-use crate::plan::{Counts, MemberName, MemberPlan, Operation, Plan, Spec, Status};
+use crate::model::{Counts, MemberName, MemberPlan, Operation, Plan, Spec, Status};
 use crate::render::Live;
 use crate::render::escape::{Text, code};
 

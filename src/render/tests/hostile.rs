@@ -141,7 +141,7 @@ fn endless_text_still_fits() {
         assert!(markdown.contains("| Member |"));
         let mut plan = plans::broken_template();
         plan.problems =
-            (0..100).map(|_| crate::problem::Problem::error(piece.repeat(20_000))).collect();
+            (0..100).map(|_| crate::model::Problem::error(piece.repeat(20_000))).collect();
         let markdown = comment(&plan, &pull(&plan));
         assert!(markdown.len() < 65_535 && markdown.contains("| `app` | app | failed |"));
     }

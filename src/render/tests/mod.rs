@@ -4,8 +4,7 @@ pub mod plans;
 use insta::assert_snapshot;
 
 use super::*;
-use crate::engine::Event;
-use crate::plan::{Edge, EdgeKind, Shown};
+use crate::model::{Edge, EdgeKind, Event, Shown};
 
 const LINK: &str = "https://stackgate.example/repos/acme/infra/pull/7";
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::plan::effects::{Effects, Leftover, ResourceChange};
-use crate::plan::forecast::forecast;
-use crate::plan::review::review;
-use crate::plan::review::tests::side;
-use crate::plan::*;
-use crate::problem::Problem;
-use crate::template::{Given, Schemas, Side};
+use crate::catalog::Schemas;
+use crate::forecast::forecast;
+use crate::model::effects::{Effects, Leftover, ResourceChange};
+use crate::model::{Problem, *};
+use crate::review::review;
+use crate::review::tests::side;
+use crate::template::{Given, Side};
 
 const NETWORK: &str = "
 Parameters: {TopicName: {Type: String}}
@@ -100,7 +100,7 @@ fn after_network(mut member: MemberPlan) -> MemberPlan {
     let hole = Hole {
         from: "network".into(),
         stack: key("network"),
-        reads: crate::plan::SharedValue::Output("TopicArn".into()),
+        reads: crate::model::SharedValue::Output("TopicArn".into()),
     };
     let spec = member.spec.as_mut().unwrap();
     spec.parameters.insert("TopicArn".into(), Input::Hole(hole));

@@ -1,7 +1,7 @@
 //! Lays the members out from left to right, in the order in which they are applied.
 
 use super::filter::Filter;
-use crate::plan::Plan;
+use crate::model::Plan;
 use crate::render::Order;
 use crate::render::report::Row;
 

@@ -11,8 +11,8 @@ use super::Finding;
 use crate::aws::Access;
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Engine, MemoryJournal, Run, Selection, Tree};
+use crate::model::Severity;
 use crate::package::Upload;
-use crate::problem::Severity;
 use crate::source::working_tree;
 
 const SESSION: &str = "doctor";

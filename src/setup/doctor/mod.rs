@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use secrecy::ExposeSecret;
 
 use crate::config::{Config, FILE};
-use crate::problem::Problem;
+use crate::model::Problem;
 use crate::server::Settings;
 use crate::source::working_tree;
 use crate::store::Store;

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use super::*;
 use crate::engine::{Execution, Journal, Step};
 use crate::gate::{Published, Stance, Word};
-use crate::plan::{MemberPlan, Plan, StackKey};
+use crate::model::{MemberPlan, Plan, StackKey};
 
 fn key(number: i64) -> PullKey {
     PullKey { repository: REPOSITORY, number }

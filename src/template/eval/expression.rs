@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::inputs::reads_stack_name;
 use super::{Scope, node_weight, weight};
-use crate::problem::Problem;
+use crate::model::Problem;
 use crate::template::functions::{self, BASE64, NUMBER, Piece, concat};
 use crate::template::references::function_of;
 use crate::template::{Field, Kind, Lookup, Node, Origin, Value};

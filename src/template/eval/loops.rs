@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Scope, node_weight};
-use crate::problem::Problem;
+use crate::model::Problem;
 use crate::template::functions::NUMBER;
 use crate::template::references::function_of;
 use crate::template::{Field, GapKind, Kind, Node, Value};

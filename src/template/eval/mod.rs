@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{Gap, GapKind};
 use super::{Field, Node, Origin, Output, Side, Stack, Template, Value, Wiring};
-use crate::problem::Problem;
+use crate::model::Problem;
 
 /// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
 /// templates takes about 100,000.

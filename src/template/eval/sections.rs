@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Outputs, Parameters, Place, Scope, Trace, origin_weight, weight};
+use crate::catalog::{NESTED_STACK, SSM_PARAMETER};
 use crate::template::references::function_of;
-use crate::template::{
-    Field, GapKind, NESTED_STACK, Node, Output, Property, Resource, SSM_PARAMETER, Value,
-};
+use crate::template::{Field, GapKind, Node, Output, Property, Resource, Value};
 
 /// What a change set compares beside the properties. `DependsOn` is not among them.
 const ATTRIBUTES: [&str; 5] =

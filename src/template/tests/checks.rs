@@ -1,5 +1,6 @@
 use super::{hole, side};
-use crate::template::{Schema, Schemas, Side};
+use crate::catalog::{Schema, Schemas};
+use crate::template::Side;
 
 fn problems(side: &Side) -> String {
     side.check().iter().map(|it| format!("{:?} {it}\n", it.severity)).collect()

@@ -5,8 +5,9 @@ use std::fs;
 
 use serde_json::{Value as Json, json};
 
-use crate::plan::forecast::forecast;
-use crate::template::{Given, Node, Schemas, Side, Template};
+use crate::catalog::Schemas;
+use crate::forecast::forecast;
+use crate::template::{Given, Node, Side, Template};
 
 fn corpus() -> Vec<(Side, Json)> {
     let Some(folder) = testkit::tools::test_data("templates") else { return Vec::new() };

@@ -1,0 +1,68 @@
+//! Why an execution failed, from its events.
+
+use super::event_log::StackEvents;
+use crate::aws::StackEvent;
+use crate::model::Failure;
+
+/// The first resource that failed, followed into nested stacks, or else the stack's own reason.
+/// `None` where the events give no cause, as after a cancellation.
+pub fn root_cause(stacks: &[StackEvents]) -> Option<Failure> {
+    let failure = |address, reason| Failure { address, reason, stack_status: None };
+    let root = *stacks.first()?;
+    let Some(mut event) = first_failure(root) else {
+        // Such as an export in use, or an alarm. A finished rollback speaks only of its clean-up.
+        let own = root.events.iter().filter(|it| it.of_stack);
+        let own = own.filter(|it| !it.status.ends_with("ROLLBACK_COMPLETE"));
+        let reason = own.filter_map(|it| it.reason.clone()).find(|it| it != "User Initiated")?;
+        return Some(failure(None, reason));
+    };
+    let mut address = event.logical_id.clone();
+    while let Some(child) = stacks.iter().find(|it| it.path.strip_suffix('/') == Some(&address))
+        && let Some(deeper) = first_failure(*child)
+    {
+        address = format!("{address}/{}", deeper.logical_id);
+        event = deeper;
+    }
+    Some(failure(Some(address), event.reason.as_ref().unwrap_or(&event.status).clone()))
+}
+
+/// Resources that were only stopped because another failed are passed over, as is the rollback.
+fn first_failure(stack: StackEvents<'_>) -> Option<&StackEvent> {
+    let cancelled = |event: &StackEvent| {
+        event.reason.as_ref().is_some_and(|reason| reason.ends_with(" cancelled"))
+    };
+    let mut events = stack.split_at_rollback().0.iter();
+    events.find(|event| !event.of_stack && event.status.ends_with("_FAILED") && !cancelled(event))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::apply::event_log::tests::events;
+
+    fn cause(stacks: &[(&str, &str)]) -> Option<(Option<String>, String)> {
+        let read: Vec<_> = stacks.iter().map(|(path, lines)| (path, events(lines))).collect();
+        let stacks: Vec<_> =
+            read.iter().map(|(path, events)| StackEvents { path, events }).collect();
+        root_cause(&stacks).map(|failure| (failure.address, failure.reason))
+    }
+
+    #[test]
+    fn a_failure_is_followed_into_nested_stacks_past_what_was_only_cancelled() {
+        let stacks = [
+            ("", "Child UPDATE_FAILED c Embedded stack failed"),
+            ("Child/", "Q UPDATE_FAILED q Resource update cancelled | Child2 UPDATE_FAILED d"),
+            ("Child/Child2/", "Topic UPDATE_FAILED t Limit exceeded"),
+        ];
+        let at = |address: &str, reason: &str| Some((Some(address.into()), reason.into()));
+        assert_eq!(cause(&stacks), at("Child/Child2/Topic", "Limit exceeded"));
+        assert_eq!(cause(&stacks[..1]), at("Child", "Embedded stack failed"));
+    }
+
+    #[test]
+    fn a_failure_in_the_clean_up_of_a_rollback_is_not_its_cause() {
+        let lines = ". UPDATE_ROLLBACK_IN_PROGRESS - User Initiated | Q DELETE_FAILED q In use | \
+                     . UPDATE_ROLLBACK_COMPLETE - One or more resources could not be deleted.";
+        assert_eq!(cause(&[("", lines)]), None);
+    }
+}

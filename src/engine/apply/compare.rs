@@ -1,0 +1,39 @@
+//! The last check before an execution: a member's new plan against the one that the gate cleared.
+
+use std::collections::BTreeSet;
+
+use crate::gate::Cleared;
+use crate::model::{Difference, MemberPlan, Outcome, Status, ValueHash, covers};
+
+/// Holds a new plan to its approval. `left` has the values that this apply has left so far. The
+/// error is the member as it is to be published instead.
+pub fn compare(
+    cleared: &Cleared,
+    now: &MemberPlan,
+    left: &BTreeSet<ValueHash>,
+) -> Result<(), Box<MemberPlan>> {
+    let (Some(approved), Some(spec)) = (&cleared.member().spec, &now.spec) else {
+        return Err(Box::new(now.clone()));
+    };
+    let mut held = spec.clone();
+    // While it is still a forecast, the approved one stands: newer schemas void no approval.
+    if spec.has_holes() && approved.has_holes() {
+        (held.source, held.entries) = (approved.source, approved.entries.clone());
+    }
+    let trusted = cleared.trusted_values(left);
+    let mut differences =
+        covers(approved, &held, &now.provenance, &trusted).err().unwrap_or_default();
+    if approved.has_holes() && !spec.has_holes() && spec.has_changes() && !cleared.within_forecast()
+    {
+        differences.push(
+            "its inputs are known now, and its environment has `holes: reapprove`".to_owned(),
+        );
+    }
+    if differences.is_empty() { Ok(()) } else { Err(Box::new(paused(now.clone(), differences))) }
+}
+
+/// A member that could not be planned stays failed.
+pub fn paused(member: MemberPlan, differences: Vec<Difference>) -> MemberPlan {
+    let status = if member.spec.is_some() { Status::Paused } else { member.status };
+    MemberPlan { status, outcome: Some(Outcome { differences, ..Outcome::default() }), ..member }
+}

@@ -1,0 +1,210 @@
+//! Works out from an execution's events what it did, and which replacements the gate did not allow.
+
+use std::collections::BTreeMap;
+
+use super::event_log::StackEvents;
+use crate::aws::StackEvent;
+use crate::catalog::NESTED_STACK;
+use crate::model::effects::{
+    Effects, Leftover, ReplacementResult, ResourceChange, UnapprovedReplacement,
+};
+use crate::model::{Action, Entry, Fate};
+
+/// How CloudFormation announces a replacement: by creating first, by a custom resource's provider,
+/// and by deleting first.
+const ANNOUNCEMENTS: [&str; 3] = [
+    "Requested update requires the creation of a new physical resource",
+    "Requested update required the provider to create a new physical resource",
+    "Requested update requires the replacement of the existing resource",
+];
+
+/// What an execution was allowed to do.
+pub struct Allowance<'a> {
+    /// The entries of the plan that is executed.
+    pub entries: &'a [Entry],
+    /// Whether the whole stack is deleted, with whatever is in it.
+    pub deletes_stack: bool,
+    /// Whether the rules ask nothing for the replacement of this type.
+    pub replaces_freely: &'a dyn Fn(&str) -> bool,
+}
+
+/// The effects so far. Physical ids and reasons are as AWS gave them, and may hold secrets.
+pub fn effects(stacks: &[StackEvents], allowance: &Allowance) -> Effects {
+    let status = stacks.first().and_then(|root| root.status()).unwrap_or_default();
+    let mut effects = Effects::default();
+    for (address, history) in histories(stacks) {
+        let resource_type = history.resource_type.to_owned();
+        let action = history.lasting_action(status);
+        if let Some(action) = action {
+            let planned = allowance.foresees(&address, &resource_type, action);
+            let (address, resource_type) = (address.clone(), resource_type.clone());
+            effects.changes.push(ResourceChange { address, resource_type, action, planned });
+        }
+        match history.last_deletion(status) {
+            // In a stack that ends as `…_FAILED`, the resource is still the stack's.
+            Some((event, id))
+                if event.status == "DELETE_FAILED" && status.ends_with("_COMPLETE") =>
+            {
+                effects.orphans.push(leftover(&address, event, id));
+            }
+            Some((event, id)) if event.status == "DELETE_SKIPPED" => {
+                effects.retained.push(leftover(&address, event, id));
+            }
+            _ => {}
+        }
+        if history.began_replacement()
+            && !allowance.foresees(&address, &resource_type, Action::Replace)
+            && !(allowance.replaces_freely)(&resource_type)
+        {
+            let result = match action {
+                None => ReplacementResult::Stopped,
+                Some(_) if status.contains("ROLLBACK") && history.has("DELETE_COMPLETE") => {
+                    ReplacementResult::DeletedFirst
+                }
+                Some(_) => ReplacementResult::Completed,
+            };
+            let replacement = UnapprovedReplacement { address, resource_type, result };
+            effects.unapproved_replacements.push(replacement);
+        }
+    }
+    effects
+}
+
+/// Adds the certain deletions that no event mentions, given all the events of an execution. A stack
+/// that succeeds has removed those resources and reports any that it left, so a lack of events is
+/// never taken for a resource that was spared.
+pub fn add_silent_deletions(effects: &mut Effects, stacks: &[StackEvents], entries: &[Entry]) {
+    // A deletion that is called off leaves the stack in the status that it had.
+    let ends =
+        stacks.first().and_then(|it| Some((it.events.first()?.status.as_str(), it.status()?)));
+    let successes =
+        [("UPDATE_IN_PROGRESS", "UPDATE_COMPLETE"), ("DELETE_IN_PROGRESS", "DELETE_COMPLETE")];
+    if !ends.is_some_and(|ends| successes.contains(&ends)) {
+        return;
+    }
+    let histories = histories(stacks);
+    for entry in entries.iter().filter(|entry| entry.action == Action::Delete && entry.certain) {
+        let mut left = effects.orphans.iter().chain(&effects.retained);
+        let is_left = entry.fate == Some(Fate::Retained)
+            || left.any(|stack| is_inside(&entry.address, &stack.address));
+        if !is_left && !histories.contains_key(&entry.address) {
+            effects.changes.push(ResourceChange {
+                address: entry.address.clone(),
+                resource_type: entry.resource_type.clone(),
+                action: Action::Delete,
+                planned: true,
+            });
+        }
+    }
+    effects.changes.sort_by(|a, b| a.address.cmp(&b.address));
+}
+
+fn leftover(address: &str, event: &StackEvent, physical_id: Option<&String>) -> Leftover {
+    Leftover {
+        address: address.to_owned(),
+        resource_type: event.resource_type.clone(),
+        physical_id: physical_id.cloned(),
+        reason: event.reason.clone(),
+    }
+}
+
+fn is_inside(address: &str, nested_stack: &str) -> bool {
+    address.strip_prefix(nested_stack).is_some_and(|rest| rest.starts_with('/'))
+}
+
+impl Allowance<'_> {
+    fn foresees(&self, address: &str, resource_type: &str, action: Action) -> bool {
+        let covers = |entry: &Entry| {
+            if entry.address == address {
+                entry.opaque || entry.may(action) || action == Action::Update
+            } else {
+                let is_wholesale = matches!(action, Action::Create | Action::Delete);
+                is_inside(address, &entry.address)
+                    && (entry.opaque || (is_wholesale && entry.may(action)))
+            }
+        };
+        // CloudFormation visits every nested stack, whether or not anything in it changes.
+        let is_visit = resource_type == NESTED_STACK && action == Action::Update;
+        self.deletes_stack || is_visit || self.entries.iter().any(covers)
+    }
+}
+
+/// One resource's events of an execution, oldest first.
+#[derive(Default)]
+struct History<'a> {
+    resource_type: &'a str,
+    /// Those before any rollback. They include a successful update's clean-up phase.
+    forward: Vec<&'a StackEvent>,
+    rollback: Vec<&'a StackEvent>,
+}
+
+fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<String, History<'a>> {
+    let mut histories = BTreeMap::<_, History>::new();
+    for stack in stacks {
+        let forward = stack.split_at_rollback().0.len();
+        for (at, event) in stack.events.iter().enumerate().filter(|(_, event)| !event.of_stack) {
+            let history = histories.entry(format!("{}{}", stack.path, event.logical_id));
+            let history = history.or_default();
+            history.resource_type = &event.resource_type;
+            if at < forward { &mut history.forward } else { &mut history.rollback }.push(event);
+        }
+    }
+    histories
+}
+
+impl<'a> History<'a> {
+    fn has(&self, status: &str) -> bool {
+        self.forward.iter().any(|event| event.status == status)
+    }
+
+    fn begins_with(&self, verb: &str) -> bool {
+        self.forward.first().is_some_and(|first| first.status.starts_with(verb))
+    }
+
+    /// The wording is not a contract, so an update that takes another physical id, or that creates or
+    /// deletes anything, counts too. A custom resource that fails may answer with any id.
+    fn began_replacement(&self) -> bool {
+        let mut reasons = self.forward.iter().filter_map(|event| event.reason.as_deref());
+        let announced = reasons.any(|reason| ANNOUNCEMENTS.iter().any(|it| reason.starts_with(it)));
+        let sound = self.forward.iter().filter(|event| event.status != "UPDATE_FAILED");
+        let mut ids = sound.filter_map(|event| event.physical_id.as_ref());
+        let has_new_id = ids.next().is_some_and(|first| ids.any(|id| id != first));
+        let does_more = self.forward.iter().any(|event| !event.status.starts_with("UPDATE_"));
+        announced || (self.begins_with("UPDATE_") && (has_new_id || does_more))
+    }
+
+    /// What was done to the resource and not undone. `status` is the root stack's.
+    fn lasting_action(&self, status: &str) -> Option<Action> {
+        let is_undone = status.ends_with("ROLLBACK_COMPLETE")
+            || self.rollback.iter().any(|event| event.status.ends_with("_COMPLETE"));
+        let is_replacement = self.began_replacement();
+        if self.has("DELETE_COMPLETE") {
+            Some(if is_replacement { Action::Replace } else { Action::Delete })
+        } else if is_undone {
+            None
+        } else if self.has("IMPORT_COMPLETE") {
+            Some(Action::Import)
+        } else if self.begins_with("CREATE_") {
+            self.has("CREATE_COMPLETE").then_some(Action::Create)
+        } else {
+            let action = if is_replacement { Action::Replace } else { Action::Update };
+            self.has("UPDATE_COMPLETE").then_some(action)
+        }
+    }
+
+    /// How the last attempt to delete ended, with the physical id of what was to go: the new
+    /// resource in a rollback, and otherwise the old one. CloudFormation tries several times.
+    fn last_deletion(&self, status: &str) -> Option<(&'a StackEvent, Option<&'a String>)> {
+        let mut ids = self.forward.iter().filter_map(|event| event.physical_id.as_ref());
+        let (events, id) = if status.contains("ROLLBACK") {
+            (&self.rollback, ids.next_back())
+        } else {
+            (&self.forward, ids.next())
+        };
+        let event = events.iter().rfind(|event| event.status.starts_with("DELETE_"))?;
+        Some((event, event.physical_id.as_ref().or(id)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,336 @@
+//! Carrying out a recorded execution, and following it to its end.
+//!
+//! It sends the one request that the record names, with the record's token, however often it is run.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::compare::paused;
+use super::monitor::Monitor;
+use super::receipt::values_left;
+use crate::aws::{AwsError, Cloud, ExecutionStatus, StackEvent, poll_interval};
+use crate::engine::journal::Request;
+use crate::engine::session::Session;
+use crate::engine::{Execution, Step};
+use crate::graph::Site;
+use crate::masking::Secrets;
+use crate::model::{Digest, Failure, MemberPlan, Outcome, Status};
+use crate::planner::live::{Condition, Stack};
+
+/// The execution goes on in AWS whether or not it can be seen, so errors are outlasted for this long.
+const BLIND_LIMIT: Duration = Duration::from_secs(10 * 60);
+/// How long CloudFormation may go on showing the status from before an accepted request.
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+enum End {
+    /// `None` is a stack that is deleted.
+    Succeeded(Option<Box<Stack>>),
+    Failed {
+        stack_status: Option<String>,
+    },
+    /// AWS said no, and nothing was touched.
+    Refused(AwsError),
+    /// Another operation made the change set useless before it ran.
+    Overtaken,
+}
+
+struct Watch<'a> {
+    session: &'a Session<'a>,
+    cloud: &'a Cloud,
+    execution: &'a Execution,
+    secrets: &'a Secrets,
+    monitor: Mutex<Monitor<'a>>,
+}
+
+/// Goes on with an execution that an earlier attempt recorded.
+pub async fn resume(
+    session: &Session<'_>,
+    execution: Execution,
+    secrets: &Secrets,
+) -> Result<MemberPlan> {
+    if execution.finished {
+        return Ok(execution.member);
+    }
+    let mut secrets = secrets.clone();
+    secrets.outputs.clone_from(&execution.secret_outputs);
+    secrets.unread.clone_from(&execution.unread_secrets);
+    run(session, execution, &secrets, true).await
+}
+
+pub async fn carry_out(
+    session: &Session<'_>,
+    execution: Execution,
+    secrets: &Secrets,
+) -> Result<MemberPlan> {
+    run(session, execution, secrets, false).await
+}
+
+async fn run(
+    session: &Session<'_>,
+    execution: Execution,
+    secrets: &Secrets,
+    resumed: bool,
+) -> Result<MemberPlan> {
+    let member = &execution.member;
+    let site =
+        Site { environment: member.environment.clone(), region: member.stack.region.clone() };
+    let cloud = session.cloud(&site).await.map_err(|error| anyhow!(error))?;
+    let request = execution.request().with_context(|| {
+        format!("the record of `{}` names nothing that can be executed", member.name)
+    })?;
+    let monitor = Mutex::new(Monitor::new(session, &cloud, &execution, secrets));
+    let watch = Watch { session, cloud: &cloud, execution: &execution, secrets, monitor };
+    let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
+    let end = match request {
+        Request::ExecuteChangeSet { arn } => {
+            watch.execute(arn, resumed).await.with_context(unseen)?
+        }
+        Request::DeleteStack => watch.delete().await.with_context(unseen)?,
+        Request::SetProtections => {
+            End::Succeeded(cloud.stack(&execution.stack_id).await?.map(Box::new))
+        }
+    };
+    let member = watch.conclude(end).await?;
+    let execution = Execution { member, finished: true, ..execution };
+    session.run.journal.finish(&execution).await?;
+    Ok(execution.member)
+}
+
+impl Watch<'_> {
+    async fn execute(&self, arn: &str, resumed: bool) -> Result<End> {
+        self.session.stage(&self.execution.member.name, "executing");
+        let mut unsent =
+            !resumed || self.cloud.execution_status(arn).await? == ExecutionStatus::Available;
+        if unsent {
+            match self.cloud.execute_change_set(arn, &self.execution.token).await {
+                Ok(()) => unsent = false,
+                Err(error) if !error.is_refusal() => return Err(error.into()),
+                // The refusal may be of a repeat, whose first sending had taken effect.
+                Err(error)
+                    if self.cloud.execution_status(arn).await? == ExecutionStatus::Available =>
+                {
+                    return Ok(End::Refused(error));
+                }
+                Err(_) => {}
+            }
+        }
+        if (unsent || resumed) && self.never_ran(arn).await? {
+            return Ok(End::Overtaken);
+        }
+        self.follow(|| self.execution_end(arn)).await
+    }
+
+    async fn never_ran(&self, arn: &str) -> Result<bool, AwsError> {
+        Ok(match self.cloud.execution_status(arn).await? {
+            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
+                self.monitor.lock().await.stack_events().await?.is_empty()
+            }
+            _ => false,
+        })
+    }
+
+    async fn delete(&self) -> Result<End> {
+        let (cloud, execution) = (self.cloud, self.execution);
+        let settings =
+            execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
+        let clearing = execution.step == Step::Clear;
+        self.session.stage(
+            &execution.member.name,
+            if clearing { "deleting the failed stack" } else { "deleting the stack" },
+        );
+        let Some(stack) = cloud.stack(&execution.stack_id).await? else {
+            return Ok(End::Succeeded(None));
+        };
+        let send = async {
+            if stack.termination_protection && settings.termination_protection == Some(false) {
+                cloud.set_termination_protection(&stack.id, false).await?;
+            }
+            cloud.delete_stack(&stack.id, settings.service_role.as_deref(), &execution.token).await
+        };
+        if !stack.status.starts_with("DELETE_") {
+            match send.await {
+                Err(error) if error.is_refusal() => return Ok(End::Refused(error)),
+                sent => sent?,
+            }
+        }
+        let sent = Instant::now();
+        self.follow(|| self.deletion_end(sent)).await
+    }
+
+    async fn follow<F>(&self, end: impl Fn() -> F) -> Result<End>
+    where
+        F: Future<Output = Result<Option<End>, AwsError>>,
+    {
+        let started = Instant::now();
+        let mut last_seen = started;
+        loop {
+            match end().await {
+                Ok(Some(end)) => return Ok(end),
+                Ok(None) => last_seen = Instant::now(),
+                Err(error) if last_seen.elapsed() > BLIND_LIMIT || error.is("AccessDenied") => {
+                    return Err(error.into());
+                }
+                Err(error) => tracing::warn!(
+                    "Cannot see the execution of `{}`: {error}",
+                    self.execution.member.name
+                ),
+            }
+            let interval = poll_interval(started.elapsed());
+            let pause = sleep(interval);
+            self.monitor.lock().await.look(interval).await;
+            pause.await;
+        }
+    }
+
+    async fn conclude(&self, end: End) -> Result<MemberPlan> {
+        let mut member = self.execution.member.clone();
+        let snapshots = member.outcome.take().unwrap_or_default().snapshots;
+        let executed = matches!(end, End::Succeeded(_) | End::Failed { .. });
+        if let Some(litter) = self.execution.change_set.as_ref().filter(|_| !executed) {
+            self.session.run.journal.add_litter(litter).await?;
+            self.session.discard(&member.name, self.cloud, litter, None).await?;
+        }
+        let refusal = |error: AwsError| Failure {
+            address: None,
+            reason: self.secrets.scrub(&error.to_string()),
+            stack_status: None,
+        };
+        let mut monitor = self.monitor.lock().await;
+        let effects = if executed { Some(monitor.finish().await) } else { None };
+        let mut outcome = Outcome::default();
+        match end {
+            End::Overtaken => {
+                let why = "another operation on the stack overtook its change set, which was not executed";
+                return Ok(paused(member, vec![why.to_owned()]));
+            }
+            End::Refused(error) => outcome.failure = Some(refusal(error)),
+            End::Failed { stack_status } => {
+                outcome.failure = Some(Failure { stack_status, ..monitor.failure() });
+            }
+            End::Succeeded(None) => {}
+            End::Succeeded(Some(stack)) => {
+                outcome = outcome_of(&stack, self.secrets);
+                // Without the events, someone else may have updated the stack since.
+                if let Some(events) = monitor.events_and_later() {
+                    let exports = &self.execution.nested_exports;
+                    outcome.values =
+                        values_left(self.cloud, &member.stack, &stack, exports, &events).await;
+                }
+                let before = &self.execution.outputs_before;
+                outcome.moved = fingerprints(&stack)
+                    .into_iter()
+                    .filter(|(name, is)| before.get(name) != Some(is))
+                    .map(|(name, _)| name)
+                    .collect();
+                match self.set_protections(&stack).await {
+                    Err(error) if error.is_refusal() => outcome.failure = Some(refusal(error)),
+                    set => set?,
+                }
+            }
+        }
+        member.status = if outcome.failure.is_some() { Status::Failed } else { Status::Applied };
+        let seconds = self.execution.age().as_secs();
+        member.outcome = Some(Outcome {
+            executed,
+            seconds,
+            snapshots,
+            effects,
+            stack_id: Some(self.execution.stack_id.clone()),
+            ..outcome
+        });
+        Ok(member)
+    }
+
+    /// After the change set, so that the policy that was deployed is the one that governs it.
+    async fn set_protections(&self, stack: &Stack) -> Result<(), AwsError> {
+        let Some(spec) = &self.execution.member.spec else { return Ok(()) };
+        if let Some(enabled) =
+            spec.settings.termination_protection.filter(|on| *on != stack.termination_protection)
+        {
+            self.cloud.set_termination_protection(&stack.id, enabled).await?;
+        }
+        match &spec.settings.stack_policy {
+            Some(policy) => self.cloud.set_stack_policy(&stack.id, policy).await,
+            None => Ok(()),
+        }
+    }
+
+    /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set says
+    /// when the execution is over, and the stack is read after that.
+    async fn execution_end(&self, arn: &str) -> Result<Option<End>, AwsError> {
+        let succeeded = match self.cloud.execution_status(arn).await? {
+            ExecutionStatus::Available | ExecutionStatus::Running => return Ok(None),
+            ExecutionStatus::Complete => true,
+            ExecutionStatus::Failed => false,
+            // A later execution has deleted it. Its events remain.
+            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
+                let mut monitor = self.monitor.lock().await;
+                let events = monitor.stack_events().await?;
+                match events.iter().find(|event| event.of_stack && !event.is_in_progress()) {
+                    Some(last) => is_success(&last.status),
+                    None if events.is_empty() && self.execution.age() > START_LIMIT => false,
+                    None => return Ok(None),
+                }
+            }
+        };
+        Ok(match self.cloud.stack(&self.execution.stack_id).await? {
+            Some(stack) if matches!(stack.condition(), Condition::Busy) => None,
+            Some(stack) if succeeded && is_success(&stack.status) => {
+                Some(End::Succeeded(Some(Box::new(stack))))
+            }
+            stack => Some(End::Failed { stack_status: stack.map(|stack| stack.status) }),
+        })
+    }
+
+    async fn deletion_end(&self, sent: Instant) -> Result<Option<End>, AwsError> {
+        let Some(stack) = self.cloud.stack(&self.execution.stack_id).await? else {
+            return Ok(Some(End::Succeeded(None)));
+        };
+        if stack.condition() == Condition::Busy {
+            return Ok(None);
+        }
+        // A deletion that CloudFormation calls off leaves the stack in the status that it had.
+        let called_off =
+            |events: &[StackEvent]| events.iter().any(|it| it.of_stack && !it.is_in_progress());
+        let over = stack.status == "DELETE_FAILED"
+            || sent.elapsed() > START_LIMIT
+            || called_off(self.monitor.lock().await.stack_events().await?);
+        if !over {
+            return Ok(None);
+        }
+        Ok(Some(match self.cloud.stack(&self.execution.stack_id).await? {
+            Some(stack) => End::Failed { stack_status: Some(stack.status) },
+            None => End::Succeeded(None),
+        }))
+    }
+}
+
+fn is_success(status: &str) -> bool {
+    ["CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"].contains(&status)
+}
+
+pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {
+    Outcome {
+        stack_id: Some(stack.id.clone()),
+        outputs: stack
+            .outputs
+            .iter()
+            .map(|(name, value)| (name.clone(), secrets.output(name, value)))
+            .collect(),
+
+        ..Outcome::default()
+    }
+}
+
+/// An output can hold a secret, so it is not stored as it is.
+pub fn fingerprints(stack: &Stack) -> BTreeMap<String, Digest> {
+    stack
+        .outputs
+        .iter()
+        .map(|(name, value)| (name.clone(), Digest::of("stackgate.output.v1", &(&stack.id, value))))
+        .collect()
+}

@@ -1,0 +1,162 @@
+//! One member's turn: the last check against its approval, snapshots, and the execution's record.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::compare::{compare, paused};
+use super::{execute, receipt, snapshots};
+use crate::aws::Cloud;
+use crate::engine::journal::Request;
+use crate::engine::session::{Kept, Session};
+use crate::engine::{Execution, Step, unique_id};
+use crate::gate::Cleared;
+use crate::graph::Graph;
+use crate::masking::Secrets;
+use crate::model::{Failure, MemberPlan, Operation, Outcome, Snapshot, Status, ValueHash};
+use crate::planner::context::Planned;
+
+pub struct Turn<'a> {
+    pub session: &'a Session<'a>,
+    pub graph: Graph,
+    pub cleared: &'a Cleared,
+    /// The values that the members before it have left in this apply.
+    pub left: BTreeSet<ValueHash>,
+}
+
+fn failed(member: MemberPlan, reason: String) -> MemberPlan {
+    let failure = Some(Failure { address: None, reason, stack_status: None });
+    MemberPlan {
+        status: Status::Failed,
+        outcome: Some(Outcome { failure, ..Outcome::default() }),
+        ..member
+    }
+}
+
+impl Turn<'_> {
+    pub async fn take(self) -> Result<MemberPlan> {
+        let mut planned = match self.check().await? {
+            Ok(planned) => planned,
+            Err(stopped) => return Ok(*stopped),
+        };
+        if planned.operation() == Some(Operation::Recreate) {
+            let cleared = self.begin(Step::Clear, &planned, None, Vec::new()).await?;
+            if cleared.status == Status::Failed {
+                return Ok(cleared);
+            }
+            planned = match self.check().await? {
+                Ok(planned) => planned,
+                Err(stopped) => return Ok(*stopped),
+            };
+        }
+        if planned.operation() == Some(Operation::Nothing) {
+            let outcome = self.unchanged(&planned).await?;
+            return Ok(MemberPlan { status: Status::Applied, outcome, ..planned.plan });
+        }
+        let snapshots = match self.prepare(&planned).await {
+            Ok(snapshots) => snapshots,
+            Err(error) => {
+                return Ok(failed(planned.plan, planned.secrets.scrub(&format!("{error:#}"))));
+            }
+        };
+        if self.session.run.cancel.is_cancelled() {
+            return Ok(self.cleared.member().clone());
+        }
+        let proposal = planned.draft.as_ref().and_then(|draft| draft.proposal.as_ref());
+        let kept = proposal.and_then(|proposal| self.session.take(proposal));
+        let arn = kept.as_ref().map(|kept| kept.change_set.arn.as_str());
+        if planned.operation().and_then(|it| Request::of(Step::Apply, it, arn)).is_none() {
+            return Ok(paused(
+                planned.plan,
+                vec!["it has no change set that could be executed".to_owned()],
+            ));
+        }
+        self.begin(Step::Apply, &planned, kept, snapshots).await
+    }
+
+    /// Plans the member alone, against what its upstreams really are by now. With unchanged inputs
+    /// this finds the change set that was compared at the start.
+    async fn check(&self) -> Result<Result<Planned, Box<MemberPlan>>> {
+        let approved = self.cleared.member();
+        let members =
+            self.session.solve(self.graph.clone(), &[approved.name.clone()].into()).await?;
+        let mut planned = match members {
+            Ok(mut members) => {
+                members.remove(&approved.name).context("the member was not planned")?
+            }
+            Err(_) if self.session.run.cancel.is_cancelled() => {
+                return Ok(Err(Box::new(approved.clone())));
+            }
+            Err(problem) => {
+                return Ok(Err(Box::new(failed(approved.clone(), problem.to_string()))));
+            }
+        };
+        // Alone, it cannot see the edges that the order of the whole plan gave it.
+        planned.plan.edges.clone_from(&approved.edges);
+        Ok(compare(self.cleared, &planned.plan, &self.left).map(|()| planned))
+    }
+
+    async fn cloud(&self) -> Result<Arc<Cloud>> {
+        let node = &self.graph.nodes[&self.cleared.member().name];
+        self.session.cloud(&node.site()).await.map_err(|error| anyhow!(error))
+    }
+
+    /// The outcome of a member that turns out to have no changes. `None` where it has no stack.
+    async fn unchanged(&self, planned: &Planned) -> Result<Option<Outcome>> {
+        let Some(stack) = planned.draft.as_ref().and_then(|draft| draft.stack.as_deref()) else {
+            return Ok(None);
+        };
+        let (cloud, exports) = (self.cloud().await?, planned.nested_exports());
+        let values = receipt::values_left(&cloud, &planned.plan.stack, stack, &exports, &[]).await;
+        Ok(Some(Outcome { values, ..execute::outcome_of(stack, &planned.secrets) }))
+    }
+
+    async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
+        let (node, cloud) = (&self.graph.nodes[&planned.plan.name], self.cloud().await?);
+        let draft = planned.draft.as_ref().context("it has no plan")?;
+        let snapshots = snapshots::take(self.session, &cloud, self.cleared, planned).await?;
+        // Lambda and others read their objects only during the execution.
+        if let Some(proposal) = &draft.proposal {
+            self.session.prepare(node, &proposal.package).await.map_err(|error| anyhow!(error))?;
+        }
+        Ok(snapshots)
+    }
+
+    async fn begin(
+        &self,
+        step: Step,
+        planned: &Planned,
+        kept: Option<Kept>,
+        snapshots: Vec<Snapshot>,
+    ) -> Result<MemberPlan> {
+        let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_ref());
+        let stack_id =
+            kept.as_ref().map(|kept| &kept.change_set.stack_id).or(stack.map(|stack| &stack.id));
+        let mut deployed = Secrets::default();
+        if let Some(before) = planned.draft.as_ref().and_then(|draft| draft.before.as_ref()) {
+            deployed.add_unread(before);
+        }
+        let execution = Execution {
+            step,
+            member: MemberPlan {
+                outcome: Some(Outcome { snapshots, ..Outcome::default() }),
+                ..planned.plan.clone()
+            },
+            stack_id: stack_id.context("there is no stack to apply to")?.clone(),
+            change_set_arn: kept.as_ref().map(|kept| kept.change_set.arn.clone()),
+            change_set: kept.map(|kept| kept.litter),
+            outputs_before: stack.map(|stack| execute::fingerprints(stack)).unwrap_or_default(),
+            nested_exports: planned.nested_exports(),
+            unread_secrets: planned.secrets.unread.clone(),
+            unread_deployed_secrets: deployed.unread,
+            replacement_rules: self.cleared.replacement_rules().clone(),
+            secret_outputs: planned.secrets.outputs.clone(),
+            token: format!("stackgate-{}", unique_id()),
+            started: jiff::Timestamp::now().as_second(),
+            finished: false,
+        };
+        self.session.run.journal.begin(&execution).await?;
+        execute::carry_out(self.session, execution, &planned.secrets).await
+    }
+}

@@ -1,0 +1,234 @@
+//! Reads an execution's events while it runs and after it ends: shows them as progress, cancels an
+//! update that oversteps what the gate allowed, and gives the result with its secrets masked.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::cause::root_cause;
+use super::effects::{Allowance, add_silent_deletions, effects};
+use super::event_log::{EventLog, Scope};
+use crate::aws::{AwsError, Cloud, StackEvent};
+use crate::engine::Execution;
+use crate::engine::journal::Request;
+use crate::engine::session::Session;
+use crate::masking::Secrets;
+use crate::model::effects::Effects;
+use crate::model::{Entry, Event, Failure, Operation};
+
+/// The least time between looks at an update's events. Others, which cannot be cancelled, are looked
+/// at half as often.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// The events can lag behind the stack's status, so the last of them is waited for, briefly.
+const LAST_EVENT_WAITS: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(1)];
+
+/// What came of the request to cancel the update.
+enum Cancellation {
+    NotSent,
+    /// It is sent again at the next look, since the stack may not have been updating yet.
+    Failed(AwsError),
+    Accepted,
+}
+
+/// Why the events that were read may not be all.
+enum Gap {
+    Stack(AwsError),
+    NestedStack(AwsError),
+    NoEnd,
+}
+
+/// The reader of one execution's events.
+pub struct Monitor<'a> {
+    session: &'a Session<'a>,
+    cloud: &'a Cloud,
+    execution: &'a Execution,
+    secrets: &'a Secrets,
+    /// For what is said of a resource that is being deleted, which an earlier template named.
+    deletion_secrets: Secrets,
+    log: EventLog,
+    /// The ids of the events that were shown as progress.
+    shown: BTreeSet<String>,
+    last_look: Instant,
+    cancellation: Cancellation,
+    gap: Option<Gap>,
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(
+        session: &'a Session<'a>,
+        cloud: &'a Cloud,
+        execution: &'a Execution,
+        secrets: &'a Secrets,
+    ) -> Self {
+        let mut deletion_secrets = secrets.clone();
+        deletion_secrets.unread.extend(execution.unread_deployed_secrets.iter().cloned());
+        Self {
+            session,
+            cloud,
+            execution,
+            secrets,
+            deletion_secrets,
+            log: EventLog::new(execution),
+            shown: BTreeSet::new(),
+            last_look: Instant::now(),
+            cancellation: Cancellation::NotSent,
+            gap: None,
+        }
+    }
+
+    /// The execution's events in the stack itself, read anew.
+    pub async fn stack_events(&mut self) -> Result<&[StackEvent], AwsError> {
+        self.log.read_root(self.cloud).await
+    }
+
+    /// Called while the execution runs, about every `poll_interval`.
+    pub async fn look(&mut self, poll_interval: Duration) {
+        let updates = self.execution.operation() == Some(Operation::Update);
+        if updates && self.session.run.cancel.is_cancelled() {
+            self.cancel().await;
+        }
+        let interval = if updates { LOOK_INTERVAL } else { 2 * LOOK_INTERVAL.max(poll_interval) };
+        if self.last_look.elapsed() < interval {
+            return;
+        }
+        self.last_look = Instant::now();
+        self.read(Scope::Active).await;
+        // The status is this execution's own, so that nobody's later update is cancelled.
+        if self.log.status() == Some("UPDATE_IN_PROGRESS")
+            && !self.raw_effects().unapproved_replacements.is_empty()
+        {
+            self.cancel().await;
+        }
+    }
+
+    async fn cancel(&mut self) {
+        if matches!(self.cancellation, Cancellation::Accepted) {
+            return;
+        }
+        self.cancellation = match self.cloud.cancel_update(&self.execution.stack_id).await {
+            Ok(()) => {
+                self.session.stage(&self.execution.member.name, "cancelling");
+                Cancellation::Accepted
+            }
+            Err(error) => Cancellation::Failed(error),
+        };
+    }
+
+    async fn read(&mut self, scope: Scope) {
+        let own = self.log.read_root(self.cloud).await.err().map(Gap::Stack);
+        let nested = self.log.read_nested(self.cloud, scope).await.err().map(Gap::NestedStack);
+        self.gap = own.or(nested);
+        let member = &self.execution.member.name;
+        if let Some(Gap::Stack(error) | Gap::NestedStack(error)) = &self.gap {
+            tracing::warn!("Cannot read the events of `{member}`: {error}");
+        }
+        for stack in self.log.stacks() {
+            for event in stack.events.iter().filter(|event| !event.of_stack) {
+                if self.shown.insert(event.id.clone()) {
+                    let address = format!("{}{}", stack.path, event.logical_id);
+                    let secrets = self.secrets_for(event.status.starts_with("DELETE_"));
+                    let reason = event.reason.as_ref().map(|it| secrets.reason(Some(&address), it));
+                    let (member, status) = (member.clone(), event.status.clone());
+                    (self.session.run.progress)(Event::Resource {
+                        member,
+                        address,
+                        status,
+                        reason,
+                    });
+                }
+            }
+        }
+    }
+
+    /// Reads the last events of an execution that is over, and says what it did.
+    pub async fn finish(&mut self) -> Effects {
+        if self.execution.request() == Some(Request::SetProtections) {
+            return Effects::default();
+        }
+        self.read(Scope::All).await;
+        for wait in LAST_EVENT_WAITS {
+            if self.gap.is_none() && !self.has_ended() {
+                sleep(wait).await;
+                self.read(Scope::All).await;
+            }
+        }
+        if self.gap.is_none() && !self.has_ended() {
+            self.gap = Some(Gap::NoEnd);
+        }
+        let (mut effects, secrets) = (self.raw_effects(), &self.deletion_secrets);
+        if self.gap.is_none() {
+            add_silent_deletions(&mut effects, &self.log.stacks(), self.entries());
+        }
+        for left in effects.orphans.iter_mut().chain(&mut effects.retained) {
+            let address = left.address.as_str();
+            left.physical_id = left.physical_id.take().map(|id| secrets.physical_id(address, &id));
+            left.reason = left.reason.take().map(|reason| secrets.reason(Some(address), &reason));
+        }
+        if let Cancellation::Failed(error) = &self.cancellation {
+            effects.cancel_error = Some(secrets.scrub(&error.to_string()));
+        }
+        Effects { events_error: self.gap_in_words(), ..effects }
+    }
+
+    /// Why the execution failed. Call it after [`Self::finish`].
+    pub fn failure(&self) -> Failure {
+        let failure = |address, reason| Failure { address, reason, stack_status: None };
+        let cause = root_cause(&self.log.stacks());
+        // An earlier attempt may have sent the cancellation, which leaves no cause in the events.
+        let is_cancelled = matches!(self.cancellation, Cancellation::Accepted) || cause.is_none();
+        if let Some(first) = self.raw_effects().unapproved_replacements.first()
+            && is_cancelled
+        {
+            let reason = format!("The update was cancelled, because {}", first.explain());
+            return failure(Some(first.address.clone()), reason);
+        }
+        let secrets = self.secrets_for(self.execution.request() == Some(Request::DeleteStack));
+        match (cause, self.gap_in_words()) {
+            (Some(Failure { address, reason, .. }), _) => {
+                let reason = secrets.reason(address.as_deref(), &reason);
+                failure(address, reason)
+            }
+            (None, Some(gap)) => failure(None, format!("Its events could not be read: {gap}")),
+            (None, None) => {
+                failure(None, "It was cancelled, or CloudFormation gave no reason.".to_owned())
+            }
+        }
+    }
+
+    /// The events that [`Self::finish`] read, with those of later operations. `None` where the
+    /// stack's own could not be read.
+    pub fn events_and_later(&self) -> Option<Vec<StackEvent>> {
+        (!matches!(self.gap, Some(Gap::Stack(_)))).then(|| self.log.with_later_operations())
+    }
+
+    fn has_ended(&self) -> bool {
+        self.log.status().is_some_and(|status| !status.ends_with("_IN_PROGRESS"))
+    }
+
+    fn gap_in_words(&self) -> Option<String> {
+        self.gap.as_ref().map(|gap| match gap {
+            Gap::Stack(error) | Gap::NestedStack(error) => self.secrets.scrub(&error.to_string()),
+            Gap::NoEnd => "CloudFormation lists none for the end of the execution".to_owned(),
+        })
+    }
+
+    fn secrets_for(&self, deletion: bool) -> &Secrets {
+        if deletion { &self.deletion_secrets } else { self.secrets }
+    }
+
+    fn entries(&self) -> &[Entry] {
+        self.execution.member.spec.as_ref().map_or(&[], |spec| &spec.entries)
+    }
+
+    /// The effects so far, with nothing masked.
+    fn raw_effects(&self) -> Effects {
+        let execution = self.execution;
+        let allowance = Allowance {
+            entries: self.entries(),
+            deletes_stack: execution.request() == Some(Request::DeleteStack),
+            replaces_freely: &|kind| execution.replacement_rules.replaces_freely(kind),
+        };
+        effects(&self.log.stacks(), &allowance)
+    }
+}

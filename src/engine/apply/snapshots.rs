@@ -1,0 +1,63 @@
+//! The snapshots that `on_replace: snapshot-first` takes before an execution.
+
+use anyhow::{Context, Result, bail};
+use futures::future::join_all;
+
+use crate::aws::Cloud;
+use crate::engine::fetch::busy_limit;
+use crate::engine::session::Session;
+use crate::engine::unique_id;
+use crate::gate::{Cleared, entry_holds_data};
+use crate::model::{Entry, Snapshot};
+use crate::planner::context::Planned;
+
+/// RDS's limit for the name of a cluster's snapshot, which is the shortest of the limits.
+const LONGEST_NAME: usize = 63;
+
+/// Takes the snapshots that the gate asked for, and waits until they are available. It stops waiting
+/// if the run is cancelled, after which nothing is executed.
+pub async fn take(
+    session: &Session<'_>,
+    cloud: &Cloud,
+    cleared: &Cleared,
+    planned: &Planned,
+) -> Result<Vec<Snapshot>> {
+    let spec = planned.plan.spec.as_ref().context("it has no plan")?;
+    let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_ref());
+    let Some(stack) = stack else { return Ok(Vec::new()) };
+    let wanted = |entry: &&Entry| {
+        entry.destroys_or_replaces()
+            && cleared.snapshots().contains(&entry.address)
+            && entry_holds_data(&planned.plan, entry)
+    };
+    let taken = spec.entries.iter().filter(wanted).map(async |entry| {
+        let address = entry.address.clone();
+        session.stage(&planned.plan.name, format!("taking a snapshot of {address}"));
+        let id = snapshot(cloud, &stack.id, entry).await.with_context(|| {
+            format!("Nothing was executed, since no snapshot of `{address}` was taken")
+        })?;
+        Ok(id.map(|id| Snapshot { address, id }))
+    });
+    let taken = session.run.cancel.run_until_cancelled(join_all(taken)).await;
+    taken.into_iter().flatten().filter_map(Result::transpose).collect()
+}
+
+/// Returns the snapshot's id, or `None` where it turns out that there is no data to save.
+async fn snapshot(cloud: &Cloud, stack_id: &str, entry: &Entry) -> Result<Option<String>> {
+    let (mut physical_id, mut logical_id) = (stack_id.to_owned(), "");
+    for part in entry.address.split('/') {
+        let resources = cloud.resources(&physical_id).await?;
+        physical_id = match resources.into_iter().find(|resource| resource.logical_id == part) {
+            Some(resource) => resource.physical_id.context("it has no physical id")?,
+            // A forecast lists what a condition that it cannot decide may have made.
+            None if !entry.certain => return Ok(None),
+            None => bail!("it is not in the stack"),
+        };
+        logical_id = part;
+    }
+    // Always a new one: a snapshot from an earlier attempt would lack what was written since.
+    let unique = unique_id();
+    let room = LONGEST_NAME - "stackgate--".len() - unique.len();
+    let name = format!("stackgate-{logical_id:.room$}-{unique}").to_lowercase();
+    cloud.snapshot(&entry.resource_type, &physical_id, &name, busy_limit()).await
+}

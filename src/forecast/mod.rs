@@ -1,0 +1,105 @@
+//! The most that a change may do, computed without asking CloudFormation.
+
+mod compare;
+mod diff;
+mod hazards;
+mod outputs;
+mod removals;
+mod rereads;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use hazards::hazards;
+pub use outputs::{Outlook, Prospect, outlook};
+pub use removals::removals;
+pub use rereads::{Readers, Reread};
+pub use rules::is_cluster_member;
+
+use crate::catalog::Schemas;
+use crate::model::{Action, Entry, Fate, Problem};
+use crate::template::{GapKind, Side, Stack};
+use diff::{Diff, ancestors, removal};
+
+#[derive(Debug, Clone)]
+pub struct Forecast {
+    /// Sorted by address. `None` where the resources cannot be listed.
+    pub entries: Option<Vec<Entry>>,
+    pub problems: Vec<Problem>,
+}
+
+pub fn forecast(before: Option<&Side>, after: &Side, schemas: &Schemas) -> Forecast {
+    let retagged = before.is_some_and(|before| before.tags != after.tags);
+    let (before, after) = (before.map(Side::evaluate).unwrap_or_default(), after.evaluate());
+    if let Some(problem) = why_unlisted(&before, &after) {
+        return Forecast { entries: None, problems: vec![problem] };
+    }
+    let mut entries = Diff::of(&before, &after, schemas, retagged).into_entries();
+    account_for_children(&before, &mut entries);
+    let problems =
+        entries.iter().filter_map(|entry| changed_type(&before, &after, entry)).collect();
+    Forecast { entries: Some(entries), problems }
+}
+
+/// Whether CloudFormation may update the stack at all, rather than find no changes.
+pub fn may_update(before: &Side, after: &Side, schemas: &Schemas) -> bool {
+    Diff::of(&before.evaluate(), &after.evaluate(), schemas, before.tags != after.tags).stirred
+}
+
+/// The `delete` entries, with their fates, of deleting a whole stack.
+pub fn deletion(before: &Side) -> Option<Vec<Entry>> {
+    let before = before.evaluate();
+    why_unlisted(&before, &Stack::default()).is_none().then(|| {
+        let mut entries: Vec<_> = before.resources.iter().map(|(at, it)| removal(at, it)).collect();
+        account_for_children(&before, &mut entries);
+        entries
+    })
+}
+
+/// A deployed child that cannot be read stands in the way only if it stays.
+fn why_unlisted(before: &Stack, after: &Stack) -> Option<Problem> {
+    let because = |problem: &Problem, whose: &str| {
+        format!(
+            "The resources {whose}cannot be listed, so there is no forecast. {}",
+            problem.message
+        )
+    };
+    if let Some(gap) = after.gaps.last() {
+        return Some(Problem { message: because(&gap.problem, ""), ..gap.problem.clone() });
+    }
+    let gap = before.gaps.iter().rfind(|gap| match &gap.kind {
+        GapKind::Child(address) => after.resources.contains_key(address),
+        _ => true,
+    })?;
+    Some(Problem::note(because(&gap.problem, "of the deployed stack ")))
+}
+
+/// A nested stack that is removed but retained keeps all that it holds. Where it is deleted and
+/// its template is not at hand, nobody knows what goes with it.
+fn account_for_children(before: &Stack, entries: &mut [Entry]) {
+    let is_kept =
+        |it: &&Entry| it.action == Action::Delete && it.certain && it.fate == Some(Fate::Retained);
+    let kept: Vec<String> = entries.iter().filter(is_kept).map(|it| it.address.clone()).collect();
+    for entry in entries.iter_mut().filter(|entry| entry.action == Action::Delete) {
+        if ancestors(&entry.address)
+            .any(|parent| kept.binary_search_by(|it| (**it).cmp(parent)).is_ok())
+        {
+            entry.fate = Some(Fate::Retained);
+        }
+        let is_unread = |kind: &GapKind| matches!(kind, GapKind::Child(it) if *it == entry.address);
+        entry.opaque =
+            entry.fate != Some(Fate::Retained) && before.gaps.iter().any(|it| is_unread(&it.kind));
+    }
+}
+
+fn changed_type(before: &Stack, after: &Stack, entry: &Entry) -> Option<Problem> {
+    let (was, is) = (before.resources.get(&entry.address)?, after.resources.get(&entry.address)?);
+    (was.resource_type != is.resource_type).then(|| {
+        let message = format!(
+            "Update of resource type is not permitted: `{}` is deployed as `{}`. Give it a new logical id.",
+            entry.address, was.resource_type
+        );
+        let problem = if entry.certain { Problem::error(message) } else { Problem::warning(message) };
+        problem.at(&is.file, is.line)
+    })
+}

@@ -1,0 +1,237 @@
+//! Which of the values that other stacks read will move.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::compare::{Differs, compare, compare_options};
+use super::diff::ancestors;
+use crate::catalog::{SSM_PARAMETER, Schemas, is_custom};
+use crate::model::{Action, Entry};
+use crate::template::{GapKind, Lookup, Origin, Resource, Side, Stack, Value, ssm_references};
+
+/// What a value that other stacks read will be once the change is applied.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Prospect {
+    /// Computed from literals and parameters.
+    Known(String),
+    /// Not computable, but the deployed value stays.
+    Unchanged,
+    /// A hole.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Outlook {
+    /// Every output that may exist afterwards. `None` where they cannot be listed.
+    pub outputs: Option<BTreeMap<String, Prospect>>,
+    /// The values of the SSM parameters that the stack writes, by name.
+    pub ssm: BTreeMap<String, Prospect>,
+    /// Outputs and SSM names, of either side, whose values are made from a `NoEcho` value.
+    pub secret: BTreeSet<String>,
+}
+
+/// Attributes that no update in place moves, beyond the identifier, the ARN and the id.
+const FIXED_ATTRIBUTES: [(&str, &[&str]); 13] = [
+    ("AWS::ApiGateway::RestApi", &["RootResourceId"]),
+    ("AWS::ApiGatewayV2::Api", &["ApiEndpoint"]),
+    ("AWS::CloudFront::Distribution", &["DomainName"]),
+    ("AWS::Cognito::UserPool", &["ProviderName", "ProviderURL"]),
+    ("AWS::EC2::SecurityGroup", &["GroupId"]),
+    ("AWS::EC2::VPC", &["DefaultNetworkAcl", "DefaultSecurityGroup"]),
+    ("AWS::ECR::Repository", &["RepositoryUri"]),
+    ("AWS::ECS::Service", &["Name"]),
+    (
+        "AWS::ElasticLoadBalancingV2::LoadBalancer",
+        &["CanonicalHostedZoneID", "DNSName", "LoadBalancerFullName", "LoadBalancerName"],
+    ),
+    ("AWS::ElasticLoadBalancingV2::TargetGroup", &["TargetGroupFullName", "TargetGroupName"]),
+    ("AWS::RDS::DBCluster", &["Endpoint.Address", "ReadEndpoint.Address"]),
+    ("AWS::RDS::DBInstance", &["DbiResourceId", "Endpoint.Address"]),
+    ("AWS::S3::Bucket", &["DomainName", "DualStackDomainName", "RegionalDomainName"]),
+];
+
+/// `entries` are a forecast's or a real change set's; `None` is "anything may change".
+pub fn outlook(
+    before: Option<&Side>,
+    after: &Side,
+    entries: Option<&[Entry]>,
+    schemas: &Schemas,
+) -> Outlook {
+    let (before, after) = (before.map(Side::evaluate).unwrap_or_default(), after.evaluate());
+    let has_gap = |stack: &Stack, kind| stack.gaps.iter().any(|gap| gap.kind == kind);
+    let secret = secret_names(&before).chain(secret_names(&after)).collect();
+    if has_gap(&after, GapKind::TooLarge) {
+        return Outlook { secret, ..Outlook::default() };
+    }
+    let change = Change {
+        before: &before,
+        after: &after,
+        entries: entries.map(|all| all.iter().map(|it| (it.address.as_str(), it)).collect()),
+        schemas,
+        is_rewritten: has_gap(&after, GapKind::Rewritten),
+    };
+    let outputs = after.outputs.iter().map(|(name, is)| {
+        let was = before.outputs.get(name).map(|was| (&was.value, was.condition.as_ref()));
+        (name.clone(), change.prospect(was, (&is.value, is.condition.as_ref())))
+    });
+    let deployed: BTreeMap<_, _> = ssm_values(&before).collect();
+    let ssm = ssm_values(&after)
+        .map(|(name, is)| (name.to_owned(), change.prospect(deployed.get(name).copied(), is)));
+    Outlook { outputs: Some(outputs.collect()), ssm: ssm.collect(), secret }
+}
+
+/// A value, and the unknown condition on which it exists.
+type Published<'a> = (&'a Value, Option<&'a Value>);
+
+fn ssm_values(stack: &Stack) -> impl Iterator<Item = (&str, Published<'_>)> {
+    let parameters = stack.resources.values().filter(|it| it.resource_type == SSM_PARAMETER);
+    parameters.filter_map(|it| {
+        Some((it.property("Name")?.text()?, (it.property("Value")?, it.condition.as_ref())))
+    })
+}
+
+fn secret_names(stack: &Stack) -> impl Iterator<Item = String> {
+    let outputs = stack.outputs.iter().map(|(name, output)| (name.as_str(), &output.value));
+    let values = outputs.chain(ssm_values(stack).map(|(name, (value, _))| (name, value)));
+    values.filter(|(_, value)| holds_a_secret(stack, value)).map(|(name, _)| name.to_owned())
+}
+
+/// A resource can hand a secret back: an attribute may repeat the property of its name, a `Ref`
+/// may be a name, and a custom resource or a nested stack may return whatever it was given.
+fn holds_a_secret(stack: &Stack, value: &Value) -> bool {
+    let mut seen = BTreeSet::new();
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        if value.is_secret() {
+            return true;
+        }
+        for origin in
+            value.unknowns().into_iter().map(|it| &it.origin).filter(|it| seen.insert(*it))
+        {
+            let Some(resource) = origin.resource().and_then(|it| stack.resources.get(it)) else {
+                continue;
+            };
+            let returns = |name: &str| match origin {
+                _ if is_custom(&resource.resource_type) => true,
+                Origin::Attribute(_, attribute)
+                    if attribute == name || attribute.starts_with("Outputs.") =>
+                {
+                    true
+                }
+                _ => {
+                    name == "Name"
+                        || resource.resource_type.rsplit("::").next() == name.strip_suffix("Name")
+                }
+            };
+            pending.extend(
+                resource
+                    .properties
+                    .iter()
+                    .filter(|(name, _)| returns(name))
+                    .map(|(_, it)| &it.value),
+            );
+        }
+    }
+    false
+}
+
+struct Change<'a> {
+    before: &'a Stack,
+    after: &'a Stack,
+    entries: Option<BTreeMap<&'a str, &'a Entry>>,
+    schemas: &'a Schemas,
+    /// A macro may turn even a literal into something else.
+    is_rewritten: bool,
+}
+
+impl Change<'_> {
+    fn prospect(&self, before: Option<Published>, (value, condition): Published) -> Prospect {
+        let computed = value.encoded().filter(|_| condition.is_none() && !self.is_rewritten);
+        if let Some(text) =
+            computed.as_ref().and_then(Value::expose).filter(|it| !it.contains("{{resolve:"))
+        {
+            return Prospect::Known(text.to_owned());
+        }
+        let moves = |origin: &Origin| Differs::maybe(self.moves(origin));
+        let stays = before.is_some_and(|(was, old_condition)| {
+            compare(was, value, &moves).max(compare_options(old_condition, condition, &moves))
+                == Differs::No
+        });
+        let may_be_rewritten = self.is_rewritten && self.entries.is_none();
+        if stays && !may_be_rewritten && !self.rereads(value) {
+            Prospect::Unchanged
+        } else {
+            Prospect::Unknown
+        }
+    }
+
+    /// Whether a dynamic reference in the value may give something new.
+    fn rereads(&self, value: &Value) -> bool {
+        value.any(&mut |value| {
+            ssm_references(value.expose().unwrap_or_default()).any(|name| {
+                let origin = Origin::Lookup(Lookup::Ssm(name.to_owned()));
+                let (was, is) = (self.before.inputs.get(&origin), self.after.inputs.get(&origin));
+                compare_options(was, is, &|_| Differs::No) != Differs::No
+            })
+        })
+    }
+
+    fn moves(&self, origin: &Origin) -> bool {
+        let Some(address) = origin.resource() else { return false };
+        let Some(entries) = &self.entries else { return true };
+        let is_in_place =
+            |it: &Entry| it.action == Action::Update && it.milder.is_empty() && !it.opaque;
+        if ancestors(address).filter_map(|it| entries.get(it)).any(|it| !is_in_place(it)) {
+            return true;
+        }
+        if let Some(stem) = self.generated_from(origin) {
+            let mut made = entries.range(stem..).take_while(|(it, _)| it.starts_with(stem));
+            if made.any(|(it, _)| *it != address) {
+                return true;
+            }
+        }
+        match (entries.get(address), origin) {
+            (None, _) => false,
+            (Some(entry), _) if !is_in_place(entry) => true,
+            (Some(entry), Origin::Attribute(_, name)) => !is_fixed(self.schemas, entry, name),
+            (Some(_), _) => false,
+        }
+    }
+
+    /// A transform names what it makes after what it was made from: `Api.Stage` is `ApiProdStage`,
+    /// and a layer is `Layer` with a hash. This gives the start of such names.
+    fn generated_from<'o>(&self, origin: &'o Origin) -> Option<&'o str> {
+        let address = origin.resource()?;
+        let Some(Resource { resource_type, .. }) = self.after.resources.get(address) else {
+            return address.split('.').next();
+        };
+        let is_part = matches!(origin, Origin::Attribute(_, name) if name != "Arn");
+        let is_generated = resource_type == "AWS::Serverless::LayerVersion"
+            || resource_type.ends_with("::MODULE")
+            || (resource_type.starts_with("AWS::Serverless::") && is_part);
+        is_generated.then_some(address)
+    }
+}
+
+/// Whether an attribute keeps its value through this update in place.
+pub(super) fn is_fixed(schemas: &Schemas, entry: &Entry, attribute: &str) -> bool {
+    let resource_type = entry.resource_type.as_str();
+    let Some(schema) = schemas.get(resource_type).filter(|_| !is_custom(resource_type)) else {
+        return false;
+    };
+    let noun = resource_type.rsplit("::").next().unwrap_or_default();
+    match attribute.strip_prefix(noun).unwrap_or(attribute) {
+        // The path is part of the ARN of an IAM user or group, and can change in place.
+        "Arn" | "ARN" => !entry
+            .attributes
+            .iter()
+            .any(|it| it == "Path" || it == "Name" || it.strip_prefix(noun) == Some("Name")),
+        "Id" => true,
+        _ => {
+            schema.create_only.contains(attribute)
+                || (schema.identifier.contains(attribute) && !entry.attributes.contains(attribute))
+                || FIXED_ATTRIBUTES
+                    .iter()
+                    .any(|(it, fixed)| *it == resource_type && fixed.contains(&attribute))
+        }
+    }
+}

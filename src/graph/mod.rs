@@ -1,0 +1,272 @@
+//! All members, and the edges between them: configured, or inferred from the templates.
+
+mod order;
+pub mod select;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::config::{self, Config, Environment, Member, Value};
+use crate::model::{Edge, EdgeKind, MemberName, MemberPlan, Problem, StackKey};
+use crate::package::{Broken, Bundle};
+use crate::template::{Given, Lookup, Side, Wiring};
+pub use order::{Edges, order};
+
+/// An environment's credentials, in a region.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    pub environment: String,
+    pub region: String,
+}
+
+/// Why AWS is not asked about an environment, as a sentence.
+#[derive(Debug, Clone)]
+pub enum Limit {
+    /// Its members are checked offline. The sentence, unless empty, becomes a note on each.
+    Offline(String),
+    /// Its members fail.
+    Forbidden(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub member: Arc<Member>,
+    pub environment: Arc<Environment>,
+    pub key: StackKey,
+    pub limit: Option<Limit>,
+    /// `None` for a stack that is to be deleted.
+    pub bundle: Option<Result<Bundle, Broken>>,
+}
+
+impl Node {
+    pub fn name(&self) -> &MemberName {
+        &self.member.name
+    }
+
+    pub fn site(&self) -> Site {
+        Site { environment: self.member.environment.clone(), region: self.key.region.clone() }
+    }
+
+    pub fn files(&self) -> BTreeSet<String> {
+        match &self.bundle {
+            Some(Ok(Bundle { files, .. }) | Err(Broken { files, .. })) => {
+                files | &self.member.files
+            }
+            None => self.member.files.clone(),
+        }
+    }
+
+    /// At the component's line in the config.
+    pub fn here(&self, problem: Problem) -> Problem {
+        problem.at(config::FILE, self.member.line)
+    }
+
+    /// The new side, as far as the files alone tell.
+    pub fn offline_side(&self, config: &Config) -> Option<Side> {
+        let bundle = self.bundle.as_ref()?.as_ref().ok()?;
+        let given = |value: &Value| match value {
+            Value::Text(text) => Given::Known(text.clone()),
+            Value::Stack(member) => Given::Known(config.members[member].stack.clone()),
+            Value::Output { member, .. } => Given::Unknown { from: Some(member.to_string()) },
+            Value::Ssm(_) | Value::Previous => Given::Unknown { from: None },
+        };
+        let declared = self
+            .member
+            .parameters
+            .iter()
+            .filter(|(name, _)| bundle.template.parameters().contains_key(*name));
+        let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        Some(Side {
+            template: bundle.template.clone(),
+            parameters: declared
+                .map(|(name, assignment)| (name.clone(), given(&assignment.value)))
+                .collect(),
+            lookups: BTreeMap::new(),
+            tags: self.member.settings.tags.clone().unwrap_or_default(),
+            stack_name: Some(self.key.name.clone()),
+            region: filled(&self.key.region),
+            account: filled(&self.key.account),
+            children: bundle.children.clone(),
+        })
+    }
+
+    fn offline_wiring(&self, config: &Config) -> Wiring {
+        let Some(mut side) = self.offline_side(config) else { return Wiring::default() };
+        // Names that hold the account or region still match each other while those are not known.
+        side.account.get_or_insert_with(|| "${AWS::AccountId}".to_owned());
+        side.region.get_or_insert_with(|| "${AWS::Region}".to_owned());
+        side.wiring()
+    }
+
+    /// Something named in the member's own account and region.
+    pub fn beside(&self, name: &str) -> StackKey {
+        StackKey { name: name.to_owned(), ..self.key.clone() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Graph {
+    pub config: Arc<Config>,
+    pub nodes: BTreeMap<MemberName, Arc<Node>>,
+    pub wirings: BTreeMap<MemberName, Arc<Wiring>>,
+    pub edges: Edges,
+    /// Upstream members first.
+    pub order: Vec<MemberName>,
+    stacks: BTreeMap<StackKey, Vec<MemberName>>,
+    exporters: BTreeMap<StackKey, MemberName>,
+    ssm_writers: BTreeMap<StackKey, MemberName>,
+}
+
+impl Graph {
+    /// Fails on a cycle.
+    pub fn new(config: Arc<Config>, nodes: Vec<Node>) -> Result<Self, Problem> {
+        let wirings = nodes
+            .iter()
+            .map(|node| (node.name().clone(), Arc::new(node.offline_wiring(&config))))
+            .collect();
+        let nodes = nodes.into_iter().map(|node| (node.name().clone(), Arc::new(node))).collect();
+        Self::link(config, nodes, wirings)
+    }
+
+    /// Adds the names that only deployed values could tell.
+    pub fn learn(mut self, found: Vec<(MemberName, Wiring)>) -> Result<Self, Problem> {
+        for (member, more) in found {
+            let wiring = Arc::make_mut(self.wirings.entry(member).or_default());
+            wiring.reads.extend(more.reads);
+            wiring.exports.extend(more.exports);
+            wiring.ssm_writes.extend(more.ssm_writes);
+        }
+        Self::link(self.config, self.nodes, self.wirings)
+    }
+
+    pub fn knows(&self, member: &MemberName, wiring: &Wiring) -> bool {
+        let known = &self.wirings[member];
+        wiring.reads.keys().all(|read| known.reads.contains_key(read))
+            && wiring.exports.keys().all(|export| known.exports.contains_key(export))
+            && wiring.ssm_writes.is_subset(&known.ssm_writes)
+    }
+
+    fn link(
+        config: Arc<Config>,
+        nodes: BTreeMap<MemberName, Arc<Node>>,
+        wirings: BTreeMap<MemberName, Arc<Wiring>>,
+    ) -> Result<Self, Problem> {
+        let (mut stacks, mut exporters, mut ssm_writers) =
+            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
+        for (name, node) in &nodes {
+            stacks.entry(node.key.clone()).or_default().push(name.clone());
+            exporters.extend(
+                wirings[name].exports.keys().map(|export| (node.beside(export), name.clone())),
+            );
+            ssm_writers.extend(
+                wirings[name].ssm_writes.iter().map(|written| (node.beside(written), name.clone())),
+            );
+        }
+        let mut graph = Self {
+            config,
+            nodes,
+            wirings,
+            edges: Edges::new(),
+            order: Vec::new(),
+            stacks,
+            exporters,
+            ssm_writers,
+        };
+        graph.edges =
+            graph.nodes.iter().map(|(name, node)| (name.clone(), graph.edges_of(node))).collect();
+        graph.order = order(&graph.edges)
+            .map_err(|cycle| graph.nodes[&cycle.0[0].0].here(Problem::error(cycle.message())))?;
+        Ok(graph)
+    }
+
+    fn edges_of(&self, node: &Node) -> Vec<Edge> {
+        let edge = |from: &MemberName, kind, reason| Edge { from: from.clone(), kind, reason };
+        let inferred = |lookup: &Lookup| {
+            let from = self.producer(node, lookup)?.name();
+            Some(match lookup {
+                Lookup::Export(name) => edge(from, EdgeKind::Import, format!("imports `{name}`")),
+                Lookup::Ssm(name) => {
+                    edge(from, EdgeKind::Ssm, format!("reads SSM parameter `{name}`"))
+                }
+                Lookup::StackOutput { stack, output, .. } => edge(
+                    from,
+                    EdgeKind::StackOutput,
+                    format!("reads output `{output}` of stack `{stack}`"),
+                ),
+            })
+        };
+        let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
+            match &assignment.value {
+                Value::Output { member, output } => Some(edge(
+                    member,
+                    EdgeKind::Output,
+                    format!("takes `{name}` from output `{output}`"),
+                )),
+                Value::Stack(member) => Some(edge(
+                    member,
+                    EdgeKind::Stack,
+                    format!("takes `{name}` from the stack's name"),
+                )),
+                Value::Ssm(path) => inferred(&Lookup::Ssm(path.clone())),
+                Value::Text(_) | Value::Previous => None,
+            }
+        });
+        let declared = node.member.depends_on.iter();
+        let twins = node.environment.after.iter().filter_map(|environment| {
+            self.nodes
+                .get_key_value(&MemberName(format!("{environment}/{}", node.member.component)))
+        });
+        let edges: BTreeSet<Edge> = assigned
+            .chain(self.wirings[node.name()].reads.keys().filter_map(inferred))
+            .chain(declared.map(|from| {
+                edge(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"))
+            }))
+            .chain(twins.map(|(from, _)| {
+                edge(from, EdgeKind::After, format!("is applied `after` `{from}`"))
+            }))
+            .filter(|edge| edge.from != *node.name() || edge.kind == EdgeKind::Output)
+            .collect();
+        edges.into_iter().collect()
+    }
+
+    /// The other member that makes what `reader` looks up.
+    pub fn producer(&self, reader: &Node, lookup: &Lookup) -> Option<&Node> {
+        let name = match lookup {
+            Lookup::Export(name) => self.exporters.get(&reader.beside(name)),
+            Lookup::Ssm(name) => self.ssm_writers.get(&reader.beside(name)),
+            Lookup::StackOutput { stack, region, role, .. } => {
+                let mut key = reader.beside(stack);
+                key.region = region.clone().unwrap_or(key.region);
+                key.account =
+                    role.as_deref().and_then(account_of).map_or(key.account, str::to_owned);
+                self.members_on(&key).first()
+            }
+        };
+        name.filter(|name| *name != reader.name()).map(|name| &*self.nodes[name])
+    }
+
+    /// More than one is a mistake in the config.
+    pub fn members_on(&self, stack: &StackKey) -> &[MemberName] {
+        self.stacks.get(stack).map_or(&[], Vec::as_slice)
+    }
+
+    /// A member's plan before anything is known about it.
+    pub fn blank(&self, node: &Node) -> MemberPlan {
+        let member = &node.member;
+        MemberPlan {
+            template: member.template.clone(),
+            files: node.files(),
+            edges: self.edges[node.name()].clone(),
+            ..MemberPlan::new(
+                member.name.clone(),
+                &member.environment,
+                &member.component,
+                node.key.clone(),
+            )
+        }
+    }
+}
+
+pub fn account_of(arn: &str) -> Option<&str> {
+    arn.split(':').nth(4).filter(|account| !account.is_empty())
+}

@@ -1,0 +1,31 @@
+//! What a plan is: names, digests, specs, entries, outcomes, and whether an approval covers a plan.
+//!
+//! These types are also the stored forms. They depend on nothing else in the crate.
+
+pub mod cover;
+mod digest;
+pub mod drift;
+pub mod effects;
+mod entry;
+mod outcome;
+mod plan;
+mod problem;
+mod progress;
+mod provenance;
+pub mod review;
+mod spec;
+mod text;
+
+pub use cover::{Difference, covers};
+pub use digest::Digest;
+pub use entry::{Action, Counts, Entry, Fate};
+pub use outcome::{Failure, Outcome, Snapshot};
+pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, Status};
+pub use problem::{Problem, Severity, any_error};
+pub use progress::Event;
+pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
+pub use spec::{
+    Deployed, Hole, Input, Operation, ResourceImport, Rollback, Settings, SharedValue, Shown,
+    Source, Spec, StackKey, ValueChange,
+};
+pub use text::{MASK, reads_as};

@@ -1,0 +1,198 @@
+//! A plan and its members. This is also the stored form: add fields with `#[serde(default)]`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::review::Review;
+use super::{Digest, Outcome, Problem, Provenance, Shown, Spec, StackKey, ValueChange, any_error};
+
+/// `component`, or `env/component` where there are several environments.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MemberName(pub String);
+
+impl MemberName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for MemberName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl From<&str> for MemberName {
+    fn from(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// The selected members, sorted by name.
+    pub members: Vec<MemberPlan>,
+    /// What belongs to no one member: a broken config, a cycle, a removed component, a changed
+    /// template that no component claims. An error here fails the plan.
+    pub problems: Vec<Problem>,
+}
+
+impl Plan {
+    pub fn broken(problems: Vec<Problem>) -> Self {
+        Self { members: Vec::new(), problems }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Self::digest_of(&self.member_digests())
+    }
+
+    pub fn member_digests(&self) -> BTreeMap<MemberName, Option<Digest>> {
+        self.members.iter().map(|member| (member.name.clone(), member.digest())).collect()
+    }
+
+    pub fn digest_of(members: &BTreeMap<MemberName, Option<Digest>>) -> Digest {
+        Digest::of("stackgate.plan.v1", members)
+    }
+
+    pub fn member(&self, name: &MemberName) -> Option<&MemberPlan> {
+        self.members.iter().find(|member| member.name == *name)
+    }
+
+    /// Puts a member in, in place of any of the same name.
+    pub fn put(&mut self, member: MemberPlan) {
+        match self.members.binary_search_by(|other| other.name.cmp(&member.name)) {
+            Ok(at) => self.members[at] = member,
+            Err(at) => self.members.insert(at, member),
+        }
+    }
+
+    pub fn failed(&self) -> bool {
+        any_error(&self.problems)
+            || self.members.iter().any(|m| matches!(m.status, Status::Failed | Status::Blocked))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Validated offline only: AWS was not asked, and there is no spec.
+    Checked,
+    Planned,
+    /// With no spec, planning failed (see `problems`). With one, applying did (see `outcome`).
+    Failed,
+    /// Waits for the members in `blocked_by`.
+    Blocked,
+    Applied,
+    /// What was approved no longer describes it. The spec is the new plan, to be approved.
+    Paused,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MemberPlan {
+    pub name: MemberName,
+    pub environment: String,
+    pub component: String,
+    pub stack: StackKey,
+    pub status: Status,
+    /// The template's path.
+    pub template: String,
+    /// The files and folders that the member is made from, but for `stackgate.yml`.
+    pub files: BTreeSet<String>,
+    /// The members that go first, whether or not they are in this plan.
+    pub edges: Vec<Edge>,
+    pub blocked_by: Vec<MemberName>,
+    pub spec: Option<Spec>,
+    /// Where the inputs that come from other members were read: see [`super::covers`].
+    #[serde(default)]
+    pub provenance: Provenance,
+    pub parameters: BTreeMap<String, Shown>,
+    /// Differences from the deployed stack, to be shown.
+    pub parameter_changes: BTreeMap<String, ValueChange>,
+    /// Keyed by words such as `tag team` or `termination protection`.
+    pub setting_changes: BTreeMap<String, ValueChange>,
+    /// The addresses of the database instances, among those that may be deleted or replaced, whose
+    /// data is held by their cluster.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub cluster_members: BTreeSet<String>,
+    pub review: Review,
+    pub problems: Vec<Problem>,
+    /// Set once an apply has reached the member.
+    pub outcome: Option<Outcome>,
+}
+
+impl MemberPlan {
+    /// A member that has only been checked.
+    pub fn new(name: MemberName, environment: &str, component: &str, stack: StackKey) -> Self {
+        Self {
+            name,
+            environment: environment.to_owned(),
+            component: component.to_owned(),
+            stack,
+            status: Status::Checked,
+            template: String::new(),
+            files: BTreeSet::new(),
+            edges: Vec::new(),
+            blocked_by: Vec::new(),
+            spec: None,
+            provenance: Provenance::default(),
+            parameters: BTreeMap::new(),
+            parameter_changes: BTreeMap::new(),
+            setting_changes: BTreeMap::new(),
+            cluster_members: BTreeSet::new(),
+            review: Review::default(),
+            problems: Vec::new(),
+            outcome: None,
+        }
+    }
+
+    /// Always computed, never stored: a stored plan is believed only for what it hashes to.
+    pub fn digest(&self) -> Option<Digest> {
+        self.spec.as_ref().map(Spec::digest)
+    }
+
+    pub fn depends_on(&self) -> BTreeSet<&MemberName> {
+        self.edges.iter().map(|edge| &edge.from).collect()
+    }
+
+    /// Applied, or planned with no changes.
+    pub fn is_settled(&self) -> bool {
+        match self.status {
+            Status::Applied => true,
+            Status::Planned => self.spec.as_ref().is_some_and(|spec| !spec.has_changes()),
+            _ => false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Edge {
+    pub from: MemberName,
+    pub kind: EdgeKind,
+    /// In words, such as ``imports `vpc-Id` ``.
+    pub reason: String,
+}
+
+impl Edge {
+    /// A twin in an earlier environment holds back only the apply.
+    pub fn blocks_planning(&self) -> bool {
+        self.kind != EdgeKind::After
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EdgeKind {
+    Output,
+    Stack,
+    Import,
+    StackOutput,
+    Ssm,
+    DependsOn,
+    /// The twin in an environment named by `after`.
+    After,
+    /// The other stack must stop using this one first, or be deleted first.
+    Release,
+}

@@ -1,0 +1,134 @@
+//! How a member's parameters, outputs and stack settings differ from the deployed ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::inputs::Previous;
+use super::live::Stack;
+use crate::forecast::{Outlook, Prospect};
+use crate::masking::Secrets;
+use crate::model::{Settings, Shown, ValueChange, reads_as};
+
+pub type ValueChanges = BTreeMap<String, ValueChange>;
+
+pub const TERMINATION_PROTECTION: &str = "termination protection";
+pub const STACK_POLICY: &str = "stack policy";
+
+/// Two masked values cannot be compared, and are not listed.
+fn differences(before: BTreeMap<String, Shown>, after: BTreeMap<String, Shown>) -> ValueChanges {
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let change = |name: &String| {
+        let (before, after) = (before.get(name).cloned(), after.get(name).cloned());
+        let before = match (before, &after) {
+            (Some(Shown::Text(live)), Some(Shown::Text(text))) if reads_as(text, &live) => {
+                return None;
+            }
+            (Some(_), Some(Shown::Masked)) => return None,
+            (before, _) => before,
+        };
+        Some((name.clone(), ValueChange { before, after }))
+    };
+    names.into_iter().filter_map(change).collect()
+}
+
+pub fn parameters(
+    previous: &Previous,
+    now: &BTreeMap<String, Shown>,
+    secrets: &Secrets,
+) -> ValueChanges {
+    let shown = |value: &Option<String>| {
+        value.as_ref().map_or(Shown::Masked, |text| Shown::Text(secrets.scrub(text)))
+    };
+    differences(
+        previous.iter().map(|(name, value)| (name.clone(), shown(value))).collect(),
+        now.clone(),
+    )
+}
+
+pub fn outputs(
+    deployed: &BTreeMap<String, String>,
+    outlook: &Outlook,
+    secrets: &Secrets,
+) -> ValueChanges {
+    let Some(prospects) = &outlook.outputs else { return ValueChanges::new() };
+    let names: BTreeSet<&String> = deployed.keys().chain(prospects.keys()).collect();
+    let change = |name: &String| {
+        let live = deployed.get(name);
+        let after = match (prospects.get(name), live) {
+            (Some(Prospect::Unchanged), Some(_)) => return None,
+            (Some(Prospect::Known(text)), Some(live)) if reads_as(text, live) => return None,
+            (Some(Prospect::Known(text)), _) => Some(secrets.output(name, text)),
+            (Some(_), _) => Some(Shown::Unknown),
+            (None, _) => None,
+        };
+        Some((
+            name.clone(),
+            ValueChange { before: live.map(|live| secrets.output(name, live)), after },
+        ))
+    };
+    names.into_iter().filter_map(change).collect()
+}
+
+/// A stack's settings as they are deployed.
+pub fn deployed_settings(stack: &Stack, stack_policy: Option<String>) -> Settings {
+    Settings {
+        tags: Some(stack.tags.clone()).filter(|tags| !tags.is_empty()),
+        service_role: stack.service_role.clone(),
+        termination_protection: Some(stack.termination_protection),
+        stack_policy,
+        notification_arns: Some(stack.notification_arns.clone()).filter(|arns| !arns.is_empty()),
+        rollback: Some(stack.rollback.clone()).filter(|rollback| *rollback != Default::default()),
+        ..Settings::default()
+    }
+}
+
+/// What the config does not mention keeps its deployed value.
+pub fn effective_settings(wanted: &Settings, deployed: &Settings) -> Settings {
+    let (wanted, deployed) = (wanted.clone(), deployed.clone());
+    Settings {
+        tags: wanted.tags.or(deployed.tags),
+        service_role: wanted.service_role.or(deployed.service_role),
+        termination_protection: wanted.termination_protection.or(deployed.termination_protection),
+        stack_policy: wanted.stack_policy.or(deployed.stack_policy),
+        notification_arns: wanted.notification_arns.or(deployed.notification_arns),
+        rollback: wanted.rollback.or(deployed.rollback),
+        ..wanted
+    }
+}
+
+pub fn settings(deployed: &Settings, effective: &Settings) -> ValueChanges {
+    differences(in_words(deployed), in_words(effective))
+}
+
+fn in_words(settings: &Settings) -> BTreeMap<String, Shown> {
+    let list = |items: &BTreeSet<String>| items.iter().cloned().collect::<Vec<_>>().join(", ");
+    let rollback = settings.rollback.clone().unwrap_or_default();
+    let others = [
+        ("service role", settings.service_role.clone()),
+        (
+            TERMINATION_PROTECTION,
+            (settings.termination_protection == Some(true)).then(|| "on".to_owned()),
+        ),
+        (STACK_POLICY, settings.stack_policy.as_deref().map(canonical_json)),
+        ("notification ARNs", settings.notification_arns.as_ref().map(list)),
+        ("rollback alarms", Some(list(&rollback.alarms))),
+        (
+            "rollback monitoring",
+            (rollback.monitoring_minutes > 0)
+                .then(|| format!("{} min", rollback.monitoring_minutes)),
+        ),
+    ];
+    let others = others
+        .into_iter()
+        .filter_map(|(name, text)| Some((name.to_owned(), text.filter(|text| !text.is_empty())?)));
+    let tags =
+        settings.tags.iter().flatten().map(|(key, value)| (format!("tag {key}"), value.clone()));
+    others.chain(tags).map(|(name, text)| (name, Shown::Text(text))).collect()
+}
+
+fn canonical_json(text: &str) -> String {
+    let Ok(mut json) = serde_json::from_str::<serde_json::Value>(text) else {
+        return text.to_owned();
+    };
+    json.sort_all_objects();
+    json.to_string()
+}

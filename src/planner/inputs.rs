@@ -1,0 +1,352 @@
+//! A member's parameters and lookups, resolved against what is deployed and what goes before it.
+
+use std::collections::BTreeMap;
+
+use super::context::Context;
+use super::live::Stack;
+use super::offline::must_have_values;
+use super::queries::{Halt, gather};
+use super::upstream::{self, Next, Reading};
+use crate::config::{Assignment, Value};
+use crate::graph::Node;
+use crate::masking::Secrets;
+use crate::model::{Digest, Hole, Input, MASK, Problem, StackKey, ValueOrigin, reads_as};
+use crate::template::{Given, Lookup, Parameter, Side, Template, Wiring};
+
+/// One parameter's value, and where it comes from.
+#[derive(Clone)]
+pub enum Resolved {
+    Sent {
+        text: String,
+        secret: bool,
+        /// Set where the value was read from another member.
+        origin: Option<ValueOrigin>,
+    },
+    /// Left to CloudFormation, which types a `Default` in its own way.
+    Default(String),
+    /// The deployed value, unless it is masked.
+    Previous(Option<String>),
+    Hole(Hole),
+}
+
+impl Resolved {
+    pub fn given(&self) -> Given {
+        match self {
+            Self::Sent { text, secret: true, .. } => Given::Secret(text.clone()),
+            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
+                Given::Known(text.clone())
+            }
+            Self::Previous(None) => Given::Kept,
+            Self::Hole(hole) => Given::Unknown { from: Some(hole.from.to_string()) },
+        }
+    }
+
+    pub fn input(&self, stack: &StackKey, name: &str, no_echo: bool) -> Input {
+        match self {
+            Self::Hole(hole) => Input::Hole(hole.clone()),
+            Self::Previous(None) => Input::Kept,
+            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
+                if no_echo || matches!(self, Self::Sent { secret: true, .. }) {
+                    Input::Masked(Digest::of("stackgate.secret.v1", &(stack, name, text)))
+                } else {
+                    Input::Known(text.clone())
+                }
+            }
+        }
+    }
+
+    pub fn origin(&self) -> Option<ValueOrigin> {
+        match self {
+            Self::Sent { origin, .. } => origin.clone(),
+            Self::Default(_) | Self::Previous(_) | Self::Hole(_) => None,
+        }
+    }
+
+    /// As `CreateChangeSet` takes it: left out, kept, or given.
+    pub fn request(&self) -> Option<Option<String>> {
+        match self {
+            Self::Sent { text, .. } => Some(Some(text.clone())),
+            Self::Previous(_) => Some(None),
+            Self::Default(_) | Self::Hole(_) => None,
+        }
+    }
+}
+
+/// The deployed parameters. A masked one is `None`.
+pub type Previous = BTreeMap<String, Option<String>>;
+
+pub fn previous(stack: &Stack, template: Option<&Template>) -> Previous {
+    let no_echo = |name| {
+        template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo)
+    };
+    let values = stack.parameters.iter().map(|(name, deployed)| {
+        (name.clone(), Some(deployed.value.clone()).filter(|value| value != MASK && !no_echo(name)))
+    });
+    values.collect()
+}
+
+pub fn parameters(
+    cx: &Context,
+    node: &Node,
+    template: &Template,
+    previous: &Previous,
+    problems: &mut Vec<Problem>,
+) -> Result<BTreeMap<String, Resolved>, Halt> {
+    let mut missing = Vec::new();
+    let resolved = gather(template.parameters().iter().map(|(name, declared)| {
+        let assignment = node.member.parameters.get(name);
+        let value = match assignment
+            .map(|assignment| assigned(cx, node, assignment))
+            .transpose()?
+            .flatten()
+        {
+            Some(value) => Some(value),
+            None => {
+                let (value, problem) =
+                    unassigned(name, declared, previous.get(name), assignment.is_some());
+                problems.extend(
+                    problem.map(|problem| problem.at(&node.member.template, declared.line)),
+                );
+                value
+            }
+        };
+        missing.extend(value.is_none().then_some(name.as_str()));
+        Ok(value.map(|value| (name.clone(), value)))
+    }))?;
+    if !missing.is_empty() {
+        return Err(Halt::failed(
+            node.here(Problem::error(must_have_values(&missing, "or give them a `Default`"))),
+        ));
+    }
+    Ok(resolved.into_iter().flatten().collect())
+}
+
+/// `None` for `{previous: true}`.
+fn assigned(cx: &Context, node: &Node, assignment: &Assignment) -> Result<Option<Resolved>, Halt> {
+    let plain = |text: &String| {
+        Ok(Some(Resolved::Sent { text: text.clone(), secret: false, origin: None }))
+    };
+    let reading = match &assignment.value {
+        Value::Previous => return Ok(None),
+        Value::Text(text) => return plain(text),
+        Value::Stack(member) => return plain(&cx.graph.nodes[member].key.name),
+        Value::Output { member, output } => upstream::output(cx, &cx.graph.nodes[member], output)?,
+        Value::Ssm(name) => upstream::ssm(cx, node, name)?,
+    };
+    match reading.next {
+        Next::Value(text) => {
+            let origin = reading.source.map(|source| ValueOrigin {
+                is_computed: reading.is_computed,
+                ..ValueOrigin::new(&source, &text)
+            });
+            Ok(Some(Resolved::Sent { text, secret: reading.secret, origin }))
+        }
+        Next::Hole(hole) => Ok(Some(Resolved::Hole(hole))),
+        Next::Missing(why) | Next::Unreadable(why) => {
+            Err(Halt::failed(Problem::error(why).at(&assignment.file, assignment.line)))
+        }
+    }
+}
+
+/// A parameter that is omitted or, with `keep`, set to `{previous: true}`.
+fn unassigned(
+    name: &str,
+    declared: &Parameter,
+    deployed: Option<&Option<String>>,
+    keep: bool,
+) -> (Option<Resolved>, Option<Problem>) {
+    let Some(deployed) = deployed else {
+        return (declared.default.clone().map(Resolved::Default), None);
+    };
+    if let Some(default) = declared.default.as_ref().filter(|_| !keep && !declared.no_echo) {
+        let differs = deployed.as_ref().is_none_or(|deployed| !reads_as(default, deployed));
+        let warning = Problem::warning(format!(
+            "`{name}` has no value, so it goes back to its `Default`, which is not what is deployed. \
+             To keep the deployed value, set it to `{{previous: true}}`."
+        ));
+        return (Some(Resolved::Default(default.clone())), differs.then_some(warning));
+    }
+    let problem = if deployed.is_none() && !declared.no_echo {
+        Some(Problem::error(format!(
+            "`{name}` is deployed as `NoEcho`, and keeping its value without `NoEcho` would print it. \
+             Keep `NoEcho: true`, or give it a new value."
+        )))
+    } else {
+        (!keep)
+            .then(|| Problem::note(format!("`{name}` has no value, so it keeps the deployed one.")))
+    };
+    (Some(Resolved::Previous(deployed.clone())), problem)
+}
+
+/// CloudFormation returns `?` for each character of an output that is not ASCII. Where the files do
+/// not tell the true spelling, the `?` is what would be passed on.
+pub fn perhaps_mangled(
+    cx: &Context,
+    node: &Node,
+    parameters: &BTreeMap<String, Resolved>,
+) -> Vec<Problem> {
+    let warning = |(name, assignment): (&String, &Assignment)| {
+        let Value::Output { member, output } = &assignment.value else { return None };
+        let Resolved::Sent { text, .. } = parameters.get(name)? else { return None };
+        if !text.contains('?') || !text.is_ascii() {
+            return None;
+        }
+        let side = cx.graph.nodes[member].offline_side(&cx.graph.config)?;
+        let wide = |given: &Given| matches!(given, Given::Known(text) if !text.is_ascii());
+        (side.parameters.values().any(wide) || !side.template.root().to_json().is_ascii()).then(|| {
+            Problem::warning(format!(
+                "Output `{output}` of `{member}` has a `?`, which is also how CloudFormation returns a character \
+                 that is not ASCII. If it stands for one, pass the value through an export or SSM instead."
+            ))
+            .at(&assignment.file, assignment.line)
+        })
+    };
+    node.member.parameters.iter().filter_map(warning).collect()
+}
+
+/// What CloudFormation looks up for a side, with the side's wiring.
+pub struct Lookups {
+    pub wiring: Wiring,
+    pub readings: BTreeMap<Lookup, Reading>,
+}
+
+/// Fills in `side.lookups`. An SSM-typed parameter can decide what else is looked up, so this goes
+/// on until nothing new is.
+pub fn lookups(cx: &Context, node: &Node, side: &mut Side) -> Result<Lookups, Halt> {
+    let mut readings = BTreeMap::new();
+    loop {
+        let wiring = side.wiring();
+        if !cx.graph.knows(node.name(), &wiring) {
+            return Err(cx.rewire(node.name(), wiring));
+        }
+        let new = wiring.reads.keys().filter(|lookup| !readings.contains_key(*lookup));
+        let new =
+            gather(new.map(|lookup| Ok((lookup.clone(), upstream::lookup(cx, node, lookup)?))))?;
+        let settled = !new.iter().any(|(lookup, _)| matches!(lookup, Lookup::Ssm(_)));
+        for (lookup, mut reading) in new {
+            reading.secret |= feeds_no_echo(side, &lookup);
+            side.lookups.insert(
+                lookup.clone(),
+                resolved(&reading).map_or(Given::Kept, |value| value.given()),
+            );
+            readings.insert(lookup, reading);
+        }
+        if settled {
+            readings.retain(|lookup, _| wiring.reads.contains_key(lookup));
+            return Ok(Lookups { wiring, readings });
+        }
+    }
+}
+
+fn feeds_no_echo(side: &Side, lookup: &Lookup) -> bool {
+    let Lookup::Ssm(path) = lookup else { return false };
+    let mut hidden = side
+        .template
+        .parameters()
+        .iter()
+        .filter(|(_, declared)| declared.no_echo && declared.is_ssm());
+    hidden.any(|(name, _)| side.parameters.get(name) == Some(&Given::Known(path.clone())))
+}
+
+fn resolved(reading: &Reading) -> Option<Resolved> {
+    match &reading.next {
+        Next::Value(text) => {
+            // CloudFormation finds what is there, whatever the files predict.
+            let found = reading.source.as_ref().zip(reading.live.as_ref());
+            let origin = found.map(|(source, live)| ValueOrigin::new(source, live));
+            Some(Resolved::Sent { text: text.clone(), secret: reading.secret, origin })
+        }
+        Next::Hole(hole) => Some(Resolved::Hole(hole.clone())),
+        Next::Missing(_) | Next::Unreadable(_) => None,
+    }
+}
+
+impl Lookups {
+    /// The lookups that have a value or a hole, under the names that the digest binds.
+    pub fn resolved(&self, secrets: &Secrets) -> BTreeMap<String, Resolved> {
+        let input = |(lookup, reading): (&Lookup, &Reading)| {
+            let name = secrets.scrub(&match lookup {
+                Lookup::Export(name) => format!("export {name}"),
+                Lookup::Ssm(name) => format!("ssm {name}"),
+                Lookup::StackOutput { stack, output, region: None, .. } => {
+                    format!("output {stack}.{output}")
+                }
+                Lookup::StackOutput { stack, output, region: Some(region), .. } => {
+                    format!("output {region}/{stack}.{output}")
+                }
+            });
+            Some((name, resolved(reading)?))
+        };
+        self.readings.iter().filter_map(input).collect()
+    }
+
+    /// A missing export fails no change set, only its execution. CloudFormation judges SSM names itself.
+    pub fn problems(&self, file: &str) -> Vec<Problem> {
+        let problem = |(lookup, reading): (&Lookup, &Reading)| {
+            let read = &self.wiring.reads[lookup];
+            let problem = match &reading.next {
+                Next::Missing(why) if read.certain && !matches!(lookup, Lookup::Ssm(_)) => {
+                    Problem::error(why)
+                }
+                Next::Missing(why) | Next::Unreadable(why) => Problem::warning(why),
+                Next::Value(_) | Next::Hole(_) => return None,
+            };
+            Some(problem.at(file, read.line))
+        };
+        self.readings.iter().filter_map(problem).collect()
+    }
+
+    /// What the deployed stack found. An export cannot change while it is imported.
+    pub fn deployed(&self) -> BTreeMap<Lookup, Given> {
+        let given = |reading: &Reading| match &reading.live {
+            Some(text) if reading.secret => Given::Secret(text.clone()),
+            Some(text) => Given::Known(text.clone()),
+            None => Given::Kept,
+        };
+        self.readings.iter().map(|(lookup, reading)| (lookup.clone(), given(reading))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Severity::{Error, Note, Warning};
+
+    #[test]
+    fn a_parameter_without_a_value_takes_its_default_or_what_is_deployed() {
+        let (plain, masked) = (Some(Some("old")), Some(None));
+        for (case, default, no_echo, deployed, keep, expected) in [
+            ("new stack", Some("new"), false, None, false, ("default", None)),
+            ("new stack, previous", Some("new"), false, None, true, ("default", None)),
+            ("nothing to take", None, false, None, false, ("missing", None)),
+            ("default as deployed", Some("old"), false, plain, false, ("default", None)),
+            ("default differs", Some("new"), false, plain, false, ("default", Some(Warning))),
+            ("no default", None, false, plain, false, ("previous", Some(Note))),
+            ("previous beats the default", Some("new"), false, plain, true, ("previous", None)),
+            (
+                "NoEcho is kept over its default",
+                Some("new"),
+                true,
+                masked,
+                false,
+                ("previous", Some(Note)),
+            ),
+            ("NoEcho switched off", None, false, masked, true, ("previous", Some(Error))),
+        ] {
+            let yaml = format!(
+                "Parameters: {{P: {{Type: String, NoEcho: {no_echo}{}}}}}\nResources: {{R: {{Type: AWS::SNS::Topic}}}}",
+                default.map(|text| format!(", Default: {text}")).unwrap_or_default()
+            );
+            let template = Template::parse("t.yaml", yaml.as_bytes()).unwrap();
+            let deployed = deployed.map(|value: Option<&str>| value.map(str::to_owned));
+            let (value, problem) =
+                unassigned("P", &template.parameters()["P"], deployed.as_ref(), keep);
+            let taken = match value {
+                Some(Resolved::Default(_)) => "default",
+                Some(Resolved::Previous(_)) => "previous",
+                _ => "missing",
+            };
+            assert_eq!((taken, problem.map(|problem| problem.severity)), expected, "{case}");
+        }
+    }
+}

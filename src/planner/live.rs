@@ -1,0 +1,128 @@
+//! A deployed stack, as CloudFormation describes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{Digest, Rollback};
+use crate::template::Template;
+
+#[derive(Debug, Clone, Default)]
+pub struct Stack {
+    pub id: String,
+    pub status: String,
+    pub parameters: BTreeMap<String, DeployedValue>,
+    pub outputs: BTreeMap<String, String>,
+    /// Output name by export name.
+    pub exports: BTreeMap<String, String>,
+    pub tags: BTreeMap<String, String>,
+    pub service_role: Option<String>,
+    pub termination_protection: bool,
+    pub notification_arns: BTreeSet<String>,
+    pub rollback: Rollback,
+    /// The last drift detection, if there was one, found drift.
+    pub drifted: bool,
+    pub created: Option<Timestamp>,
+    /// When its last operation began.
+    pub updated: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct DeployedValue {
+    pub value: String,
+    /// Of an SSM-typed parameter: what was read when the stack was deployed.
+    pub resolved: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    /// Only a change set has been made for it.
+    Empty,
+    /// Its first creation failed, so it can only be deleted.
+    FailedCreate,
+    Stable,
+    Busy,
+    Stuck {
+        remedy: &'static str,
+    },
+}
+
+impl Stack {
+    pub fn condition(&self) -> Condition {
+        let stuck = |remedy| Condition::Stuck { remedy };
+        match self.status.as_str() {
+            "REVIEW_IN_PROGRESS" => Condition::Empty,
+            "ROLLBACK_COMPLETE" => Condition::FailedCreate,
+            "CREATE_COMPLETE"
+            | "UPDATE_COMPLETE"
+            | "UPDATE_ROLLBACK_COMPLETE"
+            | "IMPORT_COMPLETE"
+            | "IMPORT_ROLLBACK_COMPLETE" => Condition::Stable,
+            status if status.ends_with("_IN_PROGRESS") => Condition::Busy,
+            "UPDATE_ROLLBACK_FAILED" => stuck(
+                "Fix the resource that failed, then run `aws cloudformation continue-update-rollback`",
+            ),
+            "CREATE_FAILED" | "UPDATE_FAILED" => stuck("Run `aws cloudformation rollback-stack`"),
+            "DELETE_FAILED" | "ROLLBACK_FAILED" => stuck(
+                "Run `aws cloudformation delete-stack`, with `--retain-resources` for what cannot be deleted",
+            ),
+            _ => stuck(
+                "Read its events in the CloudFormation console and bring it to a stable status",
+            ),
+        }
+    }
+
+    /// The earliest time at which it may have read the values that it now holds. An import reads
+    /// none, and a rollback puts back what some earlier operation read.
+    pub fn read_inputs_at(&self) -> Option<Timestamp> {
+        let has_read = matches!(self.status.as_str(), "CREATE_COMPLETE" | "UPDATE_COMPLETE");
+        self.updated.filter(|_| has_read).or(self.created)
+    }
+
+    pub fn export(&self, name: &str) -> Option<&String> {
+        self.outputs.get(self.exports.get(name)?)
+    }
+}
+
+/// What a deployed stack was made from.
+#[derive(Debug, Clone, Default)]
+pub struct Definition {
+    /// Of each template's text, by address. The stack's own has the address `""`.
+    pub texts: BTreeMap<String, Digest>,
+    /// `None` where CloudFormation took a template that cannot be read here.
+    pub template: Option<Arc<Template>>,
+    pub children: BTreeMap<String, Arc<Template>>,
+    /// Read only where the config sets one.
+    pub stack_policy: Option<String>,
+}
+
+impl Definition {
+    pub fn fingerprint(&self, stack: &Stack) -> Digest {
+        let settings = (
+            &stack.tags,
+            &stack.service_role,
+            stack.termination_protection,
+            &stack.notification_arns,
+            &stack.rollback,
+            &self.stack_policy,
+        );
+        Digest::of("stackgate.deployed.v1", &(&self.texts, &stack.parameters, settings))
+    }
+}
+
+/// What a deployed stack and its nested stacks really hold, by the address of each stack. The
+/// stack's own address is `""`.
+pub type Inventory = BTreeMap<String, Contents>;
+
+/// One stack of an [`Inventory`].
+#[derive(Debug, Clone, Default)]
+pub struct Contents {
+    /// The type of each resource, by address.
+    pub resources: BTreeMap<String, String>,
+    /// The template after its transforms, macros and modules. `None` where it cannot be read here.
+    pub processed: Option<Arc<Template>>,
+    /// See [`Stack::read_inputs_at`].
+    pub read_inputs_at: Option<Timestamp>,
+}

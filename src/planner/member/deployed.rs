@@ -1,0 +1,148 @@
+//! What is deployed under a member's stack name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::graph::Node;
+use crate::model::{Deployed, Digest, Operation, Problem, Settings, Source, Spec};
+use crate::planner::changes;
+use crate::planner::context::Context;
+use crate::planner::inputs::{self, Previous};
+use crate::planner::live::{Condition, Definition, Inventory, Stack};
+use crate::planner::queries::Halt;
+use crate::template::{Given, Lookup, Side, Template};
+
+#[derive(Default)]
+pub struct Ground<'a> {
+    /// Any stack, even an empty one.
+    pub exists: bool,
+    pub stack: Option<&'a Arc<Stack>>,
+    /// Only a stable stack has one.
+    pub definition: Option<&'a Arc<Definition>>,
+    pub previous: Previous,
+    pub settings: Settings,
+}
+
+impl<'a> Ground<'a> {
+    pub fn read(cx: &Context<'a>, node: &Node) -> Result<Self, Halt> {
+        let Some(stack) = cx.inquiry.stack_of(node)? else { return Ok(Self::default()) };
+        let stuck = |remedy: &str| {
+            let message = format!(
+                "Stack `{}` is `{}`. {remedy}, then plan again.",
+                node.key.name, stack.status
+            );
+            Err(Halt::failed(Problem::error(message)))
+        };
+        match stack.condition() {
+            Condition::Empty => Ok(Self { exists: true, ..Self::default() }),
+            Condition::FailedCreate => {
+                Ok(Self { exists: true, stack: Some(stack), ..Self::default() })
+            }
+            Condition::Busy => stuck("Wait until that operation ends"),
+            Condition::Stuck { remedy } => stuck(remedy),
+            Condition::Stable => {
+                let definition = cx.inquiry.definition(node.name(), stack)?;
+                Ok(Self {
+                    exists: true,
+                    stack: Some(stack),
+                    definition: Some(definition),
+                    previous: inputs::previous(stack, definition.template.as_deref()),
+                    settings: changes::deployed_settings(stack, definition.stack_policy.clone()),
+                })
+            }
+        }
+    }
+
+    /// A spec that so far says only what is deployed.
+    pub fn spec(&self, node: &Node, operation: Operation) -> Spec {
+        let deployed = |stack: &Arc<Stack>| Deployed {
+            stack_id: stack.id.clone(),
+            fingerprint: self.definition.cloned().unwrap_or_default().fingerprint(stack),
+        };
+        Spec {
+            stack: node.key.clone(),
+            operation,
+            deployed: self.stack.map(deployed),
+            template: Digest::of_bytes([]),
+            parameters: BTreeMap::new(),
+            lookups: BTreeMap::new(),
+            settings: Settings {
+                service_role: node.environment.service_role.clone(),
+                ..node.member.settings.clone()
+            },
+            source: Source::Forecast,
+            entries: Vec::new(),
+            outputs: BTreeMap::new(),
+        }
+    }
+
+    /// CloudFormation shows a parameter in clear that `is_secret` only because of where it came from.
+    pub fn side(
+        &self,
+        node: &Node,
+        lookups: BTreeMap<Lookup, Given>,
+        is_secret: impl Fn(&str) -> bool,
+    ) -> Option<Side> {
+        let definition = self.definition?;
+        let side = self.side_with(node, definition.template.clone()?, lookups, is_secret)?;
+        Some(Side { children: definition.children.clone(), ..side })
+    }
+
+    /// What AWS lists in the stack and its nested stacks. It is asked for only when it is needed.
+    pub fn inventory(&self, cx: &Context<'a>, node: &Node) -> Result<&'a Inventory, Halt> {
+        static EMPTY: Inventory = Inventory::new();
+        self.stack.map_or(Ok(&EMPTY), |stack| cx.inquiry.inventory(node.name(), stack))
+    }
+
+    /// The deployed side with all of its resources: `written` itself, unless only CloudFormation
+    /// could expand that. It does not know which values are secret, so it is never shown.
+    pub fn expanded(
+        &self,
+        cx: &Context<'a>,
+        node: &Node,
+        written: Option<&Side>,
+    ) -> Result<Option<Side>, Halt> {
+        if self.definition.is_none() || written.is_some_and(|it| it.evaluate().gaps.is_empty()) {
+            return Ok(written.cloned());
+        }
+        let stacks = self.inventory(cx, node)?.iter();
+        let mut children: BTreeMap<_, _> =
+            stacks.filter_map(|(at, it)| Some((at.clone(), it.processed.clone()?))).collect();
+        let lookups = written.map(|side| side.lookups.clone()).unwrap_or_default();
+        let root = children.remove("").and_then(|it| self.side_with(node, it, lookups, |_| false));
+        Ok(root.map(|root| Side { children, ..root }))
+    }
+
+    fn side_with(
+        &self,
+        node: &Node,
+        template: Arc<Template>,
+        mut lookups: BTreeMap<Lookup, Given>,
+        is_secret: impl Fn(&str) -> bool,
+    ) -> Option<Side> {
+        let stack = self.stack?;
+        for deployed in stack.parameters.values() {
+            if let Some(resolved) = &deployed.resolved {
+                lookups.insert(Lookup::Ssm(deployed.value.clone()), Given::Known(resolved.clone()));
+            }
+        }
+        let given = |name: &str, value: &Option<String>| {
+            let known = if is_secret(name) { Given::Secret } else { Given::Known };
+            value.clone().map_or(Given::Kept, known)
+        };
+        Some(Side {
+            template,
+            parameters: self
+                .previous
+                .iter()
+                .map(|(name, value)| (name.clone(), given(name, value)))
+                .collect(),
+            lookups,
+            tags: stack.tags.clone(),
+            stack_name: Some(node.key.name.clone()),
+            region: Some(node.key.region.clone()),
+            account: Some(node.key.account.clone()),
+            children: BTreeMap::new(),
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! One member's plan, from the facts and the plans of the members before it.
+
+mod change;
+mod deployed;
+mod destroy;
+mod moved;
+mod scratch;
+mod unlisted;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::context::{Context, Draft, Purpose};
+use super::inputs::{self, Lookups, Resolved};
+use super::queries::{Halt, Proposal, gather};
+use super::upstream::assigned_reading;
+use super::{changes, offline};
+use crate::forecast::{Readers, is_cluster_member};
+use crate::graph::Node;
+use crate::masking::Secrets;
+use crate::model::{Entry, MemberName, MemberPlan, Operation, Provenance, Source, Spec, any_error};
+use crate::package::Package;
+use crate::template::{Given, Side};
+use change::Change;
+use deployed::Ground;
+
+/// Fills in `plan`. Its problems may include errors, which the caller takes as a failure.
+pub fn draft(
+    cx: &Context,
+    node: &Node,
+    plan: &mut MemberPlan,
+    secrets: &mut Secrets,
+) -> Result<Draft, Halt> {
+    let ground = Ground::read(cx, node);
+    if node.member.destroy {
+        return destroy::destroy(cx, node, &ground?, plan, secrets);
+    }
+    let upstream =
+        plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
+    let upstream = gather(upstream);
+    let (ground, package) = (ground?, cx.inquiry.package(node.name())?);
+    upstream?;
+
+    let parameters =
+        inputs::parameters(cx, node, &package.template, &ground.previous, &mut plan.problems)?;
+    let operation = match (ground.stack, ground.definition) {
+        (None, _) => Operation::Create,
+        (Some(_), None) => Operation::Recreate,
+        (Some(_), Some(_)) => Operation::Update,
+    };
+    let mut spec = Spec { template: package.digest, ..ground.spec(node, operation) };
+    let mut after = Side {
+        template: package.template.clone(),
+        parameters: parameters.iter().map(|(name, value)| (name.clone(), value.given())).collect(),
+        lookups: BTreeMap::new(),
+        tags: spec
+            .settings
+            .tags
+            .as_ref()
+            .or(ground.settings.tags.as_ref())
+            .cloned()
+            .unwrap_or_default(),
+        stack_name: Some(node.key.name.clone()),
+        region: Some(node.key.region.clone()),
+        account: Some(node.key.account.clone()),
+        children: package.children.clone(),
+    };
+    let lookups = inputs::lookups(cx, node, &mut after)?;
+    let mut before = ground.side(node, lookups.deployed(), |name| {
+        cx.taint(node.name()).parameters.contains(name)
+            || matches!(after.parameters.get(name), Some(Given::Secret(_)))
+    });
+    before.iter().chain([&after]).for_each(|side| secrets.add(side));
+    secrets.add_unread(&after);
+
+    let declared = package.template.parameters();
+    spec.parameters = parameters
+        .iter()
+        .map(|(n, value)| (n.clone(), value.input(&node.key, n, declared[n].no_echo)))
+        .collect();
+    let looked_up = lookups.resolved(secrets);
+    spec.lookups =
+        looked_up.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n, false))).collect();
+    let origins = |inputs: &BTreeMap<String, Resolved>| {
+        inputs.iter().filter_map(|(name, value)| Some((name.clone(), value.origin()?))).collect()
+    };
+    plan.provenance = Provenance { parameters: origins(&parameters), lookups: origins(&looked_up) };
+    spec.settings.capabilities = after.capabilities();
+    plan.parameters = offline::shown(&after);
+    plan.problems.extend(after.check());
+    plan.problems.extend(inputs::perhaps_mangled(cx, node, &parameters));
+    plan.problems.extend(lookups.problems(&node.member.template));
+    if any_error(&plan.problems) {
+        return Err(Halt::Failed(Vec::new()));
+    }
+
+    let proposal = propose(cx.purpose, node, &ground, &spec, package, &parameters);
+    let proposal = match proposal {
+        _ if spec.has_holes() => None,
+        scratch if scratch.scratch => {
+            let (name, facts) = (&node.key.name, cx.inquiry.facts);
+            scratch::true_to_name(scratch, name, &after, &lookups.wiring, facts)
+        }
+        real => Some(real),
+    };
+    let expanded = ground.expanded(cx, node, before.as_ref())?;
+    // What a change set leaves out is the same in both templates, so the new one can stand in.
+    let readers = match expanded.as_ref().or(ground.definition.map(|_| &after)) {
+        Some(side) => moved::readers(cx, node, &ground, side, &lookups, before.as_mut())?,
+        None => Readers::default(),
+    };
+    let change = Change {
+        cx,
+        node,
+        ground: &ground,
+        before: before.as_ref(),
+        after: &after,
+        expanded: expanded.as_ref(),
+        readers: &readers,
+    };
+    let outlook = change.describe(&mut spec, proposal.as_ref(), plan, secrets)?;
+    plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
+    let draft = Draft {
+        changes: spec.has_changes(),
+        stack: ground.stack.cloned(),
+        entries: (spec.source != Source::None).then(|| spec.entries.clone()),
+        moved_by: moved_by(cx, node, &lookups),
+        wiring: lookups.wiring,
+        before,
+        after: Some(after),
+        outlook,
+        proposal,
+    };
+    plan.spec = Some(spec);
+    Ok(draft)
+}
+
+/// The addresses of the cluster members that `entries` may delete or replace.
+fn cluster_members(deployed: Option<&Side>, entries: &[Entry]) -> BTreeSet<String> {
+    let mut at_risk = entries.iter().filter(|entry| entry.destroys_or_replaces()).peekable();
+    let deployed = at_risk.peek().and(deployed).map(Side::evaluate).unwrap_or_default();
+    let members =
+        at_risk.filter(|it| deployed.resources.get(&it.address).is_some_and(is_cluster_member));
+    members.map(|entry| entry.address.clone()).collect()
+}
+
+fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {
+    let looked_up = lookups.readings.iter().filter(|(_, reading)| reading.moves());
+    let looked_up = looked_up
+        .filter_map(|(lookup, _)| cx.graph.producer(node, lookup))
+        .map(|from| from.name().clone());
+    let assigned = node.member.parameters.values().filter_map(|assignment| {
+        let (from, reading) = assigned_reading(cx, node, &assignment.value)?;
+        reading.ok()?.moves().then(|| from.clone())
+    });
+    looked_up.chain(assigned).collect()
+}
+
+fn propose(
+    purpose: Purpose,
+    node: &Node,
+    ground: &Ground,
+    spec: &Spec,
+    package: &Arc<Package>,
+    parameters: &BTreeMap<String, Resolved>,
+) -> Proposal {
+    let managed = |id: &str| {
+        ground
+            .definition
+            .and_then(|d| d.template.as_ref())
+            .is_some_and(|t| t.resource_type(id).is_some())
+    };
+    let imports = spec.settings.imports.iter().filter(|(id, _)| !managed(id));
+    let imports = imports.filter_map(|(id, import)| {
+        Some((id.clone(), package.template.resource_type(id)?.to_owned(), import.clone()))
+    });
+    Proposal {
+        member: node.name().clone(),
+        key: spec.digest(),
+        updates: spec.operation == Operation::Update,
+        scratch: spec.operation == Operation::Recreate
+            || (spec.operation == Operation::Create && purpose == Purpose::Plan),
+        exists: ground.exists,
+        package: package.clone(),
+        parameters: parameters
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.request()?)))
+            .collect(),
+        settings: changes::effective_settings(&spec.settings, &ground.settings),
+        imports: imports.collect(),
+    }
+}

@@ -1,0 +1,94 @@
+//! The entries that a change set leaves out, although executing it makes those changes.
+
+use super::change::{Change, is_carried};
+use super::moved::without_stack_outputs;
+use crate::catalog::NESTED_STACK;
+use crate::forecast::{Reread, may_update, removals};
+use crate::model::{Action, Entry, Fate, MemberPlan, Problem, Source};
+use crate::planner::queries::{Answer, Halt};
+use crate::template::{Origin, Side};
+
+impl Change<'_> {
+    /// Lists what is in each nested stack that is deleted, since a change set does not.
+    pub(super) fn add_nested_removals(&self, entries: &mut Vec<Entry>) -> Result<(), Halt> {
+        let is_emptied = |entry: &Entry| {
+            entry.resource_type == NESTED_STACK
+                && entry.action == Action::Delete
+                && entry.fate != Some(Fate::Retained)
+        };
+        if !entries.iter().any(is_emptied) {
+            return Ok(());
+        }
+        let inventory = self.ground.inventory(self.cx, self.node)?;
+        let deployed = self.expanded.map(Side::evaluate).unwrap_or_default();
+        let mut inside = Vec::new();
+        for parent in entries.iter_mut().filter(|entry| is_emptied(entry)) {
+            let removed = removals(inventory, &deployed, &parent.address).into_iter();
+            inside.extend(removed.map(|entry| Entry { certain: parent.certain, ..entry }));
+            parent.opaque &= !inventory.contains_key(&parent.address);
+        }
+        entries.extend(inside);
+        // The sort is stable, so an entry that was listed already is the one that stays.
+        entries.sort_by(|a, b| a.address.cmp(&b.address));
+        entries.dedup_by(|a, b| a.address == b.address);
+        Ok(())
+    }
+
+    /// Lists the readers of moved values if the stack is updated, and warns of them if it is not.
+    pub(super) fn add_rereads(
+        &self,
+        entries: &mut Vec<Entry>,
+        answer: Option<&Answer>,
+        source: Source,
+        plan: &mut MemberPlan,
+    ) {
+        let (readers, schemas) = (self.readers, &self.cx.inquiry.facts.schemas);
+        for entry in entries.iter().filter(|entry| entry.action == Action::Update) {
+            let forcing = readers.forced_by_secrets(&entry.address, schemas);
+            plan.problems.extend(forcing.iter().map(|property| {
+                Problem::note(format!(
+                    "Updating `{}` reads the secret in its `{property}` again, and a new value there \
+                     may replace it. To rule that out, give the reference a version id.",
+                    entry.address
+                ))
+            }));
+        }
+        if readers.moved.is_empty() {
+            return;
+        }
+        let updates = match answer {
+            Some(Answer::Changes { .. }) => entries.iter().all(|it| it.action != Action::Import),
+            Some(Answer::NoChanges | Answer::Rejected(_)) => false,
+            None => {
+                let after = without_stack_outputs(self.after);
+                let differs = |before| may_update(&without_stack_outputs(before), &after, schemas);
+                plan.setting_changes.keys().any(|name| is_carried(name))
+                    || self.before.is_some_and(differs)
+            }
+        };
+        if updates {
+            let added = readers.add_to(entries, source, &self.after.evaluate(), schemas);
+            plan.problems.extend((!added.is_empty()).then(|| {
+                Problem::note(format!(
+                    "This update reads SSM parameters and other stacks' outputs anew, which no change \
+                     set shows. One of them may have changed since it was last read, so `{}` may \
+                     change too.",
+                    added.join("`, `")
+                ))
+            }));
+            return;
+        }
+        // A name that the new side did not look up in clear may be made from a secret.
+        let named = readers.moved.iter().filter_map(|(_, reread)| match reread {
+            Reread::Of(lookup) => self.after.lookups.contains_key(lookup).then_some(lookup),
+            Reread::Unnamed | Reread::Secret => None,
+        });
+        plan.problems.extend(named.map(|lookup| {
+            Problem::warning(format!(
+                "CloudFormation makes no update for a new value of `{}` alone, so the stack may keep \
+                 an old one until its next update. To update it now, edit a resource's `Metadata`.",
+                Origin::Lookup(lookup.clone())
+            ))
+        }));
+    }
+}

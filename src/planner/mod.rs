@@ -1,0 +1,16 @@
+//! Works out each member's plan, as a pure function of what has been fetched from AWS.
+//!
+//! [`pass`] is the way in. Where it lacks something it returns queries, and the engine answers them
+//! and runs it again.
+
+mod affected;
+mod changes;
+pub mod context;
+mod inputs;
+pub mod live;
+mod member;
+mod offline;
+pub mod pass;
+pub mod queries;
+mod removals;
+mod upstream;

@@ -1,0 +1,115 @@
+//! One pass over the graph: selects dependents and plans each member, upstream first.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::affected::is_affected;
+use super::context::{Context, Draft, Members, Planned, Purpose};
+use super::member::draft;
+use super::queries::{Facts, Halt, Inquiry, Proposal, Question};
+use super::{offline, removals};
+use crate::graph::{Graph, Node};
+use crate::masking::Secrets;
+use crate::model::{EdgeKind, MemberName, Status, any_error};
+use crate::template::Wiring;
+
+/// What must happen before the next pass.
+pub enum Pass {
+    /// Names of exports or lookups turned up that the files alone did not tell.
+    Rewire(Vec<(MemberName, Wiring)>),
+    Ask(BTreeSet<Question>),
+    /// These come last, so that they all start at once.
+    Propose(Vec<Proposal>),
+    Done(Members),
+}
+
+pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose: Purpose) -> Pass {
+    let mut seeds = seeds.clone();
+    let cx = loop {
+        let cx = plan_all(graph, &seeds, facts, purpose);
+        let twins = unplanned_twins(&cx);
+        if twins.is_empty() {
+            break cx;
+        }
+        seeds.extend(twins);
+    };
+    let Context { inquiry, members, rewired, .. } = cx;
+    if !rewired.borrow().is_empty() {
+        return Pass::Rewire(rewired.into_inner());
+    }
+    let mut members: Members =
+        members.into_iter().filter_map(|(name, planned)| Some((name, planned?))).collect();
+    if inquiry.questions.borrow().is_empty() {
+        if !inquiry.proposals.borrow().is_empty() {
+            return Pass::Propose(inquiry.proposals.into_inner());
+        }
+        removals::settle(graph, &inquiry, &mut members);
+    }
+    let questions = inquiry.questions.into_inner();
+    if !questions.is_empty() {
+        return Pass::Ask(questions);
+    }
+    members.values_mut().for_each(|member| member.secrets.scrub_plan(&mut member.plan));
+    Pass::Done(members)
+}
+
+fn plan_all<'a>(
+    graph: &'a Graph,
+    seeds: &BTreeSet<MemberName>,
+    facts: &'a Facts,
+    purpose: Purpose,
+) -> Context<'a> {
+    let mut cx = Context {
+        graph,
+        inquiry: Inquiry::new(facts),
+        purpose,
+        members: BTreeMap::new(),
+        rewired: RefCell::default(),
+    };
+    for name in &graph.order {
+        let node = &graph.nodes[name];
+        let planned = match if seeds.contains(name) { Ok(true) } else { is_affected(&cx, node) } {
+            Ok(false) => continue,
+            Err(Halt::Waiting) => None,
+            // If it cannot be told whether a member is affected, planning it says why.
+            Ok(true) | Err(_) => plan(&cx, node),
+        };
+        cx.members.insert(name.clone(), planned);
+    }
+    cx
+}
+
+/// The twins that members with changes come `after`. Only a plan shows that one has none.
+fn unplanned_twins(cx: &Context) -> Vec<MemberName> {
+    let planned = cx.members.values().flatten().filter(|_| cx.purpose == Purpose::Plan);
+    let changing = planned.filter(|it| it.draft.as_ref().is_some_and(Draft::has_changes));
+    let edges = changing.flat_map(|it| &it.plan.edges).filter(|it| it.kind == EdgeKind::After);
+    edges.map(|edge| &edge.from).filter(|it| !cx.members.contains_key(it)).cloned().collect()
+}
+
+/// Plans one member. Returns `None` while it waits for an answer from AWS.
+fn plan(cx: &Context, node: &Node) -> Option<Planned> {
+    let mut planned =
+        Planned { plan: cx.graph.blank(node), draft: None, secrets: Secrets::default() };
+    node.offline_side(&cx.graph.config).inspect(|side| planned.secrets.add(side));
+    let Planned { plan, secrets, .. } = &mut planned;
+    plan.problems = offline::problems(cx, node).ok()?;
+    if node.limit.is_some() || any_error(&plan.problems) {
+        offline::check(cx, node, plan);
+    } else {
+        match draft(cx, node, plan, secrets) {
+            Ok(draft) => (plan.status, planned.draft) = (Status::Planned, Some(draft)),
+            Err(Halt::Waiting) => return None,
+            Err(Halt::Blocked(by)) => {
+                (plan.status, plan.blocked_by) = (Status::Blocked, by.into_iter().collect())
+            }
+            Err(Halt::Failed(problems)) => plan.problems.extend(problems),
+        }
+    }
+    planned.plan.problems.sort();
+    planned.plan.problems.dedup();
+    if any_error(&planned.plan.problems) {
+        planned.withdraw(Status::Failed);
+    }
+    Some(planned)
+}

@@ -1,0 +1,247 @@
+//! What one member takes away from others: exports in use, outputs, a whole stack.
+//!
+//! CloudFormation finds these only while executing. Here they fail the plan, or turn the order round
+//! so that a stack lets go of something before it is taken away.
+
+use std::collections::BTreeMap;
+
+use super::context::{Draft, Members, Planned};
+use super::queries::{Halt, Inquiry};
+use crate::config::Value;
+use crate::forecast::{Prospect, outlook};
+use crate::graph::{Edges, Graph, Node, order};
+use crate::model::{
+    Action, Edge, EdgeKind, Entry, MemberName, Problem, Spec, Status, any_error, reads_as,
+};
+use crate::template::Lookup;
+
+/// Gives each member its final edges, and fails or blocks those that cannot be applied.
+pub fn settle(graph: &Graph, inquiry: &Inquiry, members: &mut Members) {
+    let mut findings = BTreeMap::new();
+    for (name, planned) in members.iter() {
+        if let (Some(draft), Some(spec)) =
+            (planned.draft.as_ref().filter(|draft| draft.has_changes()), &planned.plan.spec)
+        {
+            let giver = Giver { graph, inquiry, members, node: &graph.nodes[name], draft, spec };
+            findings.insert(name.clone(), giver.findings());
+        }
+    }
+    for (name, (problems, releases)) in findings {
+        for release in &releases {
+            let needs_it = members[&release.from]
+                .draft
+                .as_ref()
+                .is_some_and(|draft| draft.moved_by.contains(&name));
+            if let Some(importer) = members.get_mut(&release.from).filter(|_| !needs_it) {
+                importer.plan.edges.retain(|edge| edge.from != name);
+            }
+        }
+        if let Some(member) = members.get_mut(&name) {
+            member.plan.edges.extend(releases);
+            member.plan.problems.extend(problems);
+        }
+    }
+    reverse_deletions(graph, members);
+    spread_failures(graph, members);
+}
+
+struct Giver<'a> {
+    graph: &'a Graph,
+    inquiry: &'a Inquiry<'a>,
+    members: &'a Members,
+    node: &'a Node,
+    draft: &'a Draft,
+    spec: &'a Spec,
+}
+
+impl Giver<'_> {
+    fn findings(&self) -> (Vec<Problem>, Vec<Edge>) {
+        let (mut problems, mut releases) = (self.lost_outputs(), Vec::new());
+        for export in self.draft.stack.iter().flat_map(|stack| stack.exports.keys()) {
+            let Some((what, certain)) = self.disturbance(export) else { continue };
+            let importers = match self.inquiry.importers(self.node.site(), export) {
+                Ok(importers) => importers,
+                Err(Halt::Failed(errors)) => {
+                    problems.extend(errors);
+                    continue;
+                }
+                Err(_) => continue,
+            };
+            let mut remaining = Vec::new();
+            for stack in importers {
+                match self.dropped_by(stack, export) {
+                    Some(from) => {
+                        let reason = format!("waits for `{from}` to stop importing `{export}`");
+                        releases.push(Edge { from: from.clone(), kind: EdgeKind::Release, reason });
+                    }
+                    None => remaining.push(format!("`{stack}`")),
+                }
+            }
+            if !remaining.is_empty() {
+                let message = format!(
+                    "Export `{export}` {} {what}, which CloudFormation refuses while it is imported by {}. \
+                     Remove those imports first, or keep the export and add one with another name.",
+                    if certain { "would" } else { "may" },
+                    remaining.join(", ")
+                );
+                problems.push(self.located(if certain {
+                    Problem::error(message)
+                } else {
+                    Problem::warning(message)
+                }));
+            }
+        }
+        (problems, releases)
+    }
+
+    fn located(&self, problem: Problem) -> Problem {
+        if self.node.member.destroy {
+            self.node.here(problem)
+        } else {
+            problem.in_file(&self.node.member.template)
+        }
+    }
+
+    /// What happens to a deployed export, and whether that is certain.
+    fn disturbance(&self, export: &str) -> Option<(&'static str, bool)> {
+        let (stack, prospects) = (self.draft.stack.as_ref()?, self.draft.outlook.outputs.as_ref()?);
+        let Some(output) = self.draft.wiring.exports.get(export) else {
+            return Some(("be removed", !self.spec.has_holes() && !self.draft.wiring.incomplete));
+        };
+        let live = stack.export(export)?;
+        match prospects.get(output)? {
+            Prospect::Known(value) => (!reads_as(value, live)).then_some(("change", true)),
+            Prospect::Unchanged => (stack.outputs.get(output)? != live).then_some(("change", true)),
+            Prospect::Unknown => Some(("change", self.surely_moves(output))),
+        }
+    }
+
+    /// Whether the output rests on a resource that is certain to be new.
+    fn surely_moves(&self, output: &str) -> bool {
+        let new = |entry: &&Entry| {
+            entry.certain && matches!(entry.action, Action::Create | Action::Replace)
+        };
+        let entries: Vec<Entry> = self.spec.entries.iter().filter(new).cloned().collect();
+        let Some(after) =
+            self.draft.after.as_ref().filter(|_| !entries.is_empty() && !self.spec.has_holes())
+        else {
+            return false;
+        };
+        let prospects =
+            outlook(self.draft.before.as_ref(), after, Some(&entries), &self.inquiry.facts.schemas)
+                .outputs;
+        prospects.is_some_and(|prospects| prospects.get(output) == Some(&Prospect::Unknown))
+    }
+
+    /// The member of this plan that is that stack, or its parent, and no longer imports the export.
+    fn dropped_by(&self, stack: &str, export: &str) -> Option<&MemberName> {
+        let drops = |(_, planned): &(&MemberName, &Planned)| {
+            let (key, Some(draft)) = (&planned.plan.stack, &planned.draft) else { return false };
+            let mut children = draft.before.iter().flat_map(|before| before.children.keys());
+            let is_it = key.name == stack
+                || children.any(|child| stack.starts_with(&format!("{}-{child}-", key.name)));
+            is_it
+                && *key == self.node.beside(&key.name)
+                && draft.has_changes()
+                && !draft.wiring.reads.contains_key(&Lookup::Export(export.to_owned()))
+        };
+        self.members.iter().find(drops).map(|(name, _)| name)
+    }
+
+    /// Deployed outputs that go while another member takes them.
+    fn lost_outputs(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let goes = |output: &String| {
+            self.spec.outputs.get(output).is_some_and(|change| change.after.is_none())
+        };
+        if !self.spec.outputs.keys().any(goes) {
+            return problems;
+        }
+        for reader in self.graph.nodes.values().filter(|reader| !reader.member.destroy) {
+            let assigned = reader.member.parameters.values().filter_map(|assignment| {
+                match &assignment.value {
+                    Value::Output { member, output } if member == self.node.name() => Some(output),
+                    _ => None,
+                }
+            });
+            let is_ours = |lookup| {
+                self.graph
+                    .producer(reader, lookup)
+                    .is_some_and(|from| from.name() == self.node.name())
+            };
+            let looked_up =
+                self.graph.wirings[reader.name()].reads.keys().filter_map(|lookup| match lookup {
+                    Lookup::StackOutput { output, .. } if is_ours(lookup) => Some(output),
+                    _ => None,
+                });
+            problems.extend(assigned.chain(looked_up).filter(|output| goes(output)).map(|output| {
+                let reader = reader.name();
+                self.located(Problem::error(format!(
+                    "Output `{output}` would be removed, but `{reader}` reads it. Keep it, or change `{reader}` too."
+                )))
+            }));
+        }
+        problems
+    }
+}
+
+/// A stack is deleted after the stacks that depend on it, not before.
+fn reverse_deletions(graph: &Graph, members: &mut Members) {
+    let destroyed = |name: &MemberName| graph.nodes[name].member.destroy;
+    let mut reversed = Vec::new();
+    for (name, member) in members.iter_mut() {
+        let forward = |edge: &mut Edge| !matches!(edge.kind, EdgeKind::After | EdgeKind::Release);
+        let turned = member
+            .plan
+            .edges
+            .extract_if(.., |edge| forward(edge) && (destroyed(name) || destroyed(&edge.from)));
+        reversed.extend(
+            turned.filter(|edge| destroyed(&edge.from)).map(|edge| (edge.from, name.clone())),
+        );
+    }
+    for (name, from) in reversed {
+        if let Some(member) =
+            members.get_mut(&name).filter(|member| !member.plan.depends_on().contains(&from))
+        {
+            let reason = format!("is deleted after `{from}`, which depends on it");
+            member.plan.edges.push(Edge { from, kind: EdgeKind::Release, reason });
+        }
+    }
+}
+
+fn spread_failures(graph: &Graph, members: &mut Members) {
+    let stopped =
+        |planned: &Planned| matches!(planned.plan.status, Status::Failed | Status::Blocked);
+    let sorted = loop {
+        for member in members.values_mut().filter(|member| any_error(&member.plan.problems)) {
+            member.withdraw(Status::Failed);
+        }
+        let edges = |planned: &Planned| {
+            if stopped(planned) { Vec::new() } else { planned.plan.edges.clone() }
+        };
+        let edges: Edges =
+            members.iter().map(|(name, planned)| (name.clone(), edges(planned))).collect();
+        match order(&edges) {
+            Ok(sorted) => break sorted,
+            Err(cycle) => {
+                let name = &cycle.0[0].0;
+                let problem = graph.nodes[name].here(Problem::error(cycle.message()));
+                members.entry(name.clone()).and_modify(|member| member.plan.problems.push(problem));
+            }
+        }
+    };
+    for name in sorted {
+        let upstream = members[&name].plan.edges.iter().filter(|edge| edge.blocks_planning());
+        let mut by: Vec<_> = upstream
+            .map(|edge| edge.from.clone())
+            .filter(|from| members.get(from).is_some_and(stopped))
+            .collect();
+        by.dedup();
+        if let Some(member) =
+            members.get_mut(&name).filter(|member| member.draft.is_some() && !by.is_empty())
+        {
+            member.withdraw(Status::Blocked);
+            member.plan.blocked_by = by;
+        }
+    }
+}

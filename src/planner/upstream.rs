@@ -1,0 +1,294 @@
+//! What a member will read from another stack, once the members before it are applied.
+
+use super::context::{Context, Draft};
+use super::offline::{may_gain_outputs, no_such_output};
+use super::queries::{Halt, SsmValue};
+use crate::config::Value;
+use crate::forecast::{Prospect, outlook};
+use crate::graph::{Node, Site};
+use crate::model::{Entry, Hole, MemberName, Problem, SharedValue, reads_as};
+use crate::template::Lookup;
+
+#[derive(Clone)]
+pub struct Reading {
+    pub next: Next,
+    /// What is there now.
+    pub live: Option<String>,
+    pub secret: bool,
+    /// The member that offers it, and under which name. `None` where no member does.
+    pub source: Option<Hole>,
+    /// That member changes in this plan, so `next` is a prediction.
+    is_foreseen: bool,
+    /// `next` follows from that member's files and inputs, whatever is deployed.
+    pub is_computed: bool,
+}
+
+#[derive(Clone)]
+pub enum Next {
+    Value(String),
+    Hole(Hole),
+    /// With the sentence that says so.
+    Missing(String),
+    /// It is there for CloudFormation, but not for stackgate to read.
+    Unreadable(String),
+}
+
+impl Reading {
+    fn settled(live: Option<&String>, missing: impl FnOnce() -> String) -> Self {
+        let next =
+            live.map_or_else(|| Next::Missing(missing()), |value| Next::Value(value.clone()));
+        Self {
+            next,
+            live: live.cloned(),
+            secret: false,
+            source: None,
+            is_foreseen: false,
+            is_computed: false,
+        }
+    }
+
+    fn unreadable(reason: String) -> Self {
+        Self {
+            next: Next::Unreadable(reason),
+            live: None,
+            secret: false,
+            source: None,
+            is_foreseen: false,
+            is_computed: false,
+        }
+    }
+
+    /// The live value of something that is about to move is never planned with.
+    fn foreseen(prospect: &Prospect, live: Option<&String>, origin: Hole) -> Self {
+        let next = match (prospect, live) {
+            (Prospect::Known(value), _) | (Prospect::Unchanged, Some(value)) => {
+                Next::Value(value.clone())
+            }
+            (Prospect::Unchanged | Prospect::Unknown, _) => Next::Hole(origin.clone()),
+        };
+        Self {
+            next,
+            live: live.cloned(),
+            secret: false,
+            source: Some(origin),
+            is_foreseen: true,
+            is_computed: matches!(prospect, Prospect::Known(_)),
+        }
+    }
+
+    pub fn moves(&self) -> bool {
+        match (&self.next, &self.live) {
+            (Next::Value(next), Some(live)) => !reads_as(next, live),
+            (Next::Value(_) | Next::Hole(_), _) => true,
+            (Next::Missing(_) | Next::Unreadable(_), live) => live.is_some(),
+        }
+    }
+
+    /// CloudFormation would look up the old value, however well the new one is known.
+    fn looked_up(self) -> Self {
+        match (&self.next, &self.source) {
+            (Next::Value(_), Some(origin)) if self.is_foreseen && self.moves() => {
+                Self { next: Next::Hole(origin.clone()), ..self }
+            }
+            _ => self,
+        }
+    }
+}
+
+fn hole(producer: &Node, reads: SharedValue) -> Hole {
+    Hole { from: producer.name().clone(), stack: producer.key.clone(), reads }
+}
+
+/// The draft of a member that changes in this plan.
+fn changing<'a>(cx: &'a Context, producer: &Node) -> Result<Option<&'a Draft>, Halt> {
+    Ok(cx.draft_of(producer.name())?.filter(|draft| draft.has_changes()))
+}
+
+/// Of an output or an SSM parameter. Only a draft knows what the deployed value was made from.
+fn is_secret(cx: &Context, producer: &Node, draft: Option<&Draft>, name: &str) -> bool {
+    cx.taint(producer.name()).published.contains(name)
+        || draft.is_some_and(|draft| draft.outlook.secret.contains(name))
+}
+
+/// How the files spell a deployed output that CloudFormation returns with a `?`.
+fn spelling(cx: &Context, producer: &Node, output: &str, live: &str) -> Option<String> {
+    let side = live.contains('?').then(|| producer.offline_side(&cx.graph.config))??;
+    match outlook(None, &side, None, &cx.inquiry.facts.schemas).outputs?.remove(output)? {
+        Prospect::Known(text) => reads_as(&text, live).then_some(text),
+        Prospect::Unchanged | Prospect::Unknown => None,
+    }
+}
+
+pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Halt> {
+    let from = producer.name();
+    if producer.limit.is_some() {
+        let message = format!(
+            "Output `{output}` of `{from}` cannot be read, since AWS is not asked about its environment."
+        );
+        return Err(Halt::failed(Problem::error(message)));
+    }
+    let stack = cx.inquiry.stack_of(producer)?;
+    let live = stack.and_then(|stack| stack.outputs.get(output));
+    let draft = changing(cx, producer)?;
+    let secret = is_secret(cx, producer, draft, output);
+    let origin = hole(producer, SharedValue::Output(output.to_owned()));
+    let Some(draft) = draft else {
+        let mut reading = Reading::settled(live, || match stack {
+            _ if producer.member.destroy => {
+                format!("`{from}` is deleted, so its output `{output}` cannot be read.")
+            }
+            Some(stack) if !cx.graph.wirings[from].outputs.contains(output) => {
+                no_such_output(producer, output, stack.outputs.keys())
+            }
+            _ => format!(
+                "Output `{output}` of `{from}` is not deployed. Plan `{from}` too, with `/plan {from}`."
+            ),
+        });
+        if let Some(text) = live.and_then(|live| spelling(cx, producer, output, live)) {
+            reading.next = Next::Value(text);
+        }
+        return Ok(Reading { secret, source: Some(origin), ..reading });
+    };
+    let outputs = draft.outlook.outputs.as_ref().filter(|outputs| {
+        outputs.contains_key(output) || !draft.after.as_ref().is_some_and(may_gain_outputs)
+    });
+    let reading = match outputs.map(|outputs| (outputs, outputs.get(output))) {
+        None => Reading::foreseen(&Prospect::Unknown, live, origin),
+        Some((_, Some(prospect))) => Reading::foreseen(prospect, live, origin),
+        Some((outputs, None)) => {
+            let message = match producer.member.destroy {
+                true => {
+                    format!("`{from}` is to be deleted, so its output `{output}` cannot be read.")
+                }
+                false => no_such_output(producer, output, outputs.keys()),
+            };
+            Reading { live: live.cloned(), ..Reading::settled(None, || message) }
+        }
+    };
+    Ok(Reading { secret, ..reading })
+}
+
+/// An SSM parameter's value, for stackgate to pass on.
+pub fn ssm(cx: &Context, reader: &Node, name: &str) -> Result<Reading, Halt> {
+    let live = match cx.inquiry.ssm(reader.site(), name)? {
+        SsmValue::Plain(value) => Some(value),
+        SsmValue::Missing => None,
+        SsmValue::Secure => {
+            return Ok(Reading::unreadable(format!(
+                "SSM parameter `{name}` is a SecureString, which stackgate never reads. \
+                 Use `{{{{resolve:ssm-secure:{name}}}}}` in the template."
+            )));
+        }
+    };
+    let settled = Reading::settled(live, || {
+        format!("SSM parameter `{name}` does not exist. Create it, or correct the name.")
+    });
+    let Some(producer) = reachable_producer(cx, reader, &Lookup::Ssm(name.to_owned())) else {
+        return Ok(settled);
+    };
+    let draft = changing(cx, producer)?;
+    let secret = is_secret(cx, producer, draft, name);
+    let origin = hole(producer, SharedValue::Ssm(name.to_owned()));
+    let Some(draft) = draft else { return Ok(Reading { secret, source: Some(origin), ..settled }) };
+    let prospect = draft.outlook.ssm.get(name).unwrap_or(&Prospect::Unknown);
+    let reading = Reading::foreseen(prospect, live, origin);
+    Ok(Reading { secret, ..reading })
+}
+
+/// What CloudFormation will find when it looks something up.
+pub fn lookup(cx: &Context, reader: &Node, lookup: &Lookup) -> Result<Reading, Halt> {
+    let reading = match (lookup, reachable_producer(cx, reader, lookup)) {
+        (Lookup::Ssm(name), _) => ssm(cx, reader, name)?,
+        (Lookup::Export(name), producer) => export(cx, reader, producer, name)?,
+        (Lookup::StackOutput { output: name, .. }, Some(producer)) => output(cx, producer, name)?,
+        (Lookup::StackOutput { stack, output, role: Some(_), .. }, None) => {
+            Reading::unreadable(format!(
+                "Output `{output}` of stack `{stack}` is read with a role that stackgate does not assume, \
+             so the digest does not bind its value."
+            ))
+        }
+        (Lookup::StackOutput { stack, output, region, role: None }, None) => {
+            let site = Site {
+                region: region.clone().unwrap_or_else(|| reader.key.region.clone()),
+                ..reader.site()
+            };
+            let live = cx.inquiry.stack(site, stack)?.and_then(|stack| stack.outputs.get(output));
+            Reading::settled(live, || {
+                format!("There is no stack `{stack}` with an output `{output}`. Deploy it first.")
+            })
+        }
+    };
+    Ok(reading.looked_up())
+}
+
+fn export(
+    cx: &Context,
+    reader: &Node,
+    producer: Option<&Node>,
+    name: &str,
+) -> Result<Reading, Halt> {
+    let listed = || cx.inquiry.exports(reader.site()).map(|exports| exports.get(name));
+    let Some(producer) = producer else {
+        return Ok(Reading::settled(listed()?, || {
+            format!(
+                "No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."
+            )
+        }));
+    };
+    let (from, draft) = (producer.name(), changing(cx, producer)?);
+    let source = &cx.graph.wirings[from].exports[name];
+    let deployed = cx.inquiry.stack_of(producer)?.and_then(|stack| stack.export(name));
+    let origin = hole(producer, SharedValue::Export(name.to_owned()));
+    let reading = match (source.rsplit_once('/'), draft) {
+        (Some((child, _)), Some(draft)) => {
+            Reading::foreseen(&nested_prospect(draft, child), listed()?, origin)
+        }
+        (None, _) if deployed.is_some() || draft.is_some() => {
+            Reading { live: deployed.cloned(), ..output(cx, producer, source)? }
+        }
+        _ => {
+            let missing = || {
+                format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.")
+            };
+            Reading { source: Some(origin), ..Reading::settled(listed()?, missing) }
+        }
+    };
+    Ok(Reading { secret: is_secret(cx, producer, draft, source), ..reading })
+}
+
+/// What the nested stack at `child` exports is expected to stay, unless something in it is made anew.
+fn nested_prospect(draft: &Draft, child: &str) -> Prospect {
+    let inside = format!("{child}/");
+    let shakes = |entry: &Entry| {
+        let holds = inside.starts_with(&format!("{}/", entry.address));
+        (holds || entry.address.starts_with(&inside))
+            && (entry.opaque || entry.destroys_or_replaces())
+    };
+    match &draft.entries {
+        Some(entries) if !entries.iter().any(shakes) => Prospect::Unchanged,
+        _ => Prospect::Unknown,
+    }
+}
+
+fn reachable_producer<'a>(cx: &'a Context, reader: &Node, lookup: &Lookup) -> Option<&'a Node> {
+    cx.graph.producer(reader, lookup).filter(|producer| producer.limit.is_none())
+}
+
+/// What a parameter takes from a selected member.
+pub fn assigned_reading<'a>(
+    cx: &'a Context,
+    node: &Node,
+    value: &Value,
+) -> Option<(&'a MemberName, Result<Reading, Halt>)> {
+    match value {
+        Value::Output { member, output: name } => {
+            let from = cx.selected(&cx.graph.nodes[member])?;
+            Some((from.name(), output(cx, from, name)))
+        }
+        Value::Ssm(name) => {
+            let from = cx.selected(cx.graph.producer(node, &Lookup::Ssm(name.clone()))?)?;
+            Some((from.name(), ssm(cx, node, name)))
+        }
+        _ => None,
+    }
+}

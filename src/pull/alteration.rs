@@ -1,0 +1,182 @@
+//! Which of the bot's comments someone else has altered, and which approvals that voids. Pure.
+//!
+//! Anyone with write access can edit any comment, and each of the bot's carries its authority: a
+//! reply can be edited into a harmless-looking plan with the real digest. Times are GitHub's, in
+//! seconds.
+
+use std::collections::BTreeSet;
+
+use crate::github::Comment;
+use crate::model::Digest;
+use crate::store::{PostedReply, Sticky};
+
+/// What stands in an altered comment whose own text is not known.
+pub const WITHDRAWN: &str =
+    "Someone edited this comment, so stackgate has removed its text. Say `/plan` to see the plan.";
+
+/// An approval that was never seen with the comments intact is void if it is this close to the edit,
+/// so that nothing rests on two of GitHub's times agreeing to the second.
+const DOUBT_SECONDS: i64 = 5;
+
+/// Identifies a comment's text. GitHub may trim what it stores.
+pub fn hash(body: &str) -> Digest {
+    Digest::of_bytes(body.trim())
+}
+
+/// The earliest time at which the plan comment may have been altered. `None` if it is intact.
+pub fn plan_altered_since(written: &Sticky, listed: Option<&Comment>) -> Option<i64> {
+    let altered = match listed {
+        _ if written.hashes.is_empty() => false,
+        None => written.id.is_some(),
+        Some(comment) => {
+            !written.hashes.contains(&hash(&comment.body))
+                || (written.settled && comment.updated_at.as_second() > written.written_at)
+        }
+    };
+    altered.then_some(written.written_at)
+}
+
+/// How one of the bot's other comments differs from its record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Finding {
+    /// It has no record, and was never edited: it is from an earlier release, or its job crashed.
+    Unrecorded(PostedReply),
+    /// It was edited, even if the edit was undone. `body` is what belongs there.
+    Edited { id: i64, body: String, since: i64 },
+    /// It is gone, and nobody can tell what it said last.
+    Deleted { reply: PostedReply, since: i64 },
+}
+
+impl Finding {
+    /// The earliest time at which the comment may have misled someone.
+    pub fn since(&self) -> Option<i64> {
+        match self {
+            Self::Unrecorded(_) => None,
+            Self::Edited { since, .. } | Self::Deleted { since, .. } => Some(*since),
+        }
+    }
+}
+
+/// Compares the bot's comments other than the plan with their records. `intact_at` is the time of
+/// the newest stored approval, since none is stored before the comments have been found intact.
+pub fn examine_replies(
+    recorded: &[PostedReply],
+    listed: &[&Comment],
+    intact_at: i64,
+) -> Vec<Finding> {
+    let present = listed.iter().filter_map(|comment| {
+        let (id, updated_at) = (comment.id, comment.updated_at.as_second());
+        let (body, written_at) = match recorded.iter().find(|reply| reply.id == id) {
+            Some(reply) => {
+                if hash(&reply.body) == hash(&comment.body) && updated_at <= reply.written_at {
+                    return None;
+                }
+                (reply.body.as_str(), reply.written_at)
+            }
+            None if looks_unedited(comment) || comment.body == WITHDRAWN => {
+                return Some(Finding::Unrecorded(PostedReply::from(*comment)));
+            }
+            None => (WITHDRAWN, comment.created_at.as_second()),
+        };
+        let since = written_at.max(intact_at).min(updated_at);
+        Some(Finding::Edited { id, body: body.to_owned(), since })
+    });
+    let missing = recorded
+        .iter()
+        .filter(|reply| !reply.deleted && listed.iter().all(|comment| comment.id != reply.id))
+        .map(|reply| Finding::Deleted {
+            reply: PostedReply { deleted: true, ..reply.clone() },
+            since: reply.written_at.max(intact_at),
+        });
+    present.chain(missing).collect()
+}
+
+/// Whether GitHub's times show no edit. They miss one that was made within the first second.
+pub fn looks_unedited(comment: &Comment) -> bool {
+    comment.updated_at == comment.created_at
+}
+
+/// An `/approve` comment or an approving review.
+pub struct Given {
+    pub id: String,
+    pub at: i64,
+    /// It was stored, which happens only with the comments intact.
+    pub stored: bool,
+}
+
+/// The approvals that are void, where a comment may have been altered from `since` on.
+pub fn void(approvals: impl IntoIterator<Item = Given>, since: i64) -> BTreeSet<String> {
+    let is_void =
+        |it: &Given| if it.stored { it.at > since } else { it.at >= since - DOUBT_SECONDS };
+    approvals.into_iter().filter(is_void).map(|approval| approval.id).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    /// Written at 100.
+    fn comment(body: &str, updated_at: i64) -> Comment {
+        let [created_at, updated_at] =
+            [100, updated_at].map(|at| Timestamp::from_second(at).unwrap());
+        Comment { id: 1, user: None, body: body.to_owned(), created_at, updated_at }
+    }
+
+    #[test]
+    fn the_plan_comment_is_altered_if_its_text_or_its_time_has_moved() {
+        let hashes = [hash("plan")].into();
+        let settled =
+            Sticky { id: Some(1), hashes, written_at: 110, settled: true, ..Sticky::default() };
+        let writing = Sticky { settled: false, ..settled.clone() };
+        for (case, written, listed, since) in [
+            ("intact", &settled, Some(comment("plan\n", 110)), None),
+            ("edited", &settled, Some(comment("forged", 110)), Some(110)),
+            ("edited and put back", &settled, Some(comment("plan", 130)), Some(110)),
+            ("deleted", &settled, None, Some(110)),
+            ("our own unconfirmed write", &writing, Some(comment("plan", 130)), None),
+            ("never written", &Sticky::default(), None, None),
+        ] {
+            assert_eq!(plan_altered_since(written, listed.as_ref()), since, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_reply_is_suspect_from_when_it_was_last_known_to_be_intact() {
+        let reply = PostedReply::from(&comment("reply", 100));
+        let gone = PostedReply { deleted: true, ..reply.clone() };
+        let edited = |body: &str, since| Some(Finding::Edited { id: 1, body: body.into(), since });
+        let deleted = |since| Some(Finding::Deleted { reply: gone.clone(), since });
+        let adopted = |body, at| Some(Finding::Unrecorded(PostedReply::from(&comment(body, at))));
+        for (case, recorded, listed, intact_at, finding) in [
+            ("intact", Some(&reply), Some(("reply", 100)), 0, None),
+            ("edited", Some(&reply), Some(("forged", 130)), 0, edited("reply", 100)),
+            ("in its first second", Some(&reply), Some(("forged", 100)), 0, edited("reply", 100)),
+            ("put back", Some(&reply), Some(("reply", 130)), 0, edited("reply", 100)),
+            ("after an approval", Some(&reply), Some(("forged", 130)), 120, edited("reply", 120)),
+            ("deleted", Some(&reply), None, 120, deleted(120)),
+            ("deleted, and dealt with", Some(&gone), None, 120, None),
+            ("missed by one listing", Some(&gone), Some(("forged", 130)), 0, edited("reply", 100)),
+            ("no record", None, Some(("reply", 100)), 120, adopted("reply", 100)),
+            ("no record, edited", None, Some(("forged", 130)), 120, edited(WITHDRAWN, 120)),
+            ("approved unchecked", None, Some(("forged", 130)), 150, edited(WITHDRAWN, 130)),
+            ("no record, withdrawn", None, Some((WITHDRAWN, 130)), 0, adopted(WITHDRAWN, 130)),
+        ] {
+            let (recorded, listed) =
+                (recorded.cloned(), listed.map(|(body, at)| comment(body, at)));
+            let found = examine_replies(recorded.as_slice(), &Vec::from_iter(&listed), intact_at);
+            assert_eq!(found, Vec::from_iter(finding), "{case}");
+        }
+    }
+
+    #[test]
+    fn an_approval_that_was_never_checked_gets_no_benefit_of_the_doubt() {
+        for (at, stored, is_void) in
+            [(100, true, false), (101, true, true), (94, false, false), (95, false, true)]
+        {
+            let void = void([Given { id: String::new(), at, stored }], 100);
+            assert_eq!(!void.is_empty(), is_void, "given at {at}, stored: {stored}");
+        }
+    }
+}

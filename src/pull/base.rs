@@ -1,0 +1,79 @@
+//! What the base branch has gained that a pull request lacks: files, and edges between members.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::Session;
+use super::commits::{Commits, Version};
+use crate::gate::{Behind, Place};
+use crate::graph::Graph;
+use crate::model::{EdgeKind, MemberName, MemberPlan};
+
+impl Session<'_> {
+    pub async fn behind(&self, commits: &Commits) -> Result<Behind> {
+        let known = commits.merged.as_ref().map_or(&commits.merge_base, |merged| &merged.landed);
+        self.gained(commits, known, &commits.tip).await
+    }
+
+    /// Whether the plan is of the branch, and merging has linked its members to others.
+    pub async fn merge_adds_links(&self, commits: &Commits) -> Result<bool> {
+        let Some(merged) = &commits.merged else { return Ok(false) };
+        if self.latest.as_ref().is_none_or(|latest| latest.commit == merged.landed.id) {
+            return Ok(false);
+        }
+        Ok(!self.gained(commits, &commits.head, &merged.landed).await?.links.is_empty())
+    }
+
+    async fn gained(&self, commits: &Commits, known: &Version, tip: &Version) -> Result<Behind> {
+        let (engine, mut behind) = (&self.bot.engine, Behind::default());
+        // Asked both ways, so that a member which the base branch has removed is found too.
+        for (one, other) in [(tip, known), (known, tip)] {
+            let changes = one.commit.changes_since(&other.commit);
+            behind.members.extend(commits.touched(engine, one, other, changes).await?);
+        }
+        let Some(changed) = behind.members.first() else { return Ok(behind) };
+        let graph = async |version: &Version| engine.graph(&version.offline(&commits.rules)).await;
+        let planned = self.plan().map_or(&[][..], |plan| &plan.members);
+        behind.links = match (graph(known).await?, graph(tip).await?) {
+            (Ok(known), Ok(tip)) => links(planned, &known, &tip),
+            // A cycle hides the edges, so any member may have gained one.
+            _ => planned.iter().map(|it| (it.name.clone(), changed.member.clone())).collect(),
+        };
+        Ok(behind)
+    }
+}
+
+/// For each planned member, one that `tip` has newly made depend on it, or an upstream that `tip`
+/// has taken away.
+fn links(planned: &[MemberPlan], known: &Graph, tip: &Graph) -> BTreeMap<MemberName, MemberName> {
+    let (old, new) = (edges(known), edges(tip));
+    let kept = BTreeSet::from_iter(stacks(tip).map(|(_, stack)| stack));
+    let lost: BTreeSet<_> =
+        stacks(known).filter(|(_, it)| !kept.contains(it)).map(|(name, _)| name).collect();
+    let link = |member: &MemberPlan| {
+        let is_it = |from: &Place| {
+            from.environment == member.environment && from.stack == member.stack.name
+        };
+        let reader =
+            new.difference(&old).find(|(from, ..)| is_it(from)).map(|(_, to, _)| &to.member);
+        let upstreams = member.edges.iter().filter(|edge| edge.kind != EdgeKind::After);
+        let other = reader.or(upstreams.map(|edge| &edge.from).find(|from| lost.contains(from)))?;
+        Some((member.name.clone(), other.clone()))
+    };
+    planned.iter().filter_map(link).collect()
+}
+
+/// Each edge as its upstream, its dependent and what is read. `after` has a rule of its own.
+fn edges(graph: &Graph) -> BTreeSet<(Place, Place, &str)> {
+    let place = |name| Place::from(&*graph.nodes[name].member);
+    let all = graph.edges.iter().flat_map(|(to, edges)| edges.iter().map(move |edge| (to, edge)));
+    let all = all.filter(|(_, edge)| edge.kind != EdgeKind::After);
+    all.map(|(to, edge)| (place(&edge.from), place(to), edge.reason.as_str())).collect()
+}
+
+/// The environment and stack of each member that is not to be deleted.
+fn stacks(graph: &Graph) -> impl Iterator<Item = (&MemberName, (&str, &str))> {
+    let kept = graph.config.members.values().filter(|member| !member.destroy);
+    kept.map(|it| (&it.name, (it.environment.as_str(), it.stack.as_str())))
+}

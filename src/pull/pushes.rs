@@ -1,0 +1,126 @@
+//! Whose inputs each push changed, so that nobody approves their own work.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use tokio::task::spawn_blocking;
+use tracing::warn;
+
+use super::Session;
+use super::commits::{Commits, Version};
+use crate::config::{BOT_SUFFIX, FILE};
+use crate::files::Files;
+use crate::gate::{Place, Push};
+use crate::store::PushRecord;
+
+/// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
+const UNNAMED: &str = "unknown[bot]";
+
+fn is_none(commit: &str) -> bool {
+    commit.bytes().all(|digit| digit == b'0')
+}
+
+impl Session<'_> {
+    /// The pushes of these people, and of every bot.
+    pub async fn pushes(&self, commits: &Commits, people: BTreeSet<String>) -> Result<Vec<Push>> {
+        let mut records = self.bot.store.pushes(self.key).await?;
+        records.extend(self.branch_activity(commits).await?);
+        records
+            .retain(|record| people.contains(&record.login) || record.login.ends_with(BOT_SUFFIX));
+        let mut pushes = Vec::new();
+        for record in records {
+            let touched = self.touched_by(&record, commits).await.unwrap_or_else(|error| {
+                warn!("Taking the push of {} to have changed everything: {error:#}", record.after);
+                None
+            });
+            pushes.push(Push { login: record.login, touched });
+        }
+        Ok(pushes)
+    }
+
+    /// GitHub's own record has the pushes from before the pull request was opened, and those whose
+    /// events have not arrived. An older GitHub Enterprise Server has none, and a fork's is not ours.
+    async fn branch_activity(&self, commits: &Commits) -> Result<Vec<PushRecord>> {
+        if self.pull.is_fork() {
+            return Ok(Vec::new());
+        }
+        let newest_first = self.job.client.activity(&self.pull.head.name).await?;
+        let records = newest_first
+            .into_iter()
+            // A merged pull request's branch may have been deleted since.
+            .skip_while(|push| is_none(&push.after))
+            .take_while(|push| !is_none(&push.after) && push.after != commits.merge_base.id)
+            .map(|push| PushRecord {
+                login: push.actor.map_or(UNNAMED.to_owned(), |actor| actor.actor()),
+                before: push.before,
+                after: push.after,
+            });
+        Ok(records.collect())
+    }
+
+    async fn touched_by(
+        &self,
+        push: &PushRecord,
+        commits: &Commits,
+    ) -> Result<Option<BTreeSet<Place>>> {
+        let (client, target) = (&self.job.client, self.target(&commits.tip.id));
+        let new_base = client.merge_base(target, &push.after).await?;
+        if new_base == push.after {
+            return Ok(Some(BTreeSet::new()));
+        }
+        let before = if is_none(&push.before) { &new_base } else { &push.before };
+        let old_base = client.merge_base(target, before).await?;
+        let versions = self.versions([before, &push.after, &old_base, &new_base]).await?;
+        let [before, after, ..] = versions.clone();
+        let own = spawn_blocking(move || own_paths(&versions)).await?;
+        let config_before = if own.contains(FILE) { &before } else { &after };
+        if own.contains(FILE) && !after.problems.is_empty() {
+            return Ok(None);
+        }
+        let (engine, head) = (&self.bot.engine, &commits.head);
+        let changes =
+            |version: &Version| version.commit.changes_since(&before.commit).only(own.clone());
+        let mut touched = commits.touched(engine, &after, config_before, changes(&after)).await?;
+        // A member may have begun to use one of the files later.
+        touched.extend(commits.touched(engine, head, head, changes(head)).await?);
+        Ok(Some(touched))
+    }
+}
+
+/// The paths where a push differs from merging the base branch, which is all that "Update branch"
+/// or a clean rebase does.
+fn own_paths(versions: &[Version; 4]) -> BTreeSet<String> {
+    let [before, after, old_base, new_base] = versions;
+    let (pushed, brought) = (
+        after.commit.changes_since(&before.commit),
+        new_base.commit.changes_since(&old_base.commit),
+    );
+    let files = versions.each_ref().map(|version| version.commit.files());
+    let from_base: BTreeSet<_> = brought.paths().collect();
+    let is_own = |path: &&str| !from_base.contains(path) || !is_merge(path, &files);
+    pushed.paths().chain(brought.paths()).filter(is_own).map(str::to_owned).collect()
+}
+
+fn is_merge(path: &str, files: &[Arc<dyn Files>; 4]) -> bool {
+    let [before, after, old_base, new_base] = files.each_ref().map(|files| files.content_id(path));
+    if before == old_base || before == new_base {
+        return after == new_base;
+    }
+    merges_cleanly(path, files).unwrap_or(false)
+}
+
+fn merges_cleanly(path: &str, files: &[Arc<dyn Files>; 4]) -> Result<bool> {
+    let [before, after, old_base, new_base] = files;
+    let folder = tempfile::tempdir()?;
+    let mut git = Command::new("git");
+    git.current_dir(&folder).args(["merge-file", "--stdout", "--quiet"]);
+    for (name, files) in [("ours", before), ("base", old_base), ("theirs", new_base)] {
+        std::fs::write(folder.path().join(name), files.read(path)?)?;
+        git.arg(name);
+    }
+    let merged = git.output()?;
+    Ok(merged.status.success() && merged.stdout == *after.read(path)?)
+}

@@ -1,0 +1,109 @@
+//! Why a resource changes although it was not edited, and what feeds other stacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::sides::{Evaluated, Sides, property};
+use crate::masking::properties;
+use crate::model::review::{Cause, Origin};
+use crate::model::{Action, Entry};
+use crate::template::{self, Given, Lookup, Property, Side, Value, ssm_references};
+
+const KEPT: usize = 4;
+
+pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
+    let (Some(before), Some(after)) = (&sides.before, &sides.after) else { return Vec::new() };
+    let Some(resource) = after.resource(entry) else { return Vec::new() };
+    // Only what forces a replacement explains it.
+    let attributes = match entry.action {
+        Action::Replace if !entry.forced_by.is_empty() => &entry.forced_by,
+        _ => &entry.attributes,
+    };
+    let mut causes = Vec::new();
+    for attribute in attributes {
+        let Some(Property { reads, value, .. }) = property(resource, attribute) else { continue };
+        let mut reads = reads.clone();
+        value.any(&mut |part| {
+            let names = ssm_references(part.text().unwrap_or_default());
+            reads.extend(names.map(|it| template::Origin::Lookup(Lookup::Ssm(it.to_owned()))));
+            false
+        });
+        // The name of a lookup can be made from a secret.
+        let is_nameable = |origin: &Origin| {
+            !matches!(origin, Origin::Lookup(_))
+                || !properties::no_echo(&after.side.template)
+                    .any(|name| reads.contains(&template::Origin::Parameter(name.to_owned())))
+        };
+        let origins = reads.iter().filter_map(|it| moved(sides, &before.side, &after.side, it));
+        let origins = origins.filter(is_nameable);
+        causes.extend(origins.map(|origin| Cause { attribute: attribute.clone(), origin }));
+    }
+    // An attribute of a resource that is updated in place seldom really moves. A reference to a
+    // new resource is an edit, which needs no explaining.
+    let action = |cause: &Cause| match &cause.origin {
+        Origin::Resource(address) => sides.action(address),
+        Origin::Parameter(_) | Origin::Lookup(_) => None,
+    };
+    causes.retain(|cause| action(cause) != Some(Action::Create));
+    causes.sort_by_key(|cause| {
+        action(cause).map_or(1, |it| if it == Action::Replace { 0 } else { 2 })
+    });
+    causes.dedup();
+    causes.truncate(KEPT);
+    causes
+}
+
+fn moved(sides: &Sides, before: &Side, after: &Side, read: &template::Origin) -> Option<Origin> {
+    match read {
+        template::Origin::Parameter(name) => {
+            differs(parameter(before, name).as_ref(), parameter(after, name).as_ref())
+                .then(|| Origin::Parameter(name.clone()))
+        }
+        template::Origin::Lookup(lookup) => {
+            let (Lookup::Export(name)
+            | Lookup::Ssm(name)
+            | Lookup::StackOutput { output: name, .. }) = lookup;
+            differs(before.lookups.get(lookup), after.lookups.get(lookup))
+                .then(|| Origin::Lookup(name.clone()))
+        }
+        _ => read.resource().filter(|_| sides.moves(read)).map(|it| Origin::Resource(it.into())),
+    }
+}
+
+fn parameter(side: &Side, name: &str) -> Option<Given> {
+    let default = || side.template.parameters().get(name)?.default.clone().map(Given::Known);
+    side.parameters.get(name).cloned().or_else(default)
+}
+
+fn differs(before: Option<&Given>, after: Option<&Given>) -> bool {
+    use Given::{Kept, Known, Secret, Unknown};
+    match (before, after) {
+        (_, Some(Unknown { .. })) | (Some(Kept), Some(Known(_) | Secret(_))) => true,
+        (Some(Known(was) | Secret(was)), Some(Known(is) | Secret(is))) => was != is,
+        _ => false,
+    }
+}
+
+/// See [`crate::model::review::Review::feeds`].
+pub fn feeds(sides: &Sides, after: &Evaluated) -> BTreeMap<String, BTreeSet<String>> {
+    let under = |value: &Value| -> BTreeSet<String> {
+        let origins = value.unknowns().into_iter().map(|unknown| &unknown.origin);
+        origins
+            .filter(|it| sides.moves(it))
+            .filter_map(|it| it.resource().map(Into::into))
+            .collect()
+    };
+    let mut feeds = BTreeMap::new();
+    for (name, output) in &after.stack.outputs {
+        feeds.insert(name.clone(), under(&output.value));
+    }
+    for resource in after.stack.resources.values() {
+        if resource.resource_type == "AWS::SSM::Parameter"
+            && let Some(name) = resource.property("Name").and_then(Value::text)
+            && let Some(value) = resource.property("Value")
+        {
+            feeds.insert(name.to_owned(), under(value));
+        }
+    }
+    feeds.retain(|_, addresses| !addresses.is_empty());
+    feeds
+}

@@ -1,0 +1,139 @@
+//! The differences between two trees, each at the deepest path that holds it.
+
+use std::collections::BTreeSet;
+
+use super::tree::{Fields, Tree, clip};
+use crate::model::review::{Change, MASKED};
+
+const VALUE_CHARACTERS: usize = 300;
+/// A new or removed map that is longer than this is spread over several lines.
+const LINE_CHARACTERS: usize = 80;
+/// What is kept of the start that two long values share.
+const CONTEXT_CHARACTERS: usize = 20;
+
+pub fn diff(before: &Fields, after: &Fields) -> Vec<Change> {
+    let mut changes = Changes::default();
+    changes.fields("", before, after);
+    changes.0
+}
+
+#[derive(Default)]
+struct Changes(Vec<Change>);
+
+impl Changes {
+    fn fields(&mut self, path: &str, before: &Fields, after: &Fields) {
+        for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+            self.compare(&path, before.get(key), after.get(key));
+        }
+    }
+
+    fn compare(&mut self, path: &str, before: Option<&Tree>, after: Option<&Tree>) {
+        let is_long = |tree: &Tree| tree.show().len() > LINE_CHARACTERS;
+        match (before, after) {
+            (Some(was), Some(is)) if was.stays(is) => {}
+            (Some(Tree::Map(was)), Some(Tree::Map(is))) => self.fields(path, was, is),
+            (Some(Tree::List(was)), Some(Tree::List(is))) => self.items(path, was, is),
+            (Some(was), Some(is)) if was.has_secret() || is.has_secret() => {
+                self.push(path, Some(MASKED.to_owned()), Some(MASKED.to_owned()));
+            }
+            (None, Some(all @ Tree::Map(is))) if is_long(all) => {
+                self.fields(path, &Fields::new(), is);
+            }
+            (Some(all @ Tree::Map(was)), None) if is_long(all) => {
+                self.fields(path, was, &Fields::new());
+            }
+            (None, Some(all @ Tree::List(is))) if is_long(all) => self.items(path, &[], is),
+            (Some(all @ Tree::List(was)), None) if is_long(all) => self.items(path, was, &[]),
+            _ => self.values(path, before, after),
+        }
+    }
+
+    /// Items that both sides have are passed over, so that an insertion is one change.
+    fn items(&mut self, path: &str, before: &[Tree], after: &[Tree]) {
+        let (gone, new) = unmatched(before, after, Tree::stays);
+        if gone.is_empty() && new.is_empty() {
+            let show = |items: &[Tree]| Some(Tree::List(items.to_vec()).show());
+            return self.push(&format!("{path} (order)"), show(before), show(after));
+        }
+        // An item without a partner may be the other side's secret in another position.
+        let secret = gone.iter().chain(&new).any(|(_, item)| matches!(item, Tree::Masked(_)));
+        for at in 0..gone.len().max(new.len()) {
+            let (was, is) = (gone.get(at), new.get(at));
+            let path = format!("{path}[{}]", is.or(was).map_or(0, |(index, _)| *index));
+            let side = |item: Option<&(usize, &Tree)>| {
+                item.map(|(_, tree)| if secret { tree.mask() } else { (*tree).clone() })
+            };
+            self.compare(&path, side(was).as_ref(), side(is).as_ref());
+        }
+    }
+
+    fn values(&mut self, path: &str, before: Option<&Tree>, after: Option<&Tree>) {
+        let (was, is) = (lines(before), lines(after));
+        if let (Some(was), Some(is)) = (was, is)
+            && was.len().max(is.len()) > 1
+        {
+            let (gone, new) = unmatched(&was, &is, |a, b| a == b);
+            let quote = |line: &str| Some(serde_json::Value::from(line).to_string());
+            for (at, line) in &gone {
+                self.push(&format!("{path} line {}", at + 1), quote(line), None);
+            }
+            for (at, line) in &new {
+                self.push(&format!("{path} line {}", at + 1), None, quote(line));
+            }
+            if !gone.is_empty() || !new.is_empty() {
+                return;
+            }
+        }
+        self.push(path, before.map(Tree::show), after.map(Tree::show));
+    }
+
+    fn push(&mut self, path: &str, before: Option<String>, after: Option<String>) {
+        let shared = match (&before, &after) {
+            (Some(was), Some(is)) if was.len().max(is.len()) > VALUE_CHARACTERS => {
+                was.chars().zip(is.chars()).take_while(|(a, b)| a == b).count()
+            }
+            _ => 0,
+        };
+        let shorten = |text: String| match shared.saturating_sub(CONTEXT_CHARACTERS) {
+            0 => clip(text, VALUE_CHARACTERS),
+            skip => {
+                clip(['…'].into_iter().chain(text.chars().skip(skip)).collect(), VALUE_CHARACTERS)
+            }
+        };
+        self.0.push(Change {
+            path: clip(path.to_owned(), VALUE_CHARACTERS),
+            before: before.map(shorten),
+            after: after.map(shorten),
+        });
+    }
+}
+
+/// `None` where the value is not text.
+fn lines(tree: Option<&Tree>) -> Option<Vec<&str>> {
+    match tree {
+        None => Some(Vec::new()),
+        Some(Tree::Text(text)) => Some(text.lines().collect()),
+        Some(Tree::Pending { text, .. }) if text.contains('\n') => Some(text.lines().collect()),
+        Some(_) => None,
+    }
+}
+
+type Numbered<'a, T> = Vec<(usize, &'a T)>;
+
+/// The items of each side that the other lacks, with their positions.
+pub fn unmatched<'a, T>(
+    before: &'a [T],
+    after: &'a [T],
+    same: impl Fn(&T, &T) -> bool,
+) -> (Numbered<'a, T>, Numbered<'a, T>) {
+    let mut gone: std::collections::VecDeque<_> = before.iter().enumerate().collect();
+    let mut new = Vec::new();
+    for (at, item) in after.iter().enumerate() {
+        match gone.iter().position(|(_, old)| same(old, item)) {
+            Some(twin) => drop(gone.remove(twin)),
+            None => new.push((at, item)),
+        }
+    }
+    (gone.into(), new)
+}

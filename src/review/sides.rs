@@ -1,0 +1,208 @@
+//! Both sides of a change, and each resource's values on them.
+//!
+//! The evaluator comes first: it knows what is secret, and the values view shows the old value of
+//! an attribute that is about to move. The values view fills in what the evaluator cannot know.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Reported;
+use super::tree::{Fields, Tree};
+use crate::masking::properties::{self, Reach};
+use crate::model::{Action, Entry};
+use crate::template::{Origin, Property, Resource, Side, Stack, Unknown};
+
+/// The transforms that leave ordinary resources as the evaluator has them.
+const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", "AWS::Serverless-2016-10-31"];
+
+pub struct Evaluated {
+    pub side: Side,
+    pub stack: Stack,
+    holders: BTreeSet<String>,
+    /// No macro can have rewritten its resources.
+    faithful: bool,
+}
+
+impl Evaluated {
+    fn new(side: &Side, other: Option<&Side>) -> Self {
+        let side = properties::hardened(side, other);
+        let stack = side.evaluate();
+        let templates = side.children.values().chain([&side.template]);
+        let faithful = templates
+            .flat_map(|template| template.transforms())
+            .all(|(name, _)| HARMLESS.contains(&name.as_str()));
+        Self { holders: properties::holders(&stack), faithful, stack, side }
+    }
+
+    /// `None` where a transform makes it, or makes something else of it.
+    pub fn resource(&self, entry: &Entry) -> Option<&Resource> {
+        let resource = self.stack.resources.get(&entry.address)?;
+        (resource.resource_type == entry.resource_type).then_some(resource)
+    }
+}
+
+pub fn property<'a>(resource: &'a Resource, name: &str) -> Option<&'a Property> {
+    resource.properties.get(name).or_else(|| resource.attributes.get(name))
+}
+
+pub struct Sides<'a> {
+    pub before: Option<Evaluated>,
+    pub after: Option<Evaluated>,
+    actions: BTreeMap<&'a str, Action>,
+    reach: Reach,
+}
+
+/// A resource before and after. A side on which it does not exist is empty.
+#[derive(Default, Clone)]
+pub struct Pair {
+    pub before: Fields,
+    pub after: Fields,
+}
+
+impl<'a> Sides<'a> {
+    pub fn new(before: Option<&Side>, after: Option<&Side>, entries: &'a [Entry]) -> Self {
+        Self {
+            before: before.map(|side| Evaluated::new(side, after)),
+            after: after.map(|side| Evaluated::new(side, before)),
+            actions: entries.iter().map(|entry| (entry.address.as_str(), entry.action)).collect(),
+            reach: before.into_iter().chain(after).map(Reach::of).max().unwrap_or(Reach::Nowhere),
+        }
+    }
+
+    pub fn action(&self, address: &str) -> Option<Action> {
+        self.actions.get(address).copied()
+    }
+
+    /// Whether the change may give a `Ref` or an attribute another value.
+    pub fn moves(&self, origin: &Origin) -> bool {
+        match origin.resource().and_then(|address| self.action(address)) {
+            Some(Action::Update | Action::Import) => matches!(origin, Origin::Attribute(..)),
+            Some(_) => true,
+            None => false,
+        }
+    }
+
+    /// `None` where neither source has the resource.
+    pub fn pair(&self, entry: &Entry, reported: Option<&Reported>) -> Option<Pair> {
+        let evaluated = self.evaluated(entry);
+        let reported = self.reported(entry, reported);
+        if self.is_faithful() { evaluated.or(reported) } else { reported.or(evaluated) }
+    }
+
+    fn is_faithful(&self) -> bool {
+        self.before.iter().chain(&self.after).all(|side| side.faithful)
+    }
+
+    fn evaluated(&self, entry: &Entry) -> Option<Pair> {
+        let moves = |unknown: &Unknown| unknown.moves || self.moves(&unknown.origin);
+        let mut pair = Pair::default();
+        if had(entry) {
+            let resource = self.before.as_ref()?.resource(entry)?;
+            pair.before = self.fields(entry, resource, &|_| false);
+        }
+        if entry.action != Action::Delete {
+            pair.after = self.fields(entry, self.after.as_ref()?.resource(entry)?, &moves);
+        }
+        Some(pair)
+    }
+
+    fn fields(
+        &self,
+        entry: &Entry,
+        resource: &Resource,
+        moves: &impl Fn(&Unknown) -> bool,
+    ) -> Fields {
+        let all = resource.properties.iter().chain(&resource.attributes);
+        let mut fields: Fields = all
+            .map(|(name, it)| (name.clone(), Tree::evaluated(&it.value, moves).readable(name)))
+            .collect();
+        self.mask_child_parameters(entry, &mut fields);
+        fields
+    }
+
+    /// What a parent passes to a child's `NoEcho` parameter is secret, whatever it is made from.
+    fn mask_child_parameters(&self, entry: &Entry, fields: &mut Fields) {
+        let Some(passed) = fields.get_mut("Parameters") else { return };
+        let sides = self.before.iter().chain(&self.after);
+        let children = sides.filter_map(|it| it.side.children.get(&entry.address));
+        for name in children.flat_map(|child| properties::no_echo(child)) {
+            match &mut *passed {
+                Tree::Map(values) => {
+                    values.entry(name.to_owned()).and_modify(|value| *value = value.mask());
+                }
+                whole => *whole = whole.mask(),
+            }
+        }
+    }
+
+    /// The values view, with each property that may hold a secret masked whole.
+    pub fn reported(&self, entry: &Entry, reported: Option<&Reported>) -> Option<Pair> {
+        let reported = reported?;
+        let read = |context: &Option<serde_json::Value>| {
+            let Tree::Map(mut fields) = Tree::reported(context.as_ref()?) else { return None };
+            if let Some(Tree::Map(properties)) = fields.remove("Properties") {
+                fields.extend(properties);
+            }
+            for (name, tree) in &mut fields {
+                if self.may_hold_secret(entry, name) {
+                    *tree = tree.mask();
+                }
+            }
+            self.mask_child_parameters(entry, &mut fields);
+            Some(fields)
+        };
+        let mut pair = Pair::default();
+        if had(entry) {
+            pair.before = read(&reported.before)?;
+        }
+        if entry.action != Action::Delete {
+            pair.after = read(&reported.after)?;
+        }
+        Some(pair)
+    }
+
+    fn may_hold_secret(&self, entry: &Entry, name: &str) -> bool {
+        let wanted = [(&self.before, had(entry)), (&self.after, entry.action != Action::Delete)];
+        wanted.into_iter().filter(|(_, exists)| *exists).any(|(side, _)| {
+            // Nothing is known of the secrets of a template that could not be read.
+            let Some(side) = side else { return true };
+            match side.resource(entry).filter(|_| side.faithful) {
+                Some(resource) => property(resource, name)
+                    .is_some_and(|property| properties::is_tainted(property, &side.holders)),
+                None => self.reach.covers(name),
+            }
+        })
+    }
+}
+
+fn had(entry: &Entry) -> bool {
+    entry.action >= Action::Update
+}
+
+impl Pair {
+    /// Only what CloudFormation lists as changing, with the values view's help where that says more.
+    pub fn listed(mut self, entry: &Entry, reported: Option<Self>) -> Self {
+        if !entry.attributes.is_empty() && !entry.attributes.contains("Properties") {
+            self.before.retain(|name, _| entry.attributes.contains(name));
+            self.after.retain(|name, _| entry.attributes.contains(name));
+        }
+        let Some(mut reported) = reported else { return self };
+        for name in &entry.attributes {
+            let (Some(was), Some(is)) = (reported.before.remove(name), reported.after.remove(name))
+            else {
+                continue;
+            };
+            let ours = (self.before.get(name), self.after.get(name));
+            let is_silent = match ours {
+                (Some(before), Some(after)) => before.stays(after),
+                (before, after) => before.is_none() && after.is_none(),
+            };
+            if is_silent {
+                self.before.insert(name.clone(), was);
+                self.after.insert(name.clone(), is);
+            } else if matches!((ours.0, &was), (Some(Tree::Pending { .. }), Tree::Text(_))) {
+                self.before.insert(name.clone(), was);
+            }
+        }
+        self
+    }
+}
