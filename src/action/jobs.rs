@@ -9,12 +9,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::locks::RefLocks;
-use super::memory::Memory;
-use super::{Report, Runner, edits};
+use super::memory::PullRecord;
+use super::{RunReport, Runner, edits};
 use crate::engine::Engine;
-use crate::github::{Client, Event, Kind};
+use crate::github::{Client, Event, EventKind};
 use crate::model::Plan;
-use crate::pull::{Bot, Done, Job};
+use crate::pull::{Bot, Job, JobResult};
 use crate::source::GitCache;
 use crate::store::{Class, Lease, NewJob, PullKey, Route, Store};
 
@@ -61,7 +61,7 @@ impl<'a> Jobs<'a> {
     }
 
     /// A job that fails is tried again, and goes on where it stopped, as in the service.
-    pub async fn run(&self, event: &Event) -> Result<Done> {
+    pub async fn run(&self, event: &Event) -> Result<JobResult> {
         let graphql = self.runner.graphql()?;
         let approvals = edits::vet(self.client, &graphql, self.number).await?;
         let (bot, job) =
@@ -83,18 +83,18 @@ impl<'a> Jobs<'a> {
     }
 
     /// Writes nothing to GitHub.
-    pub async fn preview(&self, event: &Event) -> Result<Report> {
+    pub async fn preview(&self, event: &Event) -> Result<RunReport> {
         let Some((done, plan)) = self.bot().preview(&self.job(event).await?, self.number).await?
         else {
-            return Ok(Report::default());
+            return Ok(RunReport::default());
         };
-        Ok(Report::of(done, Some(plan)).noting(
+        Ok(RunReport::of(done, Some(plan)).noting(
             "This is from a fork, so it was checked offline. Someone with write access can read \
              it, and say `/plan`.",
         ))
     }
 
-    pub async fn recall(&self, event: &Event, memory: &Memory) -> Result<()> {
+    pub async fn recall(&self, event: &Event, memory: &PullRecord) -> Result<()> {
         let lease = self.lease(event).await?;
         for published in memory.published() {
             self.store.add_published(&lease, self.key(), &Plan::default(), &published).await?;
@@ -103,7 +103,7 @@ impl<'a> Jobs<'a> {
     }
 
     /// Adds the plan that the pull request shows now.
-    pub async fn remember(&self, memory: &mut Memory) -> Result<()> {
+    pub async fn remember(&self, memory: &mut PullRecord) -> Result<()> {
         memory.keep_state(self.store.pull_state(self.key()).await?);
         let Some(latest) = self.store.latest_plan(self.key()).await? else { return Ok(()) };
         let (published, digest) = (self.store.published(self.key()).await?, latest.plan.digest());
@@ -142,7 +142,7 @@ impl<'a> Jobs<'a> {
     async fn lease(&self, event: &Event) -> Result<Lease> {
         let id = hex::encode(rand::random::<[u8; 16]>());
         let route = Route { queue: id.clone(), class: Class::Apply, supersedes: false };
-        let event = Event { kind: Kind::Refresh { number: self.number }, ..event.clone() };
+        let event = Event { kind: EventKind::Refresh { number: self.number }, ..event.clone() };
         self.store.enqueue(&[NewJob { id, event, route }]).await?;
         let job = self.store.lease(Class::Apply, self.client.repo().id, TERM).await?;
         Ok(job.context("leasing the run's own job")?.lease)

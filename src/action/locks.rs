@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::ref_document::Cell;
+use super::ref_document::GitRefDocument;
 use super::run_lock;
 use crate::github::Client;
 use crate::model::StackKey;
@@ -63,14 +63,18 @@ impl Table {
 
 pub struct RefLocks {
     client: Client,
-    cell: Cell<Table>,
+    cell: GitRefDocument<Table>,
     /// A write takes three requests, so all but taking locks waits for the next one.
     pending: Mutex<Vec<Edit>>,
 }
 
 impl RefLocks {
     pub fn new(client: &Client) -> Self {
-        Self { client: client.clone(), cell: Cell::new(client, "locks"), pending: Mutex::default() }
+        Self {
+            client: client.clone(),
+            cell: GitRefDocument::new(client, "locks"),
+            pending: Mutex::default(),
+        }
     }
 
     pub async fn flush(&self) -> Result<()> {

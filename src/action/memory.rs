@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::gate::Published;
+use crate::gate::PublishedPlan;
 use crate::model::{Digest, MemberName, Plan, StackKey};
 use crate::store::PullState;
 
@@ -17,7 +17,7 @@ const MAX_PLANS: usize = 100;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct PullRecord {
     /// Oldest first.
     plans: Vec<ShownPlan>,
     selected: BTreeSet<MemberName>,
@@ -33,14 +33,14 @@ struct ShownPlan {
     at: Option<i64>,
 }
 
-impl Memory {
+impl PullRecord {
     pub fn state(&self) -> PullState {
         let Self { selected, executed, vetted, .. } = self.clone();
         PullState { selected, executed, vetted, ..PullState::default() }
     }
 
-    pub fn published(&self) -> impl Iterator<Item = Published> {
-        self.plans.iter().map(|ShownPlan { members, commit, at }| Published {
+    pub fn published(&self) -> impl Iterator<Item = PublishedPlan> {
+        self.plans.iter().map(|ShownPlan { members, commit, at }| PublishedPlan {
             digest: Plan::digest_of(members),
             commit: commit.clone(),
             members: members.iter().filter_map(|(name, it)| Some((name.clone(), (*it)?))).collect(),
@@ -62,7 +62,7 @@ impl Memory {
         memory
     }
 
-    pub fn add_plan(&mut self, plan: &Plan, shown: &Published) {
+    pub fn add_plan(&mut self, plan: &Plan, shown: &PublishedPlan) {
         let new = ShownPlan {
             members: plan.member_digests(),
             commit: shown.commit.clone(),

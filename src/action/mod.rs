@@ -21,20 +21,20 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use report::Report;
+pub use report::RunReport;
 pub use runner::Runner;
 
 use crate::gate::Command;
-use crate::github::{Event, Kind, PullAction};
+use crate::github::{Event, EventKind, PullAction};
 use crate::pull;
 use jobs::Jobs;
-use run_lock::Turn;
+use run_lock::RunLock;
 
 /// Reviews are left out, since they approve nothing here.
 const EVENTS: [&str; 4] = ["pull_request", "pull_request_target", "issue_comment", "merge_group"];
 
 /// `cancel` has the effect of `/cancel`.
-pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
+pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport> {
     anyhow::ensure!(
         EVENTS.contains(&runner.event_name.as_str()),
         "stackgate runs on {}, not on `{}`",
@@ -43,11 +43,11 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
     );
     let event = runner.event()?.filter(is_for_us);
     let Some((number, event)) = event.and_then(|it| Some((pull::pull_number(&it)?, it))) else {
-        return Ok(Report::default());
+        return Ok(RunReport::default());
     };
     let client = runner.client(&event.repository)?;
-    if let Kind::MergeGroup { head, .. } = &event.kind {
-        return Ok(Report::of(queue::answer(&client, number, head).await?, None));
+    if let EventKind::MergeGroup { head, .. } = &event.kind {
+        return Ok(RunReport::of(queue::answer(&client, number, head).await?, None));
     }
     let jobs = Jobs::new(runner, &client, number, cancel).await?;
     // GitHub gives such a run a token that cannot write, and no way into AWS.
@@ -55,8 +55,10 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
         return jobs.preview(&event).await;
     }
     match (pull::command(&event), &event.kind) {
-        (Some(command), Kind::Comment { id, .. }) => obey(&jobs, &event, *id, command.ok()).await,
-        (_, Kind::Pull { action: PullAction::Closed | PullAction::Merged, .. }) => {
+        (Some(command), EventKind::Comment { id, .. }) => {
+            obey(&jobs, &event, *id, command.ok()).await
+        }
+        (_, EventKind::Pull { action: PullAction::Closed | PullAction::Merged, .. }) => {
             in_turn(&jobs, None, &event).await
         }
         _ => in_turn(&jobs, None, &planning(&event, number)).await,
@@ -65,22 +67,27 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<Report> {
 
 /// An edit is left to the next run, which finds it in the comment's history.
 fn is_for_us(event: &Event) -> bool {
-    !matches!(event.kind, Kind::Comment { .. }) || pull::command(event).is_some()
+    !matches!(event.kind, EventKind::Comment { .. }) || pull::command(event).is_some()
 }
 
 /// The event that has the bot plan, whatever it has planned before.
 fn planning(cause: &Event, number: i64) -> Event {
-    let kind = Kind::Rerun { head: String::new(), external_id: None, numbers: vec![number] };
+    let kind = EventKind::Rerun { head: String::new(), external_id: None, numbers: vec![number] };
     Event { kind, ..cause.clone() }
 }
 
-async fn obey(jobs: &Jobs<'_>, event: &Event, id: i64, command: Option<Command>) -> Result<Report> {
+async fn obey(
+    jobs: &Jobs<'_>,
+    event: &Event,
+    id: i64,
+    command: Option<Command>,
+) -> Result<RunReport> {
     let writes = jobs.client.permission(&event.sender.login).await?.can_write();
     // The gate decides on a plan that was made in this run, never on a stored one.
     let plan = planning(event, jobs.number);
     match command.filter(|_| writes) {
         None | Some(Command::Help | Command::Cancel) => {
-            Ok(Report::of(jobs.run(event).await?, None))
+            Ok(RunReport::of(jobs.run(event).await?, None))
         }
         Some(Command::Plan(_) | Command::Unlock) => in_turn(jobs, None, event).await,
         Some(Command::Approve { .. }) => in_turn(jobs, Some(&plan), event).await,
@@ -103,8 +110,8 @@ async fn watch_for_cancel(jobs: &Jobs<'_>, id: i64) -> std::convert::Infallible 
 }
 
 /// Handles `first` and then `event`, while no other run works on the pull request.
-async fn in_turn(jobs: &Jobs<'_>, first: Option<&Event>, event: &Event) -> Result<Report> {
-    let mut turn = Turn::take(jobs.client, jobs.number, jobs.runner.run).await?;
+async fn in_turn(jobs: &Jobs<'_>, first: Option<&Event>, event: &Event) -> Result<RunReport> {
+    let mut turn = RunLock::take(jobs.client, jobs.number, jobs.runner.run).await?;
     let work = async {
         jobs.recall(event, &turn.memory).await?;
         if let Some(first) = first {
@@ -123,7 +130,7 @@ async fn in_turn(jobs: &Jobs<'_>, first: Option<&Event>, event: &Event) -> Resul
     let ended = turn.end().await;
     let done = done?;
     flushed.and(ended)?;
-    Ok(Report::of(done, jobs.plan().await?))
+    Ok(RunReport::of(done, jobs.plan().await?))
 }
 
 /// Grows with the wait, since a workflow's token has 1,000 requests an hour.

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::github::{Client, Status, StatusState};
-use crate::pull::{APPLY, Done, PLAN};
+use crate::github::{Client, CommitStatus, StatusState};
+use crate::pull::{APPLY, JobResult, PLAN};
 
 #[derive(Deserialize)]
 struct Reported {
@@ -14,7 +14,7 @@ struct Reported {
 }
 
 /// The queue would time out on a pending status, so anything but success fails at once.
-pub async fn answer(client: &Client, number: i64, group: &str) -> Result<Done> {
+pub async fn answer(client: &Client, number: i64, group: &str) -> Result<JobResult> {
     let head = client.pull(number).await?.head.sha;
     let route = client.route(format!("/commits/{head}/statuses"));
     let newest_first: Vec<Reported> = client.api().list(&route).await?;
@@ -22,7 +22,7 @@ pub async fn answer(client: &Client, number: i64, group: &str) -> Result<Done> {
         let last = newest_first.iter().find(|status| status.context == context);
         let passed = last.is_some_and(|status| status.state == StatusState::Success);
         let unplanned = || format!("#{number} has no plan. Say /plan there");
-        let status = Status {
+        let status = CommitStatus {
             context: context.to_owned(),
             state: if passed { StatusState::Success } else { StatusState::Failure },
             description: last.and_then(|it| it.description.clone()).unwrap_or_else(unplanned),
@@ -30,5 +30,5 @@ pub async fn answer(client: &Client, number: i64, group: &str) -> Result<Done> {
         };
         client.set_status(group, &status).await?;
     }
-    Ok(Done::Noted)
+    Ok(JobResult::Noted)
 }

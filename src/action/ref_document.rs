@@ -18,7 +18,7 @@ const FILE: &str = "state.json";
 /// A lost race means that another run got through, so this many are not lost by chance.
 const MAX_RACES: usize = 20;
 
-pub struct Cell<T> {
+pub struct GitRefDocument<T> {
     client: Client,
     /// Without `refs/`.
     name: String,
@@ -30,7 +30,7 @@ struct Object {
     sha: String,
 }
 
-impl<T: Serialize + DeserializeOwned + Default + Clone + PartialEq> Cell<T> {
+impl<T: Serialize + DeserializeOwned + Default + Clone + PartialEq> GitRefDocument<T> {
     pub fn new(client: &Client, name: &str) -> Self {
         Self { client: client.clone(), name: format!("stackgate/{name}"), content: PhantomData }
     }

@@ -7,25 +7,25 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Runner;
-use crate::model::{Counts, Plan, Source};
-use crate::pull::Done;
+use crate::model::{Counts, EntrySource, Plan};
+use crate::pull::JobResult;
 use crate::render;
 
 #[derive(Default)]
-pub struct Report {
+pub struct RunReport {
     /// `None` where the event was not for stackgate.
-    pub done: Option<Done>,
+    pub done: Option<JobResult>,
     plan: Option<Plan>,
     note: String,
 }
 
-impl Report {
-    pub(super) fn of(done: Done, plan: Option<Plan>) -> Self {
+impl RunReport {
+    pub(super) fn of(done: JobResult, plan: Option<Plan>) -> Self {
         Self { done: Some(done), plan, note: String::new() }
     }
 
     pub fn failure(error: &anyhow::Error) -> Self {
-        Self::of(Done::Failed, None).noting(&format!("{error:#}"))
+        Self::of(JobResult::Failed, None).noting(&format!("{error:#}"))
     }
 
     /// With a sentence, which may hold anyone's text.
@@ -36,17 +36,18 @@ impl Report {
     fn result(&self) -> &'static str {
         match self.done {
             None => "ignored",
-            Some(Done::Noted) => "noted",
-            Some(Done::Planned) => "planned",
-            Some(Done::Applied) => "applied",
-            Some(Done::Paused) => "paused",
-            Some(Done::Refused) => "refused",
-            Some(Done::Failed) => "failed",
+            Some(JobResult::Noted) => "noted",
+            Some(JobResult::Planned) => "planned",
+            Some(JobResult::Applied) => "applied",
+            Some(JobResult::Paused) => "paused",
+            Some(JobResult::Refused) => "refused",
+            Some(JobResult::Failed) => "failed",
         }
     }
 
     pub fn headline(&self) -> String {
-        let unexplained = matches!(self.done, Some(Done::Paused | Done::Refused | Done::Failed));
+        let unexplained =
+            matches!(self.done, Some(JobResult::Paused | JobResult::Refused | JobResult::Failed));
         let note = match self.note.as_str() {
             "" if unexplained => "The pull request says why.",
             note => note,
@@ -81,7 +82,10 @@ fn counts(plan: &Plan) -> [(&'static str, usize); 6] {
         ("update", update.most),
         ("replace", replace.most),
         ("delete", delete.most),
-        ("unknown", plan.members.len() - specs().filter(|it| it.source != Source::None).count()),
+        (
+            "unknown",
+            plan.members.len() - specs().filter(|it| it.source != EntrySource::None).count(),
+        ),
     ]
 }
 

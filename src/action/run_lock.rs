@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tracing::info;
 
-use super::memory::Memory;
+use super::memory::PullRecord;
 use super::pause;
-use super::ref_document::Cell;
+use super::ref_document::GitRefDocument;
 use super::runner::RunId;
 use crate::github::Client;
 
@@ -17,16 +17,16 @@ use crate::github::Client;
 struct Record {
     turn: Option<RunId>,
     #[serde(flatten)]
-    memory: Memory,
+    memory: PullRecord,
 }
 
-pub struct Turn {
-    cell: Cell<Record>,
+pub struct RunLock {
+    cell: GitRefDocument<Record>,
     run: RunId,
-    pub memory: Memory,
+    pub memory: PullRecord,
 }
 
-impl Turn {
+impl RunLock {
     /// Waits for as long as the holder's workflow run goes on.
     pub async fn take(client: &Client, number: i64, run: RunId) -> Result<Self> {
         let (cell, start) = (cell(client, number), Instant::now());
@@ -51,7 +51,7 @@ impl Turn {
     }
 
     /// What the next run finds if this one is killed.
-    pub async fn leave(&self, memory: &Memory) -> Result<()> {
+    pub async fn leave(&self, memory: &PullRecord) -> Result<()> {
         self.cell.update(|record| record.memory = memory.clone()).await
     }
 
@@ -64,8 +64,8 @@ impl Turn {
     }
 }
 
-fn cell(client: &Client, number: i64) -> Cell<Record> {
-    Cell::new(client, &format!("pulls/{number}"))
+fn cell(client: &Client, number: i64) -> GitRefDocument<Record> {
+    GitRefDocument::new(client, &format!("pulls/{number}"))
 }
 
 pub async fn is_taken(client: &Client, number: i64) -> Result<bool> {

@@ -8,7 +8,7 @@ use aws_sdk_cloudformation::primitives::DateTime;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::{Cloud, Limiter, outage};
+use super::{AwsClients, Limiter, outage};
 
 const ATTEMPTS: u32 = 6;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -144,7 +144,7 @@ where
     }
 }
 
-impl Cloud {
+impl AwsClients {
     /// A CloudFormation request, within the account's rate.
     pub(super) async fn call<T, E, F>(
         &self,

@@ -9,11 +9,11 @@ use futures::future::{BoxFuture, FutureExt, join_all};
 
 use super::call::{all_pages, filled, or_none};
 use super::entries::entry;
-use super::{AwsError, Cloud};
+use super::{AwsClients, AwsError};
 use crate::catalog::NESTED_STACK;
 use crate::model::{Action, Entry};
 use crate::package::Body;
-use crate::planner::queries::{Answer, Proposal, Rejection};
+use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Rejection};
 use crate::review::Reported;
 
 /// Macros and large nested stacks take minutes.
@@ -41,16 +41,16 @@ pub enum ExecutionStatus {
 
 type Described = DescribeChangeSetOutput;
 
-impl Cloud {
+impl AwsClients {
     /// The name, which must be unique, is also the idempotency token.
     pub async fn create_change_set(
         &self,
         name: &str,
         stack: &str,
-        proposal: &Proposal,
+        wanted: &ChangeSetRequest,
     ) -> Result<ChangeSet, AwsError> {
-        let settings = &proposal.settings;
-        let kind = match (proposal.imports.is_empty(), proposal.updates) {
+        let settings = &wanted.settings;
+        let kind = match (wanted.imports.is_empty(), wanted.updates) {
             (false, _) => sdk::ChangeSetType::Import,
             (true, true) => sdk::ChangeSetType::Update,
             (true, false) => sdk::ChangeSetType::Create,
@@ -69,8 +69,8 @@ impl Cloud {
             .client_token(name)
             .stack_name(stack)
             .change_set_type(kind)
-            .set_include_nested_stacks(proposal.imports.is_empty().then_some(true))
-            .set_parameters(Some(proposal.parameters.iter().map(parameter).collect()))
+            .set_include_nested_stacks(wanted.imports.is_empty().then_some(true))
+            .set_parameters(Some(wanted.parameters.iter().map(parameter).collect()))
             .set_capabilities(Some(
                 settings.capabilities.iter().map(|name| name.as_str().into()).collect(),
             ))
@@ -79,7 +79,7 @@ impl Cloud {
             .set_notification_arns(
                 settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect()),
             );
-        request = match &proposal.package.body {
+        request = match &wanted.package.body {
             Body::Inline(text) => request.template_body(text),
             Body::Url(url) => request.template_url(url),
         };
@@ -92,7 +92,7 @@ impl Cloud {
                 .set_monitoring_time_in_minutes(rollback.monitoring_minutes.try_into().ok());
             request = request.rollback_configuration(configuration.build());
         }
-        for (logical_id, resource_type, import) in &proposal.imports {
+        for (logical_id, resource_type, import) in &wanted.imports {
             let resource = sdk::ResourceToImport::builder()
                 .logical_resource_id(logical_id)
                 .resource_type(resource_type);
@@ -108,7 +108,7 @@ impl Cloud {
     }
 
     /// Waits for a change set. `None` where another execution on its stack has overtaken it.
-    pub async fn answer(&self, arn: &str) -> Result<Option<Answer>, AwsError> {
+    pub async fn answer(&self, arn: &str) -> Result<Option<ChangeSetResult>, AwsError> {
         let ready = || async {
             let page = self.describe_page(arn, false, None).await?;
             Ok((!matches!(status(&page), "CREATE_PENDING" | "CREATE_IN_PROGRESS")).then_some(page))
@@ -117,7 +117,7 @@ impl Cloud {
             match self.shared.pace.wait(CREATION_LIMIT, ready).await? {
                 Some(page) if is_overtaken(&page) => Ok(None),
                 Some(page) => self.read(arn, page).await.map(Some),
-                None => Ok(Some(Answer::rejected(
+                None => Ok(Some(ChangeSetResult::rejected(
                     "CloudFormation did not finish the change set in 15 minutes.",
                 ))),
             }
@@ -125,16 +125,16 @@ impl Cloud {
         Ok(or_none(read.await, AwsError::is_missing_change_set)?.flatten())
     }
 
-    async fn read(&self, arn: &str, page: Described) -> Result<Answer, AwsError> {
+    async fn read(&self, arn: &str, page: Described) -> Result<ChangeSetResult, AwsError> {
         if is_no_op(&page) {
-            return Ok(Answer::NoChanges);
+            return Ok(ChangeSetResult::NoChanges);
         }
         if status(&page) != "CREATE_COMPLETE" {
-            return Ok(Answer::Rejected(self.rejections(arn.to_owned(), page).await));
+            return Ok(ChangeSetResult::Rejected(self.rejections(arn.to_owned(), page).await));
         }
         let mut entries = self.entries(String::new(), self.changes(arn, false, page).await?).await;
         entries.sort_by(|a, b| a.address.cmp(&b.address));
-        Ok(Answer::Changes { entries, reported: BTreeMap::new() })
+        Ok(ChangeSetResult::Changes { entries, reported: BTreeMap::new() })
     }
 
     /// Why a change set failed. Of a nested stack's failure the root tells only the child's ARN.

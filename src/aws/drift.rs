@@ -6,13 +6,13 @@ use aws_sdk_cloudformation::types as sdk;
 use tokio::time::{Instant, sleep};
 
 use super::call::{all_pages, filled};
-use super::{AwsError, Cloud, poll_interval};
+use super::{AwsClients, AwsError, poll_interval};
 use crate::model::Shown;
-use crate::model::drift::{Difference, Drifted};
+use crate::model::drift::{Drifted, PropertyDrift};
 
 const PATIENCE: Duration = Duration::from_mins(20);
 
-impl Cloud {
+impl AwsClients {
     /// Has CloudFormation look at a stack's own resources, and waits for it. Gives the reason where
     /// some of them could not be checked.
     pub async fn detect_drift(&self, stack_id: &str) -> Result<Option<String>, AwsError> {
@@ -64,7 +64,7 @@ fn convert(drift: sdk::StackResourceDrift) -> Drifted {
         let side = |value: Option<String>, absent| {
             value.filter(|_| it.difference_type != Some(absent)).map(Shown::Text)
         };
-        Difference {
+        PropertyDrift {
             path: it.property_path.unwrap_or_default().trim_start_matches('/').to_owned(),
             expected: side(it.expected_value, sdk::DifferenceType::Add),
             actual: side(it.actual_value, sdk::DifferenceType::Remove),

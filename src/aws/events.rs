@@ -3,7 +3,7 @@
 use aws_sdk_cloudformation::types as sdk;
 
 use super::call::{all_pages, filled};
-use super::{AwsError, Cloud};
+use super::{AwsClients, AwsError};
 use crate::planner::queries::Rejection;
 
 #[derive(Debug, Clone, Default)]
@@ -29,7 +29,7 @@ impl StackEvent {
     }
 }
 
-impl Cloud {
+impl AwsClients {
     /// The stack's latest events, oldest first, back to the end of the first page that has one which
     /// `is_old`.
     pub async fn events_back_to(

@@ -7,7 +7,7 @@ use aws_sdk_ssm::types::ParameterType;
 use jiff::Timestamp;
 
 use super::call::{all_pages, or_none, timestamp};
-use super::{AwsError, Cloud};
+use super::{AwsClients, AwsError};
 use crate::planner::queries::SsmValue;
 
 /// The most names that `GetParameters` takes.
@@ -23,7 +23,7 @@ pub struct SsmParameter {
 /// How many earlier versions of an SSM parameter are compared with the latest.
 const VERSIONS_READ: usize = 10;
 
-impl Cloud {
+impl AwsClients {
     /// Reads several SSM parameters. Those that are missing or secure are left out.
     pub async fn ssm_parameters(&self, names: &[String]) -> Result<Vec<SsmParameter>, AwsError> {
         let mut found = Vec::new();

@@ -40,7 +40,7 @@ const CONCURRENT_REQUESTS: usize = 16;
 
 /// How to reach an account and region.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Access {
+pub struct AwsAccess {
     /// `None` is the SDK's own setting.
     pub region: Option<String>,
     /// The account that the credentials must be for.
@@ -62,8 +62,8 @@ struct Shared {
 }
 
 /// One account and region, with credentials that renew themselves.
-pub struct Cloud {
-    pub access: Access,
+pub struct AwsClients {
+    pub access: AwsAccess,
     pub account: String,
     pub region: String,
     config: SdkConfig,
@@ -89,7 +89,7 @@ impl Aws {
     }
 
     /// Asks STS whose credentials these are, so that nothing is done in the wrong account.
-    pub async fn connect(&self, access: &Access) -> Result<Cloud> {
+    pub async fn connect(&self, access: &AwsAccess) -> Result<AwsClients> {
         let region = access.region.clone().or_else(|| self.region());
         let region = region
             .context("no region is set. Give the environment a `region`, or set `AWS_REGION`")?;
@@ -123,8 +123,8 @@ impl Aws {
         }
 
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(Cloud {
-            access: Access {
+        Ok(AwsClients {
+            access: AwsAccess {
                 region: Some(region.clone()),
                 account: Some(account.clone()),
                 ..access.clone()

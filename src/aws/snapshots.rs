@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 use tokio::time::{Instant, sleep};
 
 use super::call::or_none;
-use super::{AwsError, Cloud, poll_interval};
+use super::{AwsClients, AwsError, poll_interval};
 
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
 
-impl Cloud {
+impl AwsClients {
     /// Returns the snapshot's id once it is available, or `None` for an instance whose data is its
     /// cluster's. `name` must be new. A resource that is busy is waited for, up to `patience`.
     pub async fn snapshot(

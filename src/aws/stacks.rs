@@ -3,9 +3,9 @@
 use aws_sdk_cloudformation::types as sdk;
 
 use super::call::{all_pages, filled, or_none, timestamp};
-use super::{AwsError, Cloud};
+use super::{AwsClients, AwsError};
 use crate::model::Rollback;
-use crate::planner::live::{DeployedValue, Stack};
+use crate::planner::live::{DeployedValue, LiveStack};
 
 #[derive(Debug, Clone)]
 pub struct StackResource {
@@ -14,9 +14,9 @@ pub struct StackResource {
     pub physical_id: Option<String>,
 }
 
-impl Cloud {
+impl AwsClients {
     /// By name or id. `None` only where CloudFormation says that there is none, or that it is deleted.
-    pub async fn stack(&self, stack: &str) -> Result<Option<Stack>, AwsError> {
+    pub async fn stack(&self, stack: &str) -> Result<Option<LiveStack>, AwsError> {
         let reply = self
             .call("DescribeStacks", || {
                 self.cloudformation.describe_stacks().stack_name(stack).send()
@@ -105,7 +105,7 @@ impl Cloud {
     }
 }
 
-fn convert(stack: sdk::Stack) -> Stack {
+fn convert(stack: sdk::Stack) -> LiveStack {
     let parameter = |parameter: sdk::Parameter| {
         let value = parameter.parameter_value.unwrap_or_default();
         Some((
@@ -130,7 +130,7 @@ fn convert(stack: sdk::Stack) -> Stack {
         monitoring_minutes: rollback.monitoring_time_in_minutes.unwrap_or(0).unsigned_abs(),
     };
     let drift = stack.drift_information.and_then(|drift| drift.stack_drift_status);
-    Stack {
+    LiveStack {
         id: stack.stack_id.unwrap_or_default(),
         status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
         parameters: stack.parameters.into_iter().flatten().filter_map(parameter).collect(),

@@ -11,7 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use sha2::{Digest, Sha256};
 
 use super::call::or_none;
-use super::{Aws, AwsError, Cloud};
+use super::{Aws, AwsClients, AwsError};
 use crate::package::{Bucket, Upload};
 
 /// Enough for the largest Lambda package on a slow link.
@@ -32,7 +32,7 @@ impl Aws {
     }
 }
 
-impl Cloud {
+impl AwsClients {
     /// Uploads unless S3's checksum says that the object is there.
     pub async fn upload(&self, bucket: &str, upload: &Upload) -> Result<()> {
         let request = self

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tracing::Level;
 
 use super::Exit;
-use crate::action::{self, Report, Runner};
-use crate::pull::Done;
+use crate::action::{self, RunReport, Runner};
+use crate::pull::JobResult;
 use crate::render;
 use crate::server::{logging, stop_on_signal};
 
@@ -16,13 +16,13 @@ pub async fn run() -> Result<Exit> {
     let resume = hex::encode(rand::random::<[u8; 16]>());
     eprintln!("::stop-commands::{resume}");
     let report = action::run(&runner, stop_on_signal()?).await;
-    let report = report.unwrap_or_else(|error| Report::failure(&error));
+    let report = report.unwrap_or_else(|error| RunReport::failure(&error));
     eprintln!("{}\n::{resume}::", render::plain(&report.headline()));
     report.deliver(&runner)?;
     Ok(match report.done {
-        None | Some(Done::Noted | Done::Planned | Done::Applied) => Exit::Done,
-        Some(Done::Failed) => Exit::Failed,
-        Some(Done::Refused) => Exit::Refused,
-        Some(Done::Paused) => Exit::Paused,
+        None | Some(JobResult::Noted | JobResult::Planned | JobResult::Applied) => Exit::Done,
+        Some(JobResult::Failed) => Exit::Failed,
+        Some(JobResult::Refused) => Exit::Refused,
+        Some(JobResult::Paused) => Exit::Paused,
     })
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::local::{self, Format};
 use super::{Exit, progress, saved};
-use crate::engine::{Engine, Verdict};
+use crate::engine::{ApplyOutcome, Engine};
 use crate::gate::authorize_saved;
 use crate::model::{MemberPlan, Plan, Status};
 use crate::render::plain;
@@ -45,14 +45,14 @@ pub async fn run(args: Args) -> Result<Exit> {
     applied.members.into_iter().for_each(|member| plan.put(member));
     args.format.print(&plan)?;
     Ok(match applied.verdict {
-        Verdict::Applied => Exit::Done,
-        Verdict::Paused => {
+        ApplyOutcome::Applied => Exit::Done,
+        ApplyOutcome::Paused => {
             eprintln!("Paused. Plan again, review what is left, and apply that.");
             Exit::Paused
         }
-        Verdict::Failed => Exit::Failed,
-        Verdict::PlanChanged => refuse(&differences(&plan)),
-        Verdict::PlanningFailed => {
+        ApplyOutcome::Failed => Exit::Failed,
+        ApplyOutcome::PlanChanged => refuse(&differences(&plan)),
+        ApplyOutcome::PlanningFailed => {
             refuse(&differences(&plan));
             Exit::Failed
         }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::local::{self, Format};
 use super::{Exit, print};
 use crate::engine::{Engine, Selection};
-use crate::graph::Limit;
+use crate::graph::Restriction;
 use crate::render;
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let plan = match local::tree(&args.dir)? {
         Err(broken) => broken,
         Ok(mut tree) => {
-            let offline = |name: &String| (name.clone(), Limit::Offline(String::new()));
+            let offline = |name: &String| (name.clone(), Restriction::Offline(String::new()));
             tree.limits = tree.config.environments.keys().map(offline).collect();
             Engine::default()
                 .plan(&tree, &Selection::default(), &local::run(Arc::new(drop))?)

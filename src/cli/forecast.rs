@@ -11,13 +11,13 @@ use serde_json::json;
 
 use super::{Exit, print};
 use crate::catalog::{NESTED_STACK, Schemas};
-use crate::config::{ParameterFile, Value};
+use crate::config::{ParameterFile, ParameterValue};
 use crate::forecast::{forecast, hazards};
 use crate::model::review::Review;
-use crate::model::{Counts, Entry, Problem, Source, any_error};
+use crate::model::{Counts, Entry, EntrySource, Problem, any_error};
 use crate::render;
 use crate::review::review;
-use crate::template::{Given, Lookup, MAX_BYTES, Node, Origin, Side, Template};
+use crate::template::{Given, Lookup, MAX_BYTES, Node, Origin, StackInputs, Template};
 
 const MAX_CHILDREN: usize = 500;
 const UNKNOWN: Given = Given::Unknown { from: None };
@@ -79,7 +79,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     print(&match args.format {
         Format::Text => render::forecast(entries, &report.review, &report.problems),
         Format::Json => serde_json::to_string_pretty(&json!({
-            "source": if entries.is_some() { Source::Forecast } else { Source::None },
+            "source": if entries.is_some() { EntrySource::Forecast } else { EntrySource::None },
             "counts": render::json::counts(entries.map(Counts::of)),
             "entries": render::json::entries(entries.unwrap_or_default()),
             "problems": report.problems,
@@ -102,13 +102,13 @@ fn report(args: &Args) -> Result<Report, Vec<Problem>> {
     Ok(Report { entries: forecast.entries, review, problems })
 }
 
-fn deployed_side(args: &Args, path: &Path) -> Result<Side, Vec<Problem>> {
+fn deployed_side(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> {
     let (mut side, file) = (load(args, path)?, parameter_file(args.before_parameters.as_deref())?);
     for (name, parameter) in side.template.parameters() {
         let given = match file.parameters.get(name).map(|it| &it.value) {
             // `describe-stacks` prints this in place of a `NoEcho` value.
-            Some(Value::Text(text)) if parameter.no_echo && text == "****" => Given::Kept,
-            Some(Value::Text(text)) => Given::Known(text.clone()),
+            Some(ParameterValue::Text(text)) if parameter.no_echo && text == "****" => Given::Kept,
+            Some(ParameterValue::Text(text)) => Given::Known(text.clone()),
             Some(_) => Given::Kept,
             None => parameter.default.clone().map_or(Given::Kept, Given::Known),
         };
@@ -121,9 +121,9 @@ fn deployed_side(args: &Args, path: &Path) -> Result<Side, Vec<Problem>> {
 
 fn new_side(
     args: &Args,
-    before: Option<&Side>,
+    before: Option<&StackInputs>,
     problems: &mut Vec<Problem>,
-) -> Result<Side, Vec<Problem>> {
+) -> Result<StackInputs, Vec<Problem>> {
     let (mut side, file) = (load(args, &args.after)?, parameter_file(args.parameters.as_deref())?);
     let template = side.template.clone();
     let mut missing = Vec::new();
@@ -132,8 +132,8 @@ fn new_side(
         let default = parameter.default.clone().map(Given::Known);
         let given = match file.parameters.get(name).map(|it| &it.value) {
             _ if args.unknown.contains(name) => Some(UNKNOWN),
-            Some(Value::Text(text)) => Some(Given::Known(text.clone())),
-            Some(Value::Previous) => deployed.or(default),
+            Some(ParameterValue::Text(text)) => Some(Given::Known(text.clone())),
+            Some(ParameterValue::Previous) => deployed.or(default),
             Some(_) => Some(UNKNOWN),
             None if parameter.no_echo => deployed.or(default),
             None => default.or(deployed),
@@ -161,8 +161,8 @@ fn new_side(
     Ok(side)
 }
 
-fn mark_unknown_lookups(side: &mut Side, names: &[String]) -> Vec<Problem> {
-    let (reads, mut problems) = (side.wiring().reads, Vec::new());
+fn mark_unknown_lookups(side: &mut StackInputs, names: &[String]) -> Vec<Problem> {
+    let (reads, mut problems) = (side.refs().reads, Vec::new());
     for name in names.iter().filter(|name| !side.parameters.contains_key(*name)) {
         let lookups = [Lookup::Export(name.clone()), Lookup::Ssm(name.clone())];
         match lookups.into_iter().find(|lookup| reads.contains_key(lookup)) {
@@ -178,7 +178,7 @@ fn mark_unknown_lookups(side: &mut Side, names: &[String]) -> Vec<Problem> {
     problems
 }
 
-fn unread_ssm(side: &Side) -> Vec<Problem> {
+fn unread_ssm(side: &StackInputs) -> Vec<Problem> {
     let inputs = side.evaluate().inputs;
     let unread = side.template.parameters().iter().filter(|(name, parameter)| {
         parameter.is_ssm()
@@ -221,13 +221,13 @@ fn parameter_file(path: Option<&Path>) -> Result<ParameterFile, Vec<Problem>> {
 
 /// A template with those of its children that are files beside it. It may come from a pipe, such as
 /// `git show`, so a child that is not there is only a reason to give no forecast.
-fn load(args: &Args, path: &Path) -> Result<Side, Vec<Problem>> {
+fn load(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> {
     let parse = |path: &Path| Template::parse(&path.to_string_lossy(), &read(path)?).map(Arc::new);
-    let mut side = Side {
+    let mut side = StackInputs {
         lookups: ssm_values(&args.ssm).collect(),
         stack_name: args.stack.clone(),
         region: args.region.clone().filter(|region| !region.is_empty()),
-        ..Side::new(parse(path)?)
+        ..StackInputs::new(parse(path)?)
     };
     let mut pending = vec![(String::new(), path.to_owned(), side.template.clone())];
     while let Some((prefix, path, parent)) = pending.pop() {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Exit, print};
 use crate::config::{self, Config};
-use crate::setup::init::Draft;
+use crate::setup::init::ConfigDraft;
 use crate::{render, source};
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         args.dir.display()
     );
     let root = args.dir.canonicalize()?;
-    let draft = Draft::of(&*files, &root.file_name().unwrap_or_default().to_string_lossy())?;
+    let draft = ConfigDraft::of(&*files, &root.file_name().unwrap_or_default().to_string_lossy())?;
     std::fs::File::create_new(&path)
         .and_then(|mut file| file.write_all(draft.to_string().as_bytes()))
         .with_context(|| format!("writing {}", path.display()))?;

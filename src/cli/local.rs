@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{print, wants_colour};
 use crate::config::{self, Config};
-use crate::engine::{MemoryJournal, Progress, Run, Tree};
+use crate::engine::{Checkout, MemoryJournal, Progress, Run};
 use crate::model::{Plan, Problem};
 use crate::{render, source};
 
@@ -32,7 +32,7 @@ impl Format {
 }
 
 /// The inner error is the plan to show for a config that is missing or broken.
-pub fn tree(dir: &Path) -> Result<Result<Tree, Plan>> {
+pub fn tree(dir: &Path) -> Result<Result<Checkout, Plan>> {
     let files = source::working_tree(dir)?;
     let missing = || {
         let message = format!("There is none in `{}`. `stackgate init` writes one.", dir.display());
@@ -40,7 +40,7 @@ pub fn tree(dir: &Path) -> Result<Result<Tree, Plan>> {
     };
     let config = Config::load(&*files).and_then(|config| config.ok_or_else(missing));
     Ok(config
-        .map(|config| Tree { files, config: Arc::new(config), limits: BTreeMap::new() })
+        .map(|config| Checkout { files, config: Arc::new(config), limits: BTreeMap::new() })
         .map_err(Plan::broken))
 }
 

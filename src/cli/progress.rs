@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::engine::Progress;
-use crate::model::{Event, MemberName};
+use crate::model::{MemberName, ProgressEvent};
 use crate::render::plain;
 
 /// The spinners are wiped when the last clone is dropped.
@@ -18,14 +18,16 @@ pub fn on_stderr() -> Progress {
     let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
     Arc::new(move |event| {
         let (member, words, over) = match event {
-            Event::Stage { member, stage } => {
+            ProgressEvent::Stage { member, stage } => {
                 let over = stage == "planned";
                 (member, stage, over)
             }
-            Event::Resource { member, address, status, .. } => {
+            ProgressEvent::Resource { member, address, status, .. } => {
                 (member, format!("{address} {status}"), false)
             }
-            Event::Finished(plan) => (plan.name, format!("{:?}", plan.status).to_lowercase(), true),
+            ProgressEvent::Finished(plan) => {
+                (plan.name, format!("{:?}", plan.status).to_lowercase(), true)
+            }
         };
         let line = plain(&format!("{member}: {words}"));
         if display.is_hidden() {

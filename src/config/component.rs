@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::environment::ON_REPLACE;
 use super::reader::{ANY, Format, Reader, advice, given};
 use super::values::Parameters;
-use super::{Environment, FILE, Member, ParameterFile, Value};
+use super::{Environment, FILE, Member, ParameterFile, ParameterValue};
 use crate::files::{self, FileError, Files};
-use crate::model::{MemberName, Problem, ResourceImport, Rollback, Settings};
+use crate::model::{MemberName, Problem, ResourceImport, Rollback, StackSettings};
 use crate::template::{Document, Field, Node};
 
 /// An environment's overrides take all but the last.
@@ -208,7 +208,9 @@ impl Builder<'_> {
             }
         }
         member.parameters.retain(|_, given| {
-            let (Value::Output { member: name, .. } | Value::Stack(name)) = &mut given.value else {
+            let (ParameterValue::Output { member: name, .. } | ParameterValue::Stack(name)) =
+                &mut given.value
+            else {
                 return true;
             };
             let problems =
@@ -266,16 +268,16 @@ fn stack_name(reader: &mut Reader, layers: Layers) -> Option<String> {
     Some(name)
 }
 
-fn settings(reader: &mut Reader, layers: Layers) -> Settings {
+fn settings(reader: &mut Reader, layers: Layers) -> StackSettings {
     let imports = layers.all("import").flat_map(|field| reader.map(field)).collect::<Vec<_>>();
-    Settings {
+    StackSettings {
         termination_protection: layers
             .last("termination_protection")
             .and_then(|it| reader.boolean(it)),
         notification_arns: layers.last("notification_arns").map(|it| arns(reader, it)),
         rollback: layers.last("rollback").map(|it| rollback(reader, it)),
         imports: imports.into_iter().map(|it| (it.key.clone(), import(reader, it))).collect(),
-        ..Settings::default()
+        ..StackSettings::default()
     }
 }
 

@@ -16,7 +16,7 @@ pub use parameter_file::ParameterFile;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Files;
-use crate::model::{MemberName, Problem, Settings};
+use crate::model::{MemberName, Problem, StackSettings};
 
 pub const FILE: &str = "stackgate.yml";
 
@@ -129,7 +129,7 @@ pub struct Member {
     /// The files' and the config's, merged.
     pub parameters: BTreeMap<String, Assignment>,
     /// `capabilities` and `service_role` are left to the planner.
-    pub settings: Settings,
+    pub settings: StackSettings,
     pub depends_on: BTreeSet<MemberName>,
     /// With the environment's default filled in.
     pub on_replace: OnReplace,
@@ -142,13 +142,13 @@ pub struct Member {
 
 #[derive(Debug, Clone)]
 pub struct Assignment {
-    pub value: Value,
+    pub value: ParameterValue,
     pub file: String,
     pub line: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Value {
+pub enum ParameterValue {
     Text(String),
     Output {
         member: MemberName,
@@ -203,11 +203,13 @@ impl Config {
         let identity =
             |name| self.members.get(name).map(|it| (&it.environment, &it.component, &it.stack));
         let parameters = parameters.iter().map(|(name, given)| match &given.value {
-            Value::Output { member, output } => (name, None, identity(member), Some(output)),
-            Value::Stack(member) => (name, None, identity(member), None),
-            value @ (Value::Text(_) | Value::Ssm(_) | Value::Previous) => {
-                (name, Some(value), None, None)
+            ParameterValue::Output { member, output } => {
+                (name, None, identity(member), Some(output))
             }
+            ParameterValue::Stack(member) => (name, None, identity(member), None),
+            value @ (ParameterValue::Text(_)
+            | ParameterValue::Ssm(_)
+            | ParameterValue::Previous) => (name, Some(value), None, None),
         });
         let place = self.environments.get(environment).map(|environment| {
             let Environment {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Value;
+use super::ParameterValue;
 use super::reader::{ANY, Reader, stray_text};
 use super::values::Parameters;
 use crate::model::Problem;
@@ -139,7 +139,7 @@ fn read_entry(reader: &mut Reader, into: &mut Parameters, entry: &Node) {
     let value = match given {
         // `--generate-cli-skeleton` leaves an empty value beside `UsePreviousValue`.
         _ if previous && given.is_none_or(|it| it.is_null() || it.text() == Some("")) => {
-            Some(Value::Previous)
+            Some(ParameterValue::Previous)
         }
         Some(node) if !previous => reader.value(name, node),
         _ => reader.fail(
@@ -157,10 +157,14 @@ fn read_entry(reader: &mut Reader, into: &mut Parameters, entry: &Node) {
 /// `Name=value`, or the AWS CLI's `ParameterKey=Name,ParameterValue=value`.
 fn read_pair(reader: &mut Reader, into: &mut Parameters, text: &str, line: u32) {
     let pair = match text.strip_prefix("ParameterKey=") {
-        None => text.split_once('=').map(|(name, value)| (name, Value::Text(value.to_owned()))),
+        None => {
+            text.split_once('=').map(|(name, value)| (name, ParameterValue::Text(value.to_owned())))
+        }
         Some(rest) => match rest.split_once(",ParameterValue=") {
-            Some((name, value)) => Some((name, Value::Text(value.replace("\\,", ",")))),
-            None => rest.strip_suffix(",UsePreviousValue=true").map(|name| (name, Value::Previous)),
+            Some((name, value)) => Some((name, ParameterValue::Text(value.replace("\\,", ",")))),
+            None => rest
+                .strip_suffix(",UsePreviousValue=true")
+                .map(|name| (name, ParameterValue::Previous)),
         },
     };
     match pair {

@@ -58,8 +58,8 @@ fn load(config: &str) -> Result<Config, Vec<Problem>> {
     Config::load(&*files).map(Option::unwrap)
 }
 
-fn text(value: &str) -> Value {
-    Value::Text(value.to_owned())
+fn text(value: &str) -> ParameterValue {
+    ParameterValue::Text(value.to_owned())
 }
 
 #[test]
@@ -71,12 +71,15 @@ fn a_member_merges_its_files_its_component_and_its_overrides() {
     assert_eq!(
         values,
         [
-            ("Cert", Value::Output { member: "edge/cert".into(), output: "Arn".into() }),
+            ("Cert", ParameterValue::Output { member: "edge/cert".into(), output: "Arn".into() }),
             ("Literal", text("${env} ${AWS::Region}")),
-            ("Network", Value::Stack("prod/network".into())),
+            ("Network", ParameterValue::Stack("prod/network".into())),
             ("Own", text("${env}")),
             ("Size", text("large")),
-            ("Topic", Value::Output { member: "prod/network".into(), output: "TopicArn".into() }),
+            (
+                "Topic",
+                ParameterValue::Output { member: "prod/network".into(), output: "TopicArn".into() }
+            ),
         ]
     );
     assert_eq!((&*app.stack, app.on_replace), ("prod-app", OnReplace::SnapshotFirst));
@@ -281,7 +284,11 @@ fn values_arrive_as_typed_in_every_format_however_it_is_saved() {
 #[test]
 fn less_common_shapes_are_read() {
     for (case, file, value) in [
-        ("previous", r#"[{"ParameterKey": "Tags", "UsePreviousValue": true}]"#, Value::Previous),
+        (
+            "previous",
+            r#"[{"ParameterKey": "Tags", "UsePreviousValue": true}]"#,
+            ParameterValue::Previous,
+        ),
         (
             "not previous",
             "- {ParameterKey: Tags, ParameterValue: a, UsePreviousValue: false}",
@@ -290,7 +297,7 @@ fn less_common_shapes_are_read() {
         ("a parameter called Tags", "Tags: [a, b]", text("a,b")),
         ("a final newline", "Tags: |\n  a\n", text("a\n")),
         ("spaces in a string", r#"["Tags= a "]"#, text(" a ")),
-        ("a source", "Parameters: {Tags: {ssm: /a}}", Value::Ssm("/a".into())),
+        ("a source", "Parameters: {Tags: {ssm: /a}}", ParameterValue::Ssm("/a".into())),
         ("aliases", "Other: &a x\n<<: {Tags: *a}", text("x")),
     ] {
         let file = ParameterFile::parse("params", file.as_bytes());
@@ -339,7 +346,9 @@ fn damaged_files_never_panic_or_leave_a_dangling_reference() {
         let files = in_memory(&[(FILE, &config), ("params/prod.json", &file)]);
         let Ok(Some(config)) = Config::load(&*files) else { continue };
         for given in config.members.values().flat_map(|member| member.parameters.values()) {
-            if let Value::Output { member, .. } | Value::Stack(member) = &given.value {
+            if let ParameterValue::Output { member, .. } | ParameterValue::Stack(member) =
+                &given.value
+            {
                 assert!(config.members.contains_key(member));
             }
         }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::reader::{ANY, Format, Reader, advice};
-use super::{Assignment, Value};
+use super::{Assignment, ParameterValue};
 use crate::template::{Field, Kind, Node};
 
 const SOURCES: [&str; 4] = ["output", "stack", "ssm", "previous"];
@@ -19,7 +19,7 @@ const OUTPUT: Format = Format {
 pub type Parameters = BTreeMap<String, Assignment>;
 
 impl Reader<'_> {
-    pub fn assign(&mut self, into: &mut Parameters, name: &str, value: Value, line: u32) {
+    pub fn assign(&mut self, into: &mut Parameters, name: &str, value: ParameterValue, line: u32) {
         // A line of a key or a certificate can pass for a name, so a bad name is not quoted either.
         if name.is_empty()
             || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
@@ -43,7 +43,7 @@ impl Reader<'_> {
         parameters
     }
 
-    pub fn value(&mut self, name: &str, node: &Node) -> Option<Value> {
+    pub fn value(&mut self, name: &str, node: &Node) -> Option<ParameterValue> {
         let text = match &node.kind {
             Kind::Map(fields) => return self.source(name, fields, node.line),
             Kind::Scalar(..) => node.text().map(str::to_owned).or_else(|| {
@@ -57,20 +57,22 @@ impl Reader<'_> {
                 })?
             }
         };
-        Some(Value::Text(self.expand(&text)))
+        Some(ParameterValue::Text(self.expand(&text)))
     }
 
-    fn source(&mut self, name: &str, fields: &[Field], line: u32) -> Option<Value> {
+    fn source(&mut self, name: &str, fields: &[Field], line: u32) -> Option<ParameterValue> {
         let only = fields.first().filter(|_| fields.len() == 1);
         match only.map(|field| (field.key.as_str(), field)) {
             Some(("output", field)) => {
                 let text = self.text(field, &OUTPUT)?;
                 let (member, output) = text.split_once('.')?;
-                Some(Value::Output { member: member.into(), output: output.to_owned() })
+                Some(ParameterValue::Output { member: member.into(), output: output.to_owned() })
             }
-            Some(("stack", field)) => Some(Value::Stack(self.text(field, &ANY)?.as_str().into())),
-            Some(("ssm", field)) => self.text(field, &ANY).map(Value::Ssm),
-            Some(("previous", field)) if self.boolean(field)? => Some(Value::Previous),
+            Some(("stack", field)) => {
+                Some(ParameterValue::Stack(self.text(field, &ANY)?.as_str().into()))
+            }
+            Some(("ssm", field)) => self.text(field, &ANY).map(ParameterValue::Ssm),
+            Some(("previous", field)) if self.boolean(field)? => Some(ParameterValue::Previous),
             Some(("previous", _)) => {
                 self.fail(line, format!("Give `{name}` a value, or write `{{previous: true}}`."))
             }

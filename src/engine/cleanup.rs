@@ -5,17 +5,21 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
 
-use super::{Litter, unique_id};
-use crate::aws::{Cloud, poll_interval};
+use super::{PendingChangeSet, unique_id};
+use crate::aws::{AwsClients, poll_interval};
 use crate::planner::live::Condition;
 
 /// A change set cannot be deleted while it is being created.
 const CREATION_WAIT: Duration = Duration::from_secs(120);
 
 /// `stack_id` is the id that creating the change set gave, where that is known.
-pub async fn sweep(cloud: &Cloud, litter: &Litter, stack_id: Option<&str>) -> Result<()> {
+pub async fn sweep(
+    clients: &AwsClients,
+    pending: &PendingChangeSet,
+    stack_id: Option<&str>,
+) -> Result<()> {
     let started = Instant::now();
-    while let Err(error) = cloud.delete_change_set(&litter.change_set, &litter.stack).await {
+    while let Err(error) = clients.delete_change_set(&pending.change_set, &pending.stack).await {
         if error.is("InvalidChangeSetStatus") && error.message.contains("EXECUTE_") {
             return Ok(());
         }
@@ -24,16 +28,16 @@ pub async fn sweep(cloud: &Cloud, litter: &Litter, stack_id: Option<&str>) -> Re
         }
         sleep(poll_interval(started.elapsed())).await;
     }
-    if !litter.made_stack {
+    if !pending.made_stack {
         return Ok(());
     }
-    let stack = cloud.stack(stack_id.unwrap_or(&litter.stack)).await?;
+    let stack = clients.stack(stack_id.unwrap_or(&pending.stack)).await?;
     let Some(stack) = stack.filter(|stack| stack.condition() == Condition::Empty) else {
         return Ok(());
     };
     // Under a real name, another change set means that someone else is creating the stack.
-    if litter.is_scratch() || !cloud.has_change_sets(&stack.id).await? {
-        cloud.delete_stack(&stack.id, None, &format!("stackgate-{}", unique_id())).await?;
+    if pending.is_scratch() || !clients.has_change_sets(&stack.id).await? {
+        clients.delete_stack(&stack.id, None, &format!("stackgate-{}", unique_id())).await?;
     }
     Ok(())
 }

@@ -6,17 +6,17 @@ use anyhow::{Result, anyhow};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use super::session::Session;
-use super::{Engine, Run, Selection, Tree};
-use crate::aws::{AwsError, Cloud};
+use super::session::EngineSession;
+use super::{Checkout, Engine, Run, Selection};
+use crate::aws::{AwsClients, AwsError};
 use crate::catalog::NESTED_STACK;
-use crate::graph::Site;
+use crate::graph::EnvironmentRegion;
 use crate::masking::drift::mask;
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
 use crate::model::{Action, MASK, MemberPlan, Problem, Shown};
 use crate::planner::context::{Members, Purpose};
-use crate::planner::live::{Condition, Stack};
-use crate::planner::queries::Facts;
+use crate::planner::live::{Condition, LiveStack};
+use crate::planner::queries::Fetched;
 use crate::template::Template;
 
 /// Each detection reads every resource of its stack, out of the account's own quotas.
@@ -27,12 +27,12 @@ impl Engine {
     /// is in the result, and `Err` is a failure of the journal.
     pub async fn drift(
         &self,
-        tree: &Tree,
+        tree: &Checkout,
         environments: &BTreeSet<String>,
         run: &Run,
     ) -> Result<Drift> {
         let plan = self.plan(tree, &Selection::default(), run).await?;
-        let session = Session::begin(self, tree, run, Purpose::Plan).await?;
+        let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         let members =
             plan.members.into_iter().filter(|member| environments.contains(&member.environment));
         let examined: Vec<_> = members.map(|member| examine(&session, member)).collect();
@@ -43,11 +43,14 @@ impl Engine {
     }
 }
 
-fn site_of(member: &MemberPlan) -> Site {
-    Site { environment: member.environment.clone(), region: member.stack.region.clone() }
+fn site_of(member: &MemberPlan) -> EnvironmentRegion {
+    EnvironmentRegion {
+        environment: member.environment.clone(),
+        region: member.stack.region.clone(),
+    }
 }
 
-async fn examine(session: &Session<'_>, mut plan: MemberPlan) -> MemberDrift {
+async fn examine(session: &EngineSession<'_>, mut plan: MemberPlan) -> MemberDrift {
     plan.problems.retain(Problem::is_error);
     let mut member = MemberDrift { plan, resources: Vec::new(), applied_from: None };
     if !session.tree.limits.contains_key(&member.plan.environment)
@@ -69,9 +72,9 @@ async fn examine(session: &Session<'_>, mut plan: MemberPlan) -> MemberDrift {
 }
 
 /// A detection skips nested stacks, so each gets its own.
-async fn detect_all(session: &Session<'_>, member: &mut MemberDrift) -> Result<()> {
-    let cloud = session.cloud(&site_of(&member.plan)).await.map_err(|error| anyhow!(error))?;
-    let root = cloud.stack(&member.plan.stack.name).await?;
+async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Result<()> {
+    let clients = session.clients(&site_of(&member.plan)).await.map_err(|error| anyhow!(error))?;
+    let root = clients.stack(&member.plan.stack.name).await?;
     let Some(root) =
         root.filter(|it| !matches!(it.condition(), Condition::Empty | Condition::FailedCreate))
     else {
@@ -88,22 +91,22 @@ async fn detect_all(session: &Session<'_>, member: &mut MemberDrift) -> Result<(
                 .filter(|(_, it)| it.value == MASK)
                 .map(|(name, _)| name.clone()),
         );
-        if let Some(reason) = cloud.detect_drift(&stack.id).await? {
+        if let Some(reason) = clients.detect_drift(&stack.id).await? {
             let whose =
                 prefix.strip_suffix('/').map_or(String::new(), |child| format!(" of `{child}`"));
             let message = format!("Some resources{whose} could not be checked for drift. {reason}");
             member.plan.problems.push(Problem::error(message));
         }
-        let found = drifted(&cloud, &stack, &masked).await?.into_iter();
+        let found = drifted(&clients, &stack, &masked).await?.into_iter();
         member
             .resources
             .extend(found.map(|it| Drifted { address: format!("{prefix}{}", it.address), ..it }));
-        for resource in cloud.resources(&stack.id).await? {
+        for resource in clients.resources(&stack.id).await? {
             let Some(id) = resource.physical_id.filter(|_| resource.resource_type == NESTED_STACK)
             else {
                 continue;
             };
-            let Some(child) = cloud.stack(&id).await? else { continue };
+            let Some(child) = clients.stack(&id).await? else { continue };
             // Any parameter of a child may have been given its parent's secret.
             let inherited =
                 child.parameters.keys().filter(|_| !masked.is_empty()).cloned().collect();
@@ -114,14 +117,14 @@ async fn detect_all(session: &Session<'_>, member: &mut MemberDrift) -> Result<(
 }
 
 async fn drifted(
-    cloud: &Cloud,
-    stack: &Stack,
+    clients: &AwsClients,
+    stack: &LiveStack,
     masked: &BTreeSet<String>,
 ) -> Result<Vec<Drifted>, AwsError> {
-    let mut resources = cloud.drifted(&stack.id).await?;
+    let mut resources = clients.drifted(&stack.id).await?;
     if resources.iter().any(|resource| !resource.differences.is_empty()) {
         let template =
-            Template::parse("the deployed template", cloud.template(&stack.id).await?.as_bytes());
+            Template::parse("the deployed template", clients.template(&stack.id).await?.as_bytes());
         mask(&mut resources, template.ok(), masked);
     }
     Ok(resources)
@@ -129,16 +132,20 @@ async fn drifted(
 
 /// Warns where a plan touches a resource that the last detection found to have drifted. It starts
 /// no detection, and asks nothing about a stack that is not marked as drifted.
-pub(super) async fn warn(session: &Session<'_>, facts: &Facts, members: &mut Members) {
+pub(super) async fn warn(session: &EngineSession<'_>, fetched: &Fetched, members: &mut Members) {
     let warn = async |plan: &mut MemberPlan| {
         let site = site_of(plan);
         let entries = &plan.spec.as_ref()?.entries;
-        let stack =
-            facts.stacks.get(&(site.clone(), plan.stack.name.clone()))?.as_ref().ok()?.as_ref()?;
+        let stack = fetched
+            .stacks
+            .get(&(site.clone(), plan.stack.name.clone()))?
+            .as_ref()
+            .ok()?
+            .as_ref()?;
         if !stack.drifted || entries.iter().all(|entry| entry.action < Action::Update) {
             return None;
         }
-        let warnings = match session.cloud(&site).await.ok()?.drifted(&stack.id).await {
+        let warnings = match session.clients(&site).await.ok()?.drifted(&stack.id).await {
             Ok(drifted) => drift::warnings(entries, &drifted),
             Err(error) => vec![Problem::warning(format!(
                 "The stack has drifted, but where is not known: {error}"

@@ -9,96 +9,103 @@ use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::session::Session;
+use super::session::EngineSession;
 use super::{CachedSchema, seconds_setting};
-use crate::aws::{AwsError, Cloud, poll_interval};
+use crate::aws::{AwsClients, AwsError, poll_interval};
 use crate::catalog::NESTED_STACK;
 use crate::files;
-use crate::graph::{Graph, Node, Site};
+use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Digest, Problem};
 use crate::package::{self, Bucket, Package};
-use crate::planner::live::{Condition, Contents, Definition, Inventory, Stack};
-use crate::planner::queries::{Facts, Question, Told};
+use crate::planner::live::{Condition, Contents, Definition, Inventory, LiveStack};
+use crate::planner::queries::{Fetched, Query, QueryResult};
 use crate::template::{Lookup, Template};
 
 const SCHEMA_LIFE: Duration = Duration::from_secs(6 * 60 * 60);
 
-type Learn = Box<dyn FnOnce(&mut Facts) + Send>;
+type Learn = Box<dyn FnOnce(&mut Fetched) + Send>;
 
 pub async fn answer(
-    session: &Session<'_>,
+    session: &EngineSession<'_>,
     graph: &Graph,
-    questions: BTreeSet<Question>,
-    facts: &mut Facts,
+    pending_queries: BTreeSet<Query>,
+    fetched: &mut Fetched,
 ) {
-    for learn in join_all(questions.into_iter().map(|question| ask(session, graph, question))).await
+    for learn in join_all(pending_queries.into_iter().map(|query| ask(session, graph, query))).await
     {
-        learn(facts);
+        learn(fetched);
     }
 }
 
-async fn ask(session: &Session<'_>, graph: &Graph, question: Question) -> Learn {
-    match question {
-        Question::Package(member) => {
+async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Learn {
+    match query {
+        Query::Package(member) => {
             let package = build_package(session, &graph.nodes[&member]).await;
-            Box::new(|facts| drop(facts.packages.insert(member, package)))
+            Box::new(|fetched| drop(fetched.packages.insert(member, package)))
         }
-        Question::Stack(site, name) => {
+        Query::Stack(site, name) => {
             let stack =
-                at(session, &site, |cloud| resting_stack(session, graph, cloud, &name)).await;
-            Box::new(|facts| drop(facts.stacks.insert((site, name), stack)))
+                at(session, &site, |clients| resting_stack(session, graph, clients, &name)).await;
+            Box::new(|fetched| drop(fetched.stacks.insert((site, name), stack)))
         }
-        Question::Definition { member, stack_id } => {
+        Query::Definition { member, stack_id } => {
             let node = &graph.nodes[&member];
             let definition =
-                at(session, &node.site(), |cloud| definition(cloud, node, stack_id)).await;
-            Box::new(|facts| drop(facts.definitions.insert(member, definition)))
+                at(session, &node.site(), |clients| definition(clients, node, stack_id)).await;
+            Box::new(|fetched| drop(fetched.definitions.insert(member, definition)))
         }
-        Question::Inventory { member, stack_id } => {
+        Query::Inventory { member, stack_id } => {
             let site = graph.nodes[&member].site();
-            let inventory = at(session, &site, |cloud| inventory(cloud, stack_id)).await;
-            Box::new(|facts| drop(facts.inventories.insert(member, inventory)))
+            let inventory = at(session, &site, |clients| inventory(clients, stack_id)).await;
+            Box::new(|fetched| drop(fetched.inventories.insert(member, inventory)))
         }
-        Question::UnchangedSince(site, lookup) => {
-            let since = at(session, &site, |cloud| unchanged_since(session, cloud, &lookup)).await;
-            Box::new(|facts| drop(facts.unchanged_since.insert((site, lookup), since)))
+        Query::UnchangedSince(site, lookup) => {
+            let since =
+                at(session, &site, |clients| unchanged_since(session, clients, &lookup)).await;
+            Box::new(|fetched| drop(fetched.unchanged_since.insert((site, lookup), since)))
         }
-        Question::Exports(site) => {
-            let exports = at(session, &site, |cloud| async move { cloud.exports().await }).await;
-            Box::new(|facts| drop(facts.exports.insert(site, exports)))
+        Query::Exports(site) => {
+            let exports =
+                at(session, &site, |clients| async move { clients.exports().await }).await;
+            Box::new(|fetched| drop(fetched.exports.insert(site, exports)))
         }
-        Question::Importers(site, export) => {
+        Query::Importers(site, export) => {
             let name = &export;
             let importers =
-                at(session, &site, |cloud| async move { cloud.importers(name).await }).await;
-            Box::new(|facts| drop(facts.importers.insert((site, export), importers)))
+                at(session, &site, |clients| async move { clients.importers(name).await }).await;
+            Box::new(|fetched| drop(fetched.importers.insert((site, export), importers)))
         }
-        Question::Ssm(site, path) => {
+        Query::Ssm(site, path) => {
             let name = &path;
             let value =
-                at(session, &site, |cloud| async move { cloud.ssm_parameter(name).await }).await;
-            Box::new(|facts| drop(facts.ssm.insert((site, path), value)))
+                at(session, &site, |clients| async move { clients.ssm_parameter(name).await })
+                    .await;
+            Box::new(|fetched| drop(fetched.ssm.insert((site, path), value)))
         }
-        Question::Schema(site, resource_type) => {
+        Query::Schema(site, resource_type) => {
             let schema = schema(session, &site, &resource_type).await;
-            Box::new(|facts| {
-                schema.inspect(|schema| facts.schemas.add_live(&resource_type, schema));
-                facts.schemas_asked.insert(resource_type);
+            Box::new(|fetched| {
+                schema.inspect(|schema| fetched.schemas.add_live(&resource_type, schema));
+                fetched.schemas_asked.insert(resource_type);
             })
         }
     }
 }
 
-async fn at<T, F>(session: &Session<'_>, site: &Site, call: impl FnOnce(Arc<Cloud>) -> F) -> Told<T>
+async fn at<T, F>(
+    session: &EngineSession<'_>,
+    site: &EnvironmentRegion,
+    call: impl FnOnce(Arc<AwsClients>) -> F,
+) -> QueryResult<T>
 where
     F: Future<Output = Result<T, AwsError>>,
 {
-    call(session.cloud(site).await?).await.map_err(|error| error.to_string())
+    call(session.clients(site).await?).await.map_err(|error| error.to_string())
 }
 
 async fn build_package(
-    session: &Session<'_>,
-    node: &Arc<Node>,
+    session: &EngineSession<'_>,
+    node: &Arc<MemberNode>,
 ) -> Result<Arc<Package>, Vec<Problem>> {
     let bucket = match (&node.limit, &node.environment.artifact_bucket) {
         (None, Some(name)) => Some(session.engine.aws().await.bucket(name, &node.key.region)),
@@ -126,20 +133,20 @@ pub fn busy_limit() -> Duration {
 
 /// Waits for a running operation to end, up to a limit.
 async fn resting_stack(
-    session: &Session<'_>,
+    session: &EngineSession<'_>,
     graph: &Graph,
-    cloud: Arc<Cloud>,
+    clients: Arc<AwsClients>,
     name: &str,
-) -> Result<Option<Arc<Stack>>, AwsError> {
+) -> Result<Option<Arc<LiveStack>>, AwsError> {
     let (started, limit) = (Instant::now(), busy_limit());
     let key = crate::model::StackKey {
-        account: cloud.account.clone(),
-        region: cloud.region.clone(),
+        account: clients.account.clone(),
+        region: clients.region.clone(),
         name: name.to_owned(),
     };
     let mut said = String::new();
     loop {
-        let stack = cloud.stack(name).await?;
+        let stack = clients.stack(name).await?;
         let busy = stack.as_ref().filter(|stack| stack.condition() == Condition::Busy);
         match busy.filter(|_| started.elapsed() < limit && !session.run.cancel.is_cancelled()) {
             None => return Ok(stack.map(Arc::new)),
@@ -157,18 +164,18 @@ async fn resting_stack(
 }
 
 async fn definition(
-    cloud: Arc<Cloud>,
-    node: &Node,
+    clients: Arc<AwsClients>,
+    node: &MemberNode,
     stack_id: String,
 ) -> Result<Arc<Definition>, AwsError> {
     let mut definition = Definition::default();
     if node.member.settings.stack_policy.is_some() {
-        definition.stack_policy = cloud.stack_policy(&stack_id).await?;
+        definition.stack_policy = clients.stack_policy(&stack_id).await?;
     }
     let mut level = vec![(String::new(), stack_id)];
     while !level.is_empty() {
         let read =
-            join_all(level.iter().map(|(_, stack_id)| template_and_children(&cloud, stack_id)))
+            join_all(level.iter().map(|(_, stack_id)| template_and_children(&clients, stack_id)))
                 .await;
         for ((address, _), read) in std::mem::take(&mut level).into_iter().zip(read) {
             let (text, template, children) = read?;
@@ -192,15 +199,15 @@ async fn definition(
 type Children = Vec<(String, String)>;
 
 async fn template_and_children(
-    cloud: &Cloud,
+    clients: &AwsClients,
     stack_id: &str,
 ) -> Result<(Digest, Option<Arc<Template>>, Children), AwsError> {
-    let text = cloud.template(stack_id).await?;
+    let text = clients.template(stack_id).await?;
     let template = Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new);
     let nests = |kind: &&str| [NESTED_STACK, "AWS::Serverless::Application"].contains(kind);
     let mut children = Vec::new();
     if template.as_ref().is_some_and(|template| template.resource_types().iter().any(nests)) {
-        let nested = cloud
+        let nested = clients
             .resources(stack_id)
             .await?
             .into_iter()
@@ -212,10 +219,10 @@ async fn template_and_children(
     Ok((Digest::of_bytes(text), template, children))
 }
 
-async fn inventory(cloud: Arc<Cloud>, stack_id: String) -> Result<Inventory, AwsError> {
+async fn inventory(clients: Arc<AwsClients>, stack_id: String) -> Result<Inventory, AwsError> {
     let (mut inventory, mut level) = (Inventory::new(), vec![(String::new(), stack_id)]);
     while !level.is_empty() {
-        let read = join_all(level.iter().map(|(at, id)| contents(&cloud, at, id))).await;
+        let read = join_all(level.iter().map(|(at, id)| contents(&clients, at, id))).await;
         for ((address, _), read) in std::mem::take(&mut level).into_iter().zip(read) {
             let (contents, children) = read?;
             inventory.insert(address, contents);
@@ -227,20 +234,20 @@ async fn inventory(cloud: Arc<Cloud>, stack_id: String) -> Result<Inventory, Aws
 
 /// What one stack holds, with the address and id of each of its nested stacks.
 async fn contents(
-    cloud: &Cloud,
+    clients: &AwsClients,
     address: &str,
     stack_id: &str,
 ) -> Result<(Contents, Children), AwsError> {
     // A nested stack may have been deleted by hand.
-    let Some(stack) = cloud.stack(stack_id).await? else { return Ok(Default::default()) };
-    let text = cloud.processed_template(stack_id).await?;
+    let Some(stack) = clients.stack(stack_id).await? else { return Ok(Default::default()) };
+    let text = clients.processed_template(stack_id).await?;
     let mut contents = Contents {
         processed: Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new),
         read_inputs_at: stack.read_inputs_at(),
         ..Contents::default()
     };
     let mut children = Children::new();
-    for resource in cloud.resources(stack_id).await? {
+    for resource in clients.resources(stack_id).await? {
         let address = files::child(address, &resource.logical_id);
         let child = resource.physical_id.filter(|_| resource.resource_type == NESTED_STACK);
         children.extend(child.map(|stack_id| (address.clone(), stack_id)));
@@ -250,14 +257,15 @@ async fn contents(
 }
 
 async fn unchanged_since(
-    session: &Session<'_>,
-    cloud: Arc<Cloud>,
+    session: &EngineSession<'_>,
+    clients: Arc<AwsClients>,
     lookup: &Lookup,
 ) -> Result<Option<Timestamp>, AwsError> {
     match lookup {
-        Lookup::Ssm(name) => cloud.ssm_unchanged_since(name).await,
+        Lookup::Ssm(name) => clients.ssm_unchanged_since(name).await,
         Lookup::StackOutput { stack, output, role: None, .. } => {
-            let stack = cloud.stack(stack).await?.filter(|it| it.condition() == Condition::Stable);
+            let stack =
+                clients.stack(stack).await?.filter(|it| it.condition() == Condition::Stable);
             Ok(stack.and_then(|stack| session.output_unchanged_since(&stack, output)))
         }
         Lookup::StackOutput { role: Some(_), .. } | Lookup::Export(_) => Ok(None),
@@ -265,13 +273,17 @@ async fn unchanged_since(
 }
 
 /// Without a live schema the bundled rules serve, so a failure here is no failure of the plan.
-async fn schema(session: &Session<'_>, site: &Site, resource_type: &str) -> Option<Arc<str>> {
+async fn schema(
+    session: &EngineSession<'_>,
+    site: &EnvironmentRegion,
+    resource_type: &str,
+) -> Option<Arc<str>> {
     let cache = || session.engine.schemas.lock().unwrap_or_else(PoisonError::into_inner);
     let key = (site.region.clone(), resource_type.to_owned());
     if let Some(cached) = cache().get(&key).filter(|cached| cached.read.elapsed() < SCHEMA_LIFE) {
         return cached.schema.clone();
     }
-    let schema = match session.cloud(site).await.ok()?.schema(resource_type).await {
+    let schema = match session.clients(site).await.ok()?.schema(resource_type).await {
         Ok(schema) => schema.map(Arc::from),
         Err(error) if error.is_refusal() => None,
         // An outage is not remembered, or it would change forecasts for hours.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use crate::aws::Access;
+use crate::aws::AwsAccess;
 use crate::gate::ReplacementRules;
 use crate::model::{Digest, MemberName, MemberPlan, Operation};
 
@@ -16,12 +16,12 @@ use crate::model::{Digest, MemberName, MemberPlan, Operation};
 #[async_trait]
 pub trait Journal: Send + Sync {
     /// Called before a change set is created.
-    async fn add_litter(&self, litter: &Litter) -> Result<()>;
+    async fn add_pending(&self, pending: &PendingChangeSet) -> Result<()>;
 
-    async fn remove_litter(&self, change_set: &str) -> Result<()>;
+    async fn remove_pending(&self, change_set: &str) -> Result<()>;
 
     /// What this job's earlier attempts left.
-    async fn litter(&self) -> Result<Vec<Litter>>;
+    async fn pending(&self) -> Result<Vec<PendingChangeSet>>;
 
     /// Called before a stack is touched. It must fail if the job's lease is lost or the member and
     /// step already have a row. In the same transaction it removes the litter row of
@@ -36,19 +36,19 @@ pub trait Journal: Send + Sync {
 
 /// A change set that exists, or is about to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Litter {
+pub struct PendingChangeSet {
     /// Its name, which is unique.
     pub change_set: String,
     pub stack: String,
     /// There was no stack, so creating the change set made an empty one.
     pub made_stack: bool,
-    pub access: Access,
+    pub access: AwsAccess,
 }
 
 /// The start of a throw-away stack's name. The plan role may delete no other stack.
 pub const SCRATCH: &str = "stackgate-plan-";
 
-impl Litter {
+impl PendingChangeSet {
     pub fn is_scratch(&self) -> bool {
         self.stack.starts_with(SCRATCH)
     }
@@ -108,7 +108,7 @@ pub struct Execution {
     /// What is executed. Once `finished`, it has its last status and its outcome.
     pub member: MemberPlan,
     /// `None` where a stack is deleted, or only its settings change.
-    pub change_set: Option<Litter>,
+    pub change_set: Option<PendingChangeSet>,
     pub change_set_arn: Option<String>,
     pub stack_id: String,
     /// A hash of each output before the execution.
@@ -156,29 +156,29 @@ impl Execution {
 /// For a command that has no database, and so no second attempt.
 #[derive(Default)]
 pub struct MemoryJournal {
-    litter: Mutex<BTreeMap<String, Litter>>,
+    pending: Mutex<BTreeMap<String, PendingChangeSet>>,
     executions: Mutex<BTreeMap<(MemberName, Step), Execution>>,
 }
 
 #[async_trait]
 impl Journal for MemoryJournal {
-    async fn add_litter(&self, litter: &Litter) -> Result<()> {
-        self.litter.lock().await.insert(litter.change_set.clone(), litter.clone());
+    async fn add_pending(&self, pending: &PendingChangeSet) -> Result<()> {
+        self.pending.lock().await.insert(pending.change_set.clone(), pending.clone());
         Ok(())
     }
 
-    async fn remove_litter(&self, change_set: &str) -> Result<()> {
-        self.litter.lock().await.remove(change_set);
+    async fn remove_pending(&self, change_set: &str) -> Result<()> {
+        self.pending.lock().await.remove(change_set);
         Ok(())
     }
 
-    async fn litter(&self) -> Result<Vec<Litter>> {
-        Ok(self.litter.lock().await.values().cloned().collect())
+    async fn pending(&self) -> Result<Vec<PendingChangeSet>> {
+        Ok(self.pending.lock().await.values().cloned().collect())
     }
 
     async fn begin(&self, execution: &Execution) -> Result<()> {
-        if let Some(litter) = &execution.change_set {
-            self.remove_litter(&litter.change_set).await?;
+        if let Some(pending) = &execution.change_set {
+            self.remove_pending(&pending.change_set).await?;
         }
         self.finish(execution).await
     }

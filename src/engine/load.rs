@@ -6,22 +6,22 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::task::{block_in_place, spawn_blocking};
 
-use super::session::Session;
-use super::{Engine, Tree};
+use super::session::EngineSession;
+use super::{Checkout, Engine};
 use crate::config::{Environment, Member};
-use crate::graph::{Graph, Limit, Node, Site, account_of};
+use crate::graph::{EnvironmentRegion, Graph, MemberNode, Restriction, account_of};
 use crate::model::{MemberName, Problem, StackKey};
 use crate::package;
 
 /// Every member with its templates, placed as far as the config and `AWS_REGION` tell.
-pub async fn nodes(engine: &Engine, tree: &Tree) -> Result<Vec<Node>> {
+pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> {
     let (tree, cache) = (tree.clone(), engine.templates.clone());
     let ambient_region =
         std::env::var("AWS_REGION").or_else(|_| std::env::var("AWS_DEFAULT_REGION")).ok();
     let nodes = spawn_blocking(move || {
         let node = |member: &Arc<Member>| {
             let environment = tree.config.environments[&member.environment].clone();
-            Node {
+            MemberNode {
                 key: StackKey {
                     account: stated_account(&environment).unwrap_or_default(),
                     region: environment
@@ -50,13 +50,13 @@ pub fn stated_account(environment: &Environment) -> Option<String> {
 
 /// Asks AWS for the accounts and regions that are still open, if any of `seeds` is planned there.
 pub async fn graph(
-    session: &Session<'_>,
-    mut nodes: Vec<Node>,
+    session: &EngineSession<'_>,
+    mut nodes: Vec<MemberNode>,
     seeds: &BTreeSet<MemberName>,
 ) -> Result<Graph, Problem> {
     if nodes.iter().any(|node| node.limit.is_none() && seeds.contains(node.name())) {
         let ambient_region = session.engine.aws().await.region().unwrap_or_default();
-        let mut accounts: BTreeMap<Site, Result<String, String>> = BTreeMap::new();
+        let mut accounts: BTreeMap<EnvironmentRegion, Result<String, String>> = BTreeMap::new();
         for node in nodes.iter_mut().filter(|node| node.limit.is_none()) {
             if node.key.region.is_empty() {
                 node.key.region.clone_from(&ambient_region);
@@ -66,12 +66,12 @@ pub async fn graph(
                 if !accounts.contains_key(&site) {
                     accounts.insert(
                         site.clone(),
-                        session.cloud(&site).await.map(|cloud| cloud.account.clone()),
+                        session.clients(&site).await.map(|clients| clients.account.clone()),
                     );
                 }
                 match &accounts[&site] {
                     Ok(account) => node.key.account.clone_from(account),
-                    Err(error) => node.limit = Some(Limit::Forbidden(error.clone())),
+                    Err(error) => node.limit = Some(Restriction::Forbidden(error.clone())),
                 }
             }
         }

@@ -18,17 +18,17 @@ use anyhow::Result;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
-pub use journal::{Execution, Journal, Litter, MemoryJournal, Step};
-pub use request::{Applied, Base, Progress, Run, Selection, Tree};
-pub use verdict::Verdict;
+pub use journal::{Execution, Journal, MemoryJournal, PendingChangeSet, Step};
+pub use request::{Applied, Base, Checkout, Progress, Run, Selection};
+pub use verdict::ApplyOutcome;
 
 use crate::aws::Aws;
 use crate::gate::Authorization;
-use crate::graph::{Graph, Node, select};
+use crate::graph::{Graph, MemberNode, select};
 use crate::model::{MemberName, Plan, Problem};
 use crate::package::{self, TemplateCache};
 use crate::planner::context::Purpose;
-use session::Session;
+use session::EngineSession;
 
 /// One for the process: it holds the clients, the rate limiters and the caches.
 #[derive(Default)]
@@ -54,8 +54,8 @@ impl Engine {
     /// Makes no AWS call for a member whose environment has a [`Limit`], so with a limit on every
     /// environment this is the offline check. Trouble with a member, AWS's refusals included, is in
     /// the plan; `Err` is a failure of the journal. A cancelled run cleans up and returns early.
-    pub async fn plan(&self, tree: &Tree, selection: &Selection, run: &Run) -> Result<Plan> {
-        let session = Session::begin(self, tree, run, Purpose::Plan).await?;
+    pub async fn plan(&self, tree: &Checkout, selection: &Selection, run: &Run) -> Result<Plan> {
+        let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         let nodes = load::nodes(self, tree).await?;
         let mut seeds: BTreeSet<MemberName> = match &selection.base {
             Some(base) => select::touched(&nodes, &tree.config, &base.config, &base.changes),
@@ -86,7 +86,7 @@ impl Engine {
     }
 
     /// The members whose own files or configuration differ from `base`. Offline.
-    pub async fn touched(&self, tree: &Tree, base: &Base) -> Result<BTreeSet<MemberName>> {
+    pub async fn touched(&self, tree: &Checkout, base: &Base) -> Result<BTreeSet<MemberName>> {
         Ok(select::touched(
             &load::nodes(self, tree).await?,
             &tree.config,
@@ -96,12 +96,12 @@ impl Engine {
     }
 
     /// Every member with its templates. Offline.
-    pub async fn nodes(&self, tree: &Tree) -> Result<Vec<Node>> {
+    pub async fn nodes(&self, tree: &Checkout) -> Result<Vec<MemberNode>> {
         load::nodes(self, tree).await
     }
 
     /// The edges that the files alone tell, or the cycle among them. Offline.
-    pub async fn graph(&self, tree: &Tree) -> Result<Result<Graph, Problem>> {
+    pub async fn graph(&self, tree: &Checkout) -> Result<Result<Graph, Problem>> {
         let nodes = self.nodes(tree).await?;
         Ok(block_in_place(|| Graph::new(tree.config.clone(), nodes)))
     }
@@ -109,11 +109,11 @@ impl Engine {
     /// Safe to run again with the same journal after a crash: it goes on where that left off.
     pub async fn apply(
         &self,
-        tree: &Tree,
+        tree: &Checkout,
         authorization: &Authorization,
         run: &Run,
     ) -> Result<Applied> {
-        let session = Session::begin(self, tree, run, Purpose::Apply).await?;
+        let session = EngineSession::begin(self, tree, run, Purpose::Apply).await?;
         let applied = apply::apply(&session, authorization).await;
         let discarded = session.discard_unused().await;
         let mut applied = applied?;
@@ -123,12 +123,12 @@ impl Engine {
     }
 
     /// Deletes a change set that a dead job left, and the empty stack that came with it.
-    pub async fn sweep(&self, litter: &Litter) -> Result<()> {
-        cleanup::sweep(&self.aws().await.connect(&litter.access).await?, litter, None).await
+    pub async fn sweep(&self, pending: &PendingChangeSet) -> Result<()> {
+        cleanup::sweep(&self.aws().await.connect(&pending.access).await?, pending, None).await
     }
 }
 
-fn left_behind(tree: &Tree, base: &Base, nodes: &[Node]) -> Vec<Problem> {
+fn left_behind(tree: &Checkout, base: &Base, nodes: &[MemberNode]) -> Vec<Problem> {
     let templates = select::unclaimed(nodes, &base.changes)
         .filter(|path| package::is_template(&*tree.files, path));
     let note = |path| {

@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, Verdict};
+use super::{ApplyOutcome, Journal};
 use crate::config::Config;
 use crate::files::{Changes, Files};
-use crate::graph::Limit;
-use crate::model::{Event, MemberName, MemberPlan};
+use crate::graph::Restriction;
+use crate::model::{MemberName, MemberPlan, ProgressEvent};
 
 /// The version of a repository that is planned.
 #[derive(Clone)]
-pub struct Tree {
+pub struct Checkout {
     pub files: Arc<dyn Files>,
     /// Its environments are obeyed as they are: a caller that does not trust the files puts the
     /// default branch's in their place.
     pub config: Arc<Config>,
     /// By environment.
-    pub limits: BTreeMap<String, Limit>,
+    pub limits: BTreeMap<String, Restriction>,
 }
 
 #[derive(Clone, Default)]
@@ -49,7 +49,7 @@ pub struct Run {
 }
 
 /// Must not block.
-pub type Progress = Arc<dyn Fn(Event) + Send + Sync>;
+pub type Progress = Arc<dyn Fn(ProgressEvent) + Send + Sync>;
 
 #[derive(Debug, Clone)]
 pub struct Applied {
@@ -57,5 +57,5 @@ pub struct Applied {
     /// or still planned where it was not started. A dependent that was not in the plan is here too,
     /// paused, if one of its inputs moved against the prediction.
     pub members: Vec<MemberPlan>,
-    pub verdict: Verdict,
+    pub verdict: ApplyOutcome,
 }

@@ -11,33 +11,33 @@ use tokio::task::block_in_place;
 
 use super::journal::SCRATCH;
 use super::load::stated_account;
-use super::{Engine, Litter, Run, Tree, cleanup, fetch, unique_id};
-use crate::aws::{Access, ChangeSet, Cloud};
-use crate::graph::{Graph, Node, Site};
-use crate::model::{Digest, Event, MemberName, MemberPlan, Problem};
+use super::{Checkout, Engine, PendingChangeSet, Run, cleanup, fetch, unique_id};
+use crate::aws::{AwsAccess, AwsClients, ChangeSet};
+use crate::graph::{EnvironmentRegion, Graph, MemberNode};
+use crate::model::{Digest, MemberName, MemberPlan, Problem, ProgressEvent};
 use crate::package::Package;
 use crate::planner::context::{Members, Purpose};
-use crate::planner::live::Stack;
-use crate::planner::pass::{Pass, walk};
-use crate::planner::queries::{Answer, Facts, Proposal, Told};
+use crate::planner::live::LiveStack;
+use crate::planner::pass::{Pass, run_pass};
+use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched, QueryResult};
 
 /// Another execution on a stack deletes its change sets. The stack is then read again.
 const OVERTAKEN_LIMIT: usize = 3;
 
-pub struct Session<'a> {
+pub struct EngineSession<'a> {
     pub engine: &'a Engine,
-    pub tree: &'a Tree,
+    pub tree: &'a Checkout,
     pub run: &'a Run,
     purpose: Purpose,
-    memory: Mutex<Memory>,
+    memory: Mutex<SessionCache>,
 }
 
 #[derive(Default)]
-struct Memory {
-    clouds: BTreeMap<Site, Arc<OnceCell<Told<Arc<Cloud>>>>>,
+struct SessionCache {
+    clients: BTreeMap<EnvironmentRegion, Arc<OnceCell<QueryResult<Arc<AwsClients>>>>>,
     packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
-    answers: BTreeMap<Digest, Arc<Answer>>,
-    /// The change sets that an apply may execute, by [`Proposal::key`].
+    answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
+    /// The change sets that an apply may execute, by [`ChangeSetRequest::key`].
     kept: BTreeMap<Digest, Kept>,
     warnings: Vec<(MemberName, Problem)>,
     /// The last value seen of an output, and since when it has had it, by stack id and name.
@@ -46,40 +46,40 @@ struct Memory {
 
 pub struct Kept {
     member: MemberName,
-    cloud: Arc<Cloud>,
-    pub litter: Litter,
+    clients: Arc<AwsClients>,
+    pub pending: PendingChangeSet,
     pub change_set: ChangeSet,
 }
 
-impl<'a> Session<'a> {
+impl<'a> EngineSession<'a> {
     /// First clears away what an earlier attempt at the same job left.
     pub async fn begin(
         engine: &'a Engine,
-        tree: &'a Tree,
+        tree: &'a Checkout,
         run: &'a Run,
         purpose: Purpose,
     ) -> Result<Self> {
-        let mut leftovers = run.journal.litter().await?;
+        let mut leftovers = run.journal.pending().await?;
         // An empty stack can go only once all of its change sets have.
-        leftovers.sort_by_key(|litter| litter.made_stack);
-        for litter in leftovers {
-            match engine.sweep(&litter).await {
-                Ok(()) => run.journal.remove_litter(&litter.change_set).await?,
+        leftovers.sort_by_key(|pending| pending.made_stack);
+        for pending in leftovers {
+            match engine.sweep(&pending).await {
+                Ok(()) => run.journal.remove_pending(&pending.change_set).await?,
                 Err(error) => tracing::warn!(
                     "Left change set `{}` to the janitor: {error:#}",
-                    litter.change_set
+                    pending.change_set
                 ),
             }
         }
         Ok(Self { engine, tree, run, purpose, memory: Mutex::default() })
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
+    fn memory(&self) -> MutexGuard<'_, SessionCache> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn stage(&self, member: &MemberName, stage: impl Into<String>) {
-        (self.run.progress)(Event::Stage { member: member.clone(), stage: stage.into() });
+        (self.run.progress)(ProgressEvent::Stage { member: member.clone(), stage: stage.into() });
     }
 
     pub fn warn(&self, member: &MemberName, message: String) {
@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
 
     /// Since when an output is known to have had its present value. CloudFormation tells only when
     /// its stack was last updated, but an update that this run saw leave it alone does not count.
-    pub fn output_unchanged_since(&self, stack: &Stack, output: &str) -> Option<Timestamp> {
+    pub fn output_unchanged_since(&self, stack: &LiveStack, output: &str) -> Option<Timestamp> {
         let now = (stack.outputs.get(output)?.clone(), stack.updated.or(stack.created)?);
         let mut memory = self.memory();
         let seen =
@@ -108,13 +108,13 @@ impl<'a> Session<'a> {
         Some(seen.1)
     }
 
-    pub async fn cloud(&self, site: &Site) -> Told<Arc<Cloud>> {
-        let cell = self.memory().clouds.entry(site.clone()).or_default().clone();
+    pub async fn clients(&self, site: &EnvironmentRegion) -> QueryResult<Arc<AwsClients>> {
+        let cell = self.memory().clients.entry(site.clone()).or_default().clone();
         let connect = async || {
             let environment = self.tree.config.environments.get(&site.environment);
             let environment = environment
                 .ok_or_else(|| format!("There is no environment `{}`.", site.environment))?;
-            let access = Access {
+            let access = AwsAccess {
                 region: Some(site.region.clone()).filter(|region| !region.is_empty()),
                 account: stated_account(environment),
                 role: match self.purpose {
@@ -123,8 +123,8 @@ impl<'a> Session<'a> {
                 },
                 session: self.run.session.clone(),
             };
-            let cloud = self.engine.aws().await.connect(&access).await;
-            cloud.map(Arc::new).map_err(|error| {
+            let clients = self.engine.aws().await.connect(&access).await;
+            clients.map(Arc::new).map_err(|error| {
                 format!("Environment `{}` cannot be reached: {error:#}", site.environment)
             })
         };
@@ -138,133 +138,142 @@ impl<'a> Session<'a> {
         mut graph: Graph,
         seeds: &BTreeSet<MemberName>,
     ) -> Result<Result<Members, Problem>> {
-        let mut facts = self.remembered();
+        let mut fetched = self.remembered();
         let mut overtaken: BTreeMap<MemberName, usize> = BTreeMap::new();
         loop {
-            let pass = block_in_place(|| walk(&graph, seeds, &facts, self.purpose));
+            let pass = block_in_place(|| run_pass(&graph, seeds, &fetched, self.purpose));
             match pass {
                 _ if self.run.cancel.is_cancelled() => {
                     return Ok(Err(Problem::error("The plan was cancelled.")));
                 }
                 Pass::Done(mut members) => {
                     if self.purpose == Purpose::Plan {
-                        super::drift::warn(self, &facts, &mut members).await;
+                        super::drift::warn(self, &fetched, &mut members).await;
                     }
                     members.values_mut().for_each(|member| self.add_warnings(&mut member.plan));
                     return Ok(Ok(members));
                 }
-                Pass::Rewire(found) => match graph.learn(found) {
-                    Ok(wiser) => (graph, facts.taints) = (wiser, Default::default()),
+                Pass::Relink(found) => match graph.learn(found) {
+                    Ok(wiser) => (graph, fetched.taints) = (wiser, Default::default()),
                     Err(cycle) => return Ok(Err(cycle)),
                 },
                 Pass::Ask(asked) => {
-                    fetch::answer(self, &graph, asked, &mut facts).await;
-                    self.memory().packages.extend(facts.packages.clone());
+                    fetch::answer(self, &graph, asked, &mut fetched).await;
+                    self.memory().packages.extend(fetched.packages.clone());
                 }
-                Pass::Propose(proposals) => {
-                    let answers =
-                        join_all(proposals.iter().map(|proposal| {
-                            self.propose(&graph.nodes[&proposal.member], proposal)
-                        }));
-                    for (proposal, answer) in proposals.iter().zip(answers.await) {
+                Pass::Propose(requests) => {
+                    let answers = join_all(
+                        requests
+                            .iter()
+                            .map(|request| self.propose(&graph.nodes[&request.member], request)),
+                    );
+                    for (request, answer) in requests.iter().zip(answers.await) {
                         let gave_up = || {
-                            Answer::rejected(
+                            ChangeSetResult::rejected(
                                 "Other operations on the stack kept replacing the change set.",
                             )
                         };
-                        let tired = overtaken.get(&proposal.member) == Some(&OVERTAKEN_LIMIT);
+                        let tired = overtaken.get(&request.member) == Some(&OVERTAKEN_LIMIT);
                         match answer?.or_else(|| tired.then(gave_up)) {
                             Some(answer) => {
-                                drop(facts.answers.insert(proposal.key, Arc::new(answer)))
+                                drop(fetched.answers.insert(request.key, Arc::new(answer)))
                             }
                             None => {
-                                *overtaken.entry(proposal.member.clone()).or_default() += 1;
-                                facts.forget(&graph.nodes[&proposal.member]);
+                                *overtaken.entry(request.member.clone()).or_default() += 1;
+                                fetched.forget(&graph.nodes[&request.member]);
                             }
                         }
                     }
-                    self.memory().answers.extend(facts.answers.clone());
+                    self.memory().answers.extend(fetched.answers.clone());
                 }
             }
         }
     }
 
-    fn remembered(&self) -> Facts {
+    fn remembered(&self) -> Fetched {
         let memory = self.memory();
-        Facts {
+        Fetched {
             packages: memory.packages.clone(),
             answers: memory.answers.clone(),
-            ..Facts::default()
+            ..Fetched::default()
         }
     }
 
     /// `None` where the change set was overtaken.
-    async fn propose(&self, node: &Node, proposal: &Proposal) -> Result<Option<Answer>> {
+    async fn propose(
+        &self,
+        node: &MemberNode,
+        request: &ChangeSetRequest,
+    ) -> Result<Option<ChangeSetResult>> {
         let member = node.name();
-        let cloud = match self.prepare(node, &proposal.package).await {
-            Ok(cloud) => cloud,
-            Err(error) => return Ok(Some(Answer::rejected(error))),
+        let clients = match self.prepare(node, &request.package).await {
+            Ok(clients) => clients,
+            Err(error) => return Ok(Some(ChangeSetResult::rejected(error))),
         };
         // The roles' policies tell the two kinds apart by name: what the plan role made is never executed.
         let id = unique_id();
-        let litter = Litter {
+        let pending = PendingChangeSet {
             change_set: format!(
                 "stackgate-{}-{id}",
                 if self.purpose == Purpose::Plan { "plan" } else { "apply" }
             ),
-            stack: if proposal.scratch { format!("{SCRATCH}{id}") } else { node.key.name.clone() },
-            made_stack: proposal.scratch || !proposal.exists,
-            access: cloud.access.clone(),
+            stack: if request.scratch { format!("{SCRATCH}{id}") } else { node.key.name.clone() },
+            made_stack: request.scratch || !request.exists,
+            access: clients.access.clone(),
         };
-        self.run.journal.add_litter(&litter).await?;
+        self.run.journal.add_pending(&pending).await?;
         self.stage(member, "creating a change set");
         let change_set =
-            match cloud.create_change_set(&litter.change_set, &litter.stack, proposal).await {
+            match clients.create_change_set(&pending.change_set, &pending.stack, request).await {
                 Ok(change_set) => change_set,
                 Err(error) => {
-                    self.discard(member, &cloud, &litter, None).await?;
+                    self.discard(member, &clients, &pending, None).await?;
                     let busy = error.message.contains("_IN_PROGRESS state");
                     let reason =
                         if error.is("ValidationError") { error.message } else { error.to_string() };
-                    return Ok((!busy).then(|| Answer::rejected(reason)));
+                    return Ok((!busy).then(|| ChangeSetResult::rejected(reason)));
                 }
             };
-        let mut answer = cloud
+        let mut answer = clients
             .answer(&change_set.arn)
             .await
-            .unwrap_or_else(|error| Some(Answer::rejected(error.to_string())));
-        if let Some(Answer::Changes { entries, reported }) = &mut answer {
+            .unwrap_or_else(|error| Some(ChangeSetResult::rejected(error.to_string())));
+        if let Some(ChangeSetResult::Changes { entries, reported }) = &mut answer {
             // The template alone tells what is created or deleted, unless a transform expands it.
             let mut templates =
-                proposal.package.children.values().chain([&proposal.package.template]);
+                request.package.children.values().chain([&request.package.template]);
             if entries.iter().any(|entry| !entry.attributes.is_empty())
                 || templates.any(|template| !template.transforms().is_empty())
             {
-                *reported = cloud.reported(&change_set.arn).await;
+                *reported = clients.reported(&change_set.arn).await;
             }
-            if self.purpose == Purpose::Apply && !proposal.scratch {
+            if self.purpose == Purpose::Apply && !request.scratch {
                 self.stage(member, "waiting for its turn");
                 self.memory().kept.insert(
-                    proposal.key,
-                    Kept { member: member.clone(), cloud, litter, change_set },
+                    request.key,
+                    Kept { member: member.clone(), clients, pending, change_set },
                 );
                 return Ok(answer);
             }
         }
-        self.discard(member, &cloud, &litter, Some(&change_set.stack_id)).await?;
+        self.discard(member, &clients, &pending, Some(&change_set.stack_id)).await?;
         self.stage(member, "planned");
         Ok(answer)
     }
 
     /// Connects, and sees that the member's uploads are in the bucket. An apply trusts no object
     /// that it has not read.
-    pub async fn prepare(&self, node: &Node, package: &Package) -> Told<Arc<Cloud>> {
-        let cloud = self.cloud(&node.site()).await?;
+    pub async fn prepare(
+        &self,
+        node: &MemberNode,
+        package: &Package,
+    ) -> QueryResult<Arc<AwsClients>> {
+        let clients = self.clients(&node.site()).await?;
         let bucket = node.environment.artifact_bucket.as_deref().unwrap_or_default();
         let uploads = package.uploads.iter().map(async |upload| {
             if self.purpose == Purpose::Plan {
-                cloud.upload(bucket, upload).await?;
-            } else if cloud.upload_checked(bucket, upload).await? {
+                clients.upload(bucket, upload).await?;
+            } else if clients.upload_checked(bucket, upload).await? {
                 let key = &upload.key;
                 self.warn(
                     node.name(),
@@ -280,14 +289,14 @@ impl<'a> Session<'a> {
             .into_iter()
             .collect::<Result<()>>()
             .map_err(|error| format!("{error:#}"))?;
-        Ok(cloud)
+        Ok(clients)
     }
 
     /// Hands a change set over for execution. It is no longer the session's to delete.
-    pub fn take(&self, proposal: &Proposal) -> Option<Kept> {
+    pub fn take(&self, request: &ChangeSetRequest) -> Option<Kept> {
         let mut memory = self.memory();
-        memory.answers.remove(&proposal.key);
-        memory.kept.remove(&proposal.key)
+        memory.answers.remove(&request.key);
+        memory.kept.remove(&request.key)
     }
 
     pub async fn discard_unused(&self) -> Result<()> {
@@ -297,9 +306,9 @@ impl<'a> Session<'a> {
             .into_values()
             .for_each(|kept| by_member.entry(kept.member.clone()).or_default().push(kept));
         let discards = by_member.into_values().map(async |mut all| {
-            all.sort_by_key(|kept| kept.litter.made_stack);
+            all.sort_by_key(|kept| kept.pending.made_stack);
             for kept in all {
-                self.discard(&kept.member, &kept.cloud, &kept.litter, None).await?;
+                self.discard(&kept.member, &kept.clients, &kept.pending, None).await?;
             }
             Ok(())
         });
@@ -310,14 +319,14 @@ impl<'a> Session<'a> {
     pub async fn discard(
         &self,
         member: &MemberName,
-        cloud: &Cloud,
-        litter: &Litter,
+        clients: &AwsClients,
+        pending: &PendingChangeSet,
         stack_id: Option<&str>,
     ) -> Result<()> {
-        match cleanup::sweep(cloud, litter, stack_id).await {
-            Ok(()) => self.run.journal.remove_litter(&litter.change_set).await,
+        match cleanup::sweep(clients, pending, stack_id).await {
+            Ok(()) => self.run.journal.remove_pending(&pending.change_set).await,
             Err(error) => {
-                let Litter { change_set, stack, .. } = litter;
+                let PendingChangeSet { change_set, stack, .. } = pending;
                 self.warn(
                     member,
                     format!(

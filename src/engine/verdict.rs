@@ -7,7 +7,7 @@ use crate::model::{MemberPlan, Status};
 /// How an apply ended as a whole.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum ApplyOutcome {
     Applied,
     /// A member needs another approval, and none failed.
     Paused,
@@ -21,7 +21,7 @@ pub enum Verdict {
     PlanningFailed,
 }
 
-impl Verdict {
+impl ApplyOutcome {
     /// The verdict on an apply whose first comparison with the approved plan stopped it.
     pub fn of_refusal(members: &[MemberPlan]) -> Self {
         if any(members, Status::Paused) { Self::PlanChanged } else { Self::PlanningFailed }

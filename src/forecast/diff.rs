@@ -6,11 +6,11 @@ use super::compare::{Differs, compare_options};
 use super::rules::{deletion_fate, replacement_fate, replaces};
 use crate::catalog::{NESTED_STACK, Schemas, is_custom};
 use crate::model::{Action, Entry};
-use crate::template::{Lookup, Origin, Property, Resource, Stack, Value, ssm_references};
+use crate::template::{EvaluatedStack, Lookup, Origin, Property, Resource, Value, ssm_references};
 
 pub(super) struct Diff<'a> {
-    before: &'a Stack,
-    after: &'a Stack,
+    before: &'a EvaluatedStack,
+    after: &'a EvaluatedStack,
     schemas: &'a Schemas,
     stack_tags_differ: bool,
     /// The stack is updated at all. CloudFormation then also visits every nested stack, and reads
@@ -44,8 +44,8 @@ pub(super) fn ancestors(address: &str) -> impl Iterator<Item = &str> {
 
 impl<'a> Diff<'a> {
     pub fn of(
-        before: &'a Stack,
-        after: &'a Stack,
+        before: &'a EvaluatedStack,
+        after: &'a EvaluatedStack,
         schemas: &'a Schemas,
         stack_tags_differ: bool,
     ) -> Self {
@@ -249,7 +249,8 @@ impl<'a> Diff<'a> {
 
     /// The tags of the root stack, and of each nested stack on the way down.
     fn inherited_tags(&self, address: &str) -> Differs {
-        let tags = |stack: &'a Stack, parent| stack.resources.get(parent)?.properties.get("Tags");
+        let tags =
+            |stack: &'a EvaluatedStack, parent| stack.resources.get(parent)?.properties.get("Tags");
         let parents =
             ancestors(address).map(|it| self.differs(tags(self.before, it), tags(self.after, it)));
         Differs::worst(parents).max(Differs::surely(self.stack_tags_differ))

@@ -3,7 +3,7 @@
 use super::compare::{Differs, compare};
 use crate::catalog::{Schema, is_custom};
 use crate::model::{Action, Entry, Problem};
-use crate::template::{Resource, Side, Stack};
+use crate::template::{EvaluatedStack, Resource, StackInputs};
 
 /// Names that are unique in an account and region. For these the failure is certain.
 const UNIQUE_NAMES: [(&str, &str); 27] = [
@@ -45,7 +45,7 @@ const SCOPED_NAMES: [(&str, &str); 3] = [
 
 /// What CloudFormation would find only while executing, such as a custom-named resource that is
 /// replaced under the same name: an error where it is certain, else a warning.
-pub fn hazards(before: &Side, after: &Side, entries: &[Entry]) -> Vec<Problem> {
+pub fn hazards(before: &StackInputs, after: &StackInputs, entries: &[Entry]) -> Vec<Problem> {
     let mut replaced = entries.iter().filter(|entry| entry.may(Action::Replace)).peekable();
     if replaced.peek().is_none() {
         return Vec::new();
@@ -54,7 +54,7 @@ pub fn hazards(before: &Side, after: &Side, entries: &[Entry]) -> Vec<Problem> {
     replaced.filter_map(|entry| hazard(&before, &after, entry)).collect()
 }
 
-fn hazard(before: &Stack, after: &Stack, entry: &Entry) -> Option<Problem> {
+fn hazard(before: &EvaluatedStack, after: &EvaluatedStack, entry: &Entry) -> Option<Problem> {
     let (was, is) = (before.resources.get(&entry.address)?, after.resources.get(&entry.address)?);
     let address = &entry.address;
     if is_custom(&entry.resource_type) {

@@ -11,14 +11,14 @@ mod rules;
 mod tests;
 
 pub use hazards::hazards;
-pub use outputs::{Outlook, Prospect, outlook};
+pub use outputs::{OutputPredictions, Prediction, predict_outputs};
 pub use removals::removals;
 pub use rereads::{Readers, Reread};
 pub use rules::is_cluster_member;
 
 use crate::catalog::Schemas;
 use crate::model::{Action, Entry, Fate, Problem};
-use crate::template::{GapKind, Side, Stack};
+use crate::template::{EvaluatedStack, GapKind, StackInputs};
 use diff::{Diff, ancestors, removal};
 
 #[derive(Debug, Clone)]
@@ -28,9 +28,9 @@ pub struct Forecast {
     pub problems: Vec<Problem>,
 }
 
-pub fn forecast(before: Option<&Side>, after: &Side, schemas: &Schemas) -> Forecast {
+pub fn forecast(before: Option<&StackInputs>, after: &StackInputs, schemas: &Schemas) -> Forecast {
     let retagged = before.is_some_and(|before| before.tags != after.tags);
-    let (before, after) = (before.map(Side::evaluate).unwrap_or_default(), after.evaluate());
+    let (before, after) = (before.map(StackInputs::evaluate).unwrap_or_default(), after.evaluate());
     if let Some(problem) = why_unlisted(&before, &after) {
         return Forecast { entries: None, problems: vec![problem] };
     }
@@ -42,14 +42,14 @@ pub fn forecast(before: Option<&Side>, after: &Side, schemas: &Schemas) -> Forec
 }
 
 /// Whether CloudFormation may update the stack at all, rather than find no changes.
-pub fn may_update(before: &Side, after: &Side, schemas: &Schemas) -> bool {
+pub fn may_update(before: &StackInputs, after: &StackInputs, schemas: &Schemas) -> bool {
     Diff::of(&before.evaluate(), &after.evaluate(), schemas, before.tags != after.tags).stirred
 }
 
 /// The `delete` entries, with their fates, of deleting a whole stack.
-pub fn deletion(before: &Side) -> Option<Vec<Entry>> {
+pub fn deletion(before: &StackInputs) -> Option<Vec<Entry>> {
     let before = before.evaluate();
-    why_unlisted(&before, &Stack::default()).is_none().then(|| {
+    why_unlisted(&before, &EvaluatedStack::default()).is_none().then(|| {
         let mut entries: Vec<_> = before.resources.iter().map(|(at, it)| removal(at, it)).collect();
         account_for_children(&before, &mut entries);
         entries
@@ -57,7 +57,7 @@ pub fn deletion(before: &Side) -> Option<Vec<Entry>> {
 }
 
 /// A deployed child that cannot be read stands in the way only if it stays.
-fn why_unlisted(before: &Stack, after: &Stack) -> Option<Problem> {
+fn why_unlisted(before: &EvaluatedStack, after: &EvaluatedStack) -> Option<Problem> {
     let because = |problem: &Problem, whose: &str| {
         format!(
             "The resources {whose}cannot be listed, so there is no forecast. {}",
@@ -76,7 +76,7 @@ fn why_unlisted(before: &Stack, after: &Stack) -> Option<Problem> {
 
 /// A nested stack that is removed but retained keeps all that it holds. Where it is deleted and
 /// its template is not at hand, nobody knows what goes with it.
-fn account_for_children(before: &Stack, entries: &mut [Entry]) {
+fn account_for_children(before: &EvaluatedStack, entries: &mut [Entry]) {
     let is_kept =
         |it: &&Entry| it.action == Action::Delete && it.certain && it.fate == Some(Fate::Retained);
     let kept: Vec<String> = entries.iter().filter(is_kept).map(|it| it.address.clone()).collect();
@@ -92,7 +92,7 @@ fn account_for_children(before: &Stack, entries: &mut [Entry]) {
     }
 }
 
-fn changed_type(before: &Stack, after: &Stack, entry: &Entry) -> Option<Problem> {
+fn changed_type(before: &EvaluatedStack, after: &EvaluatedStack, entry: &Entry) -> Option<Problem> {
     let (was, is) = (before.resources.get(&entry.address)?, after.resources.get(&entry.address)?);
     (was.resource_type != is.resource_type).then(|| {
         let message = format!(

@@ -6,11 +6,13 @@ use super::compare::{Differs, compare, compare_options};
 use super::diff::ancestors;
 use crate::catalog::{SSM_PARAMETER, Schemas, is_custom};
 use crate::model::{Action, Entry};
-use crate::template::{GapKind, Lookup, Origin, Resource, Side, Stack, Value, ssm_references};
+use crate::template::{
+    EvaluatedStack, GapKind, Lookup, Origin, Resource, StackInputs, Value, ssm_references,
+};
 
 /// What a value that other stacks read will be once the change is applied.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Prospect {
+pub enum Prediction {
     /// Computed from literals and parameters.
     Known(String),
     /// Not computable, but the deployed value stays.
@@ -20,11 +22,11 @@ pub enum Prospect {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Outlook {
+pub struct OutputPredictions {
     /// Every output that may exist afterwards. `None` where they cannot be listed.
-    pub outputs: Option<BTreeMap<String, Prospect>>,
+    pub outputs: Option<BTreeMap<String, Prediction>>,
     /// The values of the SSM parameters that the stack writes, by name.
-    pub ssm: BTreeMap<String, Prospect>,
+    pub ssm: BTreeMap<String, Prediction>,
     /// Outputs and SSM names, of either side, whose values are made from a `NoEcho` value.
     pub secret: BTreeSet<String>,
 }
@@ -50,19 +52,19 @@ const FIXED_ATTRIBUTES: [(&str, &[&str]); 13] = [
 ];
 
 /// `entries` are a forecast's or a real change set's; `None` is "anything may change".
-pub fn outlook(
-    before: Option<&Side>,
-    after: &Side,
+pub fn predict_outputs(
+    before: Option<&StackInputs>,
+    after: &StackInputs,
     entries: Option<&[Entry]>,
     schemas: &Schemas,
-) -> Outlook {
-    let (before, after) = (before.map(Side::evaluate).unwrap_or_default(), after.evaluate());
-    let has_gap = |stack: &Stack, kind| stack.gaps.iter().any(|gap| gap.kind == kind);
+) -> OutputPredictions {
+    let (before, after) = (before.map(StackInputs::evaluate).unwrap_or_default(), after.evaluate());
+    let has_gap = |stack: &EvaluatedStack, kind| stack.gaps.iter().any(|gap| gap.kind == kind);
     let secret = secret_names(&before).chain(secret_names(&after)).collect();
     if has_gap(&after, GapKind::TooLarge) {
-        return Outlook { secret, ..Outlook::default() };
+        return OutputPredictions { secret, ..OutputPredictions::default() };
     }
-    let change = Change {
+    let change = Predictor {
         before: &before,
         after: &after,
         entries: entries.map(|all| all.iter().map(|it| (it.address.as_str(), it)).collect()),
@@ -71,25 +73,25 @@ pub fn outlook(
     };
     let outputs = after.outputs.iter().map(|(name, is)| {
         let was = before.outputs.get(name).map(|was| (&was.value, was.condition.as_ref()));
-        (name.clone(), change.prospect(was, (&is.value, is.condition.as_ref())))
+        (name.clone(), change.prediction(was, (&is.value, is.condition.as_ref())))
     });
     let deployed: BTreeMap<_, _> = ssm_values(&before).collect();
     let ssm = ssm_values(&after)
-        .map(|(name, is)| (name.to_owned(), change.prospect(deployed.get(name).copied(), is)));
-    Outlook { outputs: Some(outputs.collect()), ssm: ssm.collect(), secret }
+        .map(|(name, is)| (name.to_owned(), change.prediction(deployed.get(name).copied(), is)));
+    OutputPredictions { outputs: Some(outputs.collect()), ssm: ssm.collect(), secret }
 }
 
 /// A value, and the unknown condition on which it exists.
-type Published<'a> = (&'a Value, Option<&'a Value>);
+type Offered<'a> = (&'a Value, Option<&'a Value>);
 
-fn ssm_values(stack: &Stack) -> impl Iterator<Item = (&str, Published<'_>)> {
+fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>)> {
     let parameters = stack.resources.values().filter(|it| it.resource_type == SSM_PARAMETER);
     parameters.filter_map(|it| {
         Some((it.property("Name")?.text()?, (it.property("Value")?, it.condition.as_ref())))
     })
 }
 
-fn secret_names(stack: &Stack) -> impl Iterator<Item = String> {
+fn secret_names(stack: &EvaluatedStack) -> impl Iterator<Item = String> {
     let outputs = stack.outputs.iter().map(|(name, output)| (name.as_str(), &output.value));
     let values = outputs.chain(ssm_values(stack).map(|(name, (value, _))| (name, value)));
     values.filter(|(_, value)| holds_a_secret(stack, value)).map(|(name, _)| name.to_owned())
@@ -97,7 +99,7 @@ fn secret_names(stack: &Stack) -> impl Iterator<Item = String> {
 
 /// A resource can hand a secret back: an attribute may repeat the property of its name, a `Ref`
 /// may be a name, and a custom resource or a nested stack may return whatever it was given.
-fn holds_a_secret(stack: &Stack, value: &Value) -> bool {
+fn holds_a_secret(stack: &EvaluatedStack, value: &Value) -> bool {
     let mut seen = BTreeSet::new();
     let mut pending = vec![value];
     while let Some(value) = pending.pop() {
@@ -134,22 +136,22 @@ fn holds_a_secret(stack: &Stack, value: &Value) -> bool {
     false
 }
 
-struct Change<'a> {
-    before: &'a Stack,
-    after: &'a Stack,
+struct Predictor<'a> {
+    before: &'a EvaluatedStack,
+    after: &'a EvaluatedStack,
     entries: Option<BTreeMap<&'a str, &'a Entry>>,
     schemas: &'a Schemas,
     /// A macro may turn even a literal into something else.
     is_rewritten: bool,
 }
 
-impl Change<'_> {
-    fn prospect(&self, before: Option<Published>, (value, condition): Published) -> Prospect {
+impl Predictor<'_> {
+    fn prediction(&self, before: Option<Offered>, (value, condition): Offered) -> Prediction {
         let computed = value.encoded().filter(|_| condition.is_none() && !self.is_rewritten);
         if let Some(text) =
             computed.as_ref().and_then(Value::expose).filter(|it| !it.contains("{{resolve:"))
         {
-            return Prospect::Known(text.to_owned());
+            return Prediction::Known(text.to_owned());
         }
         let moves = |origin: &Origin| Differs::maybe(self.moves(origin));
         let stays = before.is_some_and(|(was, old_condition)| {
@@ -158,9 +160,9 @@ impl Change<'_> {
         });
         let may_be_rewritten = self.is_rewritten && self.entries.is_none();
         if stays && !may_be_rewritten && !self.rereads(value) {
-            Prospect::Unchanged
+            Prediction::Unchanged
         } else {
-            Prospect::Unknown
+            Prediction::Unknown
         }
     }
 

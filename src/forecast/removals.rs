@@ -4,11 +4,11 @@ use super::diff::ancestors;
 use super::rules::deletion_fate;
 use crate::model::{Action, Entry, Fate};
 use crate::planner::live::Inventory;
-use crate::template::{GapKind, Stack};
+use crate::template::{EvaluatedStack, GapKind};
 
 /// A `delete` entry for each resource in the stack at `parent`, at any depth, sorted by address.
 /// `deployed` gives their policies, and a resource whose policy it does not tell counts as deleted.
-pub fn removals(inventory: &Inventory, deployed: &Stack, parent: &str) -> Vec<Entry> {
+pub fn removals(inventory: &Inventory, deployed: &EvaluatedStack, parent: &str) -> Vec<Entry> {
     let is_believed =
         !deployed.gaps.iter().any(|gap| matches!(gap.kind, GapKind::Rewritten | GapKind::TooLarge));
     let policy = |address: &str| {

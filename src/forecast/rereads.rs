@@ -8,8 +8,8 @@ use super::diff::ancestors;
 use super::outputs::is_fixed;
 use super::rules::{replacement_fate, replaces};
 use crate::catalog::{Schemas, is_custom};
-use crate::model::{Action, Entry, Fate, Source};
-use crate::template::{GapKind, Lookup, Origin, Resource, Stack, Value};
+use crate::model::{Action, Entry, EntrySource, Fate};
+use crate::template::{EvaluatedStack, GapKind, Lookup, Origin, Resource, Value};
 
 /// Stands for a part of a text that is not known.
 const GAP: &str = "\0";
@@ -65,7 +65,7 @@ fn dynamic_references(text: &str) -> impl Iterator<Item = Reread> {
 /// A deployed stack, and the values that it would find changed if it read them again.
 #[derive(Default)]
 pub struct Readers {
-    pub deployed: Stack,
+    pub deployed: EvaluatedStack,
     /// Each value that may have moved, after the address of the stack that reads it.
     pub moved: BTreeSet<(String, Reread)>,
 }
@@ -89,8 +89,8 @@ impl Readers {
     pub fn add_to(
         &self,
         entries: &mut Vec<Entry>,
-        source: Source,
-        after: &Stack,
+        source: EntrySource,
+        after: &EvaluatedStack,
         schemas: &Schemas,
     ) -> Vec<String> {
         let mut listed: BTreeMap<_, _> =
@@ -113,7 +113,7 @@ impl Readers {
             match listed.get_mut(address) {
                 // Of a property that it lists, CloudFormation knows best what a change does.
                 Some(entry)
-                    if source == Source::ChangeSet
+                    if source == EntrySource::ChangeSet
                         && extra.attributes.is_subset(&entry.attributes) =>
                 {
                     continue;

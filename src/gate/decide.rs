@@ -13,7 +13,7 @@ use crate::model::{MemberName, MemberPlan, Plan, Spec, Status, ValueHash, any_er
 
 /// When a pull request is to apply a member.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Turn {
+pub enum ApplyTiming {
     /// It is applied, or has no changes.
     Done,
     Now,
@@ -24,26 +24,30 @@ pub enum Turn {
     Offline,
 }
 
-pub fn turn(member: &MemberPlan, plan: &Plan, facts: &Facts) -> Turn {
-    match own_turn(member, facts) {
-        Turn::Now if waits_for_merge(member, plan, facts) => Turn::AfterMerge,
-        turn => turn,
+pub fn timing(member: &MemberPlan, plan: &Plan, facts: &Facts) -> ApplyTiming {
+    match own_timing(member, facts) {
+        ApplyTiming::Now if waits_for_merge(member, plan, facts) => ApplyTiming::AfterMerge,
+        timing => timing,
     }
 }
 
-fn own_turn(member: &MemberPlan, facts: &Facts) -> Turn {
+fn own_timing(member: &MemberPlan, facts: &Facts) -> ApplyTiming {
     if member.is_settled() {
-        return Turn::Done;
+        return ApplyTiming::Done;
     }
     let rules = Rules::of(member, facts).filter(|_| member.status != Status::Checked);
-    let Some(rules) = rules else { return Turn::Offline };
+    let Some(rules) = rules else { return ApplyTiming::Offline };
     let environments = || rules.iter().map(|rule| rule.environment);
     let mut branches = environments().map(|e| e.branch.as_ref().unwrap_or(&facts.default_branch));
     if let Some(branch) = branches.find(|branch| **branch != facts.base_branch) {
-        return Turn::Elsewhere(branch.clone());
+        return ApplyTiming::Elsewhere(branch.clone());
     }
     let after_merge = environments().any(|e| e.apply == ApplyWhen::AfterMerge);
-    if after_merge && facts.stage != Stage::Merged { Turn::AfterMerge } else { Turn::Now }
+    if after_merge && facts.stage != Stage::Merged {
+        ApplyTiming::AfterMerge
+    } else {
+        ApplyTiming::Now
+    }
 }
 
 /// Otherwise a member downstream of one that applies after the merge would block the merge.
@@ -53,7 +57,7 @@ fn waits_for_merge(member: &MemberPlan, plan: &Plan, facts: &Facts) -> bool {
     }
     let (mut seen, mut queue) = (BTreeSet::new(), vec![member]);
     while let Some(next) = queue.pop() {
-        if own_turn(next, facts) == Turn::AfterMerge {
+        if own_timing(next, facts) == ApplyTiming::AfterMerge {
             return true;
         }
         queue.extend(pending_upstreams(next, plan).filter(|upstream| seen.insert(&upstream.name)));
@@ -120,7 +124,7 @@ fn choose<'a>(
         return pending().map(|member| &member.name).filter(|name| named.contains(name)).collect();
     }
     let due: BTreeSet<_> =
-        pending().filter(|m| turn(m, plan, facts) == Turn::Now).map(|m| &m.name).collect();
+        pending().filter(|m| timing(m, plan, facts) == ApplyTiming::Now).map(|m| &m.name).collect();
     // Where it is nobody's turn, each member gives its reason.
     if due.is_empty() { pending().map(|member| &member.name).collect() } else { due }
 }
@@ -132,11 +136,11 @@ fn clear(
     coverage: &Coverage,
     facts: &Facts,
 ) -> Result<Cleared, Vec<Reason>> {
-    let mut reasons = Vec::from_iter(match turn(member, plan, facts) {
-        Turn::Done | Turn::Now => None,
-        Turn::AfterMerge => Some(Reason::AfterMerge),
-        Turn::Elsewhere(branch) => Some(Reason::Branch(branch)),
-        Turn::Offline => return Err(vec![Reason::Offline]),
+    let mut reasons = Vec::from_iter(match timing(member, plan, facts) {
+        ApplyTiming::Done | ApplyTiming::Now => None,
+        ApplyTiming::AfterMerge => Some(Reason::AfterMerge),
+        ApplyTiming::Elsewhere(branch) => Some(Reason::Branch(branch)),
+        ApplyTiming::Offline => return Err(vec![Reason::Offline]),
     });
     let (Some(spec), Some(rules)) = (&member.spec, Rules::of(member, facts)) else {
         return Err(vec![Reason::Unplanned]);
@@ -147,9 +151,11 @@ fn clear(
     if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {
         reasons.push(Reason::Unseen);
     }
-    let branch_of = |first: &MemberName| match own_turn(plan.member(first)?, facts) {
-        Turn::Elsewhere(branch) => Some(branch),
-        Turn::Done | Turn::Now | Turn::AfterMerge | Turn::Offline => None,
+    let branch_of = |first: &MemberName| match own_timing(plan.member(first)?, facts) {
+        ApplyTiming::Elsewhere(branch) => Some(branch),
+        ApplyTiming::Done | ApplyTiming::Now | ApplyTiming::AfterMerge | ApplyTiming::Offline => {
+            None
+        }
     };
     reasons.extend(waits(member, &rules, plan, chosen, branch_of));
     reasons.extend(behind(member, &rules, facts));

@@ -29,7 +29,7 @@ pub struct Facts {
     /// The files that the pull request changes.
     pub changes: Changes,
     /// The members whose settings it changes in `stackgate.yml`.
-    pub reconfigured: BTreeSet<Place>,
+    pub reconfigured: BTreeSet<MemberIdentity>,
     /// Those that still stand: see [`super::standing`].
     pub approvals: Vec<Approval>,
     /// What their digests stand for.
@@ -55,7 +55,7 @@ pub struct Facts {
 #[derive(Debug, Clone, Default)]
 pub struct Behind {
     /// The members whose files or settings it has changed.
-    pub members: BTreeSet<Place>,
+    pub members: BTreeSet<MemberIdentity>,
     /// For each planned member, one that it has newly made a dependent or taken away as an upstream.
     pub links: BTreeMap<MemberName, MemberName>,
 }
@@ -80,18 +80,18 @@ pub struct Person {
 pub struct Push {
     pub login: String,
     /// Whose own inputs it changed. `None` is not known, and so is everyone's.
-    pub touched: Option<BTreeSet<Place>>,
+    pub touched: Option<BTreeSet<MemberIdentity>>,
 }
 
 /// A member as one version of the config has it. Either name finds it again after a rename.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct MemberIdentity {
     pub member: MemberName,
     pub environment: String,
     pub stack: String,
 }
 
-impl From<&Member> for Place {
+impl From<&Member> for MemberIdentity {
     fn from(member: &Member) -> Self {
         Self {
             member: member.name.clone(),

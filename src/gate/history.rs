@@ -9,17 +9,17 @@ use crate::model::{Digest, MemberName, Plan, Status};
 
 /// Stored on first sight and never changed, since GitHub can move a review to a later commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Word {
+pub struct ApprovalEvent {
     /// The comment, review or dismissal that it comes from.
     pub id: String,
     pub login: String,
     pub at: i64,
-    pub stance: Stance,
+    pub stance: ApprovalKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stance {
+pub enum ApprovalKind {
     Approve {
         digests: BTreeSet<Digest>,
         destructive: bool,
@@ -41,24 +41,28 @@ pub struct Approval {
 }
 
 /// `history` is in order of first sight, which settles what happened within one second.
-pub fn standing(history: &[Word]) -> Vec<Approval> {
-    let mut words: Vec<&Word> = history.iter().collect();
+pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
+    let mut words: Vec<&ApprovalEvent> = history.iter().collect();
     words.sort_by_key(|word| word.at);
     let is_void = |id: &String| {
-        history.iter().any(|word| matches!(&word.stance, Stance::Void { ids } if ids.contains(id)))
+        history
+            .iter()
+            .any(|word| matches!(&word.stance, ApprovalKind::Void { ids } if ids.contains(id)))
     };
     let mut approvals = Vec::new();
-    for Word { id, login, stance, .. } in words {
+    for ApprovalEvent { id, login, stance, .. } in words {
         match stance {
-            Stance::Approve { digests, destructive } if !digests.is_empty() && !is_void(id) => {
+            ApprovalKind::Approve { digests, destructive }
+                if !digests.is_empty() && !is_void(id) =>
+            {
                 approvals.push(Approval {
                     login: login.clone(),
                     digests: digests.clone(),
                     destructive: *destructive,
                 });
             }
-            Stance::Withdraw => approvals.retain(|approval| approval.login != *login),
-            Stance::Approve { .. } | Stance::Void { .. } => {}
+            ApprovalKind::Withdraw => approvals.retain(|approval| approval.login != *login),
+            ApprovalKind::Approve { .. } | ApprovalKind::Void { .. } => {}
         }
     }
     approvals
@@ -66,7 +70,7 @@ pub fn standing(history: &[Word]) -> Vec<Approval> {
 
 /// A plan, as the pull request was shown it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Published {
+pub struct PublishedPlan {
     pub digest: Digest,
     pub commit: String,
     /// The members that have changes to approve, and those whose applies others may read from.
@@ -75,7 +79,7 @@ pub struct Published {
     pub at: Option<i64>,
 }
 
-impl Published {
+impl PublishedPlan {
     pub fn of(plan: &Plan, commit: &str, at: Option<i64>) -> Self {
         let members =
             plan.members.iter().filter(|m| !m.is_settled() || m.status == Status::Applied);
@@ -90,7 +94,7 @@ impl Published {
 
 /// What an approving review approves: each member that had exactly one published digest for the
 /// review's commit when it was submitted. With two, nobody can tell which one was read.
-pub fn reviewed(published: &[Published], commit: &str, submitted: i64) -> BTreeSet<Digest> {
+pub fn reviewed(published: &[PublishedPlan], commit: &str, submitted: i64) -> BTreeSet<Digest> {
     let mut candidates: BTreeMap<&MemberName, BTreeMap<Digest, bool>> = BTreeMap::new();
     for plan in published {
         let shown = plan.shown_by(submitted);

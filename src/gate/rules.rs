@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Ownership, Place, holds_data};
+use super::{Facts, MemberIdentity, Ownership, holds_data};
 use crate::config::{Config, Environment, Holes, Member, OnReplace};
 use crate::model::{MemberPlan, StackKey};
 
@@ -115,7 +115,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Whether the member is among `places`, under its own name or its stack's.
-    pub fn is_among(&self, places: &BTreeSet<Place>) -> bool {
+    pub fn is_among(&self, places: &BTreeSet<MemberIdentity>) -> bool {
         places.iter().any(|place| {
             place.member == self.member.name
                 || (place.stack == self.member.stack.name

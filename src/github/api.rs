@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tracing::{debug, warn};
 
-use super::limits::{Limiter, pause_for};
+use super::limits::{WriteLimiter, pause_for};
 
 const ATTEMPTS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -94,7 +94,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Api {
     pub(super) crab: Octocrab,
     /// Shared by everything that GitHub counts together.
-    pub(super) limiter: Arc<Limiter>,
+    pub(super) limiter: Arc<WriteLimiter>,
     pub(super) options: Arc<Options>,
 }
 
@@ -120,7 +120,7 @@ impl Api {
         let crab = builder.build().map_err(|error| anyhow::anyhow!(describe(&error)));
         Ok(Self {
             crab: crab.context("making a GitHub client (are CA certificates installed?)")?,
-            limiter: Arc::new(Limiter::new(options.write_interval)),
+            limiter: Arc::new(WriteLimiter::new(options.write_interval)),
             options: Arc::new(options.clone()),
         })
     }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::limits::Limiter;
+use super::limits::WriteLimiter;
 use super::{Api, Client, Options, Repo};
 
 pub struct App {
@@ -21,7 +21,7 @@ pub struct App {
 }
 
 struct Installation {
-    limiter: Arc<Limiter>,
+    limiter: Arc<WriteLimiter>,
     /// By repository id. Each holds its token.
     clients: HashMap<i64, Client>,
 }
@@ -57,7 +57,7 @@ impl App {
         let mut installations = self.installations.lock().await;
         let Installation { limiter, clients } =
             installations.entry(installation).or_insert_with(|| Installation {
-                limiter: Arc::new(Limiter::new(self.api.options.write_interval)),
+                limiter: Arc::new(WriteLimiter::new(self.api.options.write_interval)),
                 clients: HashMap::new(),
             });
         if let Some(client) = clients.get(&repo.id).filter(|client| client.repo() == repo) {
@@ -94,7 +94,7 @@ impl App {
         const PAGE: usize = 100;
         let crab =
             self.api.crab.installation_builder(installation.unsigned_abs().into()).build()?;
-        let limiter = Arc::new(Limiter::new(self.api.options.write_interval));
+        let limiter = Arc::new(WriteLimiter::new(self.api.options.write_interval));
         let api = Api { crab, limiter, options: self.api.options.clone() };
         let mut repositories = Vec::new();
         for page in 1.. {

@@ -12,7 +12,7 @@ const MAX_SUMMARY_BYTES: usize = 65_535;
 const ANNOTATIONS_PER_REQUEST: usize = 50;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Status {
+pub struct CommitStatus {
     pub context: String,
     pub state: StatusState,
     /// Cut to what GitHub accepts.
@@ -33,7 +33,7 @@ pub enum StatusState {
 #[derive(Debug, Clone)]
 pub struct CheckRun {
     pub name: String,
-    /// Comes back in [`super::Kind::Rerun`].
+    /// Comes back in [`super::EventKind::Rerun`].
     pub external_id: String,
     pub conclusion: Conclusion,
     pub details_url: Option<String>,
@@ -72,7 +72,7 @@ pub enum AnnotationLevel {
 }
 
 impl Client {
-    pub async fn set_status(&self, commit: &str, status: &Status) -> Result<()> {
+    pub async fn set_status(&self, commit: &str, status: &CommitStatus) -> Result<()> {
         let mut body = json!({
             "context": status.context,
             "state": status.state,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::{Comment, Repo, Review, User};
+use super::{Comment, PullReview, Repo, User};
 
 /// Room for a command that names a hundred members.
 const MAX_COMMAND_CHARS: usize = 4096;
@@ -19,12 +19,12 @@ pub struct Event {
     pub installation: Option<i64>,
     /// Who pushed, commented, edited or dismissed.
     pub sender: User,
-    pub kind: Kind,
+    pub kind: EventKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum EventKind {
     Pull {
         number: i64,
         head: String,
@@ -41,7 +41,7 @@ pub enum Kind {
     },
     Review {
         number: i64,
-        review: Review,
+        review: PullReview,
         action: ReviewAction,
     },
     /// A merge queue waits for our statuses on `head`.
@@ -130,19 +130,19 @@ impl Event {
     /// The pull request that this is about, where the event says.
     pub fn pull(&self) -> Option<i64> {
         match &self.kind {
-            Kind::Pull { number, .. }
-            | Kind::Comment { number, .. }
-            | Kind::Review { number, .. }
-            | Kind::Refresh { number } => Some(*number),
-            Kind::Rerun { numbers, .. } => numbers.first().copied(),
-            Kind::MergeGroup { .. } | Kind::Push { .. } | Kind::Drift => None,
+            EventKind::Pull { number, .. }
+            | EventKind::Comment { number, .. }
+            | EventKind::Review { number, .. }
+            | EventKind::Refresh { number } => Some(*number),
+            EventKind::Rerun { numbers, .. } => numbers.first().copied(),
+            EventKind::MergeGroup { .. } | EventKind::Push { .. } | EventKind::Drift => None,
         }
     }
 
     /// Names a command whichever delivery brings it: the delivery's own id is not signed.
     pub fn command_key(&self) -> Option<String> {
         match &self.kind {
-            Kind::Comment { id, action: CommentAction::Created { .. }, .. } => {
+            EventKind::Comment { id, action: CommentAction::Created { .. }, .. } => {
                 Some(format!("{}/comment/{id}", self.repository.id))
             }
             _ => None,
@@ -150,7 +150,10 @@ impl Event {
     }
 }
 
-fn read<T: DeserializeOwned>(payload: &[u8], kind: fn(T) -> Option<Kind>) -> Result<Option<Event>> {
+fn read<T: DeserializeOwned>(
+    payload: &[u8],
+    kind: fn(T) -> Option<EventKind>,
+) -> Result<Option<Event>> {
     #[derive(Deserialize)]
     struct Envelope {
         repository: Repo,
@@ -197,7 +200,7 @@ struct Changes {
     base: Option<IgnoredAny>,
 }
 
-fn pull(payload: PullPayload) -> Option<Kind> {
+fn pull(payload: PullPayload) -> Option<EventKind> {
     let PullFields { number, head, merged } = payload.pull_request;
     let action = match payload.action.as_str() {
         "opened" => PullAction::Opened,
@@ -210,7 +213,7 @@ fn pull(payload: PullPayload) -> Option<Kind> {
         "closed" => PullAction::Closed,
         _ => return None,
     };
-    Some(Kind::Pull { number, head: head.sha, action })
+    Some(EventKind::Pull { number, head: head.sha, action })
 }
 
 #[derive(Deserialize)]
@@ -226,7 +229,7 @@ struct Issue {
     pull_request: Option<IgnoredAny>,
 }
 
-fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<Kind> {
+fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<EventKind> {
     issue.pull_request?;
     let action = match action.as_str() {
         "created" => CommentAction::Created { command: command_line(&comment.body) },
@@ -235,7 +238,7 @@ fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<
         _ => return None,
     };
     let Comment { id, user: author, updated_at: at, .. } = comment;
-    Some(Kind::Comment { number: issue.number, id, author, at, action })
+    Some(EventKind::Comment { number: issue.number, id, author, at, action })
 }
 
 fn command_line(body: &str) -> Option<String> {
@@ -248,16 +251,16 @@ fn command_line(body: &str) -> Option<String> {
 struct ReviewPayload {
     action: String,
     pull_request: Numbered,
-    review: Review,
+    review: PullReview,
 }
 
-fn review(ReviewPayload { action, pull_request, review }: ReviewPayload) -> Option<Kind> {
+fn review(ReviewPayload { action, pull_request, review }: ReviewPayload) -> Option<EventKind> {
     let action = match action.as_str() {
         "submitted" => ReviewAction::Submitted,
         "dismissed" => ReviewAction::Dismissed,
         _ => return None,
     };
-    Some(Kind::Review { number: pull_request.number, review, action })
+    Some(EventKind::Review { number: pull_request.number, review, action })
 }
 
 #[derive(Deserialize)]
@@ -274,9 +277,9 @@ struct MergeGroup {
     base_ref: String,
 }
 
-fn merge_group(payload: MergeGroupPayload) -> Option<Kind> {
+fn merge_group(payload: MergeGroupPayload) -> Option<EventKind> {
     let MergeGroup { head_sha: head, head_ref, base_sha: base, base_ref } = payload.merge_group;
-    (payload.action == "checks_requested").then_some(Kind::MergeGroup {
+    (payload.action == "checks_requested").then_some(EventKind::MergeGroup {
         head,
         head_ref,
         base,
@@ -298,8 +301,8 @@ struct Check {
     pull_requests: Vec<Numbered>,
 }
 
-fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<Kind> {
-    (action? == "rerequested").then(|| Kind::Rerun {
+fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<EventKind> {
+    (action? == "rerequested").then(|| EventKind::Rerun {
         head: check_run.head_sha,
         external_id: check_run.external_id.filter(|id| !id.is_empty()),
         numbers: check_run.pull_requests.iter().map(|pull| pull.number).collect(),
@@ -320,8 +323,8 @@ struct DefaultBranch {
     default_branch: String,
 }
 
-fn push(PushPayload { name, before, after, repository }: PushPayload) -> Option<Kind> {
+fn push(PushPayload { name, before, after, repository }: PushPayload) -> Option<EventKind> {
     let branch = name.strip_prefix("refs/heads/")?.to_owned();
     let to_default_branch = branch == repository.default_branch;
-    Some(Kind::Push { branch, before, after, to_default_branch })
+    Some(EventKind::Push { branch, before, after, to_default_branch })
 }

@@ -17,7 +17,7 @@ const DEFAULT_PAUSE: Duration = Duration::from_secs(60);
 /// GitHub's longest window is an hour.
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
-pub struct Limiter {
+pub struct WriteLimiter {
     write_interval: Duration,
     state: Mutex<State>,
 }
@@ -28,7 +28,7 @@ struct State {
     writes_end: Instant,
 }
 
-impl Limiter {
+impl WriteLimiter {
     pub fn new(write_interval: Duration) -> Self {
         let now = Instant::now();
         Self { write_interval, state: Mutex::new(State { paused_until: now, writes_end: now }) }
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_minute_has_at_most_eighty_writes_and_the_first_do_not_wait() {
-        let limiter = Limiter::new(Duration::from_secs(1));
+        let limiter = WriteLimiter::new(Duration::from_secs(1));
         let now = Instant::now();
         let waits: Vec<_> = (0..200).map(|_| limiter.reserve_write(now).as_secs()).collect();
         assert_eq!(waits.iter().filter(|wait| **wait == 0).count(), 20);

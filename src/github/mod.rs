@@ -17,10 +17,10 @@ mod visitors;
 
 pub use api::{Api, Error, Options, encode};
 pub use app::{App, Delivery};
-pub use checks::{Annotation, AnnotationLevel, CheckRun, Conclusion, Status, StatusState};
+pub use checks::{Annotation, AnnotationLevel, CheckRun, CommitStatus, Conclusion, StatusState};
 pub use client::Client;
-pub use event::{CommentAction, Event, Kind, PullAction};
+pub use event::{CommentAction, Event, EventKind, PullAction};
 pub use pulls::Reaction;
 pub use signature::is_signed;
-pub use types::{Comment, Permission, Pull, Repo, Repository, Review, ReviewState, User};
+pub use types::{Comment, Permission, Pull, PullReview, Repo, Repository, ReviewState, User};
 pub use visitors::OAuth;

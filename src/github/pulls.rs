@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::api::{Result, or_missing};
-use super::{Client, Comment, Pull, Review};
+use super::{Client, Comment, Pull, PullReview};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -23,7 +23,7 @@ impl Client {
     }
 
     /// Oldest first.
-    pub async fn reviews(&self, number: i64) -> Result<Vec<Review>> {
+    pub async fn reviews(&self, number: i64) -> Result<Vec<PullReview>> {
         self.api().list(&self.route(format!("/pulls/{number}/reviews"))).await
     }
 

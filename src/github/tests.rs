@@ -148,8 +148,8 @@ fn a_pull_requests_life_becomes_events() {
 
     let events: Vec<_> = github.events().iter().filter_map(parse).collect();
     let story = events.iter().filter_map(|event| match &event.kind {
-        Kind::Pull { action, .. } => Some(format!("{} {action:?}", event.sender.login)),
-        Kind::Review { action, review, .. } => Some(format!("{action:?} {:?}", review.state)),
+        EventKind::Pull { action, .. } => Some(format!("{} {action:?}", event.sender.login)),
+        EventKind::Review { action, review, .. } => Some(format!("{action:?} {:?}", review.state)),
         _ => None,
     });
     let pushed = format!("reviewer Pushed {{ before: {before:?} }}");
@@ -181,7 +181,9 @@ fn of_a_comment_only_a_command_is_kept() {
         (&format!("/apply{}prod", " ".repeat(5000)), None),
     ] {
         event.payload["comment"]["body"] = json!(body);
-        let Kind::Comment { action, .. } = parse(&event).unwrap().kind else { panic!("{body}") };
+        let EventKind::Comment { action, .. } = parse(&event).unwrap().kind else {
+            panic!("{body}")
+        };
         assert_eq!(action, CommentAction::Created { command: command.map(Into::into) }, "{body}");
     }
     event.payload["issue"].as_object_mut().unwrap().remove("pull_request");

@@ -45,7 +45,7 @@ pub struct Repository {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Pull {
-    pub state: PullState,
+    pub state: IssueState,
     #[serde(default)]
     pub draft: bool,
     pub merged_at: Option<Timestamp>,
@@ -60,7 +60,7 @@ pub struct Pull {
 
 impl Pull {
     pub fn is_open(&self) -> bool {
-        self.state == PullState::Open
+        self.state == IssueState::Open
     }
 
     pub fn is_merged(&self) -> bool {
@@ -78,7 +78,7 @@ impl Pull {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum PullState {
+pub enum IssueState {
     Open,
     Closed,
 }
@@ -103,7 +103,7 @@ pub struct Comment {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Review {
+pub struct PullReview {
     pub id: i64,
     pub user: Option<User>,
     pub state: ReviewState,

@@ -6,22 +6,22 @@ pub mod select;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::config::{self, Config, Environment, Member, Value};
+use crate::config::{self, Config, Environment, Member, ParameterValue};
 use crate::model::{Edge, EdgeKind, MemberName, MemberPlan, Problem, StackKey};
 use crate::package::{Broken, Bundle};
-use crate::template::{Given, Lookup, Side, Wiring};
+use crate::template::{CrossStackRefs, Given, Lookup, StackInputs};
 pub use order::{Edges, order};
 
 /// An environment's credentials, in a region.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Site {
+pub struct EnvironmentRegion {
     pub environment: String,
     pub region: String,
 }
 
 /// Why AWS is not asked about an environment, as a sentence.
 #[derive(Debug, Clone)]
-pub enum Limit {
+pub enum Restriction {
     /// Its members are checked offline. The sentence, unless empty, becomes a note on each.
     Offline(String),
     /// Its members fail.
@@ -29,22 +29,25 @@ pub enum Limit {
 }
 
 #[derive(Debug, Clone)]
-pub struct Node {
+pub struct MemberNode {
     pub member: Arc<Member>,
     pub environment: Arc<Environment>,
     pub key: StackKey,
-    pub limit: Option<Limit>,
+    pub limit: Option<Restriction>,
     /// `None` for a stack that is to be deleted.
     pub bundle: Option<Result<Bundle, Broken>>,
 }
 
-impl Node {
+impl MemberNode {
     pub fn name(&self) -> &MemberName {
         &self.member.name
     }
 
-    pub fn site(&self) -> Site {
-        Site { environment: self.member.environment.clone(), region: self.key.region.clone() }
+    pub fn site(&self) -> EnvironmentRegion {
+        EnvironmentRegion {
+            environment: self.member.environment.clone(),
+            region: self.key.region.clone(),
+        }
     }
 
     pub fn files(&self) -> BTreeSet<String> {
@@ -62,13 +65,15 @@ impl Node {
     }
 
     /// The new side, as far as the files alone tell.
-    pub fn offline_side(&self, config: &Config) -> Option<Side> {
+    pub fn offline_side(&self, config: &Config) -> Option<StackInputs> {
         let bundle = self.bundle.as_ref()?.as_ref().ok()?;
-        let given = |value: &Value| match value {
-            Value::Text(text) => Given::Known(text.clone()),
-            Value::Stack(member) => Given::Known(config.members[member].stack.clone()),
-            Value::Output { member, .. } => Given::Unknown { from: Some(member.to_string()) },
-            Value::Ssm(_) | Value::Previous => Given::Unknown { from: None },
+        let given = |value: &ParameterValue| match value {
+            ParameterValue::Text(text) => Given::Known(text.clone()),
+            ParameterValue::Stack(member) => Given::Known(config.members[member].stack.clone()),
+            ParameterValue::Output { member, .. } => {
+                Given::Unknown { from: Some(member.to_string()) }
+            }
+            ParameterValue::Ssm(_) | ParameterValue::Previous => Given::Unknown { from: None },
         };
         let declared = self
             .member
@@ -76,7 +81,7 @@ impl Node {
             .iter()
             .filter(|(name, _)| bundle.template.parameters().contains_key(*name));
         let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-        Some(Side {
+        Some(StackInputs {
             template: bundle.template.clone(),
             parameters: declared
                 .map(|(name, assignment)| (name.clone(), given(&assignment.value)))
@@ -90,12 +95,12 @@ impl Node {
         })
     }
 
-    fn offline_wiring(&self, config: &Config) -> Wiring {
-        let Some(mut side) = self.offline_side(config) else { return Wiring::default() };
+    fn offline_refs(&self, config: &Config) -> CrossStackRefs {
+        let Some(mut side) = self.offline_side(config) else { return CrossStackRefs::default() };
         // Names that hold the account or region still match each other while those are not known.
         side.account.get_or_insert_with(|| "${AWS::AccountId}".to_owned());
         side.region.get_or_insert_with(|| "${AWS::Region}".to_owned());
-        side.wiring()
+        side.refs()
     }
 
     /// Something named in the member's own account and region.
@@ -107,8 +112,8 @@ impl Node {
 #[derive(Clone)]
 pub struct Graph {
     pub config: Arc<Config>,
-    pub nodes: BTreeMap<MemberName, Arc<Node>>,
-    pub wirings: BTreeMap<MemberName, Arc<Wiring>>,
+    pub nodes: BTreeMap<MemberName, Arc<MemberNode>>,
+    pub refs: BTreeMap<MemberName, Arc<CrossStackRefs>>,
     pub edges: Edges,
     /// Upstream members first.
     pub order: Vec<MemberName>,
@@ -119,53 +124,53 @@ pub struct Graph {
 
 impl Graph {
     /// Fails on a cycle.
-    pub fn new(config: Arc<Config>, nodes: Vec<Node>) -> Result<Self, Problem> {
-        let wirings = nodes
+    pub fn new(config: Arc<Config>, nodes: Vec<MemberNode>) -> Result<Self, Problem> {
+        let refs = nodes
             .iter()
-            .map(|node| (node.name().clone(), Arc::new(node.offline_wiring(&config))))
+            .map(|node| (node.name().clone(), Arc::new(node.offline_refs(&config))))
             .collect();
         let nodes = nodes.into_iter().map(|node| (node.name().clone(), Arc::new(node))).collect();
-        Self::link(config, nodes, wirings)
+        Self::link(config, nodes, refs)
     }
 
     /// Adds the names that only deployed values could tell.
-    pub fn learn(mut self, found: Vec<(MemberName, Wiring)>) -> Result<Self, Problem> {
+    pub fn learn(mut self, found: Vec<(MemberName, CrossStackRefs)>) -> Result<Self, Problem> {
         for (member, more) in found {
-            let wiring = Arc::make_mut(self.wirings.entry(member).or_default());
-            wiring.reads.extend(more.reads);
-            wiring.exports.extend(more.exports);
-            wiring.ssm_writes.extend(more.ssm_writes);
+            let refs = Arc::make_mut(self.refs.entry(member).or_default());
+            refs.reads.extend(more.reads);
+            refs.exports.extend(more.exports);
+            refs.ssm_writes.extend(more.ssm_writes);
         }
-        Self::link(self.config, self.nodes, self.wirings)
+        Self::link(self.config, self.nodes, self.refs)
     }
 
-    pub fn knows(&self, member: &MemberName, wiring: &Wiring) -> bool {
-        let known = &self.wirings[member];
-        wiring.reads.keys().all(|read| known.reads.contains_key(read))
-            && wiring.exports.keys().all(|export| known.exports.contains_key(export))
-            && wiring.ssm_writes.is_subset(&known.ssm_writes)
+    pub fn knows(&self, member: &MemberName, refs: &CrossStackRefs) -> bool {
+        let known = &self.refs[member];
+        refs.reads.keys().all(|read| known.reads.contains_key(read))
+            && refs.exports.keys().all(|export| known.exports.contains_key(export))
+            && refs.ssm_writes.is_subset(&known.ssm_writes)
     }
 
     fn link(
         config: Arc<Config>,
-        nodes: BTreeMap<MemberName, Arc<Node>>,
-        wirings: BTreeMap<MemberName, Arc<Wiring>>,
+        nodes: BTreeMap<MemberName, Arc<MemberNode>>,
+        refs: BTreeMap<MemberName, Arc<CrossStackRefs>>,
     ) -> Result<Self, Problem> {
         let (mut stacks, mut exporters, mut ssm_writers) =
             (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
         for (name, node) in &nodes {
             stacks.entry(node.key.clone()).or_default().push(name.clone());
             exporters.extend(
-                wirings[name].exports.keys().map(|export| (node.beside(export), name.clone())),
+                refs[name].exports.keys().map(|export| (node.beside(export), name.clone())),
             );
             ssm_writers.extend(
-                wirings[name].ssm_writes.iter().map(|written| (node.beside(written), name.clone())),
+                refs[name].ssm_writes.iter().map(|written| (node.beside(written), name.clone())),
             );
         }
         let mut graph = Self {
             config,
             nodes,
-            wirings,
+            refs,
             edges: Edges::new(),
             order: Vec::new(),
             stacks,
@@ -179,7 +184,7 @@ impl Graph {
         Ok(graph)
     }
 
-    fn edges_of(&self, node: &Node) -> Vec<Edge> {
+    fn edges_of(&self, node: &MemberNode) -> Vec<Edge> {
         let edge = |from: &MemberName, kind, reason| Edge { from: from.clone(), kind, reason };
         let inferred = |lookup: &Lookup| {
             let from = self.producer(node, lookup)?.name();
@@ -197,18 +202,18 @@ impl Graph {
         };
         let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
             match &assignment.value {
-                Value::Output { member, output } => Some(edge(
+                ParameterValue::Output { member, output } => Some(edge(
                     member,
                     EdgeKind::Output,
                     format!("takes `{name}` from output `{output}`"),
                 )),
-                Value::Stack(member) => Some(edge(
+                ParameterValue::Stack(member) => Some(edge(
                     member,
                     EdgeKind::Stack,
                     format!("takes `{name}` from the stack's name"),
                 )),
-                Value::Ssm(path) => inferred(&Lookup::Ssm(path.clone())),
-                Value::Text(_) | Value::Previous => None,
+                ParameterValue::Ssm(path) => inferred(&Lookup::Ssm(path.clone())),
+                ParameterValue::Text(_) | ParameterValue::Previous => None,
             }
         });
         let declared = node.member.depends_on.iter();
@@ -217,7 +222,7 @@ impl Graph {
                 .get_key_value(&MemberName(format!("{environment}/{}", node.member.component)))
         });
         let edges: BTreeSet<Edge> = assigned
-            .chain(self.wirings[node.name()].reads.keys().filter_map(inferred))
+            .chain(self.refs[node.name()].reads.keys().filter_map(inferred))
             .chain(declared.map(|from| {
                 edge(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"))
             }))
@@ -230,7 +235,7 @@ impl Graph {
     }
 
     /// The other member that makes what `reader` looks up.
-    pub fn producer(&self, reader: &Node, lookup: &Lookup) -> Option<&Node> {
+    pub fn producer(&self, reader: &MemberNode, lookup: &Lookup) -> Option<&MemberNode> {
         let name = match lookup {
             Lookup::Export(name) => self.exporters.get(&reader.beside(name)),
             Lookup::Ssm(name) => self.ssm_writers.get(&reader.beside(name)),
@@ -251,7 +256,7 @@ impl Graph {
     }
 
     /// A member's plan before anything is known about it.
-    pub fn blank(&self, node: &Node) -> MemberPlan {
+    pub fn blank(&self, node: &MemberNode) -> MemberPlan {
         let member = &node.member;
         MemberPlan {
             template: member.template.clone(),

@@ -2,27 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Node;
+use super::MemberNode;
 use crate::config::{self, Config, Member};
 use crate::files::Changes;
 use crate::model::{MemberName, Problem};
 
 /// The members whose own files or resolved configuration differ from the base.
 pub fn touched(
-    nodes: &[Node],
+    nodes: &[MemberNode],
     config: &Config,
     base: &Config,
     changes: &Changes,
 ) -> BTreeSet<MemberName> {
-    let differs = |node: &&Node| {
+    let differs = |node: &&MemberNode| {
         node.files().iter().any(|file| changes.touches(file)) || !config.same_in(&node.member, base)
     };
     nodes.iter().filter(differs).map(|node| node.name().clone()).collect()
 }
 
 /// Changed files that no member is made from.
-pub fn unclaimed<'a>(nodes: &[Node], changes: &'a Changes) -> impl Iterator<Item = &'a str> {
-    let claimed: BTreeSet<String> = nodes.iter().flat_map(Node::files).collect();
+pub fn unclaimed<'a>(nodes: &[MemberNode], changes: &'a Changes) -> impl Iterator<Item = &'a str> {
+    let claimed: BTreeSet<String> = nodes.iter().flat_map(MemberNode::files).collect();
     changes.paths().filter(move |path| {
         let folders = path.match_indices('/').map(|(at, _)| &path[..at]);
         !folders.chain([*path]).any(|prefix| claimed.contains(prefix))

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::Shown;
-use crate::model::drift::{Difference, Drifted};
-use crate::template::{GapKind, Given, Origin, Property, Side, Template};
+use crate::model::drift::{Drifted, PropertyDrift};
+use crate::template::{GapKind, Given, Origin, Property, StackInputs, Template};
 
 /// Whoever edits a resource by hand may well put a secret where the template had none.
 const SENSITIVE_WORDS: [&str; 7] =
@@ -19,7 +19,7 @@ pub fn mask(resources: &mut [Drifted], template: Option<Template>, masked: &BTre
     let stack = template.map(|template| {
         let parameters =
             template.parameters().keys().map(|name| (name.clone(), Given::Kept)).collect();
-        Side { parameters, ..Side::new(Arc::new(template)) }.evaluate()
+        StackInputs { parameters, ..StackInputs::new(Arc::new(template)) }.evaluate()
     });
     let stack = stack.filter(|stack| stack.gaps.iter().all(|gap| gap.kind != GapKind::Rewritten));
     for resource in resources {
@@ -50,7 +50,7 @@ fn may_be_secret(property: &Property, masked: &BTreeSet<String>) -> bool {
             .any(&mut |value| value.expose().is_some_and(|it| it.contains("{{resolve:")))
 }
 
-fn looks_sensitive(difference: &Difference) -> bool {
+fn looks_sensitive(difference: &PropertyDrift) -> bool {
     let values =
         [&difference.expected, &difference.actual].into_iter().filter_map(|value| match value {
             Some(Shown::Text(text)) => Some(text),
@@ -93,7 +93,7 @@ Resources:
         ] {
             let text = Some(Shown::Text(value.to_owned()));
             let differences =
-                vec![Difference { path: path.to_owned(), expected: None, actual: text.clone() }];
+                vec![PropertyDrift { path: path.to_owned(), expected: None, actual: text.clone() }];
             let (address, resource_type) = (address.to_owned(), "A::B::C".to_owned());
             let mut found =
                 [Drifted { address, resource_type, deleted: false, differences, seen: None }];
@@ -102,7 +102,7 @@ Resources:
                 Template::parse("t", TEMPLATE.as_bytes()).ok(),
                 &["Passed".to_owned()].into(),
             );
-            let Difference { expected, actual, .. } = &found[0].differences[0];
+            let PropertyDrift { expected, actual, .. } = &found[0].differences[0];
             assert_eq!(
                 (expected, actual),
                 (&None, &if shown { text } else { Some(Shown::Masked) }),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::template::{Given, Node, Property, Side, Stack, Template};
+use crate::template::{EvaluatedStack, Given, Node, Property, StackInputs, Template};
 
 const SERVERLESS: &str = "AWS::Serverless-2016-10-31";
 /// SAM copies this property of a function as it is, and into no other resource.
@@ -11,7 +11,7 @@ const ENVIRONMENT: &str = "Environment";
 
 /// `side`, with each parameter that is secret on `other` made secret here too: switching `NoEcho`
 /// on or off must not print the value.
-pub fn hardened(side: &Side, other: Option<&Side>) -> Side {
+pub fn hardened(side: &StackInputs, other: Option<&StackInputs>) -> StackInputs {
     let mut side = side.clone();
     let Some(other) = other else { return side };
     side.template = with_no_echo(&side.template, secret_parameters(other));
@@ -32,7 +32,7 @@ pub fn no_echo(template: &Template) -> impl Iterator<Item = &str> {
     template.parameters().iter().filter(|(_, it)| it.no_echo).map(|(name, _)| name.as_str())
 }
 
-fn secret_parameters(side: &Side) -> BTreeSet<&str> {
+fn secret_parameters(side: &StackInputs) -> BTreeSet<&str> {
     let given = side.parameters.iter().filter(|(_, given)| matches!(given, Given::Secret(_)));
     no_echo(&side.template).chain(given.map(|(name, _)| name.as_str())).collect()
 }
@@ -60,7 +60,7 @@ pub enum Reach {
 }
 
 impl Reach {
-    pub fn of(side: &Side) -> Self {
+    pub fn of(side: &StackInputs) -> Self {
         let names = secret_parameters(side);
         let elsewhere = side.lookups.values().any(|given| matches!(given, Given::Secret(_)))
             || side.children.values().any(|child| no_echo(child).next().is_some());
@@ -102,7 +102,7 @@ fn strays(node: &Node, names: &BTreeSet<&str>) -> bool {
 }
 
 /// The resources that hold a secret, or read one that does: an ARN or an attribute can repeat it.
-pub fn holders(stack: &Stack) -> BTreeSet<String> {
+pub fn holders(stack: &EvaluatedStack) -> BTreeSet<String> {
     let mut holders = BTreeSet::new();
     loop {
         let known = holders.len();

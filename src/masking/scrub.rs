@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{MASK, MemberPlan, Shown};
-use crate::template::{Given, Side};
+use crate::template::{Given, StackInputs};
 
 /// Shorter values, such as `1` or `no`, are in every sentence.
 const SHORTEST: usize = 4;
@@ -22,7 +22,7 @@ pub struct Secrets {
 
 impl Secrets {
     /// Adds the side's `NoEcho` values and defaults, and the values that came from others'.
-    pub fn add(&mut self, side: &Side) {
+    pub fn add(&mut self, side: &StackInputs) {
         for (name, declared) in
             side.template.parameters().iter().filter(|(_, declared)| declared.no_echo)
         {
@@ -39,7 +39,7 @@ impl Secrets {
     }
 
     /// Notes the resources of the new side whose secrets cannot be looked for, such as a kept value.
-    pub fn add_unread(&mut self, side: &Side) {
+    pub fn add_unread(&mut self, side: &StackInputs) {
         let mut inputs = side.parameters.values().chain(side.lookups.values());
         if !inputs.any(|given| matches!(given, Given::Kept | Given::Masked)) {
             return;

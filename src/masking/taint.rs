@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::Schemas;
-use crate::config::Value;
-use crate::forecast::outlook;
-use crate::graph::{Graph, Node};
+use crate::config::ParameterValue;
+use crate::forecast::predict_outputs;
+use crate::graph::{Graph, MemberNode};
 use crate::model::MemberName;
 use crate::template::{Given, Lookup};
 
@@ -31,36 +31,36 @@ pub fn spread(graph: &Graph) -> Taints {
     taints
 }
 
-fn taint_of(graph: &Graph, node: &Node, upstream: &Taints) -> Taint {
+fn taint_of(graph: &Graph, node: &MemberNode, upstream: &Taints) -> Taint {
     let publishes = |member: &MemberName, name: &String| {
         upstream.get(member).is_some_and(|taint| taint.published.contains(name))
     };
     let finds_secret = |lookup: &Lookup| {
-        graph.producer(node, lookup).map(Node::name).is_some_and(|from| match lookup {
-            Lookup::Export(export) => publishes(from, &graph.wirings[from].exports[export]),
+        graph.producer(node, lookup).map(MemberNode::name).is_some_and(|from| match lookup {
+            Lookup::Export(export) => publishes(from, &graph.refs[from].exports[export]),
             Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => publishes(from, name),
         })
     };
     let assigned =
         node.member.parameters.iter().filter(|(_, assignment)| match &assignment.value {
-            Value::Output { member, output } => publishes(member, output),
-            Value::Ssm(name) => finds_secret(&Lookup::Ssm(name.clone())),
-            Value::Text(_) | Value::Stack(_) | Value::Previous => false,
+            ParameterValue::Output { member, output } => publishes(member, output),
+            ParameterValue::Ssm(name) => finds_secret(&Lookup::Ssm(name.clone())),
+            ParameterValue::Text(_) | ParameterValue::Stack(_) | ParameterValue::Previous => false,
         });
     let mut taint =
         Taint { parameters: assigned.map(|(name, _)| name.clone()).collect(), ..Taint::default() };
 
     let Some(mut side) = node.offline_side(&graph.config) else { return taint };
-    let wiring = &graph.wirings[node.name()];
+    let refs = &graph.refs[node.name()];
     side.parameters.extend(taint.parameters.iter().map(|name| (name.clone(), Given::Masked)));
-    let secret_reads = wiring.reads.keys().filter(|lookup| finds_secret(lookup));
+    let secret_reads = refs.reads.keys().filter(|lookup| finds_secret(lookup));
     side.lookups.extend(secret_reads.map(|lookup| (lookup.clone(), Given::Masked)));
     let templates = side.children.values().chain([&side.template]);
     let mut declared = templates.flat_map(|template| template.parameters().values());
     if declared.any(|it| it.no_echo) || !taint.parameters.is_empty() || !side.lookups.is_empty() {
-        taint.published = outlook(None, &side, None, &Schemas::default()).secret;
+        taint.published = predict_outputs(None, &side, None, &Schemas::default()).secret;
         // What a nested stack exports is not traced, so any of it may be.
-        let exported = wiring.exports.values().filter(|output| output.contains('/'));
+        let exported = refs.exports.values().filter(|output| output.contains('/'));
         taint.published.extend(exported.cloned());
     }
     taint

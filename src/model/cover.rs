@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Fate, Input, Operation, Provenance, Source, Spec, ValueHash, ValueOrigin};
+use super::{Entry, EntrySource, Fate, Input, Operation, Provenance, Spec, ValueHash, ValueOrigin};
 
 /// One way in which a plan goes beyond what was approved, as a sentence. It never holds a value.
 pub type Difference = String;
@@ -67,21 +67,21 @@ pub fn covers(
     }
 
     match (source, now.source) {
-        (Source::ChangeSet, _) => {
+        (EntrySource::ChangeSet, _) => {
             differences.extend(unequal_entries(entries, &now.entries));
             if *outputs != now.outputs {
                 differences.push("its outputs would change in another way".to_owned());
             }
         }
-        (Source::Forecast | Source::None, _) if !now.has_changes() => {}
-        (Source::None, Source::None) => {}
-        (Source::None, Source::Forecast | Source::ChangeSet) => {
+        (EntrySource::Forecast | EntrySource::None, _) if !now.has_changes() => {}
+        (EntrySource::None, EntrySource::None) => {}
+        (EntrySource::None, EntrySource::Forecast | EntrySource::ChangeSet) => {
             differences.push("its changes could not be listed when it was approved".to_owned());
         }
-        (Source::Forecast, Source::None) => {
+        (EntrySource::Forecast, EntrySource::None) => {
             differences.push("its changes can no longer be listed".to_owned());
         }
-        (Source::Forecast, Source::Forecast | Source::ChangeSet) => {
+        (EntrySource::Forecast, EntrySource::Forecast | EntrySource::ChangeSet) => {
             differences.extend(breaches(entries, &now.entries));
         }
     }

@@ -29,13 +29,13 @@ pub struct Drifted {
     pub address: String,
     pub resource_type: String,
     pub deleted: bool,
-    pub differences: Vec<Difference>,
+    pub differences: Vec<PropertyDrift>,
     pub seen: Option<Timestamp>,
 }
 
 /// `None` is absent.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Difference {
+pub struct PropertyDrift {
     /// Such as `Tags/0/Value`.
     pub path: String,
     pub expected: Option<Shown>,
@@ -50,7 +50,7 @@ impl Drift {
     /// For readers who should see no value at all.
     pub fn mask_every_value(&mut self) {
         let resources = self.members.iter_mut().flat_map(|member| &mut member.resources);
-        resources.flat_map(|resource| &mut resource.differences).for_each(Difference::mask);
+        resources.flat_map(|resource| &mut resource.differences).for_each(PropertyDrift::mask);
     }
 
     /// Something could not be checked, so there may be more.
@@ -59,7 +59,7 @@ impl Drift {
     }
 }
 
-impl Difference {
+impl PropertyDrift {
     pub fn mask(&mut self) {
         self.expected.iter_mut().chain(&mut self.actual).for_each(|it| *it = Shown::Masked);
     }

@@ -22,10 +22,10 @@ pub use entry::{Action, Counts, Entry, Fate};
 pub use outcome::{Failure, Outcome, Snapshot};
 pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, Status};
 pub use problem::{Problem, Severity, any_error};
-pub use progress::Event;
+pub use progress::ProgressEvent;
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
 pub use spec::{
-    Deployed, Hole, Input, Operation, ResourceImport, Rollback, Settings, SharedValue, Shown,
-    Source, Spec, StackKey, ValueChange,
+    Deployed, EntrySource, Hole, Input, Operation, ResourceImport, Rollback, SharedValue, Shown,
+    Spec, StackKey, StackSettings, ValueChange,
 };
 pub use text::{MASK, reads_as};

@@ -7,7 +7,7 @@ use super::{MemberName, MemberPlan};
 /// One step of a member's plan or apply.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Event {
+pub enum ProgressEvent {
     /// In words, such as `creating a change set` or `executing`.
     Stage {
         member: MemberName,

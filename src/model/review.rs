@@ -26,8 +26,8 @@ pub struct Review {
 #[serde(default)]
 pub struct Detail {
     /// Where the new template has the resource, or the property that forces its replacement.
-    pub place: Option<Place>,
-    pub changes: Vec<Change>,
+    pub place: Option<SourceLine>,
+    pub changes: Vec<PropertyChange>,
     /// How many more changes there are than are kept.
     pub omitted: usize,
     /// The one that explains most comes first.
@@ -35,21 +35,21 @@ pub struct Detail {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct SourceLine {
     pub file: String,
     pub line: u32,
 }
 
 /// `None` is absent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
+pub struct PropertyChange {
     /// Such as `Tags[0].Value`.
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,
 }
 
-impl Change {
+impl PropertyChange {
     /// The top-level property.
     pub fn attribute(&self) -> &str {
         self.path.split(['.', '[', ' ']).next().unwrap_or_default()
@@ -60,12 +60,12 @@ impl Change {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
     pub attribute: String,
-    pub origin: Origin,
+    pub origin: CauseOrigin,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Origin {
+pub enum CauseOrigin {
     /// By address.
     Resource(String),
     Parameter(String),

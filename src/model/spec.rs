@@ -37,8 +37,8 @@ pub struct Spec {
     pub parameters: BTreeMap<String, Input>,
     /// What CloudFormation looks up itself: exports, SSM parameters, other stacks' outputs.
     pub lookups: BTreeMap<String, Input>,
-    pub settings: Settings,
-    pub source: Source,
+    pub settings: StackSettings,
+    pub source: EntrySource,
     /// Sorted by address. Empty where `source` is `None`.
     pub entries: Vec<Entry>,
     pub outputs: BTreeMap<String, ValueChange>,
@@ -68,7 +68,7 @@ impl Spec {
 
     /// `None` where the resources cannot be listed.
     pub fn counts(&self) -> Option<Counts> {
-        (self.source != Source::None).then(|| Counts::of(&self.entries))
+        (self.source != EntrySource::None).then(|| Counts::of(&self.entries))
     }
 }
 
@@ -89,7 +89,7 @@ pub enum Operation {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum EntrySource {
     ChangeSet,
     Forecast,
     None,
@@ -167,7 +167,7 @@ impl TryFrom<String> for SharedValue {
 
 /// `None` keeps what is deployed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct StackSettings {
     pub tags: Option<BTreeMap<String, String>>,
     pub capabilities: BTreeSet<String>,
     pub service_role: Option<String>,

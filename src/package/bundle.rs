@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
-use super::sites::{Content, Site, Survey};
+use super::sites::{Content, LocalPath, Survey};
 use crate::files::{self, FileError, Files};
 use crate::model::{Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template, decode};
@@ -27,7 +27,7 @@ pub struct Bundle {
     /// Every file and folder that it is made from, the template included.
     pub files: BTreeSet<String>,
     /// Each template, by path.
-    pub(super) sources: BTreeMap<String, Arc<Source>>,
+    pub(super) sources: BTreeMap<String, Arc<ParsedTemplate>>,
 }
 
 /// Why a template cannot be loaded, with the files that were looked at, so that it is still selected.
@@ -38,14 +38,14 @@ pub struct Broken {
 }
 
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct ParsedTemplate {
     pub template: Arc<Template>,
     /// The file's own text, less a byte order mark.
     pub text: String,
     pub survey: Survey,
 }
 
-impl Source {
+impl ParsedTemplate {
     fn parse(path: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
         let template = Template::parse(path, bytes)?;
         let text = decode(path, bytes).map_err(|problem| vec![problem])?.into_owned();
@@ -53,7 +53,7 @@ impl Source {
     }
 
     /// Where a site points, from the repository's root.
-    pub fn target(&self, site: &Site) -> Result<String, FileError> {
+    pub fn target(&self, site: &LocalPath) -> Result<String, FileError> {
         files::join(files::parent(self.template.file()), &site.written)
     }
 }
@@ -64,7 +64,7 @@ pub struct TemplateCache(Mutex<Cached>);
 
 #[derive(Debug, Default)]
 struct Cached {
-    sources: IndexMap<(String, String), Arc<Source>>,
+    sources: IndexMap<(String, String), Arc<ParsedTemplate>>,
     bytes: usize,
 }
 
@@ -75,7 +75,7 @@ impl TemplateCache {
         files: &dyn Files,
         path: &str,
         unreadable: impl Fn(FileError) -> Problem,
-    ) -> Result<Arc<Source>, Vec<Problem>> {
+    ) -> Result<Arc<ParsedTemplate>, Vec<Problem>> {
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let read = || files.read_up_to(path, MAX_BYTES as u64).map_err(|it| vec![unreadable(it)]);
         let (id, bytes) = match files.content_id(path) {
@@ -86,14 +86,14 @@ impl TemplateCache {
         if let Some(source) = lock().sources.get(&key) {
             return Ok(source.clone());
         }
-        let source = Arc::new(Source::parse(path, &bytes.map_or_else(read, Ok)?)?);
+        let source = Arc::new(ParsedTemplate::parse(path, &bytes.map_or_else(read, Ok)?)?);
         lock().insert(key, source.clone());
         Ok(source)
     }
 }
 
 impl Cached {
-    fn insert(&mut self, key: (String, String), source: Arc<Source>) {
+    fn insert(&mut self, key: (String, String), source: Arc<ParsedTemplate>) {
         self.bytes += source.text.len();
         self.bytes -= self.sources.insert(key, source).map_or(0, |same| same.text.len());
         // Plans read templates in one order, so dropping the oldest would drop each one just before
@@ -133,7 +133,7 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn visit(&mut self, source: &Arc<Source>, address: &str) {
+    fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &str) {
         let file = source.template.file();
         self.bundle.sources.insert(file.to_owned(), source.clone());
         self.above.push(file.to_owned());
@@ -148,7 +148,12 @@ impl Loader<'_> {
         self.above.pop();
     }
 
-    fn follow(&mut self, source: &Source, site: &Site, address: &str) -> Result<(), Vec<Problem>> {
+    fn follow(
+        &mut self,
+        source: &ParsedTemplate,
+        site: &LocalPath,
+        address: &str,
+    ) -> Result<(), Vec<Problem>> {
         let problem =
             |message: String| Problem::error(message).at(source.template.file(), site.line);
         let path = source.target(site).map_err(|error| vec![problem(format!("{error}."))])?;

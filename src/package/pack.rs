@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::bundle::Source;
-use super::sites::{self, Content, Form, Site};
+use super::bundle::ParsedTemplate;
+use super::sites::{self, Content, Form, LocalPath};
 use super::{Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, archive, build};
 use crate::files::{self, FileError, Files, Stat};
 use crate::model::{Digest, Problem};
@@ -116,7 +116,7 @@ impl<'a> Packer<'a> {
         (template, text)
     }
 
-    fn rewritten(&mut self, source: &Source) -> Arc<Template> {
+    fn rewritten(&mut self, source: &ParsedTemplate) -> Arc<Template> {
         if source.survey.sites.is_empty() {
             return source.template.clone();
         }
@@ -133,7 +133,7 @@ impl<'a> Packer<'a> {
         Arc::new(source.template.with_root(root))
     }
 
-    fn location(&mut self, source: &Source, site: &Site) -> Result<Node, Refusal> {
+    fn location(&mut self, source: &ParsedTemplate, site: &LocalPath) -> Result<Node, Refusal> {
         let path = source.target(site)?;
         let key = match site.content {
             Content::Template => {
@@ -156,7 +156,7 @@ impl<'a> Packer<'a> {
         })
     }
 
-    fn folder(&mut self, folder: &str, site: &Site) -> Result<String, Refusal> {
+    fn folder(&mut self, folder: &str, site: &LocalPath) -> Result<String, Refusal> {
         let paths = self.files.list(folder)?;
         if paths.is_empty() {
             return Err(Refusal(format!("The folder `{folder}` has no files.")));

@@ -70,7 +70,7 @@ const ELSEWHERE: [(&str, Content); 3] = [
 
 /// A property that holds a local path.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct LocalPath {
     /// From the root to the map that holds `key`: the place of each step among its siblings.
     route: Vec<usize>,
     pub key: &'static str,
@@ -84,7 +84,7 @@ pub struct Site {
     pub runtime: Option<String>,
 }
 
-impl Site {
+impl LocalPath {
     pub fn rewrite(&self, root: &mut Node, value: Node) {
         let holder = self.route.iter().try_fold(root, |node, &at| match &mut node.kind {
             Kind::Map(fields) => fields.get_mut(at).map(|field| &mut field.value),
@@ -99,7 +99,7 @@ impl Site {
 
 #[derive(Debug, Default)]
 pub struct Survey {
-    pub sites: Vec<Site>,
+    pub sites: Vec<LocalPath>,
     /// The lines that bring in a template from outside the repository.
     pub remote: Vec<u32>,
     /// The resources that declare a build: logical id, how, and line.
@@ -124,14 +124,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// The site at a dotted path, if what is there, or else `absent`, is a local path.
-    fn site(&self, path: &'static str, absent: Option<&'a Node>) -> Option<Site> {
+    fn site(&self, path: &'static str, absent: Option<&'a Node>) -> Option<LocalPath> {
         let mut steps = path.split('.');
         let key = steps.next_back()?;
         let holder = steps.try_fold(self.clone(), |cursor, step| cursor.get(step))?;
         let node = holder.node.get(key).or(absent)?;
         let is_local =
             |text: &&str| !(text.is_empty() || text.contains("://") || text.contains("{{"));
-        Some(Site {
+        Some(LocalPath {
             written: node.text().filter(is_local)?.to_owned(),
             route: holder.route,
             key,
@@ -155,7 +155,7 @@ impl Survey {
             survey.resources(root, &resources);
         }
         for (path, content) in ELSEWHERE {
-            survey.sites.extend(top.site(path, None).map(|site| Site { content, ..site }));
+            survey.sites.extend(top.site(path, None).map(|site| LocalPath { content, ..site }));
         }
         survey.includes(root, &mut Vec::new(), false);
         survey.remote.extend(made_by_loops(root, &Loops::of(root)));
@@ -199,7 +199,7 @@ impl Survey {
                 continue;
             }
             let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
-            self.sites.push(Site { resource: id.to_owned(), content, form, runtime, ..site });
+            self.sites.push(LocalPath { resource: id.to_owned(), content, form, runtime, ..site });
         }
         let has_image = setting("ImageUri").or(at(node, "Properties.Code.ImageUri")).is_some();
         if let Some(docker) = at(node, "Metadata.Dockerfile").or(at(node, "Metadata.DockerContext"))
@@ -214,7 +214,7 @@ impl Survey {
     fn includes(&mut self, node: &Node, route: &mut Vec<usize>, is_call: bool) {
         if is_call && node.get("Name").and_then(Node::text) == Some(INCLUDE) {
             match (Cursor { node, route: route.clone() }).site("Parameters.Location", None) {
-                Some(site) => self.sites.push(Site { content: Content::Include, ..site }),
+                Some(site) => self.sites.push(LocalPath { content: Content::Include, ..site }),
                 None => self.remote.push(node.line),
             }
         }

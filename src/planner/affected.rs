@@ -1,14 +1,14 @@
 //! Whether a member that was not asked for must be planned, because one of its inputs moves.
 
-use super::context::{Context, Draft, Purpose};
+use super::context::{Context, MemberAnalysis, Purpose};
 use super::queries::{Halt, gather};
-use super::upstream::{self, Next, Reading, assigned_reading};
+use super::upstream::{self, NextValue, Reading, assigned_reading};
 use crate::config::Dependents;
-use crate::graph::Node;
+use crate::graph::MemberNode;
 use crate::model::{EdgeKind, MASK, MemberName, reads_as};
 
 /// Whether an input that the member takes from a selected one moves, or is a hole.
-pub fn is_affected(cx: &Context, node: &Node) -> Result<bool, Halt> {
+pub fn is_affected(cx: &Context, node: &MemberNode) -> Result<bool, Halt> {
     let mut edges = cx.graph.edges[node.name()].iter();
     let follows =
         edges.any(|edge| edge.kind != EdgeKind::After && cx.members.contains_key(&edge.from));
@@ -28,7 +28,7 @@ pub fn is_affected(cx: &Context, node: &Node) -> Result<bool, Halt> {
                 .and_then(|reading| Ok(reading.moves() || lags(cx, node, name, from, &reading)?)),
         )
     });
-    let reads = cx.graph.wirings[node.name()].reads.keys();
+    let reads = cx.graph.refs[node.name()].reads.keys();
     let reads = reads.filter(|lookup| {
         cx.graph.producer(node, lookup).and_then(|from| cx.selected(from)).is_some()
     });
@@ -42,15 +42,15 @@ pub fn is_affected(cx: &Context, node: &Node) -> Result<bool, Halt> {
 /// Whether `from` has been applied already, and the member still has the value from before.
 fn lags(
     cx: &Context,
-    node: &Node,
+    node: &MemberNode,
     parameter: &str,
     from: &MemberName,
     reading: &Reading,
 ) -> Result<bool, Halt> {
-    let Next::Value(value) = &reading.next else { return Ok(false) };
-    if cx.draft_of(from)?.is_some_and(Draft::has_changes) {
+    let NextValue::Value(value) = &reading.next else { return Ok(false) };
+    if cx.analysis_of(from)?.is_some_and(MemberAnalysis::has_changes) {
         return Ok(false);
     }
-    let deployed = cx.inquiry.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
+    let deployed = cx.queries.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
     Ok(deployed.is_some_and(|deployed| deployed.value != MASK && !reads_as(value, &deployed.value)))
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::inputs::Previous;
-use super::live::Stack;
-use crate::forecast::{Outlook, Prospect};
+use super::live::LiveStack;
+use crate::forecast::{OutputPredictions, Prediction};
 use crate::masking::Secrets;
-use crate::model::{Settings, Shown, ValueChange, reads_as};
+use crate::model::{Shown, StackSettings, ValueChange, reads_as};
 
 pub type ValueChanges = BTreeMap<String, ValueChange>;
 
@@ -46,17 +46,17 @@ pub fn parameters(
 
 pub fn outputs(
     deployed: &BTreeMap<String, String>,
-    outlook: &Outlook,
+    predicted: &OutputPredictions,
     secrets: &Secrets,
 ) -> ValueChanges {
-    let Some(prospects) = &outlook.outputs else { return ValueChanges::new() };
-    let names: BTreeSet<&String> = deployed.keys().chain(prospects.keys()).collect();
+    let Some(predictions) = &predicted.outputs else { return ValueChanges::new() };
+    let names: BTreeSet<&String> = deployed.keys().chain(predictions.keys()).collect();
     let change = |name: &String| {
         let live = deployed.get(name);
-        let after = match (prospects.get(name), live) {
-            (Some(Prospect::Unchanged), Some(_)) => return None,
-            (Some(Prospect::Known(text)), Some(live)) if reads_as(text, live) => return None,
-            (Some(Prospect::Known(text)), _) => Some(secrets.output(name, text)),
+        let after = match (predictions.get(name), live) {
+            (Some(Prediction::Unchanged), Some(_)) => return None,
+            (Some(Prediction::Known(text)), Some(live)) if reads_as(text, live) => return None,
+            (Some(Prediction::Known(text)), _) => Some(secrets.output(name, text)),
             (Some(_), _) => Some(Shown::Unknown),
             (None, _) => None,
         };
@@ -69,22 +69,22 @@ pub fn outputs(
 }
 
 /// A stack's settings as they are deployed.
-pub fn deployed_settings(stack: &Stack, stack_policy: Option<String>) -> Settings {
-    Settings {
+pub fn deployed_settings(stack: &LiveStack, stack_policy: Option<String>) -> StackSettings {
+    StackSettings {
         tags: Some(stack.tags.clone()).filter(|tags| !tags.is_empty()),
         service_role: stack.service_role.clone(),
         termination_protection: Some(stack.termination_protection),
         stack_policy,
         notification_arns: Some(stack.notification_arns.clone()).filter(|arns| !arns.is_empty()),
         rollback: Some(stack.rollback.clone()).filter(|rollback| *rollback != Default::default()),
-        ..Settings::default()
+        ..StackSettings::default()
     }
 }
 
 /// What the config does not mention keeps its deployed value.
-pub fn effective_settings(wanted: &Settings, deployed: &Settings) -> Settings {
+pub fn effective_settings(wanted: &StackSettings, deployed: &StackSettings) -> StackSettings {
     let (wanted, deployed) = (wanted.clone(), deployed.clone());
-    Settings {
+    StackSettings {
         tags: wanted.tags.or(deployed.tags),
         service_role: wanted.service_role.or(deployed.service_role),
         termination_protection: wanted.termination_protection.or(deployed.termination_protection),
@@ -95,11 +95,11 @@ pub fn effective_settings(wanted: &Settings, deployed: &Settings) -> Settings {
     }
 }
 
-pub fn settings(deployed: &Settings, effective: &Settings) -> ValueChanges {
+pub fn settings(deployed: &StackSettings, effective: &StackSettings) -> ValueChanges {
     differences(in_words(deployed), in_words(effective))
 }
 
-fn in_words(settings: &Settings) -> BTreeMap<String, Shown> {
+fn in_words(settings: &StackSettings) -> BTreeMap<String, Shown> {
     let list = |items: &BTreeSet<String>| items.iter().cloned().collect::<Vec<_>>().join(", ");
     let rollback = settings.rollback.clone().unwrap_or_default();
     let others = [

@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::live::Stack;
-use super::queries::{Halt, Inquiry, Proposal};
-use crate::forecast::Outlook;
-use crate::graph::{Graph, Node};
+use super::live::LiveStack;
+use super::queries::{ChangeSetRequest, Halt, Queries};
+use crate::forecast::OutputPredictions;
+use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
 use crate::masking::taint::{self, Taint};
 use crate::model::{Entry, MemberName, MemberPlan, Operation, Status, ValueHash};
-use crate::template::{Side, Wiring};
+use crate::template::{CrossStackRefs, StackInputs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -26,7 +26,7 @@ pub enum Purpose {
 pub struct Planned {
     pub plan: MemberPlan,
     /// `None` unless the status is `Planned`.
-    pub draft: Option<Draft>,
+    pub analysis: Option<MemberAnalysis>,
     pub secrets: Secrets,
 }
 
@@ -37,20 +37,20 @@ impl Planned {
 
     /// The outputs of its stack, if the plan leaves that as it is.
     pub fn resting_outputs(&self) -> BTreeSet<ValueHash> {
-        let draft = self.draft.as_ref().filter(|draft| !draft.has_changes());
-        let stack = draft.and_then(|draft| draft.stack.as_ref());
+        let analysis = self.analysis.as_ref().filter(|analysis| !analysis.has_changes());
+        let stack = analysis.and_then(|analysis| analysis.stack.as_ref());
         stack.map(|it| ValueHash::of_outputs(&self.plan.stack, &it.outputs)).unwrap_or_default()
     }
 
     /// The names of the exports that its nested stacks make.
     pub fn nested_exports(&self) -> BTreeSet<String> {
-        let exports = self.draft.iter().flat_map(|draft| &draft.wiring.exports);
+        let exports = self.analysis.iter().flat_map(|analysis| &analysis.refs.exports);
         exports.filter(|(_, output)| output.contains('/')).map(|(name, _)| name.clone()).collect()
     }
 
     /// Takes the plan back: the member has failed or is blocked.
     pub fn withdraw(&mut self, status: Status) {
-        (self.plan.status, self.plan.spec, self.draft) = (status, None, None);
+        (self.plan.status, self.plan.spec, self.analysis) = (status, None, None);
         self.plan.review = Default::default();
     }
 }
@@ -59,24 +59,24 @@ pub type Members = BTreeMap<MemberName, Planned>;
 
 /// What is known about a planned member beyond its [`MemberPlan`].
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct MemberAnalysis {
     pub changes: bool,
     /// The stack, unless it is missing or empty.
-    pub stack: Option<Arc<Stack>>,
+    pub stack: Option<Arc<LiveStack>>,
     /// The deployed side and the new one.
-    pub before: Option<Side>,
-    pub after: Option<Side>,
+    pub before: Option<StackInputs>,
+    pub after: Option<StackInputs>,
     /// `None` where they cannot be listed.
     pub entries: Option<Vec<Entry>>,
-    pub wiring: Wiring,
-    pub outlook: Outlook,
+    pub refs: CrossStackRefs,
+    pub predicted: OutputPredictions,
     /// The members whose changes move one of its inputs.
     pub moved_by: BTreeSet<MemberName>,
     /// The change set that was asked for.
-    pub proposal: Option<Proposal>,
+    pub request: Option<ChangeSetRequest>,
 }
 
-impl Draft {
+impl MemberAnalysis {
     pub fn has_changes(&self) -> bool {
         self.changes
     }
@@ -85,38 +85,38 @@ impl Draft {
 /// The state of one pass over the graph.
 pub struct Context<'a> {
     pub graph: &'a Graph,
-    pub inquiry: Inquiry<'a>,
+    pub queries: Queries<'a>,
     pub purpose: Purpose,
     /// The selected members so far. `None` is waiting.
     pub members: BTreeMap<MemberName, Option<Planned>>,
-    pub rewired: RefCell<Vec<(MemberName, Wiring)>>,
+    pub relinked: RefCell<Vec<(MemberName, CrossStackRefs)>>,
 }
 
 impl Context<'_> {
     /// The draft of an upstream member. `None` where it is not selected, or only checked.
-    pub fn draft_of(&self, member: &MemberName) -> Result<Option<&Draft>, Halt> {
+    pub fn analysis_of(&self, member: &MemberName) -> Result<Option<&MemberAnalysis>, Halt> {
         match self.members.get(member) {
             None => Ok(None),
             Some(None) => Err(Halt::Waiting),
             Some(Some(planned)) => match planned.plan.status {
                 Status::Failed | Status::Blocked => Err(Halt::Blocked([member.clone()].into())),
-                _ => Ok(planned.draft.as_ref()),
+                _ => Ok(planned.analysis.as_ref()),
             },
         }
     }
 
     /// Which of a member's inputs and outputs are made from another stack's `NoEcho` value.
     pub fn taint(&self, member: &MemberName) -> &Taint {
-        &self.inquiry.facts.taints.get_or_init(|| taint::spread(self.graph))[member]
+        &self.queries.fetched.taints.get_or_init(|| taint::spread(self.graph))[member]
     }
 
-    pub fn rewire(&self, member: &MemberName, wiring: Wiring) -> Halt {
-        self.rewired.borrow_mut().push((member.clone(), wiring));
+    pub fn relink(&self, member: &MemberName, refs: CrossStackRefs) -> Halt {
+        self.relinked.borrow_mut().push((member.clone(), refs));
         Halt::Waiting
     }
 
     /// The node, if its member is in this plan and AWS is asked about it.
-    pub fn selected<'n>(&self, node: &'n Node) -> Option<&'n Node> {
+    pub fn selected<'n>(&self, node: &'n MemberNode) -> Option<&'n MemberNode> {
         (node.limit.is_none() && self.members.contains_key(node.name())).then_some(node)
     }
 }

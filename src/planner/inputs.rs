@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::context::Context;
-use super::live::Stack;
+use super::live::LiveStack;
 use super::offline::must_have_values;
 use super::queries::{Halt, gather};
-use super::upstream::{self, Next, Reading};
-use crate::config::{Assignment, Value};
-use crate::graph::Node;
+use super::upstream::{self, NextValue, Reading};
+use crate::config::{Assignment, ParameterValue};
+use crate::graph::MemberNode;
 use crate::masking::Secrets;
 use crate::model::{Digest, Hole, Input, MASK, Problem, StackKey, ValueOrigin, reads_as};
-use crate::template::{Given, Lookup, Parameter, Side, Template, Wiring};
+use crate::template::{CrossStackRefs, Given, Lookup, Parameter, StackInputs, Template};
 
 /// One parameter's value, and where it comes from.
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Resolved {
 /// The deployed parameters. A masked one is `None`.
 pub type Previous = BTreeMap<String, Option<String>>;
 
-pub fn previous(stack: &Stack, template: Option<&Template>) -> Previous {
+pub fn previous(stack: &LiveStack, template: Option<&Template>) -> Previous {
     let no_echo = |name| {
         template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo)
     };
@@ -87,7 +87,7 @@ pub fn previous(stack: &Stack, template: Option<&Template>) -> Previous {
 
 pub fn parameters(
     cx: &Context,
-    node: &Node,
+    node: &MemberNode,
     template: &Template,
     previous: &Previous,
     problems: &mut Vec<Problem>,
@@ -122,27 +122,33 @@ pub fn parameters(
 }
 
 /// `None` for `{previous: true}`.
-fn assigned(cx: &Context, node: &Node, assignment: &Assignment) -> Result<Option<Resolved>, Halt> {
+fn assigned(
+    cx: &Context,
+    node: &MemberNode,
+    assignment: &Assignment,
+) -> Result<Option<Resolved>, Halt> {
     let plain = |text: &String| {
         Ok(Some(Resolved::Sent { text: text.clone(), secret: false, origin: None }))
     };
     let reading = match &assignment.value {
-        Value::Previous => return Ok(None),
-        Value::Text(text) => return plain(text),
-        Value::Stack(member) => return plain(&cx.graph.nodes[member].key.name),
-        Value::Output { member, output } => upstream::output(cx, &cx.graph.nodes[member], output)?,
-        Value::Ssm(name) => upstream::ssm(cx, node, name)?,
+        ParameterValue::Previous => return Ok(None),
+        ParameterValue::Text(text) => return plain(text),
+        ParameterValue::Stack(member) => return plain(&cx.graph.nodes[member].key.name),
+        ParameterValue::Output { member, output } => {
+            upstream::output(cx, &cx.graph.nodes[member], output)?
+        }
+        ParameterValue::Ssm(name) => upstream::ssm(cx, node, name)?,
     };
     match reading.next {
-        Next::Value(text) => {
+        NextValue::Value(text) => {
             let origin = reading.source.map(|source| ValueOrigin {
                 is_computed: reading.is_computed,
                 ..ValueOrigin::new(&source, &text)
             });
             Ok(Some(Resolved::Sent { text, secret: reading.secret, origin }))
         }
-        Next::Hole(hole) => Ok(Some(Resolved::Hole(hole))),
-        Next::Missing(why) | Next::Unreadable(why) => {
+        NextValue::Hole(hole) => Ok(Some(Resolved::Hole(hole))),
+        NextValue::Missing(why) | NextValue::Unreadable(why) => {
             Err(Halt::failed(Problem::error(why).at(&assignment.file, assignment.line)))
         }
     }
@@ -182,11 +188,11 @@ fn unassigned(
 /// not tell the true spelling, the `?` is what would be passed on.
 pub fn perhaps_mangled(
     cx: &Context,
-    node: &Node,
+    node: &MemberNode,
     parameters: &BTreeMap<String, Resolved>,
 ) -> Vec<Problem> {
     let warning = |(name, assignment): (&String, &Assignment)| {
-        let Value::Output { member, output } = &assignment.value else { return None };
+        let ParameterValue::Output { member, output } = &assignment.value else { return None };
         let Resolved::Sent { text, .. } = parameters.get(name)? else { return None };
         if !text.contains('?') || !text.is_ascii() {
             return None;
@@ -206,20 +212,20 @@ pub fn perhaps_mangled(
 
 /// What CloudFormation looks up for a side, with the side's wiring.
 pub struct Lookups {
-    pub wiring: Wiring,
+    pub refs: CrossStackRefs,
     pub readings: BTreeMap<Lookup, Reading>,
 }
 
 /// Fills in `side.lookups`. An SSM-typed parameter can decide what else is looked up, so this goes
 /// on until nothing new is.
-pub fn lookups(cx: &Context, node: &Node, side: &mut Side) -> Result<Lookups, Halt> {
+pub fn lookups(cx: &Context, node: &MemberNode, side: &mut StackInputs) -> Result<Lookups, Halt> {
     let mut readings = BTreeMap::new();
     loop {
-        let wiring = side.wiring();
-        if !cx.graph.knows(node.name(), &wiring) {
-            return Err(cx.rewire(node.name(), wiring));
+        let refs = side.refs();
+        if !cx.graph.knows(node.name(), &refs) {
+            return Err(cx.relink(node.name(), refs));
         }
-        let new = wiring.reads.keys().filter(|lookup| !readings.contains_key(*lookup));
+        let new = refs.reads.keys().filter(|lookup| !readings.contains_key(*lookup));
         let new =
             gather(new.map(|lookup| Ok((lookup.clone(), upstream::lookup(cx, node, lookup)?))))?;
         let settled = !new.iter().any(|(lookup, _)| matches!(lookup, Lookup::Ssm(_)));
@@ -232,13 +238,13 @@ pub fn lookups(cx: &Context, node: &Node, side: &mut Side) -> Result<Lookups, Ha
             readings.insert(lookup, reading);
         }
         if settled {
-            readings.retain(|lookup, _| wiring.reads.contains_key(lookup));
-            return Ok(Lookups { wiring, readings });
+            readings.retain(|lookup, _| refs.reads.contains_key(lookup));
+            return Ok(Lookups { refs, readings });
         }
     }
 }
 
-fn feeds_no_echo(side: &Side, lookup: &Lookup) -> bool {
+fn feeds_no_echo(side: &StackInputs, lookup: &Lookup) -> bool {
     let Lookup::Ssm(path) = lookup else { return false };
     let mut hidden = side
         .template
@@ -250,14 +256,14 @@ fn feeds_no_echo(side: &Side, lookup: &Lookup) -> bool {
 
 fn resolved(reading: &Reading) -> Option<Resolved> {
     match &reading.next {
-        Next::Value(text) => {
+        NextValue::Value(text) => {
             // CloudFormation finds what is there, whatever the files predict.
             let found = reading.source.as_ref().zip(reading.live.as_ref());
             let origin = found.map(|(source, live)| ValueOrigin::new(source, live));
             Some(Resolved::Sent { text: text.clone(), secret: reading.secret, origin })
         }
-        Next::Hole(hole) => Some(Resolved::Hole(hole.clone())),
-        Next::Missing(_) | Next::Unreadable(_) => None,
+        NextValue::Hole(hole) => Some(Resolved::Hole(hole.clone())),
+        NextValue::Missing(_) | NextValue::Unreadable(_) => None,
     }
 }
 
@@ -283,13 +289,13 @@ impl Lookups {
     /// A missing export fails no change set, only its execution. CloudFormation judges SSM names itself.
     pub fn problems(&self, file: &str) -> Vec<Problem> {
         let problem = |(lookup, reading): (&Lookup, &Reading)| {
-            let read = &self.wiring.reads[lookup];
+            let read = &self.refs.reads[lookup];
             let problem = match &reading.next {
-                Next::Missing(why) if read.certain && !matches!(lookup, Lookup::Ssm(_)) => {
+                NextValue::Missing(why) if read.certain && !matches!(lookup, Lookup::Ssm(_)) => {
                     Problem::error(why)
                 }
-                Next::Missing(why) | Next::Unreadable(why) => Problem::warning(why),
-                Next::Value(_) | Next::Hole(_) => return None,
+                NextValue::Missing(why) | NextValue::Unreadable(why) => Problem::warning(why),
+                NextValue::Value(_) | NextValue::Hole(_) => return None,
             };
             Some(problem.at(file, read.line))
         };

@@ -10,7 +10,7 @@ use crate::model::{Digest, Rollback};
 use crate::template::Template;
 
 #[derive(Debug, Clone, Default)]
-pub struct Stack {
+pub struct LiveStack {
     pub id: String,
     pub status: String,
     pub parameters: BTreeMap<String, DeployedValue>,
@@ -49,7 +49,7 @@ pub enum Condition {
     },
 }
 
-impl Stack {
+impl LiveStack {
     pub fn condition(&self) -> Condition {
         let stuck = |remedy| Condition::Stuck { remedy };
         match self.status.as_str() {
@@ -99,7 +99,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn fingerprint(&self, stack: &Stack) -> Digest {
+    pub fn fingerprint(&self, stack: &LiveStack) -> Digest {
         let settings = (
             &stack.tags,
             &stack.service_role,
@@ -123,6 +123,6 @@ pub struct Contents {
     pub resources: BTreeMap<String, String>,
     /// The template after its transforms, macros and modules. `None` where it cannot be read here.
     pub processed: Option<Arc<Template>>,
-    /// See [`Stack::read_inputs_at`].
+    /// See [`LiveStack::read_inputs_at`].
     pub read_inputs_at: Option<Timestamp>,
 }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use super::context::Context;
 use super::queries::Halt;
-use crate::config::{self, Assignment, Value};
-use crate::forecast::outlook;
-use crate::graph::{Limit, Node};
+use crate::config::{self, Assignment, ParameterValue};
+use crate::forecast::predict_outputs;
+use crate::graph::{MemberNode, Restriction};
 use crate::model::{MemberPlan, Problem, Shown};
 use crate::package::{Package, REMOTE_TEMPLATES};
-use crate::template::{GapKind, Given, Side, Template};
+use crate::template::{GapKind, Given, StackInputs, Template};
 
 /// What is wrong with a member whatever is deployed.
-pub fn problems(cx: &Context, node: &Node) -> Result<Vec<Problem>, Halt> {
+pub fn problems(cx: &Context, node: &MemberNode) -> Result<Vec<Problem>, Halt> {
     let mut problems = node.member.problems.clone();
-    if let Some(Limit::Forbidden(reason)) = &node.limit {
+    if let Some(Restriction::Forbidden(reason)) = &node.limit {
         problems.push(Problem::error(reason));
     }
     let rivals = cx.graph.members_on(&node.key).iter().filter(|other| *other != node.name());
@@ -34,7 +34,7 @@ pub fn problems(cx: &Context, node: &Node) -> Result<Vec<Problem>, Halt> {
         }
         Some(Ok(bundle)) => {
             problems.extend(undeclared(node, &bundle.template));
-            match cx.inquiry.package(node.name()) {
+            match cx.queries.package(node.name()) {
                 Ok(package) => problems.extend(package_problems(node, package)),
                 Err(Halt::Failed(more)) => problems.extend(more),
                 Err(halt) => return Err(halt),
@@ -46,7 +46,7 @@ pub fn problems(cx: &Context, node: &Node) -> Result<Vec<Problem>, Halt> {
 
 /// A parameter file is often shared by several templates, and the AWS CLI drops what one does not
 /// declare: so there it is a warning.
-fn undeclared(node: &Node, template: &Template) -> Vec<Problem> {
+fn undeclared(node: &MemberNode, template: &Template) -> Vec<Problem> {
     let declared = template.parameters();
     let problem = |(name, assignment): (&String, &Assignment)| {
         let alike = declared
@@ -57,11 +57,12 @@ fn undeclared(node: &Node, template: &Template) -> Vec<Problem> {
         });
         let message =
             format!("Parameters: [{name}] do not exist in the template `{}`", node.member.template);
-        let problem = if assignment.file == config::FILE && assignment.value != Value::Previous {
-            Problem::error(format!("{message}. {fix}"))
-        } else {
-            Problem::warning(format!("{message}, so it is left out. {fix}"))
-        };
+        let problem =
+            if assignment.file == config::FILE && assignment.value != ParameterValue::Previous {
+                Problem::error(format!("{message}. {fix}"))
+            } else {
+                Problem::warning(format!("{message}, so it is left out. {fix}"))
+            };
         problem.at(&assignment.file, assignment.line)
     };
     node.member
@@ -72,7 +73,7 @@ fn undeclared(node: &Node, template: &Template) -> Vec<Problem> {
         .collect()
 }
 
-fn package_problems(node: &Node, package: &Package) -> Vec<Problem> {
+fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {
     let environment = &node.environment;
     let forbidden = package.macros.iter().filter(|(name, ..)| !environment.macros.contains(name));
     let refusal = |(name, file, line): &(String, String, u32)| {
@@ -115,8 +116,8 @@ fn package_problems(node: &Node, package: &Package) -> Vec<Problem> {
 }
 
 /// The rest of the check, for a member that AWS is not asked about.
-pub fn check(cx: &Context, node: &Node, plan: &mut MemberPlan) {
-    if let Some(Limit::Offline(reason)) = &node.limit {
+pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
+    if let Some(Restriction::Offline(reason)) = &node.limit {
         plan.problems.extend((!reason.is_empty()).then(|| Problem::note(reason)));
     }
     let Some(side) = node.offline_side(&cx.graph.config) else { return };
@@ -146,8 +147,8 @@ pub fn must_have_values(names: &[&str], unless: &str) -> String {
 }
 
 fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
-    let Value::Output { member, output } = &assignment.value else { return None };
-    if cx.graph.wirings[member].outputs.contains(output) {
+    let ParameterValue::Output { member, output } = &assignment.value else { return None };
+    if cx.graph.refs[member].outputs.contains(output) {
         return None;
     }
     let upstream = &cx.graph.nodes[member];
@@ -159,19 +160,19 @@ fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
         no_such_output(
             upstream,
             output,
-            outlook(None, &side, None, &cx.inquiry.facts.schemas).outputs?.keys(),
+            predict_outputs(None, &side, None, &cx.queries.fetched.schemas).outputs?.keys(),
         )
     };
     Some(Problem::error(message).at(&assignment.file, assignment.line))
 }
 
 /// Whether a macro, an include or a loop over an unknown may add outputs to those that are written.
-pub fn may_gain_outputs(side: &Side) -> bool {
+pub fn may_gain_outputs(side: &StackInputs) -> bool {
     side.evaluate().gaps.iter().any(|gap| gap.kind == GapKind::Rewritten)
 }
 
 pub fn no_such_output<'a>(
-    upstream: &Node,
+    upstream: &MemberNode,
     output: &str,
     outputs: impl Iterator<Item = &'a String>,
 ) -> String {
@@ -189,7 +190,7 @@ pub fn no_such_output<'a>(
 }
 
 /// Every declared parameter, as people may see it.
-pub fn shown(side: &Side) -> BTreeMap<String, Shown> {
+pub fn shown(side: &StackInputs) -> BTreeMap<String, Shown> {
     let shown = side.template.parameters().iter().map(|(name, declared)| {
         let value = match (side.parameters.get(name), &declared.default) {
             (Some(Given::Unknown { .. }), _) | (None, None) => Shown::Unknown,

@@ -4,50 +4,55 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::affected::is_affected;
-use super::context::{Context, Draft, Members, Planned, Purpose};
-use super::member::draft;
-use super::queries::{Facts, Halt, Inquiry, Proposal, Question};
+use super::context::{Context, MemberAnalysis, Members, Planned, Purpose};
+use super::member::plan_member;
+use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
 use super::{offline, removals};
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
 use crate::model::{EdgeKind, MemberName, Status, any_error};
-use crate::template::Wiring;
+use crate::template::CrossStackRefs;
 
 /// What must happen before the next pass.
 pub enum Pass {
     /// Names of exports or lookups turned up that the files alone did not tell.
-    Rewire(Vec<(MemberName, Wiring)>),
-    Ask(BTreeSet<Question>),
+    Relink(Vec<(MemberName, CrossStackRefs)>),
+    Ask(BTreeSet<Query>),
     /// These come last, so that they all start at once.
-    Propose(Vec<Proposal>),
+    Propose(Vec<ChangeSetRequest>),
     Done(Members),
 }
 
-pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose: Purpose) -> Pass {
+pub fn run_pass(
+    graph: &Graph,
+    seeds: &BTreeSet<MemberName>,
+    fetched: &Fetched,
+    purpose: Purpose,
+) -> Pass {
     let mut seeds = seeds.clone();
     let cx = loop {
-        let cx = plan_all(graph, &seeds, facts, purpose);
+        let cx = plan_all(graph, &seeds, fetched, purpose);
         let twins = unplanned_twins(&cx);
         if twins.is_empty() {
             break cx;
         }
         seeds.extend(twins);
     };
-    let Context { inquiry, members, rewired, .. } = cx;
-    if !rewired.borrow().is_empty() {
-        return Pass::Rewire(rewired.into_inner());
+    let Context { queries, members, relinked, .. } = cx;
+    if !relinked.borrow().is_empty() {
+        return Pass::Relink(relinked.into_inner());
     }
     let mut members: Members =
         members.into_iter().filter_map(|(name, planned)| Some((name, planned?))).collect();
-    if inquiry.questions.borrow().is_empty() {
-        if !inquiry.proposals.borrow().is_empty() {
-            return Pass::Propose(inquiry.proposals.into_inner());
+    if queries.pending_queries.borrow().is_empty() {
+        if !queries.requests.borrow().is_empty() {
+            return Pass::Propose(queries.requests.into_inner());
         }
-        removals::settle(graph, &inquiry, &mut members);
+        removals::settle(graph, &queries, &mut members);
     }
-    let questions = inquiry.questions.into_inner();
-    if !questions.is_empty() {
-        return Pass::Ask(questions);
+    let pending_queries = queries.pending_queries.into_inner();
+    if !pending_queries.is_empty() {
+        return Pass::Ask(pending_queries);
     }
     members.values_mut().for_each(|member| member.secrets.scrub_plan(&mut member.plan));
     Pass::Done(members)
@@ -56,15 +61,15 @@ pub fn walk(graph: &Graph, seeds: &BTreeSet<MemberName>, facts: &Facts, purpose:
 fn plan_all<'a>(
     graph: &'a Graph,
     seeds: &BTreeSet<MemberName>,
-    facts: &'a Facts,
+    fetched: &'a Fetched,
     purpose: Purpose,
 ) -> Context<'a> {
     let mut cx = Context {
         graph,
-        inquiry: Inquiry::new(facts),
+        queries: Queries::new(fetched),
         purpose,
         members: BTreeMap::new(),
-        rewired: RefCell::default(),
+        relinked: RefCell::default(),
     };
     for name in &graph.order {
         let node = &graph.nodes[name];
@@ -82,23 +87,24 @@ fn plan_all<'a>(
 /// The twins that members with changes come `after`. Only a plan shows that one has none.
 fn unplanned_twins(cx: &Context) -> Vec<MemberName> {
     let planned = cx.members.values().flatten().filter(|_| cx.purpose == Purpose::Plan);
-    let changing = planned.filter(|it| it.draft.as_ref().is_some_and(Draft::has_changes));
+    let changing =
+        planned.filter(|it| it.analysis.as_ref().is_some_and(MemberAnalysis::has_changes));
     let edges = changing.flat_map(|it| &it.plan.edges).filter(|it| it.kind == EdgeKind::After);
     edges.map(|edge| &edge.from).filter(|it| !cx.members.contains_key(it)).cloned().collect()
 }
 
 /// Plans one member. Returns `None` while it waits for an answer from AWS.
-fn plan(cx: &Context, node: &Node) -> Option<Planned> {
+fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
     let mut planned =
-        Planned { plan: cx.graph.blank(node), draft: None, secrets: Secrets::default() };
+        Planned { plan: cx.graph.blank(node), analysis: None, secrets: Secrets::default() };
     node.offline_side(&cx.graph.config).inspect(|side| planned.secrets.add(side));
     let Planned { plan, secrets, .. } = &mut planned;
     plan.problems = offline::problems(cx, node).ok()?;
     if node.limit.is_some() || any_error(&plan.problems) {
         offline::check(cx, node, plan);
     } else {
-        match draft(cx, node, plan, secrets) {
-            Ok(draft) => (plan.status, planned.draft) = (Status::Planned, Some(draft)),
+        match plan_member(cx, node, plan, secrets) {
+            Ok(analysis) => (plan.status, planned.analysis) = (Status::Planned, Some(analysis)),
             Err(Halt::Waiting) => return None,
             Err(Halt::Blocked(by)) => {
                 (plan.status, plan.blocked_by) = (Status::Blocked, by.into_iter().collect())

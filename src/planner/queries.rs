@@ -1,6 +1,6 @@
 //! What the planner may ask of the world, and what it has been told.
 //!
-//! Planning is a pure function of [`Facts`]. Where one is lacking, it notes a [`Question`] and goes
+//! Planning is a pure function of [`Fetched`]. Where one is lacking, it notes a [`Query`] and goes
 //! on with other members; the engine answers all the questions at once, and planning runs again.
 
 use std::cell::RefCell;
@@ -11,19 +11,19 @@ use crate::masking::taint::Taints;
 
 use jiff::Timestamp;
 
-use super::live::{Definition, Inventory, Stack};
+use super::live::{Definition, Inventory, LiveStack};
 use crate::catalog::Schemas;
-use crate::graph::{Node, Site};
-use crate::model::{Digest, Entry, MemberName, Problem, ResourceImport, Settings};
+use crate::graph::{EnvironmentRegion, MemberNode};
+use crate::model::{Digest, Entry, MemberName, Problem, ResourceImport, StackSettings};
 use crate::package::Package;
 use crate::review::Reported;
 use crate::template::Lookup;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Question {
+pub enum Query {
     Package(MemberName),
     /// Answered once no operation is running on it.
-    Stack(Site, String),
+    Stack(EnvironmentRegion, String),
     Definition {
         member: MemberName,
         stack_id: String,
@@ -33,16 +33,16 @@ pub enum Question {
         stack_id: String,
     },
     /// Since when a lookup is known to have had its present value.
-    UnchangedSince(Site, Lookup),
-    Exports(Site),
-    Importers(Site, String),
-    Ssm(Site, String),
-    Schema(Site, String),
+    UnchangedSince(EnvironmentRegion, Lookup),
+    Exports(EnvironmentRegion),
+    Importers(EnvironmentRegion, String),
+    Ssm(EnvironmentRegion, String),
+    Schema(EnvironmentRegion, String),
 }
 
 /// A change set to ask for.
 #[derive(Debug, Clone)]
-pub struct Proposal {
+pub struct ChangeSetRequest {
     pub member: MemberName,
     /// Of everything that the change set is made from: equal keys can share one.
     pub key: Digest,
@@ -56,19 +56,19 @@ pub struct Proposal {
     /// `None` keeps the deployed value.
     pub parameters: BTreeMap<String, Option<String>>,
     /// With the deployed values of what the config does not mention.
-    pub settings: Settings,
+    pub settings: StackSettings,
     /// Logical id, type and identifier.
     pub imports: Vec<(String, String, ResourceImport)>,
 }
 
 #[derive(Debug, Clone)]
-pub enum Answer {
+pub enum ChangeSetResult {
     NoChanges,
     Changes { entries: Vec<Entry>, reported: BTreeMap<String, Reported> },
     Rejected(Vec<Rejection>),
 }
 
-impl Answer {
+impl ChangeSetResult {
     pub fn rejected(message: impl Into<String>) -> Self {
         Self::Rejected(vec![Rejection::new(message)])
     }
@@ -94,25 +94,25 @@ pub enum SsmValue {
 }
 
 /// An answer, or why there is none. An error is never taken for an absence.
-pub type Told<T> = Result<T, String>;
+pub type QueryResult<T> = Result<T, String>;
 
 #[derive(Default)]
-pub struct Facts {
+pub struct Fetched {
     pub packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
-    pub stacks: BTreeMap<(Site, String), Told<Option<Arc<Stack>>>>,
-    pub definitions: BTreeMap<MemberName, Told<Arc<Definition>>>,
-    pub inventories: BTreeMap<MemberName, Told<Inventory>>,
+    pub stacks: BTreeMap<(EnvironmentRegion, String), QueryResult<Option<Arc<LiveStack>>>>,
+    pub definitions: BTreeMap<MemberName, QueryResult<Arc<Definition>>>,
+    pub inventories: BTreeMap<MemberName, QueryResult<Inventory>>,
     /// `None` where nothing tells.
-    pub unchanged_since: BTreeMap<(Site, Lookup), Told<Option<Timestamp>>>,
-    pub exports: BTreeMap<Site, Told<BTreeMap<String, String>>>,
-    pub importers: BTreeMap<(Site, String), Told<Vec<String>>>,
-    pub ssm: BTreeMap<(Site, String), Told<SsmValue>>,
+    pub unchanged_since: BTreeMap<(EnvironmentRegion, Lookup), QueryResult<Option<Timestamp>>>,
+    pub exports: BTreeMap<EnvironmentRegion, QueryResult<BTreeMap<String, String>>>,
+    pub importers: BTreeMap<(EnvironmentRegion, String), QueryResult<Vec<String>>>,
+    pub ssm: BTreeMap<(EnvironmentRegion, String), QueryResult<SsmValue>>,
     pub schemas: Schemas,
     /// Traced from the graph on first use, which an offline check never makes.
     pub taints: OnceLock<Taints>,
     pub schemas_asked: BTreeSet<String>,
-    /// By [`Proposal::key`].
-    pub answers: BTreeMap<Digest, Arc<Answer>>,
+    /// By [`ChangeSetRequest::key`].
+    pub answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
 }
 
 /// Why a member's planning stops.
@@ -153,101 +153,118 @@ pub fn gather<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<V
 }
 
 /// Reads facts, and notes what is lacking.
-pub struct Inquiry<'a> {
-    pub facts: &'a Facts,
-    pub questions: RefCell<BTreeSet<Question>>,
-    pub proposals: RefCell<Vec<Proposal>>,
+pub struct Queries<'a> {
+    pub fetched: &'a Fetched,
+    pub pending_queries: RefCell<BTreeSet<Query>>,
+    pub requests: RefCell<Vec<ChangeSetRequest>>,
 }
 
-impl<'a> Inquiry<'a> {
-    pub fn new(facts: &'a Facts) -> Self {
-        Self { facts, questions: RefCell::default(), proposals: RefCell::default() }
+impl<'a> Queries<'a> {
+    pub fn new(fetched: &'a Fetched) -> Self {
+        Self { fetched, pending_queries: RefCell::default(), requests: RefCell::default() }
     }
 
-    fn ask(&self, question: Question) -> Halt {
-        self.questions.borrow_mut().insert(question);
+    fn ask(&self, query: Query) -> Halt {
+        self.pending_queries.borrow_mut().insert(query);
         Halt::Waiting
     }
 
-    fn told<T>(&self, fact: Option<&'a Told<T>>, question: Question) -> Result<&'a T, Halt> {
-        fact.ok_or_else(|| self.ask(question))?
+    fn fetched_or_ask<T>(
+        &self,
+        fact: Option<&'a QueryResult<T>>,
+        query: Query,
+    ) -> Result<&'a T, Halt> {
+        fact.ok_or_else(|| self.ask(query))?
             .as_ref()
             .map_err(|error| Halt::failed(Problem::error(error)))
     }
 
     pub fn package(&self, member: &MemberName) -> Result<&'a Arc<Package>, Halt> {
         let package = self
-            .facts
+            .fetched
             .packages
             .get(member)
-            .ok_or_else(|| self.ask(Question::Package(member.clone())))?;
+            .ok_or_else(|| self.ask(Query::Package(member.clone())))?;
         package.as_ref().map_err(|problems| Halt::Failed(problems.clone()))
     }
 
-    pub fn stack(&self, site: Site, name: &str) -> Result<Option<&'a Arc<Stack>>, Halt> {
+    pub fn stack(
+        &self,
+        site: EnvironmentRegion,
+        name: &str,
+    ) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
         let key = (site, name.to_owned());
-        self.told(self.facts.stacks.get(&key), Question::Stack(key.0, key.1)).map(Option::as_ref)
+        self.fetched_or_ask(self.fetched.stacks.get(&key), Query::Stack(key.0, key.1))
+            .map(Option::as_ref)
     }
 
-    pub fn stack_of(&self, node: &Node) -> Result<Option<&'a Arc<Stack>>, Halt> {
+    pub fn stack_of(&self, node: &MemberNode) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
         self.stack(node.site(), &node.key.name)
     }
 
     pub fn definition(
         &self,
         member: &MemberName,
-        stack: &Stack,
+        stack: &LiveStack,
     ) -> Result<&'a Arc<Definition>, Halt> {
-        let question = Question::Definition { member: member.clone(), stack_id: stack.id.clone() };
-        self.told(self.facts.definitions.get(member), question)
+        let query = Query::Definition { member: member.clone(), stack_id: stack.id.clone() };
+        self.fetched_or_ask(self.fetched.definitions.get(member), query)
     }
 
-    pub fn inventory(&self, member: &MemberName, stack: &Stack) -> Result<&'a Inventory, Halt> {
-        let question = Question::Inventory { member: member.clone(), stack_id: stack.id.clone() };
-        self.told(self.facts.inventories.get(member), question)
+    pub fn inventory(&self, member: &MemberName, stack: &LiveStack) -> Result<&'a Inventory, Halt> {
+        let query = Query::Inventory { member: member.clone(), stack_id: stack.id.clone() };
+        self.fetched_or_ask(self.fetched.inventories.get(member), query)
     }
 
-    pub fn unchanged_since(&self, site: Site, lookup: &Lookup) -> Result<Option<Timestamp>, Halt> {
+    pub fn unchanged_since(
+        &self,
+        site: EnvironmentRegion,
+        lookup: &Lookup,
+    ) -> Result<Option<Timestamp>, Halt> {
         let key = (site, lookup.clone());
-        let fact = self.facts.unchanged_since.get(&key);
-        self.told(fact, Question::UnchangedSince(key.0, key.1)).copied()
+        let fact = self.fetched.unchanged_since.get(&key);
+        self.fetched_or_ask(fact, Query::UnchangedSince(key.0, key.1)).copied()
     }
 
-    pub fn exports(&self, site: Site) -> Result<&'a BTreeMap<String, String>, Halt> {
-        self.told(self.facts.exports.get(&site), Question::Exports(site))
+    pub fn exports(&self, site: EnvironmentRegion) -> Result<&'a BTreeMap<String, String>, Halt> {
+        self.fetched_or_ask(self.fetched.exports.get(&site), Query::Exports(site))
     }
 
-    pub fn importers(&self, site: Site, export: &str) -> Result<&'a Vec<String>, Halt> {
+    pub fn importers(
+        &self,
+        site: EnvironmentRegion,
+        export: &str,
+    ) -> Result<&'a Vec<String>, Halt> {
         let key = (site, export.to_owned());
-        self.told(self.facts.importers.get(&key), Question::Importers(key.0, key.1))
+        self.fetched_or_ask(self.fetched.importers.get(&key), Query::Importers(key.0, key.1))
     }
 
-    pub fn ssm(&self, site: Site, name: &str) -> Result<&'a SsmValue, Halt> {
+    pub fn ssm(&self, site: EnvironmentRegion, name: &str) -> Result<&'a SsmValue, Halt> {
         let key = (site, name.to_owned());
-        self.told(self.facts.ssm.get(&key), Question::Ssm(key.0, key.1))
+        self.fetched_or_ask(self.fetched.ssm.get(&key), Query::Ssm(key.0, key.1))
     }
 
     /// The bundled rules serve until the live ones arrive.
-    pub fn refresh_schema(&self, site: Site, resource_type: &str) {
-        if !self.facts.schemas_asked.contains(resource_type)
+    pub fn refresh_schema(&self, site: EnvironmentRegion, resource_type: &str) {
+        if !self.fetched.schemas_asked.contains(resource_type)
             && !resource_type.starts_with("Custom::")
         {
-            self.ask(Question::Schema(site, resource_type.to_owned()));
+            self.ask(Query::Schema(site, resource_type.to_owned()));
         }
     }
 
-    pub fn answer(&self, proposal: Proposal) -> Option<&'a Answer> {
-        let answer = self.facts.answers.get(&proposal.key);
+    pub fn answer(&self, request: ChangeSetRequest) -> Option<&'a ChangeSetResult> {
+        let answer = self.fetched.answers.get(&request.key);
         if answer.is_none() {
-            self.proposals.borrow_mut().push(proposal);
+            self.requests.borrow_mut().push(request);
         }
         answer.map(Arc::as_ref)
     }
 }
 
-impl Facts {
+impl Fetched {
     /// Has a member's stack read again.
-    pub fn forget(&mut self, node: &Node) {
+    pub fn forget(&mut self, node: &MemberNode) {
         self.stacks.remove(&(node.site(), node.key.name.clone()));
         self.definitions.remove(node.name());
         self.inventories.remove(node.name());

@@ -5,33 +5,35 @@
 
 use std::collections::BTreeMap;
 
-use super::context::{Draft, Members, Planned};
-use super::queries::{Halt, Inquiry};
-use crate::config::Value;
-use crate::forecast::{Prospect, outlook};
-use crate::graph::{Edges, Graph, Node, order};
+use super::context::{MemberAnalysis, Members, Planned};
+use super::queries::{Halt, Queries};
+use crate::config::ParameterValue;
+use crate::forecast::{Prediction, predict_outputs};
+use crate::graph::{Edges, Graph, MemberNode, order};
 use crate::model::{
     Action, Edge, EdgeKind, Entry, MemberName, Problem, Spec, Status, any_error, reads_as,
 };
 use crate::template::Lookup;
 
 /// Gives each member its final edges, and fails or blocks those that cannot be applied.
-pub fn settle(graph: &Graph, inquiry: &Inquiry, members: &mut Members) {
+pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
     let mut findings = BTreeMap::new();
     for (name, planned) in members.iter() {
-        if let (Some(draft), Some(spec)) =
-            (planned.draft.as_ref().filter(|draft| draft.has_changes()), &planned.plan.spec)
-        {
-            let giver = Giver { graph, inquiry, members, node: &graph.nodes[name], draft, spec };
+        if let (Some(analysis), Some(spec)) = (
+            planned.analysis.as_ref().filter(|analysis| analysis.has_changes()),
+            &planned.plan.spec,
+        ) {
+            let giver =
+                Upstream { graph, queries, members, node: &graph.nodes[name], analysis, spec };
             findings.insert(name.clone(), giver.findings());
         }
     }
     for (name, (problems, releases)) in findings {
         for release in &releases {
             let needs_it = members[&release.from]
-                .draft
+                .analysis
                 .as_ref()
-                .is_some_and(|draft| draft.moved_by.contains(&name));
+                .is_some_and(|analysis| analysis.moved_by.contains(&name));
             if let Some(importer) = members.get_mut(&release.from).filter(|_| !needs_it) {
                 importer.plan.edges.retain(|edge| edge.from != name);
             }
@@ -45,21 +47,21 @@ pub fn settle(graph: &Graph, inquiry: &Inquiry, members: &mut Members) {
     spread_failures(graph, members);
 }
 
-struct Giver<'a> {
+struct Upstream<'a> {
     graph: &'a Graph,
-    inquiry: &'a Inquiry<'a>,
+    queries: &'a Queries<'a>,
     members: &'a Members,
-    node: &'a Node,
-    draft: &'a Draft,
+    node: &'a MemberNode,
+    analysis: &'a MemberAnalysis,
     spec: &'a Spec,
 }
 
-impl Giver<'_> {
+impl Upstream<'_> {
     fn findings(&self) -> (Vec<Problem>, Vec<Edge>) {
         let (mut problems, mut releases) = (self.lost_outputs(), Vec::new());
-        for export in self.draft.stack.iter().flat_map(|stack| stack.exports.keys()) {
+        for export in self.analysis.stack.iter().flat_map(|stack| stack.exports.keys()) {
             let Some((what, certain)) = self.disturbance(export) else { continue };
-            let importers = match self.inquiry.importers(self.node.site(), export) {
+            let importers = match self.queries.importers(self.node.site(), export) {
                 Ok(importers) => importers,
                 Err(Halt::Failed(errors)) => {
                     problems.extend(errors);
@@ -104,15 +106,18 @@ impl Giver<'_> {
 
     /// What happens to a deployed export, and whether that is certain.
     fn disturbance(&self, export: &str) -> Option<(&'static str, bool)> {
-        let (stack, prospects) = (self.draft.stack.as_ref()?, self.draft.outlook.outputs.as_ref()?);
-        let Some(output) = self.draft.wiring.exports.get(export) else {
-            return Some(("be removed", !self.spec.has_holes() && !self.draft.wiring.incomplete));
+        let (stack, predictions) =
+            (self.analysis.stack.as_ref()?, self.analysis.predicted.outputs.as_ref()?);
+        let Some(output) = self.analysis.refs.exports.get(export) else {
+            return Some(("be removed", !self.spec.has_holes() && !self.analysis.refs.incomplete));
         };
         let live = stack.export(export)?;
-        match prospects.get(output)? {
-            Prospect::Known(value) => (!reads_as(value, live)).then_some(("change", true)),
-            Prospect::Unchanged => (stack.outputs.get(output)? != live).then_some(("change", true)),
-            Prospect::Unknown => Some(("change", self.surely_moves(output))),
+        match predictions.get(output)? {
+            Prediction::Known(value) => (!reads_as(value, live)).then_some(("change", true)),
+            Prediction::Unchanged => {
+                (stack.outputs.get(output)? != live).then_some(("change", true))
+            }
+            Prediction::Unknown => Some(("change", self.surely_moves(output))),
         }
     }
 
@@ -123,27 +128,33 @@ impl Giver<'_> {
         };
         let entries: Vec<Entry> = self.spec.entries.iter().filter(new).cloned().collect();
         let Some(after) =
-            self.draft.after.as_ref().filter(|_| !entries.is_empty() && !self.spec.has_holes())
+            self.analysis.after.as_ref().filter(|_| !entries.is_empty() && !self.spec.has_holes())
         else {
             return false;
         };
-        let prospects =
-            outlook(self.draft.before.as_ref(), after, Some(&entries), &self.inquiry.facts.schemas)
-                .outputs;
-        prospects.is_some_and(|prospects| prospects.get(output) == Some(&Prospect::Unknown))
+        let predictions = predict_outputs(
+            self.analysis.before.as_ref(),
+            after,
+            Some(&entries),
+            &self.queries.fetched.schemas,
+        )
+        .outputs;
+        predictions.is_some_and(|predictions| predictions.get(output) == Some(&Prediction::Unknown))
     }
 
     /// The member of this plan that is that stack, or its parent, and no longer imports the export.
     fn dropped_by(&self, stack: &str, export: &str) -> Option<&MemberName> {
         let drops = |(_, planned): &(&MemberName, &Planned)| {
-            let (key, Some(draft)) = (&planned.plan.stack, &planned.draft) else { return false };
-            let mut children = draft.before.iter().flat_map(|before| before.children.keys());
+            let (key, Some(analysis)) = (&planned.plan.stack, &planned.analysis) else {
+                return false;
+            };
+            let mut children = analysis.before.iter().flat_map(|before| before.children.keys());
             let is_it = key.name == stack
                 || children.any(|child| stack.starts_with(&format!("{}-{child}-", key.name)));
             is_it
                 && *key == self.node.beside(&key.name)
-                && draft.has_changes()
-                && !draft.wiring.reads.contains_key(&Lookup::Export(export.to_owned()))
+                && analysis.has_changes()
+                && !analysis.refs.reads.contains_key(&Lookup::Export(export.to_owned()))
         };
         self.members.iter().find(drops).map(|(name, _)| name)
     }
@@ -160,7 +171,9 @@ impl Giver<'_> {
         for reader in self.graph.nodes.values().filter(|reader| !reader.member.destroy) {
             let assigned = reader.member.parameters.values().filter_map(|assignment| {
                 match &assignment.value {
-                    Value::Output { member, output } if member == self.node.name() => Some(output),
+                    ParameterValue::Output { member, output } if member == self.node.name() => {
+                        Some(output)
+                    }
                     _ => None,
                 }
             });
@@ -170,7 +183,7 @@ impl Giver<'_> {
                     .is_some_and(|from| from.name() == self.node.name())
             };
             let looked_up =
-                self.graph.wirings[reader.name()].reads.keys().filter_map(|lookup| match lookup {
+                self.graph.refs[reader.name()].reads.keys().filter_map(|lookup| match lookup {
                     Lookup::StackOutput { output, .. } if is_ours(lookup) => Some(output),
                     _ => None,
                 });
@@ -238,7 +251,7 @@ fn spread_failures(graph: &Graph, members: &mut Members) {
             .collect();
         by.dedup();
         if let Some(member) =
-            members.get_mut(&name).filter(|member| member.draft.is_some() && !by.is_empty())
+            members.get_mut(&name).filter(|member| member.analysis.is_some() && !by.is_empty())
         {
             member.withdraw(Status::Blocked);
             member.plan.blocked_by = by;

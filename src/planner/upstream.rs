@@ -1,17 +1,17 @@
 //! What a member will read from another stack, once the members before it are applied.
 
-use super::context::{Context, Draft};
+use super::context::{Context, MemberAnalysis};
 use super::offline::{may_gain_outputs, no_such_output};
 use super::queries::{Halt, SsmValue};
-use crate::config::Value;
-use crate::forecast::{Prospect, outlook};
-use crate::graph::{Node, Site};
+use crate::config::ParameterValue;
+use crate::forecast::{Prediction, predict_outputs};
+use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::model::{Entry, Hole, MemberName, Problem, SharedValue, reads_as};
 use crate::template::Lookup;
 
 #[derive(Clone)]
 pub struct Reading {
-    pub next: Next,
+    pub next: NextValue,
     /// What is there now.
     pub live: Option<String>,
     pub secret: bool,
@@ -24,7 +24,7 @@ pub struct Reading {
 }
 
 #[derive(Clone)]
-pub enum Next {
+pub enum NextValue {
     Value(String),
     Hole(Hole),
     /// With the sentence that says so.
@@ -35,8 +35,8 @@ pub enum Next {
 
 impl Reading {
     fn settled(live: Option<&String>, missing: impl FnOnce() -> String) -> Self {
-        let next =
-            live.map_or_else(|| Next::Missing(missing()), |value| Next::Value(value.clone()));
+        let next = live
+            .map_or_else(|| NextValue::Missing(missing()), |value| NextValue::Value(value.clone()));
         Self {
             next,
             live: live.cloned(),
@@ -49,7 +49,7 @@ impl Reading {
 
     fn unreadable(reason: String) -> Self {
         Self {
-            next: Next::Unreadable(reason),
+            next: NextValue::Unreadable(reason),
             live: None,
             secret: false,
             source: None,
@@ -59,12 +59,12 @@ impl Reading {
     }
 
     /// The live value of something that is about to move is never planned with.
-    fn foreseen(prospect: &Prospect, live: Option<&String>, origin: Hole) -> Self {
-        let next = match (prospect, live) {
-            (Prospect::Known(value), _) | (Prospect::Unchanged, Some(value)) => {
-                Next::Value(value.clone())
+    fn foreseen(prediction: &Prediction, live: Option<&String>, origin: Hole) -> Self {
+        let next = match (prediction, live) {
+            (Prediction::Known(value), _) | (Prediction::Unchanged, Some(value)) => {
+                NextValue::Value(value.clone())
             }
-            (Prospect::Unchanged | Prospect::Unknown, _) => Next::Hole(origin.clone()),
+            (Prediction::Unchanged | Prediction::Unknown, _) => NextValue::Hole(origin.clone()),
         };
         Self {
             next,
@@ -72,54 +72,62 @@ impl Reading {
             secret: false,
             source: Some(origin),
             is_foreseen: true,
-            is_computed: matches!(prospect, Prospect::Known(_)),
+            is_computed: matches!(prediction, Prediction::Known(_)),
         }
     }
 
     pub fn moves(&self) -> bool {
         match (&self.next, &self.live) {
-            (Next::Value(next), Some(live)) => !reads_as(next, live),
-            (Next::Value(_) | Next::Hole(_), _) => true,
-            (Next::Missing(_) | Next::Unreadable(_), live) => live.is_some(),
+            (NextValue::Value(next), Some(live)) => !reads_as(next, live),
+            (NextValue::Value(_) | NextValue::Hole(_), _) => true,
+            (NextValue::Missing(_) | NextValue::Unreadable(_), live) => live.is_some(),
         }
     }
 
     /// CloudFormation would look up the old value, however well the new one is known.
     fn looked_up(self) -> Self {
         match (&self.next, &self.source) {
-            (Next::Value(_), Some(origin)) if self.is_foreseen && self.moves() => {
-                Self { next: Next::Hole(origin.clone()), ..self }
+            (NextValue::Value(_), Some(origin)) if self.is_foreseen && self.moves() => {
+                Self { next: NextValue::Hole(origin.clone()), ..self }
             }
             _ => self,
         }
     }
 }
 
-fn hole(producer: &Node, reads: SharedValue) -> Hole {
+fn hole(producer: &MemberNode, reads: SharedValue) -> Hole {
     Hole { from: producer.name().clone(), stack: producer.key.clone(), reads }
 }
 
 /// The draft of a member that changes in this plan.
-fn changing<'a>(cx: &'a Context, producer: &Node) -> Result<Option<&'a Draft>, Halt> {
-    Ok(cx.draft_of(producer.name())?.filter(|draft| draft.has_changes()))
+fn changing<'a>(
+    cx: &'a Context,
+    producer: &MemberNode,
+) -> Result<Option<&'a MemberAnalysis>, Halt> {
+    Ok(cx.analysis_of(producer.name())?.filter(|analysis| analysis.has_changes()))
 }
 
 /// Of an output or an SSM parameter. Only a draft knows what the deployed value was made from.
-fn is_secret(cx: &Context, producer: &Node, draft: Option<&Draft>, name: &str) -> bool {
+fn is_secret(
+    cx: &Context,
+    producer: &MemberNode,
+    analysis: Option<&MemberAnalysis>,
+    name: &str,
+) -> bool {
     cx.taint(producer.name()).published.contains(name)
-        || draft.is_some_and(|draft| draft.outlook.secret.contains(name))
+        || analysis.is_some_and(|analysis| analysis.predicted.secret.contains(name))
 }
 
 /// How the files spell a deployed output that CloudFormation returns with a `?`.
-fn spelling(cx: &Context, producer: &Node, output: &str, live: &str) -> Option<String> {
+fn spelling(cx: &Context, producer: &MemberNode, output: &str, live: &str) -> Option<String> {
     let side = live.contains('?').then(|| producer.offline_side(&cx.graph.config))??;
-    match outlook(None, &side, None, &cx.inquiry.facts.schemas).outputs?.remove(output)? {
-        Prospect::Known(text) => reads_as(&text, live).then_some(text),
-        Prospect::Unchanged | Prospect::Unknown => None,
+    match predict_outputs(None, &side, None, &cx.queries.fetched.schemas).outputs?.remove(output)? {
+        Prediction::Known(text) => reads_as(&text, live).then_some(text),
+        Prediction::Unchanged | Prediction::Unknown => None,
     }
 }
 
-pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Halt> {
+pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Reading, Halt> {
     let from = producer.name();
     if producer.limit.is_some() {
         let message = format!(
@@ -127,17 +135,17 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
         );
         return Err(Halt::failed(Problem::error(message)));
     }
-    let stack = cx.inquiry.stack_of(producer)?;
+    let stack = cx.queries.stack_of(producer)?;
     let live = stack.and_then(|stack| stack.outputs.get(output));
-    let draft = changing(cx, producer)?;
-    let secret = is_secret(cx, producer, draft, output);
+    let analysis = changing(cx, producer)?;
+    let secret = is_secret(cx, producer, analysis, output);
     let origin = hole(producer, SharedValue::Output(output.to_owned()));
-    let Some(draft) = draft else {
+    let Some(analysis) = analysis else {
         let mut reading = Reading::settled(live, || match stack {
             _ if producer.member.destroy => {
                 format!("`{from}` is deleted, so its output `{output}` cannot be read.")
             }
-            Some(stack) if !cx.graph.wirings[from].outputs.contains(output) => {
+            Some(stack) if !cx.graph.refs[from].outputs.contains(output) => {
                 no_such_output(producer, output, stack.outputs.keys())
             }
             _ => format!(
@@ -145,16 +153,16 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
             ),
         });
         if let Some(text) = live.and_then(|live| spelling(cx, producer, output, live)) {
-            reading.next = Next::Value(text);
+            reading.next = NextValue::Value(text);
         }
         return Ok(Reading { secret, source: Some(origin), ..reading });
     };
-    let outputs = draft.outlook.outputs.as_ref().filter(|outputs| {
-        outputs.contains_key(output) || !draft.after.as_ref().is_some_and(may_gain_outputs)
+    let outputs = analysis.predicted.outputs.as_ref().filter(|outputs| {
+        outputs.contains_key(output) || !analysis.after.as_ref().is_some_and(may_gain_outputs)
     });
     let reading = match outputs.map(|outputs| (outputs, outputs.get(output))) {
-        None => Reading::foreseen(&Prospect::Unknown, live, origin),
-        Some((_, Some(prospect))) => Reading::foreseen(prospect, live, origin),
+        None => Reading::foreseen(&Prediction::Unknown, live, origin),
+        Some((_, Some(prediction))) => Reading::foreseen(prediction, live, origin),
         Some((outputs, None)) => {
             let message = match producer.member.destroy {
                 true => {
@@ -169,8 +177,8 @@ pub fn output(cx: &Context, producer: &Node, output: &str) -> Result<Reading, Ha
 }
 
 /// An SSM parameter's value, for stackgate to pass on.
-pub fn ssm(cx: &Context, reader: &Node, name: &str) -> Result<Reading, Halt> {
-    let live = match cx.inquiry.ssm(reader.site(), name)? {
+pub fn ssm(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Halt> {
+    let live = match cx.queries.ssm(reader.site(), name)? {
         SsmValue::Plain(value) => Some(value),
         SsmValue::Missing => None,
         SsmValue::Secure => {
@@ -186,17 +194,19 @@ pub fn ssm(cx: &Context, reader: &Node, name: &str) -> Result<Reading, Halt> {
     let Some(producer) = reachable_producer(cx, reader, &Lookup::Ssm(name.to_owned())) else {
         return Ok(settled);
     };
-    let draft = changing(cx, producer)?;
-    let secret = is_secret(cx, producer, draft, name);
+    let analysis = changing(cx, producer)?;
+    let secret = is_secret(cx, producer, analysis, name);
     let origin = hole(producer, SharedValue::Ssm(name.to_owned()));
-    let Some(draft) = draft else { return Ok(Reading { secret, source: Some(origin), ..settled }) };
-    let prospect = draft.outlook.ssm.get(name).unwrap_or(&Prospect::Unknown);
-    let reading = Reading::foreseen(prospect, live, origin);
+    let Some(analysis) = analysis else {
+        return Ok(Reading { secret, source: Some(origin), ..settled });
+    };
+    let prediction = analysis.predicted.ssm.get(name).unwrap_or(&Prediction::Unknown);
+    let reading = Reading::foreseen(prediction, live, origin);
     Ok(Reading { secret, ..reading })
 }
 
 /// What CloudFormation will find when it looks something up.
-pub fn lookup(cx: &Context, reader: &Node, lookup: &Lookup) -> Result<Reading, Halt> {
+pub fn lookup(cx: &Context, reader: &MemberNode, lookup: &Lookup) -> Result<Reading, Halt> {
     let reading = match (lookup, reachable_producer(cx, reader, lookup)) {
         (Lookup::Ssm(name), _) => ssm(cx, reader, name)?,
         (Lookup::Export(name), producer) => export(cx, reader, producer, name)?,
@@ -208,11 +218,11 @@ pub fn lookup(cx: &Context, reader: &Node, lookup: &Lookup) -> Result<Reading, H
             ))
         }
         (Lookup::StackOutput { stack, output, region, role: None }, None) => {
-            let site = Site {
+            let site = EnvironmentRegion {
                 region: region.clone().unwrap_or_else(|| reader.key.region.clone()),
                 ..reader.site()
             };
-            let live = cx.inquiry.stack(site, stack)?.and_then(|stack| stack.outputs.get(output));
+            let live = cx.queries.stack(site, stack)?.and_then(|stack| stack.outputs.get(output));
             Reading::settled(live, || {
                 format!("There is no stack `{stack}` with an output `{output}`. Deploy it first.")
             })
@@ -223,11 +233,11 @@ pub fn lookup(cx: &Context, reader: &Node, lookup: &Lookup) -> Result<Reading, H
 
 fn export(
     cx: &Context,
-    reader: &Node,
-    producer: Option<&Node>,
+    reader: &MemberNode,
+    producer: Option<&MemberNode>,
     name: &str,
 ) -> Result<Reading, Halt> {
-    let listed = || cx.inquiry.exports(reader.site()).map(|exports| exports.get(name));
+    let listed = || cx.queries.exports(reader.site()).map(|exports| exports.get(name));
     let Some(producer) = producer else {
         return Ok(Reading::settled(listed()?, || {
             format!(
@@ -235,15 +245,15 @@ fn export(
             )
         }));
     };
-    let (from, draft) = (producer.name(), changing(cx, producer)?);
-    let source = &cx.graph.wirings[from].exports[name];
-    let deployed = cx.inquiry.stack_of(producer)?.and_then(|stack| stack.export(name));
+    let (from, analysis) = (producer.name(), changing(cx, producer)?);
+    let source = &cx.graph.refs[from].exports[name];
+    let deployed = cx.queries.stack_of(producer)?.and_then(|stack| stack.export(name));
     let origin = hole(producer, SharedValue::Export(name.to_owned()));
-    let reading = match (source.rsplit_once('/'), draft) {
-        (Some((child, _)), Some(draft)) => {
-            Reading::foreseen(&nested_prospect(draft, child), listed()?, origin)
+    let reading = match (source.rsplit_once('/'), analysis) {
+        (Some((child, _)), Some(analysis)) => {
+            Reading::foreseen(&nested_prediction(analysis, child), listed()?, origin)
         }
-        (None, _) if deployed.is_some() || draft.is_some() => {
+        (None, _) if deployed.is_some() || analysis.is_some() => {
             Reading { live: deployed.cloned(), ..output(cx, producer, source)? }
         }
         _ => {
@@ -253,39 +263,43 @@ fn export(
             Reading { source: Some(origin), ..Reading::settled(listed()?, missing) }
         }
     };
-    Ok(Reading { secret: is_secret(cx, producer, draft, source), ..reading })
+    Ok(Reading { secret: is_secret(cx, producer, analysis, source), ..reading })
 }
 
 /// What the nested stack at `child` exports is expected to stay, unless something in it is made anew.
-fn nested_prospect(draft: &Draft, child: &str) -> Prospect {
+fn nested_prediction(analysis: &MemberAnalysis, child: &str) -> Prediction {
     let inside = format!("{child}/");
     let shakes = |entry: &Entry| {
         let holds = inside.starts_with(&format!("{}/", entry.address));
         (holds || entry.address.starts_with(&inside))
             && (entry.opaque || entry.destroys_or_replaces())
     };
-    match &draft.entries {
-        Some(entries) if !entries.iter().any(shakes) => Prospect::Unchanged,
-        _ => Prospect::Unknown,
+    match &analysis.entries {
+        Some(entries) if !entries.iter().any(shakes) => Prediction::Unchanged,
+        _ => Prediction::Unknown,
     }
 }
 
-fn reachable_producer<'a>(cx: &'a Context, reader: &Node, lookup: &Lookup) -> Option<&'a Node> {
+fn reachable_producer<'a>(
+    cx: &'a Context,
+    reader: &MemberNode,
+    lookup: &Lookup,
+) -> Option<&'a MemberNode> {
     cx.graph.producer(reader, lookup).filter(|producer| producer.limit.is_none())
 }
 
 /// What a parameter takes from a selected member.
 pub fn assigned_reading<'a>(
     cx: &'a Context,
-    node: &Node,
-    value: &Value,
+    node: &MemberNode,
+    value: &ParameterValue,
 ) -> Option<(&'a MemberName, Result<Reading, Halt>)> {
     match value {
-        Value::Output { member, output: name } => {
+        ParameterValue::Output { member, output: name } => {
             let from = cx.selected(&cx.graph.nodes[member])?;
             Some((from.name(), output(cx, from, name)))
         }
-        Value::Ssm(name) => {
+        ParameterValue::Ssm(name) => {
             let from = cx.selected(cx.graph.producer(node, &Lookup::Ssm(name.clone()))?)?;
             Some((from.name(), ssm(cx, node, name)))
         }

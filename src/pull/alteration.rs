@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use crate::github::Comment;
 use crate::model::Digest;
-use crate::store::{PostedReply, Sticky};
+use crate::store::{PlanComment, PostedReply};
 
 /// What stands in an altered comment whose own text is not known.
 pub const WITHDRAWN: &str =
@@ -24,7 +24,7 @@ pub fn hash(body: &str) -> Digest {
 }
 
 /// The earliest time at which the plan comment may have been altered. `None` if it is intact.
-pub fn plan_altered_since(written: &Sticky, listed: Option<&Comment>) -> Option<i64> {
+pub fn plan_altered_since(written: &PlanComment, listed: Option<&Comment>) -> Option<i64> {
     let altered = match listed {
         _ if written.hashes.is_empty() => false,
         None => written.id.is_some(),
@@ -127,16 +127,21 @@ mod tests {
     #[test]
     fn the_plan_comment_is_altered_if_its_text_or_its_time_has_moved() {
         let hashes = [hash("plan")].into();
-        let settled =
-            Sticky { id: Some(1), hashes, written_at: 110, settled: true, ..Sticky::default() };
-        let writing = Sticky { settled: false, ..settled.clone() };
+        let settled = PlanComment {
+            id: Some(1),
+            hashes,
+            written_at: 110,
+            settled: true,
+            ..PlanComment::default()
+        };
+        let writing = PlanComment { settled: false, ..settled.clone() };
         for (case, written, listed, since) in [
             ("intact", &settled, Some(comment("plan\n", 110)), None),
             ("edited", &settled, Some(comment("forged", 110)), Some(110)),
             ("edited and put back", &settled, Some(comment("plan", 130)), Some(110)),
             ("deleted", &settled, None, Some(110)),
             ("our own unconfirmed write", &writing, Some(comment("plan", 130)), None),
-            ("never written", &Sticky::default(), None, None),
+            ("never written", &PlanComment::default(), None, None),
         ] {
             assert_eq!(plan_altered_since(written, listed.as_ref()), since, "{case}");
         }

@@ -8,12 +8,12 @@ use super::commits::{Commits, forbidden};
 use super::merge::NOT_APPLIED;
 use super::plan::named;
 use super::reply::{Reply, names};
-use super::standing::{Standing, planning_failed};
-use super::{Done, Session};
+use super::standing::{PlanStatus, planning_failed};
+use super::{JobResult, Session};
 use crate::config::ApplyWhen;
 use crate::engine::Journal;
-use crate::gate::{self, Authorization, Command, Facts, Reason, Refusal, Stage, Turn};
-use crate::github::{Kind, StatusState};
+use crate::gate::{self, ApplyTiming, Authorization, Command, Facts, Reason, Refusal, Stage};
+use crate::github::{EventKind, StatusState};
 use crate::model::{Digest, MemberName, MemberPlan, StackKey, Status};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -22,7 +22,7 @@ const OUTRUN: &str =
     "Another pull request locked one of the stacks first. Say `/apply` to see which.";
 
 impl Session<'_> {
-    pub async fn apply_command(&mut self, words: &[String], at: i64) -> Result<Done> {
+    pub async fn apply_command(&mut self, words: &[String], at: i64) -> Result<JobResult> {
         self.catch_up().await?;
         if self.stage() == Stage::Closed {
             return self.refuse(Reply::new("Not applied: the pull request is closed.")).await;
@@ -46,7 +46,7 @@ impl Session<'_> {
 
     /// Whether a `/cancel` follows this command. Its event may have arrived first, and found nothing.
     async fn is_countermanded(&self) -> Result<bool> {
-        let Kind::Comment { id, .. } = &self.job.event.kind else { return Ok(false) };
+        let EventKind::Comment { id, .. } = &self.job.event.kind else { return Ok(false) };
         for comment in &self.comments {
             if comment.id > *id
                 && Command::parse(&comment.body) == Some(Ok(Command::Cancel))
@@ -60,7 +60,7 @@ impl Session<'_> {
     }
 
     /// Applies the members that were waiting for the merge.
-    pub async fn merged(&mut self) -> Result<Done> {
+    pub async fn merged(&mut self) -> Result<JobResult> {
         if let Some(record) = self.bot.store.apply_record(&self.job.lease.job).await? {
             return self.carry_out(record).await;
         }
@@ -84,7 +84,7 @@ impl Session<'_> {
             return self.refresh().await;
         }
         let Some(standing) = self.fresh_standing(&commits, at.as_second()).await? else {
-            self.let_go().await?;
+            self.release_locks_if_closed().await?;
             self.show_not_applied("It was cancelled").await?;
             return self.refuse(Reply::new(CANCELLED).then(Some("To go on, say `/apply`."))).await;
         };
@@ -95,7 +95,7 @@ impl Session<'_> {
         }
         let (plan, open) = (&standing.plan, Facts { stage: Stage::Open, ..standing.facts.clone() });
         let waiting: BTreeSet<_> = (plan.members.iter())
-            .filter(|member| gate::turn(member, plan, &open) == Turn::AfterMerge)
+            .filter(|member| gate::timing(member, plan, &open) == ApplyTiming::AfterMerge)
             .map(|member| member.name.clone())
             .collect();
         if waiting.is_empty() {
@@ -104,7 +104,7 @@ impl Session<'_> {
                 let next = "Do what the plan comment says, then say `/apply`.";
                 self.reply(Reply::new(format!("{NOT_APPLIED}. {next}"))).await?;
             }
-            return Ok(Done::Noted);
+            return Ok(JobResult::Noted);
         }
         self.state.after_merge = true;
         // A merge starts the pull request's own workflow, which must not have the apply role.
@@ -118,7 +118,7 @@ impl Session<'_> {
 
     /// Plans again first wherever the stored plan may no longer be true: the engine checks only
     /// the members that it is to execute. `None` if that was cancelled.
-    async fn fresh_standing(&mut self, commits: &Commits, at: i64) -> Result<Option<Standing>> {
+    async fn fresh_standing(&mut self, commits: &Commits, at: i64) -> Result<Option<PlanStatus>> {
         let shown = self.published.iter().filter(|plan| plan.shown_by(at));
         let seen: BTreeSet<Digest> =
             shown.flat_map(|plan| plan.members.values().copied()).collect();
@@ -147,9 +147,9 @@ impl Session<'_> {
     async fn apply(
         &mut self,
         commits: &Commits,
-        standing: &Standing,
+        standing: &PlanStatus,
         chosen: Option<&BTreeSet<MemberName>>,
-    ) -> Result<Done> {
+    ) -> Result<JobResult> {
         let authorization = match gate::authorize(&standing.plan, chosen, &standing.facts) {
             Ok(authorization) => authorization,
             Err(refusals) => {
@@ -168,7 +168,7 @@ impl Session<'_> {
                 (false, None) => "Nothing to apply: the plan has no changes left.",
             }))
             .await?;
-            return Ok(Done::Applied);
+            return Ok(JobResult::Applied);
         }
         let record = ApplyRecord {
             login: self.job.sender(),
@@ -181,15 +181,15 @@ impl Session<'_> {
         self.carry_out(record).await
     }
 
-    async fn turn_down(&mut self, commits: &Commits, reply: Reply) -> Result<Done> {
-        self.let_go().await?;
+    async fn turn_down(&mut self, commits: &Commits, reply: Reply) -> Result<JobResult> {
+        self.release_locks_if_closed().await?;
         self.publish(commits).await?;
         self.refuse(reply).await
     }
 
     /// Takes back the locks on unlocked stacks that need no change, and says whether there were
     /// any. `None` where another pull request holds one.
-    async fn relock(&self, standing: &Standing) -> Result<Option<bool>> {
+    async fn relock(&self, standing: &PlanStatus) -> Result<Option<bool>> {
         let stacks: BTreeSet<StackKey> = (standing.plan.members.iter())
             .filter(|member| member.is_settled() && standing.unlocked.contains(&member.stack))
             .map(|member| member.stack.clone())
@@ -205,12 +205,12 @@ impl Session<'_> {
     }
 
     /// Goes on from wherever an earlier attempt stopped.
-    pub async fn carry_out(&mut self, mut record: ApplyRecord) -> Result<Done> {
+    pub async fn carry_out(&mut self, mut record: ApplyRecord) -> Result<JobResult> {
         let end = match record.end.take() {
             Some(end) => end,
             None => self.execute(&record).await?,
         };
-        self.conclude(record, end).await
+        self.finish_apply(record, end).await
     }
 
     async fn execute(&mut self, record: &ApplyRecord) -> Result<ApplyEnd> {
@@ -262,7 +262,7 @@ fn audit(record: &ApplyRecord) -> Vec<AuditEntry> {
     record.authorization.members().iter().map(entry).collect()
 }
 
-fn refusal(standing: &Standing, refusals: &[Refusal]) -> Reply {
+fn refusal(standing: &PlanStatus, refusals: &[Refusal]) -> Reply {
     let approve = standing.approve_command(refusals);
     let ready = standing.ready_command(refusals);
     let overtaken = refusals.iter().any(|it| matches!(it.reason, Reason::Overtaken(_)));

@@ -1,49 +1,49 @@
 //! What came of an apply, as the job's result and as the reply to `/apply`.
 
-use super::Done;
+use super::JobResult;
 use super::reply::{Reply, names};
-use super::standing::Standing;
-use crate::engine::Verdict;
+use super::standing::PlanStatus;
+use crate::engine::ApplyOutcome;
 use crate::gate::{Reason, Refusal};
 use crate::model::{Failure, MemberPlan, Status};
 use crate::render::report::{Surprise, surprises};
 use crate::store::ApplyEnd;
 
-pub fn done(end: &ApplyEnd) -> Done {
+pub fn done(end: &ApplyEnd) -> JobResult {
     if end.members.is_empty() {
-        return Done::Refused;
+        return JobResult::Refused;
     }
     match end.verdict {
-        Verdict::Applied => Done::Applied,
-        Verdict::Paused => Done::Paused,
-        Verdict::PlanChanged => Done::Refused,
-        Verdict::Failed | Verdict::PlanningFailed => Done::Failed,
+        ApplyOutcome::Applied => JobResult::Applied,
+        ApplyOutcome::Paused => JobResult::Paused,
+        ApplyOutcome::PlanChanged => JobResult::Refused,
+        ApplyOutcome::Failed | ApplyOutcome::PlanningFailed => JobResult::Failed,
     }
 }
 
-/// The result of an apply that the gate turned down. As with [`Verdict::PlanningFailed`], a member
+/// The result of an apply that the gate turned down. As with [`ApplyOutcome::PlanningFailed`], a member
 /// that could not be planned is a failure, and no judgement on the change.
-pub fn turned_down(refusals: &[Refusal]) -> Done {
+pub fn turned_down(refusals: &[Refusal]) -> JobResult {
     let failed = refusals.iter().any(|refusal| refusal.reason == Reason::Unplanned);
-    if failed { Done::Failed } else { Done::Refused }
+    if failed { JobResult::Failed } else { JobResult::Refused }
 }
 
-pub fn report(end: &ApplyEnd, standing: &Standing) -> Reply {
+pub fn report(end: &ApplyEnd, standing: &PlanStatus) -> Reply {
     let applied = end.members.iter().filter(|member| member.is_settled()).count();
     let (first, has_run) = match end.verdict {
-        Verdict::PlanChanged => {
+        ApplyOutcome::PlanChanged => {
             ("Not applied: the plan is no longer what was approved.".to_owned(), false)
         }
-        Verdict::PlanningFailed => (
+        ApplyOutcome::PlanningFailed => (
             "Not applied: it could not be planned again. Once the cause is fixed, say `/apply`."
                 .to_owned(),
             false,
         ),
         _ if end.members.is_empty() => ("Not applied.".to_owned(), false),
-        Verdict::Applied => {
+        ApplyOutcome::Applied => {
             (format!("Applied {}.", names(end.members.iter().map(|m| &m.name))), true)
         }
-        Verdict::Paused | Verdict::Failed => {
+        ApplyOutcome::Paused | ApplyOutcome::Failed => {
             (format!("Applied {applied} of {}.", end.members.len()), true)
         }
     };

@@ -6,10 +6,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::reply::{Reply, names};
-use super::standing::Standing;
-use super::{Done, Session, route};
-use crate::gate::{Command, Published, Stance, Word, reviewed};
-use crate::github::{Kind, Review, ReviewState};
+use super::standing::PlanStatus;
+use super::{JobResult, Session, route};
+use crate::gate::{ApprovalEvent, ApprovalKind, Command, PublishedPlan, reviewed};
+use crate::github::{EventKind, PullReview, ReviewState};
 use crate::model::MemberName;
 use crate::store::AuditEntry;
 
@@ -26,7 +26,7 @@ impl Session<'_> {
         self.words.iter().any(|word| word.id == id)
     }
 
-    pub async fn record(&mut self, word: Word, audit: &[AuditEntry]) -> Result<()> {
+    pub async fn record(&mut self, word: ApprovalEvent, audit: &[AuditEntry]) -> Result<()> {
         if !self.has_word(&word.id) {
             self.bot.store.add_word(&self.job.lease, self.key, &word, audit).await?;
             self.words.push(word);
@@ -34,10 +34,10 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn record_stance(&mut self, word: Word) -> Result<()> {
+    async fn record_stance(&mut self, word: ApprovalEvent) -> Result<()> {
         let entry = |action| AuditEntry::new(&word.login, action).noting(word.id.replace('-', " "));
         let audit = match &word.stance {
-            Stance::Approve { digests, destructive } => {
+            ApprovalKind::Approve { digests, destructive } => {
                 let action = if *destructive { "approved destructive" } else { "approved" };
                 let members = self.published.iter().flat_map(|plan| &plan.members);
                 let members: BTreeSet<_> = members.filter(|(_, d)| digests.contains(d)).collect();
@@ -46,7 +46,7 @@ impl Session<'_> {
                     .map(|(name, digest)| entry(action).of(name, Some(**digest)))
                     .collect()
             }
-            Stance::Withdraw | Stance::Void { .. } => vec![entry("withdrew")],
+            ApprovalKind::Withdraw | ApprovalKind::Void { .. } => vec![entry("withdrew")],
         };
         self.record(word, &audit).await
     }
@@ -55,7 +55,7 @@ impl Session<'_> {
         let mut words = if self.bot.stateless { self.approving_comments() } else { Vec::new() };
         // The event still has the commit that the review was given for.
         let from_event = match &self.job.event.kind {
-            Kind::Review { review, .. } => Some(review),
+            EventKind::Review { review, .. } => Some(review),
             _ => None,
         };
         for listed in &self.reviews {
@@ -70,30 +70,38 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn stance_of(&self, review: &Review) -> Option<Word> {
+    fn stance_of(&self, review: &PullReview) -> Option<ApprovalEvent> {
         let (user, at) = (review.user.as_ref()?, review.submitted_at?.as_second());
-        let word = |id, at, stance| Some(Word { id, login: user.login.to_lowercase(), at, stance });
+        let word = |id, at, stance| {
+            Some(ApprovalEvent { id, login: user.login.to_lowercase(), at, stance })
+        };
         match review.state {
             ReviewState::Approved if self.bot.stateless || user.is_bot() => None,
             ReviewState::Approved => {
                 let commit = review.commit_id.as_deref().unwrap_or_default();
                 let digests = reviewed(&self.published, commit, at);
-                word(review_word(review.id), at, Stance::Approve { digests, destructive: false })
+                word(
+                    review_word(review.id),
+                    at,
+                    ApprovalKind::Approve { digests, destructive: false },
+                )
             }
-            ReviewState::ChangesRequested => word(review_word(review.id), at, Stance::Withdraw),
+            ReviewState::ChangesRequested => {
+                word(review_word(review.id), at, ApprovalKind::Withdraw)
+            }
             ReviewState::Dismissed => {
                 // GitHub does not say when. On first sight, it withdraws all that has been said.
                 let seen = self.words.iter().map(|word| word.at);
                 let now = seen.fold(at.max(Timestamp::now().as_second()), i64::max);
                 let at = if self.bot.stateless { at } else { now };
-                word(format!("dismissal-{}", review.id), at, Stance::Withdraw)
+                word(format!("dismissal-{}", review.id), at, ApprovalKind::Withdraw)
             }
             ReviewState::Other => None,
         }
     }
 
     /// Anyone with write access can edit anyone's comment, so an edited one proves nothing.
-    fn approving_comments(&self) -> Vec<Word> {
+    fn approving_comments(&self) -> Vec<ApprovalEvent> {
         (self.comments.iter())
             .filter(|comment| self.bot.unedited.get(&comment.id) == Some(&comment.body))
             .filter_map(|comment| {
@@ -103,7 +111,7 @@ impl Session<'_> {
                 else {
                     return None;
                 };
-                Some(Word {
+                Some(ApprovalEvent {
                     id: comment_word(comment.id),
                     login: user.login.to_lowercase(),
                     at: comment.created_at.as_second(),
@@ -113,7 +121,7 @@ impl Session<'_> {
             .collect()
     }
 
-    fn published_as(&self, prefix: &str) -> Option<&Published> {
+    fn published_as(&self, prefix: &str) -> Option<&PublishedPlan> {
         let plans = self.published.iter().filter(|plan| plan.digest.hex().starts_with(prefix));
         plans.max_by_key(|plan| plan.members.len())
     }
@@ -124,7 +132,7 @@ impl Session<'_> {
         at: i64,
         digest: &str,
         destructive: bool,
-    ) -> Result<Done> {
+    ) -> Result<JobResult> {
         self.mend_comment().await?;
         let Some(plan) = self.published_as(digest) else {
             let unknown = "Not approved: no plan of this pull request has that digest. Copy the \
@@ -139,13 +147,19 @@ impl Session<'_> {
             return self.refuse(Reply::new(changed)).await;
         }
         // Before the reviews, so that a request for changes within the same second wins.
-        self.record_stance(Word { id: comment_word(id), login: login.clone(), at, stance }).await?;
+        self.record_stance(ApprovalEvent {
+            id: comment_word(id),
+            login: login.clone(),
+            at,
+            stance,
+        })
+        .await?;
         self.take_in_reviews().await?;
         if self.current().is_none() {
             let outdated = "Noted, but the newest commit has no plan yet. The approval will hold \
                             for each member whose plan stays the same.";
             self.reply(Reply::new(outdated)).await?;
-            return Ok(Done::Noted);
+            return Ok(JobResult::Noted);
         }
         let commits = self.commits().await?;
         let standing = self.publish(&commits).await?;
@@ -157,11 +171,11 @@ impl Session<'_> {
         };
         let next = standing.next().filter(|_| !counted.is_empty()).map(|next| next.summary);
         self.reply(Reply::new(first).list(uncounted).then(next)).await?;
-        Ok(if counted.is_empty() { Done::Refused } else { Done::Noted })
+        Ok(if counted.is_empty() { JobResult::Refused } else { JobResult::Noted })
     }
 
     /// GitHub shows a green tick for every approving review, so say where one does not count here.
-    pub async fn explain_reviews(&mut self, standing: &Standing) -> Result<()> {
+    pub async fn explain_reviews(&mut self, standing: &PlanStatus) -> Result<()> {
         let approving = self.reviews.iter().filter(|it| it.state == ReviewState::Approved);
         let mut ids: BTreeSet<_> = approving.map(|review| review_word(review.id)).collect();
         ids.retain(|id| !self.state.explained.contains(id) && !standing.tallies.is_empty());
@@ -183,12 +197,12 @@ impl Session<'_> {
     }
 }
 
-fn approval_of(plan: &Published, destructive: bool) -> Stance {
-    Stance::Approve { digests: plan.members.values().copied().collect(), destructive }
+fn approval_of(plan: &PublishedPlan, destructive: bool) -> ApprovalKind {
+    ApprovalKind::Approve { digests: plan.members.values().copied().collect(), destructive }
 }
 
 /// The members for which a person's approval counts, and a sentence for each reason why not.
-fn worth<'s>(standing: &'s Standing, login: &str) -> (Vec<&'s MemberName>, Vec<String>) {
+fn worth<'s>(standing: &'s PlanStatus, login: &str) -> (Vec<&'s MemberName>, Vec<String>) {
     let (mut counted, mut uncounted) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     let again = format!("Read the plan, then say `/approve {}`.", standing.plan.digest().short());
     for (member, tally) in &standing.tallies {

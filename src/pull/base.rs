@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Session;
 use super::commits::{Commits, Version};
-use crate::gate::{Behind, Place};
+use crate::gate::{Behind, MemberIdentity};
 use crate::graph::Graph;
 use crate::model::{EdgeKind, MemberName, MemberPlan};
 
@@ -52,7 +52,7 @@ fn links(planned: &[MemberPlan], known: &Graph, tip: &Graph) -> BTreeMap<MemberN
     let lost: BTreeSet<_> =
         stacks(known).filter(|(_, it)| !kept.contains(it)).map(|(name, _)| name).collect();
     let link = |member: &MemberPlan| {
-        let is_it = |from: &Place| {
+        let is_it = |from: &MemberIdentity| {
             from.environment == member.environment && from.stack == member.stack.name
         };
         let reader =
@@ -65,8 +65,8 @@ fn links(planned: &[MemberPlan], known: &Graph, tip: &Graph) -> BTreeMap<MemberN
 }
 
 /// Each edge as its upstream, its dependent and what is read. `after` has a rule of its own.
-fn edges(graph: &Graph) -> BTreeSet<(Place, Place, &str)> {
-    let place = |name| Place::from(&*graph.nodes[name].member);
+fn edges(graph: &Graph) -> BTreeSet<(MemberIdentity, MemberIdentity, &str)> {
+    let place = |name| MemberIdentity::from(&*graph.nodes[name].member);
     let all = graph.edges.iter().flat_map(|(to, edges)| edges.iter().map(move |edge| (to, edge)));
     let all = all.filter(|(_, edge)| edge.kind != EdgeKind::After);
     all.map(|(to, edge)| (place(&edge.from), place(to), edge.reason.as_str())).collect()

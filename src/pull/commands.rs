@@ -4,9 +4,9 @@ use anyhow::Result;
 use tracing::warn;
 
 use super::reply::{Reply, names};
-use super::{Bot, Done, Job, Session, route};
+use super::{Bot, Job, JobResult, Session, route};
 use crate::gate::{Command, Misuse};
-use crate::github::{Kind, Reaction};
+use crate::github::{EventKind, Reaction};
 use crate::store::{AuditEntry, Claim};
 
 const HELP: &str = "\
@@ -26,11 +26,11 @@ A command is the first line of a new comment, from someone with write access.
 
 Each also works as `/stackgate plan`, and so on.";
 
-pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<Done> {
-    let (Some(command), Kind::Comment { id, at, .. }) =
+pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<JobResult> {
+    let (Some(command), EventKind::Comment { id, at, .. }) =
         (route::command(&job.event), &job.event.kind)
     else {
-        return Ok(Done::Noted);
+        return Ok(JobResult::Noted);
     };
     let (session, permission) = tokio::join!(
         Session::open(bot, job, number),
@@ -38,7 +38,7 @@ pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<Done> {
     );
     let mut session = session?;
     if session.has_said(&job.reply_key()) {
-        return Ok(Done::Noted);
+        return Ok(JobResult::Noted);
     }
     // What has begun is finished, whatever has happened to its approvals or its sender since.
     if let Some(record) = bot.store.apply_record(&job.lease.job).await? {
@@ -57,7 +57,7 @@ pub async fn obey(bot: &Bot, job: &Job, number: i64) -> Result<Done> {
 }
 
 /// Once for each person and kind of command, so that a stranger cannot use up the write limit.
-async fn deny(session: &Session<'_>, command: &Result<Command, Misuse>) -> Result<Done> {
+async fn deny(session: &Session<'_>, command: &Result<Command, Misuse>) -> Result<JobResult> {
     let sender = &session.job.event.sender;
     let verb = command.as_ref().map_or("unknown", Command::verb);
     let reply = Reply::new(format!(
@@ -65,11 +65,16 @@ async fn deny(session: &Session<'_>, command: &Result<Command, Misuse>) -> Resul
         sender.login
     ));
     session.say(&format!("denied-{}-{verb}", sender.id), reply).await?;
-    Ok(Done::Refused)
+    Ok(JobResult::Refused)
 }
 
 impl Session<'_> {
-    async fn obey(&mut self, command: Result<Command, Misuse>, id: i64, at: i64) -> Result<Done> {
+    async fn obey(
+        &mut self,
+        command: Result<Command, Misuse>,
+        id: i64,
+        at: i64,
+    ) -> Result<JobResult> {
         let reply = match command {
             Err(misuse) => return self.refuse(Reply::new(misuse.to_string())).await,
             Ok(Command::Plan(words)) => return self.plan_command(&words, at).await,
@@ -86,7 +91,7 @@ impl Session<'_> {
             Ok(Command::Unlock) => self.unlock().await?,
         };
         self.reply(reply).await?;
-        Ok(Done::Noted)
+        Ok(JobResult::Noted)
     }
 
     async fn cancel(&self) -> Result<Reply> {

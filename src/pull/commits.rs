@@ -9,10 +9,10 @@ use tokio::task::spawn_blocking;
 
 use super::Session;
 use crate::config::{Config, Dependents, Environment, FILE};
-use crate::engine::{Base, Engine, Tree};
+use crate::engine::{Base, Checkout, Engine};
 use crate::files::Changes;
-use crate::gate::Place;
-use crate::graph::Limit;
+use crate::gate::MemberIdentity;
+use crate::graph::Restriction;
 use crate::model::Problem;
 use crate::source::{Commit, Remote};
 
@@ -60,7 +60,7 @@ impl Commits {
         version: &Version,
         before: &Version,
         changes: Changes,
-    ) -> Result<BTreeSet<Place>> {
+    ) -> Result<BTreeSet<MemberIdentity>> {
         if changes.paths().next().is_none() {
             return Ok(BTreeSet::new());
         }
@@ -68,7 +68,7 @@ impl Commits {
         let base = Base { config: before.config_under(&self.rules), changes: Arc::new(changes) };
         let names = engine.touched(&tree, &base).await?;
         let members = names.iter().filter_map(|name| version.config.members.get(name));
-        Ok(members.map(|member| Place::from(&**member)).collect())
+        Ok(members.map(|member| MemberIdentity::from(&**member)).collect())
     }
 }
 
@@ -96,14 +96,18 @@ impl Version {
     }
 
     /// This version, for work that asks AWS nothing.
-    pub fn offline(&self, rules: &Self) -> Tree {
-        self.tree(rules, |_| Some(Limit::Offline(String::new())))
+    pub fn offline(&self, rules: &Self) -> Checkout {
+        self.tree(rules, |_| Some(Restriction::Offline(String::new())))
     }
 
     /// `limit` is asked about each environment that the default branch has. Any other is offline.
-    pub fn tree(&self, rules: &Self, limit: impl Fn(&Environment) -> Option<Limit>) -> Tree {
+    pub fn tree(
+        &self,
+        rules: &Self,
+        limit: impl Fn(&Environment) -> Option<Restriction>,
+    ) -> Checkout {
         let unmerged = |name: &str| {
-            Limit::Offline(if rules.problems.is_empty() {
+            Restriction::Offline(if rules.problems.is_empty() {
                 format!(
                     "Checked offline only, since the default branch has no environment `{name}` \
                      yet. Merge it, then say `/plan all` on any pull request."
@@ -118,12 +122,12 @@ impl Version {
                 None => Some((name.clone(), unmerged(name))),
             })
             .collect();
-        Tree { files: self.commit.files(), config: self.config_under(rules), limits }
+        Checkout { files: self.commit.files(), config: self.config_under(rules), limits }
     }
 }
 
 /// An environment with no role would run on the server's own credentials.
-pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option<Limit> {
+pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option<Restriction> {
     let (allowed, Environment { name, plan_role, apply_role, service_role, .. }) =
         (allowed?, environment);
     let mut roles = [plan_role, apply_role, service_role].into_iter().flatten();
@@ -138,7 +142,7 @@ pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option
              needs a `plan_role` and an `apply_role`."
         ),
     };
-    Some(Limit::Forbidden(sentence))
+    Some(Restriction::Forbidden(sentence))
 }
 
 impl Session<'_> {

@@ -9,7 +9,7 @@ use super::apply::stacks;
 use super::apply_reply::{done, line, report};
 use super::reply::Reply;
 use super::standing::PLAN;
-use super::{Bot, Done, Job, Session, is_github_outage, route};
+use super::{Bot, Job, JobResult, Session, is_github_outage, route};
 use crate::engine::{Execution, Journal, Step};
 use crate::gate::Stage;
 use crate::github::StatusState;
@@ -17,13 +17,13 @@ use crate::model::{Failure, MemberPlan, Operation, Outcome, Receipt, StackKey, S
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind, Class, LatestPlan};
 
 impl Session<'_> {
-    pub async fn conclude(&mut self, record: ApplyRecord, end: ApplyEnd) -> Result<Done> {
+    pub async fn finish_apply(&mut self, record: ApplyRecord, end: ApplyEnd) -> Result<JobResult> {
         self.state.outdated = false;
         self.take_in(record, &end).await?;
         // An apply can be long: its comments, the pull request and its branches may all have moved.
         *self = Self::open(self.bot, self.job, self.key.number).await?;
         self.catch_up().await?;
-        self.let_go().await?;
+        self.release_locks_if_closed().await?;
         let commits = self.commits().await?;
         let standing = self.publish(&commits).await?;
         let reply = report(&end, &standing);

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use tokio::task::spawn_blocking;
 
 use super::commits::{Version, forbidden};
-use super::{Bot, Done, Job};
+use super::{Bot, Job, JobResult};
 use crate::engine::Run;
 use crate::github::{Client, Repository};
 use crate::model::drift::Drift;
@@ -19,10 +19,10 @@ use crate::store::ClaimKind;
 const TITLE: &str = "Stacks have drifted, or could not be checked";
 const MARKER: &str = "<!-- stackgate:drift -->";
 
-pub async fn check(bot: &Bot, job: &Job) -> Result<Done> {
+pub async fn check(bot: &Bot, job: &Job) -> Result<JobResult> {
     let repository = job.client.repository().await?;
     let Some(rules) = version(bot, job, &repository, &repository.default_branch).await? else {
-        return Ok(Done::Noted);
+        return Ok(JobResult::Noted);
     };
     let mut drift = Drift { problems: rules.problems.clone(), ..Drift::default() };
     let run = Run {
@@ -53,7 +53,7 @@ pub async fn check(bot: &Bot, job: &Job) -> Result<Done> {
         drift.mask_every_value();
     }
     publish(&job.client, &drift).await?;
-    Ok(Done::Noted)
+    Ok(JobResult::Noted)
 }
 
 /// The environments that each branch deploys.

@@ -8,10 +8,10 @@ use tokio::task::spawn_blocking;
 
 use super::Session;
 use super::commits::{Commits, Version};
-use super::standing::Standing;
+use super::standing::PlanStatus;
 use crate::config::FILE;
 use crate::files::{Changes, FileError, Files};
-use crate::gate::{self, CodeOwners, Facts, Ownership, Person, Place, Stance};
+use crate::gate::{self, ApprovalKind, CodeOwners, Facts, MemberIdentity, Ownership, Person};
 use crate::model::Plan;
 use crate::store::{Claim, ClaimKind};
 
@@ -20,7 +20,7 @@ const MAX_CODEOWNERS_BYTES: u64 = 3 << 20;
 
 impl Session<'_> {
     /// Of the latest plan. Access and membership are asked for each time.
-    pub async fn standing(&self, commits: &Commits) -> Result<Standing> {
+    pub async fn standing(&self, commits: &Commits) -> Result<PlanStatus> {
         let plan = self.plan().cloned().unwrap_or_default();
         let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
         let changes = commits.changes();
@@ -58,7 +58,7 @@ impl Session<'_> {
         Ok(self.weigh(plan, facts, &claims))
     }
 
-    fn weigh(&self, plan: Plan, mut facts: Facts, claims: &[Claim]) -> Standing {
+    fn weigh(&self, plan: Plan, mut facts: Facts, claims: &[Claim]) -> PlanStatus {
         let us = self.holder();
         let planned_at = self.latest.as_ref().map_or(0, |latest| latest.planned_at);
         let (mut stale, mut diverged, mut unlocked) = Default::default();
@@ -72,7 +72,7 @@ impl Session<'_> {
             };
             map.insert(stack.clone(), holder.seen_from(&us.repository));
         }
-        Standing {
+        PlanStatus {
             tallies: gate::tallies(&plan, &facts),
             unvetted: self.is_unvetted() && !plan.members.is_empty(),
             merge_applies: !self.bot.stateless,
@@ -89,7 +89,8 @@ impl Session<'_> {
         if self.bot.stateless {
             teams.clear();
         }
-        let approved = self.words.iter().filter(|it| matches!(it.stance, Stance::Approve { .. }));
+        let approved =
+            self.words.iter().filter(|it| matches!(it.stance, ApprovalKind::Approve { .. }));
         let logins: BTreeSet<_> = approved.map(|word| word.login.clone()).collect();
         let people: Vec<_> = logins.iter().map(|login| self.person(login, &teams)).collect();
         let people = try_join_all(people).await?;
@@ -143,12 +144,12 @@ fn codeowners(files: &dyn Files) -> Result<CodeOwners> {
 }
 
 /// The members whose settings differ from the merge base's, where `stackgate.yml` has changed.
-fn reconfigured(commits: &Commits, changes: &Changes) -> BTreeSet<Place> {
+fn reconfigured(commits: &Commits, changes: &Changes) -> BTreeSet<MemberIdentity> {
     if !changes.touches(FILE) {
         return BTreeSet::new();
     }
     let [now, before] =
         [&commits.head, &commits.merge_base].map(|it| it.config_under(&commits.rules));
     let differing = now.members.values().filter(|member| !now.same_in(member, &before));
-    differing.map(|member| Place::from(&**member)).collect()
+    differing.map(|member| MemberIdentity::from(&**member)).collect()
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tracing::warn;
 
 use super::{Bot, HolderState, Job, Session, route};
-use crate::github::{Event, Kind};
+use crate::github::{Event, EventKind};
 use crate::model::{Plan, StackKey};
 use crate::store::{Claim, ClaimKind, Holder, NewJob};
 
@@ -58,7 +58,7 @@ impl Bot {
 
     /// Through that pull request's queue, since only the job at its head may write its comment.
     pub(super) async fn refresh_later(&self, job: &Job, number: i64) -> Result<()> {
-        let event = Event { kind: Kind::Refresh { number }, ..job.event.clone() };
+        let event = Event { kind: EventKind::Refresh { number }, ..job.event.clone() };
         let id = format!("refresh-{:032x}", rand::random::<u128>());
         let jobs = Vec::from_iter(route(&event).map(|route| NewJob { id, event, route }));
         self.store.enqueue(&jobs).await.map(drop)
@@ -117,7 +117,7 @@ impl Session<'_> {
     }
 
     /// Does nothing while the pull request is open.
-    pub async fn let_go(&self) -> Result<()> {
+    pub async fn release_locks_if_closed(&self) -> Result<()> {
         if self.pull.is_open() {
             return Ok(());
         }

@@ -8,8 +8,8 @@ use super::Session;
 use super::alteration::{self, Finding, Given};
 use super::approvals::{comment_word, review_word};
 use super::reply::Reply;
-use crate::gate::{Command, Stance, Word};
-use crate::github::{CommentAction, Kind, ReviewState};
+use crate::gate::{ApprovalEvent, ApprovalKind, Command};
+use crate::github::{CommentAction, EventKind, ReviewState};
 use crate::store::{AuditEntry, PostedReply};
 
 /// This job's event, where it says that someone else changed a comment of the bot's.
@@ -53,7 +53,7 @@ impl Session<'_> {
 
     /// With no records to compare, only an `/approve` that GitHub's edit history vouches for counts.
     async fn void_unvouched(&mut self) -> Result<()> {
-        let Kind::Comment { id, at, .. } = self.job.event.kind else { return Ok(()) };
+        let EventKind::Comment { id, at, .. } = self.job.event.kind else { return Ok(()) };
         if self.bot.unedited.contains_key(&id) {
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl Session<'_> {
     }
 
     fn reported(&self) -> Option<Reported> {
-        let Kind::Comment { id, at, action, .. } = &self.job.event.kind else { return None };
+        let EventKind::Comment { id, at, action, .. } = &self.job.event.kind else { return None };
         let deleted = match action {
             CommentAction::Created { .. } => return None,
             CommentAction::Edited => false,
@@ -167,12 +167,12 @@ impl Session<'_> {
         let unseen = (comments.chain(reviews).filter(|(id, _)| !self.has_word(id)))
             .map(|(id, at)| Given { id, at: at.as_second(), stored: false });
         let stored = (self.words.iter())
-            .filter(|word| matches!(word.stance, Stance::Approve { .. }))
+            .filter(|word| matches!(word.stance, ApprovalKind::Approve { .. }))
             .map(|word| Given { id: word.id.clone(), at: word.at, stored: true });
         unseen.chain(stored)
     }
 }
 
-fn void_word(id: String, at: i64, ids: BTreeSet<String>) -> Word {
-    Word { id, login: String::new(), at, stance: Stance::Void { ids } }
+fn void_word(id: String, at: i64, ids: BTreeSet<String>) -> ApprovalEvent {
+    ApprovalEvent { id, login: String::new(), at, stance: ApprovalKind::Void { ids } }
 }

@@ -7,18 +7,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::Session;
-use super::standing::{APPLY, Standing};
+use super::standing::{APPLY, PlanStatus};
 use super::sticky::MARKER;
 use crate::aws;
-use crate::gate::{self, Stage, Turn};
-use crate::github::{Kind, PullAction, StatusState};
-use crate::render::{self, Next};
+use crate::gate::{self, ApplyTiming, Stage};
+use crate::github::{EventKind, PullAction, StatusState};
+use crate::render::{self, NextStep};
 
 pub const NOT_APPLIED: &str = "Merged, but not applied";
 
-impl Standing {
-    pub fn has_member_whose_turn_is(&self, turn: &Turn) -> bool {
-        self.plan.members.iter().any(|it| gate::turn(it, &self.plan, &self.facts) == *turn)
+impl PlanStatus {
+    pub fn has_member_whose_turn_is(&self, timing: &ApplyTiming) -> bool {
+        self.plan.members.iter().any(|it| gate::timing(it, &self.plan, &self.facts) == *timing)
     }
 
     /// [`Self::apply_status`], which after a merge also says that an `/apply` is owed.
@@ -32,14 +32,14 @@ impl Standing {
     }
 
     pub fn owes_apply(&self) -> bool {
-        self.facts.stage == Stage::Merged && self.has_member_whose_turn_is(&Turn::Now)
+        self.facts.stage == Stage::Merged && self.has_member_whose_turn_is(&ApplyTiming::Now)
     }
 }
 
 impl Session<'_> {
     /// Whether this job is the merge's own.
     pub fn is_merging(&self) -> bool {
-        matches!(self.job.event.kind, Kind::Pull { action: PullAction::Merged, .. })
+        matches!(self.job.event.kind, EventKind::Pull { action: PullAction::Merged, .. })
     }
 
     /// The outage that a merge's apply should wait for, since nobody is there to repeat a command.
@@ -80,12 +80,12 @@ impl Session<'_> {
         self.mend_comment().await?;
         if let Some(latest) = self.latest.as_ref().filter(|_| self.sticky().is_some()) {
             let (summary, commands) = (format!("{NOT_APPLIED}."), vec!["/apply".to_owned()]);
-            let pull = render::Pull {
+            let pull = render::PullContext {
                 marker: MARKER,
                 head: &latest.commit,
-                next: Some(Next { summary, commands, ..Next::default() }),
+                next: Some(NextStep { summary, commands, ..NextStep::default() }),
                 link: self.link(),
-                ..render::Pull::default()
+                ..render::PullContext::default()
             };
             self.write_comment(render::comment(&latest.plan, &pull)).await?;
         }

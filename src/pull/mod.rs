@@ -43,7 +43,7 @@ pub use route::{command, pull_number, route};
 pub use standing::{APPLY, PLAN};
 
 use crate::engine::Engine;
-use crate::github::{Client, CommentAction, Event, Kind, PullAction};
+use crate::github::{Client, CommentAction, Event, EventKind, PullAction};
 use crate::model::Plan;
 use crate::source::GitCache;
 use crate::store::{Lease, Locks, PushRecord, Store};
@@ -78,7 +78,7 @@ pub struct Job {
 
 /// What came of a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Done {
+pub enum JobResult {
     /// Nothing was planned or applied, and nothing went wrong.
     Noted,
     Planned,
@@ -101,38 +101,39 @@ impl Bot {
     }
 
     /// Plans an open pull request, and writes nothing to GitHub.
-    pub async fn preview(&self, job: &Job, number: i64) -> Result<Option<(Done, Plan)>> {
+    pub async fn preview(&self, job: &Job, number: i64) -> Result<Option<(JobResult, Plan)>> {
         let session = Session::open(self, job, number).await?;
         if !session.pull.is_open() {
             return Ok(None);
         }
         let plan = session.ask_engine(&session.commits().await?).await?;
-        let done = if standing::planning_failed(&plan) { Done::Failed } else { Done::Planned };
+        let done =
+            if standing::planning_failed(&plan) { JobResult::Failed } else { JobResult::Planned };
         Ok(Some((done, plan)))
     }
 
     /// `Err` asks for another attempt.
-    pub async fn handle(&self, job: &Job) -> Result<Done> {
-        if job.event.kind == Kind::Drift {
+    pub async fn handle(&self, job: &Job) -> Result<JobResult> {
+        if job.event.kind == EventKind::Drift {
             return drift::check(self, job).await;
         }
-        let Some(number) = route::pull_number(&job.event) else { return Ok(Done::Noted) };
+        let Some(number) = route::pull_number(&job.event) else { return Ok(JobResult::Noted) };
         match &job.event.kind {
-            Kind::Comment { action: CommentAction::Created { .. }, .. } => {
+            EventKind::Comment { action: CommentAction::Created { .. }, .. } => {
                 return commands::obey(self, job, number).await;
             }
-            Kind::Comment { author, .. }
+            EventKind::Comment { author, .. }
                 if !author.as_ref().is_some_and(|a| job.client.is_us(a)) =>
             {
-                return Ok(Done::Noted);
+                return Ok(JobResult::Noted);
             }
-            Kind::Pull { head, action: PullAction::Pushed { before }, .. } => {
+            EventKind::Pull { head, action: PullAction::Pushed { before }, .. } => {
                 let login = job.event.sender.actor();
                 let push = PushRecord { login, before: before.clone(), after: head.clone() };
                 self.store.add_push(job.key(number), &push).await?;
                 // So a run of pushes costs GitHub's write limit no more than its last one does.
                 if job.cancel.is_cancelled() {
-                    return Ok(Done::Noted);
+                    return Ok(JobResult::Noted);
                 }
             }
             _ => {}
@@ -140,10 +141,10 @@ impl Bot {
         let mut session = Session::open(self, job, number).await?;
         session.catch_up().await?;
         match &job.event.kind {
-            Kind::Pull { action: PullAction::Merged, .. } => session.merged().await,
-            Kind::Pull { .. } => session.follow().await,
-            Kind::Rerun { .. } => session.rerun().await,
-            Kind::MergeGroup { head, .. } => session.answer_queue(head).await,
+            EventKind::Pull { action: PullAction::Merged, .. } => session.merged().await,
+            EventKind::Pull { .. } => session.follow().await,
+            EventKind::Rerun { .. } => session.rerun().await,
+            EventKind::MergeGroup { head, .. } => session.answer_queue(head).await,
             _ => session.refresh().await,
         }
     }

@@ -8,34 +8,34 @@ use anyhow::Result;
 use super::commits::{Commits, forbidden};
 use super::reply::{Reply, names};
 use super::standing::{APPLY, PLAN, planning_failed};
-use super::{Done, Session};
+use super::{JobResult, Session};
 use crate::config::{Config, FILE};
 use crate::engine::{Base, Selection};
-use crate::gate::{Published, Stage};
+use crate::gate::{PublishedPlan, Stage};
 use crate::github::StatusState;
-use crate::graph::Limit;
+use crate::graph::Restriction;
 use crate::model::{MemberName, Plan, Problem};
 use crate::render;
 use crate::store::LatestPlan;
 
 impl Session<'_> {
     /// After any change to the pull request itself.
-    pub async fn follow(&mut self) -> Result<Done> {
+    pub async fn follow(&mut self) -> Result<JobResult> {
         if !self.pull.is_open() || self.current().is_some() {
             return self.refresh().await;
         }
         self.rerun().await
     }
 
-    pub async fn rerun(&mut self) -> Result<Done> {
+    pub async fn rerun(&mut self) -> Result<JobResult> {
         if !self.pull.is_open() {
-            return Ok(Done::Noted);
+            return Ok(JobResult::Noted);
         }
         let commits = self.commits().await?;
         self.plan_and_publish(&commits).await
     }
 
-    pub async fn plan_command(&mut self, words: &[String], at: i64) -> Result<Done> {
+    pub async fn plan_command(&mut self, words: &[String], at: i64) -> Result<JobResult> {
         if self.stage() == Stage::Closed {
             return self.refuse(Reply::new("Not planned: the pull request is closed.")).await;
         }
@@ -51,7 +51,7 @@ impl Session<'_> {
         let head = &self.pull.head.sha;
         let shown = || self.published.iter().filter(|plan| plan.shown_by(at));
         // A fork can also go back to a commit that was shown before the one that was read.
-        let is_last = |plan: &Published| match self.bot.stateless {
+        let is_last = |plan: &PublishedPlan| match self.bot.stateless {
             true => shown().all(|other| other.at <= plan.at),
             false => self.latest.as_ref().is_some_and(|latest| latest.commit == plan.commit),
         };
@@ -73,7 +73,7 @@ impl Session<'_> {
         Ok(done)
     }
 
-    pub async fn plan_and_publish(&mut self, commits: &Commits) -> Result<Done> {
+    pub async fn plan_and_publish(&mut self, commits: &Commits) -> Result<JobResult> {
         let commit = &commits.subject().id;
         self.state.outdated = true;
         self.save_state().await?;
@@ -90,9 +90,9 @@ impl Session<'_> {
         if self.job.cancel.is_cancelled() {
             let cancelled = "The plan was cancelled. Say /plan to plan again";
             self.set_status(commit, PLAN, StatusState::Pending, cancelled).await?;
-            return Ok(Done::Noted);
+            return Ok(JobResult::Noted);
         }
-        let done = if planning_failed(&plan) { Done::Failed } else { Done::Planned };
+        let done = if planning_failed(&plan) { JobResult::Failed } else { JobResult::Planned };
         let previous = self.latest.take().and_then(|last| {
             // Planning the same state again is not the plan before.
             let again = last.commit == *commit && last.plan.digest() == plan.digest();
@@ -115,7 +115,7 @@ impl Session<'_> {
             return Ok(Plan::broken(subject.problems.clone()));
         }
         let tree = subject.tree(&commits.rules, |environment| {
-            let fork = self.is_unvetted().then(|| Limit::Offline(String::new()));
+            let fork = self.is_unvetted().then(|| Restriction::Offline(String::new()));
             fork.or_else(|| forbidden(environment, self.job.roles.as_ref()))
         });
         let selection = self.selection(commits).await?;

@@ -10,9 +10,9 @@ use tracing::warn;
 
 use super::Session;
 use super::sticky::MARKER;
-use crate::engine::{Applied, Tree};
+use crate::engine::{Applied, Checkout};
 use crate::gate::Authorization;
-use crate::model::Event;
+use crate::model::ProgressEvent;
 use crate::render::{self, Live};
 
 /// The wait between edits doubles from the first to the second. GitHub allows an installation
@@ -25,7 +25,7 @@ const EVENTS_A_WRITE: usize = 200;
 impl Session<'_> {
     pub async fn apply_with_progress(
         &mut self,
-        tree: &Tree,
+        tree: &Checkout,
         authorization: &Authorization,
     ) -> Result<Applied> {
         let (sender, events) = unbounded_channel();
@@ -46,7 +46,7 @@ impl Session<'_> {
     async fn show_progress(
         &mut self,
         mut live: Live,
-        mut events: UnboundedReceiver<Option<Event>>,
+        mut events: UnboundedReceiver<Option<ProgressEvent>>,
     ) {
         let Some(mut latest) = self.latest.clone() else { return };
         let (mut wait, mut changed) = (FIRST_EDIT, true);
@@ -56,12 +56,12 @@ impl Session<'_> {
             tokio::select! {
                 _ = events.recv_many(&mut batch, EVENTS_A_WRITE) => {}
                 () = sleep_until(due), if changed => {
-                    let body = render::comment(&latest.plan, &render::Pull {
+                    let body = render::comment(&latest.plan, &render::PullContext {
                         marker: MARKER,
                         head: &latest.commit,
                         live: Some(&live),
                         link: self.link(),
-                        ..render::Pull::default()
+                        ..render::PullContext::default()
                     });
                     self.edit_progress(body).await;
                     wait = SLOWEST_EDITS.min(wait * 2);
@@ -70,7 +70,7 @@ impl Session<'_> {
                 }
             }
             let ended = batch.iter().any(Option::is_none);
-            let batch: Vec<Event> = batch.into_iter().flatten().collect();
+            let batch: Vec<ProgressEvent> = batch.into_iter().flatten().collect();
             if !batch.is_empty()
                 && let Err(error) =
                     self.bot.store.add_events(&self.job.lease, self.key, &batch).await
@@ -82,7 +82,7 @@ impl Session<'_> {
             }
             for event in batch {
                 live.record(&event);
-                if let Event::Finished(member) = event {
+                if let ProgressEvent::Finished(member) = event {
                     latest.plan.put(*member);
                 }
             }

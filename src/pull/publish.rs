@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use tracing::warn;
 
 use super::commits::Commits;
-use super::standing::{APPLY, PLAN, Standing, UNLOCKED};
+use super::standing::{APPLY, PLAN, PlanStatus, UNLOCKED};
 use super::sticky::MARKER;
-use super::{Done, Job, Session};
-use crate::gate::{Published, Stage, Turn};
-use crate::github::{Annotation, AnnotationLevel, CheckRun, Conclusion, Status, StatusState};
+use super::{Job, JobResult, Session};
+use crate::gate::{ApplyTiming, PublishedPlan, Stage};
+use crate::github::{Annotation, AnnotationLevel, CheckRun, CommitStatus, Conclusion, StatusState};
 use crate::render;
 
 /// A check run with a status's name would have to pass as well as that status.
@@ -16,20 +16,20 @@ const CHECK: &str = "stackgate";
 
 impl Session<'_> {
     /// Shows the current plan as things stand now, without planning.
-    pub async fn refresh(&mut self) -> Result<Done> {
-        self.let_go().await?;
+    pub async fn refresh(&mut self) -> Result<JobResult> {
+        self.release_locks_if_closed().await?;
         if self.current().is_some() {
             let commits = self.commits().await?;
             self.publish(&commits).await?;
         }
-        Ok(Done::Noted)
+        Ok(JobResult::Noted)
     }
 
-    pub async fn publish(&mut self, commits: &Commits) -> Result<Standing> {
+    pub async fn publish(&mut self, commits: &Commits) -> Result<PlanStatus> {
         let standing = self.standing(commits).await?;
         let latest = self.latest.as_ref().context("there is no plan to publish")?;
         let (plan, commit, link) = (&standing.plan, latest.commit.clone(), self.link());
-        let pull = render::Pull {
+        let pull = render::PullContext {
             marker: MARKER,
             head: &commit,
             notices: standing.notices(),
@@ -37,14 +37,14 @@ impl Session<'_> {
             approvals: standing.approvals(),
             previous: latest.previous.as_ref(),
             link: link.clone(),
-            ..render::Pull::default()
+            ..render::PullContext::default()
         };
         let worth_a_comment = !(plan.members.is_empty() && plan.problems.is_empty());
         let body =
             (worth_a_comment || self.sticky().is_some()).then(|| render::comment(plan, &pull));
         if self.pull.is_open() {
             self.state.rules = Some(commits.rules.id.clone());
-            self.state.after_merge = standing.has_member_whose_turn_is(&Turn::AfterMerge);
+            self.state.after_merge = standing.has_member_whose_turn_is(&ApplyTiming::AfterMerge);
         }
         let place = Place { job: self.job, number: self.key.number, commit: &commit, link };
         let check = !self.state.reported && worth_a_comment;
@@ -65,15 +65,15 @@ impl Session<'_> {
     async fn show(
         &mut self,
         body: Option<String>,
-        standing: &Standing,
+        standing: &PlanStatus,
         commit: &str,
     ) -> Result<()> {
         let (store, lease, plan) = (&self.bot.store, &self.job.lease, &standing.plan);
-        let mut published = Published::of(plan, commit, None);
+        let mut published = PublishedPlan::of(plan, commit, None);
         let known = self
             .published
             .iter()
-            .any(|it| it.at.is_some() && Published { at: None, ..it.clone() } == published);
+            .any(|it| it.at.is_some() && PublishedPlan { at: None, ..it.clone() } == published);
         if !known {
             store.add_published(lease, self.key, plan, &published).await?;
         }
@@ -89,7 +89,7 @@ impl Session<'_> {
     }
 
     /// A merge queue would time out on a pending status, so anything but success fails at once.
-    pub async fn answer_queue(&mut self, group: &str) -> Result<Done> {
+    pub async fn answer_queue(&mut self, group: &str) -> Result<JobResult> {
         let statuses = match self.current() {
             Some(_) => {
                 let standing = self.standing(&self.commits().await?).await?;
@@ -104,7 +104,7 @@ impl Session<'_> {
             let state = if state == StatusState::Success { state } else { StatusState::Failure };
             self.set_status(group, context, state, &text).await?;
         }
-        Ok(Done::Noted)
+        Ok(JobResult::Noted)
     }
 
     pub async fn reset_apply_status(&self) -> Result<()> {
@@ -135,7 +135,7 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    async fn report(&self, standing: &Standing, with_check: bool) -> Result<()> {
+    async fn report(&self, standing: &PlanStatus, with_check: bool) -> Result<()> {
         let check = async {
             // It only repeats the statuses, so a token without that permission loses nothing else.
             if with_check && let Err(error) = self.check_run(standing).await {
@@ -151,7 +151,7 @@ impl Place<'_> {
     }
 
     async fn set_status(&self, context: &str, (state, text): (StatusState, String)) -> Result<()> {
-        let status = Status {
+        let status = CommitStatus {
             context: context.to_owned(),
             state,
             description: render::status_text(&text),
@@ -160,7 +160,7 @@ impl Place<'_> {
         Ok(self.job.client.set_status(self.commit, &status).await?)
     }
 
-    async fn check_run(&self, standing: &Standing) -> Result<()> {
+    async fn check_run(&self, standing: &PlanStatus) -> Result<()> {
         let output = render::check_run(&standing.plan, self.link.as_deref());
         let run = CheckRun {
             name: CHECK.to_owned(),

@@ -13,7 +13,7 @@ use super::Session;
 use super::commits::{Commits, Version};
 use crate::config::{BOT_SUFFIX, FILE};
 use crate::files::Files;
-use crate::gate::{Place, Push};
+use crate::gate::{MemberIdentity, Push};
 use crate::store::PushRecord;
 
 /// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
@@ -65,7 +65,7 @@ impl Session<'_> {
         &self,
         push: &PushRecord,
         commits: &Commits,
-    ) -> Result<Option<BTreeSet<Place>>> {
+    ) -> Result<Option<BTreeSet<MemberIdentity>>> {
         let (client, target) = (&self.job.client, self.target(&commits.tip.id));
         let new_base = client.merge_base(target, &push.after).await?;
         if new_base == push.after {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Job;
 use super::alteration::looks_unedited;
-use crate::github::{Comment, Kind};
+use crate::github::{Comment, EventKind};
 use crate::model::Digest;
 use crate::render::sentence;
 
@@ -72,7 +72,7 @@ impl Job {
     /// Names the answer to this job's event, whichever delivery brought it.
     pub(super) fn reply_key(&self) -> String {
         match &self.event.kind {
-            Kind::Comment { id, .. } => id.to_string(),
+            EventKind::Comment { id, .. } => id.to_string(),
             _ => self.own_key(),
         }
     }
@@ -115,8 +115,8 @@ impl super::Session<'_> {
         self.say(&self.job.reply_key(), reply).await
     }
 
-    pub async fn refuse(&self, reply: Reply) -> Result<super::Done> {
+    pub async fn refuse(&self, reply: Reply) -> Result<super::JobResult> {
         self.reply(reply).await?;
-        Ok(super::Done::Refused)
+        Ok(super::JobResult::Refused)
     }
 }

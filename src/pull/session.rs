@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::{Bot, Job};
 use crate::engine::{Progress, Run};
-use crate::gate::{Published, Stage, Word};
-use crate::github::{Comment, Pull, Repository, Review};
+use crate::gate::{ApprovalEvent, PublishedPlan, Stage};
+use crate::github::{Comment, Pull, PullReview, Repository};
 use crate::model::Plan;
 use crate::store::{Holder, LatestPlan, PostedReply, PullKey, PullState};
 
@@ -20,11 +20,11 @@ pub struct Session<'a> {
     pub comments: Vec<Comment>,
     /// The bot's comments other than the plan, as it posted them.
     pub replies: Vec<PostedReply>,
-    pub reviews: Vec<Review>,
+    pub reviews: Vec<PullReview>,
     pub state: PullState,
     pub latest: Option<LatestPlan>,
-    pub published: Vec<Published>,
-    pub words: Vec<Word>,
+    pub published: Vec<PublishedPlan>,
+    pub words: Vec<ApprovalEvent>,
 }
 
 impl<'a> Session<'a> {

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::reply::names;
-use crate::gate::{self, Facts, Reason, Refusal, Stage, Tally, Turn};
+use crate::gate::{self, ApplyTiming, Facts, Reason, Refusal, Stage, Tally};
 use crate::github::StatusState;
 use crate::model::{MemberName, Plan, StackKey, Status, any_error};
-use crate::render::{self, Next};
+use crate::render::{self, NextStep};
 
 pub const PLAN: &str = "stackgate/plan";
 pub const APPLY: &str = "stackgate/apply";
 pub const UNLOCKED: &str = "Unlocked after it was applied. Say /apply again";
 const UNVETTED: &str = "From a fork, so checked offline only. Someone with write access says /plan";
 
-pub struct Standing {
+pub struct PlanStatus {
     pub plan: Plan,
     pub facts: Facts,
     /// Of the members that have changes to apply.
@@ -36,7 +36,7 @@ pub fn planning_failed(plan: &Plan) -> bool {
         || plan.members.iter().any(|m| m.spec.is_none() && m.status != Status::Checked)
 }
 
-impl Standing {
+impl PlanStatus {
     pub fn plan_status(&self) -> (StatusState, String) {
         if planning_failed(&self.plan) {
             (StatusState::Failure, render::plan_status(&self.plan))
@@ -59,15 +59,16 @@ impl Standing {
         if let Some(waiting) = self.waiting().or(unlocked).or(unplanned.map(str::to_owned)) {
             return (StatusState::Pending, waiting);
         }
-        let after_merge = self.members_whose(|turn| *turn == Turn::AfterMerge).len();
-        let elsewhere = self.members_whose(|turn| matches!(turn, Turn::Elsewhere(_))).len();
+        let after_merge = self.members_whose(|timing| *timing == ApplyTiming::AfterMerge).len();
+        let elsewhere =
+            self.members_whose(|timing| matches!(timing, ApplyTiming::Elsewhere(_))).len();
         for (count, when) in [(after_merge, "after the merge"), (elsewhere, "from another branch")]
         {
             if count > 0 {
                 text = format!("{text}; {count} to apply {when}");
             }
         }
-        let due = !self.members_whose(|turn| *turn == Turn::Now).is_empty();
+        let due = !self.members_whose(|timing| *timing == ApplyTiming::Now).is_empty();
         // A status is the commit's, so a stacked pull request must not turn it green for the next.
         let held = due || (elsewhere > 0 && !self.base_applies());
         (if held { StatusState::Pending } else { StatusState::Success }, text)
@@ -91,9 +92,9 @@ impl Standing {
             || rules.environments.values().any(|it| it.branch.as_ref() == Some(base_branch))
     }
 
-    fn members_whose(&self, test: impl Fn(&Turn) -> bool) -> BTreeSet<MemberName> {
+    fn members_whose(&self, test: impl Fn(&ApplyTiming) -> bool) -> BTreeSet<MemberName> {
         let members = self.plan.members.iter();
-        let members = members.filter(|member| test(&gate::turn(member, &self.plan, &self.facts)));
+        let members = members.filter(|member| test(&gate::timing(member, &self.plan, &self.facts)));
         members.map(|member| member.name.clone()).collect()
     }
 
@@ -118,14 +119,14 @@ impl Standing {
         stale.chain(diverged).chain(unlocked).collect()
     }
 
-    pub fn approvals(&self) -> Vec<render::Approval> {
+    pub fn approvals(&self) -> Vec<render::ShownApproval> {
         let mut members: BTreeMap<&String, BTreeSet<MemberName>> = BTreeMap::new();
         for (member, tally) in &self.tallies {
             for login in &tally.approvers {
                 members.entry(login).or_default().insert(member.clone());
             }
         }
-        let approval = |(login, members): (&String, BTreeSet<MemberName>)| render::Approval {
+        let approval = |(login, members): (&String, BTreeSet<MemberName>)| render::ShownApproval {
             destructive: members.iter().any(|name| self.tallies[name].destructive.contains(login)),
             login: login.clone(),
             members,
@@ -134,11 +135,11 @@ impl Standing {
     }
 
     /// `None` where nothing is left to do.
-    pub fn next(&self) -> Option<Next> {
-        let say = |summary: &str, command: Option<&str>| Next {
+    pub fn next(&self) -> Option<NextStep> {
+        let say = |summary: &str, command: Option<&str>| NextStep {
             summary: summary.to_owned(),
             commands: command.map(str::to_owned).into_iter().collect(),
-            ..Next::default()
+            ..NextStep::default()
         };
         Some(match () {
             () if self.facts.stage == Stage::Closed => say("The pull request is closed.", None),
@@ -163,9 +164,9 @@ impl Standing {
         })
     }
 
-    fn next_to_apply(&self) -> Next {
-        let due = self.members_whose(|turn| *turn == Turn::Now);
-        let after_merge = self.members_whose(|turn| *turn == Turn::AfterMerge);
+    fn next_to_apply(&self) -> NextStep {
+        let due = self.members_whose(|timing| *timing == ApplyTiming::Now);
+        let after_merge = self.members_whose(|timing| *timing == ApplyTiming::AfterMerge);
         let named = (due.is_empty() && !after_merge.is_empty()).then_some(&after_merge);
         let mut refusals =
             gate::authorize(&self.plan, named, &self.facts).err().unwrap_or_default();
@@ -185,7 +186,7 @@ impl Standing {
         };
         let apply = (refusals.is_empty() && named.is_none()).then(|| "/apply".to_owned());
         let commands = [self.approve_command(&refusals), apply, self.ready_command(&refusals)];
-        Next {
+        NextStep {
             summary,
             reasons: refusals.iter().map(Refusal::to_string).collect(),
             commands: commands.into_iter().flatten().collect(),
@@ -202,7 +203,8 @@ impl Standing {
 
     /// The narrower `/apply` that the gate would let through.
     pub fn ready_command(&self, refusals: &[Refusal]) -> Option<String> {
-        let mut ready = self.members_whose(|turn| *turn == Turn::Now && !refusals.is_empty());
+        let mut ready =
+            self.members_whose(|timing| *timing == ApplyTiming::Now && !refusals.is_empty());
         while !ready.is_empty() {
             let Err(refusals) = gate::authorize(&self.plan, Some(&ready), &self.facts) else {
                 return Some(format!("/apply {}", self.shortest_names(&ready).join(" ")));

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::escape::{clip, plain};
 use super::report::Report;
-use super::{Pull, comment, plan_status};
+use super::{PullContext, comment, plan_status};
 use crate::model::{Plan, Problem, Severity};
 
 /// What GitHub takes in one request.
@@ -51,7 +51,10 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckRun {
         .filter(|annotation| !annotation.path.is_empty());
     CheckRun {
         title: plan_status(plan),
-        summary: comment(plan, &Pull { link: link.map(str::to_owned), ..Pull::default() }),
+        summary: comment(
+            plan,
+            &PullContext { link: link.map(str::to_owned), ..PullContext::default() },
+        ),
         annotations: annotations.take(ANNOTATIONS).collect(),
     }
 }

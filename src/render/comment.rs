@@ -8,7 +8,7 @@ use askama::Template;
 use super::escape::{Text, code};
 use super::order::Order;
 use super::report::{Block, Cut, Line, Report, Row, Section, Tone};
-use super::{Pull, since};
+use super::{PullContext, since};
 use crate::model::{Plan, Status};
 
 /// GitHub takes 65,536 characters in a comment and 65,535 bytes in a check run's summary.
@@ -55,7 +55,7 @@ const BUDGETS: [Budget; 14] = {
 
 /// What does not depend on the budget.
 struct Content<'a> {
-    pull: &'a Pull<'a>,
+    pull: &'a PullContext<'a>,
     report: Report,
     notices: Vec<Text>,
     next: Text,
@@ -77,7 +77,7 @@ struct Comment<'a> {
 }
 
 /// The pull request's comment. It always fits GitHub's limit.
-pub fn comment(plan: &Plan, pull: &Pull) -> String {
+pub fn comment(plan: &Plan, pull: &PullContext) -> String {
     let content = Content::new(plan, pull);
     let fitted = BUDGETS.iter().enumerate().find_map(|(rank, &budget)| {
         let comment =
@@ -107,7 +107,7 @@ impl fmt::Write for Bounded {
 }
 
 impl<'a> Content<'a> {
-    fn new(plan: &Plan, pull: &'a Pull<'a>) -> Self {
+    fn new(plan: &Plan, pull: &'a PullContext<'a>) -> Self {
         let texts = |sentences: &[String]| sentences.iter().map(Text::from).collect();
         let next = pull.next.clone().unwrap_or_default();
         Self {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::escape::code;
 use super::{json, plain, sentence};
-use crate::model::drift::{Difference, Drift, Drifted, MemberDrift};
+use crate::model::drift::{Drift, Drifted, MemberDrift, PropertyDrift};
 use crate::model::{Entry, MASK, Operation, Problem, Shown, Spec};
 
 /// GitHub takes 65,536 characters in an issue.
@@ -135,7 +135,7 @@ fn entry(entry: &Entry) -> String {
     format!("Applying {verb} {} {}{attributes}.", entry.action, code(&entry.address))
 }
 
-fn difference(difference: &Difference) -> String {
+fn difference(difference: &PropertyDrift) -> String {
     let shown = |value: &Option<Shown>| match value {
         None => "absent".to_owned(),
         Some(Shown::Text(text)) if text.chars().count() > VALUE_CHARACTERS => {
@@ -178,7 +178,7 @@ fn resource_json(resource: &Drifted) -> Value {
         Some(Shown::Text(text)) => json!(text),
         Some(_) => json!(MASK),
     };
-    let difference = |it: &Difference| json!({"path": it.path, "expected": value(&it.expected), "actual": value(&it.actual)});
+    let difference = |it: &PropertyDrift| json!({"path": it.path, "expected": value(&it.expected), "actual": value(&it.actual)});
     json!({
         "address": resource.address,
         "type": resource.resource_type,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::model::{
-    Counts, Entry, MASK, MemberPlan, Outcome, Plan, Shown, Source, Status, ValueChange,
+    Counts, Entry, EntrySource, MASK, MemberPlan, Outcome, Plan, Shown, Status, ValueChange,
 };
 
 /// What `plan` and `apply` print.
@@ -32,7 +32,7 @@ fn checked_member(member: &MemberPlan) -> Value {
         "edges": member.edges,
         "parameters": values(&member.parameters),
         "holes": holes.map(|(input, hole)| json!({"input": input, "from": hole.from})).collect::<Vec<_>>(),
-        "source": member.spec.as_ref().map_or(Source::None, |spec| spec.source),
+        "source": member.spec.as_ref().map_or(EntrySource::None, |spec| spec.source),
         "problems": member.problems,
     })
 }

@@ -23,7 +23,7 @@ pub use comment::comment;
 pub use escape::{Text, plain, sentence};
 pub use forecast::forecast;
 pub use order::Order;
-pub use pull::{Approval, Live, Next, Pull};
+pub use pull::{Live, NextStep, PullContext, ShownApproval};
 pub use status::{apply_status, plan_status, status_text};
 pub use terminal::text;
 
@@ -31,5 +31,5 @@ use crate::model::Plan;
 
 /// The comment, without what only a pull request has.
 pub fn markdown(plan: &Plan) -> String {
-    comment(plan, &Pull::default())
+    comment(plan, &PullContext::default())
 }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Event, MemberName, Plan};
+use crate::model::{MemberName, Plan, ProgressEvent};
 
 /// Every part is optional, so fill it with `..Pull::default()`.
 #[derive(Debug, Clone, Default)]
-pub struct Pull<'a> {
+pub struct PullContext<'a> {
     /// An HTML comment, which becomes the first line as it is. Look for it only there: users' text
     /// can repeat it further down.
     pub marker: &'a str,
@@ -14,9 +14,9 @@ pub struct Pull<'a> {
     pub head: &'a str,
     /// Sentences to show above everything else, such as that the plan is stale.
     pub notices: Vec<String>,
-    pub next: Option<Next>,
+    pub next: Option<NextStep>,
     /// The approvals that hold for this plan.
-    pub approvals: Vec<Approval>,
+    pub approvals: Vec<ShownApproval>,
     /// The plan that was published before this one.
     pub previous: Option<&'a Plan>,
     /// Set while an apply runs.
@@ -27,7 +27,7 @@ pub struct Pull<'a> {
 
 /// What is still needed.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Next {
+pub struct NextStep {
     /// One sentence.
     pub summary: String,
     /// Sentences, listed under it. More than two are folded away.
@@ -37,7 +37,7 @@ pub struct Next {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Approval {
+pub struct ShownApproval {
     pub login: String,
     pub members: BTreeSet<MemberName>,
     pub destructive: bool,
@@ -64,16 +64,16 @@ impl Live {
     }
 
     /// A member that has finished is shown as the plan has it, so put it there too.
-    pub fn record(&mut self, event: &Event) {
+    pub fn record(&mut self, event: &ProgressEvent) {
         match event {
-            Event::Stage { member, stage } => {
+            ProgressEvent::Stage { member, stage } => {
                 self.members.entry(member.clone()).or_default().stage.clone_from(stage);
             }
-            Event::Resource { member, address, status, .. } => {
+            ProgressEvent::Resource { member, address, status, .. } => {
                 let steps = self.members.entry(member.clone()).or_default();
                 steps.resources.insert(address.clone(), status.clone());
             }
-            Event::Finished(member) => {
+            ProgressEvent::Finished(member) => {
                 self.members.remove(&member.name);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Approval;
+use super::ShownApproval;
 use super::escape::{Text, code};
 use super::report::listed;
 use crate::model::{Action, MemberPlan, Plan, Spec, Status};
@@ -67,7 +67,7 @@ fn addresses(spec: &Spec, action: Action) -> BTreeSet<&str> {
     entries.map(|entry| entry.address.as_str()).collect()
 }
 
-pub(super) fn approval(approval: &Approval) -> Text {
+pub(super) fn approval(approval: &ShownApproval) -> Text {
     let members = listed(approval.members.iter().map(|name| name.as_str()));
     let destructive = if approval.destructive { ", destructive changes included" } else { "" };
     format!("{} for {members}{destructive}", code(&approval.login)).into()

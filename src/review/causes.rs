@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::sides::{Evaluated, Sides, property};
 use crate::masking::properties;
-use crate::model::review::{Cause, Origin};
+use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Entry};
-use crate::template::{self, Given, Lookup, Property, Side, Value, ssm_references};
+use crate::template::{self, Given, Lookup, Property, StackInputs, Value, ssm_references};
 
 const KEPT: usize = 4;
 
@@ -28,8 +28,8 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
             false
         });
         // The name of a lookup can be made from a secret.
-        let is_nameable = |origin: &Origin| {
-            !matches!(origin, Origin::Lookup(_))
+        let is_nameable = |origin: &CauseOrigin| {
+            !matches!(origin, CauseOrigin::Lookup(_))
                 || !properties::no_echo(&after.side.template)
                     .any(|name| reads.contains(&template::Origin::Parameter(name.to_owned())))
         };
@@ -40,8 +40,8 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     // An attribute of a resource that is updated in place seldom really moves. A reference to a
     // new resource is an edit, which needs no explaining.
     let action = |cause: &Cause| match &cause.origin {
-        Origin::Resource(address) => sides.action(address),
-        Origin::Parameter(_) | Origin::Lookup(_) => None,
+        CauseOrigin::Resource(address) => sides.action(address),
+        CauseOrigin::Parameter(_) | CauseOrigin::Lookup(_) => None,
     };
     causes.retain(|cause| action(cause) != Some(Action::Create));
     causes.sort_by_key(|cause| {
@@ -52,24 +52,31 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     causes
 }
 
-fn moved(sides: &Sides, before: &Side, after: &Side, read: &template::Origin) -> Option<Origin> {
+fn moved(
+    sides: &Sides,
+    before: &StackInputs,
+    after: &StackInputs,
+    read: &template::Origin,
+) -> Option<CauseOrigin> {
     match read {
         template::Origin::Parameter(name) => {
             differs(parameter(before, name).as_ref(), parameter(after, name).as_ref())
-                .then(|| Origin::Parameter(name.clone()))
+                .then(|| CauseOrigin::Parameter(name.clone()))
         }
         template::Origin::Lookup(lookup) => {
             let (Lookup::Export(name)
             | Lookup::Ssm(name)
             | Lookup::StackOutput { output: name, .. }) = lookup;
             differs(before.lookups.get(lookup), after.lookups.get(lookup))
-                .then(|| Origin::Lookup(name.clone()))
+                .then(|| CauseOrigin::Lookup(name.clone()))
         }
-        _ => read.resource().filter(|_| sides.moves(read)).map(|it| Origin::Resource(it.into())),
+        _ => {
+            read.resource().filter(|_| sides.moves(read)).map(|it| CauseOrigin::Resource(it.into()))
+        }
     }
 }
 
-fn parameter(side: &Side, name: &str) -> Option<Given> {
+fn parameter(side: &StackInputs, name: &str) -> Option<Given> {
     let default = || side.template.parameters().get(name)?.default.clone().map(Given::Known);
     side.parameters.get(name).cloned().or_else(default)
 }

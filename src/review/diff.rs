@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::tree::{Fields, Tree, clip};
-use crate::model::review::{Change, MASKED};
+use super::tree::{Fields, ValueTree, clip};
+use crate::model::review::{MASKED, PropertyChange};
 
 const VALUE_CHARACTERS: usize = 300;
 /// A new or removed map that is longer than this is spread over several lines.
@@ -11,14 +11,14 @@ const LINE_CHARACTERS: usize = 80;
 /// What is kept of the start that two long values share.
 const CONTEXT_CHARACTERS: usize = 20;
 
-pub fn diff(before: &Fields, after: &Fields) -> Vec<Change> {
+pub fn diff(before: &Fields, after: &Fields) -> Vec<PropertyChange> {
     let mut changes = Changes::default();
     changes.fields("", before, after);
     changes.0
 }
 
 #[derive(Default)]
-struct Changes(Vec<Change>);
+struct Changes(Vec<PropertyChange>);
 
 impl Changes {
     fn fields(&mut self, path: &str, before: &Fields, after: &Fields) {
@@ -28,47 +28,47 @@ impl Changes {
         }
     }
 
-    fn compare(&mut self, path: &str, before: Option<&Tree>, after: Option<&Tree>) {
-        let is_long = |tree: &Tree| tree.show().len() > LINE_CHARACTERS;
+    fn compare(&mut self, path: &str, before: Option<&ValueTree>, after: Option<&ValueTree>) {
+        let is_long = |tree: &ValueTree| tree.show().len() > LINE_CHARACTERS;
         match (before, after) {
             (Some(was), Some(is)) if was.stays(is) => {}
-            (Some(Tree::Map(was)), Some(Tree::Map(is))) => self.fields(path, was, is),
-            (Some(Tree::List(was)), Some(Tree::List(is))) => self.items(path, was, is),
+            (Some(ValueTree::Map(was)), Some(ValueTree::Map(is))) => self.fields(path, was, is),
+            (Some(ValueTree::List(was)), Some(ValueTree::List(is))) => self.items(path, was, is),
             (Some(was), Some(is)) if was.has_secret() || is.has_secret() => {
                 self.push(path, Some(MASKED.to_owned()), Some(MASKED.to_owned()));
             }
-            (None, Some(all @ Tree::Map(is))) if is_long(all) => {
+            (None, Some(all @ ValueTree::Map(is))) if is_long(all) => {
                 self.fields(path, &Fields::new(), is);
             }
-            (Some(all @ Tree::Map(was)), None) if is_long(all) => {
+            (Some(all @ ValueTree::Map(was)), None) if is_long(all) => {
                 self.fields(path, was, &Fields::new());
             }
-            (None, Some(all @ Tree::List(is))) if is_long(all) => self.items(path, &[], is),
-            (Some(all @ Tree::List(was)), None) if is_long(all) => self.items(path, was, &[]),
+            (None, Some(all @ ValueTree::List(is))) if is_long(all) => self.items(path, &[], is),
+            (Some(all @ ValueTree::List(was)), None) if is_long(all) => self.items(path, was, &[]),
             _ => self.values(path, before, after),
         }
     }
 
     /// Items that both sides have are passed over, so that an insertion is one change.
-    fn items(&mut self, path: &str, before: &[Tree], after: &[Tree]) {
-        let (gone, new) = unmatched(before, after, Tree::stays);
+    fn items(&mut self, path: &str, before: &[ValueTree], after: &[ValueTree]) {
+        let (gone, new) = unmatched(before, after, ValueTree::stays);
         if gone.is_empty() && new.is_empty() {
-            let show = |items: &[Tree]| Some(Tree::List(items.to_vec()).show());
+            let show = |items: &[ValueTree]| Some(ValueTree::List(items.to_vec()).show());
             return self.push(&format!("{path} (order)"), show(before), show(after));
         }
         // An item without a partner may be the other side's secret in another position.
-        let secret = gone.iter().chain(&new).any(|(_, item)| matches!(item, Tree::Masked(_)));
+        let secret = gone.iter().chain(&new).any(|(_, item)| matches!(item, ValueTree::Masked(_)));
         for at in 0..gone.len().max(new.len()) {
             let (was, is) = (gone.get(at), new.get(at));
             let path = format!("{path}[{}]", is.or(was).map_or(0, |(index, _)| *index));
-            let side = |item: Option<&(usize, &Tree)>| {
+            let side = |item: Option<&(usize, &ValueTree)>| {
                 item.map(|(_, tree)| if secret { tree.mask() } else { (*tree).clone() })
             };
             self.compare(&path, side(was).as_ref(), side(is).as_ref());
         }
     }
 
-    fn values(&mut self, path: &str, before: Option<&Tree>, after: Option<&Tree>) {
+    fn values(&mut self, path: &str, before: Option<&ValueTree>, after: Option<&ValueTree>) {
         let (was, is) = (lines(before), lines(after));
         if let (Some(was), Some(is)) = (was, is)
             && was.len().max(is.len()) > 1
@@ -85,7 +85,7 @@ impl Changes {
                 return;
             }
         }
-        self.push(path, before.map(Tree::show), after.map(Tree::show));
+        self.push(path, before.map(ValueTree::show), after.map(ValueTree::show));
     }
 
     fn push(&mut self, path: &str, before: Option<String>, after: Option<String>) {
@@ -101,7 +101,7 @@ impl Changes {
                 clip(['…'].into_iter().chain(text.chars().skip(skip)).collect(), VALUE_CHARACTERS)
             }
         };
-        self.0.push(Change {
+        self.0.push(PropertyChange {
             path: clip(path.to_owned(), VALUE_CHARACTERS),
             before: before.map(shorten),
             after: after.map(shorten),
@@ -110,11 +110,13 @@ impl Changes {
 }
 
 /// `None` where the value is not text.
-fn lines(tree: Option<&Tree>) -> Option<Vec<&str>> {
+fn lines(tree: Option<&ValueTree>) -> Option<Vec<&str>> {
     match tree {
         None => Some(Vec::new()),
-        Some(Tree::Text(text)) => Some(text.lines().collect()),
-        Some(Tree::Pending { text, .. }) if text.contains('\n') => Some(text.lines().collect()),
+        Some(ValueTree::Text(text)) => Some(text.lines().collect()),
+        Some(ValueTree::Pending { text, .. }) if text.contains('\n') => {
+            Some(text.lines().collect())
+        }
         Some(_) => None,
     }
 }

@@ -13,9 +13,9 @@ mod tree;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::model::review::{Change, Detail, Place, Review};
+use crate::model::review::{Detail, PropertyChange, Review, SourceLine};
 use crate::model::{Action, Entry};
-use crate::template::Side;
+use crate::template::StackInputs;
 use sides::Sides;
 
 // A review is stored with each plan, so its size is bounded.
@@ -33,8 +33,8 @@ pub struct Reported {
 
 /// `after` is `None` where the stack is deleted. `reported` is by address, and empty for a forecast.
 pub fn review(
-    before: Option<&Side>,
-    after: Option<&Side>,
+    before: Option<&StackInputs>,
+    after: Option<&StackInputs>,
     entries: &[Entry],
     reported: &BTreeMap<String, Reported>,
 ) -> Review {
@@ -74,7 +74,7 @@ pub fn review(
     review
 }
 
-fn keep(detail: &mut Detail, entry: &Entry, mut changes: Vec<Change>, room: &mut usize) {
+fn keep(detail: &mut Detail, entry: &Entry, mut changes: Vec<PropertyChange>, room: &mut usize) {
     changes.sort_by_key(|change| !entry.forced_by.contains(change.attribute()));
     for change in changes {
         let values = change.before.iter().chain(&change.after);
@@ -89,14 +89,17 @@ fn keep(detail: &mut Detail, entry: &Entry, mut changes: Vec<Change>, room: &mut
 }
 
 /// A deleted resource has no line left, so it gets the head of the section that it was in.
-fn place(sides: &Sides, entry: &Entry) -> Option<Place> {
+fn place(sides: &Sides, entry: &Entry) -> Option<SourceLine> {
     let after = sides.after.as_ref()?;
     if let Some(resource) = after.stack.resources.get(&entry.address) {
         let forcing = entry.forced_by.iter().find_map(|name| resource.properties.get(name));
         let line = forcing.map_or(resource.line, |property| property.line);
-        return Some(Place { file: resource.file.clone(), line });
+        return Some(SourceLine { file: resource.file.clone(), line });
     }
     let parent = entry.address.rsplit_once('/').and_then(|(it, _)| after.side.children.get(it));
     let template = parent.unwrap_or(&after.side.template);
-    Some(Place { file: template.file().to_owned(), line: template.root().field("Resources")?.line })
+    Some(SourceLine {
+        file: template.file().to_owned(),
+        line: template.root().field("Resources")?.line,
+    })
 }

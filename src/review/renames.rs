@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::sides::Pair;
-use super::tree::{Fields, Tree};
+use super::tree::{Fields, ValueTree};
 use crate::model::review::Rename;
 use crate::model::{Action, Entry};
 
@@ -40,10 +40,10 @@ pub fn renames(pairs: &[(&Entry, Pair)]) -> Vec<Rename> {
 }
 
 fn leaves(fields: &Fields) -> BTreeSet<String> {
-    fn walk(path: &str, tree: &Tree, leaves: &mut BTreeSet<String>) {
+    fn walk(path: &str, tree: &ValueTree, leaves: &mut BTreeSet<String>) {
         for one in tree.each() {
             match one {
-                Tree::Map(fields) => {
+                ValueTree::Map(fields) => {
                     fields.iter().for_each(|(key, it)| walk(&format!("{path}.{key}"), it, leaves));
                 }
                 leaf => drop(leaves.insert(format!("{path}={}", leaf.word()))),

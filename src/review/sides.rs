@@ -6,24 +6,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reported;
-use super::tree::{Fields, Tree};
+use super::tree::{Fields, ValueTree};
 use crate::masking::properties::{self, Reach};
 use crate::model::{Action, Entry};
-use crate::template::{Origin, Property, Resource, Side, Stack, Unknown};
+use crate::template::{EvaluatedStack, Origin, Property, Resource, StackInputs, Unknown};
 
 /// The transforms that leave ordinary resources as the evaluator has them.
 const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", "AWS::Serverless-2016-10-31"];
 
 pub struct Evaluated {
-    pub side: Side,
-    pub stack: Stack,
+    pub side: StackInputs,
+    pub stack: EvaluatedStack,
     holders: BTreeSet<String>,
     /// No macro can have rewritten its resources.
     faithful: bool,
 }
 
 impl Evaluated {
-    fn new(side: &Side, other: Option<&Side>) -> Self {
+    fn new(side: &StackInputs, other: Option<&StackInputs>) -> Self {
         let side = properties::hardened(side, other);
         let stack = side.evaluate();
         let templates = side.children.values().chain([&side.template]);
@@ -59,7 +59,11 @@ pub struct Pair {
 }
 
 impl<'a> Sides<'a> {
-    pub fn new(before: Option<&Side>, after: Option<&Side>, entries: &'a [Entry]) -> Self {
+    pub fn new(
+        before: Option<&StackInputs>,
+        after: Option<&StackInputs>,
+        entries: &'a [Entry],
+    ) -> Self {
         Self {
             before: before.map(|side| Evaluated::new(side, after)),
             after: after.map(|side| Evaluated::new(side, before)),
@@ -113,7 +117,7 @@ impl<'a> Sides<'a> {
     ) -> Fields {
         let all = resource.properties.iter().chain(&resource.attributes);
         let mut fields: Fields = all
-            .map(|(name, it)| (name.clone(), Tree::evaluated(&it.value, moves).readable(name)))
+            .map(|(name, it)| (name.clone(), ValueTree::evaluated(&it.value, moves).readable(name)))
             .collect();
         self.mask_child_parameters(entry, &mut fields);
         fields
@@ -126,7 +130,7 @@ impl<'a> Sides<'a> {
         let children = sides.filter_map(|it| it.side.children.get(&entry.address));
         for name in children.flat_map(|child| properties::no_echo(child)) {
             match &mut *passed {
-                Tree::Map(values) => {
+                ValueTree::Map(values) => {
                     values.entry(name.to_owned()).and_modify(|value| *value = value.mask());
                 }
                 whole => *whole = whole.mask(),
@@ -138,8 +142,10 @@ impl<'a> Sides<'a> {
     pub fn reported(&self, entry: &Entry, reported: Option<&Reported>) -> Option<Pair> {
         let reported = reported?;
         let read = |context: &Option<serde_json::Value>| {
-            let Tree::Map(mut fields) = Tree::reported(context.as_ref()?) else { return None };
-            if let Some(Tree::Map(properties)) = fields.remove("Properties") {
+            let ValueTree::Map(mut fields) = ValueTree::reported(context.as_ref()?) else {
+                return None;
+            };
+            if let Some(ValueTree::Map(properties)) = fields.remove("Properties") {
                 fields.extend(properties);
             }
             for (name, tree) in &mut fields {
@@ -199,7 +205,10 @@ impl Pair {
             if is_silent {
                 self.before.insert(name.clone(), was);
                 self.after.insert(name.clone(), is);
-            } else if matches!((ours.0, &was), (Some(Tree::Pending { .. }), Tree::Text(_))) {
+            } else if matches!(
+                (ours.0, &was),
+                (Some(ValueTree::Pending { .. }), ValueTree::Text(_))
+            ) {
                 self.before.insert(name.clone(), was);
             }
         }

@@ -14,10 +14,10 @@ const REPORTED_MASK: &str = "****";
 const REPORTED_TRUNCATED: &str = "(Truncated-Signature):";
 
 /// Top-level properties, and attributes such as `Metadata`.
-pub type Fields = BTreeMap<String, Tree>;
+pub type Fields = BTreeMap<String, ValueTree>;
 
 #[derive(Clone, PartialEq, Eq)]
-pub enum Tree {
+pub enum ValueTree {
     Text(String),
     /// An expression such as `${Topic.Arn}`. `moves` is set on the new side where it may differ.
     Pending {
@@ -26,13 +26,13 @@ pub enum Tree {
     },
     /// The text only tells one secret from another. It is never shown.
     Masked(String),
-    List(Vec<Tree>),
+    List(Vec<ValueTree>),
     Map(Fields),
     /// The branches of an unknown condition.
-    Either(Vec<Tree>),
+    Either(Vec<ValueTree>),
 }
 
-impl Tree {
+impl ValueTree {
     pub fn evaluated(value: &Value, moves: &impl Fn(&Unknown) -> bool) -> Self {
         let each = |values: &[Value]| {
             let present = values.iter().filter(|value| **value != Value::Absent);
@@ -81,12 +81,12 @@ impl Tree {
 
     /// A policy or a state machine that is written as a string is compared as what it holds.
     fn text(text: &str) -> Self {
-        fn literal(json: &Json) -> Tree {
+        fn literal(json: &Json) -> ValueTree {
             match json {
-                Json::String(text) => Tree::Text(text.clone()),
-                Json::Array(items) => Tree::List(items.iter().map(literal).collect()),
-                Json::Object(map) => Tree::map(map.iter().map(|(key, it)| (key, literal(it)))),
-                scalar => Tree::Text(scalar.to_string()),
+                Json::String(text) => ValueTree::Text(text.clone()),
+                Json::Array(items) => ValueTree::List(items.iter().map(literal).collect()),
+                Json::Object(map) => ValueTree::map(map.iter().map(|(key, it)| (key, literal(it)))),
+                scalar => ValueTree::Text(scalar.to_string()),
             }
         }
         match serde_json::from_str(text) {

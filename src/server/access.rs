@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet, GlobSetBuilder};
 
-pub struct Access {
+pub struct RepositoryAccess {
     repositories: Vec<GlobMatcher>,
     /// `None` allows any role.
     roles: Option<Vec<Grant>>,
@@ -16,7 +16,7 @@ pub struct Grant {
     roles: Vec<Glob>,
 }
 
-impl Access {
+impl RepositoryAccess {
     pub fn new(repositories: Vec<GlobMatcher>, roles: Option<Vec<Grant>>) -> Self {
         Self { repositories, roles }
     }

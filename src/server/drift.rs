@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Service;
-use crate::github::{Event, Kind, User};
+use crate::github::{Event, EventKind, User};
 use crate::store::millis;
 
 const CHORE: &str = "drift";
@@ -47,7 +47,7 @@ async fn queue_installation(service: &Service, installation: i64, round: i64) ->
         let id = format!("drift-{}-{round}", repository.id);
         let sender = User { id: 0, login: String::new(), kind: String::new() };
         let event =
-            Event { repository, installation: Some(installation), sender, kind: Kind::Drift };
+            Event { repository, installation: Some(installation), sender, kind: EventKind::Drift };
         service.accept(&id, Some(event)).await?;
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::store::{NewJob, Store};
 const MAX_BATCH: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Receipt {
+pub enum IntakeResult {
     Queued,
     Duplicate,
     Ignored,
@@ -23,7 +23,7 @@ pub enum Receipt {
     Unlisted,
 }
 
-impl Receipt {
+impl IntakeResult {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -36,23 +36,27 @@ impl Receipt {
 
 impl Service {
     /// Returns only once the job is on disk.
-    pub(super) async fn accept(&self, delivery: &str, event: Option<Event>) -> Result<Receipt> {
+    pub(super) async fn accept(
+        &self,
+        delivery: &str,
+        event: Option<Event>,
+    ) -> Result<IntakeResult> {
         let Some(event) = event.filter(|event| event.installation.is_some()) else {
-            return Ok(Receipt::Ignored);
+            return Ok(IntakeResult::Ignored);
         };
         let (repository, pull) = (event.repository.full_name.clone(), event.pull());
         if !self.settings.access.allows(&repository) {
             info!(delivery, repository, pull, "Ignored {repository}: it is not in `repositories`");
-            return Ok(Receipt::Unlisted);
+            return Ok(IntakeResult::Unlisted);
         }
-        let Some(route) = pull::route(&event) else { return Ok(Receipt::Ignored) };
+        let Some(route) = pull::route(&event) else { return Ok(IntakeResult::Ignored) };
         if !self.intake.store(NewJob { id: delivery.to_owned(), event, route }).await? {
             debug!(delivery, repository, pull, "Dropped delivery {delivery}: it is a repeat");
-            return Ok(Receipt::Duplicate);
+            return Ok(IntakeResult::Duplicate);
         }
         info!(delivery, repository, pull, "Queued delivery {delivery}");
         self.work.notify_one();
-        Ok(Receipt::Queued)
+        Ok(IntakeResult::Queued)
     }
 }
 

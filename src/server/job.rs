@@ -15,7 +15,7 @@ use super::outage::{self, Outage};
 use super::{Service, in_time};
 use crate::aws;
 use crate::pull::{self, Job, is_github_outage};
-use crate::store::{Class, Ending, Lease, LeaseLost, LeasedJob, Standing};
+use crate::store::{AttemptEnd, Class, Lease, LeaseLost, LeaseState, LeasedJob};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(10);
 
@@ -48,7 +48,11 @@ pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expi
 
 /// `None` where the lease is lost. Neither that nor a shutdown cancels the job, which would cancel
 /// its updates in AWS: its future is dropped, and the next attempt goes on from the journal.
-async fn supervise(service: &Arc<Service>, leased: &LeasedJob, expires: Instant) -> Option<Ending> {
+async fn supervise(
+    service: &Arc<Service>,
+    leased: &LeasedJob,
+    expires: Instant,
+) -> Option<AttemptEnd> {
     let cancel = CancellationToken::new();
     // A task of its own, so that a job which keeps a thread busy does not hold up its heartbeat.
     let work = aws::outage::watching(work(service.clone(), leased.clone(), cancel.clone()));
@@ -62,7 +66,7 @@ async fn supervise(service: &Arc<Service>, leased: &LeasedJob, expires: Instant)
         ended = &mut work => return ended.ok().flatten(),
         () = keep_lease(service, &leased.lease, expires) => None,
         () = watch(service, &leased.lease, &cancel) => None,
-        () = out_of_time => Some(Ending::HandedBack),
+        () = out_of_time => Some(AttemptEnd::HandedBack),
     };
     work.abort();
     // Nobody may start on the job while it still runs here.
@@ -93,8 +97,8 @@ async fn watch(service: &Service, lease: &Lease, cancel: &CancellationToken) {
     loop {
         let _ = tokio::time::timeout(service.settings.jobs.poll, cancellations.changed()).await;
         match service.store.standing(lease).await {
-            Ok(Standing::Lost) => return,
-            Ok(Standing::Cancelled) if !cancel.is_cancelled() => {
+            Ok(LeaseState::Lost) => return,
+            Ok(LeaseState::Cancelled) if !cancel.is_cancelled() => {
                 info!("Job {} is cancelled or superseded", lease.job);
                 cancel.cancel();
             }
@@ -108,15 +112,15 @@ async fn work(
     service: Arc<Service>,
     leased: LeasedJob,
     cancel: CancellationToken,
-) -> Option<Ending> {
+) -> Option<AttemptEnd> {
     let settings = &service.settings.jobs;
     let attempt = leased.attempt;
-    let retry = |error| Ending::Retry { error, after: backoff(settings.retry_delay, attempt) };
+    let retry = |error| AttemptEnd::Retry { error, after: backoff(settings.retry_delay, attempt) };
     let error = if attempt > settings.attempts {
         leased.error.clone().unwrap_or_else(|| "the server stopped during each attempt".to_owned())
     } else {
         let Err(error) = catch_panic(run(&service, &leased, &cancel)).await else {
-            return Some(Ending::Done);
+            return Some(AttemptEnd::Done);
         };
         if error.is::<LeaseLost>() {
             return None;
@@ -145,7 +149,7 @@ async fn work(
         }
     }
     error!("Gave up on job {}: {error}", leased.lease.job);
-    Some(Ending::Failed { error })
+    Some(AttemptEnd::Failed { error })
 }
 
 /// `None` where the failure counts as an attempt: it is the job's own, or has lasted too long.
@@ -154,7 +158,7 @@ async fn wait_out(
     leased: &LeasedJob,
     cancel: &CancellationToken,
     error: &anyhow::Error,
-) -> Option<Ending> {
+) -> Option<AttemptEnd> {
     let applies = pull::route(&leased.event().ok()?)?.class == Class::Apply;
     let outage = if is_github_outage(error) {
         match probe_github(service, leased, cancel).await {
@@ -169,7 +173,7 @@ async fn wait_out(
         return None;
     }
     warn!(?outage, "Waiting for an outage to end: {error:#}");
-    Some(Ending::Outage { after: spread(outage::pause(leased.waited, settings.retry_delay)) })
+    Some(AttemptEnd::Outage { after: spread(outage::pause(leased.waited, settings.retry_delay)) })
 }
 
 async fn probe_github(
@@ -187,9 +191,9 @@ async fn run(service: &Arc<Service>, leased: &LeasedJob, cancel: &CancellationTo
     let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
     // A job that was cancelled while it waited must know before it does anything.
     match service.store.standing(&leased.lease).await? {
-        Standing::Held => {}
-        Standing::Cancelled => cancel.cancel(),
-        Standing::Lost => return Err(LeaseLost.into()),
+        LeaseState::Held => {}
+        LeaseState::Cancelled => cancel.cancel(),
+        LeaseState::Lost => return Err(LeaseLost.into()),
     }
     service.bot.handle(&job).await.map(drop)
 }
@@ -235,16 +239,16 @@ async fn catch_panic(work: impl Future<Output = Result<()>>) -> Result<()> {
 }
 
 /// If this fails the lease runs out and the job is run again, which is safe.
-async fn release(service: &Service, lease: &Lease, ending: &Ending) -> &'static str {
+async fn release(service: &Service, lease: &Lease, ending: &AttemptEnd) -> &'static str {
     if let Err(error) = in_time(service.store.release(lease, ending)).await {
         warn!("Could not store how the job ended: {error:#}");
     }
     match ending {
-        Ending::Done => "done",
-        Ending::Retry { .. } => "retry",
-        Ending::Outage { .. } => "outage",
-        Ending::Failed { .. } => "failed",
-        Ending::HandedBack => "handed-back",
+        AttemptEnd::Done => "done",
+        AttemptEnd::Retry { .. } => "retry",
+        AttemptEnd::Outage { .. } => "outage",
+        AttemptEnd::Failed { .. } => "failed",
+        AttemptEnd::HandedBack => "handed-back",
     }
 }
 

@@ -10,10 +10,10 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::Service;
-use super::intake::Receipt;
-use crate::engine::Litter;
+use super::intake::IntakeResult;
+use crate::engine::PendingChangeSet;
 use crate::github::{Delivery, Event};
-use crate::store::{Turn, millis};
+use crate::store::{TaskRun, millis};
 
 /// A delivery can show in GitHub's log late, and GitHub's clock is not the database's.
 const OVERLAP: Duration = Duration::from_mins(5);
@@ -30,7 +30,7 @@ pub async fn run(service: &Service) {
     );
 }
 
-async fn repeat<F>(service: &Service, name: &str, chore: impl Fn(Turn) -> F)
+async fn repeat<F>(service: &Service, name: &str, chore: impl Fn(TaskRun) -> F)
 where
     F: Future<Output = Result<()>>,
 {
@@ -39,9 +39,9 @@ where
     let mut gap = Duration::ZERO;
     loop {
         let run = async {
-            let Some(turn) = service.store.take_turn(name, gap).await? else { return Ok(()) };
+            let Some(turn) = service.store.begin_task(name, gap).await? else { return Ok(()) };
             chore(turn).await?;
-            service.store.finish_turn(name, turn).await?;
+            service.store.finish_task(name, turn).await?;
             service.metrics.chore(name, "done");
             anyhow::Ok(())
         };
@@ -56,7 +56,7 @@ where
 
 /// GitHub never sends a failed delivery again. Reading the payload, rather than asking for a
 /// redelivery, keeps the order, and works while the way in is still broken.
-async fn fetch_missed(service: &Service, turn: Turn) -> Result<()> {
+async fn fetch_missed(service: &Service, turn: TaskRun) -> Result<()> {
     let since = Timestamp::from_millisecond(turn.done_until - millis(OVERLAP))?;
     for delivery in unanswered(service.app.deliveries_since(since).await?) {
         let id = &delivery.guid;
@@ -68,7 +68,7 @@ async fn fetch_missed(service: &Service, turn: Turn) -> Result<()> {
             warn!(delivery = id, "Skipped missed delivery {id}: {error:#}");
             None
         });
-        if service.accept(id, event).await? == Receipt::Queued {
+        if service.accept(id, event).await? == IntakeResult::Queued {
             info!(delivery = id, "Fetched missed delivery {id}");
             service.metrics.recovered_webhook();
         } else {
@@ -87,20 +87,20 @@ fn unanswered(log: Vec<Delivery>) -> Vec<Delivery> {
 
 /// One change set that cannot be deleted does not keep the others.
 async fn sweep(service: &Service) -> Result<()> {
-    let litter = service.store.orphaned_litter().await?;
-    let sweeps = stream::iter(litter).map(|litter| sweep_one(service, litter));
+    let pending = service.store.abandoned_change_sets().await?;
+    let sweeps = stream::iter(pending).map(|pending| sweep_one(service, pending));
     sweeps.buffer_unordered(SWEEPS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
 }
 
-async fn sweep_one(service: &Service, litter: Litter) -> Result<()> {
-    let Litter { change_set, stack, .. } = &litter;
-    let swept = service.engine.sweep(&litter).await;
+async fn sweep_one(service: &Service, pending: PendingChangeSet) -> Result<()> {
+    let PendingChangeSet { change_set, stack, .. } = &pending;
+    let swept = service.engine.sweep(&pending).await;
     swept.with_context(|| format!("deleting change set {change_set} of {stack}"))?;
     info!(change_set, stack, "Deleted change set {change_set}, which a job had left");
-    service.store.forget_litter(change_set).await
+    service.store.forget_change_set(change_set).await
 }
 
-async fn prune(service: &Service, turn: Turn) -> Result<()> {
+async fn prune(service: &Service, turn: TaskRun) -> Result<()> {
     let before = turn.now - millis(service.settings.retention);
     service.store.prune_plans(before).await?;
     service.store.prune_jobs(before).await

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
 use super::Service;
-use super::intake::Receipt;
+use super::intake::IntakeResult;
 use crate::github::{Event, is_signed};
 
 /// GitHub sends nothing larger.
@@ -73,7 +73,11 @@ async fn webhook(
     (status, format!("{result}{detail}\n"))
 }
 
-async fn receive(service: &Service, headers: &HeaderMap, body: Body) -> Result<Receipt, Rejection> {
+async fn receive(
+    service: &Service,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<IntakeResult, Rejection> {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let signature = header("x-hub-signature-256").ok_or(Rejection::Unsigned)?;
     let body = timeout(BODY_TIMEOUT, read(body)).await;

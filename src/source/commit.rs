@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::git::Objects;
-use super::tree::{Kind, Storage, Tree};
+use super::tree::{FileTree, Kind, Storage};
 use crate::files::{self, Changes, Files, Stat};
 
 /// `PATH_MAX`: no system could check out a longer symlink.
@@ -14,7 +14,7 @@ const MAX_LINK_BYTES: u64 = 4096;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Commit(Arc<Tree<Index>>);
+pub struct Commit(Arc<FileTree<Index>>);
 
 struct Index {
     objects: Arc<Objects>,
@@ -37,7 +37,7 @@ impl Commit {
         for record in listing.split_terminator('\0') {
             index.add(record).with_context(|| format!("reading `{record}` of commit {id}"))?;
         }
-        Ok(Self(Arc::new(Tree(index))))
+        Ok(Self(Arc::new(FileTree(index))))
     }
 
     pub fn files(&self) -> Arc<dyn Files> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::tree::{Kind, Storage, Tree};
+use super::tree::{FileTree, Kind, Storage};
 use crate::files::{self, Files, Stat};
 
 pub fn in_memory(files: &[(&str, &str)]) -> Arc<dyn Files> {
     let files = files.iter().map(|(path, text)| (path.to_string(), text.to_string()));
-    Arc::new(Tree(Memory(files.collect())))
+    Arc::new(FileTree(Memory(files.collect())))
 }
 
 struct Memory(BTreeMap<String, String>);

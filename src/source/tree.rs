@@ -37,13 +37,13 @@ pub trait Storage: Send + Sync {
     }
 }
 
-pub struct Tree<S>(pub S);
+pub struct FileTree<S>(pub S);
 
 fn failed(path: &str) -> impl Fn(anyhow::Error) -> FileError {
     move |error| FileError::unreadable(path, format!("{error:#}"))
 }
 
-impl<S: Storage> Tree<S> {
+impl<S: Storage> FileTree<S> {
     fn find(&self, path: &str) -> Result<(String, Stat), FileError> {
         let missing = || FileError::Missing(path.to_owned());
         let real = files::resolve(path, |step| match self.0.kind(step).map_err(failed(path))? {
@@ -85,7 +85,7 @@ impl<S: Storage> Tree<S> {
 
 /// One listing. `above` has the real folders that are being walked, to notice a loop.
 struct Walk<'a, S> {
-    tree: &'a Tree<S>,
+    tree: &'a FileTree<S>,
     above: Vec<String>,
     steps: usize,
     found: Vec<String>,
@@ -122,7 +122,7 @@ impl<S: Storage> Walk<'_, S> {
     }
 }
 
-impl<S: Storage> Files for Tree<S> {
+impl<S: Storage> Files for FileTree<S> {
     fn read(&self, path: &str) -> Result<Arc<[u8]>, FileError> {
         let refuse = |reason: &str| Err(FileError::unreadable(path, reason));
         let bytes = match self.find_or_explain(path)? {

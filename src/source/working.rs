@@ -11,12 +11,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Commit;
 use super::git::{Git, Objects};
-use super::tree::{Kind, Storage, Tree};
+use super::tree::{FileTree, Kind, Storage};
 use crate::files::{self, Changes, Files, Stat};
 
 /// The files under `dir`, which need not be in a git repository.
 pub fn working_tree(dir: &Path) -> Result<Arc<dyn Files>> {
-    Ok(Arc::new(Tree(Disk::open(dir)?)))
+    Ok(Arc::new(FileTree(Disk::open(dir)?)))
 }
 
 /// The merge base of `base` and `HEAD`, with how the working tree, untracked files included,

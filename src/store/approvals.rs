@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::{AuditEntry, Lease, PullKey, Store};
-use crate::gate::{Published, Word};
+use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::model::{Plan, Spec};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ impl Store {
         lease: &Lease,
         key: PullKey,
         plan: &Plan,
-        published: &Published,
+        published: &PublishedPlan,
     ) -> Result<()> {
         let mut tx = self.fenced(lease).await?;
         sqlx::query(
@@ -53,7 +53,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    pub async fn published(&self, key: PullKey) -> Result<Vec<Published>> {
+    pub async fn published(&self, key: PullKey) -> Result<Vec<PublishedPlan>> {
         let rows = sqlx::query_as::<_, (String, String, String, i64)>(
             "SELECT digest, commit_id, members, COALESCE(shown_at, -1) FROM plans
              WHERE repository_id = $1 AND pull = $2",
@@ -62,7 +62,7 @@ impl Store {
         rows.into_iter()
             .map(|(digest, commit, members, at)| {
                 let (digest, members) = (digest.parse()?, serde_json::from_str(&members)?);
-                Ok(Published { digest, commit, members, at: (at >= 0).then_some(at) })
+                Ok(PublishedPlan { digest, commit, members, at: (at >= 0).then_some(at) })
             })
             .collect()
     }
@@ -81,7 +81,7 @@ impl Store {
         &self,
         lease: &Lease,
         key: PullKey,
-        word: &Word,
+        word: &ApprovalEvent,
         audit: &[AuditEntry],
     ) -> Result<()> {
         let mut tx = self.fenced(lease).await?;
@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// In order of first sight.
-    pub async fn words(&self, key: PullKey) -> Result<Vec<Word>> {
+    pub async fn words(&self, key: PullKey) -> Result<Vec<ApprovalEvent>> {
         let sql = "SELECT word FROM words WHERE repository_id = $1 AND pull = $2 ORDER BY sight";
         self.documents(sql, key).await
     }

@@ -7,7 +7,7 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::watch;
 
 use super::{Lease, Store, Tx};
-use crate::github::{Event, Kind};
+use crate::github::{Event, EventKind};
 
 /// Where an event waits its turn.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -150,7 +150,7 @@ struct Moment {
 impl Moment {
     fn of(arrival: i64, event: &str) -> Result<Self> {
         let comment = match serde_json::from_str::<Event>(event)?.kind {
-            Kind::Comment { id, .. } => Some(id),
+            EventKind::Comment { id, .. } => Some(id),
             _ => None,
         };
         Ok(Self { arrival, comment })

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::pulls::parse_all;
 use super::{AuditEntry, Lease, PullKey, Store};
-use crate::engine::{Execution, Journal, Litter, Verdict};
+use crate::engine::{ApplyOutcome, Execution, Journal, PendingChangeSet};
 use crate::gate::Authorization;
-use crate::model::{Event, MemberPlan};
+use crate::model::{MemberPlan, ProgressEvent};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ApplyRecord {
@@ -27,7 +27,7 @@ pub struct ApplyRecord {
 pub struct ApplyEnd {
     /// To put in the plan in place of their old selves.
     pub members: Vec<MemberPlan>,
-    pub verdict: Verdict,
+    pub verdict: ApplyOutcome,
     /// Why it stopped early, as a sentence.
     pub stopped: Option<String>,
 }
@@ -36,7 +36,7 @@ pub struct ApplyEnd {
 #[derive(Deserialize)]
 struct StoredEnd {
     members: Vec<MemberPlan>,
-    verdict: Option<Verdict>,
+    verdict: Option<ApplyOutcome>,
     #[serde(default)]
     refused: bool,
     stopped: Option<String>,
@@ -44,7 +44,7 @@ struct StoredEnd {
 
 impl From<StoredEnd> for ApplyEnd {
     fn from(StoredEnd { members, verdict, refused, stopped }: StoredEnd) -> Self {
-        let judge = if refused { Verdict::of_refusal } else { Verdict::of_run };
+        let judge = if refused { ApplyOutcome::of_refusal } else { ApplyOutcome::of_run };
         Self { verdict: verdict.unwrap_or_else(|| judge(&members)), members, stopped }
     }
 }
@@ -55,7 +55,7 @@ pub struct ApplyEvent {
     pub sequence: i64,
     /// Milliseconds since the epoch.
     pub at: i64,
-    pub event: Event,
+    pub event: ProgressEvent,
 }
 
 impl Store {
@@ -93,7 +93,12 @@ impl Store {
     }
 
     /// Also forgets the events of the pull request's earlier applies.
-    pub async fn add_events(&self, lease: &Lease, key: PullKey, events: &[Event]) -> Result<()> {
+    pub async fn add_events(
+        &self,
+        lease: &Lease,
+        key: PullKey,
+        events: &[ProgressEvent],
+    ) -> Result<()> {
         let mut tx = self.fenced(lease).await?;
         for event in events {
             sqlx::query(self.timed(
@@ -140,30 +145,30 @@ pub struct JobJournal {
     lease: Lease,
 }
 
-const REMOVE_LITTER: &str = "DELETE FROM litter WHERE change_set = $1";
+const REMOVE_PENDING: &str = "DELETE FROM litter WHERE change_set = $1";
 
 #[async_trait]
 impl Journal for JobJournal {
-    async fn add_litter(&self, litter: &Litter) -> Result<()> {
+    async fn add_pending(&self, pending: &PendingChangeSet) -> Result<()> {
         let mut tx = self.store.fenced(&self.lease).await?;
         sqlx::query(
             "INSERT INTO litter VALUES ($1, $2, $3)
              ON CONFLICT (change_set) DO UPDATE SET litter = excluded.litter",
         )
-        .bind(&litter.change_set)
+        .bind(&pending.change_set)
         .bind(&self.lease.job)
-        .bind(serde_json::to_string(litter)?)
+        .bind(serde_json::to_string(pending)?)
         .execute(&mut *tx)
         .await?;
         Ok(tx.commit().await?)
     }
 
-    async fn remove_litter(&self, change_set: &str) -> Result<()> {
-        sqlx::query(REMOVE_LITTER).bind(change_set).execute(self.store.writer()).await?;
+    async fn remove_pending(&self, change_set: &str) -> Result<()> {
+        sqlx::query(REMOVE_PENDING).bind(change_set).execute(self.store.writer()).await?;
         Ok(())
     }
 
-    async fn litter(&self) -> Result<Vec<Litter>> {
+    async fn pending(&self) -> Result<Vec<PendingChangeSet>> {
         let rows = sqlx::query_scalar("SELECT litter FROM litter WHERE job_id = $1");
         parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)
     }
@@ -179,8 +184,8 @@ impl Journal for JobJournal {
             .execute(&mut *tx)
             .await
             .with_context(|| format!("recording the execution of `{member}`"))?;
-        if let Some(litter) = &execution.change_set {
-            sqlx::query(REMOVE_LITTER).bind(&litter.change_set).execute(&mut *tx).await?;
+        if let Some(pending) = &execution.change_set {
+            sqlx::query(REMOVE_PENDING).bind(&pending.change_set).execute(&mut *tx).await?;
         }
         Ok(tx.commit().await?)
     }
@@ -218,12 +223,12 @@ mod tests {
         let stack = StackKey { account: "1".into(), region: "r".into(), name: "app".into() };
         let member = MemberPlan::new("app".into(), "prod", "app", stack);
         for (refused, statuses, verdict) in [
-            (true, [Paused, Failed], Verdict::PlanChanged),
-            (true, [Failed, Blocked], Verdict::PlanningFailed),
-            (false, [Applied, Applied], Verdict::Applied),
-            (false, [Applied, Paused], Verdict::Paused),
-            (false, [Failed, Paused], Verdict::Failed),
-            (false, [Applied, Planned], Verdict::Failed),
+            (true, [Paused, Failed], ApplyOutcome::PlanChanged),
+            (true, [Failed, Blocked], ApplyOutcome::PlanningFailed),
+            (false, [Applied, Applied], ApplyOutcome::Applied),
+            (false, [Applied, Paused], ApplyOutcome::Paused),
+            (false, [Failed, Paused], ApplyOutcome::Failed),
+            (false, [Applied, Planned], ApplyOutcome::Failed),
         ] {
             let members = statuses.map(|status| MemberPlan { status, ..member.clone() });
             let stored = json!({"members": members, "refused": refused, "stopped": null});

@@ -38,7 +38,7 @@ impl LeasedJob {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum LeaseState {
     Held,
     /// By a command, or by a later job that supersedes it.
     Cancelled,
@@ -46,7 +46,7 @@ pub enum Standing {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Ending {
+pub enum AttemptEnd {
     Done,
     Retry {
         error: String,
@@ -152,7 +152,7 @@ impl Store {
         Ok(renewal.execute(self.writer()).await?.rows_affected() == 1)
     }
 
-    pub async fn standing(&self, lease: &Lease) -> Result<Standing> {
+    pub async fn standing(&self, lease: &Lease) -> Result<LeaseState> {
         let cancelled = sqlx::query_scalar::<_, i64>(
             "SELECT CASE WHEN class = 'plan' AND EXISTS (
                  SELECT 1 FROM jobs AS later
@@ -162,20 +162,20 @@ impl Store {
              FROM jobs AS job WHERE id = $1 AND fence = $2 AND state = 'running'",
         );
         Ok(match cancelled.bind(&lease.job).bind(lease.fence).fetch_optional(self.pool()).await? {
-            None => Standing::Lost,
-            Some(0) => Standing::Held,
-            Some(_) => Standing::Cancelled,
+            None => LeaseState::Lost,
+            Some(0) => LeaseState::Held,
+            Some(_) => LeaseState::Cancelled,
         })
     }
 
     /// Does nothing if the lease is lost.
-    pub async fn release(&self, lease: &Lease, ending: &Ending) -> Result<()> {
+    pub async fn release(&self, lease: &Lease, ending: &AttemptEnd) -> Result<()> {
         let (state, error, wait, refund) = match ending {
-            Ending::Done => ("done", "", Duration::ZERO, 0),
-            Ending::Retry { error, after } => ("queued", error.as_str(), *after, 0),
-            Ending::Outage { after } => ("queued", "", *after, 1),
-            Ending::Failed { error } => ("failed", error.as_str(), Duration::ZERO, 0),
-            Ending::HandedBack => ("queued", "", Duration::ZERO, 1_i64),
+            AttemptEnd::Done => ("done", "", Duration::ZERO, 0),
+            AttemptEnd::Retry { error, after } => ("queued", error.as_str(), *after, 0),
+            AttemptEnd::Outage { after } => ("queued", "", *after, 1),
+            AttemptEnd::Failed { error } => ("failed", error.as_str(), Duration::ZERO, 0),
+            AttemptEnd::HandedBack => ("queued", "", Duration::ZERO, 1_i64),
         };
         sqlx::query(self.timed(
             "UPDATE jobs
@@ -191,7 +191,7 @@ impl Store {
         .bind(error.replace('\0', "?"))
         .bind(millis(wait))
         .bind(refund)
-        .bind(i64::from(matches!(ending, Ending::Outage { .. })))
+        .bind(i64::from(matches!(ending, AttemptEnd::Outage { .. })))
         .execute(self.writer())
         .await?;
         Ok(())

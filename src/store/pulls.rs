@@ -24,7 +24,7 @@ pub struct PullKey {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PullState {
-    pub comment: Sticky,
+    pub comment: PlanComment,
     /// Planned whatever differs: what `/plan` added, and every plan that was partly applied.
     pub selected: BTreeSet<MemberName>,
     /// The plan of an apply that has not ended, which may have executed something.
@@ -52,7 +52,7 @@ pub struct PullState {
 /// The plan comment, as it was written. Times are GitHub's, in seconds.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Sticky {
+pub struct PlanComment {
     pub id: Option<i64>,
     pub body: String,
     /// Of each body that it may have: several while a write is unconfirmed.

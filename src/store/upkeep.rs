@@ -6,14 +6,14 @@ use anyhow::Result;
 
 use super::connection::Location;
 use super::{Store, millis};
-use crate::engine::Litter;
+use crate::engine::PendingChangeSet;
 
 /// GitHub Enterprise Server can send a delivery again for seven days.
 const REDELIVERY_WINDOW: Duration = Duration::from_hours(8 * 24);
 
 /// One run of a chore. Times are as [`Store::now`] gives them.
 #[derive(Debug, Clone, Copy)]
-pub struct Turn {
+pub struct TaskRun {
     pub now: i64,
     /// When the last run that succeeded began; before any has, when the first did.
     pub done_until: i64,
@@ -30,7 +30,7 @@ pub struct Backlog {
 
 impl Store {
     /// `None` if some replica began this chore less than `gap` ago.
-    pub async fn take_turn(&self, chore: &str, gap: Duration) -> Result<Option<Turn>> {
+    pub async fn begin_task(&self, chore: &str, gap: Duration) -> Result<Option<TaskRun>> {
         let turn = sqlx::query_as(self.timed(
             "INSERT INTO chores (name, started_at, done_until) VALUES ($1, {now}, {now})
              ON CONFLICT (name) DO UPDATE SET started_at = {now}
@@ -38,10 +38,10 @@ impl Store {
              RETURNING started_at, done_until",
         ));
         let turn = turn.bind(chore).bind(millis(gap)).fetch_all(self.writer()).await?.pop();
-        Ok(turn.map(|(now, done_until)| Turn { now, done_until }))
+        Ok(turn.map(|(now, done_until)| TaskRun { now, done_until }))
     }
 
-    pub async fn finish_turn(&self, chore: &str, turn: Turn) -> Result<()> {
+    pub async fn finish_task(&self, chore: &str, turn: TaskRun) -> Result<()> {
         let finish = sqlx::query("UPDATE chores SET done_until = $2 WHERE name = $1");
         finish.bind(chore).bind(turn.now).execute(self.writer()).await?;
         Ok(())
@@ -81,16 +81,16 @@ impl Store {
     }
 
     /// The change sets that no job will come back for.
-    pub async fn orphaned_litter(&self) -> Result<Vec<Litter>> {
+    pub async fn abandoned_change_sets(&self) -> Result<Vec<PendingChangeSet>> {
         let rows = sqlx::query_scalar::<_, String>(
             "SELECT litter FROM litter WHERE NOT EXISTS (
                  SELECT 1 FROM jobs WHERE jobs.id = litter.job_id AND jobs.finished_at IS NULL)",
         );
         let rows = rows.fetch_all(self.pool()).await?;
-        rows.iter().map(|litter| Ok(serde_json::from_str(litter)?)).collect()
+        rows.iter().map(|pending| Ok(serde_json::from_str(pending)?)).collect()
     }
 
-    pub async fn forget_litter(&self, change_set: &str) -> Result<()> {
+    pub async fn forget_change_set(&self, change_set: &str) -> Result<()> {
         let forget = sqlx::query("DELETE FROM litter WHERE change_set = $1").bind(change_set);
         forget.execute(self.writer()).await?;
         Ok(())

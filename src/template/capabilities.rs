@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::source::LANGUAGE_EXTENSIONS;
-use super::{Loops, Side, Template};
+use super::{Loops, StackInputs, Template};
 use crate::catalog::NESTED_STACK;
 
 const IAM: &str = "CAPABILITY_IAM";
@@ -12,7 +12,7 @@ const AUTO_EXPAND: &str = "CAPABILITY_AUTO_EXPAND";
 const NAMES: [&str; 5] =
     ["GroupName", "InstanceProfileName", "ManagedPolicyName", "RoleName", "UserName"];
 
-impl Side {
+impl StackInputs {
     /// The capabilities that the template and its children need; all of them where it cannot tell.
     /// CloudFormation asks for them even for a resource whose condition is false.
     pub fn capabilities(&self) -> BTreeSet<String> {

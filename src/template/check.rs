@@ -10,7 +10,7 @@ use super::eval::{self, Run};
 use super::functions::is_inexact_number;
 use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
-use super::{Field, GapKind, Given, Kind, Node, Side, Stack, Style, Template};
+use super::{EvaluatedStack, Field, GapKind, Given, Kind, Node, StackInputs, Style, Template};
 use crate::catalog::{Schema, is_custom};
 use crate::model::Problem;
 
@@ -25,7 +25,7 @@ const PSEUDO_PARAMETERS: [&str; 8] = [
     "AWS::URLSuffix",
 ];
 
-impl Side {
+impl StackInputs {
     /// The offline checks, but for missing and undeclared parameters, which the planner reports.
     pub fn check(&self) -> Vec<Problem> {
         let run = eval::run(self);
@@ -99,7 +99,11 @@ fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> 
 /// A problem and its line.
 type Found = (u32, Problem);
 
-fn check_template(template: &Template, unrolled: Option<&Node>, stack: &Stack) -> Vec<Found> {
+fn check_template(
+    template: &Template,
+    unrolled: Option<&Node>,
+    stack: &EvaluatedStack,
+) -> Vec<Found> {
     let root = unrolled.unwrap_or(template.root());
     let mut found = Vec::new();
     for section in ["Mappings", "Resources", "Outputs"] {
@@ -212,7 +216,7 @@ fn surprises(key: &str, node: &Node, found: &mut Vec<Found>) {
 }
 
 /// Schemas go stale, so these are only notes.
-fn unknown_to_the_schemas(stack: &Stack) -> Vec<Problem> {
+fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
     let mut notes = Vec::new();
     for resource in stack.resources.values() {
         let name = &resource.resource_type;

@@ -22,7 +22,7 @@ pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
 pub use source::{Parameter, Template};
-pub use stack::{GapKind, Output, Property, Resource, Stack};
+pub use stack::{EvaluatedStack, GapKind, Output, Property, Resource};
 pub use value::{Origin, Secret, Unknown, Value};
 
 /// An input's value.
@@ -57,7 +57,7 @@ pub enum Lookup {
 
 /// A template with all of its inputs: the deployed side of a change, or the new one.
 #[derive(Debug, Clone)]
-pub struct Side {
+pub struct StackInputs {
     pub template: Arc<Template>,
     /// An absent parameter has its `Default`, else is unknown. An SSM-typed one holds the name.
     pub parameters: BTreeMap<String, Given>,
@@ -72,7 +72,7 @@ pub struct Side {
     pub children: BTreeMap<String, Arc<Template>>,
 }
 
-impl Side {
+impl StackInputs {
     /// A template of whose inputs nothing is known.
     pub fn new(template: Arc<Template>) -> Self {
         Self {
@@ -88,18 +88,18 @@ impl Side {
     }
 
     /// What is written in the templates, as far as it can be read: transforms are not run.
-    pub fn evaluate(&self) -> Stack {
+    pub fn evaluate(&self) -> EvaluatedStack {
         eval::run(self).stack
     }
 
-    pub fn wiring(&self) -> Wiring {
-        eval::run(self).wiring
+    pub fn refs(&self) -> CrossStackRefs {
+        eval::run(self).refs
     }
 }
 
 /// How a stack is tied to others. An unknown condition keeps both branches. Children are included.
 #[derive(Debug, Clone, Default)]
-pub struct Wiring {
+pub struct CrossStackRefs {
     pub reads: BTreeMap<Lookup, Read>,
     /// Output name by export name.
     pub exports: BTreeMap<String, String>,

@@ -68,7 +68,7 @@ pub(super) fn parameter_text(node: &Node) -> Option<String> {
 }
 
 impl Template {
-    /// `file` is what problems are reported against. Warnings come from [`super::Side::check`].
+    /// `file` is what problems are reported against. Warnings come from [`super::StackInputs::check`].
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
         let document = Document::parse(file, bytes).map_err(|problem| vec![problem])?;
         if !document.root.is_map() {

@@ -6,7 +6,7 @@ use super::{Origin, Value};
 use crate::model::Problem;
 
 #[derive(Debug, Clone, Default)]
-pub struct Stack {
+pub struct EvaluatedStack {
     /// By address, with those of local children. Those behind a false condition are left out.
     pub resources: BTreeMap<String, Resource>,
     /// Those of the root stack.

@@ -30,7 +30,13 @@ fn offenders(applies: impl Fn(&str) -> bool, words: &[&str]) -> Vec<String> {
 
 #[test]
 fn the_pure_folders_do_no_io() {
-    let pure = |folder: &str| ["config", "template", "plan", "gate", "render"].contains(&folder);
+    let pure = |folder: &str| {
+        [
+            "config", "template", "model", "catalog", "graph", "masking", "forecast", "review",
+            "planner", "gate", "render",
+        ]
+        .contains(&folder)
+    };
     let io = [
         "tokio",
         "std::fs",
@@ -53,5 +59,5 @@ fn the_types_of_each_client_stay_in_its_folder() {
 
 #[test]
 fn the_engine_knows_nothing_of_github() {
-    assert_eq!(offenders(|folder| folder == "engine", &["crate::github", "crate::bot"]), [""; 0]);
+    assert_eq!(offenders(|folder| folder == "engine", &["crate::github", "crate::pull"]), [""; 0]);
 }

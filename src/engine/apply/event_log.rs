@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::join_all;
 
-use crate::aws::{AwsError, Cloud, StackEvent};
+use crate::aws::{AwsClients, AwsError, StackEvent};
 use crate::catalog::NESTED_STACK;
 use crate::engine::Execution;
 
@@ -55,14 +55,18 @@ impl EventLog {
     }
 
     /// Reads the new events of the stack itself, and returns all that are the execution's.
-    pub async fn read_root(&mut self, cloud: &Cloud) -> Result<&[StackEvent], AwsError> {
-        self.root.read(cloud).await?;
+    pub async fn read_root(&mut self, clients: &AwsClients) -> Result<&[StackEvent], AwsError> {
+        self.root.read(clients).await?;
         Ok(self.root_events())
     }
 
     /// Reads the new events of the nested stacks that are known from the events read so far. One
     /// that cannot be read does not keep the others from being read.
-    pub async fn read_nested(&mut self, cloud: &Cloud, scope: Scope) -> Result<(), AwsError> {
+    pub async fn read_nested(
+        &mut self,
+        clients: &AwsClients,
+        scope: Scope,
+    ) -> Result<(), AwsError> {
         let (mut result, mut visited) = (Ok(()), BTreeSet::new());
         loop {
             let mentions = self.last_mentions();
@@ -71,7 +75,7 @@ impl EventLog {
                 !rests && visited.insert(log.stack_id.clone())
             });
             let reads = join_all(due.map(async |(log, mention)| {
-                log.read(cloud).await?;
+                log.read(clients).await?;
                 log.rested_at = (!mention.is_in_progress()).then_some(mention.id);
                 Ok(())
             }));
@@ -162,10 +166,10 @@ impl StackLog {
 
     /// Stops at the first page that has a known event, and takes all of that page, since an event
     /// can be listed late, behind newer ones.
-    async fn read(&mut self, cloud: &Cloud) -> Result<(), AwsError> {
+    async fn read(&mut self, clients: &AwsClients) -> Result<(), AwsError> {
         let known: BTreeSet<_> = self.events.iter().map(|event| &event.id).collect();
         let is_old = |event: &StackEvent| event.millis < self.since || known.contains(&event.id);
-        let latest = cloud.events_back_to(&self.stack_id, is_old).await?;
+        let latest = clients.events_back_to(&self.stack_id, is_old).await?;
         let mut ids = BTreeSet::new();
         let wanted =
             |event: &StackEvent| event.millis >= self.since && ids.insert(event.id.clone());

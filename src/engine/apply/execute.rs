@@ -12,14 +12,14 @@ use tokio::time::{Instant, sleep};
 use super::compare::paused;
 use super::monitor::Monitor;
 use super::receipt::values_left;
-use crate::aws::{AwsError, Cloud, ExecutionStatus, StackEvent, poll_interval};
+use crate::aws::{AwsClients, AwsError, ExecutionStatus, StackEvent, poll_interval};
 use crate::engine::journal::Request;
-use crate::engine::session::Session;
+use crate::engine::session::EngineSession;
 use crate::engine::{Execution, Step};
-use crate::graph::Site;
+use crate::graph::EnvironmentRegion;
 use crate::masking::Secrets;
 use crate::model::{Digest, Failure, MemberPlan, Outcome, Status};
-use crate::planner::live::{Condition, Stack};
+use crate::planner::live::{Condition, LiveStack};
 
 /// The execution goes on in AWS whether or not it can be seen, so errors are outlasted for this long.
 const BLIND_LIMIT: Duration = Duration::from_secs(10 * 60);
@@ -28,7 +28,7 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 
 enum End {
     /// `None` is a stack that is deleted.
-    Succeeded(Option<Box<Stack>>),
+    Succeeded(Option<Box<LiveStack>>),
     Failed {
         stack_status: Option<String>,
     },
@@ -39,8 +39,8 @@ enum End {
 }
 
 struct Watch<'a> {
-    session: &'a Session<'a>,
-    cloud: &'a Cloud,
+    session: &'a EngineSession<'a>,
+    clients: &'a AwsClients,
     execution: &'a Execution,
     secrets: &'a Secrets,
     monitor: Mutex<Monitor<'a>>,
@@ -48,7 +48,7 @@ struct Watch<'a> {
 
 /// Goes on with an execution that an earlier attempt recorded.
 pub async fn resume(
-    session: &Session<'_>,
+    session: &EngineSession<'_>,
     execution: Execution,
     secrets: &Secrets,
 ) -> Result<MemberPlan> {
@@ -62,7 +62,7 @@ pub async fn resume(
 }
 
 pub async fn carry_out(
-    session: &Session<'_>,
+    session: &EngineSession<'_>,
     execution: Execution,
     secrets: &Secrets,
 ) -> Result<MemberPlan> {
@@ -70,20 +70,22 @@ pub async fn carry_out(
 }
 
 async fn run(
-    session: &Session<'_>,
+    session: &EngineSession<'_>,
     execution: Execution,
     secrets: &Secrets,
     resumed: bool,
 ) -> Result<MemberPlan> {
     let member = &execution.member;
-    let site =
-        Site { environment: member.environment.clone(), region: member.stack.region.clone() };
-    let cloud = session.cloud(&site).await.map_err(|error| anyhow!(error))?;
+    let site = EnvironmentRegion {
+        environment: member.environment.clone(),
+        region: member.stack.region.clone(),
+    };
+    let clients = session.clients(&site).await.map_err(|error| anyhow!(error))?;
     let request = execution.request().with_context(|| {
         format!("the record of `{}` names nothing that can be executed", member.name)
     })?;
-    let monitor = Mutex::new(Monitor::new(session, &cloud, &execution, secrets));
-    let watch = Watch { session, cloud: &cloud, execution: &execution, secrets, monitor };
+    let monitor = Mutex::new(Monitor::new(session, &clients, &execution, secrets));
+    let watch = Watch { session, clients: &clients, execution: &execution, secrets, monitor };
     let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
     let end = match request {
         Request::ExecuteChangeSet { arn } => {
@@ -91,7 +93,7 @@ async fn run(
         }
         Request::DeleteStack => watch.delete().await.with_context(unseen)?,
         Request::SetProtections => {
-            End::Succeeded(cloud.stack(&execution.stack_id).await?.map(Box::new))
+            End::Succeeded(clients.stack(&execution.stack_id).await?.map(Box::new))
         }
     };
     let member = watch.conclude(end).await?;
@@ -104,14 +106,14 @@ impl Watch<'_> {
     async fn execute(&self, arn: &str, resumed: bool) -> Result<End> {
         self.session.stage(&self.execution.member.name, "executing");
         let mut unsent =
-            !resumed || self.cloud.execution_status(arn).await? == ExecutionStatus::Available;
+            !resumed || self.clients.execution_status(arn).await? == ExecutionStatus::Available;
         if unsent {
-            match self.cloud.execute_change_set(arn, &self.execution.token).await {
+            match self.clients.execute_change_set(arn, &self.execution.token).await {
                 Ok(()) => unsent = false,
                 Err(error) if !error.is_refusal() => return Err(error.into()),
                 // The refusal may be of a repeat, whose first sending had taken effect.
                 Err(error)
-                    if self.cloud.execution_status(arn).await? == ExecutionStatus::Available =>
+                    if self.clients.execution_status(arn).await? == ExecutionStatus::Available =>
                 {
                     return Ok(End::Refused(error));
                 }
@@ -125,7 +127,7 @@ impl Watch<'_> {
     }
 
     async fn never_ran(&self, arn: &str) -> Result<bool, AwsError> {
-        Ok(match self.cloud.execution_status(arn).await? {
+        Ok(match self.clients.execution_status(arn).await? {
             ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
                 self.monitor.lock().await.stack_events().await?.is_empty()
             }
@@ -134,7 +136,7 @@ impl Watch<'_> {
     }
 
     async fn delete(&self) -> Result<End> {
-        let (cloud, execution) = (self.cloud, self.execution);
+        let (clients, execution) = (self.clients, self.execution);
         let settings =
             execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
         let clearing = execution.step == Step::Clear;
@@ -142,14 +144,16 @@ impl Watch<'_> {
             &execution.member.name,
             if clearing { "deleting the failed stack" } else { "deleting the stack" },
         );
-        let Some(stack) = cloud.stack(&execution.stack_id).await? else {
+        let Some(stack) = clients.stack(&execution.stack_id).await? else {
             return Ok(End::Succeeded(None));
         };
         let send = async {
             if stack.termination_protection && settings.termination_protection == Some(false) {
-                cloud.set_termination_protection(&stack.id, false).await?;
+                clients.set_termination_protection(&stack.id, false).await?;
             }
-            cloud.delete_stack(&stack.id, settings.service_role.as_deref(), &execution.token).await
+            clients
+                .delete_stack(&stack.id, settings.service_role.as_deref(), &execution.token)
+                .await
         };
         if !stack.status.starts_with("DELETE_") {
             match send.await {
@@ -190,9 +194,9 @@ impl Watch<'_> {
         let mut member = self.execution.member.clone();
         let snapshots = member.outcome.take().unwrap_or_default().snapshots;
         let executed = matches!(end, End::Succeeded(_) | End::Failed { .. });
-        if let Some(litter) = self.execution.change_set.as_ref().filter(|_| !executed) {
-            self.session.run.journal.add_litter(litter).await?;
-            self.session.discard(&member.name, self.cloud, litter, None).await?;
+        if let Some(pending) = self.execution.change_set.as_ref().filter(|_| !executed) {
+            self.session.run.journal.add_pending(pending).await?;
+            self.session.discard(&member.name, self.clients, pending, None).await?;
         }
         let refusal = |error: AwsError| Failure {
             address: None,
@@ -218,7 +222,7 @@ impl Watch<'_> {
                 if let Some(events) = monitor.events_and_later() {
                     let exports = &self.execution.nested_exports;
                     outcome.values =
-                        values_left(self.cloud, &member.stack, &stack, exports, &events).await;
+                        values_left(self.clients, &member.stack, &stack, exports, &events).await;
                 }
                 let before = &self.execution.outputs_before;
                 outcome.moved = fingerprints(&stack)
@@ -246,15 +250,15 @@ impl Watch<'_> {
     }
 
     /// After the change set, so that the policy that was deployed is the one that governs it.
-    async fn set_protections(&self, stack: &Stack) -> Result<(), AwsError> {
+    async fn set_protections(&self, stack: &LiveStack) -> Result<(), AwsError> {
         let Some(spec) = &self.execution.member.spec else { return Ok(()) };
         if let Some(enabled) =
             spec.settings.termination_protection.filter(|on| *on != stack.termination_protection)
         {
-            self.cloud.set_termination_protection(&stack.id, enabled).await?;
+            self.clients.set_termination_protection(&stack.id, enabled).await?;
         }
         match &spec.settings.stack_policy {
-            Some(policy) => self.cloud.set_stack_policy(&stack.id, policy).await,
+            Some(policy) => self.clients.set_stack_policy(&stack.id, policy).await,
             None => Ok(()),
         }
     }
@@ -262,7 +266,7 @@ impl Watch<'_> {
     /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set says
     /// when the execution is over, and the stack is read after that.
     async fn execution_end(&self, arn: &str) -> Result<Option<End>, AwsError> {
-        let succeeded = match self.cloud.execution_status(arn).await? {
+        let succeeded = match self.clients.execution_status(arn).await? {
             ExecutionStatus::Available | ExecutionStatus::Running => return Ok(None),
             ExecutionStatus::Complete => true,
             ExecutionStatus::Failed => false,
@@ -277,7 +281,7 @@ impl Watch<'_> {
                 }
             }
         };
-        Ok(match self.cloud.stack(&self.execution.stack_id).await? {
+        Ok(match self.clients.stack(&self.execution.stack_id).await? {
             Some(stack) if matches!(stack.condition(), Condition::Busy) => None,
             Some(stack) if succeeded && is_success(&stack.status) => {
                 Some(End::Succeeded(Some(Box::new(stack))))
@@ -287,7 +291,7 @@ impl Watch<'_> {
     }
 
     async fn deletion_end(&self, sent: Instant) -> Result<Option<End>, AwsError> {
-        let Some(stack) = self.cloud.stack(&self.execution.stack_id).await? else {
+        let Some(stack) = self.clients.stack(&self.execution.stack_id).await? else {
             return Ok(Some(End::Succeeded(None)));
         };
         if stack.condition() == Condition::Busy {
@@ -302,7 +306,7 @@ impl Watch<'_> {
         if !over {
             return Ok(None);
         }
-        Ok(Some(match self.cloud.stack(&self.execution.stack_id).await? {
+        Ok(Some(match self.clients.stack(&self.execution.stack_id).await? {
             Some(stack) => End::Failed { stack_status: Some(stack.status) },
             None => End::Succeeded(None),
         }))
@@ -313,7 +317,7 @@ fn is_success(status: &str) -> bool {
     ["CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"].contains(&status)
 }
 
-pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {
+pub fn outcome_of(stack: &LiveStack, secrets: &Secrets) -> Outcome {
     Outcome {
         stack_id: Some(stack.id.clone()),
         outputs: stack
@@ -327,7 +331,7 @@ pub fn outcome_of(stack: &Stack, secrets: &Secrets) -> Outcome {
 }
 
 /// An output can hold a secret, so it is not stored as it is.
-pub fn fingerprints(stack: &Stack) -> BTreeMap<String, Digest> {
+pub fn fingerprints(stack: &LiveStack) -> BTreeMap<String, Digest> {
     stack
         .outputs
         .iter()

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow};
 
 use super::compare::{compare, paused};
 use super::{execute, receipt, snapshots};
-use crate::aws::Cloud;
+use crate::aws::AwsClients;
 use crate::engine::journal::Request;
-use crate::engine::session::{Kept, Session};
+use crate::engine::session::{EngineSession, Kept};
 use crate::engine::{Execution, Step, unique_id};
 use crate::gate::Cleared;
 use crate::graph::Graph;
@@ -17,8 +17,8 @@ use crate::masking::Secrets;
 use crate::model::{Failure, MemberPlan, Operation, Outcome, Snapshot, Status, ValueHash};
 use crate::planner::context::Planned;
 
-pub struct Turn<'a> {
-    pub session: &'a Session<'a>,
+pub struct MemberApply<'a> {
+    pub session: &'a EngineSession<'a>,
     pub graph: Graph,
     pub cleared: &'a Cleared,
     /// The values that the members before it have left in this apply.
@@ -34,7 +34,7 @@ fn failed(member: MemberPlan, reason: String) -> MemberPlan {
     }
 }
 
-impl Turn<'_> {
+impl MemberApply<'_> {
     pub async fn take(self) -> Result<MemberPlan> {
         let mut planned = match self.check().await? {
             Ok(planned) => planned,
@@ -63,8 +63,8 @@ impl Turn<'_> {
         if self.session.run.cancel.is_cancelled() {
             return Ok(self.cleared.member().clone());
         }
-        let proposal = planned.draft.as_ref().and_then(|draft| draft.proposal.as_ref());
-        let kept = proposal.and_then(|proposal| self.session.take(proposal));
+        let request = planned.analysis.as_ref().and_then(|analysis| analysis.request.as_ref());
+        let kept = request.and_then(|request| self.session.take(request));
         let arn = kept.as_ref().map(|kept| kept.change_set.arn.as_str());
         if planned.operation().and_then(|it| Request::of(Step::Apply, it, arn)).is_none() {
             return Ok(paused(
@@ -97,28 +97,30 @@ impl Turn<'_> {
         Ok(compare(self.cleared, &planned.plan, &self.left).map(|()| planned))
     }
 
-    async fn cloud(&self) -> Result<Arc<Cloud>> {
+    async fn clients(&self) -> Result<Arc<AwsClients>> {
         let node = &self.graph.nodes[&self.cleared.member().name];
-        self.session.cloud(&node.site()).await.map_err(|error| anyhow!(error))
+        self.session.clients(&node.site()).await.map_err(|error| anyhow!(error))
     }
 
     /// The outcome of a member that turns out to have no changes. `None` where it has no stack.
     async fn unchanged(&self, planned: &Planned) -> Result<Option<Outcome>> {
-        let Some(stack) = planned.draft.as_ref().and_then(|draft| draft.stack.as_deref()) else {
+        let Some(stack) = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_deref())
+        else {
             return Ok(None);
         };
-        let (cloud, exports) = (self.cloud().await?, planned.nested_exports());
-        let values = receipt::values_left(&cloud, &planned.plan.stack, stack, &exports, &[]).await;
+        let (clients, exports) = (self.clients().await?, planned.nested_exports());
+        let values =
+            receipt::values_left(&clients, &planned.plan.stack, stack, &exports, &[]).await;
         Ok(Some(Outcome { values, ..execute::outcome_of(stack, &planned.secrets) }))
     }
 
     async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
-        let (node, cloud) = (&self.graph.nodes[&planned.plan.name], self.cloud().await?);
-        let draft = planned.draft.as_ref().context("it has no plan")?;
-        let snapshots = snapshots::take(self.session, &cloud, self.cleared, planned).await?;
+        let (node, clients) = (&self.graph.nodes[&planned.plan.name], self.clients().await?);
+        let analysis = planned.analysis.as_ref().context("it has no plan")?;
+        let snapshots = snapshots::take(self.session, &clients, self.cleared, planned).await?;
         // Lambda and others read their objects only during the execution.
-        if let Some(proposal) = &draft.proposal {
-            self.session.prepare(node, &proposal.package).await.map_err(|error| anyhow!(error))?;
+        if let Some(request) = &analysis.request {
+            self.session.prepare(node, &request.package).await.map_err(|error| anyhow!(error))?;
         }
         Ok(snapshots)
     }
@@ -130,11 +132,13 @@ impl Turn<'_> {
         kept: Option<Kept>,
         snapshots: Vec<Snapshot>,
     ) -> Result<MemberPlan> {
-        let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_ref());
+        let stack = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_ref());
         let stack_id =
             kept.as_ref().map(|kept| &kept.change_set.stack_id).or(stack.map(|stack| &stack.id));
         let mut deployed = Secrets::default();
-        if let Some(before) = planned.draft.as_ref().and_then(|draft| draft.before.as_ref()) {
+        if let Some(before) =
+            planned.analysis.as_ref().and_then(|analysis| analysis.before.as_ref())
+        {
             deployed.add_unread(before);
         }
         let execution = Execution {
@@ -145,7 +149,7 @@ impl Turn<'_> {
             },
             stack_id: stack_id.context("there is no stack to apply to")?.clone(),
             change_set_arn: kept.as_ref().map(|kept| kept.change_set.arn.clone()),
-            change_set: kept.map(|kept| kept.litter),
+            change_set: kept.map(|kept| kept.pending),
             outputs_before: stack.map(|stack| execute::fingerprints(stack)).unwrap_or_default(),
             nested_exports: planned.nested_exports(),
             unread_secrets: planned.secrets.unread.clone(),

@@ -18,19 +18,19 @@ use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
-use super::session::Session;
-use super::{Applied, Step, Verdict, load};
-use crate::config::Value;
+use super::session::EngineSession;
+use super::{Applied, ApplyOutcome, Step, load};
+use crate::config::ParameterValue;
 use crate::gate::{Authorization, Cleared};
 use crate::graph::Graph;
 use crate::masking::Secrets;
-use crate::model::{Event, MemberName, MemberPlan, Status, ValueHash};
+use crate::model::{MemberName, MemberPlan, ProgressEvent, Status, ValueHash};
 use crate::planner::context::Members;
 use compare::{compare, paused};
-use member::Turn;
+use member::MemberApply;
 
 struct Applier<'a> {
-    session: &'a Session<'a>,
+    session: &'a EngineSession<'a>,
     graph: Graph,
     /// The members that have not been started.
     waiting: BTreeMap<MemberName, &'a Cleared>,
@@ -39,7 +39,7 @@ struct Applier<'a> {
     left: BTreeSet<ValueHash>,
 }
 
-pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Result<Applied> {
+pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -> Result<Applied> {
     let waiting: BTreeMap<_, _> =
         authorization.members().iter().map(|c| (c.member().name.clone(), c)).collect();
     if let Some(name) = waiting.keys().find(|name| !session.tree.config.members.contains_key(name))
@@ -58,7 +58,7 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
         approved(authorization, name).map(MemberPlan::depends_on).unwrap_or_default()
     });
     let Some(fresh) = applier.plan_again().await? else {
-        return Ok(applier.finish(Verdict::of_run));
+        return Ok(applier.finish(ApplyOutcome::of_run));
     };
     let differing = applier.compare(&fresh);
     // After a crash, what has begun cannot be taken back: only the members that differ stop.
@@ -68,7 +68,7 @@ pub async fn apply(session: &Session<'_>, authorization: &Authorization) -> Resu
         applier.run(&fresh).await?;
         applier.pause_surprised(authorization).await?;
     }
-    Ok(applier.finish(if refused { Verdict::of_refusal } else { Verdict::of_run }))
+    Ok(applier.finish(if refused { ApplyOutcome::of_refusal } else { ApplyOutcome::of_run }))
 }
 
 fn approved<'a>(authorization: &'a Authorization, name: &MemberName) -> Option<&'a MemberPlan> {
@@ -105,7 +105,7 @@ impl<'a> Applier<'a> {
     fn record(&mut self, member: MemberPlan) {
         self.waiting.remove(&member.name);
         self.left.extend(member.outcome.iter().flat_map(|outcome| &outcome.values));
-        (self.session.run.progress)(Event::Finished(Box::new(member.clone())));
+        (self.session.run.progress)(ProgressEvent::Finished(Box::new(member.clone())));
         self.done.insert(member.name.clone(), member);
     }
 
@@ -142,8 +142,13 @@ impl<'a> Applier<'a> {
         }
     }
 
-    fn turn(&self, cleared: &'a Cleared) -> Turn<'a> {
-        Turn { session: self.session, graph: self.graph.clone(), cleared, left: self.left.clone() }
+    fn turn(&self, cleared: &'a Cleared) -> MemberApply<'a> {
+        MemberApply {
+            session: self.session,
+            graph: self.graph.clone(),
+            cleared,
+            left: self.left.clone(),
+        }
     }
 
     /// The members whose new plan is not what was approved.
@@ -196,8 +201,8 @@ impl<'a> Applier<'a> {
                 .and_then(|approved| approved.spec.as_ref())
                 .is_some_and(|spec| !spec.outputs.contains_key(output))
         };
-        let surprising = |value: &Value| match value {
-            Value::Output { member, output } => {
+        let surprising = |value: &ParameterValue| match value {
+            ParameterValue::Output { member, output } => {
                 let moved = self.done.get(member).and_then(|done| done.outcome.as_ref());
                 moved.is_some_and(|outcome| outcome.moved.contains(output))
                     && was_predicted_to_stay(member, output)
@@ -226,7 +231,7 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    fn finish(self, verdict: fn(&[MemberPlan]) -> Verdict) -> Applied {
+    fn finish(self, verdict: fn(&[MemberPlan]) -> ApplyOutcome) -> Applied {
         let untouched = self.waiting.into_values().map(|cleared| cleared.member().clone());
         let members: Vec<_> = self.done.into_values().chain(untouched).collect();
         Applied { verdict: verdict(&members), members }

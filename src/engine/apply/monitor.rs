@@ -9,13 +9,13 @@ use tokio::time::{Instant, sleep};
 use super::cause::root_cause;
 use super::effects::{Allowance, add_silent_deletions, effects};
 use super::event_log::{EventLog, Scope};
-use crate::aws::{AwsError, Cloud, StackEvent};
+use crate::aws::{AwsClients, AwsError, StackEvent};
 use crate::engine::Execution;
 use crate::engine::journal::Request;
-use crate::engine::session::Session;
+use crate::engine::session::EngineSession;
 use crate::masking::Secrets;
 use crate::model::effects::Effects;
-use crate::model::{Entry, Event, Failure, Operation};
+use crate::model::{Entry, Failure, Operation, ProgressEvent};
 
 /// The least time between looks at an update's events. Others, which cannot be cancelled, are looked
 /// at half as often.
@@ -40,8 +40,8 @@ enum Gap {
 
 /// The reader of one execution's events.
 pub struct Monitor<'a> {
-    session: &'a Session<'a>,
-    cloud: &'a Cloud,
+    session: &'a EngineSession<'a>,
+    clients: &'a AwsClients,
     execution: &'a Execution,
     secrets: &'a Secrets,
     /// For what is said of a resource that is being deleted, which an earlier template named.
@@ -56,8 +56,8 @@ pub struct Monitor<'a> {
 
 impl<'a> Monitor<'a> {
     pub fn new(
-        session: &'a Session<'a>,
-        cloud: &'a Cloud,
+        session: &'a EngineSession<'a>,
+        clients: &'a AwsClients,
         execution: &'a Execution,
         secrets: &'a Secrets,
     ) -> Self {
@@ -65,7 +65,7 @@ impl<'a> Monitor<'a> {
         deletion_secrets.unread.extend(execution.unread_deployed_secrets.iter().cloned());
         Self {
             session,
-            cloud,
+            clients,
             execution,
             secrets,
             deletion_secrets,
@@ -79,7 +79,7 @@ impl<'a> Monitor<'a> {
 
     /// The execution's events in the stack itself, read anew.
     pub async fn stack_events(&mut self) -> Result<&[StackEvent], AwsError> {
-        self.log.read_root(self.cloud).await
+        self.log.read_root(self.clients).await
     }
 
     /// Called while the execution runs, about every `poll_interval`.
@@ -106,7 +106,7 @@ impl<'a> Monitor<'a> {
         if matches!(self.cancellation, Cancellation::Accepted) {
             return;
         }
-        self.cancellation = match self.cloud.cancel_update(&self.execution.stack_id).await {
+        self.cancellation = match self.clients.cancel_update(&self.execution.stack_id).await {
             Ok(()) => {
                 self.session.stage(&self.execution.member.name, "cancelling");
                 Cancellation::Accepted
@@ -116,8 +116,8 @@ impl<'a> Monitor<'a> {
     }
 
     async fn read(&mut self, scope: Scope) {
-        let own = self.log.read_root(self.cloud).await.err().map(Gap::Stack);
-        let nested = self.log.read_nested(self.cloud, scope).await.err().map(Gap::NestedStack);
+        let own = self.log.read_root(self.clients).await.err().map(Gap::Stack);
+        let nested = self.log.read_nested(self.clients, scope).await.err().map(Gap::NestedStack);
         self.gap = own.or(nested);
         let member = &self.execution.member.name;
         if let Some(Gap::Stack(error) | Gap::NestedStack(error)) = &self.gap {
@@ -130,7 +130,7 @@ impl<'a> Monitor<'a> {
                     let secrets = self.secrets_for(event.status.starts_with("DELETE_"));
                     let reason = event.reason.as_ref().map(|it| secrets.reason(Some(&address), it));
                     let (member, status) = (member.clone(), event.status.clone());
-                    (self.session.run.progress)(Event::Resource {
+                    (self.session.run.progress)(ProgressEvent::Resource {
                         member,
                         address,
                         status,

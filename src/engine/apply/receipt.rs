@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::aws::{AwsError, Cloud, StackEvent};
+use crate::aws::{AwsClients, AwsError, StackEvent};
 use crate::catalog::SSM_PARAMETER;
 use crate::model::{SharedValue, StackKey, ValueHash};
-use crate::planner::live::Stack;
+use crate::planner::live::LiveStack;
 
 /// How far SSM's clock may be behind CloudFormation's. A write just before the resource's own is
 /// overwritten by it, so only the start of its time is widened.
@@ -17,9 +17,9 @@ const CLOCK_SKEW_MILLIS: i64 = 1000;
 ///
 /// A value that cannot be read is left out, so a member that waits for it pauses.
 pub async fn values_left(
-    cloud: &Cloud,
+    clients: &AwsClients,
     key: &StackKey,
-    stack: &Stack,
+    stack: &LiveStack,
     nested_exports: &BTreeSet<String>,
     events: &[StackEvent],
 ) -> BTreeSet<ValueHash> {
@@ -28,7 +28,7 @@ pub async fn values_left(
     }
     let mut values = ValueHash::of_outputs(key, &stack.outputs);
     let (exports, parameters) =
-        tokio::join!(exports(cloud, nested_exports), ssm_parameters(cloud, events));
+        tokio::join!(exports(clients, nested_exports), ssm_parameters(clients, events));
     for read in [exports, parameters] {
         match read {
             Ok(read) => {
@@ -42,19 +42,19 @@ pub async fn values_left(
 
 type Values = Vec<(SharedValue, String)>;
 
-async fn exports(cloud: &Cloud, names: &BTreeSet<String>) -> Result<Values, AwsError> {
+async fn exports(clients: &AwsClients, names: &BTreeSet<String>) -> Result<Values, AwsError> {
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let own = cloud.exports().await?.into_iter().filter(|(name, _)| names.contains(name));
+    let own = clients.exports().await?.into_iter().filter(|(name, _)| names.contains(name));
     Ok(own.map(|(name, value)| (SharedValue::Export(name), value)).collect())
 }
 
 /// Anyone with `ssm:PutParameter` can overwrite a stack's parameter, so one counts only if it was
 /// last written while CloudFormation was working on that very resource.
-async fn ssm_parameters(cloud: &Cloud, events: &[StackEvent]) -> Result<Values, AwsError> {
+async fn ssm_parameters(clients: &AwsClients, events: &[StackEvent]) -> Result<Values, AwsError> {
     let times = ssm_write_times(events);
-    let found = cloud.ssm_parameters(&Vec::from_iter(times.keys().cloned())).await?;
+    let found = clients.ssm_parameters(&Vec::from_iter(times.keys().cloned())).await?;
     let own = found
         .into_iter()
         .filter(|it| times.get(&it.name).is_some_and(|time| time.contains(&it.written_millis)));

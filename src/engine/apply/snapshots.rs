@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 
-use crate::aws::Cloud;
+use crate::aws::AwsClients;
 use crate::engine::fetch::busy_limit;
-use crate::engine::session::Session;
+use crate::engine::session::EngineSession;
 use crate::engine::unique_id;
 use crate::gate::{Cleared, entry_holds_data};
 use crate::model::{Entry, Snapshot};
@@ -17,13 +17,13 @@ const LONGEST_NAME: usize = 63;
 /// Takes the snapshots that the gate asked for, and waits until they are available. It stops waiting
 /// if the run is cancelled, after which nothing is executed.
 pub async fn take(
-    session: &Session<'_>,
-    cloud: &Cloud,
+    session: &EngineSession<'_>,
+    clients: &AwsClients,
     cleared: &Cleared,
     planned: &Planned,
 ) -> Result<Vec<Snapshot>> {
     let spec = planned.plan.spec.as_ref().context("it has no plan")?;
-    let stack = planned.draft.as_ref().and_then(|draft| draft.stack.as_ref());
+    let stack = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_ref());
     let Some(stack) = stack else { return Ok(Vec::new()) };
     let wanted = |entry: &&Entry| {
         entry.destroys_or_replaces()
@@ -33,7 +33,7 @@ pub async fn take(
     let taken = spec.entries.iter().filter(wanted).map(async |entry| {
         let address = entry.address.clone();
         session.stage(&planned.plan.name, format!("taking a snapshot of {address}"));
-        let id = snapshot(cloud, &stack.id, entry).await.with_context(|| {
+        let id = snapshot(clients, &stack.id, entry).await.with_context(|| {
             format!("Nothing was executed, since no snapshot of `{address}` was taken")
         })?;
         Ok(id.map(|id| Snapshot { address, id }))
@@ -43,10 +43,10 @@ pub async fn take(
 }
 
 /// Returns the snapshot's id, or `None` where it turns out that there is no data to save.
-async fn snapshot(cloud: &Cloud, stack_id: &str, entry: &Entry) -> Result<Option<String>> {
+async fn snapshot(clients: &AwsClients, stack_id: &str, entry: &Entry) -> Result<Option<String>> {
     let (mut physical_id, mut logical_id) = (stack_id.to_owned(), "");
     for part in entry.address.split('/') {
-        let resources = cloud.resources(&physical_id).await?;
+        let resources = clients.resources(&physical_id).await?;
         physical_id = match resources.into_iter().find(|resource| resource.logical_id == part) {
             Some(resource) => resource.physical_id.context("it has no physical id")?,
             // A forecast lists what a condition that it cannot decide may have made.
@@ -59,5 +59,5 @@ async fn snapshot(cloud: &Cloud, stack_id: &str, entry: &Entry) -> Result<Option
     let unique = unique_id();
     let room = LONGEST_NAME - "stackgate--".len() - unique.len();
     let name = format!("stackgate-{logical_id:.room$}-{unique}").to_lowercase();
-    cloud.snapshot(&entry.resource_type, &physical_id, &name, busy_limit()).await
+    clients.snapshot(&entry.resource_type, &physical_id, &name, busy_limit()).await
 }

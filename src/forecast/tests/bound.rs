@@ -6,10 +6,10 @@ use rand::{Rng, SeedableRng};
 
 use super::entries;
 use crate::catalog::Schemas;
-use crate::forecast::{Prospect, outlook};
+use crate::forecast::{Prediction, predict_outputs};
 use crate::model::cover::breaches;
 use crate::template::tests::{hole, side};
-use crate::template::{Given, Lookup, Side};
+use crate::template::{Given, Lookup, StackInputs};
 
 const VALUES: [&str; 6] = ["a", "b", "", "0", "1", "a,b"];
 const TYPES: [(&str, &[&str]); 6] = [
@@ -88,7 +88,7 @@ Resources:\n{}",
     )
 }
 
-fn given(side: &Side, [p, q, export, ssm]: [Given; 4]) -> Side {
+fn given(side: &StackInputs, [p, q, export, ssm]: [Given; 4]) -> StackInputs {
     let side = side.clone().given("P", p).given("Q", q);
     side.finding(Lookup::Export("E".into()), export).finding(Lookup::Ssm("/s".into()), ssm)
 }
@@ -115,21 +115,24 @@ fn however_a_hole_is_filled_the_result_is_within_the_forecast() {
             );
             let entries = entries(&before, &after);
             let outputs =
-                outlook(Some(&before), &after, Some(&entries), &Schemas::default()).outputs;
+                predict_outputs(Some(&before), &after, Some(&entries), &Schemas::default()).outputs;
             (entries, outputs.unwrap().remove("O").unwrap())
         };
-        let (bound, prospect) = with(std::array::from_fn(|_| hole()));
+        let (bound, prediction) = with(std::array::from_fn(|_| hole()));
         for _ in 0..4 {
             let filling = writer.inputs();
             let (actual, outcome) = with(filling.clone());
             let context =
                 format!("seed {seed}: {deployed:?}, then {filling:?} at {is_hole:?}\n{old}\n{new}");
             assert_eq!(breaches(&bound, &actual), [""; 0], "{context}");
-            if let Prospect::Known(_) = prospect {
-                assert_eq!(outcome, prospect, "{context}");
+            if let Prediction::Known(_) = prediction {
+                assert_eq!(outcome, prediction, "{context}");
                 foreseen += 1;
             }
-            assert!(prospect != Prospect::Unchanged || outcome != Prospect::Unknown, "{context}");
+            assert!(
+                prediction != Prediction::Unchanged || outcome != Prediction::Unknown,
+                "{context}"
+            );
             compared += actual.len();
         }
     }

@@ -6,15 +6,15 @@ mod unlisted;
 use super::forecast;
 use crate::catalog::Schemas;
 use crate::model::{Action, Entry};
-use crate::template::Side;
+use crate::template::StackInputs;
 
-fn entries(before: &Side, after: &Side) -> Vec<Entry> {
+fn entries(before: &StackInputs, after: &StackInputs) -> Vec<Entry> {
     let forecast = forecast(Some(before), after, &Schemas::default());
     forecast.entries.unwrap_or_else(|| panic!("{:?}", forecast.problems))
 }
 
 /// Such as `replace Topic TopicName; update? Queue Tags`, where `?` is uncertain.
-fn summary(before: &Side, after: &Side) -> String {
+fn summary(before: &StackInputs, after: &StackInputs) -> String {
     let line = |entry: &Entry| {
         let others =
             entry.milder.iter().filter(|it| **it != Action::Update).map(|it| format!("{it}/"));

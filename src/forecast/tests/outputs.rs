@@ -1,9 +1,9 @@
 use super::entries;
 use crate::catalog::Schemas;
-use crate::forecast::{Outlook, Prospect, outlook};
+use crate::forecast::{OutputPredictions, Prediction, predict_outputs};
 use crate::model::{Action, Entry};
 use crate::template::tests::{hole, side};
-use crate::template::{Given, Side};
+use crate::template::{Given, StackInputs};
 
 const UPSTREAM: &str = "
 Parameters:
@@ -22,22 +22,26 @@ Outputs:
   Url: {Value: !Ref Queue}
 ";
 
-fn upstream() -> Side {
+fn upstream() -> StackInputs {
     side(UPSTREAM).given("Key", Given::Kept)
 }
 
-fn after(before: Option<&Side>, after: &Side, entries: Option<&[Entry]>) -> Outlook {
-    outlook(before, after, entries, &Schemas::default())
+fn after(
+    before: Option<&StackInputs>,
+    after: &StackInputs,
+    entries: Option<&[Entry]>,
+) -> OutputPredictions {
+    predict_outputs(before, after, entries, &Schemas::default())
 }
 
 /// Known values, then `=` for unchanged and `?` for unknown, in the order of the outputs' names.
-fn shown(outlook: Outlook) -> String {
-    let word = |prospect| match prospect {
-        Prospect::Known(text) => text,
-        Prospect::Unchanged => "=".to_owned(),
-        Prospect::Unknown => "?".to_owned(),
+fn shown(predicted: OutputPredictions) -> String {
+    let word = |prediction| match prediction {
+        Prediction::Known(text) => text,
+        Prediction::Unchanged => "=".to_owned(),
+        Prediction::Unknown => "?".to_owned(),
     };
-    Vec::from_iter(outlook.outputs.unwrap().into_values().map(word)).join(" ")
+    Vec::from_iter(predicted.outputs.unwrap().into_values().map(word)).join(" ")
 }
 
 #[test]
@@ -66,12 +70,12 @@ fn an_output_moves_with_what_is_under_it() {
 
 #[test]
 fn ssm_parameters_are_foreseen_and_secrets_named() {
-    let outlook = after(Some(&upstream()), &upstream().given("Text", "b"), Some(&[]));
+    let predicted = after(Some(&upstream()), &upstream().given("Text", "b"), Some(&[]));
     assert_eq!(
-        Vec::from_iter(outlook.ssm.into_values()),
-        [Prospect::Unchanged, Prospect::Known("b".into())]
+        Vec::from_iter(predicted.ssm.into_values()),
+        [Prediction::Unchanged, Prediction::Known("b".into())]
     );
-    assert_eq!(Vec::from_iter(outlook.secret), ["/key", "Echoed"]);
+    assert_eq!(Vec::from_iter(predicted.secret), ["/key", "Echoed"]);
 }
 
 #[test]

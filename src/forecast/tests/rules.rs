@@ -3,9 +3,9 @@ use crate::catalog::Schemas;
 use crate::forecast::{deletion, forecast, hazards};
 use crate::model::Fate;
 use crate::template::tests::{hole, side};
-use crate::template::{Given, Lookup, Side};
+use crate::template::{Given, Lookup, StackInputs};
 
-fn one(resource_type: &str, rest: &str) -> Side {
+fn one(resource_type: &str, rest: &str) -> StackInputs {
     side(&format!("Resources: {{R: {{Type: '{resource_type}', {rest}}}}}"))
 }
 
@@ -189,7 +189,7 @@ fn stack_tags_reach_every_resource_that_may_take_them() {
     let before = side(
         "Resources: {A: {Type: AWS::S3::Bucket}, B: {Type: AWS::SNS::Subscription}, C: {Type: Custom::X}}",
     );
-    let after = Side { tags: [("team".into(), "orders".into())].into(), ..before.clone() };
+    let after = StackInputs { tags: [("team".into(), "orders".into())].into(), ..before.clone() };
     assert_eq!(summary(&before, &after), "update A Tags; update? B Tags");
 }
 

@@ -3,12 +3,12 @@
 use crate::catalog::Schemas;
 use crate::forecast::rereads::rereads;
 use crate::forecast::{Readers, Reread, is_cluster_member, removals};
-use crate::model::{Action, Entry, Fate, Source};
+use crate::model::{Action, Entry, EntrySource, Fate};
 use crate::planner::live::Contents;
 use crate::template::tests::side;
-use crate::template::{Lookup, Stack};
+use crate::template::{EvaluatedStack, Lookup};
 
-fn stack(kind: &str, properties: &str) -> Stack {
+fn stack(kind: &str, properties: &str) -> EvaluatedStack {
     let head = "Parameters: {P: {Type: String}}\nConditions: {C: !Equals [!Ref P, a]}";
     side(&format!("{head}\nResources: {{R: {{Type: AWS::{kind}, Properties: {{{properties} }}}}}}"))
         .evaluate()
@@ -58,7 +58,7 @@ fn a_moved_value_reaches_only_what_can_change_with_it() {
         Entry { attributes: ["UpdateReplacePolicy".into()].into(), ..host },
     ];
 
-    readers.add_to(&mut entries, Source::ChangeSet, &after, &Schemas::default());
+    readers.add_to(&mut entries, EntrySource::ChangeSet, &after, &Schemas::default());
     assert_eq!(
         Vec::from_iter(entries.iter().map(|it| (&*it.address, it.action, it.certain, it.fate))),
         [

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::files::Changes;
-use crate::gate::{CodeOwners, Ownership, Published, Push, reviewed};
+use crate::gate::{CodeOwners, Ownership, PublishedPlan, Push, reviewed};
 
 #[test]
 fn who_counts() {
@@ -29,7 +29,7 @@ fn who_counts() {
 #[test]
 fn a_pusher_does_not_count_for_what_the_push_changed() {
     let app = member("prod", "app");
-    let renamed = Place { member: "prod/old-name".into(), ..place(&app) };
+    let renamed = MemberIdentity { member: "prod/old-name".into(), ..place(&app) };
     for (case, touched, expected) in [
         ("this member", Some(place(&app)), "pushed a change"),
         ("its stack, under an older name", Some(renamed), "pushed a change"),
@@ -128,7 +128,7 @@ fn a_review_approves_the_one_digest_that_its_commit_had() {
         ("never confirmed", vec![("a", one, None)], None),
         ("a second may have been seen", vec![("a", one, Some(5)), ("a", two, None)], None),
     ] {
-        let published = plans.into_iter().map(|(commit, digest, at)| Published {
+        let published = plans.into_iter().map(|(commit, digest, at)| PublishedPlan {
             digest,
             commit: commit.into(),
             members: [("app".into(), digest)].into(),

@@ -10,7 +10,7 @@ fn hole(from: &str) -> Hole {
 
 fn forecast(name: &str, from: &str) -> MemberPlan {
     with_spec(member("prod", name), |spec| {
-        spec.source = Source::Forecast;
+        spec.source = EntrySource::Forecast;
         spec.parameters.insert("In".into(), Input::Hole(hole(from)));
     })
 }

@@ -6,11 +6,11 @@ mod rules;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Approval, Facts, Person, Place, authorize};
+use super::{Approval, Facts, MemberIdentity, Person, authorize};
 use crate::config::Config;
 use crate::model::{
-    Action, Deployed, Digest, Entry, Fate, MemberName, MemberPlan, Operation, Plan, Settings,
-    Source, Spec, StackKey, Status,
+    Action, Deployed, Digest, Entry, EntrySource, Fate, MemberName, MemberPlan, Operation, Plan,
+    Spec, StackKey, StackSettings, Status,
 };
 use crate::source::in_memory;
 
@@ -58,8 +58,8 @@ fn member(environment: &str, component: &str) -> MemberPlan {
         template: Digest::of_bytes(environment),
         parameters: BTreeMap::new(),
         lookups: BTreeMap::new(),
-        settings: Settings::default(),
-        source: Source::ChangeSet,
+        settings: StackSettings::default(),
+        source: EntrySource::ChangeSet,
         entries: vec![Entry::new("Topic", "AWS::SNS::Topic", Action::Update)],
         outputs: BTreeMap::new(),
     };
@@ -85,9 +85,9 @@ fn plan(members: impl IntoIterator<Item = MemberPlan>) -> Plan {
     plan
 }
 
-fn place(member: &MemberPlan) -> Place {
+fn place(member: &MemberPlan) -> MemberIdentity {
     let (environment, stack) = (member.environment.clone(), member.stack.name.clone());
-    Place { member: member.name.clone(), environment, stack }
+    MemberIdentity { member: member.name.clone(), environment, stack }
 }
 
 /// A `!` after a login adds `--destructive`.

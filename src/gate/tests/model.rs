@@ -6,7 +6,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 
 use super::*;
-use crate::gate::{Published, Push, Stance, Word, reviewed, standing};
+use crate::gate::{ApprovalEvent, ApprovalKind, PublishedPlan, Push, reviewed, standing};
 
 const MEMBERS: [&str; 2] = ["app", "db"];
 /// There are few versions, so that old ones come back. This one replaces a resource.
@@ -50,8 +50,8 @@ struct Story {
     versions: Versions,
     time: i64,
     facts: Facts,
-    published: Vec<Published>,
-    words: Vec<Word>,
+    published: Vec<PublishedPlan>,
+    words: Vec<ApprovalEvent>,
     /// What was said since the comment was altered.
     suspect: BTreeSet<String>,
 }
@@ -78,7 +78,7 @@ impl Story {
             11..=15 => self.review(who),
             16 => {
                 self.model.approves.retain(|given| given.0 != who);
-                self.say(who, Stance::Withdraw);
+                self.say(who, ApprovalKind::Withdraw);
             }
             17 => {
                 let writes = self.model.readers.remove(who);
@@ -109,7 +109,7 @@ impl Story {
         let commit = self.model.shown.len() - 1;
         self.model.shown[commit].push(self.versions);
         let plan = plan_of(self.versions);
-        self.published.push(Published::of(&plan, &commit.to_string(), Some(self.time)));
+        self.published.push(PublishedPlan::of(&plan, &commit.to_string(), Some(self.time)));
         changed
     }
 
@@ -121,7 +121,7 @@ impl Story {
             self.model.approve(who, member, version, destructive);
         }
         let digests = plan_of(versions).members.iter().filter_map(MemberPlan::digest).collect();
-        self.say(who, Stance::Approve { digests, destructive });
+        self.say(who, ApprovalKind::Approve { digests, destructive });
     }
 
     fn review(&mut self, who: &'static str) {
@@ -140,19 +140,19 @@ impl Story {
             self.plan_again();
         }
         let digests = reviewed(&self.published, &commit.to_string(), at);
-        self.say(who, Stance::Approve { digests, destructive: false });
+        self.say(who, ApprovalKind::Approve { digests, destructive: false });
     }
 
     fn restore(&mut self) {
         self.model.altered = false;
         let ids = std::mem::take(&mut self.suspect);
-        self.say("", Stance::Void { ids });
+        self.say("", ApprovalKind::Void { ids });
     }
 
-    fn say(&mut self, who: &str, stance: Stance) {
+    fn say(&mut self, who: &str, stance: ApprovalKind) {
         let id = self.words.len().to_string();
         self.suspect.extend(self.model.altered.then(|| id.clone()));
-        self.words.push(Word { id, login: who.into(), at: self.time, stance });
+        self.words.push(ApprovalEvent { id, login: who.into(), at: self.time, stance });
     }
 
     /// Says whether the gate let it through.

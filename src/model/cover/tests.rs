@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Action, Deployed, Digest, Hole, Settings, SharedValue, StackKey};
+use crate::model::{Action, Deployed, Digest, Hole, SharedValue, StackKey, StackSettings};
 
 fn key(name: &str) -> StackKey {
     StackKey { account: "111111111111".into(), region: "eu-west-1".into(), name: name.into() }
@@ -31,15 +31,15 @@ fn forecast() -> Spec {
         ]
         .into(),
         lookups: BTreeMap::new(),
-        settings: Settings::default(),
-        source: Source::Forecast,
+        settings: StackSettings::default(),
+        source: EntrySource::Forecast,
         entries: vec![entry],
         outputs: BTreeMap::new(),
     }
 }
 
 fn filled() -> Spec {
-    let mut spec = Spec { source: Source::ChangeSet, ..forecast() };
+    let mut spec = Spec { source: EntrySource::ChangeSet, ..forecast() };
     spec.parameters.insert("Arn".into(), Input::Known("arn".into()));
     spec.entries[0].certain = true;
     spec
@@ -120,7 +120,7 @@ fn a_hole_may_be_filled_only_from_its_source_with_the_value_that_was_left_there(
 
 #[test]
 fn without_a_forecast_nothing_but_no_changes_is_covered() {
-    let unlisted = Spec { source: Source::None, entries: Vec::new(), ..forecast() };
+    let unlisted = Spec { source: EntrySource::None, entries: Vec::new(), ..forecast() };
     assert!(verdict(&unlisted, filled(), "as applied").contains("could not be listed"));
     let nothing = Spec { operation: Operation::Nothing, entries: Vec::new(), ..filled() };
     assert_eq!(verdict(&unlisted, nothing, "as applied"), "");

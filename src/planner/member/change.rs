@@ -2,129 +2,133 @@
 
 use std::collections::BTreeMap;
 
-use super::deployed::Ground;
-use crate::forecast::{Outlook, Prospect, Readers, forecast, hazards, outlook};
-use crate::graph::Node;
+use super::deployed::DeployedState;
+use crate::forecast::{OutputPredictions, Prediction, Readers, forecast, hazards, predict_outputs};
+use crate::graph::MemberNode;
 use crate::masking::Secrets;
-use crate::model::{Entry, Fate, MemberPlan, Operation, Problem, Source, Spec};
+use crate::model::{Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
 use crate::planner::context::Context;
 use crate::planner::offline;
-use crate::planner::queries::{Answer, Halt, Proposal, Rejection};
+use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Halt, Rejection};
 use crate::review::{Reported, review};
-use crate::template::Side;
+use crate::template::StackInputs;
 
 /// Both sides of a member whose inputs are resolved.
-pub struct Change<'a> {
+pub struct MemberChange<'a> {
     pub cx: &'a Context<'a>,
-    pub node: &'a Node,
-    pub ground: &'a Ground<'a>,
-    pub before: Option<&'a Side>,
-    pub after: &'a Side,
-    /// See [`Ground::expanded`].
-    pub expanded: Option<&'a Side>,
+    pub node: &'a MemberNode,
+    pub deployed_state: &'a DeployedState<'a>,
+    pub before: Option<&'a StackInputs>,
+    pub after: &'a StackInputs,
+    /// See [`DeployedState::expanded`].
+    pub expanded: Option<&'a StackInputs>,
     pub readers: &'a Readers,
 }
 
-impl Change<'_> {
+impl MemberChange<'_> {
     /// Takes the entries from CloudFormation's answer. The forecast stands in while that is awaited,
     /// so that the members after this one need not wait, and where there can be no change set.
     pub fn describe(
         &self,
         spec: &mut Spec,
-        proposal: Option<&Proposal>,
+        request: Option<&ChangeSetRequest>,
         plan: &mut MemberPlan,
         secrets: &mut Secrets,
-    ) -> Result<Outlook, Halt> {
-        let (inquiry, settings) = (&self.cx.inquiry, &self.ground.settings);
+    ) -> Result<OutputPredictions, Halt> {
+        let (queries, settings) = (&self.cx.queries, &self.deployed_state.settings);
         plan.setting_changes =
             changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
         let mut reported: &BTreeMap<String, Reported> = &BTreeMap::new();
-        let answer = proposal.and_then(|proposal| inquiry.answer(proposal.clone()));
+        let answer = request.and_then(|request| queries.answer(request.clone()));
         let mut entries = match answer {
-            Some(Answer::Rejected(reasons)) => {
+            Some(ChangeSetResult::Rejected(reasons)) => {
                 return Err(Halt::Failed(
                     reasons.iter().map(|r| self.locate(r, secrets)).collect(),
                 ));
             }
-            Some(Answer::NoChanges) => {
+            Some(ChangeSetResult::NoChanges) => {
                 spec.operation = without_resources(plan);
                 Some(Vec::new())
             }
-            Some(Answer::Changes { entries, reported: values }) => {
+            Some(ChangeSetResult::Changes { entries, reported: values }) => {
                 reported = values;
                 Some(self.with_fates(entries))
             }
-            None => self.forecast(proposal.is_none().then_some(&mut plan.problems)),
+            None => self.forecast(request.is_none().then_some(&mut plan.problems)),
         };
         spec.source = match (answer, &entries) {
-            (Some(_), _) => Source::ChangeSet,
-            (None, Some(_)) => Source::Forecast,
-            (None, None) => Source::None,
+            (Some(_), _) => EntrySource::ChangeSet,
+            (None, Some(_)) => EntrySource::Forecast,
+            (None, None) => EntrySource::None,
         };
         if let Some(entries) = &mut entries {
             self.add_nested_removals(entries)?;
             self.add_rereads(entries, answer, spec.source, plan);
         }
 
-        let mut outlook =
-            outlook(self.before, self.after, entries.as_deref(), &inquiry.facts.schemas);
-        secrets.outputs.clone_from(&outlook.secret);
+        let mut predicted =
+            predict_outputs(self.before, self.after, entries.as_deref(), &queries.fetched.schemas);
+        secrets.outputs.clone_from(&predicted.secret);
         spec.entries = entries.unwrap_or_default();
         let no_outputs = BTreeMap::new();
         let deployed = self
-            .ground
+            .deployed_state
             .definition
-            .and(self.ground.stack)
+            .and(self.deployed_state.stack)
             .map_or(&no_outputs, |stack| &stack.outputs);
-        if matches!(answer, Some(Answer::NoChanges)) {
-            outlook.outputs =
-                Some(deployed.keys().map(|name| (name.clone(), Prospect::Unchanged)).collect());
+        if matches!(answer, Some(ChangeSetResult::NoChanges)) {
+            predicted.outputs =
+                Some(deployed.keys().map(|name| (name.clone(), Prediction::Unchanged)).collect());
         } else {
-            self.keep_generated_outputs(deployed, &mut outlook);
-            spec.outputs = changes::outputs(deployed, &outlook, secrets);
+            self.keep_generated_outputs(deployed, &mut predicted);
+            spec.outputs = changes::outputs(deployed, &predicted, secrets);
             plan.parameter_changes =
-                changes::parameters(&self.ground.previous, &plan.parameters, secrets);
+                changes::parameters(&self.deployed_state.previous, &plan.parameters, secrets);
         }
         // Neither is worked out for a prediction, which an answer is about to replace.
-        if answer.is_some() || proposal.is_none() {
+        if answer.is_some() || request.is_none() {
             plan.problems.extend(
                 self.before.iter().flat_map(|before| hazards(before, self.after, &spec.entries)),
             );
             plan.review = review(self.before, Some(self.after), &spec.entries, reported);
         }
-        Ok(outlook)
+        Ok(predicted)
     }
 
     /// A deployed output that neither template lists is a macro's, and does not go while one runs.
-    fn keep_generated_outputs(&self, deployed: &BTreeMap<String, String>, outlook: &mut Outlook) {
-        let Some(prospects) = &mut outlook.outputs else { return };
+    fn keep_generated_outputs(
+        &self,
+        deployed: &BTreeMap<String, String>,
+        predicted: &mut OutputPredictions,
+    ) {
+        let Some(predictions) = &mut predicted.outputs else { return };
         let unlisted: Vec<_> =
-            deployed.keys().filter(|name| !prospects.contains_key(*name)).collect();
+            deployed.keys().filter(|name| !predictions.contains_key(*name)).collect();
         if unlisted.is_empty() || !offline::may_gain_outputs(self.after) {
             return;
         }
-        let written = self.before.map(|before| before.wiring().outputs).unwrap_or_default();
+        let written = self.before.map(|before| before.refs().outputs).unwrap_or_default();
         let generated = unlisted.into_iter().filter(|name| !written.contains(*name));
-        prospects.extend(generated.map(|name| (name.clone(), Prospect::Unknown)));
+        predictions.extend(generated.map(|name| (name.clone(), Prediction::Unknown)));
     }
 
     /// With `problems`, the forecast is the plan, and is worth the latest schemas.
     fn forecast(&self, problems: Option<&mut Vec<Problem>>) -> Option<Vec<Entry>> {
-        if self.ground.definition.is_some() && self.before.is_none() {
+        if self.deployed_state.definition.is_some() && self.before.is_none() {
             let note = Problem::note(
                 "The deployed template cannot be read here, so there is no forecast.",
             );
             problems?.push(note);
             return None;
         }
-        let forecast = forecast(self.before, self.after, &self.cx.inquiry.facts.schemas);
+        let forecast = forecast(self.before, self.after, &self.cx.queries.fetched.schemas);
         if let Some(problems) = problems {
             problems.extend(forecast.problems);
             for entry in
                 forecast.entries.iter().flatten().filter(|entry| !entry.attributes.is_empty())
             {
-                self.cx.inquiry.refresh_schema(self.node.site(), &entry.resource_type);
+                self.cx.queries.refresh_schema(self.node.site(), &entry.resource_type);
             }
         }
         forecast.entries

@@ -3,29 +3,29 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::graph::Node;
-use crate::model::{Deployed, Digest, Operation, Problem, Settings, Source, Spec};
+use crate::graph::MemberNode;
+use crate::model::{Deployed, Digest, EntrySource, Operation, Problem, Spec, StackSettings};
 use crate::planner::changes;
 use crate::planner::context::Context;
 use crate::planner::inputs::{self, Previous};
-use crate::planner::live::{Condition, Definition, Inventory, Stack};
+use crate::planner::live::{Condition, Definition, Inventory, LiveStack};
 use crate::planner::queries::Halt;
-use crate::template::{Given, Lookup, Side, Template};
+use crate::template::{Given, Lookup, StackInputs, Template};
 
 #[derive(Default)]
-pub struct Ground<'a> {
+pub struct DeployedState<'a> {
     /// Any stack, even an empty one.
     pub exists: bool,
-    pub stack: Option<&'a Arc<Stack>>,
+    pub stack: Option<&'a Arc<LiveStack>>,
     /// Only a stable stack has one.
     pub definition: Option<&'a Arc<Definition>>,
     pub previous: Previous,
-    pub settings: Settings,
+    pub settings: StackSettings,
 }
 
-impl<'a> Ground<'a> {
-    pub fn read(cx: &Context<'a>, node: &Node) -> Result<Self, Halt> {
-        let Some(stack) = cx.inquiry.stack_of(node)? else { return Ok(Self::default()) };
+impl<'a> DeployedState<'a> {
+    pub fn read(cx: &Context<'a>, node: &MemberNode) -> Result<Self, Halt> {
+        let Some(stack) = cx.queries.stack_of(node)? else { return Ok(Self::default()) };
         let stuck = |remedy: &str| {
             let message = format!(
                 "Stack `{}` is `{}`. {remedy}, then plan again.",
@@ -41,7 +41,7 @@ impl<'a> Ground<'a> {
             Condition::Busy => stuck("Wait until that operation ends"),
             Condition::Stuck { remedy } => stuck(remedy),
             Condition::Stable => {
-                let definition = cx.inquiry.definition(node.name(), stack)?;
+                let definition = cx.queries.definition(node.name(), stack)?;
                 Ok(Self {
                     exists: true,
                     stack: Some(stack),
@@ -54,8 +54,8 @@ impl<'a> Ground<'a> {
     }
 
     /// A spec that so far says only what is deployed.
-    pub fn spec(&self, node: &Node, operation: Operation) -> Spec {
-        let deployed = |stack: &Arc<Stack>| Deployed {
+    pub fn spec(&self, node: &MemberNode, operation: Operation) -> Spec {
+        let deployed = |stack: &Arc<LiveStack>| Deployed {
             stack_id: stack.id.clone(),
             fingerprint: self.definition.cloned().unwrap_or_default().fingerprint(stack),
         };
@@ -66,11 +66,11 @@ impl<'a> Ground<'a> {
             template: Digest::of_bytes([]),
             parameters: BTreeMap::new(),
             lookups: BTreeMap::new(),
-            settings: Settings {
+            settings: StackSettings {
                 service_role: node.environment.service_role.clone(),
                 ..node.member.settings.clone()
             },
-            source: Source::Forecast,
+            source: EntrySource::Forecast,
             entries: Vec::new(),
             outputs: BTreeMap::new(),
         }
@@ -79,19 +79,19 @@ impl<'a> Ground<'a> {
     /// CloudFormation shows a parameter in clear that `is_secret` only because of where it came from.
     pub fn side(
         &self,
-        node: &Node,
+        node: &MemberNode,
         lookups: BTreeMap<Lookup, Given>,
         is_secret: impl Fn(&str) -> bool,
-    ) -> Option<Side> {
+    ) -> Option<StackInputs> {
         let definition = self.definition?;
         let side = self.side_with(node, definition.template.clone()?, lookups, is_secret)?;
-        Some(Side { children: definition.children.clone(), ..side })
+        Some(StackInputs { children: definition.children.clone(), ..side })
     }
 
     /// What AWS lists in the stack and its nested stacks. It is asked for only when it is needed.
-    pub fn inventory(&self, cx: &Context<'a>, node: &Node) -> Result<&'a Inventory, Halt> {
+    pub fn inventory(&self, cx: &Context<'a>, node: &MemberNode) -> Result<&'a Inventory, Halt> {
         static EMPTY: Inventory = Inventory::new();
-        self.stack.map_or(Ok(&EMPTY), |stack| cx.inquiry.inventory(node.name(), stack))
+        self.stack.map_or(Ok(&EMPTY), |stack| cx.queries.inventory(node.name(), stack))
     }
 
     /// The deployed side with all of its resources: `written` itself, unless only CloudFormation
@@ -99,9 +99,9 @@ impl<'a> Ground<'a> {
     pub fn expanded(
         &self,
         cx: &Context<'a>,
-        node: &Node,
-        written: Option<&Side>,
-    ) -> Result<Option<Side>, Halt> {
+        node: &MemberNode,
+        written: Option<&StackInputs>,
+    ) -> Result<Option<StackInputs>, Halt> {
         if self.definition.is_none() || written.is_some_and(|it| it.evaluate().gaps.is_empty()) {
             return Ok(written.cloned());
         }
@@ -110,16 +110,16 @@ impl<'a> Ground<'a> {
             stacks.filter_map(|(at, it)| Some((at.clone(), it.processed.clone()?))).collect();
         let lookups = written.map(|side| side.lookups.clone()).unwrap_or_default();
         let root = children.remove("").and_then(|it| self.side_with(node, it, lookups, |_| false));
-        Ok(root.map(|root| Side { children, ..root }))
+        Ok(root.map(|root| StackInputs { children, ..root }))
     }
 
     fn side_with(
         &self,
-        node: &Node,
+        node: &MemberNode,
         template: Arc<Template>,
         mut lookups: BTreeMap<Lookup, Given>,
         is_secret: impl Fn(&str) -> bool,
-    ) -> Option<Side> {
+    ) -> Option<StackInputs> {
         let stack = self.stack?;
         for deployed in stack.parameters.values() {
             if let Some(resolved) = &deployed.resolved {
@@ -130,7 +130,7 @@ impl<'a> Ground<'a> {
             let known = if is_secret(name) { Given::Secret } else { Given::Known };
             value.clone().map_or(Given::Kept, known)
         };
-        Some(Side {
+        Some(StackInputs {
             template,
             parameters: self
                 .previous

@@ -3,48 +3,51 @@
 use std::collections::BTreeMap;
 
 use super::cluster_members;
-use super::deployed::Ground;
-use crate::forecast::{Outlook, deletion, outlook, removals};
-use crate::graph::Node;
+use super::deployed::DeployedState;
+use crate::forecast::{OutputPredictions, deletion, predict_outputs, removals};
+use crate::graph::MemberNode;
 use crate::masking::Secrets;
 use crate::model::{MemberPlan, Operation, Problem};
 use crate::planner::changes;
-use crate::planner::context::{Context, Draft};
+use crate::planner::context::{Context, MemberAnalysis};
 use crate::planner::queries::Halt;
 use crate::review::review;
-use crate::template::Side;
+use crate::template::StackInputs;
 
 pub fn destroy(
     cx: &Context,
-    node: &Node,
-    ground: &Ground,
+    node: &MemberNode,
+    deployed_state: &DeployedState,
     plan: &mut MemberPlan,
     secrets: &mut Secrets,
-) -> Result<Draft, Halt> {
-    let mut spec = ground
-        .spec(node, if ground.stack.is_some() { Operation::Destroy } else { Operation::Nothing });
+) -> Result<MemberAnalysis, Halt> {
+    let mut spec = deployed_state.spec(
+        node,
+        if deployed_state.stack.is_some() { Operation::Destroy } else { Operation::Nothing },
+    );
     let tainted = &cx.taint(node.name()).parameters;
-    let before = ground.side(node, BTreeMap::new(), |name| tainted.contains(name));
-    let mut gone = Outlook { outputs: Some(BTreeMap::new()), ..Outlook::default() };
+    let before = deployed_state.side(node, BTreeMap::new(), |name| tainted.contains(name));
+    let mut gone =
+        OutputPredictions { outputs: Some(BTreeMap::new()), ..OutputPredictions::default() };
     if let Some(before) = &before {
         secrets.add(before);
-        gone.secret = outlook(None, before, None, &Default::default()).secret;
+        gone.secret = predict_outputs(None, before, None, &Default::default()).secret;
         secrets.outputs.clone_from(&gone.secret);
     }
-    if ground.definition.is_some() {
-        let expanded = ground.expanded(cx, node, before.as_ref())?;
+    if deployed_state.definition.is_some() {
+        let expanded = deployed_state.expanded(cx, node, before.as_ref())?;
         let foreseen = before.as_ref().and_then(deletion);
         spec.entries = match foreseen.filter(|entries| entries.iter().all(|it| !it.opaque)) {
             Some(entries) => entries,
             None => {
-                let deployed = expanded.as_ref().map(Side::evaluate).unwrap_or_default();
-                removals(ground.inventory(cx, node)?, &deployed, "")
+                let deployed = expanded.as_ref().map(StackInputs::evaluate).unwrap_or_default();
+                removals(deployed_state.inventory(cx, node)?, &deployed, "")
             }
         };
         plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
         plan.review = review(before.as_ref(), None, &spec.entries, &BTreeMap::new());
     }
-    if let Some(stack) = ground.stack {
+    if let Some(stack) = deployed_state.stack {
         spec.outputs = changes::outputs(&stack.outputs, &gone, secrets);
         if stack.termination_protection && spec.settings.termination_protection != Some(false) {
             plan.problems.push(node.here(Problem::error(format!(
@@ -53,13 +56,13 @@ pub fn destroy(
             ))));
         }
     }
-    let draft = Draft {
+    let analysis = MemberAnalysis {
         changes: spec.has_changes(),
-        stack: ground.stack.cloned(),
+        stack: deployed_state.stack.cloned(),
         before,
-        outlook: gone,
-        ..Draft::default()
+        predicted: gone,
+        ..MemberAnalysis::default()
     };
     plan.spec = Some(spec);
-    Ok(draft)
+    Ok(analysis)
 }

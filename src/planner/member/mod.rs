@@ -10,46 +10,56 @@ mod unlisted;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::context::{Context, Draft, Purpose};
+use super::context::{Context, MemberAnalysis, Purpose};
 use super::inputs::{self, Lookups, Resolved};
-use super::queries::{Halt, Proposal, gather};
+use super::queries::{ChangeSetRequest, Halt, gather};
 use super::upstream::assigned_reading;
 use super::{changes, offline};
 use crate::forecast::{Readers, is_cluster_member};
-use crate::graph::Node;
+use crate::graph::MemberNode;
 use crate::masking::Secrets;
-use crate::model::{Entry, MemberName, MemberPlan, Operation, Provenance, Source, Spec, any_error};
+use crate::model::{
+    Entry, EntrySource, MemberName, MemberPlan, Operation, Provenance, Spec, any_error,
+};
 use crate::package::Package;
-use crate::template::{Given, Side};
-use change::Change;
-use deployed::Ground;
+use crate::template::{Given, StackInputs};
+use change::MemberChange;
+use deployed::DeployedState;
 
 /// Fills in `plan`. Its problems may include errors, which the caller takes as a failure.
-pub fn draft(
+pub fn plan_member(
     cx: &Context,
-    node: &Node,
+    node: &MemberNode,
     plan: &mut MemberPlan,
     secrets: &mut Secrets,
-) -> Result<Draft, Halt> {
-    let ground = Ground::read(cx, node);
+) -> Result<MemberAnalysis, Halt> {
+    let deployed_state = DeployedState::read(cx, node);
     if node.member.destroy {
-        return destroy::destroy(cx, node, &ground?, plan, secrets);
+        return destroy::destroy(cx, node, &deployed_state?, plan, secrets);
     }
-    let upstream =
-        plan.edges.iter().filter(|edge| edge.blocks_planning()).map(|edge| cx.draft_of(&edge.from));
+    let upstream = plan
+        .edges
+        .iter()
+        .filter(|edge| edge.blocks_planning())
+        .map(|edge| cx.analysis_of(&edge.from));
     let upstream = gather(upstream);
-    let (ground, package) = (ground?, cx.inquiry.package(node.name())?);
+    let (deployed_state, package) = (deployed_state?, cx.queries.package(node.name())?);
     upstream?;
 
-    let parameters =
-        inputs::parameters(cx, node, &package.template, &ground.previous, &mut plan.problems)?;
-    let operation = match (ground.stack, ground.definition) {
+    let parameters = inputs::parameters(
+        cx,
+        node,
+        &package.template,
+        &deployed_state.previous,
+        &mut plan.problems,
+    )?;
+    let operation = match (deployed_state.stack, deployed_state.definition) {
         (None, _) => Operation::Create,
         (Some(_), None) => Operation::Recreate,
         (Some(_), Some(_)) => Operation::Update,
     };
-    let mut spec = Spec { template: package.digest, ..ground.spec(node, operation) };
-    let mut after = Side {
+    let mut spec = Spec { template: package.digest, ..deployed_state.spec(node, operation) };
+    let mut after = StackInputs {
         template: package.template.clone(),
         parameters: parameters.iter().map(|(name, value)| (name.clone(), value.given())).collect(),
         lookups: BTreeMap::new(),
@@ -57,7 +67,7 @@ pub fn draft(
             .settings
             .tags
             .as_ref()
-            .or(ground.settings.tags.as_ref())
+            .or(deployed_state.settings.tags.as_ref())
             .cloned()
             .unwrap_or_default(),
         stack_name: Some(node.key.name.clone()),
@@ -66,7 +76,7 @@ pub fn draft(
         children: package.children.clone(),
     };
     let lookups = inputs::lookups(cx, node, &mut after)?;
-    let mut before = ground.side(node, lookups.deployed(), |name| {
+    let mut before = deployed_state.side(node, lookups.deployed(), |name| {
         cx.taint(node.name()).parameters.contains(name)
             || matches!(after.parameters.get(name), Some(Given::Secret(_)))
     });
@@ -94,57 +104,57 @@ pub fn draft(
         return Err(Halt::Failed(Vec::new()));
     }
 
-    let proposal = propose(cx.purpose, node, &ground, &spec, package, &parameters);
-    let proposal = match proposal {
+    let request = propose(cx.purpose, node, &deployed_state, &spec, package, &parameters);
+    let request = match request {
         _ if spec.has_holes() => None,
         scratch if scratch.scratch => {
-            let (name, facts) = (&node.key.name, cx.inquiry.facts);
-            scratch::true_to_name(scratch, name, &after, &lookups.wiring, facts)
+            let (name, fetched) = (&node.key.name, cx.queries.fetched);
+            scratch::true_to_name(scratch, name, &after, &lookups.refs, fetched)
         }
         real => Some(real),
     };
-    let expanded = ground.expanded(cx, node, before.as_ref())?;
+    let expanded = deployed_state.expanded(cx, node, before.as_ref())?;
     // What a change set leaves out is the same in both templates, so the new one can stand in.
-    let readers = match expanded.as_ref().or(ground.definition.map(|_| &after)) {
-        Some(side) => moved::readers(cx, node, &ground, side, &lookups, before.as_mut())?,
+    let readers = match expanded.as_ref().or(deployed_state.definition.map(|_| &after)) {
+        Some(side) => moved::readers(cx, node, &deployed_state, side, &lookups, before.as_mut())?,
         None => Readers::default(),
     };
-    let change = Change {
+    let change = MemberChange {
         cx,
         node,
-        ground: &ground,
+        deployed_state: &deployed_state,
         before: before.as_ref(),
         after: &after,
         expanded: expanded.as_ref(),
         readers: &readers,
     };
-    let outlook = change.describe(&mut spec, proposal.as_ref(), plan, secrets)?;
+    let predicted = change.describe(&mut spec, request.as_ref(), plan, secrets)?;
     plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
-    let draft = Draft {
+    let analysis = MemberAnalysis {
         changes: spec.has_changes(),
-        stack: ground.stack.cloned(),
-        entries: (spec.source != Source::None).then(|| spec.entries.clone()),
+        stack: deployed_state.stack.cloned(),
+        entries: (spec.source != EntrySource::None).then(|| spec.entries.clone()),
         moved_by: moved_by(cx, node, &lookups),
-        wiring: lookups.wiring,
+        refs: lookups.refs,
         before,
         after: Some(after),
-        outlook,
-        proposal,
+        predicted,
+        request,
     };
     plan.spec = Some(spec);
-    Ok(draft)
+    Ok(analysis)
 }
 
 /// The addresses of the cluster members that `entries` may delete or replace.
-fn cluster_members(deployed: Option<&Side>, entries: &[Entry]) -> BTreeSet<String> {
+fn cluster_members(deployed: Option<&StackInputs>, entries: &[Entry]) -> BTreeSet<String> {
     let mut at_risk = entries.iter().filter(|entry| entry.destroys_or_replaces()).peekable();
-    let deployed = at_risk.peek().and(deployed).map(Side::evaluate).unwrap_or_default();
+    let deployed = at_risk.peek().and(deployed).map(StackInputs::evaluate).unwrap_or_default();
     let members =
         at_risk.filter(|it| deployed.resources.get(&it.address).is_some_and(is_cluster_member));
     members.map(|entry| entry.address.clone()).collect()
 }
 
-fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName> {
+fn moved_by(cx: &Context, node: &MemberNode, lookups: &Lookups) -> BTreeSet<MemberName> {
     let looked_up = lookups.readings.iter().filter(|(_, reading)| reading.moves());
     let looked_up = looked_up
         .filter_map(|(lookup, _)| cx.graph.producer(node, lookup))
@@ -158,14 +168,14 @@ fn moved_by(cx: &Context, node: &Node, lookups: &Lookups) -> BTreeSet<MemberName
 
 fn propose(
     purpose: Purpose,
-    node: &Node,
-    ground: &Ground,
+    node: &MemberNode,
+    deployed_state: &DeployedState,
     spec: &Spec,
     package: &Arc<Package>,
     parameters: &BTreeMap<String, Resolved>,
-) -> Proposal {
+) -> ChangeSetRequest {
     let managed = |id: &str| {
-        ground
+        deployed_state
             .definition
             .and_then(|d| d.template.as_ref())
             .is_some_and(|t| t.resource_type(id).is_some())
@@ -174,19 +184,19 @@ fn propose(
     let imports = imports.filter_map(|(id, import)| {
         Some((id.clone(), package.template.resource_type(id)?.to_owned(), import.clone()))
     });
-    Proposal {
+    ChangeSetRequest {
         member: node.name().clone(),
         key: spec.digest(),
         updates: spec.operation == Operation::Update,
         scratch: spec.operation == Operation::Recreate
             || (spec.operation == Operation::Create && purpose == Purpose::Plan),
-        exists: ground.exists,
+        exists: deployed_state.exists,
         package: package.clone(),
         parameters: parameters
             .iter()
             .filter_map(|(name, value)| Some((name.clone(), value.request()?)))
             .collect(),
-        settings: changes::effective_settings(&spec.settings, &ground.settings),
+        settings: changes::effective_settings(&spec.settings, &deployed_state.settings),
         imports: imports.collect(),
     }
 }

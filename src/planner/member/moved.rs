@@ -1,31 +1,31 @@
 //! Which of the values that a deployed stack reads while executing may have moved since it read them.
 
-use super::deployed::Ground;
+use super::deployed::DeployedState;
 use crate::forecast::{Readers, Reread};
-use crate::graph::{Node, Site};
+use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::planner::context::Context;
 use crate::planner::inputs::Lookups;
 use crate::planner::queries::{Halt, gather};
-use crate::template::{Given, Lookup, Side};
+use crate::template::{Given, Lookup, StackInputs};
 
 /// A value has stayed only if it is known to be unchanged since before its reader's stack read it,
 /// and this plan does not move it. `before` forgets the others, having been given today's values.
 pub fn readers(
     cx: &Context,
-    node: &Node,
-    ground: &Ground,
-    deployed: &Side,
+    node: &MemberNode,
+    deployed_state: &DeployedState,
+    deployed: &StackInputs,
     lookups: &Lookups,
-    mut before: Option<&mut Side>,
+    mut before: Option<&mut StackInputs>,
 ) -> Result<Readers, Halt> {
     let mut readers =
         Readers { deployed: without_stack_outputs(deployed).evaluate(), ..Readers::default() };
     let found = gather(readers.all().into_iter().map(|(stack, reread)| {
         let moves = match &reread {
             Reread::Of(lookup) => {
-                let has_moved = has_moved(cx, node, ground, &stack, lookup)?;
+                let has_moved = has_moved(cx, node, deployed_state, &stack, lookup)?;
                 if let Some(before) = before.as_mut().filter(|_| has_moved) {
-                    forget(before, ground, lookup);
+                    forget(before, deployed_state, lookup);
                 }
                 has_moved || lookups.readings.get(lookup).is_some_and(|it| it.moves())
             }
@@ -38,9 +38,9 @@ pub fn readers(
     Ok(readers)
 }
 
-fn forget(before: &mut Side, ground: &Ground, lookup: &Lookup) {
+fn forget(before: &mut StackInputs, deployed_state: &DeployedState, lookup: &Lookup) {
     // An SSM-typed parameter records the value that was really read.
-    let mut parameters = ground.stack.iter().flat_map(|stack| stack.parameters.values());
+    let mut parameters = deployed_state.stack.iter().flat_map(|stack| stack.parameters.values());
     if !parameters.any(|it| it.resolved.is_some() && Lookup::Ssm(it.value.clone()) == *lookup) {
         before.lookups.entry(lookup.clone()).and_modify(|it| *it = Given::Kept);
     }
@@ -49,29 +49,29 @@ fn forget(before: &mut Side, ground: &Ground, lookup: &Lookup) {
 /// Whether a value may have changed since the stack at `address` last read it.
 fn has_moved(
     cx: &Context,
-    node: &Node,
-    ground: &Ground,
+    node: &MemberNode,
+    deployed_state: &DeployedState,
     address: &str,
     lookup: &Lookup,
 ) -> Result<bool, Halt> {
     let site = match lookup {
         Lookup::StackOutput { region: Some(region), .. } => {
-            Site { region: region.clone(), ..node.site() }
+            EnvironmentRegion { region: region.clone(), ..node.site() }
         }
         Lookup::StackOutput { region: None, .. } | Lookup::Ssm(_) | Lookup::Export(_) => {
             node.site()
         }
     };
-    let since = cx.inquiry.unchanged_since(site, lookup)?;
+    let since = cx.queries.unchanged_since(site, lookup)?;
     let read = match address {
-        "" => ground.stack.and_then(|stack| stack.read_inputs_at()),
-        child => ground.inventory(cx, node)?.get(child).and_then(|it| it.read_inputs_at),
+        "" => deployed_state.stack.and_then(|stack| stack.read_inputs_at()),
+        child => deployed_state.inventory(cx, node)?.get(child).and_then(|it| it.read_inputs_at),
     };
     Ok(since.zip(read).is_none_or(|(since, read)| since >= read))
 }
 
 /// The side as a change set sees it, which is without the values of `Fn::GetStackOutput`.
-pub fn without_stack_outputs(side: &Side) -> Side {
+pub fn without_stack_outputs(side: &StackInputs) -> StackInputs {
     let mut side = side.clone();
     side.lookups.retain(|lookup, _| !matches!(lookup, Lookup::StackOutput { .. }));
     side

@@ -1,14 +1,14 @@
 //! The entries that a change set leaves out, although executing it makes those changes.
 
-use super::change::{Change, is_carried};
+use super::change::{MemberChange, is_carried};
 use super::moved::without_stack_outputs;
 use crate::catalog::NESTED_STACK;
 use crate::forecast::{Reread, may_update, removals};
-use crate::model::{Action, Entry, Fate, MemberPlan, Problem, Source};
-use crate::planner::queries::{Answer, Halt};
-use crate::template::{Origin, Side};
+use crate::model::{Action, Entry, EntrySource, Fate, MemberPlan, Problem};
+use crate::planner::queries::{ChangeSetResult, Halt};
+use crate::template::{Origin, StackInputs};
 
-impl Change<'_> {
+impl MemberChange<'_> {
     /// Lists what is in each nested stack that is deleted, since a change set does not.
     pub(super) fn add_nested_removals(&self, entries: &mut Vec<Entry>) -> Result<(), Halt> {
         let is_emptied = |entry: &Entry| {
@@ -19,8 +19,8 @@ impl Change<'_> {
         if !entries.iter().any(is_emptied) {
             return Ok(());
         }
-        let inventory = self.ground.inventory(self.cx, self.node)?;
-        let deployed = self.expanded.map(Side::evaluate).unwrap_or_default();
+        let inventory = self.deployed_state.inventory(self.cx, self.node)?;
+        let deployed = self.expanded.map(StackInputs::evaluate).unwrap_or_default();
         let mut inside = Vec::new();
         for parent in entries.iter_mut().filter(|entry| is_emptied(entry)) {
             let removed = removals(inventory, &deployed, &parent.address).into_iter();
@@ -38,11 +38,11 @@ impl Change<'_> {
     pub(super) fn add_rereads(
         &self,
         entries: &mut Vec<Entry>,
-        answer: Option<&Answer>,
-        source: Source,
+        answer: Option<&ChangeSetResult>,
+        source: EntrySource,
         plan: &mut MemberPlan,
     ) {
-        let (readers, schemas) = (self.readers, &self.cx.inquiry.facts.schemas);
+        let (readers, schemas) = (self.readers, &self.cx.queries.fetched.schemas);
         for entry in entries.iter().filter(|entry| entry.action == Action::Update) {
             let forcing = readers.forced_by_secrets(&entry.address, schemas);
             plan.problems.extend(forcing.iter().map(|property| {
@@ -57,8 +57,10 @@ impl Change<'_> {
             return;
         }
         let updates = match answer {
-            Some(Answer::Changes { .. }) => entries.iter().all(|it| it.action != Action::Import),
-            Some(Answer::NoChanges | Answer::Rejected(_)) => false,
+            Some(ChangeSetResult::Changes { .. }) => {
+                entries.iter().all(|it| it.action != Action::Import)
+            }
+            Some(ChangeSetResult::NoChanges | ChangeSetResult::Rejected(_)) => false,
             None => {
                 let after = without_stack_outputs(self.after);
                 let differs = |before| may_update(&without_stack_outputs(before), &after, schemas);

@@ -1,6 +1,6 @@
 //! Joins the causes that each member's review holds into one chain, across members.
 
-use crate::model::review::{Cause, Origin};
+use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Entry, Hole, Input, MemberPlan, Plan};
 use crate::render::escape::code;
 
@@ -30,7 +30,7 @@ pub(super) fn is_doubtful(member: &MemberPlan, entry: &Entry, attribute: &str) -
     let mut causes =
         member.review.resources.get(&entry.address).into_iter().flat_map(|it| &it.causes);
     let telling = causes.find(|cause| cause.attribute == attribute);
-    matches!(telling, Some(Cause { origin: Origin::Resource(address), .. })
+    matches!(telling, Some(Cause { origin: CauseOrigin::Resource(address), .. })
         if find(member, address).is_some_and(|source| source.action == Action::Update))
 }
 
@@ -44,13 +44,15 @@ fn chain(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Optio
                 .map(|entry| format!(", whose {} {}", code(&entry.address), happens(entry)));
             format!("comes from {}{}", code(hole.from.as_str()), whose.unwrap_or_default())
         }
-        (Origin::Resource(address), _) => {
+        (CauseOrigin::Resource(address), _) => {
             let story = story(plan, member, find(member, address)?, links);
             format!("refers to {}, which {story}", code(address))
         }
-        (Origin::Parameter(name), _) if name == attribute => "changes with its parameter".into(),
-        (Origin::Parameter(name), _) => format!("changes with parameter {}", code(name)),
-        (Origin::Lookup(name), _) => format!("changes with {}", code(name)),
+        (CauseOrigin::Parameter(name), _) if name == attribute => {
+            "changes with its parameter".into()
+        }
+        (CauseOrigin::Parameter(name), _) => format!("changes with parameter {}", code(name)),
+        (CauseOrigin::Lookup(name), _) => format!("changes with {}", code(name)),
     };
     Some(format!("{} {source}", code(attribute)))
 }
@@ -62,16 +64,16 @@ fn story(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Strin
     }
 }
 
-fn hole<'a>(member: &'a MemberPlan, origin: &Origin) -> Option<&'a Hole> {
+fn hole<'a>(member: &'a MemberPlan, origin: &CauseOrigin) -> Option<&'a Hole> {
     let spec = member.spec.as_ref()?;
     match origin {
-        Origin::Resource(_) => None,
-        Origin::Parameter(name) => match spec.parameters.get(name)? {
+        CauseOrigin::Resource(_) => None,
+        CauseOrigin::Parameter(name) => match spec.parameters.get(name)? {
             Input::Hole(hole) => Some(hole),
             _ => None,
         },
         // Its key is words such as `export NAME` or `output STACK.NAME`.
-        Origin::Lookup(name) => spec.holes().find_map(|(key, hole)| {
+        CauseOrigin::Lookup(name) => spec.holes().find_map(|(key, hole)| {
             key.strip_suffix(name.as_str())?.ends_with([' ', '.']).then_some(hole)
         }),
     }

@@ -2,7 +2,7 @@
 
 use super::{Risk, Tone, effects};
 use crate::model::effects::{Effects, ReplacementResult};
-use crate::model::{Counts, MemberPlan, Operation, Plan, Source, Status};
+use crate::model::{Counts, EntrySource, MemberPlan, Operation, Plan, Status};
 use crate::render::status::counted;
 
 pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
@@ -83,7 +83,7 @@ fn stakes(members: &[&MemberPlan]) -> String {
     let mut text = format!("{} to destroy, {} to replace", counts.delete, counts.replace);
     text += &whole_stacks(members, "to destroy");
     let unlisted = specs()
-        .filter(|spec| spec.source == Source::None || spec.entries.iter().any(|e| e.opaque))
+        .filter(|spec| spec.source == EntrySource::None || spec.entries.iter().any(|e| e.opaque))
         .count();
     if unlisted > 0 {
         text += &format!("; {} not fully known", counted(unlisted, "member"));

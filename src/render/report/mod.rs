@@ -12,7 +12,7 @@ mod table;
 use std::cmp::Reverse;
 
 pub use effects::{Surprise, surprises};
-pub use outcome::Done;
+pub use outcome::MemberResult;
 pub use risk::{Risk, Security};
 pub use section::{Block, Line, Section};
 pub use table::Row;
@@ -73,7 +73,7 @@ pub struct Report {
     pub security: Vec<Security>,
     pub security_omitted: usize,
     pub warnings: Vec<Note>,
-    pub done: Vec<Done>,
+    pub done: Vec<MemberResult>,
     /// The riskiest first.
     pub sections: Vec<Section>,
 }
@@ -97,7 +97,7 @@ impl Report {
             security,
             security_omitted: plan.members.iter().map(|m| m.review.security_omitted).sum(),
             warnings,
-            done: plan.members.iter().filter_map(Done::new).collect(),
+            done: plan.members.iter().filter_map(MemberResult::new).collect(),
             sections,
         }
     }

@@ -9,14 +9,14 @@ use crate::render::escape::{Text, code};
 
 /// A member that an apply touched.
 #[derive(Debug)]
-pub struct Done {
+pub struct MemberResult {
     pub text: Text,
     pub console: Option<String>,
     /// What changed, then snapshots and outputs.
     pub facts: Vec<Text>,
 }
 
-impl Done {
+impl MemberResult {
     pub(super) fn new(member: &MemberPlan) -> Option<Self> {
         let outcome = member.outcome.as_ref().filter(|outcome| outcome.executed)?;
         let deleted = member.spec.as_ref().is_some_and(|s| s.operation == Operation::Destroy);

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::{Tone, cause, listed};
 use crate::gate::entry_holds_data;
-use crate::model::review::Place;
-use crate::model::{Action, Entry, Fate, MemberPlan, Operation, Plan, Source, Spec, Status};
+use crate::model::review::SourceLine;
+use crate::model::{Action, Entry, EntrySource, Fate, MemberPlan, Operation, Plan, Spec, Status};
 use crate::render::escape::{Text, code};
 
 /// Reads as `verb what. fate advice`.
@@ -18,7 +18,7 @@ pub struct Risk {
     pub what: Text,
     pub fate: &'static str,
     pub advice: Text,
-    pub place: Place,
+    pub place: SourceLine,
 }
 
 impl Risk {
@@ -65,7 +65,7 @@ fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<Risk> {
         Operation::Recreate => {
             (Tone::Warn, "Deletes", format!("the failed stack {stack} of {name} first"), "")
         }
-        _ if spec.source == Source::None && spec.has_holes() => (
+        _ if spec.source == EntrySource::None && spec.has_holes() => (
             Tone::Warn,
             "Cannot list",
             format!("the changes of {name} until its inputs are known"),
@@ -77,8 +77,8 @@ fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<Risk> {
     Some(Risk { tone, certain, verb, what: what.into(), fate: "", advice: advice.into(), place })
 }
 
-fn top_of(member: &MemberPlan) -> Place {
-    Place { file: member.template.clone(), line: 1 }
+fn top_of(member: &MemberPlan) -> SourceLine {
+    SourceLine { file: member.template.clone(), line: 1 }
 }
 
 fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use super::{Tone, cause, listed, outcome, table};
 use crate::model::review::{MASKED, UNKNOWN};
-use crate::model::{Action, Entry, MemberPlan, Plan, Shown, Source, Spec, Status, ValueChange};
+use crate::model::{
+    Action, Entry, EntrySource, MemberPlan, Plan, Shown, Spec, Status, ValueChange,
+};
 use crate::render::escape::{Text, code};
 
 #[derive(Debug)]
@@ -210,7 +212,7 @@ fn facts(member: &MemberPlan, spec: &Spec) -> Vec<String> {
         let holes = listed(spec.holes().map(|(name, _)| name));
         facts.push(format!("Not known until upstream members are applied: {holes}"));
     }
-    if spec.source == Source::Forecast && spec.has_holes() {
+    if spec.source == EntrySource::Forecast && spec.has_holes() {
         facts.push("This is a forecast, the most it may do. Anything more pauses the apply".into());
     }
     facts

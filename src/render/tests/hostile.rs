@@ -103,10 +103,10 @@ fn ordinary_sentences_are_left_alone() {
 fn everywhere(text: &str) -> (Plan, String) {
     let plan = plans::saying(text);
     let all = || vec![text.to_owned()];
-    let pull = Pull {
+    let pull = PullContext {
         notices: all(),
-        next: Some(Next { summary: text.to_owned(), reasons: all(), commands: Vec::new() }),
-        approvals: vec![Approval {
+        next: Some(NextStep { summary: text.to_owned(), reasons: all(), commands: Vec::new() }),
+        approvals: vec![ShownApproval {
             login: text.into(),
             members: [text.into()].into(),
             destructive: false,

@@ -4,23 +4,23 @@ pub mod plans;
 use insta::assert_snapshot;
 
 use super::*;
-use crate::model::{Edge, EdgeKind, Event, Shown};
+use crate::model::{Edge, EdgeKind, ProgressEvent, Shown};
 
 const LINK: &str = "https://stackgate.example/repos/acme/infra/pull/7";
 
-fn pull(plan: &Plan) -> Pull<'static> {
-    let next = Next {
+fn pull(plan: &Plan) -> PullContext<'static> {
+    let next = NextStep {
         summary: "1 approval, then `/apply`.".to_owned(),
         reasons: Vec::new(),
         commands: vec![format!("/approve {}", plan.digest().short())],
     };
     let is_open = !plan.failed() && plan.members.iter().any(|member| !member.is_settled());
-    Pull {
+    PullContext {
         marker: "<!-- stackgate:plan -->",
         head: "0123456789abcdef",
         next: is_open.then_some(next),
         link: Some(LINK.to_owned()),
-        ..Pull::default()
+        ..PullContext::default()
     }
 }
 
@@ -56,12 +56,12 @@ fn after_a_push_it_says_what_changed_and_what_holds() {
     previous.put(plans::listing("legacy", Vec::new()));
     previous.members.retain(|member| member.name.as_str() != "macro");
     let plan = plans::holes();
-    let approval = Approval {
+    let approval = ShownApproval {
         login: "reviewer".into(),
         members: ["network".into()].into(),
         destructive: true,
     };
-    let pull = Pull { previous: Some(&previous), approvals: vec![approval], ..pull(&plan) };
+    let pull = PullContext { previous: Some(&previous), approvals: vec![approval], ..pull(&plan) };
     let text = comment(&plan, &pull);
     assert_snapshot!(text[text.find("#### Since").unwrap()..text.find("<details").unwrap()]);
 }
@@ -70,12 +70,17 @@ fn after_a_push_it_says_what_changed_and_what_holds() {
 fn during_an_apply_each_row_shows_its_progress() {
     let plan = plans::holes();
     let mut live = Live::new(["app".into(), "network".into()]);
-    live.record(&Event::Stage { member: "network".into(), stage: "executing".into() });
+    live.record(&ProgressEvent::Stage { member: "network".into(), stage: "executing".into() });
     for (address, status) in [("Key", "UPDATE_COMPLETE"), ("Topic", "UPDATE_IN_PROGRESS")] {
         let (address, status) = (address.into(), status.into());
-        live.record(&Event::Resource { member: "network".into(), address, status, reason: None });
+        live.record(&ProgressEvent::Resource {
+            member: "network".into(),
+            address,
+            status,
+            reason: None,
+        });
     }
-    let text = comment(&plan, &Pull { live: Some(&live), ..Pull::default() });
+    let text = comment(&plan, &PullContext { live: Some(&live), ..PullContext::default() });
     assert!(text.starts_with("### 🔵 Applying: "), "{text}");
     assert!(text.contains("| `app` | app | waiting |"), "{text}");
     assert!(text.contains("| `network` | network | executing; 1 done; now `Topic` |"), "{text}");

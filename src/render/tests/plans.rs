@@ -8,7 +8,7 @@ use crate::model::effects::{Effects, Leftover, ResourceChange};
 use crate::model::{Problem, *};
 use crate::review::review;
 use crate::review::tests::side;
-use crate::template::{Given, Side};
+use crate::template::{Given, StackInputs};
 
 const NETWORK: &str = "
 Parameters: {TopicName: {Type: String}}
@@ -72,15 +72,15 @@ pub fn listing(name: &str, entries: Vec<Entry>) -> MemberPlan {
         template: Digest::of_bytes(name),
         parameters: BTreeMap::new(),
         lookups: BTreeMap::new(),
-        settings: Settings::default(),
-        source: Source::ChangeSet,
+        settings: StackSettings::default(),
+        source: EntrySource::ChangeSet,
         entries,
         outputs: BTreeMap::new(),
     };
     MemberPlan { status: Status::Planned, spec: Some(spec), ..checked(name) }
 }
 
-pub fn changing(name: &str, before: &Side, after: &Side) -> MemberPlan {
+pub fn changing(name: &str, before: &StackInputs, after: &StackInputs) -> MemberPlan {
     let entries = forecast(Some(before), after, &Schemas::default()).entries.unwrap();
     let review = review(Some(before), Some(after), &entries, &BTreeMap::new());
     MemberPlan { review, ..listing(name, entries) }
@@ -105,7 +105,7 @@ fn after_network(mut member: MemberPlan) -> MemberPlan {
     let spec = member.spec.as_mut().unwrap();
     spec.parameters.insert("TopicArn".into(), Input::Hole(hole));
     spec.operation = Operation::Update;
-    spec.source = if spec.entries.is_empty() { Source::None } else { Source::Forecast };
+    spec.source = if spec.entries.is_empty() { EntrySource::None } else { EntrySource::Forecast };
     let reason = "parameter `TopicArn` takes its output `TopicArn`".to_owned();
     member.edges.push(Edge { from: "network".into(), kind: EdgeKind::Output, reason });
     member

@@ -5,7 +5,7 @@ mod policy;
 
 use super::diff::unmatched;
 use super::sides::Pair;
-use super::tree::{Fields, Tree, clip};
+use super::tree::{Fields, ValueTree, clip};
 use crate::model::review::SecurityChange;
 use crate::model::{Action, Entry, Fate};
 
@@ -27,7 +27,7 @@ struct Rule {
 }
 
 impl Rule {
-    fn new(kind: &'static str, text: String, source: &Tree) -> Self {
+    fn new(kind: &'static str, text: String, source: &ValueTree) -> Self {
         let marks = if source.has_secret() { vec!["has a masked value"] } else { Vec::new() };
         let source = canonical(source) + &source.secret_key();
         Self { kind, text, marks, restricts: false, source }
@@ -93,7 +93,7 @@ fn rules(entry: &Entry, fields: &Fields) -> Vec<Rule> {
     if properties.is_empty() {
         return Vec::new();
     }
-    let resource = Tree::Map(properties);
+    let resource = ValueTree::Map(properties);
     let mut rules = policy::rules(&entry.resource_type, &resource);
     rules.extend(network::rules(&entry.resource_type, &resource));
     // A block on public access that comes or goes with its bucket changes nobody's access.
@@ -104,9 +104,9 @@ fn rules(entry: &Entry, fields: &Fields) -> Vec<Rule> {
 }
 
 /// Order, labels, and one value for a list of one, change nothing about a rule.
-fn canonical(tree: &Tree) -> String {
-    let one = |tree: &Tree| match tree {
-        Tree::Map(fields) => {
+fn canonical(tree: &ValueTree) -> String {
+    let one = |tree: &ValueTree| match tree {
+        ValueTree::Map(fields) => {
             let fields =
                 fields.iter().filter(|(key, _)| !["Sid", "Description"].contains(&key.as_str()));
             fields.map(|(key, it)| format!("{key:?}:[{}]", canonical(it))).collect()
@@ -119,14 +119,14 @@ fn canonical(tree: &Tree) -> String {
 }
 
 /// Calls `visit` with every key at any depth, its value, and the top-level key that it is under.
-fn walk<'a>(resource: &'a Tree, visit: &mut impl FnMut(&'a str, &'a str, &'a Tree)) {
+fn walk<'a>(resource: &'a ValueTree, visit: &mut impl FnMut(&'a str, &'a str, &'a ValueTree)) {
     fn descend<'a>(
         top: Option<&'a str>,
-        tree: &'a Tree,
-        visit: &mut impl FnMut(&'a str, &'a str, &'a Tree),
+        tree: &'a ValueTree,
+        visit: &mut impl FnMut(&'a str, &'a str, &'a ValueTree),
     ) {
         for one in tree.each() {
-            let Tree::Map(fields) = one else { continue };
+            let ValueTree::Map(fields) = one else { continue };
             for (key, value) in fields {
                 let top = top.unwrap_or(key);
                 visit(top, key, value);
@@ -137,8 +137,8 @@ fn walk<'a>(resource: &'a Tree, visit: &mut impl FnMut(&'a str, &'a str, &'a Tre
     descend(None, resource, visit);
 }
 
-fn words(tree: Option<&Tree>) -> Vec<String> {
-    tree.into_iter().flat_map(Tree::each).map(Tree::word).collect()
+fn words(tree: Option<&ValueTree>) -> Vec<String> {
+    tree.into_iter().flat_map(ValueTree::each).map(ValueTree::word).collect()
 }
 
 /// Wildcards come first, so that a long list cannot hide one.

@@ -1,7 +1,7 @@
 //! Security group rules, and the settings that make a resource public.
 
 use super::{Rule, code, codes, walk, words};
-use crate::review::tree::Tree;
+use crate::review::tree::ValueTree;
 
 pub(super) const PUBLIC: &str = "public access";
 
@@ -32,10 +32,10 @@ const OPENINGS: [(&str, &[&str], &str); 9] = [
 const BLOCKS: [&str; 4] =
     ["BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets"];
 
-pub(super) fn rules(resource_type: &str, resource: &Tree) -> Vec<Rule> {
+pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<Rule> {
     let mut rules = Vec::new();
     for (name, inbound) in [("SecurityGroupIngress", true), ("SecurityGroupEgress", false)] {
-        let inline = resource.get(name).into_iter().flat_map(Tree::each);
+        let inline = resource.get(name).into_iter().flat_map(ValueTree::each);
         let alone = (resource_type.strip_prefix("AWS::EC2::") == Some(name)).then_some(resource);
         rules.extend(inline.chain(alone).map(|rule| traffic(rule, inbound)));
     }
@@ -43,12 +43,12 @@ pub(super) fn rules(resource_type: &str, resource: &Tree) -> Vec<Rule> {
     rules
 }
 
-fn traffic(rule: &Tree, inbound: bool) -> Rule {
+fn traffic(rule: &ValueTree, inbound: bool) -> Rule {
     let (kind, way) = if inbound { ("inbound rule", "from") } else { ("outbound rule", "to") };
-    if !matches!(rule, Tree::Map(_)) {
+    if !matches!(rule, ValueTree::Map(_)) {
         return Rule::new(kind, code(&rule.word()), rule);
     }
-    let one = |key| rule.get(key).map(Tree::word).unwrap_or_default();
+    let one = |key| rule.get(key).map(ValueTree::word).unwrap_or_default();
     let protocol = one("IpProtocol");
     let (from, to) = (one("FromPort"), one("ToPort"));
     let ports = match (protocol.as_str(), from == to) {
@@ -64,13 +64,15 @@ fn traffic(rule: &Tree, inbound: bool) -> Rule {
         .mark(is_open, if inbound { "open to the internet" } else { "to anywhere" })
 }
 
-fn exposure(key: &str, value: &Tree) -> Option<Rule> {
+fn exposure(key: &str, value: &ValueTree) -> Option<Rule> {
     let values = words(Some(value));
     let is = |wanted: &str| values.iter().any(|value| value.eq_ignore_ascii_case(wanted));
-    let is_hidden =
-        value.each().iter().any(|it| matches!(it, Tree::Pending { .. } | Tree::Masked(_)));
+    let is_hidden = value
+        .each()
+        .iter()
+        .any(|it| matches!(it, ValueTree::Pending { .. } | ValueTree::Masked(_)));
     let rule = || {
-        let source = Tree::Map([(key.to_owned(), value.clone())].into());
+        let source = ValueTree::Map([(key.to_owned(), value.clone())].into());
         Rule::new(PUBLIC, format!("{} is {}", code(key), codes(values.clone())), &source)
     };
     if BLOCKS.contains(&key) {

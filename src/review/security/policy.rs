@@ -1,14 +1,14 @@
 //! IAM statements, trust, managed policies and resource policies.
 
 use super::{Rule, code, codes, walk, words};
-use crate::review::tree::Tree;
+use crate::review::tree::ValueTree;
 
 const STATEMENT: &str = "IAM statement";
 const TRUST: &str = "trust";
 const RESOURCE_POLICY: &str = "resource policy";
 const MANAGED: &str = "managed policy";
 
-pub(super) fn rules(resource_type: &str, resource: &Tree) -> Vec<Rule> {
+pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<Rule> {
     let is_identity = ["AWS::IAM::", "AWS::SSO::"].iter().any(|it| resource_type.starts_with(it));
     let mut rules = Vec::new();
     walk(resource, &mut |top, key, value| {
@@ -22,8 +22,8 @@ pub(super) fn rules(resource_type: &str, resource: &Tree) -> Vec<Rule> {
             || (is_identity && key == "Policies");
         for one in value.each() {
             match (key, one) {
-                ("Statement", Tree::Map(_)) => rules.push(statement(kind, one)),
-                (_, Tree::Map(_)) => {}
+                ("Statement", ValueTree::Map(_)) => rules.push(statement(kind, one)),
+                (_, ValueTree::Map(_)) => {}
                 _ if is_document || key == "Statement" => rules.push(unreadable(kind, one)),
                 _ if is_identity => rules.extend(attachment(key, one)),
                 _ => {}
@@ -36,11 +36,11 @@ pub(super) fn rules(resource_type: &str, resource: &Tree) -> Vec<Rule> {
     rules
 }
 
-fn unreadable(kind: &'static str, value: &Tree) -> Rule {
+fn unreadable(kind: &'static str, value: &ValueTree) -> Rule {
     Rule::new(kind, code(&value.word()), value).mark(!value.has_secret(), "cannot be read")
 }
 
-fn statement(kind: &'static str, statement: &Tree) -> Rule {
+fn statement(kind: &'static str, statement: &ValueTree) -> Rule {
     let get = |key| words(statement.get(key));
     let has = |key| statement.get(key).is_some();
     let (actions, resources) = (get("Action"), get("Resource"));
@@ -59,7 +59,7 @@ fn statement(kind: &'static str, statement: &Tree) -> Rule {
         (" on all but", get("NotResource")),
         (" for", principals.clone()),
         (" for all but", self::principals(statement.get("NotPrincipal"))),
-        (" if", statement.get("Condition").map(Tree::show).into_iter().collect()),
+        (" if", statement.get("Condition").map(ValueTree::show).into_iter().collect()),
     ] {
         if !words.is_empty() {
             text += &format!("{lead} {}", codes(words));
@@ -81,16 +81,16 @@ fn statement(kind: &'static str, statement: &Tree) -> Rule {
         .mark(anyone && has("Condition"), "anyone who meets the condition")
 }
 
-fn principals(principal: Option<&Tree>) -> Vec<String> {
-    let each = principal.into_iter().flat_map(Tree::each);
+fn principals(principal: Option<&ValueTree>) -> Vec<String> {
+    let each = principal.into_iter().flat_map(ValueTree::each);
     each.flat_map(|one| match one {
-        Tree::Map(kinds) => kinds.values().flat_map(|names| words(Some(names))).collect(),
+        ValueTree::Map(kinds) => kinds.values().flat_map(|names| words(Some(names))).collect(),
         name => vec![name.word()],
     })
     .collect()
 }
 
-fn attachment(key: &str, value: &Tree) -> Option<Rule> {
+fn attachment(key: &str, value: &ValueTree) -> Option<Rule> {
     let word = value.word();
     let (kind, lead) = match key {
         "ManagedPolicyArns" | "ManagedPolicies" => (MANAGED, "Has"),
@@ -107,7 +107,7 @@ fn attachment(key: &str, value: &Tree) -> Option<Rule> {
     Some(rule)
 }
 
-fn permission(resource: &Tree) -> Rule {
+fn permission(resource: &ValueTree) -> Rule {
     let get = |key| words(resource.get(key));
     let target = [get("FunctionName"), get("LayerVersionArn")].concat();
     let sources = ["SourceArn", "SourceAccount", "PrincipalOrgID", "OrganizationId"];

@@ -10,11 +10,11 @@ use crate::catalog::Schemas;
 use crate::forecast::forecast;
 use crate::model::review::Review;
 use crate::model::{Action, Entry};
-use crate::template::{Given, Side, Template};
+use crate::template::{Given, StackInputs, Template};
 
-pub fn side(text: &str, parameters: &[(&str, &str)]) -> Side {
+pub fn side(text: &str, parameters: &[(&str, &str)]) -> StackInputs {
     let known = |(name, value): &(&str, &str)| (name.to_string(), Given::Known(value.to_string()));
-    Side {
+    StackInputs {
         template: Arc::new(Template::parse("stack.yaml", text.as_bytes()).unwrap()),
         parameters: parameters.iter().map(known).collect(),
         lookups: BTreeMap::new(),
@@ -27,21 +27,21 @@ pub fn side(text: &str, parameters: &[(&str, &str)]) -> Side {
 }
 
 /// A template of one resource, `It`.
-fn one(resource_type: &str, properties: &str) -> Side {
+fn one(resource_type: &str, properties: &str) -> StackInputs {
     side(
         &format!("Resources: {{It: {{Type: 'AWS::{resource_type}', Properties: {properties}}}}}"),
         &[],
     )
 }
 
-fn forecast_review(before: Option<&Side>, after: &Side) -> Review {
+fn forecast_review(before: Option<&StackInputs>, after: &StackInputs) -> Review {
     let entries = forecast(before, after, &Schemas::default()).entries.unwrap();
     review(before, Some(after), &entries, &BTreeMap::new())
 }
 
 /// As if CloudFormation had listed one update, with these properties before and after.
 fn reported_review(
-    (before, after): (&Side, &Side),
+    (before, after): (&StackInputs, &StackInputs),
     (address, resource_type): (&str, &str),
     [was, is]: [serde_json::Value; 2],
 ) -> Review {

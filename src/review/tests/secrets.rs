@@ -10,7 +10,7 @@ fn assert_hidden(review: &Review, case: &str) {
     assert!(stored.contains("(masked)"), "{case}: {stored}");
 }
 
-fn with_password(no_echo: bool, rest: &str, value: &str) -> Side {
+fn with_password(no_echo: bool, rest: &str, value: &str) -> StackInputs {
     let text = format!("Parameters: {{Pass: {{Type: String, NoEcho: {no_echo}}}}}\n{rest}");
     side(&text, &[("Pass", value)])
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::model::review::{Cause, Origin, Rename};
+use crate::model::review::{Cause, CauseOrigin, Rename};
 
 #[test]
 fn a_change_is_shown_at_the_deepest_path_that_holds_it() {
@@ -53,9 +53,12 @@ fn a_replacement_is_traced_to_its_cause_and_its_line() {
     let cause = |attribute: &str, origin| [Cause { attribute: attribute.to_owned(), origin }];
     assert_eq!(
         review.resources["Topic"].causes,
-        cause("TopicName", Origin::Parameter("Name".into()))
+        cause("TopicName", CauseOrigin::Parameter("Name".into()))
     );
-    assert_eq!(review.resources["Sub"].causes, cause("TopicArn", Origin::Resource("Topic".into())));
+    assert_eq!(
+        review.resources["Sub"].causes,
+        cause("TopicArn", CauseOrigin::Resource("Topic".into()))
+    );
     assert_eq!(changes(&review, "Sub"), ["TopicArn: ${Topic} -> ${Topic} (known after apply)"]);
     assert_eq!(review.resources["Sub"].place.as_ref().unwrap().line, 9);
     assert_eq!(review.feeds.keys().collect::<Vec<_>>(), ["Arn"]);

@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use tracing::Level;
 use url::Url;
 
-use super::access::{Access, parse_grants, parse_repositories};
+use super::access::{RepositoryAccess, parse_grants, parse_repositories};
 use super::logging::Format;
 use super::sources::{Sources, variable};
 use crate::github::Options;
@@ -26,7 +26,7 @@ pub struct Settings {
     /// Where people reach this server.
     pub public_url: Option<Url>,
     pub github: GitHub,
-    pub access: Access,
+    pub access: RepositoryAccess,
     pub jobs: Jobs,
     pub upkeep_interval: Duration,
     pub drift_interval: Option<Duration>,
@@ -93,7 +93,7 @@ impl Settings {
                 client_id: from.get("github_client_id", |id| Ok(id.to_owned()))?,
                 client_secret: from.secret("github_client_secret")?,
             },
-            access: Access::new(
+            access: RepositoryAccess::new(
                 repositories.unwrap_or_default(),
                 from.table("roles", parse_grants)?,
             ),

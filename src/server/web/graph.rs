@@ -13,15 +13,15 @@ const COLUMN_GAP: usize = 56;
 const ROW_GAP: usize = 14;
 const MARGIN: usize = 3;
 
-pub struct Graph {
+pub struct Diagram {
     pub width: usize,
     pub height: usize,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<DiagramNode>,
     /// SVG paths.
     pub edges: Vec<String>,
 }
 
-pub struct Node {
+pub struct DiagramNode {
     pub x: usize,
     pub y: usize,
     pub width: usize,
@@ -31,12 +31,12 @@ pub struct Node {
     pub link: String,
 }
 
-impl Graph {
+impl Diagram {
     /// `rows` are the plan's. `None` where no member waits for another.
     pub fn new(plan: &Plan, rows: &[Row]) -> Option<Self> {
         let order = Order::new(plan);
         let tallest = order.steps.iter().map(Vec::len).max().filter(|_| !order.edges.is_empty())?;
-        let mut nodes: Vec<_> = rows.iter().map(Node::new).collect();
+        let mut nodes: Vec<_> = rows.iter().map(DiagramNode::new).collect();
         let mut x = MARGIN;
         for mut step in order.steps {
             // Each goes near the members that it waits for, so that fewer lines cross.
@@ -62,7 +62,7 @@ impl Graph {
     }
 }
 
-impl Node {
+impl DiagramNode {
     fn new(row: &Row) -> Self {
         let name = row.name.plain().to_owned();
         let status = row.status.plain().split(';').next().unwrap_or_default().to_owned();
@@ -71,7 +71,7 @@ impl Node {
     }
 }
 
-fn curve(from: &Node, to: &Node) -> String {
+fn curve(from: &DiagramNode, to: &DiagramNode) -> String {
     let (x1, y1, x2, y2) = (from.x + from.width, from.y + HEIGHT / 2, to.x, to.y + HEIGHT / 2);
     let middle = x2 - COLUMN_GAP / 2;
     format!("M{x1} {y1}H{}C{middle} {y1} {middle} {y2} {x2} {y2}", x2 - COLUMN_GAP)

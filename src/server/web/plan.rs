@@ -10,11 +10,11 @@ use serde::Deserialize;
 
 use super::Web;
 use super::filter::{Filter, Found};
-use super::graph::Graph;
+use super::graph::Diagram;
 use super::page::{self, Frame, Time, Trouble};
 use super::readers::Visit;
 use super::sign_in::Visitor;
-use crate::model::{Event, Status};
+use crate::model::{ProgressEvent, Status};
 use crate::render::report::{Cut, Report, Tone};
 use crate::render::{Live, Text};
 use crate::store::{ApplyEvent, PullKey, Revision, Store};
@@ -50,7 +50,7 @@ struct View {
     commit: String,
     planned: Time,
     report: Report,
-    graph: Option<Graph>,
+    graph: Option<Diagram>,
     /// The newest first.
     events: Vec<Happening>,
 }
@@ -126,7 +126,7 @@ impl View {
             let mut live = Live::default();
             for ApplyEvent { event, .. } in events.iter().filter(|_| revision.applying) {
                 live.record(event);
-                if let Event::Finished(member) = event {
+                if let ProgressEvent::Finished(member) = event {
                     latest.plan.put((**member).clone());
                 }
             }
@@ -137,7 +137,7 @@ impl View {
                 digest: latest.plan.digest().short(),
                 commit: latest.commit.chars().take(7).collect(),
                 planned: Time::from_millis(latest.planned_at),
-                graph: Graph::new(&latest.plan, &report.rows),
+                graph: Diagram::new(&latest.plan, &report.rows),
                 report,
                 events: events.iter().rev().take(EVENTS_SHOWN).map(Happening::new).collect(),
             }
@@ -153,11 +153,11 @@ impl View {
 impl Happening {
     fn new(ApplyEvent { at, event, .. }: &ApplyEvent) -> Self {
         let (member, address, status, reason) = match event {
-            Event::Stage { member, stage } => (member, "", stage.as_str(), None),
-            Event::Resource { member, address, status, reason } => {
+            ProgressEvent::Stage { member, stage } => (member, "", stage.as_str(), None),
+            ProgressEvent::Resource { member, address, status, reason } => {
                 (member, address.as_str(), status.as_str(), reason.as_deref())
             }
-            Event::Finished(member) => {
+            ProgressEvent::Finished(member) => {
                 let failure = member.outcome.as_ref().and_then(|outcome| outcome.failure.as_ref());
                 let address = failure.and_then(|it| it.address.as_deref()).unwrap_or_default();
                 (&member.name, address, ending(member.status), failure.map(|it| it.reason.as_str()))

@@ -8,9 +8,9 @@ use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::Finding;
-use crate::aws::Access;
+use crate::aws::AwsAccess;
 use crate::config::{Config, Environment, FILE};
-use crate::engine::{Engine, MemoryJournal, Run, Selection, Tree};
+use crate::engine::{Checkout, Engine, MemoryJournal, Run, Selection};
 use crate::model::Severity;
 use crate::package::Upload;
 use crate::source::working_tree;
@@ -47,19 +47,19 @@ impl Doctor {
 
     async fn role(&self, environment: &Environment, key: &str, role: Option<&str>) -> Vec<Finding> {
         let subject = format!("{}: {}", environment.name, role.map_or("credentials", |_| key));
-        let access = Access {
+        let access = AwsAccess {
             region: environment.region.clone(),
             // Compared here, where a mismatch gets a fix of its own.
             account: None,
             role: role.map(str::to_owned),
             session: SESSION.to_owned(),
         };
-        let cloud = match self.engine.aws().await.connect(&access).await {
-            Ok(cloud) => cloud,
+        let clients = match self.engine.aws().await.connect(&access).await {
+            Ok(clients) => clients,
             Err(error) => return vec![Finding::failure(subject, error, entry_fix(role))],
         };
-        let place = format!("account {} in {}", cloud.account, cloud.region);
-        if let Some(expected) = environment.account.as_ref().filter(|it| **it != cloud.account) {
+        let place = format!("account {} in {}", clients.account, clients.region);
+        if let Some(expected) = environment.account.as_ref().filter(|it| **it != clients.account) {
             let detail = format!("reaches {place}, but `account` is {expected}");
             let fix =
                 format!("Correct the environment in {FILE}, or use that account's credentials.");
@@ -73,7 +73,7 @@ impl Doctor {
         if let Some(bucket) = &environment.artifact_bucket {
             let upload = Upload { key: "stackgate/doctor".to_owned(), bytes: b"\n"[..].into() };
             let stored =
-                cloud.upload(bucket, &upload).await.map(|()| format!("can use `{bucket}`"));
+                clients.upload(bucket, &upload).await.map(|()| format!("can use `{bucket}`"));
             let fix = format!(
                 "Deploy deploy/aws/artifacts.yaml in {place}, and set `artifact_bucket` to its \
                  output. Another bucket needs s3:GetObject and s3:PutObject for both roles."
@@ -102,7 +102,7 @@ impl Doctor {
                 ..environment.clone()
             });
         }
-        let tree = Tree { files, config: Arc::new(config), limits: BTreeMap::new() };
+        let tree = Checkout { files, config: Arc::new(config), limits: BTreeMap::new() };
         let run = Run {
             session: SESSION.to_owned(),
             journal: Arc::new(MemoryJournal::default()),

@@ -20,7 +20,7 @@ const GENERIC: [&str; 9] =
 const DEFAULT: &str = "default";
 
 #[derive(Default)]
-pub struct Draft {
+pub struct ConfigDraft {
     environments: BTreeMap<String, Place>,
     components: BTreeMap<String, Component>,
     macros: BTreeSet<String>,
@@ -68,7 +68,7 @@ struct Deployment {
 
 type Templates = BTreeMap<String, Bundle>;
 
-impl Draft {
+impl ConfigDraft {
     /// `root_name` names a template that has no better name, such as `template.yaml` at the root.
     pub fn of(files: &dyn Files, root_name: &str) -> Result<Self, FileError> {
         let mut paths = files.list("")?;

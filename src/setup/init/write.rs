@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Component, Draft, Inputs, Place};
+use super::{Component, ConfigDraft, Inputs, Place};
 
 const HEADER: &str = "\
 # Drafted by `stackgate init`. `stackgate check` tests it offline, and `stackgate plan` compares
@@ -21,7 +21,7 @@ const COMPONENTS: &str = "
 # {previous: true}. Left out, it takes the template's Default, or else its deployed value.
 components:";
 
-impl fmt::Display for Draft {
+impl fmt::Display for ConfigDraft {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{HEADER}")?;
         for (name, place) in &self.environments {
@@ -37,7 +37,7 @@ impl fmt::Display for Draft {
     }
 }
 
-impl Draft {
+impl ConfigDraft {
     fn write_place(&self, f: &mut Formatter<'_>, place: &Place) -> fmt::Result {
         let role = |name| format!("arn:aws:iam::111111111111:role/{name}");
         for (key, value, example) in [

@@ -27,7 +27,7 @@ async fn a_queue_runs_one_job_at_a_time_in_order_whatever_their_classes() {
     assert_eq!(first.job, "z");
     assert!(db.take(Class::Apply).await.is_none(), "it ran beside another");
     assert_eq!(db.take(Class::Plan).await.unwrap().lease.job, "w");
-    db.end(&first, Ending::Done).await;
+    db.end(&first, AttemptEnd::Done).await;
     assert!(db.take(Class::Plan).await.is_none());
     assert_eq!(db.take(Class::Apply).await.unwrap().lease.job, "y");
 }
@@ -42,7 +42,7 @@ async fn racing_workers_get_each_job_once() {
         let mut done = Vec::new();
         while let Some(leased) = db.take(Class::Plan).await {
             assert_eq!(leased.attempt, 1);
-            db.end(&leased.lease, Ending::Done).await;
+            db.end(&leased.lease, AttemptEnd::Done).await;
             done.push(leased.lease.job);
         }
         done
@@ -62,24 +62,25 @@ async fn a_worker_that_was_taken_over_can_change_nothing() {
 
     assert!(db.store.fenced(&old).await.unwrap_err().is::<LeaseLost>());
     assert!(!db.store.renew(&old, LONG).await.unwrap());
-    assert_eq!(db.store.standing(&old).await.unwrap(), Standing::Lost);
-    db.end(&old, Ending::Done).await;
-    assert_eq!(db.store.standing(&new.lease).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&old).await.unwrap(), LeaseState::Lost);
+    db.end(&old, AttemptEnd::Done).await;
+    assert_eq!(db.store.standing(&new.lease).await.unwrap(), LeaseState::Held);
     db.store.fenced(&new.lease).await.unwrap().commit().await.unwrap();
 }
 
 #[tokio::test]
 async fn a_failure_waits_and_counts_but_a_shutdown_does_neither() {
     let db = Fixture::new().await;
-    db.end(&db.leased("a").await, Ending::HandedBack).await;
+    db.end(&db.leased("a").await, AttemptEnd::HandedBack).await;
     let again = db.take(Class::Apply).await.unwrap();
     assert_eq!((again.attempt, &again.error), (1, &None));
 
-    db.end(&again.lease, Ending::Retry { error: "no\0".to_owned(), after: Duration::ZERO }).await;
+    db.end(&again.lease, AttemptEnd::Retry { error: "no\0".to_owned(), after: Duration::ZERO })
+        .await;
     let retry = db.take(Class::Apply).await.unwrap();
     assert_eq!((retry.attempt, retry.error.as_deref()), (2, Some("no?")));
 
-    db.end(&retry.lease, Ending::Retry { error: "no".to_owned(), after: LONG }).await;
+    db.end(&retry.lease, AttemptEnd::Retry { error: "no".to_owned(), after: LONG }).await;
     db.add(job("b", "a", Class::Apply)).await;
     assert!(db.take(Class::Apply).await.is_none(), "the queue did not wait");
 }
@@ -91,16 +92,16 @@ async fn a_push_supersedes_plans_and_never_an_apply() {
     db.add(job("plan", "two", Class::Plan)).await;
     let plan = db.take(Class::Plan).await.unwrap().lease;
     db.add(job("elsewhere", "one", Class::Plan)).await;
-    assert_eq!(db.store.standing(&apply).await.unwrap(), Standing::Held);
-    assert_eq!(db.store.standing(&plan).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&apply).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.standing(&plan).await.unwrap(), LeaseState::Held);
 
-    db.end(&plan, Ending::Retry { error: "no".to_owned(), after: LONG }).await;
+    db.end(&plan, AttemptEnd::Retry { error: "no".to_owned(), after: LONG }).await;
     db.add(job("push", "two", Class::Plan)).await;
     let plan = db.take(Class::Plan).await.expect("the push waits for no backoff").lease;
-    assert_eq!(db.store.standing(&plan).await.unwrap(), Standing::Cancelled);
-    db.end(&plan, Ending::Done).await;
+    assert_eq!(db.store.standing(&plan).await.unwrap(), LeaseState::Cancelled);
+    db.end(&plan, AttemptEnd::Done).await;
     let push = db.take(Class::Plan).await.unwrap().lease;
-    assert_eq!(db.store.standing(&push).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&push).await.unwrap(), LeaseState::Held);
 }
 
 #[tokio::test]
@@ -113,13 +114,13 @@ async fn a_cancel_reaches_the_jobs_that_came_before_it() {
     let cancel = db.take(Class::Quick).await.unwrap().lease;
     assert_eq!(db.store.cancel(REPOSITORY, "one", &cancel).await.unwrap(), 2);
 
-    assert_eq!(db.store.standing(&other).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&other).await.unwrap(), LeaseState::Held);
     for _ in 0..2 {
-        assert_eq!(db.store.standing(&running).await.unwrap(), Standing::Cancelled);
-        db.end(&running, Ending::Done).await;
+        assert_eq!(db.store.standing(&running).await.unwrap(), LeaseState::Cancelled);
+        db.end(&running, AttemptEnd::Done).await;
         running = db.take(Class::Apply).await.unwrap().lease;
     }
-    assert_eq!(db.store.standing(&running).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&running).await.unwrap(), LeaseState::Held);
 }
 
 #[tokio::test]
@@ -133,9 +134,9 @@ async fn a_cancel_goes_by_when_a_command_was_said_not_when_it_arrived() {
         .unwrap();
     let cancel = db.take(Class::Quick).await.unwrap().lease;
     assert_eq!(db.store.cancel(REPOSITORY, "one", &cancel).await.unwrap(), 1);
-    for expected in [Standing::Held, Standing::Cancelled] {
+    for expected in [LeaseState::Held, LeaseState::Cancelled] {
         let lease = db.take(Class::Apply).await.unwrap().lease;
         assert_eq!(db.store.standing(&lease).await.unwrap(), expected, "{}", lease.job);
-        db.end(&lease, Ending::Done).await;
+        db.end(&lease, AttemptEnd::Done).await;
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::*;
-use crate::github::{Event, Kind, PullAction, Repo, User};
+use crate::github::{Event, EventKind, PullAction, Repo, User};
 
 const REPOSITORY: i64 = 1;
 const LONG: Duration = Duration::from_hours(1);
@@ -43,7 +43,7 @@ impl Fixture {
         self.store.lease(class, REPOSITORY, LONG).await.unwrap()
     }
 
-    async fn end(&self, lease: &Lease, ending: Ending) {
+    async fn end(&self, lease: &Lease, ending: AttemptEnd) {
         self.store.release(lease, &ending).await.unwrap();
     }
 
@@ -57,7 +57,7 @@ fn job(id: &str, queue: &str, class: Class) -> NewJob {
         repository: Repo { id: REPOSITORY, full_name: "acme/infra".to_owned() },
         installation: Some(1),
         sender: User { id: 1, login: "author".to_owned(), kind: "User".to_owned() },
-        kind: Kind::Pull { number: 1, head: "abc".to_owned(), action: PullAction::Opened },
+        kind: EventKind::Pull { number: 1, head: "abc".to_owned(), action: PullAction::Opened },
     };
     let route = Route { queue: queue.to_owned(), class, supersedes: class == Class::Plan };
     NewJob { id: id.to_owned(), event, route }
@@ -67,6 +67,6 @@ fn command(id: &str, comment: i64) -> NewJob {
     let mut job = job(id, id, Class::Quick);
     let action = crate::github::CommentAction::Created { command: Some("/help".to_owned()) };
     let at = jiff::Timestamp::UNIX_EPOCH;
-    job.event.kind = Kind::Comment { number: 1, id: comment, author: None, at, action };
+    job.event.kind = EventKind::Comment { number: 1, id: comment, author: None, at, action };
     job
 }

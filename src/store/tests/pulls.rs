@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::engine::{Execution, Journal, Step};
-use crate::gate::{Published, Stance, Word};
+use crate::gate::{ApprovalEvent, ApprovalKind, PublishedPlan};
 use crate::model::{MemberPlan, Plan, StackKey};
 
 fn key(number: i64) -> PullKey {
@@ -100,10 +100,15 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
     let (store, lease) = (&fixture.store, fixture.leased("job").await);
     let plan = Plan::default();
     for (number, closed) in [(1, true), (2, false)] {
-        let word = Word { id: "a".into(), login: "admin".into(), at: 1, stance: Stance::Withdraw };
+        let word = ApprovalEvent {
+            id: "a".into(),
+            login: "admin".into(),
+            at: 1,
+            stance: ApprovalKind::Withdraw,
+        };
         let audit = [AuditEntry::new("admin", "withdrew")];
         for at in [None, Some(5), Some(9)] {
-            let published = Published::of(&plan, "abc", at);
+            let published = PublishedPlan::of(&plan, "abc", at);
             store.add_published(&lease, key(number), &plan, &published).await.unwrap();
             store.add_word(&lease, key(number), &word, &audit).await.unwrap();
         }
@@ -114,7 +119,7 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
 
     assert_eq!(store.words(key(1)).await.unwrap(), []);
     assert_eq!(store.words(key(2)).await.unwrap().len(), 1);
-    assert_eq!(store.published(key(2)).await.unwrap(), [Published::of(&plan, "abc", Some(5))]);
+    assert_eq!(store.published(key(2)).await.unwrap(), [PublishedPlan::of(&plan, "abc", Some(5))]);
     let log = store.audit_log(REPOSITORY, i64::MAX, 10).await.unwrap();
     assert_eq!(log.iter().map(|line| line.pull).collect::<Vec<_>>(), [2, 1]);
 }

@@ -1,17 +1,17 @@
 use super::*;
-use crate::aws::Access;
-use crate::engine::Litter;
+use crate::aws::AwsAccess;
+use crate::engine::PendingChangeSet;
 
 #[tokio::test]
 async fn replicas_take_turns_at_a_chore_and_a_failed_turn_covers_nothing() {
     let Fixture { store, .. } = &Fixture::new().await;
-    let first = store.take_turn("chore", LONG).await.unwrap().unwrap();
-    assert!(store.take_turn("chore", LONG).await.unwrap().is_none());
-    let failed = store.take_turn("chore", Duration::ZERO).await.unwrap().unwrap();
+    let first = store.begin_task("chore", LONG).await.unwrap().unwrap();
+    assert!(store.begin_task("chore", LONG).await.unwrap().is_none());
+    let failed = store.begin_task("chore", Duration::ZERO).await.unwrap().unwrap();
     assert_eq!(failed.done_until, first.now);
 
-    store.finish_turn("chore", Turn { now: first.now + 7, ..first }).await.unwrap();
-    let next = store.take_turn("chore", Duration::ZERO).await.unwrap().unwrap();
+    store.finish_task("chore", TaskRun { now: first.now + 7, ..first }).await.unwrap();
+    let next = store.begin_task("chore", Duration::ZERO).await.unwrap().unwrap();
     assert_eq!(next.done_until, first.now + 7);
 }
 
@@ -19,19 +19,20 @@ async fn replicas_take_turns_at_a_chore_and_a_failed_turn_covers_nothing() {
 async fn the_janitor_gets_only_the_litter_of_jobs_that_have_ended() {
     let db = Fixture::new().await;
     let (_running, waiting) = (db.leased("running").await, db.leased("waiting").await);
-    db.end(&db.leased("failed").await, Ending::Failed { error: "no".to_owned() }).await;
-    db.end(&waiting, Ending::HandedBack).await;
+    db.end(&db.leased("failed").await, AttemptEnd::Failed { error: "no".to_owned() }).await;
+    db.end(&waiting, AttemptEnd::HandedBack).await;
     for name in ["running", "waiting", "failed", "pruned"] {
-        let access = Access { region: None, account: None, role: None, session: name.to_owned() };
+        let access =
+            AwsAccess { region: None, account: None, role: None, session: name.to_owned() };
         let (change_set, stack) = (name.to_owned(), "app".to_owned());
-        let litter = Litter { change_set, stack, made_stack: false, access };
+        let pending = PendingChangeSet { change_set, stack, made_stack: false, access };
         let add =
             sqlx::query("INSERT INTO litter (change_set, job_id, litter) VALUES ($1, $1, $2)");
-        let add = add.bind(name).bind(serde_json::to_string(&litter).unwrap());
+        let add = add.bind(name).bind(serde_json::to_string(&pending).unwrap());
         add.execute(db.store.writer()).await.unwrap();
     }
-    let litter = db.store.orphaned_litter().await.unwrap();
-    let mut names: Vec<_> = litter.iter().map(|litter| &litter.change_set).collect();
+    let pending = db.store.abandoned_change_sets().await.unwrap();
+    let mut names: Vec<_> = pending.iter().map(|pending| &pending.change_set).collect();
     names.sort();
     assert_eq!(names, ["failed", "pruned"]);
 }
@@ -39,10 +40,10 @@ async fn the_janitor_gets_only_the_litter_of_jobs_that_have_ended() {
 #[tokio::test]
 async fn retention_spares_unfinished_jobs_and_never_lets_a_command_run_again() {
     let db = Fixture::new().await;
-    db.end(&db.leased("done").await, Ending::Done).await;
+    db.end(&db.leased("done").await, AttemptEnd::Done).await;
     let running = db.leased("running").await;
     db.add(command("command", 1)).await;
-    db.end(&db.take(Class::Quick).await.unwrap().lease, Ending::Done).await;
+    db.end(&db.take(Class::Quick).await.unwrap().lease, AttemptEnd::Done).await;
     let after = db.store.now().await.unwrap() + 1;
 
     db.store.prune_jobs(after).await.unwrap();
@@ -51,6 +52,6 @@ async fn retention_spares_unfinished_jobs_and_never_lets_a_command_run_again() {
     db.store.prune_jobs(after).await.unwrap();
     assert!(!db.store.has_delivery("done").await.unwrap());
     assert!(db.store.has_delivery("running").await.unwrap());
-    assert_eq!(db.store.standing(&running).await.unwrap(), Standing::Held);
+    assert_eq!(db.store.standing(&running).await.unwrap(), LeaseState::Held);
     assert!(!db.add(command("replayed", 1)).await);
 }

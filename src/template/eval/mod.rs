@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{Gap, GapKind};
-use super::{Field, Node, Origin, Output, Side, Stack, Template, Value, Wiring};
+use super::{
+    CrossStackRefs, EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value,
+};
 use crate::model::Problem;
 
 /// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
@@ -19,9 +21,9 @@ const MAX_WORK: usize = 1_000_000;
 const MAX_DEPTH: usize = 150;
 
 pub(super) struct Run<'s> {
-    side: &'s Side,
-    pub stack: Stack,
-    pub wiring: Wiring,
+    side: &'s StackInputs,
+    pub stack: EvaluatedStack,
+    pub refs: CrossStackRefs,
     pub problems: Vec<Problem>,
     /// From a resource to one that it needs, and whether that is so under every condition.
     pub edges: Vec<(String, String, bool)>,
@@ -33,11 +35,11 @@ pub(super) struct Run<'s> {
     doubt: usize,
 }
 
-pub(super) fn run(side: &Side) -> Run<'_> {
+pub(super) fn run(side: &StackInputs) -> Run<'_> {
     let mut run = Run {
         side,
-        stack: Stack::default(),
-        wiring: Wiring::default(),
+        stack: EvaluatedStack::default(),
+        refs: CrossStackRefs::default(),
         problems: Vec::new(),
         edges: Vec::new(),
         unrolled: BTreeMap::new(),
@@ -57,7 +59,7 @@ pub(super) fn run(side: &Side) -> Run<'_> {
         .into_iter()
         .map(|(name, (output, _))| (name, output))
         .collect();
-    run.wiring.outputs = run.stack.outputs.keys().cloned().collect();
+    run.refs.outputs = run.stack.outputs.keys().cloned().collect();
     if run.is_spent() {
         let problem = Problem::error(
             "The template is too large or too deeply nested once its loops, conditions and \
@@ -65,7 +67,7 @@ pub(super) fn run(side: &Side) -> Run<'_> {
         );
         run.gap(GapKind::TooLarge, problem.in_file(side.template.file()));
     }
-    run.wiring.incomplete |= run.stack.gaps.iter().any(|gap| gap.kind != GapKind::Generated);
+    run.refs.incomplete |= run.stack.gaps.iter().any(|gap| gap.kind != GapKind::Generated);
     run
 }
 

@@ -82,7 +82,7 @@ impl<'a> Scope<'a, '_> {
             NESTED_STACK => self.child(field, &resource),
             SSM_PARAMETER => {
                 let names = resource.property("Name").map(Value::alternatives);
-                self.run.wiring.ssm_writes.extend(names.into_iter().flatten());
+                self.run.refs.ssm_writes.extend(names.into_iter().flatten());
             }
             _ => {}
         }
@@ -248,12 +248,8 @@ impl<'a> Scope<'a, '_> {
             let export = export.filter(|name| *name != Value::Absent);
             if let Some(export) = &export {
                 let (names, output) = (export.alternatives(), scope.place.address_of(&field.key));
-                scope.run.wiring.incomplete |= names.is_empty();
-                scope
-                    .run
-                    .wiring
-                    .exports
-                    .extend(names.into_iter().map(|name| (name, output.clone())));
+                scope.run.refs.incomplete |= names.is_empty();
+                scope.run.refs.exports.extend(names.into_iter().map(|name| (name, output.clone())));
             }
             Some((Output { condition, value, export }, trace))
         })

@@ -1,8 +1,8 @@
 use super::{hole, side};
 use crate::catalog::{Schema, Schemas};
-use crate::template::Side;
+use crate::template::StackInputs;
 
-fn problems(side: &Side) -> String {
+fn problems(side: &StackInputs) -> String {
     side.check().iter().map(|it| format!("{:?} {it}\n", it.severity)).collect()
 }
 

@@ -7,15 +7,18 @@ use serde_json::{Value as Json, json};
 
 use crate::catalog::Schemas;
 use crate::forecast::forecast;
-use crate::template::{Given, Node, Side, Template};
+use crate::template::{Given, Node, StackInputs, Template};
 
-fn corpus() -> Vec<(Side, Json)> {
+fn corpus() -> Vec<(StackInputs, Json)> {
     let Some(folder) = testkit::tools::test_data("templates") else { return Vec::new() };
     let expected: BTreeMap<String, Json> =
         serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
     assert!(!expected.is_empty());
     let read = |path: &str| Template::parse(path, &fs::read(folder.join(path)).unwrap()).unwrap();
-    expected.into_iter().map(|(path, expected)| (Side::new(read(&path).into()), expected)).collect()
+    expected
+        .into_iter()
+        .map(|(path, expected)| (StackInputs::new(read(&path).into()), expected))
+        .collect()
 }
 
 fn reading(template: &Template) -> Json {
@@ -71,11 +74,11 @@ fn a_real_template_forecast_against_itself_or_its_json_shows_no_change() {
         side.parameters.extend(required.map(|(name, it)| {
             (name.clone(), if it.is_ssm() { "/name".into() } else { Given::Kept })
         }));
-        side.lookups = side.wiring().reads.into_keys().map(|it| (it, Given::Kept)).collect();
+        side.lookups = side.refs().reads.into_keys().map(|it| (it, Given::Kept)).collect();
         let json = Template::parse("json", template.root().to_json().as_bytes()).unwrap();
         // JSON has no way to write `000644`.
         let has_octal = side.check().iter().any(|it| it.message.contains("as another number"));
-        let twin = (!has_octal).then(|| Side { template: json.into(), ..side.clone() });
+        let twin = (!has_octal).then(|| StackInputs { template: json.into(), ..side.clone() });
         for before in twin.into_iter().chain([side.clone()]) {
             let entries = forecast(Some(&before), &side, &Schemas::default()).entries;
             assert_eq!(

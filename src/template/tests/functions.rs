@@ -1,5 +1,5 @@
 use super::{hole, side};
-use crate::template::{GapKind, Given, Lookup, Side, Value};
+use crate::template::{GapKind, Given, Lookup, StackInputs, Value};
 
 const CONTEXT: &str = "
 Transform: AWS::LanguageExtensions
@@ -132,7 +132,7 @@ fn a_no_echo_value_stays_tainted_through_every_function() {
         let printed = format!(
             "{value} {value:?} {:?} {:?} {:?}",
             side.evaluate().outputs,
-            side.wiring(),
+            side.refs(),
             side.check()
         );
         assert!(value.is_secret(), "{expression}");
@@ -145,7 +145,7 @@ fn a_no_echo_value_stays_tainted_through_every_function() {
 
 #[test]
 fn a_loop_makes_resources_unless_its_items_are_not_known() {
-    let addresses = |side: Side| Vec::from_iter(side.evaluate().resources.into_keys());
+    let addresses = |side: StackInputs| Vec::from_iter(side.evaluate().resources.into_keys());
     assert_eq!(addresses(side(EVERYTHING)), ["Rx", "Ry"]);
     for unknown in [hole(), Given::Secret("x".into())] {
         assert_eq!(

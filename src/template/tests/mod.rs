@@ -6,7 +6,7 @@ mod wiring;
 
 use std::sync::Arc;
 
-use super::{Given, Lookup, Side, Template};
+use super::{Given, Lookup, StackInputs, Template};
 
 pub fn template(text: &str) -> Arc<Template> {
     Arc::new(
@@ -15,12 +15,12 @@ pub fn template(text: &str) -> Arc<Template> {
 }
 
 /// The stack `app`, in a known account and region.
-pub fn side(text: &str) -> Side {
-    Side {
+pub fn side(text: &str) -> StackInputs {
+    StackInputs {
         stack_name: Some("app".to_owned()),
         region: Some("eu-west-1".to_owned()),
         account: Some("111111111111".to_owned()),
-        ..Side::new(template(text))
+        ..StackInputs::new(template(text))
     }
 }
 
@@ -34,7 +34,7 @@ impl From<&str> for Given {
     }
 }
 
-impl Side {
+impl StackInputs {
     pub fn given(mut self, name: &str, value: impl Into<Given>) -> Self {
         self.parameters.insert(name.to_owned(), value.into());
         self

@@ -2,7 +2,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::template;
-use crate::template::{Document, MAX_BYTES, Side, Template};
+use crate::template::{Document, MAX_BYTES, StackInputs, Template};
 
 fn json(bytes: impl AsRef<[u8]>) -> String {
     Document::parse("t.yaml", bytes.as_ref()).unwrap().root.to_json()
@@ -104,7 +104,7 @@ fn a_damaged_template_never_panics() {
         };
         let text = word.replace_all(super::functions::EVERYTHING, damage);
         if let Ok(template) = Template::parse("t", text.as_bytes()) {
-            let side = Side::new(template.into());
+            let side = StackInputs::new(template.into());
             let _ = (side.check(), side.capabilities());
             parsed += 1;
         }

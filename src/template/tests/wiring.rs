@@ -1,5 +1,5 @@
 use super::{hole, side};
-use crate::template::{Lookup, Side};
+use crate::template::{Lookup, StackInputs};
 
 const WIRED: &str = "
 Parameters:
@@ -18,8 +18,8 @@ Outputs:
   Linked: {Condition: HasParent, Value: !ImportValue {Fn::Sub: '${Parent}-Id'}}
 ";
 
-fn reads(side: &Side) -> Vec<String> {
-    let reads = side.wiring().reads.into_iter();
+fn reads(side: &StackInputs) -> Vec<String> {
+    let reads = side.refs().reads.into_iter();
     let word = |lookup| crate::template::Origin::Lookup(lookup).to_string();
     reads
         .map(|(it, read)| {
@@ -43,11 +43,11 @@ fn lookups_follow_the_conditions() {
 
 #[test]
 fn what_a_stack_offers_is_named() {
-    let wiring = side(WIRED).wiring();
-    assert_eq!(wiring.exports, [("app-Url".to_owned(), "Url".to_owned())].into());
-    assert_eq!(wiring.outputs, ["Url".to_owned()].into());
-    assert_eq!(wiring.ssm_writes, ["/app/url".to_owned()].into());
-    assert!(!wiring.needs_real_name && !wiring.incomplete);
+    let refs = side(WIRED).refs();
+    assert_eq!(refs.exports, [("app-Url".to_owned(), "Url".to_owned())].into());
+    assert_eq!(refs.outputs, ["Url".to_owned()].into());
+    assert_eq!(refs.ssm_writes, ["/app/url".to_owned()].into());
+    assert!(!refs.needs_real_name && !refs.incomplete);
 }
 
 #[test]
@@ -55,8 +55,8 @@ fn a_childs_imports_are_its_parents() {
     let parent = side(
         "Resources:\n  C: {Type: AWS::CloudFormation::Stack, Properties: {Parameters: {Parent: vpc}}}",
     );
-    assert!(parent.wiring().incomplete);
-    assert_eq!(parent.nesting("C", WIRED).wiring().reads[&Lookup::Export("vpc-Id".into())].line, 2);
+    assert!(parent.refs().incomplete);
+    assert_eq!(parent.nesting("C", WIRED).refs().reads[&Lookup::Export("vpc-Id".into())].line, 2);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn the_real_name_is_needed_where_it_decides_something() {
         "Conditions: {C: !Equals [!Ref 'AWS::StackName', a]}\nResources: {R: {Type: A, Condition: C}}",
         "Outputs: {O: {Value: !ImportValue {Fn::Sub: '${AWS::StackName}-x'}}}",
     ] {
-        assert!(side(text).wiring().needs_real_name, "{text}");
+        assert!(side(text).refs().needs_real_name, "{text}");
     }
 }
 
@@ -73,7 +73,7 @@ fn the_real_name_is_needed_where_it_decides_something() {
 fn a_placeholder_for_the_region_decides_no_condition() {
     let text = "Conditions: {C: !Equals [!Ref 'AWS::Region', us-east-1]}
 Outputs: {O: {Condition: C, Value: !ImportValue {Fn::Sub: '${AWS::Region}-x'}}}";
-    let offline = Side { region: Some("${AWS::Region}".into()), ..side(text) };
+    let offline = StackInputs { region: Some("${AWS::Region}".into()), ..side(text) };
     assert_eq!(reads(&offline), ["import ${AWS::Region}-x?:2"]);
 }
 

@@ -15,7 +15,7 @@ fn entry(address: &str, action: Action) -> Entry {
 }
 
 /// The effects in a few words each. `child` has the events of the nested stack `Child`.
-fn told(root: &str, child: &str, entries: &[Entry], free: bool) -> String {
+fn fetched_or_ask(root: &str, child: &str, entries: &[Entry], free: bool) -> String {
     let (root, child) = (events(root), events(child));
     let stacks =
         [StackEvents { path: "", events: &root }, StackEvents { path: "Child/", events: &child }];
@@ -58,8 +58,9 @@ fn every_sign_of_a_replacement_is_seen_as_it_begins() {
             false,
         ),
     ] {
-        let told = told(&format!(". UPDATE_IN_PROGRESS | {lines}"), "", &[], false);
-        assert_eq!(told, if is_seen { "Stopped Q" } else { "" }, "{case}");
+        let fetched_or_ask =
+            fetched_or_ask(&format!(". UPDATE_IN_PROGRESS | {lines}"), "", &[], false);
+        assert_eq!(fetched_or_ask, if is_seen { "Stopped Q" } else { "" }, "{case}");
     }
 }
 
@@ -78,8 +79,8 @@ fn a_replacement_is_allowed_only_for_its_own_resource() {
         ("under a stack that may be replaced", entry("Child", Action::Replace), false, false),
         ("beside an opaque stack", opaque("Chi"), false, false),
     ] {
-        let told = told(". UPDATE_IN_PROGRESS", CREATES_FIRST, &[entry], free);
-        assert_eq!(told, if allowed { "" } else { "Stopped Child/Q" }, "{case}");
+        let fetched_or_ask = fetched_or_ask(". UPDATE_IN_PROGRESS", CREATES_FIRST, &[entry], free);
+        assert_eq!(fetched_or_ask, if allowed { "" } else { "Stopped Child/Q" }, "{case}");
     }
 }
 
@@ -165,14 +166,14 @@ fn the_result_of_an_update_is_what_lasted() {
         ),
     ] {
         let lines = format!(". UPDATE_IN_PROGRESS | {lines}");
-        assert_eq!(told(&lines, "", &[entry("Q", planned)], false), expected, "{case}");
+        assert_eq!(fetched_or_ask(&lines, "", &[entry("Q", planned)], false), expected, "{case}");
     }
 }
 
 #[test]
 fn a_stack_that_fails_to_go_has_no_orphans() {
     let lines = ". DELETE_IN_PROGRESS | A DELETE_COMPLETE a | Q DELETE_FAILED q | . DELETE_FAILED";
-    assert_eq!(told(lines, "", &[entry("Q", Action::Delete)], false), "delete A");
+    assert_eq!(fetched_or_ask(lines, "", &[entry("Q", Action::Delete)], false), "delete A");
 }
 
 #[test]
@@ -183,5 +184,8 @@ fn a_new_nested_stack_is_rolled_back_by_deleting_it() {
     );
     let child = ". CREATE_IN_PROGRESS | A CREATE_COMPLETE a | B CREATE_COMPLETE b | \
                  . DELETE_IN_PROGRESS | A DELETE_COMPLETE a | B DELETE_FAILED b | . DELETE_FAILED";
-    assert_eq!(told(&root, child, &[entry("Child", Action::Create)], false), "orphan c, orphan b");
+    assert_eq!(
+        fetched_or_ask(&root, child, &[entry("Child", Action::Create)], false),
+        "orphan c, orphan b"
+    );
 }
