@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::event_log::StackEvents;
 use crate::aws::StackEvent;
-use crate::catalog::NESTED_STACK;
+use crate::catalog::{NESTED_STACK, Schema, is_custom};
+use crate::gate::holds_data;
 use crate::model::effects::{
     Effects, Leftover, ReplacementResult, ResourceChange, UnapprovedReplacement,
 };
@@ -34,7 +35,9 @@ pub fn effects(stacks: &[StackEvents], allowance: &Allowance) -> Effects {
     let mut effects = Effects::default();
     for (address, history) in histories(stacks) {
         let resource_type = history.resource_type.to_owned();
-        let action = history.lasting_action(status);
+        let is_replacement = history.shows_replacement()
+            || (history.has_new_id() && !allowance.lets_id_change(&address, &resource_type));
+        let action = history.lasting_action(status, is_replacement);
         if let Some(action) = action {
             let planned = allowance.foresees(&address, &resource_type, action);
             let (address, resource_type) = (address.clone(), resource_type.clone());
@@ -52,7 +55,7 @@ pub fn effects(stacks: &[StackEvents], allowance: &Allowance) -> Effects {
             }
             _ => {}
         }
-        if history.began_replacement()
+        if is_replacement
             && !allowance.foresees(&address, &resource_type, Action::Replace)
             && !(allowance.replaces_freely)(&resource_type)
         {
@@ -113,6 +116,13 @@ fn is_inside(address: &str, nested_stack: &str) -> bool {
 }
 
 impl Allowance<'_> {
+    /// Whether a new physical id is part of a planned update in place. Some ids hold a revision, as
+    /// a Batch job definition's does, or a property that can be edited, as a DNS record's does.
+    fn lets_id_change(&self, address: &str, resource_type: &str) -> bool {
+        let is_known = Schema::bundled(resource_type).is_some() && !is_custom(resource_type);
+        let updates = |entry: &Entry| entry.address == address && entry.action == Action::Update;
+        is_known && !holds_data(resource_type) && self.entries.iter().any(updates)
+    }
     fn foresees(&self, address: &str, resource_type: &str, action: Action) -> bool {
         let covers = |entry: &Entry| {
             if entry.address == address {
@@ -161,23 +171,27 @@ impl<'a> History<'a> {
         self.forward.first().is_some_and(|first| first.status.starts_with(verb))
     }
 
-    /// The wording is not a contract, so an update that takes another physical id, or that creates or
-    /// deletes anything, counts too. A custom resource that fails may answer with any id.
-    fn began_replacement(&self) -> bool {
+    /// Whether a replacement is announced. The wording is not a contract, so an update that creates
+    /// or deletes anything counts too.
+    fn shows_replacement(&self) -> bool {
         let mut reasons = self.forward.iter().filter_map(|event| event.reason.as_deref());
         let announced = reasons.any(|reason| ANNOUNCEMENTS.iter().any(|it| reason.starts_with(it)));
+        let does_more = self.forward.iter().any(|event| !event.status.starts_with("UPDATE_"));
+        announced || (self.begins_with("UPDATE_") && does_more)
+    }
+
+    /// Whether an update takes another physical id. A custom resource that fails may answer with any.
+    fn has_new_id(&self) -> bool {
         let sound = self.forward.iter().filter(|event| event.status != "UPDATE_FAILED");
         let mut ids = sound.filter_map(|event| event.physical_id.as_ref());
-        let has_new_id = ids.next().is_some_and(|first| ids.any(|id| id != first));
-        let does_more = self.forward.iter().any(|event| !event.status.starts_with("UPDATE_"));
-        announced || (self.begins_with("UPDATE_") && (has_new_id || does_more))
+        self.begins_with("UPDATE_") && ids.next().is_some_and(|first| ids.any(|id| id != first))
     }
 
     /// What was done to the resource and not undone. `status` is the root stack's.
-    fn lasting_action(&self, status: &str) -> Option<Action> {
+    fn lasting_action(&self, status: &str, is_replacement: bool) -> Option<Action> {
         let is_undone = status.ends_with("ROLLBACK_COMPLETE")
             || self.rollback.iter().any(|event| event.status.ends_with("_COMPLETE"));
-        let is_replacement = self.began_replacement();
+
         if self.has("DELETE_COMPLETE") {
             Some(if is_replacement { Action::Replace } else { Action::Delete })
         } else if is_undone {

@@ -15,7 +15,7 @@ fn entry(address: &str, action: Action) -> Entry {
 }
 
 /// The effects in a few words each. `child` has the events of the nested stack `Child`.
-fn fetched_or_ask(root: &str, child: &str, entries: &[Entry], free: bool) -> String {
+fn summary(root: &str, child: &str, entries: &[Entry], free: bool) -> String {
     let (root, child) = (events(root), events(child));
     let stacks =
         [StackEvents { path: "", events: &root }, StackEvents { path: "Child/", events: &child }];
@@ -58,9 +58,32 @@ fn every_sign_of_a_replacement_is_seen_as_it_begins() {
             false,
         ),
     ] {
-        let fetched_or_ask =
-            fetched_or_ask(&format!(". UPDATE_IN_PROGRESS | {lines}"), "", &[], false);
-        assert_eq!(fetched_or_ask, if is_seen { "Stopped Q" } else { "" }, "{case}");
+        let found = summary(&format!(". UPDATE_IN_PROGRESS | {lines}"), "", &[], false);
+        assert_eq!(found, if is_seen { "Stopped Q" } else { "" }, "{case}");
+    }
+}
+
+#[test]
+fn a_new_id_alone_is_no_replacement_in_a_planned_update_that_risks_no_data() {
+    use Action::{Replace, Update};
+    let (job, silent) = ("AWS::Batch::JobDefinition", "Q UPDATE_IN_PROGRESS old");
+    for (case, resource_type, planned, start, done, is_unapproved) in [
+        ("a new revision", job, ("Q", Update), silent, Update, false),
+        ("a renamed record", "AWS::Route53::RecordSet", ("Q", Update), silent, Update, false),
+        ("a planned replacement", job, ("Q", Replace), silent, Replace, false),
+        ("announced", job, ("Q", Update), CREATES_FIRST, Replace, true),
+        ("not in the plan", job, ("Other", Update), silent, Replace, true),
+        ("holds data", "AWS::SQS::Queue", ("Q", Update), silent, Replace, true),
+        ("custom", "AWS::CloudFormation::CustomResource", ("Q", Update), silent, Replace, true),
+        ("unknown", "Acme::Store::Table", ("Q", Update), silent, Replace, true),
+    ] {
+        let mut events = events(&format!(". UPDATE_IN_PROGRESS | {start} | Q UPDATE_COMPLETE new"));
+        events[1..].iter_mut().for_each(|event| event.resource_type = resource_type.to_owned());
+        let entries = &[Entry::new(planned.0, resource_type, planned.1)];
+        let allowance = Allowance { entries, deletes_stack: false, replaces_freely: &|_| false };
+        let found = effects(&[StackEvents { path: "", events: &events }], &allowance);
+        assert_eq!(found.changes[0].action, done, "{case}");
+        assert_eq!(!found.unapproved_replacements.is_empty(), is_unapproved, "{case}");
     }
 }
 
@@ -79,8 +102,8 @@ fn a_replacement_is_allowed_only_for_its_own_resource() {
         ("under a stack that may be replaced", entry("Child", Action::Replace), false, false),
         ("beside an opaque stack", opaque("Chi"), false, false),
     ] {
-        let fetched_or_ask = fetched_or_ask(". UPDATE_IN_PROGRESS", CREATES_FIRST, &[entry], free);
-        assert_eq!(fetched_or_ask, if allowed { "" } else { "Stopped Child/Q" }, "{case}");
+        let found = summary(". UPDATE_IN_PROGRESS", CREATES_FIRST, &[entry], free);
+        assert_eq!(found, if allowed { "" } else { "Stopped Child/Q" }, "{case}");
     }
 }
 
@@ -166,14 +189,14 @@ fn the_result_of_an_update_is_what_lasted() {
         ),
     ] {
         let lines = format!(". UPDATE_IN_PROGRESS | {lines}");
-        assert_eq!(fetched_or_ask(&lines, "", &[entry("Q", planned)], false), expected, "{case}");
+        assert_eq!(summary(&lines, "", &[entry("Q", planned)], false), expected, "{case}");
     }
 }
 
 #[test]
 fn a_stack_that_fails_to_go_has_no_orphans() {
     let lines = ". DELETE_IN_PROGRESS | A DELETE_COMPLETE a | Q DELETE_FAILED q | . DELETE_FAILED";
-    assert_eq!(fetched_or_ask(lines, "", &[entry("Q", Action::Delete)], false), "delete A");
+    assert_eq!(summary(lines, "", &[entry("Q", Action::Delete)], false), "delete A");
 }
 
 #[test]
@@ -185,7 +208,7 @@ fn a_new_nested_stack_is_rolled_back_by_deleting_it() {
     let child = ". CREATE_IN_PROGRESS | A CREATE_COMPLETE a | B CREATE_COMPLETE b | \
                  . DELETE_IN_PROGRESS | A DELETE_COMPLETE a | B DELETE_FAILED b | . DELETE_FAILED";
     assert_eq!(
-        fetched_or_ask(&root, child, &[entry("Child", Action::Create)], false),
+        summary(&root, child, &[entry("Child", Action::Create)], false),
         "orphan c, orphan b"
     );
 }
