@@ -31,6 +31,9 @@ pub trait Journal: Send + Sync {
     /// Replaces the row of the same member and step, now that `finished` is set.
     async fn finish(&self, execution: &Execution) -> Result<()>;
 
+    /// Removes the row of a request that never started. It must fail if the job's lease is lost.
+    async fn withdraw(&self, execution: &Execution) -> Result<()>;
+
     async fn executions(&self) -> Result<Vec<Execution>>;
 }
 
@@ -186,6 +189,11 @@ impl Journal for MemoryJournal {
     async fn finish(&self, execution: &Execution) -> Result<()> {
         let key = (execution.member.name.clone(), execution.step);
         self.executions.lock().await.insert(key, execution.clone());
+        Ok(())
+    }
+
+    async fn withdraw(&self, execution: &Execution) -> Result<()> {
+        self.executions.lock().await.remove(&(execution.member.name.clone(), execution.step));
         Ok(())
     }
 

@@ -204,6 +204,17 @@ impl Journal for JobJournal {
         Ok(tx.commit().await?)
     }
 
+    async fn withdraw(&self, execution: &Execution) -> Result<()> {
+        let mut tx = self.store.fenced(&self.lease).await?;
+        sqlx::query("DELETE FROM executions WHERE job_id = $1 AND member = $2 AND step = $3")
+            .bind(&self.lease.job)
+            .bind(execution.member.name.as_str())
+            .bind(execution.step.as_str())
+            .execute(&mut *tx)
+            .await?;
+        Ok(tx.commit().await?)
+    }
+
     async fn executions(&self) -> Result<Vec<Execution>> {
         let rows = sqlx::query_scalar("SELECT execution FROM executions WHERE job_id = $1");
         parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)

@@ -3,6 +3,7 @@
 //! It sends the one request that the record names, with the record's token, however often it is run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -69,6 +70,19 @@ pub async fn carry_out(
     run(session, execution, secrets, false).await
 }
 
+/// The clients for the account and region of an execution's stack.
+pub async fn clients_of(
+    session: &EngineSession<'_>,
+    execution: &Execution,
+) -> Result<Arc<AwsClients>> {
+    let member = &execution.member;
+    let site = EnvironmentRegion {
+        environment: member.environment.clone(),
+        region: member.stack.region.clone(),
+    };
+    session.clients(&site).await.map_err(|error| anyhow!(error))
+}
+
 async fn run(
     session: &EngineSession<'_>,
     execution: Execution,
@@ -76,11 +90,7 @@ async fn run(
     resumed: bool,
 ) -> Result<MemberPlan> {
     let member = &execution.member;
-    let site = EnvironmentRegion {
-        environment: member.environment.clone(),
-        region: member.stack.region.clone(),
-    };
-    let clients = session.clients(&site).await.map_err(|error| anyhow!(error))?;
+    let clients = clients_of(session, &execution).await?;
     let request = execution.request().with_context(|| {
         format!("the record of `{}` names nothing that can be executed", member.name)
     })?;

@@ -10,6 +10,7 @@ mod member;
 mod monitor;
 mod receipt;
 mod snapshots;
+mod withdraw;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,10 +77,11 @@ fn approved<'a>(authorization: &'a Authorization, name: &MemberName) -> Option<&
 }
 
 impl<'a> Applier<'a> {
-    /// Sees the executions of earlier attempts to their end. Returns whether there were any.
+    /// Sees the executions of earlier attempts to their end. Returns whether there were any, apart
+    /// from those that are withdrawn.
     async fn resume(&mut self) -> Result<bool> {
         let executions = self.session.run.journal.executions().await?;
-        let resumed = !executions.is_empty();
+        let mut resumed = false;
         let ends = join_all(executions.into_iter().map(|execution| {
             let mut secrets = Secrets::default();
             let side = self
@@ -90,11 +92,15 @@ impl<'a> Applier<'a> {
             side.inspect(|side| secrets.add(side));
             let session = self.session;
             async move {
-                anyhow::Ok((execution.step, execute::resume(session, execution, &secrets).await?))
+                if withdraw::withdraw_if_due(session, &execution).await? {
+                    return anyhow::Ok(None);
+                }
+                Ok(Some((execution.step, execute::resume(session, execution, &secrets).await?)))
             }
         }));
         for end in ends.await {
-            let (step, member) = end?;
+            let Some((step, member)) = end? else { continue };
+            resumed = true;
             if step == Step::Apply || member.status == Status::Failed {
                 self.record(member);
             }

@@ -3,6 +3,7 @@
 
 mod crashes;
 mod outages;
+mod unsent;
 
 use testkit::github::Pull;
 use testkit::world::{Builder, World, until};
