@@ -87,6 +87,7 @@ struct Made {
     /// The key of what was made from each path. Many functions often share one.
     keys: HashMap<(String, Content), String>,
     uploads: BTreeMap<String, Arc<[u8]>>,
+    upload_bytes: usize,
     macros: BTreeSet<(String, String, u32)>,
     problems: BTreeSet<Problem>,
 }
@@ -229,10 +230,11 @@ impl<'a> Packer<'a> {
 
     fn upload(&mut self, bytes: Arc<[u8]>, extension: &str) -> Result<String, Refusal> {
         let key = key_of(&bytes, extension);
-        let others = self.made.uploads.iter().filter(|(other, _)| **other != key);
-        if others.map(|(_, it)| it.len()).sum::<usize>() + bytes.len() > MAX_UPLOAD_BYTES {
+        let added = if self.made.uploads.contains_key(&key) { 0 } else { bytes.len() };
+        if self.made.upload_bytes + added > MAX_UPLOAD_BYTES {
             return Err(Refusal("The component's uploads are over 512 MiB. Split it.".to_owned()));
         }
+        self.made.upload_bytes += added;
         self.made.uploads.insert(key.clone(), bytes);
         Ok(key)
     }

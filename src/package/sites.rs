@@ -1,5 +1,7 @@
 //! The places in a template that point to other files.
 
+use std::collections::HashMap;
+
 use crate::template::{Field, Kind, Loops, Node};
 
 const STACK: &str = "AWS::CloudFormation::Stack";
@@ -148,11 +150,15 @@ fn at<'a>(node: &'a Node, path: &str) -> Option<&'a Node> {
     path.split('.').try_fold(node, Node::get)
 }
 
+/// The settings that SAM gives every function, by name.
+type Globals<'a> = HashMap<&'a str, &'a Node>;
+
 impl Survey {
     pub fn of(root: &Node) -> Self {
         let (mut survey, top) = (Self::default(), Cursor { node: root, route: Vec::new() });
         if let Some(resources) = top.get("Resources") {
-            survey.resources(root, &resources);
+            let globals = at(root, "Globals.Function").map_or(&[][..], Node::fields).iter();
+            survey.resources(&globals.map(|it| (it.key.as_str(), &it.value)).collect(), &resources);
         }
         for (path, content) in ELSEWHERE {
             survey.sites.extend(top.site(path, None).map(|site| LocalPath { content, ..site }));
@@ -164,21 +170,21 @@ impl Survey {
         survey
     }
 
-    fn resources(&mut self, root: &Node, map: &Cursor) {
+    fn resources(&mut self, globals: &Globals, map: &Cursor) {
         for (index, field) in map.node.fields().iter().enumerate() {
             let cursor = map.step(index, &field.value);
             match (field.value.items().get(2), field.value.get("Type").and_then(Node::text)) {
-                (Some(loop_body), _) => self.resources(root, &cursor.step(2, loop_body)),
-                (_, Some(kind)) => self.resource(root, &field.key, kind, &cursor),
+                (Some(loop_body), _) => self.resources(globals, &cursor.step(2, loop_body)),
+                (_, Some(kind)) => self.resource(globals, &field.key, kind, &cursor),
                 _ => {}
             }
         }
     }
 
-    fn resource(&mut self, root: &Node, id: &str, kind: &str, resource: &Cursor) {
+    fn resource(&mut self, globals: &Globals, id: &str, kind: &str, resource: &Cursor) {
         let node = resource.node;
         let skip_build = at(node, "Metadata.SkipBuild").and_then(Node::boolean) == Some(true);
-        let global = |key| at(root, "Globals.Function")?.get(key).filter(|_| kind == FUNCTION);
+        let global = |key: &str| globals.get(key).copied().filter(|_| kind == FUNCTION);
         let setting = |key| node.get("Properties")?.get(key).or_else(|| global(key));
         let own_folder = Node::string(".", node.line);
         // As in SAM, a function that names no code is the template's own folder.
@@ -243,6 +249,7 @@ fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
     let is_fixed_at = |map: &Node, outer: &str, inner: &str| {
         is_fixed(map, outer) && map.get(outer).is_some_and(|it| is_fixed(it, inner))
     };
+    let has_one_section = is_fixed(root, "Resources");
     let mut pending = loops.values(root, "Resources");
     while let Some(resources) = pending.pop() {
         for field in resources.fields() {
@@ -255,7 +262,7 @@ fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
                 let Some(kind) = kind else { return true };
                 let mut nesting = PROPERTIES.iter().filter(|row| row.2 == Content::Template);
                 nesting.find(|row| row.0 == kind).is_some_and(|row| {
-                    !is_fixed(root, "Resources")
+                    !has_one_section
                         || !is_fixed(resource, "Type")
                         || !is_fixed_at(resource, "Properties", row.1)
                 })
@@ -266,11 +273,12 @@ fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
     }
     root.walk(&mut |node| {
         for key in ["Transform", "Fn::Transform"] {
+            // The body of a loop is a map of its own, which the walk reaches too.
+            let makes_key = |it: &Field| it.key != key && loops.may_make(&it.key, key);
+            let is_made = node.fields().iter().any(makes_key);
             for call in node.transform_calls(loops, key) {
                 let includes = call.names.iter().any(|name| name.text() == Some(INCLUDE));
-                // The body of a loop is a map of its own, which the walk reaches too.
-                let is_made = |it: &Field| it.key != key && loops.may_make(&it.key, key);
-                let is_written = !node.fields().iter().any(is_made)
+                let is_written = !is_made
                     && is_fixed(call.node, "Name")
                     && is_fixed_at(call.node, "Parameters", "Location");
                 lines.extend((includes && !is_written).then_some(call.node.line));

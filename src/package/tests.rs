@@ -247,3 +247,42 @@ fn the_real_name_is_put_in_except_where_sam_hashes_the_text() {
     let named = packaged(&large, &[]).unwrap().named("shop").unwrap();
     assert!(matches!(&named.body, Body::Url(url) if url.ends_with(&named.uploads[1].key)));
 }
+
+#[test]
+fn the_guards_read_a_wide_template_in_linear_time() {
+    let many = |entry: &str| {
+        let entries = (0..12_000).map(|n| entry.replace('#', &n.to_string()));
+        entries.collect::<Vec<_>>().join(",")
+    };
+    let open = "'Fn::ForEach::x': [a, {Ref: P}, {}]";
+    let stack = "S#: {Type: 'AWS::CloudFormation::Stack'}";
+    let function = "F#: {Type: 'AWS::Serverless::Function'}";
+    let role = "'${a}#}': 'AWS::IAM::Role'";
+    for (case, text) in [
+        ("keys that may be calls", format!("Resources: {{{open}, {}}}", many("'${a}#}': 1"))),
+        (
+            "calls beside other keys",
+            format!("M: {{{open}, {}, '${{a}}': [{}]}}", many("k#: 1"), many("1")),
+        ),
+        ("stacks under a wide root", format!("{}, Resources: {{{}}}", many("k#: 1"), many(stack))),
+        (
+            "wide globals",
+            format!(
+                "Globals: {{Function: {{{}}}}}, Resources: {{{}}}",
+                many("k#: 1"),
+                many(function)
+            ),
+        ),
+        ("a resource of many types", format!("Resources: {{{open}, R: {{{}}}}}", many(role))),
+    ] {
+        let started = std::time::Instant::now();
+        let template = Template::parse("t", format!("{{{text}}}").as_bytes()).unwrap();
+        let parsing = std::time::Instant::now();
+        drop(crate::template::Document::parse("t", format!("{{{text}}}").as_bytes()));
+        let parsing = parsing.elapsed();
+        sites::Survey::of(template.root());
+        crate::template::StackInputs::new(Arc::new(template)).capabilities();
+        let limit = parsing * 20 + std::time::Duration::from_secs(2);
+        assert!(started.elapsed() < limit, "{case}: {:?}", started.elapsed());
+    }
+}

@@ -32,6 +32,7 @@ impl StackInputs {
         }
         let loops = Loops::of(template.root());
         for resource in template.written_resources() {
+            let mut is_iam = false;
             for resource_type in loops.types(&resource.value) {
                 let Some(resource_type) = resource_type else { return all };
                 let is_remote = resource_type == NESTED_STACK
@@ -39,15 +40,16 @@ impl StackInputs {
                 if is_remote || resource_type.ends_with("::MODULE") {
                     return all;
                 }
-                if resource_type.starts_with("AWS::IAM::") {
-                    needs.push(IAM);
-                    let has_name = |map| NAMES.iter().any(|it| !loops.values(map, it).is_empty());
-                    let properties = loops.values(&resource.value, "Properties");
-                    needs.extend(properties.into_iter().any(has_name).then_some(NAMED_IAM));
-                    resource.value.walk(&mut |node| {
-                        needs.extend(NAMES.iter().find_map(|it| node.get(it)).map(|_| NAMED_IAM));
-                    });
-                }
+                is_iam |= resource_type.starts_with("AWS::IAM::");
+            }
+            if is_iam {
+                needs.push(IAM);
+                let has_name = |map| NAMES.iter().any(|it| !loops.values(map, it).is_empty());
+                let properties = loops.values(&resource.value, "Properties");
+                needs.extend(properties.into_iter().any(has_name).then_some(NAMED_IAM));
+                resource.value.walk(&mut |node| {
+                    needs.extend(NAMES.iter().find_map(|it| node.get(it)).map(|_| NAMED_IAM));
+                });
             }
         }
         needs

@@ -178,11 +178,11 @@ impl Node {
 
     /// The calls that this map has, or that a loop may give it, under `key`.
     pub fn transform_calls(&self, loops: &Loops, key: &str) -> Vec<TransformCall<'_>> {
-        let mut calls = Vec::new();
+        let (mut calls, written) = (Vec::new(), self.get(key));
+        let is_section = key == "Transform" && self.get("Resources").is_some();
         for value in loops.values(self, key) {
             // A key that may be anything counts only where its value has the shape of a call.
-            let is_written = self.get(key).is_some_and(|it| std::ptr::eq(it, value));
-            let is_section = key == "Transform" && self.get("Resources").is_some();
+            let is_written = written.is_some_and(|it| std::ptr::eq(it, value));
             let each = match &value.kind {
                 Kind::List(items) => &items[..],
                 Kind::Scalar(..) | Kind::Map(_) => std::slice::from_ref(value),

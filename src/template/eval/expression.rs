@@ -231,7 +231,7 @@ impl<'a> Scope<'a, '_> {
         self.run.refs.needs_real_name |= !self.place.address.is_empty() && reads_stack_name(&trace);
         let keys = keys.map(unmask_placeholder);
         let secret = keys.iter().any(Value::is_secret);
-        let found = self.root.get("Mappings").and_then(|maps| self.narrow(maps, &keys));
+        let found = self.mappings.and_then(|maps| self.narrow(maps, &keys));
         match (found, default, keys.iter().all(|key| key.expose().is_some())) {
             (Some(value), _, true) => value.tainted_if(secret),
             (None, Some(default), _) => self.eval(default).tainted_if(secret),

@@ -204,6 +204,7 @@ struct Scope<'a, 's> {
     place: &'a Place<'a>,
     parameters: &'a Parameters,
     root: &'a Node,
+    mappings: Option<&'a Node>,
     resources: HashMap<&'a str, &'a Field>,
     conditions: HashMap<&'a str, &'a Node>,
     /// `None` while it is being worked out.
@@ -228,6 +229,7 @@ impl<'a, 's> Scope<'a, 's> {
             place,
             parameters,
             root,
+            mappings: root.get("Mappings"),
             resources: section("Resources").map(|it| (it.key.as_str(), it)).collect(),
             conditions: section("Conditions").map(|it| (it.key.as_str(), &it.value)).collect(),
             decided: HashMap::new(),

@@ -157,7 +157,7 @@ impl<'a> Scope<'a, '_> {
     /// Notes that what is being evaluated reads a resource, and gives its address.
     pub(super) fn depend_on(&mut self, logical_id: &str, line: u32) -> String {
         self.note_edge(logical_id);
-        let condition = self.resources.get(logical_id).and_then(|it| it.value.get("Condition"));
+        let condition = self.search(logical_id).and_then(|it| it.value.get("Condition"));
         if let Some(condition) = condition.filter(|_| self.run.doubt == 0)
             && self.traced(|scope| scope.test(condition)).0.truth() == Some(false)
         {
@@ -167,6 +167,12 @@ impl<'a> Scope<'a, '_> {
             self.warn_if_reached(line, message);
         }
         self.place.address_of(logical_id)
+    }
+
+    /// Finds a resource whose keys are about to be searched, and pays for that search.
+    fn search(&mut self, logical_id: &str) -> Option<&'a Field> {
+        let field = *self.resources.get(logical_id)?;
+        self.run.spend(field.value.fields().len() / 16).then_some(field)
     }
 
     fn child(&mut self, field: &'a Field, resource: &Resource) {
@@ -200,7 +206,10 @@ impl<'a> Scope<'a, '_> {
     ) -> Parameters {
         let Some(all) = resource.properties.get("Parameters") else { return Parameters::new() };
         let written = definition.get("Properties").and_then(|it| it.get("Parameters"));
-        let one = |name: &String| match written.filter(|it| function_of(it).is_none()) {
+        let written: Option<BTreeMap<_, _>> = written
+            .filter(|it| function_of(it).is_none())
+            .map(|map| map.fields().iter().map(|it| (&it.key, &it.value)).collect());
+        let one = |name: &String| match &written {
             Some(written) => {
                 self.traced(|scope| written.get(name).map_or(Value::Absent, |it| scope.eval(it)))
             }
@@ -219,7 +228,7 @@ impl<'a> Scope<'a, '_> {
 
     /// The value of a local child's output, which evaluates the child if that is still to do.
     pub(super) fn child_output(&mut self, logical_id: &str, name: &str) -> Option<Value> {
-        let field = *self.resources.get(logical_id)?;
+        let field = self.search(logical_id)?;
         if field.value.get("Type")?.text() != Some(NESTED_STACK) {
             return None;
         }
@@ -233,6 +242,7 @@ impl<'a> Scope<'a, '_> {
         let (output, trace) = self.visited.get(logical_id)?.get(name)?;
         let (value, trace) = (self.run.copy(&output.value), trace.clone());
         self.absorb(&trace);
+        self.run.spend(self.run.stack.gaps.len() / 256);
         // Text in a child's output can be trusted only if nothing rewrites the child.
         self.run.stack.gaps.iter().all(|gap| gap.kind != GapKind::Rewritten).then_some(value)
     }
