@@ -1,6 +1,7 @@
 //! Answers to the planner's questions, all fetched at once.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use tokio::time::sleep;
 
 use super::session::EngineSession;
 use super::{CachedSchema, seconds_setting};
-use crate::aws::{AwsClients, AwsError, poll_interval};
+use crate::aws::{AwsClients, AwsError, StackEvent, poll_interval};
 use crate::catalog::NESTED_STACK;
 use crate::files;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
@@ -243,7 +244,7 @@ async fn contents(
     let text = clients.processed_template(stack_id).await?;
     let mut contents = Contents {
         processed: Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new),
-        read_inputs_at: stack.read_inputs_at(),
+        read_inputs_at: read_inputs_at(clients, &stack).await?,
         ..Contents::default()
     };
     let mut children = Children::new();
@@ -254,6 +255,25 @@ async fn contents(
         contents.resources.insert(address, resource.resource_type);
     }
     Ok((contents, children))
+}
+
+/// When the stack's last update that completed began, or else when the stack was created.
+async fn read_inputs_at(
+    clients: &AwsClients,
+    stack: &LiveStack,
+) -> Result<Option<Timestamp>, AwsError> {
+    if let Some(time) = stack.read_inputs_at() {
+        return Ok(Some(time));
+    }
+    // This is given the events newest first.
+    let is_its_start = |seen_end: &AtomicBool, event: &StackEvent| {
+        let is = |status| event.of_stack && event.status == status;
+        seen_end.fetch_or(is("UPDATE_COMPLETE"), Ordering::Relaxed) && is("UPDATE_IN_PROGRESS")
+    };
+    let [paging, searching] = [false; 2].map(AtomicBool::new);
+    let events = clients.events_back_to(&stack.id, |it| is_its_start(&paging, it)).await?;
+    let start = events.iter().rfind(|it| is_its_start(&searching, it));
+    Ok(start.and_then(|it| Timestamp::from_millisecond(it.millis).ok()).or(stack.created))
 }
 
 async fn unchanged_since(

@@ -74,11 +74,11 @@ impl LiveStack {
         }
     }
 
-    /// The earliest time at which it may have read the values that it now holds. An import reads
-    /// none, and a rollback puts back what some earlier operation read.
+    /// When it read the values that it now holds, if its last operation read them. An import reads
+    /// none, and a rollback puts back what an earlier operation read.
     pub fn read_inputs_at(&self) -> Option<Timestamp> {
         let has_read = matches!(self.status.as_str(), "CREATE_COMPLETE" | "UPDATE_COMPLETE");
-        self.updated.filter(|_| has_read).or(self.created)
+        self.updated.or(self.created).filter(|_| has_read)
     }
 
     pub fn export(&self, name: &str) -> Option<&String> {
@@ -123,6 +123,6 @@ pub struct Contents {
     pub resources: BTreeMap<String, String>,
     /// The template after its transforms, macros and modules. `None` where it cannot be read here.
     pub processed: Option<Arc<Template>>,
-    /// See [`LiveStack::read_inputs_at`].
+    /// The earliest time at which the stack may have read the values that it now holds.
     pub read_inputs_at: Option<Timestamp>,
 }

@@ -143,3 +143,27 @@ async fn a_stack_that_keeps_an_old_value_says_so_and_its_next_update_lists_the_r
         assert_eq!(project.plan().await.ok().entries("app"), ["replace? Queue", "update Topic"]);
     }
 }
+
+#[tokio::test]
+async fn a_rollback_keeps_the_digest_of_a_stack_whose_last_update_read_the_value() {
+    let aws = Aws::start().await;
+    aws.put_parameter("/queue", "old").await;
+    let template = format!("Resources:\n{LABEL}{}", queue(REFERENCE));
+    let project = edited(&aws, APP, &[("app.yaml", template)]).await;
+    aws.put_parameter("/queue", "new").await;
+    project.plan().await.ok();
+    project.apply_destructive().await.ok();
+
+    project.edit("app.yaml", "second", "third");
+    let approved = project.plan().await.ok();
+    aws.fail_execution("app", "Topic", "The service is busy");
+    project.apply().await.exits(1);
+    assert_eq!(project.plan().await.ok().json()["digest"], approved.json()["digest"]);
+
+    // An update that is rolled back does not count as having read the value.
+    aws.put_parameter("/queue", "newer").await;
+    project.plan().await.ok();
+    aws.fail_execution("app", "Topic", "The service is busy");
+    project.apply_destructive().await.exits(1);
+    assert_eq!(project.plan().await.ok().entries("app"), ["replace? Queue", "update Topic"]);
+}

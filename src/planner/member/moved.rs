@@ -63,9 +63,10 @@ fn has_moved(
         }
     };
     let since = cx.queries.unchanged_since(site, lookup)?;
-    let read = match address {
-        "" => deployed_state.stack.and_then(|stack| stack.read_inputs_at()),
-        child => deployed_state.inventory(cx, node)?.get(child).and_then(|it| it.read_inputs_at),
+    let own = deployed_state.stack.filter(|_| address.is_empty());
+    let read = match own.and_then(|stack| stack.read_inputs_at()) {
+        Some(time) => Some(time),
+        None => deployed_state.inventory(cx, node)?.get(address).and_then(|it| it.read_inputs_at),
     };
     Ok(since.zip(read).is_none_or(|(since, read)| since >= read))
 }
