@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::{Coverage, Verdict};
 use super::destructive::risks;
+use super::order::{still_tries_out, twins};
 use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
-use super::{Approval, Facts, Push, Reason, Stage};
+use super::{Approval, Facts, MemberIdentity, Reason, Stage};
 use crate::config::BOT_SUFFIX;
 use crate::model::{MemberName, MemberPlan, Plan, Spec};
 
@@ -31,20 +32,27 @@ pub fn tallies(plan: &Plan, facts: &Facts) -> BTreeMap<MemberName, Tally> {
     let coverage = Coverage::new(plan, facts);
     let pending = plan.members.iter().filter(|member| !member.is_settled());
     let tally = |member: &MemberPlan| {
-        Some((member.name.clone(), tally(member, member.spec.as_ref()?, &coverage, facts)))
+        Some((member.name.clone(), tally(member, member.spec.as_ref()?, plan, &coverage, facts)))
     };
     pending.filter_map(tally).collect()
 }
 
-pub(super) fn tally(member: &MemberPlan, spec: &Spec, coverage: &Coverage, facts: &Facts) -> Tally {
+pub(super) fn tally(
+    member: &MemberPlan,
+    spec: &Spec,
+    plan: &Plan,
+    coverage: &Coverage,
+    facts: &Facts,
+) -> Tally {
     let mut tally = Tally::default();
     let Some(rules) = Rules::of(member, facts) else { return tally };
-    let (given, outdated) = sort_out(member, &rules, coverage);
+    let (given, outdated) = sort_out(member, spec, &twins(member, &rules, plan), &rules, coverage);
+    let pushers = pushers(member, &rules, plan, facts);
     tally.outdated = outdated;
     let risks = risks(member, spec, &rules, &facts.created);
     let mut destructive_allowed = true;
     for rule in rules.iter() {
-        let panel = Panel::new(member, rule, &rules, facts);
+        let panel = Panel::new(member, rule, &rules, &pushers, facts);
         let counted = panel.count(&given, &mut tally);
         destructive_allowed &= counted.iter().any(|approval| approval.destructive);
     }
@@ -59,7 +67,8 @@ pub fn teams_named(plan: &Plan, facts: &Facts) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for member in plan.members.iter().filter(|member| !member.is_settled()) {
         let Some(rules) = Rules::of(member, facts) else { continue };
-        for panel in rules.iter().map(|rule| Panel::new(member, rule, &rules, facts)) {
+        let nobody = BTreeSet::new();
+        for panel in rules.iter().map(|rule| Panel::new(member, rule, &rules, &nobody, facts)) {
             names.extend(panel.names.into_iter().chain(panel.owned.into_values().flatten()));
         }
     }
@@ -71,14 +80,24 @@ pub fn teams_named(plan: &Plan, facts: &Facts) -> BTreeSet<String> {
 /// last approval was of another plan of its stack.
 fn sort_out<'a>(
     member: &MemberPlan,
+    spec: &Spec,
+    twins: &[&MemberPlan],
     rules: &Rules,
     coverage: &Coverage<'a>,
 ) -> (Vec<&'a Approval>, BTreeMap<String, String>) {
     let (mut given, mut outdated) = (Vec::new(), BTreeMap::new());
     for (approval, verdict) in coverage.of(&member.name) {
+        // Or a push after the approval could leave the twin with nothing to apply.
+        let has_left = |twin: &&MemberPlan| {
+            let plans = coverage.approved(approval, &twin.stack).zip(twin.spec.as_ref());
+            plans.is_some_and(|(approved, now)| !still_tries_out(approved, now, spec))
+        };
         let how = match verdict {
             Verdict::WithinForecast if !rules.trusts_forecasts() => {
                 "it was a forecast, and its environment has `holes: reapprove`"
+            }
+            Verdict::Exact | Verdict::WithinForecast if twins.iter().any(has_left) => {
+                "the twin that it comes `after` no longer gets the same change"
             }
             Verdict::Exact | Verdict::WithinForecast => {
                 given.push(approval);
@@ -96,7 +115,7 @@ fn sort_out<'a>(
 /// The people who may approve a member under one rule.
 struct Panel<'a> {
     facts: &'a Facts,
-    rules: &'a Rules<'a>,
+    pushers: &'a BTreeSet<&'a str>,
     needed: usize,
     /// A bot that changed the member and is not in `trusted_bots`. It costs one more approval.
     bot: Option<&'a str>,
@@ -108,7 +127,13 @@ struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    fn new(member: &MemberPlan, rule: Rule, rules: &'a Rules, facts: &'a Facts) -> Self {
+    fn new(
+        member: &MemberPlan,
+        rule: Rule,
+        rules: &Rules,
+        pushers: &'a BTreeSet<&'a str>,
+        facts: &'a Facts,
+    ) -> Self {
         let approvers = &rule.environment.approvers;
         let mut names: BTreeSet<_> = approvers.iter().map(|name| name.to_lowercase()).collect();
         let mut owned = BTreeMap::new();
@@ -120,13 +145,11 @@ impl<'a> Panel<'a> {
             names.extend(eligible);
         }
         // Any writer can push or open a pull request through a workflow, and then approve it.
-        let pushers = facts.pushes.iter().filter(|push| changed(push, rules)).map(|it| &it.login);
-        let bot = (pushers.chain([&facts.author]))
+        let bot = (pushers.iter().copied().chain([facts.author.as_str()]))
             .find(|it| it.ends_with(BOT_SUFFIX) && !rule.environment.trusted_bots.contains(*it))
-            .filter(|_| rule.environment.approvals > 0)
-            .map(String::as_str);
+            .filter(|_| rule.environment.approvals > 0);
         let needed = rule.environment.approvals as usize + usize::from(bot.is_some());
-        Self { facts, rules, needed, bot, restricted: !approvers.is_empty(), names, owned }
+        Self { facts, pushers, needed, bot, restricted: !approvers.is_empty(), names, owned }
     }
 
     /// Adds to the tally, and returns the approvals that count towards `approvals`.
@@ -208,15 +231,11 @@ impl<'a> Panel<'a> {
             Some("has no write access")
         } else if needs_others && login == self.facts.author {
             Some("is the author")
-        } else if needs_others && self.pushed(login) {
-            Some("pushed a change to it")
+        } else if needs_others && self.pushers.contains(login) {
+            Some("pushed a change to it, or to a stack that it reads from")
         } else {
             None
         }
-    }
-
-    fn pushed(&self, login: &str) -> bool {
-        self.facts.pushes.iter().any(|push| push.login == login && changed(push, self.rules))
     }
 
     fn is_one_of(&self, login: &str, names: &BTreeSet<String>) -> bool {
@@ -225,7 +244,22 @@ impl<'a> Panel<'a> {
     }
 }
 
-/// Whether a push changed, or may have changed, the member's own inputs.
-fn changed(push: &Push, rules: &Rules) -> bool {
-    push.touched.as_ref().is_none_or(|places| rules.is_among(places))
+/// Everyone whose push changed, or may have changed, the member or a value that reaches it.
+fn pushers<'a>(
+    member: &MemberPlan,
+    rules: &Rules,
+    plan: &Plan,
+    facts: &'a Facts,
+) -> BTreeSet<&'a str> {
+    let (mut sources, mut waiting) = (BTreeMap::new(), vec![member]);
+    while let Some(reader) = waiting.pop().filter(|_| !facts.pushes.is_empty()) {
+        let planned = reader.sources().filter_map(|source| plan.member(&source.from));
+        waiting.extend(planned.filter(|source| sources.insert(&source.name, *source).is_none()));
+    }
+    let reaches = |touched: &BTreeSet<MemberIdentity>| {
+        rules.is_among(touched)
+            || touched.iter().any(|it| sources.values().any(|source| it.is(source)))
+    };
+    let pushes = facts.pushes.iter().filter(|push| push.touched.as_ref().is_none_or(reaches));
+    pushes.map(|push| push.login.as_str()).collect()
 }

@@ -32,7 +32,10 @@ impl Verdict {
 }
 
 /// Each standing approval's verdict on each member of a plan.
-pub struct Coverage<'a>(Vec<(&'a Approval, BTreeMap<&'a MemberName, Verdict>)>);
+pub struct Coverage<'a> {
+    verdicts: Vec<(&'a Approval, BTreeMap<&'a MemberName, Verdict>)>,
+    approved: Approved<'a>,
+}
 
 /// The specs that people have approved, with their digests, by stack.
 type Approved<'a> = BTreeMap<&'a StackKey, Vec<(Digest, &'a Spec)>>;
@@ -44,12 +47,20 @@ impl<'a> Coverage<'a> {
             approved.entry(&spec.stack).or_default().push((spec.digest(), spec));
         }
         let weigh = |approval| (approval, verdicts(approval, plan, facts, &approved));
-        Self(facts.approvals.iter().map(weigh).collect())
+        Self { verdicts: facts.approvals.iter().map(weigh).collect(), approved }
+    }
+
+    /// The plan of a stack that an approval was of, if it was of any and that is stored.
+    pub fn approved(&self, approval: &Approval, stack: &StackKey) -> Option<&'a Spec> {
+        let mut specs = self.approved.get(stack)?.iter();
+        specs.find(|(digest, _)| approval.digests.contains(digest)).map(|(_, spec)| *spec)
     }
 
     /// The approvals that were of some plan of the member's stack, oldest first.
     pub fn of(&self, member: &MemberName) -> impl Iterator<Item = (&'a Approval, &Verdict)> {
-        self.0.iter().filter_map(|(approval, verdicts)| Some((*approval, verdicts.get(member)?)))
+        self.verdicts
+            .iter()
+            .filter_map(|(approval, verdicts)| Some((*approval, verdicts.get(member)?)))
     }
 }
 
@@ -91,7 +102,9 @@ fn trusted_values(approval: &Approval, facts: &Facts, approved: &Approved) -> BT
     let mut gained: Option<BTreeSet<ValueHash>> = None;
     while gained.as_ref().is_none_or(|values| !values.is_empty()) {
         let covered = doubtful.extract_if(.., |Receipt { spec, provenance, .. }| {
-            gained.as_ref().is_none_or(|values| provenance.values().any(|it| values.contains(it)))
+            gained
+                .as_ref()
+                .is_none_or(|values| provenance.origins().any(|it| values.contains(&it.value)))
                 && verdict(approval, approved, spec, provenance, &trusted)
                     .is_some_and(|it| it.vouches())
         });

@@ -65,9 +65,15 @@ fn waits_for_merge(member: &MemberPlan, plan: &Plan, facts: &Facts) -> bool {
     false
 }
 
-/// Why the members that were only checked offline must hold the merge back, as a sentence. An
-/// environment that is simply not merged yet does not.
+/// Why members that cannot be applied for want of rules must hold the status back, as a sentence.
+/// An environment that is simply not merged yet does not.
 pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
+    const BROKEN: &str = "The default branch's config is broken. Repair it, then say /plan";
+    if has_lost_its_rules(plan, facts) {
+        let lost =
+            "The default branch no longer has its environment. Update the branch, or say /plan";
+        return Some(if facts.rules_broken { BROKEN } else { lost });
+    }
     let is_dropped = |owner: &Member| {
         let mut files = owner.files.iter().chain([&owner.template]);
         let is_it =
@@ -78,7 +84,9 @@ pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
     offline.find_map(|member| {
         let mut namesakes = facts.rules.members.values().filter(|it| it.stack == member.stack.name);
         if facts.rules_broken && facts.changes.paths().any(|path| path != FILE) {
-            Some("The default branch's config is broken. Repair it, then say /plan")
+            Some(BROKEN)
+        } else if facts.stage == Stage::Merged {
+            None
         } else if facts.rules.environments.contains_key(&member.environment) {
             Some("It was checked offline only. Say /plan")
         } else if namesakes.any(|owner| is_dropped(owner)) {
@@ -87,6 +95,12 @@ pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
             None
         }
     })
+}
+
+/// Whether a member with changes was planned in an environment that the default branch has lost since.
+pub fn has_lost_its_rules(plan: &Plan, facts: &Facts) -> bool {
+    let mut pending = plan.members.iter().filter(|it| it.spec.is_some() && !it.is_settled());
+    pending.any(|member| Rules::of(member, facts).is_none())
 }
 
 /// Clears all of the `named` members or none. With no names, those whose turn it is.
@@ -145,7 +159,7 @@ fn clear(
     let (Some(spec), Some(rules)) = (&member.spec, Rules::of(member, facts)) else {
         return Err(vec![Reason::Unplanned]);
     };
-    let tally = tally(member, spec, coverage, facts);
+    let tally = tally(member, spec, plan, coverage, facts);
     reasons.extend(tally.missing);
     // With no approval needed, `/apply` itself is the approval, of what its writer could see.
     if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Approval, Ownership};
 use crate::config::{Config, Member};
 use crate::files::Changes;
-use crate::model::{MemberName, Receipt, Spec, StackKey};
+use crate::model::{MemberName, MemberPlan, Receipt, Spec, StackKey};
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
@@ -56,7 +56,8 @@ pub struct Facts {
 pub struct Behind {
     /// The members whose files or settings it has changed.
     pub members: BTreeSet<MemberIdentity>,
-    /// For each planned member, one that it has newly made a dependent or taken away as an upstream.
+    /// For each planned member, one that the plan does not know of as it now is there: a new
+    /// dependent, an upstream that is gone, or a new user of a changed file.
     pub links: BTreeMap<MemberName, MemberName>,
 }
 
@@ -89,6 +90,14 @@ pub struct MemberIdentity {
     pub member: MemberName,
     pub environment: String,
     pub stack: String,
+}
+
+impl MemberIdentity {
+    /// Whether this is the planned member, by its name or by its stack.
+    pub fn is(&self, planned: &MemberPlan) -> bool {
+        self.member == planned.name
+            || (self.environment == planned.environment && self.stack == planned.stack.name)
+    }
 }
 
 impl From<&Member> for MemberIdentity {

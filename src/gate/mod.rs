@@ -22,7 +22,9 @@ use serde::{Deserialize, Serialize};
 pub use approvers::{Tally, tallies, teams_named};
 pub use codeowners::CodeOwners;
 pub use command::{Command, Misuse};
-pub use decide::{ApplyTiming, authorize, authorize_saved, timing, unplanned_change};
+pub use decide::{
+    ApplyTiming, authorize, authorize_saved, has_lost_its_rules, timing, unplanned_change,
+};
 pub use destructive::{entry_holds_data, holds_data};
 pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
 pub use history::{Approval, ApprovalEvent, ApprovalKind, PublishedPlan, reviewed, standing};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Reason;
 use super::rules::Rules;
 use crate::config::Member;
-use crate::model::{MemberName, MemberPlan, Plan};
+use crate::model::{Input, MemberName, MemberPlan, Plan, Spec};
 
 /// The members that it depends on and that still have changes.
 pub(super) fn pending_upstreams<'a>(
@@ -25,15 +25,9 @@ pub(super) fn waits(
     other_branch_of: impl Fn(&MemberName) -> Option<String>,
 ) -> Vec<Reason> {
     let named = named_twins(member, rules);
-    let is_twin = |other: &&MemberPlan| {
-        let comes_first = rules.iter().any(|it| it.environment.after.contains(&other.environment));
-        (comes_first && other.component == member.component)
-            || named.iter().any(|twin| is(other, twin))
-    };
-    let twins = plan.members.iter().filter(|it| it.name != member.name && !it.is_settled());
     let ordered = member.depends_on();
     let pending: BTreeSet<_> = pending_upstreams(member, plan)
-        .chain(twins.filter(is_twin))
+        .chain(twins(member, rules, plan).into_iter().filter(|twin| !twin.is_settled()))
         .map(|first| &first.name)
         .filter(|first| !(chosen.contains(first) && ordered.contains(first)))
         .collect();
@@ -48,6 +42,27 @@ pub(super) fn waits(
         None => Reason::Waits(first),
     });
     pending.chain(unplanned).collect()
+}
+
+/// The plan's members that this one comes `after`.
+pub(super) fn twins<'a>(member: &MemberPlan, rules: &Rules, plan: &'a Plan) -> Vec<&'a MemberPlan> {
+    let named = named_twins(member, rules);
+    let is_twin = |other: &&MemberPlan| {
+        let comes_first = rules.iter().any(|it| it.environment.after.contains(&other.environment));
+        (comes_first && other.component == member.component)
+            || named.iter().any(|twin| is(other, twin))
+    };
+    plan.members.iter().filter(|it| it.name != member.name).filter(is_twin).collect()
+}
+
+/// Whether a twin still tries out what it did when it was `approved` beside `member`: the same
+/// template, and the parameters that the two had in common.
+pub(super) fn still_tries_out(approved: &Spec, twin: &Spec, member: &Spec) -> bool {
+    let shared = approved.parameters.iter().filter(|(name, value)| {
+        matches!(value, Input::Known(_)) && member.parameters.get(*name) == Some(value)
+    });
+    twin.template == approved.template
+        && shared.into_iter().all(|(name, value)| twin.parameters.get(name) == Some(value))
 }
 
 /// The twins that the default branch gives the member, under its name there or in the pull request.

@@ -14,7 +14,8 @@ use crate::model::{MemberName, MemberPlan};
 #[derive(Debug, Clone, Default)]
 pub struct Ownership {
     pub codeowners: CodeOwners,
-    /// Nested templates and code are included. Of a folder, only the changed files are listed.
+    /// Nested templates and code are included. A folder is written as `folder/.`, which has the
+    /// owners of the folder as a whole and not those of any one file in it.
     pub files: BTreeMap<MemberName, BTreeSet<String>>,
 }
 

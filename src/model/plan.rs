@@ -6,7 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::review::Review;
-use super::{Digest, Outcome, Problem, Provenance, Shown, Spec, StackKey, ValueChange, any_error};
+use super::{
+    Digest, Hole, Outcome, Problem, Provenance, Shown, Spec, StackKey, ValueChange, any_error,
+};
 
 /// `component`, or `env/component` where there are several environments.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -151,6 +153,12 @@ impl MemberPlan {
     /// Always computed, never stored: a stored plan is believed only for what it hashes to.
     pub fn digest(&self) -> Option<Digest> {
         self.spec.as_ref().map(Spec::digest)
+    }
+
+    /// The members and names that its inputs come from, whether they are holes or known.
+    pub fn sources(&self) -> impl Iterator<Item = &Hole> {
+        let holes = self.spec.iter().flat_map(|spec| spec.holes()).map(|(_, hole)| hole);
+        holes.chain(self.provenance.origins().map(|origin| &origin.source))
     }
 
     pub fn depends_on(&self) -> BTreeSet<&MemberName> {

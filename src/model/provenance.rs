@@ -52,8 +52,9 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    pub fn values(&self) -> impl Iterator<Item = &ValueHash> {
-        self.parameters.values().chain(self.lookups.values()).map(|origin| &origin.value)
+    /// The origins of parameters and lookups alike.
+    pub fn origins(&self) -> impl Iterator<Item = &ValueOrigin> {
+        self.parameters.values().chain(self.lookups.values())
     }
 }
 

@@ -100,7 +100,11 @@ impl Session<'_> {
             .collect();
         if waiting.is_empty() {
             self.refresh().await?;
-            if planning_failed(plan) || (self.state.after_merge && standing.owes_apply()) {
+            let is_stuck = gate::unplanned_change(plan, &standing.facts).is_some();
+            if planning_failed(plan)
+                || is_stuck
+                || (self.state.after_merge && standing.owes_apply())
+            {
                 let next = "Do what the plan comment says, then say `/apply`.";
                 self.reply(Reply::new(format!("{NOT_APPLIED}. {next}"))).await?;
             }
@@ -127,6 +131,7 @@ impl Session<'_> {
             || !standing.stale.is_empty()
             || !standing.unlocked.is_empty()
             || standing.plan.members.iter().any(|member| member.spec.is_none())
+            || gate::has_lost_its_rules(&standing.plan, &standing.facts)
             || self.merge_adds_links(commits).await?
         {
             self.plan_and_publish(commits).await?;

@@ -26,21 +26,46 @@ impl Session<'_> {
     }
 
     async fn gained(&self, commits: &Commits, known: &Version, tip: &Version) -> Result<Behind> {
-        let (engine, mut behind) = (&self.bot.engine, Behind::default());
+        let engine = &self.bot.engine;
+        let mut members = BTreeSet::new();
         // Asked both ways, so that a member which the base branch has removed is found too.
         for (one, other) in [(tip, known), (known, tip)] {
             let changes = one.commit.changes_since(&other.commit);
-            behind.members.extend(commits.touched(engine, one, other, changes).await?);
+            members.extend(commits.touched(engine, one, other, changes).await?);
         }
-        let Some(changed) = behind.members.first() else { return Ok(behind) };
+        let Some(changed) = members.first() else { return Ok(Behind::default()) };
         let graph = async |version: &Version| engine.graph(&version.offline(&commits.rules)).await;
         let planned = self.plan().map_or(&[][..], |plan| &plan.members);
-        behind.links = match (graph(known).await?, graph(tip).await?) {
-            (Ok(known), Ok(tip)) => links(planned, &known, &tip),
-            // A cycle hides the edges, so any member may have gained one.
-            _ => planned.iter().map(|it| (it.name.clone(), changed.member.clone())).collect(),
+        let users = self.unplanned_users(commits, known, tip, planned).await?;
+        let all = |other: &MemberName| {
+            planned.iter().map(|it| (it.name.clone(), other.clone())).collect()
         };
-        Ok(behind)
+        let links = match (users.first(), graph(known).await?, graph(tip).await?) {
+            (Some(user), ..) => all(user),
+            (None, Ok(known), Ok(tip)) => links(planned, &known, &tip),
+            // A cycle hides the edges, so any member may have gained one.
+            (None, ..) => all(&changed.member),
+        };
+        Ok(Behind { members, links })
+    }
+
+    /// The members that are not `planned`, although `tip` has changed them since `known` and they
+    /// are made from a file that the pull request changes. Merging would change them unplanned.
+    pub async fn unplanned_users(
+        &self,
+        commits: &Commits,
+        known: &Version,
+        tip: &Version,
+        planned: &[MemberPlan],
+    ) -> Result<Vec<MemberName>> {
+        let (engine, gained) = (&self.bot.engine, tip.commit.changes_since(&known.commit));
+        let mut changed = commits.touched(engine, tip, known, gained).await?;
+        changed.retain(|member| !planned.iter().any(|it| member.is(it)));
+        if changed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let users = commits.touched(engine, tip, tip, commits.changes()).await?;
+        Ok(users.intersection(&changed).map(|it| it.member.clone()).collect())
     }
 }
 
@@ -52,11 +77,8 @@ fn links(planned: &[MemberPlan], known: &Graph, tip: &Graph) -> BTreeMap<MemberN
     let lost: BTreeSet<_> =
         stacks(known).filter(|(_, it)| !kept.contains(it)).map(|(name, _)| name).collect();
     let link = |member: &MemberPlan| {
-        let is_it = |from: &MemberIdentity| {
-            from.environment == member.environment && from.stack == member.stack.name
-        };
         let reader =
-            new.difference(&old).find(|(from, ..)| is_it(from)).map(|(_, to, _)| &to.member);
+            new.difference(&old).find(|(from, ..)| from.is(member)).map(|(_, to, _)| &to.member);
         let upstreams = member.edges.iter().filter(|edge| edge.kind != EdgeKind::After);
         let other = reader.or(upstreams.map(|edge| &edge.from).find(|from| lost.contains(from)))?;
         Some((member.name.clone(), other.clone()))

@@ -10,7 +10,7 @@ use super::Session;
 use super::commits::{Commits, Version};
 use super::standing::PlanStatus;
 use crate::config::FILE;
-use crate::files::{Changes, FileError, Files};
+use crate::files::{self, Changes, FileError, Files, Stat};
 use crate::gate::{self, ApprovalKind, CodeOwners, Facts, MemberIdentity, Ownership, Person};
 use crate::model::Plan;
 use crate::store::{Claim, ClaimKind};
@@ -28,9 +28,9 @@ impl Session<'_> {
             rules: commits.rules.config.clone(),
             rules_broken: !commits.rules.problems.is_empty(),
             earlier_rules: earlier.map(|rules| rules.config.clone()).unwrap_or_default(),
-            ownership: self.ownership(&commits.rules, &changes).await?,
+            ownership: self.ownership(&commits.rules).await?,
             earlier_ownership: match earlier {
-                Some(earlier) => self.ownership(earlier, &changes).await?,
+                Some(earlier) => self.ownership(earlier).await?,
                 None => Ownership::default(),
             },
             default_branch: self.repository.default_branch.clone(),
@@ -112,21 +112,20 @@ impl Session<'_> {
     }
 
     /// Reads nothing unless an environment has `codeowners` among its approvers.
-    async fn ownership(&self, rules: &Version, changes: &Changes) -> Result<Ownership> {
+    async fn ownership(&self, rules: &Version) -> Result<Ownership> {
         let mut approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
         if !approvers.any(|name| name.eq_ignore_ascii_case("codeowners")) {
             return Ok(Ownership::default());
         }
         let nodes = self.bot.engine.nodes(&rules.offline(rules)).await?;
-        let (files, changes) = (rules.commit.files(), changes.clone());
+        let files = rules.commit.files();
         let read = move || {
-            let members = nodes.iter().map(|node| {
-                let mut paths = node.files();
-                let changed = paths.iter().flat_map(|path| changes.affecting(path));
-                let existing = changed.filter(|path| files.stat(path).is_ok());
-                paths.extend(Vec::from_iter(existing.map(str::to_owned)));
-                (node.name().clone(), paths)
-            });
+            let marked = |path: String| match files.stat(&path) {
+                Ok(Stat::Folder) => files::child(&path, "."),
+                Ok(Stat::File { .. }) | Err(_) => path,
+            };
+            let members = (nodes.iter())
+                .map(|node| (node.name().clone(), node.files().into_iter().map(marked).collect()));
             Ok(Ownership { files: members.collect(), codeowners: codeowners(&*files)? })
         };
         spawn_blocking(read).await?

@@ -120,7 +120,7 @@ impl Session<'_> {
         });
         let selection = self.selection(commits).await?;
         let mut plan = self.bot.engine.plan(&tree, &selection, &self.run(Arc::new(drop))).await?;
-        plan.problems.extend(self.unknown_to_branch(commits).await?);
+        plan.problems.extend(self.unknown_to_branch(commits, &plan).await?);
         plan.problems.extend(self.remarks(commits, &plan));
         Ok(plan)
     }
@@ -129,8 +129,10 @@ impl Session<'_> {
         let mut also = &self.state.selected | &self.state.applying;
         let (mut before, mut changes) = (&commits.merge_base, commits.changes());
         if let Some(merged) = &commits.merged {
-            // What landed holds others' changes too, so the branch alone says what is selected.
-            let own = commits.touched(&self.bot.engine, &commits.head, before, changes).await?;
+            // What landed holds others' changes too, so the branch's own say what is selected.
+            let (engine, landed) = (&self.bot.engine, &merged.landed);
+            let mut own = commits.touched(engine, &commits.head, before, changes.clone()).await?;
+            own.extend(commits.touched(engine, landed, landed, changes).await?);
             also.extend(own.into_iter().map(|place| place.member));
             also.extend(self.plan().iter().flat_map(|plan| &plan.members).map(|m| m.name.clone()));
             (before, changes) = (&merged.landed, Default::default());
@@ -141,16 +143,12 @@ impl Session<'_> {
 
     /// The base branch may have begun to use a file that this branch changes. Merging would then
     /// change a stack that was never planned.
-    async fn unknown_to_branch(&self, commits: &Commits) -> Result<Option<Problem>> {
-        let Commits { tip, merge_base, head, .. } = commits;
-        let is_new = |name: &MemberName| {
-            ![merge_base, head].iter().any(|version| version.config.members.contains_key(name))
-        };
-        if commits.merged.is_some() || !tip.config.members.keys().any(is_new) {
+    async fn unknown_to_branch(&self, commits: &Commits, plan: &Plan) -> Result<Option<Problem>> {
+        if commits.merged.is_some() {
             return Ok(None);
         }
-        let touched = commits.touched(&self.bot.engine, tip, tip, commits.changes()).await?;
-        let new: Vec<_> = touched.into_iter().map(|place| place.member).filter(is_new).collect();
+        let new =
+            self.unplanned_users(commits, &commits.merge_base, &commits.tip, &plan.members).await?;
         Ok((!new.is_empty()).then(|| {
             Problem::error(format!(
                 "This pull request changes files of {}, which `{}` has gained since the branch was \

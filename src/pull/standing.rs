@@ -55,7 +55,8 @@ impl PlanStatus {
             return (StatusState::Failure, text);
         }
         let unlocked = (!self.unlocked.is_empty()).then(|| UNLOCKED.to_owned());
-        let unplanned = gate::unplanned_change(&self.plan, &self.facts).filter(|_| self.is_open());
+        let unplanned = gate::unplanned_change(&self.plan, &self.facts)
+            .filter(|_| self.facts.stage != Stage::Closed);
         if let Some(waiting) = self.waiting().or(unlocked).or(unplanned.map(str::to_owned)) {
             return (StatusState::Pending, waiting);
         }

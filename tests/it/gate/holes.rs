@@ -89,6 +89,16 @@ async fn an_upstream_that_changes_under_weaker_rules_fills_no_approved_hole() {
 }
 
 #[tokio::test]
+async fn whoever_pushed_to_a_source_cannot_approve_its_reader() {
+    let w = empty().await;
+    let pr = w.open(wired("{output: up.Arn}")).await;
+    let literal = BUILDER.replace("Arn: {Value: !GetAtt Builder.Arn}", "Arn: {Value: '*'}");
+    pr.push_as("reviewer", [("up.yaml", literal)]).await;
+    assert_says(&pr.approve("reviewer").await, "`down`, `up`: `reviewer` pushed a change");
+    w.finish().await;
+}
+
+#[tokio::test]
 async fn a_forecast_can_be_approved_after_its_source_is_applied() {
     let w = empty().await;
     let pr = w.open(wired("{ssm: /builder}")).await;

@@ -35,6 +35,46 @@ async fn after_waits_for_the_twin_that_the_default_branch_names() {
 }
 
 #[tokio::test]
+async fn a_twin_that_loses_the_change_after_the_approval_ends_it() {
+    let files = Files::from(twins("")).and(app("one")).with("old.yaml", topic("one"));
+    let w = world(files).start().await;
+    deploy(&w, "staging-app", &topic("one")).await;
+    deploy(&w, "prod-app", &topic("one")).await;
+    let pr = w.open(app("two")).await;
+    pr.approve("reviewer").await;
+    pr.push(twins("environments: {staging: {template: old.yaml}, prod: {}}")).await;
+    assert_refused(&w, &pr, "no longer gets the same change").await;
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_plan_whose_rules_the_default_branch_has_lost_is_never_green() {
+    let w = deployed("apply: after-merge").await;
+    let pr = w.open(app("two")).await;
+    w.repo.push("main", [("stackgate.yml", "components: [")]);
+    pr.approve("reviewer").await;
+    assert_status(&pr, APPLY, "pending", "config is broken");
+    let merged = pr.merge("author").await;
+    assert_ne!(w.repo.status(&merged, APPLY).unwrap().state, "success");
+    assert_ne!(pr.status(APPLY).state, "success");
+    assert_says(&last_reply(&pr), "Merged, but not applied");
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_stack_that_the_base_branch_makes_from_a_changed_file_needs_an_update_of_the_branch() {
+    let w = deployed("").await;
+    let pr = w.open(app("two")).await;
+    w.repo
+        .push("main", [("stackgate.yml", config("", &APP_AND_DB.replace("db.yaml", "app.yaml")))]);
+    pr.approve("reviewer").await;
+    assert_refused(&w, &pr, "`app` is linked to `db`").await;
+    pr.says("author", "/plan").await;
+    assert_status(&pr, PLAN, "failure", "Update the branch");
+    w.finish().await;
+}
+
+#[tokio::test]
 async fn code_owners_cover_new_stacks_nested_templates_and_code() {
     let aws = Aws::start().await;
     let rules = format!("approvers: codeowners, artifact_bucket: {}", aws.make_bucket().await);
@@ -42,9 +82,13 @@ async fn code_owners_cover_new_stacks_nested_templates_and_code() {
   Child: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: iam/child.yaml}}
   Layer: {Type: AWS::Lambda::LayerVersion, Properties: {Content: code}}";
     let files = Files::from([
-        ("CODEOWNERS", "* @admin\n/app.yaml @reviewer\n/docs/ @reviewer\n/code/ @maintainer\n"),
+        (
+            "CODEOWNERS",
+            "* @admin\n/app.yaml @reviewer\n/docs/ @reviewer\n/code/ @maintainer\n*.md @second-reviewer",
+        ),
         ("app.yaml", parent),
         ("code/a.txt", "one"),
+        ("code/README.md", "one"),
     ]);
     let files =
         files.with("stackgate.yml", config(&rules, APP)).with("iam/child.yaml", topic("one"));
@@ -61,6 +105,10 @@ async fn code_owners_cover_new_stacks_nested_templates_and_code() {
         assert_refused(&w, &pr, why).await;
         assert_says(&pr.approve(owner).await, "Ready to apply");
     }
+
+    let pr = w.open([("code/README.md", "two")]).await;
+    pr.approve("second-reviewer").await;
+    assert_refused(&w, &pr, "owns a changed file, but is not among its approvers").await;
     w.finish().await;
 }
 
