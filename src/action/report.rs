@@ -74,10 +74,13 @@ impl RunReport {
 }
 
 fn counts(plan: &Plan) -> [(&'static str, usize); 6] {
-    let specs = || plan.members.iter().filter_map(|member| member.spec.as_ref());
+    let specs = || plan.members.iter().filter_map(|member| member.spec());
     let Counts { create, update, replace, delete } = Counts::of(specs().flat_map(|it| &it.entries));
     [
-        ("changes", plan.members.iter().filter(|it| it.spec.is_some() && !it.is_settled()).count()),
+        (
+            "changes",
+            plan.members.iter().filter(|it| it.spec().is_some() && !it.is_settled()).count(),
+        ),
         ("create", create.most),
         ("update", update.most),
         ("replace", replace.most),

@@ -63,8 +63,8 @@ fn differences(plan: &Plan) -> Vec<String> {
     let differing = plan
         .members
         .iter()
-        .filter(|member| matches!(member.status, Status::Paused | Status::Failed));
-    let reasons = differing.map(|MemberPlan { name, outcome, .. }| match outcome {
+        .filter(|member| matches!(member.status(), Status::Paused | Status::Failed));
+    let reasons = differing.map(|member @ MemberPlan { name, .. }| match member.outcome() {
         Some(outcome) if !outcome.differences.is_empty() => {
             let how = outcome.differences.join("; ");
             format!("`{name}` does not match the saved plan: {how}. Plan again.")

@@ -26,7 +26,7 @@ pub fn on_stderr() -> Progress {
                 (member, format!("{address} {status}"), false)
             }
             ProgressEvent::Finished(plan) => {
-                (plan.name, format!("{:?}", plan.status).to_lowercase(), true)
+                (plan.name.clone(), format!("{:?}", plan.status()).to_lowercase(), true)
             }
         };
         let line = plain(&format!("{member}: {words}"));

@@ -135,7 +135,7 @@ async fn drifted(
 pub(super) async fn warn(session: &EngineSession<'_>, fetched: &Fetched, members: &mut Members) {
     let warn = async |plan: &mut MemberPlan| {
         let site = site_of(plan);
-        let entries = &plan.spec.as_ref()?.entries;
+        let entries = &plan.spec()?.entries;
         let stack = fetched
             .stacks
             .get(&(site.clone(), plan.stack.name.clone()))?

@@ -141,7 +141,7 @@ pub struct Execution {
 
 impl Execution {
     pub fn operation(&self) -> Option<Operation> {
-        self.member.spec.as_ref().map(|spec| spec.operation)
+        self.member.spec().map(|spec| spec.operation)
     }
 
     /// See [`Request::of`].

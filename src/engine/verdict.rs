@@ -40,5 +40,5 @@ impl ApplyOutcome {
 }
 
 fn any(members: &[MemberPlan], status: Status) -> bool {
-    members.iter().any(|member| member.status == status)
+    members.iter().any(|member| member.status() == status)
 }

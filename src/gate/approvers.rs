@@ -32,7 +32,7 @@ pub fn tallies(plan: &Plan, facts: &Facts) -> BTreeMap<MemberName, Tally> {
     let coverage = Coverage::new(plan, facts);
     let pending = plan.members.iter().filter(|member| !member.is_settled());
     let tally = |member: &MemberPlan| {
-        Some((member.name.clone(), tally(member, member.spec.as_ref()?, plan, &coverage, facts)))
+        Some((member.name.clone(), tally(member, member.spec()?, plan, &coverage, facts)))
     };
     pending.filter_map(tally).collect()
 }
@@ -89,7 +89,7 @@ fn sort_out<'a>(
     for (approval, verdict) in coverage.of(&member.name) {
         // Or a push after the approval could leave the twin with nothing to apply.
         let has_left = |twin: &&MemberPlan| {
-            let plans = coverage.approved(approval, &twin.stack).zip(twin.spec.as_ref());
+            let plans = coverage.approved(approval, &twin.stack).zip(twin.spec());
             plans.is_some_and(|(approved, now)| !still_tries_out(approved, now, spec))
         };
         let how = match verdict {

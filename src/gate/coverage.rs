@@ -74,7 +74,7 @@ fn verdicts<'a>(
     let (mut verdicts, mut due) = (BTreeMap::new(), Vec::from_iter(&plan.members));
     while !due.is_empty() {
         verdicts.extend(due.iter().filter_map(|member| {
-            let spec = member.spec.as_ref()?;
+            let spec = member.spec()?;
             Some((&member.name, verdict(approval, approved, spec, &member.provenance, &trusted)?))
         }));
         // A value that follows from an approved plan is as good as one that its apply left. The
@@ -144,7 +144,7 @@ fn with_unapproved_source<'a>(
 ) -> Option<(&'a MemberName, String)> {
     let vouched = |member: &MemberName| verdicts.get(member).is_some_and(Verdict::vouches);
     plan.members.iter().filter(|member| vouched(&member.name)).find_map(|member| {
-        let (input, hole) = member.spec.as_ref()?.holes().find(|(_, it)| !vouched(&it.from))?;
+        let (input, hole) = member.spec()?.holes().find(|(_, it)| !vouched(&it.from))?;
         let from = &hole.from;
         let why =
             format!("`{input}` comes from `{from}`, whose plan is not the one approved with it");

@@ -9,7 +9,7 @@ use super::order::{pending_upstreams, waits};
 use super::rules::Rules;
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
-use crate::model::{MemberName, MemberPlan, Plan, Spec, Status, ValueHash, any_error};
+use crate::model::{MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error};
 
 /// When a pull request is to apply a member.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,7 +35,7 @@ fn own_timing(member: &MemberPlan, facts: &Facts) -> ApplyTiming {
     if member.is_settled() {
         return ApplyTiming::Done;
     }
-    let rules = Rules::of(member, facts).filter(|_| member.status != Status::Checked);
+    let rules = Rules::of(member, facts).filter(|_| member.status() != Status::Checked);
     let Some(rules) = rules else { return ApplyTiming::Offline };
     let environments = || rules.iter().map(|rule| rule.environment);
     let mut branches = environments().map(|e| e.branch.as_ref().unwrap_or(&facts.default_branch));
@@ -80,7 +80,7 @@ pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
             |m: &MemberPlan| m.environment == owner.environment && m.stack.name == owner.stack;
         files.any(|path| facts.changes.touches(path)) && !plan.members.iter().any(is_it)
     };
-    let mut offline = plan.members.iter().filter(|member| member.status == Status::Checked);
+    let mut offline = plan.members.iter().filter(|member| member.status() == Status::Checked);
     offline.find_map(|member| {
         let mut namesakes = facts.rules.members.values().filter(|it| it.stack == member.stack.name);
         if facts.rules_broken && facts.changes.paths().any(|path| path != FILE) {
@@ -99,7 +99,7 @@ pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
 
 /// Whether a member with changes was planned in an environment that the default branch has lost since.
 pub fn has_lost_its_rules(plan: &Plan, facts: &Facts) -> bool {
-    let mut pending = plan.members.iter().filter(|it| it.spec.is_some() && !it.is_settled());
+    let mut pending = plan.members.iter().filter(|it| it.pending().is_some());
     pending.any(|member| Rules::of(member, facts).is_none())
 }
 
@@ -156,7 +156,7 @@ fn clear(
         ApplyTiming::Elsewhere(branch) => Some(Reason::Branch(branch)),
         ApplyTiming::Offline => return Err(vec![Reason::Offline]),
     });
-    let (Some(spec), Some(rules)) = (&member.spec, Rules::of(member, facts)) else {
+    let (Some(spec), Some(rules)) = (member.spec(), Rules::of(member, facts)) else {
         return Err(vec![Reason::Unplanned]);
     };
     let tally = tally(member, spec, plan, coverage, facts);
@@ -179,12 +179,7 @@ fn clear(
     }
     Ok(Cleared {
         // An earlier apply may have left it failed, blocked or paused.
-        member: MemberPlan {
-            status: Status::Planned,
-            blocked_by: Vec::new(),
-            outcome: None,
-            ..member.clone()
-        },
+        member: member.clone().advance(MemberState::Planned),
         within_forecast: rules.trusts_forecasts(),
         snapshots: snapshots(spec, &rules),
         approvers: tally.approvers,
@@ -210,12 +205,8 @@ fn behind(member: &MemberPlan, rules: &Rules, facts: &Facts) -> Option<Reason> {
 /// The values that the sources of a member's holes left, where they are applied already.
 fn source_values(spec: &Spec, plan: &Plan) -> BTreeSet<ValueHash> {
     let sources = spec.holes().filter_map(|(_, hole)| plan.member(&hole.from));
-    let applied = sources.filter(|source| source.status == Status::Applied);
-    applied
-        .flat_map(|source| &source.outcome)
-        .flat_map(|outcome| &outcome.values)
-        .copied()
-        .collect()
+    let applied = sources.filter(|source| source.status() == Status::Applied);
+    applied.flat_map(MemberPlan::outcome).flat_map(|outcome| &outcome.values).copied().collect()
 }
 
 /// For `stackgate apply`, where running the command is the approval. The reasons are sentences.
@@ -230,7 +221,7 @@ pub fn authorize_saved(
     }
     for member in plan.members.iter().filter(|member| !member.is_settled()) {
         let name = &member.name;
-        let (Some(spec), Some(rules)) = (&member.spec, Rules::in_config(member, config, None))
+        let (Some(spec), Some(rules)) = (member.spec(), Rules::in_config(member, config, None))
         else {
             refusals.push(format!("`{name}` has no plan that can be applied here. Plan again."));
             continue;

@@ -82,7 +82,7 @@ pub struct PublishedPlan {
 impl PublishedPlan {
     pub fn of(plan: &Plan, commit: &str, at: Option<i64>) -> Self {
         let members =
-            plan.members.iter().filter(|m| !m.is_settled() || m.status == Status::Applied);
+            plan.members.iter().filter(|m| !m.is_settled() || m.status() == Status::Applied);
         let members = members.filter_map(|m| Some((m.name.clone(), m.digest()?))).collect();
         Self { digest: plan.digest(), commit: commit.to_owned(), members, at }
     }

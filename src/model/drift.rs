@@ -68,7 +68,7 @@ impl PropertyDrift {
 impl MemberDrift {
     /// The plan, where the stack is not what the files say.
     pub fn unapplied(&self) -> Option<&Spec> {
-        self.plan.spec.as_ref().filter(|spec| spec.has_changes())
+        self.plan.spec().filter(|spec| spec.has_changes())
     }
 
     pub fn found(&self) -> bool {
@@ -76,7 +76,7 @@ impl MemberDrift {
     }
 
     pub fn failed(&self) -> bool {
-        self.plan.spec.is_none() || any_error(&self.plan.problems)
+        self.plan.spec().is_none() || any_error(&self.plan.problems)
     }
 }
 

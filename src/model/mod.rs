@@ -14,13 +14,14 @@ mod progress;
 mod provenance;
 pub mod review;
 mod spec;
+mod state;
 mod text;
 
 pub use cover::{Difference, covers};
 pub use digest::Digest;
 pub use entry::{Action, Counts, Entry, Fate};
 pub use outcome::{Failure, Outcome, Snapshot};
-pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, Status};
+pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan};
 pub use problem::{Problem, Severity, any_error};
 pub use progress::ProgressEvent;
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
@@ -28,4 +29,5 @@ pub use spec::{
     Deployed, EntrySource, Hole, Input, Operation, ResourceImport, Rollback, SharedValue, Shown,
     Spec, StackKey, StackSettings, ValueChange,
 };
+pub use state::{MemberState, Status};
 pub use text::{MASK, reads_as};

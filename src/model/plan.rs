@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::review::Review;
 use super::{
-    Digest, Hole, Outcome, Problem, Provenance, Shown, Spec, StackKey, ValueChange, any_error,
+    Digest, Hole, MemberState, Outcome, Problem, Provenance, Shown, Spec, StackKey, Status,
+    ValueChange, any_error,
 };
 
 /// `component`, or `env/component` where there are several environments.
@@ -73,40 +74,26 @@ impl Plan {
 
     pub fn failed(&self) -> bool {
         any_error(&self.problems)
-            || self.members.iter().any(|m| matches!(m.status, Status::Failed | Status::Blocked))
+            || self.members.iter().any(|m| matches!(m.status(), Status::Failed | Status::Blocked))
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Validated offline only: AWS was not asked, and there is no spec.
-    Checked,
-    Planned,
-    /// With no spec, planning failed (see `problems`). With one, applying did (see `outcome`).
-    Failed,
-    /// Waits for the members in `blocked_by`.
-    Blocked,
-    Applied,
-    /// What was approved no longer describes it. The spec is the new plan, to be approved.
-    Paused,
-}
-
+/// The plan of one member: where it stands, what it would do, and what there is to show of that.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MemberPlan {
     pub name: MemberName,
     pub environment: String,
     pub component: String,
     pub stack: StackKey,
-    pub status: Status,
+    #[serde(flatten)]
+    pub state: MemberState,
     /// The template's path.
     pub template: String,
     /// The files and folders that the member is made from, but for `stackgate.yml`.
     pub files: BTreeSet<String>,
     /// The members that go first, whether or not they are in this plan.
     pub edges: Vec<Edge>,
-    pub blocked_by: Vec<MemberName>,
-    pub spec: Option<Spec>,
+
     /// Where the inputs that come from other members were read: see [`super::covers`].
     #[serde(default)]
     pub provenance: Provenance,
@@ -121,8 +108,6 @@ pub struct MemberPlan {
     pub cluster_members: BTreeSet<String>,
     pub review: Review,
     pub problems: Vec<Problem>,
-    /// Set once an apply has reached the member.
-    pub outcome: Option<Outcome>,
 }
 
 impl MemberPlan {
@@ -133,12 +118,11 @@ impl MemberPlan {
             environment: environment.to_owned(),
             component: component.to_owned(),
             stack,
-            status: Status::Checked,
+            state: MemberState::Checked,
             template: String::new(),
             files: BTreeSet::new(),
             edges: Vec::new(),
-            blocked_by: Vec::new(),
-            spec: None,
+
             provenance: Provenance::default(),
             parameters: BTreeMap::new(),
             parameter_changes: BTreeMap::new(),
@@ -146,18 +130,57 @@ impl MemberPlan {
             cluster_members: BTreeSet::new(),
             review: Review::default(),
             problems: Vec::new(),
-            outcome: None,
         }
     }
 
-    /// Always computed, never stored: a stored plan is believed only for what it hashes to.
+    pub fn status(&self) -> Status {
+        self.state.status()
+    }
+
+    /// What applying it does. `None` unless it was planned against AWS.
+    pub fn spec(&self) -> Option<&Spec> {
+        self.state.spec()
+    }
+
+    /// Its spec, if there is something left to apply.
+    pub fn pending(&self) -> Option<&Spec> {
+        self.spec().filter(|_| !self.is_settled())
+    }
+
+    /// What an apply did with it. `None` until one has reached it.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.state.outcome()
+    }
+
+    pub fn blocked_by(&self) -> &[MemberName] {
+        self.state.blocked_by()
+    }
+
+    /// Moves a planned member on to the state that `next` makes of its spec. One without a spec
+    /// stays as it is.
+    pub fn advance(self, next: impl FnOnce(Spec) -> MemberState) -> Self {
+        match self.spec().cloned() {
+            Some(spec) => Self { state: next(spec), ..self },
+            None => self,
+        }
+    }
+
+    /// The member at the end of its apply: failed if the outcome has a failure, else applied.
+    pub fn finished(self, outcome: Outcome) -> Self {
+        self.advance(|spec| match outcome.failure {
+            Some(_) => MemberState::Failed { spec, outcome },
+            None => MemberState::Applied { spec, outcome },
+        })
+    }
+
+    /// The digest of its spec. It is always computed, never stored: a stored plan is believed only for what it hashes to.
     pub fn digest(&self) -> Option<Digest> {
-        self.spec.as_ref().map(Spec::digest)
+        self.spec().map(Spec::digest)
     }
 
     /// The members and names that its inputs come from, whether they are holes or known.
     pub fn sources(&self) -> impl Iterator<Item = &Hole> {
-        let holes = self.spec.iter().flat_map(|spec| spec.holes()).map(|(_, hole)| hole);
+        let holes = self.spec().into_iter().flat_map(|spec| spec.holes()).map(|(_, hole)| hole);
         holes.chain(self.provenance.origins().map(|origin| &origin.source))
     }
 
@@ -165,11 +188,11 @@ impl MemberPlan {
         self.edges.iter().map(|edge| &edge.from).collect()
     }
 
-    /// Applied, or planned with no changes.
+    /// Whether it is applied, or planned with no changes.
     pub fn is_settled(&self) -> bool {
-        match self.status {
-            Status::Applied => true,
-            Status::Planned => self.spec.as_ref().is_some_and(|spec| !spec.has_changes()),
+        match &self.state {
+            MemberState::Applied { .. } => true,
+            MemberState::Planned(spec) => !spec.has_changes(),
             _ => false,
         }
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Hole, MemberPlan, SharedValue, Spec, StackKey, Status};
+use super::{Digest, Hole, MemberPlan, MemberState, SharedValue, Spec, StackKey};
 
 /// A hash of one value together with the stack and the name under which it is offered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,9 +76,9 @@ impl Receipt {
 
     /// Returns `None` unless the member was applied and left something for others to read.
     fn of(member: &MemberPlan) -> Option<Self> {
-        let outcome = member.outcome.as_ref().filter(|_| member.status == Status::Applied)?;
+        let MemberState::Applied { spec, outcome } = &member.state else { return None };
         let receipt = Self {
-            spec: member.spec.clone()?,
+            spec: spec.clone(),
             provenance: member.provenance.clone(),
             values: outcome.values.clone(),
         };

@@ -11,7 +11,7 @@ use crate::forecast::OutputPredictions;
 use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
 use crate::masking::taint::{self, Taint};
-use crate::model::{Entry, MemberName, MemberPlan, Operation, Status, ValueHash};
+use crate::model::{Entry, MemberName, MemberPlan, MemberState, Operation, Status, ValueHash};
 use crate::template::{CrossStackRefs, StackInputs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Planned {
 
 impl Planned {
     pub fn operation(&self) -> Option<Operation> {
-        self.plan.spec.as_ref().map(|spec| spec.operation)
+        self.plan.spec().map(|spec| spec.operation)
     }
 
     /// The outputs of its stack, if the plan leaves that as it is.
@@ -49,8 +49,8 @@ impl Planned {
     }
 
     /// Takes the plan back: the member has failed or is blocked.
-    pub fn withdraw(&mut self, status: Status) {
-        (self.plan.status, self.plan.spec, self.analysis) = (status, None, None);
+    pub fn withdraw(&mut self, state: MemberState) {
+        (self.plan.state, self.analysis) = (state, None);
         self.plan.review = Default::default();
     }
 }
@@ -98,7 +98,7 @@ impl Context<'_> {
         match self.members.get(member) {
             None => Ok(None),
             Some(None) => Err(Halt::Waiting),
-            Some(Some(planned)) => match planned.plan.status {
+            Some(Some(planned)) => match planned.plan.status() {
                 Status::Failed | Status::Blocked => Err(Halt::Blocked([member.clone()].into())),
                 _ => Ok(planned.analysis.as_ref()),
             },

@@ -10,7 +10,7 @@ use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
 use super::{offline, removals};
 use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
-use crate::model::{EdgeKind, MemberName, Status, any_error};
+use crate::model::{EdgeKind, MemberName, MemberState, any_error};
 use crate::template::CrossStackRefs;
 
 /// What must happen before the next pass.
@@ -104,10 +104,10 @@ fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
         offline::check(cx, node, plan);
     } else {
         match plan_member(cx, node, plan, secrets) {
-            Ok(analysis) => (plan.status, planned.analysis) = (Status::Planned, Some(analysis)),
+            Ok(analysis) => planned.analysis = Some(analysis),
             Err(Halt::Waiting) => return None,
             Err(Halt::Blocked(by)) => {
-                (plan.status, plan.blocked_by) = (Status::Blocked, by.into_iter().collect())
+                plan.state = MemberState::PlanBlocked { by: by.into_iter().collect() }
             }
             Err(Halt::Failed(problems)) => plan.problems.extend(problems),
         }
@@ -115,7 +115,7 @@ fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
     planned.plan.problems.sort();
     planned.plan.problems.dedup();
     if any_error(&planned.plan.problems) {
-        planned.withdraw(Status::Failed);
+        planned.withdraw(MemberState::PlanFailed);
     }
     Some(planned)
 }

@@ -11,7 +11,8 @@ use crate::config::ParameterValue;
 use crate::forecast::{Prediction, predict_outputs};
 use crate::graph::{Edges, Graph, MemberNode, order};
 use crate::model::{
-    Action, Edge, EdgeKind, Entry, MemberName, Problem, Spec, Status, any_error, reads_as,
+    Action, Edge, EdgeKind, Entry, MemberName, MemberState, Problem, Spec, Status, any_error,
+    reads_as,
 };
 use crate::template::Lookup;
 
@@ -21,7 +22,7 @@ pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
     for (name, planned) in members.iter() {
         if let (Some(analysis), Some(spec)) = (
             planned.analysis.as_ref().filter(|analysis| analysis.has_changes()),
-            &planned.plan.spec,
+            planned.plan.spec(),
         ) {
             let giver =
                 Upstream { graph, queries, members, node: &graph.nodes[name], analysis, spec };
@@ -224,10 +225,10 @@ fn reverse_deletions(graph: &Graph, members: &mut Members) {
 
 fn spread_failures(graph: &Graph, members: &mut Members) {
     let stopped =
-        |planned: &Planned| matches!(planned.plan.status, Status::Failed | Status::Blocked);
+        |planned: &Planned| matches!(planned.plan.status(), Status::Failed | Status::Blocked);
     let sorted = loop {
         for member in members.values_mut().filter(|member| any_error(&member.plan.problems)) {
-            member.withdraw(Status::Failed);
+            member.withdraw(MemberState::PlanFailed);
         }
         let edges = |planned: &Planned| {
             if stopped(planned) { Vec::new() } else { planned.plan.edges.clone() }
@@ -253,8 +254,7 @@ fn spread_failures(graph: &Graph, members: &mut Members) {
         if let Some(member) =
             members.get_mut(&name).filter(|member| member.analysis.is_some() && !by.is_empty())
         {
-            member.withdraw(Status::Blocked);
-            member.plan.blocked_by = by;
+            member.withdraw(MemberState::PlanBlocked { by });
         }
     }
 }

@@ -130,7 +130,7 @@ impl Session<'_> {
         if self.current().is_none()
             || !standing.stale.is_empty()
             || !standing.unlocked.is_empty()
-            || standing.plan.members.iter().any(|member| member.spec.is_none())
+            || standing.plan.members.iter().any(|member| member.spec().is_none())
             || gate::has_lost_its_rules(&standing.plan, &standing.facts)
             || self.merge_adds_links(commits).await?
         {
@@ -249,7 +249,7 @@ impl Session<'_> {
 
 /// Whether the member failed before anything was executed, so that another attempt can start it.
 fn failed_untouched(member: &MemberPlan) -> bool {
-    member.status == Status::Failed && !member.outcome.as_ref().is_some_and(|it| it.executed)
+    member.status() == Status::Failed && !member.outcome().is_some_and(|it| it.executed)
 }
 
 pub fn stacks(authorization: &Authorization) -> BTreeSet<StackKey> {

@@ -48,8 +48,8 @@ pub fn report(end: &ApplyEnd, standing: &PlanStatus) -> Reply {
         }
     };
     let first = [Some(first), end.stopped.clone()].into_iter().flatten().collect::<Vec<_>>();
-    let notable = end.members.iter().filter(|member| match member.status {
-        Status::Applied => member.outcome.as_ref().is_some_and(|it| !it.snapshots.is_empty()),
+    let notable = end.members.iter().filter(|member| match member.status() {
+        Status::Applied => member.outcome().is_some_and(|it| !it.snapshots.is_empty()),
         Status::Planned => has_run && !member.is_settled(),
         Status::Checked | Status::Failed | Status::Blocked | Status::Paused => true,
     });
@@ -65,12 +65,12 @@ pub fn report(end: &ApplyEnd, standing: &PlanStatus) -> Reply {
 
 /// What became of a member, as a sentence.
 pub fn line(member: &MemberPlan) -> String {
-    let (name, outcome) = (&member.name, member.outcome.clone().unwrap_or_default());
+    let (name, outcome) = (&member.name, member.outcome().cloned().unwrap_or_default());
     let error = member.problems.iter().find(|problem| problem.is_error());
-    let what = match (member.status, outcome.failure) {
+    let what = match (member.status(), outcome.failure) {
         (Status::Applied, _) => "is applied".to_owned(),
         (Status::Paused, _) => format!("is paused: {}", outcome.differences.join("; ")),
-        (Status::Blocked, _) => format!("is blocked by {}", names(&member.blocked_by)),
+        (Status::Blocked, _) => format!("is blocked by {}", names(member.blocked_by())),
         (Status::Failed, Some(Failure { address, reason, stack_status })) => format!(
             "failed{}{}: {reason}",
             address.map(|address| format!(" at `{address}`")).unwrap_or_default(),

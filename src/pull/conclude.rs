@@ -41,7 +41,7 @@ impl Session<'_> {
         Receipt::add_all(&mut self.state.receipts, &end.members);
         let mut executed = BTreeSet::new();
         for member in &end.members {
-            if let Some(outcome) = &member.outcome {
+            if let Some(outcome) = member.outcome() {
                 self.remember(member, outcome);
                 executed.extend(outcome.executed.then(|| member.stack.clone()));
             }
@@ -60,7 +60,7 @@ impl Session<'_> {
     }
 
     fn remember(&mut self, member: &MemberPlan, outcome: &Outcome) {
-        let operation = member.spec.as_ref().map(|spec| spec.operation);
+        let operation = member.spec().map(|spec| spec.operation);
         if outcome.executed && matches!(operation, Some(Operation::Create | Operation::Recreate)) {
             self.state.created.extend(outcome.stack_id.clone());
         }
@@ -79,7 +79,7 @@ impl Session<'_> {
         for stack in executed {
             locks.mark(&self.job.lease, stack, ClaimKind::Applied, &holder).await?;
         }
-        let applied = end.members.iter().filter(|member| member.status == Status::Applied);
+        let applied = end.members.iter().filter(|member| member.status() == Status::Applied);
         let applied: BTreeSet<_> = applied.map(|member| member.stack.clone()).collect();
         for claim in locks.claims_on(&applied).await? {
             if claim.kind == ClaimKind::Diverged {
@@ -154,19 +154,19 @@ fn abandoned(mut executions: Vec<Execution>) -> ApplyEnd {
             failure: Some(Failure { address: None, reason, stack_status: None }),
             ..Outcome::default()
         };
-        MemberPlan { status: Status::Failed, outcome: Some(outcome), ..execution.member }
+        execution.member.finished(outcome)
     };
     ApplyEnd { members: executions.into_iter().map(member).collect(), ..ApplyEnd::default() }
 }
 
 fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
-    let action = match member.status {
+    let action = match member.status() {
         Status::Applied => "applied",
         Status::Failed => "failed to apply",
         Status::Paused => "paused",
         Status::Blocked | Status::Planned | Status::Checked => "did not apply",
     };
-    let snapshots = member.outcome.iter().flat_map(|outcome| &outcome.snapshots);
+    let snapshots = member.outcome().into_iter().flat_map(|outcome| &outcome.snapshots);
     let snapshots: Vec<_> = snapshots.map(|it| format!(", snapshot {}", it.id)).collect();
     AuditEntry::new(&record.login, action).of(&member.name, member.digest()).noting(format!(
         "commit {}{}",

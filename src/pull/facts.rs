@@ -47,7 +47,7 @@ impl Session<'_> {
             ..Facts::default()
         };
         let claims = self.claims_on(&plan).await?;
-        if plan.members.iter().any(|member| !member.is_settled() && member.spec.is_some()) {
+        if plan.members.iter().any(|member| !member.is_settled() && member.spec().is_some()) {
             let approvers = facts.approvals.iter().map(|given| given.login.clone()).collect();
             (facts.people, facts.pushes, facts.behind) = tokio::try_join!(
                 self.people(gate::teams_named(&plan, &facts)),

@@ -140,6 +140,6 @@ impl Session<'_> {
 }
 
 fn planned_stacks(plan: &Plan) -> BTreeSet<StackKey> {
-    let planned = plan.members.iter().filter(|member| member.spec.is_some());
+    let planned = plan.members.iter().filter(|member| member.spec().is_some());
     planned.map(|member| member.stack.clone()).collect()
 }

@@ -33,7 +33,7 @@ pub struct PlanStatus {
 /// A member that failed while it was applied was planned well.
 pub fn planning_failed(plan: &Plan) -> bool {
     any_error(&plan.problems)
-        || plan.members.iter().any(|m| m.spec.is_none() && m.status != Status::Checked)
+        || plan.members.iter().any(|m| m.spec().is_none() && m.status() != Status::Checked)
 }
 
 impl PlanStatus {
@@ -50,7 +50,7 @@ impl PlanStatus {
     pub fn apply_status(&self) -> (StatusState, String) {
         let mut text = render::apply_status(&self.plan);
         if planning_failed(&self.plan)
-            || self.plan.members.iter().any(|m| m.status == Status::Failed)
+            || self.plan.members.iter().any(|m| m.status() == Status::Failed)
         {
             return (StatusState::Failure, text);
         }

@@ -130,7 +130,7 @@ impl<'a> Content<'a> {
 }
 
 pub(super) fn footer(plan: &Plan, head: &str) -> String {
-    let has_digest = plan.members.iter().any(|member| member.status != Status::Checked);
+    let has_digest = plan.members.iter().any(|member| member.status() != Status::Checked);
     let digest = has_digest.then(|| format!("plan {}", code(plan.digest().short())));
     let commit = head.get(..7).map(|short| format!("commit {}", code(short)));
     let parts = ["stackgate".to_owned()].into_iter().chain(digest).chain(commit);

@@ -86,7 +86,7 @@ fn problem(problem: &Problem) -> Line {
 fn lines(member: &MemberDrift) -> Vec<Line> {
     let plan = &member.plan;
     let mut lines: Vec<Line> = plan.problems.iter().map(problem).collect();
-    lines.extend(plan.blocked_by.iter().map(|it| {
+    lines.extend(plan.blocked_by().iter().map(|it| {
         (0, format!("Not compared with the files, since {} failed.", code(it.as_str())))
     }));
     for resource in &member.resources {
@@ -162,9 +162,9 @@ pub fn json(drift: &Drift) -> Value {
             "stack": plan.stack.name,
             "complete": !member.failed(),
             "resources": member.resources.iter().map(resource_json).collect::<Value>(),
-            "differs": plan.spec.as_ref().map(Spec::has_changes),
-            "operation": plan.spec.as_ref().map(|spec| spec.operation),
-            "entries": json::entries(plan.spec.as_ref().map_or(&[], |spec| &spec.entries)),
+            "differs": plan.spec().map(Spec::has_changes),
+            "operation": plan.spec().map(|spec| spec.operation),
+            "entries": json::entries(plan.spec().map_or(&[], |spec| &spec.entries)),
             "problems": plan.problems,
         })
     };

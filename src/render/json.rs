@@ -21,24 +21,24 @@ pub fn check(plan: &Plan) -> Value {
 }
 
 fn checked_member(member: &MemberPlan) -> Value {
-    let holes = member.spec.iter().flat_map(|spec| spec.holes());
+    let holes = member.spec().into_iter().flat_map(|spec| spec.holes());
     json!({
         "member": member.name,
         "environment": member.environment,
         "component": member.component,
         "stack": member.stack.name,
-        "status": if member.status == Status::Checked { Status::Planned } else { member.status },
+        "status": if member.status() == Status::Checked { Status::Planned } else { member.status() },
         "depends_on": member.depends_on(),
         "edges": member.edges,
         "parameters": values(&member.parameters),
         "holes": holes.map(|(input, hole)| json!({"input": input, "from": hole.from})).collect::<Vec<_>>(),
-        "source": member.spec.as_ref().map_or(EntrySource::None, |spec| spec.source),
+        "source": member.spec().map_or(EntrySource::None, |spec| spec.source),
         "problems": member.problems,
     })
 }
 
 fn planned_member(member: &MemberPlan) -> Value {
-    let (spec, mut json) = (member.spec.as_ref(), checked_member(member));
+    let (spec, mut json) = (member.spec(), checked_member(member));
     let no_outputs = BTreeMap::new();
     json["digest"] = json!(member.digest());
     json["account"] = json!(member.stack.account);
@@ -51,8 +51,8 @@ fn planned_member(member: &MemberPlan) -> Value {
     json["parameter_changes"] = changes(&member.parameter_changes);
     json["output_changes"] = changes(spec.map_or(&no_outputs, |spec| &spec.outputs));
     json["setting_changes"] = changes(&member.setting_changes);
-    json["blocked_by"] = json!(member.blocked_by);
-    json["outcome"] = member.outcome.as_ref().map_or(Value::Null, outcome);
+    json["blocked_by"] = json!(member.blocked_by());
+    json["outcome"] = member.outcome().map_or(Value::Null, outcome);
     json
 }
 

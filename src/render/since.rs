@@ -10,7 +10,7 @@ use crate::model::{Action, MemberPlan, Plan, Spec, Status};
 pub(super) fn since(previous: &Plan, plan: &Plan) -> Vec<Text> {
     let (mut new, mut same, mut lines) = (Vec::new(), Vec::new(), Vec::new());
     // Once an apply has reached a member, its outcome says what there is to say.
-    for member in plan.members.iter().filter(|member| member.outcome.is_none()) {
+    for member in plan.members.iter().filter(|member| member.outcome().is_none()) {
         let name = member.name.as_str();
         match previous.member(&member.name) {
             None => new.push(name),
@@ -33,7 +33,7 @@ pub(super) fn since(previous: &Plan, plan: &Plan) -> Vec<Text> {
 }
 
 fn difference(was: &MemberPlan, member: &MemberPlan) -> String {
-    let (before, after) = match (&was.spec, &member.spec) {
+    let (before, after) = match (was.spec(), member.spec()) {
         (_, None) => return "can no longer be planned".to_owned(),
         (None, _) => return "is now planned".to_owned(),
         (_, Some(after)) if !after.has_changes() => return "has no changes left".to_owned(),
@@ -46,7 +46,7 @@ fn difference(was: &MemberPlan, member: &MemberPlan) -> String {
         if !new.is_subset(&old) {
             parts.push(format!("now {action}s {}", listed(new.difference(&old))));
         }
-        if !old.is_subset(&new) && was.status != Status::Applied {
+        if !old.is_subset(&new) && was.status() != Status::Applied {
             parts.push(format!("no longer {action}s {}", listed(old.difference(&new))));
         }
     }

@@ -20,9 +20,9 @@ pub fn plan_status(plan: &Plan) -> String {
         return "No component is touched".to_owned();
     }
     let specs = |test: fn(&Spec) -> bool| {
-        plan.members.iter().filter_map(|member| member.spec.as_ref()).filter(|s| test(s)).count()
+        plan.members.iter().filter_map(|member| member.spec()).filter(|s| test(s)).count()
     };
-    let unplanned = |status| count(plan, |m| m.status == status && m.spec.is_none());
+    let unplanned = |status| count(plan, |m| m.status() == status && m.spec().is_none());
     let members = counted(plan.members.len(), "member");
     let mut text = if unplanned(Status::Checked) == plan.members.len() {
         format!("{members}: checked offline only")
@@ -50,8 +50,8 @@ pub fn apply_status(plan: &Plan) -> String {
     if plan.problems.iter().any(|problem| problem.is_error()) {
         return "Nothing can be applied: the plan failed".to_owned();
     }
-    let with = |status| count(plan, |member| member.status == status);
-    let due = count(plan, |m| m.status == Status::Applied || !m.is_settled());
+    let with = |status| count(plan, |member| member.status() == status);
+    let due = count(plan, |m| m.status() == Status::Applied || !m.is_settled());
     let due = due - with(Status::Checked);
     let rest = tail(&[
         (with(Status::Failed), "failed"),

@@ -22,7 +22,7 @@ struct Terminal {
 /// For a terminal: the same content as the comment.
 pub fn text(plan: &Plan, colour: bool) -> String {
     let report = Report::new(plan, None);
-    let has_specs = plan.members.iter().any(|member| member.spec.is_some());
+    let has_specs = plan.members.iter().any(|member| member.spec().is_some());
     let terminal = Terminal {
         table: table(&report, has_specs),
         report,

@@ -41,7 +41,7 @@ impl Store {
         .execute(&mut *tx)
         .await?;
         let pending = plan.members.iter().filter(|member| !member.is_settled());
-        for spec in pending.filter_map(|member| member.spec.as_ref()).collect::<Vec<_>>() {
+        for spec in pending.filter_map(|member| member.spec()).collect::<Vec<_>>() {
             sqlx::query("INSERT INTO specs VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
                 .bind(key.repository)
                 .bind(key.number)

@@ -226,13 +226,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{StackKey, Status};
+    use crate::model::Status;
 
     #[test]
     fn an_end_that_was_stored_without_a_verdict_is_given_one() {
         use Status::*;
-        let stack = StackKey { account: "1".into(), region: "r".into(), name: "app".into() };
-        let member = MemberPlan::new("app".into(), "prod", "app", stack);
         for (refused, statuses, verdict) in [
             (true, [Paused, Failed], ApplyOutcome::PlanChanged),
             (true, [Failed, Blocked], ApplyOutcome::PlanningFailed),
@@ -241,7 +239,11 @@ mod tests {
             (false, [Failed, Paused], ApplyOutcome::Failed),
             (false, [Applied, Planned], ApplyOutcome::Failed),
         ] {
-            let members = statuses.map(|status| MemberPlan { status, ..member.clone() });
+            let members = statuses.map(|status| {
+                let mut stored = json!(crate::render::tests::plans::listing("app", Vec::new()));
+                stored["status"] = json!(status);
+                stored
+            });
             let stored = json!({"members": members, "refused": refused, "stopped": null});
             let end: ApplyEnd = serde_json::from_value(stored).unwrap();
             let again: ApplyEnd = serde_json::from_value(json!(end)).unwrap();

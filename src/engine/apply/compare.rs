@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::gate::Cleared;
-use crate::model::{Difference, MemberPlan, Outcome, Status, ValueHash, covers};
+use crate::model::{Difference, MemberPlan, MemberState, Outcome, ValueHash, covers};
 
 /// Holds a new plan to its approval. `left` has the values that this apply has left so far. The
 /// error is the member as it is to be published instead.
@@ -12,7 +12,7 @@ pub fn compare(
     now: &MemberPlan,
     left: &BTreeSet<ValueHash>,
 ) -> Result<(), Box<MemberPlan>> {
-    let (Some(approved), Some(spec)) = (&cleared.member().spec, &now.spec) else {
+    let (Some(approved), Some(spec)) = (cleared.member().spec(), now.spec()) else {
         return Err(Box::new(now.clone()));
     };
     let mut held = spec.clone();
@@ -34,6 +34,6 @@ pub fn compare(
 
 /// A member that could not be planned stays failed.
 pub fn paused(member: MemberPlan, differences: Vec<Difference>) -> MemberPlan {
-    let status = if member.spec.is_some() { Status::Paused } else { member.status };
-    MemberPlan { status, outcome: Some(Outcome { differences, ..Outcome::default() }), ..member }
+    let outcome = Outcome { differences, ..Outcome::default() };
+    member.advance(|spec| MemberState::Paused { spec, outcome })
 }

@@ -19,7 +19,7 @@ use crate::engine::session::EngineSession;
 use crate::engine::{Execution, Step};
 use crate::graph::EnvironmentRegion;
 use crate::masking::Secrets;
-use crate::model::{Digest, Failure, MemberPlan, Outcome, Status};
+use crate::model::{Digest, Failure, MemberPlan, Outcome};
 use crate::planner::live::{Condition, LiveStack};
 
 /// The execution goes on in AWS whether or not it can be seen, so errors are outlasted for this long.
@@ -148,7 +148,7 @@ impl Watch<'_> {
     async fn delete(&self) -> Result<End> {
         let (clients, execution) = (self.clients, self.execution);
         let settings =
-            execution.member.spec.as_ref().map(|spec| spec.settings.clone()).unwrap_or_default();
+            execution.member.spec().map(|spec| spec.settings.clone()).unwrap_or_default();
         let clearing = execution.step == Step::Clear;
         self.session.stage(
             &execution.member.name,
@@ -201,8 +201,8 @@ impl Watch<'_> {
     }
 
     async fn conclude(&self, end: End) -> Result<MemberPlan> {
-        let mut member = self.execution.member.clone();
-        let snapshots = member.outcome.take().unwrap_or_default().snapshots;
+        let member = self.execution.member.clone();
+        let snapshots = member.outcome().map(|it| it.snapshots.clone()).unwrap_or_default();
         let executed = matches!(end, End::Succeeded(_) | End::Failed { .. });
         if let Some(pending) = self.execution.change_set.as_ref().filter(|_| !executed) {
             self.session.run.journal.add_pending(pending).await?;
@@ -246,22 +246,15 @@ impl Watch<'_> {
                 }
             }
         }
-        member.status = if outcome.failure.is_some() { Status::Failed } else { Status::Applied };
+
         let seconds = self.execution.age().as_secs();
-        member.outcome = Some(Outcome {
-            executed,
-            seconds,
-            snapshots,
-            effects,
-            stack_id: Some(self.execution.stack_id.clone()),
-            ..outcome
-        });
-        Ok(member)
+        let stack_id = Some(self.execution.stack_id.clone());
+        Ok(member.finished(Outcome { executed, seconds, snapshots, effects, stack_id, ..outcome }))
     }
 
     /// After the change set, so that the policy that was deployed is the one that governs it.
     async fn set_protections(&self, stack: &LiveStack) -> Result<(), AwsError> {
-        let Some(spec) = &self.execution.member.spec else { return Ok(()) };
+        let Some(spec) = self.execution.member.spec() else { return Ok(()) };
         if let Some(enabled) =
             spec.settings.termination_protection.filter(|on| *on != stack.termination_protection)
         {

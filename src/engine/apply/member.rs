@@ -14,7 +14,9 @@ use crate::engine::{Execution, Step, unique_id};
 use crate::gate::Cleared;
 use crate::graph::Graph;
 use crate::masking::Secrets;
-use crate::model::{Failure, MemberPlan, Operation, Outcome, Snapshot, Status, ValueHash};
+use crate::model::{
+    Failure, MemberPlan, MemberState, Operation, Outcome, Snapshot, Status, ValueHash,
+};
 use crate::planner::context::Planned;
 
 pub struct MemberApply<'a> {
@@ -27,11 +29,7 @@ pub struct MemberApply<'a> {
 
 fn failed(member: MemberPlan, reason: String) -> MemberPlan {
     let failure = Some(Failure { address: None, reason, stack_status: None });
-    MemberPlan {
-        status: Status::Failed,
-        outcome: Some(Outcome { failure, ..Outcome::default() }),
-        ..member
-    }
+    member.finished(Outcome { failure, ..Outcome::default() })
 }
 
 impl MemberApply<'_> {
@@ -42,7 +40,7 @@ impl MemberApply<'_> {
         };
         if planned.operation() == Some(Operation::Recreate) {
             let cleared = self.begin(Step::Clear, &planned, None, Vec::new()).await?;
-            if cleared.status == Status::Failed {
+            if cleared.status() == Status::Failed {
                 return Ok(cleared);
             }
             planned = match self.check().await? {
@@ -52,7 +50,7 @@ impl MemberApply<'_> {
         }
         if planned.operation() == Some(Operation::Nothing) {
             let outcome = self.unchanged(&planned).await?;
-            return Ok(MemberPlan { status: Status::Applied, outcome, ..planned.plan });
+            return Ok(planned.plan.finished(outcome.unwrap_or_default()));
         }
         let snapshots = match self.prepare(&planned).await {
             Ok(snapshots) => snapshots,
@@ -141,12 +139,10 @@ impl MemberApply<'_> {
         {
             deployed.add_unread(before);
         }
+        let outcome = Outcome { snapshots, ..Outcome::default() };
         let execution = Execution {
             step,
-            member: MemberPlan {
-                outcome: Some(Outcome { snapshots, ..Outcome::default() }),
-                ..planned.plan.clone()
-            },
+            member: planned.plan.clone().advance(|spec| MemberState::Executing { spec, outcome }),
             stack_id: stack_id.context("there is no stack to apply to")?.clone(),
             change_set_arn: kept.as_ref().map(|kept| kept.change_set.arn.clone()),
             change_set: kept.map(|kept| kept.pending),

@@ -25,7 +25,7 @@ use crate::config::ParameterValue;
 use crate::gate::{Authorization, Cleared};
 use crate::graph::Graph;
 use crate::masking::Secrets;
-use crate::model::{MemberName, MemberPlan, ProgressEvent, Status, ValueHash};
+use crate::model::{MemberName, MemberPlan, MemberState, ProgressEvent, Status, ValueHash};
 use crate::planner::context::Members;
 use compare::{compare, paused};
 use member::MemberApply;
@@ -101,7 +101,7 @@ impl<'a> Applier<'a> {
         for end in ends.await {
             let Some((step, member)) = end? else { continue };
             resumed = true;
-            if step == Step::Apply || member.status == Status::Failed {
+            if step == Step::Apply || member.status() == Status::Failed {
                 self.record(member);
             }
         }
@@ -110,7 +110,7 @@ impl<'a> Applier<'a> {
 
     fn record(&mut self, member: MemberPlan) {
         self.waiting.remove(&member.name);
-        self.left.extend(member.outcome.iter().flat_map(|outcome| &outcome.values));
+        self.left.extend(member.outcome().into_iter().flat_map(|outcome| &outcome.values));
         (self.session.run.progress)(ProgressEvent::Finished(Box::new(member.clone())));
         self.done.insert(member.name.clone(), member);
     }
@@ -119,15 +119,16 @@ impl<'a> Applier<'a> {
     fn block_dependents<'e>(&mut self, upstream: impl Fn(&MemberName) -> BTreeSet<&'e MemberName>) {
         while !self.session.run.cancel.is_cancelled() {
             let stopped = |from: &&MemberName| {
-                self.done.get(*from).is_some_and(|done| done.status != Status::Applied)
+                self.done.get(*from).is_some_and(|done| done.status() != Status::Applied)
             };
             let blocked = self.waiting.iter().find_map(|(name, cleared)| {
                 let blocked_by: Vec<_> =
                     upstream(name).into_iter().filter(stopped).cloned().collect();
-                (!blocked_by.is_empty()).then(|| MemberPlan {
-                    status: Status::Blocked,
-                    blocked_by,
-                    ..cleared.member().clone()
+                (!blocked_by.is_empty()).then(|| {
+                    cleared
+                        .member()
+                        .clone()
+                        .advance(|spec| MemberState::Blocked { spec, by: blocked_by })
                 })
             });
             let Some(blocked) = blocked else { return };
@@ -204,12 +205,12 @@ impl<'a> Applier<'a> {
     async fn pause_surprised(&mut self, authorization: &Authorization) -> Result<()> {
         let was_predicted_to_stay = |member: &MemberName, output: &String| {
             approved(authorization, member)
-                .and_then(|approved| approved.spec.as_ref())
+                .and_then(|approved| approved.spec())
                 .is_some_and(|spec| !spec.outputs.contains_key(output))
         };
         let surprising = |value: &ParameterValue| match value {
             ParameterValue::Output { member, output } => {
-                let moved = self.done.get(member).and_then(|done| done.outcome.as_ref());
+                let moved = self.done.get(member).and_then(|done| done.outcome());
                 moved.is_some_and(|outcome| outcome.moved.contains(output))
                     && was_predicted_to_stay(member, output)
             }

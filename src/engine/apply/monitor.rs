@@ -218,7 +218,7 @@ impl<'a> Monitor<'a> {
     }
 
     fn entries(&self) -> &[Entry] {
-        self.execution.member.spec.as_ref().map_or(&[], |spec| &spec.entries)
+        self.execution.member.spec().map_or(&[], |spec| &spec.entries)
     }
 
     /// The effects so far, with nothing masked.

@@ -22,7 +22,7 @@ pub async fn take(
     cleared: &Cleared,
     planned: &Planned,
 ) -> Result<Vec<Snapshot>> {
-    let spec = planned.plan.spec.as_ref().context("it has no plan")?;
+    let spec = planned.plan.spec().context("it has no plan")?;
     let stack = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_ref());
     let Some(stack) = stack else { return Ok(Vec::new()) };
     let wanted = |entry: &&Entry| {

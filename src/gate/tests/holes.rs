@@ -30,8 +30,7 @@ fn edited(member: MemberPlan) -> MemberPlan {
 /// The member once it is applied, with the output `left`.
 fn applied(member: MemberPlan) -> MemberPlan {
     let values = [ValueOrigin::new(&hole(&member.component), "left").value].into();
-    let outcome = Some(Outcome { values, ..Outcome::default() });
-    MemberPlan { status: Status::Applied, outcome, ..member }
+    member.finished(Outcome { values, ..Outcome::default() })
 }
 
 /// `reviewer` has approved each of `plans`, and `applies` were executed.
@@ -41,7 +40,7 @@ fn facts_after(rules: &str, plans: &[Vec<MemberPlan>], applies: &[MemberPlan]) -
         facts(&format!("environments: {{prod: {{{rules}}}}}\ncomponents: {components}"));
     for members in plans {
         facts = approved(facts, &plan(members.clone()), &["reviewer"]);
-        facts.specs.extend(members.iter().filter_map(|member| member.spec.clone()));
+        facts.specs.extend(members.iter().filter_map(|member| member.spec().cloned()));
     }
     Receipt::add_all(&mut facts.receipts, &Vec::from_iter(applies.iter().cloned().map(applied)));
     facts

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::{Approval, Facts, MemberIdentity, Person, authorize};
 use crate::config::Config;
 use crate::model::{
-    Action, Deployed, Digest, Entry, EntrySource, Fate, MemberName, MemberPlan, Operation, Plan,
-    Spec, StackKey, StackSettings, Status,
+    Action, Deployed, Digest, Entry, EntrySource, Fate, MemberName, MemberPlan, MemberState,
+    Operation, Plan, Spec, StackKey, StackSettings,
 };
 use crate::source::in_memory;
 
@@ -65,12 +65,14 @@ fn member(environment: &str, component: &str) -> MemberPlan {
     };
     let name = MemberName(format!("{environment}/{component}"));
     let member = MemberPlan::new(name, environment, component, stack);
-    MemberPlan { status: Status::Planned, spec: Some(spec), ..member }
+    MemberPlan { state: MemberState::Planned(spec), ..member }
 }
 
-fn with_spec(mut member: MemberPlan, edit: impl FnOnce(&mut Spec)) -> MemberPlan {
-    edit(member.spec.as_mut().unwrap());
-    member
+fn with_spec(member: MemberPlan, edit: impl FnOnce(&mut Spec)) -> MemberPlan {
+    member.advance(|mut spec| {
+        edit(&mut spec);
+        MemberState::Planned(spec)
+    })
 }
 
 fn doing(action: Action, resource_type: &str, fate: Fate) -> MemberPlan {

@@ -163,7 +163,7 @@ fn nothing_goes_before_what_it_waits_for() {
     };
     let (twin, alone) = (member("staging", "app"), member("prod", "app"));
     let app = after(alone.clone(), &twin);
-    let applied = MemberPlan { status: Status::Applied, ..twin.clone() };
+    let applied = twin.clone().finished(Default::default());
     let moved = MemberPlan { stack: member("staging", "other").stack, ..applied.clone() };
     let new = with_spec(member("prod", "new"), |spec| spec.deployed = None);
     let split =

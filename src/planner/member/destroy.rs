@@ -7,7 +7,7 @@ use super::deployed::DeployedState;
 use crate::forecast::{OutputPredictions, deletion, predict_outputs, removals};
 use crate::graph::MemberNode;
 use crate::masking::Secrets;
-use crate::model::{MemberPlan, Operation, Problem};
+use crate::model::{MemberPlan, MemberState, Operation, Problem};
 use crate::planner::changes;
 use crate::planner::context::{Context, MemberAnalysis};
 use crate::planner::queries::Halt;
@@ -63,6 +63,6 @@ pub fn destroy(
         predicted: gone,
         ..MemberAnalysis::default()
     };
-    plan.spec = Some(spec);
+    plan.state = MemberState::Planned(spec);
     Ok(analysis)
 }

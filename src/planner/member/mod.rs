@@ -19,7 +19,7 @@ use crate::forecast::{Readers, is_cluster_member};
 use crate::graph::MemberNode;
 use crate::masking::Secrets;
 use crate::model::{
-    Entry, EntrySource, MemberName, MemberPlan, Operation, Provenance, Spec, any_error,
+    Entry, EntrySource, MemberName, MemberPlan, MemberState, Operation, Provenance, Spec, any_error,
 };
 use crate::package::Package;
 use crate::template::{Given, StackInputs};
@@ -141,7 +141,7 @@ pub fn plan_member(
         predicted,
         request,
     };
-    plan.spec = Some(spec);
+    plan.state = MemberState::Planned(spec);
     Ok(analysis)
 }
 

@@ -65,7 +65,7 @@ fn story(plan: &Plan, member: &MemberPlan, entry: &Entry, links: usize) -> Strin
 }
 
 fn hole<'a>(member: &'a MemberPlan, origin: &CauseOrigin) -> Option<&'a Hole> {
-    let spec = member.spec.as_ref()?;
+    let spec = member.spec()?;
     match origin {
         CauseOrigin::Resource(_) => None,
         CauseOrigin::Parameter(name) => match spec.parameters.get(name)? {
@@ -88,6 +88,6 @@ fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<&'a Entry> {
 }
 
 fn find<'a>(member: &'a MemberPlan, address: &str) -> Option<&'a Entry> {
-    let entries = &member.spec.as_ref()?.entries;
+    let entries = &member.spec()?.entries;
     entries.get(entries.binary_search_by(|entry| entry.address.as_str().cmp(address)).ok()?)
 }

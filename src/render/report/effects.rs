@@ -25,7 +25,7 @@ impl Surprise {
 
 /// The member's unapproved replacements, orphans, unplanned changes and unread events.
 pub fn surprises(member: &MemberPlan) -> Vec<Surprise> {
-    let Some(outcome) = &member.outcome else { return Vec::new() };
+    let Some(outcome) = member.outcome() else { return Vec::new() };
     let Some(effects) = &outcome.effects else { return Vec::new() };
     let mut all = Vec::new();
     let mut add = |tone, label, text: String| {
@@ -84,7 +84,7 @@ pub(super) fn facts(effects: &Effects) -> Vec<String> {
 
 /// What the member's execution did. `None` where it was executed, but not all of that is known.
 pub(super) fn counts(member: &MemberPlan) -> Option<[usize; 4]> {
-    let Some(outcome) = member.outcome.as_ref().filter(|outcome| outcome.executed) else {
+    let Some(outcome) = member.outcome().filter(|outcome| outcome.executed) else {
         return Some([0; 4]);
     };
     outcome.effects.as_ref().filter(|it| it.events_error.is_none()).map(Effects::counts)

@@ -7,7 +7,7 @@ use crate::render::status::counted;
 
 pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
     let (mut tone, mut text) = standing(plan, applying, risks);
-    let all = || plan.members.iter().filter_map(|it| it.outcome.as_ref()?.effects.as_ref());
+    let all = || plan.members.iter().filter_map(|it| it.outcome()?.effects.as_ref());
     let unapproved = all().flat_map(|it| &it.unapproved_replacements);
     let unapproved = unapproved.filter(|it| it.result != ReplacementResult::Stopped).count();
     for (count, noun, state, least) in [
@@ -24,11 +24,11 @@ pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, St
 }
 
 fn standing(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
-    let any = |status| plan.members.iter().any(|member| member.status == status);
-    let all = |status| plan.members.iter().all(|member| member.status == status);
+    let any = |status| plan.members.iter().any(|member| member.status() == status);
+    let all = |status| plan.members.iter().all(|member| member.status() == status);
     let (settled, open): (Vec<_>, Vec<_>) = plan.members.iter().partition(|m| m.is_settled());
     let ahead = stakes(&open);
-    let apply_failed = open.iter().any(|m| m.status == Status::Failed && m.spec.is_some());
+    let apply_failed = open.iter().any(|m| m.status() == Status::Failed && m.spec().is_some());
     let tones = risks.iter().map(|risk| risk.tone.max(Tone::Warn));
     let worry = tones.chain((marked(&open) > 0).then_some(Tone::Warn)).max();
 
@@ -38,7 +38,7 @@ fn standing(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
         (Tone::Bad, format!("Apply failed: {}", progress(plan)))
     } else if any(Status::Paused) {
         (Tone::Warn, format!("Apply paused: {ahead}"))
-    } else if plan.failed() && open.iter().all(|member| member.spec.is_none()) {
+    } else if plan.failed() && open.iter().all(|member| member.spec().is_none()) {
         (Tone::Bad, "Plan failed".to_owned())
     } else if plan.failed() && (any(Status::Failed) || !any(Status::Blocked)) {
         (Tone::Bad, format!("Plan failed in part: {ahead}"))
@@ -58,7 +58,7 @@ fn standing(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
 }
 
 fn progress(plan: &Plan) -> String {
-    let applied = plan.members.iter().filter(|m| m.status == Status::Applied).count();
+    let applied = plan.members.iter().filter(|m| m.status() == Status::Applied).count();
     let open = plan.members.iter().filter(|member| !member.is_settled()).count();
     format!("{applied} of {} applied", counted(applied + open, "member"))
 }
@@ -78,7 +78,7 @@ fn applied(members: &[&MemberPlan]) -> (Tone, String) {
 
 /// Counts resources. What cannot be counted is named, so that a zero never reassures falsely.
 fn stakes(members: &[&MemberPlan]) -> String {
-    let specs = || members.iter().filter_map(|member| member.spec.as_ref());
+    let specs = || members.iter().filter_map(|member| member.spec());
     let counts = Counts::of(specs().flat_map(|spec| &spec.entries));
     let mut text = format!("{} to destroy, {} to replace", counts.delete, counts.replace);
     text += &whole_stacks(members, "to destroy");
@@ -92,7 +92,7 @@ fn stakes(members: &[&MemberPlan]) -> String {
 }
 
 fn whole_stacks(members: &[&MemberPlan], destroyed: &str) -> String {
-    let specs = members.iter().filter_map(|member| member.spec.as_ref());
+    let specs = members.iter().filter_map(|member| member.spec());
     match specs.filter(|spec| spec.operation == Operation::Destroy).count() {
         0 => String::new(),
         stacks => format!("; {} {destroyed}", counted(stacks, "whole stack")),

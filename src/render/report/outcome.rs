@@ -18,9 +18,9 @@ pub struct MemberResult {
 
 impl MemberResult {
     pub(super) fn new(member: &MemberPlan) -> Option<Self> {
-        let outcome = member.outcome.as_ref().filter(|outcome| outcome.executed)?;
-        let deleted = member.spec.as_ref().is_some_and(|s| s.operation == Operation::Destroy);
-        let verb = match member.status {
+        let outcome = member.outcome().filter(|outcome| outcome.executed)?;
+        let deleted = member.spec().is_some_and(|s| s.operation == Operation::Destroy);
+        let verb = match member.status() {
             Status::Applied if deleted => "deleted in",
             Status::Applied => "applied in",
             _ => "stopped after",
@@ -70,7 +70,7 @@ pub(super) fn notes(plan: &Plan) -> (Vec<Note>, Vec<Note>) {
     let mut problems: Vec<_> = plan.problems.iter().map(|problem| (problem, Vec::new())).collect();
     let mut by_problem = std::collections::BTreeMap::<_, Vec<_>>::new();
     for member in &plan.members {
-        troubles.extend(member.outcome.iter().flat_map(|outcome| setbacks(member, outcome)));
+        troubles.extend(member.outcome().into_iter().flat_map(|outcome| setbacks(member, outcome)));
         troubles.extend(surprises(member).into_iter().map(Surprise::note));
         // Every environment of a component has the same to say about its template.
         for problem in &member.problems {

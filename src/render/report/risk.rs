@@ -46,8 +46,8 @@ pub struct Security {
 /// Of the members that are still to be applied.
 pub(super) fn risks(plan: &Plan) -> Vec<Risk> {
     let mut risks = Vec::new();
-    for member in plan.members.iter().filter(|member| member.status != Status::Applied) {
-        let Some(spec) = &member.spec else { continue };
+    for member in plan.members.iter().filter(|member| member.status() != Status::Applied) {
+        let Some(spec) = member.spec() else { continue };
         risks.extend(stack_risk(member, spec));
         let risky = spec.entries.iter().filter(|e| e.destroys_or_replaces() || e.opaque);
         risks.extend(risky.map(|entry| entry_risk(plan, member, entry)));

@@ -140,9 +140,9 @@ impl Section {
             values: Vec::new(),
             resources: Vec::new(),
         };
-        match &member.spec {
+        match member.spec() {
             Some(spec) if spec.has_changes() => section.add_changes(plan, member, spec),
-            None if member.status == Status::Checked => section.add_inputs(member),
+            None if member.status() == Status::Checked => section.add_inputs(member),
             _ => return None,
         }
         let edges = member.edges.iter();

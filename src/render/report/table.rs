@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Tone, effects};
-use crate::model::{Counts, MemberName, MemberPlan, Operation, Plan, Spec, Status};
+use crate::model::{Counts, MemberName, MemberPlan, MemberState, Operation, Plan, Spec, Status};
 use crate::render::Live;
 use crate::render::escape::{Text, code};
 
@@ -21,8 +21,8 @@ pub struct Row {
 
 impl Row {
     pub(super) fn new(member: &MemberPlan, live: Option<&Live>) -> Self {
-        let counts = match member.spec.as_ref().map(Spec::counts) {
-            _ if member.status == Status::Applied => effects::counts(member)
+        let counts = match member.spec().map(Spec::counts) {
+            _ if member.status() == Status::Applied => effects::counts(member)
                 .map_or(["?"; 4].map(str::to_owned), |it| it.map(|n| n.to_string())),
             Some(Some(counts)) => cells(counts),
             Some(None) => ["?"; 4].map(str::to_owned),
@@ -42,8 +42,8 @@ impl Row {
 
 pub(super) fn totals(plan: &Plan) -> [String; 4] {
     let (applied, open): (Vec<_>, Vec<_>) =
-        plan.members.iter().partition(|member| member.status == Status::Applied);
-    let specs = || open.iter().filter_map(|member| member.spec.as_ref());
+        plan.members.iter().partition(|member| member.status() == Status::Applied);
+    let specs = || open.iter().filter_map(|member| member.spec());
     let mut sum = Counts::of(specs().flat_map(|spec| &spec.entries));
     let ([create, update, replace, delete], unread) = effects::sum(&applied);
     sum.create.most += create;
@@ -59,7 +59,7 @@ fn cells(counts: Counts) -> [String; 4] {
 }
 
 pub(super) fn tone(member: &MemberPlan) -> Tone {
-    match (member.status, &member.spec) {
+    match (member.status(), member.spec()) {
         (Status::Failed, _) => Tone::Bad,
         (Status::Paused, _) => Tone::Warn,
         (Status::Applied, _) => Tone::Good,
@@ -72,15 +72,15 @@ pub(super) fn tone(member: &MemberPlan) -> Tone {
 }
 
 fn status(member: &MemberPlan) -> String {
-    match (member.status, &member.spec) {
-        (Status::Checked, _) => "checked offline".to_owned(),
-        (Status::Failed, _) => "failed".to_owned(),
-        (Status::Blocked, _) if member.blocked_by.is_empty() => "blocked".to_owned(),
-        (Status::Blocked, _) => format!("blocked by {}", names(&member.blocked_by)),
-        (Status::Applied, _) => "applied".to_owned(),
-        (Status::Paused, _) => "paused; needs another approval".to_owned(),
-        (Status::Planned, None) => "planned".to_owned(),
-        (Status::Planned, Some(spec)) => planned(spec),
+    match &member.state {
+        MemberState::Checked => "checked offline".to_owned(),
+        MemberState::PlanFailed | MemberState::Failed { .. } => "failed".to_owned(),
+        MemberState::PlanBlocked { by } | MemberState::Blocked { by, .. } => {
+            format!("blocked by {}", names(by))
+        }
+        MemberState::Applied { .. } => "applied".to_owned(),
+        MemberState::Paused { .. } => "paused; needs another approval".to_owned(),
+        MemberState::Planned(spec) | MemberState::Executing { spec, .. } => planned(spec),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::catalog::Schemas;
 use crate::forecast::forecast;
 use crate::model::effects::{Effects, Leftover, ResourceChange};
-use crate::model::{Problem, *};
+use crate::model::{MemberState, Problem, *};
 use crate::review::review;
 use crate::review::tests::side;
 use crate::template::{Given, StackInputs};
@@ -77,7 +77,7 @@ pub fn listing(name: &str, entries: Vec<Entry>) -> MemberPlan {
         entries,
         outputs: BTreeMap::new(),
     };
-    MemberPlan { status: Status::Planned, spec: Some(spec), ..checked(name) }
+    MemberPlan { state: MemberState::Planned(spec), ..checked(name) }
 }
 
 pub fn changing(name: &str, before: &StackInputs, after: &StackInputs) -> MemberPlan {
@@ -102,7 +102,7 @@ fn after_network(mut member: MemberPlan) -> MemberPlan {
         stack: key("network"),
         reads: crate::model::SharedValue::Output("TopicArn".into()),
     };
-    let spec = member.spec.as_mut().unwrap();
+    let spec = spec_of(&mut member);
     spec.parameters.insert("TopicArn".into(), Input::Hole(hole));
     spec.operation = Operation::Update;
     spec.source = if spec.entries.is_empty() { EntrySource::None } else { EntrySource::Forecast };
@@ -136,7 +136,7 @@ pub fn holes() -> Plan {
     let change = ValueChange { before: text("orders"), after: text("events") };
     network.parameter_changes.insert("TopicName".into(), change);
     let change = ValueChange { before: text("arn:orders"), after: Some(Shown::Unknown) };
-    network.spec.as_mut().unwrap().outputs.insert("TopicArn".into(), change);
+    spec_of(&mut network).outputs.insert("TopicArn".into(), change);
 
     let mut after = side(APP, &[]);
     after.parameters.insert("TopicArn".into(), Given::Unknown { from: Some("network".into()) });
@@ -149,10 +149,17 @@ pub fn iam_change() -> Plan {
     plan([changing("access", &side(ACCESS, &[]), &side(&after, &[]))])
 }
 
+fn spec_of(member: &mut MemberPlan) -> &mut Spec {
+    let MemberState::Planned(spec) = &mut member.state else { panic!("it is not planned") };
+    spec
+}
+
 fn reached(member: &mut MemberPlan, status: Status, outcome: Outcome) {
-    member.status = status;
-    member.outcome =
-        Some(Outcome { stack_id: Some(stack_id(&member.name.0.replace('.', ""))), ..outcome });
+    let outcome = Outcome { stack_id: Some(stack_id(&member.name.0.replace('.', ""))), ..outcome };
+    *member = match status {
+        Status::Paused => member.clone().advance(|spec| MemberState::Paused { spec, outcome }),
+        _ => member.clone().finished(outcome),
+    };
 }
 
 /// `network` is applied, and `app` ends as it is told to.
@@ -166,13 +173,12 @@ fn after_an_apply(status: Status, outcome: Outcome) -> Plan {
         action: entry.action,
         planned: true,
     };
-    let changes = network.spec.iter().flat_map(|spec| &spec.entries).map(made).collect();
+    let changes = network.spec().into_iter().flat_map(|spec| &spec.entries).map(made).collect();
     let effects = Some(Effects { changes, ..Effects::default() });
     let done = Outcome { executed: true, seconds: 42, outputs, effects, ..Outcome::default() };
     reached(network, Status::Applied, done);
     reached(app, status, outcome);
-    rest.status = Status::Blocked;
-    rest.blocked_by = vec!["app".into()];
+    *rest = rest.clone().advance(|spec| MemberState::Blocked { spec, by: vec!["app".into()] });
     plan
 }
 
@@ -195,7 +201,11 @@ pub fn pause() -> Plan {
 pub fn broken_template() -> Plan {
     let error = Problem::error("Parameters: [A, B] must have values").at("stack.yaml", 3);
     let warning = Problem::warning("`Name` is given twice").at("stack.yaml", 9);
-    plan([MemberPlan { status: Status::Failed, problems: vec![error, warning], ..checked("app") }])
+    plan([MemberPlan {
+        state: MemberState::PlanFailed,
+        problems: vec![error, warning],
+        ..checked("app")
+    }])
 }
 
 /// One member in `risky` deletes a table.
@@ -225,7 +235,7 @@ pub fn saying(text: &str) -> Plan {
     let mut member = changing(text, &template(1), &template(2));
     let entry =
         Entry { forced_by: [text.to_owned()].into(), ..Entry::new(text, text, Action::Replace) };
-    member.spec.as_mut().unwrap().entries.push(entry);
+    spec_of(&mut member).entries.push(entry);
     let change = ValueChange { before: self::text(text), after: None };
     member.parameter_changes.insert(text.into(), change);
     member.problems = vec![Problem::error(text).at(text, 1), Problem::warning(text)];
@@ -251,8 +261,8 @@ pub fn saying(text: &str) -> Plan {
         ..Outcome::default()
     };
     reached(&mut member, Status::Failed, outcome);
-    let mut waiting = MemberPlan { status: Status::Blocked, ..checked("\u{10ffff}") };
-    waiting.blocked_by.push(text.into());
+    let state = MemberState::PlanBlocked { by: vec![text.into()] };
+    let mut waiting = MemberPlan { state, ..checked("\u{10ffff}") };
     waiting.edges.push(Edge { from: text.into(), kind: EdgeKind::DependsOn, reason: text.into() });
     plan([member, waiting])
 }

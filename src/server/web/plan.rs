@@ -158,9 +158,14 @@ impl Happening {
                 (member, address.as_str(), status.as_str(), reason.as_deref())
             }
             ProgressEvent::Finished(member) => {
-                let failure = member.outcome.as_ref().and_then(|outcome| outcome.failure.as_ref());
+                let failure = member.outcome().and_then(|outcome| outcome.failure.as_ref());
                 let address = failure.and_then(|it| it.address.as_deref()).unwrap_or_default();
-                (&member.name, address, ending(member.status), failure.map(|it| it.reason.as_str()))
+                (
+                    &member.name,
+                    address,
+                    ending(member.status()),
+                    failure.map(|it| it.reason.as_str()),
+                )
             }
         };
         let tone = match status {
