@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::call::or_none;
 use super::{AwsClients, AwsError, poll_interval};
+use crate::catalog::SnapshotKind;
 
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
 
@@ -15,20 +16,17 @@ impl AwsClients {
     /// cluster's. `name` must be new. A resource that is busy is waited for, up to `patience`.
     pub async fn snapshot(
         &self,
-        resource_type: &str,
+        kind: SnapshotKind,
         physical_id: &str,
         name: &str,
         patience: Duration,
     ) -> Result<Option<String>> {
         let started = Instant::now();
         loop {
-            let taken = match resource_type {
-                "AWS::RDS::DBInstance" => self.snapshot_instance(physical_id, name).await,
-                "AWS::RDS::DBCluster" => self.snapshot_cluster(physical_id, name).await,
-                "AWS::DynamoDB::Table" | "AWS::DynamoDB::GlobalTable" => {
-                    self.back_up_table(physical_id, name).await
-                }
-                other => bail!("a snapshot of `{other}` cannot be taken"),
+            let taken = match kind {
+                SnapshotKind::DbInstance => self.snapshot_instance(physical_id, name).await,
+                SnapshotKind::DbCluster => self.snapshot_cluster(physical_id, name).await,
+                SnapshotKind::Table => self.back_up_table(physical_id, name).await,
             };
             match taken.as_ref().err().and_then(|error| error.downcast_ref::<AwsError>()) {
                 Some(error) if is_cluster_member(error) => return Ok(None),

@@ -82,11 +82,6 @@ impl Schema {
     }
 }
 
-/// A resource whose provider is the template author's own code, so that any property is valid.
-pub fn is_custom(resource_type: &str) -> bool {
-    resource_type.starts_with("Custom::") || resource_type == "AWS::CloudFormation::CustomResource"
-}
-
 /// Replacement rules by resource type: live schemas over the bundled table.
 #[derive(Debug, Clone, Default)]
 pub struct Schemas {

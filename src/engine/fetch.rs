@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::session::EngineSession;
 use super::{CachedSchema, seconds_setting};
 use crate::aws::{AwsClients, AwsError, StackEvent, poll_interval};
-use crate::catalog::NESTED_STACK;
+use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::files;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Digest, Problem};
@@ -205,7 +205,7 @@ async fn template_and_children(
 ) -> Result<(Digest, Option<Arc<Template>>, Children), AwsError> {
     let text = clients.template(stack_id).await?;
     let template = Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new);
-    let nests = |kind: &&str| [NESTED_STACK, "AWS::Serverless::Application"].contains(kind);
+    let nests = |kind: &&str| [NESTED_STACK, SAM_APPLICATION].contains(kind);
     let mut children = Vec::new();
     if template.as_ref().is_some_and(|template| template.resource_types().iter().any(nests)) {
         let nested = clients

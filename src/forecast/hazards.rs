@@ -1,47 +1,9 @@
 //! What CloudFormation plans without complaint, and then fails to execute.
 
 use super::compare::{Differs, compare};
-use crate::catalog::{Schema, is_custom};
+use crate::catalog::{is_custom, name_property};
 use crate::model::{Action, Entry, Problem};
 use crate::template::{EvaluatedStack, Resource, StackInputs};
-
-/// Names that are unique in an account and region. For these the failure is certain.
-const UNIQUE_NAMES: [(&str, &str); 27] = [
-    ("AWS::AutoScaling::AutoScalingGroup", "AutoScalingGroupName"),
-    ("AWS::AutoScaling::LaunchConfiguration", "LaunchConfigurationName"),
-    ("AWS::DynamoDB::GlobalTable", "TableName"),
-    ("AWS::DynamoDB::Table", "TableName"),
-    ("AWS::ECR::Repository", "RepositoryName"),
-    ("AWS::EKS::Cluster", "Name"),
-    ("AWS::ElastiCache::CacheCluster", "ClusterName"),
-    ("AWS::ElastiCache::ReplicationGroup", "ReplicationGroupId"),
-    ("AWS::ElasticLoadBalancing::LoadBalancer", "LoadBalancerName"),
-    ("AWS::ElasticLoadBalancingV2::LoadBalancer", "Name"),
-    ("AWS::ElasticLoadBalancingV2::TargetGroup", "Name"),
-    ("AWS::Elasticsearch::Domain", "DomainName"),
-    ("AWS::IAM::InstanceProfile", "InstanceProfileName"),
-    ("AWS::IAM::ManagedPolicy", "ManagedPolicyName"),
-    ("AWS::IAM::Role", "RoleName"),
-    ("AWS::KinesisFirehose::DeliveryStream", "DeliveryStreamName"),
-    ("AWS::Lambda::Function", "FunctionName"),
-    ("AWS::OpenSearchService::Domain", "DomainName"),
-    ("AWS::RDS::DBCluster", "DBClusterIdentifier"),
-    ("AWS::RDS::DBClusterParameterGroup", "DBClusterParameterGroupName"),
-    ("AWS::RDS::DBInstance", "DBInstanceIdentifier"),
-    ("AWS::RDS::DBParameterGroup", "DBParameterGroupName"),
-    ("AWS::Redshift::Cluster", "ClusterIdentifier"),
-    ("AWS::S3::Bucket", "BucketName"),
-    ("AWS::SNS::Topic", "TopicName"),
-    ("AWS::SQS::Queue", "QueueName"),
-    ("AWS::StepFunctions::StateMachine", "StateMachineName"),
-];
-
-/// Names that are unique only within a VPC, a cluster or a bus, and that no schema calls an identifier.
-const SCOPED_NAMES: [(&str, &str); 3] = [
-    ("AWS::EC2::SecurityGroup", "GroupName"),
-    ("AWS::ECS::Service", "ServiceName"),
-    ("AWS::Events::Rule", "Name"),
-];
 
 /// What CloudFormation would find only while executing, such as a custom-named resource that is
 /// replaced under the same name: an error where it is certain, else a warning.
@@ -91,20 +53,4 @@ fn keeps(before: &Resource, after: &Resource, property: &str) -> bool {
     names.is_some_and(|(was, is)| {
         is.text() != Some("") && compare(was, is, &|_| Differs::No) == Differs::No
     })
-}
-
-/// The property that names a resource, and whether a second one of that name is sure to be refused.
-fn name_property(resource_type: &str) -> Option<(&'static str, bool)> {
-    let listed = |table: &[(&str, &'static str)]| {
-        table.iter().find(|it| it.0 == resource_type).map(|it| it.1)
-    };
-    if let Some(property) = listed(&UNIQUE_NAMES) {
-        return Some((property, true));
-    }
-    let from_schema = || {
-        let schema = Schema::bundled(resource_type)
-            .filter(|it| !it.deletes_first && it.identifier.len() == 1)?;
-        schema.identifier.first().filter(|it| schema.create_only.contains(*it)).map(String::as_str)
-    };
-    Some((listed(&SCOPED_NAMES).or_else(from_schema)?, false))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::{Differs, compare, compare_options};
 use super::diff::ancestors;
-use crate::catalog::{SSM_PARAMETER, Schemas, is_custom};
+use crate::catalog::{SSM_PARAMETER, Schemas, is_custom, is_fixed_attribute, is_module, is_sam};
 use crate::model::{Action, Entry};
 use crate::template::{
     EvaluatedStack, GapKind, Lookup, Origin, Resource, StackInputs, Value, ssm_references,
@@ -30,26 +30,6 @@ pub struct OutputPredictions {
     /// Outputs and SSM names, of either side, whose values are made from a `NoEcho` value.
     pub secret: BTreeSet<String>,
 }
-
-/// Attributes that no update in place moves, beyond the identifier, the ARN and the id.
-const FIXED_ATTRIBUTES: [(&str, &[&str]); 13] = [
-    ("AWS::ApiGateway::RestApi", &["RootResourceId"]),
-    ("AWS::ApiGatewayV2::Api", &["ApiEndpoint"]),
-    ("AWS::CloudFront::Distribution", &["DomainName"]),
-    ("AWS::Cognito::UserPool", &["ProviderName", "ProviderURL"]),
-    ("AWS::EC2::SecurityGroup", &["GroupId"]),
-    ("AWS::EC2::VPC", &["DefaultNetworkAcl", "DefaultSecurityGroup"]),
-    ("AWS::ECR::Repository", &["RepositoryUri"]),
-    ("AWS::ECS::Service", &["Name"]),
-    (
-        "AWS::ElasticLoadBalancingV2::LoadBalancer",
-        &["CanonicalHostedZoneID", "DNSName", "LoadBalancerFullName", "LoadBalancerName"],
-    ),
-    ("AWS::ElasticLoadBalancingV2::TargetGroup", &["TargetGroupFullName", "TargetGroupName"]),
-    ("AWS::RDS::DBCluster", &["Endpoint.Address", "ReadEndpoint.Address"]),
-    ("AWS::RDS::DBInstance", &["DbiResourceId", "Endpoint.Address"]),
-    ("AWS::S3::Bucket", &["DomainName", "DualStackDomainName", "RegionalDomainName"]),
-];
 
 /// `entries` are a forecast's or a real change set's; `None` is "anything may change".
 pub fn predict_outputs(
@@ -208,8 +188,8 @@ impl Predictor<'_> {
         };
         let is_part = matches!(origin, Origin::Attribute(_, name) if name != "Arn");
         let is_generated = resource_type == "AWS::Serverless::LayerVersion"
-            || resource_type.ends_with("::MODULE")
-            || (resource_type.starts_with("AWS::Serverless::") && is_part);
+            || is_module(resource_type)
+            || (is_sam(resource_type) && is_part);
         is_generated.then_some(address)
     }
 }
@@ -231,9 +211,7 @@ pub(super) fn is_fixed(schemas: &Schemas, entry: &Entry, attribute: &str) -> boo
         _ => {
             schema.create_only.contains(attribute)
                 || (schema.identifier.contains(attribute) && !entry.attributes.contains(attribute))
-                || FIXED_ATTRIBUTES
-                    .iter()
-                    .any(|(it, fixed)| *it == resource_type && fixed.contains(&attribute))
+                || is_fixed_attribute(resource_type, attribute)
         }
     }
 }

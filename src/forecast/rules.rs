@@ -3,20 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::compare::Differs;
-use crate::catalog::Schema;
+use crate::catalog::{
+    CLUSTER_PROPERTY, Schema, has_snapshot_policy, is_db_instance, snapshots_by_default,
+};
 use crate::model::Fate;
 use crate::template::{Origin, Resource, Value};
-
-const SNAPSHOT_TYPES: [&str; 8] = [
-    "AWS::DocDB::DBCluster",
-    "AWS::EC2::Volume",
-    "AWS::ElastiCache::CacheCluster",
-    "AWS::ElastiCache::ReplicationGroup",
-    "AWS::Neptune::DBCluster",
-    "AWS::RDS::DBCluster",
-    "AWS::RDS::DBInstance",
-    "AWS::Redshift::Cluster",
-];
 
 /// Whether a property that changes replaces the resource. Without a rule, it may. `differs_at` says
 /// whether the part of the property at a path changes.
@@ -51,18 +42,14 @@ pub fn is_cluster_member(resource: &Resource) -> bool {
             _ => value.expose().is_some_and(|text| !text.is_empty()),
         }
     }
-    let instances = ["AWS::DocDB::DBInstance", "AWS::Neptune::DBInstance", "AWS::RDS::DBInstance"];
-    instances.contains(&resource.resource_type.as_str())
-        && resource.property("DBClusterIdentifier").is_some_and(is_filled)
+    is_db_instance(&resource.resource_type)
+        && resource.property(CLUSTER_PROPERTY).is_some_and(is_filled)
 }
 
 pub(super) fn deletion_fate(resource: &Resource) -> Fate {
-    let snapshots_by_default = match resource.resource_type.as_str() {
-        "AWS::RDS::DBCluster" => true,
-        "AWS::RDS::DBInstance" => resource.property("DBClusterIdentifier").is_none(),
-        _ => false,
-    };
-    let default = if snapshots_by_default { Fate::Snapshotted } else { Fate::Deleted };
+    let snapshots =
+        snapshots_by_default(&resource.resource_type, resource.property(CLUSTER_PROPERTY));
+    let default = if snapshots { Fate::Snapshotted } else { Fate::Deleted };
     fate(resource, resource.attribute("DeletionPolicy"), default)
 }
 
@@ -78,9 +65,7 @@ fn fate(resource: &Resource, policy: Option<&Value>, default: Fate) -> Fate {
         }
         Some(policy) => match policy.expose() {
             Some("Retain" | "RetainExceptOnCreate") => Fate::Retained,
-            Some("Snapshot") if SNAPSHOT_TYPES.contains(&&*resource.resource_type) => {
-                Fate::Snapshotted
-            }
+            Some("Snapshot") if has_snapshot_policy(&resource.resource_type) => Fate::Snapshotted,
             _ => Fate::Deleted,
         },
     }

@@ -3,102 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::rules::{Rule, Rules};
-use crate::catalog::NESTED_STACK;
+use crate::catalog::{NESTED_STACK, SnapshotKind, has_snapshot_policy, holds_data};
 use crate::config::OnReplace;
 use crate::model::{Action, Entry, Fate, MemberPlan, Operation, Spec};
-
-/// The types that stackgate snapshots itself.
-const SNAPSHOTTED: [&str; 3] = ["DynamoDB::Table", "RDS::DBCluster", "RDS::DBInstance"];
-
-/// On any other type, CloudFormation reads a `Snapshot` policy as `Delete`.
-const SNAPSHOT_POLICY: [&str; 8] = [
-    "DocDB::DBCluster",
-    "EC2::Volume",
-    "ElastiCache::CacheCluster",
-    "ElastiCache::ReplicationGroup",
-    "Neptune::DBCluster",
-    "RDS::DBCluster",
-    "RDS::DBInstance",
-    "Redshift::Cluster",
-];
-
-/// With the two lists above, the types that hold data which a new resource would not have: those
-/// that cfn-lint calls stateful, and more.
-const OTHER_STATEFUL: &[&str] = &[
-    "APS::Workspace",
-    "AmazonMQ::Broker",
-    "Backup::BackupVault",
-    "Backup::LogicallyAirGappedBackupVault",
-    "Cassandra::Keyspace",
-    "Cassandra::Table",
-    "CloudFormation::Stack",
-    "CloudTrail::EventDataStore",
-    "CodeArtifact::Domain",
-    "CodeArtifact::Repository",
-    "CodeCommit::Repository",
-    "Cognito::IdentityPool",
-    "Cognito::UserPool",
-    "DSQL::Cluster",
-    "DirectoryService::MicrosoftAD",
-    "DirectoryService::SimpleAD",
-    "DocDB::DBInstance",
-    "DocDBElastic::Cluster",
-    "DynamoDB::GlobalTable",
-    "ECR::PublicRepository",
-    "ECR::Repository",
-    "EFS::FileSystem",
-    "EMR::Cluster",
-    "ElastiCache::ServerlessCache",
-    "Elasticsearch::Domain",
-    "Events::Archive",
-    "FSx::FileSystem",
-    "FSx::Volume",
-    "KMS::Key",
-    "KMS::ReplicaKey",
-    "Kinesis::Stream",
-    "KinesisVideo::Stream",
-    "Lightsail::Bucket",
-    "Lightsail::Database",
-    "Lightsail::Disk",
-    "Logs::LogGroup",
-    "MSK::Cluster",
-    "MSK::ServerlessCluster",
-    "MemoryDB::Cluster",
-    "Neptune::DBInstance",
-    "NeptuneGraph::Graph",
-    "OpenSearchServerless::Collection",
-    "OpenSearchService::Domain",
-    "Organizations::Account",
-    "QLDB::Ledger",
-    "RDS::GlobalCluster",
-    "RedshiftServerless::Namespace",
-    "Route53::HostedZone",
-    "S3::Bucket",
-    "S3Express::DirectoryBucket",
-    "S3Tables::Table",
-    "S3Tables::TableBucket",
-    "S3Vectors::Index",
-    "S3Vectors::VectorBucket",
-    "SDB::Domain",
-    "SQS::Queue",
-    "SecretsManager::Secret",
-    "Serverless::Application",
-    "Serverless::SimpleTable",
-    "Timestream::Database",
-    "Timestream::InfluxDBInstance",
-    "Timestream::Table",
-];
-
-fn listed(list: &[&str], resource_type: &str) -> bool {
-    resource_type.strip_prefix("AWS::").is_some_and(|name| list.contains(&name))
-}
-
-/// Whether deleting or replacing a resource of this type loses data.
-pub fn holds_data(resource_type: &str) -> bool {
-    [&SNAPSHOTTED, &SNAPSHOT_POLICY[..], OTHER_STATEFUL]
-        .iter()
-        .any(|list| listed(list, resource_type))
-}
 
 /// As [`holds_data`], for one of a member's entries. An instance of a cluster holds none itself.
 pub fn entry_holds_data(member: &MemberPlan, entry: &Entry) -> bool {
@@ -109,7 +16,7 @@ pub fn entry_holds_data(member: &MemberPlan, entry: &Entry) -> bool {
 fn keeps_no_copy(entry: &Entry) -> bool {
     let kept = match entry.fate {
         Some(Fate::Retained) => true,
-        Some(Fate::Snapshotted) => listed(&SNAPSHOT_POLICY, &entry.resource_type),
+        Some(Fate::Snapshotted) => has_snapshot_policy(&entry.resource_type),
         Some(Fate::Deleted) | None => false,
     };
     entry.destroys_or_replaces() && !kept
@@ -156,14 +63,14 @@ fn risk(member: &MemberPlan, entry: &Entry, rule: Rule) -> Option<String> {
     let is_listed_inside = resource_type == NESTED_STACK && *action == Action::Delete;
     let unprotected = entry_holds_data(member, entry)
         && keeps_no_copy(entry)
-        && !listed(&SNAPSHOTTED, resource_type)
+        && SnapshotKind::of(resource_type).is_none()
         && !is_listed_inside;
     if rule.on_replace() == OnReplace::SnapshotFirst
         && unprotected
         && (!free || *action == Action::Delete)
     {
         let policy = if *action == Action::Delete { "Deletion" } else { "UpdateReplace" };
-        let keep = if listed(&SNAPSHOT_POLICY, resource_type) { "Snapshot" } else { "Retain" };
+        let keep = if has_snapshot_policy(resource_type) { "Snapshot" } else { "Retain" };
         return Some(format!(
             "{clause}, which `snapshot-first` cannot snapshot (`{policy}Policy: {keep}` would \
              keep its data)"
@@ -180,6 +87,6 @@ fn risk(member: &MemberPlan, entry: &Entry, rule: Rule) -> Option<String> {
 pub fn snapshots(spec: &Spec, rules: &Rules) -> BTreeSet<String> {
     let wanted = rules.iter().any(|rule| rule.on_replace() == OnReplace::SnapshotFirst);
     let at_risk =
-        |entry: &&Entry| keeps_no_copy(entry) && listed(&SNAPSHOTTED, &entry.resource_type);
+        |entry: &&Entry| keeps_no_copy(entry) && SnapshotKind::of(&entry.resource_type).is_some();
     spec.entries.iter().filter(|_| wanted).filter(at_risk).map(|e| e.address.clone()).collect()
 }

@@ -25,7 +25,7 @@ pub use command::{Command, Misuse};
 pub use decide::{
     ApplyTiming, authorize, authorize_saved, has_lost_its_rules, timing, unplanned_change,
 };
-pub use destructive::{entry_holds_data, holds_data};
+pub use destructive::entry_holds_data;
 pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
 pub use history::{Approval, ApprovalEvent, ApprovalKind, PublishedPlan, reviewed, standing};
 pub use ownership::Ownership;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, MemberIdentity, Ownership, holds_data};
+use super::{Facts, MemberIdentity, Ownership};
+use crate::catalog::holds_data;
 use crate::config::{Config, Environment, Holes, Member, OnReplace};
 use crate::model::{MemberPlan, StackKey};
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
-use super::sites::{Content, LocalPath, Survey};
+use super::sites::{LocalPath, Survey};
+use crate::catalog::artifacts::Content;
 use crate::files::{self, FileError, Files};
 use crate::model::{Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template, decode};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::pack::{MAX_INLINE_BYTES, MAX_TEMPLATE_BYTES, key_of};
 use super::{Body, Package, Upload};
+use crate::catalog::{SAM_APPLICATION, is_sam};
 use crate::template::{Kind, Node};
 
 const STACK_NAME: &str = "AWS::StackName";
@@ -53,7 +54,7 @@ impl Package {
 /// stay as it will be sent. Under `AWS::LanguageExtensions`, SAM is given the name filled in.
 fn is_hashed_by_sam(resource: &Node) -> bool {
     let kind = resource.get("Type").and_then(Node::text).unwrap_or_default();
-    kind.strip_prefix("AWS::Serverless::").is_some_and(|kind| kind != "Application")
+    is_sam(kind) && kind != SAM_APPLICATION
 }
 
 /// Which uses of the name are replaced.

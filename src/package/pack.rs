@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::bundle::ParsedTemplate;
-use super::sites::{self, Content, Form, LocalPath};
+use super::sites::{self, LocalPath};
 use super::{Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, archive, build};
+use crate::catalog::artifacts::{Content, Form};
 use crate::files::{self, FileError, Files, Stat};
 use crate::model::{Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template};

@@ -2,68 +2,13 @@
 
 use std::collections::HashMap;
 
+use crate::catalog::artifacts::{Content, Form, PROPERTIES};
+use crate::catalog::{NESTED_STACK, SAM_APPLICATION, SAM_FUNCTION};
 use crate::template::{Field, Kind, Loops, Node};
 
-const STACK: &str = "AWS::CloudFormation::Stack";
-const APPLICATION: &str = "AWS::Serverless::Application";
 const INCLUDE: &str = "AWS::Include";
-const FUNCTION: &str = "AWS::Serverless::Function";
 
-/// How the location of an upload is written.
-#[derive(Debug, Clone, Copy)]
-pub enum Form {
-    Uri,
-    Url,
-    /// A map with these two keys.
-    Pair(&'static str, &'static str),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Content {
-    /// A file as it is, or a folder zipped.
-    File,
-    /// Always a zip.
-    Zip,
-    /// A zip for Lambda, which may need a build.
-    Code,
-    Template,
-    Include,
-}
-
-const PAIR: Form = Form::Pair("Bucket", "Key");
-const S3_PAIR: Form = Form::Pair("S3Bucket", "S3Key");
-
-/// What `aws cloudformation package` and `sam package` upload: type, property, content and form.
-const PROPERTIES: [(&str, &str, Content, Form); 22] = {
-    use Content::{Code, File, Template, Zip};
-    use Form::{Uri, Url};
-    [
-        (STACK, "TemplateURL", Template, Url),
-        (APPLICATION, "Location", Template, Url),
-        (FUNCTION, "CodeUri", Code, Uri),
-        ("AWS::Serverless::LayerVersion", "ContentUri", Code, Uri),
-        ("AWS::Serverless::Api", "DefinitionUri", File, Uri),
-        ("AWS::Serverless::HttpApi", "DefinitionUri", File, Uri),
-        ("AWS::Serverless::GraphQLApi", "SchemaUri", File, Uri),
-        ("AWS::Serverless::StateMachine", "DefinitionUri", File, PAIR),
-        ("AWS::Lambda::Function", "Code", Code, S3_PAIR),
-        ("AWS::Lambda::LayerVersion", "Content", Code, S3_PAIR),
-        ("AWS::StepFunctions::StateMachine", "DefinitionS3Location", File, PAIR),
-        ("AWS::ApiGateway::RestApi", "BodyS3Location", File, PAIR),
-        ("AWS::AppSync::GraphQLSchema", "DefinitionS3Location", File, Uri),
-        ("AWS::AppSync::Resolver", "CodeS3Location", File, Uri),
-        ("AWS::AppSync::Resolver", "RequestMappingTemplateS3Location", File, Uri),
-        ("AWS::AppSync::Resolver", "ResponseMappingTemplateS3Location", File, Uri),
-        ("AWS::AppSync::FunctionConfiguration", "CodeS3Location", File, Uri),
-        ("AWS::AppSync::FunctionConfiguration", "RequestMappingTemplateS3Location", File, Uri),
-        ("AWS::AppSync::FunctionConfiguration", "ResponseMappingTemplateS3Location", File, Uri),
-        ("AWS::ElasticBeanstalk::ApplicationVersion", "SourceBundle", File, S3_PAIR),
-        ("AWS::Glue::Job", "Command.ScriptLocation", File, Uri),
-        ("AWS::CodeCommit::Repository", "Code.S3", Zip, PAIR),
-    ]
-};
-
-/// The same, for properties outside `Resources`.
+/// As [`PROPERTIES`], for those outside `Resources`.
 const ELSEWHERE: [(&str, Content); 3] = [
     ("Globals.Function.CodeUri", Content::Zip),
     ("Metadata.AWS::ServerlessRepo::Application.ReadmeUrl", Content::File),
@@ -184,11 +129,11 @@ impl Survey {
     fn resource(&mut self, globals: &Globals, id: &str, kind: &str, resource: &Cursor) {
         let node = resource.node;
         let skip_build = at(node, "Metadata.SkipBuild").and_then(Node::boolean) == Some(true);
-        let global = |key: &str| globals.get(key).copied().filter(|_| kind == FUNCTION);
+        let global = |key: &str| globals.get(key).copied().filter(|_| kind == SAM_FUNCTION);
         let setting = |key| node.get("Properties")?.get(key).or_else(|| global(key));
         let own_folder = Node::string(".", node.line);
         // As in SAM, a function that names no code is the template's own folder.
-        let needs_code = kind == FUNCTION
+        let needs_code = kind == SAM_FUNCTION
             && setting("Handler").is_some()
             && ["InlineCode", "ImageUri"].into_iter().all(|key| setting(key).is_none());
         let absent = needs_code.then(|| global("CodeUri").unwrap_or(&own_folder));
@@ -299,7 +244,7 @@ pub fn remote_in_snippet(root: &Node) -> Vec<u32> {
         lines.extend(loops.values(root, key).into_iter().filter(is_location).map(|it| it.line));
     }
     root.walk(&mut |node| {
-        let names_one = matches!(node.text(), Some(STACK | APPLICATION | INCLUDE));
+        let names_one = matches!(node.text(), Some(NESTED_STACK | SAM_APPLICATION | INCLUDE));
         let may_be_one = node.get("Properties").is_some() && loops.types(node).contains(&None);
         if names_one || may_be_one || node.get("TemplateURL").is_some() {
             lines.push(node.line);

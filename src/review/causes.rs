@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sides::{Evaluated, Sides, property};
+use crate::catalog::SSM_PARAMETER;
 use crate::masking::properties;
 use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Entry};
@@ -104,7 +105,7 @@ pub fn feeds(sides: &Sides, after: &Evaluated) -> BTreeMap<String, BTreeSet<Stri
         feeds.insert(name.clone(), under(&output.value));
     }
     for resource in after.stack.resources.values() {
-        if resource.resource_type == "AWS::SSM::Parameter"
+        if resource.resource_type == SSM_PARAMETER
             && let Some(name) = resource.property("Name").and_then(Value::text)
             && let Some(value) = resource.property("Value")
         {

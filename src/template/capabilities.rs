@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::source::LANGUAGE_EXTENSIONS;
 use super::{Loops, StackInputs, Template};
-use crate::catalog::NESTED_STACK;
+use crate::catalog::{NESTED_STACK, is_module};
 
 const IAM: &str = "CAPABILITY_IAM";
 const NAMED_IAM: &str = "CAPABILITY_NAMED_IAM";
@@ -37,7 +37,7 @@ impl StackInputs {
                 let Some(resource_type) = resource_type else { return all };
                 let is_remote = resource_type == NESTED_STACK
                     && !self.children.contains_key(&format!("{prefix}{}", resource.key));
-                if is_remote || resource_type.ends_with("::MODULE") {
+                if is_remote || is_module(resource_type) {
                     return all;
                 }
                 is_iam |= resource_type.starts_with("AWS::IAM::");

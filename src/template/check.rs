@@ -11,7 +11,7 @@ use super::functions::is_inexact_number;
 use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
 use super::{EvaluatedStack, Field, GapKind, Given, Kind, Node, StackInputs, Style, Template};
-use crate::catalog::{Schema, is_custom};
+use crate::catalog::{Schema, is_custom, is_module, is_sam};
 use crate::model::Problem;
 
 const PSEUDO_PARAMETERS: [&str; 8] = [
@@ -223,9 +223,7 @@ fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
         let mut note =
             |line, message: String| notes.push(Problem::note(message).at(&resource.file, line));
         match Schema::bundled(name) {
-            _ if is_custom(name)
-                || name.starts_with("AWS::Serverless::")
-                || name.ends_with("::MODULE") => {}
+            _ if is_custom(name) || is_sam(name) || is_module(name) => {}
             None => note(
                 resource.line,
                 format!(

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Document, Field, Kind, Loops, Node};
+use crate::catalog::SAM_TRANSFORM;
 use crate::model::Problem;
 
 pub(super) const LANGUAGE_EXTENSIONS: &str = "AWS::LanguageExtensions";
@@ -14,7 +15,7 @@ const AWS_TRANSFORMS: [&str; 7] = [
     LANGUAGE_EXTENSIONS,
     "AWS::SecretsManager-2020-07-23",
     "AWS::SecretsManager-2024-09-16",
-    "AWS::Serverless-2016-10-31",
+    SAM_TRANSFORM,
     "AWS::ServiceCatalog",
 ];
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::event_log::StackEvents;
 use crate::aws::StackEvent;
-use crate::catalog::{NESTED_STACK, Schema, is_custom};
-use crate::gate::holds_data;
+use crate::catalog::{NESTED_STACK, Schema, holds_data, is_custom};
 use crate::model::effects::{
     Effects, Leftover, ReplacementResult, ResourceChange, UnapprovedReplacement,
 };

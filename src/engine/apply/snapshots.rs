@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 
 use crate::aws::AwsClients;
+use crate::catalog::SnapshotKind;
 use crate::engine::fetch::busy_limit;
 use crate::engine::session::EngineSession;
 use crate::engine::unique_id;
@@ -59,5 +60,6 @@ async fn snapshot(clients: &AwsClients, stack_id: &str, entry: &Entry) -> Result
     let unique = unique_id();
     let room = LONGEST_NAME - "stackgate--".len() - unique.len();
     let name = format!("stackgate-{logical_id:.room$}-{unique}").to_lowercase();
-    clients.snapshot(&entry.resource_type, &physical_id, &name, busy_limit()).await
+    let kind = SnapshotKind::of(&entry.resource_type).context("its type cannot have one")?;
+    clients.snapshot(kind, &physical_id, &name, busy_limit()).await
 }

@@ -1,7 +1,8 @@
 //! Destructive changes, whose rules hold, and when a member's turn is.
 
 use super::*;
-use crate::gate::{Behind, Stage, authorize_saved, holds_data, remedy};
+use crate::catalog::holds_data;
+use crate::gate::{Behind, Stage, authorize_saved, remedy};
 use crate::model::Action::{Delete, Replace};
 use crate::model::Fate::{Deleted, Retained, Snapshotted};
 use crate::model::{Edge, EdgeKind};

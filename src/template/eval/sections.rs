@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Outputs, Parameters, Place, Scope, Trace, origin_weight, weight};
-use crate::catalog::{NESTED_STACK, SSM_PARAMETER};
+use crate::catalog::{NESTED_STACK, SSM_PARAMETER, is_module};
 use crate::template::references::function_of;
 use crate::template::{Field, GapKind, Node, Output, Property, Resource, Value};
 
@@ -43,7 +43,7 @@ impl<'a> Scope<'a, '_> {
         self.visited.insert(&field.key, Outputs::new());
         let Some(resource_type) = field.value.get("Type").and_then(Node::text) else { return };
         let Some(condition) = self.existence(&field.value) else { return };
-        if resource_type.ends_with("::MODULE") {
+        if is_module(resource_type) {
             let message = format!("Only CloudFormation can expand the module `{}`.", field.key);
             self.gap(GapKind::Generated, field.line, message);
         }
