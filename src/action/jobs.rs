@@ -53,7 +53,7 @@ impl<'a> Jobs<'a> {
             number,
             cancel,
             locks: Arc::new(RefLocks::new(client)),
-            engine: Arc::new(Engine::default()),
+            engine: Arc::new(Engine::from_env()?),
             git: Arc::new(GitCache::new(folder.path())),
             store: Store::open(&format!("sqlite://{}", database.path())).await?,
             _folder: folder,

@@ -8,6 +8,7 @@ use aws_sdk_cloudformation::primitives::DateTime;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::nested::NESTING_LIMIT;
 use super::{AwsClients, Limiter, outage};
 
 const ATTEMPTS: u32 = 6;
@@ -62,6 +63,12 @@ impl AwsError {
             message: format!("the reply has no {lacking}"),
             kind: Kind::Unsure,
         }
+    }
+
+    /// The error for stacks that are nested deeper than stackgate follows them.
+    pub(super) fn nested_too_deep() -> Self {
+        let message = format!("they are nested more than {NESTING_LIMIT} levels deep");
+        Self { action: "Reading the stacks", code: None, message, kind: Kind::Refused }
     }
 
     pub fn is(&self, code: &str) -> bool {

@@ -9,8 +9,10 @@ use futures::future::{BoxFuture, FutureExt, join_all};
 
 use super::call::{all_pages, filled, or_none};
 use super::entries::entry;
+use super::nested::{NESTING_LIMIT, walk_nested};
 use super::{AwsClients, AwsError};
 use crate::catalog::NESTED_STACK;
+use crate::files;
 use crate::model::{Action, Entry};
 use crate::package::Body;
 use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Rejection};
@@ -18,7 +20,7 @@ use crate::review::Reported;
 
 /// Macros and large nested stacks take minutes.
 const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);
-const NESTING_LIMIT: usize = 16;
+
 const NO_CHANGES: [&str; 2] =
     ["The submitted information didn't contain changes", "No updates are to be performed"];
 
@@ -205,21 +207,21 @@ impl AwsClients {
     /// The view with property values, by address. It leaves resources out without saying so, and is
     /// for display alone: so what cannot be read is left out too.
     pub async fn reported(&self, arn: &str) -> BTreeMap<String, Reported> {
+        let read = |_, arn: String| async move {
+            let changes = self.child_changes(&arn, true).await.unwrap_or_default();
+            let children = changes.iter().filter_map(|change| {
+                Some((change.logical_resource_id.clone()?, filled(change.change_set_id.clone())?))
+            });
+            let children = children.collect();
+            Ok((changes, children))
+        };
         let parse = |context: Option<String>| serde_json::from_str(&context?).ok();
-        let (mut reported, mut pending) = (BTreeMap::new(), vec![(String::new(), arn.to_owned())]);
-        while let Some((prefix, arn)) = pending.pop() {
-            for change in self.child_changes(&arn, true).await.unwrap_or_default() {
-                let address = format!("{prefix}{}", change.logical_resource_id.unwrap_or_default());
-                let child = filled(change.change_set_id)
-                    .filter(|_| prefix.matches('/').count() < NESTING_LIMIT);
-                pending.extend(child.map(|child| (format!("{address}/"), child)));
-                reported.insert(
-                    address,
-                    Reported {
-                        before: parse(change.before_context),
-                        after: parse(change.after_context),
-                    },
-                );
+        let mut reported = BTreeMap::new();
+        for (stack, changes) in walk_nested(arn, read).await.unwrap_or_default() {
+            for change in changes {
+                let address = files::child(&stack, &change.logical_resource_id.unwrap_or_default());
+                let (before, after) = (parse(change.before_context), parse(change.after_context));
+                reported.insert(address, Reported { before, after });
             }
         }
         reported

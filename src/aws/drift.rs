@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use aws_sdk_cloudformation::types as sdk;
-use tokio::time::{Instant, sleep};
 
 use super::call::{all_pages, filled};
-use super::{AwsClients, AwsError, poll_interval};
+use super::{AwsClients, AwsError, Polling};
 use crate::model::Shown;
 use crate::model::drift::{Drifted, PropertyDrift};
 
@@ -26,14 +25,16 @@ impl AwsClients {
             .cloudformation
             .describe_stack_drift_detection_status()
             .stack_drift_detection_id(id);
-        let started = Instant::now();
-        while started.elapsed() < PATIENCE {
+        let polling = Polling::for_up_to(PATIENCE);
+        loop {
             let reply =
                 self.call("DescribeStackDriftDetectionStatus", || request.clone().send()).await?;
             match reply.detection_status {
                 Some(sdk::StackDriftDetectionStatus::DetectionComplete) => return Ok(None),
                 Some(sdk::StackDriftDetectionStatus::DetectionInProgress) => {
-                    sleep(poll_interval(started.elapsed())).await
+                    if !polling.pause().await {
+                        break;
+                    }
                 }
                 _ => {
                     return Ok(filled(reply.detection_status_reason)

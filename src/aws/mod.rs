@@ -7,6 +7,7 @@ mod entries;
 mod events;
 mod limiter;
 mod lookups;
+mod nested;
 pub mod outage;
 mod pace;
 mod snapshots;
@@ -31,8 +32,9 @@ pub use call::AwsError;
 pub use change_sets::{ChangeSet, ExecutionStatus};
 pub use events::StackEvent;
 use limiter::Limiter;
+pub use nested::{Children, nested_stacks, walk_nested};
 use pace::Pace;
-pub use pace::poll_interval;
+pub use pace::{Polling, poll_interval};
 
 /// Requests in flight for one job in one account and region. It keeps a huge plan from filling the
 /// rate limiter's queue ahead of a small one.

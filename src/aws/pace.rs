@@ -17,6 +17,27 @@ pub fn poll_interval(elapsed: Duration) -> Duration {
     close_interval(elapsed).max(elapsed.min(Duration::from_millis(500)))
 }
 
+/// The clock of a loop that polls until a time limit.
+pub struct Polling {
+    started: Instant,
+    limit: Duration,
+}
+
+impl Polling {
+    pub fn for_up_to(limit: Duration) -> Self {
+        Self { started: Instant::now(), limit }
+    }
+
+    /// Waits until the next poll is due. Returns `false`, at once, if the time is up.
+    pub async fn pause(&self) -> bool {
+        let elapsed = self.started.elapsed();
+        if elapsed < self.limit {
+            sleep(poll_interval(elapsed)).await;
+        }
+        elapsed < self.limit
+    }
+}
+
 /// A twentieth of the time so far, so that an end is seen at most 5% late.
 fn close_interval(elapsed: Duration) -> Duration {
     (elapsed / 20).clamp(Duration::from_millis(200), Duration::from_secs(5))

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use tokio::time::{Instant, sleep};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::call::or_none;
-use super::{AwsClients, AwsError, poll_interval};
+use super::{AwsClients, AwsError, Polling};
 use crate::catalog::SnapshotKind;
 
 const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
@@ -21,7 +20,7 @@ impl AwsClients {
         name: &str,
         patience: Duration,
     ) -> Result<Option<String>> {
-        let started = Instant::now();
+        let polling = Polling::for_up_to(patience);
         loop {
             let taken = match kind {
                 SnapshotKind::DbInstance => self.snapshot_instance(physical_id, name).await,
@@ -30,9 +29,7 @@ impl AwsClients {
             };
             match taken.as_ref().err().and_then(|error| error.downcast_ref::<AwsError>()) {
                 Some(error) if is_cluster_member(error) => return Ok(None),
-                Some(error) if is_busy(error) && started.elapsed() < patience => {
-                    sleep(poll_interval(started.elapsed())).await;
-                }
+                Some(error) if is_busy(error) && polling.pause().await => {}
                 _ => return taken.map(Some),
             }
         }
@@ -112,13 +109,13 @@ async fn until_available<F>(id: &str, status: impl Fn() -> F) -> Result<String>
 where
     F: Future<Output = Result<Option<String>, AwsError>>,
 {
-    let started = Instant::now();
-    while started.elapsed() < SNAPSHOT_LIMIT {
+    let polling = Polling::for_up_to(SNAPSHOT_LIMIT);
+    loop {
         match status().await?.map(|status| status.to_lowercase()).as_deref() {
             Some("available") => return Ok(id.to_owned()),
-            None | Some("creating" | "pending") => sleep(poll_interval(started.elapsed())).await,
+            None | Some("creating" | "pending") => {}
             Some(other) => bail!("snapshot `{id}` is `{other}`"),
         }
+        ensure!(polling.pause().await, "snapshot `{id}` was not available after six hours");
     }
-    bail!("snapshot `{id}` was not available after six hours")
 }

@@ -40,8 +40,9 @@ pub async fn run(args: Args) -> Result<Exit> {
         Ok(authorization) => authorization,
         Err(reasons) => return Ok(refuse(&reasons)),
     };
-    let applied =
-        Engine::default().apply(&tree, &authorization, &local::run(progress::on_stderr())?).await?;
+    let applied = Engine::from_env()?
+        .apply(&tree, &authorization, &local::run(progress::on_stderr())?)
+        .await?;
     applied.members.into_iter().for_each(|member| plan.put(member));
     args.format.print(&plan)?;
     Ok(match applied.verdict {

@@ -26,7 +26,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         Ok(mut tree) => {
             let offline = |name: &String| (name.clone(), Restriction::Offline(String::new()));
             tree.limits = tree.config.environments.keys().map(offline).collect();
-            Engine::default()
+            Engine::from_env()?
                 .plan(&tree, &Selection::default(), &local::run(Arc::new(drop))?)
                 .await?
         }

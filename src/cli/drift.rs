@@ -27,7 +27,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         Err(broken) => Drift { problems: broken.problems, ..Drift::default() },
         Ok(tree) => {
             let environments = tree.config.environments.keys().cloned().collect();
-            Engine::default()
+            Engine::from_env()?
                 .drift(&tree, &environments, &local::run(progress::on_stderr())?)
                 .await?
         }

@@ -32,7 +32,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         Ok(tree) => {
             let base = args.base.map(|revision| base(&args.dir, &revision)).transpose()?;
             let selection = Selection { base, ..Selection::default() };
-            Engine::default().plan(&tree, &selection, &local::run(progress::on_stderr())?).await?
+            Engine::from_env()?.plan(&tree, &selection, &local::run(progress::on_stderr())?).await?
         }
     };
     args.format.print(&plan)?;

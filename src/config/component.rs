@@ -31,8 +31,8 @@ pub const KEYS: [&str; 14] = [
 /// Each member holds its own copy of what it shares with others, so a small file can ask for a lot.
 pub const MAX_INPUT_BYTES: usize = 64 << 20;
 
-/// The plan role may delete stacks that start with this.
-const SCRATCH_PREFIX: &str = "stackgate-plan-";
+/// The start of a throw-away stack's name. The plan role may delete no other stack.
+pub const SCRATCH_PREFIX: &str = "stackgate-plan-";
 
 const STACK: Format = Format {
     expected: "a name of up to 128 letters, digits and `-` that starts with a letter",

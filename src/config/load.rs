@@ -144,10 +144,9 @@ fn names(placed: &Placed, all: &Environments) -> Names {
 fn check_stacks(reader: &mut Reader, members: &[Member], all: &Environments) {
     let mut owners = HashMap::new();
     for member in members.iter().filter(|member| !member.stack.is_empty()) {
-        let Environment { account, region, plan_role, apply_role, .. } = &*all[&member.environment];
-        let role = plan_role.as_ref().or(apply_role.as_ref());
-        let account = account.as_deref().or_else(|| role?.split(':').nth(4));
-        if let Some(first) = owners.insert((account, region, &member.stack), &member.name) {
+        let environment = &all[&member.environment];
+        let stack = (environment.account(), &environment.region, &member.stack);
+        if let Some(first) = owners.insert(stack, &member.name) {
             let message = format!(
                 "`{first}` and `{}` are both the stack `{}` in one account and region. Give each \
                  its own name, as `stack: ${{env}}-{}` does, or each environment its `account`.",

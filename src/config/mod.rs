@@ -12,6 +12,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use component::SCRATCH_PREFIX;
 pub use parameter_file::ParameterFile;
 use serde::{Deserialize, Serialize};
 
@@ -158,6 +159,19 @@ pub enum ParameterValue {
     Stack(MemberName),
     Ssm(String),
     Previous,
+}
+
+impl Environment {
+    /// The account that the config states: `account`, or else that of the plan role or the apply role.
+    pub fn account(&self) -> Option<&str> {
+        let role = self.plan_role.as_deref().or(self.apply_role.as_deref());
+        self.account.as_deref().or_else(|| account_of(role?))
+    }
+}
+
+/// The account in an ARN, if it has one.
+pub fn account_of(arn: &str) -> Option<&str> {
+    arn.split(':').nth(4).filter(|account| !account.is_empty())
 }
 
 impl Config {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::{Instant, sleep};
 
-use super::{PendingChangeSet, unique_id};
-use crate::aws::{AwsClients, poll_interval};
+use super::{PendingChangeSet, request_token};
+use crate::aws::{AwsClients, Polling};
 use crate::planner::live::Condition;
 
 /// A change set cannot be deleted while it is being created.
@@ -18,15 +17,14 @@ pub async fn sweep(
     pending: &PendingChangeSet,
     stack_id: Option<&str>,
 ) -> Result<()> {
-    let started = Instant::now();
+    let polling = Polling::for_up_to(CREATION_WAIT);
     while let Err(error) = clients.delete_change_set(&pending.change_set, &pending.stack).await {
         if error.is("InvalidChangeSetStatus") && error.message.contains("EXECUTE_") {
             return Ok(());
         }
-        if !error.is("InvalidChangeSetStatus") || started.elapsed() > CREATION_WAIT {
+        if !error.is("InvalidChangeSetStatus") || !polling.pause().await {
             return Err(error.into());
         }
-        sleep(poll_interval(started.elapsed())).await;
     }
     if !pending.made_stack {
         return Ok(());
@@ -37,7 +35,7 @@ pub async fn sweep(
     };
     // Under a real name, another change set means that someone else is creating the stack.
     if pending.is_scratch() || !clients.has_change_sets(&stack.id).await? {
-        clients.delete_stack(&stack.id, None, &format!("stackgate-{}", unique_id())).await?;
+        clients.delete_stack(&stack.id, None, &request_token()).await?;
     }
     Ok(())
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
+use super::fetch::parse_deployed;
 use super::session::EngineSession;
 use super::{Checkout, Engine, Run, Selection};
-use crate::aws::{AwsClients, AwsError};
-use crate::catalog::NESTED_STACK;
+use crate::aws::{AwsClients, AwsError, Children, nested_stacks, walk_nested};
+use crate::files;
 use crate::graph::EnvironmentRegion;
 use crate::masking::drift::mask;
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
@@ -17,7 +18,6 @@ use crate::model::{Action, MASK, MemberPlan, Problem, Shown};
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::{Condition, LiveStack};
 use crate::planner::queries::Fetched;
-use crate::template::Template;
 
 /// Each detection reads every resource of its stack, out of the account's own quotas.
 const DETECTIONS_AT_ONCE: usize = 8;
@@ -40,13 +40,6 @@ impl Engine {
         let cancelled =
             run.cancel.is_cancelled().then(|| Problem::error("The check was cancelled."));
         Ok(Drift { members, problems: plan.problems.into_iter().chain(cancelled).collect() })
-    }
-}
-
-fn site_of(member: &MemberPlan) -> EnvironmentRegion {
-    EnvironmentRegion {
-        environment: member.environment.clone(),
-        region: member.stack.region.clone(),
     }
 }
 
@@ -73,47 +66,47 @@ async fn examine(session: &EngineSession<'_>, mut plan: MemberPlan) -> MemberDri
 
 /// A detection skips nested stacks, so each gets its own.
 async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Result<()> {
-    let clients = session.clients(&site_of(&member.plan)).await.map_err(|error| anyhow!(error))?;
-    let root = clients.stack(&member.plan.stack.name).await?;
-    let Some(root) =
-        root.filter(|it| !matches!(it.condition(), Condition::Empty | Condition::FailedCreate))
-    else {
-        return Ok(());
-    };
+    let clients = session.clients_for(&member.plan).await?;
+    let read = |address, id| stack_and_children(&clients, address, id);
+    let stacks = walk_nested(&member.plan.stack.name, read).await?;
     let planned = member.plan.parameters.iter().filter(|(_, shown)| **shown == Shown::Masked);
-    let mut pending =
-        vec![(String::new(), root, planned.map(|(name, _)| name.clone()).collect::<BTreeSet<_>>())];
-    while let Some((prefix, stack, mut masked)) = pending.pop() {
-        masked.extend(
-            stack
-                .parameters
-                .iter()
-                .filter(|(_, it)| it.value == MASK)
-                .map(|(name, _)| name.clone()),
-        );
+    let planned: BTreeSet<_> = planned.map(|(name, _)| name.clone()).collect();
+    let mut has_secrets = BTreeSet::new();
+    for (address, stack) in stacks {
+        let Some(stack) = stack else { continue };
+        // Any parameter of a child may have been given its parent's secret.
+        let inherits = !address.is_empty() && has_secrets.contains(files::parent(&address));
+        let masked = stack.parameters.iter().filter(|(_, it)| inherits || it.value == MASK);
+        let mut masked: BTreeSet<_> = masked.map(|(name, _)| name.clone()).collect();
+        masked.extend(planned.iter().filter(|_| address.is_empty()).cloned());
+        has_secrets.extend((!masked.is_empty()).then(|| address.clone()));
         if let Some(reason) = clients.detect_drift(&stack.id).await? {
-            let whose =
-                prefix.strip_suffix('/').map_or(String::new(), |child| format!(" of `{child}`"));
+            let whose = if address.is_empty() { String::new() } else { format!(" of `{address}`") };
             let message = format!("Some resources{whose} could not be checked for drift. {reason}");
             member.plan.problems.push(Problem::error(message));
         }
         let found = drifted(&clients, &stack, &masked).await?.into_iter();
         member
             .resources
-            .extend(found.map(|it| Drifted { address: format!("{prefix}{}", it.address), ..it }));
-        for resource in clients.resources(&stack.id).await? {
-            let Some(id) = resource.physical_id.filter(|_| resource.resource_type == NESTED_STACK)
-            else {
-                continue;
-            };
-            let Some(child) = clients.stack(&id).await? else { continue };
-            // Any parameter of a child may have been given its parent's secret.
-            let inherited =
-                child.parameters.keys().filter(|_| !masked.is_empty()).cloned().collect();
-            pending.push((format!("{prefix}{}/", resource.logical_id), child, inherited));
-        }
+            .extend(found.map(|it| Drifted { address: files::child(&address, &it.address), ..it }));
     }
     Ok(())
+}
+
+/// Reads a stack, unless it is deleted or was never created, and which stacks are nested in it.
+async fn stack_and_children(
+    clients: &AwsClients,
+    address: String,
+    id: String,
+) -> Result<(Option<LiveStack>, Children), AwsError> {
+    let is_unmade = |it: &LiveStack| {
+        address.is_empty() && matches!(it.condition(), Condition::Empty | Condition::FailedCreate)
+    };
+    let Some(stack) = clients.stack(&id).await?.filter(|it| !is_unmade(it)) else {
+        return Ok(Default::default());
+    };
+    let children = nested_stacks(&clients.resources(&stack.id).await?);
+    Ok((Some(stack), children))
 }
 
 async fn drifted(
@@ -123,9 +116,8 @@ async fn drifted(
 ) -> Result<Vec<Drifted>, AwsError> {
     let mut resources = clients.drifted(&stack.id).await?;
     if resources.iter().any(|resource| !resource.differences.is_empty()) {
-        let template =
-            Template::parse("the deployed template", clients.template(&stack.id).await?.as_bytes());
-        mask(&mut resources, template.ok(), masked);
+        let template = parse_deployed(&stack.id, &clients.template(&stack.id).await?);
+        mask(&mut resources, template, masked);
     }
     Ok(resources)
 }
@@ -134,7 +126,7 @@ async fn drifted(
 /// no detection, and asks nothing about a stack that is not marked as drifted.
 pub(super) async fn warn(session: &EngineSession<'_>, fetched: &Fetched, members: &mut Members) {
     let warn = async |plan: &mut MemberPlan| {
-        let site = site_of(plan);
+        let site = EnvironmentRegion::of(plan);
         let entries = &plan.spec()?.entries;
         let stack = fetched
             .stacks

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tracing::warn;
 
+use super::CachedSchema;
 use super::session::EngineSession;
-use super::{CachedSchema, seconds_setting};
-use crate::aws::{AwsClients, AwsError, StackEvent, poll_interval};
+use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_stacks, walk_nested};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::files;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
@@ -127,11 +127,6 @@ async fn build_package(
         .unwrap_or_else(|error| Err(vec![Problem::error(format!("Packaging failed: {error}"))]))
 }
 
-/// How long a stack or a database that is in an operation is waited for.
-pub fn busy_limit() -> Duration {
-    seconds_setting("STACKGATE_BUSY_WAIT_SECONDS", 600)
-}
-
 /// Waits for a running operation to end, up to a limit.
 async fn resting_stack(
     session: &EngineSession<'_>,
@@ -139,7 +134,7 @@ async fn resting_stack(
     clients: Arc<AwsClients>,
     name: &str,
 ) -> Result<Option<Arc<LiveStack>>, AwsError> {
-    let (started, limit) = (Instant::now(), busy_limit());
+    let polling = Polling::for_up_to(session.engine.limits.busy);
     let key = crate::model::StackKey {
         account: clients.account.clone(),
         region: clients.region.clone(),
@@ -149,18 +144,16 @@ async fn resting_stack(
     loop {
         let stack = clients.stack(name).await?;
         let busy = stack.as_ref().filter(|stack| stack.condition() == Condition::Busy);
-        match busy.filter(|_| started.elapsed() < limit && !session.run.cancel.is_cancelled()) {
-            None => return Ok(stack.map(Arc::new)),
-            Some(stack) if stack.status != said => {
-                said.clone_from(&stack.status);
-                graph
-                    .members_on(&key)
-                    .iter()
-                    .for_each(|member| session.stage(member, format!("waiting for {said} to end")));
-            }
-            Some(_) => {}
+        if let Some(stack) = busy.filter(|stack| stack.status != said) {
+            said.clone_from(&stack.status);
+            graph
+                .members_on(&key)
+                .iter()
+                .for_each(|member| session.stage(member, format!("waiting for {said} to end")));
         }
-        sleep(poll_interval(started.elapsed())).await;
+        if busy.is_none() || session.run.cancel.is_cancelled() || !polling.pause().await {
+            return Ok(stack.map(Arc::new));
+        }
     }
 }
 
@@ -173,86 +166,62 @@ async fn definition(
     if node.member.settings.stack_policy.is_some() {
         definition.stack_policy = clients.stack_policy(&stack_id).await?;
     }
-    let mut level = vec![(String::new(), stack_id)];
-    while !level.is_empty() {
-        let read =
-            join_all(level.iter().map(|(_, stack_id)| template_and_children(&clients, stack_id)))
-                .await;
-        for ((address, _), read) in std::mem::take(&mut level).into_iter().zip(read) {
-            let (text, template, children) = read?;
-            let prefix = if address.is_empty() { String::new() } else { format!("{address}/") };
-            level.extend(
-                children
-                    .into_iter()
-                    .map(|(logical_id, stack_id)| (format!("{prefix}{logical_id}"), stack_id)),
-            );
-            definition.texts.insert(address.clone(), text);
-            if address.is_empty() {
-                definition.template = template;
-            } else {
-                definition.children.extend(template.map(|template| (address, template)));
-            }
+    let stacks = walk_nested(&stack_id, |_, id| template_and_children(&clients, id)).await?;
+    for (address, (text, template)) in stacks {
+        definition.texts.insert(address.clone(), text);
+        if address.is_empty() {
+            definition.template = template;
+        } else {
+            definition.children.extend(template.map(|template| (address, template)));
         }
     }
     Ok(Arc::new(definition))
 }
 
-type Children = Vec<(String, String)>;
+/// Parses a template that CloudFormation returned. Why it cannot be parsed goes to the log.
+pub fn parse_deployed(stack_id: &str, text: &str) -> Option<Template> {
+    let parsed = Template::parse("the deployed template", text.as_bytes());
+    parsed.inspect_err(|problem| warn!("Cannot parse the template of `{stack_id}`: {problem}")).ok()
+}
 
 async fn template_and_children(
     clients: &AwsClients,
-    stack_id: &str,
-) -> Result<(Digest, Option<Arc<Template>>, Children), AwsError> {
-    let text = clients.template(stack_id).await?;
-    let template = Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new);
+    stack_id: String,
+) -> Result<((Digest, Option<Arc<Template>>), Children), AwsError> {
+    let text = clients.template(&stack_id).await?;
+    let template = parse_deployed(&stack_id, &text).map(Arc::new);
     let nests = |kind: &&str| [NESTED_STACK, SAM_APPLICATION].contains(kind);
     let mut children = Vec::new();
     if template.as_ref().is_some_and(|template| template.resource_types().iter().any(nests)) {
-        let nested = clients
-            .resources(stack_id)
-            .await?
-            .into_iter()
-            .filter(|resource| resource.resource_type == NESTED_STACK);
-        children.extend(
-            nested.filter_map(|resource| Some((resource.logical_id, resource.physical_id?))),
-        );
+        children = nested_stacks(&clients.resources(&stack_id).await?);
     }
-    Ok((Digest::of_bytes(text), template, children))
+    Ok(((Digest::of_bytes(text), template), children))
 }
 
 async fn inventory(clients: Arc<AwsClients>, stack_id: String) -> Result<Inventory, AwsError> {
-    let (mut inventory, mut level) = (Inventory::new(), vec![(String::new(), stack_id)]);
-    while !level.is_empty() {
-        let read = join_all(level.iter().map(|(at, id)| contents(&clients, at, id))).await;
-        for ((address, _), read) in std::mem::take(&mut level).into_iter().zip(read) {
-            let (contents, children) = read?;
-            inventory.insert(address, contents);
-            level.extend(children);
-        }
-    }
-    Ok(inventory)
+    walk_nested(&stack_id, |address, id| contents(&clients, address, id)).await
 }
 
-/// What one stack holds, with the address and id of each of its nested stacks.
+/// Reads what one stack holds, and which stacks are nested in it.
 async fn contents(
     clients: &AwsClients,
-    address: &str,
-    stack_id: &str,
+    address: String,
+    stack_id: String,
 ) -> Result<(Contents, Children), AwsError> {
     // A nested stack may have been deleted by hand.
-    let Some(stack) = clients.stack(stack_id).await? else { return Ok(Default::default()) };
-    let text = clients.processed_template(stack_id).await?;
+    let Some(stack) = clients.stack(&stack_id).await? else { return Ok(Default::default()) };
+    let text = clients.processed_template(&stack_id).await?;
     let mut contents = Contents {
-        processed: Template::parse("the deployed template", text.as_bytes()).ok().map(Arc::new),
+        processed: parse_deployed(&stack_id, &text).map(Arc::new),
         read_inputs_at: read_inputs_at(clients, &stack).await?,
         ..Contents::default()
     };
-    let mut children = Children::new();
-    for resource in clients.resources(stack_id).await? {
-        let address = files::child(address, &resource.logical_id);
-        let child = resource.physical_id.filter(|_| resource.resource_type == NESTED_STACK);
-        children.extend(child.map(|stack_id| (address.clone(), stack_id)));
-        contents.resources.insert(address, resource.resource_type);
+    let resources = clients.resources(&stack_id).await?;
+    let children = nested_stacks(&resources);
+    for resource in resources {
+        contents
+            .resources
+            .insert(files::child(&address, &resource.logical_id), resource.resource_type);
     }
     Ok((contents, children))
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::aws::AwsAccess;
+use crate::config::SCRATCH_PREFIX;
 use crate::gate::ReplacementRules;
 use crate::model::{Digest, MemberName, MemberPlan, Operation};
 
@@ -48,12 +49,9 @@ pub struct PendingChangeSet {
     pub access: AwsAccess,
 }
 
-/// The start of a throw-away stack's name. The plan role may delete no other stack.
-pub const SCRATCH: &str = "stackgate-plan-";
-
 impl PendingChangeSet {
     pub fn is_scratch(&self) -> bool {
-        self.stack.starts_with(SCRATCH)
+        self.stack.starts_with(SCRATCH_PREFIX)
     }
 }
 

@@ -8,8 +8,8 @@ use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
 use super::{Checkout, Engine};
-use crate::config::{Environment, Member};
-use crate::graph::{EnvironmentRegion, Graph, MemberNode, Restriction, account_of};
+use crate::config::Member;
+use crate::graph::{EnvironmentRegion, Graph, MemberNode, Restriction};
 use crate::model::{MemberName, Problem, StackKey};
 use crate::package;
 
@@ -23,7 +23,7 @@ pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> 
             let environment = tree.config.environments[&member.environment].clone();
             MemberNode {
                 key: StackKey {
-                    account: stated_account(&environment).unwrap_or_default(),
+                    account: environment.account().unwrap_or_default().to_owned(),
                     region: environment
                         .region
                         .clone()
@@ -41,11 +41,6 @@ pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> 
         tree.config.members.values().map(node).collect()
     });
     Ok(nodes.await?)
-}
-
-pub fn stated_account(environment: &Environment) -> Option<String> {
-    let role = environment.plan_role.as_ref().or(environment.apply_role.as_ref());
-    environment.account.clone().or_else(|| account_of(role?).map(str::to_owned))
 }
 
 /// Asks AWS for the accounts and regions that are still open, if any of `seeds` is planned there.

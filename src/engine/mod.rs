@@ -5,6 +5,7 @@ mod cleanup;
 mod drift;
 mod fetch;
 mod journal;
+mod limits;
 mod load;
 mod request;
 mod session;
@@ -12,7 +13,7 @@ mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
@@ -28,11 +29,12 @@ use crate::graph::{Graph, MemberNode, select};
 use crate::model::{MemberName, Plan, Problem};
 use crate::package::{self, TemplateCache};
 use crate::planner::context::Purpose;
+use limits::TimeLimits;
 use session::EngineSession;
 
 /// One for the process: it holds the clients, the rate limiters and the caches.
-#[derive(Default)]
 pub struct Engine {
+    limits: TimeLimits,
     /// Loaded on first use: looking for a region can reach the network, which offline work must not.
     aws: OnceCell<Aws>,
     templates: Arc<TemplateCache>,
@@ -45,10 +47,19 @@ struct CachedSchema {
 }
 
 impl Engine {
+    /// Makes an engine with the time limits that the environment variables set.
+    pub fn from_env() -> Result<Self> {
+        Ok(Self {
+            limits: TimeLimits::from_env()?,
+            aws: OnceCell::new(),
+            templates: Arc::default(),
+            schemas: Mutex::default(),
+        })
+    }
+
+    /// The SDK's settings, which the first call loads.
     pub async fn aws(&self) -> &Aws {
-        self.aws
-            .get_or_init(|| Aws::load(seconds_setting("STACKGATE_AWS_TIMEOUT_SECONDS", 30)))
-            .await
+        self.aws.get_or_init(|| Aws::load(self.limits.request)).await
     }
 
     /// Makes no AWS call for a member whose environment has a [`Limit`], so with a limit on every
@@ -137,11 +148,9 @@ fn left_behind(tree: &Checkout, base: &Base, nodes: &[MemberNode]) -> Vec<Proble
     select::abandoned(&tree.config, &base.config).into_iter().chain(templates.map(note)).collect()
 }
 
-fn seconds_setting(variable: &str, default: u64) -> Duration {
-    let seconds = std::env::var(variable)
-        .ok()
-        .and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
-    seconds.unwrap_or(Duration::from_secs(default))
+/// A new idempotency token for a request to CloudFormation.
+fn request_token() -> String {
+    format!("stackgate-{}", unique_id())
 }
 
 fn unique_id() -> String {

@@ -9,10 +9,9 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
-use super::journal::SCRATCH;
-use super::load::stated_account;
 use super::{Checkout, Engine, PendingChangeSet, Run, cleanup, fetch, unique_id};
 use crate::aws::{AwsAccess, AwsClients, ChangeSet};
+use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Digest, MemberName, MemberPlan, Problem, ProgressEvent};
 use crate::package::Package;
@@ -108,6 +107,11 @@ impl<'a> EngineSession<'a> {
         Some(seen.1)
     }
 
+    /// Connects to the account and region of a planned member's stack.
+    pub async fn clients_for(&self, member: &MemberPlan) -> Result<Arc<AwsClients>> {
+        self.clients(&EnvironmentRegion::of(member)).await.map_err(anyhow::Error::msg)
+    }
+
     pub async fn clients(&self, site: &EnvironmentRegion) -> QueryResult<Arc<AwsClients>> {
         let cell = self.memory().clients.entry(site.clone()).or_default().clone();
         let connect = async || {
@@ -116,7 +120,7 @@ impl<'a> EngineSession<'a> {
                 .ok_or_else(|| format!("There is no environment `{}`.", site.environment))?;
             let access = AwsAccess {
                 region: Some(site.region.clone()).filter(|region| !region.is_empty()),
-                account: stated_account(environment),
+                account: environment.account().map(str::to_owned),
                 role: match self.purpose {
                     Purpose::Plan => environment.plan_role.clone(),
                     Purpose::Apply => environment.apply_role.clone(),
@@ -217,7 +221,11 @@ impl<'a> EngineSession<'a> {
                 "stackgate-{}-{id}",
                 if self.purpose == Purpose::Plan { "plan" } else { "apply" }
             ),
-            stack: if request.scratch { format!("{SCRATCH}{id}") } else { node.key.name.clone() },
+            stack: if request.scratch {
+                format!("{SCRATCH_PREFIX}{id}")
+            } else {
+                node.key.name.clone()
+            },
             made_stack: request.scratch || !request.exists,
             access: clients.access.clone(),
         };

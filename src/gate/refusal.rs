@@ -7,6 +7,8 @@ use indexmap::IndexSet;
 
 use crate::model::MemberName;
 
+use crate::model::prose::{and_list, code, short_list};
+
 /// More would bury the next step.
 const CLAUSES_SHOWN: usize = 5;
 
@@ -44,7 +46,7 @@ pub enum Reason {
     AfterMerge,
     #[error("has {have} of {need} approvals{}.{}", from(.approvers), .notes.concat())]
     Approvals { have: usize, need: usize, approvers: BTreeSet<String>, notes: Vec<String> },
-    #[error("needs approval by a code owner of `{path}`: {}.", code(.owners))]
+    #[error("needs approval by a code owner of `{path}`: {}.", any_of(.owners))]
     CodeOwner { path: String, owners: BTreeSet<String> },
     #[error(
         "must be approved by a code owner, but the default branch's CODEOWNERS names none for \
@@ -149,23 +151,17 @@ pub fn remedy(refusals: &[Refusal]) -> Option<String> {
     });
     let mut needs: IndexSet<String> = approvals.into_iter().collect();
     needs.extend(reasons().filter_map(Reason::remedy));
-    let last = needs.pop()?;
-    let rest = Vec::from_iter(needs).join(", ");
-    Some(if rest.is_empty() { last } else { format!("{rest} and {last}") })
+    (!needs.is_empty()).then(|| and_list(&Vec::from_iter(needs)))
 }
 
-fn code(names: &BTreeSet<String>) -> String {
-    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ")
+fn any_of(names: &BTreeSet<String>) -> String {
+    Vec::from_iter(names.iter().map(code)).join(" or ")
 }
 
 fn from(approvers: &BTreeSet<String>) -> String {
-    if approvers.is_empty() { String::new() } else { format!(" from {}", code(approvers)) }
+    if approvers.is_empty() { String::new() } else { format!(" from {}", any_of(approvers)) }
 }
 
 pub fn clauses(all: &[String]) -> String {
-    let shown = all[..all.len().min(CLAUSES_SHOWN)].join("; ");
-    match all.len().saturating_sub(CLAUSES_SHOWN) {
-        0 => shown,
-        more => format!("{shown}; and {more} more"),
-    }
+    short_list(all, CLAUSES_SHOWN, "; ", "; and ")
 }

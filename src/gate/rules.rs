@@ -145,7 +145,7 @@ fn claims<'a>(
 
 /// An account or region that the config leaves out could be any.
 fn may_hold(environment: &Environment, stack: &StackKey) -> bool {
-    account(environment).is_none_or(|account| account == stack.account)
+    environment.account().is_none_or(|account| account == stack.account)
         && environment.region.as_ref().is_none_or(|region| *region == stack.region)
 }
 
@@ -154,11 +154,6 @@ fn surely_holds(environment: &Environment, own: &Environment, stack: &StackKey) 
     let same = |theirs: Option<&str>, ours: Option<&str>, actual: &str| {
         theirs == ours || theirs == Some(actual)
     };
-    same(account(environment), account(own), &stack.account)
+    same(environment.account(), own.account(), &stack.account)
         && same(environment.region.as_deref(), own.region.as_deref(), &stack.region)
-}
-
-fn account(environment: &Environment) -> Option<&str> {
-    let role = environment.apply_role.as_deref().or(environment.plan_role.as_deref());
-    environment.account.as_deref().or_else(|| role?.split(':').nth(4))
 }

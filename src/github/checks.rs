@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::api::Result;
 use super::{Client, encode};
+use crate::model::prose::clip;
+use crate::render::{Annotation, CheckOutput};
 
 const MAX_DESCRIPTION_CHARS: usize = 140;
 const MAX_SUMMARY_BYTES: usize = 65_535;
@@ -37,10 +39,8 @@ pub struct CheckRun {
     pub external_id: String,
     pub conclusion: Conclusion,
     pub details_url: Option<String>,
-    pub title: String,
-    /// Markdown, cut to what GitHub accepts.
-    pub summary: String,
-    pub annotations: Vec<Annotation>,
+    /// Its summary is cut to what GitHub accepts.
+    pub output: CheckOutput,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -50,25 +50,6 @@ pub enum Conclusion {
     Failure,
     /// Satisfies a required check.
     Neutral,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Annotation {
-    pub path: String,
-    pub start_line: u32,
-    pub end_line: u32,
-    #[serde(rename = "annotation_level")]
-    pub level: AnnotationLevel,
-    pub title: String,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum AnnotationLevel {
-    Notice,
-    Warning,
-    Failure,
 }
 
 impl Client {
@@ -92,7 +73,7 @@ impl Client {
             id: i64,
         }
 
-        let mut batches = run.annotations.chunks(ANNOTATIONS_PER_REQUEST);
+        let mut batches = run.output.annotations.chunks(ANNOTATIONS_PER_REQUEST);
         let mut body = json!({
             "name": run.name,
             "head_sha": commit,
@@ -116,19 +97,14 @@ impl Client {
 }
 
 fn output(run: &CheckRun, annotations: &[Annotation]) -> Value {
-    let summary = &run.summary[..run.summary.floor_char_boundary(MAX_SUMMARY_BYTES)];
-    json!({ "title": run.title, "summary": summary, "annotations": annotations })
+    let CheckOutput { title, summary, .. } = &run.output;
+    let summary = &summary[..summary.floor_char_boundary(MAX_SUMMARY_BYTES)];
+    json!({ "title": title, "summary": summary, "annotations": annotations })
 }
 
 /// GitHub refuses a long description, and one with a character of four bytes.
 fn description(text: &str) -> String {
-    let mut chars: Vec<char> =
-        text.chars().map(|it| if it.len_utf8() == 4 { '?' } else { it }).collect();
-    if chars.len() > MAX_DESCRIPTION_CHARS {
-        chars.truncate(MAX_DESCRIPTION_CHARS - 1);
-        chars.push('…');
-    }
-    chars.into_iter().collect()
+    clip(&text.replace(|it: char| it.len_utf8() == 4, "?"), MAX_DESCRIPTION_CHARS)
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ mod visitors;
 
 pub use api::{Api, Error, Options, encode};
 pub use app::{App, Delivery};
-pub use checks::{Annotation, AnnotationLevel, CheckRun, CommitStatus, Conclusion, StatusState};
+pub use checks::{CheckRun, CommitStatus, Conclusion, StatusState};
 pub use client::Client;
 pub use event::{CommentAction, Event, EventKind, PullAction};
 pub use pulls::Reaction;

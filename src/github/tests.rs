@@ -7,6 +7,7 @@ use testkit::faults::{Fault, When};
 use testkit::github::{self as stand_in, GitHub, Verdict};
 
 use super::*;
+use crate::render::{Annotation, AnnotationLevel, CheckOutput};
 
 struct Fixture {
     github: GitHub,
@@ -122,9 +123,11 @@ async fn annotations_past_one_request_all_arrive() {
         external_id: "1".to_owned(),
         conclusion: Conclusion::Success,
         details_url: None,
-        title: "title".to_owned(),
-        summary: "é".repeat(40_000),
-        annotations: (1..=120).map(annotation).collect(),
+        output: CheckOutput {
+            title: "title".to_owned(),
+            summary: "é".repeat(40_000),
+            annotations: (1..=120).map(annotation).collect(),
+        },
     };
     it.client.create_check_run(&it.pull.head(), &run).await.unwrap();
     assert_eq!(it.pull.check_runs()[0].annotations.len(), 120);

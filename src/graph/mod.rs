@@ -19,6 +19,13 @@ pub struct EnvironmentRegion {
     pub region: String,
 }
 
+impl EnvironmentRegion {
+    /// Where a planned member's stack is.
+    pub fn of(member: &MemberPlan) -> Self {
+        Self { environment: member.environment.clone(), region: member.stack.region.clone() }
+    }
+}
+
 /// Why AWS is not asked about an environment, as a sentence.
 #[derive(Debug, Clone)]
 pub enum Restriction {
@@ -242,8 +249,10 @@ impl Graph {
             Lookup::StackOutput { stack, region, role, .. } => {
                 let mut key = reader.beside(stack);
                 key.region = region.clone().unwrap_or(key.region);
-                key.account =
-                    role.as_deref().and_then(account_of).map_or(key.account, str::to_owned);
+                key.account = role
+                    .as_deref()
+                    .and_then(crate::config::account_of)
+                    .map_or(key.account, str::to_owned);
                 self.members_on(&key).first()
             }
         };
@@ -270,8 +279,4 @@ impl Graph {
             )
         }
     }
-}
-
-pub fn account_of(arn: &str) -> Option<&str> {
-    arn.split(':').nth(4).filter(|account| !account.is_empty())
 }

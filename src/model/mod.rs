@@ -11,6 +11,7 @@ mod outcome;
 mod plan;
 mod problem;
 mod progress;
+pub mod prose;
 mod provenance;
 pub mod review;
 mod spec;

@@ -8,7 +8,7 @@ use super::standing::{APPLY, PLAN, PlanStatus, UNLOCKED};
 use super::sticky::MARKER;
 use super::{Job, JobResult, Session};
 use crate::gate::{ApplyTiming, PublishedPlan, Stage};
-use crate::github::{Annotation, AnnotationLevel, CheckRun, CommitStatus, Conclusion, StatusState};
+use crate::github::{CheckRun, CommitStatus, Conclusion, StatusState};
 use crate::render;
 
 /// A check run with a status's name would have to pass as well as that status.
@@ -171,21 +171,8 @@ impl Place<'_> {
                 StatusState::Failure | StatusState::Error => Conclusion::Failure,
             },
             details_url: self.link.clone(),
-            title: output.title,
-            summary: output.summary,
-            annotations: output.annotations.into_iter().map(annotation).collect(),
+            output,
         };
         Ok(self.job.client.create_check_run(self.commit, &run).await?)
     }
-}
-
-fn annotation(rendered: render::Annotation) -> Annotation {
-    let render::Annotation { path, start_line, end_line, annotation_level, title, message } =
-        rendered;
-    let level = match annotation_level {
-        "failure" => AnnotationLevel::Failure,
-        "warning" => AnnotationLevel::Warning,
-        _ => AnnotationLevel::Notice,
-    };
-    Annotation { path, start_line, end_line, level, title, message }
 }

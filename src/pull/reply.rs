@@ -8,6 +8,7 @@ use super::Job;
 use super::alteration::looks_unedited;
 use crate::github::{Comment, EventKind};
 use crate::model::Digest;
+use crate::model::prose::{code, short_list};
 use crate::render::sentence;
 
 /// Keeps a reply within GitHub's limit, and readable.
@@ -57,11 +58,8 @@ impl Reply {
 /// Such as `` `a`, `b` and 3 more ``.
 pub fn names(names: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 10;
-    let names: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.to_string())).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names[..SHOWN].join(", ")),
-    }
+    let names: Vec<_> = names.into_iter().map(|name| code(name.to_string())).collect();
+    short_list(&names, SHOWN, ", ", " and ")
 }
 
 fn marker(key: &str) -> String {

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::escape::{clip, plain};
+use super::escape::plain;
 use super::report::Report;
 use super::{PullContext, comment, plan_status};
+use crate::model::prose::clip;
 use crate::model::{Plan, Problem, Severity};
 
 /// What GitHub takes in one request.
 const ANNOTATIONS: usize = 50;
 const MESSAGE_CHARACTERS: usize = 4000;
 
-/// Serialises as the `output` of GitHub's check runs.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct CheckRun {
+/// What a check run shows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CheckOutput {
     pub title: String,
     /// Markdown.
     pub summary: String,
@@ -23,25 +24,41 @@ pub struct CheckRun {
     pub annotations: Vec<Annotation>,
 }
 
+/// A message on a line of a file. It serialises as GitHub's API takes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Annotation {
     pub path: String,
     pub start_line: u32,
     pub end_line: u32,
-    /// `failure`, `warning` or `notice`.
-    pub annotation_level: &'static str,
+    #[serde(rename = "annotation_level")]
+    pub level: AnnotationLevel,
     pub title: String,
     pub message: String,
 }
 
-/// `link` is the plan's web page.
-pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckRun {
+/// How GitHub marks an [`Annotation`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AnnotationLevel {
+    Notice,
+    Warning,
+    Failure,
+}
+
+/// Renders a plan as the output of a check run. `link` is the plan's web page.
+pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckOutput {
     let problems: BTreeSet<_> =
         plan.problems.iter().chain(plan.members.iter().flat_map(|m| &m.problems)).collect();
     let (errors, others): (Vec<_>, Vec<_>) = problems.into_iter().partition(|p| p.is_error());
     let risks = Report::new(plan, None).risks.into_iter().map(|risk| {
         let title = if risk.is_grave() { "Can lose data" } else { "Destructive change" };
-        Annotation::new(&risk.place.file, risk.place.line, "warning", title, &risk.plain())
+        Annotation::new(
+            &risk.place.file,
+            risk.place.line,
+            AnnotationLevel::Warning,
+            title,
+            &risk.plain(),
+        )
     });
     let annotations = errors
         .into_iter()
@@ -49,7 +66,7 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckRun {
         .chain(risks)
         .chain(others.into_iter().filter_map(Annotation::of))
         .filter(|annotation| !annotation.path.is_empty());
-    CheckRun {
+    CheckOutput {
         title: plan_status(plan),
         summary: comment(
             plan,
@@ -60,12 +77,12 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckRun {
 }
 
 impl Annotation {
-    fn new(path: &str, line: u32, level: &'static str, title: &str, message: &str) -> Self {
+    fn new(path: &str, line: u32, level: AnnotationLevel, title: &str, message: &str) -> Self {
         Self {
             path: path.to_owned(),
             start_line: line.max(1),
             end_line: line.max(1),
-            annotation_level: level,
+            level,
             title: title.to_owned(),
             message: clip(&plain(message), MESSAGE_CHARACTERS),
         }
@@ -73,9 +90,9 @@ impl Annotation {
 
     fn of(problem: &Problem) -> Option<Self> {
         let (level, title) = match problem.severity {
-            Severity::Error => ("failure", "Error"),
-            Severity::Warning => ("warning", "Warning"),
-            Severity::Note => ("notice", "Note"),
+            Severity::Error => (AnnotationLevel::Failure, "Error"),
+            Severity::Warning => (AnnotationLevel::Warning, "Warning"),
+            Severity::Note => (AnnotationLevel::Notice, "Note"),
         };
         let line = problem.line.unwrap_or(1);
         Some(Self::new(problem.file.as_ref()?, line, level, title, &problem.message))

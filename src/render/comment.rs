@@ -5,10 +5,11 @@ use std::fmt;
 
 use askama::Template;
 
-use super::escape::{Text, code};
+use super::escape::Text;
 use super::order::Order;
 use super::report::{Block, Cut, Line, Report, Row, Section, Tone};
 use super::{PullContext, since};
+use crate::model::prose::code;
 use crate::model::{Plan, Status};
 
 /// GitHub takes 65,536 characters in a comment and 65,535 bytes in a check run's summary.

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::escape::code;
 use super::{json, plain, sentence};
 use crate::model::drift::{Drift, Drifted, MemberDrift, PropertyDrift};
+use crate::model::prose::code;
 use crate::model::{Entry, MASK, Operation, Problem, Shown, Spec};
 
 /// GitHub takes 65,536 characters in an issue.

@@ -2,6 +2,8 @@
 
 use askama::filters::{Html, Safe, escape};
 
+use crate::model::prose::{clip, code};
+
 /// Enough for any error of CloudFormation's, and little enough that one cannot fill a comment.
 const MARKDOWN_CHARACTERS: usize = 2000;
 
@@ -63,14 +65,6 @@ pub fn sentence(text: &str) -> String {
     Text::from(text).markdown()
 }
 
-/// Marks a name or a value as code within a sentence.
-pub(super) fn code(text: impl AsRef<str>) -> String {
-    match text.as_ref() {
-        "" => "`\"\"`".to_owned(),
-        text => format!("`{}`", text.replace('`', "'")),
-    }
-}
-
 /// One line that a terminal takes no orders from, and that cannot hide or reorder its own text.
 pub fn plain(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
@@ -92,15 +86,7 @@ fn is_invisible(c: char) -> bool {
         | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
-/// At most `limit` characters.
-pub(super) fn clip(text: &str, limit: usize) -> String {
-    if text.chars().nth(limit).is_none() {
-        return text.to_owned();
-    }
-    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
-}
-
-/// Prose and code in turn. A backtick that nothing closes stays in the prose.
+/// Splits a sentence into prose and code. A backtick that nothing closes stays in the prose.
 fn spans(text: &str) -> impl Iterator<Item = (bool, &str)> {
     let paired = text.matches('`').count() / 2 * 2;
     let spans = text.splitn(paired + 1, '`').enumerate();

@@ -18,7 +18,9 @@ mod terminal;
 #[cfg(test)]
 pub mod tests;
 
-pub use check::{Annotation, check_run};
+#[cfg(test)]
+pub use check::AnnotationLevel;
+pub use check::{Annotation, CheckOutput, check_run};
 pub use comment::comment;
 pub use escape::{Text, plain, sentence};
 pub use forecast::forecast;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use petgraph::algo::toposort;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::escape::clip;
+use crate::model::prose::clip;
 use crate::model::{MemberName, Plan};
 
 /// Past this a Mermaid picture is a tangle.

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::ShownApproval;
-use super::escape::{Text, code};
+use super::escape::Text;
 use super::report::listed;
+use crate::model::prose::code;
 use crate::model::{Action, MemberPlan, Plan, Spec, Status};
 
 pub(super) fn since(previous: &Plan, plan: &Plan) -> Vec<Text> {

@@ -1,6 +1,7 @@
 //! The descriptions of the two commit statuses.
 
-use super::escape::{clip, plain};
+use super::escape::plain;
+use crate::model::prose::clip;
 use crate::model::{MemberPlan, Operation, Plan, Spec, Status};
 
 const STATUS_CHARACTERS: usize = 140;

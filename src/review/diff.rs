@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::tree::{Fields, ValueTree, clip};
+use super::tree::{Fields, ValueTree};
+use crate::model::prose::clip;
 use crate::model::review::{MASKED, PropertyChange};
 
-const VALUE_CHARACTERS: usize = 300;
+/// 300, and an ellipsis.
+const VALUE_CHARACTERS: usize = 301;
 /// A new or removed map that is longer than this is spread over several lines.
 const LINE_CHARACTERS: usize = 80;
 /// What is kept of the start that two long values share.
@@ -96,13 +98,14 @@ impl Changes {
             _ => 0,
         };
         let shorten = |text: String| match shared.saturating_sub(CONTEXT_CHARACTERS) {
-            0 => clip(text, VALUE_CHARACTERS),
-            skip => {
-                clip(['…'].into_iter().chain(text.chars().skip(skip)).collect(), VALUE_CHARACTERS)
-            }
+            0 => clip(&text, VALUE_CHARACTERS),
+            skip => clip(
+                &String::from_iter(['…'].into_iter().chain(text.chars().skip(skip))),
+                VALUE_CHARACTERS,
+            ),
         };
         self.0.push(PropertyChange {
-            path: clip(path.to_owned(), VALUE_CHARACTERS),
+            path: clip(path, VALUE_CHARACTERS),
             before: before.map(shorten),
             after: after.map(shorten),
         });

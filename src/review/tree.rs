@@ -6,11 +6,12 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
+use crate::model::MASK;
 use crate::model::review::{MASKED, UNKNOWN};
 use crate::template::{Unknown, Value};
 
 const REPORTED_UNKNOWN: &str = "{{changeSet:KNOWN_AFTER_APPLY}}";
-const REPORTED_MASK: &str = "****";
+
 const REPORTED_TRUNCATED: &str = "(Truncated-Signature):";
 
 /// Top-level properties, and attributes such as `Metadata`.
@@ -64,7 +65,7 @@ impl ValueTree {
 
     pub fn reported(json: &Json) -> Self {
         match json {
-            Json::String(text) if text.contains(REPORTED_MASK) => Self::Masked(text.clone()),
+            Json::String(text) if text.contains(MASK) => Self::Masked(text.clone()),
             Json::String(text) if text.contains(REPORTED_UNKNOWN) => {
                 Self::Pending { text: String::new(), moves: true }
             }
@@ -195,12 +196,4 @@ impl ValueTree {
 
 fn is_bare(text: &str) -> bool {
     matches!(text, "true" | "false") || text.parse::<serde_json::Number>().is_ok()
-}
-
-pub fn clip(mut text: String, characters: usize) -> String {
-    if let Some((at, _)) = text.char_indices().nth(characters) {
-        text.truncate(at);
-        text.push('…');
-    }
-    text
 }

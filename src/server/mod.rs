@@ -86,7 +86,7 @@ impl Service {
         let app = App::new(&github.options, github.app_id, &github.private_key)?;
         let store = Store::open(settings.database_url.expose_secret()).await?;
         store.end_leases_of_last_run().await?;
-        let engine = Arc::new(Engine::default());
+        let engine = Arc::new(Engine::from_env()?);
         let git = Arc::new(GitCache::new(std::env::temp_dir()));
         let bot = Bot::new(store.clone(), engine.clone(), git, web::address(&settings));
         let intake = Intake::start(store.clone());

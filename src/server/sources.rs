@@ -28,11 +28,15 @@ struct Found {
 
 impl Sources {
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
+        let mut variables = BTreeMap::new();
+        for (name, value) in std::env::vars_os() {
+            if let Some(name) = name.to_str().filter(|name| name.starts_with(&variable(""))) {
+                let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8 text"))?;
+                variables.insert(name.to_owned(), value);
+            }
+        }
         let text = path.map(read).transpose()?;
-        Self::new(variables.collect(), path.unwrap_or(Path::new("")), &text.unwrap_or_default())
+        Self::new(variables, path.unwrap_or(Path::new("")), &text.unwrap_or_default())
     }
 
     pub fn new(variables: BTreeMap<String, String>, path: &Path, text: &str) -> Result<Self> {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::Lookup;
 use super::functions::NUMBER;
+use crate::model::MASK;
 
 /// Numbers and booleans are text, as they are to CloudFormation. `Debug` and `Display` mask secrets.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,8 +36,6 @@ impl fmt::Debug for Secret {
         f.write_str(MASK)
     }
 }
-
-const MASK: &str = "****";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Unknown {

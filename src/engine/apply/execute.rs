@@ -3,10 +3,10 @@
 //! It sends the one request that the record names, with the record's token, however often it is run.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -17,7 +17,7 @@ use crate::aws::{AwsClients, AwsError, ExecutionStatus, StackEvent, poll_interva
 use crate::engine::journal::Request;
 use crate::engine::session::EngineSession;
 use crate::engine::{Execution, Step};
-use crate::graph::EnvironmentRegion;
+
 use crate::masking::Secrets;
 use crate::model::{Digest, Failure, MemberPlan, Outcome};
 use crate::planner::live::{Condition, LiveStack};
@@ -70,19 +70,6 @@ pub async fn carry_out(
     run(session, execution, secrets, false).await
 }
 
-/// The clients for the account and region of an execution's stack.
-pub async fn clients_of(
-    session: &EngineSession<'_>,
-    execution: &Execution,
-) -> Result<Arc<AwsClients>> {
-    let member = &execution.member;
-    let site = EnvironmentRegion {
-        environment: member.environment.clone(),
-        region: member.stack.region.clone(),
-    };
-    session.clients(&site).await.map_err(|error| anyhow!(error))
-}
-
 async fn run(
     session: &EngineSession<'_>,
     execution: Execution,
@@ -90,7 +77,7 @@ async fn run(
     resumed: bool,
 ) -> Result<MemberPlan> {
     let member = &execution.member;
-    let clients = clients_of(session, &execution).await?;
+    let clients = session.clients_for(member).await?;
     let request = execution.request().with_context(|| {
         format!("the record of `{}` names nothing that can be executed", member.name)
     })?;

@@ -1,16 +1,15 @@
 //! One member's turn: the last check against its approval, snapshots, and the execution's record.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 
 use super::compare::{compare, paused};
 use super::{execute, receipt, snapshots};
-use crate::aws::AwsClients;
+
 use crate::engine::journal::Request;
 use crate::engine::session::{EngineSession, Kept};
-use crate::engine::{Execution, Step, unique_id};
+use crate::engine::{Execution, Step, request_token};
 use crate::gate::Cleared;
 use crate::graph::Graph;
 use crate::masking::Secrets;
@@ -95,25 +94,22 @@ impl MemberApply<'_> {
         Ok(compare(self.cleared, &planned.plan, &self.left).map(|()| planned))
     }
 
-    async fn clients(&self) -> Result<Arc<AwsClients>> {
-        let node = &self.graph.nodes[&self.cleared.member().name];
-        self.session.clients(&node.site()).await.map_err(|error| anyhow!(error))
-    }
-
     /// The outcome of a member that turns out to have no changes. `None` where it has no stack.
     async fn unchanged(&self, planned: &Planned) -> Result<Option<Outcome>> {
         let Some(stack) = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_deref())
         else {
             return Ok(None);
         };
-        let (clients, exports) = (self.clients().await?, planned.nested_exports());
+        let (clients, exports) =
+            (self.session.clients_for(&planned.plan).await?, planned.nested_exports());
         let values =
             receipt::values_left(&clients, &planned.plan.stack, stack, &exports, &[]).await;
         Ok(Some(Outcome { values, ..execute::outcome_of(stack, &planned.secrets) }))
     }
 
     async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
-        let (node, clients) = (&self.graph.nodes[&planned.plan.name], self.clients().await?);
+        let node = &self.graph.nodes[&planned.plan.name];
+        let clients = self.session.clients_for(&planned.plan).await?;
         let analysis = planned.analysis.as_ref().context("it has no plan")?;
         let snapshots = snapshots::take(self.session, &clients, self.cleared, planned).await?;
         // Lambda and others read their objects only during the execution.
@@ -152,7 +148,7 @@ impl MemberApply<'_> {
             unread_deployed_secrets: deployed.unread,
             replacement_rules: self.cleared.replacement_rules().clone(),
             secret_outputs: planned.secrets.outputs.clone(),
-            token: format!("stackgate-{}", unique_id()),
+            token: request_token(),
             started: jiff::Timestamp::now().as_second(),
             finished: false,
         };

@@ -1,11 +1,13 @@
 //! The snapshots that `on_replace: snapshot-first` takes before an execution.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 
 use crate::aws::AwsClients;
 use crate::catalog::SnapshotKind;
-use crate::engine::fetch::busy_limit;
+
 use crate::engine::session::EngineSession;
 use crate::engine::unique_id;
 use crate::gate::{Cleared, entry_holds_data};
@@ -34,9 +36,10 @@ pub async fn take(
     let taken = spec.entries.iter().filter(wanted).map(async |entry| {
         let address = entry.address.clone();
         session.stage(&planned.plan.name, format!("taking a snapshot of {address}"));
-        let id = snapshot(clients, &stack.id, entry).await.with_context(|| {
-            format!("Nothing was executed, since no snapshot of `{address}` was taken")
-        })?;
+        let id =
+            snapshot(clients, &stack.id, entry, session.engine.limits.busy).await.with_context(
+                || format!("Nothing was executed, since no snapshot of `{address}` was taken"),
+            )?;
         Ok(id.map(|id| Snapshot { address, id }))
     });
     let taken = session.run.cancel.run_until_cancelled(join_all(taken)).await;
@@ -44,7 +47,12 @@ pub async fn take(
 }
 
 /// Returns the snapshot's id, or `None` where it turns out that there is no data to save.
-async fn snapshot(clients: &AwsClients, stack_id: &str, entry: &Entry) -> Result<Option<String>> {
+async fn snapshot(
+    clients: &AwsClients,
+    stack_id: &str,
+    entry: &Entry,
+    patience: Duration,
+) -> Result<Option<String>> {
     let (mut physical_id, mut logical_id) = (stack_id.to_owned(), "");
     for part in entry.address.split('/') {
         let resources = clients.resources(&physical_id).await?;
@@ -61,5 +69,5 @@ async fn snapshot(clients: &AwsClients, stack_id: &str, entry: &Entry) -> Result
     let room = LONGEST_NAME - "stackgate--".len() - unique.len();
     let name = format!("stackgate-{logical_id:.room$}-{unique}").to_lowercase();
     let kind = SnapshotKind::of(&entry.resource_type).context("its type cannot have one")?;
-    clients.snapshot(kind, &physical_id, &name, busy_limit()).await
+    clients.snapshot(kind, &physical_id, &name, patience).await
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::event_log::EventLog;
-use super::execute::clients_of;
+
 use crate::aws::{AwsClients, AwsError, ExecutionStatus};
 use crate::engine::Execution;
 use crate::engine::journal::Request;
@@ -22,7 +22,7 @@ pub async fn withdraw_if_due(session: &EngineSession<'_>, execution: &Execution)
     if execution.finished || !is_due {
         return Ok(false);
     }
-    let (name, clients) = (&execution.member.name, clients_of(session, execution).await?);
+    let (name, clients) = (&execution.member.name, session.clients_for(&execution.member).await?);
     if !never_started(&clients, execution).await? {
         return Ok(false);
     }

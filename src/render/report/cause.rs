@@ -1,8 +1,8 @@
 //! Joins the causes that each member's review holds into one chain, across members.
 
+use crate::model::prose::code;
 use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Entry, Hole, Input, MemberPlan, Plan};
-use crate::render::escape::code;
 
 /// More is no longer a sentence, and each link has a line of its own anyway.
 const LINKS: usize = 3;

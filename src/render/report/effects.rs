@@ -2,8 +2,8 @@
 
 use super::{Note, Tone, listed};
 use crate::model::effects::{Effects, Leftover, ReplacementResult};
+use crate::model::prose::code;
 use crate::model::{Action, MemberPlan};
-use crate::render::escape::code;
 
 /// Something about an execution that its plan would not lead one to expect.
 pub struct Surprise {

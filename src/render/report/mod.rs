@@ -18,7 +18,8 @@ pub use section::{Block, Line, Section};
 pub use table::Row;
 
 use super::Live;
-use super::escape::{Text, code};
+use super::escape::Text;
+use crate::model::prose::{and_list, code, short_list};
 use crate::model::{Action, Plan};
 
 /// How much attention something needs. In order from least to most.
@@ -110,16 +111,8 @@ impl Report {
 /// `` `a`, `b` and 3 more ``.
 pub(super) fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 6;
-    let mut names = names.into_iter();
-    let mut words: Vec<_> = names.by_ref().take(SHOWN).map(code).collect();
-    match names.count() {
-        0 => {}
-        more => words.push(format!("{more} more")),
-    }
-    match words.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => words.concat(),
-    }
+    let names: Vec<_> = names.into_iter().map(code).collect();
+    if names.len() > SHOWN { short_list(&names, SHOWN, ", ", " and ") } else { and_list(&names) }
 }
 
 /// The start of a list, and how much of it is left out.

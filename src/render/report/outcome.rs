@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use super::section::shown;
 use super::{Note, Surprise, Tone, effects, surprises};
+use crate::model::prose::code;
 use crate::model::{Failure, MemberPlan, Operation, Outcome, Plan, Problem, Severity, Status};
-use crate::render::escape::{Text, code};
+use crate::render::escape::Text;
 
 /// A member that an apply touched.
 #[derive(Debug)]

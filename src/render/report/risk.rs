@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use super::{Tone, cause, listed};
 use crate::gate::entry_holds_data;
+use crate::model::prose::code;
 use crate::model::review::SourceLine;
 use crate::model::{Action, Entry, EntrySource, Fate, MemberPlan, Operation, Plan, Spec, Status};
-use crate::render::escape::{Text, code};
+use crate::render::escape::Text;
 
 /// Reads as `verb what. fate advice`.
 #[derive(Debug)]

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Tone, cause, listed, outcome, table};
+use crate::model::prose::code;
 use crate::model::review::{MASKED, UNKNOWN};
 use crate::model::{
     Action, Entry, EntrySource, MemberPlan, Plan, Shown, Spec, Status, ValueChange,
 };
-use crate::render::escape::{Text, code};
+use crate::render::escape::Text;
 
 #[derive(Debug)]
 pub struct Section {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Tone, effects};
+use crate::model::prose::code;
 use crate::model::{Counts, MemberName, MemberPlan, MemberState, Operation, Plan, Spec, Status};
 use crate::render::Live;
-use crate::render::escape::{Text, code};
+use crate::render::escape::Text;
 
 #[derive(Debug)]
 pub struct Row {

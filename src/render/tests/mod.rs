@@ -154,7 +154,11 @@ fn annotations_are_on_the_lines_that_matter_with_errors_first() {
     let line = |it: &Annotation| {
         format!(
             "{}:{} {} [{}] {}\n",
-            it.path, it.start_line, it.annotation_level, it.title, it.message
+            it.path,
+            it.start_line,
+            format!("{:?}", it.level).to_lowercase(),
+            it.title,
+            it.message
         )
     };
     assert_snapshot!(check_run(&plan, None).annotations.iter().map(line).collect::<String>());

@@ -5,11 +5,14 @@ mod policy;
 
 use super::diff::unmatched;
 use super::sides::Pair;
-use super::tree::{Fields, ValueTree, clip};
+use super::tree::{Fields, ValueTree};
+use crate::model::prose::{self, clip, short_list};
 use crate::model::review::SecurityChange;
 use crate::model::{Action, Entry, Fate};
 
-const RULE_CHARACTERS: usize = 600;
+// Each has room for an ellipsis.
+const RULE_CHARACTERS: usize = 601;
+const CODE_CHARACTERS: usize = 201;
 const WORDS: usize = 12;
 
 /// One grant, or one restriction.
@@ -60,7 +63,7 @@ pub fn changes(entry: &Entry, pair: Option<&Pair>) -> Vec<SecurityChange> {
             address: entry.address.clone(),
             added,
             kind: rule.kind.to_owned(),
-            rule: clip(rule.text.clone(), RULE_CHARACTERS),
+            rule: clip(&rule.text, RULE_CHARACTERS),
             marks: marks.into_iter().map(str::to_owned).collect(),
         }
     };
@@ -144,11 +147,9 @@ fn words(tree: Option<&ValueTree>) -> Vec<String> {
 /// Wildcards come first, so that a long list cannot hide one.
 fn codes(mut words: Vec<String>) -> String {
     words.sort_by_key(|word| !word.contains('*'));
-    let mut codes: Vec<_> = words.iter().take(WORDS).map(|word| code(word)).collect();
-    codes.extend((words.len() > WORDS).then(|| format!("{} more", words.len() - WORDS)));
-    codes.join(", ")
+    short_list(&Vec::from_iter(words.iter().map(|word| code(word))), WORDS, ", ", ", ")
 }
 
 fn code(word: &str) -> String {
-    format!("`{}`", clip(word.replace('`', "'"), 200))
+    prose::code(clip(word, CODE_CHARACTERS))
 }

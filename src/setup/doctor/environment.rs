@@ -26,7 +26,12 @@ struct Doctor {
 }
 
 pub async fn examine(config: &Config) -> Vec<Finding> {
-    let doctor = Doctor { engine: Engine::default() };
+    let doctor = match Engine::from_env() {
+        Ok(engine) => Doctor { engine },
+        Err(error) => {
+            return vec![Finding::failure("AWS", error, "Correct the variable, or unset it.")];
+        }
+    };
     let environments = config.environments.values().map(|it| doctor.environment(it));
     join_all(environments).await.into_iter().flatten().collect()
 }
