@@ -129,6 +129,8 @@ where
             Ok(reply) => return Ok(reply),
             Err(error) => (AwsError::new(action, &error), outage::explains(&error)),
         };
+        // Only its code, since a refusal can quote a parameter's value.
+        tracing::debug!(code = error.code, kind = ?error.kind, "A call of {action} failed");
         match (error.kind, limiter) {
             (Kind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => {
                 limiter.throttled()

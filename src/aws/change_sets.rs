@@ -1,6 +1,7 @@
 //! Creating, reading, executing and deleting change sets.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use aws_sdk_cloudformation::operation::describe_change_set::DescribeChangeSetOutput;
@@ -155,7 +156,8 @@ impl AwsClients {
             }
             let child = reason.strip_prefix("Nested change set ");
             let Some(child) = child.and_then(|rest| rest.split(' ').next()) else { break };
-            let Ok(described) = self.describe_page(child, false, None).await else { break };
+            let described = self.describe_page(child, false, None).await;
+            let Some(described) = readable(child, described) else { break };
             (arn, page) = (child.to_owned(), described);
         }
         rejections
@@ -197,10 +199,12 @@ impl AwsClients {
 
     /// `None` where they cannot be read, for whatever reason.
     async fn child_changes(&self, arn: &str, values: bool) -> Option<Vec<sdk::ResourceChange>> {
-        let page = self.describe_page(arn, values, None).await.ok()?;
+        let page = readable(arn, self.describe_page(arn, values, None).await)?;
         match status(&page) {
-            "CREATE_COMPLETE" => self.changes(arn, values, page).await.ok(),
-            _ => is_no_op(&page).then(Vec::new),
+            "CREATE_COMPLETE" => readable(arn, self.changes(arn, values, page).await),
+            _ if is_no_op(&page) => Some(Vec::new()),
+            // Its reason is left out, since it can quote a parameter's value.
+            other => readable(arn, Err(format!("it is `{other}`"))),
         }
     }
 
@@ -217,7 +221,7 @@ impl AwsClients {
         };
         let parse = |context: Option<String>| serde_json::from_str(&context?).ok();
         let mut reported = BTreeMap::new();
-        for (stack, changes) in walk_nested(arn, read).await.unwrap_or_default() {
+        for (stack, changes) in readable(arn, walk_nested(arn, read).await).unwrap_or_default() {
             for change in changes {
                 let address = files::child(&stack, &change.logical_resource_id.unwrap_or_default());
                 let (before, after) = (parse(change.before_context), parse(change.after_context));
@@ -308,6 +312,11 @@ impl AwsClients {
         };
         Ok(summaries.await?.iter().any(lives))
     }
+}
+
+/// Logs why a change set that a plan can do without could not be read.
+fn readable<T>(arn: &str, read: Result<T, impl Display>) -> Option<T> {
+    read.inspect_err(|error| tracing::warn!("Cannot read change set `{arn}`: {error}")).ok()
 }
 
 fn status(page: &Described) -> &str {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::types::RegistryType;
 use aws_sdk_ssm::types::ParameterType;
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::call::{all_pages, or_none, timestamp};
 use super::{AwsClients, AwsError};
@@ -94,6 +95,9 @@ impl AwsClients {
         let read = async |selector: String| {
             let request = ssm.get_parameters().names(selector);
             let reply = self.call_other("GetParameters", || request.clone().send()).await;
+            // Neither the name nor the error, which repeats it, is logged: it may hold a secret.
+            let reply =
+                reply.inspect_err(|_| warn!("Cannot read when an SSM parameter last changed"));
             let reply = or_none(reply, AwsError::is_refusal)?;
             Ok::<_, AwsError>(reply.and_then(|reply| reply.parameters?.pop()))
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::engine::Progress;
-use crate::model::{MemberName, ProgressEvent};
+use crate::model::{Activity, MemberName, ProgressEvent};
 use crate::render::plain;
 
 /// The spinners are wiped when the last clone is dropped.
@@ -19,8 +19,7 @@ pub fn on_stderr() -> Progress {
     Arc::new(move |event| {
         let (member, words, over) = match event {
             ProgressEvent::Stage { member, stage } => {
-                let over = stage == "planned";
-                (member, stage, over)
+                (member, stage.to_string(), stage == Activity::Planned)
             }
             ProgressEvent::Resource { member, address, status, .. } => {
                 (member, format!("{address} {status}"), false)

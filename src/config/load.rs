@@ -25,8 +25,11 @@ pub fn load(files: &dyn Files) -> Result<Option<Config>, Vec<Problem>> {
         .map_err(|problem| vec![stray_text(&bytes, &problem).unwrap_or(problem)])?;
     let mut reader = Reader::new(FILE);
     for duplicate in &document.duplicates {
-        let message = duplicate.message.replace(", and this one wins.", ". Keep one of the two.");
-        reader.error(duplicate.line.unwrap_or(1), message);
+        let (key, earlier) = (&duplicate.key, duplicate.earlier_line);
+        reader.error(
+            duplicate.line,
+            format!("`{key}` is also on line {earlier}. Keep one of the two."),
+        );
     }
     let (config, mut problems) = read(reader, &document.root, files);
     if problems.is_empty() {

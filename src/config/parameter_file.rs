@@ -65,7 +65,7 @@ impl ParameterFile {
                 return reader.error(problem.line.unwrap_or(1), message);
             }
         };
-        reader.problems.extend(document.duplicates);
+        reader.problems.extend(document.duplicates.iter().map(|it| it.warning(reader.file)));
         let root = &document.root;
         if root.get("Resources").is_some_and(Node::is_map) {
             reader.error(root.line, "This is a template, not a parameter file.");

@@ -14,7 +14,7 @@ use crate::files;
 use crate::graph::EnvironmentRegion;
 use crate::masking::drift::mask;
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
-use crate::model::{Action, MASK, MemberPlan, Problem, Shown};
+use crate::model::{Action, Activity, MASK, MemberPlan, Problem, Shown};
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::{Condition, LiveStack};
 use crate::planner::queries::Fetched;
@@ -49,7 +49,7 @@ async fn examine(session: &EngineSession<'_>, mut plan: MemberPlan) -> MemberDri
     if !session.tree.limits.contains_key(&member.plan.environment)
         && !session.run.cancel.is_cancelled()
     {
-        session.stage(&member.plan.name, "detecting drift");
+        session.stage(&member.plan.name, Activity::DetectingDrift);
         if let Err(error) = detect_all(session, &mut member).await
             && !member.plan.problems.iter().any(|it| it.message == error.to_string())
         {
@@ -58,7 +58,7 @@ async fn examine(session: &EngineSession<'_>, mut plan: MemberPlan) -> MemberDri
                 .problems
                 .push(Problem::error(format!("Drift could not be detected: {error:#}")));
         }
-        session.stage(&member.plan.name, "checked");
+        session.stage(&member.plan.name, Activity::DriftChecked);
     }
     member.resources.sort_by(|a, b| a.address.cmp(&b.address));
     member

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::CachedSchema;
 use super::session::EngineSession;
@@ -16,7 +16,7 @@ use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_sta
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::files;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
-use crate::model::{Digest, Problem};
+use crate::model::{Activity, Digest, Problem};
 use crate::package::{self, Bucket, Package};
 use crate::planner::live::{Condition, Contents, Definition, Inventory, LiveStack};
 use crate::planner::queries::{Fetched, Query, QueryResult};
@@ -149,7 +149,7 @@ async fn resting_stack(
             graph
                 .members_on(&key)
                 .iter()
-                .for_each(|member| session.stage(member, format!("waiting for {said} to end")));
+                .for_each(|member| session.stage(member, Activity::WaitingForStack(said.clone())));
         }
         if busy.is_none() || session.run.cancel.is_cancelled() || !polling.pause().await {
             return Ok(stack.map(Arc::new));
@@ -178,10 +178,15 @@ async fn definition(
     Ok(Arc::new(definition))
 }
 
-/// Parses a template that CloudFormation returned. Why it cannot be parsed goes to the log.
+/// Parses a template that CloudFormation returned. The log gets only the line of a failure, since
+/// the parser's message can quote the text.
 pub fn parse_deployed(stack_id: &str, text: &str) -> Option<Template> {
     let parsed = Template::parse("the deployed template", text.as_bytes());
-    parsed.inspect_err(|problem| warn!("Cannot parse the template of `{stack_id}`: {problem}")).ok()
+    if let Err(problems) = &parsed {
+        let line = problems.first().and_then(|problem| problem.line);
+        warn!(line, "Cannot parse the template of `{stack_id}`");
+    }
+    parsed.ok()
 }
 
 async fn template_and_children(
@@ -272,7 +277,8 @@ async fn schema(
     if let Some(cached) = cache().get(&key).filter(|cached| cached.read.elapsed() < SCHEMA_LIFE) {
         return cached.schema.clone();
     }
-    let schema = match session.clients(site).await.ok()?.schema(resource_type).await {
+    let read = session.clients(site).await.ok()?.schema(resource_type).await;
+    let schema = match read.inspect_err(|it| info!("No live schema of `{resource_type}`: {it}")) {
         Ok(schema) => schema.map(Arc::from),
         Err(error) if error.is_refusal() => None,
         // An outage is not remembered, or it would change forecasts for hours.

@@ -13,7 +13,7 @@ use super::{Checkout, Engine, PendingChangeSet, Run, cleanup, fetch, unique_id};
 use crate::aws::{AwsAccess, AwsClients, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
-use crate::model::{Digest, MemberName, MemberPlan, Problem, ProgressEvent};
+use crate::model::{Activity, Digest, MemberName, MemberPlan, Problem, ProgressEvent};
 use crate::package::Package;
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::LiveStack;
@@ -77,8 +77,8 @@ impl<'a> EngineSession<'a> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn stage(&self, member: &MemberName, stage: impl Into<String>) {
-        (self.run.progress)(ProgressEvent::Stage { member: member.clone(), stage: stage.into() });
+    pub fn stage(&self, member: &MemberName, stage: Activity) {
+        (self.run.progress)(ProgressEvent::Stage { member: member.clone(), stage });
     }
 
     pub fn warn(&self, member: &MemberName, message: String) {
@@ -230,7 +230,7 @@ impl<'a> EngineSession<'a> {
             access: clients.access.clone(),
         };
         self.run.journal.add_pending(&pending).await?;
-        self.stage(member, "creating a change set");
+        self.stage(member, Activity::CreatingChangeSet);
         let change_set =
             match clients.create_change_set(&pending.change_set, &pending.stack, request).await {
                 Ok(change_set) => change_set,
@@ -256,7 +256,7 @@ impl<'a> EngineSession<'a> {
                 *reported = clients.reported(&change_set.arn).await;
             }
             if self.purpose == Purpose::Apply && !request.scratch {
-                self.stage(member, "waiting for its turn");
+                self.stage(member, Activity::Ready);
                 self.memory().kept.insert(
                     request.key,
                     Kept { member: member.clone(), clients, pending, change_set },
@@ -265,7 +265,7 @@ impl<'a> EngineSession<'a> {
             }
         }
         self.discard(member, &clients, &pending, Some(&change_set.stack_id)).await?;
-        self.stage(member, "planned");
+        self.stage(member, Activity::Planned);
         Ok(answer)
     }
 

@@ -24,7 +24,7 @@ pub use entry::{Action, Counts, Entry, Fate};
 pub use outcome::{Failure, Outcome, Snapshot};
 pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan};
 pub use problem::{Problem, Severity, any_error};
-pub use progress::ProgressEvent;
+pub use progress::{Activity, ProgressEvent};
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
 pub use spec::{
     Deployed, EntrySource, Hole, Input, Operation, ResourceImport, Rollback, SharedValue, Shown,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{MemberName, Plan, ProgressEvent};
+use crate::model::{Activity, MemberName, Plan, ProgressEvent};
 
 /// Every part is optional, so fill it with `..Pull::default()`.
 #[derive(Debug, Clone, Default)]
@@ -51,7 +51,7 @@ pub struct Live {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 struct Steps {
-    stage: String,
+    stage: Option<Activity>,
     /// The last status of each resource, by address.
     resources: BTreeMap<String, String>,
 }
@@ -59,7 +59,7 @@ struct Steps {
 impl Live {
     /// The members that the apply will reach.
     pub fn new(members: impl IntoIterator<Item = MemberName>) -> Self {
-        let waiting = Steps { stage: "waiting".to_owned(), ..Steps::default() };
+        let waiting = Steps { stage: Some(Activity::Waiting), ..Steps::default() };
         Self { members: members.into_iter().map(|name| (name, waiting.clone())).collect() }
     }
 
@@ -67,7 +67,7 @@ impl Live {
     pub fn record(&mut self, event: &ProgressEvent) {
         match event {
             ProgressEvent::Stage { member, stage } => {
-                self.members.entry(member.clone()).or_default().stage.clone_from(stage);
+                self.members.entry(member.clone()).or_default().stage = Some(stage.clone());
             }
             ProgressEvent::Resource { member, address, status, .. } => {
                 let steps = self.members.entry(member.clone()).or_default();
@@ -79,12 +79,12 @@ impl Live {
         }
     }
 
-    /// A sentence, unless the member has finished or is no part of the apply.
-    pub(super) fn describe(&self, member: &MemberName) -> Option<String> {
+    /// Says in a few clauses how far a member has come, unless it has finished or is no part of the apply.
+    pub(super) fn describe(&self, member: &MemberName) -> Option<Vec<String>> {
         let steps = self.members.get(member)?;
         let ending =
             |end: &'static str| steps.resources.iter().filter(move |(_, s)| s.ends_with(end));
-        let mut parts = vec![steps.stage.clone()];
+        let mut parts = Vec::from_iter(steps.stage.as_ref().map(Activity::to_string));
         match ending("_COMPLETE").count() {
             0 => {}
             done => parts.push(format!("{done} done")),
@@ -94,7 +94,6 @@ impl Live {
         } else if let Some((address, _)) = ending("_IN_PROGRESS").next() {
             parts.push(format!("now `{address}`"));
         }
-        parts.retain(|part| !part.is_empty());
-        Some(parts.join("; "))
+        Some(parts)
     }
 }

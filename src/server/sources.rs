@@ -30,7 +30,7 @@ impl Sources {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let mut variables = BTreeMap::new();
         for (name, value) in std::env::vars_os() {
-            if let Some(name) = name.to_str().filter(|name| name.starts_with(&variable(""))) {
+            if let Some(name) = name.to_str().filter(|name| name.starts_with(PREFIX)) {
                 let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8 text"))?;
                 variables.insert(name.to_owned(), value);
             }

@@ -221,7 +221,9 @@ impl Folder {
                 && owner.try_lock().is_ok()
             {
                 // Whatever is left is tried again next time.
-                let _ = fs::remove_dir_all(entry.path());
+                if let Err(error) = fs::remove_dir_all(entry.path()) {
+                    tracing::warn!("Cannot remove {}: {error}", entry.path().display());
+                }
             }
         }
     }

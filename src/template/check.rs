@@ -37,7 +37,7 @@ impl StackInputs {
         for (address, template) in children.chain([("", &self.template)]) {
             let found = check_template(template, run.unrolled.get(address), &run.stack);
             problems.extend(found.into_iter().map(|(line, it)| it.at(template.file(), line)));
-            problems.extend(template.duplicates().iter().cloned());
+            problems.extend(template.duplicates());
         }
         problems.extend(unknown_to_the_schemas(&run.stack));
         problems.extend(cycle(&run));

@@ -21,8 +21,25 @@ pub struct Document {
     pub root: Node,
     /// Aliases or merge keys were expanded. CloudFormation refuses both, so send [`Node::to_json`].
     pub uses_aliases: bool,
-    /// One warning for each repeated key. The last value wins, as in CloudFormation.
-    pub duplicates: Vec<Problem>,
+    /// The keys that are repeated. The last value wins, as in CloudFormation.
+    pub duplicates: Vec<DuplicateKey>,
+}
+
+/// A key that a map has more than once.
+#[derive(Debug, Clone)]
+pub struct DuplicateKey {
+    pub key: String,
+    pub line: u32,
+    pub earlier_line: u32,
+}
+
+impl DuplicateKey {
+    /// The warning for a file in which the last value wins.
+    pub fn warning(&self, file: &str) -> Problem {
+        let Self { key, line, earlier_line } = self;
+        Problem::warning(format!("`{key}` is also on line {earlier_line}, and this one wins."))
+            .at(file, *line)
+    }
 }
 
 /// A file's text: UTF-8, or what its byte order mark says.
@@ -124,7 +141,7 @@ struct Reader<'a> {
     anchors: HashMap<usize, (Node, Size)>,
     size: Size,
     uses_aliases: bool,
-    duplicates: Vec<Problem>,
+    duplicates: Vec<DuplicateKey>,
 }
 
 impl<'a> Reader<'a> {
@@ -238,9 +255,8 @@ impl<'a> Reader<'a> {
                 merged.extend(self.merge(value)?);
                 continue;
             }
-            if let Some((first, _)) = fields.get(&key) {
-                let message = format!("`{key}` is also on line {first}, and this one wins.");
-                self.duplicates.push(Problem::warning(message).at(self.file, line));
+            if let Some(&(earlier_line, _)) = fields.get(&key) {
+                self.duplicates.push(DuplicateKey { key: key.clone(), line, earlier_line });
             }
             fields.insert(key, (line, value));
         }

@@ -105,8 +105,8 @@ impl Template {
         self.document.uses_aliases
     }
 
-    pub(super) fn duplicates(&self) -> &[Problem] {
-        &self.document.duplicates
+    pub(super) fn duplicates(&self) -> impl Iterator<Item = Problem> {
+        self.document.duplicates.iter().map(|it| it.warning(&self.file))
     }
 
     /// The entries of a top-level section, such as `Resources`.

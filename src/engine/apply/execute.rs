@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
 
 use super::compare::paused;
 use super::monitor::Monitor;
@@ -19,7 +20,7 @@ use crate::engine::session::EngineSession;
 use crate::engine::{Execution, Step};
 
 use crate::masking::Secrets;
-use crate::model::{Digest, Failure, MemberPlan, Outcome};
+use crate::model::{Activity, Digest, Failure, MemberPlan, Outcome};
 use crate::planner::live::{Condition, LiveStack};
 
 /// The execution goes on in AWS whether or not it can be seen, so errors are outlasted for this long.
@@ -37,6 +38,18 @@ enum End {
     Refused(AwsError),
     /// Another operation made the change set useless before it ran.
     Overtaken,
+}
+
+impl End {
+    /// One word for the log, which never gets AWS's reasons, since they can quote a secret.
+    fn label(&self) -> &'static str {
+        match self {
+            Self::Succeeded(_) => "succeeded",
+            Self::Failed { .. } => "failed",
+            Self::Refused(_) => "refused",
+            Self::Overtaken => "overtaken",
+        }
+    }
 }
 
 struct Watch<'a> {
@@ -83,6 +96,8 @@ async fn run(
     })?;
     let monitor = Mutex::new(Monitor::new(session, &clients, &execution, secrets));
     let watch = Watch { session, clients: &clients, execution: &execution, secrets, monitor };
+    let (name, stack, token) = (&member.name, &execution.stack_id, &execution.token);
+    info!(member = %name, stack, token, ?request, resumed, "Execution of `{name}` begins");
     let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
     let end = match request {
         Request::ExecuteChangeSet { arn } => {
@@ -93,6 +108,8 @@ async fn run(
             End::Succeeded(clients.stack(&execution.stack_id).await?.map(Box::new))
         }
     };
+    let (result, seconds) = (end.label(), execution.age().as_secs());
+    info!(member = %name, stack, token, result, seconds, "Execution of `{name}` ended: {result}");
     let member = watch.conclude(end).await?;
     let execution = Execution { member, finished: true, ..execution };
     session.run.journal.finish(&execution).await?;
@@ -101,7 +118,7 @@ async fn run(
 
 impl Watch<'_> {
     async fn execute(&self, arn: &str, resumed: bool) -> Result<End> {
-        self.session.stage(&self.execution.member.name, "executing");
+        self.session.stage(&self.execution.member.name, Activity::Executing);
         let mut unsent =
             !resumed || self.clients.execution_status(arn).await? == ExecutionStatus::Available;
         if unsent {
@@ -139,7 +156,7 @@ impl Watch<'_> {
         let clearing = execution.step == Step::Clear;
         self.session.stage(
             &execution.member.name,
-            if clearing { "deleting the failed stack" } else { "deleting the stack" },
+            if clearing { Activity::DeletingFailedStack } else { Activity::DeletingStack },
         );
         let Some(stack) = clients.stack(&execution.stack_id).await? else {
             return Ok(End::Succeeded(None));
@@ -175,10 +192,9 @@ impl Watch<'_> {
                 Err(error) if last_seen.elapsed() > BLIND_LIMIT || error.is("AccessDenied") => {
                     return Err(error.into());
                 }
-                Err(error) => tracing::warn!(
-                    "Cannot see the execution of `{}`: {error}",
-                    self.execution.member.name
-                ),
+                Err(error) => {
+                    warn!("Cannot see the execution of `{}`: {error}", self.execution.member.name)
+                }
             }
             let interval = poll_interval(started.elapsed());
             let pause = sleep(interval);

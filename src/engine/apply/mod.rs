@@ -18,6 +18,7 @@ use anyhow::{Result, bail};
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use tracing::warn;
 
 use super::session::EngineSession;
 use super::{Applied, ApplyOutcome, Step, load};
@@ -195,7 +196,8 @@ impl<'a> Applier<'a> {
                 None => return fault,
                 Some(Ok(member)) => self.record(member),
                 // What is running is still seen to its end.
-                Some(Err(error)) => fault = fault.and(Err(error)),
+                Some(Err(error)) if fault.is_ok() => fault = Err(error),
+                Some(Err(error)) => warn!("Another member's apply broke off too: {error:#}"),
             }
         }
     }
@@ -228,7 +230,10 @@ impl<'a> Applier<'a> {
         if surprised.is_empty() {
             return Ok(());
         }
-        let members = self.session.solve(self.graph.clone(), &surprised).await?.unwrap_or_default();
+        let members = self.session.solve(self.graph.clone(), &surprised).await?;
+        let members = members
+            .inspect_err(|it| warn!("Cannot plan the dependents whose inputs moved: {it}"))
+            .unwrap_or_default();
         for planned in members.into_values().filter(|planned| !planned.plan.is_settled()) {
             self.record(paused(
                 planned.plan,

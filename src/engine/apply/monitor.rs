@@ -15,7 +15,7 @@ use crate::engine::journal::Request;
 use crate::engine::session::EngineSession;
 use crate::masking::Secrets;
 use crate::model::effects::Effects;
-use crate::model::{Entry, Failure, Operation, ProgressEvent};
+use crate::model::{Activity, Entry, Failure, Operation, ProgressEvent};
 
 /// The least time between looks at an update's events. Others, which cannot be cancelled, are looked
 /// at half as often.
@@ -108,10 +108,16 @@ impl<'a> Monitor<'a> {
         }
         self.cancellation = match self.clients.cancel_update(&self.execution.stack_id).await {
             Ok(()) => {
-                self.session.stage(&self.execution.member.name, "cancelling");
+                self.session.stage(&self.execution.member.name, Activity::Cancelling);
                 Cancellation::Accepted
             }
-            Err(error) => Cancellation::Failed(error),
+            Err(error) => {
+                tracing::warn!(
+                    "Cannot cancel the update of `{}`: {error}",
+                    self.execution.member.name
+                );
+                Cancellation::Failed(error)
+            }
         };
     }
 

@@ -11,7 +11,7 @@ use crate::catalog::SnapshotKind;
 use crate::engine::session::EngineSession;
 use crate::engine::unique_id;
 use crate::gate::{Cleared, entry_holds_data};
-use crate::model::{Entry, Snapshot};
+use crate::model::{Activity, Entry, Snapshot};
 use crate::planner::context::Planned;
 
 /// RDS's limit for the name of a cluster's snapshot, which is the shortest of the limits.
@@ -35,7 +35,7 @@ pub async fn take(
     };
     let taken = spec.entries.iter().filter(wanted).map(async |entry| {
         let address = entry.address.clone();
-        session.stage(&planned.plan.name, format!("taking a snapshot of {address}"));
+        session.stage(&planned.plan.name, Activity::Snapshotting(address.clone()));
         let id =
             snapshot(clients, &stack.id, entry, session.engine.limits.busy).await.with_context(
                 || format!("Nothing was executed, since no snapshot of `{address}` was taken"),

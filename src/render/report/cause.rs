@@ -72,9 +72,9 @@ fn hole<'a>(member: &'a MemberPlan, origin: &CauseOrigin) -> Option<&'a Hole> {
             Input::Hole(hole) => Some(hole),
             _ => None,
         },
-        // Its key is words such as `export NAME` or `output STACK.NAME`.
-        CauseOrigin::Lookup(name) => spec.holes().find_map(|(key, hole)| {
-            key.strip_suffix(name.as_str())?.ends_with([' ', '.']).then_some(hole)
+        CauseOrigin::Lookup(name) => spec.lookups.values().find_map(|input| match input {
+            Input::Hole(hole) if hole.reads.name() == name => Some(hole),
+            _ => None,
         }),
     }
 }

@@ -16,6 +16,8 @@ pub struct Row {
     pub name: Text,
     pub component: Text,
     pub status: Text,
+    /// The first clause of `status`, for where there is little room.
+    pub short_status: Text,
     /// Create, update, replace and delete: as planned, or once it is applied, as it happened.
     pub counts: [String; 4],
 }
@@ -30,12 +32,15 @@ impl Row {
             None => ["-"; 4].map(str::to_owned),
         };
         let running = live.and_then(|live| live.describe(&member.name));
+        let tone = if running.is_some() { Tone::Busy } else { tone(member) };
+        let status = running.unwrap_or_else(|| status(member));
         Self {
-            tone: if running.is_some() { Tone::Busy } else { tone(member) },
+            tone,
             member: code(member.name.as_str()).into(),
             name: member.name.as_str().into(),
             component: (&member.component).into(),
-            status: running.unwrap_or_else(|| status(member)).into(),
+            status: status.join("; ").into(),
+            short_status: status.first().map(Text::from).unwrap_or_default(),
             counts,
         }
     }
@@ -72,36 +77,40 @@ pub(super) fn tone(member: &MemberPlan) -> Tone {
     }
 }
 
-fn status(member: &MemberPlan) -> String {
+/// Says in a few clauses where a member stands.
+fn status(member: &MemberPlan) -> Vec<String> {
     match &member.state {
-        MemberState::Checked => "checked offline".to_owned(),
-        MemberState::PlanFailed | MemberState::Failed { .. } => "failed".to_owned(),
+        MemberState::Checked => vec!["checked offline".to_owned()],
+        MemberState::PlanFailed | MemberState::Failed { .. } => vec!["failed".to_owned()],
         MemberState::PlanBlocked { by } | MemberState::Blocked { by, .. } => {
-            format!("blocked by {}", names(by))
+            vec![format!("blocked by {}", names(by))]
         }
-        MemberState::Applied { .. } => "applied".to_owned(),
-        MemberState::Paused { .. } => "paused; needs another approval".to_owned(),
+        MemberState::Applied { .. } => vec!["applied".to_owned()],
+        MemberState::Paused { .. } => {
+            vec!["paused".to_owned(), "needs another approval".to_owned()]
+        }
         MemberState::Planned(spec) | MemberState::Executing { spec, .. } => planned(spec),
     }
 }
 
-fn planned(spec: &Spec) -> String {
-    let mut text = "planned".to_owned();
-    text += match spec.operation {
-        Operation::Nothing => "; no changes",
-        Operation::Recreate => "; deletes the failed stack first",
-        Operation::Destroy => "; deletes the stack",
-        Operation::Settings => "; stack settings only",
+fn planned(spec: &Spec) -> Vec<String> {
+    let operation = match spec.operation {
+        Operation::Nothing => Some("no changes"),
+        Operation::Recreate => Some("deletes the failed stack first"),
+        Operation::Destroy => Some("deletes the stack"),
+        Operation::Settings => Some("stack settings only"),
         Operation::Update if spec.entries.is_empty() && !spec.has_holes() => {
-            "; outputs or settings only"
+            Some("outputs or settings only")
         }
-        Operation::Create | Operation::Update => "",
+        Operation::Create | Operation::Update => None,
     };
+    let mut clauses: Vec<_> = ["planned"].into_iter().chain(operation).map(str::to_owned).collect();
     let upstream: BTreeSet<_> = spec.holes().map(|(_, hole)| &hole.from).collect();
     if !upstream.is_empty() {
-        text += &format!("; inputs from {}; re-checked on apply", names(upstream));
+        clauses.push(format!("inputs from {}", names(upstream)));
+        clauses.push("re-checked on apply".to_owned());
     }
-    text
+    clauses
 }
 
 fn names<'a>(members: impl IntoIterator<Item = &'a MemberName>) -> String {

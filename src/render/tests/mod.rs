@@ -70,7 +70,10 @@ fn after_a_push_it_says_what_changed_and_what_holds() {
 fn during_an_apply_each_row_shows_its_progress() {
     let plan = plans::holes();
     let mut live = Live::new(["app".into(), "network".into()]);
-    live.record(&ProgressEvent::Stage { member: "network".into(), stage: "executing".into() });
+    live.record(&ProgressEvent::Stage {
+        member: "network".into(),
+        stage: crate::model::Activity::Executing,
+    });
     for (address, status) in [("Key", "UPDATE_COMPLETE"), ("Topic", "UPDATE_IN_PROGRESS")] {
         let (address, status) = (address.into(), status.into());
         live.record(&ProgressEvent::Resource {

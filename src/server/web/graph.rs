@@ -65,7 +65,7 @@ impl Diagram {
 impl DiagramNode {
     fn new(row: &Row) -> Self {
         let name = row.name.plain().to_owned();
-        let status = row.status.plain().split(';').next().unwrap_or_default().to_owned();
+        let status = row.short_status.plain().to_owned();
         let width = name.chars().count().max(status.chars().count()) * CHARACTER + 2 * PADDING;
         Self { x: 0, y: 0, width, link: Filter::only(&name), name, status, class: row.tone.class() }
     }

@@ -152,10 +152,12 @@ impl View {
 
 impl Happening {
     fn new(ApplyEvent { at, event, .. }: &ApplyEvent) -> Self {
-        let (member, address, status, reason) = match event {
-            ProgressEvent::Stage { member, stage } => (member, "", stage.as_str(), None),
+        let (member, address, (status, tone), reason) = match event {
+            ProgressEvent::Stage { member, stage } => {
+                (member, "", (stage.to_string(), Tone::Quiet), None)
+            }
             ProgressEvent::Resource { member, address, status, reason } => {
-                (member, address.as_str(), status.as_str(), reason.as_deref())
+                (member, address.as_str(), (status.clone(), tone_of(status)), reason.as_deref())
             }
             ProgressEvent::Finished(member) => {
                 let failure = member.outcome().and_then(|outcome| outcome.failure.as_ref());
@@ -168,13 +170,7 @@ impl Happening {
                 )
             }
         };
-        let tone = match status {
-            _ if status == "failed" || status.ends_with("_FAILED") => Tone::Bad,
-            _ if status == "paused" || status.contains("ROLLBACK") => Tone::Warn,
-            _ if status == "applied" || status.ends_with("_COMPLETE") => Tone::Good,
-            _ if status.ends_with("_IN_PROGRESS") => Tone::Busy,
-            _ => Tone::Quiet,
-        };
+
         Self {
             time: Time::from_millis(*at),
             tone,
@@ -186,12 +182,24 @@ impl Happening {
     }
 }
 
-fn ending(status: Status) -> &'static str {
+/// The tone of one of CloudFormation's resource statuses.
+fn tone_of(status: &str) -> Tone {
     match status {
-        Status::Applied => "applied",
-        Status::Failed => "failed",
-        Status::Paused => "paused",
-        Status::Blocked => "blocked",
-        Status::Checked | Status::Planned => "not started",
+        _ if status.ends_with("_FAILED") => Tone::Bad,
+        _ if status.contains("ROLLBACK") => Tone::Warn,
+        _ if status.ends_with("_COMPLETE") => Tone::Good,
+        _ if status.ends_with("_IN_PROGRESS") => Tone::Busy,
+        _ => Tone::Quiet,
     }
+}
+
+fn ending(status: Status) -> (String, Tone) {
+    let (words, tone) = match status {
+        Status::Applied => ("applied", Tone::Good),
+        Status::Failed => ("failed", Tone::Bad),
+        Status::Paused => ("paused", Tone::Warn),
+        Status::Blocked => ("blocked", Tone::Quiet),
+        Status::Checked | Status::Planned => ("not started", Tone::Quiet),
+    };
+    (words.to_owned(), tone)
 }

@@ -51,7 +51,7 @@ fn the_last_of_a_repeated_key_wins_with_a_warning() {
     let document = Document::parse("t", b"A: 1\nB: 2\nA: 3").unwrap();
     assert_eq!(document.root.to_json(), r#"{"A":3,"B":2}"#);
     assert_eq!(
-        document.duplicates[0].to_string(),
+        document.duplicates[0].warning("t").to_string(),
         "t:3: `A` is also on line 1, and this one wins."
     );
 }

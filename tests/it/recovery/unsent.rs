@@ -85,6 +85,8 @@ async fn an_old_request_that_never_started_is_sent_once_after_a_new_snapshot() {
         w.idle().await;
         assert_mentions(&pr.replies().pop().unwrap(), "Applied `app`");
         assert_eq!([received(&w, "CreateBackup"), received(&w, request)], [2, 1], "{request}");
+        assert_mentions(&w.service().log(), "Execution of `app` begins");
+        assert_mentions(&w.service().log(), "Execution of `app` ended: succeeded");
         w.finish().await;
     };
     futures::future::join_all(REQUESTS.map(story)).await;
