@@ -46,14 +46,16 @@ pub fn github_webhooks() -> Result<PathBuf> {
     installed("openapi", path)
 }
 
-/// A folder of the optional corpus in `$STACKGATE_TEST_DATA`. Without the variable, says that the
-/// test is skipped.
-pub fn test_data(name: &str) -> Option<PathBuf> {
-    let root = env::var_os("STACKGATE_TEST_DATA");
-    if root.is_none() {
-        eprintln!("skipped: set STACKGATE_TEST_DATA to a folder that holds `{name}`");
-    }
-    Some(Path::new(&root?).join(name))
+/// The corpus of recordings and real templates, if `$STACKGATE_TEST_DATA` names one.
+pub fn corpus() -> Option<PathBuf> {
+    env::var_os("STACKGATE_TEST_DATA").filter(|root| !root.is_empty()).map(PathBuf::from)
+}
+
+/// A folder of the [`corpus`], without which the test fails. Mark a test that calls this with
+/// `#[ignore = "needs STACKGATE_TEST_DATA"]`, which is how `scripts/test` finds it.
+pub fn test_data(name: &str) -> PathBuf {
+    let folder = corpus().map(|root| root.join(name)).filter(|folder| folder.is_dir());
+    folder.unwrap_or_else(|| panic!("set STACKGATE_TEST_DATA to a folder that holds `{name}`"))
 }
 
 fn installed(tool: &str, path: &str) -> Result<PathBuf> {

@@ -75,8 +75,9 @@ async fn post(aws: &Aws, form: &[(&str, &str)]) -> (u16, String) {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn lists_what_aws_listed_in_the_recordings() {
-    let Some(cases) = tools::test_data("recorded/cases") else { return };
+    let cases = tools::test_data("recorded/cases");
     let (mut compared, mut different) = (0, Vec::new());
     for file in fs::read_dir(cases).unwrap() {
         let case: Value = serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap();

@@ -140,8 +140,9 @@ async fn forecast_case(project: &Project, case: &Value) -> Run {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn no_change_that_aws_recorded_is_missing_and_nearly_all_are_exact() {
-    let Some(folder) = test_data("recorded/cases") else { return };
+    let folder = test_data("recorded/cases");
     let project = topic();
     let (mut cases, mut unlisted, mut plain, mut inexact) = (0, 0, 0, Vec::new());
     for file in fs::read_dir(folder).unwrap() {
@@ -247,8 +248,9 @@ async fn the_emulators_change_sets_equal_the_forecast() {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn seven_real_stacks_are_wired_by_their_imports_alone() {
-    let Some(folder) = test_data("templates/widdix") else { return };
+    let folder = test_data("templates/widdix");
     let stacks = [
         ("alert", "operations/alert.yaml", "", ""),
         (

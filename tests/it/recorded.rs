@@ -93,8 +93,9 @@ fn assert_entries(member: &Value, mut expected: Vec<Value>, case: &Value) {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn every_case_maps_to_its_expected_entries() {
-    let Some(folder) = test_data("recorded/cases") else { return };
+    let folder = test_data("recorded/cases");
     let cases = read_all(&folder);
     let plan = plan(&cases).await.ok().json();
     for member in plan.list("members") {
@@ -134,8 +135,9 @@ fn entries_of(prefix: &str, reply: &Value, all: &[Value]) -> Vec<Value> {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn every_reply_maps_to_entries_with_nested_stacks_followed() {
-    let Some(folder) = test_data("recorded/replies") else { return };
+    let folder = test_data("recorded/replies");
     let mut recordings = read_all(&folder);
     // One source put a file's name where AWS had put the child's id.
     let child =

@@ -36,7 +36,7 @@ const STACKS: [(&str, &str, &str, &[&str]); 7] = [
 #[tokio::test]
 #[ignore = "needs STACKGATE_TEST_DATA"]
 async fn seven_real_stacks_are_applied_on_one_approval() {
-    let folder = test_data("templates/widdix").expect("STACKGATE_TEST_DATA is set");
+    let folder = test_data("templates/widdix");
     let templates = STACKS.map(|(_, path, ..)| (path, std::fs::read(folder.join(path)).unwrap()));
     let components = STACKS.map(|(name, path, parameters, _)| {
         format!("  {name}: {{template: {path}, parameters: {{{parameters}}}}}\n")

@@ -128,8 +128,9 @@ fn a_review_stays_small_and_says_what_it_left_out() {
 
 /// Real AWS's values view is the judge of the values that the evaluator shows.
 #[test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 fn the_values_shown_agree_with_recordings_from_aws() {
-    let Some(folder) = testkit::tools::test_data("recorded/cases") else { return };
+    let folder = testkit::tools::test_data("recorded/cases");
     let mut compared = 0;
     for file in std::fs::read_dir(folder).unwrap() {
         let case: serde_json::Value =

@@ -10,7 +10,7 @@ use crate::forecast::forecast;
 use crate::template::{Given, Node, StackInputs, Template};
 
 fn corpus() -> Vec<(StackInputs, Json)> {
-    let Some(folder) = testkit::tools::test_data("templates") else { return Vec::new() };
+    let folder = testkit::tools::test_data("templates");
     let expected: BTreeMap<String, Json> =
         serde_json::from_slice(&fs::read(folder.join("expected.json")).unwrap()).unwrap();
     assert!(!expected.is_empty());
@@ -42,6 +42,7 @@ fn reading(template: &Template) -> Json {
 }
 
 #[test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 fn real_templates_are_read_as_cfn_lint_reads_them() {
     let sorted = |json: &Json| {
         let mut json = json.clone();
@@ -60,6 +61,7 @@ fn real_templates_are_read_as_cfn_lint_reads_them() {
 }
 
 #[test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 fn real_templates_have_no_errors() {
     let errors: Vec<_> =
         corpus().iter().flat_map(|(side, _)| side.check()).filter(|it| it.is_error()).collect();
@@ -67,6 +69,7 @@ fn real_templates_have_no_errors() {
 }
 
 #[test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 fn a_real_template_forecast_against_itself_or_its_json_shows_no_change() {
     for (mut side, _) in corpus() {
         let template = side.template.clone();

@@ -31,8 +31,9 @@ fn readdressed(mut payload: Value, pr: &testkit::github::Pull) -> Value {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn every_recorded_webhook_is_handled_or_ignored_without_an_error() {
-    let Some(folder) = tools::test_data("webhooks") else { return };
+    let folder = tools::test_data("webhooks");
     let w = repository(NETWORK_ONLY).env("STACKGATE_ATTEMPTS", "1").start().await;
     let pr = w.open([("README.md", "Hello")]).await;
     let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();

@@ -76,8 +76,9 @@ async fn init_drafts_a_config_from_what_is_there_and_lists_what_is_not() {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn init_then_check_works_on_each_folder_of_real_templates() {
-    let Some(root) = test_data("templates") else { return };
+    let root = test_data("templates");
     let expected = fs::read_to_string(root.join("expected.json")).unwrap();
     let expected: serde_json::Map<String, Value> = serde_json::from_str(&expected).unwrap();
     for folder in ["widdix", "aws-cloudformation", "cfn101"] {

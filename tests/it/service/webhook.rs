@@ -83,8 +83,9 @@ async fn an_accepted_event_survives_a_kill() {
 }
 
 #[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
 async fn every_example_payload_is_queued_or_ignored() {
-    let Some(folder) = testkit::tools::test_data("webhooks") else { return };
+    let folder = testkit::tools::test_data("webhooks");
     let w = world(1).env("STACKGATE_REPOSITORIES", "*/*").start().await;
     let mut queued = Vec::new();
     for entry in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {

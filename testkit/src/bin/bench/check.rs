@@ -11,7 +11,9 @@ use testkit::tools;
 use crate::report::{Base, Measured, Row, measure};
 
 pub async fn rows() -> Vec<Row> {
-    let Some(folder) = tools::test_data("templates") else { return Vec::new() };
+    let Some(folder) = tools::corpus().map(|root| root.join("templates")) else {
+        return Vec::new();
+    };
     let read = |path: &str| fs::read_to_string(folder.join(path)).expect("reading the corpus");
     let index: Value = serde_json::from_str(&read("expected.json")).expect("the corpus's index");
     let paths = index.as_object().into_iter().flatten().map(|(path, _)| path);
