@@ -62,8 +62,7 @@ impl<'a> Jobs<'a> {
 
     /// A job that fails is tried again, and goes on where it stopped, as in the service.
     pub async fn run(&self, event: &Event) -> Result<JobResult> {
-        let graphql = self.runner.graphql()?;
-        let approvals = edits::vet(self.client, &graphql, self.number).await?;
+        let approvals = edits::vet(self.client, self.number).await?;
         let (bot, job) =
             (self.bot().stateless(self.locks.clone(), approvals), self.job(event).await?);
         for attempt in 1..ATTEMPTS {

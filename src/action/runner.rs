@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::github::{Api, Client, Event, Options, Repo};
+use crate::github::{Client, Event, Options, Repo};
 use crate::server::duration;
 
 pub struct Runner {
@@ -15,7 +15,7 @@ pub struct Runner {
     event_file: PathBuf,
     token: SecretString,
     options: Options,
-    graphql_url: String,
+
     pub(super) run: RunId,
     pub(super) temp: PathBuf,
     pub(super) output_file: PathBuf,
@@ -46,7 +46,7 @@ impl Runner {
                 write_interval: write_interval.context(pace)?,
                 ..Options::default()
             },
-            graphql_url: variable("GITHUB_GRAPHQL_URL")?,
+
             run: RunId {
                 id: variable("GITHUB_RUN_ID")?.parse().context("GITHUB_RUN_ID")?,
                 attempt: variable("GITHUB_RUN_ATTEMPT")?.parse().context("GITHUB_RUN_ATTEMPT")?,
@@ -65,11 +65,5 @@ impl Runner {
 
     pub(super) fn client(&self, repo: &Repo) -> Result<Client> {
         Client::with_token(&self.options, repo.clone(), self.token.clone(), "github-actions[bot]")
-    }
-
-    /// Has the one route `/graphql`, which on Enterprise Server is not under the REST API.
-    pub(super) fn graphql(&self) -> Result<Api> {
-        let api_url = self.graphql_url.trim_end_matches("/graphql").to_owned();
-        Api::with_token(&Options { api_url, ..self.options.clone() }, self.token.clone())
     }
 }

@@ -1,9 +1,10 @@
 //! Pull requests, with their comments and reviews.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::api::{Result, or_missing};
+use super::types::Branch;
 use super::{Client, Comment, Pull, PullReview};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -12,7 +13,18 @@ pub enum Reaction {
     Eyes,
 }
 
+/// An open pull request, as a list of them has it.
+#[derive(Debug, Clone, Deserialize)]
+pub struct OpenPull {
+    pub number: i64,
+    pub head: Branch,
+}
+
 impl Client {
+    /// Lists the repository's open pull requests.
+    pub async fn open_pulls(&self) -> Result<Vec<OpenPull>> {
+        self.api().list(&self.route("/pulls?state=open")).await
+    }
     pub async fn pull(&self, number: i64) -> Result<Pull> {
         self.api().get(&self.route(format!("/pulls/{number}"))).await
     }

@@ -94,6 +94,9 @@ pub struct Branch {
 #[derive(Debug, Clone, Deserialize)]
 pub struct Comment {
     pub id: i64,
+    /// The id that the GraphQL API knows it by.
+    #[serde(default)]
+    pub node_id: String,
     /// `None` once the account is deleted.
     pub user: Option<User>,
     #[serde(default)]

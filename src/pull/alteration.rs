@@ -16,7 +16,7 @@ pub const WITHDRAWN: &str =
 
 /// An approval that was never seen with the comments intact is void if it is this close to the edit,
 /// so that nothing rests on two of GitHub's times agreeing to the second.
-const DOUBT_SECONDS: i64 = 5;
+pub const DOUBT_SECONDS: i64 = 5;
 
 /// Identifies a comment's text. GitHub may trim what it stores.
 pub fn hash(body: &str) -> Digest {
@@ -91,6 +91,17 @@ pub fn examine_replies(
     present.chain(missing).collect()
 }
 
+/// Says whether only its time speaks against a comment, as when someone has hidden it, and from
+/// which second on the edit history must then show no alteration.
+pub fn only_time_moved(comment: &Comment, written: Option<(&str, i64)>) -> Option<i64> {
+    match written {
+        Some((body, at)) => (hash(body) == hash(&comment.body)
+            && comment.updated_at.as_second() > at)
+            .then_some(at + 1),
+        None => (!looks_unedited(comment)).then_some(i64::MIN),
+    }
+}
+
 /// Whether GitHub's times show no edit. They miss one that was made within the first second.
 pub fn looks_unedited(comment: &Comment) -> bool {
     comment.updated_at == comment.created_at
@@ -121,7 +132,14 @@ mod tests {
     fn comment(body: &str, updated_at: i64) -> Comment {
         let [created_at, updated_at] =
             [100, updated_at].map(|at| Timestamp::from_second(at).unwrap());
-        Comment { id: 1, user: None, body: body.to_owned(), created_at, updated_at }
+        Comment {
+            id: 1,
+            node_id: String::new(),
+            user: None,
+            body: body.to_owned(),
+            created_at,
+            updated_at,
+        }
     }
 
     #[test]

@@ -27,9 +27,10 @@ impl Session<'_> {
         if self.bot.stateless {
             self.void_unvouched().await?;
         }
-        let (findings, reported) = (self.examine_replies(), self.reported());
+        let reported = self.excuse_hidden().await?;
+        let findings = self.examine_replies();
         let plan_since = alteration::plan_altered_since(&self.state.comment, self.sticky());
-        let Some(since) = self.altered_since(plan_since, &findings) else {
+        let Some(since) = self.altered_since(plan_since, &findings, reported) else {
             return self.settle_replies(findings).await.map(drop);
         };
         let is_plan =
@@ -44,11 +45,54 @@ impl Session<'_> {
         let (client, number) = (&self.job.client, self.key.number);
         (self.comments, self.reviews) =
             tokio::try_join!(client.comments(number), client.reviews(number))?;
-        self.void_and_report(since, is_plan).await?;
+        self.void_and_report(since, is_plan, reported).await?;
         let until = restored.max(reported.map_or(since, |it| it.at)).max(since);
         self.state.comment.altered_since = None;
         self.state.comment.voided = Some((since, until));
         self.save_state().await
+    }
+
+    /// Hiding a comment moves its time as an edit does. Where the edit history shows no edit by
+    /// someone else, this moves the record too. Returns the event's report, unless it was of that.
+    async fn excuse_hidden(&mut self) -> Result<Option<Reported>> {
+        let mut reported = self.reported();
+        let (plan, written) = (self.sticky().map(|it| it.id), &self.state.comment);
+        let ours = self.comments.iter().filter(|it| !self.bot.stateless && self.job.wrote(it));
+        let suspects = ours.filter_map(|comment| {
+            let record = match Some(comment.id) == plan {
+                true => Some(written.settled.then_some((&*written.body, written.written_at))?),
+                false => self
+                    .replies
+                    .iter()
+                    .find(|it| it.id == comment.id)
+                    .map(|it| (&*it.body, it.written_at)),
+            };
+            let from = alteration::only_time_moved(comment, record);
+            (from.is_some() || reported.is_some_and(|it| it.id == comment.id))
+                .then(|| (comment.clone(), from))
+        });
+        let suspects: Vec<_> = suspects.collect();
+        let asked: Vec<_> = suspects.iter().map(|(comment, _)| comment).collect();
+        let histories = self.job.client.edit_histories(&asked).await?;
+        for ((comment, from), history) in suspects.iter().zip(histories) {
+            let Some(history) = history else { continue };
+            let intact_from = |at| !history.alterations.iter().any(|it| it.lasted_until(at));
+            reported.take_if(|it| {
+                it.id == comment.id && intact_from(it.at - alteration::DOUBT_SECONDS)
+            });
+            if !from.is_some_and(intact_from) {
+                continue;
+            }
+            if Some(comment.id) == plan {
+                self.state.comment.written_at = comment.updated_at.as_second();
+                self.save_state().await?;
+            } else {
+                self.bot.store.save_reply(&self.job.lease, self.key, &comment.into()).await?;
+                self.replies.retain(|other| other.id != comment.id);
+                self.replies.push(comment.into());
+            }
+        }
+        Ok(reported)
     }
 
     /// With no records to compare, only an `/approve` that GitHub's edit history vouches for counts.
@@ -85,7 +129,12 @@ impl Session<'_> {
     }
 
     /// `None` where nothing needs to be voided or reported.
-    fn altered_since(&self, plan_since: Option<i64>, findings: &[Finding]) -> Option<i64> {
+    fn altered_since(
+        &self,
+        plan_since: Option<i64>,
+        findings: &[Finding],
+        reported: Option<Reported>,
+    ) -> Option<i64> {
         let sticky = &self.state.comment;
         let (mut edits, mut deletions) = (Vec::from_iter(plan_since), Vec::new());
         edits.extend(sticky.altered_since);
@@ -95,7 +144,7 @@ impl Session<'_> {
         }
         // The event tells of an edit even if no trace of it is left.
         let dealt_with = |at| sticky.voided.is_some_and(|(from, to)| (from..=to).contains(&at));
-        match self.reported().filter(|it| !dealt_with(it.at)) {
+        match reported.filter(|it| !dealt_with(it.at)) {
             Some(Reported { id, at, deleted: true }) if Some(id) != sticky.id => {
                 let unrecorded = self.replies.iter().all(|reply| reply.id != id);
                 deletions.extend(unrecorded.then(|| at.max(self.intact_at())));
@@ -136,14 +185,19 @@ impl Session<'_> {
         Ok(restored)
     }
 
-    async fn void_and_report(&mut self, since: i64, is_plan: bool) -> Result<()> {
+    async fn void_and_report(
+        &mut self,
+        since: i64,
+        is_plan: bool,
+        reported: Option<Reported>,
+    ) -> Result<()> {
         let id = format!("altered-{since}-{}", self.job.own_key());
         let ids = alteration::void(self.approvals_given(), since);
         let consequence = match ids.len() {
             0 => "No approval was given in the meantime.",
             _ => "The approvals given in the meantime are void: read the plan, and approve again.",
         };
-        let editor = self.reported().map(|_| self.job.sender());
+        let editor = reported.map(|_| self.job.sender());
         let audit = AuditEntry::new(editor.as_deref().unwrap_or_default(), "altered the comment")
             .noting(format!("{} approvals void", ids.len()));
         // A later attempt may find more approvals, and a stored word never changes.

@@ -46,7 +46,9 @@ impl Session<'_> {
             self.state.rules = Some(commits.rules.id.clone());
             self.state.after_merge = standing.has_member_whose_turn_is(&ApplyTiming::AfterMerge);
         }
-        let place = Place { job: self.job, number: self.key.number, commit: &commit, link };
+        let (bot, sharing) = (self.bot, self.sharing(&commit));
+        let place =
+            Place { bot, job: self.job, number: self.key.number, commit: &commit, link, sharing };
         let check = !self.state.reported && worth_a_comment;
         let (shown, statuses) =
             tokio::join!(self.show(body, &standing, &commit), place.report(&standing, check));
@@ -121,13 +123,23 @@ impl Session<'_> {
         state: StatusState,
         text: &str,
     ) -> Result<()> {
-        let place = Place { job: self.job, number: self.key.number, commit, link: self.link() };
+        let (bot, link, sharing) = (self.bot, self.link(), self.sharing(commit));
+        let place = Place { bot, job: self.job, number: self.key.number, commit, link, sharing };
         place.set_status(context, (state, text.to_owned())).await
+    }
+
+    fn sharing(&self, commit: &str) -> Vec<i64> {
+        let others =
+            self.others.iter().filter(|it| it.head.sha == commit && it.number != self.key.number);
+        others.map(|it| it.number).collect()
     }
 }
 
 /// A commit to report on.
 struct Place<'a> {
+    bot: &'a super::Bot,
+    /// The other open pull requests whose head it is.
+    sharing: Vec<i64>,
     job: &'a Job,
     number: i64,
     commit: &'a str,
@@ -151,6 +163,13 @@ impl Place<'_> {
     }
 
     async fn set_status(&self, context: &str, (state, text): (StatusState, String)) -> Result<()> {
+        // A status is the commit's, so only they may turn it green.
+        if state == StatusState::Success && !self.sharing.is_empty() {
+            for other in &self.sharing {
+                self.bot.refresh_later(self.job, *other).await?;
+            }
+            return Ok(());
+        }
         let status = CommitStatus {
             context: context.to_owned(),
             state,

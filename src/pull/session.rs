@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Bot, Job};
 use crate::engine::{Progress, Run};
 use crate::gate::{ApprovalEvent, PublishedPlan, Stage};
-use crate::github::{Comment, Pull, PullReview, Repository};
+use crate::github::{Comment, OpenPull, Pull, PullReview, Repository};
 use crate::model::Plan;
 use crate::store::{Holder, LatestPlan, PostedReply, PullKey, PullState};
 
@@ -21,6 +21,8 @@ pub struct Session<'a> {
     /// The bot's comments other than the plan, as it posted them.
     pub replies: Vec<PostedReply>,
     pub reviews: Vec<PullReview>,
+    /// The open pull requests, which are listed only once this one is merged.
+    pub others: Vec<OpenPull>,
     pub state: PullState,
     pub latest: Option<LatestPlan>,
     pub published: Vec<PublishedPlan>,
@@ -44,6 +46,7 @@ impl<'a> Session<'a> {
             store.published(key),
             store.words(key),
         )?;
+        let others = if pull.is_merged() { client.open_pulls().await? } else { Vec::new() };
         // Its stacks are no longer watched, and its locks are gone.
         state.outdated |= state.closed && pull.is_open();
         state.closed = !pull.is_open();
@@ -56,6 +59,7 @@ impl<'a> Session<'a> {
             comments,
             replies,
             reviews,
+            others,
             state,
             latest,
             published,

@@ -50,6 +50,14 @@ impl State {
         comment
     }
 
+    pub fn hide_comment(&mut self, repo: &str, id: u64, sender: &str) -> Option<()> {
+        let comment = self.repo_mut(repo).comments.iter_mut().find(|comment| comment.id == id)?;
+        comment.updated_at = now().max(comment.updated_at + SignedDuration::from_secs(1));
+        let comment = comment.clone();
+        self.emit_comment(repo, sender, &comment, json!({"action": "edited", "changes": {}}));
+        Some(())
+    }
+
     pub fn edit_comment(
         &mut self,
         repo: &str,

@@ -120,6 +120,12 @@ impl Pull {
         });
     }
 
+    /// Hides a comment as outdated. Its time moves and an `edited` event is sent, but its text and
+    /// its edit history stay.
+    pub fn hide_comment(&self, sender: &str, id: u64) {
+        self.repo.github.state().hide_comment(&self.repo.name, id, sender).expect("it exists");
+    }
+
     pub fn delete_comment(&self, sender: &str, id: u64) {
         self.repo
             .github

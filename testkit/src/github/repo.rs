@@ -111,15 +111,27 @@ impl Repo {
     }
 
     pub fn open_as(&self, new: NewPull, files: impl Into<Files>) -> Pull {
+        self.open_with(new, Some(files.into()))
+    }
+
+    /// Opens a pull request from the existing branch that `new` names, as it is.
+    pub fn open_branch(&self, new: NewPull) -> Pull {
+        self.open_with(new, None)
+    }
+
+    fn open_with(&self, new: NewPull, files: Option<Files>) -> Pull {
         let mut state = self.github.state();
         let repo = state.repo_mut(&self.name);
         let number = repo.issues.len() + 1;
         let base = new.base.unwrap_or(&repo.default_branch).to_owned();
         let base_sha = repo.git.tip(&base).expect("the base branch exists");
         let branch = new.branch.map_or_else(|| format!("change-{number}"), str::to_owned);
-        let head = repo.git.commit(new.author, Some(&base_sha), &files.into()).expect("committing");
+        let head = match &files {
+            Some(files) => repo.git.commit(new.author, Some(&base_sha), files).expect("committing"),
+            None => repo.git.tip(&branch).expect("the branch exists"),
+        };
         repo.git.set_ref(&format!("refs/pull/{number}/head"), &head).expect("setting the head");
-        if !new.fork {
+        if !new.fork && files.is_some() {
             state.move_branch(&self.name, &branch, &head, new.author).expect("making the branch");
         }
         let pull = PullState {

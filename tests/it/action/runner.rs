@@ -164,7 +164,6 @@ impl Runner {
             ("RUNNER_ARCH", "X64".to_owned()),
             ("GITHUB_ACTION_PATH", checkout().display().to_string()),
             ("GITHUB_API_URL", self.github.api_url()),
-            ("GITHUB_GRAPHQL_URL", format!("{}/graphql", self.github.api_url())),
             ("GITHUB_SERVER_URL", self.github.web_url()),
             ("GITHUB_EVENT_NAME", event.name.clone()),
             ("GITHUB_EVENT_PATH", path("event.json")),

@@ -115,3 +115,23 @@ async fn a_forged_marker_suppresses_no_command() {
     assert_says(&last_reply(&pr), "nothing to cancel");
     w.finish().await;
 }
+
+#[tokio::test]
+async fn hiding_a_comment_as_outdated_voids_nothing() {
+    let w = deployed("").await;
+    let pr = w.open(app("two")).await;
+    let recorded = reply(&pr).await;
+    for webhooks in [Webhooks::Lost, Webhooks::Delivered] {
+        w.github.set_webhooks(webhooks);
+        let unrecorded = pr.now().says(APP_LOGIN, "<!-- stackgate:reply 1 -->\nPlanned.");
+        for id in [recorded.id, unrecorded, pr.plan().id] {
+            pr.now().hide_comment("author", id);
+        }
+        w.github.set_webhooks(Webhooks::Delivered);
+        assert_says(&pr.approve("reviewer").await, "approved `app`");
+        assert_says(&body_of(&pr, unrecorded).unwrap(), "Planned.");
+    }
+    assert_eq!(notices(&pr), 0);
+    assert_applied(&w, &pr).await;
+    w.finish().await;
+}

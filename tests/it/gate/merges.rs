@@ -1,6 +1,7 @@
 //! A merge's apply outlasts an outage, and nothing is green while it has not happened.
 
 use testkit::faults::{Fault, Side, When};
+use testkit::github::{NewPull, Webhooks};
 use testkit::world::{Builder, until};
 
 use super::*;
@@ -127,4 +128,34 @@ async fn a_role_that_is_refused_is_no_outage_but_an_unreachable_sts_is() {
     down.release();
     w.idle().await;
     assert_owed_until_apply(&w, &pr, &merge).await;
+}
+
+#[tokio::test]
+async fn a_merges_apply_does_not_turn_the_promotion_of_its_commit_green() {
+    let environments = "{staging: {branch: staging, apply: after-merge}, prod: {}}";
+    let components = "{app: {template: app.yaml, stack: '${env}-app'}}";
+    let config = format!("version: 1\nenvironments: {environments}\ncomponents: {components}\n");
+    let w = world([("stackgate.yml", config), ("app.yaml", topic("one"))]).start().await;
+    w.repo.push("staging", [("notes", "")]);
+    let into_staging = NewPull { base: Some("staging"), ..NewPull::by("author") };
+    let pr = w.open_as(into_staging, app("two")).await;
+    pr.approve("reviewer").await;
+
+    w.github.set_webhooks(Webhooks::Held);
+    let merge = pr.now().merge("author");
+    let promotion =
+        w.repo.open_branch(NewPull { branch: Some("staging"), ..NewPull::by("author") });
+    // The promotion is planned first, so the merge's apply is the last to report.
+    w.github.release_webhooks(|events| events.retain(|it| it.payload["action"] == "opened"));
+    w.idle().await;
+    assert_says(&pr.says("author", "/apply").await, "Applied `");
+
+    assert_eq!(promotion.head(), merge);
+    let statuses = w.repo.statuses(&merge);
+    assert!(
+        statuses.iter().all(|it| it.context != APPLY || it.state != "success"),
+        "{statuses:#?}"
+    );
+    assert_eq!(pr.status(APPLY).state, "success");
+    w.finish().await;
 }

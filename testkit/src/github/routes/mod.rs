@@ -125,7 +125,11 @@ pub(super) fn find(
     api_prefix: &str,
 ) -> Option<(&'static Route, BTreeMap<&'static str, String>)> {
     ROUTES.iter().filter(|route| route.method == method).find_map(|route| {
-        let prefix = if matches!(route.needs, Needs::Browser) { "" } else { api_prefix };
+        let prefix = match route.needs {
+            Needs::Browser => "",
+            _ if route.operation == "graphql" => api_prefix.trim_end_matches("/v3"),
+            _ => api_prefix,
+        };
         Some((route, params(route.path, path.strip_prefix(prefix)?)?))
     })
 }
