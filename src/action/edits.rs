@@ -1,16 +1,15 @@
-//! What GitHub's edit history says of a pull request's comments.
+//! Judging a pull request's comments by GitHub's edit history.
 //!
-//! Any writer can edit anyone's comment, and the Action has nowhere safe to record what it wrote. The
-//! history names each editor and time, and keeps them even when a revision's text is deleted.
+//! Any writer can edit anyone's comment, and the Action has nowhere safe to record what it wrote.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::gate::Command;
 use crate::github::{Client, Comment, EditHistory};
-use crate::pull::WITHDRAWN;
+use crate::model::PullNumber;
+use crate::pull::{Command, WITHDRAWN};
 
 const MARKER_START: &str = "<!-- stackgate:";
 const NOTICE: &str = "<!-- stackgate:notice -->\nSomeone altered a comment of stackgate's. What they \
@@ -19,17 +18,15 @@ const NOTICE: &str = "<!-- stackgate:notice -->\nSomeone altered a comment of st
 
 /// Takes other people's text out of the bot's comments, and says so. Returns, by id, the text of each
 /// `/approve` that was never edited, and was not given while such text was shown.
-pub async fn vet(client: &Client, number: i64) -> Result<BTreeMap<i64, String>> {
-    let is_ours = |it: &Comment| it.user.as_ref().is_some_and(|user| client.is_us(user));
-    let approves =
-        |it: &Comment| matches!(Command::parse(&it.body), Some(Ok(Command::Approve { .. })));
+pub async fn vet(client: &Client, number: PullNumber) -> Result<BTreeMap<i64, String>> {
     let listed = client.comments(number).await?;
-    let listed: Vec<_> = listed.iter().filter(|it| is_ours(it) || approves(it)).collect();
+    let listed: Vec<_> =
+        listed.iter().filter(|it| client.wrote(it) || Command::is_approve(&it.body)).collect();
     let (mut approvals, mut altered, mut withdrew) = (Vec::<&Comment>::new(), Vec::new(), false);
     for (comment, history) in listed.iter().zip(client.edit_histories(&listed).await?) {
         // A comment that has been deleted since has no history.
         let Some(history) = history else { continue };
-        if !is_ours(comment) {
+        if !client.wrote(comment) {
             approvals.extend((!history.is_edited).then_some(comment));
         } else if could_pass_for_ours(&history, &comment.body) {
             if history.alterations.iter().any(|it| it.until.is_none()) {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::ref_document::GitRefDocument;
-use super::run_lock;
+
 use crate::github::Client;
 use crate::model::StackKey;
-use crate::store::{Claim, ClaimKind, Holder, Lease, Locks};
+use crate::store::{Claim, ClaimKind, Holder, Locks, WritePermit};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,9 +61,10 @@ impl Table {
     }
 }
 
+/// The Action's claims on stacks.
 pub struct RefLocks {
     client: Client,
-    cell: GitRefDocument<Table>,
+    document: GitRefDocument<Table>,
     /// A write takes three requests, so all but taking locks waits for the next one.
     pending: Mutex<Vec<Edit>>,
 }
@@ -72,11 +73,12 @@ impl RefLocks {
     pub fn new(client: &Client) -> Self {
         Self {
             client: client.clone(),
-            cell: GitRefDocument::new(client, "locks"),
+            document: GitRefDocument::new(client, "locks"),
             pending: Mutex::default(),
         }
     }
 
+    /// Writes the changes that are still waiting.
     pub async fn flush(&self) -> Result<()> {
         if self.pending.lock().await.is_empty() {
             return Ok(());
@@ -86,7 +88,7 @@ impl RefLocks {
 
     async fn write<R: Send>(&self, change: impl Fn(&mut Table) -> R + Sync) -> Result<R> {
         let mut pending = self.pending.lock().await;
-        let result = self.cell.update(|table| {
+        let result = self.document.update(|table| {
             table.apply(&pending);
             change(table)
         });
@@ -96,13 +98,13 @@ impl RefLocks {
     }
 
     async fn read(&self) -> Result<Table> {
-        let mut table = self.cell.read().await?.1;
+        let mut table = self.document.read().await?.1;
         table.apply(&self.pending.lock().await);
         Ok(table)
     }
 }
 
-/// A run's lease never ends: what keeps two runs apart is the pull request's turn.
+/// The permit is not checked: the run lock is what keeps two runs apart.
 #[async_trait]
 impl Locks for RefLocks {
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
@@ -122,17 +124,18 @@ impl Locks for RefLocks {
         Ok(locks.filter(|row| row.pull == holder.pull).map(|row| row.stack).collect())
     }
 
-    async fn is_in_use(&self, holder: &Holder) -> Result<bool> {
-        run_lock::is_taken(&self.client, holder.pull).await
-    }
-
-    async fn lock(&self, _: &Lease, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
+    async fn lock(
+        &self,
+        _: &WritePermit,
+        stacks: &BTreeSet<StackKey>,
+        holder: &Holder,
+    ) -> Result<bool> {
         self.write(|table| table.lock(stacks, holder.pull)).await
     }
 
     async fn mark(
         &self,
-        _: &Lease,
+        _: &WritePermit,
         stack: &StackKey,
         kind: ClaimKind,
         holder: &Holder,
@@ -144,7 +147,7 @@ impl Locks for RefLocks {
 
     async fn release(
         &self,
-        _: &Lease,
+        _: &WritePermit,
         stack: &StackKey,
         kind: ClaimKind,
         holder: &Holder,

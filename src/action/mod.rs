@@ -1,39 +1,39 @@
-//! The bot's flow for one GitHub Actions event, with no server.
+//! A pull request's flow for one GitHub Actions event, with no server.
 //!
 //! Each run has an empty database, plans afresh, and reads the approvals from the comments. What it
 //! keeps for later runs is in git refs. Any writer can rewrite those, so they hold nothing that
 //! could let an unapproved change through: see [`memory`].
 
-mod comments;
 mod edits;
-mod jobs;
+mod host;
 mod locks;
 mod memory;
-mod queue;
 mod ref_document;
 mod report;
+mod run;
 mod run_lock;
 mod runner;
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
 
 pub use report::RunReport;
 pub use runner::Runner;
 
-use crate::gate::Command;
-use crate::github::{Event, EventKind, PullAction};
-use crate::pull;
-use jobs::Jobs;
+use crate::pull::{self, Command, Trigger};
+use crate::store::{Job, JobKind};
+use run::ActionRun;
 use run_lock::RunLock;
 
 /// Reviews are left out, since they approve nothing here.
 const EVENTS: [&str; 4] = ["pull_request", "pull_request_target", "issue_comment", "merge_group"];
 
-/// `cancel` has the effect of `/cancel`.
+/// Turns the runner's event into jobs, and does them. `cancel` has the effect of `/cancel`.
 pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport> {
     anyhow::ensure!(
         EVENTS.contains(&runner.event_name.as_str()),
@@ -41,99 +41,108 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         EVENTS.join(", "),
         runner.event_name
     );
-    let event = runner.event()?.filter(is_for_us);
-    let Some((number, event)) = event.and_then(|it| Some((pull::pull_number(&it)?, it))) else {
-        return Ok(RunReport::default());
+    let Some(job) = runner.event()?.map(Job::from) else { return Ok(RunReport::default()) };
+    let client = runner.client(&job.repository)?;
+    let (number, trigger) = match Trigger::of(&job) {
+        // An edit is left to the next run, which finds it in the comment's history.
+        None | Some((_, Trigger::CommentChanged(_))) => return Ok(RunReport::default()),
+        // A merge queue's run has no way into AWS, so its group gets the head's statuses.
+        Some((number, Trigger::Enqueued(group))) => {
+            let own = client.statuses(&client.pull(number).await?.head.sha).await?;
+            return Ok(RunReport::of(
+                pull::answer_queue(&client, number, &group, &own).await?,
+                None,
+            ));
+        }
+        Some(found) => found,
     };
-    let client = runner.client(&event.repository)?;
-    if let EventKind::MergeGroup { head, .. } = &event.kind {
-        return Ok(RunReport::of(queue::answer(&client, number, head).await?, None));
-    }
-    let jobs = Jobs::new(runner, &client, number, cancel).await?;
+    let run = &ActionRun::new(runner, &client, number, cancel).await?;
     // GitHub gives such a run a token that cannot write, and no way into AWS.
     if runner.event_name == "pull_request" && client.pull(number).await?.is_fork() {
-        return jobs.preview(&event).await;
+        return run.preview(&job).await;
     }
-    match (pull::command(&event), &event.kind) {
-        (Some(command), EventKind::Comment { id, .. }) => {
-            obey(&jobs, &event, *id, command.ok()).await
-        }
-        (_, EventKind::Pull { action: PullAction::Closed | PullAction::Merged, .. }) => {
-            in_turn(&jobs, None, &event).await
-        }
-        _ => in_turn(&jobs, None, &planning(&event, number)).await,
-    }
-}
-
-/// An edit is left to the next run, which finds it in the comment's history.
-fn is_for_us(event: &Event) -> bool {
-    !matches!(event.kind, EventKind::Comment { .. }) || pull::command(event).is_some()
-}
-
-/// The event that has the bot plan, whatever it has planned before.
-fn planning(cause: &Event, number: i64) -> Event {
-    let kind = EventKind::Rerun { head: String::new(), external_id: None, numbers: vec![number] };
-    Event { kind, ..cause.clone() }
-}
-
-async fn obey(
-    jobs: &Jobs<'_>,
-    event: &Event,
-    id: i64,
-    command: Option<Command>,
-) -> Result<RunReport> {
-    let writes = jobs.client.permission(&event.sender.login).await?.can_write();
+    let replan = Job { kind: JobKind::Replan(number), ..job.clone() };
+    let said = match trigger {
+        Trigger::Command(said) => said,
+        Trigger::Closed | Trigger::Merged(_) => return exclusively(run, None, &job).await,
+        _ => return exclusively(run, None, &replan).await,
+    };
+    let writes = client.permission(&said.sender.actor()).await?.can_write();
     // The gate decides on a plan that was made in this run, never on a stored one.
-    let plan = planning(event, jobs.number);
-    match command.filter(|_| writes) {
+    match said.command.ok().filter(|_| writes) {
         None | Some(Command::Help | Command::Cancel) => {
-            Ok(RunReport::of(jobs.run(event).await?, None))
+            Ok(RunReport::of(run.handle(&job).await?, None))
         }
-        Some(Command::Plan(_) | Command::Unlock) => in_turn(jobs, None, event).await,
-        Some(Command::Approve { .. }) => in_turn(jobs, Some(&plan), event).await,
+        Some(Command::Plan(_) | Command::Unlock) => exclusively(run, None, &job).await,
+        Some(Command::Approve(_)) => exclusively(run, Some(Prelude::Plan(&replan)), &job).await,
         Some(Command::Apply(_)) => {
-            comments::heed_cancel(jobs, id).await;
+            heed_cancel(run, said.id).await;
             tokio::select! {
-                report = in_turn(jobs, Some(&plan), event) => report,
-                never = watch_for_cancel(jobs, id) => match never {},
+                report = exclusively(run, Some(Prelude::PlanToApply(&replan)), &job) => report,
+                never = watch_for_cancel(run, said.id) => match never {},
             }
         }
     }
 }
 
-async fn watch_for_cancel(jobs: &Jobs<'_>, id: i64) -> std::convert::Infallible {
+/// The plan that a command needs first.
+enum Prelude<'a> {
+    Plan(&'a Job),
+    PlanToApply(&'a Job),
+}
+
+/// Does a job while no other run works on the pull request.
+async fn exclusively(
+    run: &ActionRun<'_>,
+    first: Option<Prelude<'_>>,
+    job: &Job,
+) -> Result<RunReport> {
+    let mut lock = RunLock::take(run.client, run.key.number, run.runner.run).await?;
+    let work = async {
+        run.recall(&lock.memory).await?;
+        if let Some(Prelude::Plan(replan) | Prelude::PlanToApply(replan)) = first {
+            run.handle(replan).await?;
+        }
+        // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
+        if let Some(Prelude::PlanToApply(_)) = first {
+            let plan = run.plan().await?.unwrap_or_default();
+            lock.leave(&lock.memory.after_applying(&plan)).await?;
+        }
+        run.handle(job).await
+    };
+    let done = work.await;
+    let flushed = run.locks.flush().await;
+    run.remember(&mut lock.memory).await?;
+    let ended = lock.end().await;
+    let done = done?;
+    flushed.and(ended)?;
+    Ok(RunReport::of(done, run.plan().await?))
+}
+
+async fn watch_for_cancel(run: &ActionRun<'_>, after: i64) -> Infallible {
     let start = Instant::now();
     loop {
         pause(start).await;
-        comments::heed_cancel(jobs, id).await;
+        heed_cancel(run, after).await;
     }
 }
 
-/// Handles `first` and then `event`, while no other run works on the pull request.
-async fn in_turn(jobs: &Jobs<'_>, first: Option<&Event>, event: &Event) -> Result<RunReport> {
-    let mut turn = RunLock::take(jobs.client, jobs.number, jobs.runner.run).await?;
-    let work = async {
-        jobs.recall(event, &turn.memory).await?;
-        if let Some(first) = first {
-            jobs.run(first).await?;
-        }
-        // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
-        if matches!(pull::command(event), Some(Ok(Command::Apply(_)))) {
-            let plan = jobs.plan().await?.unwrap_or_default();
-            turn.leave(&turn.memory.after_applying(&plan)).await?;
-        }
-        jobs.run(event).await
+/// Cancels the run if someone with write access has said `/cancel` since the comment `after`.
+async fn heed_cancel(run: &ActionRun<'_>, after: i64) {
+    let search = async {
+        pull::canceller(run.client, &run.client.comments(run.key.number).await?, after).await
     };
-    let done = work.await;
-    let flushed = jobs.locks.flush().await;
-    jobs.remember(&mut turn.memory).await?;
-    let ended = turn.end().await;
-    let done = done?;
-    flushed.and(ended)?;
-    Ok(RunReport::of(done, jobs.plan().await?))
+    match run.cancel.run_until_cancelled(search).await {
+        Some(Ok(Some(login))) => {
+            info!("Cancelled by {login}");
+            run.cancel.cancel();
+        }
+        Some(Err(error)) => warn!("Could not look for a `/cancel`: {error:#}"),
+        Some(Ok(None)) | None => {}
+    }
 }
 
-/// Grows with the wait, since a workflow's token has 1,000 requests an hour.
+/// Sleeps for longer as the wait grows, since a workflow's token has 1,000 requests an hour.
 async fn pause(since: Instant) {
     sleep((since.elapsed() / 4).clamp(Duration::from_secs(1), Duration::from_secs(30))).await;
 }

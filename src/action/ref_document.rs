@@ -4,30 +4,24 @@
 use std::marker::PhantomData;
 
 use anyhow::{Context, Result, bail};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tracing::warn;
 
-use crate::github::{Client, Error};
+use crate::github::Client;
+use crate::model::CommitSha;
 
 const FILE: &str = "state.json";
 
 /// A lost race means that another run got through, so this many are not lost by chance.
 const MAX_RACES: usize = 20;
 
+/// The document in one ref under `refs/stackgate/`.
 pub struct GitRefDocument<T> {
     client: Client,
     /// Without `refs/`.
     name: String,
     content: PhantomData<fn(T)>,
-}
-
-#[derive(Deserialize)]
-struct Object {
-    sha: String,
 }
 
 impl<T: Serialize + DeserializeOwned + Default + Clone + PartialEq> GitRefDocument<T> {
@@ -49,79 +43,37 @@ impl<T: Serialize + DeserializeOwned + Default + Clone + PartialEq> GitRefDocume
         bail!("refs/{} keeps changing", self.name)
     }
 
-    /// With its commit. Whoever could spoil the document could as well delete it, so one that
-    /// cannot be understood counts as empty.
-    pub async fn read(&self) -> Result<(Option<String>, T)> {
-        let Some(commit) = self.commit().await? else { return Ok((None, T::default())) };
-        let document = serde_json::from_slice(&self.file(&commit).await?).unwrap_or_else(|error| {
+    /// Reads the document, with its commit. Whoever could spoil it could as well delete it, so one
+    /// that cannot be understood counts as empty.
+    pub async fn read(&self) -> Result<(Option<CommitSha>, T)> {
+        let Some(commit) = self.client.ref_target(&self.name).await? else {
+            return Ok((None, T::default()));
+        };
+        let file = self.client.read_file(&commit, FILE).await?.unwrap_or_default();
+        let document = serde_json::from_slice(&file).unwrap_or_else(|error| {
             warn!("Ignoring refs/{}, which cannot be read: {error}", self.name);
             T::default()
         });
         Ok((Some(commit), document))
     }
 
-    async fn commit(&self) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Ref {
-            object: Object,
-        }
-
-        let route = self.client.route(format!("/git/ref/{}", self.name));
-        Ok(self.client.api().find::<Ref>(&route).await?.map(|found| found.object.sha))
-    }
-
-    async fn file(&self, commit: &str) -> Result<Vec<u8>> {
-        #[derive(Deserialize)]
-        struct Tree {
-            tree: Vec<Entry>,
-        }
-        #[derive(Deserialize)]
-        struct Entry {
-            path: String,
-            sha: String,
-        }
-        #[derive(Deserialize)]
-        struct Blob {
-            content: String,
-        }
-
-        let (api, route) = (self.client.api(), |tail| self.client.route(tail));
-        let Tree { tree } = api.get(&route(format!("/git/trees/{commit}"))).await?;
-        let Some(file) = tree.iter().find(|entry| entry.path == FILE) else {
-            return Ok(Vec::new());
-        };
-        let Blob { content } = api.get(&route(format!("/git/blobs/{}", file.sha))).await?;
-        Ok(BASE64_STANDARD.decode(content.replace('\n', ""))?)
-    }
-
-    /// False where the ref is no longer at `parent`.
-    async fn swap(&self, parent: Option<String>, document: &T) -> Result<bool> {
+    /// Writes the document. Returns false where the ref is no longer at `parent`.
+    async fn swap(&self, parent: Option<CommitSha>, document: &T) -> Result<bool> {
+        let Self { client, name, .. } = self;
         let writing =
-            || format!("writing refs/{}, which needs the permission `contents: write`", self.name);
-        let commit = self.new_commit(parent.as_slice(), document).await.with_context(writing)?;
-        let Err(error) = self.point_at(&commit, parent.is_none()).await else { return Ok(true) };
+            || format!("writing refs/{name}, which needs the permission `contents: write`");
+        let content = serde_json::to_string_pretty(document)?;
+        let commit =
+            client.commit_file(parent.as_ref(), FILE, &content).await.with_context(writing)?;
+        let moved = match parent {
+            None => client.create_ref(name, &commit).await,
+            Some(_) => client.fast_forward(name, &commit).await,
+        };
+        let Err(error) = moved else { return Ok(true) };
         // The ref itself says whether a request that got no answer had its effect.
-        match self.commit().await? {
+        match client.ref_target(name).await? {
             now if now == parent => Err(error).with_context(writing),
             now => Ok(now == Some(commit)),
         }
-    }
-
-    async fn new_commit(&self, parents: &[String], document: &T) -> Result<String> {
-        let content = serde_json::to_string_pretty(document)?;
-        let file = json!({"path": FILE, "mode": "100644", "type": "blob", "content": content});
-        let (api, route) = (self.client.api(), |tail| self.client.route(tail));
-        let tree: Object = api.post_again(&route("/git/trees"), &json!({"tree": [file]})).await?;
-        let commit = json!({"message": "Update", "tree": tree.sha, "parents": parents});
-        Ok(api.post_again::<Object>(&route("/git/commits"), &commit).await?.sha)
-    }
-
-    async fn point_at(&self, commit: &str, is_new: bool) -> Result<IgnoredAny, Error> {
-        let (api, refs) = (self.client.api(), self.client.route("/git/refs"));
-        if is_new {
-            let body = json!({"ref": format!("refs/{}", self.name), "sha": commit});
-            return api.post_again(&refs, &body).await;
-        }
-        api.patch(&format!("{refs}/{}", self.name), &json!({"sha": commit, "force": false})).await
     }
 }

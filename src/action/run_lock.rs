@@ -1,4 +1,4 @@
-//! The runs of one pull request take turns. A workflow's `concurrency` would drop all but one of
+//! The lock that keeps one pull request's runs apart. A workflow's `concurrency` would drop all but one of
 //! those that wait.
 
 use anyhow::{Context, Result};
@@ -20,16 +20,17 @@ struct Record {
     memory: PullRecord,
 }
 
+/// One run's sole right to work on a pull request, with what earlier runs have left.
 pub struct RunLock {
-    cell: GitRefDocument<Record>,
+    document: GitRefDocument<Record>,
     run: RunId,
     pub memory: PullRecord,
 }
 
 impl RunLock {
-    /// Waits for as long as the holder's workflow run goes on.
+    /// Takes the lock. It waits for as long as the holder's workflow run goes on.
     pub async fn take(client: &Client, number: i64, run: RunId) -> Result<Self> {
-        let (cell, start) = (cell(client, number), Instant::now());
+        let (document, start) = (document_of(client, number), Instant::now());
         let mut over = None;
         loop {
             let claim = |record: &mut Record| {
@@ -39,8 +40,8 @@ impl RunLock {
                 record.turn = Some(run);
                 Ok(record.memory.clone())
             };
-            match cell.update(claim).await? {
-                Ok(memory) => return Ok(Self { cell, run, memory }),
+            match document.update(claim).await? {
+                Ok(memory) => return Ok(Self { document, run, memory }),
                 Err(holder) if !is_running(client, holder).await? => over = Some(holder),
                 Err(holder) => {
                     info!("Waiting for run {}, which works on #{number}", holder.id);
@@ -50,43 +51,34 @@ impl RunLock {
         }
     }
 
-    /// What the next run finds if this one is killed.
+    /// Stores what the next run finds if this one is killed.
     pub async fn leave(&self, memory: &PullRecord) -> Result<()> {
-        self.cell.update(|record| record.memory = memory.clone()).await
+        self.document.update(|record| record.memory = memory.clone()).await
     }
 
+    /// Stores the memory, and releases the lock.
     pub async fn end(self) -> Result<()> {
         let release = |record: &mut Record| {
             record.turn.take_if(|holder| *holder == self.run);
             record.memory = self.memory.clone();
         };
-        self.cell.update(release).await
+        self.document.update(release).await
     }
 }
 
-fn cell(client: &Client, number: i64) -> GitRefDocument<Record> {
+fn document_of(client: &Client, number: i64) -> GitRefDocument<Record> {
     GitRefDocument::new(client, &format!("pulls/{number}"))
 }
 
+/// Whether some run is working on the pull request.
 pub async fn is_taken(client: &Client, number: i64) -> Result<bool> {
-    match cell(client, number).read().await?.1.turn {
+    match document_of(client, number).read().await?.1.turn {
         Some(holder) => is_running(client, holder).await,
         None => Ok(false),
     }
 }
 
 async fn is_running(client: &Client, run: RunId) -> Result<bool> {
-    #[derive(Deserialize)]
-    struct Progress {
-        status: Option<String>,
-        run_attempt: u32,
-    }
-
-    let found =
-        client.api().find::<Progress>(&client.route(format!("/actions/runs/{}", run.id))).await;
-    let found =
-        found.context("looking at another run, which needs the permission `actions: read`")?;
-    Ok(found.is_some_and(|it| {
-        it.run_attempt == run.attempt && it.status.as_deref() != Some("completed")
-    }))
+    let running = client.is_running(run.id, run.attempt).await;
+    running.context("looking at another run, which needs the permission `actions: read`")
 }

@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::config::duration;
 use crate::github::{Client, Event, Options, Repo};
-use crate::server::duration;
 
+/// The runner's variables.
 pub struct Runner {
     pub(super) event_name: String,
     event_file: PathBuf,

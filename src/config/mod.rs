@@ -1,6 +1,7 @@
 //! `stackgate.yml` and parameter files, validated into members.
 
 mod component;
+mod duration;
 mod environment;
 mod load;
 mod parameter_file;
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use component::SCRATCH_PREFIX;
+pub use duration::duration;
 pub use parameter_file::ParameterFile;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,6 @@
 
 mod approvers;
 mod codeowners;
-mod command;
 mod coverage;
 mod decide;
 mod destructive;
@@ -21,7 +20,6 @@ use serde::{Deserialize, Serialize};
 
 pub use approvers::{Tally, tallies, teams_named};
 pub use codeowners::CodeOwners;
-pub use command::{Command, Misuse};
 pub use decide::{
     ApplyTiming, authorize, authorize_saved, has_lost_its_rules, timing, unplanned_change,
 };

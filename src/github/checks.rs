@@ -13,12 +13,13 @@ const MAX_DESCRIPTION_CHARS: usize = 140;
 const MAX_SUMMARY_BYTES: usize = 65_535;
 const ANNOTATIONS_PER_REQUEST: usize = 50;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// A status on a commit.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct CommitStatus {
     pub context: String,
     pub state: StatusState,
     /// Cut to what GitHub accepts.
-    pub description: String,
+    pub description: Option<String>,
     pub target_url: Option<String>,
 }
 
@@ -53,11 +54,17 @@ pub enum Conclusion {
 }
 
 impl Client {
+    /// Lists a commit's statuses, newest first.
+    pub async fn statuses(&self, commit: &str) -> Result<Vec<CommitStatus>> {
+        self.api().list(&self.route(format!("/commits/{}/statuses", encode(commit)))).await
+    }
+
+    /// Adds a status, which hides the earlier ones of its context.
     pub async fn set_status(&self, commit: &str, status: &CommitStatus) -> Result<()> {
         let mut body = json!({
             "context": status.context,
             "state": status.state,
-            "description": description(&status.description),
+            "description": description(status.description.as_deref().unwrap_or_default()),
         });
         if let Some(url) = &status.target_url {
             body["target_url"] = json!(url);

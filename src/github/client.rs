@@ -6,7 +6,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 use super::api::{Result, retry};
-use super::{Api, Options, Repo, User};
+use super::{Api, Comment, Options, Repo, User};
 
 /// How long a token that is handed to git stays good, at least.
 const GIT_TOKEN_LIFE: Duration = Duration::from_mins(10);
@@ -61,6 +61,11 @@ impl Client {
     /// `[bot]`, so nobody can pass for it.
     pub fn is_us(&self, user: &User) -> bool {
         user.login.eq_ignore_ascii_case(&self.0.login)
+    }
+
+    /// Whether this client's account wrote the comment.
+    pub fn wrote(&self, comment: &Comment) -> bool {
+        comment.user.as_ref().is_some_and(|user| self.is_us(user))
     }
 
     /// The password for git, whose user name is `x-access-token`. Ask again for each fetch.

@@ -6,13 +6,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::{Comment, PullReview, Repo, User};
+use crate::model::{CommitSha, PullNumber};
 
 /// Room for a command that names a hundred members.
 const MAX_COMMAND_CHARS: usize = 4096;
 
-/// Events arrive late and out of order: this says what happened once, not how things stand.
-/// It is stored as JSON, so a later release must still read today's form.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// What a webhook says. Events arrive late and out of order, so this is what happened once, and not
+/// how things stand.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {
     pub repository: Repo,
     /// `None` in GitHub Actions.
@@ -22,12 +23,13 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+/// What has happened. It is stored as JSON, so a later release must still read today's form.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EventKind {
     Pull {
-        number: i64,
-        head: String,
+        number: PullNumber,
+        head: CommitSha,
         action: PullAction,
     },
     /// On a pull request, never on an issue.
@@ -59,18 +61,13 @@ pub enum EventKind {
         /// Empty for a fork.
         numbers: Vec<i64>,
     },
-    /// Not from GitHub: the schedule asks for a drift check.
-    Drift,
+
     /// To a branch, never a tag.
     Push {
         branch: String,
         before: String,
         after: String,
         to_default_branch: bool,
-    },
-    /// The bot's own: something has happened to a stack that this pull request plans.
-    Refresh {
-        number: i64,
     },
 }
 
@@ -110,7 +107,8 @@ pub enum ReviewAction {
 }
 
 impl Event {
-    /// `name` is `X-GitHub-Event` or `GITHUB_EVENT_NAME`. `None` is an event of no interest.
+    /// Reads a payload, whose `name` is `X-GitHub-Event` or `GITHUB_EVENT_NAME`. Returns `None` for
+    /// an event of no interest.
     pub fn parse(name: &str, payload: &[u8]) -> Result<Option<Self>> {
         Self::read(name, payload).with_context(|| format!("reading a `{name}` event"))
     }
@@ -126,26 +124,22 @@ impl Event {
             _ => Ok(None),
         }
     }
+}
 
+impl EventKind {
     /// The pull request that this is about, where the event says.
-    pub fn pull(&self) -> Option<i64> {
-        match &self.kind {
-            EventKind::Pull { number, .. }
-            | EventKind::Comment { number, .. }
-            | EventKind::Review { number, .. }
-            | EventKind::Refresh { number } => Some(*number),
-            EventKind::Rerun { numbers, .. } => numbers.first().copied(),
-            EventKind::MergeGroup { .. } | EventKind::Push { .. } | EventKind::Drift => None,
-        }
-    }
-
-    /// Names a command whichever delivery brings it: the delivery's own id is not signed.
-    pub fn command_key(&self) -> Option<String> {
-        match &self.kind {
-            EventKind::Comment { id, action: CommentAction::Created { .. }, .. } => {
-                Some(format!("{}/comment/{id}", self.repository.id))
+    pub fn pull(&self) -> Option<PullNumber> {
+        match self {
+            Self::Pull { number, .. }
+            | Self::Comment { number, .. }
+            | Self::Review { number, .. } => Some(*number),
+            // `refs/heads/gh-readonly-queue/BRANCH/pr-NUMBER-COMMIT`
+            Self::MergeGroup { head_ref, .. } => {
+                head_ref.rsplit_once("/pr-")?.1.split('-').next()?.parse().ok()
             }
-            _ => None,
+            Self::Rerun { external_id: Some(id), .. } => id.parse().ok(),
+            Self::Rerun { numbers, .. } => numbers.first().copied(),
+            Self::Push { .. } => None,
         }
     }
 }

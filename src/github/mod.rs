@@ -6,6 +6,7 @@ mod checks;
 mod client;
 mod edits;
 mod event;
+mod git_data;
 mod issues;
 mod limits;
 mod pulls;

@@ -29,18 +29,12 @@ impl Client {
         self.api().get(&self.route("")).await
     }
 
-    /// `None` if there is no such branch.
+    /// Finds the commit that a branch is at, if there is such a branch.
     pub async fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Ref {
-            object: Commit,
-        }
-
-        let route = self.route(format!("/git/ref/heads/{}", encode(branch)));
-        Ok(self.api().find::<Ref>(&route).await?.map(|found| found.object.sha))
+        self.ref_target(&format!("heads/{branch}")).await
     }
 
-    /// Of two commits.
+    /// Finds the merge base of two commits.
     pub async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
         #[derive(Deserialize)]
         struct Comparison {
@@ -62,7 +56,22 @@ impl Client {
         Ok(access.map_or(Permission::None, |access| access.permission))
     }
 
-    /// Members of child teams count; people who are only invited do not.
+    /// Whether this attempt at a workflow run has yet to end.
+    pub async fn is_running(&self, run: u64, attempt: u32) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct WorkflowRun {
+            status: Option<String>,
+            run_attempt: u32,
+        }
+
+        let found =
+            self.api().find::<WorkflowRun>(&self.route(format!("/actions/runs/{run}"))).await?;
+        Ok(found.is_some_and(|it| {
+            it.run_attempt == attempt && it.status.as_deref() != Some("completed")
+        }))
+    }
+
+    /// Whether someone is in a team. Members of child teams count; people who are only invited do not.
     pub async fn is_team_member(&self, org: &str, team: &str, login: &str) -> Result<bool> {
         #[derive(Deserialize)]
         struct Membership {

@@ -192,11 +192,3 @@ fn of_a_comment_only_a_command_is_kept() {
     event.payload["issue"].as_object_mut().unwrap().remove("pull_request");
     assert_eq!(parse(&event), None, "a comment on an issue");
 }
-
-#[test]
-fn an_event_that_an_earlier_release_stored_can_be_read() {
-    let stored = r#"{"repository":{"id":1,"full_name":"acme/infra"},"installation":2,
-        "sender":{"id":3,"login":"author","type":"User"},
-        "kind":{"pull":{"number":4,"head":"b","action":{"pushed":{"before":"a"}}}}}"#;
-    assert_eq!(serde_json::from_str::<Event>(stored).unwrap().pull(), Some(4));
-}

@@ -7,18 +7,20 @@ use anyhow::{Context, Result};
 use globset::GlobSet;
 use tokio::task::spawn_blocking;
 
-use super::Session;
+use super::{JobContext, PullSnapshot, StoredPull};
 use crate::config::{Config, Dependents, Environment, FILE};
 use crate::engine::{Base, Checkout, Engine};
 use crate::files::Changes;
 use crate::gate::MemberIdentity;
+use crate::github::Repository;
 use crate::graph::Restriction;
-use crate::model::Problem;
+use crate::model::{CommitSha, Problem};
 use crate::source::{Commit, Remote};
 
+/// One commit, with its config.
 #[derive(Clone)]
 pub struct Version {
-    pub id: String,
+    pub id: CommitSha,
     pub commit: Commit,
     /// Empty where there is none, or a broken one.
     pub config: Arc<Config>,
@@ -26,6 +28,7 @@ pub struct Version {
     pub problems: Vec<Problem>,
 }
 
+/// The versions that a pull request is judged by.
 pub struct Commits {
     pub head: Version,
     pub merge_base: Version,
@@ -36,6 +39,7 @@ pub struct Commits {
     pub merged: Option<Merged>,
 }
 
+/// The versions that only a merged pull request has.
 pub struct Merged {
     pub landed: Version,
     /// The default branch before the merge.
@@ -43,6 +47,34 @@ pub struct Merged {
 }
 
 impl Commits {
+    /// Asks GitHub where the branches are now, and fetches their commits.
+    pub async fn fetch(pull: &PullSnapshot<'_>, stored: &StoredPull<'_>) -> Result<Self> {
+        let (cx, repository) = (pull.cx, &pull.repository);
+        let (base, default) = (&pull.base.name, &repository.default_branch);
+        let (rules, tip) = if base == default {
+            let tip = tip_of(pull, default).await?;
+            (tip.clone(), tip)
+        } else {
+            tokio::try_join!(tip_of(pull, default), tip_of(pull, base))?
+        };
+        let head = &pull.head.sha;
+        let merge_base = cx.client.merge_base(target(pull, &tip), head).await?;
+        let [head, merge_base, tip, rules] =
+            versions(cx, repository, [head, &merge_base, &tip, &rules]).await?;
+        let mut merged = None;
+        if let Some(landed) = pull.landed() {
+            // A merge into another branch does not move the default one.
+            let before = if base == default {
+                tip_before(pull, stored, landed).await?
+            } else {
+                rules.id.clone()
+            };
+            let [landed, rules] = versions(cx, repository, [landed, &before]).await?;
+            merged = Some(Merged { landed, rules });
+        }
+        Ok(Self { head, merge_base, tip, rules, merged })
+    }
+
     /// What is planned and applied.
     pub fn subject(&self) -> &Version {
         self.merged.as_ref().map_or(&self.head, |merged| &merged.landed)
@@ -73,7 +105,7 @@ impl Commits {
 }
 
 impl Version {
-    pub fn load(id: String, commit: Commit) -> Self {
+    fn load(id: CommitSha, commit: Commit) -> Self {
         let (config, problems) = match Config::load(&*commit.files()) {
             Ok(config) => (config.unwrap_or_default(), Vec::new()),
             Err(problems) => (Config::default(), problems),
@@ -126,7 +158,8 @@ impl Version {
     }
 }
 
-/// An environment with no role would run on the server's own credentials.
+/// Says why the server's list of roles rules an environment out, if it does. One with no role would
+/// run on the server's own credentials.
 pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option<Restriction> {
     let (allowed, Environment { name, plan_role, apply_role, service_role, .. }) =
         (allowed?, environment);
@@ -145,66 +178,47 @@ pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option
     Some(Restriction::Forbidden(sentence))
 }
 
-impl Session<'_> {
-    pub async fn commits(&self) -> Result<Commits> {
-        let (base, default) = (&self.pull.base.name, &self.repository.default_branch);
-        let (rules, tip) = if base == default {
-            let tip = self.tip_of(default).await?;
-            (tip.clone(), tip)
-        } else {
-            tokio::try_join!(self.tip_of(default), self.tip_of(base))?
-        };
-        let head = &self.pull.head.sha;
-        let merge_base = self.job.client.merge_base(self.target(&tip), head).await?;
-        let [head, merge_base, tip, rules] =
-            self.versions([head, &merge_base, &tip, &rules]).await?;
-        let merged = match self.landed() {
-            Some(landed) => {
-                // A merge into another branch does not move the default one.
-                let before =
-                    if base == default { self.tip_before(landed).await? } else { rules.id.clone() };
-                let [landed, rules] = self.versions([landed, &before]).await?;
-                Some(Merged { landed, rules })
-            }
-            None => None,
-        };
-        Ok(Commits { head, merge_base, tip, rules, merged })
-    }
+/// The base branch's tip just before the merge. After a rebase merge, the parent of what landed
+/// is the pull request's own, so GitHub's activity log is asked. Where that no longer has the
+/// merge, an older commit of the branch stands in.
+async fn tip_before(
+    pull: &PullSnapshot<'_>,
+    stored: &StoredPull<'_>,
+    landed: &CommitSha,
+) -> Result<CommitSha> {
+    let activity = pull.cx.client.activity(&pull.base.name).await?;
+    let merge = activity.into_iter().rfind(|it| it.after == *landed).map(|it| it.before);
+    Ok(merge.or(stored.state().rules.clone()).unwrap_or_else(|| pull.base.sha.clone()))
+}
 
-    /// The base branch's tip just before the merge. After a rebase merge, the parent of what landed
-    /// is the pull request's own, so GitHub's activity log is asked. Where that no longer has the
-    /// merge, an older commit of the branch stands in.
-    async fn tip_before(&self, landed: &str) -> Result<String> {
-        let activity = self.job.client.activity(&self.pull.base.name).await?;
-        let merge = activity.into_iter().rfind(|it| it.after == landed).map(|it| it.before);
-        Ok(merge.or(self.state.rules.clone()).unwrap_or_else(|| self.pull.base.sha.clone()))
-    }
+/// A commit of the base branch that lacks the pull request.
+pub fn target<'s>(pull: &'s PullSnapshot, tip: &'s CommitSha) -> &'s CommitSha {
+    if pull.is_merged() { &pull.base.sha } else { tip }
+}
 
-    /// A commit of the base branch that lacks the pull request.
-    pub fn target<'s>(&'s self, tip: &'s str) -> &'s str {
-        if self.pull.is_merged() { &self.pull.base.sha } else { tip }
-    }
+async fn tip_of(pull: &PullSnapshot<'_>, branch: &str) -> Result<CommitSha> {
+    let tip = pull.cx.client.branch_tip(branch).await?;
+    // The base of a closed pull request may have been deleted since.
+    let last_seen = (!pull.is_open() && branch == pull.base.name)
+        .then(|| pull.landed().unwrap_or(&pull.base.sha).to_owned());
+    tip.or(last_seen).with_context(|| format!("the branch `{branch}` does not exist"))
+}
 
-    async fn tip_of(&self, branch: &str) -> Result<String> {
-        let tip = self.job.client.branch_tip(branch).await?;
-        // The base of a closed pull request may have been deleted since.
-        let last_seen = (!self.pull.is_open() && branch == self.pull.base.name)
-            .then(|| self.landed().unwrap_or(&self.pull.base.sha).to_owned());
-        tip.or(last_seen).with_context(|| format!("the branch `{branch}` does not exist"))
-    }
-
-    pub async fn versions<const N: usize>(&self, ids: [&str; N]) -> Result<[Version; N]> {
-        let token = self.job.client.git_token().await?;
-        let remote = Remote { url: self.repository.clone_url.clone(), token };
-        let commits = self.bot.git.fetch(&remote, ids).await?;
-        let ids = ids.map(str::to_owned);
-        let load = move || {
-            let mut loaded = BTreeMap::new();
-            std::array::from_fn(|at| {
-                let load = || Version::load(ids[at].clone(), commits[at].clone());
-                loaded.entry(ids[at].clone()).or_insert_with(load).clone()
-            })
-        };
-        Ok(spawn_blocking(load).await?)
-    }
+/// Fetches these commits, and loads the config of each.
+pub async fn versions<const N: usize>(
+    cx: &JobContext,
+    repository: &Repository,
+    ids: [&CommitSha; N],
+) -> Result<[Version; N]> {
+    let remote = Remote { url: repository.clone_url.clone(), token: cx.client.git_token().await? };
+    let commits = cx.git.fetch(&remote, ids.map(CommitSha::as_str)).await?;
+    let ids = ids.map(CommitSha::clone);
+    let load = move || {
+        let mut loaded = BTreeMap::new();
+        std::array::from_fn(|at| {
+            let load = || Version::load(ids[at].clone(), commits[at].clone());
+            loaded.entry(ids[at].clone()).or_insert_with(load).clone()
+        })
+    };
+    Ok(spawn_blocking(load).await?)
 }

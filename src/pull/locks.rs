@@ -5,141 +5,129 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use tracing::warn;
 
-use super::{Bot, HolderState, Job, Session, route};
-use crate::github::{Event, EventKind};
-use crate::model::{Plan, StackKey};
-use crate::store::{Claim, ClaimKind, Holder, NewJob};
+use super::{HolderState, JobContext, PullSnapshot, StoredPull, statuses};
+use crate::model::{MemberPlan, StackKey};
+use crate::store::{Claim, ClaimKind, Holder};
 
-impl Bot {
-    /// Unless it was merged, what the holder applied is on no branch that anyone else starts from.
-    pub(super) async fn unlock(&self, job: &Job, holder: &Holder, merged: bool) -> Result<()> {
-        let stacks = self.locks.locked_by(holder).await?;
-        self.release_locks(job, holder, &stacks, merged).await
-    }
+/// What a holder that loses its locks leaves in the stacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leaving {
+    Merged,
+    /// What it applied is on no branch that anyone else starts from.
+    Diverged,
+}
 
-    pub(super) async fn release_locks(
-        &self,
-        job: &Job,
-        holder: &Holder,
-        stacks: &BTreeSet<StackKey>,
-        merged: bool,
-    ) -> Result<()> {
-        for stack in stacks {
-            if !merged {
-                self.locks.mark(&job.lease, stack, ClaimKind::Diverged, holder).await?;
-            }
-            self.locks.release(&job.lease, stack, ClaimKind::Lock, holder).await?;
-        }
-        self.refresh_others(job, holder, stacks).await
-    }
-
-    async fn is_applying(&self, holder: &Holder) -> Result<bool> {
-        Ok(self.store.is_applying(holder.key()).await? || self.locks.is_in_use(holder).await?)
-    }
-
-    /// Brings the comment and statuses of the other open plans of these stacks up to date.
-    pub(super) async fn refresh_others(
-        &self,
-        job: &Job,
-        holder: &Holder,
-        stacks: &BTreeSet<StackKey>,
-    ) -> Result<()> {
-        // No pull request has the number 0, so all of them hear of another repository's holder.
-        let number = if holder.repository.id == job.event.repository.id { holder.pull } else { 0 };
-        let mut others = BTreeSet::new();
-        for stack in stacks {
-            others.extend(self.store.also_planning(job.key(number), stack).await?);
-        }
-        for other in others {
-            self.refresh_later(job, other).await?;
-        }
-        Ok(())
-    }
-
-    /// Through that pull request's queue, since only the job at its head may write its comment.
-    pub(super) async fn refresh_later(&self, job: &Job, number: i64) -> Result<()> {
-        let event = Event { kind: EventKind::Refresh { number }, ..job.event.clone() };
-        let id = format!("refresh-{:032x}", rand::random::<u128>());
-        let jobs = Vec::from_iter(route(&event).map(|route| NewJob { id, event, route }));
-        self.store.enqueue(&jobs).await.map(drop)
+impl Leaving {
+    /// What this pull request would leave now.
+    pub fn of(pull: &PullSnapshot) -> Self {
+        if pull.is_merged() { Self::Merged } else { Self::Diverged }
     }
 }
 
-impl Session<'_> {
-    /// A lock is released here if its holder was closed and the event never came.
-    pub async fn claims_on(&self, plan: &Plan) -> Result<Vec<Claim>> {
-        let stacks = planned_stacks(plan);
-        let claims = self.bot.locks.claims_on(&stacks).await?;
-        let mut released = false;
-        for holder in self.other_holders(&claims) {
-            let merged = match self.job.state_of(holder).await {
-                Ok(HolderState::Merged) => true,
-                Ok(HolderState::Closed) => false,
-                // This repository is served, so the pull request was deleted.
-                Ok(HolderState::Unheard) if holder.repository.id == self.key.repository => false,
-                Ok(HolderState::Open | HolderState::Unheard) => continue,
-                // The lock stands, and another repository's trouble does not stop this one's job.
-                Err(error) if holder.repository.id != self.key.repository => {
-                    warn!("Could not ask after the holder of a lock: {error:#}");
-                    continue;
-                }
-                Err(error) => return Err(error),
-            };
-            if !self.bot.is_applying(holder).await? {
-                self.bot.unlock(self.job, holder, merged).await?;
-                released = true;
-            }
+/// Releases the holder's locks on these stacks.
+pub async fn release(
+    cx: &JobContext,
+    holder: &Holder,
+    stacks: &BTreeSet<StackKey>,
+    leaving: Leaving,
+) -> Result<()> {
+    for stack in stacks {
+        if leaving == Leaving::Diverged {
+            cx.host.locks().mark(&cx.permit, stack, ClaimKind::Diverged, holder).await?;
         }
-        if released { self.bot.locks.claims_on(&stacks).await } else { Ok(claims) }
+        cx.host.locks().release(&cx.permit, stack, ClaimKind::Lock, holder).await?;
     }
-
-    /// The locks in this plan's way whose holders can no longer be told to release them.
-    pub async fn stranded_locks(&self) -> Result<Vec<Claim>> {
-        let stacks = self.plan().map(planned_stacks).unwrap_or_default();
-        let (claims, mut stranded) = (self.bot.locks.claims_on(&stacks).await?, Vec::new());
-        for holder in self.other_holders(&claims) {
-            if self.job.state_of(holder).await? == HolderState::Unheard
-                && !self.bot.is_applying(holder).await?
-            {
-                let held = |it: &&Claim| it.kind == ClaimKind::Lock && it.holder.is(holder);
-                stranded.extend(claims.iter().filter(held).cloned());
-            }
-        }
-        Ok(stranded)
-    }
-
-    /// Each other pull request that holds one of these locks, once.
-    fn other_holders<'c>(&self, claims: &'c [Claim]) -> Vec<&'c Holder> {
-        let locks = claims.iter().filter(|it| it.kind == ClaimKind::Lock);
-        let mut holders: BTreeMap<_, _> = locks.map(|it| (it.holder.key(), &it.holder)).collect();
-        holders.remove(&self.key);
-        holders.into_values().collect()
-    }
-
-    /// Does nothing while the pull request is open.
-    pub async fn release_locks_if_closed(&self) -> Result<()> {
-        if self.pull.is_open() {
-            return Ok(());
-        }
-        let (holder, merged) = (self.holder(), self.pull.is_merged());
-        // With no stored plan to publish again, nothing else would take the green status back.
-        if self.bot.stateless && !self.bot.locks.locked_by(&holder).await?.is_empty() {
-            self.reset_apply_status().await?;
-        }
-        self.bot.unlock(self.job, &holder, merged).await?;
-        if merged {
-            for stack in &self.state.executed {
-                self.bot
-                    .locks
-                    .release(&self.job.lease, stack, ClaimKind::Diverged, &holder)
-                    .await?;
-            }
-        }
-        self.save_state().await
-    }
+    refresh_others(cx, holder, stacks).await
 }
 
-fn planned_stacks(plan: &Plan) -> BTreeSet<StackKey> {
-    let planned = plan.members.iter().filter(|member| member.spec().is_some());
+/// Releases a closed or merged pull request's locks. It does nothing while that is open.
+pub async fn release_if_closed(pull: &PullSnapshot<'_>, stored: &StoredPull<'_>) -> Result<()> {
+    if pull.is_open() {
+        return Ok(());
+    }
+    let (cx, holder) = (pull.cx, pull.holder());
+    let stacks = cx.host.locks().locked_by(&holder).await?;
+    // Nothing else would take the green status back.
+    if !cx.host.republishes_on_close() && !stacks.is_empty() {
+        statuses::show_unlocked(pull).await?;
+    }
+    release(cx, &holder, &stacks, Leaving::of(pull)).await?;
+    if pull.is_merged() {
+        for stack in &stored.state().executed {
+            cx.host.locks().release(&cx.permit, stack, ClaimKind::Diverged, &holder).await?;
+        }
+    }
+    stored.save().await
+}
+
+/// Has the comment and statuses of the other open plans of these stacks brought up to date.
+pub async fn refresh_others(
+    cx: &JobContext,
+    holder: &Holder,
+    stacks: &BTreeSet<StackKey>,
+) -> Result<()> {
+    let mut planning = BTreeSet::new();
+    for stack in stacks {
+        planning.extend(cx.store.pulls_planning(cx.job.repository.id, stack).await?);
+    }
+    for other in planning.into_iter().filter(|it| cx.key(*it) != holder.key()) {
+        cx.host.refresh_later(cx, other).await?;
+    }
+    Ok(())
+}
+
+/// Reads the claims on these members' stacks. A lock is released here if its holder was closed and
+/// the event never came.
+pub async fn claims_on(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
+    let (cx, locks, stacks) = (pull.cx, pull.cx.host.locks(), planned_stacks(members));
+    let (claims, mut released) = (locks.claims_on(&stacks).await?, false);
+    for holder in other_holders(pull, &claims) {
+        let is_here = holder.repository.id == pull.key.repository;
+        let leaving = match cx.host.holder_state(cx, holder).await {
+            Ok(HolderState::Merged) => Leaving::Merged,
+            Ok(HolderState::Closed) => Leaving::Diverged,
+            // This repository is served, so the pull request was deleted.
+            Ok(HolderState::Unheard) if is_here => Leaving::Diverged,
+            Ok(HolderState::Open | HolderState::Unheard) => continue,
+            Err(error) if is_here => return Err(error),
+            // The lock stands, and another repository's trouble does not stop this one's job.
+            Err(error) => {
+                warn!("Could not ask after the holder of a lock: {error:#}");
+                continue;
+            }
+        };
+        if !cx.host.is_applying(holder).await? {
+            release(cx, holder, &locks.locked_by(holder).await?, leaving).await?;
+            released = true;
+        }
+    }
+    if released { locks.claims_on(&stacks).await } else { Ok(claims) }
+}
+
+/// Finds the locks on these members' stacks whose holders can no longer be told to release them.
+pub async fn stranded(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
+    let (cx, mut stranded) = (pull.cx, Vec::new());
+    let claims = cx.host.locks().claims_on(&planned_stacks(members)).await?;
+    for holder in other_holders(pull, &claims) {
+        if cx.host.holder_state(cx, holder).await? == HolderState::Unheard
+            && !cx.host.is_applying(holder).await?
+        {
+            let held = |it: &&Claim| it.kind == ClaimKind::Lock && it.holder.is(holder);
+            stranded.extend(claims.iter().filter(held).cloned());
+        }
+    }
+    Ok(stranded)
+}
+
+/// Each other pull request that holds one of these locks, once.
+fn other_holders<'c>(pull: &PullSnapshot, claims: &'c [Claim]) -> Vec<&'c Holder> {
+    let locks = claims.iter().filter(|it| it.kind == ClaimKind::Lock);
+    let mut holders: BTreeMap<_, _> = locks.map(|it| (it.holder.key(), &it.holder)).collect();
+    holders.remove(&pull.key);
+    holders.into_values().collect()
+}
+
+fn planned_stacks(members: &[MemberPlan]) -> BTreeSet<StackKey> {
+    let planned = members.iter().filter(|member| member.spec().is_some());
     planned.map(|member| member.stack.clone()).collect()
 }

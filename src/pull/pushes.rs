@@ -9,11 +9,12 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
-use super::Session;
-use super::commits::{Commits, Version};
+use super::PullSnapshot;
+use super::commits::{self, Commits, Version};
 use crate::config::{BOT_SUFFIX, FILE};
 use crate::files::Files;
 use crate::gate::{MemberIdentity, Push};
+use crate::model::Login;
 use crate::store::PushRecord;
 
 /// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
@@ -23,71 +24,74 @@ fn is_none(commit: &str) -> bool {
     commit.bytes().all(|digit| digit == b'0')
 }
 
-impl Session<'_> {
-    /// The pushes of these people, and of every bot.
-    pub async fn pushes(&self, commits: &Commits, people: BTreeSet<String>) -> Result<Vec<Push>> {
-        let mut records = self.bot.store.pushes(self.key).await?;
-        records.extend(self.branch_activity(commits).await?);
-        records
-            .retain(|record| people.contains(&record.login) || record.login.ends_with(BOT_SUFFIX));
-        let mut pushes = Vec::new();
-        for record in records {
-            let touched = self.touched_by(&record, commits).await.unwrap_or_else(|error| {
-                warn!("Taking the push of {} to have changed everything: {error:#}", record.after);
-                None
-            });
-            pushes.push(Push { login: record.login, touched });
-        }
-        Ok(pushes)
+/// The pushes of these people, and of every bot.
+pub async fn pushes(
+    pull: &PullSnapshot<'_>,
+    commits: &Commits,
+    people: BTreeSet<Login>,
+) -> Result<Vec<Push>> {
+    let mut records = pull.cx.store.pushes(pull.key).await?;
+    records.extend(branch_activity(pull, commits).await?);
+    records.retain(|record| people.contains(&record.login) || record.login.ends_with(BOT_SUFFIX));
+    let mut pushes = Vec::new();
+    for record in records {
+        let touched = touched_by(pull, &record, commits).await.unwrap_or_else(|error| {
+            warn!("Taking the push of {} to have changed everything: {error:#}", record.after);
+            None
+        });
+        pushes.push(Push { login: record.login, touched });
     }
+    Ok(pushes)
+}
 
-    /// GitHub's own record has the pushes from before the pull request was opened, and those whose
-    /// events have not arrived. An older GitHub Enterprise Server has none, and a fork's is not ours.
-    async fn branch_activity(&self, commits: &Commits) -> Result<Vec<PushRecord>> {
-        if self.pull.is_fork() {
-            return Ok(Vec::new());
-        }
-        let newest_first = self.job.client.activity(&self.pull.head.name).await?;
-        let records = newest_first
-            .into_iter()
-            // A merged pull request's branch may have been deleted since.
-            .skip_while(|push| is_none(&push.after))
-            .take_while(|push| !is_none(&push.after) && push.after != commits.merge_base.id)
-            .map(|push| PushRecord {
-                login: push.actor.map_or(UNNAMED.to_owned(), |actor| actor.actor()),
-                before: push.before,
-                after: push.after,
-            });
-        Ok(records.collect())
+/// GitHub's own record has the pushes from before the pull request was opened, and those whose
+/// events have not arrived. An older GitHub Enterprise Server has none, and a fork's is not ours.
+async fn branch_activity(pull: &PullSnapshot<'_>, commits: &Commits) -> Result<Vec<PushRecord>> {
+    if pull.is_fork() {
+        return Ok(Vec::new());
     }
+    let newest_first = pull.cx.client.activity(&pull.head.name).await?;
+    let records = newest_first
+        .into_iter()
+        // A merged pull request's branch may have been deleted since.
+        .skip_while(|push| is_none(&push.after))
+        .take_while(|push| !is_none(&push.after) && push.after != commits.merge_base.id)
+        .map(|push| PushRecord {
+            login: push.actor.map_or(UNNAMED.to_owned(), |actor| actor.actor()),
+            before: push.before,
+            after: push.after,
+        });
+    Ok(records.collect())
+}
 
-    async fn touched_by(
-        &self,
-        push: &PushRecord,
-        commits: &Commits,
-    ) -> Result<Option<BTreeSet<MemberIdentity>>> {
-        let (client, target) = (&self.job.client, self.target(&commits.tip.id));
-        let new_base = client.merge_base(target, &push.after).await?;
-        if new_base == push.after {
-            return Ok(Some(BTreeSet::new()));
-        }
-        let before = if is_none(&push.before) { &new_base } else { &push.before };
-        let old_base = client.merge_base(target, before).await?;
-        let versions = self.versions([before, &push.after, &old_base, &new_base]).await?;
-        let [before, after, ..] = versions.clone();
-        let own = spawn_blocking(move || own_paths(&versions)).await?;
-        let config_before = if own.contains(FILE) { &before } else { &after };
-        if own.contains(FILE) && !after.problems.is_empty() {
-            return Ok(None);
-        }
-        let (engine, head) = (&self.bot.engine, &commits.head);
-        let changes =
-            |version: &Version| version.commit.changes_since(&before.commit).only(own.clone());
-        let mut touched = commits.touched(engine, &after, config_before, changes(&after)).await?;
-        // A member may have begun to use one of the files later.
-        touched.extend(commits.touched(engine, head, head, changes(head)).await?);
-        Ok(Some(touched))
+async fn touched_by(
+    pull: &PullSnapshot<'_>,
+    push: &PushRecord,
+    commits: &Commits,
+) -> Result<Option<BTreeSet<MemberIdentity>>> {
+    let (client, target) = (&pull.cx.client, commits::target(pull, &commits.tip.id));
+    let new_base = client.merge_base(target, &push.after).await?;
+    if new_base == push.after {
+        return Ok(Some(BTreeSet::new()));
     }
+    let before = if is_none(&push.before) { &new_base } else { &push.before };
+    let old_base = client.merge_base(target, before).await?;
+    let versions =
+        commits::versions(pull.cx, &pull.repository, [before, &push.after, &old_base, &new_base])
+            .await?;
+    let [before, after, ..] = versions.clone();
+    let own = spawn_blocking(move || own_paths(&versions)).await?;
+    let config_before = if own.contains(FILE) { &before } else { &after };
+    if own.contains(FILE) && !after.problems.is_empty() {
+        return Ok(None);
+    }
+    let (engine, head) = (&pull.cx.engine, &commits.head);
+    let changes =
+        |version: &Version| version.commit.changes_since(&before.commit).only(own.clone());
+    let mut touched = commits.touched(engine, &after, config_before, changes(&after)).await?;
+    // A member may have begun to use one of the files later.
+    touched.extend(commits.touched(engine, head, head, changes(head)).await?);
+    Ok(Some(touched))
 }
 
 /// The paths where a push differs from merging the base branch, which is all that "Update branch"

@@ -6,12 +6,11 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Service;
-use crate::github::{Event, EventKind, User};
-use crate::store::millis;
+use crate::store::{Job, JobKind, millis};
 
 const CHORE: &str = "drift";
 
-/// Returns at once where no schedule is set.
+/// Queues each round of checks when it is due. It returns at once where no schedule is set.
 pub async fn schedule(service: &Service) {
     let Some(interval) = service.settings.drift_interval else { return };
     let mut queued = None;
@@ -45,10 +44,8 @@ async fn queue_installation(service: &Service, installation: i64, round: i64) ->
     let repositories = service.app.repositories(installation).await?.into_iter();
     for repository in repositories.filter(|it| service.settings.access.allows(&it.full_name)) {
         let id = format!("drift-{}-{round}", repository.id);
-        let sender = User { id: 0, login: String::new(), kind: String::new() };
-        let event =
-            Event { repository, installation: Some(installation), sender, kind: EventKind::Drift };
-        service.accept(&id, Some(event)).await?;
+        let job = Job { repository, installation: Some(installation), kind: JobKind::Drift };
+        service.accept(&id, Some(job)).await?;
     }
     Ok(())
 }

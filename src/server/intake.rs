@@ -7,13 +7,14 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::{debug, info};
 
 use super::{Service, in_time};
-use crate::github::Event;
+
 use crate::pull;
-use crate::store::{NewJob, Store};
+use crate::store::{Job, NewJob, Store};
 
 /// Bounds how long one transaction keeps other writers waiting.
 const MAX_BATCH: usize = 64;
 
+/// What became of a delivery.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IntakeResult {
     Queued,
@@ -35,22 +36,22 @@ impl IntakeResult {
 }
 
 impl Service {
-    /// Returns only once the job is on disk.
+    /// Queues a job, unless there is nothing to do for it. It returns only once the job is on disk.
     pub(super) async fn accept(
         &self,
         delivery: &str,
-        event: Option<Event>,
+        job: Option<impl Into<Job>>,
     ) -> Result<IntakeResult> {
-        let Some(event) = event.filter(|event| event.installation.is_some()) else {
+        let Some(job) = job.map(Into::into).filter(|job| job.installation.is_some()) else {
             return Ok(IntakeResult::Ignored);
         };
-        let (repository, pull) = (event.repository.full_name.clone(), event.pull());
+        let (repository, pull) = (job.repository.full_name.clone(), job.pull());
         if !self.settings.access.allows(&repository) {
             info!(delivery, repository, pull, "Ignored {repository}: it is not in `repositories`");
             return Ok(IntakeResult::Unlisted);
         }
-        let Some(route) = pull::route(&event) else { return Ok(IntakeResult::Ignored) };
-        if !self.intake.store(NewJob { id: delivery.to_owned(), event, route }).await? {
+        let Some(route) = pull::route(&job) else { return Ok(IntakeResult::Ignored) };
+        if !self.intake.store(NewJob { id: delivery.to_owned(), job, route }).await? {
             debug!(delivery, repository, pull, "Dropped delivery {delivery}: it is a repeat");
             return Ok(IntakeResult::Duplicate);
         }
@@ -62,7 +63,8 @@ impl Service {
 
 type Answer = oneshot::Sender<Result<bool, Arc<anyhow::Error>>>;
 
-/// Deliveries that arrive during one commit share the next, so a burst costs few syncs of the disk.
+/// The writer of new jobs. Deliveries that arrive during one commit share the next, so a burst costs
+/// few syncs of the disk.
 pub struct Intake(mpsc::Sender<(NewJob, Answer)>);
 
 impl Intake {

@@ -12,16 +12,17 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, error, error_span, field, info, warn};
 
 use super::outage::{self, Outage};
-use super::{Service, in_time};
+use super::{Service, in_time, web};
 use crate::aws;
-use crate::pull::{self, Job, is_github_outage};
-use crate::store::{AttemptEnd, Class, Lease, LeaseLost, LeaseState, LeasedJob};
+use crate::pull::{self, JobContext, is_github_outage};
+use crate::store::{AttemptEnd, Class, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(10);
 
 /// What failed a job is often GitHub itself, so the report of it has attempts of its own.
 const REPORT_ATTEMPTS: u32 = 12;
 
+/// Makes one attempt at a leased job, and stores how it ended.
 pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expires: Instant) {
     // At the error level, so that its fields are on every line that is logged at all.
     let span = error_span!(
@@ -159,7 +160,7 @@ async fn wait_out(
     cancel: &CancellationToken,
     error: &anyhow::Error,
 ) -> Option<AttemptEnd> {
-    let applies = pull::route(&leased.event().ok()?)?.class == Class::Apply;
+    let applies = pull::route(&leased.job().ok()?)?.class == Class::Apply;
     let outage = if is_github_outage(error) {
         match probe_github(service, leased, cancel).await {
             Err(error) if is_github_outage(&error) => Outage::GitHub,
@@ -195,7 +196,7 @@ async fn run(service: &Arc<Service>, leased: &LeasedJob, cancel: &CancellationTo
         LeaseState::Cancelled => cancel.cancel(),
         LeaseState::Lost => return Err(LeaseLost.into()),
     }
-    service.bot.handle(&job).await.map(drop)
+    pull::handle(&job).await.map(drop)
 }
 
 async fn give_up(
@@ -205,7 +206,7 @@ async fn give_up(
     error: &str,
 ) -> Result<()> {
     let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
-    service.bot.give_up(&job, error).await
+    pull::give_up(&job, error).await
 }
 
 /// `None` where the repository was taken off the list after the job was stored.
@@ -213,22 +214,26 @@ async fn prepare(
     service: &Arc<Service>,
     leased: &LeasedJob,
     cancel: &CancellationToken,
-) -> Result<Option<Job>> {
-    let event = leased.event()?;
-    let name = &event.repository.full_name;
-    Span::current().record("repository", name).record("pull", event.pull());
+) -> Result<Option<JobContext>> {
+    let job = leased.job()?;
+    let name = &job.repository.full_name;
+    Span::current().record("repository", name).record("pull", job.pull());
     if !service.settings.access.allows(name) {
         warn!("Dropped a job of {name}: it is no longer in `repositories`");
         return Ok(None);
     }
-    let installation = event.installation.context("the event names no installation")?;
-    Ok(Some(Job {
-        client: service.app.client(installation, &event.repository).await?,
-        roles: service.settings.access.roles(name)?,
-        holders: Some(service.clone()),
-        lease: leased.lease.clone(),
+    let installation = job.installation.context("the job names no installation")?;
+    Ok(Some(JobContext {
+        host: service.clone(),
+        client: service.app.client(installation, &job.repository).await?,
+        store: service.store.clone(),
+        permit: WritePermit::clone(&leased.lease),
+        engine: service.engine.clone(),
+        git: service.git.clone(),
         cancel: cancel.clone(),
-        event,
+        roles: service.settings.access.roles(name)?,
+        pages: web::address(&service.settings),
+        job,
     }))
 }
 

@@ -1,9 +1,9 @@
-//! The service: webhooks in, stored jobs, workers, and the chores that keep it tidy.
+//! The service: webhooks in, stored jobs, workers, and the maintenance that keeps it tidy.
 
 mod access;
 mod drift;
 mod fairness;
-mod holders;
+mod host;
 mod intake;
 mod job;
 pub mod logging;
@@ -28,11 +28,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 pub use access::parse_repositories;
-pub use settings::{Settings, database_url, duration, http_url};
+pub use settings::{Settings, database_url, http_url};
 
 use crate::engine::Engine;
 use crate::github::App;
-use crate::pull::Bot;
+
 use crate::source::GitCache;
 use crate::store::Store;
 use intake::Intake;
@@ -40,13 +40,13 @@ use metrics::Metrics;
 
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What the routes, the workers and the chores share.
+/// What the routes, the workers and the maintenance share.
 struct Service {
     settings: Settings,
     store: Store,
     app: App,
     engine: Arc<Engine>,
-    bot: Bot,
+    git: Arc<GitCache>,
     intake: Intake,
     metrics: Metrics,
     /// Tells this replica's workers of a new job. The others find it when they poll.
@@ -71,9 +71,9 @@ pub async fn serve(settings: Settings) -> Result<()> {
     }
     info!(%address, version = env!("CARGO_PKG_VERSION"), "Listening on http://{address}");
 
-    let chores = service.stopping.run_until_cancelled(maintenance::run(&service));
+    let upkeep = service.stopping.run_until_cancelled(maintenance::run(&service));
     let (answered, (), _) =
-        tokio::join!(answer(listener, router, &service), workers::run(&service), chores);
+        tokio::join!(answer(listener, router, &service), workers::run(&service), upkeep);
     // An unreachable database must not keep the process from ending.
     let closing = tokio::time::timeout(workers::LAST_WRITE, service.store.close());
     info!(clean = closing.await.is_ok(), "Stopped");
@@ -88,10 +88,10 @@ impl Service {
         store.end_leases_of_last_run().await?;
         let engine = Arc::new(Engine::from_env()?);
         let git = Arc::new(GitCache::new(std::env::temp_dir()));
-        let bot = Bot::new(store.clone(), engine.clone(), git, web::address(&settings));
+
         let intake = Intake::start(store.clone());
         let (metrics, work) = (Metrics::default(), Notify::new());
-        Ok(Self { settings, store, app, engine, bot, intake, metrics, work, stopping })
+        Ok(Self { settings, store, app, engine, git, intake, metrics, work, stopping })
     }
 }
 

@@ -4,29 +4,30 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{AuditEntry, Lease, PullKey, Store};
+use super::{AuditEntry, PullKey, Store, WritePermit};
 use crate::gate::{ApprovalEvent, PublishedPlan};
-use crate::model::{Plan, Spec};
+use crate::model::{CommitSha, Login, MemberPlan, Spec};
 
+/// Who moved a pull request's head, and from where to where.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PushRecord {
-    /// In lower case.
-    pub login: String,
+    pub login: Login,
     /// All zeros where the push made the branch.
-    pub before: String,
-    pub after: String,
+    pub before: CommitSha,
+    pub after: CommitSha,
 }
 
 impl Store {
-    /// Called before the plan is shown, and again with GitHub's time once it is. The first time stays.
+    /// Stores a plan, with the specs of its `members`, before it is shown, and again with GitHub's
+    /// time once it is. The first time stays.
     pub async fn add_published(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
-        plan: &Plan,
+        members: &[MemberPlan],
         published: &PublishedPlan,
     ) -> Result<()> {
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         sqlx::query(
             "INSERT INTO plans VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1))
              ON CONFLICT (repository_id, pull, digest, commit_id) DO UPDATE
@@ -40,7 +41,7 @@ impl Store {
         .bind(published.at.unwrap_or(-1))
         .execute(&mut *tx)
         .await?;
-        let pending = plan.members.iter().filter(|member| !member.is_settled());
+        let pending = members.iter().filter(|member| !member.is_settled());
         for spec in pending.filter_map(|member| member.spec()).collect::<Vec<_>>() {
             sqlx::query("INSERT INTO specs VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
                 .bind(key.repository)
@@ -76,15 +77,15 @@ impl Store {
         self.documents(sql, key).await
     }
 
-    /// Stores a word with its lines of the audit log, unless one of its id is there.
-    pub async fn add_word(
+    /// Stores an event with its lines of the audit log, unless one of its id is there.
+    pub async fn add_approval_event(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
-        word: &ApprovalEvent,
+        event: &ApprovalEvent,
         audit: &[AuditEntry],
     ) -> Result<()> {
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         sqlx::query(
             "INSERT INTO words VALUES ($1, $2, $3,
                  (SELECT COUNT(*) FROM words WHERE repository_id = $1 AND pull = $2), $4)
@@ -92,16 +93,16 @@ impl Store {
         )
         .bind(key.repository)
         .bind(key.number)
-        .bind(&word.id)
-        .bind(serde_json::to_string(word)?)
+        .bind(&event.id)
+        .bind(serde_json::to_string(event)?)
         .execute(&mut *tx)
         .await?;
-        self.audit_in(&mut tx, key, &word.id, audit).await?;
+        self.audit_in(&mut tx, key, &event.id, audit).await?;
         Ok(tx.commit().await?)
     }
 
-    /// In order of first sight.
-    pub async fn words(&self, key: PullKey) -> Result<Vec<ApprovalEvent>> {
+    /// Lists the approval events in order of first sight.
+    pub async fn approval_events(&self, key: PullKey) -> Result<Vec<ApprovalEvent>> {
         let sql = "SELECT word FROM words WHERE repository_id = $1 AND pull = $2 ORDER BY sight";
         self.documents(sql, key).await
     }

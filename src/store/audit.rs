@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Lease, PullKey, Store, Tx};
+use super::{PullKey, Store, Tx, WritePermit};
 use crate::model::{Digest, MemberName};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -41,9 +41,9 @@ pub struct AuditLine {
 }
 
 impl Store {
-    pub async fn audit(&self, lease: &Lease, key: PullKey, entry: AuditEntry) -> Result<()> {
-        let mut tx = self.fenced(lease).await?;
-        self.audit_in(&mut tx, key, &lease.job, &[entry]).await?;
+    pub async fn audit(&self, permit: &WritePermit, key: PullKey, entry: AuditEntry) -> Result<()> {
+        let mut tx = self.fenced(permit).await?;
+        self.audit_in(&mut tx, key, &permit.job, &[entry]).await?;
         Ok(tx.commit().await?)
     }
 

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
-use super::{Lease, PullKey, Store};
+use super::{PullKey, Store, WritePermit};
 use crate::github::Repo;
-use crate::model::StackKey;
+use crate::model::{PullNumber, StackKey};
 
-/// A stack has at most one claim of each kind.
+/// What a pull request has done to a stack. A stack has at most one claim of each kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ClaimKind {
     Lock,
@@ -32,10 +31,11 @@ impl ClaimKind {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// The pull request that has a claim.
+#[derive(Debug, Clone)]
 pub struct Holder {
     pub repository: Repo,
-    pub pull: i64,
+    pub pull: PullNumber,
 }
 
 impl Holder {
@@ -43,18 +43,19 @@ impl Holder {
         PullKey { repository: self.repository.id, number: self.pull }
     }
 
-    /// Whatever the repository is called by now.
+    /// Whether both are one pull request, whatever its repository is called by now.
     pub fn is(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 
-    /// As GitHub links it from `here`.
+    /// Names the pull request as GitHub links it from `here`.
     pub fn seen_from(&self, here: &Repo) -> String {
         let place = if self.repository.id == here.id { "" } else { &self.repository.full_name };
         format!("{place}#{}", self.pull)
     }
 }
 
+/// One pull request's claim on one stack.
 #[derive(Debug, Clone)]
 pub struct Claim {
     pub stack: StackKey,
@@ -65,23 +66,19 @@ pub struct Claim {
 }
 
 /// Where claims are kept. Every call is safe to repeat, and a write takes effect only while its
-/// job still holds `lease`.
+/// job still holds `permit`.
 #[async_trait]
 pub trait Locks: Send + Sync {
     /// Every claim on these stacks.
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>>;
 
+    /// The stacks that the holder has locked.
     async fn locked_by(&self, holder: &Holder) -> Result<BTreeSet<StackKey>>;
-
-    /// Whether work that this store knows nothing of may be using the holder's locks.
-    async fn is_in_use(&self, _holder: &Holder) -> Result<bool> {
-        Ok(false)
-    }
 
     /// Takes all of the locks or none. False where another pull request holds one.
     async fn lock(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         stacks: &BTreeSet<StackKey>,
         holder: &Holder,
     ) -> Result<bool>;
@@ -89,7 +86,7 @@ pub trait Locks: Send + Sync {
     /// Makes a claim other than a lock, in place of any of its kind.
     async fn mark(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         stack: &StackKey,
         kind: ClaimKind,
         holder: &Holder,
@@ -98,7 +95,7 @@ pub trait Locks: Send + Sync {
     /// Removes the claim if it is that holder's.
     async fn release(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         stack: &StackKey,
         kind: ClaimKind,
         holder: &Holder,
@@ -140,11 +137,11 @@ impl Locks for Store {
 
     async fn lock(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         stacks: &BTreeSet<StackKey>,
         holder: &Holder,
     ) -> Result<bool> {
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         // In sorted order, so that two transactions never wait for each other.
         for stack in stacks {
             let take = sqlx::query(self.timed(
@@ -167,12 +164,12 @@ impl Locks for Store {
 
     async fn mark(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         stack: &StackKey,
         kind: ClaimKind,
         holder: &Holder,
     ) -> Result<()> {
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         sqlx::query(self.timed(
             "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, {now})
              ON CONFLICT (stack, kind) DO UPDATE
@@ -190,12 +187,12 @@ impl Locks for Store {
 
     async fn release(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         stack: &StackKey,
         kind: ClaimKind,
         holder: &Holder,
     ) -> Result<()> {
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         sqlx::query(
             "DELETE FROM claims WHERE stack = $1 AND kind = $2 AND repository_id = $3 AND pull = $4",
         )

@@ -6,10 +6,9 @@ use anyhow::Result;
 use sqlx::AssertSqlSafe;
 use tokio::sync::watch;
 
-use super::{Lease, Store, Tx};
-use crate::github::{Event, EventKind};
+use super::{Job, Store, Tx, WritePermit};
 
-/// Where an event waits its turn.
+/// Where a job waits.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Route {
     /// Within the repository. A queue's jobs run one at a time, in order of arrival.
@@ -20,7 +19,7 @@ pub struct Route {
     pub supersedes: bool,
 }
 
-/// Each class has workers of its own, so that none holds up another.
+/// The kind of worker that a job needs. Each has workers of its own, so that none holds up another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Class {
     Quick,
@@ -40,11 +39,12 @@ impl Class {
     }
 }
 
+/// A job that is to be queued.
 #[derive(Debug, Clone)]
 pub struct NewJob {
     /// The delivery's id, which becomes the job's.
     pub id: String,
-    pub event: Event,
+    pub job: Job,
     pub route: Route,
 }
 
@@ -74,8 +74,8 @@ impl Store {
             "INSERT INTO deliveries (id, command_key, received_at) VALUES {rows}
              ON CONFLICT DO NOTHING RETURNING id"
         )));
-        for job in jobs {
-            insert = insert.bind(&job.id).bind(job.event.command_key().unwrap_or_default());
+        for NewJob { id, job, .. } in jobs {
+            insert = insert.bind(id).bind(job.command_key().unwrap_or_default());
         }
         Ok(insert.fetch_all(&mut **tx).await?.into_iter().collect())
     }
@@ -94,14 +94,14 @@ impl Store {
             "INSERT INTO jobs (id, arrival, repository_id, queue, class, supersedes, event, state,
                                free_at, created_at) VALUES {rows}"
         )));
-        for NewJob { id, event, route } in jobs {
+        for NewJob { id, job, route } in jobs {
             insert = insert
                 .bind(id)
-                .bind(event.repository.id)
+                .bind(job.repository.id)
                 .bind(&route.queue)
                 .bind(route.class.as_str())
                 .bind(i64::from(route.supersedes))
-                .bind(serde_json::to_string(event)?);
+                .bind(serde_json::to_string(job)?);
         }
         insert.execute(&mut **tx).await?;
         Ok(())
@@ -109,7 +109,7 @@ impl Store {
 
     /// Cancels the plans and applies in `queue` that came before the job of `by`, on whichever
     /// replica they run. Returns how many there were.
-    pub async fn cancel(&self, repository_id: i64, queue: &str, by: &Lease) -> Result<u64> {
+    pub async fn cancel(&self, repository_id: i64, queue: &str, by: &WritePermit) -> Result<u64> {
         let mut tx = self.fenced(by).await?;
         let own = sqlx::query_as("SELECT arrival, event FROM jobs WHERE id = $1").bind(&by.job);
         let (arrival, event): (i64, String) = own.fetch_one(&mut *tx).await?;
@@ -149,11 +149,7 @@ struct Moment {
 
 impl Moment {
     fn of(arrival: i64, event: &str) -> Result<Self> {
-        let comment = match serde_json::from_str::<Event>(event)?.kind {
-            EventKind::Comment { id, .. } => Some(id),
-            _ => None,
-        };
-        Ok(Self { arrival, comment })
+        Ok(Self { arrival, comment: serde_json::from_str::<Job>(event)?.new_comment() })
     }
 
     /// A missed delivery can arrive minutes late, but comments are numbered as they are written.

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::pulls::parse_all;
-use super::{AuditEntry, Lease, PullKey, Store};
+use super::{AuditEntry, PullKey, Store, WritePermit};
 use crate::engine::{ApplyOutcome, Execution, Journal, PendingChangeSet};
 use crate::gate::Authorization;
 use crate::model::{MemberPlan, ProgressEvent};
@@ -66,7 +66,7 @@ impl Store {
 
     pub async fn save_apply(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
         record: &ApplyRecord,
         audit: &[AuditEntry],
@@ -75,11 +75,11 @@ impl Store {
             "INSERT INTO applies VALUES ($1, $2, $3, $4)
              ON CONFLICT (job_id) DO UPDATE SET apply = excluded.apply",
         );
-        let save = save.bind(&lease.job).bind(key.repository).bind(key.number);
+        let save = save.bind(&permit.job).bind(key.repository).bind(key.number);
         let save = save.bind(serde_json::to_string(record)?);
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         save.execute(&mut *tx).await?;
-        self.audit_in(&mut tx, key, &lease.job, audit).await?;
+        self.audit_in(&mut tx, key, &permit.job, audit).await?;
         Ok(tx.commit().await?)
     }
 
@@ -95,11 +95,11 @@ impl Store {
     /// Also forgets the events of the pull request's earlier applies.
     pub async fn add_events(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
         events: &[ProgressEvent],
     ) -> Result<()> {
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         for event in events {
             sqlx::query(self.timed(
                 "INSERT INTO apply_events VALUES ($1, $2,
@@ -108,7 +108,7 @@ impl Store {
             ))
             .bind(key.repository)
             .bind(key.number)
-            .bind(&lease.job)
+            .bind(&permit.job)
             .bind(serde_json::to_string(event)?)
             .execute(&mut *tx)
             .await?;
@@ -116,7 +116,7 @@ impl Store {
         let forget = sqlx::query(
             "DELETE FROM apply_events WHERE repository_id = $1 AND pull = $2 AND job_id <> $3",
         );
-        forget.bind(key.repository).bind(key.number).bind(&lease.job).execute(&mut *tx).await?;
+        forget.bind(key.repository).bind(key.number).bind(&permit.job).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
     }
 
@@ -134,15 +134,15 @@ impl Store {
             .collect()
     }
 
-    pub fn journal(&self, lease: &Lease) -> JobJournal {
-        JobJournal { store: self.clone(), lease: lease.clone() }
+    pub fn journal(&self, permit: &WritePermit) -> JobJournal {
+        JobJournal { store: self.clone(), permit: permit.clone() }
     }
 }
 
-/// Every write that lets the engine act is fenced by the job's lease.
+/// Every write that lets the engine act is fenced by the job's permit.
 pub struct JobJournal {
     store: Store,
-    lease: Lease,
+    permit: WritePermit,
 }
 
 const REMOVE_PENDING: &str = "DELETE FROM litter WHERE change_set = $1";
@@ -150,13 +150,13 @@ const REMOVE_PENDING: &str = "DELETE FROM litter WHERE change_set = $1";
 #[async_trait]
 impl Journal for JobJournal {
     async fn add_pending(&self, pending: &PendingChangeSet) -> Result<()> {
-        let mut tx = self.store.fenced(&self.lease).await?;
+        let mut tx = self.store.fenced(&self.permit).await?;
         sqlx::query(
             "INSERT INTO litter VALUES ($1, $2, $3)
              ON CONFLICT (change_set) DO UPDATE SET litter = excluded.litter",
         )
         .bind(&pending.change_set)
-        .bind(&self.lease.job)
+        .bind(&self.permit.job)
         .bind(serde_json::to_string(pending)?)
         .execute(&mut *tx)
         .await?;
@@ -170,14 +170,14 @@ impl Journal for JobJournal {
 
     async fn pending(&self) -> Result<Vec<PendingChangeSet>> {
         let rows = sqlx::query_scalar("SELECT litter FROM litter WHERE job_id = $1");
-        parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)
+        parse_all(&rows.bind(&self.permit.job).fetch_all(self.store.pool()).await?)
     }
 
     async fn begin(&self, execution: &Execution) -> Result<()> {
         let member = &execution.member.name;
-        let mut tx = self.store.fenced(&self.lease).await?;
+        let mut tx = self.store.fenced(&self.permit).await?;
         sqlx::query("INSERT INTO executions VALUES ($1, $2, $3, $4)")
-            .bind(&self.lease.job)
+            .bind(&self.permit.job)
             .bind(member.as_str())
             .bind(execution.step.as_str())
             .bind(serde_json::to_string(execution)?)
@@ -191,11 +191,11 @@ impl Journal for JobJournal {
     }
 
     async fn finish(&self, execution: &Execution) -> Result<()> {
-        let mut tx = self.store.fenced(&self.lease).await?;
+        let mut tx = self.store.fenced(&self.permit).await?;
         sqlx::query(
             "UPDATE executions SET execution = $4 WHERE job_id = $1 AND member = $2 AND step = $3",
         )
-        .bind(&self.lease.job)
+        .bind(&self.permit.job)
         .bind(execution.member.name.as_str())
         .bind(execution.step.as_str())
         .bind(serde_json::to_string(execution)?)
@@ -205,9 +205,9 @@ impl Journal for JobJournal {
     }
 
     async fn withdraw(&self, execution: &Execution) -> Result<()> {
-        let mut tx = self.store.fenced(&self.lease).await?;
+        let mut tx = self.store.fenced(&self.permit).await?;
         sqlx::query("DELETE FROM executions WHERE job_id = $1 AND member = $2 AND step = $3")
-            .bind(&self.lease.job)
+            .bind(&self.permit.job)
             .bind(execution.member.name.as_str())
             .bind(execution.step.as_str())
             .execute(&mut *tx)
@@ -217,7 +217,7 @@ impl Journal for JobJournal {
 
     async fn executions(&self) -> Result<Vec<Execution>> {
         let rows = sqlx::query_scalar("SELECT execution FROM executions WHERE job_id = $1");
-        parse_all(&rows.bind(&self.lease.job).fetch_all(self.store.pool()).await?)
+        parse_all(&rows.bind(&self.permit.job).fetch_all(self.store.pool()).await?)
     }
 }
 

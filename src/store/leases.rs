@@ -1,24 +1,46 @@
 //! Taking a job from the queue, keeping it, and giving it back.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Class, Store, Tx};
-use crate::github::Event;
+use super::{Class, Job, Store, Tx};
 
-/// The right to work on a job, until another worker takes it over.
+/// The right to write in a job's name.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Lease {
-    /// The same for every attempt.
+pub struct WritePermit {
+    /// The job's id, which is the same for every attempt.
     pub job: String,
-    fence: i64,
+    /// What the job's row must still hold, where other workers could take the job over.
+    fence: Option<i64>,
 }
 
+impl WritePermit {
+    /// Permits a job that is in no queue, on a database that no other process can open.
+    pub fn exclusive(job: String) -> Self {
+        Self { job, fence: None }
+    }
+}
+
+/// The right to work on a queued job, until another worker takes it over.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Lease(WritePermit);
+
+impl Deref for Lease {
+    type Target = WritePermit;
+
+    fn deref(&self) -> &WritePermit {
+        &self.0
+    }
+}
+
+/// The error of a write whose lease has ended.
 #[derive(Debug, thiserror::Error)]
 #[error("another worker has taken over this job")]
 pub struct LeaseLost;
 
+/// A job that a worker has taken from the queue.
 #[derive(Debug, Clone)]
 pub struct LeasedJob {
     pub lease: Lease,
@@ -32,11 +54,13 @@ pub struct LeasedJob {
 }
 
 impl LeasedJob {
-    pub fn event(&self) -> Result<Event> {
+    /// Reads what the job is to do.
+    pub fn job(&self) -> Result<Job> {
         serde_json::from_str(&self.event).context("reading the stored event")
     }
 }
 
+/// Whether a worker should go on with its job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LeaseState {
     Held,
@@ -45,6 +69,7 @@ pub enum LeaseState {
     Lost,
 }
 
+/// How one attempt at a job has ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AttemptEnd {
     Done,
@@ -85,7 +110,7 @@ impl Store {
             match taken.bind(&job).bind(fence).bind(millis(term)).fetch_all(self.writer()).await {
                 Ok(mut rows) => {
                     let Some((attempts, error, waited, event)) = rows.pop() else { continue };
-                    let lease = Lease { job, fence: fence + 1 };
+                    let lease = Lease(WritePermit { job, fence: Some(fence + 1) });
                     return Ok(Some(LeasedJob {
                         lease,
                         attempt: attempts.try_into()?,
@@ -130,14 +155,15 @@ impl Store {
         Ok(waiting.bind(class.as_str()).fetch_all(self.pool()).await?)
     }
 
-    /// Starts a transaction that commits only under `lease`, or fails with [`LeaseLost`]. It locks
+    /// Starts a transaction that commits only under `permit`, or fails with [`LeaseLost`]. It locks
     /// the job's row, so nobody can take the job over until it ends.
-    pub async fn fenced(&self, lease: &Lease) -> Result<Tx> {
+    pub async fn fenced(&self, permit: &WritePermit) -> Result<Tx> {
         let mut tx = self.begin().await?;
+        let Some(fence) = permit.fence else { return Ok(tx) };
         let held = sqlx::query(
             "UPDATE jobs SET fence = $2 WHERE id = $1 AND fence = $2 AND state = 'running'",
         );
-        match held.bind(&lease.job).bind(lease.fence).execute(&mut *tx).await?.rows_affected() {
+        match held.bind(&permit.job).bind(fence).execute(&mut *tx).await?.rows_affected() {
             0 => Err(LeaseLost.into()),
             _ => Ok(tx),
         }
@@ -152,6 +178,7 @@ impl Store {
         Ok(renewal.execute(self.writer()).await?.rows_affected() == 1)
     }
 
+    /// Reads whether the lease is still held, and its job still wanted.
     pub async fn standing(&self, lease: &Lease) -> Result<LeaseState> {
         let cancelled = sqlx::query_scalar::<_, i64>(
             "SELECT CASE WHEN class = 'plan' AND EXISTS (
@@ -168,7 +195,7 @@ impl Store {
         })
     }
 
-    /// Does nothing if the lease is lost.
+    /// Stores how the attempt ended. It does nothing if the lease is lost.
     pub async fn release(&self, lease: &Lease, ending: &AttemptEnd) -> Result<()> {
         let (state, error, wait, refund) = match ending {
             AttemptEnd::Done => ("done", "", Duration::ZERO, 0),
@@ -198,7 +225,7 @@ impl Store {
     }
 }
 
-/// In the unit of [`Store::now`].
+/// Converts a duration to the unit of [`Store::now`].
 pub fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
 }

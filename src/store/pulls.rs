@@ -7,20 +7,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
-use super::{Lease, Store};
-use crate::model::{Digest, MemberName, Plan, Receipt, StackKey};
+use super::{Store, WritePermit};
+use crate::model::{CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey};
 
 /// The tables that retention empties. Locks and the audit log stay.
 const PRUNED: [&str; 8] =
     ["replies", "plans", "specs", "words", "pushes", "applies", "apply_events", "pulls"];
 
+/// Names a pull request in any repository.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PullKey {
     pub repository: i64,
-    pub number: i64,
+    pub number: PullNumber,
 }
 
-/// Only the job that heads the pull request's queue writes this.
+/// A pull request's stored state. Only the job that heads its queue writes this.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PullState {
@@ -30,13 +31,13 @@ pub struct PullState {
     /// The plan of an apply that has not ended, which may have executed something.
     pub applying: BTreeSet<MemberName>,
     /// The commit of a fork that someone with write access had planned.
-    pub vetted: Option<String>,
+    pub vetted: Option<CommitSha>,
     /// A plan or an apply began after the latest plan was saved.
     pub outdated: bool,
     /// The latest plan's status and check run are posted.
     pub reported: bool,
     /// The default branch's commit, as last seen while the pull request was open.
-    pub rules: Option<String>,
+    pub rules: Option<CommitSha>,
     pub executed: BTreeSet<StackKey>,
     /// Stack ids.
     pub created: BTreeSet<String>,
@@ -66,10 +67,29 @@ pub struct PlanComment {
     pub voided: Option<(i64, i64)>,
 }
 
+impl PlanComment {
+    /// Records that `body` is about to be written, so that any of these texts may be there.
+    pub fn begin_write(&mut self, body: &str, hashes: impl IntoIterator<Item = Digest>) {
+        self.hashes.extend(hashes);
+        (self.body, self.settled) = (body.to_owned(), false);
+    }
+
+    /// Records GitHub's answer to a write.
+    pub fn confirm_write(&mut self, id: i64, body: String, hashes: BTreeSet<Digest>, at: i64) {
+        *self = Self { id: Some(id), body, hashes, written_at: at, settled: true, ..*self };
+    }
+
+    /// Records that an alteration has been undone and reported.
+    pub fn end_alteration(&mut self, since: i64, until: i64) {
+        (self.altered_since, self.voided) = (None, Some((since, until)));
+    }
+}
+
+/// The last plan that was made for a pull request.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LatestPlan {
     pub plan: Plan,
-    pub commit: String,
+    pub commit: CommitSha,
     pub base_branch: String,
     /// When planning began, as [`Store::now`] has it.
     pub planned_at: i64,
@@ -96,19 +116,22 @@ impl Store {
         Ok(pulls.bind(repository).fetch_all(self.pool()).await?)
     }
 
-    /// The repository's other open pull requests whose plans have the stack.
-    pub async fn also_planning(&self, key: PullKey, stack: &StackKey) -> Result<Vec<i64>> {
+    /// The repository's open pull requests whose plans have the stack.
+    pub async fn pulls_planning(
+        &self,
+        repository: i64,
+        stack: &StackKey,
+    ) -> Result<Vec<PullNumber>> {
         let pulls = sqlx::query_scalar(
-            "SELECT pull FROM pull_stacks WHERE repository_id = $1 AND pull <> $2 AND stack = $3",
+            "SELECT pull FROM pull_stacks WHERE repository_id = $1 AND stack = $2",
         );
-        let pulls = pulls.bind(key.repository).bind(key.number).bind(stack.to_string());
-        Ok(pulls.fetch_all(self.pool()).await?)
+        Ok(pulls.bind(repository).bind(stack.to_string()).fetch_all(self.pool()).await?)
     }
 
-    /// With no `latest`, the stored plan stays.
+    /// Stores the state, and the latest plan. With no `latest`, the stored plan stays.
     pub async fn save_pull(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
         state: &PullState,
         latest: Option<&LatestPlan>,
@@ -125,7 +148,7 @@ impl Store {
         .bind(serde_json::to_string(state)?)
         .bind(latest.map(serde_json::to_string).transpose()?.unwrap_or_default())
         .bind(i64::from(state.closed));
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         save.execute(&mut *tx).await?;
         if latest.is_some() || state.closed {
             let forget = "DELETE FROM pull_stacks WHERE repository_id = $1 AND pull = $2";

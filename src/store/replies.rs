@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
-use super::{Lease, PullKey, Store};
+use super::{PullKey, Store, WritePermit};
 use crate::github::Comment;
 
 /// One of the bot's comments other than the plan.
@@ -35,23 +35,28 @@ impl Store {
     }
 
     /// Stores what the bot has written, in place of any earlier record of that comment.
-    pub async fn save_reply(&self, lease: &Lease, key: PullKey, reply: &PostedReply) -> Result<()> {
-        self.insert_reply(lease, key, reply, "UPDATE SET reply = excluded.reply").await
+    pub async fn save_reply(
+        &self,
+        permit: &WritePermit,
+        key: PullKey,
+        reply: &PostedReply,
+    ) -> Result<()> {
+        self.insert_reply(permit, key, reply, "UPDATE SET reply = excluded.reply").await
     }
 
     /// Stores a reply that was only found on GitHub, unless the job that posted it has stored it.
     pub async fn adopt_reply(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
         reply: &PostedReply,
     ) -> Result<()> {
-        self.insert_reply(lease, key, reply, "NOTHING").await
+        self.insert_reply(permit, key, reply, "NOTHING").await
     }
 
     async fn insert_reply(
         &self,
-        lease: &Lease,
+        permit: &WritePermit,
         key: PullKey,
         reply: &PostedReply,
         on_conflict: &'static str,
@@ -62,7 +67,7 @@ impl Store {
         )));
         let insert = insert.bind(key.repository).bind(key.number).bind(reply.id);
         let insert = insert.bind(serde_json::to_string(reply)?);
-        let mut tx = self.fenced(lease).await?;
+        let mut tx = self.fenced(permit).await?;
         insert.execute(&mut *tx).await?;
         Ok(tx.commit().await?)
     }

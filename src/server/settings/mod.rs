@@ -7,7 +7,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{Span, SpanRelativeTo};
 use secrecy::SecretString;
 use tracing::Level;
 use url::Url;
@@ -15,10 +14,10 @@ use url::Url;
 use super::access::{RepositoryAccess, parse_grants, parse_repositories};
 use super::logging::Format;
 use super::sources::{Sources, variable};
+use crate::config::duration;
 use crate::github::Options;
 
 /// Keeps every sum of times far from overflow.
-const MAX_DURATION: Duration = Duration::from_hours(100 * 366 * 24);
 
 pub struct Settings {
     pub listen: String,
@@ -174,13 +173,6 @@ fn web_url_of(api_url: &Url) -> String {
 fn count(text: &str) -> Result<u16> {
     let count = text.parse().ok().filter(|count| (1..=1000).contains(count));
     count.with_context(|| format!("`{text}` is not a number from 1 to 1000"))
-}
-
-pub fn duration(text: &str) -> Result<Duration> {
-    let span = text.parse::<Span>();
-    let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let duration = signed.and_then(Duration::try_from).ok().filter(|it| *it <= MAX_DURATION);
-    duration.with_context(|| format!("`{text}` is not a duration, such as `500ms`, `30s` or `90d`"))
 }
 
 fn positive_duration(text: &str) -> Result<Duration> {

@@ -11,7 +11,7 @@ async fn a_repeat_is_dropped_by_its_delivery_or_by_its_comment() {
     assert!(db.add(job("e", "one", Class::Plan)).await);
     assert!(!db.add(job("d", "one", Class::Plan)).await);
     assert_eq!(db.store.backlog().await.unwrap().pending, 4);
-    assert_eq!(db.take(Class::Quick).await.unwrap().event().unwrap(), batch[0].event);
+    assert_eq!(db.take(Class::Quick).await.unwrap().job().unwrap(), batch[0].job);
 }
 
 #[tokio::test]
@@ -43,7 +43,7 @@ async fn racing_workers_get_each_job_once() {
         while let Some(leased) = db.take(Class::Plan).await {
             assert_eq!(leased.attempt, 1);
             db.end(&leased.lease, AttemptEnd::Done).await;
-            done.push(leased.lease.job);
+            done.push(leased.lease.job.clone());
         }
         done
     };

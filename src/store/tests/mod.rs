@@ -60,13 +60,14 @@ fn job(id: &str, queue: &str, class: Class) -> NewJob {
         kind: EventKind::Pull { number: 1, head: "abc".to_owned(), action: PullAction::Opened },
     };
     let route = Route { queue: queue.to_owned(), class, supersedes: class == Class::Plan };
-    NewJob { id: id.to_owned(), event, route }
+    NewJob { id: id.to_owned(), job: event.into(), route }
 }
 
 fn command(id: &str, comment: i64) -> NewJob {
     let mut job = job(id, id, Class::Quick);
     let action = crate::github::CommentAction::Created { command: Some("/help".to_owned()) };
     let at = jiff::Timestamp::UNIX_EPOCH;
-    job.event.kind = EventKind::Comment { number: 1, id: comment, author: None, at, action };
+    let JobKind::GitHub { event, .. } = &mut job.job.kind else { unreachable!() };
+    *event = EventKind::Comment { number: 1, id: comment, author: None, at, action };
     job
 }

@@ -84,7 +84,8 @@ async fn an_execution_begins_once_and_only_under_its_lease() {
         started: 0,
         finished: false,
     };
-    let old = fixture.store.journal(&fixture.leased("apply").await);
+    let lease = fixture.leased("apply").await;
+    let old = fixture.store.journal(&lease);
     old.begin(&execution("app")).await.unwrap();
     fixture.execute("UPDATE jobs SET free_at = 0").await;
     let new = fixture.store.journal(&fixture.take(Class::Apply).await.unwrap().lease);
@@ -109,16 +110,16 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
         let audit = [AuditEntry::new("admin", "withdrew")];
         for at in [None, Some(5), Some(9)] {
             let published = PublishedPlan::of(&plan, "abc", at);
-            store.add_published(&lease, key(number), &plan, &published).await.unwrap();
-            store.add_word(&lease, key(number), &word, &audit).await.unwrap();
+            store.add_published(&lease, key(number), &plan.members, &published).await.unwrap();
+            store.add_approval_event(&lease, key(number), &word, &audit).await.unwrap();
         }
         let state = PullState { closed, ..PullState::default() };
         store.save_pull(&lease, key(number), &state, None).await.unwrap();
     }
     store.prune_plans(i64::MAX).await.unwrap();
 
-    assert_eq!(store.words(key(1)).await.unwrap(), []);
-    assert_eq!(store.words(key(2)).await.unwrap().len(), 1);
+    assert_eq!(store.approval_events(key(1)).await.unwrap(), []);
+    assert_eq!(store.approval_events(key(2)).await.unwrap().len(), 1);
     assert_eq!(store.published(key(2)).await.unwrap(), [PublishedPlan::of(&plan, "abc", Some(5))]);
     let log = store.audit_log(REPOSITORY, i64::MAX, 10).await.unwrap();
     assert_eq!(log.iter().map(|line| line.pull).collect::<Vec<_>>(), [2, 1]);

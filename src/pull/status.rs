@@ -2,17 +2,37 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::reply::names;
+use super::command::Approve;
+use super::{Command, names};
 use crate::gate::{self, ApplyTiming, Facts, Reason, Refusal, Stage, Tally};
 use crate::github::StatusState;
-use crate::model::{MemberName, Plan, StackKey, Status, any_error};
+use crate::model::{Login, MemberName, Plan, StackKey, Status, any_error};
 use crate::render::{self, NextStep};
 
+/// The name of the status that says whether the plan succeeded.
 pub const PLAN: &str = "stackgate/plan";
+/// The name of the status that says whether the pull request may be merged.
 pub const APPLY: &str = "stackgate/apply";
+pub const NOT_APPLIED: &str = "Merged, but not applied";
 pub const UNLOCKED: &str = "Unlocked after it was applied. Say /apply again";
 const UNVETTED: &str = "From a fork, so checked offline only. Someone with write access says /plan";
 
+/// What someone should do next.
+pub struct Next {
+    pub summary: String,
+    reasons: Vec<String>,
+    pub commands: Vec<Command>,
+}
+
+impl Next {
+    /// Writes it out for the plan comment.
+    pub fn shown(self) -> NextStep {
+        let commands = self.commands.iter().map(Command::to_string).collect();
+        NextStep { summary: self.summary, reasons: self.reasons, commands }
+    }
+}
+
+/// A plan, with everything that decides whether it may be applied.
 pub struct PlanStatus {
     pub plan: Plan,
     pub facts: Facts,
@@ -30,13 +50,14 @@ pub struct PlanStatus {
     pub unlocked: BTreeSet<StackKey>,
 }
 
-/// A member that failed while it was applied was planned well.
+/// Whether any of the plan could not be made. A member that failed in an apply was planned well.
 pub fn planning_failed(plan: &Plan) -> bool {
     any_error(&plan.problems)
         || plan.members.iter().any(|m| m.spec().is_none() && m.status() != Status::Checked)
 }
 
 impl PlanStatus {
+    /// The state and text of [`PLAN`].
     pub fn plan_status(&self) -> (StatusState, String) {
         if planning_failed(&self.plan) {
             (StatusState::Failure, render::plan_status(&self.plan))
@@ -47,6 +68,18 @@ impl PlanStatus {
         }
     }
 
+    /// [`Self::apply_status`], which after a merge also says that an `/apply` is owed.
+    pub fn owed_apply_status(&self) -> (StatusState, String) {
+        let (state, text) = self.apply_status();
+        (state, if self.owes_apply() { format!("{NOT_APPLIED}. Say /apply. {text}") } else { text })
+    }
+
+    /// Whether it is merged, and has changes that are still to be applied.
+    pub fn owes_apply(&self) -> bool {
+        self.facts.stage == Stage::Merged && !self.members_due(&ApplyTiming::Now).is_empty()
+    }
+
+    /// The state and text of [`APPLY`].
     pub fn apply_status(&self) -> (StatusState, String) {
         let mut text = render::apply_status(&self.plan);
         if planning_failed(&self.plan)
@@ -60,7 +93,7 @@ impl PlanStatus {
         if let Some(waiting) = self.waiting().or(unlocked).or(unplanned.map(str::to_owned)) {
             return (StatusState::Pending, waiting);
         }
-        let after_merge = self.members_whose(|timing| *timing == ApplyTiming::AfterMerge).len();
+        let after_merge = self.members_due(&ApplyTiming::AfterMerge).len();
         let elsewhere =
             self.members_whose(|timing| matches!(timing, ApplyTiming::Elsewhere(_))).len();
         for (count, when) in [(after_merge, "after the merge"), (elsewhere, "from another branch")]
@@ -69,7 +102,7 @@ impl PlanStatus {
                 text = format!("{text}; {count} to apply {when}");
             }
         }
-        let due = !self.members_whose(|timing| *timing == ApplyTiming::Now).is_empty();
+        let due = !self.members_due(&ApplyTiming::Now).is_empty();
         // A status is the commit's, so a stacked pull request must not turn it green for the next.
         let held = due || (elsewhere > 0 && !self.base_applies());
         (if held { StatusState::Pending } else { StatusState::Success }, text)
@@ -93,12 +126,18 @@ impl PlanStatus {
             || rules.environments.values().any(|it| it.branch.as_ref() == Some(base_branch))
     }
 
+    /// The members that are to be applied at that time.
+    pub fn members_due(&self, when: &ApplyTiming) -> BTreeSet<MemberName> {
+        self.members_whose(|timing| timing == when)
+    }
+
     fn members_whose(&self, test: impl Fn(&ApplyTiming) -> bool) -> BTreeSet<MemberName> {
         let members = self.plan.members.iter();
         let members = members.filter(|member| test(&gate::timing(member, &self.plan, &self.facts)));
         members.map(|member| member.name.clone()).collect()
     }
 
+    /// Sentences on what other pull requests, and `/unlock`, have done to the stacks.
     pub fn notices(&self) -> Vec<String> {
         if !self.is_open() {
             return Vec::new();
@@ -120,28 +159,30 @@ impl PlanStatus {
         stale.chain(diverged).chain(unlocked).collect()
     }
 
+    /// The approvals that count, by person.
     pub fn approvals(&self) -> Vec<render::ShownApproval> {
-        let mut members: BTreeMap<&String, BTreeSet<MemberName>> = BTreeMap::new();
+        let mut members: BTreeMap<&Login, BTreeSet<MemberName>> = BTreeMap::new();
         for (member, tally) in &self.tallies {
             for login in &tally.approvers {
                 members.entry(login).or_default().insert(member.clone());
             }
         }
-        let approval = |(login, members): (&String, BTreeSet<MemberName>)| render::ShownApproval {
+        let approval = |(login, members): (&Login, BTreeSet<MemberName>)| render::ShownApproval {
             destructive: members.iter().any(|name| self.tallies[name].destructive.contains(login)),
-            login: login.clone(),
+            login: login.to_string(),
             members,
         };
         members.into_iter().map(approval).collect()
     }
 
-    /// `None` where nothing is left to do.
-    pub fn next(&self) -> Option<NextStep> {
-        let say = |summary: &str, command: Option<&str>| NextStep {
+    /// Says what to do next. Returns `None` where nothing is left to do.
+    pub fn next(&self) -> Option<Next> {
+        let say = |summary: &str, command: Option<Command>| Next {
             summary: summary.to_owned(),
-            commands: command.map(str::to_owned).into_iter().collect(),
-            ..NextStep::default()
+            reasons: Vec::new(),
+            commands: Vec::from_iter(command),
         };
+        let plan = Some(Command::Plan(Vec::new()));
         Some(match () {
             () if self.facts.stage == Stage::Closed => say("The pull request is closed.", None),
             () if planning_failed(&self.plan) && self.tallies.is_empty() => say(
@@ -151,23 +192,23 @@ impl PlanStatus {
                         "Fix the errors in a new pull request. If the cause was elsewhere, plan again."
                     }
                 },
-                Some("/plan"),
+                plan,
             ),
             () if self.unvetted => say(
                 "This is from a fork, so AWS was not asked. Someone with write access can read it, \
                  and then have it planned.",
-                Some("/plan"),
+                plan,
             ),
-            () if self.waiting().is_some() => say("Plan again before approving.", Some("/plan")),
+            () if self.waiting().is_some() => say("Plan again before approving.", plan),
             () if !self.tallies.is_empty() => self.next_to_apply(),
             () if self.unlocked.is_empty() || !self.is_open() => return None,
-            () => say("Apply again, to take the locks back.", Some("/apply")),
+            () => say("Apply again, to take the locks back.", Some(Command::Apply(Vec::new()))),
         })
     }
 
-    fn next_to_apply(&self) -> NextStep {
-        let due = self.members_whose(|timing| *timing == ApplyTiming::Now);
-        let after_merge = self.members_whose(|timing| *timing == ApplyTiming::AfterMerge);
+    fn next_to_apply(&self) -> Next {
+        let due = self.members_due(&ApplyTiming::Now);
+        let after_merge = self.members_due(&ApplyTiming::AfterMerge);
         let named = (due.is_empty() && !after_merge.is_empty()).then_some(&after_merge);
         let mut refusals =
             gate::authorize(&self.plan, named, &self.facts).err().unwrap_or_default();
@@ -185,30 +226,30 @@ impl PlanStatus {
             (Some(remedy), false) => format!("Before `/apply`, it needs {remedy}."),
             (Some(remedy), true) => format!("It needs {remedy}. After that, {merge}."),
         };
-        let apply = (refusals.is_empty() && named.is_none()).then(|| "/apply".to_owned());
+        let apply = (refusals.is_empty() && named.is_none()).then(|| Command::Apply(Vec::new()));
         let commands = [self.approve_command(&refusals), apply, self.ready_command(&refusals)];
-        NextStep {
+        Next {
             summary,
             reasons: refusals.iter().map(Refusal::to_string).collect(),
             commands: commands.into_iter().flatten().collect(),
         }
     }
 
-    pub fn approve_command(&self, refusals: &[Refusal]) -> Option<String> {
+    /// The `/approve` that would answer these refusals, if any wants an approval.
+    pub fn approve_command(&self, refusals: &[Refusal]) -> Option<Command> {
         let mut reasons = refusals.iter().map(|refusal| &refusal.reason);
         let destructive = reasons.clone().any(|reason| matches!(reason, Reason::Destructive(_)));
-        let flag = if destructive { " --destructive" } else { "" };
-        (reasons.any(Reason::wants_approval))
-            .then(|| format!("/approve {}{flag}", self.plan.digest().short()))
+        let approve = Approve { digest: self.plan.digest().short().to_string(), destructive };
+        reasons.any(Reason::wants_approval).then_some(Command::Approve(approve))
     }
 
     /// The narrower `/apply` that the gate would let through.
-    pub fn ready_command(&self, refusals: &[Refusal]) -> Option<String> {
+    pub fn ready_command(&self, refusals: &[Refusal]) -> Option<Command> {
         let mut ready =
             self.members_whose(|timing| *timing == ApplyTiming::Now && !refusals.is_empty());
         while !ready.is_empty() {
             let Err(refusals) = gate::authorize(&self.plan, Some(&ready), &self.facts) else {
-                return Some(format!("/apply {}", self.shortest_names(&ready).join(" ")));
+                return Some(Command::Apply(self.shortest_names(&ready)));
             };
             for refusal in refusals {
                 ready.remove(&refusal.member?);
@@ -218,13 +259,13 @@ impl PlanStatus {
     }
 
     /// An environment stands for its members where all of them are meant.
-    fn shortest_names(&self, meant: &BTreeSet<MemberName>) -> Vec<&str> {
+    fn shortest_names(&self, meant: &BTreeSet<MemberName>) -> Vec<String> {
         let pending = || self.plan.members.iter().filter(|member| !member.is_settled());
         let whole =
             |name: &str| pending().all(|m| m.environment != name || meant.contains(&m.name));
-        let words: BTreeSet<_> = (pending().filter(|member| meant.contains(&member.name)))
+        let shortest: BTreeSet<_> = (pending().filter(|member| meant.contains(&member.name)))
             .map(|m| if whole(&m.environment) { &m.environment } else { m.name.as_str() })
             .collect();
-        words.into_iter().collect()
+        shortest.into_iter().map(str::to_owned).collect()
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use crate::github::Comment;
 use crate::model::Digest;
+use crate::pull::trigger::CommentChange;
 use crate::store::{PlanComment, PostedReply};
 
 /// What stands in an altered comment whose own text is not known.
@@ -47,18 +48,7 @@ pub enum Finding {
     Deleted { reply: PostedReply, since: i64 },
 }
 
-impl Finding {
-    /// The earliest time at which the comment may have misled someone.
-    pub fn since(&self) -> Option<i64> {
-        match self {
-            Self::Unrecorded(_) => None,
-            Self::Edited { since, .. } | Self::Deleted { since, .. } => Some(*since),
-        }
-    }
-}
-
-/// Compares the bot's comments other than the plan with their records. `intact_at` is the time of
-/// the newest stored approval, since none is stored before the comments have been found intact.
+/// Compares the bot's comments other than the plan with their records.
 pub fn examine_replies(
     recorded: &[PostedReply],
     listed: &[&Comment],
@@ -116,10 +106,50 @@ pub struct Given {
 }
 
 /// The approvals that are void, where a comment may have been altered from `since` on.
-pub fn void(approvals: impl IntoIterator<Item = Given>, since: i64) -> BTreeSet<String> {
+pub fn void(approvals: &[Given], since: i64) -> BTreeSet<String> {
     let is_void =
-        |it: &Given| if it.stored { it.at > since } else { it.at >= since - DOUBT_SECONDS };
-    approvals.into_iter().filter(is_void).map(|approval| approval.id).collect()
+        |it: &&Given| if it.stored { it.at > since } else { it.at >= since - DOUBT_SECONDS };
+    approvals.iter().filter(is_void).map(|approval| approval.id.clone()).collect()
+}
+
+/// The last time at which the comments are known to have been intact, since no approval is stored
+/// before they have been found so.
+pub fn intact_at(approvals: &[Given]) -> i64 {
+    approvals.iter().filter(|it| it.stored).map(|it| it.at).max().unwrap_or_default()
+}
+
+/// The earliest time at which any of the bot's comments may have misled someone, from the findings
+/// and from what the job's event has `reported`. Returns `None` where there is nothing to void or say.
+pub fn altered_since(
+    plan: &PlanComment,
+    plan_since: Option<i64>,
+    findings: &[Finding],
+    reported: Option<&CommentChange>,
+    replies: &[PostedReply],
+    approvals: &[Given],
+) -> Option<i64> {
+    let (mut edits, mut deletions) = (Vec::from_iter(plan_since), Vec::new());
+    edits.extend(plan.altered_since);
+    for finding in findings {
+        match finding {
+            Finding::Unrecorded(_) => {}
+            Finding::Edited { since, .. } => edits.push(*since),
+            Finding::Deleted { since, .. } => deletions.push(*since),
+        }
+    }
+    // The event tells of an edit even if no trace of it is left.
+    let dealt_with = |at| plan.voided.is_some_and(|(from, to)| (from..=to).contains(&at));
+    match reported.filter(|it| !dealt_with(it.at)) {
+        Some(it) if it.deleted && Some(it.id) != plan.id => {
+            let unrecorded = replies.iter().all(|reply| reply.id != it.id);
+            deletions.extend(unrecorded.then(|| it.at.max(intact_at(approvals))));
+        }
+        Some(it) => edits.push(it.at),
+        None => {}
+    }
+    // People tidy replies away, which is worth saying only if an approval may rest on one.
+    deletions.retain(|since| !edits.is_empty() || !void(approvals, *since).is_empty());
+    edits.into_iter().chain(deletions).min()
 }
 
 #[cfg(test)]
@@ -127,6 +157,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
+    use crate::github::User;
 
     /// Written at 100.
     fn comment(body: &str, updated_at: i64) -> Comment {
@@ -194,11 +225,40 @@ mod tests {
     }
 
     #[test]
+    fn an_edit_always_counts_and_a_deletion_only_if_an_approval_may_rest_on_it() {
+        let plan = PlanComment { id: Some(1), voided: Some((10, 20)), ..PlanComment::default() };
+        let author = User { id: 0, login: "stackgate[bot]".into(), kind: "Bot".into() };
+        let by = author.actor();
+        let told = |id, at, deleted| {
+            Some(CommentChange { id, at, author: author.clone(), by: by.clone(), deleted })
+        };
+        let deleted = Finding::Deleted { reply: PostedReply::from(&comment("", 100)), since: 100 };
+        for (case, finding, reported, approved, since) in [
+            ("nothing", None, None, Some(150), None),
+            ("a reported edit", None, told(2, 100, false), None, Some(100)),
+            ("one that was dealt with", None, told(2, 15, false), None, None),
+            ("the plan deleted", None, told(1, 100, true), None, Some(100)),
+            ("an unrecorded reply deleted", None, told(2, 100, true), None, None),
+            ("the same, then approved", None, told(2, 100, true), Some(150), Some(100)),
+            ("approved, then tidied", Some(deleted.clone()), None, Some(50), None),
+            ("tidied, then approved", Some(deleted.clone()), None, Some(150), Some(100)),
+        ] {
+            let given = approved.map(|at| Given { id: String::new(), at, stored: false });
+            let (findings, given) = (finding.as_slice(), given.as_slice());
+            assert_eq!(
+                altered_since(&plan, None, findings, reported.as_ref(), &[], given),
+                since,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
     fn an_approval_that_was_never_checked_gets_no_benefit_of_the_doubt() {
         for (at, stored, is_void) in
             [(100, true, false), (101, true, true), (94, false, false), (95, false, true)]
         {
-            let void = void([Given { id: String::new(), at, stored }], 100);
+            let void = void(&[Given { id: String::new(), at, stored }], 100);
             assert_eq!(!void.is_empty(), is_void, "given at {at}, stored: {stored}");
         }
     }

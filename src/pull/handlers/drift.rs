@@ -4,55 +4,49 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use tokio::task::spawn_blocking;
 
-use super::commits::{Version, forbidden};
-use super::{Bot, Job, JobResult};
-use crate::engine::Run;
 use crate::github::{Client, Repository};
 use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
+use crate::pull::commits::{Version, forbidden, versions};
+use crate::pull::{JobContext, JobResult};
 use crate::render;
-use crate::source::Remote;
+
 use crate::store::ClaimKind;
 
 const TITLE: &str = "Stacks have drifted, or could not be checked";
 const MARKER: &str = "<!-- stackgate:drift -->";
 
-pub async fn check(bot: &Bot, job: &Job) -> Result<JobResult> {
-    let repository = job.client.repository().await?;
-    let Some(rules) = version(bot, job, &repository, &repository.default_branch).await? else {
+/// Checks every environment's stacks against its branch, and brings the issue up to date.
+pub async fn check(cx: &JobContext) -> Result<JobResult> {
+    let repository = cx.client.repository().await?;
+    let Some(rules) = version(cx, &repository, &repository.default_branch).await? else {
         return Ok(JobResult::Noted);
     };
     let mut drift = Drift { problems: rules.problems.clone(), ..Drift::default() };
-    let run = Run {
-        session: format!("{}-drift", repository.full_name),
-        journal: Arc::new(bot.store.journal(&job.lease)),
-        progress: Arc::new(drop),
-        cancel: job.cancel.clone(),
-    };
+    let run = cx.run(format!("{}-drift", repository.full_name), Arc::new(drop));
     for (branch, environments) in by_branch(&rules, &repository.default_branch) {
         let subject = match branch == repository.default_branch {
             true => Some(rules.clone()),
-            false => version(bot, job, &repository, branch).await?,
+            false => version(cx, &repository, branch).await?,
         };
         let Some(subject) = subject.filter(|it| !any_error(&it.problems)) else {
             let message = format!("The branch `{branch}` is missing, or its config is broken.");
             drift.problems.push(Problem::error(message));
             continue;
         };
-        let tree = subject.tree(&rules, |environment| forbidden(environment, job.roles.as_ref()));
-        let found = bot.engine.drift(&tree, &environments, &run).await?;
+        let tree = subject.tree(&rules, |environment| forbidden(environment, cx.roles.as_ref()));
+        let found = cx.engine.drift(&tree, &environments, &run).await?;
         drift.members.extend(found.members);
         drift.problems.extend(found.problems);
     }
-    ensure!(!job.cancel.is_cancelled(), "the drift check was cancelled");
+    ensure!(!cx.cancel.is_cancelled(), "the drift check was cancelled");
     drift.members.sort_by(|a, b| a.plan.name.cmp(&b.plan.name));
-    name_unmerged(bot, job, &mut drift).await?;
+    name_unmerged(cx, &mut drift).await?;
     if !repository.private {
         drift.mask_every_value();
     }
-    publish(&job.client, &drift).await?;
+    publish(&cx.client, &drift).await?;
     Ok(JobResult::Noted)
 }
 
@@ -66,26 +60,24 @@ fn by_branch<'a>(rules: &'a Version, default: &'a str) -> BTreeMap<&'a str, BTre
     branches
 }
 
-/// `None` where there is no such branch, as in an empty repository.
+/// Fetches a branch's tip. Returns `None` where there is no such branch, as in an empty repository.
 async fn version(
-    bot: &Bot,
-    job: &Job,
+    cx: &JobContext,
     repository: &Repository,
     branch: &str,
 ) -> Result<Option<Version>> {
-    let Some(tip) = job.client.branch_tip(branch).await? else { return Ok(None) };
-    let remote = Remote { url: repository.clone_url.clone(), token: job.client.git_token().await? };
-    let [commit] = bot.git.fetch(&remote, [&tip]).await?;
-    Ok(Some(spawn_blocking(|| Version::load(tip, commit)).await?))
+    let Some(tip) = cx.client.branch_tip(branch).await? else { return Ok(None) };
+    let [version] = versions(cx, repository, [&tip]).await?;
+    Ok(Some(version))
 }
 
-async fn name_unmerged(bot: &Bot, job: &Job, drift: &mut Drift) -> Result<()> {
+async fn name_unmerged(cx: &JobContext, drift: &mut Drift) -> Result<()> {
     let stacks = drift.members.iter().map(|member| member.plan.stack.clone()).collect();
-    let claims = bot.locks.claims_on(&stacks).await?;
+    let claims = cx.host.locks().claims_on(&stacks).await?;
     for member in &mut drift.members {
         let claim =
             claims.iter().find(|it| it.stack == member.plan.stack && it.kind != ClaimKind::Applied);
-        member.applied_from = claim.map(|claim| claim.holder.seen_from(job.client.repo()));
+        member.applied_from = claim.map(|claim| claim.holder.seen_from(cx.client.repo()));
     }
     Ok(())
 }

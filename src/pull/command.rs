@@ -1,22 +1,47 @@
 //! The first line of a comment, as a command.
 
+use std::fmt;
+
 const DIGEST_DIGITS: std::ops::RangeInclusive<usize> = 32..=64;
 const VERBS: [&str; 6] = ["plan", "approve", "apply", "cancel", "unlock", "help"];
 
+/// The answer to `/help`.
+pub const HELP: &str = "\
+A command is the first line of a new comment, from someone with write access.
+
+| Command | What it does |
+|---|---|
+| `/plan` | Plans again. On a fork, it lets the newest commit be planned against AWS. |
+| `/plan NAME…` | Also plans those members, components or environments, or `all`. |
+| `/approve DIGEST` | Approves that plan. The plan comment has it ready to copy. |
+| `/approve DIGEST --destructive` | Also allows its destructive changes. |
+| `/apply` | Applies the approved plan. |
+| `/apply NAME…` | Applies only those members, components or environments. |
+| `/cancel` | Starts nothing more, and cancels running updates. |
+| `/unlock` | Releases the stacks that this pull request has locked, or a lock in its way whose holder is gone. |
+| `/help` | Shows this. |
+
+Each also works as `/stackgate plan`, and so on.";
+
+/// What someone asks of stackgate.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Command {
     /// With the members, components or environments to add.
     Plan(Vec<String>),
-    /// `digest` is the start of a plan's digest, in lower-case hex.
-    Approve {
-        digest: String,
-        destructive: bool,
-    },
+    Approve(Approve),
     /// With the members, components or environments to narrow to.
     Apply(Vec<String>),
     Cancel,
     Unlock,
     Help,
+}
+
+/// The arguments of `/approve`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Approve {
+    /// The start of a plan's digest, in lower-case hex.
+    pub digest: String,
+    pub destructive: bool,
 }
 
 /// A line that is meant for stackgate, but is no command.
@@ -39,7 +64,7 @@ pub enum Misuse {
 }
 
 impl Command {
-    /// `None` where the comment is conversation, or another bot's command.
+    /// Reads a comment. Returns `None` where it is conversation, or another bot's command.
     pub fn parse(comment: &str) -> Option<Result<Self, Misuse>> {
         let line = comment.trim_start_matches('\u{feff}').trim_start().lines().next()?;
         let mut words = line.split([',', ' ', '\t', '\u{a0}']).filter(|word| !word.is_empty());
@@ -52,10 +77,16 @@ impl Command {
         }
     }
 
+    /// Whether a comment is a well-formed `/approve`.
+    pub fn is_approve(comment: &str) -> bool {
+        matches!(Self::parse(comment), Some(Ok(Self::Approve(_))))
+    }
+
+    /// The command's name, without its slash.
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Plan(_) => "plan",
-            Self::Approve { .. } => "approve",
+            Self::Approve(_) => "approve",
             Self::Apply(_) => "apply",
             Self::Cancel => "cancel",
             Self::Unlock => "unlock",
@@ -85,7 +116,25 @@ impl Command {
         let [digest] = digests.as_slice() else { return None };
         let digest = digest.strip_prefix("sha256:").unwrap_or(digest);
         (DIGEST_DIGITS.contains(&digest.len()) && digest.bytes().all(|b| b.is_ascii_hexdigit()))
-            .then(|| Self::Approve { digest: digest.to_owned(), destructive: !flags.is_empty() })
+            .then(|| {
+                Self::Approve(Approve { digest: digest.to_owned(), destructive: !flags.is_empty() })
+            })
+    }
+}
+
+/// Writes the command as someone would type it.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "/{}", self.verb())?;
+        match self {
+            Self::Plan(names) | Self::Apply(names) => {
+                names.iter().try_for_each(|name| write!(f, " {name}"))
+            }
+            Self::Approve(Approve { digest, destructive }) => {
+                write!(f, " {digest}{}", if *destructive { " --destructive" } else { "" })
+            }
+            Self::Cancel | Self::Unlock | Self::Help => Ok(()),
+        }
     }
 }
 
@@ -96,7 +145,8 @@ mod tests {
     #[test]
     fn reads_the_first_line() {
         let hex = "0123456789abcdef0123456789abcdef";
-        let approve = |destructive| Some(Ok(Command::Approve { digest: hex.into(), destructive }));
+        let approve =
+            |destructive| Some(Ok(Command::Approve(Approve { digest: hex.into(), destructive })));
         let apply = |names: &[&str]| {
             Some(Ok(Command::Apply(names.iter().map(|name| (*name).to_owned()).collect())))
         };
@@ -128,6 +178,9 @@ mod tests {
             ("narrowed unlock", "/unlock app", Some(Err(Misuse::Arguments("unlock")))),
         ] {
             assert_eq!(Command::parse(text), expected, "{case}");
+            if let Some(Ok(command)) = &expected {
+                assert_eq!(Command::parse(&command.to_string()), expected, "{case}, written out");
+            }
         }
     }
 }

@@ -1,15 +1,15 @@
 //! What came of an apply, as the job's result and as the reply to `/apply`.
 
-use super::JobResult;
-use super::reply::{Reply, names};
-use super::standing::PlanStatus;
 use crate::engine::ApplyOutcome;
 use crate::gate::{Reason, Refusal};
 use crate::model::{Failure, MemberPlan, Status};
+use crate::pull::status::PlanStatus;
+use crate::pull::{Command, JobResult, Reply, names};
 use crate::render::report::{Surprise, surprises};
 use crate::store::ApplyEnd;
 
-pub fn done(end: &ApplyEnd) -> JobResult {
+/// The result of an apply that has ended.
+pub fn result(end: &ApplyEnd) -> JobResult {
     if end.members.is_empty() {
         return JobResult::Refused;
     }
@@ -28,7 +28,8 @@ pub fn turned_down(refusals: &[Refusal]) -> JobResult {
     if failed { JobResult::Failed } else { JobResult::Refused }
 }
 
-pub fn report(end: &ApplyEnd, standing: &PlanStatus) -> Reply {
+/// Says what an apply did, and what to do next.
+pub fn report(end: &ApplyEnd, status: &PlanStatus) -> Reply {
     let applied = end.members.iter().filter(|member| member.is_settled()).count();
     let (first, has_run) = match end.verdict {
         ApplyOutcome::PlanChanged => {
@@ -54,13 +55,20 @@ pub fn report(end: &ApplyEnd, standing: &PlanStatus) -> Reply {
         Status::Checked | Status::Failed | Status::Blocked | Status::Paused => true,
     });
     let surprises = end.members.iter().flat_map(surprises).map(Surprise::sentence);
-    let next = standing.next().and_then(|next| next.commands.into_iter().next()).map(|command| {
-        match command.starts_with("/approve") {
-            true => format!("Read the plan comment. To go on, say `{command}`, then `/apply`."),
-            false => format!("To go on, say `{command}`."),
+    let command = status.next().and_then(|next| next.commands.into_iter().next());
+    let names_apply = end.verdict == ApplyOutcome::PlanningFailed
+        || matches!(command, Some(Command::Approve(_) | Command::Apply(_)));
+    let remind = status.owes_apply() && !names_apply;
+    let next = command.map(|command| match command {
+        Command::Approve(_) => {
+            format!("Read the plan comment. To go on, say `{command}`, then `/apply`.")
         }
+        _ => format!("To go on, say `{command}`."),
     });
-    Reply::new(first.join(" ")).list(notable.map(line).chain(surprises)).then(next)
+    Reply::new(first.join(" "))
+        .list(notable.map(line).chain(surprises))
+        .then(next)
+        .then(remind.then_some("It is merged, so the rest needs an `/apply`."))
 }
 
 /// What became of a member, as a sentence.
@@ -85,4 +93,19 @@ pub fn line(member: &MemberPlan) -> String {
     let snapshots: String =
         snapshots.map(|it| format!(" `{}` has the snapshot `{}`.", it.address, it.id)).collect();
     format!("`{name}` {}.{snapshots}", what.trim_end_matches('.'))
+}
+
+/// Says why the gate refused, and what to do about it.
+pub fn refusal(status: &PlanStatus, refusals: &[Refusal]) -> Reply {
+    let approve = status.approve_command(refusals);
+    let ready = status.ready_command(refusals);
+    let overtaken = refusals.iter().any(|it| matches!(it.reason, Reason::Overtaken(_)));
+    let again = status.owes_apply() && approve.is_none() && !overtaken;
+    Reply::new("Not applied.")
+        .list(refusals)
+        .then(again.then_some("It is merged, so once that is dealt with, say `/apply`."))
+        .then(
+            approve.map(|command| format!("To approve this plan, say `{command}`. Then `/apply`.")),
+        )
+        .then(ready.map(|command| format!("`{command}` would apply what is ready.")))
 }

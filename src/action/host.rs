@@ -1,0 +1,84 @@
+//! The Action as a host: it knows only what GitHub shows now, and what the refs say.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::locks::RefLocks;
+use super::run_lock;
+use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::github::Client;
+use crate::model::PullNumber;
+use crate::pull::{Evidence, HolderState, Host, JobContext};
+use crate::store::{Holder, LatestPlan, Locks, PullKey};
+
+/// The host of one job in a workflow run.
+pub struct ActionHost {
+    pub client: Client,
+    pub number: PullNumber,
+    pub locks: Arc<RefLocks>,
+    /// The `/approve` comments that the edit history vouches for: see [`super::edits::vet`].
+    pub unedited: BTreeMap<i64, String>,
+}
+
+#[async_trait]
+impl Host for ActionHost {
+    fn approval_events(&self, evidence: &Evidence) -> Vec<ApprovalEvent> {
+        evidence.in_hindsight(&self.unedited)
+    }
+
+    fn discredits(&self, comment: i64) -> bool {
+        !self.unedited.contains_key(&comment)
+    }
+
+    fn vets_replies(&self) -> bool {
+        true
+    }
+
+    fn was_shown_last(
+        &self,
+        plan: &PublishedPlan,
+        shown: &[&PublishedPlan],
+        _: Option<&LatestPlan>,
+    ) -> bool {
+        shown.iter().all(|other| other.at <= plan.at)
+    }
+
+    fn reads_teams(&self) -> bool {
+        false
+    }
+
+    /// A run that applies finds the command among the comments by itself.
+    async fn cancel(&self, _: &JobContext, _: PullKey) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn locks(&self) -> &dyn Locks {
+        &*self.locks
+    }
+
+    async fn holder_state(&self, _: &JobContext, holder: &Holder) -> Result<HolderState> {
+        HolderState::read(&self.client, holder.pull).await
+    }
+
+    /// This pull request's run lock is held by this very run.
+    async fn is_applying(&self, holder: &Holder) -> Result<bool> {
+        Ok(holder.pull != self.number && run_lock::is_taken(&self.client, holder.pull).await?)
+    }
+
+    /// No plan outlives its run, so there is none to show again.
+    async fn refresh_later(&self, _: &JobContext, _: PullNumber) -> Result<()> {
+        Ok(())
+    }
+
+    fn republishes_on_close(&self) -> bool {
+        false
+    }
+
+    /// A merge starts the pull request's own workflow, which must not have the apply role.
+    fn applies_on_merge(&self) -> bool {
+        false
+    }
+}

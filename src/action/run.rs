@@ -1,0 +1,141 @@
+//! One workflow run's jobs, on a database that lasts for that run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::host::ActionHost;
+use super::locks::RefLocks;
+use super::memory::PullRecord;
+use super::{RunReport, Runner, edits};
+use crate::engine::Engine;
+use crate::github::Client;
+use crate::model::{Plan, PullNumber};
+use crate::pull::{self, JobContext, JobResult};
+use crate::source::GitCache;
+use crate::store::{Job, PullKey, Store, WritePermit};
+
+const ATTEMPTS: u32 = 3;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// What the jobs of one workflow run share.
+pub struct ActionRun<'a> {
+    pub runner: &'a Runner,
+    pub client: &'a Client,
+    pub key: PullKey,
+    pub cancel: CancellationToken,
+    pub locks: Arc<RefLocks>,
+    engine: Arc<Engine>,
+    git: Arc<GitCache>,
+    store: Store,
+    _folder: TempDir,
+}
+
+impl<'a> ActionRun<'a> {
+    /// Makes the run's empty database.
+    pub async fn new(
+        runner: &'a Runner,
+        client: &'a Client,
+        number: PullNumber,
+        cancel: CancellationToken,
+    ) -> Result<Self> {
+        let folder =
+            tempfile::tempdir_in(&runner.temp).context("making a folder in RUNNER_TEMP")?;
+        let database = url::Url::from_file_path(folder.path().join("run.db"));
+        let database = database.ok().context("RUNNER_TEMP is not an absolute path")?;
+        Ok(Self {
+            runner,
+            client,
+            key: PullKey { repository: client.repo().id, number },
+            cancel,
+            locks: Arc::new(RefLocks::new(client)),
+            engine: Arc::new(Engine::from_env()?),
+            git: Arc::new(GitCache::new(folder.path())),
+            store: Store::open(&format!("sqlite://{}", database.path())).await?,
+            _folder: folder,
+        })
+    }
+
+    /// Does a job. One that fails is tried again, and goes on where it stopped, as in the service.
+    pub async fn handle(&self, job: &Job) -> Result<JobResult> {
+        let cx = self.context(job, edits::vet(self.client, self.key.number).await?);
+        for attempt in 1..ATTEMPTS {
+            match pull::handle(&cx).await {
+                Ok(done) => return Ok(done),
+                Err(error) => warn!("Trying again: {error:#}"),
+            }
+            tokio::time::sleep(RETRY_DELAY * attempt).await;
+        }
+        let done = pull::handle(&cx).await;
+        if let Err(error) = &done
+            && let Err(error) = pull::give_up(&cx, &format!("{error:#}")).await
+        {
+            warn!("Could not tell the pull request: {error:#}");
+        }
+        done
+    }
+
+    /// Checks a fork offline, and writes nothing to GitHub.
+    pub async fn preview(&self, job: &Job) -> Result<RunReport> {
+        let cx = self.context(job, BTreeMap::new());
+        let Some((done, plan)) = pull::preview(&cx, self.key.number).await? else {
+            return Ok(RunReport::default());
+        };
+        Ok(RunReport::of(done, Some(plan)).noting(
+            "This is from a fork, so it was checked offline. Someone with write access can read \
+             it, and say `/plan`.",
+        ))
+    }
+
+    /// Puts what earlier runs have left into the database.
+    pub async fn recall(&self, memory: &PullRecord) -> Result<()> {
+        let permit = permit();
+        for published in memory.published() {
+            self.store.add_published(&permit, self.key, &[], &published).await?;
+        }
+        self.store.save_pull(&permit, self.key, &memory.state(), None).await
+    }
+
+    /// Adds the state, and the plan that the pull request shows now, to what later runs will find.
+    pub async fn remember(&self, memory: &mut PullRecord) -> Result<()> {
+        memory.keep_state(self.store.pull_state(self.key).await?);
+        let Some(latest) = self.store.latest_plan(self.key).await? else { return Ok(()) };
+        let (published, digest) = (self.store.published(self.key).await?, latest.plan.digest());
+        if let Some(shown) =
+            published.iter().find(|it| (it.digest, &it.commit) == (digest, &latest.commit))
+        {
+            memory.add_plan(&latest.plan, shown);
+        }
+        Ok(())
+    }
+
+    /// The last plan that this run has made.
+    pub async fn plan(&self) -> Result<Option<Plan>> {
+        Ok(self.store.latest_plan(self.key).await?.map(|latest| latest.plan))
+    }
+
+    fn context(&self, job: &Job, unedited: BTreeMap<i64, String>) -> JobContext {
+        let (client, number, locks) = (self.client.clone(), self.key.number, self.locks.clone());
+        JobContext {
+            job: job.clone(),
+            host: Arc::new(ActionHost { client, number, locks, unedited }),
+            client: self.client.clone(),
+            store: self.store.clone(),
+            permit: permit(),
+            engine: self.engine.clone(),
+            git: self.git.clone(),
+            cancel: self.cancel.clone(),
+            roles: None,
+            pages: None,
+        }
+    }
+}
+
+fn permit() -> WritePermit {
+    WritePermit::exclusive(hex::encode(rand::random::<[u8; 16]>()))
+}

@@ -1,0 +1,106 @@
+//! A pull request's comments and reviews, and the bot's own writes among them.
+
+pub mod alteration;
+pub mod plan_comment;
+pub mod reply;
+pub mod restore;
+
+use anyhow::Result;
+
+use super::{JobContext, JobResult, Reply, Trigger};
+use crate::github::{Comment, PullReview};
+use crate::store::{PostedReply, PullKey};
+
+/// The conversation on a pull request, as one job has listed it.
+pub struct Comments<'a> {
+    cx: &'a JobContext,
+    key: PullKey,
+    pub listed: Vec<Comment>,
+    pub reviews: Vec<PullReview>,
+    /// The id of the plan comment, once that is recorded.
+    pub plan_id: Option<i64>,
+    /// The bot's comments other than the plan, as it posted them.
+    replies: Vec<PostedReply>,
+    /// Names the answer to this job, whichever delivery brought it.
+    answer_key: String,
+}
+
+impl<'a> Comments<'a> {
+    /// Lists the conversation, with the records of the bot's replies.
+    pub async fn read(cx: &'a JobContext, key: PullKey, trigger: &Trigger) -> Result<Self> {
+        let answer_key = match trigger {
+            Trigger::Command(comment) => comment.id.to_string(),
+            Trigger::CommentChanged(change) => change.id.to_string(),
+            _ => cx.public_id(),
+        };
+        // Before the comments, or a reply that another job posts in between would seem deleted.
+        let replies = cx.store.replies(key).await?;
+        let (listed, reviews) = Default::default();
+        let mut comments = Self { cx, key, listed, reviews, plan_id: None, replies, answer_key };
+        comments.list().await?;
+        Ok(comments)
+    }
+
+    async fn list(&mut self) -> Result<()> {
+        let (client, number) = (&self.cx.client, self.key.number);
+        (self.listed, self.reviews) =
+            tokio::try_join!(client.comments(number), client.reviews(number))?;
+        Ok(())
+    }
+
+    fn ours(&self) -> impl Iterator<Item = &Comment> + Clone {
+        self.listed.iter().filter(|comment| self.cx.client.wrote(comment))
+    }
+
+    fn record_of(&self, id: i64) -> Option<&PostedReply> {
+        self.replies.iter().find(|reply| reply.id == id)
+    }
+
+    /// Finds the plan comment: by its marker where a crash came between creating and recording it.
+    pub fn plan(&self) -> Option<&Comment> {
+        let is_marked = |it: &&Comment| {
+            it.body.starts_with(plan_comment::MARKER) && self.record_of(it.id).is_none()
+        };
+        self.ours().find(|it| Some(it.id) == self.plan_id).or_else(|| self.ours().find(is_marked))
+    }
+
+    /// Whether this job's answer was posted by an earlier attempt.
+    pub fn has_answered(&self) -> bool {
+        self.has_said(&self.answer_key)
+    }
+
+    /// A reply's record decides, since a writer can add a marker to a comment or take one away.
+    fn has_said(&self, key: &str) -> bool {
+        let unrecorded = (self.ours())
+            .filter(|it| self.cx.host.vets_replies() || alteration::looks_unedited(it))
+            .filter(|it| Some(it.id) != self.plan_id && self.record_of(it.id).is_none());
+        let recorded = self.replies.iter().map(|reply| &reply.body);
+        let marker = marker(key);
+        recorded.chain(unrecorded.map(|it| &it.body)).any(|body| body.starts_with(&marker))
+    }
+
+    /// Posts a reply, unless one with this key is there. After a failed post the job fails, and its
+    /// next attempt sees whether GitHub stored the reply all the same.
+    pub async fn say(&self, key: &str, reply: Reply) -> Result<()> {
+        if self.has_said(key) {
+            return Ok(());
+        }
+        let body = format!("{}\n{reply}", marker(key));
+        let comment = self.cx.client.create_comment(self.key.number, &body).await?;
+        self.cx.store.save_reply(&self.cx.permit, self.key, &(&comment).into()).await
+    }
+
+    /// Posts this job's one answer, and passes its result on.
+    pub async fn answer(&self, reply: Reply, result: JobResult) -> Result<JobResult> {
+        self.say(&self.answer_key, reply).await.map(|()| result)
+    }
+
+    /// Answers with a sentence on why nothing was done.
+    pub async fn refuse(&self, why: impl AsRef<str>) -> Result<JobResult> {
+        self.answer(Reply::new(why), JobResult::Refused).await
+    }
+}
+
+fn marker(key: &str) -> String {
+    format!("<!-- stackgate:reply {key} -->")
+}

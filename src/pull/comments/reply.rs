@@ -1,0 +1,62 @@
+//! The text of the bot's answers.
+
+use std::fmt::{self, Write};
+
+use crate::model::prose::{code, short_list};
+use crate::render::sentence;
+
+/// Keeps a reply within GitHub's limit, and readable.
+const MAX_ITEMS: usize = 30;
+const MAX_ITEM_CHARS: usize = 1000;
+
+/// An answer, in Markdown. Its sentences are escaped, so they may hold anyone's text.
+pub struct Reply(String);
+
+impl Reply {
+    /// Starts a reply with a sentence.
+    pub fn new(first: impl AsRef<str>) -> Self {
+        Self(sentence(first.as_ref()))
+    }
+
+    /// Takes Markdown as it is, so it is for our own text alone.
+    pub fn markdown(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
+    /// Adds a list of sentences, cut short where it is long.
+    pub fn list(mut self, items: impl IntoIterator<Item = impl ToString>) -> Self {
+        let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+        if !items.is_empty() {
+            self.0.push('\n');
+        }
+        for item in items.iter().take(MAX_ITEMS) {
+            let item: String = item.chars().take(MAX_ITEM_CHARS).collect();
+            let _ = write!(self.0, "\n- {}", sentence(&item));
+        }
+        if items.len() > MAX_ITEMS {
+            let _ = write!(self.0, "\n- and {} more", items.len() - MAX_ITEMS);
+        }
+        self
+    }
+
+    /// Adds a paragraph, if there is one.
+    pub fn then(mut self, next: Option<impl AsRef<str>>) -> Self {
+        if let Some(next) = next {
+            let _ = write!(self.0, "\n\n{}", sentence(next.as_ref()));
+        }
+        self
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Lists names as code, such as `` `a`, `b` and 3 more ``.
+pub fn names(names: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 10;
+    let names: Vec<_> = names.into_iter().map(|name| code(name.to_string())).collect();
+    short_list(&names, SHOWN, ", ", " and ")
+}

@@ -1,0 +1,163 @@
+//! Undoing what someone else did to the bot's comments. No approval is taken in before this has run.
+
+use anyhow::Result;
+
+use super::alteration::{self, DOUBT_SECONDS, Finding, Given};
+use super::{Comments, plan_comment};
+use crate::gate::{ApprovalEvent, ApprovalKind};
+use crate::github::ReviewState;
+use crate::pull::trigger::CommentChange;
+use crate::pull::trust::{comment_event, review_event};
+use crate::pull::{Command, Reply, StoredPull, Trigger};
+use crate::store::{AuditEntry, PostedReply};
+
+/// Restores each comment that was altered, says so, and voids the approvals given meanwhile.
+pub async fn restore(
+    trigger: &Trigger,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+) -> Result<()> {
+    let mut reported = if let Trigger::CommentChanged(it) = trigger { Some(it) } else { None };
+    let mut findings = Vec::new();
+    if !comments.cx.host.vets_replies() {
+        excuse_hidden(comments, stored, &mut reported).await?;
+        let plan = comments.plan().map(|comment| comment.id);
+        let others: Vec<_> = comments.ours().filter(|it| Some(it.id) != plan).collect();
+        let intact_at = alteration::intact_at(&approvals_given(comments, stored));
+        findings = alteration::examine_replies(&comments.replies, &others, intact_at);
+    }
+    let (record, given) = (stored.state().comment.clone(), approvals_given(comments, stored));
+    let plan_since = alteration::plan_altered_since(&record, comments.plan());
+    let replies = &comments.replies;
+    let Some(since) =
+        alteration::altered_since(&record, plan_since, &findings, reported, replies, &given)
+    else {
+        return settle_replies(comments, findings).await.map(drop);
+    };
+    stored.record_comment(|it| it.altered_since = Some(since)).await?;
+    let mut restored = settle_replies(comments, findings).await?;
+    if !record.hashes.is_empty() {
+        restored = restored.max(plan_comment::write(comments, stored, record.body).await?);
+    }
+    // Listed again, for what was said between the first listing and the restoration.
+    comments.list().await?;
+    let what = match plan_since.is_some() || reported.is_some_and(|it| Some(it.id) == record.id) {
+        true => "the plan comment. It is restored.",
+        false => "a comment of stackgate's. What they wrote there is gone.",
+    };
+    void_and_report(comments, stored, since, reported, what).await?;
+    let until = restored.max(reported.map_or(since, |it| it.at)).max(since);
+    stored.record_comment(|it| it.end_alteration(since, until)).await
+}
+
+/// Hiding a comment moves its time as an edit does. Where the edit history shows no edit by someone
+/// else, this moves the record too, and drops the event's report.
+async fn excuse_hidden(
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    reported: &mut Option<&CommentChange>,
+) -> Result<()> {
+    let (plan, written) = (comments.plan().map(|it| it.id), &stored.state().comment);
+    let suspects = comments.ours().filter_map(|comment| {
+        let record = match Some(comment.id) == plan {
+            true => Some(written.settled.then_some((&*written.body, written.written_at))?),
+            false => comments.record_of(comment.id).map(|it| (&*it.body, it.written_at)),
+        };
+        let from = alteration::only_time_moved(comment, record);
+        let is_reported = reported.is_some_and(|it| it.id == comment.id);
+        (from.is_some() || is_reported).then(|| (comment.clone(), from))
+    });
+    let suspects: Vec<_> = suspects.collect();
+    let asked: Vec<_> = suspects.iter().map(|(comment, _)| comment).collect();
+    let histories = comments.cx.client.edit_histories(&asked).await?;
+    for ((comment, from), history) in suspects.iter().zip(histories) {
+        let Some(history) = history else { continue };
+        let intact_from = |at| !history.alterations.iter().any(|it| it.lasted_until(at));
+        reported.take_if(|it| it.id == comment.id && intact_from(it.at - DOUBT_SECONDS));
+        if !from.is_some_and(intact_from) {
+            continue;
+        }
+        if Some(comment.id) == plan {
+            stored.record_comment(|it| it.written_at = comment.updated_at.as_second()).await?;
+        } else {
+            save_reply(comments, comment.into()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Brings GitHub and the records back in line. Returns GitHub's time of the last write, or 0.
+async fn settle_replies(comments: &mut Comments<'_>, findings: Vec<Finding>) -> Result<i64> {
+    let (cx, mut restored) = (comments.cx, 0);
+    for finding in findings {
+        let reply = match finding {
+            Finding::Unrecorded(reply) => {
+                cx.store.adopt_reply(&cx.permit, comments.key, &reply).await?;
+                comments.replies.push(reply);
+                continue;
+            }
+            Finding::Deleted { reply, .. } => reply,
+            Finding::Edited { id, body, since } => match cx.client.update_comment(id, &body).await?
+            {
+                Some(comment) => PostedReply::from(&comment),
+                None => PostedReply { id, body, written_at: since, deleted: true },
+            },
+        };
+        restored = restored.max(reply.written_at);
+        save_reply(comments, reply).await?;
+    }
+    Ok(restored)
+}
+
+async fn save_reply(comments: &mut Comments<'_>, reply: PostedReply) -> Result<()> {
+    comments.cx.store.save_reply(&comments.cx.permit, comments.key, &reply).await?;
+    comments.replies.retain(|other| other.id != reply.id);
+    comments.replies.push(reply);
+    Ok(())
+}
+
+async fn void_and_report(
+    comments: &Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    since: i64,
+    reported: Option<&CommentChange>,
+    what: &str,
+) -> Result<()> {
+    let key = format!("altered-{since}-{}", comments.cx.public_id());
+    let ids = alteration::void(&approvals_given(comments, stored), since);
+    let consequence = match ids.len() {
+        0 => "No approval was given in the meantime.",
+        _ => "The approvals given in the meantime are void: read the plan, and approve again.",
+    };
+    let editor = reported.map(|it| it.by.clone()).unwrap_or_default();
+    let audit = AuditEntry::new(&editor, "altered the comment")
+        .noting(format!("{} approvals void", ids.len()));
+    // A later attempt may find more approvals, and a stored event never changes.
+    let id = format!("{key}-{}", stored.approvals().len());
+    stored.record(voiding(id, since, ids), &[audit]).await?;
+    let who = reported.map_or("Someone".to_owned(), |it| format!("`{}`", it.by));
+    comments.say(&key, Reply::new(format!("{who} altered {what} {consequence}"))).await
+}
+
+/// The approvals that are stored, or listed on the pull request.
+fn approvals_given(comments: &Comments, stored: &StoredPull) -> Vec<Given> {
+    let commands = (comments.listed.iter())
+        .filter(|it| Command::is_approve(&it.body))
+        .map(|comment| (comment_event(comment.id), comment.created_at));
+    let reviews = (comments.reviews.iter())
+        .filter(|review| review.state == ReviewState::Approved)
+        .filter_map(|review| Some((review_event(review.id), review.submitted_at?)));
+    let unseen = (commands.chain(reviews))
+        .filter(|(id, _)| stored.approvals().iter().all(|event| event.id != *id))
+        .map(|(id, at)| Given { id, at: at.as_second(), stored: false });
+    let seen = (stored.approvals().iter())
+        .filter(|event| matches!(event.stance, ApprovalKind::Approve { .. }))
+        .map(|event| Given { id: event.id.clone(), at: event.at, stored: true });
+    unseen.chain(seen).collect()
+}
+
+/// Makes the event that voids the approvals with these ids.
+pub fn voiding(id: String, at: i64, ids: impl IntoIterator<Item = String>) -> ApprovalEvent {
+    let stance = ApprovalKind::Void { ids: ids.into_iter().collect() };
+    ApprovalEvent { id, login: Default::default(), at, stance }
+}

@@ -1,0 +1,60 @@
+//! What a job works with, and what comes of it.
+
+use std::sync::Arc;
+
+use globset::GlobSet;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::Host;
+use crate::engine::{Engine, Progress, Run};
+use crate::github::Client;
+use crate::model::{Digest, PullNumber};
+use crate::source::GitCache;
+use crate::store::{Job, PullKey, Store, WritePermit};
+
+/// One attempt at one job. To stop it for a shutdown or a lost lease, drop its future.
+pub struct JobContext {
+    pub job: Job,
+    pub host: Arc<dyn Host>,
+    pub client: Client,
+    pub store: Store,
+    pub permit: WritePermit,
+    pub engine: Arc<Engine>,
+    pub git: Arc<GitCache>,
+    /// For `/cancel` and a superseding push alone, since it cancels running updates.
+    pub cancel: CancellationToken,
+    /// The roles that the repository may use. `None` allows any, and the server's own credentials.
+    pub roles: Option<GlobSet>,
+    /// Where the plan pages are served, if they are.
+    pub pages: Option<Url>,
+}
+
+/// What came of a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JobResult {
+    /// Nothing was planned or applied, and nothing went wrong.
+    Noted,
+    Planned,
+    Applied,
+    Paused,
+    Refused,
+    Failed,
+}
+
+impl JobContext {
+    pub(super) fn key(&self, number: PullNumber) -> PullKey {
+        PullKey { repository: self.job.repository.id, number }
+    }
+
+    /// Names the job in a comment. The delivery's id is not signed, so it is not put there as it is.
+    pub(super) fn public_id(&self) -> String {
+        Digest::of_bytes(&self.permit.job).short()[..12].to_owned()
+    }
+
+    /// Gives the engine this job's journal and cancellation. AWS's logs show the `session` name.
+    pub(super) fn run(&self, session: String, progress: Progress) -> Run {
+        let journal = Arc::new(self.store.journal(&self.permit));
+        Run { session, journal, progress, cancel: self.cancel.clone() }
+    }
+}

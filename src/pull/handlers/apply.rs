@@ -1,0 +1,221 @@
+//! From `/apply` through the gate to the engine.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::mpsc::unbounded_channel;
+
+use super::apply_end::{self, stacks};
+use super::{apply_reply, canceller};
+use crate::engine::Journal;
+use crate::gate::{self, Stage};
+use crate::github::StatusState;
+use crate::model::{Login, MemberName, MemberPlan, StackKey, Status};
+use crate::pull::approvals::catch_up;
+use crate::pull::commits::{self, Commits, forbidden};
+use crate::pull::outage::outage_of_aws;
+use crate::pull::planning::{named, plan_and_publish};
+use crate::pull::publish::publish;
+use crate::pull::status::PlanStatus;
+use crate::pull::trigger::CommandComment;
+use crate::pull::{Comments, JobResult, PullSnapshot, Reply, StoredPull};
+use crate::pull::{base, facts, locks, progress, statuses, trust};
+use crate::render::Live;
+use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
+
+/// The answer where `/cancel` came before the gate was asked.
+pub const CANCELLED: &str = "Not applied: it was cancelled.";
+const OUTRUN: &str =
+    "Another pull request locked one of the stacks first. Say `/apply` to see which.";
+
+/// What `/apply`, or a merge, puts before the gate.
+pub struct ApplyRequest {
+    pub by: Login,
+    /// The members to apply. `None` is all that are due.
+    pub chosen: Option<BTreeSet<MemberName>>,
+    pub commits: Commits,
+    pub status: PlanStatus,
+}
+
+/// Handles `/apply NAME…`.
+pub async fn command(
+    pull: &PullSnapshot<'_>,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    said: &CommandComment,
+    names: &[String],
+) -> Result<JobResult> {
+    catch_up(pull, comments, stored).await?;
+    if pull.stage() == Stage::Closed {
+        return comments.refuse("Not applied: the pull request is closed.").await;
+    }
+    // The event of a later `/cancel` may have arrived first, and found nothing.
+    if canceller(&pull.cx.client, &comments.listed, said.id).await?.is_some() {
+        return comments.refuse(CANCELLED).await;
+    }
+    let commits = Commits::fetch(pull, stored).await?;
+    let chosen = match named(commits.subject(), names) {
+        Ok(chosen) => chosen,
+        Err(why) => return comments.refuse(format!("Not applied: {why}")).await,
+    };
+    let Some(status) = fresh_status(pull, comments, stored, &commits, said.at).await? else {
+        return comments.refuse(CANCELLED).await;
+    };
+    let request = ApplyRequest { by: said.sender.actor(), chosen, commits, status };
+    authorize(pull, comments, stored, request).await
+}
+
+/// Gathers the facts for an apply that was asked for at `at`. It plans again first wherever the
+/// stored plan may no longer be true, since the engine checks only the members that it is to
+/// execute. Returns `None` if the job was cancelled.
+pub async fn fresh_status(
+    pull: &PullSnapshot<'_>,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    commits: &Commits,
+    at: i64,
+) -> Result<Option<PlanStatus>> {
+    let seen = trust::seen_by(stored.published(), at);
+    let mut status = facts::gather(pull, stored, commits).await?;
+    if stored.current(pull).is_none()
+        || !status.stale.is_empty()
+        || !status.unlocked.is_empty()
+        || status.plan.members.iter().any(|member| member.spec().is_none())
+        || gate::has_lost_its_rules(&status.plan, &status.facts)
+        || base::merge_adds_links(pull, stored, commits).await?
+    {
+        plan_and_publish(pull, comments, stored, commits).await?;
+        status = facts::gather(pull, stored, commits).await?;
+    }
+    // Read after the locks: a holder that has let go by merging has moved the base first.
+    let now = Commits::fetch(pull, stored).await?;
+    if now.tip.id != commits.tip.id {
+        status.facts.behind = base::behind(pull, stored, &now).await?;
+    }
+    status.facts.unseen = (status.plan.members.iter())
+        .filter(|member| member.digest().is_some_and(|digest| !seen.contains(&digest)))
+        .map(|member| member.name.clone())
+        .collect();
+    Ok((!pull.cx.cancel.is_cancelled()).then_some(status))
+}
+
+/// Asks the gate, stores what it allows, and carries that out.
+pub async fn authorize(
+    pull: &PullSnapshot<'_>,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    ApplyRequest { by, chosen, commits, status }: ApplyRequest,
+) -> Result<JobResult> {
+    let (reply, result) = match gate::authorize(&status.plan, chosen.as_ref(), &status.facts) {
+        Err(refusals) => {
+            (apply_reply::refusal(&status, &refusals), apply_reply::turned_down(&refusals))
+        }
+        Ok(_) if !relock(pull, &status).await? => {
+            (Reply::new(format!("Not applied. {OUTRUN}")), JobResult::Refused)
+        }
+        Ok(authorization) if authorization.members().is_empty() => {
+            publish(pull, comments, stored, &commits).await?;
+            let answer = match (to_relock(&status).is_empty(), chosen) {
+                (false, _) => "The stacks are as this pull request has them, and are locked again.",
+                (true, Some(_)) => "Nothing to apply: the plan has no changes left for those.",
+                (true, None) => "Nothing to apply: the plan has no changes left.",
+            };
+            return comments.answer(Reply::new(answer), JobResult::Applied).await;
+        }
+        Ok(authorization) => {
+            let (commit, rules) = (commits.subject().id.clone(), commits.rules.id.clone());
+            let record = ApplyRecord { login: by, commit, rules, authorization, end: None };
+            pull.cx.store.save_apply(&pull.cx.permit, pull.key, &record, &audit(&record)).await?;
+            return carry_out(pull, comments, stored, record).await;
+        }
+    };
+    locks::release_if_closed(pull, stored).await?;
+    publish(pull, comments, stored, &commits).await?;
+    comments.answer(reply, result).await
+}
+
+/// The stacks that this pull request applied and unlocked, and that need no change.
+fn to_relock(status: &PlanStatus) -> BTreeSet<StackKey> {
+    let settled = status.plan.members.iter().filter(|member| member.is_settled());
+    settled.map(|member| member.stack.clone()).filter(|it| status.unlocked.contains(it)).collect()
+}
+
+/// Takes back the locks on [`to_relock`]. Returns false where another pull request holds one.
+async fn relock(pull: &PullSnapshot<'_>, status: &PlanStatus) -> Result<bool> {
+    let (locks, permit, holder) = (pull.cx.host.locks(), &pull.cx.permit, pull.holder());
+    let stacks = to_relock(status);
+    if !stacks.is_empty() && !locks.lock(permit, &stacks, &holder).await? {
+        return Ok(false);
+    }
+    for stack in &stacks {
+        locks.release(permit, stack, ClaimKind::Diverged, &holder).await?;
+    }
+    Ok(true)
+}
+
+/// Runs a stored apply from wherever an earlier attempt stopped, and reports it.
+pub async fn carry_out(
+    pull: &PullSnapshot<'_>,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    mut record: ApplyRecord,
+) -> Result<JobResult> {
+    let end = match record.end.take() {
+        Some(end) => end,
+        None => execute(pull, comments, stored, &record).await?,
+    };
+    apply_end::finish(pull, stored, record, &end).await
+}
+
+async fn execute(
+    pull: &PullSnapshot<'_>,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    ApplyRecord { commit, rules, authorization, .. }: &ApplyRecord,
+) -> Result<ApplyEnd> {
+    let cx = pull.cx;
+    let locked = cx.host.locks().lock(&cx.permit, &stacks(authorization), &pull.holder()).await?;
+    if !locked && cx.store.journal(&cx.permit).executions().await?.is_empty() {
+        return Ok(ApplyEnd { stopped: Some(OUTRUN.to_owned()), ..ApplyEnd::default() });
+    }
+    stored.begin_apply().await?;
+    let [version, rules] = commits::versions(cx, &pull.repository, [commit, rules]).await?;
+    let tree = version.tree(&rules, |it| forbidden(it, cx.roles.as_ref()));
+    statuses::set_apply(pull, stored, (StatusState::Pending, "Applying")).await?;
+
+    let (sender, events) = unbounded_channel();
+    let to_send = sender.clone();
+    let run = pull.run(Arc::new(move |event| drop(to_send.send(Some(event)))));
+    let apply = async {
+        let applied = cx.engine.apply(&tree, authorization, &run).await;
+        drop(sender.send(None));
+        applied
+    };
+    let live = Live::new(authorization.members().iter().map(|it| it.member().name.clone()));
+    let applied = tokio::join!(apply, progress::show(pull, comments, stored, live, events)).0?;
+
+    if let Some(outage) = outage_of_aws(pull)
+        && applied.members.iter().any(failed_untouched)
+    {
+        return Err(outage);
+    }
+    let stopped = cx.cancel.is_cancelled().then(|| "It was cancelled.".to_owned());
+    Ok(ApplyEnd { members: applied.members, verdict: applied.verdict, stopped })
+}
+
+/// Whether the member failed before anything was executed, so that another attempt can start it.
+fn failed_untouched(member: &MemberPlan) -> bool {
+    member.status() == Status::Failed && !member.outcome().is_some_and(|it| it.executed)
+}
+
+fn audit(record: &ApplyRecord) -> Vec<AuditEntry> {
+    let entry = |cleared: &gate::Cleared| {
+        let approvers = Vec::from_iter(cleared.approvers().iter().map(Login::as_str)).join(", ");
+        let approvers = if approvers.is_empty() { "nobody else" } else { &approvers };
+        AuditEntry::new(&record.login, "began applying")
+            .of(&cleared.member().name, cleared.member().digest())
+            .noting(format!("commit {}, approved by {approvers}", record.commit))
+    };
+    record.authorization.members().iter().map(entry).collect()
+}

@@ -1,0 +1,83 @@
+//! The end of an apply: what is stored, and then what is said.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::apply_reply;
+use crate::gate::Authorization;
+use crate::model::{MemberPlan, StackKey, Status};
+use crate::pull::approvals::catch_up;
+use crate::pull::commits::Commits;
+use crate::pull::publish::publish;
+use crate::pull::stored::Deployment;
+use crate::pull::{JobResult, PullSnapshot, StoredPull, locks, snapshot};
+use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
+
+/// Stores how an apply ended, shows the plan as it now is, and answers.
+pub async fn finish(
+    pull: &PullSnapshot<'_>,
+    stored: &mut StoredPull<'_>,
+    record: ApplyRecord,
+    end: &ApplyEnd,
+) -> Result<JobResult> {
+    store(pull, stored, record, end, Deployment::Known).await?;
+    // An apply can be long: its comments, the pull request and its branches may all have moved.
+    let (pull, comments, stored) =
+        &mut snapshot::open(pull.cx, pull.key.number, pull.trigger).await?;
+    catch_up(pull, comments, stored).await?;
+    locks::release_if_closed(pull, stored).await?;
+    let commits = Commits::fetch(pull, stored).await?;
+    let status = publish(pull, comments, stored, &commits).await?;
+    comments.answer(apply_reply::report(end, &status), apply_reply::result(end)).await
+}
+
+/// Stores what an apply did, and brings the claims on its stacks in line. It asks nothing of GitHub.
+pub async fn store(
+    pull: &PullSnapshot<'_>,
+    stored: &mut StoredPull<'_>,
+    record: ApplyRecord,
+    end: &ApplyEnd,
+    deployment: Deployment,
+) -> Result<()> {
+    let (cx, locks, holder) = (pull.cx, pull.cx.host.locks(), pull.holder());
+    let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
+    let record = ApplyRecord { end: Some(end.clone()), ..record };
+    cx.store.save_apply(&cx.permit, pull.key, &record, &audit).await?;
+    let executed = stored.end_apply(&end.members, deployment).await?;
+    for stack in &(&stacks(&record.authorization) - &stored.state().executed) {
+        locks.release(&cx.permit, stack, ClaimKind::Lock, &holder).await?;
+    }
+    for stack in &executed {
+        locks.mark(&cx.permit, stack, ClaimKind::Applied, &holder).await?;
+    }
+    let applied = end.members.iter().filter(|member| member.status() == Status::Applied);
+    let applied: BTreeSet<_> = applied.map(|member| member.stack.clone()).collect();
+    for claim in locks.claims_on(&applied).await? {
+        if claim.kind == ClaimKind::Diverged {
+            locks.release(&cx.permit, &claim.stack, claim.kind, &claim.holder).await?;
+        }
+    }
+    locks::refresh_others(cx, &holder, &executed).await
+}
+
+/// The stacks that an apply locks.
+pub fn stacks(authorization: &Authorization) -> BTreeSet<StackKey> {
+    authorization.members().iter().map(|cleared| cleared.member().stack.clone()).collect()
+}
+
+fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
+    let action = match member.status() {
+        Status::Applied => "applied",
+        Status::Failed => "failed to apply",
+        Status::Paused => "paused",
+        Status::Blocked | Status::Planned | Status::Checked => "did not apply",
+    };
+    let snapshots = member.outcome().into_iter().flat_map(|outcome| &outcome.snapshots);
+    let snapshots: Vec<_> = snapshots.map(|it| format!(", snapshot {}", it.id)).collect();
+    AuditEntry::new(&record.login, action).of(&member.name, member.digest()).noting(format!(
+        "commit {}{}",
+        record.commit,
+        snapshots.concat()
+    ))
+}

@@ -1,0 +1,86 @@
+//! A job that has failed for the last time.
+
+use anyhow::Result;
+use tracing::warn;
+
+use super::{apply_end, apply_reply};
+use crate::engine::{Execution, Journal, Step};
+use crate::gate::Stage;
+use crate::github::StatusState;
+use crate::model::{Failure, MemberPlan, Outcome};
+use crate::pull::publish::show_not_applied;
+use crate::pull::stored::Deployment;
+use crate::pull::{JobContext, JobResult, PLAN, Reply, Trigger};
+use crate::pull::{is_github_outage, snapshot, statuses};
+use crate::store::{ApplyEnd, Class, LatestPlan};
+
+/// Tells the pull request of the failure. It uses neither git nor AWS, since either may be failing.
+pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
+    let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(()) };
+    let (pull, comments, stored) = &mut snapshot::open(cx, *number, trigger).await?;
+    let (class, failed) = (trigger.route(*number).class, (StatusState::Error, error));
+    let (mut shown, mut members) = (Ok(()), Vec::new());
+    let next = match cx.store.apply_record(&cx.permit.job).await? {
+        Some(mut record) => {
+            let end = match record.end.take() {
+                Some(end) => end,
+                None => abandoned(cx.store.journal(&cx.permit).executions().await?),
+            };
+            apply_end::store(pull, stored, record, &end, Deployment::InDoubt).await?;
+            shown = match pull.is_merged() {
+                true => show_not_applied(pull, comments, stored, error).await,
+                false => statuses::set_apply(pull, stored, failed).await,
+            };
+            members = end.members;
+            "Say `/plan` to see what is deployed now, then `/apply` to go on."
+        }
+        None if pull.stage() == Stage::Closed => {
+            "If this pull request still holds locks, `/unlock` releases them."
+        }
+        None if class == Class::Plan => {
+            shown = statuses::set(pull, &pull.head.sha, PLAN, failed).await;
+            "Say `/plan` to try again."
+        }
+        None if class == Class::Apply => {
+            let settled = |it: &LatestPlan| it.plan.members.iter().all(MemberPlan::is_settled);
+            if matches!(trigger, Trigger::Merged(_)) && !stored.current(pull).is_some_and(settled) {
+                shown = show_not_applied(pull, comments, stored, error).await;
+            }
+            "Nothing was applied. Once the cause is fixed, say `/apply`."
+        }
+        None if matches!(trigger, Trigger::Command(_)) => {
+            "Once the cause is fixed, repeat the command."
+        }
+        None => "Once the cause is fixed, say `/plan`.",
+    };
+    let reply = Reply::new(format!("stackgate has given up after several attempts: {error}"));
+    let reply = reply.list(members.iter().map(apply_reply::line)).then(Some(next));
+    comments.answer(reply, JobResult::Failed).await?;
+    match shown {
+        // The status may be green still, so it is worth waiting for. The reply is not repeated.
+        Err(error) if pull.is_merged() && is_github_outage(&error) => return Err(error),
+        Err(error) => warn!("Could not set the status of a job that keeps failing: {error:#}"),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+fn abandoned(mut executions: Vec<Execution>) -> ApplyEnd {
+    executions
+        .sort_by_key(|execution| (execution.member.name.clone(), execution.step != Step::Apply));
+    executions.dedup_by_key(|execution| execution.member.name.clone());
+    let member = |execution: Execution| {
+        if execution.finished && execution.step == Step::Apply {
+            return execution.member;
+        }
+        let reason = "stackgate stopped watching it, so it may still be running".to_owned();
+        let outcome = Outcome {
+            executed: true,
+            stack_id: Some(execution.stack_id),
+            failure: Some(Failure { address: None, reason, stack_status: None }),
+            ..Outcome::default()
+        };
+        execution.member.finished(outcome)
+    };
+    ApplyEnd { members: executions.into_iter().map(member).collect(), ..ApplyEnd::default() }
+}

@@ -1,0 +1,114 @@
+//! One function for each event and command, and the one place that chooses among them.
+
+mod apply;
+mod apply_end;
+mod apply_reply;
+mod approve;
+mod cancel;
+mod drift;
+mod give_up;
+mod merge;
+mod plan;
+mod queue;
+mod unlock;
+
+use anyhow::Result;
+use tracing::warn;
+
+pub use cancel::canceller;
+pub use give_up::give_up;
+pub use plan::preview;
+pub use queue::answer_queue;
+
+use super::approvals::catch_up;
+use super::command::HELP;
+use super::publish::refresh;
+use super::trigger::CommandComment;
+use super::{
+    Command, Comments, JobContext, JobResult, PullSnapshot, Reply, StoredPull, Trigger, snapshot,
+};
+use crate::github::Reaction;
+use crate::store::JobKind;
+
+/// Does a job. An error asks for another attempt.
+pub async fn handle(cx: &JobContext) -> Result<JobResult> {
+    if cx.job.kind == JobKind::Drift {
+        return drift::check(cx).await;
+    }
+    let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(JobResult::Noted) };
+    if let Trigger::Pushed(push) = trigger {
+        cx.store.add_push(cx.key(*number), push).await?;
+    }
+    // A superseded push ends here, so a run of pushes costs GitHub's write limit no more than one.
+    if matches!(trigger, Trigger::Pushed(_) if cx.cancel.is_cancelled())
+        || matches!(trigger, Trigger::CommentChanged(it) if !cx.client.is_us(&it.author))
+    {
+        return Ok(JobResult::Noted);
+    }
+    let (pull, comments, stored) = &mut snapshot::open(cx, *number, trigger).await?;
+    // Some commands run beside another job, and must not write what that one owns.
+    if !matches!(trigger, Trigger::Command(_)) {
+        catch_up(pull, comments, stored).await?;
+    }
+    match trigger {
+        Trigger::Opened | Trigger::Pushed(_) | Trigger::DraftToggled | Trigger::Closed => {
+            plan::changed(pull, comments, stored).await
+        }
+        Trigger::Replan => plan::replan(pull, comments, stored).await,
+        Trigger::Merged(by) => merge::merged(pull, comments, stored, by).await,
+        Trigger::Enqueued(group) => queue::enqueued(pull, stored, group).await,
+        Trigger::Refresh | Trigger::Reviewed(_) | Trigger::CommentChanged(_) => {
+            refresh(pull, comments, stored).await.map(|()| JobResult::Noted)
+        }
+        Trigger::Command(said) => obey(pull, comments, stored, said).await,
+    }
+}
+
+async fn obey(
+    pull: &PullSnapshot<'_>,
+    comments: &mut Comments<'_>,
+    stored: &mut StoredPull<'_>,
+    said: &CommandComment,
+) -> Result<JobResult> {
+    let (cx, CommandComment { id, sender, command, .. }) = (pull.cx, said);
+    if comments.has_answered() {
+        return Ok(JobResult::Noted);
+    }
+    // What has begun is finished, whatever has happened to its approvals or its sender since.
+    if let Some(record) = cx.store.apply_record(&cx.permit.job).await? {
+        return apply::carry_out(pull, comments, stored, record).await;
+    }
+    if !cx.client.permission(&sender.actor()).await?.can_write() {
+        return deny(comments, said).await;
+    }
+    let acknowledge = async {
+        if matches!(command, Ok(Command::Plan(_) | Command::Apply(_)))
+            && let Err(error) = cx.client.react(*id, Reaction::Eyes).await
+        {
+            warn!(%error, "Could not acknowledge comment {id}");
+        }
+    };
+    let work = async {
+        match command {
+            Ok(Command::Plan(names)) => plan::command(pull, comments, stored, said, names).await,
+            Ok(Command::Approve(it)) => approve::command(pull, comments, stored, said, it).await,
+            Ok(Command::Apply(names)) => apply::command(pull, comments, stored, said, names).await,
+            Ok(Command::Cancel) => cancel::command(pull, comments, &sender.actor()).await,
+            Ok(Command::Unlock) => unlock::command(pull, comments, stored, &sender.actor()).await,
+            Ok(Command::Help) => comments.answer(Reply::markdown(HELP), JobResult::Noted).await,
+            Err(misuse) => comments.refuse(misuse.to_string()).await,
+        }
+    };
+    tokio::join!(work, acknowledge).0
+}
+
+/// Answers once for each person and kind of command, so that a stranger cannot use up the write limit.
+async fn deny(comments: &Comments<'_>, said: &CommandComment) -> Result<JobResult> {
+    let verb = said.command.as_ref().map_or("unknown", Command::verb);
+    let reply = Reply::new(format!(
+        "Not done: `{}` has no write access to this repository. Ask someone who has.",
+        said.sender.login
+    ));
+    comments.say(&format!("denied-{}-{verb}", said.sender.id), reply).await?;
+    Ok(JobResult::Refused)
+}

@@ -1,0 +1,79 @@
+//! Everything in which the App and the Action differ.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Evidence, JobContext};
+use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::github::Client;
+use crate::model::PullNumber;
+use crate::store::{Holder, LatestPlan, Locks, PullKey};
+
+/// Where a job runs: the App, which hears every event and keeps a database, or the Action, which
+/// starts each run knowing nothing that it can trust.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Picks the approvals and withdrawals to store from what is on the pull request.
+    fn approval_events(&self, evidence: &Evidence) -> Vec<ApprovalEvent>;
+
+    /// Whether the host knows that this `/approve` comment cannot count.
+    fn discredits(&self, comment: i64) -> bool;
+
+    /// Whether the host has taken other people's edits out of the bot's comments before the job.
+    /// Otherwise the job compares the replies with their records.
+    fn vets_replies(&self) -> bool;
+
+    /// Whether `plan` is the last of those that were `shown` by some time.
+    fn was_shown_last(
+        &self,
+        plan: &PublishedPlan,
+        shown: &[&PublishedPlan],
+        latest: Option<&LatestPlan>,
+    ) -> bool;
+
+    /// Whether the token may ask who is in a team.
+    fn reads_teams(&self) -> bool;
+
+    /// Cancels the pull request's earlier plans and applies. Returns false if there are surely none.
+    async fn cancel(&self, cx: &JobContext, pull: PullKey) -> Result<bool>;
+
+    /// Where the locks on stacks are kept.
+    fn locks(&self) -> &dyn Locks;
+
+    /// Finds out what has become of a pull request that holds a lock, in whichever repository.
+    async fn holder_state(&self, cx: &JobContext, holder: &Holder) -> Result<HolderState>;
+
+    /// Whether another job may be using the holder's locks.
+    async fn is_applying(&self, holder: &Holder) -> Result<bool>;
+
+    /// Has a later job bring a pull request's comment and statuses up to date, where there are any.
+    async fn refresh_later(&self, cx: &JobContext, pull: PullNumber) -> Result<()>;
+
+    /// Whether the plan of a closed pull request is still there to be published again.
+    fn republishes_on_close(&self) -> bool;
+
+    /// Whether a merge applies what was waiting for it. Otherwise that takes an `/apply`.
+    fn applies_on_merge(&self) -> bool;
+}
+
+/// What has become of a pull request that holds a lock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HolderState {
+    Open,
+    Closed,
+    Merged,
+    /// It is deleted, or open in a repository that is not served. Nothing said or done there arrives.
+    Unheard,
+}
+
+impl HolderState {
+    /// Reads the state of a pull request in the client's repository.
+    pub async fn read(client: &Client, number: PullNumber) -> Result<Self> {
+        Ok(match client.find_pull(number).await? {
+            None => Self::Unheard,
+            Some(pull) if pull.is_merged() => Self::Merged,
+            Some(pull) if pull.is_open() => Self::Open,
+            Some(_) => Self::Closed,
+        })
+    }
+}

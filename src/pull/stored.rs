@@ -1,0 +1,202 @@
+//! What is stored of a pull request, and each way in which that changes.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{JobContext, PullSnapshot};
+use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::github::Pull;
+use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey};
+use crate::store::{AuditEntry, LatestPlan, PlanComment, PullKey, PullState};
+
+/// A job's copy of the stored state. An `async` transition is stored before it returns; any other
+/// is stored with the next one.
+pub struct StoredPull<'a> {
+    cx: &'a JobContext,
+    key: PullKey,
+    state: PullState,
+    latest: Option<LatestPlan>,
+    published: Vec<PublishedPlan>,
+    approvals: Vec<ApprovalEvent>,
+}
+
+/// How well the end of an apply is known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Deployment {
+    Known,
+    /// The job was given up, so the next `/apply` plans first.
+    InDoubt,
+}
+
+impl<'a> StoredPull<'a> {
+    /// Reads the state, and notes whether the pull request has been closed or reopened since.
+    pub async fn read(cx: &'a JobContext, key: PullKey, pull: &Pull) -> Result<Self> {
+        let (mut state, latest, published, approvals) = tokio::try_join!(
+            cx.store.pull_state(key),
+            cx.store.latest_plan(key),
+            cx.store.published(key),
+            cx.store.approval_events(key),
+        )?;
+        // While it was closed its stacks were not watched, and its locks are gone.
+        state.outdated |= state.closed && pull.is_open();
+        state.closed = !pull.is_open();
+        Ok(Self { cx, key, state, latest, published, approvals })
+    }
+
+    pub fn state(&self) -> &PullState {
+        &self.state
+    }
+
+    /// The last plan that was made, of whichever commit.
+    pub fn latest(&self) -> Option<&LatestPlan> {
+        self.latest.as_ref()
+    }
+
+    /// The members of the latest plan.
+    pub fn members(&self) -> &[MemberPlan] {
+        self.latest.as_ref().map_or(&[], |latest| &latest.plan.members)
+    }
+
+    /// Every plan that the pull request was shown.
+    pub fn published(&self) -> &[PublishedPlan] {
+        &self.published
+    }
+
+    /// The approvals, withdrawals and voidings, in order of first sight.
+    pub fn approvals(&self) -> &[ApprovalEvent] {
+        &self.approvals
+    }
+
+    /// The latest plan, if it is of the pull request as it is now.
+    pub fn current(&self, pull: &PullSnapshot) -> Option<&LatestPlan> {
+        self.latest().filter(|latest| {
+            !self.state.outdated
+                && latest.base_branch == pull.base.name
+                && (latest.commit == pull.head.sha || Some(&latest.commit) == pull.landed())
+        })
+    }
+
+    /// Whether the head is a fork's commit that nobody with write access has asked to plan.
+    pub fn is_unvetted(&self, pull: &Pull) -> bool {
+        pull.is_fork() && !pull.is_merged() && self.state.vetted.as_ref() != Some(&pull.head.sha)
+    }
+
+    /// Stores the state as it is now.
+    pub async fn save(&self) -> Result<()> {
+        self.cx.store.save_pull(&self.cx.permit, self.key, &self.state, None).await
+    }
+
+    /// Changes the record of the plan comment.
+    pub async fn record_comment(&mut self, change: impl FnOnce(&mut PlanComment)) -> Result<()> {
+        change(&mut self.state.comment);
+        self.save().await
+    }
+
+    /// Stores an approval event with its lines of the audit log, unless it is stored already.
+    pub async fn record(&mut self, event: ApprovalEvent, audit: &[AuditEntry]) -> Result<()> {
+        if self.approvals.iter().all(|known| known.id != event.id) {
+            self.cx.store.add_approval_event(&self.cx.permit, self.key, &event, audit).await?;
+            self.approvals.push(event);
+        }
+        Ok(())
+    }
+
+    /// Has these members planned from now on, whether or not they differ.
+    pub fn select(&mut self, members: BTreeSet<MemberName>) {
+        self.state.selected.extend(members);
+    }
+
+    /// Lets a fork's commit be planned against AWS.
+    pub fn vet(&mut self, commit: &CommitSha) {
+        self.state.vetted = Some(commit.clone());
+    }
+
+    /// Keeps the latest plan from counting until another is saved.
+    pub async fn invalidate_plan(&mut self) -> Result<()> {
+        self.state.outdated = true;
+        self.save().await
+    }
+
+    /// Makes `new` the current plan, and gives it the one before to be compared with.
+    pub async fn replace_plan(&mut self, new: LatestPlan) -> Result<()> {
+        let previous = self.latest.take().and_then(|last| {
+            // Planning the same state again is not the plan before.
+            let again = last.commit == new.commit && last.plan.digest() == new.plan.digest();
+            if again { last.previous } else { Some(last.plan) }
+        });
+        self.latest = Some(LatestPlan { previous, ..new });
+        self.save_plan(Deployment::Known).await
+    }
+
+    async fn save_plan(&mut self, deployment: Deployment) -> Result<()> {
+        self.state.outdated = deployment == Deployment::InDoubt;
+        self.state.reported = false;
+        self.cx.store.save_pull(&self.cx.permit, self.key, &self.state, self.latest()).await
+    }
+
+    /// Stores that a plan is about to be shown, or with its time that it has been. The first
+    /// time of a plan stays.
+    pub async fn record_published(&mut self, plan: &Plan, new: PublishedPlan) -> Result<()> {
+        let is_same = |it: &PublishedPlan| PublishedPlan { at: new.at, ..it.clone() } == new;
+        if !self.published.iter().any(|it| it.at.is_some() && is_same(it)) {
+            self.cx.store.add_published(&self.cx.permit, self.key, &plan.members, &new).await?;
+            self.published.extend(new.at.is_some().then_some(new));
+        }
+        Ok(())
+    }
+
+    /// Notes what a merge would find: the default branch's commit, and whether any member waits.
+    pub fn expect_merge(&mut self, rules: &CommitSha, waiting: &BTreeSet<MemberName>) {
+        self.state.rules = Some(rules.clone());
+        self.state.after_merge = !waiting.is_empty();
+    }
+
+    /// Notes that something is left to apply after the merge.
+    pub fn owe_apply(&mut self) {
+        self.state.after_merge = true;
+    }
+
+    /// Stores that the plan's check run is posted, and that these reviews are `explained`.
+    pub async fn finish_publishing(&mut self, explained: BTreeSet<String>) -> Result<()> {
+        self.state.reported = true;
+        self.state.explained.extend(explained);
+        self.save().await
+    }
+
+    /// Stores that any member of the plan may be executed from now on.
+    pub async fn begin_apply(&mut self) -> Result<()> {
+        self.state.applying = self.members().iter().map(|member| member.name.clone()).collect();
+        self.invalidate_plan().await
+    }
+
+    /// Puts what became of these members in the plan. Returns the stacks that were executed.
+    pub async fn end_apply(
+        &mut self,
+        members: &[MemberPlan],
+        deployment: Deployment,
+    ) -> Result<BTreeSet<StackKey>> {
+        Receipt::add_all(&mut self.state.receipts, members);
+        let mut executed = BTreeSet::new();
+        for member in members {
+            if let Some(outcome) = member.outcome().filter(|it| it.executed) {
+                executed.insert(member.stack.clone());
+                let operation = member.spec().map(|spec| spec.operation);
+                if matches!(operation, Some(Operation::Create | Operation::Recreate)) {
+                    self.state.created.extend(outcome.stack_id.clone());
+                }
+            }
+            if let Some(latest) = &mut self.latest {
+                latest.plan.put(member.clone());
+            }
+        }
+        let planned = std::mem::take(&mut self.state.applying);
+        if !executed.is_empty() {
+            self.select(planned);
+            self.select(members.iter().map(|member| member.name.clone()).collect());
+        }
+        self.state.executed.extend(executed.iter().cloned());
+        self.save_plan(deployment).await?;
+        Ok(executed)
+    }
+}

@@ -1,0 +1,127 @@
+//! What a job asks of a pull request, and in which queue it waits. Pure.
+
+use super::command::{Command, Misuse};
+use crate::github::{CommentAction, EventKind, PullAction, PullReview, ReviewState, User};
+use crate::model::{CommitSha, Login, PullNumber};
+use crate::store::{Class, Job, JobKind, PushRecord, Route};
+
+/// Why a job looks at a pull request. Nothing after this reads GitHub's event.
+pub enum Trigger {
+    /// It was opened, reopened or given another base.
+    Opened,
+    Pushed(PushRecord),
+    /// It became a draft, or ready for review.
+    DraftToggled,
+    Closed,
+    Merged(Login),
+    /// It is to be planned, whatever was planned before.
+    Replan,
+    /// Something has happened to a stack that it plans.
+    Refresh,
+    Reviewed(PullReview),
+    /// A merge queue waits for statuses on this commit.
+    Enqueued(CommitSha),
+    Command(CommandComment),
+    CommentChanged(CommentChange),
+}
+
+/// A new comment that is meant for stackgate.
+pub struct CommandComment {
+    pub id: i64,
+    /// GitHub's time, in seconds.
+    pub at: i64,
+    pub sender: User,
+    pub command: Result<Command, Misuse>,
+}
+
+/// Someone else's edit or deletion of a comment that a bot wrote.
+pub struct CommentChange {
+    pub id: i64,
+    /// The time of the comment's last edit, by whomever.
+    pub at: i64,
+    pub author: User,
+    pub by: Login,
+    pub deleted: bool,
+}
+
+impl Trigger {
+    /// Reads a job. Returns `None` where it asks nothing of a pull request.
+    pub fn of(job: &Job) -> Option<(PullNumber, Self)> {
+        let trigger = match &job.kind {
+            JobKind::GitHub { sender, event } => Self::of_event(sender, event)?,
+            JobKind::Refresh(_) => Self::Refresh,
+            JobKind::Replan(_) => Self::Replan,
+            JobKind::Drift => return None,
+        };
+        Some((job.pull()?, trigger))
+    }
+
+    fn of_event(sender: &User, event: &EventKind) -> Option<Self> {
+        Some(match event.clone() {
+            EventKind::Pull { head: after, action, .. } => match action {
+                PullAction::Opened | PullAction::Reopened | PullAction::Retargeted => Self::Opened,
+                PullAction::Pushed { before } => {
+                    Self::Pushed(PushRecord { login: sender.actor(), before, after })
+                }
+                PullAction::Drafted | PullAction::Ready => Self::DraftToggled,
+                PullAction::Closed => Self::Closed,
+                PullAction::Merged => Self::Merged(sender.actor()),
+            },
+            EventKind::Comment { id, at, action: CommentAction::Created { command }, .. } => {
+                // Our own comments come back as events too, so no bot is obeyed.
+                let command = Command::parse(&command.filter(|_| !sender.is_bot())?)?;
+                let (at, sender) = (at.as_second(), sender.clone());
+                Self::Command(CommandComment { id, at, sender, command })
+            }
+            EventKind::Comment { id, at, action, author, .. } => {
+                let author = author.filter(|it| it.is_bot() && it.id != sender.id)?;
+                let (at, deleted) = (at.as_second(), action == CommentAction::Deleted);
+                Self::CommentChanged(CommentChange { id, at, author, by: sender.actor(), deleted })
+            }
+            // Each reply to a line comment is a review, and takes no side.
+            EventKind::Review { review, .. } if review.state == ReviewState::Other => return None,
+            EventKind::Review { review, .. } => Self::Reviewed(review),
+            EventKind::MergeGroup { head, .. } => Self::Enqueued(head),
+            EventKind::Rerun { .. } => Self::Replan,
+            EventKind::Push { .. } => return None,
+        })
+    }
+
+    pub(super) fn route(&self, number: PullNumber) -> Route {
+        let mut queue = queue(number);
+        let class = match self {
+            Self::Opened | Self::Pushed(_) | Self::Closed | Self::DraftToggled | Self::Replan => {
+                Class::Plan
+            }
+            Self::Merged(_) => Class::Apply,
+            Self::Refresh | Self::Reviewed(_) | Self::Enqueued(_) | Self::CommentChanged(_) => {
+                Class::Quick
+            }
+            Self::Command(comment) => match comment.command {
+                Ok(Command::Plan(_)) => Class::Plan,
+                Ok(Command::Apply(_)) => Class::Apply,
+                Ok(Command::Approve(_)) => Class::Quick,
+                // These change nothing that another job writes, so they need not wait for one.
+                Ok(Command::Cancel | Command::Unlock | Command::Help) | Err(_) => {
+                    queue.push_str("/at-once");
+                    Class::Quick
+                }
+            },
+        };
+        let supersedes = matches!(self, Self::Opened | Self::Pushed(_) | Self::Closed);
+        Route { queue, class, supersedes }
+    }
+}
+
+/// Says where a job waits. Returns `None` where there is nothing to do for it.
+pub fn route(job: &Job) -> Option<Route> {
+    if job.kind == JobKind::Drift {
+        return Some(Route { queue: "drift".to_owned(), class: Class::Plan, supersedes: false });
+    }
+    Trigger::of(job).map(|(number, trigger)| trigger.route(number))
+}
+
+/// Names the queue of a pull request's jobs.
+pub fn queue(number: PullNumber) -> String {
+    format!("pull/{number}")
+}

@@ -1,0 +1,96 @@
+//! The App as a host: it hears every event, and its database is its own.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::Service;
+use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::github;
+use crate::model::PullNumber;
+use crate::pull::{self, Evidence, HolderState, Host, JobContext};
+use crate::store::{Holder, Job, JobKind, LatestPlan, Locks, NewJob, PullKey};
+
+#[async_trait]
+impl Host for Service {
+    /// An `/approve` has a job of its own, which stores it.
+    fn approval_events(&self, evidence: &Evidence) -> Vec<ApprovalEvent> {
+        evidence.on_first_sight(Timestamp::now().as_second())
+    }
+
+    fn discredits(&self, _: i64) -> bool {
+        false
+    }
+
+    fn vets_replies(&self) -> bool {
+        false
+    }
+
+    fn was_shown_last(
+        &self,
+        plan: &PublishedPlan,
+        _: &[&PublishedPlan],
+        latest: Option<&LatestPlan>,
+    ) -> bool {
+        latest.is_some_and(|latest| latest.commit == plan.commit)
+    }
+
+    fn reads_teams(&self) -> bool {
+        true
+    }
+
+    async fn cancel(&self, cx: &JobContext, key: PullKey) -> Result<bool> {
+        Ok(self.store.cancel(key.repository, &pull::queue(key.number), &cx.permit).await? > 0)
+    }
+
+    fn locks(&self) -> &dyn Locks {
+        &self.store
+    }
+
+    async fn holder_state(&self, cx: &JobContext, holder: &Holder) -> Result<HolderState> {
+        if holder.repository.id == cx.job.repository.id {
+            return HolderState::read(&cx.client, holder.pull).await;
+        }
+        // The job's own token cannot read another repository.
+        let Some(installation) = self.app.installation_of(&holder.repository).await? else {
+            return Ok(HolderState::Unheard);
+        };
+        let client = self.app.client(installation, &holder.repository).await?;
+        // It may have been renamed since it took the lock.
+        let name = match client.repository().await {
+            Ok(repository) => repository.full_name,
+            Err(error) if is_shut_out(&error) => return Ok(HolderState::Unheard),
+            Err(error) => return Err(error.into()),
+        };
+        Ok(match HolderState::read(&client, holder.pull).await? {
+            HolderState::Open if !self.settings.access.allows(&name) => HolderState::Unheard,
+            state => state,
+        })
+    }
+
+    async fn is_applying(&self, holder: &Holder) -> Result<bool> {
+        self.store.is_applying(holder.key()).await
+    }
+
+    /// It goes through that pull request's queue, since only the job at its head may write its comment.
+    async fn refresh_later(&self, cx: &JobContext, number: PullNumber) -> Result<()> {
+        let job = Job { kind: JobKind::Refresh(number), ..cx.job.clone() };
+        let id = format!("refresh-{:032x}", rand::random::<u128>());
+        let jobs = Vec::from_iter(pull::route(&job).map(|route| NewJob { id, job, route }));
+        self.store.enqueue(&jobs).await.map(drop)
+    }
+
+    fn republishes_on_close(&self) -> bool {
+        true
+    }
+
+    fn applies_on_merge(&self) -> bool {
+        true
+    }
+}
+
+/// Whether the installation is suspended, or the name now belongs to another repository.
+fn is_shut_out(error: &github::Error) -> bool {
+    let refused = matches!(error, github::Error::NoToken { status: 403 | 404 | 422, .. });
+    (refused && !error.is_outage()) || error.status() == Some(404)
+}
