@@ -16,17 +16,18 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Throttling is no fault, so it is outlasted rather than counted.
 const THROTTLED_FOR: Duration = Duration::from_secs(300);
 
+/// A request to AWS that failed, after any retries.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{action} failed: {}{message}", code.as_ref().map(|code| format!("{code}: ")).unwrap_or_default())]
 pub struct AwsError {
     action: &'static str,
     code: Option<String>,
     pub message: String,
-    kind: Kind,
+    kind: ErrorKind,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum ErrorKind {
     Throttled,
     /// A timeout, a lost connection or a 5xx: the request may have taken effect.
     Unsure,
@@ -45,42 +46,43 @@ impl AwsError {
                 || ["RequestLimitExceeded", "TooManyRequestsException", "SlowDown"].contains(&code)
         });
         let kind = match (error, status) {
-            _ if throttled || status == Some(429) => Kind::Throttled,
+            _ if throttled || status == Some(429) => ErrorKind::Throttled,
             (SdkError::ServiceError(_), Some(300..500)) | (SdkError::ConstructionFailure(_), _) => {
-                Kind::Refused
+                ErrorKind::Refused
             }
-            _ => Kind::Unsure,
+            _ => ErrorKind::Unsure,
         };
         let message = error.message().map_or_else(|| causes(error), str::to_owned);
         Self { action, code, message, kind }
     }
 
-    /// A reply that lacks what was asked for says nothing, least of all "there is none".
+    /// The error for a reply that lacks what was asked for, which never means "there is none".
     pub(super) fn incomplete(action: &'static str, lacking: &str) -> Self {
         Self {
             action,
             code: None,
             message: format!("the reply has no {lacking}"),
-            kind: Kind::Unsure,
+            kind: ErrorKind::Unsure,
         }
     }
 
     /// The error for stacks that are nested deeper than stackgate follows them.
     pub(super) fn nested_too_deep() -> Self {
         let message = format!("they are nested more than {NESTING_LIMIT} levels deep");
-        Self { action: "Reading the stacks", code: None, message, kind: Kind::Refused }
+        Self { action: "Reading the stacks", code: None, message, kind: ErrorKind::Refused }
     }
 
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }
 
-    /// AWS answered, and said no.
+    /// Whether AWS answered and said no, so that the request had no effect.
     pub fn is_refusal(&self) -> bool {
-        self.kind == Kind::Refused
+        self.kind == ErrorKind::Refused
     }
 
-    /// CloudFormation has no code for this, so nothing but its exact sentences may count.
+    /// Whether AWS says that there is no such stack. It has no code for this, so only its exact
+    /// sentences count.
     pub(super) fn is_missing_stack(&self) -> bool {
         self.is("ValidationError")
             && self.message.starts_with("Stack ")
@@ -109,6 +111,7 @@ pub(super) fn or_none<T>(
     }
 }
 
+/// Sends a request, and again while it is throttled or, a few times, after a fault that may pass.
 pub(super) async fn retrying<T, E, F>(
     action: &'static str,
     limiter: Option<&Limiter>,
@@ -132,19 +135,19 @@ where
         // Only its code, since a refusal can quote a parameter's value.
         tracing::debug!(code = error.code, kind = ?error.kind, "A call of {action} failed");
         match (error.kind, limiter) {
-            (Kind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => {
+            (ErrorKind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => {
                 limiter.throttled()
             }
-            (Kind::Throttled, None) if started.elapsed() < THROTTLED_FOR => {
+            (ErrorKind::Throttled, None) if started.elapsed() < THROTTLED_FOR => {
                 sleep(Duration::from_secs(1).mul_f64(rand::random())).await;
             }
-            (Kind::Unsure, _) if failures + 1 < ATTEMPTS => {
+            (ErrorKind::Unsure, _) if failures + 1 < ATTEMPTS => {
                 sleep((FIRST_BACKOFF * 2u32.pow(failures)).mul_f64(rand::random_range(0.5..1.5)))
                     .await;
                 failures += 1;
             }
             _ => {
-                if down || error.kind == Kind::Throttled {
+                if down || error.kind == ErrorKind::Throttled {
                     outage::note(&error);
                 }
                 return Err(error);
@@ -199,7 +202,7 @@ where
     }
 }
 
-/// An empty element says as little as an absent one.
+/// Turns an empty element of a reply into `None`, since it says as little as an absent one.
 pub(super) fn filled(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }

@@ -25,12 +25,14 @@ const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);
 const NO_CHANGES: [&str; 2] =
     ["The submitted information didn't contain changes", "No updates are to be performed"];
 
+/// The ids of a change set that was created.
 #[derive(Debug, Clone)]
 pub struct ChangeSet {
     pub arn: String,
     pub stack_id: String,
 }
 
+/// Whether a change set can be, is being or was executed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ExecutionStatus {
     Available,
@@ -45,7 +47,7 @@ pub enum ExecutionStatus {
 type Described = DescribeChangeSetOutput;
 
 impl AwsClients {
-    /// The name, which must be unique, is also the idempotency token.
+    /// Creates a change set. `name` must be unique, since it is also the idempotency token.
     pub async fn create_change_set(
         &self,
         name: &str,
@@ -288,7 +290,7 @@ impl AwsClients {
         self.call("ExecuteChangeSet", || request.clone().send()).await.map(drop)
     }
 
-    /// One that is not there is no error.
+    /// Deletes a change set. One that is not there is no error.
     pub async fn delete_change_set(&self, name: &str, stack: &str) -> Result<(), AwsError> {
         let request =
             self.cloudformation.delete_change_set().change_set_name(name).stack_name(stack);

@@ -6,7 +6,8 @@ use aws_sdk_cloudformation::types::{ChangeAction, ResourceChange, ResourceTarget
 
 use crate::model::{Action, Entry, Fate};
 
-/// `prefix` is the address of the nested stack that the change is in, with its `/`.
+/// Converts one resource change. `prefix` is the address of the nested stack that it is in, with its
+/// `/`.
 pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {
     let replacement =
         change.replacement().map(|value| value.as_str()).filter(|value| !value.is_empty());

@@ -6,6 +6,7 @@ use super::call::{all_pages, filled};
 use super::{AwsClients, AwsError};
 use crate::planner::queries::Rejection;
 
+/// One event of a stack or of one of its resources.
 #[derive(Debug, Clone, Default)]
 pub struct StackEvent {
     pub id: String,

@@ -16,15 +16,16 @@ const GROWTH: f64 = 0.3;
 /// After this long without throttling, there is no limit again.
 const FORGET: Duration = Duration::from_secs(60);
 
+/// The rate limiter for CloudFormation in one account and region.
 #[derive(Default)]
 pub struct Limiter {
     /// Held while waiting, so that requests leave in order and at the latest rate.
     queue: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
+    state: Mutex<RateState>,
 }
 
 #[derive(Default)]
-struct State {
+struct RateState {
     sent: VecDeque<Instant>,
     refused: VecDeque<Instant>,
     /// The rate that was set at the last throttling, and when.
@@ -33,7 +34,7 @@ struct State {
 
 impl Limiter {
     pub async fn acquire(&self) {
-        let _turn = self.queue.lock().await;
+        let _place_in_queue = self.queue.lock().await;
         let next = self.state().next_slot(Instant::now());
         if let Some(next) = next {
             sleep_until(next).await;
@@ -45,12 +46,12 @@ impl Limiter {
         self.state().throttled(Instant::now());
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, RateState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl RateState {
     fn next_slot(&self, now: Instant) -> Option<Instant> {
         let (rate, since) = self.limit.filter(|(_, since)| now - *since < FORGET)?;
         let rate = rate + GROWTH * (now - since).as_secs_f64();
@@ -77,7 +78,7 @@ mod tests {
 
     #[test]
     fn the_rate_follows_what_was_accepted_and_is_forgotten() {
-        let (mut state, start) = (State::default(), Instant::now());
+        let (mut state, start) = (RateState::default(), Instant::now());
         (0..16).for_each(|_| record(&mut state.sent, start));
         assert_eq!(state.next_slot(start), None, "no limit until AWS throttles");
 

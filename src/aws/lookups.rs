@@ -71,7 +71,7 @@ impl AwsClients {
         Ok(or_none(importers.await, none)?.unwrap_or_default())
     }
 
-    /// Never decrypts.
+    /// Reads one SSM parameter. It never decrypts.
     pub async fn ssm_parameter(&self, name: &str) -> Result<SsmValue, AwsError> {
         let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
         let reply =

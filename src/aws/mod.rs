@@ -77,7 +77,7 @@ pub struct AwsClients {
 }
 
 impl Aws {
-    /// `timeout` is for one request: the SDK sets none for CloudFormation.
+    /// Loads the SDK's settings. `timeout` is for one request: the SDK sets none for CloudFormation.
     pub async fn load(timeout: Duration) -> Self {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
         Self {

@@ -11,8 +11,8 @@ use super::AwsError;
 /// How often a change set is looked at while its time is not expected to be up.
 const OCCASIONALLY: Duration = Duration::from_secs(10);
 
-/// Little ends within seconds, and many stacks run at once, so after a first few looks this is at
-/// least half a second.
+/// The pause between two polls. Little ends within seconds, and many stacks run at once, so after a
+/// first few polls it is at least half a second.
 pub fn poll_interval(elapsed: Duration) -> Duration {
     close_interval(elapsed).max(elapsed.min(Duration::from_millis(500)))
 }
@@ -43,11 +43,12 @@ fn close_interval(elapsed: Duration) -> Duration {
     (elapsed / 20).clamp(Duration::from_millis(200), Duration::from_secs(5))
 }
 
+/// The schedule by which the change sets of one account and region are polled.
 #[derive(Default)]
 pub struct Pace {
     expected: watch::Sender<Option<Duration>>,
     /// Held by the one that polls closely.
-    scout: Mutex<()>,
+    leader: Mutex<()>,
 }
 
 impl Pace {
@@ -61,26 +62,26 @@ impl Pace {
         F: Future<Output = Result<Option<T>, AwsError>>,
     {
         let started = Instant::now();
-        let scout = tokio::select! {
+        let leader = tokio::select! {
             biased;
-            scout = self.scout.lock() => Some(scout),
+            leader = self.leader.lock() => Some(leader),
             () = self.until_expected(started) => None,
         };
-        // The scout looks early, so that the expected time can also fall.
+        // The leader looks early, so that the expected time can also fall.
         let early = self.expected().unwrap_or_default().mul_f64(0.8).min(OCCASIONALLY);
-        let scout = scout.filter(|_| early.is_zero() || started.elapsed() < early);
-        if scout.is_some() {
+        let leader = leader.filter(|_| early.is_zero() || started.elapsed() < early);
+        if leader.is_some() {
             sleep_until(started + early).await;
         }
         while started.elapsed() < limit {
             let asked = started.elapsed();
             if let Some(value) = ready().await? {
-                if scout.is_some() {
+                if leader.is_some() {
                     self.expected.send_replace(Some(asked));
                 }
                 return Ok(Some(value));
             }
-            let interval = if scout.is_some() { close_interval } else { poll_interval };
+            let interval = if leader.is_some() { close_interval } else { poll_interval };
             sleep(interval(started.elapsed())).await;
         }
         Ok(None)

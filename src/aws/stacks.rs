@@ -7,6 +7,7 @@ use super::{AwsClients, AwsError};
 use crate::model::Rollback;
 use crate::planner::live::{DeployedValue, LiveStack};
 
+/// One resource of a deployed stack.
 #[derive(Debug, Clone)]
 pub struct StackResource {
     pub logical_id: String,
@@ -15,7 +16,8 @@ pub struct StackResource {
 }
 
 impl AwsClients {
-    /// By name or id. `None` only where CloudFormation says that there is none, or that it is deleted.
+    /// Describes a stack by name or id. Returns `None` only where CloudFormation says that there is
+    /// none, or that it is deleted.
     pub async fn stack(&self, stack: &str) -> Result<Option<LiveStack>, AwsError> {
         let reply = self
             .call("DescribeStacks", || {

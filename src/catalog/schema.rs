@@ -17,7 +17,8 @@ const ALSO_CONDITIONAL: [(&str, &str); 3] = [
     ("AWS::ServiceCatalog::CloudFormationProduct", "ProvisioningArtifactParameters"),
 ];
 
-/// Paths are like `Source/Buckets/*/Name`, where `*` is every item of a list.
+/// What one type's resource schema says about replacement. Paths are like `Source/Buckets/*/Name`,
+/// where `*` is every item of a list.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Schema {
     pub properties: BTreeSet<String>,

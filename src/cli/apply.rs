@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::local::{self, Format};
+use super::local::{self, OutputFormat};
 use super::{Exit, progress, saved};
 use crate::engine::{ApplyOutcome, Engine};
 use crate::gate::authorize_saved;
@@ -12,7 +12,7 @@ use crate::model::{MemberPlan, Plan, Status};
 use crate::render::plain;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ApplyArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
@@ -23,10 +23,10 @@ pub struct Args {
     #[arg(long)]
     destructive: bool,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: ApplyArgs) -> Result<Exit> {
     let Some(mut plan) = saved::read(&args.plan)? else {
         return Ok(refuse(&[
             "The file was edited: the plan in it does not match its digest. Plan again.".to_owned(),

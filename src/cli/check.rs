@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::local::{self, Format};
+use super::local::{self, OutputFormat};
 use super::{Exit, print};
 use crate::engine::{Engine, Selection};
 use crate::graph::Restriction;
 use crate::render;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: CheckArgs) -> Result<Exit> {
     let plan = match local::tree(&args.dir)? {
         Err(broken) => broken,
         Ok(mut tree) => {
@@ -32,7 +32,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
     };
     match args.format {
-        Format::Json => print(&format!("{:#}", render::json::check(&plan)))?,
+        OutputFormat::Json => print(&format!("{:#}", render::json::check(&plan)))?,
         format => format.print(&plan)?,
     }
     Ok(if plan.failed() { Exit::Failed } else { Exit::Done })

@@ -9,16 +9,16 @@ use super::{Exit, print};
 use crate::{server, store};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DbArgs {
     /// The server's settings, for `database_url`; STACKGATE_DATABASE_URL wins over them
     #[arg(long, value_name = "FILE", env = "STACKGATE_CONFIG", global = true)]
     config: Option<PathBuf>,
     #[command(subcommand)]
-    command: Command,
+    command: DbCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum DbCommand {
     /// Write the database to a new file, while the server runs
     Backup { file: PathBuf },
     /// Fill a new or empty database from a backup
@@ -31,18 +31,18 @@ enum Command {
     },
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: DbArgs) -> Result<Exit> {
     let url = server::database_url(args.config.as_deref())?;
     let url = url.expose_secret();
     print(&match args.command {
-        Command::Backup { file } => {
+        DbCommand::Backup { file } => {
             store::backup(url, &file).await?;
             format!("Wrote {}.", file.display())
         }
-        Command::Restore { file } => {
+        DbCommand::Restore { file } => {
             format!("Restored {} rows from {}.", store::restore(&file, url).await?, file.display())
         }
-        Command::Copy { to } => format!(
+        DbCommand::Copy { to } => format!(
             "Copied {} rows. Set STACKGATE_DATABASE_URL to the new database and start the server.",
             store::copy(url, to.expose_secret()).await?
         ),

@@ -4,25 +4,25 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::local::{self, Format};
+use super::local::{self, OutputFormat};
 use super::{Exit, print, progress};
 use crate::engine::Engine;
 use crate::model::drift::Drift;
 use crate::render;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DriftArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
     /// Exit with 1 if there is drift, and not only if it could not be checked
     #[arg(long)]
     fail_on_drift: bool,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: DriftArgs) -> Result<Exit> {
     let drift = match local::tree(&args.dir)? {
         Err(broken) => Drift { problems: broken.problems, ..Drift::default() },
         Ok(tree) => {
@@ -33,9 +33,9 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
     };
     print(&match args.format {
-        Format::Text => render::drift::text(&drift),
-        Format::Markdown => render::drift::markdown(&drift),
-        Format::Json => format!("{:#}", render::drift::json(&drift)),
+        OutputFormat::Text => render::drift::text(&drift),
+        OutputFormat::Markdown => render::drift::markdown(&drift),
+        OutputFormat::Json => format!("{:#}", render::drift::json(&drift)),
     })?;
     let failed = drift.failed() || (args.fail_on_drift && drift.found());
     Ok(if failed { Exit::Failed } else { Exit::Done })

@@ -12,13 +12,13 @@ use crate::setup::init::ConfigDraft;
 use crate::{render, source};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InitArgs {
     /// The repository's root
     #[arg(default_value = ".")]
     dir: PathBuf,
 }
 
-pub fn run(args: &Args) -> Result<Exit> {
+pub fn run(args: &InitArgs) -> Result<Exit> {
     let (files, path) = (source::working_tree(&args.dir)?, args.dir.join(config::FILE));
     ensure!(
         matches!(Config::load(&*files), Ok(None)),

@@ -15,13 +15,13 @@ use crate::model::{Plan, Problem};
 use crate::{render, source};
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+pub enum OutputFormat {
     Text,
     Markdown,
     Json,
 }
 
-impl Format {
+impl OutputFormat {
     pub fn print(self, plan: &Plan) -> Result<()> {
         print(&match self {
             Self::Text => render::text(plan, wants_colour()),
@@ -31,7 +31,8 @@ impl Format {
     }
 }
 
-/// The inner error is the plan to show for a config that is missing or broken.
+/// Opens a folder and loads its config. The inner error is the plan to show for a config that is
+/// missing or broken.
 pub fn tree(dir: &Path) -> Result<Result<Checkout, Plan>> {
     let files = source::working_tree(dir)?;
     let missing = || {

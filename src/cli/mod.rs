@@ -33,31 +33,31 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Validate the config and templates offline, and print members, parameters and edges
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Plan the working tree through change sets. Nothing is changed or left behind
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     /// Apply a saved plan, if its digests still match
-    Apply(apply::Args),
+    Apply(apply::ApplyArgs),
     /// Work out offline the most that a change to one stack may do
     Forecast(forecast::Args),
     /// Report resources that were changed by hand, and stacks that differ from the files
-    Drift(drift::Args),
+    Drift(drift::DriftArgs),
     /// Draft a stackgate.yml from the templates and parameter files that are there
-    Init(init::Args),
+    Init(init::InitArgs),
     /// Print the JSON Schema of stackgate.yml, for editors
     Schema,
     /// Run the GitHub App
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// Back up, restore or move the server's database
-    Db(db::Args),
+    Db(db::DbArgs),
     /// Handle one GitHub Actions event; action.yml runs this
     Action,
     /// Register the GitHub App, and write the server's settings
-    Setup(setup::Args),
+    Setup(setup::SetupArgs),
     /// Test git, the config, AWS, the App and the database, and say how to fix each failure
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// Exit with 0 if the server on this machine is ready
-    Probe(probe::Args),
+    Probe(probe::ProbeArgs),
 }
 
 /// How a command ends. Usage errors, code 2, are clap's.

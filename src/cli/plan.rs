@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::local::{self, Format};
+use super::local::{self, OutputFormat};
 use super::{Exit, progress, saved};
 use crate::config::Config;
 use crate::engine::{Base, Engine, Selection};
 use crate::source;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PlanArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
@@ -20,13 +20,13 @@ pub struct Args {
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
     /// Save the plan, for `stackgate apply --plan`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: PlanArgs) -> Result<Exit> {
     let plan = match local::tree(&args.dir)? {
         Err(broken) => broken,
         Ok(tree) => {

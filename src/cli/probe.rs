@@ -13,13 +13,13 @@ use crate::server::Settings;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ProbeArgs {
     /// The server's settings
     #[arg(long, value_name = "FILE", env = "STACKGATE_CONFIG")]
     config: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: ProbeArgs) -> Result<Exit> {
     // A connection to the address that means "any" reaches this machine.
     let address = Settings::load(args.config.as_deref())?.listen;
     let answer = tokio::time::timeout(PATIENCE, ask(&address)).await;

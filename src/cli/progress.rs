@@ -10,7 +10,7 @@ use crate::engine::Progress;
 use crate::model::{Activity, MemberName, ProgressEvent};
 use crate::render::plain;
 
-/// The spinners are wiped when the last clone is dropped.
+/// Shows progress on stderr. The spinners are wiped when the last clone is dropped.
 pub fn on_stderr() -> Progress {
     let display = MultiProgress::new();
     let spinners: Mutex<BTreeMap<MemberName, ProgressBar>> = Mutex::default();

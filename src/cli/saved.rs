@@ -32,7 +32,7 @@ pub fn write(path: &Path, plan: &Plan) -> Result<()> {
         .with_context(|| format!("saving the plan to `{}`", path.display()))
 }
 
-/// `None` where the plan does not hash to the digests that the file shows.
+/// Reads a saved plan. Returns `None` where it does not hash to the digests that the file shows.
 pub fn read(path: &Path) -> Result<Option<Plan>> {
     let name = path.display().to_string();
     let bytes = std::fs::read(path).with_context(|| format!("reading `{name}`"))?;

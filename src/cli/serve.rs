@@ -11,13 +11,13 @@ use crate::server::{self, Settings, logging};
 #[command(after_help = "\
 Without a file, set STACKGATE_GITHUB_APP_ID, STACKGATE_GITHUB_PRIVATE_KEY_FILE,
 STACKGATE_GITHUB_WEBHOOK_SECRET and STACKGATE_REPOSITORIES. docs/operations.md lists every setting.")]
-pub struct Args {
+pub struct ServeArgs {
     /// The server's settings; STACKGATE_* variables win over them
     #[arg(long, value_name = "FILE", env = "STACKGATE_CONFIG")]
     config: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
+pub async fn run(args: ServeArgs) -> Result<Exit> {
     let settings = Settings::load(args.config.as_deref())?;
     logging::start(settings.log_level, settings.log_format)?;
     server::serve(settings).await?;

@@ -7,11 +7,11 @@ use url::Url;
 
 use super::{Exit, print};
 use crate::server::{http_url, parse_repositories};
-use crate::setup::{Folder, Registration, Site, register};
+use crate::setup::{Registration, SettingsFolder, Site, register};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("owner").required(true)))]
-pub struct Args {
+pub struct SetupArgs {
     /// Where GitHub will reach the server, such as https://stackgate.example.com
     #[arg(long, value_parser = public_url)]
     url: Url,
@@ -35,8 +35,8 @@ pub struct Args {
     port: Option<u16>,
 }
 
-pub async fn run(args: Args) -> Result<Exit> {
-    let folder = Folder::prepare(&args.out)?;
+pub async fn run(args: SetupArgs) -> Result<Exit> {
+    let folder = SettingsFolder::prepare(&args.out)?;
     let file = folder.settings_file();
     let registration = Registration {
         // A name is unique on all of GitHub, and has 34 characters at most.

@@ -11,7 +11,8 @@ use crate::planner::live::Condition;
 /// A change set cannot be deleted while it is being created.
 const CREATION_WAIT: Duration = Duration::from_secs(120);
 
-/// `stack_id` is the id that creating the change set gave, where that is known.
+/// Deletes a change set, and the empty stack that came with it. `stack_id` is the id that creating
+/// the change set gave, where that is known.
 pub async fn sweep(
     clients: &AwsClients,
     pending: &PendingChangeSet,

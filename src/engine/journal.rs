@@ -25,7 +25,7 @@ pub trait Journal: Send + Sync {
     async fn pending(&self) -> Result<Vec<PendingChangeSet>>;
 
     /// Called before a stack is touched. It must fail if the job's lease is lost or the member and
-    /// step already have a row. In the same transaction it removes the litter row of
+    /// step already have a row. In the same transaction it removes the pending row of
     /// [`Execution::change_set`], since the janitor must never delete what may be executing.
     async fn begin(&self, execution: &Execution) -> Result<()>;
 
@@ -55,6 +55,7 @@ impl PendingChangeSet {
     }
 }
 
+/// Which of a member's executions a record is for. Only a stack that is recreated has both.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
@@ -154,7 +155,7 @@ impl Execution {
     }
 }
 
-/// For a command that has no database, and so no second attempt.
+/// The journal of a command that has no database, and so no second attempt.
 #[derive(Default)]
 pub struct MemoryJournal {
     pending: Mutex<BTreeMap<String, PendingChangeSet>>,

@@ -32,7 +32,7 @@ use crate::planner::context::Purpose;
 use limits::TimeLimits;
 use session::EngineSession;
 
-/// One for the process: it holds the clients, the rate limiters and the caches.
+/// The planner and applier of one process. It holds the clients, the rate limiters and the caches.
 pub struct Engine {
     limits: TimeLimits,
     /// Loaded on first use: looking for a region can reach the network, which offline work must not.
@@ -62,9 +62,10 @@ impl Engine {
         self.aws.get_or_init(|| Aws::load(self.limits.request)).await
     }
 
-    /// Makes no AWS call for a member whose environment has a [`Limit`], so with a limit on every
-    /// environment this is the offline check. Trouble with a member, AWS's refusals included, is in
-    /// the plan; `Err` is a failure of the journal. A cancelled run cleans up and returns early.
+    /// Plans the selected members. It makes no AWS call for an environment that has a
+    /// [`crate::graph::Restriction`], so with one on each this is the offline check. Trouble with a
+    /// member, AWS's refusals included, is in the plan; `Err` is a failure of the journal. A
+    /// cancelled run cleans up and returns early.
     pub async fn plan(&self, tree: &Checkout, selection: &Selection, run: &Run) -> Result<Plan> {
         let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         let nodes = load::nodes(self, tree).await?;
@@ -117,7 +118,8 @@ impl Engine {
         Ok(block_in_place(|| Graph::new(tree.config.clone(), nodes)))
     }
 
-    /// Safe to run again with the same journal after a crash: it goes on where that left off.
+    /// Applies what the gate cleared. Run again with the same journal after a crash, it goes on where
+    /// that left off.
     pub async fn apply(
         &self,
         tree: &Checkout,

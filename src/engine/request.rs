@@ -22,6 +22,7 @@ pub struct Checkout {
     pub limits: BTreeMap<String, Restriction>,
 }
 
+/// Which members are planned.
 #[derive(Clone, Default)]
 pub struct Selection {
     /// `None` selects everything.
@@ -30,6 +31,7 @@ pub struct Selection {
     pub also: BTreeSet<MemberName>,
 }
 
+/// The version of the repository that a change is compared with.
 #[derive(Clone)]
 pub struct Base {
     /// Empty where the base has none, or a broken one.
@@ -48,9 +50,10 @@ pub struct Run {
     pub cancel: CancellationToken,
 }
 
-/// Must not block.
+/// The receiver of a run's progress. It must not block.
 pub type Progress = Arc<dyn Fn(ProgressEvent) + Send + Sync>;
 
+/// The result of an apply.
 #[derive(Debug, Clone)]
 pub struct Applied {
     /// Each member to put in the plan in place of its old self: applied, failed, blocked or paused,

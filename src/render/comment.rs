@@ -7,7 +7,7 @@ use askama::Template;
 
 use super::escape::Text;
 use super::order::Order;
-use super::report::{Block, Cut, Line, Report, Row, Section, Tone};
+use super::report::{Block, Cut, Report, Row, Section, Tone, ValueLine};
 use super::{PullContext, since};
 use crate::model::prose::code;
 use crate::model::{Plan, Status};
@@ -55,7 +55,7 @@ const BUDGETS: [Budget; 14] = {
 };
 
 /// What does not depend on the budget.
-struct Content<'a> {
+struct CommentContent<'a> {
     pull: &'a PullContext<'a>,
     report: Report,
     notices: Vec<Text>,
@@ -70,8 +70,8 @@ struct Content<'a> {
 
 #[derive(Template)]
 #[template(path = "comment.md")]
-struct Comment<'a> {
-    content: &'a Content<'a>,
+struct CommentPage<'a> {
+    content: &'a CommentContent<'a>,
     report: &'a Report,
     budget: Budget,
     is_whole: bool,
@@ -79,10 +79,10 @@ struct Comment<'a> {
 
 /// The pull request's comment. It always fits GitHub's limit.
 pub fn comment(plan: &Plan, pull: &PullContext) -> String {
-    let content = Content::new(plan, pull);
+    let content = CommentContent::new(plan, pull);
     let fitted = BUDGETS.iter().enumerate().find_map(|(rank, &budget)| {
         let comment =
-            Comment { content: &content, report: &content.report, budget, is_whole: rank == 0 };
+            CommentPage { content: &content, report: &content.report, budget, is_whole: rank == 0 };
         let mut page = Bounded::default();
         comment.render_into(&mut page).ok().map(|()| tidy(&page.0))
     });
@@ -107,7 +107,7 @@ impl fmt::Write for Bounded {
     }
 }
 
-impl<'a> Content<'a> {
+impl<'a> CommentContent<'a> {
     fn new(plan: &Plan, pull: &'a PullContext<'a>) -> Self {
         let texts = |sentences: &[String]| sentences.iter().map(Text::from).collect();
         let next = pull.next.clone().unwrap_or_default();
@@ -138,7 +138,7 @@ pub(super) fn footer(plan: &Plan, head: &str) -> String {
     parts.collect::<Vec<_>>().join(" · ")
 }
 
-impl Comment<'_> {
+impl CommentPage<'_> {
     fn icon(&self) -> &'static str {
         match self.report.tone {
             Tone::Quiet => "⚪",
@@ -175,7 +175,7 @@ impl Comment<'_> {
         Cut::new(&section.resources, self.budget.resources)
     }
 
-    fn lines<'t>(&self, block: &'t Block) -> Cut<'t, Line> {
+    fn lines<'t>(&self, block: &'t Block) -> Cut<'t, ValueLine> {
         let least = if block.is_destructive() || block.action.is_none() { 4 } else { 0 };
         let limit = self.budget.lines.max(least);
         let cut = Cut::new(&block.lines, limit);

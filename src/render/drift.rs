@@ -16,7 +16,7 @@ const ADVICE: &str = "To keep a change that was made by hand, make it in the tem
     `/plan all` on any pull request.";
 
 /// A sentence, and how deep it is in a list.
-type Line = (usize, String);
+type ListItem = (usize, String);
 
 pub fn headline(drift: &Drift) -> String {
     let count = |test: fn(&MemberDrift) -> bool| drift.members.iter().filter(|it| test(it)).count();
@@ -37,7 +37,7 @@ pub fn headline(drift: &Drift) -> String {
 }
 
 pub fn text(drift: &Drift) -> String {
-    let section = |(title, lines): (String, Vec<Line>)| {
+    let section = |(title, lines): (String, Vec<ListItem>)| {
         let lines = lines
             .iter()
             .map(|(depth, line)| format!("{}{}\n", "  ".repeat(depth + 1), plain(line)));
@@ -46,7 +46,7 @@ pub fn text(drift: &Drift) -> String {
     format!("{}{}", sections(drift).map(section).collect::<String>(), headline(drift))
 }
 
-/// Short enough for an issue.
+/// Renders a drift report as Markdown that is short enough for an issue.
 pub fn markdown(drift: &Drift) -> String {
     let mut body = format!("**{}.**\n", headline(drift));
     let mut sections = sections(drift);
@@ -70,7 +70,7 @@ pub fn markdown(drift: &Drift) -> String {
     if drift.found() { format!("{body}\n{ADVICE}\n") } else { body }
 }
 
-fn sections(drift: &Drift) -> impl Iterator<Item = (String, Vec<Line>)> {
+fn sections(drift: &Drift) -> impl Iterator<Item = (String, Vec<ListItem>)> {
     let members = drift.members.iter().map(|member| {
         let plan = &member.plan;
         (format!("{} (stack {})", code(plan.name.as_str()), code(&plan.stack.name)), lines(member))
@@ -79,13 +79,13 @@ fn sections(drift: &Drift) -> impl Iterator<Item = (String, Vec<Line>)> {
     [general].into_iter().chain(members).filter(|(_, lines): &(_, Vec<_>)| !lines.is_empty())
 }
 
-fn problem(problem: &Problem) -> Line {
+fn problem(problem: &Problem) -> ListItem {
     (0, super::forecast::problem(problem))
 }
 
-fn lines(member: &MemberDrift) -> Vec<Line> {
+fn lines(member: &MemberDrift) -> Vec<ListItem> {
     let plan = &member.plan;
-    let mut lines: Vec<Line> = plan.problems.iter().map(problem).collect();
+    let mut lines: Vec<ListItem> = plan.problems.iter().map(problem).collect();
     lines.extend(plan.blocked_by().iter().map(|it| {
         (0, format!("Not compared with the files, since {} failed.", code(it.as_str())))
     }));

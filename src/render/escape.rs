@@ -22,7 +22,7 @@ impl Text {
         self.0.is_empty()
     }
 
-    /// For a terminal, or for a place that escapes by itself.
+    /// The sentence as it is, for a terminal or for a place that escapes by itself.
     pub fn plain(&self) -> &str {
         &self.0
     }
@@ -40,12 +40,12 @@ impl Text {
         defuse_start(out.trim().to_owned())
     }
 
-    /// For a Markdown table, where a pipe ends the cell even inside a code span.
+    /// The sentence as Markdown for a table, where a pipe ends the cell even inside a code span.
     pub fn cell(&self) -> String {
         self.markdown().replace('|', "\\|")
     }
 
-    /// For a line of a code block that starts with something else.
+    /// The sentence for a line of a code block that starts with something else.
     pub fn fenced(&self) -> String {
         clip(&self.0, MARKDOWN_CHARACTERS)
     }

@@ -11,7 +11,7 @@ use crate::model::{MemberName, Plan};
 /// Past this a Mermaid picture is a tangle.
 const MERMAID_EDGES: usize = 60;
 
-/// Members are named by their position in the plan.
+/// The order in which a plan's members are applied. Each is named by its position in the plan.
 pub struct Order {
     /// From the member that goes first.
     pub edges: BTreeSet<(usize, usize)>,

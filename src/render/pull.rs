@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Activity, MemberName, Plan, ProgressEvent};
 
-/// Every part is optional, so fill it with `..Pull::default()`.
+/// What a pull request adds to the comment. Every part is optional, so fill it with
+/// `..PullContext::default()`.
 #[derive(Debug, Clone, Default)]
 pub struct PullContext<'a> {
     /// An HTML comment, which becomes the first line as it is. Look for it only there: users' text
@@ -25,7 +26,7 @@ pub struct PullContext<'a> {
     pub link: Option<String>,
 }
 
-/// What is still needed.
+/// What is still needed before the plan can be applied.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct NextStep {
     /// One sentence.
@@ -36,6 +37,7 @@ pub struct NextStep {
     pub commands: Vec<String>,
 }
 
+/// An approval, as the comment lists it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ShownApproval {
     pub login: String,
@@ -57,13 +59,14 @@ struct Steps {
 }
 
 impl Live {
-    /// The members that the apply will reach.
+    /// Starts with these members waiting: those that the apply will reach.
     pub fn new(members: impl IntoIterator<Item = MemberName>) -> Self {
         let waiting = Steps { stage: Some(Activity::Waiting), ..Steps::default() };
         Self { members: members.into_iter().map(|name| (name, waiting.clone())).collect() }
     }
 
-    /// A member that has finished is shown as the plan has it, so put it there too.
+    /// Takes in one event. A member that has finished is shown as the plan has it, so put it there
+    /// too.
     pub fn record(&mut self, event: &ProgressEvent) {
         match event {
             ProgressEvent::Stage { member, stage } => {

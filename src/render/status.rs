@@ -12,7 +12,7 @@ pub fn status_text(sentence: &str) -> String {
     clip(&narrow, STATUS_CHARACTERS)
 }
 
-/// For `stackgate/plan`. Every number counts members.
+/// The description of `stackgate/plan`. Every number counts members.
 pub fn plan_status(plan: &Plan) -> String {
     if let Some(error) = plan.problems.iter().find(|problem| problem.is_error()) {
         return status_text(&error.to_string());
@@ -46,7 +46,7 @@ pub fn plan_status(plan: &Plan) -> String {
     status_text(&text)
 }
 
-/// For `stackgate/apply`.
+/// The description of `stackgate/apply`.
 pub fn apply_status(plan: &Plan) -> String {
     if plan.problems.iter().any(|problem| problem.is_error()) {
         return "Nothing can be applied: the plan failed".to_owned();
@@ -81,7 +81,7 @@ fn tail(parts: &[(usize, &str)]) -> String {
     parts.concat()
 }
 
-/// `1 member`, `2 members`.
+/// Counts a noun: `1 member`, `2 members`.
 pub(super) fn counted(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }

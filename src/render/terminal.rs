@@ -19,7 +19,7 @@ struct Terminal {
     footer: Text,
 }
 
-/// For a terminal: the same content as the comment.
+/// Renders a plan for a terminal, with the same content as the comment.
 pub fn text(plan: &Plan, colour: bool) -> String {
     let report = Report::new(plan, None);
     let has_specs = plan.members.iter().any(|member| member.spec().is_some());

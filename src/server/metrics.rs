@@ -27,6 +27,7 @@ struct Family(&'static str, &'static str, &'static str);
 /// A family's samples, each under its suffix and labels, in the order of first use.
 type Samples = indexmap::IndexMap<String, f64>;
 
+/// This replica's counters and histograms.
 #[derive(Default)]
 pub struct Metrics(Mutex<BTreeMap<Family, Samples>>);
 
@@ -50,7 +51,8 @@ impl Metrics {
         self.add(CHORES, format!("{{chore=\"{chore}\",result=\"{result}\"}}"), 1.);
     }
 
-    /// Without a `backlog`, as when the database is down, its gauges are left out.
+    /// Writes the page in Prometheus's text format. Without a `backlog`, as when the database is
+    /// down, its gauges are left out.
     pub fn render(&self, backlog: Option<&Backlog>) -> String {
         let mut families = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let version = format!("{{version=\"{}\"}}", env!("CARGO_PKG_VERSION"));

@@ -12,6 +12,7 @@ use serde_saphyr::Spanned;
 
 const PREFIX: &str = "STACKGATE_";
 
+/// The environment variables and the file that settings are read from. A variable wins.
 pub struct Sources {
     variables: BTreeMap<String, String>,
     path: PathBuf,
@@ -20,7 +21,7 @@ pub struct Sources {
     known: RefCell<BTreeSet<String>>,
 }
 
-struct Found {
+struct GivenSetting {
     text: String,
     /// For messages.
     origin: String,
@@ -57,7 +58,7 @@ impl Sources {
         self.get(key, &parse)?.map_or_else(|| parse(default), Ok)
     }
 
-    /// Given in place, or in the file that `KEY_file` names.
+    /// Reads a secret that is given in place, or in the file that `KEY_file` names.
     pub fn secret(&self, key: &str) -> Result<Option<SecretString>> {
         let file_key = format!("{key}_file");
         let folder = self.path.parent().unwrap_or(Path::new(""));
@@ -71,7 +72,7 @@ impl Sources {
                     bail!("{} and {} are both set: keep one", one.origin, other.origin)
                 }
                 (Some(secret), None, _) => return Ok(Some(secret.text.into())),
-                (None, Some(Found { text, origin }), folder) => {
+                (None, Some(GivenSetting { text, origin }), folder) => {
                     return read_secret(&folder.join(text)).map(Some).context(origin);
                 }
                 (None, None, _) => {}
@@ -92,7 +93,7 @@ impl Sources {
         table.map(Some).with_context(|| self.origin(key, entry))
     }
 
-    /// Call once every setting has been read.
+    /// Fails on a key in the file that nothing asked for. Call it once every setting has been read.
     pub fn refuse_unknown_keys(&self) -> Result<()> {
         let known = self.known.borrow();
         let Some((key, entry)) = self.file.iter().find(|(key, _)| !known.contains(*key)) else {
@@ -104,13 +105,13 @@ impl Sources {
     }
 
     /// An empty variable counts as unset, since that is what Compose makes of a missing one.
-    fn in_environment(&self, key: &str) -> Option<Found> {
+    fn in_environment(&self, key: &str) -> Option<GivenSetting> {
         let origin = variable(key);
         let text = self.variables.get(&origin)?.trim();
-        (!text.is_empty()).then(|| Found { text: text.to_owned(), origin })
+        (!text.is_empty()).then(|| GivenSetting { text: text.to_owned(), origin })
     }
 
-    fn in_file(&self, key: &str) -> Result<Option<Found>> {
+    fn in_file(&self, key: &str) -> Result<Option<GivenSetting>> {
         self.known.borrow_mut().insert(key.to_owned());
         let Some(entry) = self.file.get(key) else { return Ok(None) };
         let origin = self.origin(key, entry);
@@ -121,7 +122,7 @@ impl Sources {
         };
         let text = text.with_context(|| format!("{origin} must be text or a whole number"))?;
         let text = text.join(",");
-        Ok((!text.is_empty()).then_some(Found { text, origin }))
+        Ok((!text.is_empty()).then_some(GivenSetting { text, origin }))
     }
 
     fn origin(&self, key: &str, entry: &Spanned<Value>) -> String {

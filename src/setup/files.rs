@@ -30,10 +30,12 @@ pub struct NewApp {
     pem: SecretString,
 }
 
-pub struct Folder(PathBuf);
+/// The folder in which `setup` writes the server's settings and secrets.
+pub struct SettingsFolder(PathBuf);
 
-impl Folder {
-    /// Called before there is an App, so that no key is made that cannot be saved.
+impl SettingsFolder {
+    /// Checks that the folder can be written. It is called before there is an App, so that no key is
+    /// made that cannot be saved.
     pub fn prepare(path: &Path) -> Result<Self> {
         let unwritable = || format!("cannot write in {}; choose another `--out`", path.display());
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unwritable)?;

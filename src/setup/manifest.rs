@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use url::Url;
 
-pub struct Permission {
+/// A permission that the App asks for.
+pub struct AppPermission {
     pub name: &'static str,
     pub write: bool,
     /// What stops working without it.
@@ -14,7 +15,7 @@ pub struct Permission {
     pub essential: bool,
 }
 
-pub const PERMISSIONS: [Permission; 8] = [
+pub const PERMISSIONS: [AppPermission; 8] = [
     essential("metadata", false, "checking who has write access"),
     essential("contents", false, "fetching commits"),
     essential("pull_requests", true, "the plan's comment"),
@@ -25,7 +26,8 @@ pub const PERMISSIONS: [Permission; 8] = [
     optional("merge_queues", false, "merge queues"),
 ];
 
-/// Each with whether it is essential. GitHub adds `check_run` to any App that writes checks.
+/// The events that the App subscribes to, each with whether it is essential. GitHub adds `check_run`
+/// to any App that writes checks.
 pub const EVENTS: [(&str, bool); 5] = [
     ("issue_comment", true),
     ("pull_request", true),
@@ -34,15 +36,15 @@ pub const EVENTS: [(&str, bool); 5] = [
     ("merge_group", false),
 ];
 
-const fn essential(name: &'static str, write: bool, purpose: &'static str) -> Permission {
-    Permission { name, write, purpose, essential: true }
+const fn essential(name: &'static str, write: bool, purpose: &'static str) -> AppPermission {
+    AppPermission { name, write, purpose, essential: true }
 }
 
-const fn optional(name: &'static str, write: bool, purpose: &'static str) -> Permission {
-    Permission { name, write, purpose, essential: false }
+const fn optional(name: &'static str, write: bool, purpose: &'static str) -> AppPermission {
+    AppPermission { name, write, purpose, essential: false }
 }
 
-impl Permission {
+impl AppPermission {
     pub fn level(&self) -> &'static str {
         if self.write { "write" } else { "read" }
     }
@@ -52,7 +54,8 @@ impl Permission {
     }
 }
 
-/// `public_url` is where the server will be, and `back` is where GitHub sends the browser.
+/// Builds the App's manifest. `public_url` is where the server will be, and `back` is where GitHub
+/// sends the browser.
 pub fn manifest(name: &str, public_url: &Url, back: &str) -> Value {
     let permissions: BTreeMap<_, _> = PERMISSIONS.iter().map(|it| (it.name, it.level())).collect();
     json!({

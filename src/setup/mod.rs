@@ -6,6 +6,6 @@ pub mod init;
 mod manifest;
 mod register;
 
-pub use files::Folder;
+pub use files::SettingsFolder;
 pub use manifest::Site;
 pub use register::{Registration, register};

@@ -19,14 +19,15 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::files::NewApp;
-use super::manifest::{PERMISSIONS, Permission, manifest};
-use super::{Folder, Site};
+use super::manifest::{AppPermission, PERMISSIONS, manifest};
+use super::{SettingsFolder, Site};
 use crate::github::{Api, Options, encode};
 use crate::model::Digest;
 
 /// How long GitHub's code is good for.
 const PATIENCE: Duration = Duration::from_hours(1);
 
+/// The App that is to be registered, and where.
 pub struct Registration {
     pub name: String,
     pub public_url: Url,
@@ -35,7 +36,7 @@ pub struct Registration {
     pub organization: Option<String>,
     /// Empty for all of the owner's.
     pub repositories: Vec<String>,
-    pub folder: Folder,
+    pub folder: SettingsFolder,
 }
 
 struct Flow {
@@ -51,20 +52,20 @@ struct Flow {
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
-struct Visit {
+struct CallbackQuery {
     state: String,
     code: String,
 }
 
 enum Page<'a> {
-    Start { target: String, manifest: String, permissions: &'a [Permission] },
+    Start { target: String, manifest: String, permissions: &'a [AppPermission] },
     Done { install: &'a str },
     Trouble { message: &'a str },
 }
 
 #[derive(Template)]
 #[template(path = "setup.html")]
-struct Frame<'a> {
+struct SetupPage<'a> {
     page: &'a Page<'a>,
 }
 
@@ -103,7 +104,7 @@ pub async fn register(
     outcome.context("no App was registered within an hour; run `stackgate setup` again")?
 }
 
-async fn start(State(flow): State<Arc<Flow>>, Query(visit): Query<Visit>) -> Response {
+async fn start(State(flow): State<Arc<Flow>>, Query(visit): Query<CallbackQuery>) -> Response {
     if !flow.admits(&visit) {
         return refused();
     }
@@ -117,18 +118,21 @@ async fn start(State(flow): State<Arc<Flow>>, Query(visit): Query<Visit>) -> Res
 }
 
 /// Its own task, since a browser that leaves must not interrupt the saving of the key.
-async fn finish(State(flow): State<Arc<Flow>>, Query(visit): Query<Visit>) -> impl IntoResponse {
+async fn finish(
+    State(flow): State<Arc<Flow>>,
+    Query(visit): Query<CallbackQuery>,
+) -> impl IntoResponse {
     let finishing = tokio::spawn(async move { flow.finish(&visit).await });
     finishing.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 impl Flow {
     /// Comparing hashes keeps the time taken from telling anything about the state.
-    fn admits(&self, visit: &Visit) -> bool {
+    fn admits(&self, visit: &CallbackQuery) -> bool {
         !self.done.is_cancelled() && Digest::of_bytes(&visit.state) == Digest::of_bytes(&self.state)
     }
 
-    async fn finish(&self, visit: &Visit) -> Response {
+    async fn finish(&self, visit: &CallbackQuery) -> Response {
         let mut outcome = self.outcome.lock().await;
         if !self.admits(visit) {
             return refused();
@@ -168,6 +172,6 @@ fn respond(status: StatusCode, page: &Page) -> Response {
         (header::CACHE_CONTROL, "no-store"),
         (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'"),
     ];
-    let html = Frame { page }.render().map(Html).map_err(|error| error.to_string());
+    let html = SetupPage { page }.render().map(Html).map_err(|error| error.to_string());
     (status, headers, html).into_response()
 }

@@ -45,6 +45,7 @@ const FETCH_SETTINGS: [(&str, &str); 7] = [
     ("http.lowSpeedTime", "60"),
 ];
 
+/// A repository to fetch from.
 #[derive(Clone)]
 pub struct Remote {
     /// The clone URL, without credentials.
@@ -52,8 +53,9 @@ pub struct Remote {
     pub token: SecretString,
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<Repository>>>;
+type Slot = Arc<tokio::sync::Mutex<Option<BareRepository>>>;
 
+/// Bare repositories on disk, one for each remote, which hold the commits fetched so far.
 pub struct GitCache {
     root: PathBuf,
     /// By URL, the least recently used first.
@@ -61,7 +63,8 @@ pub struct GitCache {
 }
 
 impl GitCache {
-    /// Several processes may share `root`, which may be the system's temporary folder.
+    /// Makes a cache under `root`, which several processes may share, and which may be the system's
+    /// temporary folder.
     pub fn new(root: impl Into<PathBuf>) -> Self {
         Self { root: root.into(), remotes: Mutex::default() }
     }
@@ -87,9 +90,9 @@ impl GitCache {
         let (root, from) = (self.root.clone(), remote.clone());
         // A task of its own, so that a superseded plan does not waste the fetch for the next one.
         let task = tokio::spawn(async move {
-            let mut repository = match slot.take().filter(Repository::has_room) {
+            let mut repository = match slot.take().filter(BareRepository::has_room) {
                 Some(repository) => repository,
-                None => spawn_blocking(move || Repository::create(&root)).await??,
+                None => spawn_blocking(move || BareRepository::create(&root)).await??,
             };
             repository.fetch(&from, &wanted).await?;
             spawn_blocking(move || {
@@ -118,7 +121,7 @@ fn keep_recent<T: Clone>(map: &mut IndexMap<String, T>, key: &str, value: T, lim
     value
 }
 
-struct Repository {
+struct BareRepository {
     path: PathBuf,
     objects: Arc<Objects>,
     fetched: HashSet<String>,
@@ -127,9 +130,9 @@ struct Repository {
     size: u64,
 }
 
-impl Repository {
+impl BareRepository {
     fn create(root: &Path) -> Result<Self> {
-        let folder = Folder::create(root)
+        let folder = CacheFolder::create(root)
             .with_context(|| format!("making a git cache in {}", root.display()))?;
         let path = folder.dir.path().to_owned();
         let git = Git::Isolated(path.clone());
@@ -194,12 +197,12 @@ fn settings(token: &SecretString) -> Vec<(String, String)> {
 }
 
 /// A private folder that is removed when dropped, or by the next process if this one is killed.
-pub struct Folder {
+pub struct CacheFolder {
     dir: TempDir,
     _lock: File,
 }
 
-impl Folder {
+impl CacheFolder {
     fn create(root: &Path) -> Result<Self> {
         fs::create_dir_all(root)?;
         Self::remove_abandoned(root);

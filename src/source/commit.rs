@@ -6,31 +6,31 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::git::Objects;
-use super::tree::{FileTree, Kind, Storage};
+use super::tree::{FileTree, PathKind, Storage};
 use crate::files::{self, Changes, Files, Stat};
 
 /// `PATH_MAX`: no system could check out a longer symlink.
 const MAX_LINK_BYTES: u64 = 4096;
 
-/// Cheap to clone.
+/// The files of one commit. It is cheap to clone.
 #[derive(Clone)]
 pub struct Commit(Arc<FileTree<Index>>);
 
 struct Index {
     objects: Arc<Objects>,
     /// By folder, then by name.
-    folders: HashMap<String, BTreeMap<String, Entry>>,
+    folders: HashMap<String, BTreeMap<String, TreeEntry>>,
     links: BTreeMap<String, String>,
 }
 
 #[derive(PartialEq)]
-struct Entry {
+struct TreeEntry {
     id: String,
-    kind: Kind,
+    kind: PathKind,
 }
 
 impl Commit {
-    /// Blocks while git lists the commit.
+    /// Loads a commit, and blocks while git lists it.
     pub(super) fn load(objects: Arc<Objects>, id: &str) -> Result<Self> {
         let listing = objects.git.run(&["ls-tree", "-r", "-t", "-l", "-z", id])?;
         let mut index = Index { objects, folders: HashMap::new(), links: BTreeMap::new() };
@@ -72,21 +72,21 @@ impl Index {
             return Ok(());
         }
         let kind = match mode {
-            "040000" => Kind::Plain(Stat::Folder),
-            "160000" => Kind::Submodule,
+            "040000" => PathKind::Plain(Stat::Folder),
+            "160000" => PathKind::Submodule,
             "120000" if size.parse::<u64>()? <= MAX_LINK_BYTES => {
                 let target = String::from_utf8_lossy(&self.objects.blob(id)?).into_owned();
                 self.links.insert(path.to_owned(), target.clone());
-                Kind::Link(target)
+                PathKind::Link(target)
             }
-            _ => Kind::Plain(Stat::File { size: size.parse()?, executable: mode == "100755" }),
+            _ => PathKind::Plain(Stat::File { size: size.parse()?, executable: mode == "100755" }),
         };
         let folder = self.folders.entry(files::parent(path).to_owned()).or_default();
-        folder.insert(name.to_owned(), Entry { id: id.to_owned(), kind });
+        folder.insert(name.to_owned(), TreeEntry { id: id.to_owned(), kind });
         Ok(())
     }
 
-    fn entry(&self, real: &str) -> Option<&Entry> {
+    fn entry(&self, real: &str) -> Option<&TreeEntry> {
         self.folders.get(files::parent(real))?.get(files::file_name(real))
     }
 
@@ -100,7 +100,7 @@ impl Index {
                     continue;
                 }
                 let path = files::child(&folder, name);
-                if entry.kind == Kind::Plain(Stat::Folder) {
+                if entry.kind == PathKind::Plain(Stat::Folder) {
                     waiting.push(path);
                 } else {
                     paths.insert(path);
@@ -111,7 +111,7 @@ impl Index {
 }
 
 impl Storage for Index {
-    fn kind(&self, real: &str) -> Result<Option<Kind>> {
+    fn kind(&self, real: &str) -> Result<Option<PathKind>> {
         Ok(self.entry(real).map(|entry| entry.kind.clone()))
     }
 

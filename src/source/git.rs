@@ -30,6 +30,7 @@ const KEPT_VARIABLES: [&str; 14] = [
     "TMPDIR",
 ];
 
+/// A repository to run git in.
 #[derive(Debug, Clone)]
 pub enum Git {
     /// A folder of someone's own checkout, where their settings, such as what to ignore, count.
@@ -93,33 +94,33 @@ pub fn succeeded(name: &str, output: &Output) -> Result<()> {
 /// Reads blobs through one `git cat-file`, which starts at the first read.
 pub struct Objects {
     pub git: Git,
-    reader: Mutex<Option<Reader>>,
+    reader: Mutex<Option<CatFile>>,
     /// Keeps a cache's folder until its last commit is dropped.
-    _folder: Option<super::cache::Folder>,
+    _folder: Option<super::cache::CacheFolder>,
 }
 
 impl Objects {
-    pub fn new(git: Git, folder: Option<super::cache::Folder>) -> Self {
+    pub fn new(git: Git, folder: Option<super::cache::CacheFolder>) -> Self {
         Self { git, reader: Mutex::default(), _folder: folder }
     }
 
     pub fn blob(&self, id: &str) -> Result<Vec<u8>> {
         let mut slot = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
         // A reader that fails is not put back: its pipe may be in the middle of an answer.
-        let mut reader = slot.take().map_or_else(|| Reader::start(&self.git), Ok)?;
+        let mut reader = slot.take().map_or_else(|| CatFile::start(&self.git), Ok)?;
         let bytes = reader.blob(id).with_context(|| format!("git could not read object {id}"))?;
         *slot = Some(reader);
         Ok(bytes)
     }
 }
 
-struct Reader {
+struct CatFile {
     child: Child,
     requests: ChildStdin,
     answers: BufReader<ChildStdout>,
 }
 
-impl Reader {
+impl CatFile {
     fn start(git: &Git) -> Result<Self> {
         let mut command = git.command(&["cat-file", "--batch"]);
         command.stdin(Stdio::piped()).stderr(Stdio::null());
@@ -143,7 +144,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for CatFile {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::tree::{FileTree, Kind, Storage};
+use super::tree::{FileTree, PathKind, Storage};
 use crate::files::{self, Files, Stat};
 
 pub fn in_memory(files: &[(&str, &str)]) -> Arc<dyn Files> {
@@ -16,10 +16,10 @@ pub fn in_memory(files: &[(&str, &str)]) -> Arc<dyn Files> {
 struct Memory(BTreeMap<String, String>);
 
 impl Storage for Memory {
-    fn kind(&self, real: &str) -> Result<Option<Kind>> {
+    fn kind(&self, real: &str) -> Result<Option<PathKind>> {
         let file = self.0.get(real).map(|t| Stat::File { size: t.len() as u64, executable: false });
         let folder = (!self.names(real)?.is_empty()).then_some(Stat::Folder);
-        Ok(file.or(folder).map(Kind::Plain))
+        Ok(file.or(folder).map(PathKind::Plain))
     }
 
     fn names(&self, real: &str) -> Result<Vec<String>> {

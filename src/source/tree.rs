@@ -11,8 +11,9 @@ const MAX_LISTED: usize = 500_000;
 const MAX_DEPTH: usize = 100;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
+/// What is at a path, before any symlink is followed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Kind {
+pub enum PathKind {
     Plain(Stat),
     Link(String),
     Submodule,
@@ -20,7 +21,7 @@ pub enum Kind {
 
 /// Raw access by real path: one without `..`, and without a symlink before its last part.
 pub trait Storage: Send + Sync {
-    fn kind(&self, real: &str) -> anyhow::Result<Option<Kind>>;
+    fn kind(&self, real: &str) -> anyhow::Result<Option<PathKind>>;
 
     /// The names in a folder.
     fn names(&self, real: &str) -> anyhow::Result<Vec<String>>;
@@ -37,6 +38,7 @@ pub trait Storage: Send + Sync {
     }
 }
 
+/// The [`Files`] of a [`Storage`], with symlinks followed inside it.
 pub struct FileTree<S>(pub S);
 
 fn failed(path: &str) -> impl Fn(anyhow::Error) -> FileError {
@@ -48,9 +50,9 @@ impl<S: Storage> FileTree<S> {
         let missing = || FileError::Missing(path.to_owned());
         let real = files::resolve(path, |step| match self.0.kind(step).map_err(failed(path))? {
             None => Err(missing()),
-            Some(Kind::Link(target)) => Ok(Some(target)),
-            Some(Kind::Plain(_)) => Ok(None),
-            Some(Kind::Submodule) => Err(FileError::unreadable(
+            Some(PathKind::Link(target)) => Ok(Some(target)),
+            Some(PathKind::Plain(_)) => Ok(None),
+            Some(PathKind::Submodule) => Err(FileError::unreadable(
                 path,
                 format!("`{step}` is a git submodule, which is not fetched; commit the files here"),
             )),
@@ -59,7 +61,7 @@ impl<S: Storage> FileTree<S> {
             return Ok((real, Stat::Folder));
         }
         match self.0.kind(&real).map_err(failed(path))? {
-            Some(Kind::Plain(stat)) => Ok((real, stat)),
+            Some(PathKind::Plain(stat)) => Ok((real, stat)),
             _ => Err(missing()),
         }
     }
@@ -107,8 +109,8 @@ impl<S: Storage> Walk<'_, S> {
             }
             match storage.kind(&real)? {
                 None => {}
-                Some(Kind::Plain(Stat::Folder)) => self.folder(&path, real)?,
-                Some(Kind::Link(_)) => match self.tree.find(&real) {
+                Some(PathKind::Plain(Stat::Folder)) => self.folder(&path, real)?,
+                Some(PathKind::Link(_)) => match self.tree.find(&real) {
                     Ok((real, Stat::Folder)) if !self.above.contains(&real) => {
                         self.folder(&path, real)?;
                     }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Commit;
 use super::git::{Git, Objects};
-use super::tree::{FileTree, Kind, Storage};
+use super::tree::{FileTree, PathKind, Storage};
 use crate::files::{self, Changes, Files, Stat};
 
 /// The files under `dir`, which need not be in a git repository.
@@ -71,13 +71,13 @@ impl Disk {
 }
 
 impl Storage for Disk {
-    fn kind(&self, real: &str) -> Result<Option<Kind>> {
+    fn kind(&self, real: &str) -> Result<Option<PathKind>> {
         // No commit has it, and it may hold a token.
         if files::file_name(real).eq_ignore_ascii_case(".git") {
             return Ok(None);
         }
         if self.submodules.contains(real) {
-            return Ok(Some(Kind::Submodule));
+            return Ok(Some(PathKind::Submodule));
         }
         let path = self.root.join(real);
         let about = match path.symlink_metadata() {
@@ -88,11 +88,11 @@ impl Storage for Disk {
         };
         let executable = about.permissions().mode() & 0o100 != 0;
         Ok(if about.is_symlink() {
-            Some(Kind::Link(path.read_link()?.to_string_lossy().into_owned()))
+            Some(PathKind::Link(path.read_link()?.to_string_lossy().into_owned()))
         } else if about.is_dir() {
-            Some(Kind::Plain(Stat::Folder))
+            Some(PathKind::Plain(Stat::Folder))
         } else {
-            about.is_file().then_some(Kind::Plain(Stat::File { size: about.len(), executable }))
+            about.is_file().then_some(PathKind::Plain(Stat::File { size: about.len(), executable }))
         })
     }
 

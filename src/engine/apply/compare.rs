@@ -32,7 +32,7 @@ pub fn compare(
     if differences.is_empty() { Ok(()) } else { Err(Box::new(paused(now.clone(), differences))) }
 }
 
-/// A member that could not be planned stays failed.
+/// Pauses a member for these differences. One that could not be planned stays failed.
 pub fn paused(member: MemberPlan, differences: Vec<Difference>) -> MemberPlan {
     let outcome = Outcome { differences, ..Outcome::default() };
     member.advance(|spec| MemberState::Paused { spec, outcome })

@@ -140,15 +140,15 @@ impl Allowance<'_> {
 
 /// One resource's events of an execution, oldest first.
 #[derive(Default)]
-struct History<'a> {
+struct ResourceEvents<'a> {
     resource_type: &'a str,
     /// Those before any rollback. They include a successful update's clean-up phase.
     forward: Vec<&'a StackEvent>,
     rollback: Vec<&'a StackEvent>,
 }
 
-fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<String, History<'a>> {
-    let mut histories = BTreeMap::<_, History>::new();
+fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<String, ResourceEvents<'a>> {
+    let mut histories = BTreeMap::<_, ResourceEvents>::new();
     for stack in stacks {
         let forward = stack.split_at_rollback().0.len();
         for (at, event) in stack.events.iter().enumerate().filter(|(_, event)| !event.of_stack) {
@@ -161,7 +161,7 @@ fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<String, History<'a>> {
     histories
 }
 
-impl<'a> History<'a> {
+impl<'a> ResourceEvents<'a> {
     fn has(&self, status: &str) -> bool {
         self.forward.iter().any(|event| event.status == status)
     }

@@ -41,7 +41,7 @@ pub struct StackEvents<'a> {
 
 /// Which nested stacks to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum NestedScope {
     /// Those that their parent is working on, or has worked on since they were last read.
     Active,
     All,
@@ -65,13 +65,14 @@ impl EventLog {
     pub async fn read_nested(
         &mut self,
         clients: &AwsClients,
-        scope: Scope,
+        scope: NestedScope,
     ) -> Result<(), AwsError> {
         let (mut result, mut visited) = (Ok(()), BTreeSet::new());
         loop {
             let mentions = self.last_mentions();
             let due = self.nested.iter_mut().zip(mentions).filter(|(log, mention)| {
-                let rests = scope == Scope::Active && log.rested_at.as_ref() == Some(&mention.id);
+                let rests =
+                    scope == NestedScope::Active && log.rested_at.as_ref() == Some(&mention.id);
                 !rests && visited.insert(log.stack_id.clone())
             });
             let reads = join_all(due.map(async |(log, mention)| {

@@ -52,7 +52,7 @@ impl End {
     }
 }
 
-struct Watch<'a> {
+struct Executor<'a> {
     session: &'a EngineSession<'a>,
     clients: &'a AwsClients,
     execution: &'a Execution,
@@ -75,6 +75,7 @@ pub async fn resume(
     run(session, execution, &secrets, true).await
 }
 
+/// Sends the request of an execution that was just recorded, and follows it to its end.
 pub async fn carry_out(
     session: &EngineSession<'_>,
     execution: Execution,
@@ -95,28 +96,28 @@ async fn run(
         format!("the record of `{}` names nothing that can be executed", member.name)
     })?;
     let monitor = Mutex::new(Monitor::new(session, &clients, &execution, secrets));
-    let watch = Watch { session, clients: &clients, execution: &execution, secrets, monitor };
+    let executor = Executor { session, clients: &clients, execution: &execution, secrets, monitor };
     let (name, stack, token) = (&member.name, &execution.stack_id, &execution.token);
     info!(member = %name, stack, token, ?request, resumed, "Execution of `{name}` begins");
     let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
     let end = match request {
         Request::ExecuteChangeSet { arn } => {
-            watch.execute(arn, resumed).await.with_context(unseen)?
+            executor.execute(arn, resumed).await.with_context(unseen)?
         }
-        Request::DeleteStack => watch.delete().await.with_context(unseen)?,
+        Request::DeleteStack => executor.delete().await.with_context(unseen)?,
         Request::SetProtections => {
             End::Succeeded(clients.stack(&execution.stack_id).await?.map(Box::new))
         }
     };
     let (result, seconds) = (end.label(), execution.age().as_secs());
     info!(member = %name, stack, token, result, seconds, "Execution of `{name}` ended: {result}");
-    let member = watch.conclude(end).await?;
+    let member = executor.conclude(end).await?;
     let execution = Execution { member, finished: true, ..execution };
     session.run.journal.finish(&execution).await?;
     Ok(execution.member)
 }
 
-impl Watch<'_> {
+impl Executor<'_> {
     async fn execute(&self, arn: &str, resumed: bool) -> Result<End> {
         self.session.stage(&self.execution.member.name, Activity::Executing);
         let mut unsent =
@@ -323,6 +324,7 @@ fn is_success(status: &str) -> bool {
     ["CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"].contains(&status)
 }
 
+/// The outcome of a stack that is as planned: its id, and its outputs with their secrets masked.
 pub fn outcome_of(stack: &LiveStack, secrets: &Secrets) -> Outcome {
     Outcome {
         stack_id: Some(stack.id.clone()),
@@ -336,7 +338,7 @@ pub fn outcome_of(stack: &LiveStack, secrets: &Secrets) -> Outcome {
     }
 }
 
-/// An output can hold a secret, so it is not stored as it is.
+/// Hashes each of a stack's outputs, which can hold a secret and so is not stored as it is.
 pub fn fingerprints(stack: &LiveStack) -> BTreeMap<String, Digest> {
     stack
         .outputs

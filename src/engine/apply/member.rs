@@ -1,4 +1,4 @@
-//! One member's turn: the last check against its approval, snapshots, and the execution's record.
+//! One member's apply: the last check against its approval, snapshots, and the execution's record.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +18,7 @@ use crate::model::{
 };
 use crate::planner::context::Planned;
 
+/// The apply of one member whose upstreams are done.
 pub struct MemberApply<'a> {
     pub session: &'a EngineSession<'a>,
     pub graph: Graph,
@@ -32,7 +33,8 @@ fn failed(member: MemberPlan, reason: String) -> MemberPlan {
 }
 
 impl MemberApply<'_> {
-    pub async fn take(self) -> Result<MemberPlan> {
+    /// Checks the member against its approval, executes it, and returns its new state.
+    pub async fn run(self) -> Result<MemberPlan> {
         let mut planned = match self.check().await? {
             Ok(planned) => planned,
             Err(stopped) => return Ok(*stopped),

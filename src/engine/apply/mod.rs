@@ -41,6 +41,7 @@ struct Applier<'a> {
     left: BTreeSet<ValueHash>,
 }
 
+/// Applies the members that the gate cleared, or goes on from where an earlier attempt stopped.
 pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -> Result<Applied> {
     let waiting: BTreeMap<_, _> =
         authorization.members().iter().map(|c| (c.member().name.clone(), c)).collect();
@@ -150,7 +151,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    fn turn(&self, cleared: &'a Cleared) -> MemberApply<'a> {
+    fn member_apply(&self, cleared: &'a Cleared) -> MemberApply<'a> {
         MemberApply {
             session: self.session,
             graph: self.graph.clone(),
@@ -190,7 +191,8 @@ impl<'a> Applier<'a> {
                     upstream(name).iter().all(|from| !unfinished.contains(from))
                 };
                 let ready: Vec<_> = self.waiting.extract_if(.., |name, _| ready(name)).collect();
-                running.extend(ready.into_iter().map(|(_, cleared)| self.turn(cleared).take()));
+                running
+                    .extend(ready.into_iter().map(|(_, cleared)| self.member_apply(cleared).run()));
             }
             match running.next().await {
                 None => return fault,

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::cause::root_cause;
 use super::effects::{Allowance, add_silent_deletions, effects};
-use super::event_log::{EventLog, Scope};
+use super::event_log::{EventLog, NestedScope};
 use crate::aws::{AwsClients, AwsError, StackEvent};
 use crate::engine::Execution;
 use crate::engine::journal::Request;
@@ -32,7 +32,7 @@ enum Cancellation {
 }
 
 /// Why the events that were read may not be all.
-enum Gap {
+enum MissingEvents {
     Stack(AwsError),
     NestedStack(AwsError),
     NoEnd,
@@ -51,7 +51,7 @@ pub struct Monitor<'a> {
     shown: BTreeSet<String>,
     last_look: Instant,
     cancellation: Cancellation,
-    gap: Option<Gap>,
+    gap: Option<MissingEvents>,
 }
 
 impl<'a> Monitor<'a> {
@@ -82,7 +82,8 @@ impl<'a> Monitor<'a> {
         self.log.read_root(self.clients).await
     }
 
-    /// Called while the execution runs, about every `poll_interval`.
+    /// Reads the new events if it is time to, and cancels the update if it must stop. It is called
+    /// about every `poll_interval` while the execution runs.
     pub async fn look(&mut self, poll_interval: Duration) {
         let updates = self.execution.operation() == Some(Operation::Update);
         if updates && self.session.run.cancel.is_cancelled() {
@@ -93,7 +94,7 @@ impl<'a> Monitor<'a> {
             return;
         }
         self.last_look = Instant::now();
-        self.read(Scope::Active).await;
+        self.read(NestedScope::Active).await;
         // The status is this execution's own, so that nobody's later update is cancelled.
         if self.log.status() == Some("UPDATE_IN_PROGRESS")
             && !self.raw_effects().unapproved_replacements.is_empty()
@@ -121,12 +122,13 @@ impl<'a> Monitor<'a> {
         };
     }
 
-    async fn read(&mut self, scope: Scope) {
-        let own = self.log.read_root(self.clients).await.err().map(Gap::Stack);
-        let nested = self.log.read_nested(self.clients, scope).await.err().map(Gap::NestedStack);
+    async fn read(&mut self, scope: NestedScope) {
+        let own = self.log.read_root(self.clients).await.err().map(MissingEvents::Stack);
+        let nested =
+            self.log.read_nested(self.clients, scope).await.err().map(MissingEvents::NestedStack);
         self.gap = own.or(nested);
         let member = &self.execution.member.name;
-        if let Some(Gap::Stack(error) | Gap::NestedStack(error)) = &self.gap {
+        if let Some(MissingEvents::Stack(error) | MissingEvents::NestedStack(error)) = &self.gap {
             tracing::warn!("Cannot read the events of `{member}`: {error}");
         }
         for stack in self.log.stacks() {
@@ -152,15 +154,15 @@ impl<'a> Monitor<'a> {
         if self.execution.request() == Some(Request::SetProtections) {
             return Effects::default();
         }
-        self.read(Scope::All).await;
+        self.read(NestedScope::All).await;
         for wait in LAST_EVENT_WAITS {
             if self.gap.is_none() && !self.has_ended() {
                 sleep(wait).await;
-                self.read(Scope::All).await;
+                self.read(NestedScope::All).await;
             }
         }
         if self.gap.is_none() && !self.has_ended() {
-            self.gap = Some(Gap::NoEnd);
+            self.gap = Some(MissingEvents::NoEnd);
         }
         let (mut effects, secrets) = (self.raw_effects(), &self.deletion_secrets);
         if self.gap.is_none() {
@@ -205,7 +207,8 @@ impl<'a> Monitor<'a> {
     /// The events that [`Self::finish`] read, with those of later operations. `None` where the
     /// stack's own could not be read.
     pub fn events_and_later(&self) -> Option<Vec<StackEvent>> {
-        (!matches!(self.gap, Some(Gap::Stack(_)))).then(|| self.log.with_later_operations())
+        (!matches!(self.gap, Some(MissingEvents::Stack(_))))
+            .then(|| self.log.with_later_operations())
     }
 
     fn has_ended(&self) -> bool {
@@ -214,8 +217,12 @@ impl<'a> Monitor<'a> {
 
     fn gap_in_words(&self) -> Option<String> {
         self.gap.as_ref().map(|gap| match gap {
-            Gap::Stack(error) | Gap::NestedStack(error) => self.secrets.scrub(&error.to_string()),
-            Gap::NoEnd => "CloudFormation lists none for the end of the execution".to_owned(),
+            MissingEvents::Stack(error) | MissingEvents::NestedStack(error) => {
+                self.secrets.scrub(&error.to_string())
+            }
+            MissingEvents::NoEnd => {
+                "CloudFormation lists none for the end of the execution".to_owned()
+            }
         })
     }
 

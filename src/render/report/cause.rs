@@ -7,13 +7,13 @@ use crate::model::{Action, Entry, Hole, Input, MemberPlan, Plan};
 /// More is no longer a sentence, and each link has a line of its own anyway.
 const LINKS: usize = 3;
 
-/// Such as `` `TopicArn` comes from `network`, whose `Topic` is replaced ``. `None` where the
-/// resource itself was edited.
+/// Says why a resource changes, such as `` `TopicArn` comes from `network`, whose `Topic` is replaced
+/// ``. Returns `None` where the resource itself was edited.
 pub(super) fn because(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Option<String> {
     chain(plan, member, entry, LINKS)
 }
 
-/// Such as `is replaced`.
+/// Says what happens to a resource, such as `is replaced`.
 pub(super) fn happens(entry: &Entry) -> String {
     let done = match entry.action {
         Action::Import => "imported",

@@ -14,7 +14,7 @@ use std::cmp::Reverse;
 pub use effects::{Surprise, surprises};
 pub use outcome::MemberResult;
 pub use risk::{Risk, Security};
-pub use section::{Block, Line, Section};
+pub use section::{Block, Section, ValueLine};
 pub use table::Row;
 
 use super::Live;
@@ -61,6 +61,7 @@ pub struct Note {
     pub text: Text,
 }
 
+/// All that there is to say about a plan, ready for any format.
 #[derive(Debug)]
 pub struct Report {
     pub tone: Tone,
@@ -108,7 +109,7 @@ impl Report {
     }
 }
 
-/// `` `a`, `b` and 3 more ``.
+/// Lists names as code, such as `` `a`, `b` and 3 more ``.
 pub(super) fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 6;
     let names: Vec<_> = names.into_iter().map(code).collect();

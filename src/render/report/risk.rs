@@ -9,7 +9,7 @@ use crate::model::review::SourceLine;
 use crate::model::{Action, Entry, EntrySource, Fate, MemberPlan, Operation, Plan, Spec, Status};
 use crate::render::escape::Text;
 
-/// Reads as `verb what. fate advice`.
+/// A change that can hurt. It reads as `verb what. fate advice`.
 #[derive(Debug)]
 pub struct Risk {
     /// `Bad` where data is, or may be, lost.
@@ -34,6 +34,7 @@ impl Risk {
     }
 }
 
+/// One row of the table of security changes.
 #[derive(Debug)]
 pub struct Security {
     pub tone: Tone,
@@ -44,7 +45,7 @@ pub struct Security {
     pub marks: Text,
 }
 
-/// Of the members that are still to be applied.
+/// The risks of the members that are still to be applied, the worst first.
 pub(super) fn risks(plan: &Plan) -> Vec<Risk> {
     let mut risks = Vec::new();
     for member in plan.members.iter().filter(|member| member.status() != Status::Applied) {

@@ -11,6 +11,7 @@ use crate::model::{
 };
 use crate::render::escape::Text;
 
+/// The details of one member's plan.
 #[derive(Debug)]
 pub struct Section {
     pub tone: Tone,
@@ -34,19 +35,20 @@ pub struct Block {
     pub happens: Text,
     /// A whole sentence, or empty.
     pub cause: Text,
-    pub lines: Vec<Line>,
+    pub lines: Vec<ValueLine>,
     pub omitted: usize,
 }
 
+/// One value in a [`Block`].
 #[derive(Debug)]
-pub struct Line {
+pub struct ValueLine {
     /// `-`, `+`, or a space for a value that is not compared.
     pub sign: char,
     pub text: Text,
     pub remark: &'static str,
 }
 
-impl Line {
+impl ValueLine {
     fn new(sign: char, name: &str, value: &str) -> Self {
         Self { sign, text: format!("{name}: {value}").into(), remark: "" }
     }
@@ -79,7 +81,7 @@ impl Block {
         self.action >= Some(Action::Replace)
     }
 
-    fn values(title: &str, lines: Vec<Line>) -> Option<Self> {
+    fn values(title: &str, lines: Vec<ValueLine>) -> Option<Self> {
         (!lines.is_empty()).then(|| Self { title: title.into(), lines, ..Self::default() })
     }
 
@@ -100,7 +102,7 @@ impl Block {
     }
 }
 
-fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<Line> {
+fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<ValueLine> {
     let changes = member.review.resources.get(&entry.address).map_or(&[][..], |d| &d.changes);
     let remark = |attribute: &str| match entry.forced_by.contains(attribute) {
         true if entry.certain && !cause::is_doubtful(member, entry, attribute) => {
@@ -111,8 +113,8 @@ fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<Line> {
     };
     let mut lines = Vec::new();
     for change in changes {
-        lines.extend(change.before.iter().map(|value| Line::new('-', &change.path, value)));
-        lines.extend(change.after.iter().map(|value| Line::new('+', &change.path, value)));
+        lines.extend(change.before.iter().map(|value| ValueLine::new('-', &change.path, value)));
+        lines.extend(change.after.iter().map(|value| ValueLine::new('+', &change.path, value)));
         if let Some(last) = lines.last_mut() {
             last.remark = remark(change.attribute());
         }
@@ -120,17 +122,15 @@ fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<Line> {
     // CloudFormation's list is the truth, so an attribute is named even where no value is known.
     let valueless =
         entry.attributes.iter().filter(|name| !changes.iter().any(|c| c.attribute() == *name));
-    lines.extend(
-        valueless.map(|name| Line {
-            remark: remark(name),
-            ..Line::new(' ', name, "(values not shown)")
-        }),
-    );
+    lines.extend(valueless.map(|name| ValueLine {
+        remark: remark(name),
+        ..ValueLine::new(' ', name, "(values not shown)")
+    }));
     lines
 }
 
 impl Section {
-    /// `None` where the member's row says it all.
+    /// Makes a member's section. Returns `None` where its row says it all.
     pub(super) fn new(plan: &Plan, member: &MemberPlan) -> Option<Self> {
         let mut section = Self {
             tone: table::tone(member),
@@ -156,7 +156,7 @@ impl Section {
     fn add_inputs(&mut self, member: &MemberPlan) {
         self.facts.push(format!("Template {}{}", code(&member.template), place(member)).into());
         let parameters = member.parameters.iter();
-        let lines = parameters.map(|(name, value)| Line::new(' ', name, &quoted(value)));
+        let lines = parameters.map(|(name, value)| ValueLine::new(' ', name, &quoted(value)));
         self.values.extend(Block::values("Parameters", lines.collect()));
     }
 
@@ -219,10 +219,10 @@ fn facts(member: &MemberPlan, spec: &Spec) -> Vec<String> {
     facts
 }
 
-fn value_lines(changes: &BTreeMap<String, ValueChange>) -> Vec<Line> {
+fn value_lines(changes: &BTreeMap<String, ValueChange>) -> Vec<ValueLine> {
     let lines = changes.iter().flat_map(|(name, change)| {
         let sides = [('-', &change.before), ('+', &change.after)].into_iter();
-        sides.filter_map(|(sign, value)| Some(Line::new(sign, name, &quoted(value.as_ref()?))))
+        sides.filter_map(|(sign, value)| Some(ValueLine::new(sign, name, &quoted(value.as_ref()?))))
     });
     lines.collect()
 }

@@ -8,6 +8,7 @@ use crate::model::{Counts, MemberName, MemberPlan, MemberState, Operation, Plan,
 use crate::render::Live;
 use crate::render::escape::Text;
 
+/// One member's row in the summary table.
 #[derive(Debug)]
 pub struct Row {
     pub tone: Tone,

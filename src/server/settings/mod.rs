@@ -17,8 +17,7 @@ use super::sources::{Sources, variable};
 use crate::config::duration;
 use crate::github::Options;
 
-/// Keeps every sum of times far from overflow.
-
+/// The server's settings, validated.
 pub struct Settings {
     pub listen: String,
     pub database_url: SecretString,
@@ -26,7 +25,7 @@ pub struct Settings {
     pub public_url: Option<Url>,
     pub github: GitHub,
     pub access: RepositoryAccess,
-    pub jobs: Jobs,
+    pub jobs: JobSettings,
     pub upkeep_interval: Duration,
     pub drift_interval: Option<Duration>,
     pub retention: Duration,
@@ -34,6 +33,7 @@ pub struct Settings {
     pub log_format: Format,
 }
 
+/// How the server reaches GitHub, and the App's secrets.
 pub struct GitHub {
     pub options: Options,
     pub web_url: Url,
@@ -46,7 +46,8 @@ pub struct GitHub {
     pub client_secret: Option<SecretString>,
 }
 
-pub struct Jobs {
+/// How jobs are run and retried.
+pub struct JobSettings {
     /// For each class of job, on this replica.
     pub workers: usize,
     pub lease: Duration,
@@ -96,7 +97,7 @@ impl Settings {
                 repositories.unwrap_or_default(),
                 from.table("roles", parse_grants)?,
             ),
-            jobs: Jobs::read(from)?,
+            jobs: JobSettings::read(from)?,
             upkeep_interval: from.or("upkeep_interval", "1m", positive_duration)?,
             drift_interval: from.get("drift_interval", positive_duration)?,
             retention: from.or("retention", "90d", positive_duration)?,
@@ -110,7 +111,7 @@ impl Settings {
     }
 }
 
-impl Jobs {
+impl JobSettings {
     fn read(from: &Sources) -> Result<Self> {
         Ok(Self {
             workers: from.or("workers", "16", count)?.into(),
@@ -124,7 +125,7 @@ impl Jobs {
     }
 }
 
-/// For commands that need nothing else.
+/// Reads only the database's address, for commands that need nothing else.
 pub fn database_url(file: Option<&Path>) -> Result<SecretString> {
     database_url_in(&Sources::load(file)?)
 }

@@ -13,11 +13,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha512};
 
+/// The name and lifetime of one of our cookies.
 pub struct Cookie {
     pub name: &'static str,
     pub life: Duration,
 }
 
+/// The key that signs and checks our cookies.
 pub struct Cookies {
     mac: Hmac<sha2::Sha256>,
     secure: bool,

@@ -8,6 +8,7 @@ use crate::render::report::{Block, Section};
 const PAGE: usize = 1000;
 const ACTIONS: [&str; 5] = ["delete", "replace", "update", "create", "import"];
 
+/// Which of a plan's resources the page shows, from its query string.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {
@@ -19,7 +20,8 @@ pub struct Filter {
     page: usize,
 }
 
-pub struct Found {
+/// One page of what a [`Filter`] lets through.
+pub struct Matches {
     pub sections: Vec<Section>,
     /// Each action that the other filters leave, with its count and its link.
     pub actions: Vec<(&'static str, usize, String)>,
@@ -33,7 +35,7 @@ impl Filter {
         !(self.member.is_empty() && self.action.is_empty() && self.q.is_empty())
     }
 
-    pub fn apply(&self, mut sections: Vec<Section>) -> Found {
+    pub fn apply(&self, mut sections: Vec<Section>) -> Matches {
         sections.retain(|section| self.member.is_empty() || section.name.plain() == self.member);
         let words = self.q.trim().to_lowercase();
         if !words.is_empty() {
@@ -53,7 +55,7 @@ impl Filter {
         let page = self.page.min(resources.saturating_sub(1) / PAGE);
         keep_page(&mut sections, page);
         let link = |page| Self { page, ..self.clone() }.link();
-        Found {
+        Matches {
             sections,
             actions,
             resources,

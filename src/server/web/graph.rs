@@ -13,6 +13,7 @@ const COLUMN_GAP: usize = 56;
 const ROW_GAP: usize = 14;
 const MARGIN: usize = 3;
 
+/// The picture of a plan's members and the edges between them.
 pub struct Diagram {
     pub width: usize,
     pub height: usize,
@@ -21,6 +22,7 @@ pub struct Diagram {
     pub edges: Vec<String>,
 }
 
+/// One member's box in a [`Diagram`].
 pub struct DiagramNode {
     pub x: usize,
     pub y: usize,
@@ -32,7 +34,7 @@ pub struct DiagramNode {
 }
 
 impl Diagram {
-    /// `rows` are the plan's. `None` where no member waits for another.
+    /// Lays out a plan, whose `rows` these are. Returns `None` where no member waits for another.
     pub fn new(plan: &Plan, rows: &[Row]) -> Option<Self> {
         let order = Order::new(plan);
         let tallest = order.steps.iter().map(Vec::len).max().filter(|_| !order.edges.is_empty())?;

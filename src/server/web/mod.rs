@@ -18,7 +18,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 
 use self::cookies::Cookies;
-use self::readers::Readers;
+use self::readers::ReadAccessCache;
 use super::{Service, Settings};
 use crate::github::OAuth;
 
@@ -43,7 +43,7 @@ struct Web {
     root: String,
     oauth: OAuth,
     cookies: Cookies,
-    readers: Readers,
+    readers: ReadAccessCache,
 }
 
 /// Where the pages are, if sign-in is configured. Without it they are off.
@@ -86,7 +86,13 @@ impl Web {
         };
         let secrets = [&github.private_key, &oauth.client_secret];
         let cookies = Cookies::new(secrets, root.starts_with("https:"));
-        Some(Self { service: service.clone(), root, oauth, cookies, readers: Readers::default() })
+        Some(Self {
+            service: service.clone(),
+            root,
+            oauth,
+            cookies,
+            readers: ReadAccessCache::default(),
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use tracing::error;
 use super::Web;
 use crate::github::User;
 
+/// What the header of every page needs.
 pub struct Frame {
     /// The path of the public URL, without a last slash.
     pub base: String,
@@ -16,6 +17,7 @@ pub struct Frame {
     pub login: Option<String>,
 }
 
+/// Why a page cannot be shown.
 pub enum Trouble {
     NotSignedIn,
     NotFound,
@@ -87,7 +89,7 @@ pub fn html(page: &impl Template) -> Response {
     page.render().map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
-/// In UTC, which is also what CloudTrail and the server's log use.
+/// A time on a page. It is shown in UTC, which CloudTrail and the server's log use too.
 pub struct Time(Timestamp);
 
 impl Time {

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 
 use super::Web;
-use super::filter::{Filter, Found};
+use super::filter::{Filter, Matches};
 use super::graph::Diagram;
 use super::page::{self, Frame, Time, Trouble};
 use super::readers::Visit;
@@ -33,7 +33,7 @@ struct PlanPage {
     number: i64,
     view: View,
     filter: Filter,
-    found: Found,
+    found: Matches,
 }
 
 /// The part of the page that keeps itself up to date.
@@ -86,7 +86,8 @@ pub struct Poll {
     seen: String,
 }
 
-/// Short requests to the database, so that any replica can answer each, through any proxy.
+/// Answers a page that keeps itself up to date. It polls, so that any replica can answer, through any
+/// proxy.
 pub async fn live(
     State(web): State<Arc<Web>>,
     Path((owner, name, number)): Address,

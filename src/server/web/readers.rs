@@ -10,23 +10,23 @@ use super::Web;
 use super::page::Trouble;
 use crate::github::{Client, Repo, User};
 
-/// The questions come out of the rate limit that plans and applies need. So one person causes a
+/// The checks come out of the rate limit that plans and applies need. So one person causes a
 /// few in each period for each repository, and gets the last answer for the rest of it.
-const QUESTIONS: u32 = 5;
+const CHECKS: u32 = 5;
 const PERIOD: Duration = Duration::from_mins(1);
 
-/// By user id and repository name.
+/// GitHub's recent answers on who may read which repository, by user id and repository name.
 #[derive(Default)]
-pub struct Readers(Mutex<HashMap<(i64, String), Period>>);
+pub struct ReadAccessCache(Mutex<HashMap<(i64, String), Period>>);
 
 struct Period {
     since: Instant,
     /// Held while GitHub is asked, so that requests at the same time are counted too.
-    verdict: Arc<Mutex<Option<Verdict>>>,
+    access: Arc<Mutex<Option<ReadAccess>>>,
 }
 
-struct Verdict {
-    questions: u32,
+struct ReadAccess {
+    checks: u32,
     /// `None` where the App has no such repository.
     client: Option<Client>,
     allowed: bool,
@@ -40,7 +40,8 @@ pub enum Visit {
 }
 
 impl Web {
-    /// A repository that is missing and one that is hidden look the same.
+    /// Finds a repository that the user may read. One that is missing and one that is hidden look the
+    /// same.
     pub(super) async fn readable(
         &self,
         user: &User,
@@ -52,36 +53,36 @@ impl Web {
         if !is_name(owner) || !is_name(name) || !access.allows(&full_name) {
             return Err(Trouble::NotFound);
         }
-        let slot = self.readers.verdict((user.id, full_name)).await;
+        let slot = self.readers.access((user.id, full_name)).await;
         let mut slot = slot.lock().await;
-        let verdict = match &mut *slot {
-            Some(verdict) => verdict,
+        let access = match &mut *slot {
+            Some(access) => access,
             empty => {
                 let client = self.service.app.client_by_name(owner, name).await?;
                 // A renamed repository answers to its old name too.
                 let client = client.filter(|client| access.allows(&client.repo().full_name));
-                empty.insert(Verdict { questions: 0, client, allowed: false })
+                empty.insert(ReadAccess { checks: 0, client, allowed: false })
             }
         };
-        let client = verdict.client.as_ref().ok_or(Trouble::NotFound)?;
+        let client = access.client.as_ref().ok_or(Trouble::NotFound)?;
         let allowance = match visit {
-            Visit::Opened => QUESTIONS,
+            Visit::Opened => CHECKS,
             Visit::Polled => 1,
         };
-        if verdict.questions < allowance {
-            verdict.allowed = client.can_read(user).await?;
-            verdict.questions += 1;
+        if access.checks < allowance {
+            access.allowed = client.can_read(user).await?;
+            access.checks += 1;
         }
-        if verdict.allowed { Ok(client.repo().clone()) } else { Err(Trouble::NotFound) }
+        if access.allowed { Ok(client.repo().clone()) } else { Err(Trouble::NotFound) }
     }
 }
 
-impl Readers {
-    async fn verdict(&self, key: (i64, String)) -> Arc<Mutex<Option<Verdict>>> {
+impl ReadAccessCache {
+    async fn access(&self, key: (i64, String)) -> Arc<Mutex<Option<ReadAccess>>> {
         let mut periods = self.0.lock().await;
         periods.retain(|_, period| period.since.elapsed() < PERIOD);
-        let fresh = || Period { since: Instant::now(), verdict: Arc::default() };
-        periods.entry(key).or_insert_with(fresh).verdict.clone()
+        let fresh = || Period { since: Instant::now(), access: Arc::default() };
+        periods.entry(key).or_insert_with(fresh).access.clone()
     }
 }
 

@@ -83,15 +83,16 @@ pub async fn start(State(web): State<Arc<Web>>, Query(Start { to }): Query<Start
     ([(header::SET_COOKIE, cookie)], Redirect::to(&github)).into_response()
 }
 
+/// The query with which GitHub sends the browser back.
 #[derive(Deserialize)]
-pub struct Answer {
+pub struct Callback {
     code: Option<String>,
     state: Option<String>,
 }
 
 pub async fn finish(
     State(web): State<Arc<Web>>,
-    Query(answer): Query<Answer>,
+    Query(answer): Query<Callback>,
     headers: HeaderMap,
 ) -> Response {
     let signed_in = async {
@@ -109,7 +110,7 @@ pub async fn finish(
     web.or_trouble(None, signed_in.await)
 }
 
-/// Another site's form arrives without the cookie, and so signs nobody out.
+/// Signs the user out. Another site's form arrives without the cookie, and so signs nobody out.
 pub async fn end(State(web): State<Arc<Web>>, headers: HeaderMap) -> Response {
     let clear = web.user(&headers).map(|_| [(header::SET_COOKIE, web.cookies.clear(&SESSION))]);
     (clear, Redirect::to(&format!("{}/", web.root))).into_response()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use super::Finding;
+use super::Diagnosis;
 use crate::github::{App, Delivery};
 use crate::server::Settings;
 use crate::setup::manifest::{EVENTS, PERMISSIONS, webhook_url};
@@ -14,19 +14,19 @@ use crate::setup::manifest::{EVENTS, PERMISSIONS, webhook_url};
 struct Registered {
     html_url: String,
     #[serde(flatten)]
-    grant: Grant,
+    grant: AppGrant,
 }
 
 #[derive(Deserialize)]
-struct Installation {
+struct InstalledApp {
     html_url: String,
     suspended_at: Option<String>,
     #[serde(flatten)]
-    grant: Grant,
+    grant: AppGrant,
 }
 
 #[derive(Deserialize)]
-struct Grant {
+struct AppGrant {
     permissions: BTreeMap<String, String>,
     events: BTreeSet<String>,
 }
@@ -36,25 +36,26 @@ struct Hook {
     url: String,
 }
 
-pub async fn examine(settings: &Settings) -> Vec<Finding> {
+pub async fn examine(settings: &Settings) -> Vec<Diagnosis> {
     let (app, registered) = match sign_in(settings).await {
         Ok(found) => found,
         Err(error) => {
             let fix = "Check `github_app_id`, `github_api_url` and this machine's clock. If the \
                        key is lost, generate another in the App's settings.";
-            return vec![Finding::failure("App key", error, fix)];
+            return vec![Diagnosis::failure("App key", error, fix)];
         }
     };
-    let mut findings = vec![Finding::fine("App key", format!("signs for {}", registered.html_url))];
+    let mut findings =
+        vec![Diagnosis::fine("App key", format!("signs for {}", registered.html_url))];
     findings.extend(grant(&registered.grant));
 
     let fix =
         format!("Install it, or accept its request, at {}/installations/new", registered.html_url);
-    findings.push(Finding::of("App installations", installations(&app, &registered).await, &fix));
+    findings.push(Diagnosis::of("App installations", installations(&app, &registered).await, &fix));
     let fix = "Set the webhook's URL in the App's settings to `public_url` with `/webhook` added.";
     findings.push(match hook(&app, settings).await {
-        Ok(url) => Finding::fine("App webhook", url),
-        Err(error) => Finding::warning("App webhook", error, fix),
+        Ok(url) => Diagnosis::fine("App webhook", url),
+        Err(error) => Diagnosis::warning("App webhook", error, fix),
     });
     findings.push(last_delivery(&app).await);
     findings
@@ -67,27 +68,27 @@ async fn sign_in(settings: &Settings) -> Result<(App, Registered)> {
     Ok((app, registered))
 }
 
-fn grant(grant: &Grant) -> Vec<Finding> {
+fn grant(grant: &AppGrant) -> Vec<Diagnosis> {
     let fix = "Add it under \"Permissions & events\" in the App's settings.";
     let permissions = PERMISSIONS.iter().filter(|it| !it.is_in(&grant.permissions)).map(|it| {
         let detail = format!("`{}: {}` is missing; it is for {}", it.name, it.level(), it.purpose);
-        Finding::trouble(it.essential, "App permissions", detail, fix)
+        Diagnosis::trouble(it.essential, "App permissions", detail, fix)
     });
     let events = EVENTS.iter().filter(|(event, _)| !grant.events.contains(*event));
     let events = events.map(|(event, essential)| {
-        Finding::trouble(*essential, "App events", format!("`{event}` is missing"), fix)
+        Diagnosis::trouble(*essential, "App events", format!("`{event}` is missing"), fix)
     });
     let missing: Vec<_> = permissions.chain(events).collect();
     if missing.is_empty() {
-        return vec![Finding::fine("App permissions", "it has every permission and event")];
+        return vec![Diagnosis::fine("App permissions", "it has every permission and event")];
     }
     missing
 }
 
 async fn installations(app: &App, registered: &Registered) -> Result<String> {
-    let installations: Vec<Installation> = app.api().list("/app/installations").await?;
+    let installations: Vec<InstalledApp> = app.api().list("/app/installations").await?;
     ensure!(!installations.is_empty(), "it is installed nowhere");
-    for Installation { html_url, suspended_at, grant } in &installations {
+    for InstalledApp { html_url, suspended_at, grant } in &installations {
         ensure!(suspended_at.is_none(), "{html_url} is suspended");
         // A personal account has no members to grant.
         let mut asked = PERMISSIONS.iter().filter(|it| it.name != "members");
@@ -108,23 +109,23 @@ async fn hook(app: &App, settings: &Settings) -> Result<String> {
     Ok(url)
 }
 
-async fn last_delivery(app: &App) -> Finding {
+async fn last_delivery(app: &App) -> Diagnosis {
     let subject = "App deliveries";
     let last = match app.api().get::<Vec<Delivery>>("/app/hook/deliveries?per_page=1").await {
         Ok(deliveries) => deliveries.into_iter().next(),
-        Err(error) => return Finding::failure(subject, error, "Turn the App's webhook on."),
+        Err(error) => return Diagnosis::failure(subject, error, "Turn the App's webhook on."),
     };
     let Some(Delivery { event, delivered_at, status_code, .. }) = last else {
-        return Finding::warning(subject, "none yet", "Open a pull request, and run this again.");
+        return Diagnosis::warning(subject, "none yet", "Open a pull request, and run this again.");
     };
     let answer = if status_code == 0 { "no answer".to_owned() } else { status_code.to_string() };
     let detail = format!("the last one (`{event}`, {delivered_at}) got {answer}");
     let fix = match status_code {
-        200..300 => return Finding::fine(subject, detail),
+        200..300 => return Diagnosis::fine(subject, detail),
         401 => "Set the server's webhook secret to the App's,",
         _ => "Start the server where GitHub can reach the webhook's URL,",
     };
-    Finding::failure(
+    Diagnosis::failure(
         subject,
         detail,
         &format!("{fix} then redeliver it under \"Advanced\" in the App's settings."),

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use super::Finding;
+use super::Diagnosis;
 use crate::aws::AwsAccess;
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Checkout, Engine, MemoryJournal, Run, Selection};
@@ -25,11 +25,11 @@ struct Doctor {
     engine: Engine,
 }
 
-pub async fn examine(config: &Config) -> Vec<Finding> {
+pub async fn examine(config: &Config) -> Vec<Diagnosis> {
     let doctor = match Engine::from_env() {
         Ok(engine) => Doctor { engine },
         Err(error) => {
-            return vec![Finding::failure("AWS", error, "Correct the variable, or unset it.")];
+            return vec![Diagnosis::failure("AWS", error, "Correct the variable, or unset it.")];
         }
     };
     let environments = config.environments.values().map(|it| doctor.environment(it));
@@ -37,20 +37,25 @@ pub async fn examine(config: &Config) -> Vec<Finding> {
 }
 
 impl Doctor {
-    async fn environment(&self, environment: &Environment) -> Vec<Finding> {
+    async fn environment(&self, environment: &Environment) -> Vec<Diagnosis> {
         let Environment { name, plan_role, apply_role, .. } = environment;
         let mut findings = self.role(environment, "plan_role", plan_role.as_deref()).await;
         if apply_role == plan_role {
             let detail = "plans and applies use the same credentials";
             let fix = "Deploy deploy/aws/roles.yaml, and set `plan_role` and `apply_role`.";
-            findings.push(Finding::warning(format!("{name}: roles"), detail, fix));
+            findings.push(Diagnosis::warning(format!("{name}: roles"), detail, fix));
         } else {
             findings.extend(self.role(environment, "apply_role", apply_role.as_deref()).await);
         }
         findings
     }
 
-    async fn role(&self, environment: &Environment, key: &str, role: Option<&str>) -> Vec<Finding> {
+    async fn role(
+        &self,
+        environment: &Environment,
+        key: &str,
+        role: Option<&str>,
+    ) -> Vec<Diagnosis> {
         let subject = format!("{}: {}", environment.name, role.map_or("credentials", |_| key));
         let access = AwsAccess {
             region: environment.region.clone(),
@@ -61,20 +66,20 @@ impl Doctor {
         };
         let clients = match self.engine.aws().await.connect(&access).await {
             Ok(clients) => clients,
-            Err(error) => return vec![Finding::failure(subject, error, entry_fix(role))],
+            Err(error) => return vec![Diagnosis::failure(subject, error, entry_fix(role))],
         };
         let place = format!("account {} in {}", clients.account, clients.region);
         if let Some(expected) = environment.account.as_ref().filter(|it| **it != clients.account) {
             let detail = format!("reaches {place}, but `account` is {expected}");
             let fix =
                 format!("Correct the environment in {FILE}, or use that account's credentials.");
-            return vec![Finding::failure(subject, detail, &fix)];
+            return vec![Diagnosis::failure(subject, detail, &fix)];
         }
 
         let trial = self.trial(environment, role).await.map(|()| format!("can plan in {place}"));
         let fix = "Give it the planning policy of deploy/aws/roles.yaml. It must also be able to \
                    pass the `service_role`, which must trust cloudformation.amazonaws.com.";
-        let mut findings = vec![Finding::of(&subject, trial, fix)];
+        let mut findings = vec![Diagnosis::of(&subject, trial, fix)];
         if let Some(bucket) = &environment.artifact_bucket {
             let upload = Upload { key: "stackgate/doctor".to_owned(), bytes: b"\n"[..].into() };
             let stored =
@@ -83,7 +88,7 @@ impl Doctor {
                 "Deploy deploy/aws/artifacts.yaml in {place}, and set `artifact_bucket` to its \
                  output. Another bucket needs s3:GetObject and s3:PutObject for both roles."
             );
-            findings.push(Finding::of(&subject, stored, &fix));
+            findings.push(Diagnosis::of(&subject, stored, &fix));
         }
         findings
     }

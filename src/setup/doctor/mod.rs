@@ -18,27 +18,28 @@ use crate::store::Store;
 /// The first to take settings from the environment, which is how git gets the token.
 const OLDEST_GIT: (u32, u32) = (2, 31);
 
-pub struct Finding {
+/// The result of one of `doctor`'s checks.
+pub struct Diagnosis {
     subject: String,
     detail: String,
-    verdict: Verdict,
+    health: Health,
 }
 
 /// Trouble comes with its fix.
-enum Verdict {
+enum Health {
     Fine,
     Warning(String),
     Failure(String),
 }
 
-impl Finding {
+impl Diagnosis {
     fn fine(subject: impl Display, detail: impl Display) -> Self {
-        Self { subject: subject.to_string(), detail: format!("{detail:#}"), verdict: Verdict::Fine }
+        Self { subject: subject.to_string(), detail: format!("{detail:#}"), health: Health::Fine }
     }
 
     fn trouble(is_failure: bool, subject: impl Display, detail: impl Display, fix: &str) -> Self {
-        let verdict = if is_failure { Verdict::Failure } else { Verdict::Warning };
-        Self { verdict: verdict(fix.to_owned()), ..Self::fine(subject, detail) }
+        let health = if is_failure { Health::Failure } else { Health::Warning };
+        Self { health: health(fix.to_owned()), ..Self::fine(subject, detail) }
     }
 
     fn failure(subject: impl Display, detail: impl Display, fix: &str) -> Self {
@@ -57,26 +58,26 @@ impl Finding {
     }
 
     pub fn is_failure(&self) -> bool {
-        matches!(self.verdict, Verdict::Failure(_))
+        matches!(self.health, Health::Failure(_))
     }
 }
 
-impl Display for Finding {
+impl Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, detail, verdict } = self;
+        let Self { subject, detail, health } = self;
         let detail = detail.replace('\n', "\n      ");
-        match verdict {
-            Verdict::Fine => write!(f, "ok    {subject}: {detail}"),
-            Verdict::Warning(fix) => write!(f, "warn  {subject}: {detail}\n      Fix: {fix}"),
-            Verdict::Failure(fix) => write!(f, "FAIL  {subject}: {detail}\n      Fix: {fix}"),
+        match health {
+            Health::Fine => write!(f, "ok    {subject}: {detail}"),
+            Health::Warning(fix) => write!(f, "warn  {subject}: {detail}\n      Fix: {fix}"),
+            Health::Failure(fix) => write!(f, "FAIL  {subject}: {detail}\n      Fix: {fix}"),
         }
     }
 }
 
-/// The server is tested where a file or the variables configure one.
-pub async fn examine(dir: &Path, server_file: Option<&Path>) -> Vec<Finding> {
+/// Runs every check. The server is tested only where a file or the variables configure one.
+pub async fn examine(dir: &Path, server_file: Option<&Path>) -> Vec<Diagnosis> {
     let has_server = server_file.is_some() || std::env::var_os("STACKGATE_GITHUB_APP_ID").is_some();
-    let mut findings = vec![Finding::of("git", git().await, "Put git 2.31 or later on PATH.")];
+    let mut findings = vec![Diagnosis::of("git", git().await, "Put git 2.31 or later on PATH.")];
     findings.extend(repository(dir, has_server).await);
     if has_server {
         findings.extend(server(server_file).await);
@@ -93,45 +94,45 @@ async fn git() -> Result<String> {
     Ok(version.to_owned())
 }
 
-async fn repository(dir: &Path, has_server: bool) -> Vec<Finding> {
+async fn repository(dir: &Path, has_server: bool) -> Vec<Diagnosis> {
     let files = working_tree(dir).map_err(|error| vec![Problem::error(format!("{error:#}"))]);
     match files.and_then(|files| Config::load(&*files)) {
         Ok(Some(config)) => {
             let detail = format!("valid; members: {}", config.members.len());
-            let mut findings = vec![Finding::fine(FILE, detail)];
+            let mut findings = vec![Diagnosis::fine(FILE, detail)];
             findings.extend(environment::examine(&config).await);
             findings
         }
         Ok(None) => {
             let detail = format!("there is none in {}, so AWS was not tested", dir.display());
             let fix = "Name your repository's folder, or run `stackgate init` there.";
-            vec![Finding::trouble(!has_server, FILE, detail, fix)]
+            vec![Diagnosis::trouble(!has_server, FILE, detail, fix)]
         }
         Err(problems) => {
             let problems: Vec<_> = problems.iter().map(Problem::to_string).collect();
             let fix = "Correct that; `stackgate check` tests it offline.";
-            vec![Finding::failure(FILE, problems.join("\n"), fix)]
+            vec![Diagnosis::failure(FILE, problems.join("\n"), fix)]
         }
     }
 }
 
-async fn server(file: Option<&Path>) -> Vec<Finding> {
+async fn server(file: Option<&Path>) -> Vec<Diagnosis> {
     let settings = match Settings::load(file) {
         Ok(settings) => settings,
         Err(error) => {
             let fix = "Correct that; docs/operations.md lists the settings.";
-            return vec![Finding::failure("server settings", error, fix)];
+            return vec![Diagnosis::failure("server settings", error, fix)];
         }
     };
     let mut findings = vec![if settings.access.limits_roles() {
-        Finding::fine("server settings", "valid")
+        Diagnosis::fine("server settings", "valid")
     } else {
         let detail = "every allowed repository may use any role that the server can assume";
-        Finding::warning("server settings", detail, "List each repository's `roles` there.")
+        Diagnosis::warning("server settings", detail, "List each repository's `roles` there.")
     }];
     let database = Store::examine(settings.database_url.expose_secret()).await;
     let fix = "Correct `database_url`, or give this user access to the database.";
-    findings.push(Finding::of("database", database, fix));
+    findings.push(Diagnosis::of("database", database, fix));
     findings.extend(app::examine(&settings).await);
     findings
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Deployment, GENERIC, Inputs, Place, Templates, stem};
+use super::{Deployment, EnvironmentDefaults, GENERIC, Inputs, Templates, stem};
 use crate::config::ParameterFile;
 use crate::files::{self, Files};
 use crate::model::any_error;
@@ -74,7 +74,8 @@ pub fn deployments(
             if !taken.insert(variant.clone()) {
                 variant = inputs.files[0].clone();
             }
-            let environment = environment.clone().map(|name| (name, Place::default()));
+            let environment =
+                environment.clone().map(|name| (name, EnvironmentDefaults::default()));
             deployments.push(Deployment {
                 template: template.to_owned(),
                 variant,

@@ -19,9 +19,10 @@ const GENERIC: [&str; 9] =
     ["template", "templates", "main", "stack", "stacks", "cloudformation", "cfn", "cf", "sam"];
 const DEFAULT: &str = "default";
 
+/// The `stackgate.yml` that `init` proposes.
 #[derive(Default)]
 pub struct ConfigDraft {
-    environments: BTreeMap<String, Place>,
+    environments: BTreeMap<String, EnvironmentDefaults>,
     components: BTreeMap<String, Component>,
     macros: BTreeSet<String>,
     /// What was found and left out, with the reason.
@@ -29,7 +30,7 @@ pub struct ConfigDraft {
 }
 
 #[derive(Clone, Default)]
-struct Place {
+struct EnvironmentDefaults {
     region: Option<String>,
     service_role: Option<String>,
     bucket: Option<String>,
@@ -62,14 +63,15 @@ struct Deployment {
     template: String,
     /// Tells apart several stacks that one environment has of the template.
     variant: String,
-    environment: Option<(String, Place)>,
+    environment: Option<(String, EnvironmentDefaults)>,
     inputs: Inputs,
 }
 
 type Templates = BTreeMap<String, Bundle>;
 
 impl ConfigDraft {
-    /// `root_name` names a template that has no better name, such as `template.yaml` at the root.
+    /// Finds the templates and their parameters. `root_name` names a template that has no better
+    /// name, such as `template.yaml` at the root.
     pub fn of(files: &dyn Files, root_name: &str) -> Result<Self, FileError> {
         let mut paths = files.list("")?;
         paths.retain(|path| !path.split('/').any(|part| SKIPPED.contains(&part)));
@@ -86,7 +88,7 @@ impl ConfigDraft {
             draft.add(files, bundle, own.collect(), root_name);
         }
         if draft.environments.is_empty() {
-            draft.environments.insert(DEFAULT.to_owned(), Place::default());
+            draft.environments.insert(DEFAULT.to_owned(), EnvironmentDefaults::default());
         }
         Ok(draft)
     }
@@ -168,7 +170,7 @@ impl ConfigDraft {
     }
 
     /// An environment has one region and one service role, so a stack that differs gets another.
-    fn environment(&mut self, name: &str, place: Place) -> String {
+    fn environment(&mut self, name: &str, place: EnvironmentDefaults) -> String {
         let mut free = name.to_owned();
         for number in 2.. {
             let known = self.environments.entry(free.clone()).or_insert_with(|| place.clone());

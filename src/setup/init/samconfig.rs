@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{DEFAULT, Deployment, Inputs, Place, Templates};
+use super::{DEFAULT, Deployment, EnvironmentDefaults, Inputs, Templates};
 use crate::config::ParameterFile;
 use crate::files::{self, Files};
 use crate::template::{Document, Kind, Node, decode};
@@ -33,7 +33,7 @@ pub fn deployments(
             continue;
         };
         for environment in root.fields().iter().filter(|it| it.value.is_map()) {
-            let section = Section { name: &environment.key, node: &environment.value };
+            let section = SamEnvironment { name: &environment.key, node: &environment.value };
             match section.template(files::parent(path), templates) {
                 _ if section.text("stack_name").is_none() => {}
                 Some(template) => deployments.push(section.deployment(template, templates)),
@@ -66,12 +66,12 @@ fn node(value: toml::Value) -> Node {
 }
 
 /// One of SAM's environments.
-struct Section<'a> {
+struct SamEnvironment<'a> {
     name: &'a str,
     node: &'a Node,
 }
 
-impl Section<'_> {
+impl SamEnvironment<'_> {
     fn setting(&self, key: &str) -> Option<&Node> {
         ["deploy", "global"].iter().find_map(|it| self.node.get(it)?.get("parameters")?.get(key))
     }
@@ -121,7 +121,7 @@ impl Section<'_> {
                 .map(str::to_owned)
                 .collect(),
         };
-        let place = Place {
+        let place = EnvironmentDefaults {
             region: self.text("region"),
             service_role: self.text("role_arn"),
             bucket: self.text("s3_bucket"),

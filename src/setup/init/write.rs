@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Component, ConfigDraft, Inputs, Place};
+use super::{Component, ConfigDraft, EnvironmentDefaults, Inputs};
 
 const HEADER: &str = "\
 # Drafted by `stackgate init`. `stackgate check` tests it offline, and `stackgate plan` compares
@@ -38,7 +38,7 @@ impl fmt::Display for ConfigDraft {
 }
 
 impl ConfigDraft {
-    fn write_place(&self, f: &mut Formatter<'_>, place: &Place) -> fmt::Result {
+    fn write_place(&self, f: &mut Formatter<'_>, place: &EnvironmentDefaults) -> fmt::Result {
         let role = |name| format!("arn:aws:iam::111111111111:role/{name}");
         for (key, value, example) in [
             ("region", &place.region, "eu-west-1".to_owned()),
