@@ -21,6 +21,7 @@ mod service;
 mod stack_life;
 mod stack_states;
 mod standin;
+mod time_limits;
 mod unlisted;
 mod watching;
 mod wiring;

@@ -101,6 +101,11 @@ fn rules_follow_the_stack() {
         ("the same account", "account: '111111111111', region: eu-west-1", "0 of 2"),
         ("no account", "", "0 of 2"),
         ("the role's account", "plan_role: 'arn:aws:iam::111111111111:role/plan'", "0 of 2"),
+        (
+            "the plan role's account, which is the one that is planned",
+            "plan_role: 'arn:aws:iam::111111111111:role/a', apply_role: 'arn:aws:iam::222222222222:role/b'",
+            "0 of 2",
+        ),
         ("another account", "account: '222222222222'", "takes over"),
         ("another region", "region: us-east-1", "takes over"),
     ] {
