@@ -1,6 +1,7 @@
 //! Drift: a plan of everything, then CloudFormation's detection on each deployed stack.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::join_all;
@@ -12,9 +13,9 @@ use super::{Checkout, Engine, Run, Selection};
 use crate::aws::{AwsClients, AwsError, Children, nested_stacks, walk_nested};
 use crate::files;
 use crate::graph::EnvironmentRegion;
-use crate::masking::drift::mask;
+use crate::masking::drift::{Suspects, mask};
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
-use crate::model::{Action, Activity, MASK, MemberPlan, Problem, Shown};
+use crate::model::{Action, Activity, MemberPlan, Problem};
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::{Condition, LiveStack};
 use crate::planner::queries::Fetched;
@@ -69,26 +70,25 @@ async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Re
     let clients = session.clients_for(&member.plan).await?;
     let read = |address, id| stack_and_children(&clients, address, id);
     let stacks = walk_nested(&member.plan.stack.name, read).await?;
-    let planned = member.plan.parameters.iter().filter(|(_, shown)| **shown == Shown::Masked);
-    let planned: BTreeSet<_> = planned.map(|(name, _)| name.clone()).collect();
-    let mut has_secrets = BTreeSet::new();
+    let mut above: BTreeMap<String, Suspects> = BTreeMap::new();
     for (address, stack) in stacks {
         let Some(stack) = stack else { continue };
-        // Any parameter of a child may have been given its parent's secret.
-        let inherits = !address.is_empty() && has_secrets.contains(files::parent(&address));
-        let masked = stack.parameters.iter().filter(|(_, it)| inherits || it.value == MASK);
-        let mut masked: BTreeSet<_> = masked.map(|(name, _)| name.clone()).collect();
-        masked.extend(planned.iter().filter(|_| address.is_empty()).cloned());
-        has_secrets.extend((!masked.is_empty()).then(|| address.clone()));
+        let mut suspects = match above.get(files::parent(&address)) {
+            Some(parent) => parent.of_child(stack.parameters.keys()),
+            None => Suspects::of(&member.plan, stack.parameters.keys()),
+        };
+        suspects.add(stack.no_echo_parameters());
         if let Some(reason) = clients.detect_drift(&stack.id).await? {
             let whose = if address.is_empty() { String::new() } else { format!(" of `{address}`") };
+            let reason = suspects.reason(&reason);
             let message = format!("Some resources{whose} could not be checked for drift. {reason}");
             member.plan.problems.push(Problem::error(message));
         }
-        let found = drifted(&clients, &stack, &masked).await?.into_iter();
+        let found = drifted(&clients, &stack, &suspects).await?.into_iter();
         member
             .resources
             .extend(found.map(|it| Drifted { address: files::child(&address, &it.address), ..it }));
+        above.insert(address, suspects);
     }
     Ok(())
 }
@@ -112,12 +112,12 @@ async fn stack_and_children(
 async fn drifted(
     clients: &AwsClients,
     stack: &LiveStack,
-    masked: &BTreeSet<String>,
+    suspects: &Suspects,
 ) -> Result<Vec<Drifted>, AwsError> {
     let mut resources = clients.drifted(&stack.id).await?;
     if resources.iter().any(|resource| !resource.differences.is_empty()) {
         let template = parse_deployed(&stack.id, &clients.template(&stack.id).await?);
-        mask(&mut resources, template, masked);
+        mask(&mut resources, template.map(Arc::new), suspects);
     }
     Ok(resources)
 }

@@ -128,6 +128,10 @@ pub struct Execution {
     /// The same for the resources that were deployed before, whose `NoEcho` values cannot be read.
     #[serde(default)]
     pub unread_deployed_secrets: BTreeSet<String>,
+    /// The same for the resources of either side that may hold any secret. These count once the
+    /// execution is resumed, since the values are not stored.
+    #[serde(default)]
+    pub secret_readers: BTreeSet<String>,
     /// Which replacements that are not in the plan may go on once they have begun.
     #[serde(default)]
     pub replacement_rules: ReplacementRules,

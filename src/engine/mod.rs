@@ -127,6 +127,7 @@ impl Engine {
         run: &Run,
     ) -> Result<Applied> {
         let session = EngineSession::begin(self, tree, run, Purpose::Apply).await?;
+        authorization.members().iter().for_each(|cleared| session.keep_masked(cleared.member()));
         let applied = apply::apply(&session, authorization).await;
         let discarded = session.discard_unused().await;
         let mut applied = applied?;

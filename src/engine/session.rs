@@ -1,7 +1,7 @@
 //! One run's connections and change sets, and the loop that answers the planner.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::Result;
 use futures::future::join_all;
@@ -13,6 +13,7 @@ use super::{Checkout, Engine, PendingChangeSet, Run, cleanup, fetch, unique_id};
 use crate::aws::{AwsAccess, AwsClients, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
+use crate::masking::Taints;
 use crate::model::{Activity, Digest, MemberName, MemberPlan, Problem, ProgressEvent};
 use crate::package::Package;
 use crate::planner::context::{Members, Purpose};
@@ -39,6 +40,8 @@ struct SessionCache {
     /// The change sets that an apply may execute, by [`ChangeSetRequest::key`].
     kept: BTreeMap<Digest, Kept>,
     warnings: Vec<(MemberName, Problem)>,
+    taints: Arc<OnceLock<Taints>>,
+    inherited_secrets: BTreeMap<MemberName, BTreeSet<String>>,
     /// The last value seen of an output, and since when it has had it, by stack id and name.
     outputs: BTreeMap<(String, String), (String, Timestamp)>,
 }
@@ -85,6 +88,13 @@ impl<'a> EngineSession<'a> {
         self.memory().warnings.push((member.clone(), Problem::warning(message)));
     }
 
+    /// Keeps masked what an approved plan found to be secret, whose source this apply may remove.
+    pub fn keep_masked(&self, approved: &MemberPlan) {
+        let names = approved.inherited_secrets.clone();
+        self.memory().inherited_secrets.insert(approved.name.clone(), names);
+    }
+
+    /// Moves the warnings about a member into its plan.
     pub fn add_warnings(&self, plan: &mut MemberPlan) {
         plan.problems.extend(
             self.memory()
@@ -173,9 +183,9 @@ impl<'a> EngineSession<'a> {
                     );
                     for (request, answer) in requests.iter().zip(answers.await) {
                         let gave_up = || {
-                            ChangeSetResult::rejected(
-                                "Other operations on the stack kept replacing the change set.",
-                            )
+                            let why =
+                                "Other operations on the stack kept replacing the change set.";
+                            ChangeSetResult::Unanswered(why.to_owned())
                         };
                         let tired = overtaken.get(&request.member) == Some(&OVERTAKEN_LIMIT);
                         match answer?.or_else(|| tired.then(gave_up)) {
@@ -199,6 +209,8 @@ impl<'a> EngineSession<'a> {
         Fetched {
             packages: memory.packages.clone(),
             answers: memory.answers.clone(),
+            taints: memory.taints.clone(),
+            inherited_secrets: memory.inherited_secrets.clone(),
             ..Fetched::default()
         }
     }
@@ -212,7 +224,7 @@ impl<'a> EngineSession<'a> {
         let member = node.name();
         let clients = match self.prepare(node, &request.package).await {
             Ok(clients) => clients,
-            Err(error) => return Ok(Some(ChangeSetResult::rejected(error))),
+            Err(error) => return Ok(Some(ChangeSetResult::Unanswered(error))),
         };
         // The roles' policies tell the two kinds apart by name: what the plan role made is never executed.
         let id = unique_id();
@@ -237,15 +249,17 @@ impl<'a> EngineSession<'a> {
                 Err(error) => {
                     self.discard(member, &clients, &pending, None).await?;
                     let busy = error.message.contains("_IN_PROGRESS state");
-                    let reason =
-                        if error.is("ValidationError") { error.message } else { error.to_string() };
-                    return Ok((!busy).then(|| ChangeSetResult::rejected(reason)));
+                    let answer = match error.is("ValidationError") {
+                        true => ChangeSetResult::rejected(error.message),
+                        false => ChangeSetResult::Unanswered(error.to_string()),
+                    };
+                    return Ok((!busy).then_some(answer));
                 }
             };
         let mut answer = clients
             .answer(&change_set.arn)
             .await
-            .unwrap_or_else(|error| Some(ChangeSetResult::rejected(error.to_string())));
+            .unwrap_or_else(|error| Some(ChangeSetResult::Unanswered(error.to_string())));
         if let Some(ChangeSetResult::Changes { entries, reported }) = &mut answer {
             // The template alone tells what is created or deleted, unless a transform expands it.
             let mut templates =

@@ -1,6 +1,6 @@
 //! Which of the values that other stacks read will move.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::compare::{Differs, compare, compare_options};
 use super::diff::ancestors;
@@ -27,8 +27,6 @@ pub struct OutputPredictions {
     pub outputs: Option<BTreeMap<String, Prediction>>,
     /// The values of the SSM parameters that the stack writes, by name.
     pub ssm: BTreeMap<String, Prediction>,
-    /// Outputs and SSM names, of either side, whose values are made from a `NoEcho` value.
-    pub secret: BTreeSet<String>,
 }
 
 /// `entries` are a forecast's or a real change set's; `None` is "anything may change".
@@ -40,9 +38,9 @@ pub fn predict_outputs(
 ) -> OutputPredictions {
     let (before, after) = (before.map(StackInputs::evaluate).unwrap_or_default(), after.evaluate());
     let has_gap = |stack: &EvaluatedStack, kind| stack.gaps.iter().any(|gap| gap.kind == kind);
-    let secret = secret_names(&before).chain(secret_names(&after)).collect();
+
     if has_gap(&after, GapKind::TooLarge) {
-        return OutputPredictions { secret, ..OutputPredictions::default() };
+        return OutputPredictions::default();
     }
     let change = Predictor {
         before: &before,
@@ -58,62 +56,18 @@ pub fn predict_outputs(
     let deployed: BTreeMap<_, _> = ssm_values(&before).collect();
     let ssm = ssm_values(&after)
         .map(|(name, is)| (name.to_owned(), change.prediction(deployed.get(name).copied(), is)));
-    OutputPredictions { outputs: Some(outputs.collect()), ssm: ssm.collect(), secret }
+    OutputPredictions { outputs: Some(outputs.collect()), ssm: ssm.collect() }
 }
 
 /// A value, and the unknown condition on which it exists.
 type Offered<'a> = (&'a Value, Option<&'a Value>);
 
-fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>)> {
+/// Returns the SSM parameters that a stack writes, by name.
+pub fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>)> {
     let parameters = stack.resources.values().filter(|it| it.resource_type == SSM_PARAMETER);
     parameters.filter_map(|it| {
         Some((it.property("Name")?.text()?, (it.property("Value")?, it.condition.as_ref())))
     })
-}
-
-fn secret_names(stack: &EvaluatedStack) -> impl Iterator<Item = String> {
-    let outputs = stack.outputs.iter().map(|(name, output)| (name.as_str(), &output.value));
-    let values = outputs.chain(ssm_values(stack).map(|(name, (value, _))| (name, value)));
-    values.filter(|(_, value)| holds_a_secret(stack, value)).map(|(name, _)| name.to_owned())
-}
-
-/// A resource can hand a secret back: an attribute may repeat the property of its name, a `Ref`
-/// may be a name, and a custom resource or a nested stack may return whatever it was given.
-fn holds_a_secret(stack: &EvaluatedStack, value: &Value) -> bool {
-    let mut seen = BTreeSet::new();
-    let mut pending = vec![value];
-    while let Some(value) = pending.pop() {
-        if value.is_secret() {
-            return true;
-        }
-        for origin in
-            value.unknowns().into_iter().map(|it| &it.origin).filter(|it| seen.insert(*it))
-        {
-            let Some(resource) = origin.resource().and_then(|it| stack.resources.get(it)) else {
-                continue;
-            };
-            let returns = |name: &str| match origin {
-                _ if is_custom(&resource.resource_type) => true,
-                Origin::Attribute(_, attribute)
-                    if attribute == name || attribute.starts_with("Outputs.") =>
-                {
-                    true
-                }
-                _ => {
-                    name == "Name"
-                        || resource.resource_type.rsplit("::").next() == name.strip_suffix("Name")
-                }
-            };
-            pending.extend(
-                resource
-                    .properties
-                    .iter()
-                    .filter(|(name, _)| returns(name))
-                    .map(|(_, it)| &it.value),
-            );
-        }
-    }
-    false
 }
 
 struct Predictor<'a> {

@@ -1,8 +1,18 @@
-//! Whether a value may be shown or stored, or may be made from a `NoEcho` value.
+//! Decides whether a value may be shown or stored, or may be made from a `NoEcho` value.
+//!
+//! The evaluator marks what is made from one inside a template. From there, [`Taints`] follows it
+//! between stacks and `resources` through resources. [`MaskedSide`] applies that to the values of
+//! a change, [`drift`] to those of drift, and [`Secrets`] to text that AWS wrote.
 
 pub mod drift;
-pub mod properties;
+mod input;
+mod resources;
 mod scrub;
-pub mod taint;
+mod sides;
+mod taint;
 
-pub use scrub::Secrets;
+pub use input::InputText;
+pub use resources::published_secrets;
+pub use scrub::{Secrets, holds_any, secret_readers};
+pub use sides::{MaskedSide, Reach, hardened};
+pub use taint::Taints;

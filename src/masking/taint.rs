@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::catalog::Schemas;
+use super::published_secrets;
 use crate::config::ParameterValue;
-use crate::forecast::predict_outputs;
 use crate::graph::{Graph, MemberNode};
 use crate::model::MemberName;
 use crate::template::{Given, Lookup};
 
+/// The secrets that one member takes from others, and offers to them.
 #[derive(Default)]
 pub struct Taint {
     /// The parameters that the member takes from another's secret.
@@ -20,30 +20,44 @@ pub struct Taint {
     pub published: BTreeSet<String>,
 }
 
-pub type Taints = BTreeMap<MemberName, Taint>;
+/// The [`Taint`] of each member of a graph.
+pub struct Taints(BTreeMap<MemberName, Taint>);
 
-pub fn spread(graph: &Graph) -> Taints {
-    let mut taints = Taints::new();
-    for name in &graph.order {
-        let taint = taint_of(graph, &graph.nodes[name], &taints);
-        taints.insert(name.clone(), taint);
+impl Taints {
+    pub fn of(graph: &Graph) -> Self {
+        let mut taints = Self(BTreeMap::new());
+        for name in &graph.order {
+            let taint = taint_of(graph, &graph.nodes[name], &taints);
+            taints.0.insert(name.clone(), taint);
+        }
+        taints
     }
-    taints
+
+    pub fn member(&self, name: &MemberName) -> &Taint {
+        &self.0[name]
+    }
+
+    /// Whether what `reader` looks up is another member's secret.
+    pub fn finds_secret(&self, graph: &Graph, reader: &MemberNode, lookup: &Lookup) -> bool {
+        graph.producer(reader, lookup).map(MemberNode::name).is_some_and(|from| match lookup {
+            Lookup::Export(export) => self.publishes(from, &graph.refs[from].exports[export]),
+            Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => {
+                self.publishes(from, name)
+            }
+        })
+    }
+
+    /// Whether this output or SSM parameter of a member is made from a secret.
+    pub fn publishes(&self, member: &MemberName, name: &str) -> bool {
+        self.0.get(member).is_some_and(|taint| taint.published.contains(name))
+    }
 }
 
 fn taint_of(graph: &Graph, node: &MemberNode, upstream: &Taints) -> Taint {
-    let publishes = |member: &MemberName, name: &String| {
-        upstream.get(member).is_some_and(|taint| taint.published.contains(name))
-    };
-    let finds_secret = |lookup: &Lookup| {
-        graph.producer(node, lookup).map(MemberNode::name).is_some_and(|from| match lookup {
-            Lookup::Export(export) => publishes(from, &graph.refs[from].exports[export]),
-            Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => publishes(from, name),
-        })
-    };
+    let finds_secret = |lookup: &Lookup| upstream.finds_secret(graph, node, lookup);
     let assigned =
         node.member.parameters.iter().filter(|(_, assignment)| match &assignment.value {
-            ParameterValue::Output { member, output } => publishes(member, output),
+            ParameterValue::Output { member, output } => upstream.publishes(member, output),
             ParameterValue::Ssm(name) => finds_secret(&Lookup::Ssm(name.clone())),
             ParameterValue::Text(_) | ParameterValue::Stack(_) | ParameterValue::Previous => false,
         });
@@ -58,7 +72,7 @@ fn taint_of(graph: &Graph, node: &MemberNode, upstream: &Taints) -> Taint {
     let templates = side.children.values().chain([&side.template]);
     let mut declared = templates.flat_map(|template| template.parameters().values());
     if declared.any(|it| it.no_echo) || !taint.parameters.is_empty() || !side.lookups.is_empty() {
-        taint.published = predict_outputs(None, &side, None, &Schemas::default()).secret;
+        taint.published = published_secrets(&side);
         // What a nested stack exports is not traced, so any of it may be.
         let exported = refs.exports.values().filter(|output| output.contains('/'));
         taint.published.extend(exported.cloned());

@@ -106,6 +106,10 @@ pub struct MemberPlan {
     /// data is held by their cluster.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub cluster_members: BTreeSet<String>,
+    /// The deployed parameters that hold another stack's secret, although the config no longer
+    /// says so. An apply keeps them masked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub inherited_secrets: BTreeSet<String>,
     pub review: Review,
     pub problems: Vec<Problem>,
 }
@@ -128,6 +132,7 @@ impl MemberPlan {
             parameter_changes: BTreeMap::new(),
             setting_changes: BTreeMap::new(),
             cluster_members: BTreeSet::new(),
+            inherited_secrets: BTreeSet::new(),
             review: Review::default(),
             problems: Vec::new(),
         }

@@ -52,5 +52,7 @@ fn lags(
         return Ok(false);
     }
     let deployed = cx.queries.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
-    Ok(deployed.is_some_and(|deployed| deployed.value != MASK && !reads_as(value, &deployed.value)))
+    Ok(deployed.is_some_and(|deployed| {
+        deployed.value != MASK && !reads_as(value.expose(), &deployed.value)
+    }))
 }

@@ -35,13 +35,8 @@ pub fn parameters(
     now: &BTreeMap<String, Shown>,
     secrets: &Secrets,
 ) -> ValueChanges {
-    let shown = |value: &Option<String>| {
-        value.as_ref().map_or(Shown::Masked, |text| Shown::Text(secrets.scrub(text)))
-    };
-    differences(
-        previous.iter().map(|(name, value)| (name.clone(), shown(value))).collect(),
-        now.clone(),
-    )
+    let shown = previous.iter().map(|(name, it)| (name.clone(), secrets.parameter(it.as_ref())));
+    differences(shown.collect(), now.clone())
 }
 
 pub fn outputs(

@@ -9,10 +9,9 @@ use super::live::LiveStack;
 use super::queries::{ChangeSetRequest, Halt, Queries};
 use crate::forecast::OutputPredictions;
 use crate::graph::{Graph, MemberNode};
-use crate::masking::Secrets;
-use crate::masking::taint::{self, Taint};
+use crate::masking::{Secrets, Taints, secret_readers};
 use crate::model::{Entry, MemberName, MemberPlan, MemberState, Operation, Status, ValueHash};
-use crate::template::{CrossStackRefs, StackInputs};
+use crate::template::{CrossStackRefs, Secret, StackInputs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -40,6 +39,12 @@ impl Planned {
         let analysis = self.analysis.as_ref().filter(|analysis| !analysis.has_changes());
         let stack = analysis.and_then(|analysis| analysis.stack.as_ref());
         stack.map(|it| ValueHash::of_outputs(&self.plan.stack, &it.outputs)).unwrap_or_default()
+    }
+
+    /// Returns [`secret_readers`] of both sides of its change.
+    pub fn secret_readers(&self) -> BTreeSet<String> {
+        let sides = self.analysis.iter().flat_map(|it| it.before.iter().chain(&it.after));
+        sides.flat_map(secret_readers).collect()
     }
 
     /// The names of the exports that its nested stacks make.
@@ -70,6 +75,8 @@ pub struct MemberAnalysis {
     pub entries: Option<Vec<Entry>>,
     pub refs: CrossStackRefs,
     pub predicted: OutputPredictions,
+    /// Its outputs and SSM parameters that are made from a secret on either side.
+    pub published_secrets: BTreeSet<String>,
     /// The members whose changes move one of its inputs.
     pub moved_by: BTreeSet<MemberName>,
     /// The change set that was asked for.
@@ -87,6 +94,10 @@ pub struct Context<'a> {
     pub graph: &'a Graph,
     pub queries: Queries<'a>,
     pub purpose: Purpose,
+    /// The members that were asked for.
+    pub seeds: BTreeSet<MemberName>,
+    /// The secrets that each environment's deployed stacks offer, once they have been asked for.
+    pub offered_secrets: RefCell<BTreeMap<String, Result<Vec<Secret>, Halt>>>,
     /// The selected members so far. `None` is waiting.
     pub members: BTreeMap<MemberName, Option<Planned>>,
     pub relinked: RefCell<Vec<(MemberName, CrossStackRefs)>>,
@@ -105,9 +116,9 @@ impl Context<'_> {
         }
     }
 
-    /// Which of a member's inputs and outputs are made from another stack's `NoEcho` value.
-    pub fn taint(&self, member: &MemberName) -> &Taint {
-        &self.queries.fetched.taints.get_or_init(|| taint::spread(self.graph))[member]
+    /// Returns which inputs and outputs of the members are made from a `NoEcho` value.
+    pub fn taints(&self) -> &Taints {
+        self.queries.fetched.taints.get_or_init(|| Taints::of(self.graph))
     }
 
     pub fn relink(&self, member: &MemberName, refs: CrossStackRefs) -> Halt {

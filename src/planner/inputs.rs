@@ -9,52 +9,60 @@ use super::queries::{Halt, gather};
 use super::upstream::{self, NextValue, Reading};
 use crate::config::{Assignment, ParameterValue};
 use crate::graph::MemberNode;
-use crate::masking::Secrets;
-use crate::model::{Digest, Hole, Input, MASK, Problem, StackKey, ValueOrigin, reads_as};
+use crate::masking::{InputText, Secrets};
+use crate::model::{Hole, Input, MASK, Problem, StackKey, ValueOrigin, reads_as};
 use crate::template::{CrossStackRefs, Given, Lookup, Parameter, StackInputs, Template};
 
 /// One parameter's value, and where it comes from.
 #[derive(Clone)]
 pub enum Resolved {
     Sent {
-        text: String,
-        secret: bool,
+        text: InputText,
         /// Set where the value was read from another member.
         origin: Option<ValueOrigin>,
     },
     /// Left to CloudFormation, which types a `Default` in its own way.
-    Default(String),
+    Default(InputText),
     /// The deployed value, unless it is masked.
-    Previous(Option<String>),
+    Previous(Option<InputText>),
     Hole(Hole),
 }
 
 impl Resolved {
+    /// Returns its text, where that is known.
+    pub fn text(&self) -> Option<&InputText> {
+        match self {
+            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
+                Some(text)
+            }
+            Self::Previous(None) | Self::Hole(_) => None,
+        }
+    }
+
+    /// Makes its text a secret.
+    pub fn hide(&mut self) {
+        if let Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) = self {
+            text.hide();
+        }
+    }
+
+    /// Returns it as the evaluator takes it.
     pub fn given(&self) -> Given {
         match self {
-            Self::Sent { text, secret: true, .. } => Given::Secret(text.clone()),
-            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
-                Given::Known(text.clone())
-            }
-            Self::Previous(None) => Given::Kept,
             Self::Hole(hole) => Given::Unknown { from: Some(hole.from.to_string()) },
+            _ => self.text().map_or(Given::Kept, InputText::given),
         }
     }
 
-    pub fn input(&self, stack: &StackKey, name: &str, no_echo: bool) -> Input {
+    /// Returns it as the digest binds it.
+    pub fn input(&self, stack: &StackKey, name: &str) -> Input {
         match self {
             Self::Hole(hole) => Input::Hole(hole.clone()),
-            Self::Previous(None) => Input::Kept,
-            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
-                if no_echo || matches!(self, Self::Sent { secret: true, .. }) {
-                    Input::Masked(Digest::of("stackgate.secret.v1", &(stack, name, text)))
-                } else {
-                    Input::Known(text.clone())
-                }
-            }
+            _ => self.text().map_or(Input::Kept, |text| text.stored(stack, name)),
         }
     }
 
+    /// Returns where it was read, if that was from another member.
     pub fn origin(&self) -> Option<ValueOrigin> {
         match self {
             Self::Sent { origin, .. } => origin.clone(),
@@ -65,7 +73,7 @@ impl Resolved {
     /// As `CreateChangeSet` takes it: left out, kept, or given.
     pub fn request(&self) -> Option<Option<String>> {
         match self {
-            Self::Sent { text, .. } => Some(Some(text.clone())),
+            Self::Sent { text, .. } => Some(Some(text.expose().to_owned())),
             Self::Previous(_) => Some(None),
             Self::Default(_) | Self::Hole(_) => None,
         }
@@ -73,14 +81,15 @@ impl Resolved {
 }
 
 /// The deployed parameters. A masked one is `None`.
-pub type Previous = BTreeMap<String, Option<String>>;
+pub type Previous = BTreeMap<String, Option<InputText>>;
 
 pub fn previous(stack: &LiveStack, template: Option<&Template>) -> Previous {
     let no_echo = |name| {
         template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo)
     };
     let values = stack.parameters.iter().map(|(name, deployed)| {
-        (name.clone(), Some(deployed.value.clone()).filter(|value| value != MASK && !no_echo(name)))
+        let is_shown = deployed.value != MASK && !no_echo(name);
+        (name.clone(), is_shown.then(|| InputText::Plain(deployed.value.clone())))
     });
     values.collect()
 }
@@ -128,7 +137,7 @@ fn assigned(
     assignment: &Assignment,
 ) -> Result<Option<Resolved>, Halt> {
     let plain = |text: &String| {
-        Ok(Some(Resolved::Sent { text: text.clone(), secret: false, origin: None }))
+        Ok(Some(Resolved::Sent { text: InputText::Plain(text.clone()), origin: None }))
     };
     let reading = match &assignment.value {
         ParameterValue::Previous => return Ok(None),
@@ -143,9 +152,9 @@ fn assigned(
         NextValue::Value(text) => {
             let origin = reading.source.map(|source| ValueOrigin {
                 is_computed: reading.is_computed,
-                ..ValueOrigin::new(&source, &text)
+                ..ValueOrigin::new(&source, text.expose())
             });
-            Ok(Some(Resolved::Sent { text, secret: reading.secret, origin }))
+            Ok(Some(Resolved::Sent { text, origin }))
         }
         NextValue::Hole(hole) => Ok(Some(Resolved::Hole(hole))),
         NextValue::Missing(why) | NextValue::Unreadable(why) => {
@@ -158,19 +167,23 @@ fn assigned(
 fn unassigned(
     name: &str,
     declared: &Parameter,
-    deployed: Option<&Option<String>>,
+    deployed: Option<&Option<InputText>>,
     keep: bool,
 ) -> (Option<Resolved>, Option<Problem>) {
     let Some(deployed) = deployed else {
-        return (declared.default.clone().map(Resolved::Default), None);
+        return (declared.default.clone().map(InputText::Plain).map(Resolved::Default), None);
     };
     if let Some(default) = declared.default.as_ref().filter(|_| !keep && !declared.no_echo) {
-        let differs = deployed.as_ref().is_none_or(|deployed| !reads_as(default, deployed));
+        let differs =
+            deployed.as_ref().is_none_or(|deployed| !reads_as(default, deployed.expose()));
         let warning = Problem::warning(format!(
             "`{name}` has no value, so it goes back to its `Default`, which is not what is deployed. \
              To keep the deployed value, set it to `{{previous: true}}`."
         ));
-        return (Some(Resolved::Default(default.clone())), differs.then_some(warning));
+        return (
+            Some(Resolved::Default(InputText::Plain(default.clone()))),
+            differs.then_some(warning),
+        );
     }
     let problem = if deployed.is_none() && !declared.no_echo {
         Some(Problem::error(format!(
@@ -194,7 +207,7 @@ pub fn perhaps_mangled(
     let warning = |(name, assignment): (&String, &Assignment)| {
         let ParameterValue::Output { member, output } = &assignment.value else { return None };
         let Resolved::Sent { text, .. } = parameters.get(name)? else { return None };
-        if !text.contains('?') || !text.is_ascii() {
+        if !text.expose().contains('?') || !text.expose().is_ascii() {
             return None;
         }
         let side = cx.graph.nodes[member].offline_side(&cx.graph.config)?;
@@ -229,8 +242,8 @@ pub fn lookups(cx: &Context, node: &MemberNode, side: &mut StackInputs) -> Resul
         let new =
             gather(new.map(|lookup| Ok((lookup.clone(), upstream::lookup(cx, node, lookup)?))))?;
         let settled = !new.iter().any(|(lookup, _)| matches!(lookup, Lookup::Ssm(_)));
-        for (lookup, mut reading) in new {
-            reading.secret |= feeds_no_echo(side, &lookup);
+        for (lookup, reading) in new {
+            let reading = reading.hidden_if(feeds_no_echo(side, &lookup));
             side.lookups.insert(
                 lookup.clone(),
                 resolved(&reading).map_or(Given::Kept, |value| value.given()),
@@ -251,7 +264,7 @@ fn feeds_no_echo(side: &StackInputs, lookup: &Lookup) -> bool {
         .parameters()
         .iter()
         .filter(|(_, declared)| declared.no_echo && declared.is_ssm());
-    hidden.any(|(name, _)| side.parameters.get(name) == Some(&Given::Known(path.clone())))
+    hidden.any(|(name, _)| side.parameters.get(name).and_then(Given::expose) == Some(path))
 }
 
 fn resolved(reading: &Reading) -> Option<Resolved> {
@@ -259,8 +272,8 @@ fn resolved(reading: &Reading) -> Option<Resolved> {
         NextValue::Value(text) => {
             // CloudFormation finds what is there, whatever the files predict.
             let found = reading.source.as_ref().zip(reading.live.as_ref());
-            let origin = found.map(|(source, live)| ValueOrigin::new(source, live));
-            Some(Resolved::Sent { text: text.clone(), secret: reading.secret, origin })
+            let origin = found.map(|(source, live)| ValueOrigin::new(source, live.expose()));
+            Some(Resolved::Sent { text: text.clone(), origin })
         }
         NextValue::Hole(hole) => Some(Resolved::Hole(hole.clone())),
         NextValue::Missing(_) | NextValue::Unreadable(_) => None,
@@ -271,7 +284,7 @@ impl Lookups {
     /// The lookups that have a value or a hole, under the names that the digest binds.
     pub fn resolved(&self, secrets: &Secrets) -> BTreeMap<String, Resolved> {
         let input = |(lookup, reading): (&Lookup, &Reading)| {
-            let name = secrets.scrub(&match lookup {
+            let name = secrets.scrub_inputs(&match lookup {
                 Lookup::Export(name) => format!("export {name}"),
                 Lookup::Ssm(name) => format!("ssm {name}"),
                 Lookup::StackOutput { stack, output, region: None, .. } => {
@@ -304,11 +317,7 @@ impl Lookups {
 
     /// What the deployed stack found. An export cannot change while it is imported.
     pub fn deployed(&self) -> BTreeMap<Lookup, Given> {
-        let given = |reading: &Reading| match &reading.live {
-            Some(text) if reading.secret => Given::Secret(text.clone()),
-            Some(text) => Given::Known(text.clone()),
-            None => Given::Kept,
-        };
+        let given = |reading: &Reading| reading.live.as_ref().map_or(Given::Kept, InputText::given);
         self.readings.iter().map(|(lookup, reading)| (lookup.clone(), given(reading))).collect()
     }
 }
@@ -344,7 +353,8 @@ mod tests {
                 default.map(|text| format!(", Default: {text}")).unwrap_or_default()
             );
             let template = Template::parse("t.yaml", yaml.as_bytes()).unwrap();
-            let deployed = deployed.map(|value: Option<&str>| value.map(str::to_owned));
+            let deployed =
+                deployed.map(|value: Option<&str>| value.map(|it| InputText::Plain(it.to_owned())));
             let (value, problem) =
                 unassigned("P", &template.parameters()["P"], deployed.as_ref(), keep);
             let taken = match value {

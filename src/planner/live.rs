@@ -6,10 +6,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{Digest, Rollback};
+use crate::model::{Digest, MASK, Rollback};
 use crate::template::Template;
 
-#[derive(Debug, Clone, Default)]
+/// A deployed stack. It has no `Debug`, since its parameters and outputs may hold secrets.
+#[derive(Clone, Default)]
 pub struct LiveStack {
     pub id: String,
     pub status: String,
@@ -29,7 +30,8 @@ pub struct LiveStack {
     pub updated: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+/// The value of one parameter of a deployed stack.
+#[derive(Clone, Serialize)]
 pub struct DeployedValue {
     pub value: String,
     /// Of an SSM-typed parameter: what was read when the stack was deployed.
@@ -81,6 +83,12 @@ impl LiveStack {
         self.updated.or(self.created).filter(|_| has_read)
     }
 
+    /// Returns the names of the parameters whose values CloudFormation masks.
+    pub fn no_echo_parameters(&self) -> impl Iterator<Item = &String> {
+        self.parameters.iter().filter(|(_, it)| it.value == MASK).map(|(name, _)| name)
+    }
+
+    /// Returns the value of one of its exports.
     pub fn export(&self, name: &str) -> Option<&String> {
         self.outputs.get(self.exports.get(name)?)
     }

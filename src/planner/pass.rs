@@ -68,6 +68,8 @@ fn plan_all<'a>(
         graph,
         queries: Queries::new(fetched),
         purpose,
+        seeds: seeds.clone(),
+        offered_secrets: RefCell::default(),
         members: BTreeMap::new(),
         relinked: RefCell::default(),
     };

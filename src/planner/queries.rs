@@ -7,13 +7,12 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use crate::masking::taint::Taints;
-
 use jiff::Timestamp;
 
 use super::live::{Definition, Inventory, LiveStack};
 use crate::catalog::Schemas;
 use crate::graph::{EnvironmentRegion, MemberNode};
+use crate::masking::Taints;
 use crate::model::{Digest, Entry, MemberName, Problem, ResourceImport, StackSettings};
 use crate::package::Package;
 use crate::review::Reported;
@@ -40,8 +39,8 @@ pub enum Query {
     Schema(EnvironmentRegion, String),
 }
 
-/// A change set to ask for.
-#[derive(Debug, Clone)]
+/// A change set to ask for. It has no `Debug`, since its parameters may hold secrets.
+#[derive(Clone)]
 pub struct ChangeSetRequest {
     pub member: MemberName,
     /// Of everything that the change set is made from: equal keys can share one.
@@ -61,11 +60,18 @@ pub struct ChangeSetRequest {
     pub imports: Vec<(String, String, ResourceImport)>,
 }
 
-#[derive(Debug, Clone)]
+/// What came of asking for a change set.
+#[derive(Clone)]
 pub enum ChangeSetResult {
     NoChanges,
-    Changes { entries: Vec<Entry>, reported: BTreeMap<String, Reported> },
+    Changes {
+        entries: Vec<Entry>,
+        reported: BTreeMap<String, Reported>,
+    },
+    /// CloudFormation refused it, in words that may quote a value.
     Rejected(Vec<Rejection>),
+    /// CloudFormation could not be asked, or its answer could not be read.
+    Unanswered(String),
 }
 
 impl ChangeSetResult {
@@ -86,7 +92,8 @@ impl Rejection {
     }
 }
 
-#[derive(Debug, Clone)]
+/// What an SSM parameter holds. Even a plain one may be made from another stack's secret.
+#[derive(Clone)]
 pub enum SsmValue {
     Plain(String),
     Secure,
@@ -109,7 +116,9 @@ pub struct Fetched {
     pub ssm: BTreeMap<(EnvironmentRegion, String), QueryResult<SsmValue>>,
     pub schemas: Schemas,
     /// Traced from the graph on first use, which an offline check never makes.
-    pub taints: OnceLock<Taints>,
+    pub taints: Arc<OnceLock<Taints>>,
+    /// The [`crate::model::MemberPlan::inherited_secrets`] of each member that is being applied.
+    pub inherited_secrets: BTreeMap<MemberName, BTreeSet<String>>,
     pub schemas_asked: BTreeSet<String>,
     /// By [`ChangeSetRequest::key`].
     pub answers: BTreeMap<Digest, Arc<ChangeSetResult>>,

@@ -6,15 +6,16 @@ use super::queries::{Halt, SsmValue};
 use crate::config::ParameterValue;
 use crate::forecast::{Prediction, predict_outputs};
 use crate::graph::{EnvironmentRegion, MemberNode};
+use crate::masking::InputText;
 use crate::model::{Entry, Hole, MemberName, Problem, SharedValue, reads_as};
 use crate::template::Lookup;
 
+/// One value that a member reads from outside its stack, as it is now and as it will be.
 #[derive(Clone)]
 pub struct Reading {
     pub next: NextValue,
     /// What is there now.
-    pub live: Option<String>,
-    pub secret: bool,
+    pub live: Option<InputText>,
     /// The member that offers it, and under which name. `None` where no member does.
     pub source: Option<Hole>,
     /// That member changes in this plan, so `next` is a prediction.
@@ -23,9 +24,10 @@ pub struct Reading {
     pub is_computed: bool,
 }
 
+/// What a member will find once the members before it are applied.
 #[derive(Clone)]
 pub enum NextValue {
-    Value(String),
+    Value(InputText),
     Hole(Hole),
     /// With the sentence that says so.
     Missing(String),
@@ -34,51 +36,43 @@ pub enum NextValue {
 }
 
 impl Reading {
+    fn new(next: NextValue, live: Option<&String>) -> Self {
+        let live = live.cloned().map(InputText::Plain);
+        Self { next, live, source: None, is_foreseen: false, is_computed: false }
+    }
+
     fn settled(live: Option<&String>, missing: impl FnOnce() -> String) -> Self {
-        let next = live
-            .map_or_else(|| NextValue::Missing(missing()), |value| NextValue::Value(value.clone()));
-        Self {
-            next,
-            live: live.cloned(),
-            secret: false,
-            source: None,
-            is_foreseen: false,
-            is_computed: false,
-        }
+        Self::new(live.map_or_else(|| NextValue::Missing(missing()), |it| plain(it)), live)
     }
 
     fn unreadable(reason: String) -> Self {
-        Self {
-            next: NextValue::Unreadable(reason),
-            live: None,
-            secret: false,
-            source: None,
-            is_foreseen: false,
-            is_computed: false,
+        Self::new(NextValue::Unreadable(reason), None)
+    }
+
+    /// Returns it with both of its values made secret, if `is_secret`.
+    pub fn hidden_if(mut self, is_secret: bool) -> Self {
+        if is_secret {
+            self.live.iter_mut().for_each(InputText::hide);
+            if let NextValue::Value(text) = &mut self.next {
+                text.hide();
+            }
         }
+        self
     }
 
     /// The live value of something that is about to move is never planned with.
     fn foreseen(prediction: &Prediction, live: Option<&String>, origin: Hole) -> Self {
         let next = match (prediction, live) {
-            (Prediction::Known(value), _) | (Prediction::Unchanged, Some(value)) => {
-                NextValue::Value(value.clone())
-            }
+            (Prediction::Known(value), _) | (Prediction::Unchanged, Some(value)) => plain(value),
             (Prediction::Unchanged | Prediction::Unknown, _) => NextValue::Hole(origin.clone()),
         };
-        Self {
-            next,
-            live: live.cloned(),
-            secret: false,
-            source: Some(origin),
-            is_foreseen: true,
-            is_computed: matches!(prediction, Prediction::Known(_)),
-        }
+        let is_computed = matches!(prediction, Prediction::Known(_));
+        Self { source: Some(origin), is_foreseen: true, is_computed, ..Self::new(next, live) }
     }
 
     pub fn moves(&self) -> bool {
         match (&self.next, &self.live) {
-            (NextValue::Value(next), Some(live)) => !reads_as(next, live),
+            (NextValue::Value(next), Some(live)) => !reads_as(next.expose(), live.expose()),
             (NextValue::Value(_) | NextValue::Hole(_), _) => true,
             (NextValue::Missing(_) | NextValue::Unreadable(_), live) => live.is_some(),
         }
@@ -93,6 +87,10 @@ impl Reading {
             _ => self,
         }
     }
+}
+
+fn plain(text: &str) -> NextValue {
+    NextValue::Value(InputText::Plain(text.to_owned()))
 }
 
 fn hole(producer: &MemberNode, reads: SharedValue) -> Hole {
@@ -114,8 +112,8 @@ fn is_secret(
     analysis: Option<&MemberAnalysis>,
     name: &str,
 ) -> bool {
-    cx.taint(producer.name()).published.contains(name)
-        || analysis.is_some_and(|analysis| analysis.predicted.secret.contains(name))
+    cx.taints().publishes(producer.name(), name)
+        || analysis.is_some_and(|analysis| analysis.published_secrets.contains(name))
 }
 
 /// How the files spell a deployed output that CloudFormation returns with a `?`.
@@ -153,9 +151,9 @@ pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Readi
             ),
         });
         if let Some(text) = live.and_then(|live| spelling(cx, producer, output, live)) {
-            reading.next = NextValue::Value(text);
+            reading.next = plain(&text);
         }
-        return Ok(Reading { secret, source: Some(origin), ..reading });
+        return Ok(Reading { source: Some(origin), ..reading }.hidden_if(secret));
     };
     let outputs = analysis.predicted.outputs.as_ref().filter(|outputs| {
         outputs.contains_key(output) || !analysis.after.as_ref().is_some_and(may_gain_outputs)
@@ -170,10 +168,10 @@ pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Readi
                 }
                 false => no_such_output(producer, output, outputs.keys()),
             };
-            Reading { live: live.cloned(), ..Reading::settled(None, || message) }
+            Reading::new(NextValue::Missing(message), live)
         }
     };
-    Ok(Reading { secret, ..reading })
+    Ok(reading.hidden_if(secret))
 }
 
 /// An SSM parameter's value, for stackgate to pass on.
@@ -198,11 +196,11 @@ pub fn ssm(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Hal
     let secret = is_secret(cx, producer, analysis, name);
     let origin = hole(producer, SharedValue::Ssm(name.to_owned()));
     let Some(analysis) = analysis else {
-        return Ok(Reading { secret, source: Some(origin), ..settled });
+        return Ok(Reading { source: Some(origin), ..settled }.hidden_if(secret));
     };
     let prediction = analysis.predicted.ssm.get(name).unwrap_or(&Prediction::Unknown);
     let reading = Reading::foreseen(prediction, live, origin);
-    Ok(Reading { secret, ..reading })
+    Ok(reading.hidden_if(secret))
 }
 
 /// What CloudFormation will find when it looks something up.
@@ -253,9 +251,10 @@ fn export(
         (Some((child, _)), Some(analysis)) => {
             Reading::foreseen(&nested_prediction(analysis, child), listed()?, origin)
         }
-        (None, _) if deployed.is_some() || analysis.is_some() => {
-            Reading { live: deployed.cloned(), ..output(cx, producer, source)? }
-        }
+        (None, _) if deployed.is_some() || analysis.is_some() => Reading {
+            live: deployed.cloned().map(InputText::Plain),
+            ..output(cx, producer, source)?
+        },
         _ => {
             let missing = || {
                 format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.")
@@ -263,7 +262,7 @@ fn export(
             Reading { source: Some(origin), ..Reading::settled(listed()?, missing) }
         }
     };
-    Ok(Reading { secret: is_secret(cx, producer, analysis, source), ..reading })
+    Ok(reading.hidden_if(is_secret(cx, producer, analysis, source)))
 }
 
 /// What the nested stack at `child` exports is expected to stay, unless something in it is made anew.

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sides::{Evaluated, Sides, property};
+use super::sides::Sides;
 use crate::catalog::SSM_PARAMETER;
-use crate::masking::properties;
+use crate::masking::MaskedSide;
 use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Entry};
 use crate::template::{self, Given, Lookup, Property, StackInputs, Value, ssm_references};
@@ -21,18 +21,16 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     };
     let mut causes = Vec::new();
     for attribute in attributes {
-        let Some(Property { reads, value, .. }) = property(resource, attribute) else { continue };
+        let Some(Property { reads, value, .. }) = resource.field(attribute) else { continue };
         let mut reads = reads.clone();
         value.any(&mut |part| {
             let names = ssm_references(part.text().unwrap_or_default());
             reads.extend(names.map(|it| template::Origin::Lookup(Lookup::Ssm(it.to_owned()))));
             false
         });
-        // The name of a lookup can be made from a secret.
+
         let is_nameable = |origin: &CauseOrigin| {
-            !matches!(origin, CauseOrigin::Lookup(_))
-                || !properties::no_echo(&after.side.template)
-                    .any(|name| reads.contains(&template::Origin::Parameter(name.to_owned())))
+            !matches!(origin, CauseOrigin::Lookup(_)) || !after.may_name_a_secret(&reads)
         };
         let origins = reads.iter().filter_map(|it| moved(sides, &before.side, &after.side, it));
         let origins = origins.filter(is_nameable);
@@ -83,16 +81,14 @@ fn parameter(side: &StackInputs, name: &str) -> Option<Given> {
 }
 
 fn differs(before: Option<&Given>, after: Option<&Given>) -> bool {
-    use Given::{Kept, Known, Secret, Unknown};
-    match (before, after) {
-        (_, Some(Unknown { .. })) | (Some(Kept), Some(Known(_) | Secret(_))) => true,
-        (Some(Known(was) | Secret(was)), Some(Known(is) | Secret(is))) => was != is,
-        _ => false,
-    }
+    let is = after.and_then(Given::expose);
+    matches!(after, Some(Given::Unknown { .. }))
+        || (is.is_some() && before == Some(&Given::Kept))
+        || before.and_then(Given::expose).zip(is).is_some_and(|(was, is)| was != is)
 }
 
 /// See [`crate::model::review::Review::feeds`].
-pub fn feeds(sides: &Sides, after: &Evaluated) -> BTreeMap<String, BTreeSet<String>> {
+pub fn feeds(sides: &Sides, after: &MaskedSide) -> BTreeMap<String, BTreeSet<String>> {
     let under = |value: &Value| -> BTreeSet<String> {
         let origins = value.unknowns().into_iter().map(|unknown| &unknown.origin);
         origins

@@ -25,7 +25,7 @@ const SECURITY_CHANGES: usize = 300;
 
 /// A resource as the values view of a change set has it: `BeforeContext` and `AfterContext`.
 /// It may hold `NoEcho` values in clear.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Reported {
     pub before: Option<serde_json::Value>,
     pub after: Option<serde_json::Value>,

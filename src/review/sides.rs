@@ -3,50 +3,17 @@
 //! The evaluator comes first: it knows what is secret, and the values view shows the old value of
 //! an attribute that is about to move. The values view fills in what the evaluator cannot know.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Reported;
 use super::tree::{Fields, ValueTree};
-use crate::masking::properties::{self, Reach};
+use crate::masking::{MaskedSide, Reach};
 use crate::model::{Action, Entry};
-use crate::template::{EvaluatedStack, Origin, Property, Resource, StackInputs, Unknown};
-
-/// The transforms that leave ordinary resources as the evaluator has them.
-const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", "AWS::Serverless-2016-10-31"];
-
-pub struct Evaluated {
-    pub side: StackInputs,
-    pub stack: EvaluatedStack,
-    holders: BTreeSet<String>,
-    /// No macro can have rewritten its resources.
-    faithful: bool,
-}
-
-impl Evaluated {
-    fn new(side: &StackInputs, other: Option<&StackInputs>) -> Self {
-        let side = properties::hardened(side, other);
-        let stack = side.evaluate();
-        let templates = side.children.values().chain([&side.template]);
-        let faithful = templates
-            .flat_map(|template| template.transforms())
-            .all(|(name, _)| HARMLESS.contains(&name.as_str()));
-        Self { holders: properties::holders(&stack), faithful, stack, side }
-    }
-
-    /// `None` where a transform makes it, or makes something else of it.
-    pub fn resource(&self, entry: &Entry) -> Option<&Resource> {
-        let resource = self.stack.resources.get(&entry.address)?;
-        (resource.resource_type == entry.resource_type).then_some(resource)
-    }
-}
-
-pub fn property<'a>(resource: &'a Resource, name: &str) -> Option<&'a Property> {
-    resource.properties.get(name).or_else(|| resource.attributes.get(name))
-}
+use crate::template::{Origin, Resource, StackInputs, Unknown};
 
 pub struct Sides<'a> {
-    pub before: Option<Evaluated>,
-    pub after: Option<Evaluated>,
+    pub before: Option<MaskedSide>,
+    pub after: Option<MaskedSide>,
     actions: BTreeMap<&'a str, Action>,
     reach: Reach,
 }
@@ -65,8 +32,8 @@ impl<'a> Sides<'a> {
         entries: &'a [Entry],
     ) -> Self {
         Self {
-            before: before.map(|side| Evaluated::new(side, after)),
-            after: after.map(|side| Evaluated::new(side, before)),
+            before: before.map(|side| MaskedSide::new(side, after)),
+            after: after.map(|side| MaskedSide::new(side, before)),
             actions: entries.iter().map(|entry| (entry.address.as_str(), entry.action)).collect(),
             reach: before.into_iter().chain(after).map(Reach::of).max().unwrap_or(Reach::Nowhere),
         }
@@ -123,12 +90,10 @@ impl<'a> Sides<'a> {
         fields
     }
 
-    /// What a parent passes to a child's `NoEcho` parameter is secret, whatever it is made from.
     fn mask_child_parameters(&self, entry: &Entry, fields: &mut Fields) {
         let Some(passed) = fields.get_mut("Parameters") else { return };
         let sides = self.before.iter().chain(&self.after);
-        let children = sides.filter_map(|it| it.side.children.get(&entry.address));
-        for name in children.flat_map(|child| properties::no_echo(child)) {
+        for name in sides.flat_map(|side| side.child_secrets(&entry.address)) {
             match &mut *passed {
                 ValueTree::Map(values) => {
                     values.entry(name.to_owned()).and_modify(|value| *value = value.mask());
@@ -170,12 +135,7 @@ impl<'a> Sides<'a> {
         let wanted = [(&self.before, had(entry)), (&self.after, entry.action != Action::Delete)];
         wanted.into_iter().filter(|(_, exists)| *exists).any(|(side, _)| {
             // Nothing is known of the secrets of a template that could not be read.
-            let Some(side) = side else { return true };
-            match side.resource(entry).filter(|_| side.faithful) {
-                Some(resource) => property(resource, name)
-                    .is_some_and(|property| properties::is_tainted(property, &side.holders)),
-                None => self.reach.covers(name),
-            }
+            side.as_ref().is_none_or(|side| side.may_hold_secret(entry, name, self.reach))
         })
     }
 }

@@ -52,7 +52,7 @@ impl StackInputs {
             let (name, parameter) = (&field.key, &self.template.parameters()[&field.key]);
             let (value, secret) = match self.parameters.get(name) {
                 Some(Given::Known(value)) => (value, parameter.no_echo),
-                Some(Given::Secret(value)) => (value, true),
+                Some(Given::Secret(value)) => (&value.0, true),
                 Some(Given::Masked | Given::Kept | Given::Unknown { .. }) => return None,
                 None => (parameter.default.as_ref()?, parameter.no_echo),
             };

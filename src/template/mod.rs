@@ -25,12 +25,12 @@ pub use source::{Parameter, Template};
 pub use stack::{EvaluatedStack, GapKind, Output, Property, Resource};
 pub use value::{Origin, Secret, Unknown, Value};
 
-/// An input's value.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// An input's value. It has no `Debug`, since it may be that of a `NoEcho` parameter.
+#[derive(Clone, PartialEq, Eq)]
 pub enum Given {
     Known(String),
     /// Known, but made from a `NoEcho` value. A `NoEcho` parameter is tainted whatever it is given.
-    Secret(String),
+    Secret(Secret),
     /// Not known, and made from a `NoEcho` value.
     Masked,
     /// Not known, and equal to a `Kept` of the same name on the other side.
@@ -39,6 +39,16 @@ pub enum Given {
     Unknown {
         from: Option<String>,
     },
+}
+
+impl Given {
+    /// Returns the text if it is known, secret or not. It is never to be shown.
+    pub fn expose(&self) -> Option<&str> {
+        match self {
+            Self::Known(text) | Self::Secret(Secret(text)) => Some(text),
+            Self::Masked | Self::Kept | Self::Unknown { .. } => None,
+        }
+    }
 }
 
 /// Something that CloudFormation looks up itself.
@@ -56,7 +66,7 @@ pub enum Lookup {
 }
 
 /// A template with all of its inputs: the deployed side of a change, or the new one.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct StackInputs {
     pub template: Arc<Template>,
     /// An absent parameter has its `Default`, else is unknown. An SSM-typed one holds the name.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Origin, Value};
+use super::{Origin, Secret, Value};
 use crate::model::Problem;
 
 #[derive(Debug, Clone, Default)]
@@ -13,6 +13,8 @@ pub struct EvaluatedStack {
     pub outputs: BTreeMap<String, Output>,
     /// The value of each parameter, and of each lookup that is read.
     pub inputs: BTreeMap<Origin, Value>,
+    /// The known secrets that the parameters of the stack and of its children come to.
+    pub secrets: BTreeSet<Secret>,
     /// Why there may be more to the stack than is listed here.
     pub gaps: Vec<Gap>,
 }
@@ -53,6 +55,11 @@ pub struct Resource {
 impl Resource {
     pub fn property(&self, name: &str) -> Option<&Value> {
         self.properties.get(name).map(|property| &property.value)
+    }
+
+    /// Returns the property, or else the attribute, of this name.
+    pub fn field(&self, name: &str) -> Option<&Property> {
+        self.properties.get(name).or_else(|| self.attributes.get(name))
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Value> {

@@ -27,9 +27,22 @@ pub enum Value {
     Call(String, Vec<Value>),
 }
 
-/// Text that cannot be printed.
-#[derive(Clone, PartialEq, Eq)]
+/// A `NoEcho` value, or text made from one. It has no `Display`, and its `Debug` is a mask.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Secret(pub(super) String);
+
+impl Secret {
+    /// Returns the text, to be compared or sent to AWS, and never to be shown.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -139,6 +152,14 @@ impl Value {
             false
         });
         unknowns
+    }
+
+    /// Returns every known secret in it.
+    pub fn secrets(&self) -> Vec<Secret> {
+        match self {
+            Self::Secret(secret) => vec![secret.clone()],
+            _ => self.children().flat_map(Self::secrets).collect(),
+        }
     }
 
     /// Nothing in it is unknown.

@@ -10,6 +10,7 @@ mod histories;
 mod install;
 mod layout;
 mod main_job;
+mod masking;
 mod own_name;
 mod recorded;
 mod recovery;

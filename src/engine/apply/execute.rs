@@ -71,7 +71,7 @@ pub async fn resume(
     }
     let mut secrets = secrets.clone();
     secrets.outputs.clone_from(&execution.secret_outputs);
-    secrets.unread.clone_from(&execution.unread_secrets);
+    secrets.unread.extend(execution.unread_secrets.union(&execution.secret_readers).cloned());
     run(session, execution, &secrets, true).await
 }
 

@@ -148,6 +148,7 @@ impl MemberApply<'_> {
             nested_exports: planned.nested_exports(),
             unread_secrets: planned.secrets.unread.clone(),
             unread_deployed_secrets: deployed.unread,
+            secret_readers: planned.secret_readers(),
             replacement_rules: self.cleared.replacement_rules().clone(),
             secret_outputs: planned.secrets.outputs.clone(),
             token: request_token(),

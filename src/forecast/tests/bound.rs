@@ -122,8 +122,8 @@ fn however_a_hole_is_filled_the_result_is_within_the_forecast() {
         for _ in 0..4 {
             let filling = writer.inputs();
             let (actual, outcome) = with(filling.clone());
-            let context =
-                format!("seed {seed}: {deployed:?}, then {filling:?} at {is_hole:?}\n{old}\n{new}");
+            let [was, is] = [&deployed, &filling].map(|it| it.each_ref().map(Given::expose));
+            let context = format!("seed {seed}: {was:?}, then {is:?} at {is_hole:?}\n{old}\n{new}");
             assert_eq!(breaches(&bound, &actual), [""; 0], "{context}");
             if let Prediction::Known(_) = prediction {
                 assert_eq!(outcome, prediction, "{context}");

@@ -75,7 +75,7 @@ fn ssm_parameters_are_foreseen_and_secrets_named() {
         Vec::from_iter(predicted.ssm.into_values()),
         [Prediction::Unchanged, Prediction::Known("b".into())]
     );
-    assert_eq!(Vec::from_iter(predicted.secret), ["/key", "Echoed"]);
+    assert_eq!(Vec::from_iter(crate::masking::published_secrets(&upstream())), ["/key", "Echoed"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::deployed::DeployedState;
 use crate::forecast::{OutputPredictions, Prediction, Readers, forecast, hazards, predict_outputs};
 use crate::graph::MemberNode;
-use crate::masking::Secrets;
+use crate::masking::{Secrets, published_secrets};
 use crate::model::{Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
 use crate::planner::context::Context;
@@ -47,6 +47,9 @@ impl MemberChange<'_> {
                     reasons.iter().map(|r| self.locate(r, secrets)).collect(),
                 ));
             }
+            Some(ChangeSetResult::Unanswered(why)) => {
+                return Err(Halt::failed(Problem::error(why).in_file(&self.node.member.template)));
+            }
             Some(ChangeSetResult::NoChanges) => {
                 spec.operation = without_resources(plan);
                 Some(Vec::new())
@@ -69,7 +72,8 @@ impl MemberChange<'_> {
 
         let mut predicted =
             predict_outputs(self.before, self.after, entries.as_deref(), &queries.fetched.schemas);
-        secrets.outputs.clone_from(&predicted.secret);
+        secrets.outputs =
+            self.before.into_iter().chain([self.after]).flat_map(published_secrets).collect();
         spec.entries = entries.unwrap_or_default();
         let no_outputs = BTreeMap::new();
         let deployed = self

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::graph::MemberNode;
+use crate::masking::InputText;
 use crate::model::{Deployed, Digest, EntrySource, Operation, Problem, Spec, StackSettings};
 use crate::planner::changes;
 use crate::planner::context::Context;
@@ -76,16 +77,22 @@ impl<'a> DeployedState<'a> {
         }
     }
 
-    /// CloudFormation shows a parameter in clear that `is_secret` only because of where it came from.
+    /// Returns the deployed side as it is written. `lookups` has what the new side reads too.
     pub fn side(
         &self,
+        cx: &Context,
         node: &MemberNode,
         lookups: BTreeMap<Lookup, Given>,
-        is_secret: impl Fn(&str) -> bool,
     ) -> Option<StackInputs> {
         let definition = self.definition?;
-        let side = self.side_with(node, definition.template.clone()?, lookups, is_secret)?;
-        Some(StackInputs { children: definition.children.clone(), ..side })
+        let side = self.side_with(node, definition.template.clone()?, lookups)?;
+        let mut side = StackInputs { children: definition.children.clone(), ..side };
+        for lookup in side.refs().reads.into_keys() {
+            if cx.taints().finds_secret(cx.graph, node, &lookup) {
+                side.lookups.entry(lookup).or_insert(Given::Masked);
+            }
+        }
+        Some(side)
     }
 
     /// What AWS lists in the stack and its nested stacks. It is asked for only when it is needed.
@@ -109,8 +116,12 @@ impl<'a> DeployedState<'a> {
         let mut children: BTreeMap<_, _> =
             stacks.filter_map(|(at, it)| Some((at.clone(), it.processed.clone()?))).collect();
         let lookups = written.map(|side| side.lookups.clone()).unwrap_or_default();
-        let root = children.remove("").and_then(|it| self.side_with(node, it, lookups, |_| false));
-        Ok(root.map(|root| StackInputs { children, ..root }))
+        let root = children.remove("").and_then(|it| self.side_with(node, it, lookups));
+        let mut root = root.map(|root| StackInputs { children, ..root });
+        for given in root.iter_mut().flat_map(|root| root.parameters.values_mut()) {
+            *given = given.expose().map_or(Given::Kept, |text| Given::Known(text.to_owned()));
+        }
+        Ok(root)
     }
 
     fn side_with(
@@ -118,7 +129,6 @@ impl<'a> DeployedState<'a> {
         node: &MemberNode,
         template: Arc<Template>,
         mut lookups: BTreeMap<Lookup, Given>,
-        is_secret: impl Fn(&str) -> bool,
     ) -> Option<StackInputs> {
         let stack = self.stack?;
         for deployed in stack.parameters.values() {
@@ -126,16 +136,14 @@ impl<'a> DeployedState<'a> {
                 lookups.insert(Lookup::Ssm(deployed.value.clone()), Given::Known(resolved.clone()));
             }
         }
-        let given = |name: &str, value: &Option<String>| {
-            let known = if is_secret(name) { Given::Secret } else { Given::Known };
-            value.clone().map_or(Given::Kept, known)
-        };
+        let given =
+            |value: &Option<InputText>| value.as_ref().map_or(Given::Kept, InputText::given);
         Some(StackInputs {
             template,
             parameters: self
                 .previous
                 .iter()
-                .map(|(name, value)| (name.clone(), given(name, value)))
+                .map(|(name, value)| (name.clone(), given(value)))
                 .collect(),
             lookups,
             tags: stack.tags.clone(),

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster_members;
 use super::deployed::DeployedState;
-use crate::forecast::{OutputPredictions, deletion, predict_outputs, removals};
+use super::{cluster_members, inherited};
+use crate::forecast::{OutputPredictions, deletion, removals};
 use crate::graph::MemberNode;
-use crate::masking::Secrets;
+use crate::masking::{Secrets, published_secrets};
 use crate::model::{MemberPlan, MemberState, Operation, Problem};
 use crate::planner::changes;
 use crate::planner::context::{Context, MemberAnalysis};
@@ -17,7 +17,7 @@ use crate::template::StackInputs;
 pub fn destroy(
     cx: &Context,
     node: &MemberNode,
-    deployed_state: &DeployedState,
+    mut deployed_state: DeployedState,
     plan: &mut MemberPlan,
     secrets: &mut Secrets,
 ) -> Result<MemberAnalysis, Halt> {
@@ -25,14 +25,12 @@ pub fn destroy(
         node,
         if deployed_state.stack.is_some() { Operation::Destroy } else { Operation::Nothing },
     );
-    let tainted = &cx.taint(node.name()).parameters;
-    let before = deployed_state.side(node, BTreeMap::new(), |name| tainted.contains(name));
-    let mut gone =
-        OutputPredictions { outputs: Some(BTreeMap::new()), ..OutputPredictions::default() };
+    plan.inherited_secrets = inherited::hide(cx, node, &mut deployed_state, &mut BTreeMap::new())?;
+    let before = deployed_state.side(cx, node, BTreeMap::new());
+    let gone = OutputPredictions { outputs: Some(BTreeMap::new()), ..OutputPredictions::default() };
     if let Some(before) = &before {
         secrets.add(before);
-        gone.secret = predict_outputs(None, before, None, &Default::default()).secret;
-        secrets.outputs.clone_from(&gone.secret);
+        secrets.outputs = published_secrets(before);
     }
     if deployed_state.definition.is_some() {
         let expanded = deployed_state.expanded(cx, node, before.as_ref())?;
@@ -61,6 +59,7 @@ pub fn destroy(
         stack: deployed_state.stack.cloned(),
         before,
         predicted: gone,
+        published_secrets: secrets.outputs.clone(),
         ..MemberAnalysis::default()
     };
     plan.state = MemberState::Planned(spec);

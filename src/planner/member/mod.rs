@@ -3,6 +3,7 @@
 mod change;
 mod deployed;
 mod destroy;
+mod inherited;
 mod moved;
 mod scratch;
 mod unlisted;
@@ -22,7 +23,7 @@ use crate::model::{
     Entry, EntrySource, MemberName, MemberPlan, MemberState, Operation, Provenance, Spec, any_error,
 };
 use crate::package::Package;
-use crate::template::{Given, StackInputs};
+use crate::template::StackInputs;
 use change::MemberChange;
 use deployed::DeployedState;
 
@@ -35,7 +36,7 @@ pub fn plan_member(
 ) -> Result<MemberAnalysis, Halt> {
     let deployed_state = DeployedState::read(cx, node);
     if node.member.destroy {
-        return destroy::destroy(cx, node, &deployed_state?, plan, secrets);
+        return destroy::destroy(cx, node, deployed_state?, plan, secrets);
     }
     let upstream = plan
         .edges
@@ -43,16 +44,24 @@ pub fn plan_member(
         .filter(|edge| edge.blocks_planning())
         .map(|edge| cx.analysis_of(&edge.from));
     let upstream = gather(upstream);
-    let (deployed_state, package) = (deployed_state?, cx.queries.package(node.name())?);
+    let (mut deployed_state, package) = (deployed_state?, cx.queries.package(node.name())?);
     upstream?;
 
-    let parameters = inputs::parameters(
+    let mut parameters = inputs::parameters(
         cx,
         node,
         &package.template,
         &deployed_state.previous,
         &mut plan.problems,
     )?;
+    plan.inherited_secrets = inherited::hide(cx, node, &mut deployed_state, &mut parameters)?;
+    for (name, value) in &mut parameters {
+        // A value that is deployed as `NoEcho` may be the very one that is now given without it.
+        let was_no_echo = deployed_state.previous.get(name).is_some_and(Option::is_none);
+        if was_no_echo || package.template.parameters()[name].no_echo {
+            value.hide();
+        }
+    }
     let operation = match (deployed_state.stack, deployed_state.definition) {
         (None, _) => Operation::Create,
         (Some(_), None) => Operation::Recreate,
@@ -76,21 +85,15 @@ pub fn plan_member(
         children: package.children.clone(),
     };
     let lookups = inputs::lookups(cx, node, &mut after)?;
-    let mut before = deployed_state.side(node, lookups.deployed(), |name| {
-        cx.taint(node.name()).parameters.contains(name)
-            || matches!(after.parameters.get(name), Some(Given::Secret(_)))
-    });
+    let mut before = deployed_state.side(cx, node, lookups.deployed());
     before.iter().chain([&after]).for_each(|side| secrets.add(side));
     secrets.add_unread(&after);
 
-    let declared = package.template.parameters();
-    spec.parameters = parameters
-        .iter()
-        .map(|(n, value)| (n.clone(), value.input(&node.key, n, declared[n].no_echo)))
-        .collect();
+    spec.parameters =
+        parameters.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n))).collect();
     let looked_up = lookups.resolved(secrets);
     spec.lookups =
-        looked_up.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n, false))).collect();
+        looked_up.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n))).collect();
     let origins = |inputs: &BTreeMap<String, Resolved>| {
         inputs.iter().filter_map(|(name, value)| Some((name.clone(), value.origin()?))).collect()
     };
@@ -139,6 +142,7 @@ pub fn plan_member(
         before,
         after: Some(after),
         predicted,
+        published_secrets: secrets.outputs.clone(),
         request,
     };
     plan.state = MemberState::Planned(spec);

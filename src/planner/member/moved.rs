@@ -42,7 +42,13 @@ fn forget(before: &mut StackInputs, deployed_state: &DeployedState, lookup: &Loo
     // An SSM-typed parameter records the value that was really read.
     let mut parameters = deployed_state.stack.iter().flat_map(|stack| stack.parameters.values());
     if !parameters.any(|it| it.resolved.is_some() && Lookup::Ssm(it.value.clone()) == *lookup) {
-        before.lookups.entry(lookup.clone()).and_modify(|it| *it = Given::Kept);
+        before.lookups.entry(lookup.clone()).and_modify(|it| {
+            *it = if matches!(it, Given::Secret(_) | Given::Masked) {
+                Given::Masked
+            } else {
+                Given::Kept
+            }
+        });
     }
 }
 

@@ -21,7 +21,7 @@ pub fn true_to_name(
     }
     let is_rejected = matches!(
         fetched.answers.get(&scratch.key).map(Arc::as_ref),
-        Some(ChangeSetResult::Rejected(_))
+        Some(ChangeSetResult::Rejected(_) | ChangeSetResult::Unanswered(_))
     );
     // With the language extensions, the name can also reach loops and logical ids.
     let may_mislead = refs.needs_real_name || after.template.has_extensions() || is_rejected;

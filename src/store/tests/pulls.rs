@@ -69,6 +69,7 @@ async fn a_worker_that_was_taken_over_changes_no_claim() {
 async fn an_execution_begins_once_and_only_under_its_lease() {
     let fixture = Fixture::new().await;
     let execution = |name: &str| Execution {
+        secret_readers: Default::default(),
         unread_deployed_secrets: Default::default(),
         replacement_rules: Default::default(),
         step: Step::Apply,

@@ -2,12 +2,12 @@
 
 use super::{Parameters, Run, Scope, Trace};
 use crate::template::functions::ssm_references;
-use crate::template::{Given, Lookup, Origin, Parameter, Read, Secret, Template, Unknown, Value};
+use crate::template::{Given, Lookup, Origin, Parameter, Read, Template, Unknown, Value};
 
 fn value_of(given: &Given, origin: Origin) -> Value {
     let (moves, from) = match given {
         Given::Known(text) => return Value::Text(text.clone()),
-        Given::Secret(text) => return Value::Secret(Secret(text.clone())),
+        Given::Secret(text) => return Value::Secret(text.clone()),
         Given::Masked => return value_of(&UNKNOWN, origin).tainted_if(true),
         Given::Kept => (false, None),
         Given::Unknown { from } => (true, from.clone()),
@@ -68,10 +68,12 @@ impl Run<'_> {
                 // Whatever is stored under a name that is not known may move.
                 None => {
                     let stored = value_of(&UNKNOWN, Origin::Lookup(Lookup::Ssm("?".to_owned())));
+                    let stored = stored.tainted_if(value.is_secret());
                     Value::call("Ssm", [value, stored])
                 }
             };
         }
+        self.stack.secrets.extend(value.secrets());
         match value.expose() {
             Some(text) if parameter.is_list() => {
                 Value::list(text.split(',').map(|item| item.trim().into()))

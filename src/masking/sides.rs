@@ -1,16 +1,79 @@
-//! Where `NoEcho` values may be. The values view of a change set cannot be trusted to mask them.
+//! Where `NoEcho` values may be on either side of a change. The values view of a change set cannot
+//! be trusted to mask them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::template::{EvaluatedStack, Given, Node, Property, StackInputs, Template};
+use super::resources::Holders;
+use crate::model::Entry;
+use crate::template::{
+    EvaluatedStack, Given, Lookup, Node, Origin, Resource, StackInputs, Template, Value,
+};
 
 const SERVERLESS: &str = "AWS::Serverless-2016-10-31";
 /// SAM copies this property of a function as it is, and into no other resource.
 const ENVIRONMENT: &str = "Environment";
 
-/// `side`, with each parameter that is secret on `other` made secret here too: switching `NoEcho`
-/// on or off must not print the value.
+/// The transforms that leave ordinary resources as the evaluator has them.
+const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", SERVERLESS];
+
+/// One side of a change, evaluated so that what is secret on either side is secret in it.
+pub struct MaskedSide {
+    pub side: StackInputs,
+    pub stack: EvaluatedStack,
+    /// No macro can have rewritten its resources.
+    pub faithful: bool,
+    holders: Holders,
+}
+
+impl MaskedSide {
+    pub fn new(side: &StackInputs, other: Option<&StackInputs>) -> Self {
+        let side = hardened(side, other);
+        let stack = side.evaluate();
+        let templates = side.children.values().chain([&side.template]);
+        let faithful = templates
+            .flat_map(|it| it.transforms())
+            .all(|(name, _)| HARMLESS.contains(&name.as_str()));
+        Self { holders: Holders::of(&stack, Value::is_secret), faithful, stack, side }
+    }
+
+    /// Returns an entry's resource, unless a transform makes it, or makes something else of it.
+    pub fn resource(&self, entry: &Entry) -> Option<&Resource> {
+        let resource = self.stack.resources.get(&entry.address)?;
+        (resource.resource_type == entry.resource_type).then_some(resource)
+    }
+
+    /// Whether the value that CloudFormation reports for this property may hold a secret.
+    pub fn may_hold_secret(&self, entry: &Entry, name: &str, reach: Reach) -> bool {
+        let Some(resource) = self.resource(entry).filter(|_| self.faithful) else {
+            return reach.covers(name);
+        };
+        resource.field(name).is_some_and(|property| {
+            let is_untraced =
+                |it: &Origin| matches!(it, Origin::Lookup(it) if is_untraced(&self.side, it));
+            self.holders.reach(property) || property.reads.iter().any(is_untraced)
+        })
+    }
+
+    /// Returns the `NoEcho` parameters of the nested stack at this address. What a parent passes to
+    /// one is secret, whatever it is made from.
+    pub fn child_secrets(&self, address: &str) -> impl Iterator<Item = &str> {
+        self.side.children.get(address).into_iter().flat_map(|child| no_echo(child))
+    }
+
+    /// Whether the name of a lookup among `reads` may be made from a secret.
+    pub fn may_name_a_secret(&self, reads: &BTreeSet<Origin>) -> bool {
+        no_echo(&self.side.template).any(|name| reads.contains(&Origin::Parameter(name.to_owned())))
+    }
+}
+
+/// Whether another stack's value was read and not looked up, as where a change drops an import.
+fn is_untraced(side: &StackInputs, lookup: &Lookup) -> bool {
+    !matches!(lookup, Lookup::Ssm(_)) && !side.lookups.contains_key(lookup)
+}
+
+/// Returns `side` with each parameter that is secret on `other` made secret too, since switching
+/// `NoEcho` on or off must not print the value.
 pub fn hardened(side: &StackInputs, other: Option<&StackInputs>) -> StackInputs {
     let mut side = side.clone();
     let Some(other) = other else { return side };
@@ -22,13 +85,13 @@ pub fn hardened(side: &StackInputs, other: Option<&StackInputs>) -> StackInputs 
     }
     for (lookup, given) in &mut side.lookups {
         if let (Given::Known(text), Some(Given::Secret(_))) = (&*given, other.lookups.get(lookup)) {
-            *given = Given::Secret(text.clone());
+            *given = Given::Secret(text.as_str().into());
         }
     }
     side
 }
 
-pub fn no_echo(template: &Template) -> impl Iterator<Item = &str> {
+fn no_echo(template: &Template) -> impl Iterator<Item = &str> {
     template.parameters().iter().filter(|(_, it)| it.no_echo).map(|(name, _)| name.as_str())
 }
 
@@ -62,8 +125,10 @@ pub enum Reach {
 impl Reach {
     pub fn of(side: &StackInputs) -> Self {
         let names = secret_parameters(side);
-        let elsewhere = side.lookups.values().any(|given| matches!(given, Given::Secret(_)))
-            || side.children.values().any(|child| no_echo(child).next().is_some());
+        let elsewhere =
+            side.lookups.values().any(|it| matches!(it, Given::Secret(_) | Given::Masked))
+                || side.refs().reads.keys().any(|lookup| is_untraced(side, lookup))
+                || side.children.values().any(|child| no_echo(child).next().is_some());
         if names.is_empty() && !elsewhere {
             return Self::Nowhere;
         }
@@ -77,7 +142,7 @@ impl Reach {
         }
     }
 
-    pub fn covers(self, property: &str) -> bool {
+    fn covers(self, property: &str) -> bool {
         self == Self::Anywhere || (self == Self::Environment && property == ENVIRONMENT)
     }
 }
@@ -99,27 +164,4 @@ fn strays(node: &Node, names: &BTreeSet<&str>) -> bool {
             }
             _ => strays(&field.value, names),
         })
-}
-
-/// The resources that hold a secret, or read one that does: an ARN or an attribute can repeat it.
-pub fn holders(stack: &EvaluatedStack) -> BTreeSet<String> {
-    let mut holders = BTreeSet::new();
-    loop {
-        let known = holders.len();
-        for (address, resource) in &stack.resources {
-            if !holders.contains(address)
-                && resource.properties.values().any(|property| is_tainted(property, &holders))
-            {
-                holders.insert(address.clone());
-            }
-        }
-        if holders.len() == known {
-            return holders;
-        }
-    }
-}
-
-pub fn is_tainted(property: &Property, holders: &BTreeSet<String>) -> bool {
-    property.value.is_secret()
-        || property.reads.iter().filter_map(|read| read.resource()).any(|it| holders.contains(it))
 }
