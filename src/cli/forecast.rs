@@ -162,7 +162,7 @@ fn new_side(
 }
 
 fn mark_unknown_lookups(side: &mut StackInputs, names: &[String]) -> Vec<Problem> {
-    let (reads, mut problems) = (side.refs().reads, Vec::new());
+    let (reads, mut problems) = (side.evaluate().refs.reads.clone(), Vec::new());
     for name in names.iter().filter(|name| !side.parameters.contains_key(*name)) {
         let lookups = [Lookup::Export(name.clone()), Lookup::Ssm(name.clone())];
         match lookups.into_iter().find(|lookup| reads.contains_key(lookup)) {
@@ -179,7 +179,7 @@ fn mark_unknown_lookups(side: &mut StackInputs, names: &[String]) -> Vec<Problem
 }
 
 fn unread_ssm(side: &StackInputs) -> Vec<Problem> {
-    let inputs = side.evaluate().inputs;
+    let inputs = &side.evaluate().inputs;
     let unread = side.template.parameters().iter().filter(|(name, parameter)| {
         parameter.is_ssm()
             && inputs.get(&Origin::Parameter((*name).clone())).is_some_and(|it| !it.is_known())

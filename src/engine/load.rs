@@ -12,6 +12,7 @@ use crate::config::Member;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode, Restriction};
 use crate::model::{MemberName, Problem, StackKey};
 use crate::package;
+use crate::template::Evaluations;
 
 /// Every member with its templates, placed as far as the config and `AWS_REGION` tell.
 pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> {
@@ -19,6 +20,7 @@ pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> 
     let ambient_region =
         std::env::var("AWS_REGION").or_else(|_| std::env::var("AWS_DEFAULT_REGION")).ok();
     let nodes = spawn_blocking(move || {
+        let evaluations = Evaluations::default();
         let node = |member: &Arc<Member>| {
             let environment = tree.config.environments[&member.environment].clone();
             MemberNode {
@@ -36,6 +38,7 @@ pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> 
                     .then(|| package::load(&*tree.files, &member.template, &cache)),
                 member: member.clone(),
                 environment,
+                evaluations: evaluations.clone(),
             }
         };
         tree.config.members.values().map(node).collect()

@@ -85,7 +85,7 @@ impl Engine {
             return Ok(plan);
         }
         let members = match load::graph(&session, nodes, &seeds).await {
-            Ok(graph) => session.solve(graph, &seeds).await?,
+            Ok(graph) => session.solve(&graph, &seeds).await?,
             Err(cycle) => Err(cycle),
         };
         match members {

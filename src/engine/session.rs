@@ -1,5 +1,6 @@
 //! One run's connections and change sets, and the loop that answers the planner.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -149,10 +150,10 @@ impl<'a> EngineSession<'a> {
     /// for the very same inputs is used again. The inner error is about the plan as a whole.
     pub async fn solve(
         &self,
-        mut graph: Graph,
+        graph: &Graph,
         seeds: &BTreeSet<MemberName>,
     ) -> Result<Result<Members, Problem>> {
-        let mut fetched = self.remembered();
+        let (mut graph, mut fetched) = (Cow::Borrowed(graph), self.remembered());
         let mut overtaken: BTreeMap<MemberName, usize> = BTreeMap::new();
         loop {
             let pass = block_in_place(|| run_pass(&graph, seeds, &fetched, self.purpose));
@@ -167,8 +168,10 @@ impl<'a> EngineSession<'a> {
                     members.values_mut().for_each(|member| self.add_warnings(&mut member.plan));
                     return Ok(Ok(members));
                 }
-                Pass::Relink(found) => match graph.learn(found) {
-                    Ok(wiser) => (graph, fetched.taints) = (wiser, Default::default()),
+                Pass::Relink(found) => match graph.into_owned().learn(found) {
+                    Ok(linked) => {
+                        (graph, fetched.taints) = (Cow::Owned(linked), Default::default())
+                    }
                     Err(cycle) => return Ok(Err(cycle)),
                 },
                 Pass::Ask(asked) => {

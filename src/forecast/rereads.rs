@@ -2,6 +2,7 @@
 //! set compares only the references to them, so it lists none of this.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::compare::Differs;
 use super::diff::ancestors;
@@ -65,7 +66,7 @@ fn dynamic_references(text: &str) -> impl Iterator<Item = Reread> {
 /// A deployed stack, and the values that it would find changed if it read them again.
 #[derive(Default)]
 pub struct Readers {
-    pub deployed: EvaluatedStack,
+    pub deployed: Arc<EvaluatedStack>,
     /// Each value that may have moved, after the address of the stack that reads it.
     pub moved: BTreeSet<(String, Reread)>,
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::config::{self, Config, Environment, Member, ParameterValue};
 use crate::model::{Edge, EdgeKind, MemberName, MemberPlan, Problem, StackKey};
 use crate::package::{Broken, Bundle};
-use crate::template::{CrossStackRefs, Given, Lookup, StackInputs};
+use crate::template::{CrossStackRefs, Evaluations, Given, Lookup, StackInputs, Template};
 pub use order::{Edges, order};
 
 /// An environment's credentials, in a region.
@@ -35,7 +35,8 @@ pub enum Restriction {
     Forbidden(String),
 }
 
-#[derive(Debug, Clone)]
+/// One member with its environment, its stack and its templates.
+#[derive(Clone)]
 pub struct MemberNode {
     pub member: Arc<Member>,
     pub environment: Arc<Environment>,
@@ -43,6 +44,8 @@ pub struct MemberNode {
     pub limit: Option<Restriction>,
     /// `None` for a stack that is to be deleted.
     pub bundle: Option<Result<Bundle, Broken>>,
+    /// All members of a run share these.
+    pub evaluations: Evaluations,
 }
 
 impl MemberNode {
@@ -71,7 +74,19 @@ impl MemberNode {
         problem.at(config::FILE, self.member.line)
     }
 
-    /// The new side, as far as the files alone tell.
+    /// Returns a template placed in the member's stack, with no parameters yet.
+    pub fn inputs(&self, template: Arc<Template>) -> StackInputs {
+        let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        StackInputs {
+            stack_name: Some(self.key.name.clone()),
+            region: filled(&self.key.region),
+            account: filled(&self.key.account),
+            evaluations: self.evaluations.clone(),
+            ..StackInputs::new(template)
+        }
+    }
+
+    /// Returns the new side, as far as the files alone tell.
     pub fn offline_side(&self, config: &Config) -> Option<StackInputs> {
         let bundle = self.bundle.as_ref()?.as_ref().ok()?;
         let given = |value: &ParameterValue| match value {
@@ -87,18 +102,14 @@ impl MemberNode {
             .parameters
             .iter()
             .filter(|(name, _)| bundle.template.parameters().contains_key(*name));
-        let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         Some(StackInputs {
-            template: bundle.template.clone(),
             parameters: declared
                 .map(|(name, assignment)| (name.clone(), given(&assignment.value)))
                 .collect(),
-            lookups: BTreeMap::new(),
+
             tags: self.member.settings.tags.clone().unwrap_or_default(),
-            stack_name: Some(self.key.name.clone()),
-            region: filled(&self.key.region),
-            account: filled(&self.key.account),
             children: bundle.children.clone(),
+            ..self.inputs(bundle.template.clone())
         })
     }
 
@@ -107,7 +118,7 @@ impl MemberNode {
         // Names that hold the account or region still match each other while those are not known.
         side.account.get_or_insert_with(|| "${AWS::AccountId}".to_owned());
         side.region.get_or_insert_with(|| "${AWS::Region}".to_owned());
-        side.refs()
+        side.evaluate().refs.clone()
     }
 
     /// Something named in the member's own account and region.

@@ -20,7 +20,7 @@ const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", SERVERLESS];
 /// One side of a change, evaluated so that what is secret on either side is secret in it.
 pub struct MaskedSide {
     pub side: StackInputs,
-    pub stack: EvaluatedStack,
+    pub stack: Arc<EvaluatedStack>,
     /// No macro can have rewritten its resources.
     pub faithful: bool,
     holders: Holders,
@@ -127,7 +127,7 @@ impl Reach {
         let names = secret_parameters(side);
         let elsewhere =
             side.lookups.values().any(|it| matches!(it, Given::Secret(_) | Given::Masked))
-                || side.refs().reads.keys().any(|lookup| is_untraced(side, lookup))
+                || side.evaluate().refs.reads.keys().any(|lookup| is_untraced(side, lookup))
                 || side.children.values().any(|child| no_echo(child).next().is_some());
         if names.is_empty() && !elsewhere {
             return Self::Nowhere;

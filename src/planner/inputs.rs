@@ -234,7 +234,7 @@ pub struct Lookups {
 pub fn lookups(cx: &Context, node: &MemberNode, side: &mut StackInputs) -> Result<Lookups, Halt> {
     let mut readings = BTreeMap::new();
     loop {
-        let refs = side.refs();
+        let refs = side.evaluate().refs.clone();
         if !cx.graph.knows(node.name(), &refs) {
             return Err(cx.relink(node.name(), refs));
         }

@@ -6,7 +6,6 @@ use std::collections::{BTreeSet, HashSet};
 
 use petgraph::graph::DiGraph;
 
-use super::eval::{self, Run};
 use super::functions::is_inexact_number;
 use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
@@ -28,20 +27,24 @@ const PSEUDO_PARAMETERS: [&str; 8] = [
 impl StackInputs {
     /// The offline checks, but for missing and undeclared parameters, which the planner reports.
     pub fn check(&self) -> Vec<Problem> {
-        let run = eval::run(self);
-        if let Some(gap) = run.stack.gaps.iter().find(|gap| gap.kind == GapKind::TooLarge) {
+        let stack = self.evaluate();
+        stack.checked.get_or_init(|| self.problems(&stack)).clone()
+    }
+
+    fn problems(&self, stack: &EvaluatedStack) -> Vec<Problem> {
+        if let Some(gap) = stack.gaps.iter().find(|gap| gap.kind == GapKind::TooLarge) {
             return vec![gap.problem.clone()];
         }
         let mut problems = BTreeSet::from_iter(self.refused_values());
         let children = self.children.iter().map(|(address, child)| (address.as_str(), child));
         for (address, template) in children.chain([("", &self.template)]) {
-            let found = check_template(template, run.unrolled.get(address), &run.stack);
+            let found = check_template(template, stack.unrolled.get(address), stack);
             problems.extend(found.into_iter().map(|(line, it)| it.at(template.file(), line)));
             problems.extend(template.duplicates());
         }
-        problems.extend(unknown_to_the_schemas(&run.stack));
-        problems.extend(cycle(&run));
-        problems.extend(run.problems);
+        problems.extend(unknown_to_the_schemas(stack));
+        problems.extend(cycle(stack));
+        problems.extend(stack.problems.iter().cloned());
         let mut problems = Vec::from_iter(problems);
         problems.sort_by(|a, b| (a.severity, &a.file, a.line).cmp(&(b.severity, &b.file, b.line)));
         problems
@@ -248,9 +251,9 @@ fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
 }
 
 /// A cycle that only an unknown condition closes is a warning.
-fn cycle(run: &Run) -> Option<Problem> {
+fn cycle(stack: &EvaluatedStack) -> Option<Problem> {
     let find = |only_certain: bool| {
-        let edges = run.edges.iter().filter(|(.., certain)| *certain || !only_certain);
+        let edges = stack.edges.iter().filter(|(.., certain)| *certain || !only_certain);
         let mut graph = DiGraph::<&str, ()>::new();
         let mut nodes = std::collections::HashMap::new();
         for (from, to, _) in edges {
@@ -263,14 +266,13 @@ fn cycle(run: &Run) -> Option<Problem> {
         rings.map(|ring| ring.into_iter().map(|node| graph[node]).collect::<BTreeSet<_>>()).min()
     };
     let possible = find(false)?;
-    let certain =
-        find(true).filter(|_| run.stack.gaps.iter().all(|it| it.kind != GapKind::Rewritten));
+    let certain = find(true).filter(|_| stack.gaps.iter().all(|it| it.kind != GapKind::Rewritten));
     let ring = Vec::from_iter(certain.clone().unwrap_or(possible));
     let message = format!("Circular dependency between resources: [{}]", ring.join(", "));
     let problem = match certain {
         Some(_) => Problem::error(message),
         None => Problem::warning(format!("{message}, unless a condition or a macro breaks it.")),
     };
-    let first = run.stack.resources.get(ring[0])?;
+    let first = stack.resources.get(ring[0])?;
     Some(problem.at(&first.file, first.line))
 }

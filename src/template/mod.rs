@@ -1,5 +1,6 @@
 //! Templates: parsed with spans, and evaluated over known and unknown values.
 
+mod cache;
 mod capabilities;
 mod check;
 mod eval;
@@ -17,6 +18,7 @@ mod value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use cache::Evaluations;
 pub use functions::{BASE64, ssm_references};
 pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
@@ -80,6 +82,8 @@ pub struct StackInputs {
     pub account: Option<String>,
     /// The templates of nested stacks at any depth, by address (`Child`, `Child/Grandchild`).
     pub children: BTreeMap<String, Arc<Template>>,
+    /// Where [`Self::evaluate`] remembers its results.
+    pub evaluations: Evaluations,
 }
 
 impl StackInputs {
@@ -94,16 +98,8 @@ impl StackInputs {
             region: None,
             account: None,
             children: BTreeMap::new(),
+            evaluations: Evaluations::default(),
         }
-    }
-
-    /// What is written in the templates, as far as it can be read: transforms are not run.
-    pub fn evaluate(&self) -> EvaluatedStack {
-        eval::run(self).stack
-    }
-
-    pub fn refs(&self) -> CrossStackRefs {
-        eval::run(self).refs
     }
 }
 

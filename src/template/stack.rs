@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Origin, Secret, Value};
+use std::sync::OnceLock;
+
+use super::{CrossStackRefs, Node, Origin, Secret, Value};
 use crate::model::Problem;
 
-#[derive(Debug, Clone, Default)]
+/// All that one evaluation of a template finds: the stack, its ties to others, and its problems.
+#[derive(Default)]
 pub struct EvaluatedStack {
     /// By address, with those of local children. Those behind a false condition are left out.
     pub resources: BTreeMap<String, Resource>,
@@ -17,6 +20,14 @@ pub struct EvaluatedStack {
     pub secrets: BTreeSet<Secret>,
     /// Why there may be more to the stack than is listed here.
     pub gaps: Vec<Gap>,
+    pub refs: CrossStackRefs,
+    pub(super) problems: Vec<Problem>,
+    /// From a resource to one that it needs, and whether that is so under every condition.
+    pub(super) edges: Vec<(String, String, bool)>,
+    /// The trees of templates that have loops, with the loops unrolled, by the child's address.
+    pub(super) unrolled: BTreeMap<String, Node>,
+    /// The result of [`super::StackInputs::check`], once that has been asked for.
+    pub(super) checked: OnceLock<Vec<Problem>>,
 }
 
 #[derive(Debug, Clone)]

@@ -4,6 +4,7 @@ mod accounts;
 mod action;
 mod commands;
 mod drift;
+mod evaluations;
 mod forecast;
 mod gate;
 mod histories;

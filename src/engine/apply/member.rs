@@ -21,7 +21,7 @@ use crate::planner::context::Planned;
 /// The apply of one member whose upstreams are done.
 pub struct MemberApply<'a> {
     pub session: &'a EngineSession<'a>,
-    pub graph: Graph,
+    pub graph: &'a Graph,
     pub cleared: &'a Cleared,
     /// The values that the members before it have left in this apply.
     pub left: BTreeSet<ValueHash>,
@@ -78,8 +78,7 @@ impl MemberApply<'_> {
     /// this finds the change set that was compared at the start.
     async fn check(&self) -> Result<Result<Planned, Box<MemberPlan>>> {
         let approved = self.cleared.member();
-        let members =
-            self.session.solve(self.graph.clone(), &[approved.name.clone()].into()).await?;
+        let members = self.session.solve(self.graph, &[approved.name.clone()].into()).await?;
         let mut planned = match members {
             Ok(mut members) => {
                 members.remove(&approved.name).context("the member was not planned")?

@@ -33,7 +33,7 @@ use member::MemberApply;
 
 struct Applier<'a> {
     session: &'a EngineSession<'a>,
-    graph: Graph,
+    graph: &'a Graph,
     /// The members that have not been started.
     waiting: BTreeMap<MemberName, &'a Cleared>,
     done: BTreeMap<MemberName, MemberPlan>,
@@ -51,7 +51,7 @@ pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -
     }
     let nodes = load::nodes(session.engine, session.tree).await?;
     let graph = load::graph(session, nodes, &waiting.keys().cloned().collect()).await;
-    let graph = graph.map_err(|cycle| anyhow::anyhow!("{cycle}"))?;
+    let graph = &graph.map_err(|cycle| anyhow::anyhow!("{cycle}"))?;
 
     let mut applier =
         Applier { session, graph, waiting, done: BTreeMap::new(), left: BTreeSet::new() };
@@ -140,11 +140,7 @@ impl<'a> Applier<'a> {
 
     /// `None` where the apply was cancelled meanwhile.
     async fn plan_again(&self) -> Result<Option<Members>> {
-        match self
-            .session
-            .solve(self.graph.clone(), &self.waiting.keys().cloned().collect())
-            .await?
-        {
+        match self.session.solve(self.graph, &self.waiting.keys().cloned().collect()).await? {
             Ok(members) => Ok(Some(members)),
             Err(_) if self.session.run.cancel.is_cancelled() => Ok(None),
             Err(problem) => bail!("{problem}"),
@@ -152,12 +148,7 @@ impl<'a> Applier<'a> {
     }
 
     fn member_apply(&self, cleared: &'a Cleared) -> MemberApply<'a> {
-        MemberApply {
-            session: self.session,
-            graph: self.graph.clone(),
-            cleared,
-            left: self.left.clone(),
-        }
+        MemberApply { session: self.session, graph: self.graph, cleared, left: self.left.clone() }
     }
 
     /// The members whose new plan is not what was approved.
@@ -232,7 +223,7 @@ impl<'a> Applier<'a> {
         if surprised.is_empty() {
             return Ok(());
         }
-        let members = self.session.solve(self.graph.clone(), &surprised).await?;
+        let members = self.session.solve(self.graph, &surprised).await?;
         let members = members
             .inspect_err(|it| warn!("Cannot plan the dependents whose inputs moved: {it}"))
             .unwrap_or_default();

@@ -8,7 +8,7 @@ use crate::planner::live::Contents;
 use crate::template::tests::side;
 use crate::template::{EvaluatedStack, Lookup};
 
-fn stack(kind: &str, properties: &str) -> EvaluatedStack {
+fn stack(kind: &str, properties: &str) -> std::sync::Arc<EvaluatedStack> {
     let head = "Parameters: {P: {Type: String}}\nConditions: {C: !Equals [!Ref P, a]}";
     side(&format!("{head}\nResources: {{R: {{Type: AWS::{kind}, Properties: {{{properties} }}}}}}"))
         .evaluate()

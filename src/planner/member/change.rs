@@ -112,7 +112,8 @@ impl MemberChange<'_> {
         if unlisted.is_empty() || !offline::may_gain_outputs(self.after) {
             return;
         }
-        let written = self.before.map(|before| before.refs().outputs).unwrap_or_default();
+        let written =
+            self.before.map(|before| before.evaluate().refs.outputs.clone()).unwrap_or_default();
         let generated = unlisted.into_iter().filter(|name| !written.contains(*name));
         predictions.extend(generated.map(|name| (name.clone(), Prediction::Unknown)));
     }

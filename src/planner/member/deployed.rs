@@ -87,9 +87,9 @@ impl<'a> DeployedState<'a> {
         let definition = self.definition?;
         let side = self.side_with(node, definition.template.clone()?, lookups)?;
         let mut side = StackInputs { children: definition.children.clone(), ..side };
-        for lookup in side.refs().reads.into_keys() {
-            if cx.taints().finds_secret(cx.graph, node, &lookup) {
-                side.lookups.entry(lookup).or_insert(Given::Masked);
+        for lookup in side.evaluate().refs.reads.keys() {
+            if cx.taints().finds_secret(cx.graph, node, lookup) {
+                side.lookups.entry(lookup.clone()).or_insert(Given::Masked);
             }
         }
         Some(side)
@@ -139,7 +139,6 @@ impl<'a> DeployedState<'a> {
         let given =
             |value: &Option<InputText>| value.as_ref().map_or(Given::Kept, InputText::given);
         Some(StackInputs {
-            template,
             parameters: self
                 .previous
                 .iter()
@@ -147,10 +146,7 @@ impl<'a> DeployedState<'a> {
                 .collect(),
             lookups,
             tags: stack.tags.clone(),
-            stack_name: Some(node.key.name.clone()),
-            region: Some(node.key.region.clone()),
-            account: Some(node.key.account.clone()),
-            children: BTreeMap::new(),
+            ..node.inputs(template)
         })
     }
 }

@@ -78,7 +78,7 @@ fn offered_by(cx: &Context, node: &MemberNode) -> Result<Vec<Secret>, Halt> {
         && let Some(side) = DeployedState::read(cx, node)?.side(cx, node, BTreeMap::new())
     {
         names.extend(published_secrets(&side));
-        written.extend(side.refs().ssm_writes);
+        written.extend(side.evaluate().refs.ssm_writes.clone());
     }
     let stored =
         gather(names.intersection(&written).map(|name| cx.queries.ssm(node.site(), name)))?;

@@ -69,9 +69,8 @@ pub fn plan_member(
     };
     let mut spec = Spec { template: package.digest, ..deployed_state.spec(node, operation) };
     let mut after = StackInputs {
-        template: package.template.clone(),
         parameters: parameters.iter().map(|(name, value)| (name.clone(), value.given())).collect(),
-        lookups: BTreeMap::new(),
+
         tags: spec
             .settings
             .tags
@@ -79,10 +78,8 @@ pub fn plan_member(
             .or(deployed_state.settings.tags.as_ref())
             .cloned()
             .unwrap_or_default(),
-        stack_name: Some(node.key.name.clone()),
-        region: Some(node.key.region.clone()),
-        account: Some(node.key.account.clone()),
         children: package.children.clone(),
+        ..node.inputs(package.template.clone())
     };
     let lookups = inputs::lookups(cx, node, &mut after)?;
     let mut before = deployed_state.side(cx, node, lookups.deployed());

@@ -206,7 +206,7 @@ impl<'a> Scope<'a, '_> {
                 let decided = self
                     .traced(|it| if within_limits { it.test(definition) } else { Value::Absent });
                 self.run.depth -= 1;
-                self.run.refs.needs_real_name |= reads_stack_name(&decided.1);
+                self.run.stack.refs.needs_real_name |= reads_stack_name(&decided.1);
                 decided
             }
         };
@@ -228,7 +228,8 @@ impl<'a> Scope<'a, '_> {
         });
         self.absorb(&trace);
         // A nested stack's name is made from its parent's, and cannot be put into its template.
-        self.run.refs.needs_real_name |= !self.place.address.is_empty() && reads_stack_name(&trace);
+        self.run.stack.refs.needs_real_name |=
+            !self.place.address.is_empty() && reads_stack_name(&trace);
         let keys = keys.map(unmask_placeholder);
         let secret = keys.iter().any(Value::is_secret);
         let found = self.mappings.and_then(|maps| self.narrow(maps, &keys));

@@ -62,7 +62,7 @@ impl Run<'_> {
     ) -> Value {
         let mut value = given.tainted_if(parameter.no_echo);
         if parameter.is_ssm() {
-            self.refs.needs_real_name |= reads_stack_name(trace);
+            self.stack.refs.needs_real_name |= reads_stack_name(trace);
             value = match self.look_up(&value, Lookup::Ssm, trace, line) {
                 Some(found) => found,
                 // Whatever is stored under a name that is not known may move.
@@ -94,7 +94,8 @@ impl Run<'_> {
         let certain = self.doubt == 0 && name.text().is_some();
         let mut found = Vec::new();
         for lookup in name.alternatives().into_iter().map(lookup) {
-            let read = self.refs.reads.entry(lookup.clone()).or_insert(Read { line, certain });
+            let read =
+                self.stack.refs.reads.entry(lookup.clone()).or_insert(Read { line, certain });
             read.certain |= certain;
             let absent = if matches!(lookup, Lookup::Ssm(_)) { &UNKNOWN } else { &Given::Kept };
             let given = self.side.lookups.get(&lookup).unwrap_or(absent);
@@ -158,7 +159,7 @@ impl Scope<'_, '_> {
         trace: &Trace,
         line: u32,
     ) -> Option<Value> {
-        self.run.refs.needs_real_name |= reads_stack_name(trace);
+        self.run.stack.refs.needs_real_name |= reads_stack_name(trace);
         let line = self.place.root_line.unwrap_or(line);
         self.run.look_up(name, lookup, &mut self.trace, line)
     }

@@ -9,9 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{Gap, GapKind};
-use super::{
-    CrossStackRefs, EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value,
-};
+use super::{EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value};
 use crate::model::Problem;
 
 /// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
@@ -20,33 +18,18 @@ const MAX_WORK: usize = 1_000_000;
 /// Of expressions, counting the conditions and children that they lead into.
 const MAX_DEPTH: usize = 150;
 
-pub(super) struct Run<'s> {
+struct Run<'s> {
     side: &'s StackInputs,
-    pub stack: EvaluatedStack,
-    pub refs: CrossStackRefs,
-    pub problems: Vec<Problem>,
-    /// From a resource to one that it needs, and whether that is so under every condition.
-    pub edges: Vec<(String, String, bool)>,
-    /// The trees of templates that have loops, with the loops unrolled, by the child's address.
-    pub unrolled: BTreeMap<String, Node>,
+    stack: EvaluatedStack,
     work: usize,
     depth: usize,
     /// How many unknown conditions stand between the root and what is being evaluated.
     doubt: usize,
 }
 
-pub(super) fn run(side: &StackInputs) -> Run<'_> {
-    let mut run = Run {
-        side,
-        stack: EvaluatedStack::default(),
-        refs: CrossStackRefs::default(),
-        problems: Vec::new(),
-        edges: Vec::new(),
-        unrolled: BTreeMap::new(),
-        work: 0,
-        depth: 0,
-        doubt: 0,
-    };
+/// Evaluates a side, and says how much work that took.
+pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
+    let mut run = Run { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
     let parameters = run.root_parameters();
     let place = Place {
         address: String::new(),
@@ -59,7 +42,7 @@ pub(super) fn run(side: &StackInputs) -> Run<'_> {
         .into_iter()
         .map(|(name, (output, _))| (name, output))
         .collect();
-    run.refs.outputs = run.stack.outputs.keys().cloned().collect();
+    run.stack.refs.outputs = run.stack.outputs.keys().cloned().collect();
     if run.is_spent() {
         let problem = Problem::error(
             "The template is too large or too deeply nested once its loops, conditions and \
@@ -67,8 +50,8 @@ pub(super) fn run(side: &StackInputs) -> Run<'_> {
         );
         run.gap(GapKind::TooLarge, problem.in_file(side.template.file()));
     }
-    run.refs.incomplete |= run.stack.gaps.iter().any(|gap| gap.kind != GapKind::Generated);
-    run
+    run.stack.refs.incomplete |= run.stack.gaps.iter().any(|gap| gap.kind != GapKind::Generated);
+    (run.stack, run.work)
 }
 
 /// Where in the tree of stacks a template stands.
@@ -163,7 +146,7 @@ impl Run<'_> {
         }
         let unrolled = Scope::new(self, place, parameters, written).unroll_template();
         let outputs = Scope::new(self, place, parameters, &unrolled).sections();
-        self.unrolled.insert(place.address.clone(), unrolled);
+        self.stack.unrolled.insert(place.address.clone(), unrolled);
         outputs
     }
 
@@ -260,7 +243,7 @@ impl<'a, 's> Scope<'a, 's> {
     }
 
     fn report(&mut self, line: u32, problem: Problem) {
-        self.run.problems.push(problem.at(self.place.template.file(), line));
+        self.run.stack.problems.push(problem.at(self.place.template.file(), line));
     }
 
     /// Warns of something that fails only if it is reached, where it certainly is.

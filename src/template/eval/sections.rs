@@ -82,7 +82,7 @@ impl<'a> Scope<'a, '_> {
             NESTED_STACK => self.child(field, &resource),
             SSM_PARAMETER => {
                 let names = resource.property("Name").map(Value::alternatives);
-                self.run.refs.ssm_writes.extend(names.into_iter().flatten());
+                self.run.stack.refs.ssm_writes.extend(names.into_iter().flatten());
             }
             _ => {}
         }
@@ -150,7 +150,7 @@ impl<'a> Scope<'a, '_> {
             let edge =
                 (self.place.address_of(from), self.place.address_of(to), self.run.doubt == 0);
             self.run.spend((edge.0.len() + edge.1.len()) / 64);
-            self.run.edges.push(edge);
+            self.run.stack.edges.push(edge);
         }
     }
 
@@ -258,8 +258,13 @@ impl<'a> Scope<'a, '_> {
             let export = export.filter(|name| *name != Value::Absent);
             if let Some(export) = &export {
                 let (names, output) = (export.alternatives(), scope.place.address_of(&field.key));
-                scope.run.refs.incomplete |= names.is_empty();
-                scope.run.refs.exports.extend(names.into_iter().map(|name| (name, output.clone())));
+                scope.run.stack.refs.incomplete |= names.is_empty();
+                scope
+                    .run
+                    .stack
+                    .refs
+                    .exports
+                    .extend(names.into_iter().map(|name| (name, output.clone())));
             }
             Some((Output { condition, value, export }, trace))
         })

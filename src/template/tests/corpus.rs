@@ -77,7 +77,8 @@ fn a_real_template_forecast_against_itself_or_its_json_shows_no_change() {
         side.parameters.extend(required.map(|(name, it)| {
             (name.clone(), if it.is_ssm() { "/name".into() } else { Given::Kept })
         }));
-        side.lookups = side.refs().reads.into_keys().map(|it| (it, Given::Kept)).collect();
+        side.lookups =
+            side.evaluate().refs.clone().reads.into_keys().map(|it| (it, Given::Kept)).collect();
         let json = Template::parse("json", template.root().to_json().as_bytes()).unwrap();
         // JSON has no way to write `000644`.
         let has_octal = side.check().iter().any(|it| it.message.contains("as another number"));

@@ -38,7 +38,7 @@ fn value(expression: &str) -> Value {
         .given("Hole", hole())
         .finding(Lookup::Export("prod-Vpc".into()), "vpc-1")
         .finding(Lookup::Ssm("/image".into()), "ami-1");
-    let value = side.evaluate().outputs.remove("It").unwrap().value;
+    let value = side.evaluate().outputs["It"].value.clone();
     value.encoded().unwrap_or(value)
 }
 
@@ -132,7 +132,7 @@ fn a_no_echo_value_stays_tainted_through_every_function() {
         let printed = format!(
             "{value} {value:?} {:?} {:?} {:?}",
             side.evaluate().outputs,
-            side.refs(),
+            side.evaluate().refs.clone(),
             side.check()
         );
         assert!(value.is_secret(), "{expression}");
@@ -145,7 +145,7 @@ fn a_no_echo_value_stays_tainted_through_every_function() {
 
 #[test]
 fn a_loop_makes_resources_unless_its_items_are_not_known() {
-    let addresses = |side: StackInputs| Vec::from_iter(side.evaluate().resources.into_keys());
+    let addresses = |side: StackInputs| Vec::from_iter(side.evaluate().resources.keys().cloned());
     assert_eq!(addresses(side(EVERYTHING)), ["Rx", "Ry"]);
     for unknown in [hole(), Given::Secret("x".into())] {
         assert_eq!(

@@ -19,7 +19,7 @@ Outputs:
 ";
 
 fn reads(side: &StackInputs) -> Vec<String> {
-    let reads = side.refs().reads.into_iter();
+    let reads = side.evaluate().refs.clone().reads.into_iter();
     let word = |lookup| crate::template::Origin::Lookup(lookup).to_string();
     reads
         .map(|(it, read)| {
@@ -43,7 +43,7 @@ fn lookups_follow_the_conditions() {
 
 #[test]
 fn what_a_stack_offers_is_named() {
-    let refs = side(WIRED).refs();
+    let refs = side(WIRED).evaluate().refs.clone();
     assert_eq!(refs.exports, [("app-Url".to_owned(), "Url".to_owned())].into());
     assert_eq!(refs.outputs, ["Url".to_owned()].into());
     assert_eq!(refs.ssm_writes, ["/app/url".to_owned()].into());
@@ -55,8 +55,12 @@ fn a_childs_imports_are_its_parents() {
     let parent = side(
         "Resources:\n  C: {Type: AWS::CloudFormation::Stack, Properties: {Parameters: {Parent: vpc}}}",
     );
-    assert!(parent.refs().incomplete);
-    assert_eq!(parent.nesting("C", WIRED).refs().reads[&Lookup::Export("vpc-Id".into())].line, 2);
+    assert!(parent.evaluate().refs.clone().incomplete);
+    assert_eq!(
+        parent.nesting("C", WIRED).evaluate().refs.clone().reads[&Lookup::Export("vpc-Id".into())]
+            .line,
+        2
+    );
 }
 
 #[test]
@@ -65,7 +69,7 @@ fn the_real_name_is_needed_where_it_decides_something() {
         "Conditions: {C: !Equals [!Ref 'AWS::StackName', a]}\nResources: {R: {Type: A, Condition: C}}",
         "Outputs: {O: {Value: !ImportValue {Fn::Sub: '${AWS::StackName}-x'}}}",
     ] {
-        assert!(side(text).refs().needs_real_name, "{text}");
+        assert!(side(text).evaluate().refs.clone().needs_real_name, "{text}");
     }
 }
 
