@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::{Exit, print};
-use crate::catalog::{NESTED_STACK, Schemas};
+use crate::catalog::Schemas;
 use crate::config::{ParameterFile, ParameterValue};
 use crate::forecast::{forecast, hazards};
+use crate::masking::{InputText, hardened};
 use crate::model::review::Review;
-use crate::model::{Counts, Entry, EntrySource, Problem, any_error};
+use crate::model::{Counts, Entry, EntrySource, MASK, Problem, any_error};
+use crate::package::load_loose;
+use crate::planner::{unassigned, undeclared};
 use crate::render;
 use crate::review::review;
-use crate::template::{Given, Lookup, MAX_BYTES, Node, Origin, StackInputs, Template};
-
-const MAX_CHILDREN: usize = 500;
+use crate::template::{Given, Lookup, MAX_BYTES, Origin, StackInputs};
 const UNKNOWN: Given = Given::Unknown { from: None };
 
 #[derive(clap::Args)]
@@ -92,7 +92,7 @@ fn report(args: &Args) -> Result<Report, Vec<Problem>> {
     let mut problems = Vec::new();
     let before = args.before.as_deref().map(|path| deployed_side(args, path)).transpose()?;
     let after = new_side(args, before.as_ref(), &mut problems)?;
-    problems.extend(after.check());
+    problems.extend(hardened(&after, before.as_ref()).check());
     let forecast = forecast(before.as_ref(), &after, &Schemas::default());
     let entries = forecast.entries.as_deref().unwrap_or_default();
     problems.extend(forecast.problems);
@@ -107,7 +107,7 @@ fn deployed_side(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> 
     for (name, parameter) in side.template.parameters() {
         let given = match file.parameters.get(name).map(|it| &it.value) {
             // `describe-stacks` prints this in place of a `NoEcho` value.
-            Some(ParameterValue::Text(text)) if parameter.no_echo && text == "****" => Given::Kept,
+            Some(ParameterValue::Text(text)) if parameter.no_echo && text == MASK => Given::Kept,
             Some(ParameterValue::Text(text)) => Given::Known(text.clone()),
             Some(_) => Given::Kept,
             None => parameter.default.clone().map_or(Given::Kept, Given::Known),
@@ -128,15 +128,16 @@ fn new_side(
     let template = side.template.clone();
     let mut missing = Vec::new();
     for (name, parameter) in template.parameters() {
-        let deployed = before.and_then(|before| before.parameters.get(name)).cloned();
-        let default = parameter.default.clone().map(Given::Known);
+        let deployed = before.and_then(|before| before.parameters.get(name));
+        let deployed = deployed.map(|it| it.expose().map(|text| InputText::Plain(text.to_owned())));
+        let unset =
+            |keep| unassigned(name, parameter, deployed.as_ref(), keep).0.map(|it| it.given());
         let given = match file.parameters.get(name).map(|it| &it.value) {
             _ if args.unknown.contains(name) => Some(UNKNOWN),
             Some(ParameterValue::Text(text)) => Some(Given::Known(text.clone())),
-            Some(ParameterValue::Previous) => deployed.or(default),
+            Some(ParameterValue::Previous) => unset(true),
             Some(_) => Some(UNKNOWN),
-            None if parameter.no_echo => deployed.or(default),
-            None => default.or(deployed),
+            None => unset(false),
         };
         missing.extend(given.is_none().then_some((name.as_str(), parameter.line)));
         side.parameters.insert(name.clone(), given.unwrap_or(UNKNOWN));
@@ -148,12 +149,7 @@ fn new_side(
         );
         problems.push(Problem::error(message).at(template.file(), line));
     }
-    for (name, assignment) in
-        file.parameters.iter().filter(|(name, _)| !side.parameters.contains_key(*name))
-    {
-        let message = format!("Parameters: [{name}] do not exist in the template.");
-        problems.push(Problem::error(message).at(&assignment.file, assignment.line));
-    }
+    problems.extend(undeclared(&file.parameters, &template));
     problems.extend(file.problems);
     side.tags = file.tags.or(before.map(|before| before.tags.clone())).unwrap_or_default();
     problems.extend(mark_unknown_lookups(&mut side, &args.unknown));
@@ -219,30 +215,15 @@ fn parameter_file(path: Option<&Path>) -> Result<ParameterFile, Vec<Problem>> {
     if any_error(&file.problems) { Err(file.problems) } else { Ok(file) }
 }
 
-/// A template with those of its children that are files beside it. It may come from a pipe, such as
-/// `git show`, so a child that is not there is only a reason to give no forecast.
+/// Loads a template with those of its children that are files on disk.
 fn load(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> {
-    let parse = |path: &Path| Template::parse(&path.to_string_lossy(), &read(path)?).map(Arc::new);
-    let mut side = StackInputs {
+    let child = |path: &str| read(Some(Path::new(path)).filter(|it| it.is_file())?).ok();
+    let bundle = load_loose(&path.to_string_lossy(), &read(path)?, &child)?;
+    Ok(StackInputs {
         lookups: ssm_values(&args.ssm).collect(),
         stack_name: args.stack.clone(),
         region: args.region.clone().filter(|region| !region.is_empty()),
-        ..StackInputs::new(parse(path)?)
-    };
-    let mut pending = vec![(String::new(), path.to_owned(), side.template.clone())];
-    while let Some((prefix, path, parent)) = pending.pop() {
-        for resource in parent.section("Resources") {
-            let is_stack = resource.value.get("Type").and_then(Node::text) == Some(NESTED_STACK);
-            let url = resource.value.get("Properties").and_then(|it| it.get("TemplateURL")?.text());
-            let file = url.filter(|_| is_stack).map(|url| path.with_file_name(url));
-            if let Some(file) =
-                file.filter(|file| file.is_file() && side.children.len() < MAX_CHILDREN)
-            {
-                let (address, child) = (format!("{prefix}{}", resource.key), parse(&file)?);
-                pending.push((format!("{address}/"), file, child.clone()));
-                side.children.insert(address, child);
-            }
-        }
-    }
-    Ok(side)
+        children: bundle.children,
+        ..StackInputs::new(bundle.template)
+    })
 }

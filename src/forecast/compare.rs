@@ -1,5 +1,6 @@
 //! Whether a value differs between the two sides, when parts of it are not known.
 
+use crate::model::reads_as;
 use crate::template::{BASE64, Origin, Unknown, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,14 +38,13 @@ pub(super) fn compare(before: &Value, after: &Value, moves: Moves) -> Differs {
     match (before, after) {
         (Value::Absent, Value::Absent) => Differs::No,
         _ if let (Some(was), Some(is)) = (before.expose(), after.expose()) => {
-            Differs::surely(!same_text(was, is))
+            Differs::surely(!reads_as(is, was))
         }
         (Value::Unknown(was), Value::Unknown(is)) if was.origin == is.origin => {
             Differs::maybe(was.moves || is.moves).max(moves(&is.origin))
         }
         (Value::Map(was), Value::Map(is)) => {
-            if was.len() == is.len()
-                && was.keys().zip(is.keys()).all(|(was, is)| same_text(was, is))
+            if was.len() == is.len() && was.keys().zip(is.keys()).all(|(was, is)| reads_as(is, was))
             {
                 return Differs::worst(
                     was.values().zip(is.values()).map(|(was, is)| compare(was, is, moves)),
@@ -99,16 +99,6 @@ fn unlike(before: &Value, after: &Value) -> Differs {
 
 fn is_input(unknown: &Unknown) -> bool {
     unknown.origin.resource().is_none()
-}
-
-/// `GetTemplate` turns each character that is not ASCII into `?`.
-fn same_text(deployed: &str, new: &str) -> bool {
-    deployed == new
-        || (deployed.chars().count() == new.chars().count()
-            && deployed
-                .chars()
-                .zip(new.chars())
-                .all(|(was, is)| was == is || (was == '?' && !is.is_ascii())))
 }
 
 /// As [`compare`], where either may be missing.

@@ -1,6 +1,9 @@
 //! Dependency order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use petgraph::graph::DiGraph;
+use petgraph::visit::{Topo, Walker};
 
 use crate::model::{Edge, MemberName};
 
@@ -24,31 +27,21 @@ impl Cycle {
 
 /// Upstream members first. Edges from members that are not keys are ignored.
 pub fn order(edges: &Edges) -> Result<Vec<MemberName>, Cycle> {
-    let mut waits: BTreeMap<&MemberName, usize> = BTreeMap::new();
-    let mut dependents: BTreeMap<&MemberName, Vec<&MemberName>> = BTreeMap::new();
-    for (member, upstream) in edges {
-        let inside = upstream.iter().filter(|edge| edges.contains_key(&edge.from));
-        waits.insert(member, inside.clone().count());
-        inside.for_each(|edge| dependents.entry(&edge.from).or_default().push(member));
-    }
-    let mut ready: Vec<_> =
-        waits.extract_if(.., |_, count| *count == 0).map(|(member, _)| member).collect();
-    let mut sorted = Vec::new();
-    while let Some(member) = ready.pop() {
-        sorted.push(member.clone());
-        for dependent in dependents.remove(member).unwrap_or_default() {
-            if waits.get_mut(dependent).is_some_and(|count| {
-                *count -= 1;
-                *count == 0
-            }) {
-                waits.remove(dependent);
-                ready.push(dependent);
-            }
+    let mut graph = DiGraph::<&MemberName, ()>::new();
+    let nodes: BTreeMap<_, _> = edges.keys().map(|name| (name, graph.add_node(name))).collect();
+    // The edge that is added last is followed first, so this takes dependents by name.
+    for (member, upstream) in edges.iter().rev() {
+        let inside = upstream.iter().filter_map(|edge| nodes.get(&edge.from));
+        for from in inside {
+            graph.add_edge(*from, nodes[member], ());
         }
     }
-    match waits.keys().next() {
+    let sorted: Vec<_> = Topo::new(&graph).iter(&graph).map(|node| graph[node].clone()).collect();
+    let placed = BTreeSet::from_iter(&sorted);
+    let stuck = |member: &MemberName| edges.contains_key(member) && !placed.contains(member);
+    match edges.keys().find(|member| stuck(member)) {
         None => Ok(sorted),
-        Some(start) => Err(cycle_from(start, edges, |member| waits.contains_key(member))),
+        Some(start) => Err(cycle_from(start, edges, stuck)),
     }
 }
 

@@ -55,16 +55,20 @@ pub fn covers(
 
     // Where nothing is executed, no value reaches the stack.
     let is_trusted = |value: &ValueHash| trusted.contains(value) || !now.has_changes();
-    for (kind, was, is, origins) in [
-        ("parameter", parameters, &now.parameters, &provenance.parameters),
-        ("the value of", lookups, &now.lookups, &provenance.lookups),
-    ] {
-        // An input that is no longer read is no difference: a filled hole can switch a branch off.
-        differences.extend(is.iter().filter_map(|(name, is)| {
-            let how = input_difference(was.get(name), is, origins.get(name), is_trusted)?;
-            Some(format!("{kind} `{name}` {how}"))
-        }));
-    }
+    // An input that is no longer read is no difference: a filled hole can switch a branch off.
+    differences.extend(now.parameters.iter().filter_map(|(name, is)| {
+        let how = input_difference(
+            parameters.get(name),
+            is,
+            provenance.parameters.get(name),
+            is_trusted,
+        )?;
+        Some(format!("parameter `{name}` {how}"))
+    }));
+    differences.extend(now.lookups.iter().filter_map(|(key, is)| {
+        let how = input_difference(lookups.get(key), is, provenance.lookups.get(key), is_trusted)?;
+        Some(format!("the value of `{}` {how}", key.as_ref()))
+    }));
 
     match (source, now.source) {
         (EntrySource::ChangeSet, _) => {

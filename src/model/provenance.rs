@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Hole, MemberPlan, MemberState, SharedValue, Spec, StackKey};
+use super::{Digest, Hole, LookupKey, MemberPlan, MemberState, SharedValue, Spec, StackKey};
 
 /// A hash of one value together with the stack and the name under which it is offered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl ValueOrigin {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provenance {
     pub parameters: BTreeMap<String, ValueOrigin>,
-    pub lookups: BTreeMap<String, ValueOrigin>,
+    pub lookups: BTreeMap<LookupKey, ValueOrigin>,
 }
 
 impl Provenance {

@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Digest, Entry, MemberName};
+use super::{Counts, Digest, Entry, LookupKey, MemberName};
 
 /// A stack's identity. Offline, an account or region that the config leaves out is empty.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub struct Spec {
     pub template: Digest,
     pub parameters: BTreeMap<String, Input>,
     /// What CloudFormation looks up itself: exports, SSM parameters, other stacks' outputs.
-    pub lookups: BTreeMap<String, Input>,
+    pub lookups: BTreeMap<LookupKey, Input>,
     pub settings: StackSettings,
     pub source: EntrySource,
     /// Sorted by address. Empty where `source` is `None`.
@@ -56,8 +56,10 @@ impl Spec {
 
     /// The inputs that are not known yet, by name.
     pub fn holes(&self) -> impl Iterator<Item = (&str, &Hole)> {
-        self.parameters.iter().chain(&self.lookups).filter_map(|(name, input)| match input {
-            Input::Hole(hole) => Some((name.as_str(), hole)),
+        let parameters = self.parameters.iter().map(|(name, input)| (name.as_str(), input));
+        let lookups = self.lookups.iter().map(|(key, input)| (key.as_ref(), input));
+        parameters.chain(lookups).filter_map(|(name, input)| match input {
+            Input::Hole(hole) => Some((name, hole)),
             _ => None,
         })
     }

@@ -1,6 +1,7 @@
 //! Loading a template with its local children, and listing every file that they point to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
@@ -107,33 +108,50 @@ impl Cached {
 }
 
 pub fn load(files: &dyn Files, path: &str, cache: &TemplateCache) -> Result<Bundle, Broken> {
-    let paths = BTreeSet::from([path.to_owned()]);
     let unreadable = |error| Problem::error(format!("The template {error}.")).in_file(path);
     let root = (cache.source(files, path, unreadable))
-        .map_err(|problems| Broken { problems, files: paths.clone() })?;
-    let (children, sources) = Default::default();
-    let bundle = Bundle { template: root.template.clone(), children, files: paths, sources };
-    let mut loader = Loader { files, cache, bundle, above: Vec::new(), problems: Vec::new() };
-    loader.visit(&root, "");
-    loader.problems.sort();
-    loader.problems.dedup();
-    if loader.problems.is_empty() {
-        Ok(loader.bundle)
-    } else {
-        Err(Broken { problems: loader.problems, files: loader.bundle.files })
-    }
+        .map_err(|problems| Broken { problems, files: [path.to_owned()].into() })?;
+    Loader::run(&root, Source::Repository(files, cache))
+}
+
+/// Loads a template that is in no repository, from its bytes. `read` gives those of its children,
+/// wherever they are. One that it cannot give is left out, since the template may come from a pipe.
+pub fn load_loose(
+    path: &str,
+    bytes: &[u8],
+    read: &dyn Fn(&str) -> Option<Vec<u8>>,
+) -> Result<Bundle, Vec<Problem>> {
+    let root = Arc::new(ParsedTemplate::parse(path, bytes)?);
+    Loader::run(&root, Source::Loose(read)).map_err(|broken| broken.problems)
+}
+
+/// Where nested templates are read.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Repository(&'a dyn Files, &'a TemplateCache),
+    Loose(&'a dyn Fn(&str) -> Option<Vec<u8>>),
 }
 
 struct Loader<'a> {
-    files: &'a dyn Files,
-    cache: &'a TemplateCache,
+    source: Source<'a>,
     bundle: Bundle,
     /// The templates that the current one is nested in, itself included.
     above: Vec<String>,
     problems: Vec<Problem>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn run(root: &Arc<ParsedTemplate>, source: Source<'a>) -> Result<Bundle, Broken> {
+        let (template, (children, sources)) = (root.template.clone(), Default::default());
+        let bundle =
+            Bundle { files: [template.file().to_owned()].into(), template, children, sources };
+        let mut loader = Self { source, bundle, above: Vec::new(), problems: Vec::new() };
+        loader.visit(root, "");
+        let Self { bundle, mut problems, .. } = loader;
+        problems.sort();
+        problems.dedup();
+        if problems.is_empty() { Ok(bundle) } else { Err(Broken { problems, files: bundle.files }) }
+    }
     fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &str) {
         let file = source.template.file();
         self.bundle.sources.insert(file.to_owned(), source.clone());
@@ -157,7 +175,14 @@ impl Loader<'_> {
     ) -> Result<(), Vec<Problem>> {
         let problem =
             |message: String| Problem::error(message).at(source.template.file(), site.line);
-        let path = source.target(site).map_err(|error| vec![problem(format!("{error}."))])?;
+        let path = match (source.target(site), self.source) {
+            (Ok(path), _) => path,
+            (Err(error), Source::Repository(..)) => return Err(vec![problem(format!("{error}."))]),
+            (Err(_), Source::Loose(_)) => {
+                let beside = Path::new(source.template.file()).with_file_name(&site.written);
+                beside.to_string_lossy().into_owned()
+            }
+        };
         self.bundle.files.insert(path.clone());
         if site.content != Content::Template {
             return Ok(());
@@ -173,7 +198,13 @@ impl Loader<'_> {
             format!("Two nested stacks are called `{address}`. Rename one.")
         } else {
             let unreadable = |error| problem(format!("The nested template {error}."));
-            let child = self.cache.source(self.files, &path, unreadable)?;
+            let child = match self.source {
+                Source::Repository(files, cache) => cache.source(files, &path, unreadable)?,
+                Source::Loose(read) => match read(&path) {
+                    Some(bytes) => Arc::new(ParsedTemplate::parse(&path, &bytes)?),
+                    None => return Ok(()),
+                },
+            };
             self.bundle.children.insert(address.clone(), child.template.clone());
             self.visit(&child, &address);
             return Ok(());

@@ -12,7 +12,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use bundle::{Broken, Bundle, TemplateCache, is_template, load};
+pub use bundle::{Broken, Bundle, TemplateCache, is_template, load, load_loose};
 pub use pack::package;
 
 use crate::model::Digest;

@@ -10,7 +10,7 @@ use super::upstream::{self, NextValue, Reading};
 use crate::config::{Assignment, ParameterValue};
 use crate::graph::MemberNode;
 use crate::masking::{InputText, Secrets};
-use crate::model::{Hole, Input, MASK, Problem, StackKey, ValueOrigin, reads_as};
+use crate::model::{Hole, Input, LookupKey, MASK, Problem, StackKey, ValueOrigin, reads_as};
 use crate::template::{CrossStackRefs, Given, Lookup, Parameter, StackInputs, Template};
 
 /// One parameter's value, and where it comes from.
@@ -163,8 +163,9 @@ fn assigned(
     }
 }
 
-/// A parameter that is omitted or, with `keep`, set to `{previous: true}`.
-fn unassigned(
+/// Returns the value of a parameter that is omitted or, with `keep`, set to `{previous: true}`, and
+/// what there is to say about that.
+pub fn unassigned(
     name: &str,
     declared: &Parameter,
     deployed: Option<&Option<InputText>>,
@@ -282,19 +283,16 @@ fn resolved(reading: &Reading) -> Option<Resolved> {
 
 impl Lookups {
     /// The lookups that have a value or a hole, under the names that the digest binds.
-    pub fn resolved(&self, secrets: &Secrets) -> BTreeMap<String, Resolved> {
+    pub fn resolved(&self, secrets: &Secrets) -> BTreeMap<LookupKey, Resolved> {
         let input = |(lookup, reading): (&Lookup, &Reading)| {
-            let name = secrets.scrub_inputs(&match lookup {
-                Lookup::Export(name) => format!("export {name}"),
-                Lookup::Ssm(name) => format!("ssm {name}"),
-                Lookup::StackOutput { stack, output, region: None, .. } => {
-                    format!("output {stack}.{output}")
+            let key = match lookup {
+                Lookup::Export(name) => LookupKey::export(name),
+                Lookup::Ssm(name) => LookupKey::ssm(name),
+                Lookup::StackOutput { stack, output, region, .. } => {
+                    LookupKey::output(region.as_deref(), stack, output)
                 }
-                Lookup::StackOutput { stack, output, region: Some(region), .. } => {
-                    format!("output {region}/{stack}.{output}")
-                }
-            });
-            Some((name, resolved(reading)?))
+            };
+            Some((key.masked(|text| secrets.scrub_inputs(text)), resolved(reading)?))
         };
         self.readings.iter().filter_map(input).collect()
     }

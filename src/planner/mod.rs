@@ -14,3 +14,6 @@ pub mod pass;
 pub mod queries;
 mod removals;
 mod upstream;
+
+pub use inputs::unassigned;
+pub use offline::undeclared;

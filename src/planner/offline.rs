@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::Context;
-use super::queries::Halt;
+
 use crate::config::{self, Assignment, ParameterValue};
 use crate::forecast::predict_outputs;
 use crate::graph::{MemberNode, Restriction};
@@ -11,8 +11,8 @@ use crate::model::{MemberPlan, Problem, Shown};
 use crate::package::{Package, REMOTE_TEMPLATES};
 use crate::template::{GapKind, Given, StackInputs, Template};
 
-/// What is wrong with a member whatever is deployed.
-pub fn problems(cx: &Context, node: &MemberNode) -> Result<Vec<Problem>, Halt> {
+/// Returns what is wrong with a member whatever is deployed, or `None` while it is being packaged.
+pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
     let mut problems = node.member.problems.clone();
     if let Some(Restriction::Forbidden(reason)) = &node.limit {
         problems.push(Problem::error(reason));
@@ -33,20 +33,20 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Result<Vec<Problem>, Halt> {
             }))
         }
         Some(Ok(bundle)) => {
-            problems.extend(undeclared(node, &bundle.template));
-            match cx.queries.package(node.name()) {
+            problems.extend(undeclared(&node.member.parameters, &bundle.template));
+            match cx.queries.package(node.name())? {
                 Ok(package) => problems.extend(package_problems(node, package)),
-                Err(Halt::Failed(more)) => problems.extend(more),
-                Err(halt) => return Err(halt),
+                Err(more) => problems.extend(more.iter().cloned()),
             }
         }
     }
-    Ok(problems)
+    Some(problems)
 }
 
-/// A parameter file is often shared by several templates, and the AWS CLI drops what one does not
-/// declare: so there it is a warning.
-fn undeclared(node: &MemberNode, template: &Template) -> Vec<Problem> {
+/// Returns a problem for each parameter that is set and not declared. A parameter file is often
+/// shared by several templates, and the AWS CLI drops what one does not declare: so there it is a
+/// warning.
+pub fn undeclared(parameters: &BTreeMap<String, Assignment>, template: &Template) -> Vec<Problem> {
     let declared = template.parameters();
     let problem = |(name, assignment): (&String, &Assignment)| {
         let alike = declared
@@ -56,7 +56,7 @@ fn undeclared(node: &MemberNode, template: &Template) -> Vec<Problem> {
             format!("Did you mean `{other}`?")
         });
         let message =
-            format!("Parameters: [{name}] do not exist in the template `{}`", node.member.template);
+            format!("Parameters: [{name}] do not exist in the template `{}`", template.file());
         let problem =
             if assignment.file == config::FILE && assignment.value != ParameterValue::Previous {
                 Problem::error(format!("{message}. {fix}"))
@@ -65,12 +65,7 @@ fn undeclared(node: &MemberNode, template: &Template) -> Vec<Problem> {
             };
         problem.at(&assignment.file, assignment.line)
     };
-    node.member
-        .parameters
-        .iter()
-        .filter(|(name, _)| !declared.contains_key(*name))
-        .map(problem)
-        .collect()
+    parameters.iter().filter(|(name, _)| !declared.contains_key(*name)).map(problem).collect()
 }
 
 fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {

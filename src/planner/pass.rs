@@ -101,7 +101,7 @@ fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
         Planned { plan: cx.graph.blank(node), analysis: None, secrets: Secrets::default() };
     node.offline_side(&cx.graph.config).inspect(|side| planned.secrets.add(side));
     let Planned { plan, secrets, .. } = &mut planned;
-    plan.problems = offline::problems(cx, node).ok()?;
+    plan.problems = offline::problems(cx, node)?;
     if node.limit.is_some() || any_error(&plan.problems) {
         offline::check(cx, node, plan);
     } else {

@@ -188,13 +188,13 @@ impl<'a> Queries<'a> {
             .map_err(|error| Halt::failed(Problem::error(error)))
     }
 
-    pub fn package(&self, member: &MemberName) -> Result<&'a Arc<Package>, Halt> {
-        let package = self
-            .fetched
-            .packages
-            .get(member)
-            .ok_or_else(|| self.ask(Query::Package(member.clone())))?;
-        package.as_ref().map_err(|problems| Halt::Failed(problems.clone()))
+    /// Returns a member's package or why it has none, and `None` while it is being made.
+    pub fn package(&self, member: &MemberName) -> Option<&'a Result<Arc<Package>, Vec<Problem>>> {
+        let package = self.fetched.packages.get(member);
+        if package.is_none() {
+            self.ask(Query::Package(member.clone()));
+        }
+        package
     }
 
     pub fn stack(

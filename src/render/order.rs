@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use petgraph::algo::toposort;
-use petgraph::graph::{DiGraph, NodeIndex};
-
+use crate::graph::{Edges, order};
 use crate::model::prose::clip;
 use crate::model::{MemberName, Plan};
 
@@ -26,19 +24,17 @@ impl Order {
         for (to, member) in plan.members.iter().enumerate() {
             edges.extend(member.depends_on().into_iter().filter_map(position).map(|at| (at, to)));
         }
-        let mut graph = DiGraph::<(), ()>::new();
-        let nodes: Vec<NodeIndex> = plan.members.iter().map(|_| graph.add_node(())).collect();
-        graph.extend_with_edges(edges.iter().map(|&(from, to)| (nodes[from], nodes[to])));
-
-        let mut depths = vec![0; nodes.len()];
+        let upstream: Edges =
+            plan.members.iter().map(|it| (it.name.clone(), it.edges.clone())).collect();
+        let mut depths = vec![0; plan.members.len()];
         let mut steps: Vec<Vec<usize>> = Vec::new();
-        for node in toposort(&graph, None).unwrap_or_default() {
-            let depth = depths[node.index()];
-            for next in graph.neighbors(node) {
-                depths[next.index()] = depths[next.index()].max(depth + 1);
+        for at in order(&upstream).unwrap_or_default().iter().filter_map(position) {
+            let depth = depths[at];
+            for &(_, next) in edges.range((at, 0)..(at + 1, 0)) {
+                depths[next] = depths[next].max(depth + 1);
             }
             steps.resize(steps.len().max(depth + 1), Vec::new());
-            steps[depth].push(node.index());
+            steps[depth].push(at);
         }
         steps.iter_mut().for_each(|step| step.sort_unstable());
         Self { edges, steps }

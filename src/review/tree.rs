@@ -6,8 +6,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value as Json;
 
-use crate::model::MASK;
 use crate::model::review::{MASKED, UNKNOWN};
+use crate::model::{MASK, reads_as};
 use crate::template::{Unknown, Value};
 
 const REPORTED_UNKNOWN: &str = "{{changeSet:KNOWN_AFTER_APPLY}}";
@@ -151,9 +151,7 @@ impl ValueTree {
     /// ASCII into `?`, which alone is no change.
     pub fn stays(&self, after: &Self) -> bool {
         match (self, after) {
-            (Self::Text(was), Self::Text(is)) => {
-                was == is || was.chars().eq(is.chars().map(|c| if c.is_ascii() { c } else { '?' }))
-            }
+            (Self::Text(was), Self::Text(is)) => reads_as(is, was),
             (_, Self::Pending { moves: true, .. }) => false,
             (Self::List(was), Self::List(is)) | (Self::Either(was), Self::Either(is)) => {
                 was.len() == is.len() && was.iter().zip(is).all(|(was, is)| was.stays(is))

@@ -56,10 +56,16 @@ async fn its_json_is_the_documented_one() {
 async fn bad_input_is_named_and_fails() {
     let project = topic();
     project.write("extra.yaml", "Name: a\nSize: 3\n");
+    let extra = project.run("forecast --after t.yaml --parameters extra.yaml").await;
+    extra.ok().says("extra.yaml:2: Parameters: [Size] do not exist");
+    project.write(
+        "self.yaml",
+        "Resources: {A: {Type: AWS::CloudFormation::Stack, Properties: {TemplateURL: self.yaml}}}",
+    );
     project.write("broken.yaml", "Resources:\n  A: [\n");
     for (arguments, says) in [
         ("--after t.yaml", "t.yaml:2: Parameters: [Name] must have values"),
-        ("--after t.yaml --parameters extra.yaml", "extra.yaml:2: Parameters: [Size] do not exist"),
+        ("--after self.yaml", "`self.yaml` is nested in itself"),
         ("--after t.yaml --unknown Name --unknown Nmae", "`--unknown Nmae` names no parameter"),
         ("--after broken.yaml", "This is not valid YAML or JSON"),
         ("--after t.yaml --before absent.yaml", "absent.yaml: The file cannot be read"),

@@ -89,7 +89,9 @@ fn anything_beyond_a_forecast_is_named() {
         ("cannot be read", |now| now.entries[0].opaque = true),
         ("not keep the data", |now| now.entries[0].fate = Some(Fate::Deleted)),
         ("parameter `Size` changed", |now| drop(now.parameters.insert("Size".into(), Input::Kept))),
-        ("`export X` changed", |now| drop(now.lookups.insert("export X".into(), Input::Kept))),
+        ("`export X` changed", |now| {
+            drop(now.lookups.insert(crate::model::LookupKey::export("X"), Input::Kept))
+        }),
         ("the template", |now| now.template = Digest::of_bytes("other")),
         ("the deployed stack changed", |now| now.deployed = None),
         ("another stack", |now| now.stack = key("other")),

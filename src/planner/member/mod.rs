@@ -20,7 +20,8 @@ use crate::forecast::{Readers, is_cluster_member};
 use crate::graph::MemberNode;
 use crate::masking::Secrets;
 use crate::model::{
-    Entry, EntrySource, MemberName, MemberPlan, MemberState, Operation, Provenance, Spec, any_error,
+    Entry, EntrySource, MemberName, MemberPlan, MemberState, Operation, Provenance, Spec,
+    ValueOrigin, any_error,
 };
 use crate::package::Package;
 use crate::template::StackInputs;
@@ -44,7 +45,9 @@ pub fn plan_member(
         .filter(|edge| edge.blocks_planning())
         .map(|edge| cx.analysis_of(&edge.from));
     let upstream = gather(upstream);
-    let (mut deployed_state, package) = (deployed_state?, cx.queries.package(node.name())?);
+    let mut deployed_state = deployed_state?;
+    let package = cx.queries.package(node.name()).ok_or(Halt::Waiting)?;
+    let package = package.as_ref().map_err(|problems| Halt::Failed(problems.clone()))?;
     upstream?;
 
     let mut parameters = inputs::parameters(
@@ -89,11 +92,11 @@ pub fn plan_member(
     spec.parameters =
         parameters.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n))).collect();
     let looked_up = lookups.resolved(secrets);
-    spec.lookups =
-        looked_up.iter().map(|(n, value)| (n.clone(), value.input(&node.key, n))).collect();
-    let origins = |inputs: &BTreeMap<String, Resolved>| {
-        inputs.iter().filter_map(|(name, value)| Some((name.clone(), value.origin()?))).collect()
-    };
+    spec.lookups = looked_up
+        .iter()
+        .map(|(n, value)| (n.clone(), value.input(&node.key, n.as_ref())))
+        .collect();
+
     plan.provenance = Provenance { parameters: origins(&parameters), lookups: origins(&looked_up) };
     spec.settings.capabilities = after.capabilities();
     plan.parameters = offline::shown(&after);
@@ -144,6 +147,10 @@ pub fn plan_member(
     };
     plan.state = MemberState::Planned(spec);
     Ok(analysis)
+}
+
+fn origins<K: Ord + Clone>(inputs: &BTreeMap<K, Resolved>) -> BTreeMap<K, ValueOrigin> {
+    inputs.iter().filter_map(|(name, value)| Some((name.clone(), value.origin()?))).collect()
 }
 
 /// The addresses of the cluster members that `entries` may delete or replace.

@@ -72,8 +72,8 @@ fn hole<'a>(member: &'a MemberPlan, origin: &CauseOrigin) -> Option<&'a Hole> {
             Input::Hole(hole) => Some(hole),
             _ => None,
         },
-        CauseOrigin::Lookup(name) => spec.lookups.values().find_map(|input| match input {
-            Input::Hole(hole) if hole.reads.name() == name => Some(hole),
+        CauseOrigin::Lookup(name) => spec.lookups.iter().find_map(|(key, input)| match input {
+            Input::Hole(hole) if key.name() == name => Some(hole),
             _ => None,
         }),
     }
