@@ -11,7 +11,7 @@ mod rules;
 mod tests;
 
 pub use hazards::hazards;
-pub use outputs::{OutputPredictions, Prediction, predict_outputs, ssm_values};
+pub use outputs::{OutputPredictions, Prediction, offered_values, predict_outputs};
 pub use removals::removals;
 pub use rereads::{Readers, Reread};
 pub use rules::is_cluster_member;

@@ -62,8 +62,13 @@ pub fn predict_outputs(
 /// A value, and the unknown condition on which it exists.
 type Offered<'a> = (&'a Value, Option<&'a Value>);
 
-/// Returns the SSM parameters that a stack writes, by name.
-pub fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>)> {
+/// Returns each of a stack's outputs, and each SSM parameter that it writes, with its name.
+pub fn offered_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, &Value)> {
+    let outputs = stack.outputs.iter().map(|(name, output)| (name.as_str(), &output.value));
+    outputs.chain(ssm_values(stack).map(|(name, (value, _))| (name, value)))
+}
+
+fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>)> {
     let parameters = stack.resources.values().filter(|it| it.resource_type == SSM_PARAMETER);
     parameters.filter_map(|it| {
         Some((it.property("Name")?.text()?, (it.property("Value")?, it.condition.as_ref())))

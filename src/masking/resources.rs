@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::catalog::is_custom;
-use crate::forecast::ssm_values;
+use crate::forecast::offered_values;
 use crate::template::{EvaluatedStack, Origin, Property, StackInputs, Value};
 
 /// Returns the names of a side's outputs and SSM parameters that are made from a secret.
@@ -16,9 +16,7 @@ use crate::template::{EvaluatedStack, Origin, Property, StackInputs, Value};
 /// its name, a `Ref` may be a name, and a custom resource or a nested stack may return anything.
 pub fn published_secrets(side: &StackInputs) -> BTreeSet<String> {
     let stack = side.evaluate();
-    let outputs = stack.outputs.iter().map(|(name, output)| (name.as_str(), &output.value));
-    let values = outputs.chain(ssm_values(&stack).map(|(name, (value, _))| (name, value)));
-    let secret = values.filter(|(_, value)| returns_a_secret(&stack, value));
+    let secret = offered_values(&stack).filter(|(_, value)| returns_a_secret(&stack, value));
     secret.map(|(name, _)| name.to_owned()).collect()
 }
 

@@ -1,6 +1,6 @@
 //! Whether a member that was not asked for must be planned, because one of its inputs moves.
 
-use super::context::{Context, MemberAnalysis, Purpose};
+use super::context::{Context, Purpose};
 use super::queries::{Halt, gather};
 use super::upstream::{self, NextValue, Reading, assigned_reading};
 use crate::config::Dependents;
@@ -48,7 +48,7 @@ fn lags(
     reading: &Reading,
 ) -> Result<bool, Halt> {
     let NextValue::Value(value) = &reading.next else { return Ok(false) };
-    if cx.analysis_of(from)?.is_some_and(MemberAnalysis::has_changes) {
+    if cx.analysis_of(from)?.is_some_and(|it| it.has_changes) {
         return Ok(false);
     }
     let deployed = cx.queries.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));

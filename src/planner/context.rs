@@ -36,7 +36,7 @@ impl Planned {
 
     /// The outputs of its stack, if the plan leaves that as it is.
     pub fn resting_outputs(&self) -> BTreeSet<ValueHash> {
-        let analysis = self.analysis.as_ref().filter(|analysis| !analysis.has_changes());
+        let analysis = self.analysis.as_ref().filter(|analysis| !analysis.has_changes);
         let stack = analysis.and_then(|analysis| analysis.stack.as_ref());
         stack.map(|it| ValueHash::of_outputs(&self.plan.stack, &it.outputs)).unwrap_or_default()
     }
@@ -65,7 +65,7 @@ pub type Members = BTreeMap<MemberName, Planned>;
 /// What is known about a planned member beyond its [`MemberPlan`].
 #[derive(Clone, Default)]
 pub struct MemberAnalysis {
-    pub changes: bool,
+    pub has_changes: bool,
     /// The stack, unless it is missing or empty.
     pub stack: Option<Arc<LiveStack>>,
     /// The deployed side and the new one.
@@ -81,12 +81,6 @@ pub struct MemberAnalysis {
     pub moved_by: BTreeSet<MemberName>,
     /// The change set that was asked for.
     pub request: Option<ChangeSetRequest>,
-}
-
-impl MemberAnalysis {
-    pub fn has_changes(&self) -> bool {
-        self.changes
-    }
 }
 
 /// The state of one pass over the graph.

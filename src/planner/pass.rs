@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::affected::is_affected;
-use super::context::{Context, MemberAnalysis, Members, Planned, Purpose};
+use super::context::{Context, Members, Planned, Purpose};
 use super::member::plan_member;
 use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
 use super::{offline, removals};
@@ -89,8 +89,7 @@ fn plan_all<'a>(
 /// The twins that members with changes come `after`. Only a plan shows that one has none.
 fn unplanned_twins(cx: &Context) -> Vec<MemberName> {
     let planned = cx.members.values().flatten().filter(|_| cx.purpose == Purpose::Plan);
-    let changing =
-        planned.filter(|it| it.analysis.as_ref().is_some_and(MemberAnalysis::has_changes));
+    let changing = planned.filter(|it| it.analysis.as_ref().is_some_and(|it| it.has_changes));
     let edges = changing.flat_map(|it| &it.plan.edges).filter(|it| it.kind == EdgeKind::After);
     edges.map(|edge| &edge.from).filter(|it| !cx.members.contains_key(it)).cloned().collect()
 }

@@ -20,10 +20,9 @@ use crate::template::Lookup;
 pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
     let mut findings = BTreeMap::new();
     for (name, planned) in members.iter() {
-        if let (Some(analysis), Some(spec)) = (
-            planned.analysis.as_ref().filter(|analysis| analysis.has_changes()),
-            planned.plan.spec(),
-        ) {
+        if let (Some(analysis), Some(spec)) =
+            (planned.analysis.as_ref().filter(|analysis| analysis.has_changes), planned.plan.spec())
+        {
             let giver =
                 Upstream { graph, queries, members, node: &graph.nodes[name], analysis, spec };
             findings.insert(name.clone(), giver.findings());
@@ -154,7 +153,7 @@ impl Upstream<'_> {
                 || children.any(|child| stack.starts_with(&format!("{}-{child}-", key.name)));
             is_it
                 && *key == self.node.beside(&key.name)
-                && analysis.has_changes()
+                && analysis.has_changes
                 && !analysis.refs.reads.contains_key(&Lookup::Export(export.to_owned()))
         };
         self.members.iter().find(drops).map(|(name, _)| name)

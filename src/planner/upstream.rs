@@ -102,7 +102,7 @@ fn changing<'a>(
     cx: &'a Context,
     producer: &MemberNode,
 ) -> Result<Option<&'a MemberAnalysis>, Halt> {
-    Ok(cx.analysis_of(producer.name())?.filter(|analysis| analysis.has_changes()))
+    Ok(cx.analysis_of(producer.name())?.filter(|analysis| analysis.has_changes))
 }
 
 /// Of an output or an SSM parameter. Only a draft knows what the deployed value was made from.

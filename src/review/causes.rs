@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sides::Sides;
-use crate::catalog::SSM_PARAMETER;
+use crate::forecast::offered_values;
 use crate::masking::MaskedSide;
 use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Entry};
@@ -96,18 +96,6 @@ pub fn feeds(sides: &Sides, after: &MaskedSide) -> BTreeMap<String, BTreeSet<Str
             .filter_map(|it| it.resource().map(Into::into))
             .collect()
     };
-    let mut feeds = BTreeMap::new();
-    for (name, output) in &after.stack.outputs {
-        feeds.insert(name.clone(), under(&output.value));
-    }
-    for resource in after.stack.resources.values() {
-        if resource.resource_type == SSM_PARAMETER
-            && let Some(name) = resource.property("Name").and_then(Value::text)
-            && let Some(value) = resource.property("Value")
-        {
-            feeds.insert(name.to_owned(), under(value));
-        }
-    }
-    feeds.retain(|_, addresses| !addresses.is_empty());
-    feeds
+    let feeds = offered_values(&after.stack).map(|(name, value)| (name.to_owned(), under(value)));
+    feeds.filter(|(_, addresses)| !addresses.is_empty()).collect()
 }

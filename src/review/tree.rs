@@ -64,34 +64,31 @@ impl ValueTree {
     }
 
     pub fn reported(json: &Json) -> Self {
-        match json {
-            Json::String(text) if text.contains(MASK) => Self::Masked(text.clone()),
-            Json::String(text) if text.contains(REPORTED_UNKNOWN) => {
+        Self::json(json, |text| match text.strip_prefix(REPORTED_TRUNCATED) {
+            _ if text.contains(MASK) => Self::Masked(text.to_owned()),
+            _ if text.contains(REPORTED_UNKNOWN) => {
                 Self::Pending { text: String::new(), moves: true }
             }
-            Json::String(text) if text.starts_with(REPORTED_TRUNCATED) => {
-                let hash: String = text.chars().skip(REPORTED_TRUNCATED.len()).take(8).collect();
-                Self::Pending { text: format!("(a long value, {hash}…)"), moves: false }
+            Some(hash) => {
+                Self::Pending { text: format!("(a long value, {hash:.8}…)"), moves: false }
             }
-            Json::String(text) => Self::text(text),
-            Json::Array(items) => Self::List(items.iter().map(Self::reported).collect()),
-            Json::Object(map) => Self::map(map.iter().map(|(key, it)| (key, Self::reported(it)))),
+            None => Self::text(text),
+        })
+    }
+
+    fn json(json: &Json, text: fn(&str) -> Self) -> Self {
+        match json {
+            Json::String(string) => text(string),
+            Json::Array(items) => Self::List(items.iter().map(|it| Self::json(it, text)).collect()),
+            Json::Object(map) => Self::map(map.iter().map(|(key, it)| (key, Self::json(it, text)))),
             scalar => Self::Text(scalar.to_string()),
         }
     }
 
     /// A policy or a state machine that is written as a string is compared as what it holds.
     fn text(text: &str) -> Self {
-        fn literal(json: &Json) -> ValueTree {
-            match json {
-                Json::String(text) => ValueTree::Text(text.clone()),
-                Json::Array(items) => ValueTree::List(items.iter().map(literal).collect()),
-                Json::Object(map) => ValueTree::map(map.iter().map(|(key, it)| (key, literal(it)))),
-                scalar => ValueTree::Text(scalar.to_string()),
-            }
-        }
         match serde_json::from_str(text) {
-            Ok(json @ Json::Object(_)) => literal(&json),
+            Ok(json @ Json::Object(_)) => Self::json(&json, |text| Self::Text(text.to_owned())),
             _ => Self::Text(text.to_owned()),
         }
     }

@@ -127,22 +127,18 @@ fn check_template(
     found
 }
 
-fn section<'a>(root: &'a Node, name: &str) -> &'a [Field] {
-    root.get(name).map_or(&[], Node::fields)
-}
-
 fn format_error(line: u32, message: &str) -> Found {
     (line, Problem::error(format!("Template format error: {message}")))
 }
 
 fn malformed(root: &Node) -> Vec<Found> {
     let mut found = Vec::new();
-    if root.get("Resources").is_none_or(|resources| resources.fields().is_empty()) {
+    if root.section("Resources").is_empty() {
         let line = root.field("Resources").map_or(root.line, |field| field.line);
         found.push(format_error(line, "At least one Resources member must be defined."));
     }
     for (kind, needs) in [("Parameter", "Type"), ("Resource", "Type"), ("Output", "Value")] {
-        for Field { key, line, value } in section(root, &format!("{kind}s")) {
+        for Field { key, line, value } in root.section(&format!("{kind}s")) {
             let message = if key.starts_with("Fn::ForEach") {
                 format!("`{key}` needs `Transform: {LANGUAGE_EXTENSIONS}`.")
             } else if key.is_empty() || !key.chars().all(|it| it.is_ascii_alphanumeric()) {
@@ -159,13 +155,13 @@ fn malformed(root: &Node) -> Vec<Found> {
 }
 
 fn unresolved(root: &Node) -> Vec<Found> {
-    let names = |name| section(root, name).iter().map(|it| it.key.as_str()).collect::<HashSet<_>>();
+    let names = |name| root.section(name).iter().map(|it| it.key.as_str()).collect::<HashSet<_>>();
     let (resources, conditions) = (names("Resources"), names("Conditions"));
     let mut referable = &names("Parameters") | &resources;
     referable.extend(PSEUDO_PARAMETERS);
     let mut found = Vec::new();
     for block in ["Conditions", "Resources", "Outputs"] {
-        for reference in section(root, block).iter().flat_map(|it| references(&it.value)) {
+        for reference in root.section(block).iter().flat_map(|it| references(&it.value)) {
             let (declared, kind) = match reference.target {
                 Target::ParameterOrResource => (&referable, "resource"),
                 Target::Resource => (&resources, "resource"),

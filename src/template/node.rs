@@ -103,6 +103,11 @@ impl Node {
         self.field(key).map(|field| &field.value)
     }
 
+    /// Returns the fields of the map under a key, and none if there is no such map.
+    pub fn section(&self, key: &str) -> &[Field] {
+        self.get(key).map_or(&[], Node::fields)
+    }
+
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
         let Kind::Map(fields) = &mut self.kind else { return None };
         fields.iter_mut().find(|field| field.key == key).map(|field| &mut field.value)

@@ -86,7 +86,7 @@ impl Template {
     }
 
     fn new(file: &str, document: Document) -> Self {
-        let declared = document.root.get("Parameters").map_or(&[][..], Node::fields);
+        let declared = document.root.section("Parameters");
         let parameters = declared.iter().map(|it| (it.key.clone(), Parameter::read(it))).collect();
         let transforms = document.root.transforms(&Loops::of(&document.root));
         Self { file: file.to_owned(), document, parameters, transforms }
@@ -111,7 +111,7 @@ impl Template {
 
     /// The entries of a top-level section, such as `Resources`.
     pub fn section(&self, name: &str) -> &[Field] {
-        self.root().get(name).map_or(&[], Node::fields)
+        self.root().section(name)
     }
 
     pub fn parameters(&self) -> &BTreeMap<String, Parameter> {

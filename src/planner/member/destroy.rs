@@ -55,7 +55,7 @@ pub fn destroy(
         }
     }
     let analysis = MemberAnalysis {
-        changes: spec.has_changes(),
+        has_changes: spec.has_changes(),
         stack: deployed_state.stack.cloned(),
         before,
         predicted: gone,

@@ -134,7 +134,7 @@ pub fn plan_member(
     let predicted = change.describe(&mut spec, request.as_ref(), plan, secrets)?;
     plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
     let analysis = MemberAnalysis {
-        changes: spec.has_changes(),
+        has_changes: spec.has_changes(),
         stack: deployed_state.stack.cloned(),
         entries: (spec.source != EntrySource::None).then(|| spec.entries.clone()),
         moved_by: moved_by(cx, node, &lookups),

@@ -67,10 +67,7 @@ struct Place<'t> {
 
 impl Place<'_> {
     fn address_of(&self, logical_id: &str) -> String {
-        match self.address.as_str() {
-            "" => logical_id.to_owned(),
-            parent => format!("{parent}/{logical_id}"),
-        }
+        crate::files::child(&self.address, logical_id)
     }
 }
 
@@ -206,7 +203,7 @@ impl<'a, 's> Scope<'a, 's> {
         parameters: &'a Parameters,
         root: &'a Node,
     ) -> Self {
-        let section = |name| root.get(name).map_or(&[][..], Node::fields).iter();
+        let section = |name| root.section(name).iter();
         Self {
             run,
             place,

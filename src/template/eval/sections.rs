@@ -14,9 +14,8 @@ const ATTRIBUTES: [&str; 5] =
 impl<'a> Scope<'a, '_> {
     pub(super) fn sections(mut self) -> Outputs {
         let root = self.root;
-        let section = |name| root.get(name).map_or(&[][..], Node::fields);
-        section("Resources").iter().for_each(|field| self.visit(field));
-        section("Outputs")
+        root.section("Resources").iter().for_each(|field| self.visit(field));
+        root.section("Outputs")
             .iter()
             .filter_map(|it| Some((it.key.clone(), self.output(it)?)))
             .collect()
