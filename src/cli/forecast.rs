@@ -51,12 +51,12 @@ pub struct Args {
     /// The value of `AWS::Region`
     #[arg(long, env = "AWS_REGION")]
     region: Option<String>,
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ForecastFormat::Text)]
+    format: ForecastFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ForecastFormat {
     Text,
     Json,
 }
@@ -67,18 +67,19 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 #[derive(Default)]
-struct Report {
+struct ForecastReport {
     entries: Option<Vec<Entry>>,
     review: Review,
     problems: Vec<Problem>,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let report = report(args).unwrap_or_else(|problems| Report { problems, ..Report::default() });
+    let report = report(args)
+        .unwrap_or_else(|problems| ForecastReport { problems, ..ForecastReport::default() });
     let entries = report.entries.as_deref();
     print(&match args.format {
-        Format::Text => render::forecast(entries, &report.review, &report.problems),
-        Format::Json => serde_json::to_string_pretty(&json!({
+        ForecastFormat::Text => render::forecast(entries, &report.review, &report.problems),
+        ForecastFormat::Json => serde_json::to_string_pretty(&json!({
             "source": if entries.is_some() { EntrySource::Forecast } else { EntrySource::None },
             "counts": render::json::counts(entries.map(Counts::of)),
             "entries": render::json::entries(entries.unwrap_or_default()),
@@ -88,7 +89,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     Ok(if any_error(&report.problems) { Exit::Failed } else { Exit::Done })
 }
 
-fn report(args: &Args) -> Result<Report, Vec<Problem>> {
+fn report(args: &Args) -> Result<ForecastReport, Vec<Problem>> {
     let mut problems = Vec::new();
     let before = args.before.as_deref().map(|path| deployed_side(args, path)).transpose()?;
     let after = new_side(args, before.as_ref(), &mut problems)?;
@@ -99,7 +100,7 @@ fn report(args: &Args) -> Result<Report, Vec<Problem>> {
     problems.extend(before.iter().flat_map(|before| hazards(before, &after, entries)));
     problems.dedup();
     let review = review(before.as_ref(), Some(&after), entries, &BTreeMap::new());
-    Ok(Report { entries: forecast.entries, review, problems })
+    Ok(ForecastReport { entries: forecast.entries, review, problems })
 }
 
 fn deployed_side(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> {

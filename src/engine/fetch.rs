@@ -1,4 +1,4 @@
-//! Answers to the planner's questions, all fetched at once.
+//! Answers to the planner's queries, all fetched at once.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,6 +26,7 @@ const SCHEMA_LIFE: Duration = Duration::from_secs(6 * 60 * 60);
 
 type Learn = Box<dyn FnOnce(&mut Fetched) + Send>;
 
+/// Asks AWS all of the queries at once, and adds the answers to `fetched`.
 pub async fn answer(
     session: &EngineSession<'_>,
     graph: &Graph,

@@ -14,7 +14,7 @@ use crate::model::{MemberName, Problem, StackKey};
 use crate::package;
 use crate::template::Evaluations;
 
-/// Every member with its templates, placed as far as the config and `AWS_REGION` tell.
+/// Loads every member with its templates, placed as far as the config and `AWS_REGION` tell.
 pub async fn nodes(engine: &Engine, tree: &Checkout) -> Result<Vec<MemberNode>> {
     let (tree, cache) = (tree.clone(), engine.templates.clone());
     let ambient_region =

@@ -25,6 +25,7 @@ use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched, QueryR
 /// Another execution on a stack deletes its change sets. The stack is then read again.
 const OVERTAKEN_LIMIT: usize = 3;
 
+/// The state of one plan or apply: its connections, packages and change sets.
 pub struct EngineSession<'a> {
     pub engine: &'a Engine,
     pub tree: &'a Checkout,
@@ -47,6 +48,7 @@ struct SessionCache {
     outputs: BTreeMap<(String, String), (String, Timestamp)>,
 }
 
+/// A change set that an apply has made and may execute.
 pub struct Kept {
     member: MemberName,
     clients: Arc<AwsClients>,
@@ -81,10 +83,12 @@ impl<'a> EngineSession<'a> {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Reports what is being done for a member.
     pub fn stage(&self, member: &MemberName, stage: Activity) {
         (self.run.progress)(ProgressEvent::Stage { member: member.clone(), stage });
     }
 
+    /// Notes a warning for a member's plan.
     pub fn warn(&self, member: &MemberName, message: String) {
         self.memory().warnings.push((member.clone(), Problem::warning(message)));
     }
@@ -123,6 +127,7 @@ impl<'a> EngineSession<'a> {
         self.clients(&EnvironmentRegion::of(member)).await.map_err(anyhow::Error::msg)
     }
 
+    /// Connects to an environment's account in a region, once for each run.
     pub async fn clients(&self, site: &EnvironmentRegion) -> QueryResult<Arc<AwsClients>> {
         let cell = self.memory().clients.entry(site.clone()).or_default().clone();
         let connect = async || {
@@ -324,6 +329,7 @@ impl<'a> EngineSession<'a> {
         memory.kept.remove(&request.key)
     }
 
+    /// Deletes the change sets that were kept and never executed.
     pub async fn discard_unused(&self) -> Result<()> {
         let unused = std::mem::take(&mut self.memory().kept);
         let mut by_member: BTreeMap<MemberName, Vec<Kept>> = BTreeMap::new();
@@ -340,7 +346,7 @@ impl<'a> EngineSession<'a> {
         join_all(discards).await.into_iter().collect()
     }
 
-    /// A failed clean-up is a warning. Its row stays, for the janitor.
+    /// Deletes a change set. A failure is a warning, and its row stays for the janitor.
     pub async fn discard(
         &self,
         member: &MemberName,

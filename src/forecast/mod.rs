@@ -13,7 +13,7 @@ mod tests;
 pub use hazards::hazards;
 pub use outputs::{OutputPredictions, Prediction, offered_values, predict_outputs};
 pub use removals::removals;
-pub use rereads::{Readers, Reread};
+pub use rereads::{Reread, RereadingStack};
 pub use rules::is_cluster_member;
 
 use crate::catalog::Schemas;
@@ -21,6 +21,7 @@ use crate::model::{Action, Entry, Fate, Problem};
 use crate::template::{EvaluatedStack, GapKind, StackInputs};
 use diff::{Diff, ancestors, removal};
 
+/// The most that a change may do, with what is wrong with it.
 #[derive(Debug, Clone)]
 pub struct Forecast {
     /// Sorted by address. `None` where the resources cannot be listed.
@@ -28,6 +29,7 @@ pub struct Forecast {
     pub problems: Vec<Problem>,
 }
 
+/// Forecasts the change from `before`, which is `None` for a new stack, to `after`.
 pub fn forecast(before: Option<&StackInputs>, after: &StackInputs, schemas: &Schemas) -> Forecast {
     let retagged = before.is_some_and(|before| before.tags != after.tags);
     let (before, after) = (before.map(StackInputs::evaluate).unwrap_or_default(), after.evaluate());

@@ -21,6 +21,7 @@ pub enum Prediction {
     Unknown,
 }
 
+/// What each value that a stack offers to others will be after a change.
 #[derive(Debug, Clone, Default)]
 pub struct OutputPredictions {
     /// Every output that may exist afterwards. `None` where they cannot be listed.
@@ -29,7 +30,8 @@ pub struct OutputPredictions {
     pub ssm: BTreeMap<String, Prediction>,
 }
 
-/// `entries` are a forecast's or a real change set's; `None` is "anything may change".
+/// Predicts a stack's outputs and SSM parameters. `entries` are a forecast's or a real change
+/// set's; `None` is "anything may change".
 pub fn predict_outputs(
     before: Option<&StackInputs>,
     after: &StackInputs,

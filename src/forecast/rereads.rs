@@ -65,13 +65,13 @@ fn dynamic_references(text: &str) -> impl Iterator<Item = Reread> {
 
 /// A deployed stack, and the values that it would find changed if it read them again.
 #[derive(Default)]
-pub struct Readers {
+pub struct RereadingStack {
     pub deployed: Arc<EvaluatedStack>,
     /// Each value that may have moved, after the address of the stack that reads it.
     pub moved: BTreeSet<(String, Reread)>,
 }
 
-impl Readers {
+impl RereadingStack {
     /// Everything that is read anew, after the address of the stack that reads it.
     pub fn all(&self) -> BTreeSet<(String, Reread)> {
         let in_resources = self.deployed.resources.iter().flat_map(|(address, resource)| {

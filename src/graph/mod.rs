@@ -53,6 +53,7 @@ impl MemberNode {
         &self.member.name
     }
 
+    /// Returns the environment and region in which AWS is asked about the member.
     pub fn site(&self) -> EnvironmentRegion {
         EnvironmentRegion {
             environment: self.member.environment.clone(),
@@ -60,6 +61,7 @@ impl MemberNode {
         }
     }
 
+    /// Returns the files and folders that the member is made from.
     pub fn files(&self) -> BTreeSet<String> {
         match &self.bundle {
             Some(Ok(Bundle { files, .. }) | Err(Broken { files, .. })) => {
@@ -69,7 +71,7 @@ impl MemberNode {
         }
     }
 
-    /// At the component's line in the config.
+    /// Places a problem at the component's line in the config.
     pub fn here(&self, problem: Problem) -> Problem {
         problem.at(config::FILE, self.member.line)
     }
@@ -121,12 +123,13 @@ impl MemberNode {
         side.evaluate().refs.clone()
     }
 
-    /// Something named in the member's own account and region.
+    /// Returns the key of something named in the member's own account and region.
     pub fn beside(&self, name: &str) -> StackKey {
         StackKey { name: name.to_owned(), ..self.key.clone() }
     }
 }
 
+/// All members, with the edges between them and their order.
 #[derive(Clone)]
 pub struct Graph {
     pub config: Arc<Config>,
@@ -141,7 +144,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Fails on a cycle.
+    /// Links the members by what their files tell. Fails on a cycle.
     pub fn new(config: Arc<Config>, nodes: Vec<MemberNode>) -> Result<Self, Problem> {
         let refs = nodes
             .iter()
@@ -162,6 +165,7 @@ impl Graph {
         Self::link(self.config, self.nodes, self.refs)
     }
 
+    /// Whether the graph already has all of these references of a member.
     pub fn knows(&self, member: &MemberName, refs: &CrossStackRefs) -> bool {
         let known = &self.refs[member];
         refs.reads.keys().all(|read| known.reads.contains_key(read))
@@ -270,7 +274,7 @@ impl Graph {
         name.filter(|name| *name != reader.name()).map(|name| &*self.nodes[name])
     }
 
-    /// More than one is a mistake in the config.
+    /// Returns the members that name a stack. More than one is a mistake in the config.
     pub fn members_on(&self, stack: &StackKey) -> &[MemberName] {
         self.stacks.get(stack).map_or(&[], Vec::as_slice)
     }

@@ -7,6 +7,7 @@ use petgraph::visit::{Topo, Walker};
 
 use crate::model::{Edge, MemberName};
 
+/// The edges that lead to each member.
 pub type Edges = BTreeMap<MemberName, Vec<Edge>>;
 
 /// Members that wait for each other, each with the edge that it waits by.
@@ -14,6 +15,7 @@ pub type Edges = BTreeMap<MemberName, Vec<Edge>>;
 pub struct Cycle(pub Vec<(MemberName, Edge)>);
 
 impl Cycle {
+    /// Describes the cycle, and how to break it.
     pub fn message(&self) -> String {
         let names = self.0.iter().chain(self.0.first()).map(|(member, _)| member.as_str());
         let reasons = self.0.iter().map(|(member, edge)| format!("`{member}` {}", edge.reason));
@@ -25,7 +27,8 @@ impl Cycle {
     }
 }
 
-/// Upstream members first. Edges from members that are not keys are ignored.
+/// Sorts members so that upstream ones come first. Edges from members that are not keys are
+/// ignored.
 pub fn order(edges: &Edges) -> Result<Vec<MemberName>, Cycle> {
     let mut graph = DiGraph::<&MemberName, ()>::new();
     let nodes: BTreeMap<_, _> = edges.keys().map(|name| (name, graph.add_node(name))).collect();

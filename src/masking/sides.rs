@@ -123,6 +123,7 @@ pub enum Reach {
 }
 
 impl Reach {
+    /// Works out how far the secrets of one side can reach.
     pub fn of(side: &StackInputs) -> Self {
         let names = secret_parameters(side);
         let elsewhere =

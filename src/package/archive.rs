@@ -11,11 +11,12 @@ use crate::files::{self, FileError, Files, Stat};
 /// Lambda's limit, unzipped.
 const MAX_BYTES: u64 = 250 << 20;
 
+/// Whether the bytes are a zip archive.
 pub fn is_zip(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04")
 }
 
-/// `paths` are sorted, and are named in the zip from `folder`.
+/// Makes a zip archive of files. `paths` are sorted, and are named in the zip from `folder`.
 pub fn zip(files: &dyn Files, folder: &str, paths: &[String]) -> Result<Arc<[u8]>, FileError> {
     let (mut total, mut modes) = (0, Vec::new());
     for path in paths {

@@ -54,7 +54,7 @@ impl ParsedTemplate {
         Ok(Self { survey: Survey::of(template.root()), template: Arc::new(template), text })
     }
 
-    /// Where a site points, from the repository's root.
+    /// Returns the path, from the repository's root, that a local path points to.
     pub fn target(&self, site: &LocalPath) -> Result<String, FileError> {
         files::join(files::parent(self.template.file()), &site.written)
     }
@@ -107,6 +107,7 @@ impl Cached {
     }
 }
 
+/// Loads a template of the repository with its local children.
 pub fn load(files: &dyn Files, path: &str, cache: &TemplateCache) -> Result<Bundle, Broken> {
     let unreadable = |error| Problem::error(format!("The template {error}.")).in_file(path);
     let root = (cache.source(files, path, unreadable))

@@ -22,12 +22,14 @@ use crate::template::Template;
 /// that is not in the repository. It cannot be inspected, so it could run any macro.
 pub const REMOTE_TEMPLATES: &str = "remote-templates";
 
+/// The S3 bucket that an environment's uploads go to.
 pub struct Bucket {
     pub name: String,
     /// The path-style URL that keys are appended to, after a `/`.
     pub url: String,
 }
 
+/// A template that is ready to be sent, with all that must be uploaded first.
 #[derive(Debug, Clone)]
 pub struct Package {
     pub body: Body,
@@ -43,12 +45,14 @@ pub struct Package {
     pub macros: Vec<(String, String, u32)>,
 }
 
+/// How a template is given to CloudFormation.
 #[derive(Debug, Clone)]
 pub enum Body {
     Inline(String),
     Url(String),
 }
 
+/// One object to be put in the bucket.
 #[derive(Debug, Clone)]
 pub struct Upload {
     pub key: String,

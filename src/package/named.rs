@@ -20,13 +20,13 @@ impl Package {
                 match (section.key.as_str(), &mut section.value.kind) {
                     ("Resources", Kind::Map(resources)) => {
                         for resource in resources.iter_mut().map(|it| &mut it.value) {
-                            let reach = Reach::unless(hashed(resource));
+                            let reach = NameUses::unless(hashed(resource));
                             put_name(resource, name, reach);
                         }
                     }
                     (key, _) => {
                         let hashed = key == "Globals" && !self.template.has_extensions();
-                        put_name(&mut section.value, name, Reach::unless(hashed));
+                        put_name(&mut section.value, name, NameUses::unless(hashed));
                     }
                 }
             }
@@ -59,20 +59,20 @@ fn is_hashed_by_sam(resource: &Node) -> bool {
 
 /// Which uses of the name are replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
+enum NameUses {
     All,
     /// Those in a function that fails when it is given another name.
     Fallible,
 }
 
-impl Reach {
+impl NameUses {
     fn unless(hashed: bool) -> Self {
         if hashed { Self::Fallible } else { Self::All }
     }
 }
 
-fn put_name(node: &mut Node, name: &str, reach: Reach) {
-    if reach == Reach::All {
+fn put_name(node: &mut Node, name: &str, reach: NameUses) {
+    if reach == NameUses::All {
         if node.fields().len() == 1 && node.get("Ref").and_then(Node::text) == Some(STACK_NAME) {
             *node = Node::string(name, node.line);
         }
@@ -90,7 +90,7 @@ fn put_name(node: &mut Node, name: &str, reach: Reach) {
         Kind::Map(fields) => {
             for field in fields {
                 let is_fallible = matches!(field.key.as_str(), "Fn::FindInMap" | "Fn::Select");
-                put_name(&mut field.value, name, if is_fallible { Reach::All } else { reach });
+                put_name(&mut field.value, name, if is_fallible { NameUses::All } else { reach });
             }
         }
     }

@@ -21,8 +21,8 @@ const BUILD_ADVICE: &str = "stackgate builds nothing: build it in CI, and pass t
                             tag as a parameter. If it runs as it is, set `SkipBuild: true` in the \
                             resource's `Metadata`.";
 
-/// The same bundle always gives the same package. Its digest is of the template that is sent, whose
-/// keys are hashes of everything else.
+/// Packages a bundle. The same bundle always gives the same package. Its digest is of the template
+/// that is sent, whose keys are hashes of everything else.
 pub fn package(
     files: &dyn Files,
     bundle: &Bundle,
@@ -43,7 +43,7 @@ pub fn package(
         )
     };
     let Made { templates, uploads, macros, mut problems, .. } = packer.made;
-    let body = body.map_err(|Refusal(why)| problems.insert(Problem::error(why).in_file(path)));
+    let body = body.map_err(|PackError(why)| problems.insert(Problem::error(why).in_file(path)));
     let Some(body) = body.ok().filter(|_| problems.is_empty()) else {
         return Err(Vec::from_iter(problems));
     };
@@ -66,9 +66,9 @@ pub(super) fn key_of(bytes: &[u8], extension: &str) -> String {
 }
 
 /// A sentence that says why something cannot be packaged.
-struct Refusal(String);
+struct PackError(String);
 
-impl From<FileError> for Refusal {
+impl From<FileError> for PackError {
     fn from(error: FileError) -> Self {
         Self(format!("{error}."))
     }
@@ -126,7 +126,7 @@ impl<'a> Packer<'a> {
         for site in &source.survey.sites {
             match self.location(source, site) {
                 Ok(location) => site.rewrite(&mut root, location),
-                Err(Refusal(why)) => {
+                Err(PackError(why)) => {
                     let problem = Problem::error(why).at(source.template.file(), site.line);
                     self.made.problems.insert(problem);
                 }
@@ -135,7 +135,7 @@ impl<'a> Packer<'a> {
         Arc::new(source.template.with_root(root))
     }
 
-    fn location(&mut self, source: &ParsedTemplate, site: &LocalPath) -> Result<Node, Refusal> {
+    fn location(&mut self, source: &ParsedTemplate, site: &LocalPath) -> Result<Node, PackError> {
         let path = source.target(site)?;
         let key = match site.content {
             Content::Template => {
@@ -158,17 +158,17 @@ impl<'a> Packer<'a> {
         })
     }
 
-    fn folder(&mut self, folder: &str, site: &LocalPath) -> Result<String, Refusal> {
+    fn folder(&mut self, folder: &str, site: &LocalPath) -> Result<String, PackError> {
         let paths = self.files.list(folder)?;
         if paths.is_empty() {
-            return Err(Refusal(format!("The folder `{folder}` has no files.")));
+            return Err(PackError(format!("The folder `{folder}` has no files.")));
         }
         if site.content == Content::Code
             && let Some(manifest) =
                 build::unbuilt(self.files, folder, &paths, site.runtime.as_deref())?
         {
             let id = &site.resource;
-            return Err(Refusal(format!(
+            return Err(PackError(format!(
                 "`{id}` needs a build: `{manifest}` asks for one, and its results are not there. \
                  {BUILD_ADVICE}"
             )));
@@ -182,8 +182,8 @@ impl<'a> Packer<'a> {
         &mut self,
         path: &str,
         content: Content,
-        make: impl FnOnce(&mut Self) -> Result<String, Refusal>,
-    ) -> Result<String, Refusal> {
+        make: impl FnOnce(&mut Self) -> Result<String, PackError>,
+    ) -> Result<String, PackError> {
         let made_from = (path.to_owned(), content);
         if let Some(key) = self.made.keys.get(&made_from) {
             return Ok(key.clone());
@@ -193,7 +193,7 @@ impl<'a> Packer<'a> {
         Ok(key)
     }
 
-    fn file(&mut self, path: &str, content: Content) -> Result<String, Refusal> {
+    fn file(&mut self, path: &str, content: Content) -> Result<String, PackError> {
         let bytes = self.files.read(path)?;
         if content != Content::File && !archive::is_zip(&bytes) {
             let zip = archive::zip(self.files, files::parent(path), &[path.to_owned()])?;
@@ -205,10 +205,10 @@ impl<'a> Packer<'a> {
         self.upload(bytes, extension.filter(is_plain).unwrap_or_default())
     }
 
-    fn include(&mut self, path: &str) -> Result<String, Refusal> {
+    fn include(&mut self, path: &str) -> Result<String, PackError> {
         let bytes = self.files.read_up_to(path, MAX_BYTES as u64)?;
         let Document { root, .. } = Document::parse(path, &bytes)
-            .map_err(|problem| Refusal(format!("The included file is broken: {problem}")))?;
+            .map_err(|problem| PackError(format!("The included file is broken: {problem}")))?;
         self.note_macros(path, root.macros(), &sites::remote_in_snippet(&root));
         // CloudFormation reads neither aliases nor short forms in an included file.
         self.upload(root.to_json().into_bytes().into(), ".json")
@@ -220,20 +220,22 @@ impl<'a> Packer<'a> {
         self.made.macros.extend(all.map(|(name, line)| (name, file.to_owned(), line)));
     }
 
-    fn bucket(&self, what: &str) -> Result<&'a Bucket, Refusal> {
+    fn bucket(&self, what: &str) -> Result<&'a Bucket, PackError> {
         self.bucket.ok_or_else(|| {
-            Refusal(format!(
+            PackError(format!(
                 "{what} has to be uploaded to S3, but the environment has no `artifact_bucket`. \
                  Add one under `environments:` in stackgate.yml."
             ))
         })
     }
 
-    fn upload(&mut self, bytes: Arc<[u8]>, extension: &str) -> Result<String, Refusal> {
+    fn upload(&mut self, bytes: Arc<[u8]>, extension: &str) -> Result<String, PackError> {
         let key = key_of(&bytes, extension);
         let added = if self.made.uploads.contains_key(&key) { 0 } else { bytes.len() };
         if self.made.upload_bytes + added > MAX_UPLOAD_BYTES {
-            return Err(Refusal("The component's uploads are over 512 MiB. Split it.".to_owned()));
+            return Err(PackError(
+                "The component's uploads are over 512 MiB. Split it.".to_owned(),
+            ));
         }
         self.made.upload_bytes += added;
         self.made.uploads.insert(key.clone(), bytes);

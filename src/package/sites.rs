@@ -32,6 +32,7 @@ pub struct LocalPath {
 }
 
 impl LocalPath {
+    /// Puts `value` in the place of this path.
     pub fn rewrite(&self, root: &mut Node, value: Node) {
         let holder = self.route.iter().try_fold(root, |node, &at| match &mut node.kind {
             Kind::Map(fields) => fields.get_mut(at).map(|field| &mut field.value),
@@ -44,6 +45,7 @@ impl LocalPath {
     }
 }
 
+/// Everything in one template that points outside it.
 #[derive(Debug, Default)]
 pub struct Survey {
     pub sites: Vec<LocalPath>,

@@ -8,6 +8,7 @@ use crate::forecast::{OutputPredictions, Prediction};
 use crate::masking::Secrets;
 use crate::model::{Shown, StackSettings, ValueChange, reads_as};
 
+/// Changed values, by name.
 pub type ValueChanges = BTreeMap<String, ValueChange>;
 
 pub const TERMINATION_PROTECTION: &str = "termination protection";
@@ -30,6 +31,7 @@ fn differences(before: BTreeMap<String, Shown>, after: BTreeMap<String, Shown>) 
     names.into_iter().filter_map(change).collect()
 }
 
+/// Lists the parameters that differ from the deployed ones.
 pub fn parameters(
     previous: &Previous,
     now: &BTreeMap<String, Shown>,
@@ -39,6 +41,7 @@ pub fn parameters(
     differences(shown.collect(), now.clone())
 }
 
+/// Lists the outputs that may differ from the deployed ones.
 pub fn outputs(
     deployed: &BTreeMap<String, String>,
     predicted: &OutputPredictions,
@@ -76,7 +79,8 @@ pub fn deployed_settings(stack: &LiveStack, stack_policy: Option<String>) -> Sta
     }
 }
 
-/// What the config does not mention keeps its deployed value.
+/// Returns the settings that the stack will have. What the config does not mention keeps its
+/// deployed value.
 pub fn effective_settings(wanted: &StackSettings, deployed: &StackSettings) -> StackSettings {
     let (wanted, deployed) = (wanted.clone(), deployed.clone());
     StackSettings {
@@ -90,6 +94,7 @@ pub fn effective_settings(wanted: &StackSettings, deployed: &StackSettings) -> S
     }
 }
 
+/// Lists the stack settings that differ from the deployed ones.
 pub fn settings(deployed: &StackSettings, effective: &StackSettings) -> ValueChanges {
     differences(in_words(deployed), in_words(effective))
 }

@@ -13,6 +13,7 @@ use crate::masking::{Secrets, Taints, secret_readers};
 use crate::model::{Entry, MemberName, MemberPlan, MemberState, Operation, Status, ValueHash};
 use crate::template::{CrossStackRefs, Secret, StackInputs};
 
+/// Why members are being planned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     /// Affected dependents are added, and new stacks get scratch names.
@@ -21,6 +22,7 @@ pub enum Purpose {
     Apply,
 }
 
+/// One member's plan, with what the planner found on the way.
 #[derive(Clone)]
 pub struct Planned {
     pub plan: MemberPlan,
@@ -60,6 +62,7 @@ impl Planned {
     }
 }
 
+/// The planned members, by name.
 pub type Members = BTreeMap<MemberName, Planned>;
 
 /// What is known about a planned member beyond its [`MemberPlan`].
@@ -98,7 +101,8 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// The draft of an upstream member. `None` where it is not selected, or only checked.
+    /// Returns the analysis of an upstream member, or `None` where it is not selected or only
+    /// checked.
     pub fn analysis_of(&self, member: &MemberName) -> Result<Option<&MemberAnalysis>, Halt> {
         match self.members.get(member) {
             None => Ok(None),
@@ -115,6 +119,7 @@ impl Context<'_> {
         self.queries.fetched.taints.get_or_init(|| Taints::of(self.graph))
     }
 
+    /// Notes references that the graph lacks. The member waits until it has been linked again.
     pub fn relink(&self, member: &MemberName, refs: CrossStackRefs) -> Halt {
         self.relinked.borrow_mut().push((member.clone(), refs));
         Halt::Waiting

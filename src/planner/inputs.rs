@@ -70,7 +70,7 @@ impl Resolved {
         }
     }
 
-    /// As `CreateChangeSet` takes it: left out, kept, or given.
+    /// Returns it as `CreateChangeSet` takes it: left out, kept, or given.
     pub fn request(&self) -> Option<Option<String>> {
         match self {
             Self::Sent { text, .. } => Some(Some(text.expose().to_owned())),
@@ -83,6 +83,7 @@ impl Resolved {
 /// The deployed parameters. A masked one is `None`.
 pub type Previous = BTreeMap<String, Option<InputText>>;
 
+/// Reads a stack's deployed parameters.
 pub fn previous(stack: &LiveStack, template: Option<&Template>) -> Previous {
     let no_echo = |name| {
         template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo)
@@ -94,6 +95,7 @@ pub fn previous(stack: &LiveStack, template: Option<&Template>) -> Previous {
     values.collect()
 }
 
+/// Resolves each parameter that the template declares. Fails where one has no value.
 pub fn parameters(
     cx: &Context,
     node: &MemberNode,
@@ -198,8 +200,9 @@ pub fn unassigned(
     (Some(Resolved::Previous(deployed.clone())), problem)
 }
 
-/// CloudFormation returns `?` for each character of an output that is not ASCII. Where the files do
-/// not tell the true spelling, the `?` is what would be passed on.
+/// Warns of each output that may have lost characters on its way to a parameter. CloudFormation
+/// returns `?` for each character of an output that is not ASCII. Where the files do not tell the
+/// true spelling, the `?` is what would be passed on.
 pub fn perhaps_mangled(
     cx: &Context,
     node: &MemberNode,
@@ -224,7 +227,7 @@ pub fn perhaps_mangled(
     node.member.parameters.iter().filter_map(warning).collect()
 }
 
-/// What CloudFormation looks up for a side, with the side's wiring.
+/// What CloudFormation looks up for a side, with the side's references to other stacks.
 pub struct Lookups {
     pub refs: CrossStackRefs,
     pub readings: BTreeMap<Lookup, Reading>,
@@ -297,7 +300,8 @@ impl Lookups {
         self.readings.iter().filter_map(input).collect()
     }
 
-    /// A missing export fails no change set, only its execution. CloudFormation judges SSM names itself.
+    /// Returns a problem for each lookup that finds nothing. A missing export fails no change set,
+    /// only its execution. CloudFormation judges SSM names itself.
     pub fn problems(&self, file: &str) -> Vec<Problem> {
         let problem = |(lookup, reading): (&Lookup, &Reading)| {
             let read = &self.refs.reads[lookup];

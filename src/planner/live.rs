@@ -38,6 +38,7 @@ pub struct DeployedValue {
     pub resolved: Option<String>,
 }
 
+/// What a stack's status means for planning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Condition {
     /// Only a change set has been made for it.
@@ -107,6 +108,7 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// Hashes the deployed templates, parameters and settings.
     pub fn fingerprint(&self, stack: &LiveStack) -> Digest {
         let settings = (
             &stack.tags,

@@ -134,6 +134,7 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
     plan.parameters = shown(&side);
 }
 
+/// Returns the message for parameters that have no value.
 pub fn must_have_values(names: &[&str], unless: &str) -> String {
     format!(
         "Parameters: [{}] must have values. Set them in `parameters` or a parameter file, {unless}.",
@@ -166,6 +167,7 @@ pub fn may_gain_outputs(side: &StackInputs) -> bool {
     side.evaluate().gaps.iter().any(|gap| gap.kind == GapKind::Rewritten)
 }
 
+/// Returns the message for an output that a member does not have.
 pub fn no_such_output<'a>(
     upstream: &MemberNode,
     output: &str,
@@ -184,7 +186,7 @@ pub fn no_such_output<'a>(
     )
 }
 
-/// Every declared parameter, as people may see it.
+/// Returns every declared parameter as people may see it.
 pub fn shown(side: &StackInputs) -> BTreeMap<String, Shown> {
     let shown = side.template.parameters().iter().map(|(name, declared)| {
         let value = match (side.parameters.get(name), &declared.default) {

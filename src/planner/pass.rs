@@ -23,6 +23,7 @@ pub enum Pass {
     Done(Members),
 }
 
+/// Plans `seeds` and the members that they affect, as far as `fetched` allows.
 pub fn run_pass(
     graph: &Graph,
     seeds: &BTreeSet<MemberName>,

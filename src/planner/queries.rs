@@ -1,7 +1,7 @@
-//! What the planner may ask of the world, and what it has been told.
+//! What the planner may ask of the world, and the answers so far.
 //!
-//! Planning is a pure function of [`Fetched`]. Where one is lacking, it notes a [`Query`] and goes
-//! on with other members; the engine answers all the questions at once, and planning runs again.
+//! Planning is a pure function of [`Fetched`]. Where an answer is lacking, it notes a [`Query`] and goes
+//! on with other members; the engine answers all the queries at once, and planning runs again.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +18,7 @@ use crate::package::Package;
 use crate::review::Reported;
 use crate::template::Lookup;
 
+/// Something that the planner needs the engine to fetch or make.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Query {
     Package(MemberName),
@@ -80,6 +81,7 @@ impl ChangeSetResult {
     }
 }
 
+/// One of CloudFormation's reasons for refusing a change set.
 #[derive(Debug, Clone)]
 pub struct Rejection {
     pub message: String,
@@ -103,6 +105,7 @@ pub enum SsmValue {
 /// An answer, or why there is none. An error is never taken for an absence.
 pub type QueryResult<T> = Result<T, String>;
 
+/// The answers to the planner's queries so far.
 #[derive(Default)]
 pub struct Fetched {
     pub packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
@@ -148,7 +151,7 @@ impl Halt {
     }
 }
 
-/// Like `collect`, but goes on past a halt, so that all questions are asked in one round and all
+/// Like `collect`, but goes on past a halt, so that all queries are asked in one round and all
 /// errors are reported together.
 pub fn gather<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<Vec<T>, Halt> {
     let (mut values, mut halts) = (Vec::new(), Vec::new());
@@ -161,7 +164,7 @@ pub fn gather<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<V
     halts.into_iter().reduce(Halt::merge).map_or(Ok(values), Err)
 }
 
-/// Reads facts, and notes what is lacking.
+/// The planner's view of [`Fetched`]. Where an answer is lacking, it notes the query and halts.
 pub struct Queries<'a> {
     pub fetched: &'a Fetched,
     pub pending_queries: RefCell<BTreeSet<Query>>,
@@ -180,10 +183,11 @@ impl<'a> Queries<'a> {
 
     fn fetched_or_ask<T>(
         &self,
-        fact: Option<&'a QueryResult<T>>,
+        answer: Option<&'a QueryResult<T>>,
         query: Query,
     ) -> Result<&'a T, Halt> {
-        fact.ok_or_else(|| self.ask(query))?
+        answer
+            .ok_or_else(|| self.ask(query))?
             .as_ref()
             .map_err(|error| Halt::failed(Problem::error(error)))
     }
@@ -231,8 +235,8 @@ impl<'a> Queries<'a> {
         lookup: &Lookup,
     ) -> Result<Option<Timestamp>, Halt> {
         let key = (site, lookup.clone());
-        let fact = self.fetched.unchanged_since.get(&key);
-        self.fetched_or_ask(fact, Query::UnchangedSince(key.0, key.1)).copied()
+        let answer = self.fetched.unchanged_since.get(&key);
+        self.fetched_or_ask(answer, Query::UnchangedSince(key.0, key.1)).copied()
     }
 
     pub fn exports(&self, site: EnvironmentRegion) -> Result<&'a BTreeMap<String, String>, Halt> {
@@ -262,6 +266,7 @@ impl<'a> Queries<'a> {
         }
     }
 
+    /// Returns the result of a change set, or notes the request and returns `None`.
     pub fn answer(&self, request: ChangeSetRequest) -> Option<&'a ChangeSetResult> {
         let answer = self.fetched.answers.get(&request.key);
         if answer.is_none() {
@@ -272,7 +277,7 @@ impl<'a> Queries<'a> {
 }
 
 impl Fetched {
-    /// Has a member's stack read again.
+    /// Drops what was fetched of a member's stack, so that it is read again.
     pub fn forget(&mut self, node: &MemberNode) {
         self.stacks.remove(&(node.site(), node.key.name.clone()));
         self.definitions.remove(node.name());

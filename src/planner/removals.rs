@@ -23,9 +23,9 @@ pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
         if let (Some(analysis), Some(spec)) =
             (planned.analysis.as_ref().filter(|analysis| analysis.has_changes), planned.plan.spec())
         {
-            let giver =
+            let upstream =
                 Upstream { graph, queries, members, node: &graph.nodes[name], analysis, spec };
-            findings.insert(name.clone(), giver.findings());
+            findings.insert(name.clone(), upstream.findings());
         }
     }
     for (name, (problems, releases)) in findings {

@@ -70,6 +70,7 @@ impl Reading {
         Self { source: Some(origin), is_foreseen: true, is_computed, ..Self::new(next, live) }
     }
 
+    /// Whether the member will read something other than what is there now.
     pub fn moves(&self) -> bool {
         match (&self.next, &self.live) {
             (NextValue::Value(next), Some(live)) => !reads_as(next.expose(), live.expose()),
@@ -97,7 +98,7 @@ fn hole(producer: &MemberNode, reads: SharedValue) -> Hole {
     Hole { from: producer.name().clone(), stack: producer.key.clone(), reads }
 }
 
-/// The draft of a member that changes in this plan.
+/// Returns the analysis of a member that changes in this plan.
 fn changing<'a>(
     cx: &'a Context,
     producer: &MemberNode,
@@ -105,7 +106,7 @@ fn changing<'a>(
     Ok(cx.analysis_of(producer.name())?.filter(|analysis| analysis.has_changes))
 }
 
-/// Of an output or an SSM parameter. Only a draft knows what the deployed value was made from.
+/// Whether an output or an SSM parameter is secret. Only an analysis knows the deployed side.
 fn is_secret(
     cx: &Context,
     producer: &MemberNode,
@@ -125,6 +126,7 @@ fn spelling(cx: &Context, producer: &MemberNode, output: &str, live: &str) -> Op
     }
 }
 
+/// Reads another member's output, as it is and as it will be.
 pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Reading, Halt> {
     let from = producer.name();
     if producer.limit.is_some() {

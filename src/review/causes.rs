@@ -11,6 +11,7 @@ use crate::template::{self, Given, Lookup, Property, StackInputs, Value, ssm_ref
 
 const KEPT: usize = 4;
 
+/// Lists what makes an entry's attributes change, the most telling first.
 pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     let (Some(before), Some(after)) = (&sides.before, &sides.after) else { return Vec::new() };
     let Some(resource) = after.resource(entry) else { return Vec::new() };
@@ -87,7 +88,7 @@ fn differs(before: Option<&Given>, after: Option<&Given>) -> bool {
         || before.and_then(Given::expose).zip(is).is_some_and(|(was, is)| was != is)
 }
 
-/// See [`crate::model::review::Review::feeds`].
+/// Lists the changing resources under each output and SSM parameter.
 pub fn feeds(sides: &Sides, after: &MaskedSide) -> BTreeMap<String, BTreeSet<String>> {
     let under = |value: &Value| -> BTreeSet<String> {
         let origins = value.unknowns().into_iter().map(|unknown| &unknown.origin);

@@ -13,16 +13,17 @@ const LINE_CHARACTERS: usize = 80;
 /// What is kept of the start that two long values share.
 const CONTEXT_CHARACTERS: usize = 20;
 
+/// Lists the differences between a resource's values before and after.
 pub fn diff(before: &Fields, after: &Fields) -> Vec<PropertyChange> {
-    let mut changes = Changes::default();
+    let mut changes = PropertyChanges::default();
     changes.fields("", before, after);
     changes.0
 }
 
 #[derive(Default)]
-struct Changes(Vec<PropertyChange>);
+struct PropertyChanges(Vec<PropertyChange>);
 
-impl Changes {
+impl PropertyChanges {
     fn fields(&mut self, path: &str, before: &Fields, after: &Fields) {
         for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
             let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
@@ -124,14 +125,14 @@ fn lines(tree: Option<&ValueTree>) -> Option<Vec<&str>> {
     }
 }
 
-type Numbered<'a, T> = Vec<(usize, &'a T)>;
+type WithPositions<'a, T> = Vec<(usize, &'a T)>;
 
 /// The items of each side that the other lacks, with their positions.
 pub fn unmatched<'a, T>(
     before: &'a [T],
     after: &'a [T],
     same: impl Fn(&T, &T) -> bool,
-) -> (Numbered<'a, T>, Numbered<'a, T>) {
+) -> (WithPositions<'a, T>, WithPositions<'a, T>) {
     let mut gone: std::collections::VecDeque<_> = before.iter().enumerate().collect();
     let mut new = Vec::new();
     for (at, item) in after.iter().enumerate() {

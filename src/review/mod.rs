@@ -31,7 +31,8 @@ pub struct Reported {
     pub after: Option<serde_json::Value>,
 }
 
-/// `after` is `None` where the stack is deleted. `reported` is by address, and empty for a forecast.
+/// Makes the review of a change. `after` is `None` where the stack is deleted. `reported` is by
+/// address, and empty for a forecast.
 pub fn review(
     before: Option<&StackInputs>,
     after: Option<&StackInputs>,

@@ -11,6 +11,7 @@ use crate::model::{Action, Entry};
 /// The share of their values that two resources must have in common, in percent.
 const ALIKE: usize = 50;
 
+/// Pairs the deletes and creates that look like one resource under a new logical id.
 pub fn renames(pairs: &[(&Entry, Pair)]) -> Vec<Rename> {
     let with = |action, side: fn(&Pair) -> &Fields| -> Vec<_> {
         let pairs = pairs.iter().filter(|(entry, _)| entry.action == action);
@@ -46,7 +47,7 @@ fn leaves(fields: &Fields) -> BTreeSet<String> {
                 ValueTree::Map(fields) => {
                     fields.iter().for_each(|(key, it)| walk(&format!("{path}.{key}"), it, leaves));
                 }
-                leaf => drop(leaves.insert(format!("{path}={}", leaf.word()))),
+                leaf => drop(leaves.insert(format!("{path}={}", leaf.label()))),
             }
         }
     }

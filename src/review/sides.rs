@@ -11,6 +11,7 @@ use crate::masking::{MaskedSide, Reach};
 use crate::model::{Action, Entry};
 use crate::template::{Origin, Resource, StackInputs, Unknown};
 
+/// Both sides of a change, with what happens to each resource.
 pub struct Sides<'a> {
     pub before: Option<MaskedSide>,
     pub after: Option<MaskedSide>,
@@ -39,6 +40,7 @@ impl<'a> Sides<'a> {
         }
     }
 
+    /// Returns what the change does to the resource at an address.
     pub fn action(&self, address: &str) -> Option<Action> {
         self.actions.get(address).copied()
     }
@@ -52,7 +54,7 @@ impl<'a> Sides<'a> {
         }
     }
 
-    /// `None` where neither source has the resource.
+    /// Returns an entry's values, or `None` where neither source has the resource.
     pub fn pair(&self, entry: &Entry, reported: Option<&Reported>) -> Option<Pair> {
         let evaluated = self.evaluated(entry);
         let reported = self.reported(entry, reported);

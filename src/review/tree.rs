@@ -17,6 +17,7 @@ const REPORTED_TRUNCATED: &str = "(Truncated-Signature):";
 /// Top-level properties, and attributes such as `Metadata`.
 pub type Fields = BTreeMap<String, ValueTree>;
 
+/// A value of a resource, with its secrets masked.
 #[derive(Clone, PartialEq, Eq)]
 pub enum ValueTree {
     Text(String),
@@ -34,6 +35,7 @@ pub enum ValueTree {
 }
 
 impl ValueTree {
+    /// Converts a value from the evaluator.
     pub fn evaluated(value: &Value, moves: &impl Fn(&Unknown) -> bool) -> Self {
         let each = |values: &[Value]| {
             let present = values.iter().filter(|value| **value != Value::Absent);
@@ -63,6 +65,7 @@ impl ValueTree {
         }
     }
 
+    /// Converts a value from the values view of a change set.
     pub fn reported(json: &Json) -> Self {
         Self::json(json, |text| match text.strip_prefix(REPORTED_TRUNCATED) {
             _ if text.contains(MASK) => Self::Masked(text.to_owned()),
@@ -97,7 +100,7 @@ impl ValueTree {
         Self::Map(fields.map(|(key, tree)| (key.clone(), tree.readable(key))).collect())
     }
 
-    /// Nobody can review a boot script in Base64.
+    /// Decodes `UserData`, since nobody can review a boot script in Base64.
     pub fn readable(self, key: &str) -> Self {
         let Self::Text(text) = &self else { return self };
         let bytes = (key == "UserData").then(|| STANDARD.decode(text).ok()).flatten();
@@ -139,7 +142,7 @@ impl ValueTree {
         !self.secrets().is_empty()
     }
 
-    /// Equal only where the secrets inside are. For comparing, never for showing.
+    /// Returns a text that is equal only where the secrets inside are. It is never to be shown.
     pub fn secret_key(&self) -> String {
         self.secrets().concat()
     }
@@ -160,7 +163,7 @@ impl ValueTree {
         }
     }
 
-    /// On one line, with text in quotes so that it cannot pass for a mark.
+    /// Prints it on one line, with text in quotes so that it cannot pass for a mark.
     pub fn show(&self) -> String {
         let join = |items: &[Self], by| items.iter().map(Self::show).collect::<Vec<_>>().join(by);
         match self {
@@ -179,8 +182,8 @@ impl ValueTree {
         }
     }
 
-    /// As [`Self::show`], without the quotes and the mark of a single value.
-    pub fn word(&self) -> String {
+    /// Prints it as [`Self::show`] does, without the quotes and the mark of a single value.
+    pub fn label(&self) -> String {
         match self {
             Self::Text(text) => text.clone(),
             Self::Pending { text, .. } if !text.is_empty() => text.clone(),

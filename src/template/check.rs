@@ -100,13 +100,13 @@ fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> 
 }
 
 /// A problem and its line.
-type Found = (u32, Problem);
+type LineProblem = (u32, Problem);
 
 fn check_template(
     template: &Template,
     unrolled: Option<&Node>,
     stack: &EvaluatedStack,
-) -> Vec<Found> {
+) -> Vec<LineProblem> {
     let root = unrolled.unwrap_or(template.root());
     let mut found = Vec::new();
     for section in ["Mappings", "Resources", "Outputs"] {
@@ -127,11 +127,11 @@ fn check_template(
     found
 }
 
-fn format_error(line: u32, message: &str) -> Found {
+fn format_error(line: u32, message: &str) -> LineProblem {
     (line, Problem::error(format!("Template format error: {message}")))
 }
 
-fn malformed(root: &Node) -> Vec<Found> {
+fn malformed(root: &Node) -> Vec<LineProblem> {
     let mut found = Vec::new();
     if root.section("Resources").is_empty() {
         let line = root.field("Resources").map_or(root.line, |field| field.line);
@@ -154,7 +154,7 @@ fn malformed(root: &Node) -> Vec<Found> {
     found
 }
 
-fn unresolved(root: &Node) -> Vec<Found> {
+fn unresolved(root: &Node) -> Vec<LineProblem> {
     let names = |name| root.section(name).iter().map(|it| it.key.as_str()).collect::<HashSet<_>>();
     let (resources, conditions) = (names("Resources"), names("Conditions"));
     let mut referable = &names("Parameters") | &resources;
@@ -185,7 +185,7 @@ fn unresolved(root: &Node) -> Vec<Found> {
 }
 
 /// YAML that CloudFormation takes, but not as its writer meant it. `key` is the nearest one above.
-fn surprises(key: &str, node: &Node, found: &mut Vec<Found>) {
+fn surprises(key: &str, node: &Node, found: &mut Vec<LineProblem>) {
     let function = function_of(node);
     if let Some(("Fn::Sub", argument)) = function
         && let Kind::Scalar(text, Style::Block) = &argument.items().first().unwrap_or(argument).kind

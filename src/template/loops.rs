@@ -17,6 +17,7 @@ pub struct Loops {
 }
 
 impl Loops {
+    /// Collects the loops of a file.
     pub fn of(root: &Node) -> Self {
         let mut loops = Self::default();
         root.walk(&mut |node| {

@@ -118,6 +118,7 @@ pub struct CrossStackRefs {
     pub incomplete: bool,
 }
 
+/// Where a template reads a lookup.
 #[derive(Debug, Clone)]
 pub struct Read {
     pub line: u32,

@@ -10,6 +10,7 @@ pub struct Node {
     pub kind: Kind,
 }
 
+/// What a node holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Kind {
     /// The text as typed: `1.10` and `012` are not turned into numbers.
@@ -19,6 +20,7 @@ pub enum Kind {
     Map(Vec<Field>),
 }
 
+/// How a scalar is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     /// Unquoted, so it may mean null, a boolean or a number.
@@ -28,6 +30,7 @@ pub enum Style {
     Block,
 }
 
+/// One key of a map, with its value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Field {
     pub key: String,
@@ -75,7 +78,7 @@ impl Node {
         }
     }
 
-    /// Empty unless this is a list.
+    /// Returns the items of a list, and none for anything else.
     pub fn items(&self) -> &[Node] {
         match &self.kind {
             Kind::List(items) => items,
@@ -83,7 +86,7 @@ impl Node {
         }
     }
 
-    /// Empty unless this is a map.
+    /// Returns the fields of a map, and none for anything else.
     pub fn fields(&self) -> &[Field] {
         match &self.kind {
             Kind::Map(fields) => fields,

@@ -15,6 +15,7 @@ pub const MAX_DEPTH: usize = 100;
 /// Scalars, lists and maps, with aliases expanded. A megabyte of real templates has about 70,000.
 pub const MAX_NODES: usize = 500_000;
 
+/// A parsed YAML or JSON file.
 #[derive(Debug, Clone)]
 pub struct Document {
     /// Null where the file is empty.
@@ -65,7 +66,7 @@ impl Document {
         let disguised = disguise_dashes(&text);
         let text = disguised.as_deref().unwrap_or(&text);
         let options = yaml::options! { block_scalar_eof_without_line_feed: true };
-        let mut reader = Reader {
+        let mut reader = TreeBuilder {
             file,
             text,
             events: Parser::new_from_str_with_options(text, options),
@@ -132,7 +133,7 @@ impl Size {
     }
 }
 
-struct Reader<'a> {
+struct TreeBuilder<'a> {
     file: &'a str,
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
@@ -144,7 +145,7 @@ struct Reader<'a> {
     duplicates: Vec<DuplicateKey>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TreeBuilder<'a> {
     fn error(&self, line: u32, message: impl Into<String>) -> Problem {
         Problem::error(message).at(self.file, line)
     }

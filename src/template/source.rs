@@ -19,6 +19,7 @@ const AWS_TRANSFORMS: [&str; 7] = [
     "AWS::ServiceCatalog",
 ];
 
+/// A parsed CloudFormation template.
 #[derive(Debug)]
 pub struct Template {
     file: String,
@@ -27,6 +28,7 @@ pub struct Template {
     transforms: Vec<(String, u32)>,
 }
 
+/// The declaration of one parameter.
 #[derive(Debug, Clone)]
 pub struct Parameter {
     pub kind: String,
@@ -69,7 +71,8 @@ pub(super) fn parameter_text(node: &Node) -> Option<String> {
 }
 
 impl Template {
-    /// `file` is what problems are reported against. Warnings come from [`super::StackInputs::check`].
+    /// Parses a template. `file` is what problems are reported against. Warnings come from
+    /// [`super::StackInputs::check`].
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
         let document = Document::parse(file, bytes).map_err(|problem| vec![problem])?;
         if !document.root.is_map() {
@@ -100,7 +103,7 @@ impl Template {
         &self.document.root
     }
 
-    /// See [`Document::uses_aliases`].
+    /// Whether it is written with YAML aliases, which CloudFormation does not read.
     pub fn uses_aliases(&self) -> bool {
         self.document.uses_aliases
     }
@@ -123,7 +126,7 @@ impl Template {
         self.root().get("Resources")?.get(logical_id)?.get("Type")?.text()
     }
 
-    /// Those inside `Fn::ForEach` too.
+    /// Returns the types of its resources, those inside `Fn::ForEach` too.
     pub fn resource_types(&self) -> BTreeSet<&str> {
         self.written_resources().into_iter().filter_map(|it| it.value.get("Type")?.text()).collect()
     }
@@ -159,7 +162,7 @@ impl Template {
 }
 
 impl Node {
-    /// As [`Template::macros`], for a file that `AWS::Include` brings in.
+    /// Lists the macros, as [`Template::macros`] does, of a file that `AWS::Include` brings in.
     pub fn macros(&self) -> Vec<(String, u32)> {
         without_those_of_aws(self.transforms(&Loops::unknown()))
     }

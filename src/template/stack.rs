@@ -19,7 +19,7 @@ pub struct EvaluatedStack {
     /// The known secrets that the parameters of the stack and of its children come to.
     pub secrets: BTreeSet<Secret>,
     /// Why there may be more to the stack than is listed here.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<EvaluationGap>,
     pub refs: CrossStackRefs,
     pub(super) problems: Vec<Problem>,
     /// From a resource to one that it needs, and whether that is so under every condition.
@@ -30,13 +30,15 @@ pub struct EvaluatedStack {
     pub(super) checked: OnceLock<Vec<Problem>>,
 }
 
+/// A part of a stack that the evaluator cannot work out.
 #[derive(Debug, Clone)]
-pub struct Gap {
+pub struct EvaluationGap {
     pub kind: GapKind,
     /// A note that says what cannot be read.
     pub problem: Problem,
 }
 
+/// Why a part of a stack cannot be worked out.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum GapKind {
     /// One of AWS's transforms, or a module, adds resources. What is written keeps its meaning.
@@ -49,6 +51,7 @@ pub enum GapKind {
     TooLarge,
 }
 
+/// An evaluated resource.
 #[derive(Debug, Clone)]
 pub struct Resource {
     pub resource_type: String,
@@ -78,6 +81,7 @@ impl Resource {
     }
 }
 
+/// An evaluated property or attribute of a resource.
 #[derive(Debug, Clone)]
 pub struct Property {
     pub line: u32,
@@ -88,6 +92,7 @@ pub struct Property {
     pub references: BTreeSet<Origin>,
 }
 
+/// An evaluated output.
 #[derive(Debug, Clone)]
 pub struct Output {
     /// `Some` where it exists only if this unknown condition is true.

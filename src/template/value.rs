@@ -7,7 +7,8 @@ use super::Lookup;
 use super::functions::NUMBER;
 use crate::model::MASK;
 
-/// Numbers and booleans are text, as they are to CloudFormation. `Debug` and `Display` mask secrets.
+/// What an expression comes to. Numbers and booleans are text, as they are to CloudFormation.
+/// `Debug` and `Display` mask secrets.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Value {
     /// `AWS::NoValue` or null. Lists and maps drop it, so it is seen only as a branch of `If`.
@@ -50,6 +51,7 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// A value that is not known while planning.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Unknown {
     pub origin: Origin,
@@ -143,6 +145,7 @@ impl Value {
         test(self) || self.children().any(|child| child.any(test))
     }
 
+    /// Returns every unknown in it.
     pub fn unknowns(&self) -> Vec<&Unknown> {
         let mut unknowns = Vec::new();
         self.any(&mut |value| {
@@ -162,17 +165,18 @@ impl Value {
         }
     }
 
-    /// Nothing in it is unknown.
+    /// Whether nothing in it is unknown.
     pub fn is_known(&self) -> bool {
         !self.any(&mut |value| value.is_pending())
     }
 
-    /// Not even its outermost level is known.
+    /// Whether not even its outermost level is known.
     pub fn is_pending(&self) -> bool {
         matches!(self, Self::Unknown(_) | Self::Concat(_) | Self::If(_) | Self::Call(..))
     }
 
-    /// Some of it is made from a `NoEcho` value. To be chosen by one, with `Fn::If`, is not that.
+    /// Whether some of it is made from a `NoEcho` value. To be chosen by one, with `Fn::If`, is not
+    /// that.
     pub fn is_secret(&self) -> bool {
         match self {
             Self::Secret(_) => true,

@@ -2,7 +2,7 @@
 
 use crate::catalog::Schemas;
 use crate::forecast::rereads::rereads;
-use crate::forecast::{Readers, Reread, is_cluster_member, removals};
+use crate::forecast::{Reread, RereadingStack, is_cluster_member, removals};
 use crate::model::{Action, Entry, EntrySource, Fate};
 use crate::planner::live::Contents;
 use crate::template::tests::side;
@@ -50,7 +50,7 @@ fn a_moved_value_reaches_only_what_can_change_with_it() {
     let deployed = side(template).evaluate();
     let after =
         side(&template.replace("Host: {", "Host: {UpdateReplacePolicy: Retain, ")).evaluate();
-    let mut readers = Readers { deployed, ..Readers::default() };
+    let mut readers = RereadingStack { deployed, ..RereadingStack::default() };
     readers.moved = readers.all().into_iter().filter(|it| it.1 != Reread::Secret).collect();
     let host = Entry::new("Host", "AWS::EC2::Instance", Action::Update);
     let mut entries = vec![

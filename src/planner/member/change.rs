@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::deployed::DeployedState;
-use crate::forecast::{OutputPredictions, Prediction, Readers, forecast, hazards, predict_outputs};
+use crate::forecast::{
+    OutputPredictions, Prediction, RereadingStack, forecast, hazards, predict_outputs,
+};
 use crate::graph::MemberNode;
 use crate::masking::{Secrets, published_secrets};
 use crate::model::{Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
@@ -23,7 +25,7 @@ pub struct MemberChange<'a> {
     pub after: &'a StackInputs,
     /// See [`DeployedState::expanded`].
     pub expanded: Option<&'a StackInputs>,
-    pub readers: &'a Readers,
+    pub readers: &'a RereadingStack,
 }
 
 impl MemberChange<'_> {

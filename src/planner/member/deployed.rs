@@ -13,6 +13,7 @@ use crate::planner::live::{Condition, Definition, Inventory, LiveStack};
 use crate::planner::queries::Halt;
 use crate::template::{Given, Lookup, StackInputs, Template};
 
+/// What is deployed under a member's stack name.
 #[derive(Default)]
 pub struct DeployedState<'a> {
     /// Any stack, even an empty one.
@@ -25,6 +26,7 @@ pub struct DeployedState<'a> {
 }
 
 impl<'a> DeployedState<'a> {
+    /// Reads a member's stack. Fails where that is busy or stuck.
     pub fn read(cx: &Context<'a>, node: &MemberNode) -> Result<Self, Halt> {
         let Some(stack) = cx.queries.stack_of(node)? else { return Ok(Self::default()) };
         let stuck = |remedy: &str| {

@@ -14,6 +14,7 @@ use crate::planner::queries::Halt;
 use crate::review::review;
 use crate::template::StackInputs;
 
+/// Plans the deletion of a member's stack.
 pub fn destroy(
     cx: &Context,
     node: &MemberNode,

@@ -1,4 +1,4 @@
-//! One member's plan, from the facts and the plans of the members before it.
+//! One member's plan, from what was fetched and the plans of the members before it.
 
 mod change;
 mod deployed;
@@ -16,7 +16,7 @@ use super::inputs::{self, Lookups, Resolved};
 use super::queries::{ChangeSetRequest, Halt, gather};
 use super::upstream::assigned_reading;
 use super::{changes, offline};
-use crate::forecast::{Readers, is_cluster_member};
+use crate::forecast::{RereadingStack, is_cluster_member};
 use crate::graph::MemberNode;
 use crate::masking::Secrets;
 use crate::model::{
@@ -120,7 +120,7 @@ pub fn plan_member(
     // What a change set leaves out is the same in both templates, so the new one can stand in.
     let readers = match expanded.as_ref().or(deployed_state.definition.map(|_| &after)) {
         Some(side) => moved::readers(cx, node, &deployed_state, side, &lookups, before.as_mut())?,
-        None => Readers::default(),
+        None => RereadingStack::default(),
     };
     let change = MemberChange {
         cx,

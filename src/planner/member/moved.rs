@@ -1,15 +1,16 @@
 //! Which of the values that a deployed stack reads while executing may have moved since it read them.
 
 use super::deployed::DeployedState;
-use crate::forecast::{Readers, Reread};
+use crate::forecast::{Reread, RereadingStack};
 use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::planner::context::Context;
 use crate::planner::inputs::Lookups;
 use crate::planner::queries::{Halt, gather};
 use crate::template::{Given, Lookup, StackInputs};
 
-/// A value has stayed only if it is known to be unchanged since before its reader's stack read it,
-/// and this plan does not move it. `before` forgets the others, having been given today's values.
+/// Finds the values that an update would read anew, and which of them may have moved. A value has
+/// stayed only if it is known to be unchanged since before its reader's stack read it, and this
+/// plan does not move it. `before` forgets the others, having been given today's values.
 pub fn readers(
     cx: &Context,
     node: &MemberNode,
@@ -17,9 +18,11 @@ pub fn readers(
     deployed: &StackInputs,
     lookups: &Lookups,
     mut before: Option<&mut StackInputs>,
-) -> Result<Readers, Halt> {
-    let mut readers =
-        Readers { deployed: without_stack_outputs(deployed).evaluate(), ..Readers::default() };
+) -> Result<RereadingStack, Halt> {
+    let mut readers = RereadingStack {
+        deployed: without_stack_outputs(deployed).evaluate(),
+        ..RereadingStack::default()
+    };
     let found = gather(readers.all().into_iter().map(|(stack, reread)| {
         let moves = match &reread {
             Reread::Of(lookup) => {

@@ -13,11 +13,11 @@ use crate::model::{Action, Entry, Fate};
 // Each has room for an ellipsis.
 const RULE_CHARACTERS: usize = 601;
 const CODE_CHARACTERS: usize = 201;
-const WORDS: usize = 12;
+const LABELS: usize = 12;
 
 /// One grant, or one restriction.
 #[derive(PartialEq)]
-struct Rule {
+struct SecurityRule {
     kind: &'static str,
     /// A sentence.
     text: String,
@@ -29,7 +29,7 @@ struct Rule {
     source: String,
 }
 
-impl Rule {
+impl SecurityRule {
     fn new(kind: &'static str, text: String, source: &ValueTree) -> Self {
         let marks = if source.has_secret() { vec!["has a masked value"] } else { Vec::new() };
         let source = canonical(source) + &source.secret_key();
@@ -46,6 +46,7 @@ impl Rule {
     }
 }
 
+/// Lists the grants and restrictions that one entry adds and removes.
 pub fn changes(entry: &Entry, pair: Option<&Pair>) -> Vec<SecurityChange> {
     if entry.action == Action::Delete && entry.fate == Some(Fate::Retained) {
         return Vec::new();
@@ -53,7 +54,7 @@ pub fn changes(entry: &Entry, pair: Option<&Pair>) -> Vec<SecurityChange> {
     let Some(pair) = pair else { return unseen(entry).into_iter().collect() };
     let (before, after) = (rules(entry, &pair.before), rules(entry, &pair.after));
     let (gone, new) = unmatched(&before, &after, |a, b| (a.kind, &a.source) == (b.kind, &b.source));
-    let change = |rule: &Rule, added: bool| {
+    let change = |rule: &SecurityRule, added: bool| {
         let marks = match (added, rule.restricts) {
             (true, false) => rule.marks.clone(),
             (false, true) => vec!["lifts a restriction"],
@@ -88,7 +89,7 @@ fn unseen(entry: &Entry) -> Option<SecurityChange> {
     })
 }
 
-fn rules(entry: &Entry, fields: &Fields) -> Vec<Rule> {
+fn rules(entry: &Entry, fields: &Fields) -> Vec<SecurityRule> {
     let mut properties = fields.clone();
     for attribute in ["Metadata", "DeletionPolicy", "UpdateReplacePolicy"] {
         properties.remove(attribute);
@@ -114,7 +115,7 @@ fn canonical(tree: &ValueTree) -> String {
                 fields.iter().filter(|(key, _)| !["Sid", "Description"].contains(&key.as_str()));
             fields.map(|(key, it)| format!("{key:?}:[{}]", canonical(it))).collect()
         }
-        leaf => format!("{:?}", leaf.word()),
+        leaf => format!("{:?}", leaf.label()),
     };
     let mut each: Vec<String> = tree.each().into_iter().map(one).collect();
     each.sort();
@@ -140,16 +141,16 @@ fn walk<'a>(resource: &'a ValueTree, visit: &mut impl FnMut(&'a str, &'a str, &'
     descend(None, resource, visit);
 }
 
-fn words(tree: Option<&ValueTree>) -> Vec<String> {
-    tree.into_iter().flat_map(ValueTree::each).map(ValueTree::word).collect()
+fn labels(tree: Option<&ValueTree>) -> Vec<String> {
+    tree.into_iter().flat_map(ValueTree::each).map(ValueTree::label).collect()
 }
 
 /// Wildcards come first, so that a long list cannot hide one.
-fn codes(mut words: Vec<String>) -> String {
-    words.sort_by_key(|word| !word.contains('*'));
-    short_list(&Vec::from_iter(words.iter().map(|word| code(word))), WORDS, ", ", ", ")
+fn codes(mut labels: Vec<String>) -> String {
+    labels.sort_by_key(|label| !label.contains('*'));
+    short_list(&Vec::from_iter(labels.iter().map(|label| code(label))), LABELS, ", ", ", ")
 }
 
-fn code(word: &str) -> String {
-    prose::code(clip(word, CODE_CHARACTERS))
+fn code(label: &str) -> String {
+    prose::code(clip(label, CODE_CHARACTERS))
 }

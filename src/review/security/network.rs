@@ -1,6 +1,6 @@
 //! Security group rules, and the settings that make a resource public.
 
-use super::{Rule, code, codes, walk, words};
+use super::{SecurityRule, code, codes, labels, walk};
 use crate::review::tree::ValueTree;
 
 pub(super) const PUBLIC: &str = "public access";
@@ -32,7 +32,7 @@ const OPENINGS: [(&str, &[&str], &str); 9] = [
 const BLOCKS: [&str; 4] =
     ["BlockPublicAcls", "BlockPublicPolicy", "IgnorePublicAcls", "RestrictPublicBuckets"];
 
-pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<Rule> {
+pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<SecurityRule> {
     let mut rules = Vec::new();
     for (name, inbound) in [("SecurityGroupIngress", true), ("SecurityGroupEgress", false)] {
         let inline = resource.get(name).into_iter().flat_map(ValueTree::each);
@@ -43,12 +43,12 @@ pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<Rule> {
     rules
 }
 
-fn traffic(rule: &ValueTree, inbound: bool) -> Rule {
+fn traffic(rule: &ValueTree, inbound: bool) -> SecurityRule {
     let (kind, way) = if inbound { ("inbound rule", "from") } else { ("outbound rule", "to") };
     if !matches!(rule, ValueTree::Map(_)) {
-        return Rule::new(kind, code(&rule.word()), rule);
+        return SecurityRule::new(kind, code(&rule.label()), rule);
     }
-    let one = |key| rule.get(key).map(ValueTree::word).unwrap_or_default();
+    let one = |key| rule.get(key).map(ValueTree::label).unwrap_or_default();
     let protocol = one("IpProtocol");
     let (from, to) = (one("FromPort"), one("ToPort"));
     let ports = match (protocol.as_str(), from == to) {
@@ -56,16 +56,16 @@ fn traffic(rule: &ValueTree, inbound: bool) -> Rule {
         (_, true) => code(format!("{protocol} {from}").trim()),
         (_, false) => code(&format!("{protocol} {from}-{to}")),
     };
-    let peers = PEERS.map(|key| words(rule.get(key))).concat();
+    let peers = PEERS.map(|key| labels(rule.get(key))).concat();
     let is_open = peers.iter().any(|peer| peer.ends_with("/0"));
-    let group = rule.get("GroupId").map(|group| format!(" in {}", code(&group.word())));
+    let group = rule.get("GroupId").map(|group| format!(" in {}", code(&group.label())));
     let text = format!("{ports} {way} {}{}", codes(peers), group.unwrap_or_default());
-    Rule::new(kind, text, rule)
+    SecurityRule::new(kind, text, rule)
         .mark(is_open, if inbound { "open to the internet" } else { "to anywhere" })
 }
 
-fn exposure(key: &str, value: &ValueTree) -> Option<Rule> {
-    let values = words(Some(value));
+fn exposure(key: &str, value: &ValueTree) -> Option<SecurityRule> {
+    let values = labels(Some(value));
     let is = |wanted: &str| values.iter().any(|value| value.eq_ignore_ascii_case(wanted));
     let is_hidden = value
         .each()
@@ -73,7 +73,7 @@ fn exposure(key: &str, value: &ValueTree) -> Option<Rule> {
         .any(|it| matches!(it, ValueTree::Pending { .. } | ValueTree::Masked(_)));
     let rule = || {
         let source = ValueTree::Map([(key.to_owned(), value.clone())].into());
-        Rule::new(PUBLIC, format!("{} is {}", code(key), codes(values.clone())), &source)
+        SecurityRule::new(PUBLIC, format!("{} is {}", code(key), codes(values.clone())), &source)
     };
     if BLOCKS.contains(&key) {
         let blocks = !is("false") && !is_hidden;

@@ -1,6 +1,6 @@
 //! IAM statements, trust, managed policies and resource policies.
 
-use super::{Rule, code, codes, walk, words};
+use super::{SecurityRule, code, codes, labels, walk};
 use crate::review::tree::ValueTree;
 
 const STATEMENT: &str = "IAM statement";
@@ -8,7 +8,7 @@ const TRUST: &str = "trust";
 const RESOURCE_POLICY: &str = "resource policy";
 const MANAGED: &str = "managed policy";
 
-pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<Rule> {
+pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<SecurityRule> {
     let is_identity = ["AWS::IAM::", "AWS::SSO::"].iter().any(|it| resource_type.starts_with(it));
     let mut rules = Vec::new();
     walk(resource, &mut |top, key, value| {
@@ -36,12 +36,12 @@ pub(super) fn rules(resource_type: &str, resource: &ValueTree) -> Vec<Rule> {
     rules
 }
 
-fn unreadable(kind: &'static str, value: &ValueTree) -> Rule {
-    Rule::new(kind, code(&value.word()), value).mark(!value.has_secret(), "cannot be read")
+fn unreadable(kind: &'static str, value: &ValueTree) -> SecurityRule {
+    SecurityRule::new(kind, code(&value.label()), value).mark(!value.has_secret(), "cannot be read")
 }
 
-fn statement(kind: &'static str, statement: &ValueTree) -> Rule {
-    let get = |key| words(statement.get(key));
+fn statement(kind: &'static str, statement: &ValueTree) -> SecurityRule {
+    let get = |key| labels(statement.get(key));
     let has = |key| statement.get(key).is_some();
     let (actions, resources) = (get("Action"), get("Resource"));
     let principals = principals(statement.get("Principal"));
@@ -52,7 +52,7 @@ fn statement(kind: &'static str, statement: &ValueTree) -> Rule {
         [known] if known == "Allow" || denies => known.clone(),
         _ => codes(effect.clone()),
     };
-    for (lead, words) in [
+    for (lead, labels) in [
         ("", actions.clone()),
         (" all but", get("NotAction")),
         (" on", resources.clone()),
@@ -61,17 +61,17 @@ fn statement(kind: &'static str, statement: &ValueTree) -> Rule {
         (" for all but", self::principals(statement.get("NotPrincipal"))),
         (" if", statement.get("Condition").map(ValueTree::show).into_iter().collect()),
     ] {
-        if !words.is_empty() {
-            text += &format!("{lead} {}", codes(words));
+        if !labels.is_empty() {
+            text += &format!("{lead} {}", codes(labels));
         }
     }
-    let is_any = |word: &String| word == "*" || word == "*:*";
+    let is_any = |label: &String| label == "*" || label == "*:*";
     let any_action = actions.iter().any(is_any) || has("NotAction");
     // In a resource's own policy, `*` means that resource.
     let any_resource = kind == STATEMENT && (resources.iter().any(is_any) || has("NotResource"));
     let anyone = principals.iter().any(is_any) || has("NotPrincipal");
-    let partly = |words: &[String]| words.iter().any(|it| it.contains('*') && !is_any(it));
-    Rule::new(kind, text, statement)
+    let partly = |labels: &[String]| labels.iter().any(|it| it.contains('*') && !is_any(it));
+    SecurityRule::new(kind, text, statement)
         .restricting(denies)
         .mark(any_action, "any action")
         .mark(!any_action && partly(&actions), "wildcard action")
@@ -84,14 +84,14 @@ fn statement(kind: &'static str, statement: &ValueTree) -> Rule {
 fn principals(principal: Option<&ValueTree>) -> Vec<String> {
     let each = principal.into_iter().flat_map(ValueTree::each);
     each.flat_map(|one| match one {
-        ValueTree::Map(kinds) => kinds.values().flat_map(|names| words(Some(names))).collect(),
-        name => vec![name.word()],
+        ValueTree::Map(kinds) => kinds.values().flat_map(|names| labels(Some(names))).collect(),
+        name => vec![name.label()],
     })
     .collect()
 }
 
-fn attachment(key: &str, value: &ValueTree) -> Option<Rule> {
-    let word = value.word();
+fn attachment(key: &str, value: &ValueTree) -> Option<SecurityRule> {
+    let label = value.label();
     let (kind, lead) = match key {
         "ManagedPolicyArns" | "ManagedPolicies" => (MANAGED, "Has"),
         "PermissionsBoundary" => ("permissions boundary", "Is bounded by"),
@@ -101,14 +101,14 @@ fn attachment(key: &str, value: &ValueTree) -> Option<Rule> {
         _ => return None,
     };
     let broad = ["AdministratorAccess", "PowerUserAccess", "FullAccess"];
-    let rule = Rule::new(kind, format!("{lead} {}", code(&word)), value)
+    let rule = SecurityRule::new(kind, format!("{lead} {}", code(&label)), value)
         .restricting(key == "PermissionsBoundary")
-        .mark(kind == MANAGED && broad.iter().any(|it| word.contains(it)), "full access");
+        .mark(kind == MANAGED && broad.iter().any(|it| label.contains(it)), "full access");
     Some(rule)
 }
 
-fn permission(resource: &ValueTree) -> Rule {
-    let get = |key| words(resource.get(key));
+fn permission(resource: &ValueTree) -> SecurityRule {
+    let get = |key| labels(resource.get(key));
     let target = [get("FunctionName"), get("LayerVersionArn")].concat();
     let sources = ["SourceArn", "SourceAccount", "PrincipalOrgID", "OrganizationId"];
     let sources = sources.map(get).concat();
@@ -122,7 +122,7 @@ fn permission(resource: &ValueTree) -> Rule {
         text += &format!(" from {}", codes(sources.clone()));
     }
     let principal = get("Principal").concat();
-    Rule::new(RESOURCE_POLICY, text, resource)
+    SecurityRule::new(RESOURCE_POLICY, text, resource)
         .mark(get("Action").concat().contains('*'), "wildcard action")
         .mark(principal == "*" && sources.is_empty(), "anyone")
         .mark(principal.ends_with(".amazonaws.com") && sources.is_empty(), "from any account")

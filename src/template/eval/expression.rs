@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use super::inputs::reads_stack_name;
-use super::{Scope, node_weight, weight};
+use super::{TemplateScope, node_weight, weight};
 use crate::model::Problem;
 use crate::template::functions::{self, BASE64, NUMBER, Piece, concat};
 use crate::template::references::function_of;
 use crate::template::{Field, Kind, Lookup, Node, Origin, Value};
 
-impl<'a> Scope<'a, '_> {
+impl<'a> TemplateScope<'a, '_> {
     pub(super) fn eval(&mut self, node: &Node) -> Value {
         if !self.run.spend(node_weight(node)) {
             return Value::Absent;

@@ -1,6 +1,6 @@
 //! Parameters, pseudo parameters and lookups.
 
-use super::{Parameters, Run, Scope, Trace};
+use super::{BoundParameters, Evaluator, TemplateScope, Trace};
 use crate::template::functions::ssm_references;
 use crate::template::{Given, Lookup, Origin, Parameter, Read, Template, Unknown, Value};
 
@@ -17,8 +17,8 @@ fn value_of(given: &Given, origin: Origin) -> Value {
 
 const UNKNOWN: Given = Given::Unknown { from: None };
 
-impl Run<'_> {
-    pub(super) fn root_parameters(&mut self) -> Parameters {
+impl Evaluator<'_> {
+    pub(super) fn root_parameters(&mut self) -> BoundParameters {
         let side = self.side;
         let bind = |(name, parameter): (&String, &Parameter)| {
             let origin = Origin::Parameter(name.clone());
@@ -36,9 +36,9 @@ impl Run<'_> {
     pub(super) fn child_parameters(
         &mut self,
         child: &Template,
-        mut passed: Parameters,
+        mut passed: BoundParameters,
         line: u32,
-    ) -> Parameters {
+    ) -> BoundParameters {
         let bind = |(name, parameter): (&String, &Parameter)| {
             let (given, mut trace) =
                 passed.remove(name).unwrap_or((Value::Absent, Trace::default()));
@@ -128,7 +128,7 @@ pub(super) fn reads_stack_name(trace: &Trace) -> bool {
     trace.all().any(|origin| matches!(origin, Origin::Pseudo(name) if name == "AWS::StackName"))
 }
 
-impl Scope<'_, '_> {
+impl TemplateScope<'_, '_> {
     pub(super) fn pseudo(&mut self, name: &str) -> Option<Value> {
         let side = self.run.side;
         let known = match name {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Scope, node_weight};
+use super::{TemplateScope, node_weight};
 use crate::model::Problem;
 use crate::template::functions::NUMBER;
 use crate::template::references::function_of;
@@ -11,7 +11,7 @@ use crate::template::{Field, GapKind, Kind, Node, Value};
 /// The loops that a node is inside: each identifier with its item, innermost last.
 type Bindings = Vec<(String, String)>;
 
-impl Scope<'_, '_> {
+impl TemplateScope<'_, '_> {
     pub(super) fn unroll_template(mut self) -> Node {
         // What a collection reads may be made by a loop itself, so nothing is reported yet.
         let root = self.root;

@@ -8,7 +8,7 @@ mod sections;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::source::LANGUAGE_EXTENSIONS;
-use super::stack::{Gap, GapKind};
+use super::stack::{EvaluationGap, GapKind};
 use super::{EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value};
 use crate::model::Problem;
 
@@ -18,7 +18,7 @@ const MAX_WORK: usize = 1_000_000;
 /// Of expressions, counting the conditions and children that they lead into.
 const MAX_DEPTH: usize = 150;
 
-struct Run<'s> {
+struct Evaluator<'s> {
     side: &'s StackInputs,
     stack: EvaluatedStack,
     work: usize,
@@ -29,9 +29,9 @@ struct Run<'s> {
 
 /// Evaluates a side, and says how much work that took.
 pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
-    let mut run = Run { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
+    let mut run = Evaluator { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
     let parameters = run.root_parameters();
-    let place = Place {
+    let place = StackPosition {
         address: String::new(),
         template: &side.template,
         condition: None,
@@ -55,7 +55,7 @@ pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
 }
 
 /// Where in the tree of stacks a template stands.
-struct Place<'t> {
+struct StackPosition<'t> {
     /// Empty for the root.
     address: String,
     template: &'t Template,
@@ -65,7 +65,7 @@ struct Place<'t> {
     root_line: Option<u32>,
 }
 
-impl Place<'_> {
+impl StackPosition<'_> {
     fn address_of(&self, logical_id: &str) -> String {
         crate::files::child(&self.address, logical_id)
     }
@@ -119,11 +119,11 @@ fn node_weight(node: &Node) -> usize {
     weight(node.text().unwrap_or_default()) + keys.sum::<usize>()
 }
 
-type Parameters = HashMap<String, (Value, Trace)>;
+type BoundParameters = HashMap<String, (Value, Trace)>;
 type Outputs = BTreeMap<String, (Output, Trace)>;
 
-impl Run<'_> {
-    fn template(&mut self, place: &Place, parameters: &Parameters) -> Outputs {
+impl Evaluator<'_> {
+    fn template(&mut self, place: &StackPosition, parameters: &BoundParameters) -> Outputs {
         let mut has_loops = false;
         for (name, line) in place.template.transforms() {
             if name == LANGUAGE_EXTENSIONS {
@@ -139,16 +139,16 @@ impl Run<'_> {
         }
         let written = place.template.root();
         if !has_loops {
-            return Scope::new(self, place, parameters, written).sections();
+            return TemplateScope::new(self, place, parameters, written).sections();
         }
-        let unrolled = Scope::new(self, place, parameters, written).unroll_template();
-        let outputs = Scope::new(self, place, parameters, &unrolled).sections();
+        let unrolled = TemplateScope::new(self, place, parameters, written).unroll_template();
+        let outputs = TemplateScope::new(self, place, parameters, &unrolled).sections();
         self.stack.unrolled.insert(place.address.clone(), unrolled);
         outputs
     }
 
     fn gap(&mut self, kind: GapKind, problem: Problem) {
-        self.stack.gaps.push(Gap { kind, problem });
+        self.stack.gaps.push(EvaluationGap { kind, problem });
     }
 
     fn is_spent(&self) -> bool {
@@ -179,10 +179,10 @@ impl Run<'_> {
 }
 
 /// One template, being evaluated.
-struct Scope<'a, 's> {
-    run: &'a mut Run<'s>,
-    place: &'a Place<'a>,
-    parameters: &'a Parameters,
+struct TemplateScope<'a, 's> {
+    run: &'a mut Evaluator<'s>,
+    place: &'a StackPosition<'a>,
+    parameters: &'a BoundParameters,
     root: &'a Node,
     mappings: Option<&'a Node>,
     resources: HashMap<&'a str, &'a Field>,
@@ -196,11 +196,11 @@ struct Scope<'a, 's> {
     trace: Trace,
 }
 
-impl<'a, 's> Scope<'a, 's> {
+impl<'a, 's> TemplateScope<'a, 's> {
     fn new(
-        run: &'a mut Run<'s>,
-        place: &'a Place,
-        parameters: &'a Parameters,
+        run: &'a mut Evaluator<'s>,
+        place: &'a StackPosition,
+        parameters: &'a BoundParameters,
         root: &'a Node,
     ) -> Self {
         let section = |name| root.section(name).iter();

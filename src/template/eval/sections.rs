@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Outputs, Parameters, Place, Scope, Trace, origin_weight, weight};
+use super::{BoundParameters, Outputs, StackPosition, TemplateScope, Trace, origin_weight, weight};
 use crate::catalog::{NESTED_STACK, SSM_PARAMETER, is_module};
 use crate::template::references::function_of;
 use crate::template::{Field, GapKind, Node, Output, Property, Resource, Value};
@@ -11,7 +11,7 @@ use crate::template::{Field, GapKind, Node, Output, Property, Resource, Value};
 const ATTRIBUTES: [&str; 5] =
     ["CreationPolicy", "DeletionPolicy", "Metadata", "UpdatePolicy", "UpdateReplacePolicy"];
 
-impl<'a> Scope<'a, '_> {
+impl<'a> TemplateScope<'a, '_> {
     pub(super) fn sections(mut self) -> Outputs {
         let root = self.root;
         root.section("Resources").iter().for_each(|field| self.visit(field));
@@ -183,7 +183,7 @@ impl<'a> Scope<'a, '_> {
         let root_line = self.place.root_line.unwrap_or(field.line);
         let passed = self.passed(&field.value, resource, template.parameters().keys());
         let parameters = self.run.child_parameters(template, passed, root_line);
-        let place = Place {
+        let place = StackPosition {
             address,
             template,
             condition: resource.condition.clone(),
@@ -202,8 +202,10 @@ impl<'a> Scope<'a, '_> {
         definition: &Node,
         resource: &Resource,
         names: impl Iterator<Item = &'n String>,
-    ) -> Parameters {
-        let Some(all) = resource.properties.get("Parameters") else { return Parameters::new() };
+    ) -> BoundParameters {
+        let Some(all) = resource.properties.get("Parameters") else {
+            return BoundParameters::new();
+        };
         let written = definition.get("Properties").and_then(|it| it.get("Parameters"));
         let written: Option<BTreeMap<_, _>> = written
             .filter(|it| function_of(it).is_none())

@@ -1,8 +1,8 @@
 mod checks;
 mod corpus;
+mod cross_stack;
 mod functions;
 mod parsing;
-mod wiring;
 
 use std::sync::Arc;
 
