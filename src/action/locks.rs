@@ -10,30 +10,30 @@ use tokio::sync::Mutex;
 use super::ref_document::GitRefDocument;
 
 use crate::github::Client;
-use crate::model::StackKey;
+use crate::model::{PullNumber, StackKey};
 use crate::store::{Claim, ClaimKind, Holder, Locks, WritePermit};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Table {
-    locks: BTreeSet<Row>,
-    diverged: BTreeSet<Row>,
+struct LockTable {
+    locks: BTreeSet<LockRow>,
+    diverged: BTreeSet<LockRow>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Row {
+struct LockRow {
     stack: StackKey,
-    pull: i64,
+    pull: PullNumber,
 }
 
-enum Edit {
-    Mark(ClaimKind, Row),
-    Release(ClaimKind, Row),
+enum LockEdit {
+    Mark(ClaimKind, LockRow),
+    Release(ClaimKind, LockRow),
 }
 
-impl Table {
+impl LockTable {
     /// Who last applied a stack is not kept: that marks stored plans as stale, and there are none.
-    fn rows(&mut self, kind: ClaimKind) -> Option<&mut BTreeSet<Row>> {
+    fn rows(&mut self, kind: ClaimKind) -> Option<&mut BTreeSet<LockRow>> {
         match kind {
             ClaimKind::Lock => Some(&mut self.locks),
             ClaimKind::Diverged => Some(&mut self.diverged),
@@ -41,21 +41,21 @@ impl Table {
         }
     }
 
-    fn apply(&mut self, edits: &[Edit]) {
-        for edit @ (Edit::Mark(kind, row) | Edit::Release(kind, row)) in edits {
+    fn apply(&mut self, edits: &[LockEdit]) {
+        for edit @ (LockEdit::Mark(kind, row) | LockEdit::Release(kind, row)) in edits {
             let Some(rows) = self.rows(*kind) else { continue };
             rows.remove(row);
-            if let Edit::Mark(..) = edit {
+            if let LockEdit::Mark(..) = edit {
                 rows.retain(|other| other.stack != row.stack);
                 rows.insert(row.clone());
             }
         }
     }
 
-    fn lock(&mut self, stacks: &BTreeSet<StackKey>, pull: i64) -> bool {
+    fn lock(&mut self, stacks: &BTreeSet<StackKey>, pull: PullNumber) -> bool {
         let free = self.locks.iter().all(|row| row.pull == pull || !stacks.contains(&row.stack));
         if free {
-            self.locks.extend(stacks.iter().map(|stack| Row { stack: stack.clone(), pull }));
+            self.locks.extend(stacks.iter().map(|stack| LockRow { stack: stack.clone(), pull }));
         }
         free
     }
@@ -64,9 +64,9 @@ impl Table {
 /// The Action's claims on stacks.
 pub struct RefLocks {
     client: Client,
-    document: GitRefDocument<Table>,
+    document: GitRefDocument<LockTable>,
     /// A write takes three requests, so all but taking locks waits for the next one.
-    pending: Mutex<Vec<Edit>>,
+    pending: Mutex<Vec<LockEdit>>,
 }
 
 impl RefLocks {
@@ -86,7 +86,7 @@ impl RefLocks {
         self.write(|_| ()).await
     }
 
-    async fn write<R: Send>(&self, change: impl Fn(&mut Table) -> R + Sync) -> Result<R> {
+    async fn write<R: Send>(&self, change: impl Fn(&mut LockTable) -> R + Sync) -> Result<R> {
         let mut pending = self.pending.lock().await;
         let result = self.document.update(|table| {
             table.apply(&pending);
@@ -97,7 +97,7 @@ impl RefLocks {
         Ok(result)
     }
 
-    async fn read(&self) -> Result<Table> {
+    async fn read(&self) -> Result<LockTable> {
         let mut table = self.document.read().await?.1;
         table.apply(&self.pending.lock().await);
         Ok(table)
@@ -108,10 +108,10 @@ impl RefLocks {
 #[async_trait]
 impl Locks for RefLocks {
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
-        let Table { locks, diverged } = self.read().await?;
+        let LockTable { locks, diverged } = self.read().await?;
         let kinds = [(ClaimKind::Lock, locks), (ClaimKind::Diverged, diverged)];
         let claims = kinds.into_iter().flat_map(|(kind, rows)| {
-            rows.into_iter().map(move |Row { stack, pull }| {
+            rows.into_iter().map(move |LockRow { stack, pull }| {
                 let holder = Holder { repository: self.client.repo().clone(), pull };
                 Claim { stack, kind, holder, since: 0 }
             })
@@ -140,8 +140,8 @@ impl Locks for RefLocks {
         kind: ClaimKind,
         holder: &Holder,
     ) -> Result<()> {
-        let row = Row { stack: stack.clone(), pull: holder.pull };
-        self.pending.lock().await.push(Edit::Mark(kind, row));
+        let row = LockRow { stack: stack.clone(), pull: holder.pull };
+        self.pending.lock().await.push(LockEdit::Mark(kind, row));
         Ok(())
     }
 
@@ -152,8 +152,8 @@ impl Locks for RefLocks {
         kind: ClaimKind,
         holder: &Holder,
     ) -> Result<()> {
-        let row = Row { stack: stack.clone(), pull: holder.pull };
-        self.pending.lock().await.push(Edit::Release(kind, row));
+        let row = LockRow { stack: stack.clone(), pull: holder.pull };
+        self.pending.lock().await.push(LockEdit::Release(kind, row));
         Ok(())
     }
 }

@@ -9,12 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::PublishedPlan;
-use crate::model::{Digest, MemberName, Plan, StackKey};
+use crate::model::{CommitSha, Digest, MemberName, Plan, StackKey};
 use crate::store::PullState;
 
 /// An approval of an older plan has to be given again.
 const MAX_PLANS: usize = 100;
 
+/// What the Action keeps of a pull request between runs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PullRecord {
@@ -22,14 +23,14 @@ pub struct PullRecord {
     plans: Vec<ShownPlan>,
     selected: BTreeSet<MemberName>,
     executed: BTreeSet<StackKey>,
-    vetted: Option<String>,
+    vetted: Option<CommitSha>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct ShownPlan {
     /// All that the plan's digest is made from. The digest itself is never read from here.
     members: BTreeMap<MemberName, Option<Digest>>,
-    commit: String,
+    commit: CommitSha,
     at: Option<i64>,
 }
 
@@ -53,7 +54,7 @@ impl PullRecord {
         (self.executed, self.vetted) = (state.executed, state.vetted);
     }
 
-    /// As if every change of the plan had been executed.
+    /// This record as it would be if every change of the plan had been executed.
     pub fn after_applying(&self, plan: &Plan) -> Self {
         let mut memory = self.clone();
         memory.selected.extend(plan.members.iter().map(|member| member.name.clone()));

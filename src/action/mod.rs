@@ -26,7 +26,7 @@ pub use report::RunReport;
 pub use runner::Runner;
 
 use crate::pull::{self, Command, Trigger};
-use crate::store::{Job, JobKind};
+use crate::store::{Class, Job, JobKind};
 use run::ActionRun;
 use run_lock::RunLock;
 
@@ -74,37 +74,27 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
             Ok(RunReport::of(run.handle(&job).await?, None))
         }
         Some(Command::Plan(_) | Command::Unlock) => exclusively(run, None, &job).await,
-        Some(Command::Approve(_)) => exclusively(run, Some(Prelude::Plan(&replan)), &job).await,
+        Some(Command::Approve(_)) => exclusively(run, Some(&replan), &job).await,
         Some(Command::Apply(_)) => {
             heed_cancel(run, said.id).await;
             tokio::select! {
-                report = exclusively(run, Some(Prelude::PlanToApply(&replan)), &job) => report,
+                report = exclusively(run, Some(&replan), &job) => report,
                 never = watch_for_cancel(run, said.id) => match never {},
             }
         }
     }
 }
 
-/// The plan that a command needs first.
-enum Prelude<'a> {
-    Plan(&'a Job),
-    PlanToApply(&'a Job),
-}
-
-/// Does a job while no other run works on the pull request.
-async fn exclusively(
-    run: &ActionRun<'_>,
-    first: Option<Prelude<'_>>,
-    job: &Job,
-) -> Result<RunReport> {
+/// Does the `first` job and then the other, while no other run works on the pull request.
+async fn exclusively(run: &ActionRun<'_>, first: Option<&Job>, job: &Job) -> Result<RunReport> {
     let mut lock = RunLock::take(run.client, run.key.number, run.runner.run).await?;
     let work = async {
         run.recall(&lock.memory).await?;
-        if let Some(Prelude::Plan(replan) | Prelude::PlanToApply(replan)) = first {
-            run.handle(replan).await?;
+        if let Some(first) = first {
+            run.handle(first).await?;
         }
         // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
-        if let Some(Prelude::PlanToApply(_)) = first {
+        if pull::route(job).is_some_and(|route| route.class == Class::Apply) && first.is_some() {
             let plan = run.plan().await?.unwrap_or_default();
             lock.leave(&lock.memory.after_applying(&plan)).await?;
         }

@@ -11,6 +11,7 @@ use crate::model::{Counts, EntrySource, Plan};
 use crate::pull::JobResult;
 use crate::render;
 
+/// The result of a run.
 #[derive(Default)]
 pub struct RunReport {
     /// `None` where the event was not for stackgate.

@@ -11,11 +11,13 @@ use super::pause;
 use super::ref_document::GitRefDocument;
 use super::runner::RunId;
 use crate::github::Client;
+use crate::model::PullNumber;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Record {
-    turn: Option<RunId>,
+    #[serde(rename = "turn")]
+    holder: Option<RunId>,
     #[serde(flatten)]
     memory: PullRecord,
 }
@@ -29,15 +31,15 @@ pub struct RunLock {
 
 impl RunLock {
     /// Takes the lock. It waits for as long as the holder's workflow run goes on.
-    pub async fn take(client: &Client, number: i64, run: RunId) -> Result<Self> {
+    pub async fn take(client: &Client, number: PullNumber, run: RunId) -> Result<Self> {
         let (document, start) = (document_of(client, number), Instant::now());
         let mut over = None;
         loop {
             let claim = |record: &mut Record| {
-                if let Some(holder) = record.turn.filter(|it| *it != run && Some(*it) != over) {
+                if let Some(holder) = record.holder.filter(|it| *it != run && Some(*it) != over) {
                     return Err(holder);
                 }
-                record.turn = Some(run);
+                record.holder = Some(run);
                 Ok(record.memory.clone())
             };
             match document.update(claim).await? {
@@ -59,20 +61,20 @@ impl RunLock {
     /// Stores the memory, and releases the lock.
     pub async fn end(self) -> Result<()> {
         let release = |record: &mut Record| {
-            record.turn.take_if(|holder| *holder == self.run);
+            record.holder.take_if(|holder| *holder == self.run);
             record.memory = self.memory.clone();
         };
         self.document.update(release).await
     }
 }
 
-fn document_of(client: &Client, number: i64) -> GitRefDocument<Record> {
+fn document_of(client: &Client, number: PullNumber) -> GitRefDocument<Record> {
     GitRefDocument::new(client, &format!("pulls/{number}"))
 }
 
 /// Whether some run is working on the pull request.
-pub async fn is_taken(client: &Client, number: i64) -> Result<bool> {
-    match document_of(client, number).read().await?.1.turn {
+pub async fn is_taken(client: &Client, number: PullNumber) -> Result<bool> {
+    match document_of(client, number).read().await?.1.holder {
         Some(holder) => is_running(client, holder).await,
         None => Ok(false),
     }

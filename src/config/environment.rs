@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::reader::{ANY, Format, Reader, advice, given};
-use super::{ALL, ApplyWhen, BOT_SUFFIX, Environment, Holes, OnReplace};
+use super::{ALL, ApplyWhen, Environment, Holes, OnReplace};
+use crate::model::BOT_SUFFIX;
 use crate::template::{Field, Node};
 
 pub const KEYS: [&str; 16] = [

@@ -26,9 +26,6 @@ pub const FILE: &str = "stackgate.yml";
 /// A JSON Schema of the file, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");
 
-/// How the login of a GitHub App ends.
-pub const BOT_SUFFIX: &str = "[bot]";
-
 /// The word that names every member.
 pub const ALL: &str = "all";
 
@@ -59,7 +56,7 @@ pub struct Environment {
     pub approvals: u32,
     /// `@person`, `@org/team` or `codeowners`. Empty is anyone with write access.
     pub approvers: Vec<String>,
-    /// The bots whose changes cost no extra approval, in lower case and ending in [`BOT_SUFFIX`].
+    /// The bots whose changes cost no extra approval, in lower case and ending in `[bot]`.
     pub trusted_bots: BTreeSet<String>,
     pub holes: Holes,
     pub apply: ApplyWhen,

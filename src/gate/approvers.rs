@@ -8,20 +8,19 @@ use super::order::{still_tries_out, twins};
 use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
 use super::{Approval, Facts, MemberIdentity, Reason, Stage};
-use crate::config::BOT_SUFFIX;
-use crate::model::{MemberName, MemberPlan, Plan, Spec};
+use crate::model::{Login, MemberName, MemberPlan, Plan, Spec};
 
 const CODEOWNERS: &str = "codeowners";
 
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
-    pub approvers: BTreeSet<String>,
+    pub approvers: BTreeSet<Login>,
     /// Those of them who allowed destructive changes.
-    pub destructive: BTreeSet<String>,
+    pub destructive: BTreeSet<Login>,
     /// The people who approved but do not count, each with why: a clause such as `is the author`.
-    pub discounted: BTreeMap<String, &'static str>,
+    pub discounted: BTreeMap<Login, &'static str>,
     /// The people who approved another plan of the stack, each with how this one differs.
-    pub outdated: BTreeMap<String, String>,
+    pub outdated: BTreeMap<Login, String>,
     pub needed: usize,
     /// Empty once the member is approved.
     pub missing: Vec<Reason>,
@@ -84,7 +83,7 @@ fn sort_out<'a>(
     twins: &[&MemberPlan],
     rules: &Rules,
     coverage: &Coverage<'a>,
-) -> (Vec<&'a Approval>, BTreeMap<String, String>) {
+) -> (Vec<&'a Approval>, BTreeMap<Login, String>) {
     let (mut given, mut outdated) = (Vec::new(), BTreeMap::new());
     for (approval, verdict) in coverage.of(&member.name) {
         // Or a push after the approval could leave the twin with nothing to apply.
@@ -115,10 +114,10 @@ fn sort_out<'a>(
 /// The people who may approve a member under one rule.
 struct Panel<'a> {
     facts: &'a Facts,
-    pushers: &'a BTreeSet<&'a str>,
+    pushers: &'a BTreeSet<&'a Login>,
     needed: usize,
     /// A bot that changed the member and is not in `trusted_bots`. It costs one more approval.
-    bot: Option<&'a str>,
+    bot: Option<&'a Login>,
     /// False where anyone with write access may approve.
     restricted: bool,
     names: BTreeSet<String>,
@@ -131,7 +130,7 @@ impl<'a> Panel<'a> {
         member: &MemberPlan,
         rule: Rule,
         rules: &Rules,
-        pushers: &'a BTreeSet<&'a str>,
+        pushers: &'a BTreeSet<&'a Login>,
         facts: &'a Facts,
     ) -> Self {
         let approvers = &rule.environment.approvers;
@@ -145,8 +144,8 @@ impl<'a> Panel<'a> {
             names.extend(eligible);
         }
         // Any writer can push or open a pull request through a workflow, and then approve it.
-        let bot = (pushers.iter().copied().chain([facts.author.as_str()]))
-            .find(|it| it.ends_with(BOT_SUFFIX) && !rule.environment.trusted_bots.contains(*it))
+        let bot = (pushers.iter().copied().chain([&facts.author]))
+            .find(|it| it.is_bot() && !rule.environment.trusted_bots.contains(it.as_str()))
             .filter(|_| rule.environment.approvals > 0);
         let needed = rule.environment.approvals as usize + usize::from(bot.is_some());
         Self { facts, pushers, needed, bot, restricted: !approvers.is_empty(), names, owned }
@@ -169,7 +168,7 @@ impl<'a> Panel<'a> {
                 None => drop(discounted.insert(login.clone(), "is not among its approvers")),
             }
         }
-        let people: BTreeSet<String> = counted.iter().map(|given| given.login.clone()).collect();
+        let people: BTreeSet<Login> = counted.iter().map(|given| given.login.clone()).collect();
         let bot = self.bot.map(|bot| {
             format!(
                 " `{bot}` changed it and is not in `trusted_bots`, which costs one more approval."
@@ -201,7 +200,7 @@ impl<'a> Panel<'a> {
     }
 
     /// `have` approvals count towards `approvals`. `people` also has the owners of single files.
-    fn missing(&self, have: usize, people: &BTreeSet<String>, notes: Vec<String>) -> Vec<Reason> {
+    fn missing(&self, have: usize, people: &BTreeSet<Login>, notes: Vec<String>) -> Vec<Reason> {
         if self.needed == 0 {
             return Vec::new();
         }
@@ -224,12 +223,12 @@ impl<'a> Panel<'a> {
             .collect()
     }
 
-    fn objection(&self, login: &str) -> Option<&'static str> {
+    fn objection(&self, login: &Login) -> Option<&'static str> {
         // Under `approvals: 0` one person works alone, and confirms their own destructive changes.
         let needs_others = self.needed > 0;
         if !self.facts.people.get(login).is_some_and(|person| person.writes) {
             Some("has no write access")
-        } else if needs_others && login == self.facts.author {
+        } else if needs_others && *login == self.facts.author {
             Some("is the author")
         } else if needs_others && self.pushers.contains(login) {
             Some("pushed a change to it, or to a stack that it reads from")
@@ -238,7 +237,7 @@ impl<'a> Panel<'a> {
         }
     }
 
-    fn is_one_of(&self, login: &str, names: &BTreeSet<String>) -> bool {
+    fn is_one_of(&self, login: &Login, names: &BTreeSet<String>) -> bool {
         names.contains(&format!("@{login}"))
             || self.facts.people.get(login).is_some_and(|person| !person.teams.is_disjoint(names))
     }
@@ -250,7 +249,7 @@ fn pushers<'a>(
     rules: &Rules,
     plan: &Plan,
     facts: &'a Facts,
-) -> BTreeSet<&'a str> {
+) -> BTreeSet<&'a Login> {
     let (mut sources, mut waiting) = (BTreeMap::new(), vec![member]);
     while let Some(reader) = waiting.pop().filter(|_| !facts.pushes.is_empty()) {
         let planned = reader.sources().filter_map(|source| plan.member(&source.from));
@@ -261,5 +260,5 @@ fn pushers<'a>(
             || touched.iter().any(|it| sources.values().any(|source| it.is(source)))
     };
     let pushes = facts.pushes.iter().filter(|push| push.touched.as_ref().is_none_or(reaches));
-    pushes.map(|push| push.login.as_str()).collect()
+    pushes.map(|push| &push.login).collect()
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Approval, Ownership};
 use crate::config::{Config, Member};
 use crate::files::Changes;
-use crate::model::{MemberName, MemberPlan, Receipt, Spec, StackKey};
+use crate::model::{Login, MemberName, MemberPlan, Receipt, Spec, StackKey};
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
@@ -25,7 +25,7 @@ pub struct Facts {
     pub default_branch: String,
     pub base_branch: String,
     pub stage: Stage,
-    pub author: String,
+    pub author: Login,
     /// The files that the pull request changes.
     pub changes: Changes,
     /// The members whose settings it changes in `stackgate.yml`.
@@ -35,7 +35,7 @@ pub struct Facts {
     /// What their digests stand for.
     pub specs: Vec<Spec>,
     /// Everyone who has approved, as they are now.
-    pub people: BTreeMap<String, Person>,
+    pub people: BTreeMap<Login, Person>,
     /// A workflow's token may not ask who is in a team, so each counts as empty.
     pub teams_unreadable: bool,
     /// The pushes of those people, and of bots.
@@ -79,7 +79,7 @@ pub struct Person {
 
 #[derive(Debug, Clone)]
 pub struct Push {
-    pub login: String,
+    pub login: Login,
     /// Whose own inputs it changed. `None` is not known, and so is everyone's.
     pub touched: Option<BTreeSet<MemberIdentity>>,
 }

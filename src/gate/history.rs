@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Digest, MemberName, Plan, Status};
+use crate::model::{CommitSha, Digest, Login, MemberName, Plan, Status};
 
 /// Stored on first sight and never changed, since GitHub can move a review to a later commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApprovalEvent {
     /// The comment, review or dismissal that it comes from.
     pub id: String,
-    pub login: String,
+    pub login: Login,
     pub at: i64,
     pub stance: ApprovalKind,
 }
@@ -34,7 +34,7 @@ pub enum ApprovalKind {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Approval {
-    pub login: String,
+    pub login: Login,
     /// Of members.
     pub digests: BTreeSet<Digest>,
     pub destructive: bool,
@@ -72,7 +72,7 @@ pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PublishedPlan {
     pub digest: Digest,
-    pub commit: String,
+    pub commit: CommitSha,
     /// The members that have changes to approve, and those whose applies others may read from.
     pub members: BTreeMap<MemberName, Digest>,
     /// `None` until GitHub has confirmed it: people may have seen it, or not.
@@ -80,11 +80,11 @@ pub struct PublishedPlan {
 }
 
 impl PublishedPlan {
-    pub fn of(plan: &Plan, commit: &str, at: Option<i64>) -> Self {
+    pub fn of(plan: &Plan, commit: &CommitSha, at: Option<i64>) -> Self {
         let members =
             plan.members.iter().filter(|m| !m.is_settled() || m.status() == Status::Applied);
         let members = members.filter_map(|m| Some((m.name.clone(), m.digest()?))).collect();
-        Self { digest: plan.digest(), commit: commit.to_owned(), members, at }
+        Self { digest: plan.digest(), commit: commit.clone(), members, at }
     }
 
     pub fn shown_by(&self, time: i64) -> bool {
@@ -94,11 +94,15 @@ impl PublishedPlan {
 
 /// What an approving review approves: each member that had exactly one published digest for the
 /// review's commit when it was submitted. With two, nobody can tell which one was read.
-pub fn reviewed(published: &[PublishedPlan], commit: &str, submitted: i64) -> BTreeSet<Digest> {
+pub fn reviewed(
+    published: &[PublishedPlan],
+    commit: &CommitSha,
+    submitted: i64,
+) -> BTreeSet<Digest> {
     let mut candidates: BTreeMap<&MemberName, BTreeMap<Digest, bool>> = BTreeMap::new();
     for plan in published {
         let shown = plan.shown_by(submitted);
-        if plan.commit == commit && (shown || plan.at.is_none()) {
+        if plan.commit == *commit && (shown || plan.at.is_none()) {
             for (member, digest) in &plan.members {
                 *candidates.entry(member).or_default().entry(*digest).or_default() |= shown;
             }

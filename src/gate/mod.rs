@@ -30,7 +30,7 @@ pub use ownership::Ownership;
 pub use refusal::{Reason, Refusal, remedy};
 pub use rules::ReplacementRules;
 
-use crate::model::{MemberPlan, ValueHash};
+use crate::model::{Login, MemberPlan, ValueHash};
 
 /// Leave to apply. Only the gate makes one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ pub struct Cleared {
     member: MemberPlan,
     within_forecast: bool,
     snapshots: BTreeSet<String>,
-    approvers: BTreeSet<String>,
+    approvers: BTreeSet<Login>,
     /// What the applied sources of its holes left. `None` in a record from a release whose gate did
     /// not check that a hole's source was approved with it.
     #[serde(default)]
@@ -85,7 +85,7 @@ impl Cleared {
     }
 
     /// The people whose approvals counted.
-    pub fn approvers(&self) -> &BTreeSet<String> {
+    pub fn approvers(&self) -> &BTreeSet<Login> {
         &self.approvers
     }
 }

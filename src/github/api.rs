@@ -21,6 +21,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 /// 100,000 items. A longer list is an error, never a short list.
 const MAX_PAGES: usize = 1000;
 
+/// Where GitHub is, and how it is paced.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// `https://HOST/api/v3` on GitHub Enterprise Server.
@@ -41,6 +42,7 @@ impl Default for Options {
     }
 }
 
+/// Why a request to GitHub failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("GitHub answered {status} to {request}: {message}")]
@@ -88,8 +90,9 @@ impl Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Routes start with `/` and may have a query; put names through [`encode`]. A `POST` is sent again
-/// only where GitHub refused it for its rate limit: after any other failure it may have been stored.
+/// The REST API as one caller. Routes start with `/` and may have a query; put names through
+/// [`encode`]. A `POST` is sent again only where GitHub refused it for its rate limit: after any
+/// other failure it may have been stored.
 #[derive(Clone)]
 pub struct Api {
     pub(super) crab: Octocrab,
@@ -98,7 +101,7 @@ pub struct Api {
     pub(super) options: Arc<Options>,
 }
 
-struct Reply {
+struct Response {
     request: String,
     status: StatusCode,
     headers: HeaderMap,
@@ -129,7 +132,7 @@ impl Api {
         self.send(Method::GET, route, None).await?.json()
     }
 
-    /// `None` for a 404 and for nothing else.
+    /// Gets a route. Returns `None` for a 404 and for nothing else.
     pub async fn find<T: DeserializeOwned>(&self, route: &str) -> Result<Option<T>> {
         or_missing(self.get(route).await)
     }
@@ -167,7 +170,7 @@ impl Api {
         Err(Error::Unreadable { request: format!("GET {path}"), cause })
     }
 
-    /// Ask for [`IgnoredAny`] where the answer does not matter.
+    /// Posts once. Ask for [`IgnoredAny`] where the answer does not matter.
     pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
         self.send(Method::POST, route, Some(body)).await?.json()
     }
@@ -181,12 +184,12 @@ impl Api {
         self.post_again::<IgnoredAny>(route, body).await.map(drop)
     }
 
-    /// The same, where the answer matters.
+    /// Posts until GitHub answers, where a repeat does no harm and the answer matters.
     pub async fn post_again<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
         retry(|| self.post(route, body)).await
     }
 
-    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Reply> {
+    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Response> {
         if method == Method::POST {
             return self.send_within_limits(&method, route, body).await;
         }
@@ -198,7 +201,7 @@ impl Api {
         method: &Method,
         route: &str,
         body: Option<&Value>,
-    ) -> Result<Reply> {
+    ) -> Result<Response> {
         let mut attempt = 1;
         loop {
             match *method {
@@ -222,7 +225,12 @@ impl Api {
         }
     }
 
-    async fn exchange(&self, method: &Method, route: &str, body: Option<&Value>) -> Result<Reply> {
+    async fn exchange(
+        &self,
+        method: &Method,
+        route: &str,
+        body: Option<&Value>,
+    ) -> Result<Response> {
         let request = format!("{method} {}", path_of(route));
         let exchange = async {
             let builder = http::Request::builder()
@@ -235,7 +243,7 @@ impl Api {
         };
         let (status, headers, body) = self.in_time(&request, exchange).await?;
         debug!(status = status.as_u16(), "GitHub answered {request}");
-        Ok(Reply { request, status, headers, body })
+        Ok(Response { request, status, headers, body })
     }
 
     pub(super) async fn in_time<T>(
@@ -267,17 +275,17 @@ type Builder = OctocrabBuilder<
     octocrab::NotLayerReady,
 >;
 
-impl Reply {
+impl Response {
     fn checked(self) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Refusal {
+        struct ErrorBody {
             message: String,
         }
 
         if self.status.is_success() {
             return Ok(self);
         }
-        let message = match self.json::<Refusal>() {
+        let message = match self.json::<ErrorBody>() {
             Ok(refusal) => refusal.message,
             Err(_) => self.status.canonical_reason().unwrap_or("no reason given").to_owned(),
         };

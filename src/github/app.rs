@@ -14,13 +14,14 @@ use tokio::sync::{Mutex, OnceCell};
 use super::limits::WriteLimiter;
 use super::{Api, Client, Options, Repo};
 
+/// A GitHub App, which gives out a client for each repository that it is installed on.
 pub struct App {
     api: Api,
     login: OnceCell<String>,
-    installations: Mutex<HashMap<i64, Installation>>,
+    installations: Mutex<HashMap<i64, InstallationClients>>,
 }
 
-struct Installation {
+struct InstallationClients {
     limiter: Arc<WriteLimiter>,
     /// By repository id. Each holds its token.
     clients: HashMap<i64, Client>,
@@ -39,7 +40,7 @@ pub struct Delivery {
 }
 
 impl App {
-    /// Makes no request.
+    /// Signs in as the App. It makes no request.
     pub fn new(options: &Options, id: u64, private_key: &SecretString) -> Result<Self> {
         let key = EncodingKey::from_rsa_pem(private_key.expose_secret().as_bytes())
             .map_err(|_| anyhow!("the App's private key is not an RSA key in PEM form"))?;
@@ -47,7 +48,7 @@ impl App {
         Ok(Self { api, login: OnceCell::new(), installations: Mutex::default() })
     }
 
-    /// Signs as the App, for the routes under `/app`.
+    /// The API with the App's own signature, for the routes under `/app`.
     pub fn api(&self) -> &Api {
         &self.api
     }
@@ -55,8 +56,8 @@ impl App {
     pub async fn client(&self, installation: i64, repo: &Repo) -> Result<Client> {
         let login = self.login().await?;
         let mut installations = self.installations.lock().await;
-        let Installation { limiter, clients } =
-            installations.entry(installation).or_insert_with(|| Installation {
+        let InstallationClients { limiter, clients } =
+            installations.entry(installation).or_insert_with(|| InstallationClients {
                 limiter: Arc::new(WriteLimiter::new(self.api.options.write_interval)),
                 clients: HashMap::new(),
             });
@@ -74,12 +75,12 @@ impl App {
     /// The id of a repository's installation. `None` if it is deleted, or does not have the App.
     pub async fn installation_of(&self, repo: &Repo) -> Result<Option<i64>> {
         #[derive(Deserialize)]
-        struct Found {
+        struct InstallationId {
             id: i64,
         }
 
         let route = format!("/repos/{}/installation", repo.full_name);
-        Ok(self.api.find::<Found>(&route).await?.map(|found| found.id))
+        Ok(self.api.find::<InstallationId>(&route).await?.map(|found| found.id))
     }
 
     /// The ids of the installations that are not suspended.
@@ -89,7 +90,7 @@ impl App {
         Ok(active.filter_map(|it| it["id"].as_i64()).collect())
     }
 
-    /// Those of an installation that are not archived.
+    /// Lists an installation's repositories that are not archived.
     pub async fn repositories(&self, installation: i64) -> Result<Vec<Repo>> {
         const PAGE: usize = 100;
         let crab =
@@ -111,13 +112,13 @@ impl App {
         Ok(repositories)
     }
 
-    /// Newest first. GitHub keeps three days of them.
+    /// Lists the deliveries since a time, newest first. GitHub keeps three days of them.
     pub async fn deliveries_since(&self, since: Timestamp) -> Result<Vec<Delivery>> {
         let recent = |delivery: &Delivery| delivery.delivered_at >= since;
         Ok(self.api.list_while("/app/hook/deliveries", recent).await?)
     }
 
-    /// `None` once GitHub has forgotten it.
+    /// Reads a delivery's payload. Returns `None` once GitHub has forgotten it.
     pub async fn payload(&self, delivery: &Delivery) -> Result<Option<String>> {
         let route = format!("/app/hook/deliveries/{}", delivery.id);
         let detail = self.api.find::<Value>(&route).await?;
@@ -126,12 +127,12 @@ impl App {
 
     async fn login(&self) -> Result<&str> {
         #[derive(Deserialize)]
-        struct Registration {
+        struct AppSlug {
             slug: String,
         }
 
         let ask = async || {
-            let Registration { slug } = self.api.get("/app").await?;
+            let AppSlug { slug } = self.api.get("/app").await?;
             anyhow::Ok(format!("{slug}[bot]"))
         };
         Ok(self.login.get_or_try_init(ask).await?)

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::Result;
 use super::{Client, encode};
+use crate::model::CommitSha;
 use crate::model::prose::clip;
 use crate::render::{Annotation, CheckOutput};
 
@@ -23,6 +24,7 @@ pub struct CommitStatus {
     pub target_url: Option<String>,
 }
 
+/// The colour of a commit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StatusState {
@@ -44,6 +46,7 @@ pub struct CheckRun {
     pub output: CheckOutput,
 }
 
+/// How a check run has ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Conclusion {
@@ -55,12 +58,12 @@ pub enum Conclusion {
 
 impl Client {
     /// Lists a commit's statuses, newest first.
-    pub async fn statuses(&self, commit: &str) -> Result<Vec<CommitStatus>> {
-        self.api().list(&self.route(format!("/commits/{}/statuses", encode(commit)))).await
+    pub async fn statuses(&self, commit: &CommitSha) -> Result<Vec<CommitStatus>> {
+        self.api().list(&self.route(format!("/commits/{}/statuses", encode(commit.as_str())))).await
     }
 
     /// Adds a status, which hides the earlier ones of its context.
-    pub async fn set_status(&self, commit: &str, status: &CommitStatus) -> Result<()> {
+    pub async fn set_status(&self, commit: &CommitSha, status: &CommitStatus) -> Result<()> {
         let mut body = json!({
             "context": status.context,
             "state": status.state,
@@ -69,12 +72,13 @@ impl Client {
         if let Some(url) = &status.target_url {
             body["target_url"] = json!(url);
         }
-        let route = self.route(format!("/statuses/{}", encode(commit)));
+        let route = self.route(format!("/statuses/{}", encode(commit.as_str())));
         self.api().post_until_stored(&route, &body).await
     }
 
-    /// Always a new run: GitHub shows only the newest of a name, and never takes annotations away.
-    pub async fn create_check_run(&self, commit: &str, run: &CheckRun) -> Result<()> {
+    /// Posts a new check run. GitHub shows only the newest of a name, and never takes annotations
+    /// away.
+    pub async fn create_check_run(&self, commit: &CommitSha, run: &CheckRun) -> Result<()> {
         #[derive(Deserialize)]
         struct Created {
             id: i64,

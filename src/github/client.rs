@@ -11,7 +11,8 @@ use super::{Api, Comment, Options, Repo, User};
 /// How long a token that is handed to git stays good, at least.
 const GIT_TOKEN_LIFE: Duration = Duration::from_mins(10);
 
-/// Cheap to clone. An App's token is narrowed to the repository, and renewed as it runs out.
+/// GitHub's API for one repository. It is cheap to clone. An App's token is narrowed to the
+/// repository, and renewed as it runs out.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
@@ -25,7 +26,7 @@ struct Inner {
 }
 
 impl Client {
-    /// `login` is whose token it is: `github-actions[bot]` in a workflow.
+    /// Makes a client from a token. `login` is whose it is: `github-actions[bot]` in a workflow.
     pub fn with_token(
         options: &Options,
         repo: Repo,

@@ -54,12 +54,12 @@ struct CommentNode {
     /// With this reader, an answer that lacks the field is an error rather than "never".
     #[serde(deserialize_with = "Option::deserialize")]
     last_edited_at: Option<Timestamp>,
-    user_content_edits: Option<Edits>,
-    original: Option<Edits>,
+    user_content_edits: Option<ContentEdits>,
+    original: Option<ContentEdits>,
 }
 
 #[derive(Deserialize)]
-struct Edits {
+struct ContentEdits {
     nodes: Vec<ContentEdit>,
 }
 

@@ -34,7 +34,7 @@ pub enum EventKind {
     },
     /// On a pull request, never on an issue.
     Comment {
-        number: i64,
+        number: PullNumber,
         id: i64,
         author: Option<User>,
         /// When it was written or last edited.
@@ -42,35 +42,32 @@ pub enum EventKind {
         action: CommentAction,
     },
     Review {
-        number: i64,
+        number: PullNumber,
         review: PullReview,
-        action: ReviewAction,
     },
     /// A merge queue waits for our statuses on `head`.
     MergeGroup {
-        head: String,
+        head: CommitSha,
         head_ref: String,
-        base: String,
-        base_ref: String,
     },
     /// Someone pressed "Re-run" on our check.
     Rerun {
-        head: String,
         /// What the check run was created with; `None` for a whole suite.
         external_id: Option<String>,
         /// Empty for a fork.
-        numbers: Vec<i64>,
+        numbers: Vec<PullNumber>,
     },
 
     /// To a branch, never a tag.
     Push {
         branch: String,
-        before: String,
-        after: String,
+        before: CommitSha,
+        after: CommitSha,
         to_default_branch: bool,
     },
 }
 
+/// What has happened to a pull request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PullAction {
@@ -78,7 +75,7 @@ pub enum PullAction {
     Reopened,
     /// The head moved from `before`.
     Pushed {
-        before: String,
+        before: CommitSha,
     },
     Retargeted,
     Drafted,
@@ -88,6 +85,7 @@ pub enum PullAction {
     Merged,
 }
 
+/// What has happened to a comment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CommentAction {
@@ -97,13 +95,6 @@ pub enum CommentAction {
     },
     Edited,
     Deleted,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ReviewAction {
-    Submitted,
-    Dismissed,
 }
 
 impl Event {
@@ -135,9 +126,9 @@ impl EventKind {
             | Self::Review { number, .. } => Some(*number),
             // `refs/heads/gh-readonly-queue/BRANCH/pr-NUMBER-COMMIT`
             Self::MergeGroup { head_ref, .. } => {
-                head_ref.rsplit_once("/pr-")?.1.split('-').next()?.parse().ok()
+                head_ref.rsplit_once("/pr-")?.1.split('-').next()?.parse().ok().map(PullNumber)
             }
-            Self::Rerun { external_id: Some(id), .. } => id.parse().ok(),
+            Self::Rerun { external_id: Some(id), .. } => id.parse().ok().map(PullNumber),
             Self::Rerun { numbers, .. } => numbers.first().copied(),
             Self::Push { .. } => None,
         }
@@ -151,11 +142,11 @@ fn read<T: DeserializeOwned>(
     #[derive(Deserialize)]
     struct Envelope {
         repository: Repo,
-        installation: Option<Installation>,
+        installation: Option<InstallationField>,
         sender: User,
     }
     #[derive(Deserialize)]
-    struct Installation {
+    struct InstallationField {
         id: i64,
     }
 
@@ -165,32 +156,32 @@ fn read<T: DeserializeOwned>(
 }
 
 #[derive(Deserialize)]
-struct Numbered {
-    number: i64,
+struct PullField {
+    number: PullNumber,
 }
 
 #[derive(Deserialize)]
 struct PullPayload {
     action: String,
     pull_request: PullFields,
-    before: Option<String>,
-    changes: Option<Changes>,
+    before: Option<CommitSha>,
+    changes: Option<ChangesField>,
 }
 
 #[derive(Deserialize)]
 struct PullFields {
-    number: i64,
+    number: PullNumber,
     head: Head,
     merged: Option<bool>,
 }
 
 #[derive(Deserialize)]
 struct Head {
-    sha: String,
+    sha: CommitSha,
 }
 
 #[derive(Deserialize)]
-struct Changes {
+struct ChangesField {
     base: Option<IgnoredAny>,
 }
 
@@ -213,13 +204,13 @@ fn pull(payload: PullPayload) -> Option<EventKind> {
 #[derive(Deserialize)]
 struct CommentPayload {
     action: String,
-    issue: Issue,
+    issue: IssueField,
     comment: Comment,
 }
 
 #[derive(Deserialize)]
-struct Issue {
-    number: i64,
+struct IssueField {
+    number: PullNumber,
     pull_request: Option<IgnoredAny>,
 }
 
@@ -244,17 +235,13 @@ fn command_line(body: &str) -> Option<String> {
 #[derive(Deserialize)]
 struct ReviewPayload {
     action: String,
-    pull_request: Numbered,
+    pull_request: PullField,
     review: PullReview,
 }
 
 fn review(ReviewPayload { action, pull_request, review }: ReviewPayload) -> Option<EventKind> {
-    let action = match action.as_str() {
-        "submitted" => ReviewAction::Submitted,
-        "dismissed" => ReviewAction::Dismissed,
-        _ => return None,
-    };
-    Some(EventKind::Review { number: pull_request.number, review, action })
+    matches!(action.as_str(), "submitted" | "dismissed")
+        .then_some(EventKind::Review { number: pull_request.number, review })
 }
 
 #[derive(Deserialize)]
@@ -265,20 +252,13 @@ struct MergeGroupPayload {
 
 #[derive(Deserialize)]
 struct MergeGroup {
-    head_sha: String,
+    head_sha: CommitSha,
     head_ref: String,
-    base_sha: String,
-    base_ref: String,
 }
 
 fn merge_group(payload: MergeGroupPayload) -> Option<EventKind> {
-    let MergeGroup { head_sha: head, head_ref, base_sha: base, base_ref } = payload.merge_group;
-    (payload.action == "checks_requested").then_some(EventKind::MergeGroup {
-        head,
-        head_ref,
-        base,
-        base_ref,
-    })
+    let MergeGroup { head_sha: head, head_ref } = payload.merge_group;
+    (payload.action == "checks_requested").then_some(EventKind::MergeGroup { head, head_ref })
 }
 
 #[derive(Deserialize)]
@@ -290,14 +270,12 @@ struct CheckPayload {
 
 #[derive(Deserialize)]
 struct Check {
-    head_sha: String,
     external_id: Option<String>,
-    pull_requests: Vec<Numbered>,
+    pull_requests: Vec<PullField>,
 }
 
 fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<EventKind> {
     (action? == "rerequested").then(|| EventKind::Rerun {
-        head: check_run.head_sha,
         external_id: check_run.external_id.filter(|id| !id.is_empty()),
         numbers: check_run.pull_requests.iter().map(|pull| pull.number).collect(),
     })
@@ -307,8 +285,8 @@ fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<EventKind> 
 struct PushPayload {
     #[serde(rename = "ref")]
     name: String,
-    before: String,
-    after: String,
+    before: CommitSha,
+    after: CommitSha,
     repository: DefaultBranch,
 }
 

@@ -27,7 +27,7 @@ impl Client {
 
         let found =
             self.api().find::<GitRef>(&self.route(format!("/git/ref/{}", encode(name)))).await?;
-        Ok(found.map(|found| found.object.sha))
+        Ok(found.map(|found| found.object.sha.into()))
     }
 
     /// Makes a ref. It fails if there is one of that name.
@@ -78,6 +78,6 @@ impl Client {
         let tree: GitObject = self.api().post_again(&self.route("/git/trees"), &tree).await?;
         let commit = json!({"message": "Update", "tree": tree.sha, "parents": parent.as_slice()});
         let commit: GitObject = self.api().post_again(&self.route("/git/commits"), &commit).await?;
-        Ok(commit.sha)
+        Ok(commit.sha.into())
     }
 }

@@ -5,24 +5,19 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::{Result, encode};
-use super::{Client, User};
+use super::{Client, IssueState, User};
 
+/// An issue that stackgate has opened.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Issue {
     pub number: i64,
     pub body: Option<String>,
-    state: String,
+    pub state: IssueState,
     user: Option<User>,
 }
 
-impl Issue {
-    pub fn is_open(&self) -> bool {
-        self.state == "open"
-    }
-}
-
 impl Client {
-    /// Open or closed, newest first.
+    /// Lists the issues that this account has opened, closed ones too, newest first.
     pub async fn own_issues(&self) -> Result<Vec<Issue>> {
         let route = self.route(format_args!("/issues?state=all&creator={}", encode(self.login())));
         let mut issues: Vec<Issue> = self.api().list(&route).await?;
@@ -35,9 +30,10 @@ impl Client {
         self.api().post::<IgnoredAny>(&self.route("/issues"), &issue).await.map(drop)
     }
 
-    pub async fn update_issue(&self, number: i64, body: &str, open: bool) -> Result<()> {
+    /// Replaces an issue's text, and opens or closes it.
+    pub async fn update_issue(&self, number: i64, body: &str, state: IssueState) -> Result<()> {
         let route = self.route(format_args!("/issues/{number}"));
-        let change = json!({"body": body, "state": if open { "open" } else { "closed" }});
+        let change = json!({"body": body, "state": state});
         self.api().patch::<IgnoredAny>(&route, &change).await.map(drop)
     }
 }

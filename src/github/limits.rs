@@ -19,10 +19,10 @@ const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
 pub struct WriteLimiter {
     write_interval: Duration,
-    state: Mutex<State>,
+    state: Mutex<LimiterState>,
 }
 
-struct State {
+struct LimiterState {
     paused_until: Instant,
     /// When the writes so far would have ended, had each waited its interval.
     writes_end: Instant,
@@ -31,7 +31,10 @@ struct State {
 impl WriteLimiter {
     pub fn new(write_interval: Duration) -> Self {
         let now = Instant::now();
-        Self { write_interval, state: Mutex::new(State { paused_until: now, writes_end: now }) }
+        Self {
+            write_interval,
+            state: Mutex::new(LimiterState { paused_until: now, writes_end: now }),
+        }
     }
 
     pub async fn wait_to_read(&self) {
@@ -64,7 +67,7 @@ impl WriteLimiter {
         })
     }
 
-    fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    fn with<T>(&self, change: impl FnOnce(&mut LimiterState) -> T) -> T {
         change(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -25,5 +25,7 @@ pub use edits::EditHistory;
 pub use event::{CommentAction, Event, EventKind, PullAction};
 pub use pulls::{OpenPull, Reaction};
 pub use signature::is_signed;
-pub use types::{Comment, Permission, Pull, PullReview, Repo, Repository, ReviewState, User};
+pub use types::{
+    Comment, IssueState, Permission, Pull, PullReview, Repo, Repository, ReviewState, User,
+};
 pub use visitors::OAuth;

@@ -4,17 +4,18 @@ use serde::Deserialize;
 
 use super::api::Result;
 use super::{Client, Permission, Repository, User, encode};
+use crate::model::{CommitSha, Login};
 
 #[derive(Deserialize)]
-struct Commit {
-    sha: String,
+struct CommitField {
+    sha: CommitSha,
 }
 
 /// One move of a branch, from GitHub's activity log. A commit of all zeros is none.
 #[derive(Deserialize)]
 pub struct Activity {
-    pub before: String,
-    pub after: String,
+    pub before: CommitSha,
+    pub after: CommitSha,
     pub actor: Option<User>,
 }
 
@@ -30,29 +31,33 @@ impl Client {
     }
 
     /// Finds the commit that a branch is at, if there is such a branch.
-    pub async fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+    pub async fn branch_tip(&self, branch: &str) -> Result<Option<CommitSha>> {
         self.ref_target(&format!("heads/{branch}")).await
     }
 
     /// Finds the merge base of two commits.
-    pub async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
+    pub async fn merge_base(&self, base: &CommitSha, head: &CommitSha) -> Result<CommitSha> {
         #[derive(Deserialize)]
         struct Comparison {
-            merge_base_commit: Commit,
+            merge_base_commit: CommitField,
         }
 
-        let route = self.route(format!("/compare/{}...{}?per_page=1", encode(base), encode(head)));
+        let route = self.route(format!(
+            "/compare/{}...{}?per_page=1",
+            encode(base.as_str()),
+            encode(head.as_str())
+        ));
         Ok(self.api().get::<Comparison>(&route).await?.merge_base_commit.sha)
     }
 
-    pub async fn permission(&self, login: &str) -> Result<Permission> {
+    pub async fn permission(&self, login: &Login) -> Result<Permission> {
         #[derive(Deserialize)]
-        struct Access {
+        struct Collaborator {
             permission: Permission,
         }
 
-        let route = self.route(format!("/collaborators/{}/permission", encode(login)));
-        let access = self.api().find::<Access>(&route).await?;
+        let route = self.route(format!("/collaborators/{}/permission", encode(login.as_str())));
+        let access = self.api().find::<Collaborator>(&route).await?;
         Ok(access.map_or(Permission::None, |access| access.permission))
     }
 
@@ -72,13 +77,13 @@ impl Client {
     }
 
     /// Whether someone is in a team. Members of child teams count; people who are only invited do not.
-    pub async fn is_team_member(&self, org: &str, team: &str, login: &str) -> Result<bool> {
+    pub async fn is_team_member(&self, org: &str, team: &str, login: &Login) -> Result<bool> {
         #[derive(Deserialize)]
         struct Membership {
             state: String,
         }
 
-        let (org, team, login) = (encode(org), encode(team), encode(login));
+        let (org, team, login) = (encode(org), encode(team), encode(login.as_str()));
         let route = format!("/orgs/{org}/teams/{team}/memberships/{login}");
         let membership = self.api().find::<Membership>(&route).await?;
         Ok(membership.is_some_and(|membership| membership.state == "active"))

@@ -7,13 +7,14 @@ use testkit::faults::{Fault, When};
 use testkit::github::{self as stand_in, GitHub, Verdict};
 
 use super::*;
+use crate::model::{CommitSha, PullNumber};
 use crate::render::{Annotation, AnnotationLevel, CheckOutput};
 
 struct Fixture {
     github: GitHub,
     repo: stand_in::Repo,
     pull: stand_in::Pull,
-    number: i64,
+    number: PullNumber,
     client: Client,
 }
 
@@ -29,7 +30,7 @@ impl Fixture {
         let app = App::new(&options, stand_in::APP_ID, &key).unwrap();
         let name = Repo { id: repo.id() as i64, full_name: repo.name().to_owned() };
         let client = app.client(repo.installation() as i64, &name).await.unwrap();
-        Self { number: pull.number() as i64, github, repo, pull, client }
+        Self { number: PullNumber(pull.number() as i64), github, repo, pull, client }
     }
 
     async fn patient() -> Self {
@@ -64,7 +65,7 @@ async fn a_read_outlasts_errors_and_a_hung_connection() {
     let it = Fixture::new(Duration::from_secs(2)).await;
     it.github.faults().add(When::named("pulls/get").once(), Fault::Hang);
     it.github.faults().add(When::named("repos/get").once(), Fault::FailBefore);
-    assert_eq!(it.client.pull(it.number).await.unwrap().head.sha, it.pull.head());
+    assert_eq!(it.client.pull(it.number).await.unwrap().head.sha.as_str(), it.pull.head());
     assert_eq!(it.client.repository().await.unwrap().default_branch, "main");
 }
 
@@ -72,14 +73,14 @@ async fn a_read_outlasts_errors_and_a_hung_connection() {
 async fn only_a_404_is_read_as_missing() {
     let Fixture { github, client, .. } = Fixture::patient().await;
     assert_eq!(client.branch_tip("no such/branch#1").await.unwrap(), None);
-    assert!(!client.is_team_member("acme", "platform", "reviewer").await.unwrap());
+    assert!(!client.is_team_member("acme", "platform", &"reviewer".into()).await.unwrap());
     assert!(client.update_comment(1, "text").await.unwrap().is_none());
 
     github.faults().add(When::any(), Fault::Deny);
     assert!(client.branch_tip("main").await.is_err());
-    assert!(client.is_team_member("acme", "platform", "reviewer").await.is_err());
+    assert!(client.is_team_member("acme", "platform", &"reviewer".into()).await.is_err());
     assert!(client.update_comment(1, "text").await.is_err());
-    assert!(client.permission("reviewer").await.is_err());
+    assert!(client.permission(&"reviewer".into()).await.is_err());
 }
 
 #[tokio::test]
@@ -92,7 +93,7 @@ async fn a_token_is_for_one_repository_and_is_renewed() {
     assert_eq!(github.tokens().len(), 1);
 
     github.expire_tokens();
-    assert_eq!(client.branch_tip("main").await.unwrap(), Some(repo.tip("main")));
+    assert_eq!(client.branch_tip("main").await.unwrap(), Some(repo.tip("main").into()));
     assert_eq!(github.tokens().len(), 2);
 }
 
@@ -129,7 +130,7 @@ async fn annotations_past_one_request_all_arrive() {
             annotations: (1..=120).map(annotation).collect(),
         },
     };
-    it.client.create_check_run(&it.pull.head(), &run).await.unwrap();
+    it.client.create_check_run(&it.pull.head().into(), &run).await.unwrap();
     assert_eq!(it.pull.check_runs()[0].annotations.len(), 120);
 }
 
@@ -139,7 +140,7 @@ fn a_pull_requests_life_becomes_events() {
     let repo = github.repo("acme/infra", [("a", "1")]);
     repo.push("release", [("b", "1")]);
     let pull = repo.open([("a", "2")]);
-    let before = pull.head();
+    let before = CommitSha::from(pull.head());
     pull.push_as("reviewer", [("a", "3")]);
     pull.dismiss("maintainer", pull.review("reviewer", Verdict::Approved));
     pull.set_draft(true);
@@ -152,15 +153,15 @@ fn a_pull_requests_life_becomes_events() {
     let events: Vec<_> = github.events().iter().filter_map(parse).collect();
     let story = events.iter().filter_map(|event| match &event.kind {
         EventKind::Pull { action, .. } => Some(format!("{} {action:?}", event.sender.login)),
-        EventKind::Review { action, review, .. } => Some(format!("{action:?} {:?}", review.state)),
+        EventKind::Review { review, .. } => Some(format!("{:?}", review.state)),
         _ => None,
     });
     let pushed = format!("reviewer Pushed {{ before: {before:?} }}");
     let expected = [
         "author Opened",
         &pushed,
-        "Submitted Approved",
-        "Dismissed Dismissed",
+        "Approved",
+        "Dismissed",
         "author Drafted",
         "author Ready",
         "author Retargeted",

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::config::BOT_SUFFIX;
+use crate::model::{BOT_SUFFIX, CommitSha, Login};
 
+/// An account, as GitHub sends it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
     /// Unlike the login, it never changes hands.
@@ -19,10 +20,10 @@ impl User {
         self.kind == "Bot"
     }
 
-    /// The login in lower case. A bot's always ends in `[bot]`, which GitHub leaves off a few.
-    pub fn actor(&self) -> String {
-        let login = self.login.to_lowercase();
-        if self.is_bot() && !login.ends_with(BOT_SUFFIX) { login + BOT_SUFFIX } else { login }
+    /// The account's login. A bot's always ends in `[bot]`, which GitHub leaves off a few.
+    pub fn actor(&self) -> Login {
+        let login = Login::from(&self.login);
+        if self.is_bot() && !login.is_bot() { format!("{login}{BOT_SUFFIX}").into() } else { login }
     }
 }
 
@@ -35,6 +36,7 @@ pub struct Repo {
     pub full_name: String,
 }
 
+/// The settings of a repository.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Repository {
     pub full_name: String,
@@ -43,6 +45,7 @@ pub struct Repository {
     pub private: bool,
 }
 
+/// A pull request.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Pull {
     pub state: IssueState,
@@ -50,7 +53,7 @@ pub struct Pull {
     pub draft: bool,
     pub merged_at: Option<Timestamp>,
     /// The landed commit once merged; before that, a test merge.
-    pub merge_commit_sha: Option<String>,
+    pub merge_commit_sha: Option<CommitSha>,
     /// The author.
     pub user: User,
     pub head: Branch,
@@ -67,7 +70,7 @@ impl Pull {
         self.merged_at.is_some()
     }
 
-    /// A head whose repository was deleted was in a fork too.
+    /// Whether the head is in another repository, or in one that was deleted.
     pub fn is_fork(&self) -> bool {
         match (&self.head.repo, &self.base.repo) {
             (Some(head), Some(base)) => head.id != base.id,
@@ -76,21 +79,24 @@ impl Pull {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+/// Whether an issue or a pull request is open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum IssueState {
     Open,
     Closed,
 }
 
+/// A pull request's head or base.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Branch {
     #[serde(rename = "ref")]
     pub name: String,
-    pub sha: String,
+    pub sha: CommitSha,
     pub repo: Option<Repo>,
 }
 
+/// A comment in the conversation of an issue or a pull request.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Comment {
     pub id: i64,
@@ -105,17 +111,18 @@ pub struct Comment {
     pub updated_at: Timestamp,
 }
 
+/// A review of a pull request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PullReview {
     pub id: i64,
     pub user: Option<User>,
     pub state: ReviewState,
     /// GitHub can move this to a later commit.
-    pub commit_id: Option<String>,
+    pub commit_id: Option<CommitSha>,
     pub submitted_at: Option<Timestamp>,
 }
 
-/// Webhooks spell these in lower case, the REST API in upper case.
+/// The verdict of a review. Webhooks spell it in lower case, the REST API in upper case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReviewState {
@@ -130,6 +137,7 @@ pub enum ReviewState {
     Other,
 }
 
+/// Someone's access to a repository.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Permission {

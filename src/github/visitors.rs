@@ -36,7 +36,7 @@ impl OAuth {
         verifier: &str,
     ) -> Result<Option<User>> {
         #[derive(Deserialize)]
-        struct Grant {
+        struct TokenGrant {
             access_token: Option<SecretString>,
             error: Option<String>,
         }
@@ -60,7 +60,7 @@ impl OAuth {
             site.crab.body_to_string(response).await
         };
         let answer = site.in_time("the exchange of a sign-in code", exchange).await?;
-        let grant: Option<Grant> = serde_json::from_str(&answer).ok();
+        let grant: Option<TokenGrant> = serde_json::from_str(&answer).ok();
         let grant = grant.context("GitHub's answer to a sign-in code could not be read")?;
         match (grant.access_token, grant.error.unwrap_or_default().as_str()) {
             (Some(token), _) => Ok(Some(Api::with_token(options, token)?.get("/user").await?)),
@@ -94,13 +94,13 @@ impl Client {
     /// The id must match too, since a login can change hands.
     pub async fn can_read(&self, user: &User) -> Result<bool> {
         #[derive(Deserialize)]
-        struct Access {
+        struct VisitorAccess {
             permission: Permission,
             user: Option<User>,
         }
 
         let route = self.route(format!("/collaborators/{}/permission", encode(&user.login)));
-        let access = self.api().find::<Access>(&route).await?;
+        let access = self.api().find::<VisitorAccess>(&route).await?;
         Ok(access.is_some_and(|access| {
             access.permission >= Permission::Read && access.user.is_some_and(|it| it.id == user.id)
         }))

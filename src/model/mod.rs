@@ -23,7 +23,7 @@ mod text;
 pub use cover::{Difference, covers};
 pub use digest::Digest;
 pub use entry::{Action, Counts, Entry, Fate};
-pub use ids::{CommitSha, Login, PullNumber};
+pub use ids::{BOT_SUFFIX, CommitSha, Login, PullNumber};
 pub use lookup::LookupKey;
 pub use outcome::{Failure, Outcome, Snapshot};
 pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan};

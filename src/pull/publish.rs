@@ -6,7 +6,7 @@ use tracing::warn;
 use super::comments::plan_comment;
 use super::commits::Commits;
 use super::status::{APPLY, NOT_APPLIED, Next, PLAN, PlanStatus};
-use super::{Comments, PullSnapshot, StoredPull, approvals, facts, locks, statuses};
+use super::{Comments, JobResult, PullSnapshot, StoredPull, approvals, facts, locks, statuses};
 use crate::gate::{ApplyTiming, PublishedPlan};
 use crate::github::StatusState;
 use crate::model::Plan;
@@ -17,13 +17,13 @@ pub async fn refresh(
     pull: &PullSnapshot<'_>,
     comments: &mut Comments<'_>,
     stored: &mut StoredPull<'_>,
-) -> Result<()> {
+) -> Result<JobResult> {
     locks::release_if_closed(pull, stored).await?;
     if stored.current(pull).is_some() {
         let commits = Commits::fetch(pull, stored).await?;
         publish(pull, comments, stored, &commits).await?;
     }
-    Ok(())
+    Ok(JobResult::Noted)
 }
 
 /// Asks the gate where the latest plan stands, and shows that.

@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::PullSnapshot;
 use super::commits::{self, Commits, Version};
-use crate::config::{BOT_SUFFIX, FILE};
+use crate::config::FILE;
 use crate::files::Files;
 use crate::gate::{MemberIdentity, Push};
 use crate::model::Login;
@@ -19,10 +19,6 @@ use crate::store::PushRecord;
 
 /// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
 const UNNAMED: &str = "unknown[bot]";
-
-fn is_none(commit: &str) -> bool {
-    commit.bytes().all(|digit| digit == b'0')
-}
 
 /// The pushes of these people, and of every bot.
 pub async fn pushes(
@@ -32,7 +28,7 @@ pub async fn pushes(
 ) -> Result<Vec<Push>> {
     let mut records = pull.cx.store.pushes(pull.key).await?;
     records.extend(branch_activity(pull, commits).await?);
-    records.retain(|record| people.contains(&record.login) || record.login.ends_with(BOT_SUFFIX));
+    records.retain(|record| people.contains(&record.login) || record.login.is_bot());
     let mut pushes = Vec::new();
     for record in records {
         let touched = touched_by(pull, &record, commits).await.unwrap_or_else(|error| {
@@ -54,10 +50,10 @@ async fn branch_activity(pull: &PullSnapshot<'_>, commits: &Commits) -> Result<V
     let records = newest_first
         .into_iter()
         // A merged pull request's branch may have been deleted since.
-        .skip_while(|push| is_none(&push.after))
-        .take_while(|push| !is_none(&push.after) && push.after != commits.merge_base.id)
+        .skip_while(|push| push.after.is_null())
+        .take_while(|push| !push.after.is_null() && push.after != commits.merge_base.id)
         .map(|push| PushRecord {
-            login: push.actor.map_or(UNNAMED.to_owned(), |actor| actor.actor()),
+            login: push.actor.map_or(UNNAMED.into(), |actor| actor.actor()),
             before: push.before,
             after: push.after,
         });
@@ -74,7 +70,7 @@ async fn touched_by(
     if new_base == push.after {
         return Ok(Some(BTreeSet::new()));
     }
-    let before = if is_none(&push.before) { &new_base } else { &push.before };
+    let before = if push.before.is_null() { &new_base } else { &push.before };
     let old_base = client.merge_base(target, before).await?;
     let versions =
         commits::versions(pull.cx, &pull.repository, [before, &push.after, &old_base, &new_base])

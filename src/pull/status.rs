@@ -1,4 +1,4 @@
-//! Where a plan stands, as statuses and as the words around it in the comment. Pure.
+//! Where a plan stands, as statuses and as the text around it in the comment. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
 

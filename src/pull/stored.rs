@@ -23,7 +23,7 @@ pub struct StoredPull<'a> {
 
 /// How well the end of an apply is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Deployment {
+pub enum ApplyCertainty {
     Known,
     /// The job was given up, so the next `/apply` plans first.
     InDoubt,
@@ -126,11 +126,11 @@ impl<'a> StoredPull<'a> {
             if again { last.previous } else { Some(last.plan) }
         });
         self.latest = Some(LatestPlan { previous, ..new });
-        self.save_plan(Deployment::Known).await
+        self.save_plan(ApplyCertainty::Known).await
     }
 
-    async fn save_plan(&mut self, deployment: Deployment) -> Result<()> {
-        self.state.outdated = deployment == Deployment::InDoubt;
+    async fn save_plan(&mut self, certainty: ApplyCertainty) -> Result<()> {
+        self.state.outdated = certainty == ApplyCertainty::InDoubt;
         self.state.reported = false;
         self.cx.store.save_pull(&self.cx.permit, self.key, &self.state, self.latest()).await
     }
@@ -174,7 +174,7 @@ impl<'a> StoredPull<'a> {
     pub async fn end_apply(
         &mut self,
         members: &[MemberPlan],
-        deployment: Deployment,
+        certainty: ApplyCertainty,
     ) -> Result<BTreeSet<StackKey>> {
         Receipt::add_all(&mut self.state.receipts, members);
         let mut executed = BTreeSet::new();
@@ -196,7 +196,7 @@ impl<'a> StoredPull<'a> {
             self.select(members.iter().map(|member| member.name.clone()).collect());
         }
         self.state.executed.extend(executed.iter().cloned());
-        self.save_plan(deployment).await?;
+        self.save_plan(certainty).await?;
         Ok(executed)
     }
 }

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet, GlobSetBuilder};
 
+/// The operator's lists of repositories and roles.
 pub struct RepositoryAccess {
     repositories: Vec<GlobMatcher>,
     /// `None` allows any role.
     roles: Option<Vec<Grant>>,
 }
 
+/// The roles that some repositories may use.
 pub struct Grant {
     repositories: GlobMatcher,
     roles: Vec<Glob>,
@@ -29,7 +31,8 @@ impl RepositoryAccess {
         self.roles.is_some()
     }
 
-    /// `None` allows any. Once roles are listed, a repository that no entry names has none.
+    /// The roles that a repository may use, where `None` allows any. Once roles are listed, a
+    /// repository that no entry names has none.
     pub fn roles(&self, repository: &str) -> Result<Option<GlobSet>> {
         let Some(grants) = &self.roles else { return Ok(None) };
         let mut roles = GlobSetBuilder::new();
@@ -41,7 +44,7 @@ impl RepositoryAccess {
     }
 }
 
-/// Patterns between commas or spaces.
+/// Reads patterns between commas or spaces.
 pub fn parse_repositories(list: &str) -> Result<Vec<GlobMatcher>> {
     let patterns = list.split(|it: char| it == ',' || it.is_whitespace());
     let patterns: Vec<_> =

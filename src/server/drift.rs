@@ -8,7 +8,7 @@ use tracing::warn;
 use super::Service;
 use crate::store::{Job, JobKind, millis};
 
-const CHORE: &str = "drift";
+const TASK: &str = "drift";
 
 /// Queues each round of checks when it is due. It returns at once where no schedule is set.
 pub async fn schedule(service: &Service) {
@@ -20,11 +20,11 @@ pub async fn schedule(service: &Service) {
             match queue(service, round).await {
                 Ok(()) => queued = Some(round),
                 Err(error) => warn!(
-                    chore = CHORE,
+                    chore = TASK,
                     "Drift checks were not queued, and will be tried again: {error:#}"
                 ),
             }
-            service.metrics.chore(CHORE, if queued == Some(round) { "done" } else { "failed" });
+            service.metrics.chore(TASK, if queued == Some(round) { "done" } else { "failed" });
         }
         sleep(interval.min(service.settings.upkeep_interval)).await;
     }

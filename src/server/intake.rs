@@ -45,7 +45,7 @@ impl Service {
         let Some(job) = job.map(Into::into).filter(|job| job.installation.is_some()) else {
             return Ok(IntakeResult::Ignored);
         };
-        let (repository, pull) = (job.repository.full_name.clone(), job.pull());
+        let (repository, pull) = (job.repository.full_name.clone(), job.pull().map(|it| it.0));
         if !self.settings.access.allows(&repository) {
             info!(delivery, repository, pull, "Ignored {repository}: it is not in `repositories`");
             return Ok(IntakeResult::Unlisted);
@@ -61,15 +61,15 @@ impl Service {
     }
 }
 
-type Answer = oneshot::Sender<Result<bool, Arc<anyhow::Error>>>;
+type StoredNotice = oneshot::Sender<Result<bool, Arc<anyhow::Error>>>;
 
 /// The writer of new jobs. Deliveries that arrive during one commit share the next, so a burst costs
 /// few syncs of the disk.
-pub struct Intake(mpsc::Sender<(NewJob, Answer)>);
+pub struct Intake(mpsc::Sender<(NewJob, StoredNotice)>);
 
 impl Intake {
     pub fn start(store: Store) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<(NewJob, Answer)>(MAX_BATCH);
+        let (sender, mut receiver) = mpsc::channel::<(NewJob, StoredNotice)>(MAX_BATCH);
         tokio::spawn(async move {
             let mut batch = Vec::new();
             while receiver.recv_many(&mut batch, MAX_BATCH).await > 0 {

@@ -97,7 +97,7 @@ async fn watch(service: &Service, lease: &Lease, cancel: &CancellationToken) {
     let mut cancellations = service.store.cancellations();
     loop {
         let _ = tokio::time::timeout(service.settings.jobs.poll, cancellations.changed()).await;
-        match service.store.standing(lease).await {
+        match service.store.lease_state(lease).await {
             Ok(LeaseState::Lost) => return,
             Ok(LeaseState::Cancelled) if !cancel.is_cancelled() => {
                 info!("Job {} is cancelled or superseded", lease.job);
@@ -170,7 +170,8 @@ async fn wait_out(
         aws::outage::seen().filter(|_| applies).map(|_| Outage::Aws)?
     };
     let settings = &service.settings.jobs;
-    if leased.waited >= outage.patience(settings.outage_limit, cancel.is_cancelled()) {
+    let state = if cancel.is_cancelled() { LeaseState::Cancelled } else { LeaseState::Held };
+    if leased.waited >= outage.patience(settings.outage_limit, state) {
         return None;
     }
     warn!(?outage, "Waiting for an outage to end: {error:#}");
@@ -191,7 +192,7 @@ async fn probe_github(
 async fn run(service: &Arc<Service>, leased: &LeasedJob, cancel: &CancellationToken) -> Result<()> {
     let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
     // A job that was cancelled while it waited must know before it does anything.
-    match service.store.standing(&leased.lease).await? {
+    match service.store.lease_state(&leased.lease).await? {
         LeaseState::Held => {}
         LeaseState::Cancelled => cancel.cancel(),
         LeaseState::Lost => return Err(LeaseLost.into()),
@@ -217,7 +218,7 @@ async fn prepare(
 ) -> Result<Option<JobContext>> {
     let job = leased.job()?;
     let name = &job.repository.full_name;
-    Span::current().record("repository", name).record("pull", job.pull());
+    Span::current().record("repository", name).record("pull", job.pull().map(|it| it.0));
     if !service.settings.access.allows(name) {
         warn!("Dropped a job of {name}: it is no longer in `repositories`");
         return Ok(None);

@@ -1,4 +1,4 @@
-//! Upkeep that runs on a timer. Replicas take turns, and each chore is safe to run twice.
+//! Upkeep that runs on a timer. One replica runs it each time, and each task is safe to run twice.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -20,32 +20,32 @@ const OVERLAP: Duration = Duration::from_mins(5);
 
 const SWEEPS_AT_ONCE: usize = 8;
 
-/// Never returns.
+/// Runs every task on its timer, and never returns.
 pub async fn run(service: &Service) {
     tokio::join!(
-        repeat(service, "deliveries", |turn| fetch_missed(service, turn)),
+        repeat(service, "deliveries", |run| fetch_missed(service, run)),
         repeat(service, "janitor", |_| sweep(service)),
-        repeat(service, "retention", |turn| prune(service, turn)),
+        repeat(service, "retention", |run| prune(service, run)),
         super::drift::schedule(service),
     );
 }
 
-async fn repeat<F>(service: &Service, name: &str, chore: impl Fn(TaskRun) -> F)
+async fn repeat<F>(service: &Service, name: &str, task: impl Fn(TaskRun) -> F)
 where
     F: Future<Output = Result<()>>,
 {
     let interval = service.settings.upkeep_interval;
-    // A start may follow a crash, so it does not wait for its turn.
+    // A start may follow a crash, so it does not wait for the interval.
     let mut gap = Duration::ZERO;
     loop {
-        let run = async {
-            let Some(turn) = service.store.begin_task(name, gap).await? else { return Ok(()) };
-            chore(turn).await?;
-            service.store.finish_task(name, turn).await?;
+        let attempt = async {
+            let Some(run) = service.store.begin_task(name, gap).await? else { return Ok(()) };
+            task(run).await?;
+            service.store.finish_task(name, run).await?;
             service.metrics.chore(name, "done");
             anyhow::Ok(())
         };
-        if let Err(error) = run.await {
+        if let Err(error) = attempt.await {
             service.metrics.chore(name, "failed");
             warn!(chore = name, "The {name} chore failed, and will run again: {error:#}");
         }
@@ -56,8 +56,8 @@ where
 
 /// GitHub never sends a failed delivery again. Reading the payload, rather than asking for a
 /// redelivery, keeps the order, and works while the way in is still broken.
-async fn fetch_missed(service: &Service, turn: TaskRun) -> Result<()> {
-    let since = Timestamp::from_millisecond(turn.done_until - millis(OVERLAP))?;
+async fn fetch_missed(service: &Service, run: TaskRun) -> Result<()> {
+    let since = Timestamp::from_millisecond(run.done_until - millis(OVERLAP))?;
     for delivery in unanswered(service.app.deliveries_since(since).await?) {
         let id = &delivery.guid;
         if service.store.has_delivery(id).await? {
@@ -100,8 +100,8 @@ async fn sweep_one(service: &Service, pending: PendingChangeSet) -> Result<()> {
     service.store.forget_change_set(change_set).await
 }
 
-async fn prune(service: &Service, turn: TaskRun) -> Result<()> {
-    let before = turn.now - millis(service.settings.retention);
+async fn prune(service: &Service, run: TaskRun) -> Result<()> {
+    let before = run.now - millis(service.settings.retention);
     service.store.prune_plans(before).await?;
     service.store.prune_jobs(before).await
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::store::LeaseState;
+
 /// GitHub may always fail one request, such as for a comparison that is too large, and the pull
 /// request's other jobs wait behind it.
 const PARTIAL_LIMIT: Duration = Duration::from_hours(1);
@@ -9,6 +11,7 @@ const PARTIAL_LIMIT: Duration = Duration::from_hours(1);
 /// How late a job may notice that the service is back.
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
+/// What is down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outage {
     /// Not even the repository can be read, so no other job of it could do anything.
@@ -21,11 +24,11 @@ pub enum Outage {
 
 impl Outage {
     /// How long a job outlasts this, from its first wait. After that, each failure is an attempt.
-    pub fn patience(self, limit: Duration, cancelled: bool) -> Duration {
+    pub fn patience(self, limit: Duration, job: LeaseState) -> Duration {
         match self {
             // A cancelled job still has to say so.
             Self::GitHub => limit,
-            Self::PartOfGitHub | Self::Aws if cancelled => Duration::ZERO,
+            Self::PartOfGitHub | Self::Aws if job == LeaseState::Cancelled => Duration::ZERO,
             Self::PartOfGitHub => limit.min(PARTIAL_LIMIT),
             Self::Aws => limit,
         }
@@ -43,16 +46,17 @@ mod tests {
 
     #[test]
     fn a_job_waits_longest_where_nothing_else_could_run() {
-        for (outage, cancelled, hours) in [
-            (Outage::GitHub, false, 24),
-            (Outage::GitHub, true, 24),
-            (Outage::PartOfGitHub, false, 1),
-            (Outage::PartOfGitHub, true, 0),
-            (Outage::Aws, false, 24),
-            (Outage::Aws, true, 0),
+        use LeaseState::{Cancelled, Held};
+        for (outage, job, hours) in [
+            (Outage::GitHub, Held, 24),
+            (Outage::GitHub, Cancelled, 24),
+            (Outage::PartOfGitHub, Held, 1),
+            (Outage::PartOfGitHub, Cancelled, 0),
+            (Outage::Aws, Held, 24),
+            (Outage::Aws, Cancelled, 0),
         ] {
-            let patience = outage.patience(Duration::from_hours(24), cancelled);
-            assert_eq!(patience, Duration::from_hours(hours), "{outage:?}, cancelled: {cancelled}");
+            let patience = outage.patience(Duration::from_hours(24), job);
+            assert_eq!(patience, Duration::from_hours(hours), "{outage:?}, {job:?}");
         }
     }
 

@@ -27,7 +27,7 @@ struct Workers<'a> {
     owners: HashMap<Id, (Class, i64)>,
 }
 
-/// Returns once the server is stopping and every job has ended or is handed back.
+/// Runs jobs. It returns once the server is stopping and every job has ended or is handed back.
 pub async fn run(service: &Arc<Service>) {
     let settings = &service.settings.jobs;
     let shares = Class::ALL.map(|class| (class, Share::new(settings.workers))).into();

@@ -29,27 +29,31 @@ impl Store {
     ) -> Result<()> {
         let mut tx = self.fenced(permit).await?;
         sqlx::query(
-            "INSERT INTO plans VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1))
+            "INSERT INTO plans (repository_id, pull, digest, commit_id, members, shown_at)
+             VALUES ($1, $2, $3, $4, $5, NULLIF($6, -1))
              ON CONFLICT (repository_id, pull, digest, commit_id) DO UPDATE
              SET members = excluded.members, shown_at = COALESCE(plans.shown_at, excluded.shown_at)",
         )
         .bind(key.repository)
-        .bind(key.number)
+        .bind(key.number.0)
         .bind(published.digest.to_string())
-        .bind(&published.commit)
+        .bind(published.commit.as_str())
         .bind(serde_json::to_string(&published.members)?)
         .bind(published.at.unwrap_or(-1))
         .execute(&mut *tx)
         .await?;
         let pending = members.iter().filter(|member| !member.is_settled());
         for spec in pending.filter_map(|member| member.spec()).collect::<Vec<_>>() {
-            sqlx::query("INSERT INTO specs VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
-                .bind(key.repository)
-                .bind(key.number)
-                .bind(spec.digest().to_string())
-                .bind(serde_json::to_string(spec)?)
-                .execute(&mut *tx)
-                .await?;
+            sqlx::query(
+                "INSERT INTO specs (repository_id, pull, digest, spec)
+                 VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            )
+            .bind(key.repository)
+            .bind(key.number.0)
+            .bind(spec.digest().to_string())
+            .bind(serde_json::to_string(spec)?)
+            .execute(&mut *tx)
+            .await?;
         }
         Ok(tx.commit().await?)
     }
@@ -59,11 +63,16 @@ impl Store {
             "SELECT digest, commit_id, members, COALESCE(shown_at, -1) FROM plans
              WHERE repository_id = $1 AND pull = $2",
         );
-        let rows = rows.bind(key.repository).bind(key.number).fetch_all(self.pool()).await?;
+        let rows = rows.bind(key.repository).bind(key.number.0).fetch_all(self.pool()).await?;
         rows.into_iter()
             .map(|(digest, commit, members, at)| {
                 let (digest, members) = (digest.parse()?, serde_json::from_str(&members)?);
-                Ok(PublishedPlan { digest, commit, members, at: (at >= 0).then_some(at) })
+                Ok(PublishedPlan {
+                    digest,
+                    commit: commit.into(),
+                    members,
+                    at: (at >= 0).then_some(at),
+                })
             })
             .collect()
     }
@@ -87,12 +96,13 @@ impl Store {
     ) -> Result<()> {
         let mut tx = self.fenced(permit).await?;
         sqlx::query(
-            "INSERT INTO words VALUES ($1, $2, $3,
+            "INSERT INTO words (repository_id, pull, id, sight, word)
+             VALUES ($1, $2, $3,
                  (SELECT COUNT(*) FROM words WHERE repository_id = $1 AND pull = $2), $4)
              ON CONFLICT DO NOTHING",
         )
         .bind(key.repository)
-        .bind(key.number)
+        .bind(key.number.0)
         .bind(&event.id)
         .bind(serde_json::to_string(event)?)
         .execute(&mut *tx)
@@ -108,14 +118,17 @@ impl Store {
     }
 
     pub async fn add_push(&self, key: PullKey, push: &PushRecord) -> Result<()> {
-        sqlx::query("INSERT INTO pushes VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING")
-            .bind(key.repository)
-            .bind(key.number)
-            .bind(&push.login)
-            .bind(&push.before)
-            .bind(&push.after)
-            .execute(self.writer())
-            .await?;
+        sqlx::query(
+            "INSERT INTO pushes (repository_id, pull, login, before_commit, after_commit)
+             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        )
+        .bind(key.repository)
+        .bind(key.number.0)
+        .bind(push.login.as_str())
+        .bind(push.before.as_str())
+        .bind(push.after.as_str())
+        .execute(self.writer())
+        .await?;
         Ok(())
     }
 
@@ -124,10 +137,14 @@ impl Store {
             "SELECT login, before_commit, after_commit FROM pushes
              WHERE repository_id = $1 AND pull = $2",
         );
-        let rows = rows.bind(key.repository).bind(key.number).fetch_all(self.pool()).await?;
+        let rows = rows.bind(key.repository).bind(key.number.0).fetch_all(self.pool()).await?;
         Ok(rows
             .into_iter()
-            .map(|(login, before, after)| PushRecord { login, before, after })
+            .map(|(login, before, after)| PushRecord {
+                login: login.into(),
+                before: before.into(),
+                after: after.into(),
+            })
             .collect())
     }
 }

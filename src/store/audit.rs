@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::{PullKey, Store, Tx, WritePermit};
-use crate::model::{Digest, MemberName};
+use crate::model::{Digest, Login, MemberName, PullNumber};
 
+/// One thing that someone did, for the audit log.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct AuditEntry {
     pub actor: String,
-    /// A word, such as `approved`.
+    /// A verb, such as `approved`.
     pub action: String,
     /// Empty, as `digest` is, where the action is on the whole pull request.
     pub member: String,
@@ -17,8 +18,8 @@ pub struct AuditEntry {
 }
 
 impl AuditEntry {
-    pub fn new(actor: &str, action: &str) -> Self {
-        Self { actor: actor.to_owned(), action: action.to_owned(), ..Self::default() }
+    pub fn new(actor: &Login, action: &str) -> Self {
+        Self { actor: actor.to_string(), action: action.to_owned(), ..Self::default() }
     }
 
     pub fn of(self, member: &MemberName, digest: Option<Digest>) -> Self {
@@ -31,12 +32,13 @@ impl AuditEntry {
     }
 }
 
+/// An entry as the audit log has it.
 #[derive(Debug, Clone)]
 pub struct AuditLine {
     pub sequence: i64,
     /// Milliseconds since the epoch.
     pub at: i64,
-    pub pull: i64,
+    pub pull: PullNumber,
     pub entry: AuditEntry,
 }
 
@@ -57,13 +59,15 @@ impl Store {
     ) -> Result<()> {
         for AuditEntry { actor, action, member, digest, detail } in entries {
             let mut add = sqlx::query(self.timed(
-                "INSERT INTO audit VALUES ($1, $2, $3,
+                "INSERT INTO audit (repository_id, pull, id, sequence, happened_at, actor, action,
+                                    member, digest, detail)
+                 VALUES ($1, $2, $3,
                      (SELECT COALESCE(MAX(sequence), 0) + 1 FROM audit WHERE repository_id = $1),
                      {now}, $4, $5, $6, $7, $8)
                  ON CONFLICT DO NOTHING",
             ))
             .bind(key.repository)
-            .bind(key.number)
+            .bind(key.number.0)
             .bind(format!("{cause}/{action}/{member}"));
             for text in [actor, action, member, digest, detail] {
                 add = add.bind(text);
@@ -73,7 +77,7 @@ impl Store {
         Ok(())
     }
 
-    /// The newest first: up to `limit` lines whose sequence numbers are below `before`.
+    /// Reads up to `limit` lines whose sequence numbers are below `before`, the newest first.
     pub async fn audit_log(
         &self,
         repository: i64,
@@ -88,7 +92,7 @@ impl Store {
         let lines =
             rows.into_iter().map(|(sequence, at, pull, actor, action, member, digest, detail)| {
                 let entry = AuditEntry { actor, action, member, digest, detail };
-                AuditLine { sequence, at, pull, entry }
+                AuditLine { sequence, at, pull: PullNumber(pull), entry }
             });
         Ok(lines.collect())
     }

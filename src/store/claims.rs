@@ -102,12 +102,12 @@ pub trait Locks: Send + Sync {
     ) -> Result<()>;
 }
 
-type Row = (String, String, i64, String, i64, i64);
+type ClaimRow = (String, String, i64, String, i64, i64);
 
 impl Store {
     /// The claims of a repository's pull requests, by stack.
     pub async fn claims_of(&self, repository: i64) -> Result<Vec<Claim>> {
-        let rows = sqlx::query_as::<_, Row>(
+        let rows = sqlx::query_as::<_, ClaimRow>(
             "SELECT stack, kind, repository_id, repository, pull, since FROM claims
              WHERE repository_id = $1 ORDER BY stack, kind",
         );
@@ -120,7 +120,7 @@ impl Locks for Store {
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
         let mut rows = Vec::new();
         for stack in stacks {
-            let query = sqlx::query_as::<_, Row>(
+            let query = sqlx::query_as::<_, ClaimRow>(
                 "SELECT stack, kind, repository_id, repository, pull, since FROM claims
                  WHERE stack = $1",
             );
@@ -145,14 +145,15 @@ impl Locks for Store {
         // In sorted order, so that two transactions never wait for each other.
         for stack in stacks {
             let take = sqlx::query(self.timed(
-                "INSERT INTO claims VALUES ($1, 'lock', $2, $3, $4, {now})
+                "INSERT INTO claims (stack, kind, repository_id, repository, pull, since)
+                 VALUES ($1, 'lock', $2, $3, $4, {now})
                  ON CONFLICT (stack, kind) DO UPDATE SET repository = excluded.repository
                  WHERE claims.repository_id = $2 AND claims.pull = $4",
             ))
             .bind(stack.to_string())
             .bind(holder.repository.id)
             .bind(&holder.repository.full_name)
-            .bind(holder.pull);
+            .bind(holder.pull.0);
             if take.execute(&mut *tx).await?.rows_affected() == 0 {
                 tx.rollback().await?;
                 return Ok(false);
@@ -169,9 +170,9 @@ impl Locks for Store {
         kind: ClaimKind,
         holder: &Holder,
     ) -> Result<()> {
-        let mut tx = self.fenced(permit).await?;
-        sqlx::query(self.timed(
-            "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, {now})
+        let query = sqlx::query(self.timed(
+            "INSERT INTO claims (stack, kind, repository_id, repository, pull, since)
+             VALUES ($1, $2, $3, $4, $5, {now})
              ON CONFLICT (stack, kind) DO UPDATE
              SET repository_id = $3, repository = $4, pull = $5, since = excluded.since",
         ))
@@ -179,10 +180,8 @@ impl Locks for Store {
         .bind(kind.as_str())
         .bind(holder.repository.id)
         .bind(&holder.repository.full_name)
-        .bind(holder.pull)
-        .execute(&mut *tx)
-        .await?;
-        Ok(tx.commit().await?)
+        .bind(holder.pull.0);
+        self.write(permit, query).await
     }
 
     async fn release(
@@ -192,21 +191,18 @@ impl Locks for Store {
         kind: ClaimKind,
         holder: &Holder,
     ) -> Result<()> {
-        let mut tx = self.fenced(permit).await?;
-        sqlx::query(
+        let query = sqlx::query(
             "DELETE FROM claims WHERE stack = $1 AND kind = $2 AND repository_id = $3 AND pull = $4",
         )
         .bind(stack.to_string())
         .bind(kind.as_str())
         .bind(holder.repository.id)
-        .bind(holder.pull)
-        .execute(&mut *tx)
-        .await?;
-        Ok(tx.commit().await?)
+        .bind(holder.pull.0);
+        self.write(permit, query).await
     }
 }
 
-fn claim((stack, kind, id, full_name, pull, since): Row) -> Result<Claim> {
+fn claim((stack, kind, id, full_name, pull, since): ClaimRow) -> Result<Claim> {
     let mut parts = stack.splitn(3, '/').map(str::to_owned);
     let mut part = || parts.next().with_context(|| format!("reading the stack `{stack}`"));
     Ok(Claim {
@@ -215,7 +211,7 @@ fn claim((stack, kind, id, full_name, pull, since): Row) -> Result<Claim> {
             .into_iter()
             .find(|it| it.as_str() == kind)
             .context("reading a claim")?,
-        holder: Holder { repository: Repo { id, full_name }, pull },
+        holder: Holder { repository: Repo { id, full_name }, pull: PullNumber(pull) },
         since,
     })
 }

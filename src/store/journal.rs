@@ -8,15 +8,16 @@ use super::pulls::parse_all;
 use super::{AuditEntry, PullKey, Store, WritePermit};
 use crate::engine::{ApplyOutcome, Execution, Journal, PendingChangeSet};
 use crate::gate::Authorization;
-use crate::model::{MemberPlan, ProgressEvent};
+use crate::model::{CommitSha, Login, MemberPlan, ProgressEvent};
 
+/// An apply that the gate has allowed, stored before anything is executed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ApplyRecord {
     /// Who said `/apply`, or merged.
-    pub login: String,
-    pub commit: String,
+    pub login: Login,
+    pub commit: CommitSha,
     /// The default branch's commit, whose environments it uses.
-    pub rules: String,
+    pub rules: CommitSha,
     pub authorization: Authorization,
     pub end: Option<ApplyEnd>,
 }
@@ -49,6 +50,7 @@ impl From<StoredEnd> for ApplyEnd {
     }
 }
 
+/// One stored step of the progress of an apply.
 #[derive(Debug, Clone)]
 pub struct ApplyEvent {
     /// Grows across a pull request's applies.
@@ -72,10 +74,11 @@ impl Store {
         audit: &[AuditEntry],
     ) -> Result<()> {
         let save = sqlx::query(
-            "INSERT INTO applies VALUES ($1, $2, $3, $4)
+            "INSERT INTO applies (job_id, repository_id, pull, apply)
+             VALUES ($1, $2, $3, $4)
              ON CONFLICT (job_id) DO UPDATE SET apply = excluded.apply",
         );
-        let save = save.bind(&permit.job).bind(key.repository).bind(key.number);
+        let save = save.bind(&permit.job).bind(key.repository).bind(key.number.0);
         let save = save.bind(serde_json::to_string(record)?);
         let mut tx = self.fenced(permit).await?;
         save.execute(&mut *tx).await?;
@@ -89,10 +92,10 @@ impl Store {
             "SELECT COUNT(*) FROM applies JOIN jobs ON jobs.id = applies.job_id
              WHERE applies.repository_id = $1 AND applies.pull = $2 AND jobs.finished_at IS NULL",
         );
-        Ok(count.bind(key.repository).bind(key.number).fetch_one(self.pool()).await? > 0)
+        Ok(count.bind(key.repository).bind(key.number.0).fetch_one(self.pool()).await? > 0)
     }
 
-    /// Also forgets the events of the pull request's earlier applies.
+    /// Stores the progress of an apply, and forgets that of the pull request's earlier ones.
     pub async fn add_events(
         &self,
         permit: &WritePermit,
@@ -102,12 +105,13 @@ impl Store {
         let mut tx = self.fenced(permit).await?;
         for event in events {
             sqlx::query(self.timed(
-                "INSERT INTO apply_events VALUES ($1, $2,
+                "INSERT INTO apply_events (repository_id, pull, sequence, job_id, happened_at, event)
+                 VALUES ($1, $2,
                      (SELECT COALESCE(MAX(sequence), 0) + 1 FROM apply_events
                       WHERE repository_id = $1 AND pull = $2), $3, {now}, $4)",
             ))
             .bind(key.repository)
-            .bind(key.number)
+            .bind(key.number.0)
             .bind(&permit.job)
             .bind(serde_json::to_string(event)?)
             .execute(&mut *tx)
@@ -116,17 +120,17 @@ impl Store {
         let forget = sqlx::query(
             "DELETE FROM apply_events WHERE repository_id = $1 AND pull = $2 AND job_id <> $3",
         );
-        forget.bind(key.repository).bind(key.number).bind(&permit.job).execute(&mut *tx).await?;
+        forget.bind(key.repository).bind(key.number.0).bind(&permit.job).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
     }
 
-    /// Of the last apply, in order: the first thousand after the sequence number `after`.
+    /// Reads the first thousand events of the last apply after the sequence number `after`.
     pub async fn apply_events(&self, key: PullKey, after: i64) -> Result<Vec<ApplyEvent>> {
         let rows = sqlx::query_as::<_, (i64, i64, String)>(
             "SELECT sequence, happened_at, event FROM apply_events
              WHERE repository_id = $1 AND pull = $2 AND sequence > $3 ORDER BY sequence LIMIT 1000",
         );
-        let rows = rows.bind(key.repository).bind(key.number).bind(after);
+        let rows = rows.bind(key.repository).bind(key.number.0).bind(after);
         (rows.fetch_all(self.pool()).await?.into_iter())
             .map(|(sequence, at, event)| {
                 Ok(ApplyEvent { sequence, at, event: serde_json::from_str(&event)? })
@@ -139,7 +143,7 @@ impl Store {
     }
 }
 
-/// Every write that lets the engine act is fenced by the job's permit.
+/// The engine's journal for one job. Every write that lets the engine act needs the job's permit.
 pub struct JobJournal {
     store: Store,
     permit: WritePermit,
@@ -150,17 +154,15 @@ const REMOVE_PENDING: &str = "DELETE FROM litter WHERE change_set = $1";
 #[async_trait]
 impl Journal for JobJournal {
     async fn add_pending(&self, pending: &PendingChangeSet) -> Result<()> {
-        let mut tx = self.store.fenced(&self.permit).await?;
-        sqlx::query(
-            "INSERT INTO litter VALUES ($1, $2, $3)
+        let query = sqlx::query(
+            "INSERT INTO litter (change_set, job_id, litter)
+             VALUES ($1, $2, $3)
              ON CONFLICT (change_set) DO UPDATE SET litter = excluded.litter",
         )
         .bind(&pending.change_set)
         .bind(&self.permit.job)
-        .bind(serde_json::to_string(pending)?)
-        .execute(&mut *tx)
-        .await?;
-        Ok(tx.commit().await?)
+        .bind(serde_json::to_string(pending)?);
+        self.store.write(&self.permit, query).await
     }
 
     async fn remove_pending(&self, change_set: &str) -> Result<()> {
@@ -176,14 +178,17 @@ impl Journal for JobJournal {
     async fn begin(&self, execution: &Execution) -> Result<()> {
         let member = &execution.member.name;
         let mut tx = self.store.fenced(&self.permit).await?;
-        sqlx::query("INSERT INTO executions VALUES ($1, $2, $3, $4)")
-            .bind(&self.permit.job)
-            .bind(member.as_str())
-            .bind(execution.step.as_str())
-            .bind(serde_json::to_string(execution)?)
-            .execute(&mut *tx)
-            .await
-            .with_context(|| format!("recording the execution of `{member}`"))?;
+        sqlx::query(
+            "INSERT INTO executions (job_id, member, step, execution)
+             VALUES ($1, $2, $3, $4)",
+        )
+        .bind(&self.permit.job)
+        .bind(member.as_str())
+        .bind(execution.step.as_str())
+        .bind(serde_json::to_string(execution)?)
+        .execute(&mut *tx)
+        .await
+        .with_context(|| format!("recording the execution of `{member}`"))?;
         if let Some(pending) = &execution.change_set {
             sqlx::query(REMOVE_PENDING).bind(&pending.change_set).execute(&mut *tx).await?;
         }
@@ -191,28 +196,23 @@ impl Journal for JobJournal {
     }
 
     async fn finish(&self, execution: &Execution) -> Result<()> {
-        let mut tx = self.store.fenced(&self.permit).await?;
-        sqlx::query(
+        let query = sqlx::query(
             "UPDATE executions SET execution = $4 WHERE job_id = $1 AND member = $2 AND step = $3",
         )
         .bind(&self.permit.job)
         .bind(execution.member.name.as_str())
         .bind(execution.step.as_str())
-        .bind(serde_json::to_string(execution)?)
-        .execute(&mut *tx)
-        .await?;
-        Ok(tx.commit().await?)
+        .bind(serde_json::to_string(execution)?);
+        self.store.write(&self.permit, query).await
     }
 
     async fn withdraw(&self, execution: &Execution) -> Result<()> {
-        let mut tx = self.store.fenced(&self.permit).await?;
-        sqlx::query("DELETE FROM executions WHERE job_id = $1 AND member = $2 AND step = $3")
-            .bind(&self.permit.job)
-            .bind(execution.member.name.as_str())
-            .bind(execution.step.as_str())
-            .execute(&mut *tx)
-            .await?;
-        Ok(tx.commit().await?)
+        let query =
+            sqlx::query("DELETE FROM executions WHERE job_id = $1 AND member = $2 AND step = $3")
+                .bind(&self.permit.job)
+                .bind(execution.member.name.as_str())
+                .bind(execution.step.as_str());
+        self.store.write(&self.permit, query).await
     }
 
     async fn executions(&self) -> Result<Vec<Execution>> {

@@ -4,6 +4,9 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sqlx::Any;
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
 
 use super::{Class, Job, Store, Tx};
 
@@ -169,6 +172,17 @@ impl Store {
         }
     }
 
+    /// Runs one statement under `permit`.
+    pub(super) async fn write(
+        &self,
+        permit: &WritePermit,
+        query: Query<'_, Any, AnyArguments>,
+    ) -> Result<()> {
+        let mut tx = self.fenced(permit).await?;
+        query.execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
     /// Extends the lease to `term` from now. False if it is lost.
     pub async fn renew(&self, lease: &Lease, term: Duration) -> Result<bool> {
         let renewal = sqlx::query(self.timed(
@@ -179,7 +193,7 @@ impl Store {
     }
 
     /// Reads whether the lease is still held, and its job still wanted.
-    pub async fn standing(&self, lease: &Lease) -> Result<LeaseState> {
+    pub async fn lease_state(&self, lease: &Lease) -> Result<LeaseState> {
         let cancelled = sqlx::query_scalar::<_, i64>(
             "SELECT CASE WHEN class = 'plan' AND EXISTS (
                  SELECT 1 FROM jobs AS later

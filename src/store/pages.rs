@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::{PullKey, Store};
+use crate::model::PullNumber;
 
-/// Differs whenever a plan's page would.
+/// A value that differs whenever a plan's page would.
 #[derive(Debug, Clone, Copy)]
 pub struct Revision {
     pub updated_at: i64,
@@ -23,15 +24,16 @@ impl Store {
                 WHERE repository_id = $1 AND pull = $2)",
         );
         let (updated_at, event) =
-            query.bind(key.repository).bind(key.number).fetch_one(self.pool()).await?;
+            query.bind(key.repository).bind(key.number.0).fetch_one(self.pool()).await?;
         Ok(Revision { updated_at, event, applying: self.is_applying(key).await? })
     }
 
     /// Each stack in the plan of an open pull request, with that pull request.
-    pub async fn planned_stacks(&self, repository: i64) -> Result<Vec<(String, i64)>> {
+    pub async fn planned_stacks(&self, repository: i64) -> Result<Vec<(String, PullNumber)>> {
         let query = sqlx::query_as(
             "SELECT stack, pull FROM pull_stacks WHERE repository_id = $1 ORDER BY stack, pull",
         );
-        Ok(query.bind(repository).fetch_all(self.pool()).await?)
+        let rows = query.bind(repository).fetch_all(self.pool()).await?;
+        Ok(rows.into_iter().map(|(stack, pull)| (stack, PullNumber(pull))).collect())
     }
 }

@@ -109,11 +109,12 @@ impl Store {
     }
 
     /// The open pull requests that have a plan, the newest first.
-    pub async fn planned_pulls(&self, repository: i64) -> Result<Vec<i64>> {
+    pub async fn planned_pulls(&self, repository: i64) -> Result<Vec<PullNumber>> {
         let pulls = sqlx::query_scalar(
             "SELECT DISTINCT pull FROM pull_stacks WHERE repository_id = $1 ORDER BY pull DESC",
         );
-        Ok(pulls.bind(repository).fetch_all(self.pool()).await?)
+        let numbers = pulls.bind(repository).fetch_all(self.pool()).await?;
+        Ok(numbers.into_iter().map(PullNumber).collect())
     }
 
     /// The repository's open pull requests whose plans have the stack.
@@ -125,7 +126,8 @@ impl Store {
         let pulls = sqlx::query_scalar(
             "SELECT pull FROM pull_stacks WHERE repository_id = $1 AND stack = $2",
         );
-        Ok(pulls.bind(repository).bind(stack.to_string()).fetch_all(self.pool()).await?)
+        let numbers = pulls.bind(repository).bind(stack.to_string()).fetch_all(self.pool()).await?;
+        Ok(numbers.into_iter().map(PullNumber).collect())
     }
 
     /// Stores the state, and the latest plan. With no `latest`, the stored plan stays.
@@ -144,7 +146,7 @@ impl Store {
                  closed = excluded.closed, updated_at = excluded.updated_at",
         ))
         .bind(key.repository)
-        .bind(key.number)
+        .bind(key.number.0)
         .bind(serde_json::to_string(state)?)
         .bind(latest.map(serde_json::to_string).transpose()?.unwrap_or_default())
         .bind(i64::from(state.closed));
@@ -152,15 +154,18 @@ impl Store {
         save.execute(&mut *tx).await?;
         if latest.is_some() || state.closed {
             let forget = "DELETE FROM pull_stacks WHERE repository_id = $1 AND pull = $2";
-            sqlx::query(forget).bind(key.repository).bind(key.number).execute(&mut *tx).await?;
+            sqlx::query(forget).bind(key.repository).bind(key.number.0).execute(&mut *tx).await?;
         }
         for member in latest.filter(|_| !state.closed).map_or(&[][..], |it| &it.plan.members) {
-            sqlx::query("INSERT INTO pull_stacks VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-                .bind(key.repository)
-                .bind(key.number)
-                .bind(member.stack.to_string())
-                .execute(&mut *tx)
-                .await?;
+            sqlx::query(
+                "INSERT INTO pull_stacks (repository_id, pull, stack)
+                 VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            )
+            .bind(key.repository)
+            .bind(key.number.0)
+            .bind(member.stack.to_string())
+            .execute(&mut *tx)
+            .await?;
         }
         Ok(tx.commit().await?)
     }
@@ -186,7 +191,7 @@ impl Store {
         sql: &'static str,
         key: PullKey,
     ) -> Result<Vec<T>> {
-        let rows = sqlx::query_scalar(sql).bind(key.repository).bind(key.number);
+        let rows = sqlx::query_scalar(sql).bind(key.repository).bind(key.number.0);
         parse_all(&rows.fetch_all(self.pool()).await?)
     }
 }

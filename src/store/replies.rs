@@ -62,13 +62,11 @@ impl Store {
         on_conflict: &'static str,
     ) -> Result<()> {
         let insert = sqlx::query(AssertSqlSafe(format!(
-            "INSERT INTO replies VALUES ($1, $2, $3, $4)
+            "INSERT INTO replies (repository_id, pull, comment_id, reply)
+             VALUES ($1, $2, $3, $4)
              ON CONFLICT (repository_id, pull, comment_id) DO {on_conflict}"
         )));
-        let insert = insert.bind(key.repository).bind(key.number).bind(reply.id);
-        let insert = insert.bind(serde_json::to_string(reply)?);
-        let mut tx = self.fenced(permit).await?;
-        insert.execute(&mut *tx).await?;
-        Ok(tx.commit().await?)
+        let insert = insert.bind(key.repository).bind(key.number.0).bind(reply.id);
+        self.write(permit, insert.bind(serde_json::to_string(reply)?)).await
     }
 }

@@ -1,4 +1,4 @@
-//! What the server's chores and metrics ask of the database.
+//! What the server's maintenance and metrics ask of the database.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::engine::PendingChangeSet;
 /// GitHub Enterprise Server can send a delivery again for seven days.
 const REDELIVERY_WINDOW: Duration = Duration::from_hours(8 * 24);
 
-/// One run of a chore. Times are as [`Store::now`] gives them.
+/// One run of a task. Times are as [`Store::now`] gives them.
 #[derive(Debug, Clone, Copy)]
 pub struct TaskRun {
     pub now: i64,
@@ -19,6 +19,7 @@ pub struct TaskRun {
     pub done_until: i64,
 }
 
+/// How much work is waiting.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Backlog {
     /// Queued or running.
@@ -29,21 +30,21 @@ pub struct Backlog {
 }
 
 impl Store {
-    /// `None` if some replica began this chore less than `gap` ago.
-    pub async fn begin_task(&self, chore: &str, gap: Duration) -> Result<Option<TaskRun>> {
-        let turn = sqlx::query_as(self.timed(
+    /// Starts a run of a task. Returns `None` if some replica began one less than `gap` ago.
+    pub async fn begin_task(&self, task: &str, gap: Duration) -> Result<Option<TaskRun>> {
+        let run = sqlx::query_as(self.timed(
             "INSERT INTO chores (name, started_at, done_until) VALUES ($1, {now}, {now})
              ON CONFLICT (name) DO UPDATE SET started_at = {now}
                  WHERE $2 = 0 OR chores.started_at + $2 <= {now}
              RETURNING started_at, done_until",
         ));
-        let turn = turn.bind(chore).bind(millis(gap)).fetch_all(self.writer()).await?.pop();
-        Ok(turn.map(|(now, done_until)| TaskRun { now, done_until }))
+        let run = run.bind(task).bind(millis(gap)).fetch_all(self.writer()).await?.pop();
+        Ok(run.map(|(now, done_until)| TaskRun { now, done_until }))
     }
 
-    pub async fn finish_task(&self, chore: &str, turn: TaskRun) -> Result<()> {
+    pub async fn finish_task(&self, task: &str, run: TaskRun) -> Result<()> {
         let finish = sqlx::query("UPDATE chores SET done_until = $2 WHERE name = $1");
-        finish.bind(chore).bind(turn.now).execute(self.writer()).await?;
+        finish.bind(task).bind(run.now).execute(self.writer()).await?;
         Ok(())
     }
 
@@ -71,7 +72,7 @@ impl Store {
         Ok(Backlog { pending, running, oldest: Duration::from_millis(age.max(0).unsigned_abs()) })
     }
 
-    /// An SQLite file has one server, so whoever held its leases has gone: no need to wait them out.
+    /// Ends every lease in an SQLite file: it has one server, so whoever held them has gone.
     pub async fn end_leases_of_last_run(&self) -> Result<()> {
         if let Location::Sqlite(_) = self.location() {
             let end = sqlx::query("UPDATE jobs SET free_at = 0 WHERE state = 'running'");

@@ -135,6 +135,6 @@ fn a_review_approves_the_one_digest_that_its_commit_had() {
             at,
         });
         let published: Vec<_> = published.collect();
-        assert_eq!(reviewed(&published, "a", 10), expected.into_iter().collect(), "{case}");
+        assert_eq!(reviewed(&published, &"a".into(), 10), expected.into_iter().collect(), "{case}");
     }
 }

@@ -36,7 +36,7 @@ fn facts(rules: &str) -> Facts {
         default_branch: "main".into(),
         base_branch: "main".into(),
         author: "author".into(),
-        people: WRITERS.map(|login| (login.to_owned(), writer())).into(),
+        people: WRITERS.map(|login| (login.into(), writer())).into(),
         ..Facts::default()
     }
 }
@@ -95,7 +95,7 @@ fn place(member: &MemberPlan) -> MemberIdentity {
 /// A `!` after a login adds `--destructive`.
 fn approved(mut facts: Facts, plan: &Plan, logins: &[&str]) -> Facts {
     facts.approvals.extend(logins.iter().map(|login| Approval {
-        login: login.trim_end_matches('!').to_owned(),
+        login: login.trim_end_matches('!').into(),
         digests: plan.members.iter().filter_map(MemberPlan::digest).collect(),
         destructive: login.ends_with('!'),
     }));

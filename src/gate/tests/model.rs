@@ -109,7 +109,7 @@ impl Story {
         let commit = self.model.shown.len() - 1;
         self.model.shown[commit].push(self.versions);
         let plan = plan_of(self.versions);
-        self.published.push(PublishedPlan::of(&plan, &commit.to_string(), Some(self.time)));
+        self.published.push(PublishedPlan::of(&plan, &commit.to_string().into(), Some(self.time)));
         changed
     }
 
@@ -139,7 +139,7 @@ impl Story {
             self.time += 1;
             self.plan_again();
         }
-        let digests = reviewed(&self.published, &commit.to_string(), at);
+        let digests = reviewed(&self.published, &commit.to_string().into(), at);
         self.say(who, ApprovalKind::Approve { digests, destructive: false });
     }
 

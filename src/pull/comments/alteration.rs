@@ -39,7 +39,7 @@ pub fn plan_altered_since(written: &PlanComment, listed: Option<&Comment>) -> Op
 
 /// How one of the bot's other comments differs from its record.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Finding {
+pub enum ReplyFinding {
     /// It has no record, and was never edited: it is from an earlier release, or its job crashed.
     Unrecorded(PostedReply),
     /// It was edited, even if the edit was undone. `body` is what belongs there.
@@ -53,7 +53,7 @@ pub fn examine_replies(
     recorded: &[PostedReply],
     listed: &[&Comment],
     intact_at: i64,
-) -> Vec<Finding> {
+) -> Vec<ReplyFinding> {
     let present = listed.iter().filter_map(|comment| {
         let (id, updated_at) = (comment.id, comment.updated_at.as_second());
         let (body, written_at) = match recorded.iter().find(|reply| reply.id == id) {
@@ -64,17 +64,17 @@ pub fn examine_replies(
                 (reply.body.as_str(), reply.written_at)
             }
             None if looks_unedited(comment) || comment.body == WITHDRAWN => {
-                return Some(Finding::Unrecorded(PostedReply::from(*comment)));
+                return Some(ReplyFinding::Unrecorded(PostedReply::from(*comment)));
             }
             None => (WITHDRAWN, comment.created_at.as_second()),
         };
         let since = written_at.max(intact_at).min(updated_at);
-        Some(Finding::Edited { id, body: body.to_owned(), since })
+        Some(ReplyFinding::Edited { id, body: body.to_owned(), since })
     });
     let missing = recorded
         .iter()
         .filter(|reply| !reply.deleted && listed.iter().all(|comment| comment.id != reply.id))
-        .map(|reply| Finding::Deleted {
+        .map(|reply| ReplyFinding::Deleted {
             reply: PostedReply { deleted: true, ..reply.clone() },
             since: reply.written_at.max(intact_at),
         });
@@ -98,7 +98,7 @@ pub fn looks_unedited(comment: &Comment) -> bool {
 }
 
 /// An `/approve` comment or an approving review.
-pub struct Given {
+pub struct GivenApproval {
     pub id: String,
     pub at: i64,
     /// It was stored, which happens only with the comments intact.
@@ -106,15 +106,16 @@ pub struct Given {
 }
 
 /// The approvals that are void, where a comment may have been altered from `since` on.
-pub fn void(approvals: &[Given], since: i64) -> BTreeSet<String> {
-    let is_void =
-        |it: &&Given| if it.stored { it.at > since } else { it.at >= since - DOUBT_SECONDS };
+pub fn void(approvals: &[GivenApproval], since: i64) -> BTreeSet<String> {
+    let is_void = |it: &&GivenApproval| {
+        if it.stored { it.at > since } else { it.at >= since - DOUBT_SECONDS }
+    };
     approvals.iter().filter(is_void).map(|approval| approval.id.clone()).collect()
 }
 
 /// The last time at which the comments are known to have been intact, since no approval is stored
 /// before they have been found so.
-pub fn intact_at(approvals: &[Given]) -> i64 {
+pub fn intact_at(approvals: &[GivenApproval]) -> i64 {
     approvals.iter().filter(|it| it.stored).map(|it| it.at).max().unwrap_or_default()
 }
 
@@ -123,18 +124,18 @@ pub fn intact_at(approvals: &[Given]) -> i64 {
 pub fn altered_since(
     plan: &PlanComment,
     plan_since: Option<i64>,
-    findings: &[Finding],
+    findings: &[ReplyFinding],
     reported: Option<&CommentChange>,
     replies: &[PostedReply],
-    approvals: &[Given],
+    approvals: &[GivenApproval],
 ) -> Option<i64> {
     let (mut edits, mut deletions) = (Vec::from_iter(plan_since), Vec::new());
     edits.extend(plan.altered_since);
     for finding in findings {
         match finding {
-            Finding::Unrecorded(_) => {}
-            Finding::Edited { since, .. } => edits.push(*since),
-            Finding::Deleted { since, .. } => deletions.push(*since),
+            ReplyFinding::Unrecorded(_) => {}
+            ReplyFinding::Edited { since, .. } => edits.push(*since),
+            ReplyFinding::Deleted { since, .. } => deletions.push(*since),
         }
     }
     // The event tells of an edit even if no trace of it is left.
@@ -200,9 +201,11 @@ mod tests {
     fn a_reply_is_suspect_from_when_it_was_last_known_to_be_intact() {
         let reply = PostedReply::from(&comment("reply", 100));
         let gone = PostedReply { deleted: true, ..reply.clone() };
-        let edited = |body: &str, since| Some(Finding::Edited { id: 1, body: body.into(), since });
-        let deleted = |since| Some(Finding::Deleted { reply: gone.clone(), since });
-        let adopted = |body, at| Some(Finding::Unrecorded(PostedReply::from(&comment(body, at))));
+        let edited =
+            |body: &str, since| Some(ReplyFinding::Edited { id: 1, body: body.into(), since });
+        let deleted = |since| Some(ReplyFinding::Deleted { reply: gone.clone(), since });
+        let adopted =
+            |body, at| Some(ReplyFinding::Unrecorded(PostedReply::from(&comment(body, at))));
         for (case, recorded, listed, intact_at, finding) in [
             ("intact", Some(&reply), Some(("reply", 100)), 0, None),
             ("edited", Some(&reply), Some(("forged", 130)), 0, edited("reply", 100)),
@@ -232,7 +235,8 @@ mod tests {
         let told = |id, at, deleted| {
             Some(CommentChange { id, at, author: author.clone(), by: by.clone(), deleted })
         };
-        let deleted = Finding::Deleted { reply: PostedReply::from(&comment("", 100)), since: 100 };
+        let deleted =
+            ReplyFinding::Deleted { reply: PostedReply::from(&comment("", 100)), since: 100 };
         for (case, finding, reported, approved, since) in [
             ("nothing", None, None, Some(150), None),
             ("a reported edit", None, told(2, 100, false), None, Some(100)),
@@ -243,7 +247,7 @@ mod tests {
             ("approved, then tidied", Some(deleted.clone()), None, Some(50), None),
             ("tidied, then approved", Some(deleted.clone()), None, Some(150), Some(100)),
         ] {
-            let given = approved.map(|at| Given { id: String::new(), at, stored: false });
+            let given = approved.map(|at| GivenApproval { id: String::new(), at, stored: false });
             let (findings, given) = (finding.as_slice(), given.as_slice());
             assert_eq!(
                 altered_since(&plan, None, findings, reported.as_ref(), &[], given),
@@ -258,7 +262,7 @@ mod tests {
         for (at, stored, is_void) in
             [(100, true, false), (101, true, true), (94, false, false), (95, false, true)]
         {
-            let void = void(&[Given { id: String::new(), at, stored }], 100);
+            let void = void(&[GivenApproval { id: String::new(), at, stored }], 100);
             assert_eq!(!void.is_empty(), is_void, "given at {at}, stored: {stored}");
         }
     }

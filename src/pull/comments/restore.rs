@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::alteration::{self, DOUBT_SECONDS, Finding, Given};
+use super::alteration::{self, DOUBT_SECONDS, GivenApproval, ReplyFinding};
 use super::{Comments, plan_comment};
 use crate::gate::{ApprovalEvent, ApprovalKind};
 use crate::github::ReviewState;
@@ -87,21 +87,22 @@ async fn excuse_hidden(
 }
 
 /// Brings GitHub and the records back in line. Returns GitHub's time of the last write, or 0.
-async fn settle_replies(comments: &mut Comments<'_>, findings: Vec<Finding>) -> Result<i64> {
+async fn settle_replies(comments: &mut Comments<'_>, findings: Vec<ReplyFinding>) -> Result<i64> {
     let (cx, mut restored) = (comments.cx, 0);
     for finding in findings {
         let reply = match finding {
-            Finding::Unrecorded(reply) => {
+            ReplyFinding::Unrecorded(reply) => {
                 cx.store.adopt_reply(&cx.permit, comments.key, &reply).await?;
                 comments.replies.push(reply);
                 continue;
             }
-            Finding::Deleted { reply, .. } => reply,
-            Finding::Edited { id, body, since } => match cx.client.update_comment(id, &body).await?
-            {
-                Some(comment) => PostedReply::from(&comment),
-                None => PostedReply { id, body, written_at: since, deleted: true },
-            },
+            ReplyFinding::Deleted { reply, .. } => reply,
+            ReplyFinding::Edited { id, body, since } => {
+                match cx.client.update_comment(id, &body).await? {
+                    Some(comment) => PostedReply::from(&comment),
+                    None => PostedReply { id, body, written_at: since, deleted: true },
+                }
+            }
         };
         restored = restored.max(reply.written_at);
         save_reply(comments, reply).await?;
@@ -140,7 +141,7 @@ async fn void_and_report(
 }
 
 /// The approvals that are stored, or listed on the pull request.
-fn approvals_given(comments: &Comments, stored: &StoredPull) -> Vec<Given> {
+fn approvals_given(comments: &Comments, stored: &StoredPull) -> Vec<GivenApproval> {
     let commands = (comments.listed.iter())
         .filter(|it| Command::is_approve(&it.body))
         .map(|comment| (comment_event(comment.id), comment.created_at));
@@ -149,10 +150,10 @@ fn approvals_given(comments: &Comments, stored: &StoredPull) -> Vec<Given> {
         .filter_map(|review| Some((review_event(review.id), review.submitted_at?)));
     let unseen = (commands.chain(reviews))
         .filter(|(id, _)| stored.approvals().iter().all(|event| event.id != *id))
-        .map(|(id, at)| Given { id, at: at.as_second(), stored: false });
+        .map(|(id, at)| GivenApproval { id, at: at.as_second(), stored: false });
     let seen = (stored.approvals().iter())
         .filter(|event| matches!(event.stance, ApprovalKind::Approve { .. }))
-        .map(|event| Given { id: event.id.clone(), at: event.at, stored: true });
+        .map(|event| GivenApproval { id: event.id.clone(), at: event.at, stored: true });
     unseen.chain(seen).collect()
 }
 

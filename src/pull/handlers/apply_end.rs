@@ -10,7 +10,7 @@ use crate::model::{MemberPlan, StackKey, Status};
 use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
 use crate::pull::publish::publish;
-use crate::pull::stored::Deployment;
+use crate::pull::stored::ApplyCertainty;
 use crate::pull::{JobResult, PullSnapshot, StoredPull, locks, snapshot};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -21,7 +21,7 @@ pub async fn finish(
     record: ApplyRecord,
     end: &ApplyEnd,
 ) -> Result<JobResult> {
-    store(pull, stored, record, end, Deployment::Known).await?;
+    store(pull, stored, record, end, ApplyCertainty::Known).await?;
     // An apply can be long: its comments, the pull request and its branches may all have moved.
     let (pull, comments, stored) =
         &mut snapshot::open(pull.cx, pull.key.number, pull.trigger).await?;
@@ -38,13 +38,13 @@ pub async fn store(
     stored: &mut StoredPull<'_>,
     record: ApplyRecord,
     end: &ApplyEnd,
-    deployment: Deployment,
+    certainty: ApplyCertainty,
 ) -> Result<()> {
     let (cx, locks, holder) = (pull.cx, pull.cx.host.locks(), pull.holder());
     let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
     let record = ApplyRecord { end: Some(end.clone()), ..record };
     cx.store.save_apply(&cx.permit, pull.key, &record, &audit).await?;
-    let executed = stored.end_apply(&end.members, deployment).await?;
+    let executed = stored.end_apply(&end.members, certainty).await?;
     for stack in &(&stacks(&record.authorization) - &stored.state().executed) {
         locks.release(&cx.permit, stack, ClaimKind::Lock, &holder).await?;
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::github::{Client, Repository};
+use crate::github::{Client, IssueState, Repository};
 use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
 use crate::pull::commits::{Version, forbidden, versions};
@@ -91,9 +91,10 @@ async fn publish(client: &Client, drift: &Drift) -> Result<()> {
         None if needs_attention => client.create_issue(TITLE, &body).await?,
         Some(issue)
             if issue.body.as_deref().map(str::trim) != Some(body.trim())
-                || (issue.is_open() && !needs_attention) =>
+                || (issue.state == IssueState::Open && !needs_attention) =>
         {
-            client.update_issue(issue.number, &body, needs_attention).await?;
+            let state = if needs_attention { IssueState::Open } else { IssueState::Closed };
+            client.update_issue(issue.number, &body, state).await?;
         }
         _ => {}
     }

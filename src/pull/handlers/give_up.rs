@@ -9,7 +9,7 @@ use crate::gate::Stage;
 use crate::github::StatusState;
 use crate::model::{Failure, MemberPlan, Outcome};
 use crate::pull::publish::show_not_applied;
-use crate::pull::stored::Deployment;
+use crate::pull::stored::ApplyCertainty;
 use crate::pull::{JobContext, JobResult, PLAN, Reply, Trigger};
 use crate::pull::{is_github_outage, snapshot, statuses};
 use crate::store::{ApplyEnd, Class, LatestPlan};
@@ -26,7 +26,7 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
                 Some(end) => end,
                 None => abandoned(cx.store.journal(&cx.permit).executions().await?),
             };
-            apply_end::store(pull, stored, record, &end, Deployment::InDoubt).await?;
+            apply_end::store(pull, stored, record, &end, ApplyCertainty::InDoubt).await?;
             shown = match pull.is_merged() {
                 true => show_not_applied(pull, comments, stored, error).await,
                 false => statuses::set_apply(pull, stored, failed).await,

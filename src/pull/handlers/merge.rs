@@ -26,7 +26,7 @@ pub async fn merged(
         return apply::carry_out(pull, comments, stored, record).await;
     }
     let Some(at) = pull.merged_at.filter(|_| !comments.has_answered()) else {
-        return refresh(pull, comments, stored).await.map(|()| JobResult::Noted);
+        return refresh(pull, comments, stored).await;
     };
     if stored.state().after_merge {
         // First, since what follows may have to wait for git or AWS.
@@ -36,7 +36,7 @@ pub async fn merged(
     let commits = Commits::fetch(pull, stored).await?;
     let mut environments = commits.rules.config.environments.values();
     if !stored.state().after_merge && !environments.any(|it| it.apply == ApplyWhen::AfterMerge) {
-        return refresh(pull, comments, stored).await.map(|()| JobResult::Noted);
+        return refresh(pull, comments, stored).await;
     }
     let Some(status) =
         apply::fresh_status(pull, comments, stored, &commits, at.as_second()).await?
@@ -69,7 +69,7 @@ pub async fn merged(
     if !pull.cx.host.applies_on_merge() {
         let reply = Reply::new(format!("Merged. Say `/apply` to apply {}.", names(waiting)));
         comments.answer(reply, JobResult::Noted).await?;
-        return refresh(pull, comments, stored).await.map(|()| JobResult::Noted);
+        return refresh(pull, comments, stored).await;
     }
     let request = ApplyRequest { by: by.clone(), chosen: Some(waiting), commits, status };
     apply::authorize(pull, comments, stored, request).await

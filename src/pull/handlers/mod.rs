@@ -58,7 +58,7 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
         Trigger::Merged(by) => merge::merged(pull, comments, stored, by).await,
         Trigger::Enqueued(group) => queue::enqueued(pull, stored, group).await,
         Trigger::Refresh | Trigger::Reviewed(_) | Trigger::CommentChanged(_) => {
-            refresh(pull, comments, stored).await.map(|()| JobResult::Noted)
+            refresh(pull, comments, stored).await
         }
         Trigger::Command(said) => obey(pull, comments, stored, said).await,
     }

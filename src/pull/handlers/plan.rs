@@ -21,7 +21,7 @@ pub async fn changed(
     stored: &mut StoredPull<'_>,
 ) -> Result<JobResult> {
     if !pull.is_open() || stored.current(pull).is_some() {
-        return refresh(pull, comments, stored).await.map(|()| JobResult::Noted);
+        return refresh(pull, comments, stored).await;
     }
     replan(pull, comments, stored).await
 }
@@ -63,7 +63,7 @@ pub async fn command(
         stored.vet(&pull.head.sha);
     }
     let result = plan_and_publish(pull, comments, stored, &commits).await?;
-    let commit = commits.subject().id.get(..7).unwrap_or_default();
+    let commit = commits.subject().id.short();
     let answer = match stored.current(pull) {
         None => "The plan was cancelled, or a newer one has taken its place.".to_owned(),
         Some(_) if stored.is_unvetted(pull) => format!(

@@ -14,7 +14,7 @@ use super::graph::Diagram;
 use super::page::{self, Frame, Time, Trouble};
 use super::readers::Visit;
 use super::sign_in::Visitor;
-use crate::model::{ProgressEvent, Status};
+use crate::model::{ProgressEvent, PullNumber, Status};
 use crate::render::report::{Cut, Report, Tone};
 use crate::render::{Live, Text};
 use crate::store::{ApplyEvent, PullKey, Revision, Store};
@@ -23,14 +23,14 @@ const EVENTS_SHOWN: usize = 200;
 /// Of risks, of security changes and of notes. The filters reach every resource.
 const ITEMS_SHOWN: usize = 2000;
 
-type Address = Path<(String, String, i64)>;
+type Address = Path<(String, String, PullNumber)>;
 
 #[derive(Template)]
 #[template(path = "web/plan.html")]
 struct PlanPage {
     frame: Frame,
     repository: String,
-    number: i64,
+    number: PullNumber,
     view: View,
     filter: Filter,
     found: Matches,
@@ -136,7 +136,7 @@ impl View {
                 revision: label(revision),
                 applying: revision.applying,
                 digest: latest.plan.digest().short(),
-                commit: latest.commit.chars().take(7).collect(),
+                commit: latest.commit.short().to_owned(),
                 planned: Time::from_millis(latest.planned_at),
                 graph: Diagram::new(&latest.plan, &report.rows),
                 report,

@@ -13,6 +13,7 @@ use super::Web;
 use super::page::{self, Frame, Time, Trouble};
 use super::readers::{Visit, is_name};
 use super::sign_in::Visitor;
+use crate::model::PullNumber;
 use crate::render::{self, Text};
 use crate::store::{AuditLine, ClaimKind, PullKey, Store};
 
@@ -25,7 +26,7 @@ const SUMMARIES: usize = 20;
 struct RepositoryPage {
     frame: Frame,
     repository: String,
-    pulls: Vec<(i64, String)>,
+    pulls: Vec<(PullNumber, String)>,
     /// By `account/region/name`.
     stacks: BTreeMap<String, Stack>,
     audit: Vec<AuditLine>,
@@ -36,10 +37,10 @@ struct RepositoryPage {
 /// Each claim is a pull request, and since when.
 #[derive(Default)]
 struct Stack {
-    lock: Option<(i64, Time)>,
-    diverged: Option<(i64, Time)>,
-    applied: Option<(i64, Time)>,
-    planned: Vec<i64>,
+    lock: Option<(PullNumber, Time)>,
+    diverged: Option<(PullNumber, Time)>,
+    applied: Option<(PullNumber, Time)>,
+    planned: Vec<PullNumber>,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +74,7 @@ pub async fn show(
     web.or_trouble(Some(&user), page.await)
 }
 
-async fn pulls(store: &Store, repository: i64) -> Result<Vec<(i64, String)>> {
+async fn pulls(store: &Store, repository: i64) -> Result<Vec<(PullNumber, String)>> {
     let mut pulls = Vec::new();
     for number in store.planned_pulls(repository).await? {
         let mut summary = String::new();

@@ -62,9 +62,9 @@ async fn a_worker_that_was_taken_over_can_change_nothing() {
 
     assert!(db.store.fenced(&old).await.unwrap_err().is::<LeaseLost>());
     assert!(!db.store.renew(&old, LONG).await.unwrap());
-    assert_eq!(db.store.standing(&old).await.unwrap(), LeaseState::Lost);
+    assert_eq!(db.store.lease_state(&old).await.unwrap(), LeaseState::Lost);
     db.end(&old, AttemptEnd::Done).await;
-    assert_eq!(db.store.standing(&new.lease).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&new.lease).await.unwrap(), LeaseState::Held);
     db.store.fenced(&new.lease).await.unwrap().commit().await.unwrap();
 }
 
@@ -92,16 +92,16 @@ async fn a_push_supersedes_plans_and_never_an_apply() {
     db.add(job("plan", "two", Class::Plan)).await;
     let plan = db.take(Class::Plan).await.unwrap().lease;
     db.add(job("elsewhere", "one", Class::Plan)).await;
-    assert_eq!(db.store.standing(&apply).await.unwrap(), LeaseState::Held);
-    assert_eq!(db.store.standing(&plan).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&apply).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&plan).await.unwrap(), LeaseState::Held);
 
     db.end(&plan, AttemptEnd::Retry { error: "no".to_owned(), after: LONG }).await;
     db.add(job("push", "two", Class::Plan)).await;
     let plan = db.take(Class::Plan).await.expect("the push waits for no backoff").lease;
-    assert_eq!(db.store.standing(&plan).await.unwrap(), LeaseState::Cancelled);
+    assert_eq!(db.store.lease_state(&plan).await.unwrap(), LeaseState::Cancelled);
     db.end(&plan, AttemptEnd::Done).await;
     let push = db.take(Class::Plan).await.unwrap().lease;
-    assert_eq!(db.store.standing(&push).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&push).await.unwrap(), LeaseState::Held);
 }
 
 #[tokio::test]
@@ -114,13 +114,13 @@ async fn a_cancel_reaches_the_jobs_that_came_before_it() {
     let cancel = db.take(Class::Quick).await.unwrap().lease;
     assert_eq!(db.store.cancel(REPOSITORY, "one", &cancel).await.unwrap(), 2);
 
-    assert_eq!(db.store.standing(&other).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&other).await.unwrap(), LeaseState::Held);
     for _ in 0..2 {
-        assert_eq!(db.store.standing(&running).await.unwrap(), LeaseState::Cancelled);
+        assert_eq!(db.store.lease_state(&running).await.unwrap(), LeaseState::Cancelled);
         db.end(&running, AttemptEnd::Done).await;
         running = db.take(Class::Apply).await.unwrap().lease;
     }
-    assert_eq!(db.store.standing(&running).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&running).await.unwrap(), LeaseState::Held);
 }
 
 #[tokio::test]
@@ -136,7 +136,7 @@ async fn a_cancel_goes_by_when_a_command_was_said_not_when_it_arrived() {
     assert_eq!(db.store.cancel(REPOSITORY, "one", &cancel).await.unwrap(), 1);
     for expected in [LeaseState::Held, LeaseState::Cancelled] {
         let lease = db.take(Class::Apply).await.unwrap().lease;
-        assert_eq!(db.store.standing(&lease).await.unwrap(), expected, "{}", lease.job);
+        assert_eq!(db.store.lease_state(&lease).await.unwrap(), expected, "{}", lease.job);
         db.end(&lease, AttemptEnd::Done).await;
     }
 }

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::github::{Event, EventKind, PullAction, Repo, User};
+use crate::model::PullNumber;
 
 const REPOSITORY: i64 = 1;
 const LONG: Duration = Duration::from_hours(1);
@@ -57,7 +58,11 @@ fn job(id: &str, queue: &str, class: Class) -> NewJob {
         repository: Repo { id: REPOSITORY, full_name: "acme/infra".to_owned() },
         installation: Some(1),
         sender: User { id: 1, login: "author".to_owned(), kind: "User".to_owned() },
-        kind: EventKind::Pull { number: 1, head: "abc".to_owned(), action: PullAction::Opened },
+        kind: EventKind::Pull {
+            number: PullNumber(1),
+            head: "abc".into(),
+            action: PullAction::Opened,
+        },
     };
     let route = Route { queue: queue.to_owned(), class, supersedes: class == Class::Plan };
     NewJob { id: id.to_owned(), job: event.into(), route }
@@ -68,6 +73,6 @@ fn command(id: &str, comment: i64) -> NewJob {
     let action = crate::github::CommentAction::Created { command: Some("/help".to_owned()) };
     let at = jiff::Timestamp::UNIX_EPOCH;
     let JobKind::GitHub { event, .. } = &mut job.job.kind else { unreachable!() };
-    *event = EventKind::Comment { number: 1, id: comment, author: None, at, action };
+    *event = EventKind::Comment { number: PullNumber(1), id: comment, author: None, at, action };
     job
 }

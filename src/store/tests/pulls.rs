@@ -3,14 +3,17 @@ use std::collections::BTreeSet;
 use super::*;
 use crate::engine::{Execution, Journal, Step};
 use crate::gate::{ApprovalEvent, ApprovalKind, PublishedPlan};
-use crate::model::{MemberPlan, Plan, StackKey};
+use crate::model::{MemberPlan, Plan, PullNumber, StackKey};
 
 fn key(number: i64) -> PullKey {
-    PullKey { repository: REPOSITORY, number }
+    PullKey { repository: REPOSITORY, number: PullNumber(number) }
 }
 
 fn holder(pull: i64) -> Holder {
-    Holder { repository: Repo { id: REPOSITORY, full_name: "acme/infra".to_owned() }, pull }
+    Holder {
+        repository: Repo { id: REPOSITORY, full_name: "acme/infra".to_owned() },
+        pull: PullNumber(pull),
+    }
 }
 
 fn stack(name: &str) -> StackKey {
@@ -108,9 +111,9 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
             at: 1,
             stance: ApprovalKind::Withdraw,
         };
-        let audit = [AuditEntry::new("admin", "withdrew")];
+        let audit = [AuditEntry::new(&"admin".into(), "withdrew")];
         for at in [None, Some(5), Some(9)] {
-            let published = PublishedPlan::of(&plan, "abc", at);
+            let published = PublishedPlan::of(&plan, &"abc".into(), at);
             store.add_published(&lease, key(number), &plan.members, &published).await.unwrap();
             store.add_approval_event(&lease, key(number), &word, &audit).await.unwrap();
         }
@@ -121,7 +124,10 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
 
     assert_eq!(store.approval_events(key(1)).await.unwrap(), []);
     assert_eq!(store.approval_events(key(2)).await.unwrap().len(), 1);
-    assert_eq!(store.published(key(2)).await.unwrap(), [PublishedPlan::of(&plan, "abc", Some(5))]);
+    assert_eq!(
+        store.published(key(2)).await.unwrap(),
+        [PublishedPlan::of(&plan, &"abc".into(), Some(5))]
+    );
     let log = store.audit_log(REPOSITORY, i64::MAX, 10).await.unwrap();
-    assert_eq!(log.iter().map(|line| line.pull).collect::<Vec<_>>(), [2, 1]);
+    assert_eq!(log.iter().map(|line| line.pull.0).collect::<Vec<_>>(), [2, 1]);
 }

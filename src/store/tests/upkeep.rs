@@ -52,6 +52,6 @@ async fn retention_spares_unfinished_jobs_and_never_lets_a_command_run_again() {
     db.store.prune_jobs(after).await.unwrap();
     assert!(!db.store.has_delivery("done").await.unwrap());
     assert!(db.store.has_delivery("running").await.unwrap());
-    assert_eq!(db.store.standing(&running).await.unwrap(), LeaseState::Held);
+    assert_eq!(db.store.lease_state(&running).await.unwrap(), LeaseState::Held);
     assert!(!db.add(command("replayed", 1)).await);
 }
