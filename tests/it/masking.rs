@@ -37,6 +37,28 @@ async fn switching_no_echo_off_shows_nothing() {
     hides(&project, project.apply().await.ok());
 }
 
+#[tokio::test]
+async fn switching_no_echo_off_in_a_nested_stack_shows_nothing() {
+    let aws = Aws::start().await;
+    let parent = "Resources: {Child: {Type: AWS::CloudFormation::Stack, \
+                  Properties: {TemplateURL: child.yaml, Parameters: {Key: marked-key}}}}\n";
+    let child = "Parameters: {Key: {Type: String, NoEcho: true}}\n\
+                 Resources: {T: {Type: AWS::SNS::Topic}}\nOutputs: {Key: {Value: !Ref Key}}";
+    let config = config("app: {template: app.yaml}")
+        + &format!("environments: {{prod: {{artifact_bucket: {}}}}}", aws.make_bucket().await);
+    let files = [("stackgate.yml", &*config), ("app.yaml", parent), ("child.yaml", child)];
+    let project = Project::new(files).on(&aws);
+    project.plan().await.ok();
+    project.apply().await.ok();
+
+    project.edit("child.yaml", "true", "false");
+    project.write(
+        "app.yaml",
+        format!("{parent}Outputs: {{New: {{Value: !GetAtt Child.Outputs.Key}}}}"),
+    );
+    hides(&project, project.plan().await.ok()).says("New");
+}
+
 const SOURCE: &str = "\
 Parameters: {Key: {Type: String, NoEcho: true}}
 Resources: {T: {Type: AWS::SNS::Topic}}

@@ -7,7 +7,7 @@ use crate::forecast::{
     OutputPredictions, Prediction, RereadingStack, forecast, hazards, predict_outputs,
 };
 use crate::graph::MemberNode;
-use crate::masking::{Secrets, published_secrets};
+use crate::masking::{Secrets, hardened, published_secrets};
 use crate::model::{Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
 use crate::planner::context::Context;
@@ -74,8 +74,8 @@ impl MemberChange<'_> {
 
         let mut predicted =
             predict_outputs(self.before, self.after, entries.as_deref(), &queries.fetched.schemas);
-        secrets.outputs =
-            self.before.into_iter().chain([self.after]).flat_map(published_secrets).collect();
+        secrets.outputs = published_secrets(&hardened(self.after, self.before));
+        secrets.outputs.extend(self.before.into_iter().flat_map(published_secrets));
         spec.entries = entries.unwrap_or_default();
         let no_outputs = BTreeMap::new();
         let deployed = self
