@@ -231,6 +231,8 @@ mod tests {
     #[test]
     fn an_end_that_was_stored_without_a_verdict_is_given_one() {
         use Status::*;
+
+use crate::model::{Action, Entry};
         for (refused, statuses, verdict) in [
             (true, [Paused, Failed], ApplyOutcome::PlanChanged),
             (true, [Failed, Blocked], ApplyOutcome::PlanningFailed),
@@ -240,7 +242,8 @@ mod tests {
             (false, [Applied, Planned], ApplyOutcome::Failed),
         ] {
             let members = statuses.map(|status| {
-                let mut stored = json!(crate::render::tests::plans::listing("app", Vec::new()));
+                let entries = vec![Entry::new("Topic", "AWS::SNS::Topic", Action::Update)];
+let mut stored = json!(crate::render::tests::plans::listing("app", entries));
                 stored["status"] = json!(status);
                 stored
             });

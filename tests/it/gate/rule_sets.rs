@@ -54,6 +54,15 @@ async fn a_plan_whose_rules_the_default_branch_has_lost_is_never_green() {
     w.repo.push("main", [("stackgate.yml", "components: [")]);
     pr.approve("reviewer").await;
     assert_status(&pr, APPLY, "pending", "config is broken");
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_merge_after_the_default_branch_has_lost_its_rules_is_never_green() {
+    let w = deployed("apply: after-merge").await;
+    let pr = w.open(app("two")).await;
+    pr.approve("reviewer").await;
+    w.repo.push("main", [("stackgate.yml", "components: [")]);
     let merged = pr.merge("author").await;
     assert_ne!(w.repo.status(&merged, APPLY).unwrap().state, "success");
     assert_ne!(pr.status(APPLY).state, "success");
