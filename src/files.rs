@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-/// As on Linux.
+/// The most symlinks that one path may go through, as on Linux.
 const MAX_LINKS: usize = 40;
 
-/// Paths are from the repository's root, with `/`. Neither a path nor a symlink can leave the root.
-/// Calls may block.
+/// One version of a repository's files. Paths are from its root, with `/`, and neither a path nor a
+/// symlink can leave the root. Calls may block.
 pub trait Files: Send + Sync {
     fn read(&self, path: &str) -> Result<Arc<[u8]>, FileError>;
 
@@ -34,12 +34,14 @@ pub trait Files: Send + Sync {
     }
 }
 
+/// What is at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stat {
     File { size: u64, executable: bool },
     Folder,
 }
 
+/// Why a file could not be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum FileError {
     #[error("`{0}` does not exist")]

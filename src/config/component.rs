@@ -80,6 +80,7 @@ impl<'n> Layers<'n> {
 /// Every member's name, by environment and component.
 pub type Names = BTreeMap<String, BTreeMap<String, MemberName>>;
 
+/// Makes each member from its component's settings and files.
 pub struct Builder<'a> {
     pub reader: Reader<'a>,
     pub files: &'a dyn Files,

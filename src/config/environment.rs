@@ -86,6 +86,7 @@ const RESOURCE_TYPE: Format = Format {
     accepts: |text| text.contains("::"),
 };
 
+/// The environments of a config, by name.
 pub type Environments = BTreeMap<String, Arc<Environment>>;
 
 /// Names are typed after `/plan`, and `/` and `.` have meanings in references.

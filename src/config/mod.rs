@@ -29,6 +29,7 @@ pub const SCHEMA: &str = include_str!("schema.json");
 /// The word that names every member.
 pub const ALL: &str = "all";
 
+/// One version of `stackgate.yml`, with each component expanded into its members.
 #[derive(Debug, Clone, Default)]
 pub struct Config {
     pub dependents: Dependents,
@@ -36,6 +37,7 @@ pub struct Config {
     pub members: BTreeMap<MemberName, Arc<Member>>,
 }
 
+/// Which members downstream of a changed one are planned: those whose inputs may move, or all.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dependents {
     #[default]
@@ -43,6 +45,7 @@ pub enum Dependents {
     Always,
 }
 
+/// An account and region, with the roles to use there and the rules for applying.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Environment {
     pub name: String,
@@ -92,6 +95,7 @@ impl Default for Environment {
     }
 }
 
+/// Whether the approval of a forecast holds once its holes are filled, or must be given again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Holes {
     #[default]
@@ -99,6 +103,7 @@ pub enum Holes {
     Reapprove,
 }
 
+/// Whether an environment is applied by `/apply` or by merging.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum ApplyWhen {
     #[default]
@@ -106,6 +111,7 @@ pub enum ApplyWhen {
     AfterMerge,
 }
 
+/// What replacing a resource needs: `--destructive`, nothing, or a snapshot of its data.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnReplace {
@@ -115,6 +121,7 @@ pub enum OnReplace {
     SnapshotFirst,
 }
 
+/// One component in one environment, and so one stack.
 #[derive(Debug, Clone)]
 pub struct Member {
     pub name: MemberName,
@@ -140,6 +147,7 @@ pub struct Member {
     pub problems: Vec<Problem>,
 }
 
+/// The value that a parameter is given, with the place where that is written.
 #[derive(Debug, Clone)]
 pub struct Assignment {
     pub value: ParameterValue,
@@ -147,6 +155,7 @@ pub struct Assignment {
     pub line: u32,
 }
 
+/// Where a parameter's value comes from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ParameterValue {
     Text(String),
@@ -174,7 +183,8 @@ pub fn account_of(arn: &str) -> Option<&str> {
 }
 
 impl Config {
-    /// `Ok(None)` where there is no `stackgate.yml`. Every member that is referred to exists.
+    /// Reads and validates the config. Returns `Ok(None)` where there is no `stackgate.yml`. In the
+    /// result, every member that is referred to exists.
     pub fn load(files: &dyn Files) -> Result<Option<Self>, Vec<Problem>> {
         load::load(files)
     }
@@ -194,7 +204,8 @@ impl Config {
         members.find(|member| member.environment == environment)
     }
 
-    /// Other members appear by what they are, since a second environment renames them all.
+    /// What selection compares of a member. Other members appear by component and environment,
+    /// since a second environment renames them all.
     fn resolved<'a>(&'a self, member: &'a Member) -> impl PartialEq + 'a {
         // Every field is named, so that a new one cannot be left out of selection. What `files`
         // hold is in `parameters` and `settings`, and rules are the default branch's.

@@ -16,6 +16,7 @@ const SECTIONS: [&str; 4] = ["Parameters", "Tags", "StackPolicy", TEMPLATE];
 const ENTRY_KEYS: [&str; 4] =
     ["ParameterKey", "ParameterValue", "UsePreviousValue", "ResolvedValue"];
 
+/// What a parameter file holds, in any of the formats that are accepted.
 #[derive(Debug, Clone, Default)]
 pub struct ParameterFile {
     pub parameters: Parameters,

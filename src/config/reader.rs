@@ -32,6 +32,7 @@ pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
     text.lines().zip(1..=problem.line?.saturating_add(1)).find_map(suspect)
 }
 
+/// Reads typed values out of one file's YAML tree, and collects a problem for each wrong one.
 pub struct Reader<'a> {
     pub file: &'a str,
     /// What `${name}` stands for.

@@ -109,7 +109,7 @@ impl Reader<'_> {
         pairs.into_iter().filter_map(tag).collect()
     }
 
-    /// As JSON.
+    /// Reads a stack policy and returns it as JSON.
     pub fn stack_policy(&mut self, node: &Node) -> Option<String> {
         match node.get("Statement") {
             Some(_) => Some(node.to_json()),

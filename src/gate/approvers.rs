@@ -12,6 +12,7 @@ use crate::model::{Login, MemberName, MemberPlan, Plan, Spec};
 
 const CODEOWNERS: &str = "codeowners";
 
+/// The count of one member's approvals.
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     pub approvers: BTreeSet<Login>,

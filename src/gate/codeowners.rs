@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+/// The lines of a CODEOWNERS file.
 #[derive(Debug, Clone, Default)]
 pub struct CodeOwners(Vec<Line>);
 
@@ -22,7 +23,7 @@ impl CodeOwners {
         Self(text.trim_start_matches('\u{feff}').lines().filter_map(Line::parse).collect())
     }
 
-    /// In lower case. The last line that matches decides.
+    /// The owners of a path, in lower case. The last line that matches decides.
     pub fn of(&self, path: &str) -> BTreeSet<String> {
         let matches = |line: &&Line| line.patterns.iter().any(|pattern| pattern.is_match(path));
         self.0.iter().rfind(matches).map(|line| line.owners.clone()).unwrap_or_default()

@@ -24,6 +24,7 @@ pub enum ApplyTiming {
     Offline,
 }
 
+/// Says when the pull request is to apply a member.
 pub fn timing(member: &MemberPlan, plan: &Plan, facts: &Facts) -> ApplyTiming {
     match own_timing(member, facts) {
         ApplyTiming::Now if waits_for_merge(member, plan, facts) => ApplyTiming::AfterMerge,
@@ -50,7 +51,8 @@ fn own_timing(member: &MemberPlan, facts: &Facts) -> ApplyTiming {
     }
 }
 
-/// Otherwise a member downstream of one that applies after the merge would block the merge.
+/// Whether an upstream of the member applies after the merge. The member must then wait too, or it
+/// would block the merge for ever.
 fn waits_for_merge(member: &MemberPlan, plan: &Plan, facts: &Facts) -> bool {
     if !facts.rules.environments.values().any(|e| e.apply == ApplyWhen::AfterMerge) {
         return false;
@@ -103,7 +105,8 @@ pub fn has_lost_its_rules(plan: &Plan, facts: &Facts) -> bool {
     pending.any(|member| Rules::of(member, facts).is_none())
 }
 
-/// Clears all of the `named` members or none. With no names, those whose turn it is.
+/// Clears all of the `named` members, or refuses with every reason. With no names, it takes the
+/// members that are due now.
 pub fn authorize(
     plan: &Plan,
     named: Option<&BTreeSet<MemberName>>,
@@ -143,6 +146,7 @@ fn choose<'a>(
     if due.is_empty() { pending().map(|member| &member.name).collect() } else { due }
 }
 
+/// Clears one member, or gives every reason against it.
 fn clear(
     member: &MemberPlan,
     plan: &Plan,

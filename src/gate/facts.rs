@@ -10,9 +10,10 @@ use crate::config::{Config, Member};
 use crate::files::Changes;
 use crate::model::{Login, MemberName, MemberPlan, Receipt, Spec, StackKey};
 
+/// What is known of a pull request and its repository when the gate is asked.
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
-    /// The default branch's, never the pull request's.
+    /// The default branch's config, never the pull request's.
     pub rules: Arc<Config>,
     /// The default branch has a config, but it cannot be read.
     pub rules_broken: bool,
@@ -30,9 +31,9 @@ pub struct Facts {
     pub changes: Changes,
     /// The members whose settings it changes in `stackgate.yml`.
     pub reconfigured: BTreeSet<MemberIdentity>,
-    /// Those that still stand: see [`super::standing`].
+    /// The approvals that still stand: see [`super::standing`].
     pub approvals: Vec<Approval>,
-    /// What their digests stand for.
+    /// The specs that the approvals' digests stand for.
     pub specs: Vec<Spec>,
     /// Everyone who has approved, as they are now.
     pub people: BTreeMap<Login, Person>,
@@ -61,6 +62,7 @@ pub struct Behind {
     pub links: BTreeMap<MemberName, MemberName>,
 }
 
+/// Whether a pull request is a draft, open, merged or closed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Stage {
     Draft,
@@ -70,6 +72,7 @@ pub enum Stage {
     Closed,
 }
 
+/// What GitHub says of someone who has approved.
 #[derive(Debug, Clone, Default)]
 pub struct Person {
     pub writes: bool,
@@ -77,10 +80,11 @@ pub struct Person {
     pub teams: BTreeSet<String>,
 }
 
+/// A push to the pull request's branch.
 #[derive(Debug, Clone)]
 pub struct Push {
     pub login: Login,
-    /// Whose own inputs it changed. `None` is not known, and so is everyone's.
+    /// The members whose own inputs it changed. `None` means not known, and counts as all of them.
     pub touched: Option<BTreeSet<MemberIdentity>>,
 }
 

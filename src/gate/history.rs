@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{CommitSha, Digest, Login, MemberName, Plan, Status};
 
-/// Stored on first sight and never changed, since GitHub can move a review to a later commit.
+/// An approval, or the end of one. It is stored on first sight and never changed, since GitHub can
+/// move a review to a later commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApprovalEvent {
     /// The comment, review or dismissal that it comes from.
@@ -17,6 +18,7 @@ pub struct ApprovalEvent {
     pub stance: ApprovalKind,
 }
 
+/// What an [`ApprovalEvent`] does.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ApprovalKind {
@@ -24,33 +26,35 @@ pub enum ApprovalKind {
         digests: BTreeSet<Digest>,
         destructive: bool,
     },
-    /// Of everything that the person approved before.
+    /// Ends everything that the person approved before.
     Withdraw,
-    /// These were given while the plan comment was altered.
+    /// Ends the events with these ids, which were given while the plan comment was altered.
     Void {
         ids: BTreeSet<String>,
     },
 }
 
+/// One person's approval that still stands.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Approval {
     pub login: Login,
-    /// Of members.
+    /// The digests of the members that it approves.
     pub digests: BTreeSet<Digest>,
     pub destructive: bool,
 }
 
-/// `history` is in order of first sight, which settles what happened within one second.
+/// The approvals that were not withdrawn or voided. `history` is in order of first sight, which
+/// settles what happened within one second.
 pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
-    let mut words: Vec<&ApprovalEvent> = history.iter().collect();
-    words.sort_by_key(|word| word.at);
+    let mut events: Vec<&ApprovalEvent> = history.iter().collect();
+    events.sort_by_key(|event| event.at);
     let is_void = |id: &String| {
         history
             .iter()
-            .any(|word| matches!(&word.stance, ApprovalKind::Void { ids } if ids.contains(id)))
+            .any(|event| matches!(&event.stance, ApprovalKind::Void { ids } if ids.contains(id)))
     };
     let mut approvals = Vec::new();
-    for ApprovalEvent { id, login, stance, .. } in words {
+    for ApprovalEvent { id, login, stance, .. } in events {
         match stance {
             ApprovalKind::Approve { digests, destructive }
                 if !digests.is_empty() && !is_void(id) =>

@@ -32,7 +32,7 @@ pub use rules::ReplacementRules;
 
 use crate::model::{Login, MemberPlan, ValueHash};
 
-/// Leave to apply. Only the gate makes one.
+/// The gate's permission to apply these members. Only the gate can make one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Authorization {
     members: Vec<Cleared>,
@@ -64,7 +64,7 @@ impl Cleared {
         &self.member
     }
 
-    /// False under `holes: reapprove`: the member pauses once its holes are filled.
+    /// Whether it may run once its holes are filled. Under `holes: reapprove` it pauses instead.
     pub fn within_forecast(&self) -> bool {
         self.within_forecast
     }

@@ -9,9 +9,10 @@ use crate::model::MemberName;
 
 use crate::model::prose::{and_list, code, short_list};
 
-/// More would bury the next step.
+/// The most clauses in one reason. More would bury the next step.
 const CLAUSES_SHOWN: usize = 5;
 
+/// One reason against an apply, with the member that it is about.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
     /// `None` where the reason holds for the whole pull request.
@@ -28,6 +29,7 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// Why the gate refuses. A reason about one member reads on from that member's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Reason {
     #[error("The pull request is a draft. Mark it ready for review.")]
@@ -103,7 +105,7 @@ impl Reason {
         Refusal { member: Some(member.clone()), reason: self }
     }
 
-    /// `None` where it is a matter of counting approvals.
+    /// What would lift this reason. Returns `None` where that is a matter of counting approvals.
     fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::Approvals { .. } | Self::Destructive(_) | Self::DestructiveSaved(_) => {

@@ -9,7 +9,7 @@ use crate::catalog::holds_data;
 use crate::config::{Config, Environment, Holes, Member, OnReplace};
 use crate::model::{MemberPlan, StackKey};
 
-/// One environment's claim on a stack.
+/// One environment's rules, as they apply to a stack.
 #[derive(Clone, Copy)]
 pub struct Rule<'a> {
     pub environment: &'a Environment,
@@ -51,7 +51,7 @@ impl ReplacementRules {
     }
 }
 
-/// Every rule must be met.
+/// All the rules that a member must meet.
 pub struct Rules<'a> {
     member: &'a MemberPlan,
     all: Vec<Rule<'a>>,
@@ -59,7 +59,8 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    /// `None` where the default branch lacks the member's environment.
+    /// Finds the default branch's rules for a member. Returns `None` where it lacks the member's
+    /// environment.
     pub fn of(member: &'a MemberPlan, facts: &'a Facts) -> Option<Self> {
         let mut rules = Self::in_config(member, &facts.rules, Some(&facts.ownership))?;
         let earlier_ownership = Some(&facts.earlier_ownership);
@@ -143,13 +144,15 @@ fn claims<'a>(
     rules.filter(|rule| may_hold(rule.environment, stack)).collect()
 }
 
-/// An account or region that the config leaves out could be any.
+/// Whether the environment may be where the stack is. An account or region that the config leaves
+/// out could be any.
 fn may_hold(environment: &Environment, stack: &StackKey) -> bool {
     environment.account().is_none_or(|account| account == stack.account)
         && environment.region.as_ref().is_none_or(|region| *region == stack.region)
 }
 
-/// `stack` is where `own` was found to lead.
+/// Whether `environment` is certain to be in the account and region of `stack`, which is where
+/// `own` was found to lead.
 fn surely_holds(environment: &Environment, own: &Environment, stack: &StackKey) -> bool {
     let same = |theirs: Option<&str>, ours: Option<&str>, actual: &str| {
         theirs == ours || theirs == Some(actual)

@@ -8,6 +8,7 @@ use sha2::{Digest as _, Sha256};
 
 const PREFIX: &str = "sha256:";
 
+/// A SHA-256 hash, written as `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest([u8; 32]);
@@ -17,7 +18,8 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The tag keeps digests of different things, and of different formats, apart.
+    /// Hashes a value as canonical JSON. The tag keeps digests of different things, and of
+    /// different formats, apart.
     pub fn of(tag: &str, value: &impl Serialize) -> Self {
         let mut json = serde_json::json!([tag, value]);
         json.sort_all_objects();

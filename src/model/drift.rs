@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Action, Entry, MemberPlan, Problem, Shown, Spec, any_error};
 
+/// The result of a drift check of some members.
 #[derive(Debug, Clone, Default)]
 pub struct Drift {
     /// Sorted by name.
@@ -13,6 +14,7 @@ pub struct Drift {
     pub problems: Vec<Problem>,
 }
 
+/// How one member's stack differs from its files.
 #[derive(Debug, Clone)]
 pub struct MemberDrift {
     /// What applying the files would do. Its problems include those of the detection.
@@ -33,7 +35,8 @@ pub struct Drifted {
     pub seen: Option<Timestamp>,
 }
 
-/// `None` is absent.
+/// A property whose real value is not the template's. A side is `None` where the property is
+/// absent.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PropertyDrift {
     /// Such as `Tags/0/Value`.
@@ -47,7 +50,7 @@ impl Drift {
         self.members.iter().any(MemberDrift::found)
     }
 
-    /// For readers who should see no value at all.
+    /// Masks all values, for readers who should see none.
     pub fn mask_every_value(&mut self) {
         let resources = self.members.iter_mut().flat_map(|member| &mut member.resources);
         resources.flat_map(|resource| &mut resource.differences).for_each(PropertyDrift::mask);

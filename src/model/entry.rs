@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// In order from mildest to worst.
+/// What is done to a resource. The variants go from mildest to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -37,6 +37,7 @@ pub enum Fate {
     Deleted,
 }
 
+/// One resource's change in a plan.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// The logical id; `Parent/Child` inside a nested stack.
@@ -88,7 +89,8 @@ impl Entry {
     }
 }
 
-/// Shown as `n`, or as `≤n` where some of the entries are uncertain.
+/// How many entries have one action. It is shown as `n`, or as `≤n` where some of them are
+/// uncertain.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Count {
     pub most: usize,
@@ -101,7 +103,8 @@ impl fmt::Display for Count {
     }
 }
 
-/// Each entry counts once, as its worst action. Imports count in no column.
+/// The columns of the plan's table. Each entry counts once, as its worst action, and imports count
+/// in no column.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts {
     pub create: Count,

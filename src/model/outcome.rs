@@ -29,12 +29,14 @@ pub struct Outcome {
     pub differences: Vec<String>,
 }
 
+/// A copy of a resource's data that stackgate took before executing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub address: String,
     pub id: String,
 }
 
+/// Why a member's apply failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     /// The first resource that failed, followed into nested stacks.

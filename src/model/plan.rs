@@ -11,7 +11,7 @@ use super::{
     ValueChange, any_error,
 };
 
-/// `component`, or `env/component` where there are several environments.
+/// A member's name: `component`, or `env/component` where there are several environments.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct MemberName(pub String);
@@ -34,6 +34,7 @@ impl From<&str> for MemberName {
     }
 }
 
+/// What applying a commit would do to each selected member.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     /// The selected members, sorted by name.
@@ -178,7 +179,8 @@ impl MemberPlan {
         })
     }
 
-    /// The digest of its spec. It is always computed, never stored: a stored plan is believed only for what it hashes to.
+    /// The digest of its spec. It is always computed and never stored, so that a stored plan is
+    /// believed only for what it hashes to.
     pub fn digest(&self) -> Option<Digest> {
         self.spec().map(Spec::digest)
     }
@@ -203,6 +205,7 @@ impl MemberPlan {
     }
 }
 
+/// The fact that another member, `from`, must be applied before this one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Edge {
     pub from: MemberName,
@@ -212,12 +215,14 @@ pub struct Edge {
 }
 
 impl Edge {
-    /// A twin in an earlier environment holds back only the apply.
+    /// Whether this member cannot be planned while the other has failed. A twin in an earlier
+    /// environment holds back only the apply.
     pub fn blocks_planning(&self) -> bool {
         self.kind != EdgeKind::After
     }
 }
 
+/// What makes one member depend on another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EdgeKind {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 pub const MASKED: &str = "(masked)";
 pub const UNKNOWN: &str = "(known after apply)";
 
+/// The detail that reviewers are shown of a member's plan. The digest does not bind it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Review {
@@ -22,6 +23,7 @@ pub struct Review {
     pub feeds: BTreeMap<String, BTreeSet<String>>,
 }
 
+/// What changes in one resource, and why.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Detail {
@@ -34,13 +36,14 @@ pub struct Detail {
     pub causes: Vec<Cause>,
 }
 
+/// A line of a file in the repository.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceLine {
     pub file: String,
     pub line: u32,
 }
 
-/// `None` is absent.
+/// A property's value before and after. A side is `None` where the property is absent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PropertyChange {
     /// Such as `Tags[0].Value`.
@@ -63,6 +66,7 @@ pub struct Cause {
     pub origin: CauseOrigin,
 }
 
+/// The resource or input whose change makes an attribute change.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CauseOrigin {
@@ -73,6 +77,7 @@ pub enum CauseOrigin {
     Lookup(String),
 }
 
+/// A permission or network rule that is added or removed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecurityChange {
     pub address: String,

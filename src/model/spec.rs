@@ -24,8 +24,8 @@ impl fmt::Display for StackKey {
     }
 }
 
-// The commit, the time and the change set's name stay out, so that planning the same state twice
-// gives the same digest, and a rebase that changes nothing keeps its approvals.
+/// What applying a member does, which is exactly what its digest binds. The commit, the time and
+/// the change set's name stay out, so that a rebase which changes nothing keeps its approvals.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     pub stack: StackKey,
@@ -68,12 +68,13 @@ impl Spec {
         self.holes().next().is_some()
     }
 
-    /// `None` where the resources cannot be listed.
+    /// Counts the entries by action. Returns `None` where the resources cannot be listed.
     pub fn counts(&self) -> Option<Counts> {
         (self.source != EntrySource::None).then(|| Counts::of(&self.entries))
     }
 }
 
+/// What is done to a stack as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Operation {
@@ -89,6 +90,7 @@ pub enum Operation {
     Destroy,
 }
 
+/// Where a spec's entries come from. With `None`, they cannot be listed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EntrySource {
@@ -97,6 +99,7 @@ pub enum EntrySource {
     None,
 }
 
+/// The deployed stack that a spec was planned against.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deployed {
     pub stack_id: String,
@@ -104,6 +107,7 @@ pub struct Deployed {
     pub fingerprint: Digest,
 }
 
+/// The value of a parameter, or of something that CloudFormation looks up.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Input {
@@ -115,6 +119,7 @@ pub enum Input {
     Hole(Hole),
 }
 
+/// An input whose value is unknown until the member `from` is applied.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hole {
     pub from: MemberName,
@@ -167,7 +172,8 @@ impl TryFrom<String> for SharedValue {
     }
 }
 
-/// `None` keeps what is deployed.
+/// The settings of a stack besides its template and parameters. One that is `None` keeps what is
+/// deployed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StackSettings {
     pub tags: Option<BTreeMap<String, String>>,
@@ -182,6 +188,7 @@ pub struct StackSettings {
     pub imports: BTreeMap<String, ResourceImport>,
 }
 
+/// The alarms that roll an update back, and for how long they are watched.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollback {
     /// CloudWatch alarm ARNs.
@@ -189,6 +196,7 @@ pub struct Rollback {
     pub monitoring_minutes: u32,
 }
 
+/// An existing resource to take into a stack.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResourceImport {
     /// Such as `BucketName` to the bucket's name.
@@ -205,7 +213,7 @@ pub enum Shown {
     Unknown,
 }
 
-/// `None` is absent.
+/// A value before and after. A side is `None` where the value is absent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ValueChange {
     pub before: Option<Shown>,
