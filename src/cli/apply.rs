@@ -75,8 +75,8 @@ fn differences(plan: &Plan) -> Vec<String> {
     reasons.collect()
 }
 
-fn refuse(reasons: &[String]) -> Exit {
+fn refuse(reasons: &[impl ToString]) -> Exit {
     eprintln!("Nothing was applied.");
-    reasons.iter().for_each(|reason| eprintln!("- {}", plain(reason)));
+    reasons.iter().for_each(|reason| eprintln!("- {}", plain(&reason.to_string())));
     Exit::Refused
 }

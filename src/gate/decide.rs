@@ -181,15 +181,26 @@ fn clear(
     if !reasons.is_empty() {
         return Err(reasons);
     }
-    Ok(Cleared {
+    Ok(cleared(member, spec, &rules, tally.approvers, source_values(spec, plan)))
+}
+
+/// The terms on which a member is applied, whichever way it was approved.
+fn cleared(
+    member: &MemberPlan,
+    spec: &Spec,
+    rules: &Rules,
+    approvers: BTreeSet<String>,
+    source_values: BTreeSet<ValueHash>,
+) -> Cleared {
+    Cleared {
         // An earlier apply may have left it failed, blocked or paused.
         member: member.clone().advance(MemberState::Planned),
         within_forecast: rules.trusts_forecasts(),
-        snapshots: snapshots(spec, &rules),
-        approvers: tally.approvers,
-        source_values: Some(source_values(spec, plan)),
+        snapshots: snapshots(spec, rules),
+        approvers,
+        source_values: Some(source_values),
         replacement_rules: rules.replacement_rules(),
-    })
+    }
 }
 
 /// Why applying would undo or break something that the base branch has gained.
@@ -213,35 +224,28 @@ fn source_values(spec: &Spec, plan: &Plan) -> BTreeSet<ValueHash> {
     applied.flat_map(MemberPlan::outcome).flat_map(|outcome| &outcome.values).copied().collect()
 }
 
-/// For `stackgate apply`, where running the command is the approval. The reasons are sentences.
+/// Clears a saved plan for `stackgate apply`, where running the command is the approval.
 pub fn authorize_saved(
     plan: &Plan,
     config: &Config,
     destructive: bool,
-) -> Result<Authorization, Vec<String>> {
+) -> Result<Authorization, Vec<Refusal>> {
     let (mut members, mut refusals) = (Vec::new(), Vec::new());
     if any_error(&plan.problems) {
-        refusals.push(Reason::Broken.to_string());
+        refusals.push(Refusal { member: None, reason: Reason::Broken });
     }
     for member in plan.members.iter().filter(|member| !member.is_settled()) {
         let name = &member.name;
         let (Some(spec), Some(rules)) = (member.spec(), Rules::in_config(member, config, None))
         else {
-            refusals.push(format!("`{name}` has no plan that can be applied here. Plan again."));
+            refusals.push(Reason::UnplannedSaved.of(name));
             continue;
         };
         let risks = risks(member, spec, &rules, &BTreeSet::new());
         if !risks.is_empty() && !destructive {
-            refusals.push(Reason::DestructiveSaved(risks).of(name).to_string());
+            refusals.push(Reason::DestructiveSaved(risks).of(name));
         }
-        members.push(Cleared {
-            member: member.clone(),
-            within_forecast: rules.trusts_forecasts(),
-            snapshots: snapshots(spec, &rules),
-            approvers: BTreeSet::new(),
-            source_values: Some(BTreeSet::new()),
-            replacement_rules: rules.replacement_rules(),
-        });
+        members.push(cleared(member, spec, &rules, BTreeSet::new(), BTreeSet::new()));
     }
     if refusals.is_empty() { Ok(Authorization { members }) } else { Err(refusals) }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 
 use indexmap::IndexSet;
 
+use super::destructive::Risk;
 use crate::model::MemberName;
-
 use crate::model::prose::{and_list, code, short_list};
 
 /// The most clauses in one reason. More would bury the next step.
@@ -61,9 +61,11 @@ pub enum Reason {
     )]
     UnownedAtMerge,
     #[error("{}. That needs `/approve` with `--destructive`.", clauses(.0))]
-    Destructive(Vec<String>),
+    Destructive(Vec<Risk>),
     #[error("{}. Run again with `--destructive` to allow that.", clauses(.0))]
-    DestructiveSaved(Vec<String>),
+    DestructiveSaved(Vec<Risk>),
+    #[error("has no plan that can be applied here. Plan again.")]
+    UnplannedSaved,
     #[error("was planned anew after that command. Read the plan, then `/apply` again.")]
     Unseen,
     #[error("waits for `{0}`, which is not applied yet. Apply that first.")]
@@ -114,7 +116,7 @@ impl Reason {
             Self::Draft => "to be marked ready for review".to_owned(),
             Self::Closed => "to be reopened".to_owned(),
             Self::Broken | Self::Unplanned => "its errors fixed".to_owned(),
-            Self::Offline | Self::Unseen => "a new plan".to_owned(),
+            Self::Offline | Self::Unseen | Self::UnplannedSaved => "a new plan".to_owned(),
             Self::Branch(branch) => format!("`{branch}` as its base"),
             Self::AfterMerge => "to be merged".to_owned(),
             Self::CodeOwner { .. } | Self::Unowned => "a code owner's approval".to_owned(),
@@ -164,6 +166,7 @@ fn from(approvers: &BTreeSet<String>) -> String {
     if approvers.is_empty() { String::new() } else { format!(" from {}", any_of(approvers)) }
 }
 
-pub fn clauses(all: &[String]) -> String {
-    short_list(all, CLAUSES_SHOWN, "; ", "; and ")
+/// Joins the first few clauses with semicolons.
+pub fn clauses(all: &[impl ToString]) -> String {
+    short_list(&Vec::from_iter(all.iter().map(ToString::to_string)), CLAUSES_SHOWN, "; ", "; and ")
 }

@@ -232,7 +232,7 @@ mod tests {
     fn an_end_that_was_stored_without_a_verdict_is_given_one() {
         use Status::*;
 
-use crate::model::{Action, Entry};
+        use crate::model::{Action, Entry};
         for (refused, statuses, verdict) in [
             (true, [Paused, Failed], ApplyOutcome::PlanChanged),
             (true, [Failed, Blocked], ApplyOutcome::PlanningFailed),
@@ -243,7 +243,7 @@ use crate::model::{Action, Entry};
         ] {
             let members = statuses.map(|status| {
                 let entries = vec![Entry::new("Topic", "AWS::SNS::Topic", Action::Update)];
-let mut stored = json!(crate::render::tests::plans::listing("app", entries));
+                let mut stored = json!(crate::render::tests::plans::listing("app", entries));
                 stored["status"] = json!(status);
                 stored
             });

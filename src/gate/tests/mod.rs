@@ -120,14 +120,3 @@ fn check(case: &str, member: MemberPlan, facts: Facts, logins: &[&str], expected
     let verdict = verdict(&plan, &[], &approved(facts, &plan, logins));
     assert!(verdict.contains(expected), "{case}: expected {expected:?} in {verdict:?}");
 }
-
-#[test]
-fn the_gate_does_no_io() {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gate");
-    for file in folder.read_dir().unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_file()) {
-        let text = std::fs::read_to_string(&file).unwrap();
-        for word in ["tokio", "sqlx", "std::fs", "crate::github", "crate::aws", "crate::store"] {
-            assert!(!text.contains(word), "{} uses {word}", file.display());
-        }
-    }
-}

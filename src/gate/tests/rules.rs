@@ -216,6 +216,10 @@ fn a_refusal_gives_every_reason() {
 #[test]
 fn a_saved_plan_needs_the_flag_and_no_approval() {
     let (plan, rules) = (plan([doing(Replace, "SNS::Topic", Deleted)]), prod("approvals: 2").rules);
-    assert!(authorize_saved(&plan, &rules, false).unwrap_err()[0].contains("`--destructive`"));
+    assert!(
+        authorize_saved(&plan, &rules, false).unwrap_err()[0]
+            .to_string()
+            .contains("`--destructive`")
+    );
     assert_eq!(authorize_saved(&plan, &rules, true).unwrap().members().len(), 1);
 }

@@ -1,11 +1,11 @@
 //! The first line: where things stand, and what is destroyed and replaced.
 
-use super::{Risk, Tone, effects};
+use super::{RiskLine, Tone, effects};
 use crate::model::effects::{Effects, ReplacementResult};
 use crate::model::{Counts, EntrySource, MemberPlan, Operation, Plan, Status};
 use crate::render::status::counted;
 
-pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
+pub(super) fn headline(plan: &Plan, applying: bool, risks: &[RiskLine]) -> (Tone, String) {
     let (mut tone, mut text) = overall(plan, applying, risks);
     let all = || plan.members.iter().filter_map(|it| it.outcome()?.effects.as_ref());
     let unapproved = all().flat_map(|it| &it.unapproved_replacements);
@@ -23,7 +23,7 @@ pub(super) fn headline(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, St
     (tone, text)
 }
 
-fn overall(plan: &Plan, applying: bool, risks: &[Risk]) -> (Tone, String) {
+fn overall(plan: &Plan, applying: bool, risks: &[RiskLine]) -> (Tone, String) {
     let any = |status| plan.members.iter().any(|member| member.status() == status);
     let all = |status| plan.members.iter().all(|member| member.status() == status);
     let (settled, open): (Vec<_>, Vec<_>) = plan.members.iter().partition(|m| m.is_settled());

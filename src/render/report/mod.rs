@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 
 pub use effects::{Surprise, surprises};
 pub use outcome::MemberResult;
-pub use risk::{Risk, Security};
+pub use risk::{RiskLine, Security};
 pub use section::{Block, Section, ValueLine};
 pub use table::Row;
 
@@ -68,7 +68,7 @@ pub struct Report {
     pub headline: Text,
     /// What stops the plan or the apply, and what an apply did beyond its plan.
     pub troubles: Vec<Note>,
-    pub risks: Vec<Risk>,
+    pub risks: Vec<RiskLine>,
     pub rows: Vec<Row>,
     /// The sum of the rows.
     pub totals: [String; 4],

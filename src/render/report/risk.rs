@@ -11,7 +11,7 @@ use crate::render::escape::Text;
 
 /// A change that can hurt. It reads as `verb what. fate advice`.
 #[derive(Debug)]
-pub struct Risk {
+pub struct RiskLine {
     /// `Bad` where data is, or may be, lost.
     pub tone: Tone,
     certain: bool,
@@ -22,7 +22,7 @@ pub struct Risk {
     pub place: SourceLine,
 }
 
-impl Risk {
+impl RiskLine {
     pub fn is_grave(&self) -> bool {
         self.tone == Tone::Bad
     }
@@ -46,7 +46,7 @@ pub struct Security {
 }
 
 /// The risks of the members that are still to be applied, the worst first.
-pub(super) fn risks(plan: &Plan) -> Vec<Risk> {
+pub(super) fn risks(plan: &Plan) -> Vec<RiskLine> {
     let mut risks = Vec::new();
     for member in plan.members.iter().filter(|member| member.status() != Status::Applied) {
         let Some(spec) = member.spec() else { continue };
@@ -58,7 +58,7 @@ pub(super) fn risks(plan: &Plan) -> Vec<Risk> {
     risks
 }
 
-fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<Risk> {
+fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<RiskLine> {
     let (name, stack) = (code(member.name.as_str()), code(&spec.stack.name));
     let (tone, verb, what, advice) = match spec.operation {
         Operation::Destroy => {
@@ -76,14 +76,22 @@ fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<Risk> {
         _ => return None,
     };
     let (certain, place) = (!spec.has_holes(), top_of(member));
-    Some(Risk { tone, certain, verb, what: what.into(), fate: "", advice: advice.into(), place })
+    Some(RiskLine {
+        tone,
+        certain,
+        verb,
+        what: what.into(),
+        fate: "",
+        advice: advice.into(),
+        place,
+    })
 }
 
 fn top_of(member: &MemberPlan) -> SourceLine {
     SourceLine { file: member.template.clone(), line: 1 }
 }
 
-fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {
+fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> RiskLine {
     let verb = match (entry.action, entry.certain) {
         _ if entry.opaque => "Cannot tell what happens to",
         (Action::Delete, true) => "Destroys",
@@ -107,7 +115,7 @@ fn entry_risk(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Risk {
     }
     let (tone, fate) = fate(member, entry);
     let place = member.review.resources.get(&entry.address).and_then(|d| d.place.clone());
-    Risk {
+    RiskLine {
         tone,
         certain: entry.certain,
         verb,
