@@ -13,8 +13,7 @@ use super::entries::entry;
 use super::nested::{NESTING_LIMIT, walk_nested};
 use super::{AwsClients, AwsError};
 use crate::catalog::NESTED_STACK;
-use crate::files;
-use crate::model::{Action, Entry};
+use crate::model::{Action, Address, Entry};
 use crate::package::Body;
 use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Rejection};
 use crate::review::Reported;
@@ -137,7 +136,8 @@ impl AwsClients {
         if status(&page) != "CREATE_COMPLETE" {
             return Ok(ChangeSetResult::Rejected(self.rejections(arn.to_owned(), page).await));
         }
-        let mut entries = self.entries(String::new(), self.changes(arn, false, page).await?).await;
+        let mut entries =
+            self.entries(Address::default(), self.changes(arn, false, page).await?).await;
         entries.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(ChangeSetResult::Changes { entries, reported: BTreeMap::new() })
     }
@@ -167,20 +167,24 @@ impl AwsClients {
 
     fn entries(
         &self,
-        prefix: String,
+        stack: Address,
         changes: Vec<sdk::ResourceChange>,
     ) -> BoxFuture<'_, Vec<Entry>> {
         async move {
-            let each = changes.iter().map(|change| self.entry_with_children(&prefix, change));
+            let each = changes.iter().map(|change| self.entry_with_children(&stack, change));
             join_all(each).await.into_iter().flatten().collect()
         }
         .boxed()
     }
 
-    async fn entry_with_children(&self, prefix: &str, change: &sdk::ResourceChange) -> Vec<Entry> {
-        let mut parent = entry(prefix, change);
+    async fn entry_with_children(
+        &self,
+        stack: &Address,
+        change: &sdk::ResourceChange,
+    ) -> Vec<Entry> {
+        let mut parent = entry(stack, change);
         let children = match filled(change.change_set_id.clone()) {
-            Some(child) if prefix.matches('/').count() < NESTING_LIMIT => {
+            Some(child) if parent.address.ancestors().count() < NESTING_LIMIT => {
                 self.child_changes(&child, false).await
             }
             None if parent.resource_type != NESTED_STACK
@@ -193,8 +197,7 @@ impl AwsClients {
         if children.is_none() {
             (parent.certain, parent.opaque) = (false, true);
         }
-        let mut entries =
-            self.entries(format!("{}/", parent.address), children.unwrap_or_default()).await;
+        let mut entries = self.entries(parent.address.clone(), children.unwrap_or_default()).await;
         entries.push(parent);
         entries
     }
@@ -212,7 +215,7 @@ impl AwsClients {
 
     /// The view with property values, by address. It leaves resources out without saying so, and is
     /// for display alone: so what cannot be read is left out too.
-    pub async fn reported(&self, arn: &str) -> BTreeMap<String, Reported> {
+    pub async fn reported(&self, arn: &str) -> BTreeMap<Address, Reported> {
         let read = |_, arn: String| async move {
             let changes = self.child_changes(&arn, true).await.unwrap_or_default();
             let children = changes.iter().filter_map(|change| {
@@ -225,7 +228,7 @@ impl AwsClients {
         let mut reported = BTreeMap::new();
         for (stack, changes) in readable(arn, walk_nested(arn, read).await).unwrap_or_default() {
             for change in changes {
-                let address = files::child(&stack, &change.logical_resource_id.unwrap_or_default());
+                let address = stack.child(&change.logical_resource_id.unwrap_or_default());
                 let (before, after) = (parse(change.before_context), parse(change.after_context));
                 reported.insert(address, Reported { before, after });
             }

@@ -72,7 +72,7 @@ fn convert(drift: sdk::StackResourceDrift) -> Drifted {
         }
     };
     Drifted {
-        address: drift.logical_resource_id.unwrap_or_default(),
+        address: drift.logical_resource_id.unwrap_or_default().into(),
         resource_type: drift.resource_type.unwrap_or_default(),
         deleted: drift.stack_resource_drift_status == Some(sdk::StackResourceDriftStatus::Deleted),
         differences: drift.property_differences.into_iter().flatten().map(difference).collect(),

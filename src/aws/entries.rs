@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use aws_sdk_cloudformation::types::{ChangeAction, ResourceChange, ResourceTargetDefinition};
 
-use crate::model::{Action, Entry, Fate};
+use crate::model::{Action, Address, Entry, Fate};
 
-/// Converts one resource change. `prefix` is the address of the nested stack that it is in, with its
-/// `/`.
-pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {
+/// Converts one resource change. `stack` is the address of the stack that it is in.
+pub fn entry(stack: &Address, change: &ResourceChange) -> Entry {
     let replacement =
         change.replacement().map(|value| value.as_str()).filter(|value| !value.is_empty());
     let dynamic = change.action() == Some(&ChangeAction::Dynamic);
@@ -26,7 +25,7 @@ pub fn entry(prefix: &str, change: &ResourceChange) -> Entry {
             (_, Some("False") | None) => (Action::Update, false, false),
             (_, Some(_)) => (Action::Replace, false, false),
         };
-    let address = format!("{prefix}{}", change.logical_resource_id().unwrap_or_default());
+    let address = stack.child(change.logical_resource_id().unwrap_or_default());
     let mut entry = Entry::new(address, change.resource_type().unwrap_or_default(), action);
     entry.certain = certain;
     entry.opaque = !understood;
@@ -95,9 +94,9 @@ mod tests {
             let change = ResourceChange::builder()
                 .action(said.into())
                 .set_replacement(replacement.map(Into::into));
-            let entry = entry("Child/", &change.logical_resource_id("R").build());
+            let entry = entry(&"Child".into(), &change.logical_resource_id("R").build());
             assert_eq!((entry.action, entry.certain, entry.opaque), expected, "{case}");
-            assert_eq!(entry.address, "Child/R");
+            assert_eq!(entry.address.as_str(), "Child/R");
         }
     }
 }

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use super::AwsError;
 use super::stacks::StackResource;
 use crate::catalog::NESTED_STACK;
-use crate::files;
+use crate::model::Address;
 
 /// How many levels of nested stacks are followed.
 pub(super) const NESTING_LIMIT: usize = 16;
@@ -25,17 +25,17 @@ pub fn nested_stacks(resources: &[StackResource]) -> Children {
 /// Returns what was read by address: `""` for the root, then `Child`, `Child/Grandchild` and so on.
 pub async fn walk_nested<T, F>(
     root: &str,
-    read: impl Fn(String, String) -> F,
-) -> Result<BTreeMap<String, T>, AwsError>
+    read: impl Fn(Address, String) -> F,
+) -> Result<BTreeMap<Address, T>, AwsError>
 where
     F: Future<Output = Result<(T, Children), AwsError>>,
 {
-    let (mut found, mut level) = (BTreeMap::new(), vec![(String::new(), root.to_owned())]);
+    let (mut found, mut level) = (BTreeMap::new(), vec![(Address::default(), root.to_owned())]);
     for _ in 0..=NESTING_LIMIT {
         let reads = level.iter().map(|(address, arn)| read(address.clone(), arn.clone()));
         let reads = try_join_all(Vec::from_iter(reads)).await?;
         for ((address, _), (value, children)) in std::mem::take(&mut level).into_iter().zip(reads) {
-            level.extend(children.into_iter().map(|(id, arn)| (files::child(&address, &id), arn)));
+            level.extend(children.into_iter().map(|(id, arn)| (address.child(&id), arn)));
             found.insert(address, value);
         }
     }
@@ -55,7 +55,7 @@ mod tests {
             };
             walk_nested("", read).await
         };
-        let expected = [("", 0), ("C", 1), ("C/C", 2)].map(|(at, depth)| (at.to_owned(), depth));
+        let expected = [("", 0), ("C", 1), ("C/C", 2)].map(|(at, depth)| (at.into(), depth));
         assert_eq!(chain(2).await.unwrap(), expected.into());
         assert_eq!(chain(NESTING_LIMIT).await.unwrap().len(), NESTING_LIMIT + 1);
         let error = chain(NESTING_LIMIT + 1).await.unwrap_err();

@@ -11,11 +11,10 @@ use super::fetch::parse_deployed;
 use super::session::EngineSession;
 use super::{Checkout, Engine, Run, Selection};
 use crate::aws::{AwsClients, AwsError, Children, nested_stacks, walk_nested};
-use crate::files;
 use crate::graph::EnvironmentRegion;
 use crate::masking::drift::{Suspects, mask};
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
-use crate::model::{Action, Activity, MemberPlan, Problem};
+use crate::model::{Action, Activity, Address, MemberPlan, Problem};
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::{Condition, LiveStack};
 use crate::planner::queries::Fetched;
@@ -70,16 +69,16 @@ async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Re
     let clients = session.clients_for(&member.plan).await?;
     let read = |address, id| stack_and_children(&clients, address, id);
     let stacks = walk_nested(&member.plan.stack.name, read).await?;
-    let mut above: BTreeMap<String, Suspects> = BTreeMap::new();
+    let mut above: BTreeMap<Address, Suspects> = BTreeMap::new();
     for (address, stack) in stacks {
         let Some(stack) = stack else { continue };
-        let mut suspects = match above.get(files::parent(&address)) {
+        let mut suspects = match above.get(&address.parent()) {
             Some(parent) => parent.of_child(stack.parameters.keys()),
             None => Suspects::of(&member.plan, stack.parameters.keys()),
         };
         suspects.add(stack.no_echo_parameters());
         if let Some(reason) = clients.detect_drift(&stack.id).await? {
-            let whose = if address.is_empty() { String::new() } else { format!(" of `{address}`") };
+            let whose = if address.is_root() { String::new() } else { format!(" of `{address}`") };
             let reason = suspects.reason(&reason);
             let message = format!("Some resources{whose} could not be checked for drift. {reason}");
             member.plan.problems.push(Problem::error(message));
@@ -87,7 +86,7 @@ async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Re
         let found = drifted(&clients, &stack, &suspects).await?.into_iter();
         member
             .resources
-            .extend(found.map(|it| Drifted { address: files::child(&address, &it.address), ..it }));
+            .extend(found.map(|it| Drifted { address: address.child(&it.address), ..it }));
         above.insert(address, suspects);
     }
     Ok(())
@@ -96,11 +95,11 @@ async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Re
 /// Reads a stack, unless it is deleted or was never created, and which stacks are nested in it.
 async fn stack_and_children(
     clients: &AwsClients,
-    address: String,
+    address: Address,
     id: String,
 ) -> Result<(Option<LiveStack>, Children), AwsError> {
     let is_unmade = |it: &LiveStack| {
-        address.is_empty() && matches!(it.condition(), Condition::Empty | Condition::FailedCreate)
+        address.is_root() && matches!(it.condition(), Condition::Empty | Condition::FailedCreate)
     };
     let Some(stack) = clients.stack(&id).await?.filter(|it| !is_unmade(it)) else {
         return Ok(Default::default());

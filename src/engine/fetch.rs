@@ -14,9 +14,8 @@ use super::CachedSchema;
 use super::session::EngineSession;
 use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_stacks, walk_nested};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
-use crate::files;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
-use crate::model::{Activity, Digest, Problem};
+use crate::model::{Activity, Address, Digest, Problem};
 use crate::package::{self, Bucket, Package};
 use crate::planner::live::{Condition, Contents, Definition, Inventory, LiveStack};
 use crate::planner::queries::{Fetched, Query, QueryResult};
@@ -170,7 +169,7 @@ async fn definition(
     let stacks = walk_nested(&stack_id, |_, id| template_and_children(&clients, id)).await?;
     for (address, (text, template)) in stacks {
         definition.texts.insert(address.clone(), text);
-        if address.is_empty() {
+        if address.is_root() {
             definition.template = template;
         } else {
             definition.children.extend(template.map(|template| (address, template)));
@@ -211,7 +210,7 @@ async fn inventory(clients: Arc<AwsClients>, stack_id: String) -> Result<Invento
 /// Reads what one stack holds, and which stacks are nested in it.
 async fn contents(
     clients: &AwsClients,
-    address: String,
+    address: Address,
     stack_id: String,
 ) -> Result<(Contents, Children), AwsError> {
     // A nested stack may have been deleted by hand.
@@ -225,9 +224,7 @@ async fn contents(
     let resources = clients.resources(&stack_id).await?;
     let children = nested_stacks(&resources);
     for resource in resources {
-        contents
-            .resources
-            .insert(files::child(&address, &resource.logical_id), resource.resource_type);
+        contents.resources.insert(address.child(&resource.logical_id), resource.resource_type);
     }
     Ok((contents, children))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::compare::{Differs, compare_options};
 use super::rules::{deletion_fate, replacement_fate, replaces};
 use crate::catalog::{NESTED_STACK, Schemas, is_custom};
-use crate::model::{Action, Entry};
+use crate::model::{Action, Address, Entry};
 use crate::template::{EvaluatedStack, Lookup, Origin, Property, Resource, Value, ssm_references};
 
 pub(super) struct Diff<'a> {
@@ -16,7 +16,7 @@ pub(super) struct Diff<'a> {
     /// The stack is updated at all. CloudFormation then also visits every nested stack, and reads
     /// `{{resolve:ssm:…}}` again.
     pub stirred: bool,
-    entries: BTreeMap<&'a str, Entry>,
+    entries: BTreeMap<&'a Address, Entry>,
 }
 
 /// What differs in one resource, by attribute.
@@ -35,11 +35,6 @@ impl Edits {
             }
         }
     }
-}
-
-/// The addresses of the nested stacks that hold an address, outermost first.
-pub(super) fn ancestors(address: &str) -> impl Iterator<Item = &str> {
-    address.match_indices('/').map(|(at, _)| &address[..at])
 }
 
 impl<'a> Diff<'a> {
@@ -86,7 +81,7 @@ impl<'a> Diff<'a> {
     fn settle(&mut self) {
         let readers = self.readers();
         let addresses = self.before.resources.keys().chain(self.after.resources.keys());
-        let mut pending: BTreeSet<&str> = addresses.map(String::as_str).collect();
+        let mut pending: BTreeSet<&Address> = addresses.collect();
         while let Some(address) = pending.pop_first() {
             let Some(entry) = self.entry(address) else { continue };
             let reach = |entry: &Entry| (entry.action, entry.certain);
@@ -99,16 +94,17 @@ impl<'a> Diff<'a> {
     }
 
     /// For each resource, those whose entries depend on its own.
-    fn readers(&self) -> HashMap<&'a str, BTreeSet<&'a str>> {
+    fn readers(&self) -> HashMap<&'a Address, BTreeSet<&'a Address>> {
         let mut readers: HashMap<_, BTreeSet<_>> = HashMap::new();
         for (address, resource) in &self.after.resources {
-            let inherited = ancestors(address)
-                .filter_map(|it| self.after.resources.get(it)?.properties.get("Tags"));
+            let inherited = address
+                .ancestors()
+                .filter_map(|it| self.after.resources.get(&it)?.properties.get("Tags"));
             let properties = resource.properties.values().chain(resource.attributes.values());
             let reads = properties.chain(inherited).flat_map(|property| &property.reads);
             let condition = resource.condition.iter().flat_map(|it| it.unknowns());
             for read in reads.chain(condition.map(|it| &it.origin)).filter_map(Origin::resource) {
-                readers.entry(read).or_default().insert(address.as_str());
+                readers.entry(read).or_default().insert(address);
             }
         }
         readers
@@ -132,13 +128,13 @@ impl<'a> Diff<'a> {
         was.is_some() && compare_options(was, is, &|_| Differs::No) != Differs::No
     }
 
-    fn entry(&self, address: &str) -> Option<Entry> {
+    fn entry(&self, address: &Address) -> Option<Entry> {
         let (before, after) =
             match (self.before.resources.get(address), self.after.resources.get(address)) {
                 (Some(before), Some(after)) => (before, after),
                 (Some(before), None) => return Some(removal(address, before)),
                 (None, after) => {
-                    let entry = Entry::new(address, &after?.resource_type, Action::Create);
+                    let entry = Entry::new(address.clone(), &after?.resource_type, Action::Create);
                     return Some(Entry { certain: after?.condition.is_none(), ..entry });
                 }
             };
@@ -165,7 +161,7 @@ impl<'a> Diff<'a> {
             actions.contains(&Action::Replace).then(|| replacement_fate(after)),
             actions.contains(&Action::Delete).then(|| deletion_fate(before)),
         ];
-        let entry = Entry::new(address, &after.resource_type, actions.pop_last()?);
+        let entry = Entry::new(address.clone(), &after.resource_type, actions.pop_last()?);
         Some(Entry {
             certain,
             attributes: edits.changed.into_keys().collect(),
@@ -176,7 +172,7 @@ impl<'a> Diff<'a> {
         })
     }
 
-    fn edits(&self, address: &str, before: &Resource, after: &Resource) -> Edits {
+    fn edits(&self, address: &Address, before: &Resource, after: &Resource) -> Edits {
         let mut edits = Edits::default();
         let resource_type = after.resource_type.as_str();
         if before.resource_type != resource_type {
@@ -248,19 +244,21 @@ impl<'a> Diff<'a> {
     }
 
     /// The tags of the root stack, and of each nested stack on the way down.
-    fn inherited_tags(&self, address: &str) -> Differs {
-        let tags =
-            |stack: &'a EvaluatedStack, parent| stack.resources.get(parent)?.properties.get("Tags");
-        let parents =
-            ancestors(address).map(|it| self.differs(tags(self.before, it), tags(self.after, it)));
+    fn inherited_tags(&self, address: &Address) -> Differs {
+        let tags = |stack: &'a EvaluatedStack, parent: &Address| {
+            stack.resources.get(parent)?.properties.get("Tags")
+        };
+        let parents = address
+            .ancestors()
+            .map(|it| self.differs(tags(self.before, &it), tags(self.after, &it)));
         Differs::worst(parents).max(Differs::surely(self.stack_tags_differ))
     }
 }
 
-pub(super) fn removal(address: &str, resource: &Resource) -> Entry {
+pub(super) fn removal(address: &Address, resource: &Resource) -> Entry {
     Entry {
         certain: resource.condition.is_none(),
         fate: Some(deletion_fate(resource)),
-        ..Entry::new(address, &resource.resource_type, Action::Delete)
+        ..Entry::new(address.clone(), &resource.resource_type, Action::Delete)
     }
 }

@@ -10,16 +10,18 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 pub use hazards::hazards;
 pub use outputs::{OutputPredictions, Prediction, offered_values, predict_outputs};
 pub use removals::removals;
 pub use rereads::{Reread, RereadingStack};
-pub use rules::is_cluster_member;
 
 use crate::catalog::Schemas;
-use crate::model::{Action, Entry, Fate, Problem};
+use crate::model::{Action, Address, Entry, Fate, Problem};
 use crate::template::{EvaluatedStack, GapKind, StackInputs};
-use diff::{Diff, ancestors, removal};
+use diff::{Diff, removal};
+use rules::is_cluster_member;
 
 /// The most that a change may do, with what is wrong with it.
 #[derive(Debug, Clone)]
@@ -81,11 +83,9 @@ fn why_unlisted(before: &EvaluatedStack, after: &EvaluatedStack) -> Option<Probl
 fn account_for_children(before: &EvaluatedStack, entries: &mut [Entry]) {
     let is_kept =
         |it: &&Entry| it.action == Action::Delete && it.certain && it.fate == Some(Fate::Retained);
-    let kept: Vec<String> = entries.iter().filter(is_kept).map(|it| it.address.clone()).collect();
+    let kept: Vec<Address> = entries.iter().filter(is_kept).map(|it| it.address.clone()).collect();
     for entry in entries.iter_mut().filter(|entry| entry.action == Action::Delete) {
-        if ancestors(&entry.address)
-            .any(|parent| kept.binary_search_by(|it| (**it).cmp(parent)).is_ok())
-        {
+        if entry.address.ancestors().any(|parent| kept.binary_search(&parent).is_ok()) {
             entry.fate = Some(Fate::Retained);
         }
         let is_unread = |kind: &GapKind| matches!(kind, GapKind::Child(it) if *it == entry.address);
@@ -104,4 +104,13 @@ fn changed_type(before: &EvaluatedStack, after: &EvaluatedStack, entry: &Entry) 
         let problem = if entry.certain { Problem::error(message) } else { Problem::warning(message) };
         problem.at(&is.file, is.line)
     })
+}
+
+/// The addresses of the cluster members that `entries` may delete or replace.
+pub fn cluster_members(deployed: Option<&StackInputs>, entries: &[Entry]) -> BTreeSet<Address> {
+    let mut at_risk = entries.iter().filter(|entry| entry.destroys_or_replaces()).peekable();
+    let deployed = at_risk.peek().and(deployed).map(StackInputs::evaluate).unwrap_or_default();
+    let members =
+        at_risk.filter(|it| deployed.resources.get(&it.address).is_some_and(is_cluster_member));
+    members.map(|entry| entry.address.clone()).collect()
 }

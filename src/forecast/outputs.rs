@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::compare::{Differs, compare, compare_options};
-use super::diff::ancestors;
 use crate::catalog::{SSM_PARAMETER, Schemas, is_custom, is_fixed_attribute, is_module, is_sam};
 use crate::model::{Action, Entry};
 use crate::template::{
@@ -123,16 +122,17 @@ impl Predictor<'_> {
         let Some(entries) = &self.entries else { return true };
         let is_in_place =
             |it: &Entry| it.action == Action::Update && it.milder.is_empty() && !it.opaque;
-        if ancestors(address).filter_map(|it| entries.get(it)).any(|it| !is_in_place(it)) {
+        if address.ancestors().filter_map(|it| entries.get(it.as_str())).any(|it| !is_in_place(it))
+        {
             return true;
         }
         if let Some(stem) = self.generated_from(origin) {
             let mut made = entries.range(stem..).take_while(|(it, _)| it.starts_with(stem));
-            if made.any(|(it, _)| *it != address) {
+            if made.any(|(it, _)| *it != address.as_str()) {
                 return true;
             }
         }
-        match (entries.get(address), origin) {
+        match (entries.get(address.as_str()), origin) {
             (None, _) => false,
             (Some(entry), _) if !is_in_place(entry) => true,
             (Some(entry), Origin::Attribute(_, name)) => !is_fixed(self.schemas, entry, name),
@@ -151,7 +151,7 @@ impl Predictor<'_> {
         let is_generated = resource_type == "AWS::Serverless::LayerVersion"
             || is_module(resource_type)
             || (is_sam(resource_type) && is_part);
-        is_generated.then_some(address)
+        is_generated.then_some(address.as_str())
     }
 }
 

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::compare::Differs;
-use super::diff::ancestors;
 use super::outputs::is_fixed;
 use super::rules::{replacement_fate, replaces};
 use crate::catalog::{Schemas, is_custom};
-use crate::model::{Action, Entry, EntrySource, Fate};
+use crate::model::{Action, Address, Entry, EntrySource, Fate};
 use crate::template::{EvaluatedStack, GapKind, Lookup, Origin, Resource, Value};
 
 /// Stands for a part of a text that is not known.
@@ -68,19 +67,19 @@ fn dynamic_references(text: &str) -> impl Iterator<Item = Reread> {
 pub struct RereadingStack {
     pub deployed: Arc<EvaluatedStack>,
     /// Each value that may have moved, after the address of the stack that reads it.
-    pub moved: BTreeSet<(String, Reread)>,
+    pub moved: BTreeSet<(Address, Reread)>,
 }
 
 impl RereadingStack {
     /// Everything that is read anew, after the address of the stack that reads it.
-    pub fn all(&self) -> BTreeSet<(String, Reread)> {
+    pub fn all(&self) -> BTreeSet<(Address, Reread)> {
         let in_resources = self.deployed.resources.iter().flat_map(|(address, resource)| {
             let all = resource.properties.values().chain(resource.attributes.values());
-            all.map(|it| (stack_of(address), &it.value))
+            all.map(|it| (address.parent(), &it.value))
         });
-        let in_outputs = self.deployed.outputs.values().map(|it| ("", &it.value));
-        let each = |(stack, value): (&str, &Value)| {
-            Vec::from_iter(rereads(value).into_iter().map(|it| (stack.to_owned(), it)))
+        let in_outputs = self.deployed.outputs.values().map(|it| (Address::default(), &it.value));
+        let each = |(stack, value): (Address, &Value)| {
+            Vec::from_iter(rereads(value).into_iter().map(|it| (stack.clone(), it)))
         };
         in_resources.chain(in_outputs).flat_map(each).collect()
     }
@@ -93,15 +92,15 @@ impl RereadingStack {
         source: EntrySource,
         after: &EvaluatedStack,
         schemas: &Schemas,
-    ) -> Vec<String> {
+    ) -> Vec<Address> {
         let mut listed: BTreeMap<_, _> =
             entries.drain(..).map(|it| (it.address.clone(), it)).collect();
         let is_believed = !after.gaps.iter().any(|gap| gap.kind == GapKind::Rewritten);
         let mut added = Vec::new();
         for (address, mut extra) in self.spread(schemas) {
             let is_gone = |it: &Entry| it.action == Action::Delete && it.certain;
-            let mut holders = ancestors(address).chain([address]);
-            if holders.any(|it| listed.get(it).is_some_and(is_gone)) {
+            let mut holders = address.ancestors().chain([address.clone()]);
+            if holders.any(|it| listed.get(&it).is_some_and(is_gone)) {
                 continue;
             }
             // The policy that counts is the new template's.
@@ -129,7 +128,7 @@ impl RereadingStack {
     }
 
     /// The properties of a resource in which a new value of a secret would replace it.
-    pub fn forced_by_secrets(&self, address: &str, schemas: &Schemas) -> BTreeSet<String> {
+    pub fn forced_by_secrets(&self, address: &Address, schemas: &Schemas) -> BTreeSet<String> {
         let has_secret = |value: &Value| rereads(value).contains(&Reread::Secret);
         let resource = self.deployed.resources.get(address);
         let entry = resource.and_then(|it| entry(address, it, schemas, &has_secret));
@@ -137,16 +136,16 @@ impl RereadingStack {
     }
 
     /// The entries of the readers of moved values, and of whatever reads those in turn.
-    fn spread(&self, schemas: &Schemas) -> BTreeMap<&str, Entry> {
-        let mut dependents: HashMap<&str, BTreeSet<&str>> = HashMap::new();
+    fn spread(&self, schemas: &Schemas) -> BTreeMap<&Address, Entry> {
+        let mut dependents: HashMap<&Address, BTreeSet<&Address>> = HashMap::new();
         for (address, resource) in &self.deployed.resources {
             let all = resource.properties.values().chain(resource.attributes.values());
             for read in all.flat_map(|it| &it.reads).filter_map(Origin::resource) {
                 dependents.entry(read).or_default().insert(address);
             }
         }
-        let mut entries: BTreeMap<&str, Entry> = BTreeMap::new();
-        let mut pending = BTreeSet::from_iter(self.deployed.resources.keys().map(String::as_str));
+        let mut entries: BTreeMap<&Address, Entry> = BTreeMap::new();
+        let mut pending = BTreeSet::from_iter(self.deployed.resources.keys());
         while let Some(address) = pending.pop_first() {
             let follows = |origin: &Origin| match (
                 origin,
@@ -158,7 +157,7 @@ impl RereadingStack {
                 (_, Some(_)) => false,
             };
             let moves = |value: &Value| {
-                let is_moved = |it| self.moved.contains(&(stack_of(address).to_owned(), it));
+                let is_moved = |it| self.moved.contains(&(address.parent(), it));
                 rereads(value).into_iter().any(is_moved)
                     || value.unknowns().iter().any(|it| follows(&it.origin))
             };
@@ -173,20 +172,16 @@ impl RereadingStack {
     }
 }
 
-fn stack_of(address: &str) -> &str {
-    ancestors(address).last().unwrap_or_default()
-}
-
 /// The uncertain entry of a resource in which the values that pass `moves` may change.
 fn entry(
-    address: &str,
+    address: &Address,
     resource: &Resource,
     schemas: &Schemas,
     moves: &dyn Fn(&Value) -> bool,
 ) -> Option<Entry> {
     let kind = resource.resource_type.as_str();
     let schema = schemas.get(kind).filter(|_| !is_custom(kind));
-    let mut entry = Entry { certain: false, ..Entry::new(address, kind, Action::Update) };
+    let mut entry = Entry { certain: false, ..Entry::new(address.clone(), kind, Action::Update) };
     for (name, property) in resource.properties.iter().filter(|(_, it)| moves(&it.value)) {
         entry.attributes.insert(name.clone());
         let differs_at = |path: &[&str]| Differs::maybe(moves(&property.value.at_path(path)));

@@ -9,7 +9,9 @@ use super::order::{pending_upstreams, waits};
 use super::rules::Rules;
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
-use crate::model::{MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error};
+use crate::model::{
+    Login, MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error,
+};
 
 /// When a pull request is to apply a member.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -189,7 +191,7 @@ fn cleared(
     member: &MemberPlan,
     spec: &Spec,
     rules: &Rules,
-    approvers: BTreeSet<String>,
+    approvers: BTreeSet<Login>,
     source_values: BTreeSet<ValueHash>,
 ) -> Cleared {
     Cleared {

@@ -6,7 +6,7 @@ use std::fmt;
 use super::rules::{Rule, Rules};
 use crate::catalog::{NESTED_STACK, SnapshotKind, has_snapshot_policy, holds_data};
 use crate::config::OnReplace;
-use crate::model::{Action, Entry, Fate, MemberPlan, Operation, Spec};
+use crate::model::{Action, Address, Entry, Fate, MemberPlan, Operation, Spec};
 
 /// Something in a member's plan that needs `--destructive`. It is shown as a clause that reads on
 /// from the member's name.
@@ -17,7 +17,7 @@ pub enum Risk {
     DeletesStack(String),
     /// What happens to the resource at `address` cannot be read.
     Opaque {
-        address: String,
+        address: Address,
         on_replace: OnReplace,
     },
     /// Data may be lost, and `snapshot-first` cannot snapshot this type.
@@ -122,7 +122,7 @@ fn risk(member: &MemberPlan, entry: &Entry, rule: Rule) -> Option<Risk> {
 }
 
 /// The addresses to snapshot first.
-pub fn snapshots(spec: &Spec, rules: &Rules) -> BTreeSet<String> {
+pub fn snapshots(spec: &Spec, rules: &Rules) -> BTreeSet<Address> {
     let wanted = rules.iter().any(|rule| rule.on_replace() == OnReplace::SnapshotFirst);
     let at_risk =
         |entry: &&Entry| keeps_no_copy(entry) && SnapshotKind::of(&entry.resource_type).is_some();

@@ -30,7 +30,7 @@ pub use ownership::Ownership;
 pub use refusal::{Reason, Refusal, remedy};
 pub use rules::ReplacementRules;
 
-use crate::model::{Login, MemberPlan, ValueHash};
+use crate::model::{Address, Login, MemberPlan, ValueHash};
 
 /// The gate's permission to apply these members. Only the gate can make one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ impl Authorization {
 pub struct Cleared {
     member: MemberPlan,
     within_forecast: bool,
-    snapshots: BTreeSet<String>,
+    snapshots: BTreeSet<Address>,
     approvers: BTreeSet<Login>,
     /// What the applied sources of its holes left. `None` in a record from a release whose gate did
     /// not check that a hole's source was approved with it.
@@ -80,7 +80,7 @@ impl Cleared {
     }
 
     /// The addresses to snapshot before they are replaced or deleted.
-    pub fn snapshots(&self) -> &BTreeSet<String> {
+    pub fn snapshots(&self) -> &BTreeSet<Address> {
         &self.snapshots
     }
 

@@ -134,7 +134,7 @@ Resources:
             let text = Some(Shown::Text(value.to_owned()));
             let differences =
                 vec![PropertyDrift { path: path.to_owned(), expected: None, actual: text.clone() }];
-            let (address, resource_type) = (address.to_owned(), "A::B::C".to_owned());
+            let (address, resource_type) = (address.into(), "A::B::C".to_owned());
             let mut found =
                 [Drifted { address, resource_type, deleted: false, differences, seen: None }];
             mask(

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::catalog::is_custom;
 use crate::forecast::offered_values;
+use crate::model::Address;
 use crate::template::{EvaluatedStack, Origin, Property, StackInputs, Value};
 
 /// Returns the names of a side's outputs and SSM parameters that are made from a secret.
@@ -49,7 +50,7 @@ fn returns_a_secret(stack: &EvaluatedStack, value: &Value) -> bool {
 ///
 /// This is the rule for what AWS says about a change: its values and its reasons.
 pub(super) struct Holders {
-    pub addresses: BTreeSet<String>,
+    pub addresses: BTreeSet<Address>,
     is_secret: fn(&Value) -> bool,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::InputText;
 use super::resources::Holders;
-use crate::model::{MASK, MemberPlan, Shown};
+use crate::model::{Address, MASK, MemberPlan, Shown};
 use crate::template::{GapKind, Given, Origin, Secret, StackInputs, Value};
 
 /// Shorter values, such as `1` or `no`, are in every sentence.
@@ -69,7 +69,7 @@ impl Secrets {
     }
 
     /// Returns what AWS says of a resource, or else of the whole stack, as far as it may be shown.
-    pub fn reason(&self, address: Option<&str>, text: &str) -> String {
+    pub fn reason(&self, address: Option<&Address>, text: &str) -> String {
         let is_withheld = match address {
             // A nested stack repeats the reasons of its resources.
             Some(address) => {
@@ -82,11 +82,11 @@ impl Secrets {
     }
 
     /// A resource's physical id, as far as it may be shown. It is often a name from the template.
-    pub fn physical_id(&self, address: &str, id: &str) -> String {
+    pub fn physical_id(&self, address: &Address, id: &str) -> String {
         if self.is_unread(address) { MASK.to_owned() } else { self.scrub(id) }
     }
 
-    fn is_unread(&self, address: &str) -> bool {
+    fn is_unread(&self, address: &Address) -> bool {
         let path = format!("{address}/");
         self.unread.iter().any(|start| path.starts_with(start))
     }
@@ -171,7 +171,7 @@ fn readers(side: &StackInputs, is_secret: fn(&Value) -> bool) -> BTreeSet<String
         // SAM and modules name what they generate by adding to the logical id.
         let kind = &resource.resource_type;
         let expands = kind.starts_with("AWS::Serverless::") || kind.ends_with("::MODULE");
-        let start = if expands { address.clone() } else { format!("{address}/") };
+        let start = if expands { address.to_string() } else { format!("{address}/") };
         (holders.contains(address) || (expands && is_global)).then_some(start)
     });
     let mut outputs = stack.outputs.values().flat_map(|it| it.export.iter().chain([&it.value]));
@@ -204,7 +204,11 @@ mod tests {
             let text = format!("Parameters: {{Key: {{Type: String, NoEcho: true}}}}\n{body}");
             let mut secrets = Secrets::default();
             secrets.add_unread(&side(&text).given("Key", Given::Kept));
-            assert_eq!(secrets.reason(address, reason) == WITHHELD, withheld, "{case}");
+            assert_eq!(
+                secrets.reason(address.map(Address::from).as_ref(), reason) == WITHHELD,
+                withheld,
+                "{case}"
+            );
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::resources::Holders;
-use crate::model::Entry;
+use crate::model::{Address, Entry};
 use crate::template::{
     EvaluatedStack, Given, Lookup, Node, Origin, Resource, StackInputs, Template, Value,
 };
@@ -57,7 +57,7 @@ impl MaskedSide {
 
     /// Returns the `NoEcho` parameters of the nested stack at this address. What a parent passes to
     /// one is secret, whatever it is made from.
-    pub fn child_secrets(&self, address: &str) -> impl Iterator<Item = &str> {
+    pub fn child_secrets(&self, address: &Address) -> impl Iterator<Item = &str> {
         self.side.children.get(address).into_iter().flat_map(|child| no_echo(child))
     }
 

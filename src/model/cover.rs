@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, EntrySource, Fate, Input, Operation, Provenance, Spec, ValueHash, ValueOrigin};
+use super::{
+    Address, Entry, EntrySource, Fate, Input, Operation, Provenance, Spec, ValueHash, ValueOrigin,
+};
 
 /// One way in which a plan goes beyond what was approved, as a sentence. It never holds a value.
 pub type Difference = String;
@@ -115,14 +117,14 @@ fn input_difference(
     }
 }
 
-fn by_address(entries: &[Entry]) -> BTreeMap<&str, &Entry> {
-    entries.iter().map(|entry| (entry.address.as_str(), entry)).collect()
+fn by_address(entries: &[Entry]) -> BTreeMap<&Address, &Entry> {
+    entries.iter().map(|entry| (&entry.address, entry)).collect()
 }
 
 fn unequal_entries(approved: &[Entry], now: &[Entry]) -> Vec<Difference> {
     let (was, is) = (by_address(approved), by_address(now));
-    let addresses: BTreeSet<&str> = was.keys().chain(is.keys()).copied().collect();
-    let difference = |address: &str| match (was.get(address), is.get(address)) {
+    let addresses: BTreeSet<&Address> = was.keys().chain(is.keys()).copied().collect();
+    let difference = |address: &Address| match (was.get(address), is.get(address)) {
         (None, Some(is)) => Some(format!("it would also {} `{address}`", is.action)),
         (Some(was), None) => Some(format!("it would no longer {} `{address}`", was.action)),
         (Some(was), Some(is)) if was.action != is.action => {
@@ -136,10 +138,7 @@ fn unequal_entries(approved: &[Entry], now: &[Entry]) -> Vec<Difference> {
 /// Lists what `actual` does beyond `forecast`. Doing less is no breach.
 pub fn breaches(forecast: &[Entry], actual: &[Entry]) -> Vec<Difference> {
     let forecast = by_address(forecast);
-    actual
-        .iter()
-        .filter_map(|entry| breach(forecast.get(entry.address.as_str()).copied(), entry))
-        .collect()
+    actual.iter().filter_map(|entry| breach(forecast.get(&entry.address).copied(), entry)).collect()
 }
 
 fn breach(forecast: Option<&Entry>, actual: &Entry) -> Option<Difference> {

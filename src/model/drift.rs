@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Action, Entry, MemberPlan, Problem, Shown, Spec, any_error};
+use super::{Action, Address, Entry, MemberPlan, Problem, Shown, Spec, any_error};
 
 /// The result of a drift check of some members.
 #[derive(Debug, Clone, Default)]
@@ -28,7 +28,7 @@ pub struct MemberDrift {
 /// A resource that was changed or deleted outside CloudFormation.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Drifted {
-    pub address: String,
+    pub address: Address,
     pub resource_type: String,
     pub deleted: bool,
     pub differences: Vec<PropertyDrift>,

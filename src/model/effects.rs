@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use super::{Action, Address};
 
 /// What an execution did to the resources of a stack and of its nested stacks.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Effects {
 /// A change that was made to one resource.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResourceChange {
-    pub address: String,
+    pub address: Address,
     #[serde(rename = "type")]
     pub resource_type: String,
     pub action: Action,
@@ -35,7 +35,7 @@ pub struct ResourceChange {
 /// A resource that has left its stack and still exists.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Leftover {
-    pub address: String,
+    pub address: Address,
     #[serde(rename = "type")]
     pub resource_type: String,
     pub physical_id: Option<String>,
@@ -46,7 +46,7 @@ pub struct Leftover {
 /// A replacement that CloudFormation began although the gate had not allowed it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UnapprovedReplacement {
-    pub address: String,
+    pub address: Address,
     #[serde(rename = "type")]
     pub resource_type: String,
     pub result: ReplacementResult,

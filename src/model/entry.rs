@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Address;
+
 /// What is done to a resource. The variants go from mildest to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,8 +42,7 @@ pub enum Fate {
 /// One resource's change in a plan.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The logical id; `Parent/Child` inside a nested stack.
-    pub address: String,
+    pub address: Address,
     #[serde(rename = "type")]
     pub resource_type: String,
     /// The worst action that is possible.
@@ -63,7 +64,7 @@ pub struct Entry {
 impl Entry {
     /// A certain entry with no attributes.
     pub fn new(
-        address: impl Into<String>,
+        address: impl Into<Address>,
         resource_type: impl Into<String>,
         action: Action,
     ) -> Self {

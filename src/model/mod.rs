@@ -2,6 +2,7 @@
 //!
 //! These types are also the stored forms. They depend on nothing else in the crate.
 
+mod address;
 pub mod cover;
 mod digest;
 pub mod drift;
@@ -20,6 +21,7 @@ mod spec;
 mod state;
 mod text;
 
+pub use address::Address;
 pub use cover::{Difference, covers};
 pub use digest::Digest;
 pub use entry::{Action, Counts, Entry, Fate};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::effects::Effects;
-use super::{Shown, ValueHash};
+use super::{Address, Shown, ValueHash};
 
 /// What an apply did with a member.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Outcome {
 /// A copy of a resource's data that stackgate took before executing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub address: String,
+    pub address: Address,
     pub id: String,
 }
 
@@ -40,7 +40,7 @@ pub struct Snapshot {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     /// The first resource that failed, followed into nested stacks.
-    pub address: Option<String>,
+    pub address: Option<Address>,
     pub reason: String,
     /// The stack's status afterwards.
     pub stack_status: Option<String>,

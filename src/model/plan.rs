@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::review::Review;
 use super::{
-    Digest, Hole, MemberState, Outcome, Problem, Provenance, Shown, Spec, StackKey, Status,
-    ValueChange, any_error,
+    Address, Digest, Hole, MemberState, Outcome, Problem, Provenance, Shown, Spec, StackKey,
+    Status, ValueChange, any_error,
 };
 
 /// A member's name: `component`, or `env/component` where there are several environments.
@@ -106,7 +106,7 @@ pub struct MemberPlan {
     /// The addresses of the database instances, among those that may be deleted or replaced, whose
     /// data is held by their cluster.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub cluster_members: BTreeSet<String>,
+    pub cluster_members: BTreeSet<Address>,
     /// The deployed parameters that hold another stack's secret, although the config no longer
     /// says so. An apply keeps them masked.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{MemberName, MemberPlan};
+use super::{Address, MemberName, MemberPlan};
 
 /// One step of a member's plan or apply.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub enum ProgressEvent {
     },
     Resource {
         member: MemberName,
-        address: String,
+        address: Address,
         status: String,
         reason: Option<String>,
     },
@@ -37,7 +37,7 @@ pub enum Activity {
     /// Its change set is ready, and is kept until the members before it are applied.
     Ready,
     /// The resource at this address is being snapshotted.
-    Snapshotting(String),
+    Snapshotting(Address),
     Executing,
     Cancelling,
     DeletingStack,
@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn a_stage_is_stored_as_its_words() {
         let stored = json!({"stage": {"member": "app", "stage": "taking a snapshot of Table"}});
-        let stage = Activity::Snapshotting("Table".to_owned());
+        let stage = Activity::Snapshotting("Table".into());
         assert_eq!(json!(ProgressEvent::Stage { member: "app".into(), stage }), stored);
         assert_eq!(json!(ProgressEvent::deserialize(&stored).unwrap()), stored);
     }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Address;
+
 pub const MASKED: &str = "(masked)";
 pub const UNKNOWN: &str = "(known after apply)";
 
@@ -11,8 +13,7 @@ pub const UNKNOWN: &str = "(known after apply)";
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Review {
-    /// By address.
-    pub resources: BTreeMap<String, Detail>,
+    pub resources: BTreeMap<Address, Detail>,
     /// The marked ones first.
     pub security: Vec<SecurityChange>,
     /// How many more security changes there are than are kept.
@@ -20,7 +21,7 @@ pub struct Review {
     pub renames: Vec<Rename>,
     /// The changing resources under each value that other stacks can read, by the name of the
     /// output or SSM parameter.
-    pub feeds: BTreeMap<String, BTreeSet<String>>,
+    pub feeds: BTreeMap<String, BTreeSet<Address>>,
 }
 
 /// What changes in one resource, and why.
@@ -70,8 +71,7 @@ pub struct Cause {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CauseOrigin {
-    /// By address.
-    Resource(String),
+    Resource(Address),
     Parameter(String),
     /// The name of an export, an SSM parameter or another stack's output.
     Lookup(String),
@@ -80,7 +80,7 @@ pub enum CauseOrigin {
 /// A permission or network rule that is added or removed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecurityChange {
-    pub address: String,
+    pub address: Address,
     /// Else it is removed.
     pub added: bool,
     /// Such as `IAM statement`.
@@ -94,6 +94,6 @@ pub struct SecurityChange {
 /// A delete and a create that look like one resource under a new logical id.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rename {
-    pub from: String,
-    pub to: String,
+    pub from: Address,
+    pub to: Address,
 }

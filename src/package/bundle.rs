@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::sites::{LocalPath, Survey};
 use crate::catalog::artifacts::Content;
 use crate::files::{self, FileError, Files};
-use crate::model::{Digest, Problem};
+use crate::model::{Address, Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template, decode};
 
 /// Of source text. The trees take about ten times as much.
@@ -25,7 +25,7 @@ const EXTENSIONS: [&str; 5] = ["yaml", "yml", "json", "template", "cfn"];
 pub struct Bundle {
     pub template: Arc<Template>,
     /// Local nested templates at any depth, by address.
-    pub children: BTreeMap<String, Arc<Template>>,
+    pub children: BTreeMap<Address, Arc<Template>>,
     /// Every file and folder that it is made from, the template included.
     pub files: BTreeSet<String>,
     /// Each template, by path.
@@ -147,13 +147,13 @@ impl<'a> Loader<'a> {
         let bundle =
             Bundle { files: [template.file().to_owned()].into(), template, children, sources };
         let mut loader = Self { source, bundle, above: Vec::new(), problems: Vec::new() };
-        loader.visit(root, "");
+        loader.visit(root, &Address::default());
         let Self { bundle, mut problems, .. } = loader;
         problems.sort();
         problems.dedup();
         if problems.is_empty() { Ok(bundle) } else { Err(Broken { problems, files: bundle.files }) }
     }
-    fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &str) {
+    fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &Address) {
         let file = source.template.file();
         self.bundle.sources.insert(file.to_owned(), source.clone());
         self.above.push(file.to_owned());
@@ -172,7 +172,7 @@ impl<'a> Loader<'a> {
         &mut self,
         source: &ParsedTemplate,
         site: &LocalPath,
-        address: &str,
+        address: &Address,
     ) -> Result<(), Vec<Problem>> {
         let problem =
             |message: String| Problem::error(message).at(source.template.file(), site.line);
@@ -188,7 +188,7 @@ impl<'a> Loader<'a> {
         if site.content != Content::Template {
             return Ok(());
         }
-        let address = files::child(address, &site.resource);
+        let address = address.child(&site.resource);
         let refusal = if self.above.contains(&path) {
             format!("`{path}` is nested in itself: {} → {path}.", self.above.join(" → "))
         } else if self.above.len() > MAX_NESTING {

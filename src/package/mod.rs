@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use bundle::{Broken, Bundle, TemplateCache, is_template, load, load_loose};
 pub use pack::package;
 
-use crate::model::Digest;
+use crate::model::{Address, Digest};
 use crate::template::Template;
 
 /// Stands in `Package::macros`, and in an environment's `macros`, for a nested or included template
@@ -35,7 +35,7 @@ pub struct Package {
     pub body: Body,
     /// As CloudFormation will see them, with local paths rewritten. Lines are still the source's.
     pub template: Arc<Template>,
-    pub children: BTreeMap<String, Arc<Template>>,
+    pub children: BTreeMap<Address, Arc<Template>>,
     pub uploads: Vec<Upload>,
     /// The [`Bucket::url`] of the uploads, if the environment has a bucket.
     pub bucket_url: Option<String>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{Digest, MASK, Rollback};
+use crate::model::{Address, Digest, MASK, Rollback};
 use crate::template::Template;
 
 /// A deployed stack. It has no `Debug`, since its parameters and outputs may hold secrets.
@@ -99,10 +99,10 @@ impl LiveStack {
 #[derive(Debug, Clone, Default)]
 pub struct Definition {
     /// Of each template's text, by address. The stack's own has the address `""`.
-    pub texts: BTreeMap<String, Digest>,
+    pub texts: BTreeMap<Address, Digest>,
     /// `None` where CloudFormation took a template that cannot be read here.
     pub template: Option<Arc<Template>>,
-    pub children: BTreeMap<String, Arc<Template>>,
+    pub children: BTreeMap<Address, Arc<Template>>,
     /// Read only where the config sets one.
     pub stack_policy: Option<String>,
 }
@@ -124,13 +124,18 @@ impl Definition {
 
 /// What a deployed stack and its nested stacks really hold, by the address of each stack. The
 /// stack's own address is `""`.
-pub type Inventory = BTreeMap<String, Contents>;
+pub type Inventory = BTreeMap<Address, Contents>;
+
+/// Every resource of an inventory, with its type.
+pub fn resources(inventory: &Inventory) -> impl Iterator<Item = (&Address, &String)> {
+    inventory.values().flat_map(|stack| &stack.resources)
+}
 
 /// One stack of an [`Inventory`].
 #[derive(Debug, Clone, Default)]
 pub struct Contents {
     /// The type of each resource, by address.
-    pub resources: BTreeMap<String, String>,
+    pub resources: BTreeMap<Address, String>,
     /// The template after its transforms, macros and modules. `None` where it cannot be read here.
     pub processed: Option<Arc<Template>>,
     /// The earliest time at which the stack may have read the values that it now holds.

@@ -13,7 +13,7 @@ use super::live::{Definition, Inventory, LiveStack};
 use crate::catalog::Schemas;
 use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::masking::Taints;
-use crate::model::{Digest, Entry, MemberName, Problem, ResourceImport, StackSettings};
+use crate::model::{Address, Digest, Entry, MemberName, Problem, ResourceImport, StackSettings};
 use crate::package::Package;
 use crate::review::Reported;
 use crate::template::Lookup;
@@ -67,7 +67,7 @@ pub enum ChangeSetResult {
     NoChanges,
     Changes {
         entries: Vec<Entry>,
-        reported: BTreeMap<String, Reported>,
+        reported: BTreeMap<Address, Reported>,
     },
     /// CloudFormation refused it, in words that may quote a value.
     Rejected(Vec<Rejection>),

@@ -7,7 +7,7 @@ use crate::config::ParameterValue;
 use crate::forecast::{Prediction, predict_outputs};
 use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::masking::InputText;
-use crate::model::{Entry, Hole, MemberName, Problem, SharedValue, reads_as};
+use crate::model::{Address, Entry, Hole, MemberName, Problem, SharedValue, reads_as};
 use crate::template::Lookup;
 
 /// One value that a member reads from outside its stack, as it is now and as it will be.
@@ -249,9 +249,9 @@ fn export(
     let source = &cx.graph.refs[from].exports[name];
     let deployed = cx.queries.stack_of(producer)?.and_then(|stack| stack.export(name));
     let origin = hole(producer, SharedValue::Export(name.to_owned()));
-    let reading = match (source.rsplit_once('/'), analysis) {
-        (Some((child, _)), Some(analysis)) => {
-            Reading::foreseen(&nested_prediction(analysis, child), listed()?, origin)
+    let reading = match (Address::from(source).ancestors().last(), analysis) {
+        (Some(child), Some(analysis)) => {
+            Reading::foreseen(&nested_prediction(analysis, &child), listed()?, origin)
         }
         (None, _) if deployed.is_some() || analysis.is_some() => Reading {
             live: deployed.cloned().map(InputText::Plain),
@@ -268,12 +268,10 @@ fn export(
 }
 
 /// What the nested stack at `child` exports is expected to stay, unless something in it is made anew.
-fn nested_prediction(analysis: &MemberAnalysis, child: &str) -> Prediction {
-    let inside = format!("{child}/");
+fn nested_prediction(analysis: &MemberAnalysis, child: &Address) -> Prediction {
     let shakes = |entry: &Entry| {
-        let holds = inside.starts_with(&format!("{}/", entry.address));
-        (holds || entry.address.starts_with(&inside))
-            && (entry.opaque || entry.destroys_or_replaces())
+        let holds = *child == entry.address || child.is_inside(&entry.address);
+        (holds || entry.address.is_inside(child)) && (entry.opaque || entry.destroys_or_replaces())
     };
     match &analysis.entries {
         Some(entries) if !entries.iter().any(shakes) => Prediction::Unchanged,

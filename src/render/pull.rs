@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Activity, MemberName, Plan, ProgressEvent};
+use crate::model::{Activity, Address, MemberName, Plan, ProgressEvent};
 
 /// What a pull request adds to the comment. Every part is optional, so fill it with
 /// `..PullContext::default()`.
@@ -55,7 +55,7 @@ pub struct Live {
 struct Steps {
     stage: Option<Activity>,
     /// The last status of each resource, by address.
-    resources: BTreeMap<String, String>,
+    resources: BTreeMap<Address, String>,
 }
 
 impl Live {

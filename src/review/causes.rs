@@ -6,7 +6,7 @@ use super::sides::Sides;
 use crate::forecast::offered_values;
 use crate::masking::MaskedSide;
 use crate::model::review::{Cause, CauseOrigin};
-use crate::model::{Action, Entry};
+use crate::model::{Action, Address, Entry};
 use crate::template::{self, Given, Lookup, Property, StackInputs, Value, ssm_references};
 
 const KEPT: usize = 4;
@@ -70,9 +70,10 @@ fn moved(
             differs(before.lookups.get(lookup), after.lookups.get(lookup))
                 .then(|| CauseOrigin::Lookup(name.clone()))
         }
-        _ => {
-            read.resource().filter(|_| sides.moves(read)).map(|it| CauseOrigin::Resource(it.into()))
-        }
+        _ => read
+            .resource()
+            .filter(|_| sides.moves(read))
+            .map(|it| CauseOrigin::Resource(it.clone())),
     }
 }
 
@@ -89,13 +90,10 @@ fn differs(before: Option<&Given>, after: Option<&Given>) -> bool {
 }
 
 /// Lists the changing resources under each output and SSM parameter.
-pub fn feeds(sides: &Sides, after: &MaskedSide) -> BTreeMap<String, BTreeSet<String>> {
-    let under = |value: &Value| -> BTreeSet<String> {
+pub fn feeds(sides: &Sides, after: &MaskedSide) -> BTreeMap<String, BTreeSet<Address>> {
+    let under = |value: &Value| -> BTreeSet<Address> {
         let origins = value.unknowns().into_iter().map(|unknown| &unknown.origin);
-        origins
-            .filter(|it| sides.moves(it))
-            .filter_map(|it| it.resource().map(Into::into))
-            .collect()
+        origins.filter(|it| sides.moves(it)).filter_map(|it| it.resource().cloned()).collect()
     };
     let feeds = offered_values(&after.stack).map(|(name, value)| (name.to_owned(), under(value)));
     feeds.filter(|(_, addresses)| !addresses.is_empty()).collect()

@@ -14,7 +14,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::model::review::{Detail, PropertyChange, Review, SourceLine};
-use crate::model::{Action, Entry};
+use crate::model::{Action, Address, Entry};
 use crate::template::StackInputs;
 use sides::Sides;
 
@@ -37,7 +37,7 @@ pub fn review(
     before: Option<&StackInputs>,
     after: Option<&StackInputs>,
     entries: &[Entry],
-    reported: &BTreeMap<String, Reported>,
+    reported: &BTreeMap<Address, Reported>,
 ) -> Review {
     if entries.is_empty() {
         return Review::default();
@@ -97,7 +97,7 @@ fn place(sides: &Sides, entry: &Entry) -> Option<SourceLine> {
         let line = forcing.map_or(resource.line, |property| property.line);
         return Some(SourceLine { file: resource.file.clone(), line });
     }
-    let parent = entry.address.rsplit_once('/').and_then(|(it, _)| after.side.children.get(it));
+    let parent = after.side.children.get(&entry.address.parent());
     let template = parent.unwrap_or(&after.side.template);
     Some(SourceLine {
         file: template.file().to_owned(),

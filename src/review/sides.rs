@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use super::Reported;
 use super::tree::{Fields, ValueTree};
 use crate::masking::{MaskedSide, Reach};
-use crate::model::{Action, Entry};
+use crate::model::{Action, Address, Entry};
 use crate::template::{Origin, Resource, StackInputs, Unknown};
 
 /// Both sides of a change, with what happens to each resource.
 pub struct Sides<'a> {
     pub before: Option<MaskedSide>,
     pub after: Option<MaskedSide>,
-    actions: BTreeMap<&'a str, Action>,
+    actions: BTreeMap<&'a Address, Action>,
     reach: Reach,
 }
 
@@ -35,13 +35,13 @@ impl<'a> Sides<'a> {
         Self {
             before: before.map(|side| MaskedSide::new(side, after)),
             after: after.map(|side| MaskedSide::new(side, before)),
-            actions: entries.iter().map(|entry| (entry.address.as_str(), entry.action)).collect(),
+            actions: entries.iter().map(|entry| (&entry.address, entry.action)).collect(),
             reach: before.into_iter().chain(after).map(Reach::of).max().unwrap_or(Reach::Nowhere),
         }
     }
 
     /// Returns what the change does to the resource at an address.
-    pub fn action(&self, address: &str) -> Option<Action> {
+    pub fn action(&self, address: &Address) -> Option<Action> {
         self.actions.get(address).copied()
     }
 

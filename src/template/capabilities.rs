@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::source::LANGUAGE_EXTENSIONS;
 use super::{Loops, StackInputs, Template};
 use crate::catalog::{NESTED_STACK, is_module};
+use crate::model::Address;
 
 const IAM: &str = "CAPABILITY_IAM";
 const NAMED_IAM: &str = "CAPABILITY_NAMED_IAM";
@@ -16,12 +17,12 @@ impl StackInputs {
     /// The capabilities that the template and its children need; all of them where it cannot tell.
     /// CloudFormation asks for them even for a resource whose condition is false.
     pub fn capabilities(&self) -> BTreeSet<String> {
-        let children = self.children.iter().map(|(address, child)| (format!("{address}/"), child));
-        let templates = children.chain([(String::new(), &self.template)]);
-        templates.flat_map(|(prefix, it)| self.needs(&prefix, it)).map(str::to_owned).collect()
+        let root = Address::default();
+        let templates = self.children.iter().chain([(&root, &self.template)]);
+        templates.flat_map(|(stack, it)| self.needs(stack, it)).map(str::to_owned).collect()
     }
 
-    fn needs(&self, prefix: &str, template: &Template) -> Vec<&'static str> {
+    fn needs(&self, stack: &Address, template: &Template) -> Vec<&'static str> {
         let all = vec![AUTO_EXPAND, IAM, NAMED_IAM];
         let mut needs = Vec::new();
         for (transform, _) in template.transforms() {
@@ -36,7 +37,7 @@ impl StackInputs {
             for resource_type in loops.types(&resource.value) {
                 let Some(resource_type) = resource_type else { return all };
                 let is_remote = resource_type == NESTED_STACK
-                    && !self.children.contains_key(&format!("{prefix}{}", resource.key));
+                    && !self.children.contains_key(&stack.child(&resource.key));
                 if is_remote || is_module(resource_type) {
                     return all;
                 }

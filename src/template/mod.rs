@@ -18,6 +18,8 @@ mod value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::model::Address;
+
 pub use cache::Evaluations;
 pub use functions::{BASE64, ssm_references};
 pub use loops::Loops;
@@ -81,7 +83,7 @@ pub struct StackInputs {
     pub region: Option<String>,
     pub account: Option<String>,
     /// The templates of nested stacks at any depth, by address (`Child`, `Child/Grandchild`).
-    pub children: BTreeMap<String, Arc<Template>>,
+    pub children: BTreeMap<Address, Arc<Template>>,
     /// Where [`Self::evaluate`] remembers its results.
     pub evaluations: Evaluations,
 }

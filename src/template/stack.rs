@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use super::{CrossStackRefs, Node, Origin, Secret, Value};
-use crate::model::Problem;
+use crate::model::{Address, Problem};
 
 /// All that one evaluation of a template finds: the stack, its ties to others, and its problems.
 #[derive(Default)]
 pub struct EvaluatedStack {
     /// By address, with those of local children. Those behind a false condition are left out.
-    pub resources: BTreeMap<String, Resource>,
+    pub resources: BTreeMap<Address, Resource>,
     /// Those of the root stack.
     pub outputs: BTreeMap<String, Output>,
     /// The value of each parameter, and of each lookup that is read.
@@ -23,9 +23,9 @@ pub struct EvaluatedStack {
     pub refs: CrossStackRefs,
     pub(super) problems: Vec<Problem>,
     /// From a resource to one that it needs, and whether that is so under every condition.
-    pub(super) edges: Vec<(String, String, bool)>,
+    pub(super) edges: Vec<(Address, Address, bool)>,
     /// The trees of templates that have loops, with the loops unrolled, by the child's address.
-    pub(super) unrolled: BTreeMap<String, Node>,
+    pub(super) unrolled: BTreeMap<Address, Node>,
     /// The result of [`super::StackInputs::check`], once that has been asked for.
     pub(super) checked: OnceLock<Vec<Problem>>,
 }
@@ -46,7 +46,7 @@ pub enum GapKind {
     /// A macro, an include or a loop over an unknown may make anything of the template.
     Rewritten,
     /// The template of the nested stack at this address is not at hand.
-    Child(String),
+    Child(Address),
     /// The evaluation went past its limits, so that no value can be believed.
     TooLarge,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Lookup;
 use super::functions::NUMBER;
-use crate::model::MASK;
+use crate::model::{Address, MASK};
 
 /// What an expression comes to. Numbers and booleans are text, as they are to CloudFormation.
 /// `Debug` and `Display` mask secrets.
@@ -72,13 +72,13 @@ pub enum Origin {
     Lookup(Lookup),
     /// Such as `AWS::StackId`.
     Pseudo(String),
-    Ref(String),
-    Attribute(String, String),
+    Ref(Address),
+    Attribute(Address, String),
 }
 
 impl Origin {
     /// The address of the resource that is read.
-    pub fn resource(&self) -> Option<&str> {
+    pub fn resource(&self) -> Option<&Address> {
         match self {
             Self::Ref(address) | Self::Attribute(address, _) => Some(address),
             _ => None,
@@ -89,7 +89,8 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Parameter(name) | Self::Pseudo(name) | Self::Ref(name) => f.write_str(name),
+            Self::Parameter(name) | Self::Pseudo(name) => f.write_str(name),
+            Self::Ref(address) => f.write_str(address),
             Self::Attribute(address, attribute) => write!(f, "{address}.{attribute}"),
             Self::Lookup(Lookup::Export(name)) => write!(f, "import {name}"),
             Self::Lookup(Lookup::Ssm(name)) => write!(f, "ssm {name}"),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use petgraph::algo::tarjan_scc;
 use petgraph::graph::DiGraph;
 
-/// Each folder of `src/`, with the folders that it may import.
+/// Each folder of `src/`, with the earlier folders that it may import.
 const IMPORTS: &[(&str, &str)] = &[
     ("model", ""),
     ("files", ""),
@@ -18,21 +18,21 @@ const IMPORTS: &[(&str, &str)] = &[
     ("graph", "model files template config package"),
     ("forecast", "model catalog template"),
     ("masking", "model catalog template config graph forecast"),
-    ("review", "model catalog template masking"),
+    ("review", "model template forecast masking"),
     ("planner", "model catalog template config package graph forecast masking review"),
     ("gate", "model files catalog config"),
-    ("render", "model gate"),
-    ("aws", "model files catalog package review planner"),
+    ("render", "model graph gate"),
+    ("aws", "model catalog package review planner"),
     ("engine", "model files catalog template config package graph masking planner gate aws"),
-    ("github", "model config render"),
+    ("github", "model render"),
     ("store", "model gate engine github"),
     ("pull", "model files source config graph gate render aws engine github store"),
-    ("server", "model source render aws engine github store pull"),
-    ("action", "model source gate render engine github store pull"),
+    ("server", "model source config gate render aws engine github store pull"),
+    ("action", "model source config gate render engine github store pull"),
     ("setup", "model files template source config package aws engine github store server"),
     (
         "cli",
-        "model catalog template source config graph forecast review gate render engine pull server action setup",
+        "model catalog template source config package graph forecast masking review planner gate render engine store pull server action setup",
     ),
 ];
 
@@ -154,6 +154,8 @@ fn folders_import_what_the_table_says() {
 #[test]
 fn no_circle_runs_between_folders_or_among_the_files_of_the_planner() {
     assert_eq!(circles(allowed()), Vec::<Vec<&str>>::new());
+    let place = |name| IMPORTS.iter().position(|(it, _)| *it == name);
+    assert!(allowed().into_iter().all(|(from, to)| place(to) < place(from)), "keep it in order");
     let modules = modules();
     let inside = imports(&modules).into_iter().filter(|(from, _)| folder(from) == "planner");
     assert_eq!(circles(inside), Vec::<Vec<&str>>::new());

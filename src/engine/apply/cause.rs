@@ -16,11 +16,11 @@ pub fn root_cause(stacks: &[StackEvents]) -> Option<Failure> {
         let reason = own.filter_map(|it| it.reason.clone()).find(|it| it != "User Initiated")?;
         return Some(failure(None, reason));
     };
-    let mut address = event.logical_id.clone();
-    while let Some(child) = stacks.iter().find(|it| it.path.strip_suffix('/') == Some(&address))
+    let mut address = root.address.child(&event.logical_id);
+    while let Some(child) = stacks.iter().find(|it| *it.address == address)
         && let Some(deeper) = first_failure(*child)
     {
-        address = format!("{address}/{}", deeper.logical_id);
+        address = address.child(&deeper.logical_id);
         event = deeper;
     }
     Some(failure(Some(address), event.reason.as_ref().unwrap_or(&event.status).clone()))
@@ -39,11 +39,13 @@ fn first_failure(stack: StackEvents<'_>) -> Option<&StackEvent> {
 mod tests {
     use super::*;
     use crate::engine::apply::event_log::tests::events;
+    use crate::model::Address;
 
-    fn cause(stacks: &[(&str, &str)]) -> Option<(Option<String>, String)> {
-        let read: Vec<_> = stacks.iter().map(|(path, lines)| (path, events(lines))).collect();
+    fn cause(stacks: &[(&str, &str)]) -> Option<(Option<Address>, String)> {
+        let read: Vec<_> =
+            stacks.iter().map(|(path, lines)| (Address::from(*path), events(lines))).collect();
         let stacks: Vec<_> =
-            read.iter().map(|(path, events)| StackEvents { path, events }).collect();
+            read.iter().map(|(address, events)| StackEvents { address, events }).collect();
         root_cause(&stacks).map(|failure| (failure.address, failure.reason))
     }
 
@@ -51,8 +53,8 @@ mod tests {
     fn a_failure_is_followed_into_nested_stacks_past_what_was_only_cancelled() {
         let stacks = [
             ("", "Child UPDATE_FAILED c Embedded stack failed"),
-            ("Child/", "Q UPDATE_FAILED q Resource update cancelled | Child2 UPDATE_FAILED d"),
-            ("Child/Child2/", "Topic UPDATE_FAILED t Limit exceeded"),
+            ("Child", "Q UPDATE_FAILED q Resource update cancelled | Child2 UPDATE_FAILED d"),
+            ("Child/Child2", "Topic UPDATE_FAILED t Limit exceeded"),
         ];
         let at = |address: &str, reason: &str| Some((Some(address.into()), reason.into()));
         assert_eq!(cause(&stacks), at("Child/Child2/Topic", "Limit exceeded"));

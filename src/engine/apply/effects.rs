@@ -8,7 +8,7 @@ use crate::catalog::{NESTED_STACK, Schema, holds_data, is_custom};
 use crate::model::effects::{
     Effects, Leftover, ReplacementResult, ResourceChange, UnapprovedReplacement,
 };
-use crate::model::{Action, Entry, Fate};
+use crate::model::{Action, Address, Entry, Fate};
 
 /// How CloudFormation announces a replacement: by creating first, by a custom resource's provider,
 /// and by deleting first.
@@ -88,7 +88,7 @@ pub fn add_silent_deletions(effects: &mut Effects, stacks: &[StackEvents], entri
     for entry in entries.iter().filter(|entry| entry.action == Action::Delete && entry.certain) {
         let mut left = effects.orphans.iter().chain(&effects.retained);
         let is_left = entry.fate == Some(Fate::Retained)
-            || left.any(|stack| is_inside(&entry.address, &stack.address));
+            || left.any(|stack| entry.address.is_inside(&stack.address));
         if !is_left && !histories.contains_key(&entry.address) {
             effects.changes.push(ResourceChange {
                 address: entry.address.clone(),
@@ -101,7 +101,7 @@ pub fn add_silent_deletions(effects: &mut Effects, stacks: &[StackEvents], entri
     effects.changes.sort_by(|a, b| a.address.cmp(&b.address));
 }
 
-fn leftover(address: &str, event: &StackEvent, physical_id: Option<&String>) -> Leftover {
+fn leftover(address: &Address, event: &StackEvent, physical_id: Option<&String>) -> Leftover {
     Leftover {
         address: address.to_owned(),
         resource_type: event.resource_type.clone(),
@@ -110,25 +110,21 @@ fn leftover(address: &str, event: &StackEvent, physical_id: Option<&String>) -> 
     }
 }
 
-fn is_inside(address: &str, nested_stack: &str) -> bool {
-    address.strip_prefix(nested_stack).is_some_and(|rest| rest.starts_with('/'))
-}
-
 impl Allowance<'_> {
     /// Whether a new physical id is part of a planned update in place. Some ids hold a revision, as
     /// a Batch job definition's does, or a property that can be edited, as a DNS record's does.
-    fn lets_id_change(&self, address: &str, resource_type: &str) -> bool {
+    fn lets_id_change(&self, address: &Address, resource_type: &str) -> bool {
         let is_known = Schema::bundled(resource_type).is_some() && !is_custom(resource_type);
-        let updates = |entry: &Entry| entry.address == address && entry.action == Action::Update;
+        let updates = |entry: &Entry| entry.address == *address && entry.action == Action::Update;
         is_known && !holds_data(resource_type) && self.entries.iter().any(updates)
     }
-    fn foresees(&self, address: &str, resource_type: &str, action: Action) -> bool {
+    fn foresees(&self, address: &Address, resource_type: &str, action: Action) -> bool {
         let covers = |entry: &Entry| {
-            if entry.address == address {
+            if entry.address == *address {
                 entry.opaque || entry.may(action) || action == Action::Update
             } else {
                 let is_wholesale = matches!(action, Action::Create | Action::Delete);
-                is_inside(address, &entry.address)
+                address.is_inside(&entry.address)
                     && (entry.opaque || (is_wholesale && entry.may(action)))
             }
         };
@@ -147,12 +143,12 @@ struct ResourceEvents<'a> {
     rollback: Vec<&'a StackEvent>,
 }
 
-fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<String, ResourceEvents<'a>> {
+fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<Address, ResourceEvents<'a>> {
     let mut histories = BTreeMap::<_, ResourceEvents>::new();
     for stack in stacks {
         let forward = stack.split_at_rollback().0.len();
         for (at, event) in stack.events.iter().enumerate().filter(|(_, event)| !event.of_stack) {
-            let history = histories.entry(format!("{}{}", stack.path, event.logical_id));
+            let history = histories.entry(stack.address.child(&event.logical_id));
             let history = history.or_default();
             history.resource_type = &event.resource_type;
             if at < forward { &mut history.forward } else { &mut history.rollback }.push(event);

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use crate::aws::{AwsClients, AwsError, StackEvent};
 use crate::catalog::NESTED_STACK;
 use crate::engine::Execution;
+use crate::model::Address;
 
 /// Seconds by which AWS's clock may differ from ours before it refuses our requests.
 const CLOCK_SKEW: i64 = 300;
@@ -21,8 +22,7 @@ pub struct EventLog {
 
 struct StackLog {
     stack_id: String,
-    /// The start of its resources' addresses: empty, or such as `Child/`.
-    path: String,
+    address: Address,
     /// Milliseconds since the epoch. Earlier events belong to other operations.
     since: i64,
     /// Oldest first.
@@ -34,8 +34,7 @@ struct StackLog {
 /// One stack's events of an execution, oldest first.
 #[derive(Clone, Copy)]
 pub struct StackEvents<'a> {
-    /// The start of its resources' addresses: empty, or such as `Child/`.
-    pub path: &'a str,
+    pub address: &'a Address,
     pub events: &'a [StackEvent],
 }
 
@@ -50,7 +49,7 @@ pub enum NestedScope {
 impl EventLog {
     pub fn new(execution: &Execution) -> Self {
         let since = execution.started.saturating_sub(CLOCK_SKEW).saturating_mul(1000);
-        let root = StackLog::new(&execution.stack_id, String::new(), since);
+        let root = StackLog::new(&execution.stack_id, Address::default(), since);
         Self { token: execution.token.clone(), root, nested: Vec::new() }
     }
 
@@ -93,20 +92,20 @@ impl EventLog {
     fn last_mentions(&mut self) -> Vec<StackEvent> {
         let since = self.root_events().first().map_or(self.root.since, |first| first.millis);
         let mut found = Vec::new();
-        for StackEvents { path, events } in self.stacks() {
+        for StackEvents { address, events } in self.stacks() {
             let nested =
                 events.iter().filter(|it| it.resource_type == NESTED_STACK && !it.of_stack);
-            found.extend(nested.map(|it| (format!("{path}{}/", it.logical_id), it.clone())));
+            found.extend(nested.map(|it| (address.child(&it.logical_id), it.clone())));
         }
         let mut mentions = vec![StackEvent::default(); self.nested.len()];
-        for (path, event) in found {
+        for (address, event) in found {
             let Some(id) = event.physical_id.as_ref().filter(|id| id.starts_with("arn:")) else {
                 continue;
             };
             match self.nested.iter().position(|log| log.stack_id == *id) {
                 Some(at) => mentions[at] = event,
                 None => {
-                    self.nested.push(StackLog::new(id, path, since));
+                    self.nested.push(StackLog::new(id, address, since));
                     mentions.push(event);
                 }
             }
@@ -121,9 +120,12 @@ impl EventLog {
         let until = next_operation.map_or(i64::MAX, |event| event.millis);
         let nested = self.nested.iter().map(|log| {
             let end = log.events.iter().take_while(|event| event.millis < until).count();
-            StackEvents { path: &log.path, events: &log.events[..end] }
+            StackEvents { address: &log.address, events: &log.events[..end] }
         });
-        [StackEvents { path: "", events: own }].into_iter().chain(nested).collect()
+        [StackEvents { address: &self.root.address, events: own }]
+            .into_iter()
+            .chain(nested)
+            .collect()
     }
 
     /// The execution's events and those of any later operation, each stack's oldest first.
@@ -161,8 +163,8 @@ fn first_operation(events: &[StackEvent]) -> &[StackEvent] {
 }
 
 impl StackLog {
-    fn new(stack_id: &str, path: String, since: i64) -> Self {
-        Self { stack_id: stack_id.to_owned(), path, since, events: Vec::new(), rested_at: None }
+    fn new(stack_id: &str, address: Address, since: i64) -> Self {
+        Self { stack_id: stack_id.to_owned(), address, since, events: Vec::new(), rested_at: None }
     }
 
     /// Stops at the first page that has a known event, and takes all of that page, since an event

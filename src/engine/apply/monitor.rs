@@ -134,7 +134,7 @@ impl<'a> Monitor<'a> {
         for stack in self.log.stacks() {
             for event in stack.events.iter().filter(|event| !event.of_stack) {
                 if self.shown.insert(event.id.clone()) {
-                    let address = format!("{}{}", stack.path, event.logical_id);
+                    let address = stack.address.child(&event.logical_id);
                     let secrets = self.secrets_for(event.status.starts_with("DELETE_"));
                     let reason = event.reason.as_ref().map(|it| secrets.reason(Some(&address), it));
                     let (member, status) = (member.clone(), event.status.clone());
@@ -169,7 +169,7 @@ impl<'a> Monitor<'a> {
             add_silent_deletions(&mut effects, &self.log.stacks(), self.entries());
         }
         for left in effects.orphans.iter_mut().chain(&mut effects.retained) {
-            let address = left.address.as_str();
+            let address = &left.address;
             left.physical_id = left.physical_id.take().map(|id| secrets.physical_id(address, &id));
             left.reason = left.reason.take().map(|reason| secrets.reason(Some(address), &reason));
         }
@@ -194,7 +194,7 @@ impl<'a> Monitor<'a> {
         let secrets = self.secrets_for(self.execution.request() == Some(Request::DeleteStack));
         match (cause, self.gap_in_words()) {
             (Some(Failure { address, reason, .. }), _) => {
-                let reason = secrets.reason(address.as_deref(), &reason);
+                let reason = secrets.reason(address.as_ref(), &reason);
                 failure(address, reason)
             }
             (None, Some(gap)) => failure(None, format!("Its events could not be read: {gap}")),

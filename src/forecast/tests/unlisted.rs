@@ -4,7 +4,6 @@ use crate::catalog::Schemas;
 use crate::forecast::rereads::rereads;
 use crate::forecast::{Reread, RereadingStack, is_cluster_member, removals};
 use crate::model::{Action, Entry, EntrySource, Fate};
-use crate::planner::live::Contents;
 use crate::template::tests::side;
 use crate::template::{EvaluatedStack, Lookup};
 
@@ -68,7 +67,7 @@ fn a_moved_value_reaches_only_what_can_change_with_it() {
         ]
     );
     assert_eq!(
-        readers.forced_by_secrets("Db", &Schemas::default()),
+        readers.forced_by_secrets(&"Db".into(), &Schemas::default()),
         ["MasterUsername".into()].into()
     );
 }
@@ -76,15 +75,16 @@ fn a_moved_value_reaches_only_what_can_change_with_it() {
 #[test]
 fn a_resource_whose_policy_is_not_known_counts_as_deleted() {
     let template = "Resources: {Kept: {Type: AWS::CloudFormation::Stack, DeletionPolicy: Retain}}";
-    let resources = ["Kept", "Kept/Table", "Made"].map(|it| (it.to_owned(), "T".to_owned())).into();
-    let inventory = [(String::new(), Contents { resources, ..Contents::default() })].into();
+    let resources = ["Kept", "Kept/Table", "Made"].map(|it| (it.into(), "T".to_owned()));
+    let inventory = std::collections::BTreeMap::from(resources);
     let (retained, deleted) = (Some(Fate::Retained), Some(Fate::Deleted));
     for (case, head, parent, expected) in [
         ("a whole stack", "", "", &[retained, retained, deleted][..]),
         ("a macro may have changed the policy", "Transform: Mine\n", "", &[deleted; 3]),
         ("the parent's own fate is the caller's", "", "Kept", &[deleted]),
     ] {
-        let entries = removals(&inventory, &side(&format!("{head}{template}")).evaluate(), parent);
+        let entries =
+            removals(&inventory, &side(&format!("{head}{template}")).evaluate(), &parent.into());
         assert_eq!(Vec::from_iter(entries.iter().map(|it| it.fate)), expected, "{case}");
     }
 }

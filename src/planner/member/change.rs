@@ -8,7 +8,7 @@ use crate::forecast::{
 };
 use crate::graph::MemberNode;
 use crate::masking::{Secrets, hardened, published_secrets};
-use crate::model::{Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
+use crate::model::{Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
 use crate::planner::context::Context;
 use crate::planner::offline;
@@ -41,7 +41,7 @@ impl MemberChange<'_> {
         let (queries, settings) = (&self.cx.queries, &self.deployed_state.settings);
         plan.setting_changes =
             changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
-        let mut reported: &BTreeMap<String, Reported> = &BTreeMap::new();
+        let mut reported: &BTreeMap<Address, Reported> = &BTreeMap::new();
         let answer = request.and_then(|request| queries.answer(request.clone()));
         let mut entries = match answer {
             Some(ChangeSetResult::Rejected(reasons)) => {
@@ -157,11 +157,10 @@ impl MemberChange<'_> {
     }
 
     fn locate(&self, rejection: &Rejection, secrets: &Secrets) -> Problem {
-        let line = rejection
-            .logical_id
-            .as_ref()
-            .and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
-        let message = secrets.reason(rejection.logical_id.as_deref(), &rejection.message);
+        let address = rejection.logical_id.as_ref().map(Address::from);
+        let line =
+            address.as_ref().and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
+        let message = secrets.reason(address.as_ref(), &rejection.message);
         Problem { line, ..Problem::error(message).in_file(&self.node.member.template) }
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::deployed::DeployedState;
-use super::{cluster_members, inherited};
-use crate::forecast::{OutputPredictions, deletion, removals};
+use super::inherited;
+use crate::forecast::{OutputPredictions, cluster_members, deletion, removals};
 use crate::graph::MemberNode;
 use crate::masking::{Secrets, published_secrets};
-use crate::model::{MemberPlan, MemberState, Operation, Problem};
-use crate::planner::changes;
+use crate::model::{Address, MemberPlan, MemberState, Operation, Problem};
 use crate::planner::context::{Context, MemberAnalysis};
 use crate::planner::queries::Halt;
+use crate::planner::{changes, live};
 use crate::review::review;
 use crate::template::StackInputs;
 
@@ -40,7 +40,11 @@ pub fn destroy(
             Some(entries) => entries,
             None => {
                 let deployed = expanded.as_ref().map(StackInputs::evaluate).unwrap_or_default();
-                removals(deployed_state.inventory(cx, node)?, &deployed, "")
+                removals(
+                    live::resources(deployed_state.inventory(cx, node)?),
+                    &deployed,
+                    &Address::default(),
+                )
             }
         };
         plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);

@@ -16,12 +16,12 @@ use super::inputs::{self, Lookups, Resolved};
 use super::queries::{ChangeSetRequest, Halt, gather};
 use super::upstream::assigned_reading;
 use super::{changes, offline};
-use crate::forecast::{RereadingStack, is_cluster_member};
+use crate::forecast::{RereadingStack, cluster_members};
 use crate::graph::MemberNode;
 use crate::masking::Secrets;
 use crate::model::{
-    Entry, EntrySource, MemberName, MemberPlan, MemberState, Operation, Provenance, Spec,
-    ValueOrigin, any_error,
+    EntrySource, MemberName, MemberPlan, MemberState, Operation, Provenance, Spec, ValueOrigin,
+    any_error,
 };
 use crate::package::Package;
 use crate::template::StackInputs;
@@ -151,15 +151,6 @@ pub fn plan_member(
 
 fn origins<K: Ord + Clone>(inputs: &BTreeMap<K, Resolved>) -> BTreeMap<K, ValueOrigin> {
     inputs.iter().filter_map(|(name, value)| Some((name.clone(), value.origin()?))).collect()
-}
-
-/// The addresses of the cluster members that `entries` may delete or replace.
-fn cluster_members(deployed: Option<&StackInputs>, entries: &[Entry]) -> BTreeSet<String> {
-    let mut at_risk = entries.iter().filter(|entry| entry.destroys_or_replaces()).peekable();
-    let deployed = at_risk.peek().and(deployed).map(StackInputs::evaluate).unwrap_or_default();
-    let members =
-        at_risk.filter(|it| deployed.resources.get(&it.address).is_some_and(is_cluster_member));
-    members.map(|entry| entry.address.clone()).collect()
 }
 
 fn moved_by(cx: &Context, node: &MemberNode, lookups: &Lookups) -> BTreeSet<MemberName> {

@@ -3,6 +3,7 @@
 use super::deployed::DeployedState;
 use crate::forecast::{Reread, RereadingStack};
 use crate::graph::{EnvironmentRegion, MemberNode};
+use crate::model::Address;
 use crate::planner::context::Context;
 use crate::planner::inputs::Lookups;
 use crate::planner::queries::{Halt, gather};
@@ -60,7 +61,7 @@ fn has_moved(
     cx: &Context,
     node: &MemberNode,
     deployed_state: &DeployedState,
-    address: &str,
+    address: &Address,
     lookup: &Lookup,
 ) -> Result<bool, Halt> {
     let site = match lookup {
@@ -72,7 +73,7 @@ fn has_moved(
         }
     };
     let since = cx.queries.unchanged_since(site, lookup)?;
-    let own = deployed_state.stack.filter(|_| address.is_empty());
+    let own = deployed_state.stack.filter(|_| address.is_root());
     let read = match own.and_then(|stack| stack.read_inputs_at()) {
         Some(time) => Some(time),
         None => deployed_state.inventory(cx, node)?.get(address).and_then(|it| it.read_inputs_at),

@@ -5,6 +5,7 @@ use super::moved::without_stack_outputs;
 use crate::catalog::NESTED_STACK;
 use crate::forecast::{Reread, may_update, removals};
 use crate::model::{Action, Entry, EntrySource, Fate, MemberPlan, Problem};
+use crate::planner::live;
 use crate::planner::queries::{ChangeSetResult, Halt};
 use crate::template::{Origin, StackInputs};
 
@@ -23,7 +24,8 @@ impl MemberChange<'_> {
         let deployed = self.expanded.map(StackInputs::evaluate).unwrap_or_default();
         let mut inside = Vec::new();
         for parent in entries.iter_mut().filter(|entry| is_emptied(entry)) {
-            let removed = removals(inventory, &deployed, &parent.address).into_iter();
+            let removed =
+                removals(live::resources(inventory), &deployed, &parent.address).into_iter();
             inside.extend(removed.map(|entry| Entry { certain: parent.certain, ..entry }));
             parent.opaque &= !inventory.contains_key(&parent.address);
         }

@@ -2,7 +2,7 @@
 
 use crate::model::prose::code;
 use crate::model::review::{Cause, CauseOrigin};
-use crate::model::{Action, Entry, Hole, Input, MemberPlan, Plan};
+use crate::model::{Action, Address, Entry, Hole, Input, MemberPlan, Plan};
 
 /// More is no longer a sentence, and each link has a line of its own anyway.
 const LINKS: usize = 3;
@@ -87,7 +87,7 @@ fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<&'a Entry> {
     entries.max_by_key(|entry| (entry.action != Action::Update, entry.action))
 }
 
-fn find<'a>(member: &'a MemberPlan, address: &str) -> Option<&'a Entry> {
+fn find<'a>(member: &'a MemberPlan, address: &Address) -> Option<&'a Entry> {
     let entries = &member.spec()?.entries;
-    entries.get(entries.binary_search_by(|entry| entry.address.as_str().cmp(address)).ok()?)
+    entries.get(entries.binary_search_by(|entry| entry.address.cmp(address)).ok()?)
 }

@@ -3,7 +3,7 @@
 use super::{Note, Tone, listed};
 use crate::model::effects::{Effects, Leftover, ReplacementResult};
 use crate::model::prose::code;
-use crate::model::{Action, MemberPlan};
+use crate::model::{Action, Address, MemberPlan};
 
 /// Something about an execution that its plan would not lead one to expect.
 pub struct Surprise {
@@ -56,8 +56,9 @@ pub fn surprises(member: &MemberPlan) -> Vec<Surprise> {
         let text = format!("{what} could not be deleted, and still exists outside any stack{end}");
         add(Tone::Warn, "Orphan", text);
     }
-    let is_said = |address| effects.unapproved_replacements.iter().any(|it| it.address == address);
-    for change in effects.unplanned().filter(|change| !is_said(change.address.as_str())) {
+    let is_said =
+        |address: &Address| effects.unapproved_replacements.iter().any(|it| it.address == *address);
+    for change in effects.unplanned().filter(|change| !is_said(&change.address)) {
         let (what, kind) = (code(&change.address), code(&change.resource_type));
         add(Tone::Warn, "Not in the plan", format!("{what} ({kind}) was {}.", past(change.action)));
     }

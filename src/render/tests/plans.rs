@@ -244,7 +244,7 @@ pub fn saying(text: &str) -> Plan {
         reason: text.into(),
         stack_status: Some(text.into()),
     };
-    let (address, resource_type, said) = (text.to_owned(), text.to_owned(), Some(text.to_owned()));
+    let (address, resource_type, said) = (text.into(), text.to_owned(), Some(text.to_owned()));
     let left = Leftover { address, resource_type, physical_id: said.clone(), reason: said.clone() };
     let effects = Effects {
         orphans: vec![left.clone()],

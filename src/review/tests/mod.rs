@@ -50,7 +50,7 @@ fn reported_review(
     let entry = Entry { attributes, ..Entry::new(address, resource_type, Action::Update) };
     let context = |properties| Some(serde_json::json!({ "Properties": properties }));
     let reported = Reported { before: context(was), after: context(is) };
-    review(Some(before), Some(after), &[entry], &[(address.to_owned(), reported)].into())
+    review(Some(before), Some(after), &[entry], &[(address.into(), reported)].into())
 }
 
 /// Each as `path: before -> after`.

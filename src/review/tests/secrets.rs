@@ -86,7 +86,7 @@ fn what_a_parent_passes_to_a_secret_parameter_is_masked() {
     let parent = |value: &str, no_echo| {
         let properties = format!("{{TemplateURL: child.yaml, Parameters: {{Pass: {value}}}}}");
         let mut parent = one("CloudFormation::Stack", &properties);
-        parent.children.insert("It".to_owned(), with_password(no_echo, child, "").template);
+        parent.children.insert("It".into(), with_password(no_echo, child, "").template);
         parent
     };
     let review = forecast_review(Some(&parent(SECRET, false)), &parent("hunter22", true));

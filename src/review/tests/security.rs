@@ -130,7 +130,7 @@ fn a_role_that_a_transform_makes_is_read_from_the_values_view_or_said_to_be_unkn
     let sam = side("{Transform: 'AWS::Serverless-2016-10-31', Resources: {}}", &[]);
     let entries = [Entry::new("FnRole", "AWS::IAM::Role", Action::Create)];
     let after = Some(serde_json::json!({"Properties": {"ManagedPolicyArns": ["S3FullAccess"]}}));
-    let reported = [("FnRole".to_owned(), Reported { before: None, after })].into();
+    let reported = [("FnRole".into(), Reported { before: None, after })].into();
     for (reported, mark) in [(reported, "full access"), (BTreeMap::new(), "cannot be read")] {
         assert_eq!(review(None, Some(&sam), &entries, &reported).security[0].marks, [mark]);
     }

@@ -75,7 +75,7 @@ Resources:
         ..Entry::new(address, "AWS::SSM::Parameter", Action::Update)
     };
     let stale = Some(json!({"Properties": {"Value": "a"}}));
-    let reported = [("Copy".to_owned(), Reported { before: stale.clone(), after: stale })].into();
+    let reported = [("Copy".into(), Reported { before: stale.clone(), after: stale })].into();
     let (before, after) = (side(text, &[]), side(&text.replace(": a}", ": b}"), &[]));
     let review =
         review(Some(&before), Some(&after), &[update("Copy"), update("Source")], &reported);

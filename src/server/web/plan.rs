@@ -23,7 +23,7 @@ const EVENTS_SHOWN: usize = 200;
 /// Of risks, of security changes and of notes. The filters reach every resource.
 const ITEMS_SHOWN: usize = 2000;
 
-type Address = Path<(String, String, PullNumber)>;
+type PullPath = Path<(String, String, PullNumber)>;
 
 #[derive(Template)]
 #[template(path = "web/plan.html")]
@@ -67,7 +67,7 @@ struct Happening {
 pub async fn show(
     State(web): State<Arc<Web>>,
     Visitor(user): Visitor,
-    Path((owner, name, number)): Address,
+    Path((owner, name, number)): PullPath,
     Query(filter): Query<Filter>,
 ) -> Response {
     let page = async {
@@ -90,7 +90,7 @@ pub struct Poll {
 /// proxy.
 pub async fn live(
     State(web): State<Arc<Web>>,
-    Path((owner, name, number)): Address,
+    Path((owner, name, number)): PullPath,
     Query(Poll { seen }): Query<Poll>,
     headers: HeaderMap,
 ) -> Response {

@@ -229,7 +229,7 @@ impl<'a> TemplateScope<'a, '_> {
         self.absorb(&trace);
         // A nested stack's name is made from its parent's, and cannot be put into its template.
         self.run.stack.refs.needs_real_name |=
-            !self.place.address.is_empty() && reads_stack_name(&trace);
+            !self.place.address.is_root() && reads_stack_name(&trace);
         let keys = keys.map(unmask_placeholder);
         let secret = keys.iter().any(Value::is_secret);
         let found = self.mappings.and_then(|maps| self.narrow(maps, &keys));

@@ -133,7 +133,7 @@ impl TemplateScope<'_, '_> {
         let side = self.run.side;
         let known = match name {
             "AWS::NoValue" => return Some(Value::Absent),
-            "AWS::StackName" | "AWS::StackId" if !self.place.address.is_empty() => {
+            "AWS::StackName" | "AWS::StackId" if !self.place.address.is_root() => {
                 self.trace.references.insert(Origin::Pseudo(name.to_owned()));
                 let stack = Value::unknown(Origin::Ref(self.place.address.clone()));
                 return Some(Value::call(name, [stack]));

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{EvaluationGap, GapKind};
 use super::{EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value};
-use crate::model::Problem;
+use crate::model::{Address, Problem};
 
 /// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
 /// templates takes about 100,000.
@@ -32,7 +32,7 @@ pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
     let mut run = Evaluator { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
     let parameters = run.root_parameters();
     let place = StackPosition {
-        address: String::new(),
+        address: Address::default(),
         template: &side.template,
         condition: None,
         root_line: None,
@@ -57,7 +57,7 @@ pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
 /// Where in the tree of stacks a template stands.
 struct StackPosition<'t> {
     /// Empty for the root.
-    address: String,
+    address: Address,
     template: &'t Template,
     /// The unknown condition on which this stack exists.
     condition: Option<Value>,
@@ -66,8 +66,8 @@ struct StackPosition<'t> {
 }
 
 impl StackPosition<'_> {
-    fn address_of(&self, logical_id: &str) -> String {
-        crate::files::child(&self.address, logical_id)
+    fn address_of(&self, logical_id: &str) -> Address {
+        self.address.child(logical_id)
     }
 }
 
@@ -99,7 +99,8 @@ fn weight(text: &str) -> usize {
 
 fn origin_weight(origin: &Origin) -> usize {
     match origin {
-        Origin::Parameter(name) | Origin::Pseudo(name) | Origin::Ref(name) => weight(name),
+        Origin::Parameter(name) | Origin::Pseudo(name) => weight(name),
+        Origin::Ref(address) => weight(address),
         Origin::Attribute(..) | Origin::Lookup(_) => weight(&origin.to_string()),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{BoundParameters, Outputs, StackPosition, TemplateScope, Trace, origin_weight, weight};
 use crate::catalog::{NESTED_STACK, SSM_PARAMETER, is_module};
+use crate::model::Address;
 use crate::template::references::function_of;
 use crate::template::{Field, GapKind, Node, Output, Property, Resource, Value};
 
@@ -154,7 +155,7 @@ impl<'a> TemplateScope<'a, '_> {
     }
 
     /// Notes that what is being evaluated reads a resource, and gives its address.
-    pub(super) fn depend_on(&mut self, logical_id: &str, line: u32) -> String {
+    pub(super) fn depend_on(&mut self, logical_id: &str, line: u32) -> Address {
         self.note_edge(logical_id);
         let condition = self.search(logical_id).and_then(|it| it.value.get("Condition"));
         if let Some(condition) = condition.filter(|_| self.run.doubt == 0)
@@ -258,7 +259,8 @@ impl<'a> TemplateScope<'a, '_> {
             let export = definition.get("Export").map(|it| scope.eval(it).at("Name"));
             let export = export.filter(|name| *name != Value::Absent);
             if let Some(export) = &export {
-                let (names, output) = (export.alternatives(), scope.place.address_of(&field.key));
+                let (names, output) =
+                    (export.alternatives(), scope.place.address_of(&field.key).to_string());
                 scope.run.stack.refs.incomplete |= names.is_empty();
                 scope
                     .run

@@ -46,7 +46,7 @@ impl StackInputs {
     }
 
     pub fn nesting(mut self, address: &str, text: &str) -> Self {
-        self.children.insert(address.to_owned(), template(text));
+        self.children.insert(address.into(), template(text));
         self
     }
 }

@@ -17,8 +17,10 @@ fn entry(address: &str, action: Action) -> Entry {
 /// The effects in a few words each. `child` has the events of the nested stack `Child`.
 fn summary(root: &str, child: &str, entries: &[Entry], free: bool) -> String {
     let (root, child) = (events(root), events(child));
-    let stacks =
-        [StackEvents { path: "", events: &root }, StackEvents { path: "Child/", events: &child }];
+    let stacks = [
+        StackEvents { address: &"".into(), events: &root },
+        StackEvents { address: &"Child".into(), events: &child },
+    ];
     let deletes_stack = root[0].status == "DELETE_IN_PROGRESS";
     let mut found =
         effects(&stacks, &Allowance { entries, deletes_stack, replaces_freely: &|_| free });
@@ -81,7 +83,7 @@ fn a_new_id_alone_is_no_replacement_in_a_planned_update_that_risks_no_data() {
         events[1..].iter_mut().for_each(|event| event.resource_type = resource_type.to_owned());
         let entries = &[Entry::new(planned.0, resource_type, planned.1)];
         let allowance = Allowance { entries, deletes_stack: false, replaces_freely: &|_| false };
-        let found = effects(&[StackEvents { path: "", events: &events }], &allowance);
+        let found = effects(&[StackEvents { address: &"".into(), events: &events }], &allowance);
         assert_eq!(found.changes[0].action, done, "{case}");
         assert_eq!(!found.unapproved_replacements.is_empty(), is_unapproved, "{case}");
     }
