@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::InputText;
 use super::resources::Holders;
+use crate::catalog::{is_module, is_sam};
 use crate::model::{Address, MASK, MemberPlan, Shown};
 use crate::template::{GapKind, Given, Origin, Secret, StackInputs, Value};
 
@@ -170,7 +171,7 @@ fn readers(side: &StackInputs, is_secret: fn(&Value) -> bool) -> BTreeSet<String
     let starts = stack.resources.iter().filter_map(|(address, resource)| {
         // SAM and modules name what they generate by adding to the logical id.
         let kind = &resource.resource_type;
-        let expands = kind.starts_with("AWS::Serverless::") || kind.ends_with("::MODULE");
+        let expands = is_sam(kind) || is_module(kind);
         let start = if expands { address.to_string() } else { format!("{address}/") };
         (holders.contains(address) || (expands && is_global)).then_some(start)
     });

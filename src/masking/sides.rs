@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::resources::Holders;
+use crate::catalog::SAM_TRANSFORM;
 use crate::model::{Address, Entry};
 use crate::template::{
     EvaluatedStack, Given, Lookup, Node, Origin, Resource, StackInputs, Template, Value,
 };
 
-const SERVERLESS: &str = "AWS::Serverless-2016-10-31";
 /// SAM copies this property of a function as it is, and into no other resource.
 const ENVIRONMENT: &str = "Environment";
 
 /// The transforms that leave ordinary resources as the evaluator has them.
-const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", SERVERLESS];
+const HARMLESS: [&str; 2] = ["AWS::LanguageExtensions", SAM_TRANSFORM];
 
 /// One side of a change, evaluated so that what is secret on either side is secret in it.
 pub struct MaskedSide {
@@ -133,7 +133,7 @@ impl Reach {
         if names.is_empty() && !elsewhere {
             return Self::Nowhere;
         }
-        let only_sam = matches!(side.template.transforms(), [(name, _)] if name == SERVERLESS);
+        let only_sam = matches!(side.template.transforms(), [(name, _)] if name == SAM_TRANSFORM);
         let mut sections = side.template.root().fields().iter();
         let strays = sections.any(|it| it.key != "Parameters" && strays(&it.value, &names));
         if only_sam && side.children.is_empty() && !elsewhere && !strays {
