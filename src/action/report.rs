@@ -29,7 +29,7 @@ impl RunReport {
         Self::of(JobResult::Failed, None).noting(&format!("{error:#}"))
     }
 
-    /// With a sentence, which may hold anyone's text.
+    /// Adds a sentence to the report. It may hold anyone's text.
     pub(super) fn noting(self, note: &str) -> Self {
         Self { note: note.to_owned(), ..self }
     }

@@ -202,7 +202,8 @@ impl AwsClients {
         entries
     }
 
-    /// `None` where they cannot be read, for whatever reason.
+    /// Reads a nested change set's changes. Returns `None` where they cannot be read, for whatever
+    /// reason.
     async fn child_changes(&self, arn: &str, values: bool) -> Option<Vec<sdk::ResourceChange>> {
         let page = readable(arn, self.describe_page(arn, values, None).await)?;
         match status(&page) {

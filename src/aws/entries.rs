@@ -61,7 +61,7 @@ fn attributes(
         .collect()
 }
 
-/// `None` where CloudFormation does not say.
+/// What becomes of the old resource. Returns `None` where CloudFormation does not say.
 fn fate(change: &ResourceChange) -> Option<Fate> {
     match change.policy_action()?.as_str() {
         "" => None,

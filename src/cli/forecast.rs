@@ -23,7 +23,7 @@ use crate::template::{Given, Lookup, MAX_BYTES, Origin, StackInputs};
 const UNKNOWN: Given = Given::Unknown { from: None };
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ForecastArgs {
     /// The new template
     #[arg(long, value_name = "TEMPLATE")]
     after: PathBuf,
@@ -73,7 +73,7 @@ struct ForecastReport {
     problems: Vec<Problem>,
 }
 
-pub fn run(args: &Args) -> Result<Exit> {
+pub fn run(args: &ForecastArgs) -> Result<Exit> {
     let report = report(args)
         .unwrap_or_else(|problems| ForecastReport { problems, ..ForecastReport::default() });
     let entries = report.entries.as_deref();
@@ -89,7 +89,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     Ok(if any_error(&report.problems) { Exit::Failed } else { Exit::Done })
 }
 
-fn report(args: &Args) -> Result<ForecastReport, Vec<Problem>> {
+fn report(args: &ForecastArgs) -> Result<ForecastReport, Vec<Problem>> {
     let mut problems = Vec::new();
     let before = args.before.as_deref().map(|path| deployed_side(args, path)).transpose()?;
     let after = new_side(args, before.as_ref(), &mut problems)?;
@@ -103,7 +103,7 @@ fn report(args: &Args) -> Result<ForecastReport, Vec<Problem>> {
     Ok(ForecastReport { entries: forecast.entries, review, problems })
 }
 
-fn deployed_side(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> {
+fn deployed_side(args: &ForecastArgs, path: &Path) -> Result<StackInputs, Vec<Problem>> {
     let (mut side, file) = (load(args, path)?, parameter_file(args.before_parameters.as_deref())?);
     for (name, parameter) in side.template.parameters() {
         let given = match file.parameters.get(name).map(|it| &it.value) {
@@ -121,7 +121,7 @@ fn deployed_side(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> 
 }
 
 fn new_side(
-    args: &Args,
+    args: &ForecastArgs,
     before: Option<&StackInputs>,
     problems: &mut Vec<Problem>,
 ) -> Result<StackInputs, Vec<Problem>> {
@@ -217,7 +217,7 @@ fn parameter_file(path: Option<&Path>) -> Result<ParameterFile, Vec<Problem>> {
 }
 
 /// Loads a template with those of its children that are files on disk.
-fn load(args: &Args, path: &Path) -> Result<StackInputs, Vec<Problem>> {
+fn load(args: &ForecastArgs, path: &Path) -> Result<StackInputs, Vec<Problem>> {
     let child = |path: &str| read(Some(Path::new(path)).filter(|it| it.is_file())?).ok();
     let bundle = load_loose(&path.to_string_lossy(), &read(path)?, &child)?;
     Ok(StackInputs {

@@ -27,11 +27,11 @@ use clap::{Parser, Subcommand};
 #[command(name = "stackgate", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Validate the config and templates offline, and print members, parameters and edges
     Check(check::CheckArgs),
     /// Plan the working tree through change sets. Nothing is changed or left behind
@@ -39,7 +39,7 @@ enum Command {
     /// Apply a saved plan, if its digests still match
     Apply(apply::ApplyArgs),
     /// Work out offline the most that a change to one stack may do
-    Forecast(forecast::Args),
+    Forecast(forecast::ForecastArgs),
     /// Report resources that were changed by hand, and stacks that differ from the files
     Drift(drift::DriftArgs),
     /// Draft a stackgate.yml from the templates and parameter files that are there
@@ -80,7 +80,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn start(command: Command) -> Result<Exit> {
+fn start(command: CliCommand) -> Result<Exit> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.enable_all().thread_stack_size(THREAD_STACK).build()?;
     let exit = runtime.block_on(run(command));
@@ -89,21 +89,21 @@ fn start(command: Command) -> Result<Exit> {
     exit
 }
 
-async fn run(command: Command) -> Result<Exit> {
+async fn run(command: CliCommand) -> Result<Exit> {
     match command {
-        Command::Check(args) => check::run(args).await,
-        Command::Plan(args) => plan::run(args).await,
-        Command::Apply(args) => apply::run(args).await,
-        Command::Forecast(args) => forecast::run(&args),
-        Command::Drift(args) => drift::run(args).await,
-        Command::Init(args) => init::run(&args),
-        Command::Schema => init::schema(),
-        Command::Serve(args) => serve::run(args).await,
-        Command::Db(args) => db::run(args).await,
-        Command::Action => action::run().await,
-        Command::Setup(args) => setup::run(args).await,
-        Command::Doctor(args) => doctor::run(args).await,
-        Command::Probe(args) => probe::run(args).await,
+        CliCommand::Check(args) => check::run(args).await,
+        CliCommand::Plan(args) => plan::run(args).await,
+        CliCommand::Apply(args) => apply::run(args).await,
+        CliCommand::Forecast(args) => forecast::run(&args),
+        CliCommand::Drift(args) => drift::run(args).await,
+        CliCommand::Init(args) => init::run(&args),
+        CliCommand::Schema => init::schema(),
+        CliCommand::Serve(args) => serve::run(args).await,
+        CliCommand::Db(args) => db::run(args).await,
+        CliCommand::Action => action::run().await,
+        CliCommand::Setup(args) => setup::run(args).await,
+        CliCommand::Doctor(args) => doctor::run(args).await,
+        CliCommand::Probe(args) => probe::run(args).await,
     }
 }
 

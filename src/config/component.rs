@@ -81,7 +81,7 @@ impl<'n> Layers<'n> {
 pub type Names = BTreeMap<String, BTreeMap<String, MemberName>>;
 
 /// Makes each member from its component's settings and files.
-pub struct Builder<'a> {
+pub struct MemberBuilder<'a> {
     pub reader: Reader<'a>,
     pub files: &'a dyn Files,
     pub names: Names,
@@ -91,7 +91,7 @@ pub struct Builder<'a> {
     pub bytes: usize,
 }
 
-impl Builder<'_> {
+impl MemberBuilder<'_> {
     pub fn member(&mut self, layers: Layers, environment: &Environment) -> Member {
         let Field { key: component, line, .. } = layers.component;
         self.reader.variables =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::component::{self, Builder, Layers, MAX_INPUT_BYTES, Names};
+use super::component::{self, Layers, MAX_INPUT_BYTES, MemberBuilder, Names};
 use super::environment::{self, Environments};
 use super::reader::{ANY, Reader, given, stray_text};
 use super::{Config, Dependents, Environment, FILE, Member};
@@ -71,7 +71,7 @@ fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Prob
     let placed = place_all(&mut reader, root, &environments);
 
     let names = names(&placed, &environments);
-    let mut builder = Builder { reader, files, names, parsed: HashMap::new(), bytes: 0 };
+    let mut builder = MemberBuilder { reader, files, names, parsed: HashMap::new(), bytes: 0 };
     let mut members = Vec::new();
     for (layers, environment) in placed {
         members.push(builder.member(layers, environment));

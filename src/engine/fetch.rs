@@ -264,7 +264,8 @@ async fn unchanged_since(
     }
 }
 
-/// Without a live schema the bundled rules serve, so a failure here is no failure of the plan.
+/// Fetches a type's live schema. Without one the bundled rules serve, so a failure here does not
+/// fail the plan.
 async fn schema(
     session: &EngineSession<'_>,
     site: &EnvironmentRegion,

@@ -223,7 +223,7 @@ impl<'a> EngineSession<'a> {
         }
     }
 
-    /// `None` where the change set was overtaken.
+    /// Creates a change set and reads its result. Returns `None` where it was overtaken.
     async fn propose(
         &self,
         node: &MemberNode,

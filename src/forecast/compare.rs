@@ -3,6 +3,7 @@
 use crate::model::reads_as;
 use crate::template::{BASE64, Origin, Unknown, Value};
 
+/// Whether a value differs between the two sides of a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Differs {
     No,
@@ -101,7 +102,7 @@ fn is_input(unknown: &Unknown) -> bool {
     unknown.origin.resource().is_none()
 }
 
-/// As [`compare`], where either may be missing.
+/// Compares two values as [`compare`] does, where either may be missing.
 pub(super) fn compare_options(
     before: Option<&Value>,
     after: Option<&Value>,

@@ -8,6 +8,7 @@ use crate::catalog::{NESTED_STACK, Schemas, is_custom};
 use crate::model::{Action, Address, Entry};
 use crate::template::{EvaluatedStack, Lookup, Origin, Property, Resource, Value, ssm_references};
 
+/// The comparison of two evaluated stacks, with the entries found so far.
 pub(super) struct Diff<'a> {
     before: &'a EvaluatedStack,
     after: &'a EvaluatedStack,

@@ -179,7 +179,7 @@ impl Api {
         self.send(Method::PATCH, route, Some(body)).await?.json()
     }
 
-    /// For a `POST` that does no harm if it is stored twice.
+    /// Sends a `POST` again after any failure, so it must do no harm if it is stored twice.
     pub(super) async fn post_until_stored(&self, route: &str, body: &Value) -> Result<()> {
         self.post_again::<IgnoredAny>(route, body).await.map(drop)
     }

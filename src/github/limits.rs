@@ -17,6 +17,7 @@ const DEFAULT_PAUSE: Duration = Duration::from_secs(60);
 /// GitHub's longest window is an hour.
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
+/// Spaces out one caller's writes, to stay within GitHub's limits.
 pub struct WriteLimiter {
     write_interval: Duration,
     state: Mutex<LimiterState>,

@@ -13,7 +13,7 @@ struct CommitField {
 
 /// One move of a branch, from GitHub's activity log. A commit of all zeros is none.
 #[derive(Deserialize)]
-pub struct Activity {
+pub struct BranchActivity {
     pub before: CommitSha,
     pub after: CommitSha,
     pub actor: Option<User>,
@@ -21,7 +21,7 @@ pub struct Activity {
 
 impl Client {
     /// A branch's last 100 moves, newest first. An older GitHub Enterprise Server lists none.
-    pub async fn activity(&self, branch: &str) -> Result<Vec<Activity>> {
+    pub async fn activity(&self, branch: &str) -> Result<Vec<BranchActivity>> {
         let route = self.route(format!("/activity?per_page=100&ref=refs/heads/{}", encode(branch)));
         Ok(self.api().find(&route).await?.unwrap_or_default())
     }

@@ -28,7 +28,8 @@ impl OAuth {
         format!("{}/login/oauth/authorize?{query}", self.web_url)
     }
 
-    /// `None` where GitHub refuses the code. The person's token serves this one question only.
+    /// Finds out who signed in. Returns `None` where GitHub refuses the code. The person's token
+    /// serves this one question only.
     pub async fn identify(
         &self,
         options: &Options,
@@ -71,7 +72,8 @@ impl OAuth {
 }
 
 impl App {
-    /// `None` where the App is not installed on a repository of that name.
+    /// Makes a client for a repository. Returns `None` where the App is not installed on one of
+    /// that name.
     pub async fn client_by_name(&self, owner: &str, name: &str) -> Result<Option<Client>> {
         #[derive(Deserialize)]
         struct Installation {

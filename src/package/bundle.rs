@@ -39,6 +39,7 @@ pub struct Broken {
     pub files: BTreeSet<String>,
 }
 
+/// A template file, parsed and ready to be packaged.
 #[derive(Debug)]
 pub(super) struct ParsedTemplate {
     pub template: Arc<Template>,

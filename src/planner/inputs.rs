@@ -132,7 +132,7 @@ pub fn parameters(
     Ok(resolved.into_iter().flatten().collect())
 }
 
-/// `None` for `{previous: true}`.
+/// Resolves the value that the config gives a parameter. Returns `None` for `{previous: true}`.
 fn assigned(
     cx: &Context,
     node: &MemberNode,

@@ -157,7 +157,7 @@ impl CommentPage<'_> {
         Cut::new(items, self.budget.asides)
     }
 
-    /// By name, unless some must go: then the quiet ones do.
+    /// The table's rows, by name. Where some must go, the quiet ones do.
     fn rows(&self) -> Vec<&Row> {
         let mut rows: Vec<_> = self.report.rows.iter().collect();
         if rows.len() > self.budget.rows {

@@ -113,7 +113,7 @@ impl PropertyChanges {
     }
 }
 
-/// `None` where the value is not text.
+/// Splits a value into lines. Returns `None` where it is not text.
 fn lines(tree: Option<&ValueTree>) -> Option<Vec<&str>> {
     match tree {
         None => Some(Vec::new()),

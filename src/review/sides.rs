@@ -147,7 +147,8 @@ fn had(entry: &Entry) -> bool {
 }
 
 impl Pair {
-    /// Only what CloudFormation lists as changing, with the values view's help where that says more.
+    /// Keeps only what CloudFormation lists as changing, with the values view's help where that
+    /// says more.
     pub fn listed(mut self, entry: &Entry, reported: Option<Self>) -> Self {
         if !entry.attributes.is_empty() && !entry.attributes.contains("Properties") {
             self.before.retain(|name, _| entry.attributes.contains(name));

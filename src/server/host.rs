@@ -72,7 +72,8 @@ impl Host for Service {
         self.store.is_applying(holder.key()).await
     }
 
-    /// It goes through that pull request's queue, since only the job at its head may write its comment.
+    /// Queues a refresh. It goes through that pull request's queue, since only the job at its head
+    /// may write its comment.
     async fn refresh_later(&self, cx: &JobContext, number: PullNumber) -> Result<()> {
         let job = Job { kind: JobKind::Refresh(number), ..cx.job.clone() };
         let id = format!("refresh-{:032x}", rand::random::<u128>());

@@ -84,7 +84,7 @@ impl Intake {
         Self(sender)
     }
 
-    /// False for a repeat.
+    /// Stores a job. Returns false for a delivery that was stored before.
     async fn store(&self, job: NewJob) -> Result<bool> {
         let (answer, answered) = oneshot::channel();
         self.0.send((job, answer)).await.ok().context("the intake has stopped")?;

@@ -47,8 +47,9 @@ pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expi
     .await;
 }
 
-/// `None` where the lease is lost. Neither that nor a shutdown cancels the job, which would cancel
-/// its updates in AWS: its future is dropped, and the next attempt goes on from the journal.
+/// Runs a job and keeps its lease. Returns `None` where the lease is lost. Neither that nor a
+/// shutdown cancels the job, which would cancel its updates in AWS: its future is dropped, and the
+/// next attempt goes on from the journal.
 async fn supervise(
     service: &Arc<Service>,
     leased: &LeasedJob,
@@ -153,7 +154,8 @@ async fn work(
     Some(AttemptEnd::Failed { error })
 }
 
-/// `None` where the failure counts as an attempt: it is the job's own, or has lasted too long.
+/// Decides whether to wait for an outage to end. Returns `None` where the failure counts as an
+/// attempt: it is the job's own, or has lasted too long.
 async fn wait_out(
     service: &Arc<Service>,
     leased: &LeasedJob,
@@ -210,7 +212,8 @@ async fn give_up(
     pull::give_up(&job, error).await
 }
 
-/// `None` where the repository was taken off the list after the job was stored.
+/// Builds what a job works with. Returns `None` where the repository was taken off the list after
+/// the job was stored.
 async fn prepare(
     service: &Arc<Service>,
     leased: &LeasedJob,
@@ -244,7 +247,8 @@ async fn catch_panic(work: impl Future<Output = Result<()>>) -> Result<()> {
     caught.unwrap_or_else(|_| Err(anyhow!("stackgate has a bug: its log shows where it panicked")))
 }
 
-/// If this fails the lease runs out and the job is run again, which is safe.
+/// Stores how an attempt ended. If this fails the lease runs out and the job is run again, which is
+/// safe.
 async fn release(service: &Service, lease: &Lease, ending: &AttemptEnd) -> &'static str {
     if let Err(error) = in_time(service.store.release(lease, ending)).await {
         warn!("Could not store how the job ended: {error:#}");

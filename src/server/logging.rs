@@ -9,13 +9,14 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
+/// How log lines are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum LogFormat {
     Json,
     Text,
 }
 
-impl Format {
+impl LogFormat {
     pub fn parse(text: &str) -> Result<Self> {
         match text.to_lowercase().as_str() {
             "json" => Ok(Self::Json),
@@ -25,7 +26,7 @@ impl Format {
     }
 }
 
-pub fn start(level: Level, format: Format) -> Result<()> {
+pub fn start(level: Level, format: LogFormat) -> Result<()> {
     // Below warnings the libraries log whole requests, with credentials and parameter values, so
     // the level opens up stackgate's own lines only.
     let filter =
@@ -33,8 +34,10 @@ pub fn start(level: Level, format: Format) -> Result<()> {
     // With no reader left on stderr, reporting a failed write there would panic.
     let lines = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
     let lines = match format {
-        Format::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
-        Format::Text => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
+        LogFormat::Text => {
+            lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed()
+        }
     };
     tracing_subscriber::registry().with(lines).with(filter).try_init()?;
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));

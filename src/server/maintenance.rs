@@ -78,7 +78,7 @@ async fn fetch_missed(service: &Service, run: TaskRun) -> Result<()> {
     Ok(())
 }
 
-/// From a log that is newest first: the deliveries of which no attempt succeeded, oldest first.
+/// Finds the deliveries of which no attempt succeeded, oldest first, in a log that is newest first.
 fn unanswered(log: Vec<Delivery>) -> Vec<Delivery> {
     let answered = log.iter().filter(|it| (200..300).contains(&it.status_code));
     let mut seen: BTreeSet<_> = answered.map(|it| it.guid.clone()).collect();

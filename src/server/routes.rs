@@ -40,7 +40,7 @@ pub fn router(service: &Arc<Service>) -> Router {
         .with_state(service.clone())
 }
 
-enum Rejection {
+enum WebhookError {
     Unsigned,
     TooLarge,
     Malformed(String),
@@ -56,16 +56,16 @@ async fn webhook(
     let started = Instant::now();
     let (status, result, detail) = match receive(&service, &headers, body).await {
         Ok(receipt) => (StatusCode::ACCEPTED, receipt.as_str(), String::new()),
-        Err(Rejection::Unsigned) => {
+        Err(WebhookError::Unsigned) => {
             (StatusCode::UNAUTHORIZED, "unsigned", ": check the App's webhook secret".to_owned())
         }
-        Err(Rejection::TooLarge) => {
+        Err(WebhookError::TooLarge) => {
             (StatusCode::PAYLOAD_TOO_LARGE, "too-large", ": the limit is 25 MB".to_owned())
         }
-        Err(Rejection::Malformed(why)) => {
+        Err(WebhookError::Malformed(why)) => {
             (StatusCode::BAD_REQUEST, "malformed", format!(": {why}"))
         }
-        Err(Rejection::NotStored) => {
+        Err(WebhookError::NotStored) => {
             (StatusCode::SERVICE_UNAVAILABLE, "not-stored", ": it will be fetched later".to_owned())
         }
     };
@@ -77,42 +77,43 @@ async fn receive(
     service: &Service,
     headers: &HeaderMap,
     body: Body,
-) -> Result<IntakeResult, Rejection> {
+) -> Result<IntakeResult, WebhookError> {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let signature = header("x-hub-signature-256").ok_or(Rejection::Unsigned)?;
+    let signature = header("x-hub-signature-256").ok_or(WebhookError::Unsigned)?;
     let body = timeout(BODY_TIMEOUT, read(body)).await;
-    let body = body.map_err(|_| Rejection::Malformed("the body came too slowly".to_owned()))??;
+    let body =
+        body.map_err(|_| WebhookError::Malformed("the body came too slowly".to_owned()))??;
     if !is_signed(&body, signature, &service.settings.github.webhook_secrets) {
         warn!("Refused a webhook: its signature does not match the webhook secret");
-        return Err(Rejection::Unsigned);
+        return Err(WebhookError::Unsigned);
     }
 
     let required = |name| {
         let value = header(name).filter(|value| (1..=100).contains(&value.len()));
-        value.ok_or_else(|| Rejection::Malformed(format!("there is no valid `{name}` header")))
+        value.ok_or_else(|| WebhookError::Malformed(format!("there is no valid `{name}` header")))
     };
     let (delivery, name) = (required("x-github-delivery")?, required("x-github-event")?);
     let event = Event::parse(name, &payload(&body)).map_err(|error| {
         warn!(delivery, "Refused delivery {delivery}: {error:#}");
-        Rejection::Malformed(format!("{error:#}"))
+        WebhookError::Malformed(format!("{error:#}"))
     })?;
     // Many requests may be waiting for the disk.
     drop(body);
     debug!(delivery, "Received a `{name}` event");
     service.accept(delivery, event).await.map_err(|error| {
         error!(delivery, "Could not accept delivery {delivery}: {error:#}");
-        Rejection::NotStored
+        WebhookError::NotStored
     })
 }
 
-async fn read(body: Body) -> Result<Bytes, Rejection> {
+async fn read(body: Body) -> Result<Bytes, WebhookError> {
     let _turn = match body.size_hint().upper() {
-        Some(size) if size > MAX_BODY as u64 => return Err(Rejection::TooLarge),
+        Some(size) if size > MAX_BODY as u64 => return Err(WebhookError::TooLarge),
         Some(size) if size <= LARGE_BODY => None,
         _ => LARGE_BODIES.acquire().await.ok(),
     };
     // The other way to fail is a sender that has gone, and it reads no answer.
-    axum::body::to_bytes(body, MAX_BODY).await.map_err(|_| Rejection::TooLarge)
+    axum::body::to_bytes(body, MAX_BODY).await.map_err(|_| WebhookError::TooLarge)
 }
 
 /// A hook whose content type is `form` wraps its JSON in a field.

@@ -79,7 +79,7 @@ impl GitCache {
         commits.try_into().map_err(|_| anyhow!("expected {N} commits"))
     }
 
-    /// As [`Self::fetch`], for any number of commits.
+    /// Fetches any number of commits, as [`Self::fetch`] does.
     pub async fn fetch_all(&self, remote: &Remote, ids: &[&str]) -> Result<Vec<Commit>> {
         for id in ids {
             let is_id = id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -22,9 +22,10 @@ const SQLITE_SESSION: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FU
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '15s';
     SET client_min_messages = warning";
 
+/// A transaction on either database.
 pub type Tx = Transaction<'static, Any>;
 
-/// Cheap to clone.
+/// The connections to the database. It is cheap to clone.
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
@@ -37,6 +38,7 @@ pub struct Store {
     _claim: Option<Arc<File>>,
 }
 
+/// Which database a URL names.
 pub(super) enum Location {
     Sqlite(PathBuf),
     Postgres(String),
@@ -130,18 +132,18 @@ impl Store {
         }
     }
 
-    /// For reads.
+    /// The connections for reads.
     pub fn pool(&self) -> &AnyPool {
         &self.pool
     }
 
-    /// For a write of one statement.
+    /// The connections for writes of one statement.
     pub fn writer(&self) -> &AnyPool {
         &self.writer
     }
 
-    /// For writes. SQLite has one writer: open no second transaction inside this one, and wait for
-    /// nothing but the database.
+    /// Begins a transaction for writes. SQLite has one writer: open no second transaction inside
+    /// this one, and wait for nothing but the database.
     pub async fn begin(&self) -> Result<Tx> {
         Ok(match *self.location {
             Location::Sqlite(_) => self.writer.begin_with("BEGIN IMMEDIATE").await?,

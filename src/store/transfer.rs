@@ -46,7 +46,7 @@ pub async fn restore(file: &Path, url: &str) -> Result<u64> {
     rows
 }
 
-/// As [`restore`], from an SQLite database whose server has stopped.
+/// Copies an SQLite database whose server has stopped, as [`restore`] copies a backup.
 pub async fn copy(from_url: &str, to_url: &str) -> Result<u64> {
     let Location::Sqlite(path) = Location::parse(from_url)? else {
         bail!(
@@ -97,6 +97,7 @@ async fn export(url: &str, folder: &Path) -> Result<std::path::PathBuf> {
     Ok(path)
 }
 
+/// A table's name and columns.
 pub(super) struct Table {
     pub name: String,
     /// Each with its declared type.

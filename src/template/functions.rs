@@ -19,7 +19,7 @@ impl Value {
         Self::Text(holds.to_string())
     }
 
-    /// `None` where a condition is not known.
+    /// A condition's value, or `None` where that is not known.
     pub(super) fn truth(&self) -> Option<bool> {
         self.expose()?.parse().ok()
     }
@@ -172,7 +172,8 @@ fn items(list: &Value) -> Option<&[Value]> {
     }
 }
 
-/// `None` where the arguments are not known well enough, or make no sense.
+/// Computes an intrinsic function. Returns `None` where the arguments are not known well enough, or
+/// make no sense.
 pub(super) fn apply(function: &str, arguments: &[Value]) -> Option<Value> {
     match (function, arguments) {
         ("Fn::Join", [delimiter, list]) => {
@@ -251,6 +252,7 @@ pub(super) fn is_inexact_number(text: &str) -> bool {
     }
 }
 
+/// A part of the text of `Fn::Sub`.
 pub(super) enum Piece<'a> {
     Text(&'a str),
     Variable(&'a str),

@@ -181,7 +181,7 @@ impl<'a> TreeBuilder<'a> {
         Ok(root)
     }
 
-    /// `None` at the end of a list, a map or the file.
+    /// Parses the next node. Returns `None` at the end of a list, a map or the file.
     fn node(&mut self, depth: usize) -> Result<Option<Node>, Problem> {
         let Some((event, line)) = self.next()? else { return Ok(None) };
         let (anchor, tag) = (event.anchor_id(), event.tag().cloned());

@@ -14,6 +14,7 @@ pub(super) fn function_of(node: &Node) -> Option<(&str, &Node)> {
     }
 }
 
+/// What kind of thing a reference must name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Target {
     ParameterOrResource,
@@ -21,6 +22,7 @@ pub(super) enum Target {
     Condition,
 }
 
+/// A name that a template refers to, with its line.
 pub(super) struct Reference<'a> {
     pub name: &'a str,
     pub target: Target,

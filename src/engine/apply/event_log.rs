@@ -143,7 +143,8 @@ impl EventLog {
         first_operation(self.root_events_and_later())
     }
 
-    /// From the first that has the execution's token. Those after a cancellation have another.
+    /// The stack's events from the first that has the execution's token. Those after a cancellation
+    /// have another token.
     fn root_events_and_later(&self) -> &[StackEvent] {
         let events = &self.root.events;
         let first = events.iter().position(|event| event.token.as_ref() == Some(&self.token));

@@ -138,7 +138,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// `None` where the apply was cancelled meanwhile.
+    /// Plans the waiting members again. Returns `None` where the apply was cancelled meanwhile.
     async fn plan_again(&self) -> Result<Option<Members>> {
         match self.session.solve(self.graph, &self.waiting.keys().cloned().collect()).await? {
             Ok(members) => Ok(Some(members)),

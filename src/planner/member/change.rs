@@ -120,7 +120,8 @@ impl MemberChange<'_> {
         predictions.extend(generated.map(|name| (name.clone(), Prediction::Unknown)));
     }
 
-    /// With `problems`, the forecast is the plan, and is worth the latest schemas.
+    /// Forecasts the member's entries. Where `problems` is given, the forecast is the plan itself,
+    /// and so uses the latest schemas.
     fn forecast(&self, problems: Option<&mut Vec<Problem>>) -> Option<Vec<Entry>> {
         if self.deployed_state.definition.is_some() && self.before.is_none() {
             let note = Problem::note(

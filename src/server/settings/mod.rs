@@ -12,7 +12,7 @@ use tracing::Level;
 use url::Url;
 
 use super::access::{RepositoryAccess, parse_grants, parse_repositories};
-use super::logging::Format;
+use super::logging::LogFormat;
 use super::sources::{Sources, variable};
 use crate::config::duration;
 use crate::github::Options;
@@ -30,7 +30,7 @@ pub struct Settings {
     pub drift_interval: Option<Duration>,
     pub retention: Duration,
     pub log_level: Level,
-    pub log_format: Format,
+    pub log_format: LogFormat,
 }
 
 /// How the server reaches GitHub, and the App's secrets.
@@ -102,7 +102,7 @@ impl Settings {
             drift_interval: from.get("drift_interval", positive_duration)?,
             retention: from.or("retention", "90d", positive_duration)?,
             log_level: from.or("log", "info", level)?,
-            log_format: from.or("log_format", "json", Format::parse)?,
+            log_format: from.or("log_format", "json", LogFormat::parse)?,
         };
         // A misspelt key is the better explanation of a missing one, so it is reported first.
         from.refuse_unknown_keys()?;

@@ -71,7 +71,7 @@ impl Cookies {
         self.mac.clone().chain_update(format!("{}={payload}", cookie.name))
     }
 
-    /// With the prefix, a neighbouring host cannot plant the cookie.
+    /// The cookie's name. Over HTTPS it has a prefix, so that a neighbouring host cannot plant it.
     fn name(&self, cookie: &Cookie) -> String {
         format!("{}{}", if self.secure { "__Host-" } else { "" }, cookie.name)
     }

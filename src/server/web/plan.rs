@@ -81,6 +81,7 @@ pub async fn show(
     web.or_trouble(Some(&user), page.await)
 }
 
+/// The query by which an open page asks whether its plan has moved on.
 #[derive(Deserialize)]
 pub struct Poll {
     seen: String,

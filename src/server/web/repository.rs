@@ -43,6 +43,7 @@ struct Stack {
     planned: Vec<PullNumber>,
 }
 
+/// The query that asks for an older page of a list.
 #[derive(Deserialize)]
 pub struct Paging {
     before: Option<i64>,
@@ -125,6 +126,7 @@ impl RepositoryPage {
     }
 }
 
+/// The query that asks for a repository by name.
 #[derive(Deserialize)]
 pub struct Search {
     #[serde(default)]

@@ -63,6 +63,7 @@ pub async fn home(State(web): State<Arc<Web>>, headers: HeaderMap) -> Response {
     page::html(&Home { frame: web.frame(web.user(&headers).as_ref()) })
 }
 
+/// The query that begins a sign-in, with the page to return to.
 #[derive(Deserialize)]
 pub struct Start {
     #[serde(default)]

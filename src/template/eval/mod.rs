@@ -105,7 +105,7 @@ fn origin_weight(origin: &Origin) -> usize {
     }
 }
 
-/// Without what is inside it.
+/// The work that a value counts for, without what is inside it.
 fn own_weight(value: &Value) -> usize {
     match value {
         Value::Unknown(unknown) => origin_weight(&unknown.origin),
@@ -156,7 +156,7 @@ impl Evaluator<'_> {
         self.work > MAX_WORK
     }
 
-    /// False once the limit is passed, and from then on.
+    /// Counts work against the limit. Returns false once that is passed, and from then on.
     fn spend(&mut self, work: usize) -> bool {
         self.work = self.work.saturating_add(work);
         if self.depth > MAX_DEPTH {

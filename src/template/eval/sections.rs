@@ -22,7 +22,8 @@ impl<'a> TemplateScope<'a, '_> {
             .collect()
     }
 
-    /// `None` where a resource or output does not exist; otherwise the unknown condition, if any.
+    /// Whether a resource or output exists. Returns `None` where it does not, and otherwise the
+    /// unknown condition that it rests on, if any.
     fn existence(&mut self, definition: &Node) -> Option<Option<Value>> {
         let own = definition.get("Condition").map(|it| self.traced(|scope| scope.test(it)).0);
         match (own.filter(|own| own.truth() != Some(true)), self.place.condition.as_ref()) {
