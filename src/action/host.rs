@@ -73,7 +73,7 @@ impl Host for ActionHost {
         Ok(())
     }
 
-    fn republishes_on_close(&self) -> bool {
+    fn keeps_plans(&self) -> bool {
         false
     }
 

@@ -49,8 +49,8 @@ pub trait Host: Send + Sync {
     /// Has a later job bring a pull request's comment and statuses up to date, where there are any.
     async fn refresh_later(&self, cx: &JobContext, pull: PullNumber) -> Result<()>;
 
-    /// Whether the plan of a closed pull request is still there to be published again.
-    fn republishes_on_close(&self) -> bool;
+    /// Whether a plan outlives the job that made it, so that a later job can publish it again.
+    fn keeps_plans(&self) -> bool;
 
     /// Whether a merge applies what was waiting for it. Otherwise that takes an `/apply`.
     fn applies_on_merge(&self) -> bool;

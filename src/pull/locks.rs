@@ -48,7 +48,7 @@ pub async fn release_if_closed(pull: &PullSnapshot<'_>, stored: &StoredPull<'_>)
     let (cx, holder) = (pull.cx, pull.holder());
     let stacks = cx.host.locks().locked_by(&holder).await?;
     // Nothing else would take the green status back.
-    if !cx.host.republishes_on_close() && !stacks.is_empty() {
+    if !cx.host.keeps_plans() && !stacks.is_empty() {
         statuses::show_unlocked(pull).await?;
     }
     release(cx, &holder, &stacks, Leaving::of(pull)).await?;

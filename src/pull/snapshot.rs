@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Comments, JobContext, StoredPull, Trigger};
 use crate::engine::{Progress, Run};
 use crate::gate::Stage;
-use crate::github::{OpenPull, Pull, Repository};
+use crate::github::{Pull, Repository};
 use crate::model::{CommitSha, PullNumber};
 use crate::store::{Holder, PullKey};
 
@@ -17,8 +17,6 @@ pub struct PullSnapshot<'a> {
     pub trigger: &'a Trigger,
     pub key: PullKey,
     pub repository: Repository,
-    /// The repository's other open pull requests, which are listed only once this one is merged.
-    pub others: Vec<OpenPull>,
     pull: Pull,
 }
 
@@ -36,9 +34,7 @@ pub async fn open<'a>(
     )?;
     let stored = StoredPull::read(cx, key, &pull).await?;
     comments.plan_id = stored.state().comment.id;
-    let mut others = if pull.is_merged() { client.open_pulls().await? } else { Vec::new() };
-    others.retain(|other| other.number != number);
-    Ok((PullSnapshot { cx, trigger, key, repository, others, pull }, comments, stored))
+    Ok((PullSnapshot { cx, trigger, key, repository, pull }, comments, stored))
 }
 
 impl Deref for PullSnapshot<'_> {

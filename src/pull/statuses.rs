@@ -21,12 +21,18 @@ pub async fn set(
     context: &str,
     (state, text): (StatusState, &str),
 ) -> Result<()> {
-    let sharing: Vec<_> = pull.others.iter().filter(|it| it.head.sha == *commit).collect();
-    if state == StatusState::Success && !sharing.is_empty() {
-        for other in sharing {
+    // Where the open one cannot be made to report again, a pending status would never be lifted.
+    let yields = state == StatusState::Success
+        || (state == StatusState::Pending && !pull.cx.host.keeps_plans());
+    if pull.is_merged() && yields {
+        let mut sharing = pull.cx.client.open_pulls().await?;
+        sharing.retain(|it| it.number != pull.key.number && it.head.sha == *commit);
+        for other in &sharing {
             pull.cx.host.refresh_later(pull.cx, other.number).await?;
         }
-        return Ok(());
+        if !sharing.is_empty() {
+            return Ok(());
+        }
     }
     let status = of(pull, context, (state, text));
     Ok(pull.cx.client.set_status(commit, &status).await?)

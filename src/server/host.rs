@@ -81,7 +81,7 @@ impl Host for Service {
         self.store.enqueue(&jobs).await.map(drop)
     }
 
-    fn republishes_on_close(&self) -> bool {
+    fn keeps_plans(&self) -> bool {
         true
     }
 

@@ -69,7 +69,11 @@ async fn excuse_hidden(
     });
     let suspects: Vec<_> = suspects.collect();
     let asked: Vec<_> = suspects.iter().map(|(comment, _)| comment).collect();
-    let histories = comments.cx.client.edit_histories(&asked).await?;
+    let histories = comments.cx.client.edit_histories(&asked).await.unwrap_or_else(|error| {
+        // A forged comment must be restored all the same.
+        tracing::warn!("Could not read the edit history, so no comment is excused: {error:#}");
+        Vec::new()
+    });
     for ((comment, from), history) in suspects.iter().zip(histories) {
         let Some(history) = history else { continue };
         let intact_from = |at| !history.alterations.iter().any(|it| it.lasted_until(at));

@@ -1,5 +1,6 @@
 //! A writer can edit any comment of the bot's. None of them then passes for the plan.
 
+use testkit::faults::{Fault, When};
 use testkit::github::{APP_LOGIN, Comment, Verdict, Webhooks};
 
 use super::*;
@@ -133,5 +134,16 @@ async fn hiding_a_comment_as_outdated_voids_nothing() {
     }
     assert_eq!(notices(&pr), 0);
     assert_applied(&w, &pr).await;
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_forgery_is_undone_although_its_edit_history_cannot_be_read() {
+    let w = deployed("").await;
+    let pr = w.open(app("unreviewed")).await;
+    w.faults.add(When::named("graphql"), Fault::Deny);
+    pr.edit_comment("author", pr.plan().id, &forgery(&pr)).await;
+    assert_says(&pr.plan_comment(), "unreviewed");
+    assert_eq!(notices(&pr), 1);
     w.finish().await;
 }
