@@ -49,6 +49,13 @@ async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Learn 
                 at(session, &site, |clients| resting_stack(session, graph, clients, &name)).await;
             Box::new(|fetched| drop(fetched.stacks.insert((site, name), stack)))
         }
+        Query::StackNow(site, name) => {
+            let stack_name = &name;
+            let stack =
+                at(session, &site, |clients| async move { clients.stack(stack_name).await });
+            let stack = stack.await.map(|stack| stack.map(Arc::new));
+            Box::new(|fetched| drop(fetched.stacks_now.insert((site, name), stack)))
+        }
         Query::Definition { member, stack_id } => {
             let node = &graph.nodes[&member];
             let definition =

@@ -44,6 +44,7 @@ struct SessionCache {
     warnings: Vec<(MemberName, Problem)>,
     taints: Arc<OnceLock<Taints>>,
     inherited_secrets: BTreeMap<MemberName, BTreeSet<String>>,
+    published_secrets: BTreeMap<MemberName, BTreeSet<String>>,
     /// The last value seen of an output, and since when it has had it, by stack id and name.
     outputs: BTreeMap<(String, String), (String, Timestamp)>,
 }
@@ -97,6 +98,16 @@ impl<'a> EngineSession<'a> {
     pub fn keep_masked(&self, approved: &MemberPlan) {
         let names = approved.inherited_secrets.clone();
         self.memory().inherited_secrets.insert(approved.name.clone(), names);
+    }
+
+    /// Remembers which of these members' values are secret, for when a reader is planned alone.
+    pub fn keep_published_masked(&self, members: &Members) {
+        for (name, planned) in members {
+            if let Some(analysis) = planned.analysis.as_ref().filter(|it| it.has_changes) {
+                let names = analysis.published_secrets.clone();
+                self.memory().published_secrets.insert(name.clone(), names);
+            }
+        }
     }
 
     /// Moves the warnings about a member into its plan.
@@ -219,6 +230,7 @@ impl<'a> EngineSession<'a> {
             answers: memory.answers.clone(),
             taints: memory.taints.clone(),
             inherited_secrets: memory.inherited_secrets.clone(),
+            published_secrets: memory.published_secrets.clone(),
             ..Fetched::default()
         }
     }

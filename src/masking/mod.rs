@@ -13,6 +13,6 @@ mod taint;
 
 pub use input::InputText;
 pub use resources::published_secrets;
-pub use scrub::{Secrets, holds_any, secret_readers};
+pub use scrub::{Secrets, is_any, secret_readers};
 pub use sides::{MaskedSide, Reach, hardened};
 pub use taint::Taints;

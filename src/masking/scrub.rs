@@ -140,9 +140,10 @@ fn holds(text: &str, secret: &Secret) -> bool {
     secret.expose().len() >= SHORTEST && text.contains(secret.expose())
 }
 
-/// Whether a text has one of these secrets in it.
-pub fn holds_any(text: &InputText, secrets: &[Secret]) -> bool {
-    secrets.iter().any(|secret| holds(text.expose(), secret))
+/// Whether a text is one of these secrets. A link in the config passes a whole value, so a text that
+/// only contains one is a coincidence, which must move no digest.
+pub fn is_any(text: &InputText, secrets: &[Secret]) -> bool {
+    text.expose().len() >= SHORTEST && secrets.iter().any(|it| it.expose() == text.expose())
 }
 
 pub(super) fn may_quote_values(reason: &str) -> bool {

@@ -24,6 +24,8 @@ pub enum Query {
     Package(MemberName),
     /// Answered once no operation is running on it.
     Stack(EnvironmentRegion, String),
+    /// A stack as it is, even during an operation.
+    StackNow(EnvironmentRegion, String),
     Definition {
         member: MemberName,
         stack_id: String,
@@ -110,6 +112,7 @@ pub type QueryResult<T> = Result<T, String>;
 pub struct Fetched {
     pub packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
     pub stacks: BTreeMap<(EnvironmentRegion, String), QueryResult<Option<Arc<LiveStack>>>>,
+    pub stacks_now: BTreeMap<(EnvironmentRegion, String), QueryResult<Option<Arc<LiveStack>>>>,
     pub definitions: BTreeMap<MemberName, QueryResult<Arc<Definition>>>,
     pub inventories: BTreeMap<MemberName, QueryResult<Inventory>>,
     /// `None` where nothing tells.
@@ -122,6 +125,9 @@ pub struct Fetched {
     pub taints: Arc<OnceLock<Taints>>,
     /// The [`crate::model::MemberPlan::inherited_secrets`] of each member that is being applied.
     pub inherited_secrets: BTreeMap<MemberName, BTreeSet<String>>,
+    /// The secret outputs and SSM parameters of each member that is being applied, as its plan found
+    /// them. The member's files alone may no longer tell.
+    pub published_secrets: BTreeMap<MemberName, BTreeSet<String>>,
     pub schemas_asked: BTreeSet<String>,
     /// By [`ChangeSetRequest::key`].
     pub answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
@@ -213,6 +219,13 @@ impl<'a> Queries<'a> {
 
     pub fn stack_of(&self, node: &MemberNode) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
         self.stack(node.site(), &node.key.name)
+    }
+
+    /// Returns a member's stack without waiting for an operation on it to end.
+    pub fn stack_now(&self, node: &MemberNode) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
+        let key = (node.site(), node.key.name.clone());
+        let answer = self.fetched.stacks.get(&key).or(self.fetched.stacks_now.get(&key));
+        self.fetched_or_ask(answer, Query::StackNow(key.0, key.1)).map(Option::as_ref)
     }
 
     pub fn definition(

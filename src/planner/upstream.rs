@@ -113,8 +113,10 @@ fn is_secret(
     analysis: Option<&MemberAnalysis>,
     name: &str,
 ) -> bool {
+    let earlier = cx.queries.fetched.published_secrets.get(producer.name());
     cx.taints().publishes(producer.name(), name)
         || analysis.is_some_and(|analysis| analysis.published_secrets.contains(name))
+        || earlier.is_some_and(|names| names.contains(name))
 }
 
 /// How the files spell a deployed output that CloudFormation returns with a `?`.

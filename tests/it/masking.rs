@@ -204,3 +204,45 @@ async fn a_failure_after_a_restart_quotes_no_secret_that_was_read_from_aws() {
     assert!(seen.contains(WITHHELD) && !seen.contains("marked"), "{seen}");
     w.finish().await;
 }
+
+#[tokio::test]
+async fn the_state_of_a_stack_with_secrets_moves_no_other_plan() {
+    let (aws, project) = unlinked("{Size: large}").await;
+    // It has the secret in it, but was not passed by a link.
+    aws.deploy("reader", READER, &[("Url", "db://marked-key/other")]).await;
+    let parameters = async |line| project.run(line).await.member("reader")["parameters"].clone();
+    let calm = parameters("plan --format json").await;
+    assert!(calm.to_string().contains("/other"), "{calm}");
+    aws.force_status("source", "UPDATE_ROLLBACK_FAILED").await;
+    assert_eq!(parameters("plan --format json").await, calm);
+
+    project.commit();
+    project.edit("stackgate.yml", "large", "huge");
+    aws.force_status("source", "UPDATE_IN_PROGRESS").await;
+    project.run("plan --base HEAD").await.ok().says("/other");
+}
+
+#[tokio::test]
+async fn a_reader_of_a_value_that_loses_no_echo_is_applied_as_planned() {
+    let (aws, project) = unlinked("{Url: {output: source.Url}, Size: large}").await;
+    project.edit("source.yaml", "NoEcho: true", "NoEcho: false");
+    project.edit("source.yaml", "Topic}", "Topic, Properties: {DisplayName: new}}");
+    project.edit("stackgate.yml", "source.yaml}", "source.yaml, parameters: {Key: {ssm: /key}}}");
+    aws.put_parameter("/key", "marked-key").await;
+    hides(&project, project.plan().await.ok());
+    hides(&project, project.apply().await.ok());
+}
+
+#[tokio::test]
+async fn a_secret_that_was_read_through_an_ssm_parameter_stays_masked_when_that_goes() {
+    let (aws, project) = unlinked("{Url: plain}").await;
+    let stored =
+        "{Type: AWS::SSM::Parameter, Properties: {Name: /key, Type: String, Value: !Ref Key}}";
+    let source = SOURCE.replace("{Type: AWS::SNS::Topic}", stored).replace("{T:", "{Stored:");
+    aws.deploy("source", &source, &[("Key", "marked-key")]).await;
+    project.write("source.yaml", source);
+    let typed = READER
+        .replace("{Url: {Type: String}", "{Url: {Type: 'AWS::SSM::Parameter::Value<String>'}");
+    aws.deploy("reader", &typed, &[("Url", "/key")]).await;
+    hides(&project, project.run("plan").await.ok()).says("Copy");
+}

@@ -63,6 +63,7 @@ pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -
     let Some(fresh) = applier.plan_again().await? else {
         return Ok(applier.finish(ApplyOutcome::of_run));
     };
+    session.keep_published_masked(&fresh);
     let differing = applier.compare(&fresh);
     // After a crash, what has begun cannot be taken back: only the members that differ stop.
     let refused = !differing.is_empty() && !resumed;

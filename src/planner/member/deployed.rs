@@ -43,17 +43,24 @@ impl<'a> DeployedState<'a> {
             }
             Condition::Busy => stuck("Wait until that operation ends"),
             Condition::Stuck { remedy } => stuck(remedy),
-            Condition::Stable => {
-                let definition = cx.queries.definition(node.name(), stack)?;
-                Ok(Self {
-                    exists: true,
-                    stack: Some(stack),
-                    definition: Some(definition),
-                    previous: inputs::previous(stack, definition.template.as_deref()),
-                    settings: changes::deployed_settings(stack, definition.stack_policy.clone()),
-                })
-            }
+            Condition::Stable => Self::of(cx, node, stack),
         }
+    }
+
+    /// Reads what a stack was made from, whatever its status.
+    pub fn of(
+        cx: &Context<'a>,
+        node: &MemberNode,
+        stack: &'a Arc<LiveStack>,
+    ) -> Result<Self, Halt> {
+        let definition = cx.queries.definition(node.name(), stack)?;
+        Ok(Self {
+            exists: true,
+            stack: Some(stack),
+            definition: Some(definition),
+            previous: inputs::previous(stack, definition.template.as_deref()),
+            settings: changes::deployed_settings(stack, definition.stack_policy.clone()),
+        })
     }
 
     /// A spec that so far says only what is deployed.
@@ -91,7 +98,10 @@ impl<'a> DeployedState<'a> {
         let mut side = StackInputs { children: definition.children.clone(), ..side };
         for lookup in side.evaluate().refs.reads.keys() {
             if cx.taints().finds_secret(cx.graph, node, lookup) {
-                side.lookups.entry(lookup.clone()).or_insert(Given::Masked);
+                let given = side.lookups.entry(lookup.clone()).or_insert(Given::Masked);
+                if let Given::Known(text) = given {
+                    *given = Given::Secret(text.as_str().into());
+                }
             }
         }
         Some(side)

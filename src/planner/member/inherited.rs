@@ -2,12 +2,14 @@
 //! clear.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::deployed::DeployedState;
 use crate::graph::MemberNode;
-use crate::masking::{InputText, holds_any, published_secrets};
+use crate::masking::{InputText, is_any, published_secrets};
 use crate::planner::context::Context;
 use crate::planner::inputs::Resolved;
+use crate::planner::live::{Condition, LiveStack};
 use crate::planner::queries::{Halt, SsmValue, gather};
 use crate::template::Secret;
 
@@ -39,8 +41,8 @@ pub fn hide(
     Ok(unlinked)
 }
 
-/// Whether a value holds a secret that a stack of the same environment offers. Where one of those
-/// cannot be read, any value may.
+/// Whether a value is a secret that a stack of the same environment offers. Where one of those
+/// cannot be read the plan fails, since a guess either way would show a secret or move the digest.
 fn is_offered(
     cx: &Context,
     node: &MemberNode,
@@ -56,11 +58,7 @@ fn is_offered(
         let members = cx.graph.nodes.values().filter(|it| it.member.environment == *environment);
         Ok(gather(members.map(|member| offered_by(cx, member)))?.concat())
     });
-    match offered {
-        Ok(secrets) => Ok(holds_any(value, secrets)),
-        Err(Halt::Waiting) => Err(Halt::Waiting),
-        Err(Halt::Failed(_) | Halt::Blocked(_)) => Ok(true),
-    }
+    offered.as_ref().map(|secrets| is_any(value, secrets)).map_err(Halt::clone)
 }
 
 /// The deployed values of a member's secret outputs and SSM parameters. The files tell which those
@@ -71,11 +69,16 @@ fn offered_by(cx: &Context, node: &MemberNode) -> Result<Vec<Secret>, Halt> {
     if node.limit.is_some() || (names.is_empty() && !is_seed) {
         return Ok(Vec::new());
     }
-    let Some(stack) = cx.queries.stack_of(node)? else { return Ok(Vec::new()) };
+    // A seed is waited for anyway. Another pull request's apply must not hold this plan up.
+    let stack = if is_seed { cx.queries.stack_of(node)? } else { cx.queries.stack_now(node)? };
+    let is_deployed = |it: &&Arc<LiveStack>| {
+        !matches!(it.condition(), Condition::Empty | Condition::FailedCreate)
+    };
+    let Some(stack) = stack.filter(is_deployed) else { return Ok(Vec::new()) };
     let mut written = cx.graph.refs[node.name()].ssm_writes.clone();
     if is_seed
         && stack.no_echo_parameters().next().is_some()
-        && let Some(side) = DeployedState::read(cx, node)?.side(cx, node, BTreeMap::new())
+        && let Some(side) = DeployedState::of(cx, node, stack)?.side(cx, node, BTreeMap::new())
     {
         names.extend(published_secrets(&side));
         written.extend(side.evaluate().refs.ssm_writes.clone());
