@@ -11,7 +11,7 @@ use crate::server::{logging, stop_on_signal};
 
 pub async fn run() -> Result<Exit> {
     let runner = Runner::from_env()?;
-    logging::start(Level::INFO, logging::Format::Text)?;
+    logging::start(Level::INFO, logging::LogFormat::Text)?;
     // The runner obeys commands in a step's log, and this log quotes the pull request.
     let resume = hex::encode(rand::random::<[u8; 16]>());
     eprintln!("::stop-commands::{resume}");
