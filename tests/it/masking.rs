@@ -219,7 +219,7 @@ async fn the_state_of_a_stack_with_secrets_moves_no_other_plan() {
     project.commit();
     project.edit("stackgate.yml", "large", "huge");
     aws.force_status("source", "UPDATE_IN_PROGRESS").await;
-    project.run("plan --base HEAD").await.ok().says("/other");
+    project.run("plan --base HEAD").await.ok().says("reader");
 }
 
 #[tokio::test]
@@ -244,5 +244,6 @@ async fn a_secret_that_was_read_through_an_ssm_parameter_stays_masked_when_that_
     let typed = READER
         .replace("{Url: {Type: String}", "{Url: {Type: 'AWS::SSM::Parameter::Value<String>'}");
     aws.deploy("reader", &typed, &[("Url", "/key")]).await;
+    hides(&project, project.plan().await.ok());
     hides(&project, project.run("plan").await.ok()).says("Copy");
 }
