@@ -30,5 +30,5 @@ mod wiring;
 
 /// A service scenario whose repository starts with these files.
 fn world(files: impl Into<testkit::github::Files>) -> testkit::world::Builder {
-    testkit::world::World::builder(env!("CARGO_BIN_EXE_stackgate"), files)
+    testkit::world::World::builder(testkit::tools::stackgate(), files)
 }

@@ -229,8 +229,10 @@ async fn a_reader_of_a_value_that_loses_no_echo_is_applied_as_planned() {
     project.edit("source.yaml", "Topic}", "Topic, Properties: {DisplayName: new}}");
     project.edit("stackgate.yml", "source.yaml}", "source.yaml, parameters: {Key: {ssm: /key}}}");
     aws.put_parameter("/key", "marked-key").await;
+    project.edit("reader.yaml", "Name: /copy", "Name: /copy, Description: new");
     hides(&project, project.plan().await.ok());
     hides(&project, project.apply().await.ok());
+    assert_eq!(aws.executed(), ["source", "reader"]);
 }
 
 #[tokio::test]
