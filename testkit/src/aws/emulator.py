@@ -9,7 +9,9 @@ import uuid
 
 from ministack.app import main
 from ministack.services.cloudformation import changesets, engine, handlers
-from ministack.services.cloudformation.provisioners import _RESOURCE_HANDLERS as HANDLERS
+from ministack.services.cloudformation.provisioners import (
+    _RESOURCE_HANDLERS as HANDLERS,
+)
 
 MISSING_TYPES = [
     "AWS::ApplicationAutoScaling::ScalableTarget",
@@ -34,7 +36,11 @@ def with_vpc_attributes(handler, properties_at):
     def handle(*arguments, **options):
         physical_id, attributes = handler(*arguments, **options)
         block = arguments[properties_at].get("CidrBlock")
-        return physical_id, {"CidrBlock": block, "Ipv6CidrBlocks": ["2001:db8::/56"], **attributes}
+        return physical_id, {
+            "CidrBlock": block,
+            "Ipv6CidrBlocks": ["2001:db8::/56"],
+            **attributes,
+        }
 
     return handle
 
@@ -56,7 +62,9 @@ def with_lower_case_booleans(resolve):
         parameters = copy.deepcopy(template.get("Parameters") or {})
         for parameter in parameters.values():
             allowed = parameter.get("AllowedValues") or []
-            allowed += [str(value).lower() for value in allowed if isinstance(value, bool)]
+            allowed += [
+                str(value).lower() for value in allowed if isinstance(value, bool)
+            ]
         return resolve({**template, "Parameters": parameters}, *arguments, **options)
 
     return handle
