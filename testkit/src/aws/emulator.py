@@ -4,14 +4,22 @@ The stand-in for a resource type has a physical id and does nothing else, so it 
 its properties.
 """
 
+# MiniStack is installed apart from the linters, and has no types.
+# mypy: disable-error-code="import-not-found"
+
 import copy
 import uuid
+from collections.abc import Callable
+from typing import Any
 
 from ministack.app import main
 from ministack.services.cloudformation import changesets, engine, handlers
 from ministack.services.cloudformation.provisioners import (
     _RESOURCE_HANDLERS as HANDLERS,
 )
+
+Handler = Callable[..., Any]
+Mapping = dict[str, Any]
 
 MISSING_TYPES = [
     "AWS::ApplicationAutoScaling::ScalableTarget",
@@ -26,14 +34,16 @@ MISSING_TYPES = [
 ]
 
 
-def create_stand_in(logical_id, properties, stack):
+def create_stand_in(
+    logical_id: str, properties: Mapping, stack: str
+) -> tuple[str, Mapping]:
     return f"{stack}-{logical_id}-{uuid.uuid4().hex[:12]}", {}
 
 
-def with_vpc_attributes(handler, properties_at):
+def with_vpc_attributes(handler: Handler, properties_at: int) -> Handler:
     """Adds the attributes that MiniStack's VPC lacks to what its `create` or `update` returns."""
 
-    def handle(*arguments, **options):
+    def handle(*arguments: Any, **options: Any) -> Any:
         physical_id, attributes = handler(*arguments, **options)
         block = arguments[properties_at].get("CidrBlock")
         return physical_id, {
@@ -45,20 +55,20 @@ def with_vpc_attributes(handler, properties_at):
     return handle
 
 
-def with_numeric_count(create):
+def with_numeric_count(create: Handler) -> Handler:
     """Lets an ECS service's `DesiredCount` be text, as it is when it comes from a parameter."""
 
-    def handle(logical_id, properties, stack):
+    def handle(logical_id: str, properties: Mapping, stack: str) -> Any:
         count = int(properties.get("DesiredCount", 1))
         return create(logical_id, {**properties, "DesiredCount": count}, stack)
 
     return handle
 
 
-def with_lower_case_booleans(resolve):
+def with_lower_case_booleans(resolve: Handler) -> Handler:
     """Lets `AllowedValues: [true, false]` allow `true`, where MiniStack wants Python's `True`."""
 
-    def handle(template, *arguments, **options):
+    def handle(template: Mapping, *arguments: Any, **options: Any) -> Any:
         parameters = copy.deepcopy(template.get("Parameters") or {})
         for parameter in parameters.values():
             allowed = parameter.get("AllowedValues") or []
