@@ -1,4 +1,4 @@
-//! What one member takes away from others: exports in use, outputs, a whole stack.
+//! What one member takes away from others: exports in use, outputs, SSM parameters, a whole stack.
 //!
 //! CloudFormation finds these only while executing. Here they fail the plan, or turn the order round
 //! so that a stack lets go of something before it is taken away.
@@ -7,14 +7,15 @@ use std::collections::BTreeMap;
 
 use super::context::{MemberAnalysis, Members, Planned};
 use super::queries::{Halt, Queries};
+use crate::catalog::SSM_PARAMETER;
 use crate::config::ParameterValue;
 use crate::forecast::{Prediction, predict_outputs};
 use crate::graph::{Edges, Graph, MemberNode, order};
 use crate::model::{
-    Action, Edge, EdgeKind, Entry, MemberName, MemberState, Problem, Spec, Status, any_error,
+    Action, Edge, EdgeKind, Entry, Fate, MemberName, MemberState, Problem, Spec, Status, any_error,
     reads_as,
 };
-use crate::template::Lookup;
+use crate::template::{Lookup, StackInputs};
 
 /// Gives each member its final edges, and fails or blocks those that cannot be applied.
 pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
@@ -59,6 +60,7 @@ struct Upstream<'a> {
 impl Upstream<'_> {
     fn findings(&self) -> (Vec<Problem>, Vec<Edge>) {
         let (mut problems, mut releases) = (self.lost_outputs(), Vec::new());
+        problems.extend(self.lost_ssm_parameters());
         for export in self.analysis.stack.iter().flat_map(|stack| stack.exports.keys()) {
             let Some((what, certain)) = self.disturbance(export) else { continue };
             let importers = match self.queries.importers(self.node.site(), export) {
@@ -191,6 +193,45 @@ impl Upstream<'_> {
                 let reader = reader.name();
                 self.located(Problem::error(format!(
                     "Output `{output}` would be removed, but `{reader}` reads it. Keep it, or change `{reader}` too."
+                )))
+            }));
+        }
+        problems
+    }
+
+    /// Deployed SSM parameters that go while another member reads them, and no member writes them.
+    fn lost_ssm_parameters(&self) -> Vec<Problem> {
+        let Some(before) = self.analysis.before.as_ref().map(StackInputs::evaluate) else {
+            return Vec::new();
+        };
+        let goes = |entry: &&Entry| {
+            entry.resource_type == SSM_PARAMETER
+                && entry.destroys_or_replaces()
+                && entry.certain
+                && entry.fate != Some(Fate::Retained)
+                && (entry.action == Action::Delete || !self.spec.has_holes())
+        };
+        let lost = (self.spec.entries.iter().filter(goes))
+            .filter_map(|entry| before.resources.get(&entry.address)?.property("Name")?.text())
+            .filter(|name| !self.analysis.refs.ssm_writes.contains(*name));
+        let mut problems = Vec::new();
+        for name in lost {
+            let (lookup, value) =
+                (Lookup::Ssm(name.to_owned()), ParameterValue::Ssm(name.to_owned()));
+            let is_stranded = |reader: &MemberNode| {
+                let reads = self.graph.refs[reader.name()].reads.contains_key(&lookup)
+                    || reader.member.parameters.values().any(|it| it.value == value);
+                let writer = self.graph.producer(reader, &lookup);
+                reads
+                    && !reader.member.destroy
+                    && reader.name() != self.node.name()
+                    && reader.beside(name) == self.node.beside(name)
+                    && writer.is_none_or(|it| it.name() == self.node.name())
+            };
+            problems.extend(self.graph.nodes.values().filter(|it| is_stranded(it)).map(|reader| {
+                let reader = reader.name();
+                self.located(Problem::error(format!(
+                    "SSM parameter `{name}` would be removed, but `{reader}` reads it. Keep it, or change `{reader}` too."
                 )))
             }));
         }

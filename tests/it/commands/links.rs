@@ -132,6 +132,28 @@ async fn an_output_that_another_member_reads_cannot_be_removed() {
 }
 
 #[tokio::test]
+async fn an_ssm_parameter_that_another_member_reads_cannot_be_removed() {
+    let aws = Aws::start().await;
+    let topic = "Resources:\n  T: {Type: AWS::SNS::Topic}\n";
+    let writer = format!(
+        "{topic}  P: {{Type: AWS::SSM::Parameter, Properties: {{Name: /arn, Type: String, Value: !Ref T}}}}\n"
+    );
+    aws.deploy("writer", &writer, &[]).await;
+    let config = "version: 1\ncomponents:\n  writer: {template: writer.yaml}\n  \
+                  reader: {template: reader.yaml, parameters: {Arn: {ssm: /arn}}}\n";
+    let reader = format!("Parameters: {{Arn: {{Type: String}}}}\n{topic}");
+    let files = [("stackgate.yml", config), ("writer.yaml", topic), ("reader.yaml", &reader)];
+    let project = Project::new(files).on(&aws);
+    project.plan().await.exits(1).says("`/arn` would be removed, but `reader` reads it");
+
+    project.write("writer.yaml", writer.replace("Name: /arn", "Name: /arn, Description: kept"));
+    project.plan().await.ok();
+    project.write("writer.yaml", topic);
+    project.edit("stackgate.yml", "{ssm: /arn}", "none");
+    project.plan().await.ok();
+}
+
+#[tokio::test]
 async fn a_named_resource_cannot_be_replaced_under_its_own_name() {
     let aws = Aws::start().await;
     let role = "Resources:\n  Role:\n    Type: AWS::IAM::Role\n    Properties:\n      RoleName: worker\n      \
