@@ -205,6 +205,13 @@ impl MemberPlan {
     }
 }
 
+/// The other stacks that these members read values from.
+pub fn source_stacks(members: &[MemberPlan]) -> BTreeSet<StackKey> {
+    let sources = members.iter().flat_map(MemberPlan::sources).map(|source| &source.stack);
+    let own: BTreeSet<_> = members.iter().map(|member| &member.stack).collect();
+    sources.filter(|stack| !own.contains(stack)).cloned().collect()
+}
+
 /// The fact that another member, `from`, must be applied before this one.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Edge {

@@ -50,7 +50,8 @@ pub async fn gather(
         receipts: stored.state().receipts.clone(),
         ..Facts::default()
     };
-    let claims = locks::claims_on(pull, &plan.members).await?;
+    let mut claims = locks::claims_on(pull, &plan.members).await?;
+    claims.extend(locks::applies_upstream(pull, &plan.members).await?);
     if plan.members.iter().any(|member| !member.is_settled() && member.spec().is_some()) {
         let approvers = facts.approvals.iter().map(|given| given.login.clone()).collect();
         (facts.people, facts.pushes, facts.behind) = tokio::try_join!(

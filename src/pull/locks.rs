@@ -6,7 +6,7 @@ use anyhow::Result;
 use tracing::warn;
 
 use super::{HolderState, JobContext, PullSnapshot, StoredPull, statuses};
-use crate::model::{MemberPlan, StackKey};
+use crate::model::{MemberPlan, StackKey, source_stacks};
 use crate::store::{Claim, ClaimKind, Holder};
 
 /// What a holder that loses its locks leaves in the stacks.
@@ -102,6 +102,19 @@ pub async fn claims_on(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Resul
         }
     }
     if released { locks.claims_on(&stacks).await } else { Ok(claims) }
+}
+
+/// Reads who last applied the stacks that these members only read values from. A plan that was made
+/// before that may hold a value which is gone.
+pub async fn applies_upstream(
+    pull: &PullSnapshot<'_>,
+    members: &[MemberPlan],
+) -> Result<Vec<Claim>> {
+    if !pull.cx.host.keeps_plans() {
+        return Ok(Vec::new());
+    }
+    let claims = pull.cx.host.locks().claims_on(&source_stacks(members)).await?;
+    Ok(claims.into_iter().filter(|claim| claim.kind == ClaimKind::Applied).collect())
 }
 
 /// Finds the locks on these members' stacks whose holders can no longer be told to release them.

@@ -31,7 +31,8 @@ impl Store {
     /// Each stack in the plan of an open pull request, with that pull request.
     pub async fn planned_stacks(&self, repository: i64) -> Result<Vec<(String, PullNumber)>> {
         let query = sqlx::query_as(
-            "SELECT stack, pull FROM pull_stacks WHERE repository_id = $1 ORDER BY stack, pull",
+            "SELECT stack, pull FROM pull_stacks WHERE repository_id = $1 AND is_source = 0
+             ORDER BY stack, pull",
         );
         let rows = query.bind(repository).fetch_all(self.pool()).await?;
         Ok(rows.into_iter().map(|(stack, pull)| (stack, PullNumber(pull))).collect())

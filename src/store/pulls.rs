@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 
 use super::{Store, WritePermit};
-use crate::model::{CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey};
+use crate::model::{
+    CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey, source_stacks,
+};
 
 /// The tables that retention empties. Locks and the audit log stay.
 const PRUNED: [&str; 8] =
@@ -117,7 +119,7 @@ impl Store {
         Ok(numbers.into_iter().map(PullNumber).collect())
     }
 
-    /// The repository's open pull requests whose plans have the stack.
+    /// The repository's open pull requests whose plans have the stack, or read a value from it.
     pub async fn pulls_planning(
         &self,
         repository: i64,
@@ -156,14 +158,17 @@ impl Store {
             let forget = "DELETE FROM pull_stacks WHERE repository_id = $1 AND pull = $2";
             sqlx::query(forget).bind(key.repository).bind(key.number.0).execute(&mut *tx).await?;
         }
-        for member in latest.filter(|_| !state.closed).map_or(&[][..], |it| &it.plan.members) {
+        let members = latest.filter(|_| !state.closed).map_or(&[][..], |it| &it.plan.members);
+        let sources = source_stacks(members);
+        for stack in members.iter().map(|member| &member.stack).chain(&sources) {
             sqlx::query(
-                "INSERT INTO pull_stacks (repository_id, pull, stack)
-                 VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                "INSERT INTO pull_stacks (repository_id, pull, stack, is_source)
+                 VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
             )
             .bind(key.repository)
             .bind(key.number.0)
-            .bind(member.stack.to_string())
+            .bind(stack.to_string())
+            .bind(i64::from(sources.contains(stack)))
             .execute(&mut *tx)
             .await?;
         }

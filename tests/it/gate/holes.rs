@@ -143,3 +143,28 @@ async fn in_a_terminal_an_ssm_value_written_before_it_is_read_back_fills_no_hole
     );
     assert_eq!(aws.executed(), ["up"]);
 }
+
+#[tokio::test]
+async fn an_applied_reader_goes_stale_when_another_pull_request_applies_its_source() {
+    let up = "up: {template: up.yaml}";
+    let files =
+        [("stackgate.yml", &*config("approvals: 0", &format!("{{{up}}}"))), ("up.yaml", BUILDER)];
+    let w = world(files).start().await;
+    deploy(&w, "up", BUILDER).await;
+    let both =
+        format!("{{{up}, down: {{template: down.yaml, parameters: {{Who: {{ssm: /builder}}}}}}}}");
+    let reader =
+        w.open([("stackgate.yml", &*config("approvals: 0", &both)), ("down.yaml", TRUSTING)]).await;
+    assert_applied(&w, &reader).await;
+
+    let moved =
+        BUILDER.replace("Value: !GetAtt Builder.Arn}}", &format!("Value: '{OUTSIDER}'}}}}"));
+    let source = w.open([("up.yaml", moved)]).await;
+    assert_applied(&w, &source).await;
+    assert_status(&reader, APPLY, "pending", "Stale: #2 has applied up since");
+
+    reader.says("author", "/plan").await;
+    assert_applied(&w, &reader).await;
+    assert_eq!(executed(&w), ["down", "up", "down"]);
+    w.finish().await;
+}
