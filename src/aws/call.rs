@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_cloudformation::primitives::DateTime;
+use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
@@ -58,12 +59,8 @@ impl AwsError {
 
     /// The error for a reply that lacks what was asked for, which never means "there is none".
     pub(super) fn incomplete(action: &'static str, lacking: &str) -> Self {
-        Self {
-            action,
-            code: None,
-            message: format!("the reply has no {lacking}"),
-            kind: ErrorKind::Unsure,
-        }
+        let message = format!("the reply has no {lacking}");
+        Self { action, code: None, message, kind: ErrorKind::Unsure }
     }
 
     /// The error for stacks that are nested deeper than stackgate follows them.
@@ -96,8 +93,7 @@ impl AwsError {
 
 /// The chain's own sentences. Its `Debug` form would hold whole responses.
 fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    std::iter::successors(Some(error), |error| (*error).source()).join(": ")
 }
 
 /// Turns the one error that means "there is none" into `None`.
@@ -134,16 +130,14 @@ where
         };
         // Only its code, since a refusal can quote a parameter's value.
         tracing::debug!(code = error.code, kind = ?error.kind, "A call of {action} failed");
-        match (error.kind, limiter) {
-            (ErrorKind::Throttled, Some(limiter)) if started.elapsed() < THROTTLED_FOR => {
-                limiter.throttled()
-            }
-            (ErrorKind::Throttled, None) if started.elapsed() < THROTTLED_FOR => {
-                sleep(Duration::from_secs(1).mul_f64(rand::random())).await;
-            }
-            (ErrorKind::Unsure, _) if failures + 1 < ATTEMPTS => {
-                sleep((FIRST_BACKOFF * 2u32.pow(failures)).mul_f64(rand::random_range(0.5..1.5)))
-                    .await;
+        match error.kind {
+            ErrorKind::Throttled if started.elapsed() < THROTTLED_FOR => match limiter {
+                Some(limiter) => limiter.throttled(),
+                None => sleep(Duration::from_secs(1).mul_f64(rand::random())).await,
+            },
+            ErrorKind::Unsure if failures + 1 < ATTEMPTS => {
+                let backoff = FIRST_BACKOFF * 2u32.pow(failures);
+                sleep(backoff.mul_f64(rand::random_range(0.5..1.5))).await;
                 failures += 1;
             }
             _ => {
@@ -184,20 +178,27 @@ impl AwsClients {
         let _slot = self.slots.acquire().await;
         retrying(action, None, send).await
     }
-}
 
-/// Follows `NextToken` to the end. `page` returns one page's items and the next token.
-pub(super) async fn all_pages<T, F>(page: impl Fn(Option<String>) -> F) -> Result<Vec<T>, AwsError>
-where
-    F: Future<Output = Result<(Option<Vec<T>>, Option<String>), AwsError>>,
-{
-    let (mut items, mut token) = (Vec::new(), None);
-    loop {
-        let (more, next) = page(token).await?;
-        items.extend(more.unwrap_or_default());
-        token = filled(next);
-        if token.is_none() {
-            return Ok(items);
+    /// Follows CloudFormation's `NextToken` to the end. `send` asks for the page of a token, and
+    /// `split` gives a page's items and the next token.
+    pub(super) async fn all_pages<T, Page, E, F>(
+        &self,
+        action: &'static str,
+        send: impl Fn(Option<String>) -> F,
+        split: impl Fn(Page) -> (Option<Vec<T>>, Option<String>),
+    ) -> Result<Vec<T>, AwsError>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Result<Page, SdkError<E>>>,
+    {
+        let (mut items, mut token) = (Vec::new(), None);
+        loop {
+            let (more, next) = split(self.call(action, || send(token.clone())).await?);
+            items.extend(more.unwrap_or_default());
+            token = filled(next);
+            if token.is_none() {
+                return Ok(items);
+            }
         }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use aws_sdk_cloudformation::operation::describe_change_set::DescribeChangeSetOutput;
+use aws_sdk_cloudformation::operation::describe_change_set::DescribeChangeSetOutput as Described;
 use aws_sdk_cloudformation::types as sdk;
-use futures::future::{BoxFuture, FutureExt, join_all};
+use futures::future::{BoxFuture, join_all};
 
-use super::call::{all_pages, filled, or_none};
+use super::call::{filled, or_none};
 use super::entries::entry;
 use super::nested::{NESTING_LIMIT, walk_nested};
 use super::{AwsClients, AwsError};
@@ -43,8 +43,6 @@ pub enum ExecutionStatus {
     Gone,
 }
 
-type Described = DescribeChangeSetOutput;
-
 impl AwsClients {
     /// Creates a change set. `name` must be unique, since it is also the idempotency token.
     pub async fn create_change_set(
@@ -66,6 +64,8 @@ impl AwsClients {
         };
         let tag =
             |(key, value): (&String, &String)| sdk::Tag::builder().key(key).value(value).build();
+        let capabilities = settings.capabilities.iter().map(|name| name.as_str().into());
+        let topics = settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect());
         let mut request = self
             .cloudformation
             .create_change_set()
@@ -75,14 +75,10 @@ impl AwsClients {
             .change_set_type(kind)
             .set_include_nested_stacks(wanted.imports.is_empty().then_some(true))
             .set_parameters(Some(wanted.parameters.iter().map(parameter).collect()))
-            .set_capabilities(Some(
-                settings.capabilities.iter().map(|name| name.as_str().into()).collect(),
-            ))
+            .set_capabilities(Some(capabilities.collect()))
             .set_role_arn(settings.service_role.clone())
             .set_tags(settings.tags.as_ref().map(|tags| tags.iter().map(tag).collect()))
-            .set_notification_arns(
-                settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect()),
-            );
+            .set_notification_arns(topics);
         request = match &wanted.package.body {
             Body::Inline(text) => request.template_body(text),
             Body::Url(url) => request.template_url(url),
@@ -99,16 +95,14 @@ impl AwsClients {
         for (logical_id, resource_type, import) in &wanted.imports {
             let resource = sdk::ResourceToImport::builder()
                 .logical_resource_id(logical_id)
-                .resource_type(resource_type);
-            let identifier = import.identifier.clone().into_iter().collect();
-            request = request
-                .resources_to_import(resource.set_resource_identifier(Some(identifier)).build());
+                .resource_type(resource_type)
+                .set_resource_identifier(Some(import.identifier.clone().into_iter().collect()));
+            request = request.resources_to_import(resource.build());
         }
         let reply = self.call("CreateChangeSet", || request.clone().send()).await?;
-        match (reply.id, reply.stack_id) {
-            (Some(arn), Some(stack_id)) => Ok(ChangeSet { arn, stack_id }),
-            _ => Err(AwsError::incomplete("CreateChangeSet", "id")),
-        }
+        let ids = reply.id.zip(reply.stack_id);
+        let (arn, stack_id) = ids.ok_or_else(|| AwsError::incomplete("CreateChangeSet", "id"))?;
+        Ok(ChangeSet { arn, stack_id })
     }
 
     /// Waits for a change set. `None` where another execution on its stack has overtaken it.
@@ -146,15 +140,12 @@ impl AwsClients {
     async fn rejections(&self, mut arn: String, mut page: Described) -> Vec<Rejection> {
         let mut rejections = Vec::new();
         for _ in 0..NESTING_LIMIT {
-            let reason = filled(page.status_reason.clone());
-            let reason =
-                reason.unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
+            let reason = filled(page.status_reason.clone())
+                .unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
             rejections.push(Rejection::new(&reason));
             if reason.contains("AWS::EarlyValidation") {
-                let details = self.validation_errors(&arn).await;
-                rejections.extend(
-                    details.unwrap_or_else(|error| vec![Rejection::new(error.to_string())]),
-                );
+                let unread = |error: AwsError| vec![Rejection::new(error.to_string())];
+                rejections.extend(self.validation_errors(&arn).await.unwrap_or_else(unread));
             }
             let child = reason.strip_prefix("Nested change set ");
             let Some(child) = child.and_then(|rest| rest.split(' ').next()) else { break };
@@ -170,11 +161,10 @@ impl AwsClients {
         stack: Address,
         changes: Vec<sdk::ResourceChange>,
     ) -> BoxFuture<'_, Vec<Entry>> {
-        async move {
+        Box::pin(async move {
             let each = changes.iter().map(|change| self.entry_with_children(&stack, change));
             join_all(each).await.into_iter().flatten().collect()
-        }
-        .boxed()
+        })
     }
 
     async fn entry_with_children(
@@ -183,16 +173,12 @@ impl AwsClients {
         change: &sdk::ResourceChange,
     ) -> Vec<Entry> {
         let mut parent = entry(stack, change);
+        let is_leaf = parent.resource_type != NESTED_STACK
+            || matches!(parent.action, Action::Delete | Action::Import);
         let children = match filled(change.change_set_id.clone()) {
-            Some(child) if parent.address.ancestors().count() < NESTING_LIMIT => {
-                self.child_changes(&child, false).await
-            }
-            None if parent.resource_type != NESTED_STACK
-                || matches!(parent.action, Action::Delete | Action::Import) =>
-            {
-                Some(Vec::new())
-            }
-            _ => None,
+            Some(_) if parent.address.ancestors().count() >= NESTING_LIMIT => None,
+            Some(child) => self.child_changes(&child, false).await,
+            None => is_leaf.then(Vec::new),
         };
         if children.is_none() {
             (parent.certain, parent.opaque) = (false, true);
@@ -263,16 +249,15 @@ impl AwsClients {
         values: bool,
         token: Option<String>,
     ) -> Result<Described, AwsError> {
-        let request =
-            self.cloudformation.describe_change_set().change_set_name(arn).set_next_token(token);
+        let request = self.cloudformation.describe_change_set().change_set_name(arn);
         let request = request.set_include_property_values(values.then_some(true));
+        let request = request.set_next_token(token);
         self.call("DescribeChangeSet", || request.clone().send()).await
     }
 
     pub async fn execution_status(&self, arn: &str) -> Result<ExecutionStatus, AwsError> {
-        let Some(page) =
-            or_none(self.describe_page(arn, false, None).await, AwsError::is_missing_change_set)?
-        else {
+        let page = self.describe_page(arn, false, None).await;
+        let Some(page) = or_none(page, AwsError::is_missing_change_set)? else {
             return Ok(ExecutionStatus::Gone);
         };
         match page.execution_status().map(sdk::ExecutionStatus::as_str) {
@@ -286,37 +271,25 @@ impl AwsClients {
     }
 
     pub async fn execute_change_set(&self, arn: &str, token: &str) -> Result<(), AwsError> {
-        let request = self
-            .cloudformation
-            .execute_change_set()
-            .change_set_name(arn)
-            .client_request_token(token);
+        let request = self.cloudformation.execute_change_set().change_set_name(arn);
+        let request = request.client_request_token(token);
         self.call("ExecuteChangeSet", || request.clone().send()).await.map(drop)
     }
 
     /// Deletes a change set. One that is not there is no error.
     pub async fn delete_change_set(&self, name: &str, stack: &str) -> Result<(), AwsError> {
-        let request =
-            self.cloudformation.delete_change_set().change_set_name(name).stack_name(stack);
-        or_none(
-            self.call("DeleteChangeSet", || request.clone().send()).await,
-            AwsError::is_missing_change_set,
-        )
-        .map(drop)
+        let request = self.cloudformation.delete_change_set().change_set_name(name);
+        let reply = self.call("DeleteChangeSet", || request.clone().stack_name(stack).send()).await;
+        or_none(reply, AwsError::is_missing_change_set).map(drop)
     }
 
     /// Whether the stack has a change set that is not being deleted.
     pub async fn has_change_sets(&self, stack_id: &str) -> Result<bool, AwsError> {
-        let summaries = all_pages(|token| async move {
-            let request =
-                self.cloudformation.list_change_sets().stack_name(stack_id).set_next_token(token);
-            let page = self.call("ListChangeSets", || request.clone().send()).await?;
-            Ok((page.summaries, page.next_token))
-        });
-        let lives = |summary: &sdk::ChangeSetSummary| {
-            !summary.status().is_some_and(|s| s.as_str().starts_with("DELETE_"))
-        };
-        Ok(summaries.await?.iter().any(lives))
+        let request = self.cloudformation.list_change_sets().stack_name(stack_id);
+        let send = |token| request.clone().set_next_token(token).send();
+        let summaries = self.all_pages("ListChangeSets", send, |it| (it.summaries, it.next_token));
+        let is_deleted = |status: &sdk::ChangeSetStatus| status.as_str().starts_with("DELETE_");
+        Ok(summaries.await?.iter().any(|summary| !summary.status().is_some_and(is_deleted)))
     }
 }
 

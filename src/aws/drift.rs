@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use aws_sdk_cloudformation::types as sdk;
+use aws_sdk_cloudformation::types::{self as sdk, StackDriftDetectionStatus as Detection};
 
-use super::call::{all_pages, filled};
+use super::call::filled;
 use super::{AwsClients, AwsError, Polling};
 use crate::model::Shown;
 use crate::model::drift::{Drifted, PropertyDrift};
@@ -16,30 +16,20 @@ impl AwsClients {
     /// some of them could not be checked.
     pub async fn detect_drift(&self, stack_id: &str) -> Result<Option<String>, AwsError> {
         let request = self.cloudformation.detect_stack_drift().stack_name(stack_id);
-        let id = self
-            .call("DetectStackDrift", || request.clone().send())
-            .await?
-            .stack_drift_detection_id;
+        let started = self.call("DetectStackDrift", || request.clone().send()).await?;
+        let id = started.stack_drift_detection_id;
         let id = id.ok_or_else(|| AwsError::incomplete("DetectStackDrift", "detection id"))?;
-        let request = self
-            .cloudformation
-            .describe_stack_drift_detection_status()
-            .stack_drift_detection_id(id);
+        let request = self.cloudformation.describe_stack_drift_detection_status();
+        let send = || request.clone().stack_drift_detection_id(&id).send();
         let polling = Polling::for_up_to(PATIENCE);
         loop {
-            let reply =
-                self.call("DescribeStackDriftDetectionStatus", || request.clone().send()).await?;
+            let reply = self.call("DescribeStackDriftDetectionStatus", send).await?;
+            let reason = filled(reply.detection_status_reason);
             match reply.detection_status {
-                Some(sdk::StackDriftDetectionStatus::DetectionComplete) => return Ok(None),
-                Some(sdk::StackDriftDetectionStatus::DetectionInProgress) => {
-                    if !polling.pause().await {
-                        break;
-                    }
-                }
-                _ => {
-                    return Ok(filled(reply.detection_status_reason)
-                        .or(Some("No reason was given.".to_owned())));
-                }
+                Some(Detection::DetectionComplete) => return Ok(None),
+                Some(Detection::DetectionInProgress) if polling.pause().await => {}
+                Some(Detection::DetectionInProgress) => break,
+                _ => return Ok(reason.or(Some("No reason was given.".to_owned()))),
             }
         }
         Ok(Some(format!("It was still running after {} minutes.", PATIENCE.as_secs() / 60)))
@@ -47,14 +37,13 @@ impl AwsClients {
 
     /// What the last detection found, whoever started it. The values are not masked yet.
     pub async fn drifted(&self, stack_id: &str) -> Result<Vec<Drifted>, AwsError> {
-        let drifts = all_pages(|token| async move {
-            let request = (self.cloudformation.describe_stack_resource_drifts())
-                .stack_name(stack_id)
-                .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Modified)
-                .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Deleted)
-                .set_next_token(token);
-            let page = self.call("DescribeStackResourceDrifts", || request.clone().send()).await?;
-            Ok((page.stack_resource_drifts, page.next_token))
+        let request = (self.cloudformation.describe_stack_resource_drifts())
+            .stack_name(stack_id)
+            .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Modified)
+            .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Deleted);
+        let send = |token| request.clone().set_next_token(token).send();
+        let drifts = self.all_pages("DescribeStackResourceDrifts", send, |page| {
+            (page.stack_resource_drifts, page.next_token)
         });
         Ok(drifts.await?.into_iter().map(convert).collect())
     }

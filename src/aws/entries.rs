@@ -1,41 +1,36 @@
 //! From a change set's resource changes to entries.
 
-use std::collections::BTreeSet;
-
-use aws_sdk_cloudformation::types::{ChangeAction, ResourceChange, ResourceTargetDefinition};
+use aws_sdk_cloudformation::types::{self as sdk, ResourceChange, ResourceTargetDefinition};
 
 use crate::model::{Action, Address, Entry, Fate};
 
 /// Converts one resource change. `stack` is the address of the stack that it is in.
 pub fn entry(stack: &Address, change: &ResourceChange) -> Entry {
-    let replacement =
-        change.replacement().map(|value| value.as_str()).filter(|value| !value.is_empty());
-    let dynamic = change.action() == Some(&ChangeAction::Dynamic);
-    let (action, certain, understood) =
-        match (change.action().map(ChangeAction::as_str), replacement) {
-            (Some("Add"), _) => (Action::Create, true, true),
-            (Some("Remove"), _) => (Action::Delete, true, true),
-            (Some("Import"), _) => (Action::Import, true, true),
-            (Some("Modify" | "Dynamic"), Some("True")) => (Action::Replace, !dynamic, true),
-            (Some("Modify" | "Dynamic"), Some("Conditional")) => (Action::Replace, false, true),
-            (Some("Modify"), Some("False")) | (Some("SyncWithActual"), Some("False") | None) => {
-                (Action::Update, true, true)
-            }
-            (Some("Dynamic"), Some("False") | None) => (Action::Update, false, true),
-            (_, Some("False") | None) => (Action::Update, false, false),
-            (_, Some(_)) => (Action::Replace, false, false),
-        };
+    let said = change.action().map_or("", sdk::ChangeAction::as_str);
+    let replacement = change.replacement().map_or("", sdk::Replacement::as_str);
+    let (action, certain, understood) = match (said, replacement) {
+        ("Add", _) => (Action::Create, true, true),
+        ("Remove", _) => (Action::Delete, true, true),
+        ("Import", _) => (Action::Import, true, true),
+        ("Modify", "True") => (Action::Replace, true, true),
+        ("Modify" | "Dynamic", "True" | "Conditional") => (Action::Replace, false, true),
+        ("Modify", "False") | ("SyncWithActual", "False" | "") => (Action::Update, true, true),
+        ("Dynamic", "False" | "") => (Action::Update, false, true),
+        (_, "False" | "") => (Action::Update, false, false),
+        _ => (Action::Replace, false, false),
+    };
     let address = stack.child(change.logical_resource_id().unwrap_or_default());
     let mut entry = Entry::new(address, change.resource_type().unwrap_or_default(), action);
     entry.certain = certain;
     entry.opaque = !understood;
+    let targets = change.details().iter().filter_map(|detail| detail.target());
     if matches!(action, Action::Update | Action::Replace) {
-        entry.attributes = attributes(change, |_| true);
+        entry.attributes = targets.clone().filter_map(attribute).collect();
     }
     if action == Action::Replace {
-        entry.forced_by = attributes(change, |target| {
-            target.requires_recreation().is_some_and(|when| when.as_str() != "Never")
-        });
+        let forcing = targets
+            .filter(|it| it.requires_recreation().is_some_and(|when| when.as_str() != "Never"));
+        entry.forced_by = forcing.filter_map(attribute).collect();
         entry.milder.extend((!certain).then_some(Action::Update));
     }
     if entry.destroys_or_replaces() {
@@ -44,21 +39,10 @@ pub fn entry(stack: &Address, change: &ResourceChange) -> Entry {
     entry
 }
 
-fn attributes(
-    change: &ResourceChange,
-    wanted: impl Fn(&ResourceTargetDefinition) -> bool,
-) -> BTreeSet<String> {
-    let name = |target: &ResourceTargetDefinition| {
-        let name = target.name().filter(|name| !name.is_empty());
-        name.or(target.attribute().map(|attribute| attribute.as_str())).map(str::to_owned)
-    };
-    change
-        .details()
-        .iter()
-        .filter_map(|detail| detail.target())
-        .filter(|target| wanted(target))
-        .filter_map(name)
-        .collect()
+/// The property that changes, or else the attribute, such as `Metadata`.
+fn attribute(target: &ResourceTargetDefinition) -> Option<String> {
+    let name = target.name().filter(|name| !name.is_empty());
+    name.or(target.attribute().map(|attribute| attribute.as_str())).map(str::to_owned)
 }
 
 /// What becomes of the old resource. Returns `None` where CloudFormation does not say.

@@ -2,7 +2,7 @@
 
 use aws_sdk_cloudformation::types as sdk;
 
-use super::call::{all_pages, filled};
+use super::call::filled;
 use super::{AwsClients, AwsError};
 use crate::planner::queries::Rejection;
 
@@ -38,39 +38,26 @@ impl AwsClients {
         stack_id: &str,
         is_old: impl Fn(&StackEvent) -> bool,
     ) -> Result<Vec<StackEvent>, AwsError> {
-        let is_old = &is_old;
-        let newest_first = all_pages(|token| async move {
-            let request = self
-                .cloudformation
-                .describe_stack_events()
-                .stack_name(stack_id)
-                .set_next_token(token);
-            let page = self.call("DescribeStackEvents", || request.clone().send()).await?;
+        let request = self.cloudformation.describe_stack_events().stack_name(stack_id);
+        let send = |token| request.clone().set_next_token(token).send();
+        let newest_first = self.all_pages("DescribeStackEvents", send, |page| {
             let events: Vec<_> = page.stack_events.into_iter().flatten().map(convert).collect();
-            let next = page.next_token.filter(|_| !events.iter().any(is_old));
-            Ok((Some(events), next))
+            let next = page.next_token.filter(|_| !events.iter().any(&is_old));
+            (Some(events), next)
         });
         Ok(newest_first.await?.into_iter().rev().collect())
     }
 
-    pub(super) async fn validation_errors(
-        &self,
-        change_set: &str,
-    ) -> Result<Vec<Rejection>, AwsError> {
-        let events = all_pages(|token| async move {
-            let request = self
-                .cloudformation
-                .describe_events()
-                .change_set_name(change_set)
-                .set_next_token(token);
-            let page = self.call("DescribeEvents", || request.clone().send()).await?;
-            Ok((page.operation_events, page.next_token))
-        });
+    /// What early validation found wrong with a change set.
+    pub(super) async fn validation_errors(&self, arn: &str) -> Result<Vec<Rejection>, AwsError> {
+        let request = self.cloudformation.describe_events().change_set_name(arn);
+        let send = |token| request.clone().set_next_token(token).send();
+        let events =
+            self.all_pages("DescribeEvents", send, |it| (it.operation_events, it.next_token));
         let rejection = |event: sdk::OperationEvent| {
             let reason = filled(event.validation_status_reason)?;
             let place = filled(event.validation_path).or(event.logical_resource_id.clone());
-            let message =
-                place.map_or_else(|| reason.clone(), |place| format!("`{place}`: {reason}"));
+            let message = place.map(|place| format!("`{place}`: {reason}")).unwrap_or(reason);
             Some(Rejection { message, logical_id: event.logical_resource_id })
         };
         Ok(events.await?.into_iter().filter_map(rejection).collect())

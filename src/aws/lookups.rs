@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use aws_sdk_cloudformation::types::RegistryType;
-use aws_sdk_ssm::types::ParameterType;
+use aws_sdk_cloudformation::types::{Export, RegistryType};
+use aws_sdk_ssm::operation::get_parameters::GetParametersOutput;
+use aws_sdk_ssm::types::ParameterType::SecureString;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::call::{all_pages, or_none, timestamp};
+use super::call::{or_none, timestamp};
 use super::{AwsClients, AwsError};
 use crate::planner::queries::SsmValue;
 
@@ -29,14 +30,8 @@ impl AwsClients {
     pub async fn ssm_parameters(&self, names: &[String]) -> Result<Vec<SsmParameter>, AwsError> {
         let mut found = Vec::new();
         for names in names.chunks(NAMES_PER_REQUEST) {
-            let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
-            let request = ssm.get_parameters().set_names(Some(names.to_vec()));
-            let reply = self.call_other("GetParameters", || request.clone().send()).await?;
-            let plain = reply
-                .parameters
-                .into_iter()
-                .flatten()
-                .filter(|it| it.r#type != Some(ParameterType::SecureString));
+            let parameters = self.get_parameters(names).await?.parameters.into_iter().flatten();
+            let plain = parameters.filter(|it| it.r#type != Some(SecureString));
             found.extend(plain.filter_map(|it| {
                 let written_millis = it.last_modified_date?.to_millis().ok()?;
                 Some(SsmParameter { name: it.name?, value: it.value?, written_millis })
@@ -44,27 +39,25 @@ impl AwsClients {
         }
         Ok(found)
     }
+
+    async fn get_parameters(&self, names: &[String]) -> Result<GetParametersOutput, AwsError> {
+        let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
+        let request = ssm.get_parameters().set_names(Some(names.to_vec()));
+        self.call_other("GetParameters", || request.clone().send()).await
+    }
+
     pub async fn exports(&self) -> Result<BTreeMap<String, String>, AwsError> {
-        let exports = all_pages(|token| async move {
-            let request = self.cloudformation.list_exports().set_next_token(token);
-            let page = self.call("ListExports", || request.clone().send()).await?;
-            Ok((page.exports, page.next_token))
-        });
-        Ok(exports
-            .await?
-            .into_iter()
-            .filter_map(|export| Some((export.name?, export.value.unwrap_or_default())))
-            .collect())
+        let send = |token| self.cloudformation.list_exports().set_next_token(token).send();
+        let exports = self.all_pages("ListExports", send, |it| (it.exports, it.next_token)).await?;
+        let named = |export: Export| Some((export.name?, export.value.unwrap_or_default()));
+        Ok(exports.into_iter().filter_map(named).collect())
     }
 
     /// The names of the stacks that import an export.
     pub async fn importers(&self, export: &str) -> Result<Vec<String>, AwsError> {
-        let importers = all_pages(|token| async move {
-            let request =
-                self.cloudformation.list_imports().export_name(export).set_next_token(token);
-            let page = self.call("ListImports", || request.clone().send()).await?;
-            Ok((page.imports, page.next_token))
-        });
+        let request = self.cloudformation.list_imports().export_name(export);
+        let send = |token| request.clone().set_next_token(token).send();
+        let importers = self.all_pages("ListImports", send, |it| (it.imports, it.next_token));
         let none = |error: &AwsError| {
             error.is("ValidationError") && error.message.contains("is not imported by any stack")
         };
@@ -73,13 +66,9 @@ impl AwsClients {
 
     /// Reads one SSM parameter. It never decrypts.
     pub async fn ssm_parameter(&self, name: &str) -> Result<SsmValue, AwsError> {
-        let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
-        let reply =
-            self.call_other("GetParameters", || ssm.get_parameters().names(name).send()).await?;
+        let reply = self.get_parameters(&[name.to_owned()]).await?;
         match reply.parameters().first() {
-            Some(found) if found.r#type == Some(ParameterType::SecureString) => {
-                Ok(SsmValue::Secure)
-            }
+            Some(found) if found.r#type == Some(SecureString) => Ok(SsmValue::Secure),
             Some(found) => Ok(SsmValue::Plain(found.value().unwrap_or_default().to_owned())),
             None if reply.invalid_parameters().is_empty() => {
                 Err(AwsError::incomplete("GetParameters", "parameter"))
@@ -91,10 +80,8 @@ impl AwsClients {
     /// Since when an SSM parameter has had its present value, which may have been written several
     /// times. `None` where it is missing or may not be read. Never decrypts.
     pub async fn ssm_unchanged_since(&self, name: &str) -> Result<Option<Timestamp>, AwsError> {
-        let ssm = self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config));
         let read = async |selector: String| {
-            let request = ssm.get_parameters().names(selector);
-            let reply = self.call_other("GetParameters", || request.clone().send()).await;
+            let reply = self.get_parameters(&[selector]).await;
             // Neither the name nor the error, which repeats it, is logged: it may hold a secret.
             let reply =
                 reply.inspect_err(|_| warn!("Cannot read when an SSM parameter last changed"));
@@ -112,11 +99,8 @@ impl AwsClients {
     }
 
     pub async fn schema(&self, resource_type: &str) -> Result<Option<String>, AwsError> {
-        let request = self
-            .cloudformation
-            .describe_type()
-            .r#type(RegistryType::Resource)
-            .type_name(resource_type);
+        let request = self.cloudformation.describe_type().r#type(RegistryType::Resource);
+        let request = request.type_name(resource_type);
         Ok(self.call("DescribeType", || request.clone().send()).await?.schema)
     }
 }

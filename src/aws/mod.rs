@@ -80,10 +80,8 @@ impl Aws {
     /// Loads the SDK's settings. `timeout` is for one request: the SDK sets none for CloudFormation.
     pub async fn load(timeout: Duration) -> Self {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
-        Self {
-            config: aws_config::from_env().timeout_config(timeouts).load().await,
-            shared: Mutex::default(),
-        }
+        let config = aws_config::from_env().timeout_config(timeouts).load().await;
+        Self { config, shared: Mutex::default() }
     }
 
     pub fn region(&self) -> Option<String> {
@@ -99,12 +97,10 @@ impl Aws {
         // Retries are ours, so that each one passes through the rate limiter.
         let mut config = regional.to_builder().retry_config(RetryConfig::disabled());
         if let Some(role) = &access.role {
-            let provider =
-                AssumeRoleProvider::builder(role).session_name(session_name(&access.session));
+            let provider = AssumeRoleProvider::builder(role).configure(&regional);
+            let provider = provider.session_name(session_name(&access.session)).build().await;
             config = config
-                .credentials_provider(SharedCredentialsProvider::new(
-                    provider.configure(&regional).build().await,
-                ))
+                .credentials_provider(SharedCredentialsProvider::new(provider))
                 .identity_cache(IdentityCache::lazy().build());
         }
         let config = config.build();

@@ -68,7 +68,7 @@ impl Pace {
             () = self.until_expected(started) => None,
         };
         // The leader looks early, so that the expected time can also fall.
-        let early = self.expected().unwrap_or_default().mul_f64(0.8).min(OCCASIONALLY);
+        let early = self.expected.borrow().unwrap_or_default().mul_f64(0.8).min(OCCASIONALLY);
         let leader = leader.filter(|_| early.is_zero() || started.elapsed() < early);
         if leader.is_some() {
             sleep_until(started + early).await;
@@ -87,17 +87,12 @@ impl Pace {
         Ok(None)
     }
 
-    fn expected(&self) -> Option<Duration> {
-        *self.expected.borrow()
-    }
-
     async fn until_expected(&self, started: Instant) {
         let mut expected = self.expected.subscribe();
         loop {
-            let due =
-                started + expected.borrow_and_update().unwrap_or(OCCASIONALLY).min(OCCASIONALLY);
+            let due = expected.borrow_and_update().unwrap_or(OCCASIONALLY).min(OCCASIONALLY);
             tokio::select! {
-                () = sleep_until(due) => return,
+                () = sleep_until(started + due) => return,
                 _ = expected.changed() => {}
             }
         }

@@ -50,14 +50,10 @@ impl AwsClients {
 
     async fn snapshot_cluster(&self, cluster: &str, name: &str) -> Result<String> {
         let rds = aws_sdk_rds::Client::new(&self.config);
-        let create = rds
-            .create_db_cluster_snapshot()
-            .db_cluster_identifier(cluster)
-            .db_cluster_snapshot_identifier(name);
-        or_none(
-            self.call_other("CreateDBClusterSnapshot", || create.clone().send()).await,
-            is_repeat,
-        )?;
+        let create = rds.create_db_cluster_snapshot().db_cluster_identifier(cluster);
+        let create = create.db_cluster_snapshot_identifier(name);
+        let created = self.call_other("CreateDBClusterSnapshot", || create.clone().send()).await;
+        or_none(created, is_repeat)?;
         let describe = rds.describe_db_cluster_snapshots().db_cluster_snapshot_identifier(name);
         until_available(name, || async {
             let reply =

@@ -2,7 +2,7 @@
 
 use aws_sdk_cloudformation::types as sdk;
 
-use super::call::{all_pages, filled, or_none, timestamp};
+use super::call::{filled, or_none, timestamp};
 use super::{AwsClients, AwsError};
 use crate::model::Rollback;
 use crate::planner::live::{DeployedValue, LiveStack};
@@ -19,11 +19,8 @@ impl AwsClients {
     /// Describes a stack by name or id. Returns `None` only where CloudFormation says that there is
     /// none, or that it is deleted.
     pub async fn stack(&self, stack: &str) -> Result<Option<LiveStack>, AwsError> {
-        let reply = self
-            .call("DescribeStacks", || {
-                self.cloudformation.describe_stacks().stack_name(stack).send()
-            })
-            .await;
+        let request = self.cloudformation.describe_stacks().stack_name(stack);
+        let reply = self.call("DescribeStacks", || request.clone().send()).await;
         let Some(reply) = or_none(reply, AwsError::is_missing_stack)? else { return Ok(None) };
         let described = reply.stacks.unwrap_or_default().into_iter().next();
         let described = described.ok_or_else(|| AwsError::incomplete("DescribeStacks", "stack"))?;
@@ -40,12 +37,8 @@ impl AwsClients {
         self.template_at(stack_id, sdk::TemplateStage::Processed).await
     }
 
-    async fn template_at(
-        &self,
-        stack_id: &str,
-        stage: sdk::TemplateStage,
-    ) -> Result<String, AwsError> {
-        let request = self.cloudformation.get_template().stack_name(stack_id).template_stage(stage);
+    async fn template_at(&self, id: &str, stage: sdk::TemplateStage) -> Result<String, AwsError> {
+        let request = self.cloudformation.get_template().stack_name(id).template_stage(stage);
         let reply = self.call("GetTemplate", || request.clone().send()).await?;
         reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
     }
@@ -56,14 +49,10 @@ impl AwsClients {
     }
 
     pub async fn resources(&self, stack_id: &str) -> Result<Vec<StackResource>, AwsError> {
-        let summaries = all_pages(|token| async move {
-            let request = self
-                .cloudformation
-                .list_stack_resources()
-                .stack_name(stack_id)
-                .set_next_token(token);
-            let page = self.call("ListStackResources", || request.clone().send()).await?;
-            Ok((page.stack_resource_summaries, page.next_token))
+        let request = self.cloudformation.list_stack_resources().stack_name(stack_id);
+        let send = |token| request.clone().set_next_token(token).send();
+        let summaries = self.all_pages("ListStackResources", send, |page| {
+            (page.stack_resource_summaries, page.next_token)
         });
         let resource = |summary: sdk::StackResourceSummary| StackResource {
             logical_id: summary.logical_resource_id.unwrap_or_default(),
@@ -110,25 +99,15 @@ impl AwsClients {
 fn convert(stack: sdk::Stack) -> LiveStack {
     let parameter = |parameter: sdk::Parameter| {
         let value = parameter.parameter_value.unwrap_or_default();
-        Some((
-            parameter.parameter_key?,
-            DeployedValue { value, resolved: filled(parameter.resolved_value) },
-        ))
+        let resolved = filled(parameter.resolved_value);
+        Some((parameter.parameter_key?, DeployedValue { value, resolved }))
     };
     let outputs = stack.outputs.unwrap_or_default();
-    let export = |output: &sdk::Output| {
-        Some((filled(output.export_name.clone())?, output.output_key.clone()?))
-    };
-    let output =
-        |output: sdk::Output| Some((output.output_key?, output.output_value.unwrap_or_default()));
+    let export = |it: &sdk::Output| filled(it.export_name.clone()).zip(it.output_key.clone());
+    let output = |it: sdk::Output| Some((it.output_key?, it.output_value.unwrap_or_default()));
     let tag = |tag: sdk::Tag| Some((tag.key?, tag.value.unwrap_or_default()));
     let rollback = |rollback: sdk::RollbackConfiguration| Rollback {
-        alarms: rollback
-            .rollback_triggers
-            .into_iter()
-            .flatten()
-            .filter_map(|trigger| trigger.arn)
-            .collect(),
+        alarms: rollback.rollback_triggers().iter().filter_map(|it| it.arn.clone()).collect(),
         monitoring_minutes: rollback.monitoring_time_in_minutes.unwrap_or(0).unsigned_abs(),
     };
     let drift = stack.drift_information.and_then(|drift| drift.stack_drift_status);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use aws_config::timeout::TimeoutConfig;
-use aws_sdk_s3::primitives::ByteStream;
+
 use aws_sdk_s3::types::ChecksumMode;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -35,18 +35,11 @@ impl Aws {
 impl AwsClients {
     /// Uploads unless S3's checksum says that the object is there.
     pub async fn upload(&self, bucket: &str, upload: &Upload) -> Result<()> {
-        let request = self
-            .s3()
-            .head_object()
-            .bucket(bucket)
-            .key(&upload.key)
-            .checksum_mode(ChecksumMode::Enabled);
+        let request = self.s3().head_object().bucket(bucket).key(&upload.key);
+        let request = request.checksum_mode(ChecksumMode::Enabled);
+        let head = self.call_other("HeadObject", || request.clone().send()).await;
         // Without the right to list the bucket, a missing object is a 403.
-        let head = or_none(
-            self.call_other("HeadObject", || request.clone().send()).await,
-            AwsError::is_refusal,
-        )?;
-        match head {
+        match or_none(head, AwsError::is_refusal)? {
             Some(head) if head.checksum_sha256 == Some(checksum(upload)) => Ok(()),
             // The plan role may be unable to overwrite. A copied object has no checksum, so it is read.
             Some(_) => self.upload_checked(bucket, upload).await.map(drop),
@@ -57,16 +50,12 @@ impl AwsClients {
     /// Reads the object itself, and uploads unless it is right. Returns whether it held something else.
     pub async fn upload_checked(&self, bucket: &str, upload: &Upload) -> Result<bool> {
         let request = self.s3().get_object().bucket(bucket).key(&upload.key);
-        let object = or_none(
-            self.call_other("GetObject", || request.clone().send()).await,
-            AwsError::is_refusal,
-        )?;
-        let existed = object.is_some();
-        if let Some(object) =
-            object.filter(|object| object.content_length == i64::try_from(upload.bytes.len()).ok())
-        {
-            let body =
-                object.body.collect().await.with_context(|| format!("reading `{}`", upload.key))?;
+        let object = self.call_other("GetObject", || request.clone().send()).await;
+        let object = or_none(object, AwsError::is_refusal)?;
+        let (existed, length) = (object.is_some(), i64::try_from(upload.bytes.len()).ok());
+        if let Some(object) = object.filter(|object| object.content_length == length) {
+            let body = object.body.collect().await;
+            let body = body.with_context(|| format!("reading `{}`", upload.key))?;
             if *body.into_bytes() == *upload.bytes {
                 return Ok(false);
             }
@@ -77,15 +66,14 @@ impl AwsClients {
 
     async fn put(&self, bucket: &str, upload: &Upload, overwrite: Overwrite) -> Result<()> {
         let checksum = checksum(upload);
+        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(TRANSFER_LIMIT).build();
+        let patient = aws_sdk_s3::Config::builder().timeout_config(timeouts);
+        let if_none_match = (overwrite == Overwrite::No).then(|| "*".to_owned());
         let send = || {
-            let request =
-                self.s3().put_object().bucket(bucket).key(&upload.key).checksum_sha256(&checksum);
-            let request =
-                request.set_if_none_match((overwrite == Overwrite::No).then(|| "*".to_owned()));
-            let timeouts =
-                TimeoutConfig::builder().operation_attempt_timeout(TRANSFER_LIMIT).build();
-            let request = request.body(ByteStream::from(upload.bytes.to_vec())).customize();
-            request.config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts)).send()
+            let request = self.s3().put_object().bucket(bucket).key(&upload.key);
+            let request = request.checksum_sha256(&checksum).body(upload.bytes.to_vec().into());
+            let request = request.set_if_none_match(if_none_match.clone());
+            request.customize().config_override(patient.clone()).send()
         };
         let raced = |error: &AwsError| {
             error.is("PreconditionFailed") || error.is("ConditionalRequestConflict")
