@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::Context;
 use http::{HeaderMap, Method, StatusCode};
 use jiff::Timestamp;
-use octocrab::{Octocrab, OctocrabBuilder};
+use octocrab::{
+    DefaultOctocrabBuilderConfig, NoAuth, NoSvc, NotLayerReady, Octocrab, OctocrabBuilder,
+};
 use secrecy::SecretString;
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tracing::{debug, warn};
@@ -63,10 +64,7 @@ impl Error {
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Status { status, .. } => Some(*status),
-            Self::Limited { .. }
-            | Self::NoToken { .. }
-            | Self::Silence { .. }
-            | Self::Unreadable { .. } => None,
+            _ => None,
         }
     }
 
@@ -101,7 +99,7 @@ pub struct Api {
     pub(super) options: Arc<Options>,
 }
 
-struct Response {
+struct Reply {
     request: String,
     status: StatusCode,
     headers: HeaderMap,
@@ -129,7 +127,7 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
-        self.send(Method::GET, route, None).await?.json()
+        retry(|| self.send(Method::GET, route, None)).await?.json()
     }
 
     /// Gets a route. Returns `None` for a 404 and for nothing else.
@@ -153,7 +151,7 @@ impl Api {
         let path = path_of(route);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
-            let reply = self.send(Method::GET, &page, None).await?;
+            let reply = retry(|| self.send(Method::GET, &page, None)).await?;
             for item in reply.json::<Vec<T>>()? {
                 if !wanted(&item) {
                     return Ok(items);
@@ -161,10 +159,8 @@ impl Api {
                 items.push(item);
             }
             // Only the link's query is taken, so the token goes to no host but the configured one.
-            match next_query(&reply.headers) {
-                Some(query) => page = format!("{path}?{query}"),
-                None => return Ok(items),
-            }
+            let Some(query) = next_query(&reply.headers) else { return Ok(items) };
+            page = format!("{path}?{query}");
         }
         let cause = format!("it has more than {MAX_PAGES} pages");
         Err(Error::Unreadable { request: format!("GET {path}"), cause })
@@ -176,7 +172,7 @@ impl Api {
     }
 
     pub async fn patch<T: DeserializeOwned>(&self, route: &str, body: &Value) -> Result<T> {
-        self.send(Method::PATCH, route, Some(body)).await?.json()
+        retry(|| self.send(Method::PATCH, route, Some(body))).await?.json()
     }
 
     /// Sends a `POST` again after any failure, so it must do no harm if it is stored twice.
@@ -189,26 +185,15 @@ impl Api {
         retry(|| self.post(route, body)).await
     }
 
-    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Response> {
-        if method == Method::POST {
-            return self.send_within_limits(&method, route, body).await;
-        }
-        retry(|| self.send_within_limits(&method, route, body)).await
-    }
-
-    async fn send_within_limits(
-        &self,
-        method: &Method,
-        route: &str,
-        body: Option<&Value>,
-    ) -> Result<Response> {
+    /// Sends a request within the rate limit, and again only where that limit refused it.
+    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Reply> {
         let mut attempt = 1;
         loop {
-            match *method {
+            match method {
                 Method::GET => self.limiter.wait_to_read().await,
                 _ => self.limiter.wait_to_write().await,
             }
-            let reply = self.exchange(method, route, body).await?;
+            let reply = self.exchange(&method, route, body).await?;
             let pause = pause_for(reply.status, &reply.headers, &reply.body, Timestamp::now());
             if let Some(pause) = pause {
                 warn!(seconds = pause.as_secs(), "Reached GitHub's rate limit: waiting {pause:?}");
@@ -225,25 +210,18 @@ impl Api {
         }
     }
 
-    async fn exchange(
-        &self,
-        method: &Method,
-        route: &str,
-        body: Option<&Value>,
-    ) -> Result<Response> {
+    async fn exchange(&self, method: &Method, route: &str, body: Option<&Value>) -> Result<Reply> {
         let request = format!("{method} {}", path_of(route));
         let exchange = async {
-            let builder = http::Request::builder()
-                .method(method)
-                .uri(route)
-                .header(http::header::ACCEPT, "application/vnd.github+json");
+            let builder = http::Request::builder().method(method).uri(route);
+            let builder = builder.header(http::header::ACCEPT, "application/vnd.github+json");
             let response = self.crab.execute(self.crab.build_request(builder, body)?).await?;
             let (status, headers) = (response.status(), response.headers().clone());
             Ok((status, headers, self.crab.body_to_string(response).await?))
         };
         let (status, headers, body) = self.in_time(&request, exchange).await?;
         debug!(status = status.as_u16(), "GitHub answered {request}");
-        Ok(Response { request, status, headers, body })
+        Ok(Reply { request, status, headers, body })
     }
 
     pub(super) async fn in_time<T>(
@@ -251,53 +229,38 @@ impl Api {
         request: &str,
         call: impl Future<Output = octocrab::Result<T>>,
     ) -> Result<T> {
-        let request = request.to_owned();
-        match tokio::time::timeout(self.options.timeout, call).await {
+        let (request, timeout) = (request.to_owned(), self.options.timeout);
+        match tokio::time::timeout(timeout, call).await {
             Ok(Ok(value)) => Ok(value),
             // octocrab makes this error only when it asks for an installation's token.
-            Ok(Err(octocrab::Error::GitHub { source, .. })) => Err(Error::NoToken {
-                request,
-                status: source.status_code.as_u16(),
-                message: source.message,
-            }),
-            Ok(Err(error)) => Err(Error::Silence { request, cause: describe(&error) }),
-            Err(_) => {
-                Err(Error::Silence { request, cause: format!("waited {:?}", self.options.timeout) })
+            Ok(Err(octocrab::Error::GitHub { source, .. })) => {
+                let status = source.status_code.as_u16();
+                Err(Error::NoToken { request, status, message: source.message })
             }
+            Ok(Err(error)) => Err(Error::Silence { request, cause: describe(&error) }),
+            Err(_) => Err(Error::Silence { request, cause: format!("waited {timeout:?}") }),
         }
     }
 }
 
-type Builder = OctocrabBuilder<
-    octocrab::NoSvc,
-    octocrab::DefaultOctocrabBuilderConfig,
-    octocrab::NoAuth,
-    octocrab::NotLayerReady,
->;
+type Builder = OctocrabBuilder<NoSvc, DefaultOctocrabBuilderConfig, NoAuth, NotLayerReady>;
 
-impl Response {
+impl Reply {
     fn checked(self) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct ErrorBody {
-            message: String,
-        }
-
         if self.status.is_success() {
             return Ok(self);
         }
-        let message = match self.json::<ErrorBody>() {
-            Ok(refusal) => refusal.message,
-            Err(_) => self.status.canonical_reason().unwrap_or("no reason given").to_owned(),
-        };
+        let body: Value = self.json().unwrap_or_default();
+        let message = body["message"].as_str().or(self.status.canonical_reason());
+        let message = message.unwrap_or("no reason given").to_owned();
         Err(Error::Status { request: self.request, status: self.status.as_u16(), message })
     }
 
     fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let body = if self.body.is_empty() { "null" } else { &self.body };
-        serde_json::from_str(body).map_err(|error| Error::Unreadable {
-            request: self.request.clone(),
-            cause: error.to_string(),
-        })
+        let request = self.request.clone();
+        serde_json::from_str(body)
+            .map_err(|it| Error::Unreadable { request, cause: it.to_string() })
     }
 }
 
@@ -337,9 +300,7 @@ fn next_query(headers: &HeaderMap) -> Option<&str> {
 
 /// The innermost cause: octocrab's own messages end in a backtrace.
 fn describe(error: &octocrab::Error) -> String {
-    let mut cause: &dyn std::error::Error = error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
+    let causes = std::iter::successors(Some::<&dyn std::error::Error>(error), |it| it.source());
+    let cause = causes.last().unwrap_or(error);
     cause.to_string().lines().next().unwrap_or_default().to_owned()
 }

@@ -12,19 +12,18 @@ use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::limits::WriteLimiter;
-use super::{Api, Client, Options, Repo};
+use super::types::WithId;
+use super::{Api, Client, Options, Repo, encode};
 
 /// A GitHub App, which gives out a client for each repository that it is installed on.
 pub struct App {
-    api: Api,
+    /// The API with the App's own signature, for the routes under `/app`.
+    pub api: Api,
     login: OnceCell<String>,
-    installations: Mutex<HashMap<i64, InstallationClients>>,
-}
-
-struct InstallationClients {
-    limiter: Arc<WriteLimiter>,
-    /// By repository id. Each holds its token.
-    clients: HashMap<i64, Client>,
+    /// By installation.
+    limiters: Mutex<HashMap<i64, Arc<WriteLimiter>>>,
+    /// By installation and repository id. Each holds its token.
+    clients: Mutex<HashMap<(i64, i64), Client>>,
 }
 
 /// One attempt by GitHub to send a webhook.
@@ -45,42 +44,51 @@ impl App {
         let key = EncodingKey::from_rsa_pem(private_key.expose_secret().as_bytes())
             .map_err(|_| anyhow!("the App's private key is not an RSA key in PEM form"))?;
         let api = Api::new(options, Octocrab::builder().app(id.into(), key))?;
-        Ok(Self { api, login: OnceCell::new(), installations: Mutex::default() })
-    }
-
-    /// The API with the App's own signature, for the routes under `/app`.
-    pub fn api(&self) -> &Api {
-        &self.api
+        Ok(Self {
+            api,
+            login: OnceCell::new(),
+            limiters: Mutex::default(),
+            clients: Mutex::default(),
+        })
     }
 
     pub async fn client(&self, installation: i64, repo: &Repo) -> Result<Client> {
-        let login = self.login().await?;
-        let mut installations = self.installations.lock().await;
-        let InstallationClients { limiter, clients } =
-            installations.entry(installation).or_insert_with(|| InstallationClients {
-                limiter: Arc::new(WriteLimiter::new(self.api.options.write_interval)),
-                clients: HashMap::new(),
-            });
-        if let Some(client) = clients.get(&repo.id).filter(|client| client.repo() == repo) {
+        let login = self.login().await?.to_owned();
+        let (mut clients, key) = (self.clients.lock().await, (installation, repo.id));
+        if let Some(client) = clients.get(&key).filter(|client| client.repo == *repo) {
             return Ok(client.clone());
         }
+        let mut limiters = self.limiters.lock().await;
+        let limiter = limiters.entry(installation).or_insert_with(|| self.new_limiter()).clone();
         let crab = self.api.crab.installation_builder(installation.unsigned_abs().into());
         let crab = crab.repository_ids(vec![repo.id.unsigned_abs().into()]).build()?;
-        let api = Api { crab, limiter: limiter.clone(), options: self.api.options.clone() };
-        let client = Client::of_installation(api, repo.clone(), login.to_owned());
-        clients.insert(repo.id, client.clone());
+        let api = Arc::new(Api { crab, limiter, options: self.api.options.clone() });
+        let client = Client { api, repo: repo.clone(), token: None, login };
+        clients.insert(key, client.clone());
         Ok(client)
     }
 
-    /// The id of a repository's installation. `None` if it is deleted, or does not have the App.
-    pub async fn installation_of(&self, repo: &Repo) -> Result<Option<i64>> {
-        #[derive(Deserialize)]
-        struct InstallationId {
-            id: i64,
+    /// Makes a client for a repository. Returns `None` where the App is not installed on one of
+    /// that name.
+    pub async fn client_by_name(&self, full_name: &str) -> Result<Option<Client>> {
+        let Some(installation) = self.installation_of(full_name).await? else { return Ok(None) };
+        let api = self.as_installation(installation)?;
+        match api.find::<Repo>(&format!("/repos/{}", encode(full_name))).await? {
+            Some(repo) => Ok(Some(self.client(installation, &repo).await?)),
+            None => Ok(None),
         }
+    }
 
-        let route = format!("/repos/{}/installation", repo.full_name);
-        Ok(self.api.find::<InstallationId>(&route).await?.map(|found| found.id))
+    /// The API with a token for all of an installation's repositories.
+    fn as_installation(&self, installation: i64) -> Result<Api> {
+        let crab = self.api.crab.installation_builder(installation.unsigned_abs().into());
+        Ok(Api { crab: crab.build()?, ..self.api.clone() })
+    }
+
+    /// The id of a repository's installation. `None` if it is deleted, or does not have the App.
+    pub async fn installation_of(&self, full_name: &str) -> Result<Option<i64>> {
+        let route = format!("/repos/{}/installation", encode(full_name));
+        Ok(self.api.find::<WithId>(&route).await?.map(|found| found.id))
     }
 
     /// The ids of the installations that are not suspended.
@@ -93,10 +101,7 @@ impl App {
     /// Lists an installation's repositories that are not archived.
     pub async fn repositories(&self, installation: i64) -> Result<Vec<Repo>> {
         const PAGE: usize = 100;
-        let crab =
-            self.api.crab.installation_builder(installation.unsigned_abs().into()).build()?;
-        let limiter = Arc::new(WriteLimiter::new(self.api.options.write_interval));
-        let api = Api { crab, limiter, options: self.api.options.clone() };
+        let api = Api { limiter: self.new_limiter(), ..self.as_installation(installation)? };
         let mut repositories = Vec::new();
         for page in 1.. {
             let route = format!("/installation/repositories?per_page={PAGE}&page={page}");
@@ -125,16 +130,18 @@ impl App {
         Ok(detail.map(|detail| detail["request"]["payload"].to_string()))
     }
 
+    fn new_limiter(&self) -> Arc<WriteLimiter> {
+        Arc::new(WriteLimiter::new(self.api.options.write_interval))
+    }
+
     async fn login(&self) -> Result<&str> {
         #[derive(Deserialize)]
         struct AppSlug {
             slug: String,
         }
 
-        let ask = async || {
-            let AppSlug { slug } = self.api.get("/app").await?;
-            anyhow::Ok(format!("{slug}[bot]"))
-        };
+        let ask =
+            async || self.api.get("/app").await.map(|AppSlug { slug }| format!("{slug}[bot]"));
         Ok(self.login.get_or_try_init(ask).await?)
     }
 }

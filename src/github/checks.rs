@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::Result;
+use super::types::WithId;
 use super::{Client, encode};
 use crate::model::CommitSha;
 use crate::model::prose::clip;
@@ -15,12 +16,13 @@ const MAX_SUMMARY_BYTES: usize = 65_535;
 const ANNOTATIONS_PER_REQUEST: usize = 50;
 
 /// A status on a commit.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommitStatus {
     pub context: String,
     pub state: StatusState,
     /// Cut to what GitHub accepts.
     pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub target_url: Option<String>,
 }
 
@@ -59,31 +61,20 @@ pub enum Conclusion {
 impl Client {
     /// Lists a commit's statuses, newest first.
     pub async fn statuses(&self, commit: &CommitSha) -> Result<Vec<CommitStatus>> {
-        self.api().list(&self.route(format!("/commits/{}/statuses", encode(commit.as_str())))).await
+        self.api.list(&self.route(format!("/commits/{}/statuses", encode(commit.as_str())))).await
     }
 
     /// Adds a status, which hides the earlier ones of its context.
     pub async fn set_status(&self, commit: &CommitSha, status: &CommitStatus) -> Result<()> {
-        let mut body = json!({
-            "context": status.context,
-            "state": status.state,
-            "description": description(status.description.as_deref().unwrap_or_default()),
-        });
-        if let Some(url) = &status.target_url {
-            body["target_url"] = json!(url);
-        }
+        let mut body = json!(status);
+        body["description"] = description(status.description.as_deref().unwrap_or_default()).into();
         let route = self.route(format!("/statuses/{}", encode(commit.as_str())));
-        self.api().post_until_stored(&route, &body).await
+        self.api.post_until_stored(&route, &body).await
     }
 
     /// Posts a new check run. GitHub shows only the newest of a name, and never takes annotations
     /// away.
     pub async fn create_check_run(&self, commit: &CommitSha, run: &CheckRun) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Created {
-            id: i64,
-        }
-
         let mut batches = run.output.annotations.chunks(ANNOTATIONS_PER_REQUEST);
         let mut body = json!({
             "name": run.name,
@@ -96,12 +87,10 @@ impl Client {
         if let Some(url) = &run.details_url {
             body["details_url"] = json!(url);
         }
-        let Created { id } = self.api().post(&self.route("/check-runs"), &body).await?;
+        let WithId { id } = self.api.post(&self.route("/check-runs"), &body).await?;
         let route = self.route(format!("/check-runs/{id}"));
         for batch in batches {
-            self.api()
-                .patch::<IgnoredAny>(&route, &json!({ "output": output(run, batch) }))
-                .await?;
+            self.api.patch::<IgnoredAny>(&route, &json!({ "output": output(run, batch) })).await?;
         }
         Ok(())
     }

@@ -14,15 +14,14 @@ const GIT_TOKEN_LIFE: Duration = Duration::from_mins(10);
 /// GitHub's API for one repository. It is cheap to clone. An App's token is narrowed to the
 /// repository, and renewed as it runs out.
 #[derive(Clone)]
-pub struct Client(Arc<Inner>);
-
-struct Inner {
-    api: Api,
-    repo: Repo,
+pub struct Client {
+    /// Shared between clones, so that they share an App's token.
+    pub(super) api: Arc<Api>,
+    pub(super) repo: Repo,
     /// `None` for an App.
-    token: Option<SecretString>,
+    pub(super) token: Option<SecretString>,
     /// The login that our comments appear under.
-    login: String,
+    pub(super) login: String,
 }
 
 impl Client {
@@ -33,35 +32,23 @@ impl Client {
         token: SecretString,
         login: &str,
     ) -> anyhow::Result<Self> {
-        let api = Api::with_token(options, token.clone())?;
-        Ok(Self(Arc::new(Inner { api, repo, token: Some(token), login: login.to_owned() })))
-    }
-
-    pub(super) fn of_installation(api: Api, repo: Repo, login: String) -> Self {
-        Self(Arc::new(Inner { api, repo, token: None, login }))
-    }
-
-    pub fn api(&self) -> &Api {
-        &self.0.api
+        let api = Arc::new(Api::with_token(options, token.clone())?);
+        Ok(Self { api, repo, token: Some(token), login: login.to_owned() })
     }
 
     pub fn repo(&self) -> &Repo {
-        &self.0.repo
+        &self.repo
     }
 
     /// The route of `tail`, such as `/pulls/7`, under this repository.
     pub fn route(&self, tail: impl std::fmt::Display) -> String {
-        format!("/repos/{}{tail}", self.0.repo.full_name)
-    }
-
-    pub(super) fn login(&self) -> &str {
-        &self.0.login
+        format!("/repos/{}{tail}", self.repo.full_name)
     }
 
     /// Whether `user` is the account that this client writes as. No person's login can end in
     /// `[bot]`, so nobody can pass for it.
     pub fn is_us(&self, user: &User) -> bool {
-        user.login.eq_ignore_ascii_case(&self.0.login)
+        user.login.eq_ignore_ascii_case(&self.login)
     }
 
     /// Whether this client's account wrote the comment.
@@ -71,13 +58,11 @@ impl Client {
 
     /// The password for git, whose user name is `x-access-token`. Ask again for each fetch.
     pub async fn git_token(&self) -> Result<SecretString> {
-        if let Some(token) = &self.0.token {
+        if let Some(token) = &self.token {
             return Ok(token.clone());
         }
-        let api = self.api();
-        let ask = || {
-            api.crab.installation_token_with_buffer(GIT_TOKEN_LIFE.try_into().unwrap_or_default())
-        };
-        retry(|| api.in_time("the request for a token", ask())).await
+        let life = GIT_TOKEN_LIFE.try_into().unwrap_or_default();
+        let ask = || self.api.crab.installation_token_with_buffer(life);
+        retry(|| self.api.in_time("the request for a token", ask())).await
     }
 }

@@ -91,14 +91,11 @@ impl Client {
             let ids: Vec<_> = batch.iter().map(|comment| &comment.node_id).collect();
             let query = json!({"query": QUERY, "variables": {"ids": ids}});
             let answer: Value = self.graphql().await?.post_again("/graphql", &query).await?;
-            let mut errors = answer["errors"].as_array().into_iter().flatten();
-            let whole = errors.all(|error| error["type"] == "NOT_FOUND");
+            let errors = &answer["errors"];
+            let whole = errors.as_array().into_iter().flatten().all(|it| it["type"] == "NOT_FOUND");
             let nodes = Vec::<Option<CommentNode>>::deserialize(&answer["data"]["nodes"]).ok();
             let Some(nodes) = nodes.filter(|it| whole && it.len() == batch.len()) else {
-                anyhow::bail!(
-                    "GitHub did not say which comments were edited: {}",
-                    answer["errors"]
-                );
+                anyhow::bail!("GitHub did not say which comments were edited: {errors}");
             };
             histories.extend(nodes.into_iter().map(|node| Some(self.history(node?))));
         }
@@ -107,7 +104,7 @@ impl Client {
 
     /// On Enterprise Server, `/api/graphql` is beside the REST API's `/api/v3`, not under it.
     async fn graphql(&self) -> anyhow::Result<Api> {
-        let options = &*self.api().options;
+        let options = &*self.api.options;
         let api_url = options.api_url.trim_end_matches('/').trim_end_matches("/v3").to_owned();
         Api::with_token(&Options { api_url, ..options.clone() }, self.git_token().await?)
     }
@@ -116,7 +113,7 @@ impl Client {
         // GraphQL leaves `[bot]` off a login.
         let is_ours = |edit: &ContentEdit| {
             let bot = edit.editor.as_ref().filter(|it| it.kind == "Bot");
-            bot.is_some_and(|it| self.login().eq_ignore_ascii_case(&format!("{}[bot]", it.login)))
+            bot.is_some_and(|it| self.login.eq_ignore_ascii_case(&format!("{}[bot]", it.login)))
         };
         let edits = node.user_content_edits.iter().flat_map(|it| &it.nodes).rev();
         let mut edits: Vec<_> = edits.map(|it| (it.edited_at.as_second(), is_ours(it))).collect();

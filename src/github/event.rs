@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::types::{WithId, WithSha};
 use super::{Comment, PullReview, Repo, User};
 use crate::model::{CommitSha, PullNumber};
 
@@ -101,11 +102,7 @@ impl Event {
     /// Reads a payload, whose `name` is `X-GitHub-Event` or `GITHUB_EVENT_NAME`. Returns `None` for
     /// an event of no interest.
     pub fn parse(name: &str, payload: &[u8]) -> Result<Option<Self>> {
-        Self::read(name, payload).with_context(|| format!("reading a `{name}` event"))
-    }
-
-    fn read(name: &str, payload: &[u8]) -> Result<Option<Self>> {
-        match name {
+        let event = match name {
             "pull_request" | "pull_request_target" => read(payload, pull),
             "issue_comment" => read(payload, comment),
             "pull_request_review" => read(payload, review),
@@ -113,7 +110,8 @@ impl Event {
             "check_run" | "check_suite" => read(payload, rerun),
             "push" => read(payload, push),
             _ => Ok(None),
-        }
+        };
+        event.with_context(|| format!("reading a `{name}` event"))
     }
 }
 
@@ -142,12 +140,8 @@ fn read<T: DeserializeOwned>(
     #[derive(Deserialize)]
     struct Envelope {
         repository: Repo,
-        installation: Option<InstallationField>,
+        installation: Option<WithId>,
         sender: User,
-    }
-    #[derive(Deserialize)]
-    struct InstallationField {
-        id: i64,
     }
 
     let Some(kind) = kind(serde_json::from_slice(payload)?) else { return Ok(None) };
@@ -171,13 +165,8 @@ struct PullPayload {
 #[derive(Deserialize)]
 struct PullFields {
     number: PullNumber,
-    head: Head,
+    head: WithSha,
     merged: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Head {
-    sha: CommitSha,
 }
 
 #[derive(Deserialize)]

@@ -25,24 +25,21 @@ impl Client {
             object: GitObject,
         }
 
-        let found =
-            self.api().find::<GitRef>(&self.route(format!("/git/ref/{}", encode(name)))).await?;
-        Ok(found.map(|found| found.object.sha.into()))
+        let route = self.route(format!("/git/ref/{}", encode(name)));
+        Ok(self.api.find::<GitRef>(&route).await?.map(|found| found.object.sha.into()))
     }
 
     /// Makes a ref. It fails if there is one of that name.
     pub async fn create_ref(&self, name: &str, commit: &CommitSha) -> Result<()> {
         let body = json!({"ref": format!("refs/{name}"), "sha": commit});
-        self.api().post_until_stored(&self.route("/git/refs"), &body).await
+        self.api.post_until_stored(&self.route("/git/refs"), &body).await
     }
 
     /// Moves a ref. It fails unless the commit descends from where the ref is.
     pub async fn fast_forward(&self, name: &str, commit: &CommitSha) -> Result<()> {
         let route = self.route(format!("/git/refs/{}", encode(name)));
-        self.api()
-            .patch::<IgnoredAny>(&route, &json!({"sha": commit, "force": false}))
-            .await
-            .map(drop)
+        let body = json!({"sha": commit, "force": false});
+        self.api.patch::<IgnoredAny>(&route, &body).await.map(drop)
     }
 
     /// Reads a file in a commit's top folder, if it is there.
@@ -60,9 +57,9 @@ impl Client {
             content: String,
         }
 
-        let GitTree { tree } = self.api().get(&self.route(format!("/git/trees/{commit}"))).await?;
+        let GitTree { tree } = self.api.get(&self.route(format!("/git/trees/{commit}"))).await?;
         let Some(file) = tree.iter().find(|entry| entry.path == name) else { return Ok(None) };
-        let blob: GitBlob = self.api().get(&self.route(format!("/git/blobs/{}", file.sha))).await?;
+        let blob: GitBlob = self.api.get(&self.route(format!("/git/blobs/{}", file.sha))).await?;
         Ok(Some(BASE64_STANDARD.decode(blob.content.replace('\n', ""))?))
     }
 
@@ -75,9 +72,9 @@ impl Client {
     ) -> Result<CommitSha> {
         let tree =
             json!({"tree": [{"path": name, "mode": "100644", "type": "blob", "content": content}]});
-        let tree: GitObject = self.api().post_again(&self.route("/git/trees"), &tree).await?;
+        let tree: GitObject = self.api.post_again(&self.route("/git/trees"), &tree).await?;
         let commit = json!({"message": "Update", "tree": tree.sha, "parents": parent.as_slice()});
-        let commit: GitObject = self.api().post_again(&self.route("/git/commits"), &commit).await?;
+        let commit: GitObject = self.api.post_again(&self.route("/git/commits"), &commit).await?;
         Ok(commit.sha.into())
     }
 }

@@ -1,6 +1,6 @@
 //! GitHub's rate limits, which it counts for each installation.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
@@ -31,19 +31,13 @@ struct LimiterState {
 
 impl WriteLimiter {
     pub fn new(write_interval: Duration) -> Self {
-        let now = Instant::now();
-        Self {
-            write_interval,
-            state: Mutex::new(LimiterState { paused_until: now, writes_end: now }),
-        }
+        let state = LimiterState { paused_until: Instant::now(), writes_end: Instant::now() };
+        Self { write_interval, state: Mutex::new(state) }
     }
 
     pub async fn wait_to_read(&self) {
-        loop {
-            let until = self.with(|state| state.paused_until);
-            if until <= Instant::now() {
-                return;
-            }
+        while self.state().paused_until > Instant::now() {
+            let until = self.state().paused_until;
             sleep_until(until).await;
         }
     }
@@ -58,18 +52,18 @@ impl WriteLimiter {
     }
 
     pub fn pause(&self, pause: Duration) {
-        self.with(|state| state.paused_until = state.paused_until.max(Instant::now() + pause));
+        let mut state = self.state();
+        state.paused_until = state.paused_until.max(Instant::now() + pause);
     }
 
     fn reserve_write(&self, now: Instant) -> Duration {
-        self.with(|state| {
-            state.writes_end = state.writes_end.max(now) + self.write_interval;
-            state.writes_end.saturating_duration_since(now + self.write_interval * BURST)
-        })
+        let mut state = self.state();
+        state.writes_end = state.writes_end.max(now) + self.write_interval;
+        state.writes_end.saturating_duration_since(now + self.write_interval * BURST)
     }
 
-    fn with<T>(&self, change: impl FnOnce(&mut LimiterState) -> T) -> T {
-        change(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    fn state(&self) -> MutexGuard<'_, LimiterState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

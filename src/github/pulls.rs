@@ -1,19 +1,12 @@
 //! Pull requests, with their comments and reviews.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Result, or_missing};
 use super::types::Branch;
 use super::{Client, Comment, Pull, PullReview};
 use crate::model::PullNumber;
-
-/// An emoji that the bot puts on a comment.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Reaction {
-    Eyes,
-}
 
 /// An open pull request, as a list of them has it.
 #[derive(Debug, Clone, Deserialize)]
@@ -25,10 +18,11 @@ pub struct OpenPull {
 impl Client {
     /// Lists the repository's open pull requests.
     pub async fn open_pulls(&self) -> Result<Vec<OpenPull>> {
-        self.api().list(&self.route("/pulls?state=open")).await
+        self.api.list(&self.route("/pulls?state=open")).await
     }
+
     pub async fn pull(&self, number: PullNumber) -> Result<Pull> {
-        self.api().get(&self.route(format!("/pulls/{number}"))).await
+        self.api.get(&self.route(format!("/pulls/{number}"))).await
     }
 
     /// Reads a pull request, unless it was deleted, as GitHub does to spam.
@@ -38,31 +32,29 @@ impl Client {
 
     /// Lists the reviews, oldest first.
     pub async fn reviews(&self, number: PullNumber) -> Result<Vec<PullReview>> {
-        self.api().list(&self.route(format!("/pulls/{number}/reviews"))).await
+        self.api.list(&self.route(format!("/pulls/{number}/reviews"))).await
     }
 
     /// Lists the comments, oldest first.
     pub async fn comments(&self, number: PullNumber) -> Result<Vec<Comment>> {
-        self.api().list(&self.route(format!("/issues/{number}/comments"))).await
+        self.api.list(&self.route(format!("/issues/{number}/comments"))).await
     }
 
     /// Posts a comment. After an error it may exist all the same: look for it before trying again.
     pub async fn create_comment(&self, number: PullNumber, body: &str) -> Result<Comment> {
         let route = self.route(format!("/issues/{number}/comments"));
-        self.api().post(&route, &json!({ "body": body })).await
+        self.api.post(&route, &json!({ "body": body })).await
     }
 
     /// Replaces a comment's text. Returns `None` if it was deleted.
     pub async fn update_comment(&self, id: i64, body: &str) -> Result<Option<Comment>> {
         let route = self.route(format!("/issues/comments/{id}"));
-        or_missing(self.api().patch(&route, &json!({ "body": body })).await)
+        or_missing(self.api.patch(&route, &json!({ "body": body })).await)
     }
 
-    /// Reacts to a comment. It does nothing if that was deleted, or has this reaction of ours
-    /// already.
-    pub async fn react(&self, comment: i64, reaction: Reaction) -> Result<()> {
+    /// Puts the eyes emoji on a comment. It does nothing if that was deleted, or has ours already.
+    pub async fn acknowledge(&self, comment: i64) -> Result<()> {
         let route = self.route(format!("/issues/comments/{comment}/reactions"));
-        or_missing(self.api().post_until_stored(&route, &json!({ "content": reaction })).await)
-            .map(drop)
+        or_missing(self.api.post_until_stored(&route, &json!({"content": "eyes"})).await).map(drop)
     }
 }

@@ -87,7 +87,7 @@ async fn only_a_404_is_read_as_missing() {
 async fn a_token_is_for_one_repository_and_is_renewed() {
     let Fixture { github, repo, client, .. } = Fixture::patient().await;
     github.repo("acme/other", [("a", "1")]);
-    let other = client.api().get::<Repository>("/repos/acme/other").await;
+    let other = client.api.get::<Repository>("/repos/acme/other").await;
     assert!(matches!(other.unwrap_err().status(), Some(403 | 404)));
     client.git_token().await.unwrap();
     assert_eq!(github.tokens().len(), 1);

@@ -5,6 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{BOT_SUFFIX, CommitSha, Login};
 
+/// Any object, where only its id is read.
+#[derive(Deserialize)]
+pub(super) struct WithId {
+    pub id: i64,
+}
+
+/// A commit or a branch, where only the commit's id is read.
+#[derive(Deserialize)]
+pub(super) struct WithSha {
+    pub sha: CommitSha,
+}
+
 /// An account, as GitHub sends it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
@@ -72,10 +84,8 @@ impl Pull {
 
     /// Whether the head is in another repository, or in one that was deleted.
     pub fn is_fork(&self) -> bool {
-        match (&self.head.repo, &self.base.repo) {
-            (Some(head), Some(base)) => head.id != base.id,
-            _ => true,
-        }
+        let repos = self.head.repo.as_ref().zip(self.base.repo.as_ref());
+        repos.is_none_or(|(head, base)| head.id != base.id)
     }
 }
 

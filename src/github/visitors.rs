@@ -1,12 +1,12 @@
-//! People who sign in to the pages: who they are, and what they may read.
+//! People who sign in to the pages: who they are.
 
 use anyhow::{Context, Result};
-use http::{Method, header};
+use http::header::ACCEPT;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Api, App, Client, Options, Permission, Repo, User, encode};
+use super::{Api, Options, User};
 
 /// The App as GitHub's sign-in knows it.
 pub struct OAuth {
@@ -51,14 +51,11 @@ impl OAuth {
             "code_verifier": verifier,
         });
         // This route is outside the REST API, and answers with a form unless asked for plain JSON.
-        let request = http::Request::builder()
-            .method(Method::POST)
-            .uri("/login/oauth/access_token")
-            .header(header::ACCEPT, "application/json");
+        let request =
+            http::Request::post("/login/oauth/access_token").header(ACCEPT, "application/json");
         let exchange = async {
-            let response =
-                site.crab.execute(site.crab.build_request(request, Some(&body))?).await?;
-            site.crab.body_to_string(response).await
+            let request = site.crab.build_request(request, Some(&body))?;
+            site.crab.body_to_string(site.crab.execute(request).await?).await
         };
         let answer = site.in_time("the exchange of a sign-in code", exchange).await?;
         let grant: Option<TokenGrant> = serde_json::from_str(&answer).ok();
@@ -68,43 +65,5 @@ impl OAuth {
             (None, "bad_verification_code") => Ok(None),
             (None, error) => anyhow::bail!("GitHub refused the sign-in with `{error}`"),
         }
-    }
-}
-
-impl App {
-    /// Makes a client for a repository. Returns `None` where the App is not installed on one of
-    /// that name.
-    pub async fn client_by_name(&self, owner: &str, name: &str) -> Result<Option<Client>> {
-        #[derive(Deserialize)]
-        struct Installation {
-            id: i64,
-        }
-
-        let route = format!("/repos/{}/{}", encode(owner), encode(name));
-        let installed = self.api().find(&format!("{route}/installation")).await?;
-        let Some(Installation { id }) = installed else { return Ok(None) };
-        let builder = self.api().crab.installation_builder(id.unsigned_abs().into());
-        let api = Api { crab: builder.build()?, ..self.api().clone() };
-        match api.find::<Repo>(&route).await? {
-            Some(repo) => Ok(Some(self.client(id, &repo).await?)),
-            None => Ok(None),
-        }
-    }
-}
-
-impl Client {
-    /// The id must match too, since a login can change hands.
-    pub async fn can_read(&self, user: &User) -> Result<bool> {
-        #[derive(Deserialize)]
-        struct VisitorAccess {
-            permission: Permission,
-            user: Option<User>,
-        }
-
-        let route = self.route(format!("/collaborators/{}/permission", encode(&user.login)));
-        let access = self.api().find::<VisitorAccess>(&route).await?;
-        Ok(access.is_some_and(|access| {
-            access.permission >= Permission::Read && access.user.is_some_and(|it| it.id == user.id)
-        }))
     }
 }

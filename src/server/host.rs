@@ -52,9 +52,8 @@ impl Host for Service {
             return HolderState::read(&cx.client, holder.pull).await;
         }
         // The job's own token cannot read another repository.
-        let Some(installation) = self.app.installation_of(&holder.repository).await? else {
-            return Ok(HolderState::Unheard);
-        };
+        let installation = self.app.installation_of(&holder.repository.full_name).await?;
+        let Some(installation) = installation else { return Ok(HolderState::Unheard) };
         let client = self.app.client(installation, &holder.repository).await?;
         // It may have been renamed since it took the lock.
         let name = match client.repository().await {

@@ -27,7 +27,6 @@ use super::trigger::CommandComment;
 use super::{
     Command, Comments, JobContext, JobResult, PullSnapshot, Reply, StoredPull, Trigger, snapshot,
 };
-use crate::github::Reaction;
 use crate::store::JobKind;
 
 /// Does a job. An error asks for another attempt.
@@ -83,7 +82,7 @@ async fn obey(
     }
     let acknowledge = async {
         if matches!(command, Ok(Command::Plan(_) | Command::Apply(_)))
-            && let Err(error) = cx.client.react(*id, Reaction::Eyes).await
+            && let Err(error) = cx.client.acknowledge(*id).await
         {
             warn!(%error, "Could not acknowledge comment {id}");
         }

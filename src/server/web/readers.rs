@@ -58,7 +58,7 @@ impl Web {
         let access = match &mut *slot {
             Some(access) => access,
             empty => {
-                let client = self.service.app.client_by_name(owner, name).await?;
+                let client = self.service.app.client_by_name(&format!("{owner}/{name}")).await?;
                 // A renamed repository answers to its old name too.
                 let client = client.filter(|client| access.allows(&client.repo().full_name));
                 empty.insert(ReadAccess { checks: 0, client, allowed: false })

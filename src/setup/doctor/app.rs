@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Diagnosis;
@@ -10,23 +10,12 @@ use crate::github::{App, Delivery};
 use crate::server::Settings;
 use crate::setup::manifest::{EVENTS, PERMISSIONS, webhook_url};
 
+/// The App, or one installation of it, with what it may do and hear.
 #[derive(Deserialize)]
-struct Registered {
+struct Grant {
     html_url: String,
-    #[serde(flatten)]
-    grant: AppGrant,
-}
-
-#[derive(Deserialize)]
-struct InstalledApp {
-    html_url: String,
+    /// Only an installation can be suspended.
     suspended_at: Option<String>,
-    #[serde(flatten)]
-    grant: AppGrant,
-}
-
-#[derive(Deserialize)]
-struct AppGrant {
     permissions: BTreeMap<String, String>,
     events: BTreeSet<String>,
 }
@@ -45,12 +34,11 @@ pub async fn examine(settings: &Settings) -> Vec<Diagnosis> {
             return vec![Diagnosis::failure("App key", error, fix)];
         }
     };
-    let mut findings =
-        vec![Diagnosis::fine("App key", format!("signs for {}", registered.html_url))];
-    findings.extend(grant(&registered.grant));
+    let page = &registered.html_url;
+    let mut findings = vec![Diagnosis::fine("App key", format!("signs for {page}"))];
+    findings.extend(grant(&registered));
 
-    let fix =
-        format!("Install it, or accept its request, at {}/installations/new", registered.html_url);
+    let fix = format!("Install it, or accept its request, at {page}/installations/new");
     findings.push(Diagnosis::of("App installations", installations(&app, &registered).await, &fix));
     let fix = "Set the webhook's URL in the App's settings to `public_url` with `/webhook` added.";
     findings.push(match hook(&app, settings).await {
@@ -61,14 +49,14 @@ pub async fn examine(settings: &Settings) -> Vec<Diagnosis> {
     findings
 }
 
-async fn sign_in(settings: &Settings) -> Result<(App, Registered)> {
+async fn sign_in(settings: &Settings) -> Result<(App, Grant)> {
     let github = &settings.github;
     let app = App::new(&github.options, github.app_id, &github.private_key)?;
-    let registered = app.api().get("/app").await?;
+    let registered = app.api.get("/app").await?;
     Ok((app, registered))
 }
 
-fn grant(grant: &AppGrant) -> Vec<Diagnosis> {
+fn grant(grant: &Grant) -> Vec<Diagnosis> {
     let fix = "Add it under \"Permissions & events\" in the App's settings.";
     let permissions = PERMISSIONS.iter().filter(|it| !it.is_in(&grant.permissions)).map(|it| {
         let detail = format!("`{}: {}` is missing; it is for {}", it.name, it.level(), it.purpose);
@@ -85,24 +73,26 @@ fn grant(grant: &AppGrant) -> Vec<Diagnosis> {
     missing
 }
 
-async fn installations(app: &App, registered: &Registered) -> Result<String> {
-    let installations: Vec<InstalledApp> = app.api().list("/app/installations").await?;
+async fn installations(app: &App, registered: &Grant) -> Result<String> {
+    let installations: Vec<Grant> = app.api.list("/app/installations").await?;
     ensure!(!installations.is_empty(), "it is installed nowhere");
-    for InstalledApp { html_url, suspended_at, grant } in &installations {
+    for Grant { html_url, suspended_at, permissions, .. } in &installations {
         ensure!(suspended_at.is_none(), "{html_url} is suspended");
         // A personal account has no members to grant.
-        let mut asked = PERMISSIONS.iter().filter(|it| it.name != "members");
-        if let Some(permission) = asked
-            .find(|it| it.is_in(&registered.grant.permissions) && !it.is_in(&grant.permissions))
-        {
-            bail!("{html_url} has not accepted the permission `{}`", permission.name);
+        let asked = PERMISSIONS.iter().filter(|it| it.name != "members");
+        for it in asked.filter(|it| it.is_in(&registered.permissions)) {
+            ensure!(
+                it.is_in(permissions),
+                "{html_url} has not accepted the permission `{}`",
+                it.name
+            );
         }
     }
     Ok(installations.len().to_string())
 }
 
 async fn hook(app: &App, settings: &Settings) -> Result<String> {
-    let Hook { url } = app.api().get("/app/hook/config").await?;
+    let Hook { url } = app.api.get("/app/hook/config").await?;
     if let Some(expected) = settings.public_url.as_ref().map(webhook_url) {
         ensure!(url == expected, "it goes to {url}, not to {expected}");
     }
@@ -111,7 +101,7 @@ async fn hook(app: &App, settings: &Settings) -> Result<String> {
 
 async fn last_delivery(app: &App) -> Diagnosis {
     let subject = "App deliveries";
-    let last = match app.api().get::<Vec<Delivery>>("/app/hook/deliveries?per_page=1").await {
+    let last = match app.api.get::<Vec<Delivery>>("/app/hook/deliveries?per_page=1").await {
         Ok(deliveries) => deliveries.into_iter().next(),
         Err(error) => return Diagnosis::failure(subject, error, "Turn the App's webhook on."),
     };
@@ -125,9 +115,6 @@ async fn last_delivery(app: &App) -> Diagnosis {
         401 => "Set the server's webhook secret to the App's,",
         _ => "Start the server where GitHub can reach the webhook's URL,",
     };
-    Diagnosis::failure(
-        subject,
-        detail,
-        &format!("{fix} then redeliver it under \"Advanced\" in the App's settings."),
-    )
+    let fix = format!("{fix} then redeliver it under \"Advanced\" in the App's settings.");
+    Diagnosis::failure(subject, detail, &fix)
 }
