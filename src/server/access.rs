@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
 /// The operator's lists of repositories and roles.
 pub struct RepositoryAccess {
-    repositories: Vec<GlobMatcher>,
+    pub(super) repositories: Vec<GlobMatcher>,
     /// `None` allows any role.
-    roles: Option<Vec<Grant>>,
+    pub(super) roles: Option<Vec<Grant>>,
 }
 
 /// The roles that some repositories may use.
@@ -19,10 +19,6 @@ pub struct Grant {
 }
 
 impl RepositoryAccess {
-    pub fn new(repositories: Vec<GlobMatcher>, roles: Option<Vec<Grant>>) -> Self {
-        Self { repositories, roles }
-    }
-
     pub fn allows(&self, repository: &str) -> bool {
         self.repositories.iter().any(|pattern| pattern.is_match(repository))
     }
@@ -35,39 +31,32 @@ impl RepositoryAccess {
     /// repository that no entry names has none.
     pub fn roles(&self, repository: &str) -> Result<Option<GlobSet>> {
         let Some(grants) = &self.roles else { return Ok(None) };
-        let mut roles = GlobSetBuilder::new();
         let granted = grants.iter().filter(|grant| grant.repositories.is_match(repository));
-        for role in granted.flat_map(|grant| &grant.roles) {
-            roles.add(role.clone());
-        }
-        Ok(Some(roles.build()?))
+        Ok(Some(GlobSet::new(granted.flat_map(|grant| &grant.roles))?))
     }
 }
 
 /// Reads patterns between commas or spaces.
 pub fn parse_repositories(list: &str) -> Result<Vec<GlobMatcher>> {
     let patterns = list.split(|it: char| it == ',' || it.is_whitespace());
-    let patterns: Vec<_> =
-        patterns.filter(|it| !it.is_empty()).map(repository_pattern).collect::<Result<_>>()?;
+    let patterns = Vec::from_iter(patterns.filter(|it| !it.is_empty()));
     ensure!(!patterns.is_empty(), "name at least one repository, as `owner/name` or `owner/*`");
-    Ok(patterns)
+    patterns.into_iter().map(repository_pattern).collect()
 }
 
-pub fn parse_grants(roles: BTreeMap<String, Vec<String>>) -> Result<Vec<Grant>> {
+pub fn parse_grants(table: &serde_json::Value) -> Result<Vec<Grant>> {
     let grant = |(repositories, roles): (String, Vec<String>)| {
         let roles = roles.iter().map(|role| role_pattern(role)).collect::<Result<_>>()?;
         Ok(Grant { repositories: repository_pattern(&repositories)?, roles })
     };
-    roles.into_iter().map(grant).collect()
+    serde_json::from_value::<BTreeMap<_, _>>(table.clone())?.into_iter().map(grant).collect()
 }
 
 /// GitHub ignores case in these names.
 fn repository_pattern(pattern: &str) -> Result<GlobMatcher> {
     let parts: Vec<_> = pattern.split('/').collect();
-    ensure!(
-        parts.len() == 2 && !parts.contains(&""),
-        "`{pattern}` is not of the form `owner/name` or `owner/*`"
-    );
+    let is_pair = parts.len() == 2 && !parts.contains(&"");
+    ensure!(is_pair, "`{pattern}` is not of the form `owner/name` or `owner/*`");
     let glob = GlobBuilder::new(pattern).case_insensitive(true).literal_separator(true).build();
     Ok(glob.with_context(|| format!("in `{pattern}`"))?.compile_matcher())
 }

@@ -15,7 +15,8 @@ use crate::store::{Job, NewJob, Store};
 const MAX_BATCH: usize = 64;
 
 /// What became of a delivery.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum IntakeResult {
     Queued,
     Duplicate,
@@ -24,25 +25,10 @@ pub enum IntakeResult {
     Unlisted,
 }
 
-impl IntakeResult {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Duplicate => "duplicate",
-            Self::Ignored => "ignored",
-            Self::Unlisted => "unlisted",
-        }
-    }
-}
-
 impl Service {
     /// Queues a job, unless there is nothing to do for it. It returns only once the job is on disk.
-    pub(super) async fn accept(
-        &self,
-        delivery: &str,
-        job: Option<impl Into<Job>>,
-    ) -> Result<IntakeResult> {
-        let Some(job) = job.map(Into::into).filter(|job| job.installation.is_some()) else {
+    pub(super) async fn accept(&self, delivery: &str, job: Option<Job>) -> Result<IntakeResult> {
+        let Some(job) = job.filter(|job| job.installation.is_some()) else {
             return Ok(IntakeResult::Ignored);
         };
         let (repository, pull) = (job.repository.full_name.clone(), job.pull().map(|it| it.0));

@@ -22,6 +22,14 @@ const MAX_BACKOFF: Duration = Duration::from_mins(10);
 /// What failed a job is often GitHub itself, so the report of it has attempts of its own.
 const REPORT_ATTEMPTS: u32 = 12;
 
+/// What the steps of one attempt share.
+#[derive(Clone)]
+struct Attempt {
+    service: Arc<Service>,
+    leased: LeasedJob,
+    cancel: CancellationToken,
+}
+
 /// Makes one attempt at a leased job, and stores how it ended.
 pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expires: Instant) {
     // At the error level, so that its fields are on every line that is logged at all.
@@ -32,9 +40,11 @@ pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expi
         pull = field::Empty,
         attempt = leased.attempt
     );
+    let cancel = CancellationToken::new();
+    let attempt = Attempt { service: service.clone(), leased: leased.clone(), cancel };
     let started = Instant::now();
     async {
-        let result = match supervise(&service, &leased, expires).await {
+        let result = match supervise(&attempt, expires).await {
             Some(ending) => release(&service, &leased.lease, &ending).await,
             None => "lost",
         };
@@ -50,25 +60,17 @@ pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expi
 /// Runs a job and keeps its lease. Returns `None` where the lease is lost. Neither that nor a
 /// shutdown cancels the job, which would cancel its updates in AWS: its future is dropped, and the
 /// next attempt goes on from the journal.
-async fn supervise(
-    service: &Arc<Service>,
-    leased: &LeasedJob,
-    expires: Instant,
-) -> Option<AttemptEnd> {
-    let cancel = CancellationToken::new();
+async fn supervise(attempt: &Attempt, expires: Instant) -> Option<AttemptEnd> {
+    let Attempt { service, leased, cancel } = attempt;
     // A task of its own, so that a job which keeps a thread busy does not hold up its heartbeat.
-    let work = aws::outage::watching(work(service.clone(), leased.clone(), cancel.clone()));
+    let work = aws::outage::watching(attempt.clone().work());
     let mut work = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
-    let out_of_time = async {
-        service.stopping.cancelled().await;
-        sleep(service.settings.jobs.shutdown_grace).await;
-    };
     let ending = tokio::select! {
         biased;
         ended = &mut work => return ended.ok().flatten(),
         () = keep_lease(service, &leased.lease, expires) => None,
-        () = watch(service, &leased.lease, &cancel) => None,
-        () = out_of_time => Some(AttemptEnd::HandedBack),
+        () = watch(service, &leased.lease, cancel) => None,
+        () = service.out_of_grace() => Some(AttemptEnd::HandedBack),
     };
     work.abort();
     // Nobody may start on the job while it still runs here.
@@ -110,135 +112,121 @@ async fn watch(service: &Service, lease: &Lease, cancel: &CancellationToken) {
     }
 }
 
-async fn work(
-    service: Arc<Service>,
-    leased: LeasedJob,
-    cancel: CancellationToken,
-) -> Option<AttemptEnd> {
-    let settings = &service.settings.jobs;
-    let attempt = leased.attempt;
-    let retry = |error| AttemptEnd::Retry { error, after: backoff(settings.retry_delay, attempt) };
-    let error = if attempt > settings.attempts {
-        leased.error.clone().unwrap_or_else(|| "the server stopped during each attempt".to_owned())
-    } else {
-        let Err(error) = catch_panic(run(&service, &leased, &cancel)).await else {
-            return Some(AttemptEnd::Done);
+impl Attempt {
+    async fn work(self) -> Option<AttemptEnd> {
+        let (settings, leased) = (&self.service.settings.jobs, &self.leased);
+        let attempt = leased.attempt;
+        let retry =
+            |error| AttemptEnd::Retry { error, after: backoff(settings.retry_delay, attempt) };
+        let error = if attempt > settings.attempts {
+            leased
+                .error
+                .clone()
+                .unwrap_or_else(|| "the server stopped during each attempt".to_owned())
+        } else {
+            let Err(error) = catch_panic(self.run()).await else {
+                return Some(AttemptEnd::Done);
+            };
+            if error.is::<LeaseLost>() {
+                return None;
+            }
+            if let Some(wait) = self.wait_out(&error).await {
+                return Some(wait);
+            }
+            warn!("Attempt {attempt} of {} failed: {error:#}", settings.attempts);
+            if attempt < settings.attempts {
+                return Some(retry(format!("{error:#}")));
+            }
+            format!("{error:#}")
         };
-        if error.is::<LeaseLost>() {
+
+        if let Err(unreported) = catch_panic(self.give_up(&error)).await {
+            warn!("Could not report the failure: {unreported:#}");
+            // The last attempt itself stays counted, or it would be made again.
+            if attempt > settings.attempts
+                && is_github_outage(&unreported)
+                && let Some(wait) = self.wait_out(&unreported).await
+            {
+                return Some(wait);
+            }
+            if attempt < settings.attempts + REPORT_ATTEMPTS {
+                return Some(retry(error));
+            }
+        }
+        error!("Gave up on job {}: {error}", leased.lease.job);
+        Some(AttemptEnd::Failed { error })
+    }
+
+    /// Decides whether to wait for an outage to end. Returns `None` where the failure counts as an
+    /// attempt: it is the job's own, or has lasted too long.
+    async fn wait_out(&self, error: &anyhow::Error) -> Option<AttemptEnd> {
+        let Self { service, leased, cancel } = self;
+        let applies = pull::route(&leased.job().ok()?)?.class == Class::Apply;
+        let outage = if is_github_outage(error) {
+            match self.probe_github().await {
+                Err(error) if is_github_outage(&error) => Outage::GitHub,
+                Ok(()) | Err(_) => Outage::PartOfGitHub,
+            }
+        } else {
+            aws::outage::seen().filter(|_| applies).map(|_| Outage::Aws)?
+        };
+        let settings = &service.settings.jobs;
+        let state = if cancel.is_cancelled() { LeaseState::Cancelled } else { LeaseState::Held };
+        if leased.waited >= outage.patience(settings.outage_limit, state) {
             return None;
         }
-        if let Some(wait) = wait_out(&service, &leased, &cancel, &error).await {
-            return Some(wait);
-        }
-        warn!("Attempt {attempt} of {} failed: {error:#}", settings.attempts);
-        if attempt < settings.attempts {
-            return Some(retry(format!("{error:#}")));
-        }
-        format!("{error:#}")
-    };
-
-    if let Err(unreported) = catch_panic(give_up(&service, &leased, &cancel, &error)).await {
-        warn!("Could not report the failure: {unreported:#}");
-        // The last attempt itself stays counted, or it would be made again.
-        if attempt > settings.attempts
-            && is_github_outage(&unreported)
-            && let Some(wait) = wait_out(&service, &leased, &cancel, &unreported).await
-        {
-            return Some(wait);
-        }
-        if attempt < settings.attempts + REPORT_ATTEMPTS {
-            return Some(retry(error));
-        }
+        warn!(?outage, "Waiting for an outage to end: {error:#}");
+        Some(AttemptEnd::Outage {
+            after: spread(outage::pause(leased.waited, settings.retry_delay)),
+        })
     }
-    error!("Gave up on job {}: {error}", leased.lease.job);
-    Some(AttemptEnd::Failed { error })
-}
 
-/// Decides whether to wait for an outage to end. Returns `None` where the failure counts as an
-/// attempt: it is the job's own, or has lasted too long.
-async fn wait_out(
-    service: &Arc<Service>,
-    leased: &LeasedJob,
-    cancel: &CancellationToken,
-    error: &anyhow::Error,
-) -> Option<AttemptEnd> {
-    let applies = pull::route(&leased.job().ok()?)?.class == Class::Apply;
-    let outage = if is_github_outage(error) {
-        match probe_github(service, leased, cancel).await {
-            Err(error) if is_github_outage(&error) => Outage::GitHub,
-            Ok(()) | Err(_) => Outage::PartOfGitHub,
+    async fn probe_github(&self) -> Result<()> {
+        let Some(job) = self.prepare().await? else { return Ok(()) };
+        Ok(job.client.repository().await.map(drop)?)
+    }
+
+    async fn run(&self) -> Result<()> {
+        let Some(job) = self.prepare().await? else { return Ok(()) };
+        // A job that was cancelled while it waited must know before it does anything.
+        match self.service.store.lease_state(&self.leased.lease).await? {
+            LeaseState::Held => {}
+            LeaseState::Cancelled => self.cancel.cancel(),
+            LeaseState::Lost => return Err(LeaseLost.into()),
         }
-    } else {
-        aws::outage::seen().filter(|_| applies).map(|_| Outage::Aws)?
-    };
-    let settings = &service.settings.jobs;
-    let state = if cancel.is_cancelled() { LeaseState::Cancelled } else { LeaseState::Held };
-    if leased.waited >= outage.patience(settings.outage_limit, state) {
-        return None;
+        pull::handle(&job).await.map(drop)
     }
-    warn!(?outage, "Waiting for an outage to end: {error:#}");
-    Some(AttemptEnd::Outage { after: spread(outage::pause(leased.waited, settings.retry_delay)) })
-}
 
-async fn probe_github(
-    service: &Arc<Service>,
-    leased: &LeasedJob,
-    cancel: &CancellationToken,
-) -> Result<()> {
-    if let Some(job) = prepare(service, leased, cancel).await? {
-        job.client.repository().await?;
+    async fn give_up(&self, error: &str) -> Result<()> {
+        let Some(job) = self.prepare().await? else { return Ok(()) };
+        pull::give_up(&job, error).await
     }
-    Ok(())
-}
 
-async fn run(service: &Arc<Service>, leased: &LeasedJob, cancel: &CancellationToken) -> Result<()> {
-    let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
-    // A job that was cancelled while it waited must know before it does anything.
-    match service.store.lease_state(&leased.lease).await? {
-        LeaseState::Held => {}
-        LeaseState::Cancelled => cancel.cancel(),
-        LeaseState::Lost => return Err(LeaseLost.into()),
+    /// Builds what a job works with. Returns `None` where the repository was taken off the list after
+    /// the job was stored.
+    async fn prepare(&self) -> Result<Option<JobContext>> {
+        let Self { service, leased, cancel } = self;
+        let job = leased.job()?;
+        let name = &job.repository.full_name;
+        Span::current().record("repository", name).record("pull", job.pull().map(|it| it.0));
+        if !service.settings.access.allows(name) {
+            warn!("Dropped a job of {name}: it is no longer in `repositories`");
+            return Ok(None);
+        }
+        let installation = job.installation.context("the job names no installation")?;
+        Ok(Some(JobContext {
+            host: service.clone(),
+            client: service.app.client(installation, &job.repository).await?,
+            store: service.store.clone(),
+            permit: WritePermit::clone(&leased.lease),
+            engine: service.engine.clone(),
+            git: service.git.clone(),
+            cancel: cancel.clone(),
+            roles: service.settings.access.roles(name)?,
+            pages: web::address(&service.settings),
+            job,
+        }))
     }
-    pull::handle(&job).await.map(drop)
-}
-
-async fn give_up(
-    service: &Arc<Service>,
-    leased: &LeasedJob,
-    cancel: &CancellationToken,
-    error: &str,
-) -> Result<()> {
-    let Some(job) = prepare(service, leased, cancel).await? else { return Ok(()) };
-    pull::give_up(&job, error).await
-}
-
-/// Builds what a job works with. Returns `None` where the repository was taken off the list after
-/// the job was stored.
-async fn prepare(
-    service: &Arc<Service>,
-    leased: &LeasedJob,
-    cancel: &CancellationToken,
-) -> Result<Option<JobContext>> {
-    let job = leased.job()?;
-    let name = &job.repository.full_name;
-    Span::current().record("repository", name).record("pull", job.pull().map(|it| it.0));
-    if !service.settings.access.allows(name) {
-        warn!("Dropped a job of {name}: it is no longer in `repositories`");
-        return Ok(None);
-    }
-    let installation = job.installation.context("the job names no installation")?;
-    Ok(Some(JobContext {
-        host: service.clone(),
-        client: service.app.client(installation, &job.repository).await?,
-        store: service.store.clone(),
-        permit: WritePermit::clone(&leased.lease),
-        engine: service.engine.clone(),
-        git: service.git.clone(),
-        cancel: cancel.clone(),
-        roles: service.settings.access.roles(name)?,
-        pages: web::address(&service.settings),
-        job,
-    }))
 }
 
 /// The panic's own text goes to the log only: nobody has checked that it is fit for a comment.
@@ -253,13 +241,7 @@ async fn release(service: &Service, lease: &Lease, ending: &AttemptEnd) -> &'sta
     if let Err(error) = in_time(service.store.release(lease, ending)).await {
         warn!("Could not store how the job ended: {error:#}");
     }
-    match ending {
-        AttemptEnd::Done => "done",
-        AttemptEnd::Retry { .. } => "retry",
-        AttemptEnd::Outage { .. } => "outage",
-        AttemptEnd::Failed { .. } => "failed",
-        AttemptEnd::HandedBack => "handed-back",
-    }
+    ending.into()
 }
 
 /// Triples with each attempt.

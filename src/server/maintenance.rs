@@ -68,7 +68,7 @@ async fn fetch_missed(service: &Service, run: TaskRun) -> Result<()> {
             warn!(delivery = id, "Skipped missed delivery {id}: {error:#}");
             None
         });
-        if service.accept(id, event).await? == IntakeResult::Queued {
+        if service.accept(id, event.map(Into::into)).await? == IntakeResult::Queued {
             info!(delivery = id, "Fetched missed delivery {id}");
             service.metrics.recovered_webhook();
         } else {

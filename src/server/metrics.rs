@@ -33,22 +33,22 @@ pub struct Metrics(Mutex<BTreeMap<Family, Samples>>);
 
 impl Metrics {
     pub fn webhook(&self, result: &str, took: Duration) {
-        self.add(WEBHOOKS, format!("{{result=\"{result}\"}}"), 1.);
+        self.add(WEBHOOKS, [(format!("{{result=\"{result}\"}}"), 1.)]);
         self.observe(WEBHOOK_TIME, None, took);
     }
 
     pub fn recovered_webhook(&self) {
-        self.add(WEBHOOKS, "{result=\"recovered\"}".to_owned(), 1.);
+        self.add(WEBHOOKS, [("{result=\"recovered\"}".to_owned(), 1.)]);
     }
 
     pub fn attempt(&self, class: Class, result: &str, took: Duration) {
         let class = format!("class=\"{}\"", class.as_str());
-        self.add(ATTEMPTS, format!("{{{class},result=\"{result}\"}}"), 1.);
+        self.add(ATTEMPTS, [(format!("{{{class},result=\"{result}\"}}"), 1.)]);
         self.observe(JOB_TIME, Some(&class), took);
     }
 
     pub fn chore(&self, chore: &str, result: &str) {
-        self.add(CHORES, format!("{{chore=\"{chore}\",result=\"{result}\"}}"), 1.);
+        self.add(CHORES, [(format!("{{chore=\"{chore}\",result=\"{result}\"}}"), 1.)]);
     }
 
     /// Writes the page in Prometheus's text format. Without a `backlog`, as when the database is
@@ -77,21 +77,17 @@ impl Metrics {
         let (first, only) =
             label.map(|it| (format!("{it},"), format!("{{{it}}}"))).unwrap_or_default();
         let buckets = BUCKETS.map(|bound| {
-            (format!("_bucket{{{first}le=\"{bound}\"}}"), f64::from(u8::from(seconds <= bound)))
+            (format!("_bucket{{{first}le=\"{bound}\"}}"), f64::from(seconds <= bound))
         });
         let totals = [
             (format!("_bucket{{{first}le=\"+Inf\"}}"), 1.),
             (format!("_sum{only}"), seconds),
             (format!("_count{only}"), 1.),
         ];
-        self.add_all(family, buckets.into_iter().chain(totals));
+        self.add(family, buckets.into_iter().chain(totals));
     }
 
-    fn add(&self, family: Family, sample: String, amount: f64) {
-        self.add_all(family, [(sample, amount)]);
-    }
-
-    fn add_all(&self, family: Family, amounts: impl IntoIterator<Item = (String, f64)>) {
+    fn add(&self, family: Family, amounts: impl IntoIterator<Item = (String, f64)>) {
         let mut families = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let samples = families.entry(family).or_default();
         for (sample, amount) in amounts {

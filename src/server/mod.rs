@@ -93,19 +93,21 @@ impl Service {
         let (metrics, work) = (Metrics::default(), Notify::new());
         Ok(Self { settings, store, app, engine, git, intake, metrics, work, stopping })
     }
+
+    /// Returns once the server has been stopping for its whole `shutdown_grace`.
+    async fn out_of_grace(&self) {
+        self.stopping.cancelled().await;
+        tokio::time::sleep(self.settings.jobs.shutdown_grace).await;
+    }
 }
 
 async fn answer(listener: TcpListener, router: axum::Router, service: &Service) -> Result<()> {
     let server = axum::serve(listener, router)
         .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
-    // A page that streams an apply's progress never ends by itself.
-    let out_of_patience = async {
-        service.stopping.cancelled().await;
-        tokio::time::sleep(service.settings.jobs.shutdown_grace).await;
-    };
     tokio::select! {
         served = server => served.context("serving HTTP"),
-        () = out_of_patience => Ok(()),
+        // A page that streams an apply's progress never ends by itself.
+        () = service.out_of_grace() => Ok(()),
     }
 }
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use tokio::sync::Semaphore;
@@ -40,80 +40,69 @@ pub fn router(service: &Arc<Service>) -> Router {
         .with_state(service.clone())
 }
 
-enum WebhookError {
-    Unsigned,
-    TooLarge,
-    Malformed(String),
-    NotStored,
+/// Why a webhook was not accepted: the status, the name in the metrics, and the advice.
+struct Refusal(StatusCode, &'static str, String);
+
+fn unsigned() -> Refusal {
+    Refusal(StatusCode::UNAUTHORIZED, "unsigned", "check the App's webhook secret".into())
+}
+
+fn too_large() -> Refusal {
+    Refusal(StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the limit is 25 MB".into())
+}
+
+fn malformed(why: impl Into<String>) -> Refusal {
+    Refusal(StatusCode::BAD_REQUEST, "malformed", why.into())
 }
 
 /// The answer's text shows in the App's list of deliveries on GitHub.
-async fn webhook(
-    State(service): State<Arc<Service>>,
-    headers: HeaderMap,
-    body: Body,
-) -> (StatusCode, String) {
+async fn webhook(State(service): State<Arc<Service>>, request: Request) -> (StatusCode, String) {
     let started = Instant::now();
-    let (status, result, detail) = match receive(&service, &headers, body).await {
-        Ok(receipt) => (StatusCode::ACCEPTED, receipt.as_str(), String::new()),
-        Err(WebhookError::Unsigned) => {
-            (StatusCode::UNAUTHORIZED, "unsigned", ": check the App's webhook secret".to_owned())
-        }
-        Err(WebhookError::TooLarge) => {
-            (StatusCode::PAYLOAD_TOO_LARGE, "too-large", ": the limit is 25 MB".to_owned())
-        }
-        Err(WebhookError::Malformed(why)) => {
-            (StatusCode::BAD_REQUEST, "malformed", format!(": {why}"))
-        }
-        Err(WebhookError::NotStored) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "not-stored", ": it will be fetched later".to_owned())
-        }
+    let (status, result, detail) = match receive(&service, request).await {
+        Ok(receipt) => (StatusCode::ACCEPTED, receipt.into(), String::new()),
+        Err(Refusal(status, result, advice)) => (status, result, format!(": {advice}")),
     };
     service.metrics.webhook(result, started.elapsed());
     (status, format!("{result}{detail}\n"))
 }
 
-async fn receive(
-    service: &Service,
-    headers: &HeaderMap,
-    body: Body,
-) -> Result<IntakeResult, WebhookError> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let signature = header("x-hub-signature-256").ok_or(WebhookError::Unsigned)?;
+async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Refusal> {
+    let (head, body) = request.into_parts();
+    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+    let signature = header("x-hub-signature-256").ok_or_else(unsigned)?;
     let body = timeout(BODY_TIMEOUT, read(body)).await;
-    let body =
-        body.map_err(|_| WebhookError::Malformed("the body came too slowly".to_owned()))??;
+    let body = body.map_err(|_| malformed("the body came too slowly"))??;
     if !is_signed(&body, signature, &service.settings.github.webhook_secrets) {
         warn!("Refused a webhook: its signature does not match the webhook secret");
-        return Err(WebhookError::Unsigned);
+        return Err(unsigned());
     }
 
     let required = |name| {
         let value = header(name).filter(|value| (1..=100).contains(&value.len()));
-        value.ok_or_else(|| WebhookError::Malformed(format!("there is no valid `{name}` header")))
+        value.ok_or_else(|| malformed(format!("there is no valid `{name}` header")))
     };
     let (delivery, name) = (required("x-github-delivery")?, required("x-github-event")?);
     let event = Event::parse(name, &payload(&body)).map_err(|error| {
         warn!(delivery, "Refused delivery {delivery}: {error:#}");
-        WebhookError::Malformed(format!("{error:#}"))
+        malformed(format!("{error:#}"))
     })?;
     // Many requests may be waiting for the disk.
     drop(body);
     debug!(delivery, "Received a `{name}` event");
-    service.accept(delivery, event).await.map_err(|error| {
+    service.accept(delivery, event.map(Into::into)).await.map_err(|error| {
         error!(delivery, "Could not accept delivery {delivery}: {error:#}");
-        WebhookError::NotStored
+        Refusal(StatusCode::SERVICE_UNAVAILABLE, "not-stored", "it will be fetched later".into())
     })
 }
 
-async fn read(body: Body) -> Result<Bytes, WebhookError> {
+async fn read(body: Body) -> Result<Bytes, Refusal> {
     let _turn = match body.size_hint().upper() {
-        Some(size) if size > MAX_BODY as u64 => return Err(WebhookError::TooLarge),
+        Some(size) if size > MAX_BODY as u64 => return Err(too_large()),
         Some(size) if size <= LARGE_BODY => None,
         _ => LARGE_BODIES.acquire().await.ok(),
     };
     // The other way to fail is a sender that has gone, and it reads no answer.
-    axum::body::to_bytes(body, MAX_BODY).await.map_err(|_| WebhookError::TooLarge)
+    axum::body::to_bytes(body, MAX_BODY).await.map_err(|_| too_large())
 }
 
 /// A hook whose content type is `form` wraps its JSON in a field.

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use secrecy::SecretString;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
@@ -31,10 +30,11 @@ impl Sources {
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let mut variables = BTreeMap::new();
         for (name, value) in std::env::vars_os() {
-            if let Some(name) = name.to_str().filter(|name| name.starts_with(PREFIX)) {
-                let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8 text"))?;
-                variables.insert(name.to_owned(), value);
-            }
+            let Some(name) = name.to_str().filter(|name| name.starts_with(PREFIX)) else {
+                continue;
+            };
+            let value = value.into_string().map_err(|_| anyhow!("{name} is not UTF-8 text"))?;
+            variables.insert(name.to_owned(), value);
         }
         let text = path.map(read).transpose()?;
         Self::new(variables, path.unwrap_or(Path::new("")), &text.unwrap_or_default())
@@ -62,35 +62,25 @@ impl Sources {
     pub fn secret(&self, key: &str) -> Result<Option<SecretString>> {
         let file_key = format!("{key}_file");
         let folder = self.path.parent().unwrap_or(Path::new(""));
-        let choices = [
-            (self.in_environment(key), self.in_environment(&file_key), Path::new("")),
-            (self.in_file(key)?, self.in_file(&file_key)?, folder),
-        ];
-        for choice in choices {
-            match choice {
-                (Some(one), Some(other), _) => {
-                    bail!("{} and {} are both set: keep one", one.origin, other.origin)
-                }
-                (Some(secret), None, _) => return Ok(Some(secret.text.into())),
-                (None, Some(GivenSetting { text, origin }), folder) => {
-                    return read_secret(&folder.join(text)).map(Some).context(origin);
-                }
-                (None, None, _) => {}
+        let in_file = (self.in_file(key)?, self.in_file(&file_key)?, folder);
+        let given = match (self.in_environment(key), self.in_environment(&file_key)) {
+            (None, None) => in_file,
+            (secret, file) => (secret, file, Path::new("")),
+        };
+        match given {
+            (Some(one), Some(other), _) => {
+                bail!("{} and {} are both set: keep one", one.origin, other.origin)
             }
+            (None, Some(file), folder) => {
+                read_secret(&folder.join(file.text)).map(Some).context(file.origin)
+            }
+            (secret, None, _) => Ok(secret.map(|secret| secret.text.into())),
         }
-        Ok(None)
     }
 
     /// A setting with a structure, which only the file can give.
-    pub fn table<T: DeserializeOwned, U>(
-        &self,
-        key: &str,
-        parse: impl Fn(T) -> Result<U>,
-    ) -> Result<Option<U>> {
-        self.known.borrow_mut().insert(key.to_owned());
-        let Some(entry) = self.file.get(key) else { return Ok(None) };
-        let table = T::deserialize(&entry.value).map_err(Into::into).and_then(parse);
-        table.map(Some).with_context(|| self.origin(key, entry))
+    pub fn table<T>(&self, key: &str, parse: impl Fn(&Value) -> Result<T>) -> Result<Option<T>> {
+        self.entry(key).map(|(value, origin)| parse(value).context(origin)).transpose()
     }
 
     /// Fails on a key in the file that nothing asked for. Call it once every setting has been read.
@@ -112,17 +102,21 @@ impl Sources {
     }
 
     fn in_file(&self, key: &str) -> Result<Option<GivenSetting>> {
-        self.known.borrow_mut().insert(key.to_owned());
-        let Some(entry) = self.file.get(key) else { return Ok(None) };
-        let origin = self.origin(key, entry);
-        let text = match &entry.value {
+        let Some((value, origin)) = self.entry(key) else { return Ok(None) };
+        let text = match value {
             Value::Null => return Ok(None),
             Value::Array(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>(),
             value => scalar(value).map(|text| vec![text]),
         };
-        let text = text.with_context(|| format!("{origin} must be text or a whole number"))?;
-        let text = text.join(",");
+        let text =
+            text.with_context(|| format!("{origin} must be text or a whole number"))?.join(",");
         Ok((!text.is_empty()).then_some(GivenSetting { text, origin }))
+    }
+
+    /// A key's value in the file, with its origin. From then on the key counts as known.
+    fn entry(&self, key: &str) -> Option<(&Value, String)> {
+        self.known.borrow_mut().insert(key.to_owned());
+        self.file.get(key).map(|entry| (&entry.value, self.origin(key, entry)))
     }
 
     fn origin(&self, key: &str, entry: &Spanned<Value>) -> String {

@@ -73,7 +73,8 @@ pub enum LeaseState {
 }
 
 /// How one attempt at a job has ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum AttemptEnd {
     Done,
     Retry {

@@ -6,7 +6,8 @@ mod tests;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use secrecy::SecretString;
 use tracing::Level;
 use url::Url;
@@ -93,35 +94,29 @@ impl Settings {
                 client_id: from.get("github_client_id", |id| Ok(id.to_owned()))?,
                 client_secret: from.secret("github_client_secret")?,
             },
-            access: RepositoryAccess::new(
-                repositories.unwrap_or_default(),
-                from.table("roles", parse_grants)?,
-            ),
-            jobs: JobSettings::read(from)?,
+            access: RepositoryAccess {
+                repositories: repositories.unwrap_or_default(),
+                roles: from.table("roles", parse_grants)?,
+            },
+            jobs: JobSettings {
+                workers: from.or("workers", "16", count)?.into(),
+                lease: from.or("lease", "1m", positive_duration)?,
+                poll: from.or("poll", "500ms", positive_duration)?,
+                attempts: from.or("attempts", "6", count)?.into(),
+                retry_delay: from.or("retry_delay", "5s", duration)?,
+                outage_limit: from.or("outage_limit", "24h", duration)?,
+                shutdown_grace: from.or("shutdown_grace", "5s", duration)?,
+            },
             upkeep_interval: from.or("upkeep_interval", "1m", positive_duration)?,
             drift_interval: from.get("drift_interval", positive_duration)?,
             retention: from.or("retention", "90d", positive_duration)?,
             log_level: from.or("log", "info", level)?,
-            log_format: from.or("log_format", "json", LogFormat::parse)?,
+            log_format: from.or("log_format", "json", log_format)?,
         };
         // A misspelt key is the better explanation of a missing one, so it is reported first.
         from.refuse_unknown_keys()?;
         require(&missing)?;
         Ok(settings)
-    }
-}
-
-impl JobSettings {
-    fn read(from: &Sources) -> Result<Self> {
-        Ok(Self {
-            workers: from.or("workers", "16", count)?.into(),
-            lease: from.or("lease", "1m", positive_duration)?,
-            poll: from.or("poll", "500ms", positive_duration)?,
-            attempts: from.or("attempts", "6", count)?.into(),
-            retry_delay: from.or("retry_delay", "5s", duration)?,
-            outage_limit: from.or("outage_limit", "24h", duration)?,
-            shutdown_grace: from.or("shutdown_grace", "5s", duration)?,
-        })
     }
 }
 
@@ -135,12 +130,11 @@ fn database_url_in(from: &Sources) -> Result<SecretString> {
 }
 
 fn require(keys: &[(&str, bool)]) -> Result<()> {
-    let missing: Vec<_> =
-        keys.iter().filter(|(_, missing)| *missing).map(|(key, _)| variable(key)).collect();
+    let missing =
+        keys.iter().filter(|(_, missing)| *missing).map(|(key, _)| variable(key)).join(", ");
     ensure!(
         missing.is_empty(),
-        "set {}, or pass --config with the file that `stackgate setup` writes",
-        missing.join(", ")
+        "set {missing}, or pass --config with the file that `stackgate setup` writes"
     );
     Ok(())
 }
@@ -150,12 +144,10 @@ fn app_id(text: &str) -> Result<u64> {
 }
 
 fn listen(text: &str) -> Result<String> {
-    match text.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
-            Ok(text.to_owned())
-        }
-        _ => bail!("`{text}` is not an address with a port, such as `127.0.0.1:8080`"),
-    }
+    let (host, port) = text.rsplit_once(':').unwrap_or_default();
+    let is_address = !host.is_empty() && port.parse::<u16>().is_ok();
+    ensure!(is_address, "`{text}` is not an address with a port, such as `127.0.0.1:8080`");
+    Ok(text.to_owned())
 }
 
 pub fn http_url(text: &str) -> Result<Url> {
@@ -166,9 +158,8 @@ pub fn http_url(text: &str) -> Result<Url> {
 /// The API is at `api.HOST` on github.com and GHE.com, and at `HOST/api/v3` on Enterprise Server.
 fn web_url_of(api_url: &Url) -> String {
     let api_url = api_url.as_str().trim_end_matches('/');
-    api_url
-        .strip_suffix("/api/v3")
-        .map_or_else(|| api_url.replacen("://api.", "://", 1), Into::into)
+    let enterprise = api_url.strip_suffix("/api/v3");
+    enterprise.map_or_else(|| api_url.replacen("://api.", "://", 1), Into::into)
 }
 
 fn count(text: &str) -> Result<u16> {
@@ -180,6 +171,10 @@ fn positive_duration(text: &str) -> Result<Duration> {
     let duration = duration(text)?;
     ensure!(duration >= Duration::from_millis(1), "it must be 1ms or more");
     Ok(duration)
+}
+
+fn log_format(text: &str) -> Result<LogFormat> {
+    text.parse().ok().with_context(|| format!("`{text}` is not `json` or `text`"))
 }
 
 fn level(text: &str) -> Result<Level> {

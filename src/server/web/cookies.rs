@@ -55,15 +55,13 @@ impl Cookies {
         let lines = headers.get_all(header::COOKIE).iter();
         let all = lines.map(|line| String::from_utf8_lossy(line.as_bytes())).collect::<Vec<_>>();
         let pairs = all.iter().flat_map(|line| line.split(';'));
-        pairs.filter_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('=')).find_map(
-            |text| {
-                let (payload, signature) = text.split_once('.')?;
-                self.mac(cookie, payload).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
-                let (expires, value): (i64, T) =
-                    serde_json::from_slice(&BASE64.decode(payload).ok()?).ok()?;
-                (now.as_second() < expires).then_some(value)
-            },
-        )
+        let mut ours = pairs.filter_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='));
+        ours.find_map(|text| {
+            let (payload, signature) = text.split_once('.')?;
+            self.mac(cookie, payload).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
+            let (expires, value) = serde_json::from_slice(&BASE64.decode(payload).ok()?).ok()?;
+            (now.as_second() < expires).then_some(value)
+        })
     }
 
     /// The name is signed too, so that one kind of cookie cannot stand in for another.

@@ -86,13 +86,7 @@ impl Web {
         };
         let secrets = [&github.private_key, &oauth.client_secret];
         let cookies = Cookies::new(secrets, root.starts_with("https:"));
-        Some(Self {
-            service: service.clone(),
-            root,
-            oauth,
-            cookies,
-            readers: ReadAccessCache::default(),
-        })
+        Some(Self { service: service.clone(), root, oauth, cookies, readers: Default::default() })
     }
 }
 

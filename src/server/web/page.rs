@@ -18,18 +18,17 @@ pub struct Frame {
 }
 
 /// Why a page cannot be shown.
+#[derive(derive_more::From)]
 pub enum Trouble {
     NotSignedIn,
     NotFound,
     NoPlan,
+    #[from]
     Fault(anyhow::Error),
 }
 
-impl From<anyhow::Error> for Trouble {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Fault(error)
-    }
-}
+/// A page, or why there is none.
+type Served = Result<Response, Trouble>;
 
 #[derive(Template)]
 #[template(path = "web/trouble.html")]
@@ -49,11 +48,7 @@ impl Web {
         }
     }
 
-    pub(super) fn or_trouble(
-        &self,
-        user: Option<&User>,
-        result: Result<Response, Trouble>,
-    ) -> Response {
+    pub(super) fn or_trouble(&self, user: Option<&User>, result: Served) -> Response {
         let (status, title, advice) = match result {
             Ok(response) => return response,
             Err(Trouble::NotSignedIn) => (
@@ -74,11 +69,8 @@ impl Web {
             ),
             Err(Trouble::Fault(error)) => {
                 error!("Could not serve a page: {error:#}");
-                (
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "Try again",
-                    "GitHub or the database did not answer as expected. The server's log says more.",
-                )
+                let advice = "GitHub or the database did not answer as expected. The server's log says more.";
+                (StatusCode::SERVICE_UNAVAILABLE, "Try again", advice)
             }
         };
         (status, html(&TroublePage { frame: self.frame(user), title, advice })).into_response()
