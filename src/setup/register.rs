@@ -57,16 +57,12 @@ struct CallbackQuery {
     code: String,
 }
 
+#[derive(Template)]
+#[template(path = "setup.html")]
 enum Page<'a> {
     Start { target: String, manifest: String, permissions: &'a [AppPermission] },
     Done { install: &'a str },
     Trouble { message: &'a str },
-}
-
-#[derive(Template)]
-#[template(path = "setup.html")]
-struct SetupPage<'a> {
-    page: &'a Page<'a>,
 }
 
 /// Gives `announce` the address to open, and returns the page where the saved App is installed.
@@ -118,12 +114,9 @@ async fn start(State(flow): State<Arc<Flow>>, Query(visit): Query<CallbackQuery>
 }
 
 /// Its own task, since a browser that leaves must not interrupt the saving of the key.
-async fn finish(
-    State(flow): State<Arc<Flow>>,
-    Query(visit): Query<CallbackQuery>,
-) -> impl IntoResponse {
+async fn finish(State(flow): State<Arc<Flow>>, Query(visit): Query<CallbackQuery>) -> Response {
     let finishing = tokio::spawn(async move { flow.finish(&visit).await });
-    finishing.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    finishing.await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
 impl Flow {
@@ -142,7 +135,7 @@ impl Flow {
             Ok(app) => app,
             Err(error) => {
                 let message = format!("{error}. Reload this page to try again.");
-                return respond(StatusCode::BAD_GATEWAY, &Page::Trouble { message: &message });
+                return trouble(StatusCode::BAD_GATEWAY, &message);
             }
         };
         let saved = self.registration.folder.save(&app, &self.registration).with_context(|| {
@@ -151,10 +144,7 @@ impl Flow {
         let install = format!("{}/installations/new", app.html_url);
         let response = match &saved {
             Ok(()) => respond(StatusCode::OK, &Page::Done { install: &install }),
-            Err(error) => respond(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                &Page::Trouble { message: &format!("{error:#}") },
-            ),
+            Err(error) => trouble(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}")),
         };
         *outcome = Some(saved.map(|()| install));
         self.done.cancel();
@@ -164,7 +154,11 @@ impl Flow {
 
 fn refused() -> Response {
     let message = "Open the whole address that `stackgate setup` printed. It registers one App.";
-    respond(StatusCode::FORBIDDEN, &Page::Trouble { message })
+    trouble(StatusCode::FORBIDDEN, message)
+}
+
+fn trouble(status: StatusCode, message: &str) -> Response {
+    respond(status, &Page::Trouble { message })
 }
 
 fn respond(status: StatusCode, page: &Page) -> Response {
@@ -172,6 +166,6 @@ fn respond(status: StatusCode, page: &Page) -> Response {
         (header::CACHE_CONTROL, "no-store"),
         (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'"),
     ];
-    let html = SetupPage { page }.render().map(Html).map_err(|error| error.to_string());
+    let html = page.render().map(Html).map_err(|error| error.to_string());
     (status, headers, html).into_response()
 }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use secrecy::{ExposeSecret, SecretString};
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
@@ -75,12 +76,6 @@ impl GitCache {
         remote: &Remote,
         ids: [&str; N],
     ) -> Result<[Commit; N]> {
-        let commits = self.fetch_all(remote, &ids).await?;
-        commits.try_into().map_err(|_| anyhow!("expected {N} commits"))
-    }
-
-    /// Fetches any number of commits, as [`Self::fetch`] does.
-    pub async fn fetch_all(&self, remote: &Remote, ids: &[&str]) -> Result<Vec<Commit>> {
         for id in ids {
             let is_id = id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
             ensure!(is_id, "`{id}` is not a full commit id");
@@ -96,14 +91,15 @@ impl GitCache {
             };
             repository.fetch(&from, &wanted).await?;
             spawn_blocking(move || {
-                let commits = wanted.iter().map(|id| repository.commit(id));
-                let commits = commits.collect::<Result<Vec<_>>>()?;
+                let commits: Vec<_> =
+                    wanted.iter().map(|id| repository.commit(id)).try_collect()?;
                 *slot = Some(repository);
                 anyhow::Ok(commits)
             })
             .await?
         });
-        task.await?.with_context(|| format!("fetching {} from {}", ids.join(", "), remote.url))
+        let fetching = || format!("fetching {} from {}", ids.join(", "), remote.url);
+        task.await?.with_context(fetching)?.try_into().map_err(|_| anyhow!("expected {N} commits"))
     }
 
     fn slot(&self, url: &str) -> Slot {
@@ -217,16 +213,14 @@ impl CacheFolder {
 
     fn remove_abandoned(root: &Path) {
         let entries = fs::read_dir(root).into_iter().flatten().flatten();
-        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-        {
+        for entry in entries.filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX)) {
+            // Whatever is left is tried again next time.
             if let Ok(owner) = File::open(entry.path().join(OWNER))
                 && owner.metadata().is_ok_and(|about| about.len() > 0)
                 && owner.try_lock().is_ok()
+                && let Err(error) = fs::remove_dir_all(entry.path())
             {
-                // Whatever is left is tried again next time.
-                if let Err(error) = fs::remove_dir_all(entry.path()) {
-                    tracing::warn!("Cannot remove {}: {error}", entry.path().display());
-                }
+                tracing::warn!("Cannot remove {}: {error}", entry.path().display());
             }
         }
     }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::git::Objects;
 use super::tree::{FileTree, PathKind, Storage};
@@ -61,11 +62,8 @@ impl Commit {
 impl Index {
     fn add(&mut self, record: &str) -> Result<()> {
         let (about, path) = record.split_once('\t').context("it has no path")?;
-        let mut fields = about.split_ascii_whitespace();
-        let (Some(mode), Some(id), Some(size)) = (fields.next(), fields.nth(1), fields.next())
-        else {
-            bail!("it lacks a field");
-        };
+        let fields = about.split_ascii_whitespace().next_tuple();
+        let (mode, _, id, size) = fields.context("it lacks a field")?;
         let name = files::file_name(path);
         // A listing made in a subfolder starts with `./`; a forged tree may hold the others.
         if matches!(name, "" | "." | "..") {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -21,41 +21,40 @@ const TRIAL_CONFIG: &str = "version: 1\ncomponents: {stackgate-doctor: {template
 const TRIAL_TEMPLATE: &str =
     "Resources: {Trial: {Type: 'AWS::CloudFormation::WaitConditionHandle'}}";
 
-struct Doctor {
-    engine: Engine,
-}
-
 pub async fn examine(config: &Config) -> Vec<Diagnosis> {
-    let doctor = match Engine::from_env() {
-        Ok(engine) => Doctor { engine },
+    let engine = match Engine::from_env() {
+        Ok(engine) => engine,
         Err(error) => {
             return vec![Diagnosis::failure("AWS", error, "Correct the variable, or unset it.")];
         }
     };
-    let environments = config.environments.values().map(|it| doctor.environment(it));
+    let environments =
+        config.environments.values().map(|it| Doctor { engine: &engine, environment: it }.roles());
     join_all(environments).await.into_iter().flatten().collect()
 }
 
-impl Doctor {
-    async fn environment(&self, environment: &Environment) -> Vec<Diagnosis> {
-        let Environment { name, plan_role, apply_role, .. } = environment;
-        let mut findings = self.role(environment, "plan_role", plan_role.as_deref()).await;
+/// The checks of one environment.
+struct Doctor<'a> {
+    engine: &'a Engine,
+    environment: &'a Environment,
+}
+
+impl Doctor<'_> {
+    async fn roles(self) -> Vec<Diagnosis> {
+        let Environment { name, plan_role, apply_role, .. } = self.environment;
+        let mut findings = self.role("plan_role", plan_role.as_deref()).await;
         if apply_role == plan_role {
             let detail = "plans and applies use the same credentials";
             let fix = "Deploy deploy/aws/roles.yaml, and set `plan_role` and `apply_role`.";
             findings.push(Diagnosis::warning(format!("{name}: roles"), detail, fix));
         } else {
-            findings.extend(self.role(environment, "apply_role", apply_role.as_deref()).await);
+            findings.extend(self.role("apply_role", apply_role.as_deref()).await);
         }
         findings
     }
 
-    async fn role(
-        &self,
-        environment: &Environment,
-        key: &str,
-        role: Option<&str>,
-    ) -> Vec<Diagnosis> {
+    async fn role(&self, key: &str, role: Option<&str>) -> Vec<Diagnosis> {
+        let environment = self.environment;
         let subject = format!("{}: {}", environment.name, role.map_or("credentials", |_| key));
         let access = AwsAccess {
             region: environment.region.clone(),
@@ -76,7 +75,7 @@ impl Doctor {
             return vec![Diagnosis::failure(subject, detail, &fix)];
         }
 
-        let trial = self.trial(environment, role).await.map(|()| format!("can plan in {place}"));
+        let trial = self.trial(role).await.map(|()| format!("can plan in {place}"));
         let fix = "Give it the planning policy of deploy/aws/roles.yaml. It must also be able to \
                    pass the `service_role`, which must trust cloudformation.amazonaws.com.";
         let mut findings = vec![Diagnosis::of(&subject, trial, fix)];
@@ -94,22 +93,20 @@ impl Doctor {
     }
 
     /// Plans a stack that does not exist, which takes a change set, the service role and a clean-up.
-    async fn trial(&self, environment: &Environment, role: Option<&str>) -> Result<()> {
+    async fn trial(&self, role: Option<&str>) -> Result<()> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join(FILE), TRIAL_CONFIG)?;
         std::fs::write(folder.path().join("trial.yaml"), TRIAL_TEMPLATE)?;
         let files = working_tree(folder.path())?;
-        let mut config = Config::load(&*files)
-            .ok()
-            .flatten()
-            .ok_or_else(|| anyhow!("the trial's config is invalid"))?;
+        let mut config =
+            Config::load(&*files).ok().flatten().context("the trial's config is invalid")?;
         for default in config.environments.values_mut() {
             *default = Arc::new(Environment {
                 name: default.name.clone(),
                 plan_role: role.map(str::to_owned),
                 apply_role: None,
                 after: Vec::new(),
-                ..environment.clone()
+                ..self.environment.clone()
             });
         }
         let tree = Checkout { files, config: Arc::new(config), limits: BTreeMap::new() };
@@ -121,8 +118,7 @@ impl Doctor {
         };
         let plan = self.engine.plan(&tree, &Selection::default(), &run).await?;
         // A failed clean-up is only a warning in a plan.
-        let problems =
-            plan.members.iter().flat_map(|member| &member.problems).chain(&plan.problems);
+        let problems = plan.members.iter().flat_map(|it| &it.problems).chain(&plan.problems);
         let problems = problems.filter(|problem| problem.severity != Severity::Note);
         let messages: Vec<_> = problems.map(|problem| problem.message.as_str()).collect();
         ensure!(messages.is_empty(), "a trial plan failed: {}", messages.join(" "));

@@ -7,6 +7,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use secrecy::ExposeSecret;
 
 use crate::config::{Config, FILE};
@@ -109,9 +110,8 @@ async fn repository(dir: &Path, has_server: bool) -> Vec<Diagnosis> {
             vec![Diagnosis::trouble(!has_server, FILE, detail, fix)]
         }
         Err(problems) => {
-            let problems: Vec<_> = problems.iter().map(Problem::to_string).collect();
             let fix = "Correct that; `stackgate check` tests it offline.";
-            vec![Diagnosis::failure(FILE, problems.join("\n"), fix)]
+            vec![Diagnosis::failure(FILE, problems.iter().join("\n"), fix)]
         }
     }
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Deployment, EnvironmentDefaults, GENERIC, Inputs, Templates, stem};
 use crate::config::ParameterFile;
 use crate::files::{self, Files};
-use crate::model::any_error;
 
 const EXTENSIONS: [&str; 10] =
     ["json", "yaml", "yml", "properties", "env", "params", "parameters", "txt", "ini", "conf"];
@@ -49,8 +48,8 @@ pub fn deployments(
                 continue;
             }
         };
-        if any_error(&file.problems) {
-            left_out.extend(file.problems.iter().find(|it| it.is_error()).map(|it| it.to_string()));
+        if let Some(error) = file.problems.iter().find(|it| it.is_error()) {
+            left_out.push(error.to_string());
             continue;
         }
         let given: BTreeSet<_> = file.parameters.into_keys().collect();
@@ -66,22 +65,14 @@ pub fn deployments(
     }
     let mut deployments = Vec::new();
     for ((template, environment), stacks) in slots {
-        let mut taken = BTreeSet::new();
-        let several = stacks.len() > 1;
+        let (mut taken, several) = (BTreeSet::new(), stacks.len() > 1);
+        let environment = environment.map(|name| (name, EnvironmentDefaults::default()));
         for inputs in stacks {
-            let mut variant =
-                if several { variant(template, &inputs.files[0]) } else { String::new() };
-            if !taken.insert(variant.clone()) {
-                variant = inputs.files[0].clone();
-            }
-            let environment =
-                environment.clone().map(|name| (name, EnvironmentDefaults::default()));
-            deployments.push(Deployment {
-                template: template.to_owned(),
-                variant,
-                environment,
-                inputs,
-            });
+            let file = &inputs.files[0];
+            let name = if several { variant(template, file) } else { String::new() };
+            let variant = if taken.insert(name.clone()) { name } else { file.clone() };
+            let (template, environment) = (template.to_owned(), environment.clone());
+            deployments.push(Deployment { template, variant, environment, inputs });
         }
     }
     deployments
@@ -110,8 +101,7 @@ fn candidates<'a>(path: &str, file: &ParameterFile, templates: &'a Templates) ->
         let known = file.parameters.keys().filter(|name| declared.contains_key(*name)).count();
         // Most of its names will do, since templates drop parameters that files still have.
         if known * 2 > file.parameters.len() {
-            let name: Vec<_> =
-                words(stem(template)).filter(|it| !GENERIC.contains(&&**it)).collect();
+            let name = telling_words(template);
             let named = if name.iter().all(|word| own.contains(word)) { name.len() } else { 0 };
             let near = words(files::parent(template)).filter(|word| own.contains(word)).count();
             ranked.entry((named, near, known)).or_default().push(template.as_str());
@@ -121,15 +111,18 @@ fn candidates<'a>(path: &str, file: &ParameterFile, templates: &'a Templates) ->
 }
 
 fn environment(path: &str, template: &str) -> Option<String> {
-    let is_environment = |word: &String| ENVIRONMENTS.contains(&word.as_str());
-    words(path)
-        .filter(|word| is_environment(word) && !words(stem(template)).any(|it| it == *word))
-        .last()
+    let named = words(path).filter(|word| ENVIRONMENTS.contains(&word.as_str()));
+    named.filter(|word| !words(stem(template)).any(|it| it == *word)).last()
+}
+
+/// The words of a template's name that are not generic.
+fn telling_words(template: &str) -> Vec<String> {
+    words(stem(template)).filter(|it| !GENERIC.contains(&it.as_str())).collect()
 }
 
 /// The template's name, then what the file's name adds to it.
 fn variant(template: &str, path: &str) -> String {
-    let mut name: Vec<_> = words(stem(template)).filter(|it| !GENERIC.contains(&&**it)).collect();
+    let mut name = telling_words(template);
     for word in words(stem(path)) {
         if !name.contains(&word) && !ENVIRONMENTS.contains(&&*word) && !NOISE.contains(&&*word) {
             name.push(word);

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::ALL;
 use crate::files::{self, FileError, Files};
+use crate::model::Problem;
 use crate::package::{self, Bucket, Bundle, TemplateCache};
 use matching::words;
 
@@ -126,9 +127,7 @@ impl ConfigDraft {
         for path in paths {
             match package::load(files, path, &cache) {
                 Ok(bundle) => _ = templates.insert(path.clone(), bundle),
-                Err(broken) => {
-                    self.left_out.extend(broken.problems.first().map(|it| it.to_string()))
-                }
+                Err(broken) => self.leave_out(&broken.problems),
             }
         }
         let parts =
@@ -138,13 +137,15 @@ impl ConfigDraft {
         templates
     }
 
+    fn leave_out(&mut self, problems: &[Problem]) {
+        self.left_out.extend(problems.first().map(Problem::to_string));
+    }
+
     fn add(&mut self, files: &dyn Files, bundle: &Bundle, own: Vec<Deployment>, root_name: &str) {
         let bucket = Bucket { name: String::new(), url: String::new() };
         let package = match package::package(files, bundle, Some(&bucket)) {
             Ok(package) => package,
-            Err(problems) => {
-                return self.left_out.extend(problems.first().map(|it| it.to_string()));
-            }
+            Err(problems) => return self.leave_out(&problems),
         };
         self.macros.extend(package.macros.into_iter().map(|(name, ..)| name));
 
@@ -209,10 +210,8 @@ impl ConfigDraft {
 impl Component {
     fn missing<'a>(&'a self, own: Option<&Inputs>) -> Vec<&'a str> {
         let missing = self.required.difference(&self.common.given);
-        missing
-            .filter(|name| own.is_none_or(|it| !it.given.contains(*name)))
-            .map(|it| &**it)
-            .collect()
+        let missing = missing.filter(|name| own.is_none_or(|it| !it.given.contains(*name)));
+        missing.map(String::as_str).collect()
     }
 }
 

@@ -33,13 +33,12 @@ pub fn deployments(
             continue;
         };
         for environment in root.fields().iter().filter(|it| it.value.is_map()) {
-            let section = SamEnvironment { name: &environment.key, node: &environment.value };
+            let (name, node) = (&environment.key, &environment.value);
+            let section = SamEnvironment { name, node };
             match section.template(files::parent(path), templates) {
                 _ if section.text("stack_name").is_none() => {}
                 Some(template) => deployments.push(section.deployment(template, templates)),
-                None => {
-                    left_out.push(format!("{path}: `{}` has no usable template.", section.name))
-                }
+                None => left_out.push(format!("{path}: `{name}` has no usable template.")),
             }
         }
     }
@@ -82,18 +81,13 @@ impl SamEnvironment<'_> {
 
     /// One string, or a list of them.
     fn texts(&self, key: &str) -> impl Iterator<Item = &str> {
-        self.setting(key)
-            .into_iter()
-            .flat_map(|it| it.items().iter().chain([it]))
-            .filter_map(Node::text)
+        let nodes = self.setting(key).into_iter().flat_map(|it| it.items().iter().chain([it]));
+        nodes.filter_map(Node::text)
     }
 
     fn pairs(&self, key: &str) -> BTreeMap<String, String> {
         let pairs = self.texts(key).flat_map(|text| PAIR.captures_iter(text));
-        pairs
-            .map(|it| it.extract())
-            .map(|(_, [key, value])| (unquote(key), unquote(value)))
-            .collect()
+        pairs.map(|it| it.extract().1).map(|[key, value]| (unquote(key), unquote(value))).collect()
     }
 
     fn template(&self, folder: &str, templates: &Templates) -> Option<String> {
@@ -101,25 +95,22 @@ impl SamEnvironment<'_> {
         // A path under `.aws-sam` is the built copy of the usual template.
         let named = named.filter(|path| !path.contains(".aws-sam"));
         let names = named.as_deref().map_or(TEMPLATES.to_vec(), |name| vec![name]);
-        names
-            .iter()
-            .filter_map(|it| files::join(folder, it).ok())
-            .find(|it| templates.contains_key(it))
+        let mut paths = names.iter().filter_map(|it| files::join(folder, it).ok());
+        paths.find(|it| templates.contains_key(it))
     }
 
     fn deployment(&self, template: String, templates: &Templates) -> Deployment {
         let mut parameters = self.pairs("parameter_overrides");
         // SAM drops these silently.
         parameters.retain(|name, _| templates[&template].template.parameters().contains_key(name));
+        let topics = self.texts("notification_arns").flat_map(str::split_whitespace);
         let inputs = Inputs {
             stack: self.text("stack_name"),
             files: Vec::new(),
             given: parameters.keys().cloned().collect(),
             parameters,
             tags: self.pairs("tags"),
-            notification_arns: (self.texts("notification_arns").flat_map(str::split_whitespace))
-                .map(str::to_owned)
-                .collect(),
+            notification_arns: topics.map(str::to_owned).collect(),
         };
         let place = EnvironmentDefaults {
             region: self.text("region"),
