@@ -17,6 +17,10 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Throttling is no fault, so it is outlasted rather than counted.
 const THROTTLED_FOR: Duration = Duration::from_secs(300);
 
+/// The SDK's error for any one operation.
+pub(super) trait ServiceError: ProvideErrorMetadata + Error + 'static {}
+impl<E: ProvideErrorMetadata + Error + 'static> ServiceError for E {}
+
 /// A request to AWS that failed, after any retries.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{action} failed: {}{message}", code.as_ref().map(|code| format!("{code}: ")).unwrap_or_default())]
@@ -36,10 +40,7 @@ enum ErrorKind {
 }
 
 impl AwsError {
-    fn new<E: ProvideErrorMetadata + Error + 'static>(
-        action: &'static str,
-        error: &SdkError<E>,
-    ) -> Self {
+    fn new(action: &'static str, error: &SdkError<impl ServiceError>) -> Self {
         let status = error.raw_response().map(|response| response.status().as_u16());
         let code = error.code().map(str::to_owned);
         let throttled = code.as_deref().is_some_and(|code| {
@@ -48,9 +49,8 @@ impl AwsError {
         });
         let kind = match (error, status) {
             _ if throttled || status == Some(429) => ErrorKind::Throttled,
-            (SdkError::ServiceError(_), Some(300..500)) | (SdkError::ConstructionFailure(_), _) => {
-                ErrorKind::Refused
-            }
+            (SdkError::ServiceError(_), Some(300..500)) => ErrorKind::Refused,
+            (SdkError::ConstructionFailure(_), _) => ErrorKind::Refused,
             _ => ErrorKind::Unsure,
         };
         let message = error.message().map_or_else(|| causes(error), str::to_owned);
@@ -108,15 +108,11 @@ pub(super) fn or_none<T>(
 }
 
 /// Sends a request, and again while it is throttled or, a few times, after a fault that may pass.
-pub(super) async fn retrying<T, E, F>(
+pub(super) async fn retrying<T, E: ServiceError, F: Future<Output = Result<T, SdkError<E>>>>(
     action: &'static str,
     limiter: Option<&Limiter>,
     send: impl Fn() -> F,
-) -> Result<T, AwsError>
-where
-    E: ProvideErrorMetadata + Error + 'static,
-    F: Future<Output = Result<T, SdkError<E>>>,
-{
+) -> Result<T, AwsError> {
     let started = Instant::now();
     let mut failures = 0;
     loop {
@@ -152,43 +148,38 @@ where
 
 impl AwsClients {
     /// A CloudFormation request, within the account's rate.
-    pub(super) async fn call<T, E, F>(
+    pub(super) async fn call<T, E: ServiceError, F: Future<Output = Result<T, SdkError<E>>>>(
         &self,
         action: &'static str,
         send: impl Fn() -> F,
-    ) -> Result<T, AwsError>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-        F: Future<Output = Result<T, SdkError<E>>>,
-    {
+    ) -> Result<T, AwsError> {
         let _slot = self.slots.acquire().await;
         retrying(action, Some(&self.shared.limiter), send).await
     }
 
     /// A request to another service, which has quotas of its own.
-    pub(super) async fn call_other<T, E, F>(
+    pub(super) async fn call_other<
+        T,
+        E: ServiceError,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    >(
         &self,
         action: &'static str,
         send: impl Fn() -> F,
-    ) -> Result<T, AwsError>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-        F: Future<Output = Result<T, SdkError<E>>>,
-    {
+    ) -> Result<T, AwsError> {
         let _slot = self.slots.acquire().await;
         retrying(action, None, send).await
     }
 
     /// Follows CloudFormation's `NextToken` to the end. `send` asks for the page of a token, and
     /// `split` gives a page's items and the next token.
-    pub(super) async fn all_pages<T, Page, E, F>(
+    pub(super) async fn all_pages<T, Page, E: ServiceError, F>(
         &self,
         action: &'static str,
         send: impl Fn(Option<String>) -> F,
         split: impl Fn(Page) -> (Option<Vec<T>>, Option<String>),
     ) -> Result<Vec<T>, AwsError>
     where
-        E: ProvideErrorMetadata + Error + 'static,
         F: Future<Output = Result<Page, SdkError<E>>>,
     {
         let (mut items, mut token) = (Vec::new(), None);

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use aws_sdk_cloudformation::operation::describe_change_set::DescribeChangeSetOutput as Described;
-use aws_sdk_cloudformation::types as sdk;
+use aws_sdk_cloudformation::types::{self as sdk, ResourceChange};
 use futures::future::{BoxFuture, join_all};
 
 use super::call::{filled, or_none};
@@ -20,6 +20,7 @@ use crate::review::Reported;
 
 /// Macros and large nested stacks take minutes.
 const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);
+const TOO_SLOW: &str = "CloudFormation did not finish the change set in 15 minutes.";
 
 const NO_CHANGES: [&str; 2] =
     ["The submitted information didn't contain changes", "No updates are to be performed"];
@@ -115,9 +116,7 @@ impl AwsClients {
             match self.shared.pace.wait(CREATION_LIMIT, ready).await? {
                 Some(page) if is_overtaken(&page) => Ok(None),
                 Some(page) => self.read(arn, page).await.map(Some),
-                None => Ok(Some(ChangeSetResult::rejected(
-                    "CloudFormation did not finish the change set in 15 minutes.",
-                ))),
+                None => Ok(Some(ChangeSetResult::rejected(TOO_SLOW))),
             }
         };
         Ok(or_none(read.await, AwsError::is_missing_change_set)?.flatten())
@@ -130,8 +129,8 @@ impl AwsClients {
         if status(&page) != "CREATE_COMPLETE" {
             return Ok(ChangeSetResult::Rejected(self.rejections(arn.to_owned(), page).await));
         }
-        let mut entries =
-            self.entries(Address::default(), self.changes(arn, false, page).await?).await;
+        let changes = self.changes(arn, false, page).await?;
+        let mut entries = self.entries(Address::default(), changes).await;
         entries.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(ChangeSetResult::Changes { entries, reported: BTreeMap::new() })
     }
@@ -156,22 +155,15 @@ impl AwsClients {
         rejections
     }
 
-    fn entries(
-        &self,
-        stack: Address,
-        changes: Vec<sdk::ResourceChange>,
-    ) -> BoxFuture<'_, Vec<Entry>> {
+    fn entries(&self, stack: Address, changes: Vec<ResourceChange>) -> BoxFuture<'_, Vec<Entry>> {
         Box::pin(async move {
-            let each = changes.iter().map(|change| self.entry_with_children(&stack, change));
+            let each = changes.iter().map(|change| self.with_children(&stack, change));
             join_all(each).await.into_iter().flatten().collect()
         })
     }
 
-    async fn entry_with_children(
-        &self,
-        stack: &Address,
-        change: &sdk::ResourceChange,
-    ) -> Vec<Entry> {
+    /// The entry of one change, after those of the stack that it nests.
+    async fn with_children(&self, stack: &Address, change: &ResourceChange) -> Vec<Entry> {
         let mut parent = entry(stack, change);
         let is_leaf = parent.resource_type != NESTED_STACK
             || matches!(parent.action, Action::Delete | Action::Import);
@@ -190,7 +182,7 @@ impl AwsClients {
 
     /// Reads a nested change set's changes. Returns `None` where they cannot be read, for whatever
     /// reason.
-    async fn child_changes(&self, arn: &str, values: bool) -> Option<Vec<sdk::ResourceChange>> {
+    async fn child_changes(&self, arn: &str, values: bool) -> Option<Vec<ResourceChange>> {
         let page = readable(arn, self.describe_page(arn, values, None).await)?;
         match status(&page) {
             "CREATE_COMPLETE" => readable(arn, self.changes(arn, values, page).await),
@@ -228,14 +220,13 @@ impl AwsClients {
         arn: &str,
         values: bool,
         mut page: Described,
-    ) -> Result<Vec<sdk::ResourceChange>, AwsError> {
+    ) -> Result<Vec<ResourceChange>, AwsError> {
         let mut changes = Vec::new();
         loop {
             // A change of a kind that has no resource becomes an opaque entry.
-            let resource = |change: sdk::Change| {
-                change.resource_change.unwrap_or_else(|| sdk::ResourceChange::builder().build())
-            };
-            changes.extend(page.changes.into_iter().flatten().map(resource));
+            let listed = page.changes.into_iter().flatten().map(|change| change.resource_change);
+            changes
+                .extend(listed.map(|it| it.unwrap_or_else(|| ResourceChange::builder().build())));
             match filled(page.next_token) {
                 None => return Ok(changes),
                 token => page = self.describe_page(arn, values, token).await?,

@@ -23,13 +23,10 @@ pub fn nested_stacks(resources: &[StackResource]) -> Children {
 
 /// Calls `read` with the address and id of `root`, and then of its children, a level at a time.
 /// Returns what was read by address: `""` for the root, then `Child`, `Child/Grandchild` and so on.
-pub async fn walk_nested<T, F>(
+pub async fn walk_nested<T, F: Future<Output = Result<(T, Children), AwsError>>>(
     root: &str,
     read: impl Fn(Address, String) -> F,
-) -> Result<BTreeMap<Address, T>, AwsError>
-where
-    F: Future<Output = Result<(T, Children), AwsError>>,
-{
+) -> Result<BTreeMap<Address, T>, AwsError> {
     let (mut found, mut level) = (BTreeMap::new(), vec![(Address::default(), root.to_owned())]);
     for _ in 0..=NESTING_LIMIT {
         let reads = level.iter().map(|(address, arn)| read(address.clone(), arn.clone()));

@@ -53,14 +53,11 @@ pub struct Pace {
 
 impl Pace {
     /// Polls until `ready` gives something, or `limit` has passed.
-    pub async fn wait<T, F>(
+    pub async fn wait<T, F: Future<Output = Result<Option<T>, AwsError>>>(
         &self,
         limit: Duration,
         ready: impl Fn() -> F,
-    ) -> Result<Option<T>, AwsError>
-    where
-        F: Future<Output = Result<Option<T>, AwsError>>,
-    {
+    ) -> Result<Option<T>, AwsError> {
         let started = Instant::now();
         let leader = tokio::select! {
             biased;

@@ -85,15 +85,12 @@ fn is_cluster_member(error: &AwsError) -> bool {
 
 /// The resource is being backed up, modified or the like, which ends by itself.
 fn is_busy(error: &AwsError) -> bool {
-    const CODES: [&str; 6] = [
-        "BackupInUseException",
-        "ContinuousBackupsUnavailableException",
-        "InvalidDBClusterSnapshotStateFault",
-        "InvalidDBClusterStateFault",
-        "InvalidDBInstanceState",
-        "TableInUseException",
-    ];
-    CODES.iter().any(|code| error.is(code))
+    error.is("BackupInUseException")
+        || error.is("ContinuousBackupsUnavailableException")
+        || error.is("InvalidDBClusterSnapshotStateFault")
+        || error.is("InvalidDBClusterStateFault")
+        || error.is("InvalidDBInstanceState")
+        || error.is("TableInUseException")
 }
 
 /// The name is new, so a clash is with our own request, sent again.
