@@ -7,9 +7,9 @@ use globset::{Glob, GlobBuilder, GlobMatcher, GlobSet};
 
 /// The operator's lists of repositories and roles.
 pub struct RepositoryAccess {
-    pub(super) repositories: Vec<GlobMatcher>,
+    pub repositories: Vec<GlobMatcher>,
     /// `None` allows any role.
-    pub(super) roles: Option<Vec<Grant>>,
+    pub roles: Option<Vec<Grant>>,
 }
 
 /// The roles that some repositories may use.
@@ -21,10 +21,6 @@ pub struct Grant {
 impl RepositoryAccess {
     pub fn allows(&self, repository: &str) -> bool {
         self.repositories.iter().any(|pattern| pattern.is_match(repository))
-    }
-
-    pub fn limits_roles(&self) -> bool {
-        self.roles.is_some()
     }
 
     /// The roles that a repository may use, where `None` allows any. Once roles are listed, a

@@ -30,10 +30,7 @@ pub async fn run(service: &Service) {
     );
 }
 
-async fn repeat<F>(service: &Service, name: &str, task: impl Fn(TaskRun) -> F)
-where
-    F: Future<Output = Result<()>>,
-{
+async fn repeat(service: &Service, name: &str, task: impl AsyncFn(TaskRun) -> Result<()>) {
     let interval = service.settings.upkeep_interval;
     // A start may follow a crash, so it does not wait for the interval.
     let mut gap = Duration::ZERO;

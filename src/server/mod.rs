@@ -63,7 +63,7 @@ pub async fn serve(settings: Settings) -> Result<()> {
         TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
     let address = listener.local_addr()?;
     let router = routes::router(&service).merge(web::router(&service));
-    if !service.settings.access.limits_roles() {
+    if service.settings.access.roles.is_none() {
         warn!(
             "No `roles` are set: every allowed repository may use any role that this server can \
              assume, and the server's own credentials"

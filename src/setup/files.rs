@@ -41,11 +41,8 @@ impl SettingsFolder {
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unwritable)?;
         tempfile::tempfile_in(path).with_context(unwritable)?;
         for file in [SETTINGS, PRIVATE_KEY, WEBHOOK_SECRET, CLIENT_SECRET].map(|it| path.join(it)) {
-            ensure!(
-                file.symlink_metadata().is_err(),
-                "{} exists, and is never overwritten; choose another `--out`",
-                file.display()
-            );
+            let (is_free, file) = (file.symlink_metadata().is_err(), file.display());
+            ensure!(is_free, "{file} exists, and is never overwritten; choose another `--out`");
         }
         Ok(Self(path.to_owned()))
     }

@@ -17,6 +17,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use secrecy::{ExposeSecret, SecretString};
 use tempfile::TempDir;
+use tokio::process::Command;
 use tokio::task::spawn_blocking;
 
 use super::Commit;
@@ -156,10 +157,10 @@ impl BareRepository {
             return Ok(());
         }
         let args = ["fetch", "--quiet", "--depth=1", "--no-tags", "--", &remote.url];
-        let mut command = tokio::process::Command::from(self.objects.git.command(&args));
+        let mut command = Command::from(self.objects.git.command(&args));
         // The refs let the next fetch say what it has, so that only the difference is sent.
         command.args(missing.iter().map(|id| format!("{id}:refs/fetched/{id}")));
-        command.envs(settings(&remote.token)).kill_on_drop(true);
+        configure(command.kill_on_drop(true), &remote.token);
         let output = tokio::time::timeout(FETCH_TIMEOUT, command.output()).await.map_err(|_| {
             GitOutage(format!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))
         })?;
@@ -179,17 +180,15 @@ impl BareRepository {
 }
 
 /// Settings go in the environment, because anyone on the machine can read arguments.
-fn settings(token: &SecretString) -> Vec<(String, String)> {
+fn configure(command: &mut Command, token: &SecretString) {
     let login = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
     let header = format!("Authorization: Basic {login}");
     let settings = FETCH_SETTINGS.into_iter().chain([("http.extraHeader", header.as_str())]);
-    let mut variables =
-        vec![("GIT_CONFIG_COUNT".to_owned(), (FETCH_SETTINGS.len() + 1).to_string())];
+    command.env("GIT_CONFIG_COUNT", (FETCH_SETTINGS.len() + 1).to_string());
     for (index, (key, value)) in settings.enumerate() {
-        variables.push((format!("GIT_CONFIG_KEY_{index}"), key.to_owned()));
-        variables.push((format!("GIT_CONFIG_VALUE_{index}"), value.to_owned()));
+        command.env(format!("GIT_CONFIG_KEY_{index}"), key);
+        command.env(format!("GIT_CONFIG_VALUE_{index}"), value);
     }
-    variables
 }
 
 /// A private folder that is removed when dropped, or by the next process if this one is killed.

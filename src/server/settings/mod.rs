@@ -70,12 +70,14 @@ impl Settings {
         let webhook_secret = from.secret("github_webhook_secret")?;
         let previous_secret = from.secret("github_previous_webhook_secret")?;
         let repositories = from.get("repositories", parse_repositories)?;
-        let missing = [
+        let required = [
             ("github_app_id", app_id.is_none()),
             ("github_private_key_file", private_key.is_none()),
             ("github_webhook_secret", webhook_secret.is_none()),
             ("repositories", repositories.is_none()),
         ];
+        let missing =
+            required.iter().filter(|(_, unset)| *unset).map(|(key, _)| variable(key)).join(", ");
         let api_url = from.or("github_api_url", &Options::default().api_url, http_url)?;
         let settings = Self {
             listen: from.or("listen", "127.0.0.1:8080", listen)?,
@@ -115,7 +117,10 @@ impl Settings {
         };
         // A misspelt key is the better explanation of a missing one, so it is reported first.
         from.refuse_unknown_keys()?;
-        require(&missing)?;
+        ensure!(
+            missing.is_empty(),
+            "set {missing}, or pass --config with the file that `stackgate setup` writes"
+        );
         Ok(settings)
     }
 }
@@ -127,16 +132,6 @@ pub fn database_url(file: Option<&Path>) -> Result<SecretString> {
 
 fn database_url_in(from: &Sources) -> Result<SecretString> {
     Ok(from.secret("database_url")?.unwrap_or_else(|| "sqlite://stackgate.db".into()))
-}
-
-fn require(keys: &[(&str, bool)]) -> Result<()> {
-    let missing =
-        keys.iter().filter(|(_, missing)| *missing).map(|(key, _)| variable(key)).join(", ");
-    ensure!(
-        missing.is_empty(),
-        "set {missing}, or pass --config with the file that `stackgate setup` writes"
-    );
-    Ok(())
 }
 
 fn app_id(text: &str) -> Result<u64> {

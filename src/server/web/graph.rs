@@ -1,6 +1,5 @@
 //! Lays the members out from left to right, in the order in which they are applied.
 
-use super::filter::Filter;
 use crate::model::Plan;
 use crate::render::Order;
 use crate::render::report::Row;
@@ -17,6 +16,7 @@ const MARGIN: usize = 3;
 pub struct Diagram {
     pub width: usize,
     pub height: usize,
+    /// One for each row, in their order.
     pub nodes: Vec<DiagramNode>,
     /// SVG paths.
     pub edges: Vec<String>,
@@ -27,10 +27,6 @@ pub struct DiagramNode {
     pub x: usize,
     pub y: usize,
     pub width: usize,
-    pub name: String,
-    pub status: String,
-    pub class: &'static str,
-    pub link: String,
 }
 
 impl Diagram {
@@ -66,10 +62,8 @@ impl Diagram {
 
 impl DiagramNode {
     fn new(row: &Row) -> Self {
-        let name = row.name.plain().to_owned();
-        let status = row.short_status.plain().to_owned();
-        let width = name.chars().count().max(status.chars().count()) * CHARACTER + 2 * PADDING;
-        Self { x: 0, y: 0, width, link: Filter::only(&name), name, status, class: row.tone.class() }
+        let [name, status] = [&row.name, &row.short_status].map(|it| it.plain().chars().count());
+        Self { x: 0, y: 0, width: name.max(status) * CHARACTER + 2 * PADDING }
     }
 }
 

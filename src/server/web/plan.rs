@@ -164,23 +164,13 @@ impl Happening {
             ProgressEvent::Finished(member) => {
                 let failure = member.outcome().and_then(|outcome| outcome.failure.as_ref());
                 let address = failure.and_then(|it| it.address.as_deref()).unwrap_or_default();
-                (
-                    &member.name,
-                    address,
-                    ending(member.status()),
-                    failure.map(|it| it.reason.as_str()),
-                )
+                let reason = failure.map(|it| it.reason.as_str());
+                (&member.name, address, ending(member.status()), reason)
             }
         };
-
-        Self {
-            time: Time::from_millis(*at),
-            tone,
-            member: member.as_str().into(),
-            address: address.into(),
-            status: status.into(),
-            reason: reason.unwrap_or_default().into(),
-        }
+        let texts = [member.as_str(), address, &status, reason.unwrap_or_default()];
+        let [member, address, status, reason] = texts.map(Text::from);
+        Self { time: Time::from_millis(*at), tone, member, address, status, reason }
     }
 }
 

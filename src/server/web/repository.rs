@@ -113,16 +113,8 @@ impl RepositoryPage {
         stack.rsplit_once('/').unwrap_or(("", stack))
     }
 
-    fn when(&self, line: &AuditLine) -> String {
-        Time::from_millis(line.at).date()
-    }
-
     fn short(&self, digest: &str) -> String {
         digest.trim_start_matches("sha256:").chars().take(12).collect()
-    }
-
-    fn sentence(&self, text: &str) -> Text {
-        text.into()
     }
 }
 

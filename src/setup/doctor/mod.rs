@@ -3,7 +3,7 @@
 mod app;
 mod environment;
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -20,27 +20,25 @@ use crate::store::Store;
 const OLDEST_GIT: (u32, u32) = (2, 31);
 
 /// The result of one of `doctor`'s checks.
-pub struct Diagnosis {
-    subject: String,
-    detail: String,
-    health: Health,
-}
-
-/// Trouble comes with its fix.
-enum Health {
-    Fine,
+#[derive(derive_more::Display)]
+pub enum Diagnosis {
+    #[display("ok    {_0}")]
+    Fine(String),
+    #[display("warn  {_0}")]
     Warning(String),
+    #[display("FAIL  {_0}")]
     Failure(String),
 }
 
 impl Diagnosis {
     fn fine(subject: impl Display, detail: impl Display) -> Self {
-        Self { subject: subject.to_string(), detail: format!("{detail:#}"), health: Health::Fine }
+        Self::Fine(describe(subject, detail))
     }
 
+    /// Trouble comes with its fix.
     fn trouble(is_failure: bool, subject: impl Display, detail: impl Display, fix: &str) -> Self {
-        let health = if is_failure { Health::Failure } else { Health::Warning };
-        Self { health: health(fix.to_owned()), ..Self::fine(subject, detail) }
+        let text = format!("{}\n      Fix: {fix}", describe(subject, detail));
+        if is_failure { Self::Failure(text) } else { Self::Warning(text) }
     }
 
     fn failure(subject: impl Display, detail: impl Display, fix: &str) -> Self {
@@ -59,20 +57,12 @@ impl Diagnosis {
     }
 
     pub fn is_failure(&self) -> bool {
-        matches!(self.health, Health::Failure(_))
+        matches!(self, Self::Failure(_))
     }
 }
 
-impl Display for Diagnosis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, detail, health } = self;
-        let detail = detail.replace('\n', "\n      ");
-        match health {
-            Health::Fine => write!(f, "ok    {subject}: {detail}"),
-            Health::Warning(fix) => write!(f, "warn  {subject}: {detail}\n      Fix: {fix}"),
-            Health::Failure(fix) => write!(f, "FAIL  {subject}: {detail}\n      Fix: {fix}"),
-        }
-    }
+fn describe(subject: impl Display, detail: impl Display) -> String {
+    format!("{subject}: {}", format!("{detail:#}").replace('\n', "\n      "))
 }
 
 /// Runs every check. The server is tested only where a file or the variables configure one.
@@ -124,7 +114,7 @@ async fn server(file: Option<&Path>) -> Vec<Diagnosis> {
             return vec![Diagnosis::failure("server settings", error, fix)];
         }
     };
-    let mut findings = vec![if settings.access.limits_roles() {
+    let mut findings = vec![if settings.access.roles.is_some() {
         Diagnosis::fine("server settings", "valid")
     } else {
         let detail = "every allowed repository may use any role that the server can assume";
