@@ -189,8 +189,7 @@ async fn definition(
 /// the parser's message can quote the text.
 pub fn parse_deployed(stack_id: &str, text: &str) -> Option<Template> {
     let parsed = Template::parse("the deployed template", text.as_bytes());
-    if let Err(problems) = &parsed {
-        let line = problems.first().and_then(|problem| problem.line);
+    if let Err(Problem { line, .. }) = &parsed {
         warn!(line, "Cannot parse the template of `{stack_id}`");
     }
     parsed.ok()

@@ -9,7 +9,7 @@ use super::outputs::is_fixed;
 use super::rules::{replacement_fate, replaces};
 use crate::catalog::{Schemas, is_custom};
 use crate::model::{Action, Address, Entry, EntrySource, Fate};
-use crate::template::{EvaluatedStack, GapKind, Lookup, Origin, Resource, Value};
+use crate::template::{self, EvaluatedStack, GapKind, Lookup, Origin, Resource, Value};
 
 /// Stands for a part of a text that is not known.
 const GAP: &str = "\0";
@@ -32,25 +32,24 @@ pub fn rereads(value: &Value) -> Vec<Reread> {
         Value::Concat(parts) => {
             let text: String = parts.iter().map(|part| part.expose().unwrap_or(GAP)).collect();
             let unknown = parts.iter().filter(|part| part.expose().is_none());
-            dynamic_references(&text).chain(unknown.flat_map(rereads)).collect()
+            unpinned_references(&text).chain(unknown.flat_map(rereads)).collect()
         }
         Value::Unknown(unknown) => match &unknown.origin {
             Origin::Lookup(lookup @ Lookup::StackOutput { .. }) => vec![Reread::Of(lookup.clone())],
             _ => Vec::new(),
         },
         Value::Call(function, _) if function == "Fn::GetStackOutput" => vec![Reread::Unnamed],
-        _ => dynamic_references(value.expose().unwrap_or_default())
+        _ => unpinned_references(value.expose().unwrap_or_default())
             .chain(value.children().flat_map(rereads))
             .collect(),
     }
 }
 
 /// The dynamic references in a text that name no version.
-fn dynamic_references(text: &str) -> impl Iterator<Item = Reread> {
-    text.split("{{resolve:").skip(1).filter_map(|rest| {
-        let Some((reference, _)) = rest.split_once("}}") else { return Some(Reread::Unnamed) };
+fn unpinned_references(text: &str) -> impl Iterator<Item = Reread> {
+    template::dynamic_references(text).filter_map(|parts| {
         let is_version = |it: &str| it == GAP || it.parse::<u64>().is_ok();
-        match reference.split(':').collect::<Vec<_>>()[..] {
+        match parts[..] {
             ["secretsmanager", .., "SecretString", _, _, version] if !version.is_empty() => None,
             ["secretsmanager", ..] => Some(Reread::Secret),
             ["ssm" | "ssm-secure", _, .., version] if is_version(version) => None,

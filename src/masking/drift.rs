@@ -70,8 +70,7 @@ impl Suspects {
 /// deployed one, where it can be read.
 pub fn mask(resources: &mut [Drifted], template: Option<Arc<Template>>, suspects: &Suspects) {
     let stack = template.map(|template| {
-        let parameters =
-            template.parameters().keys().map(|name| (name.clone(), Given::Kept)).collect();
+        let parameters = template.parameters().keys().map(|it| (it.clone(), Given::Kept)).collect();
         StackInputs { parameters, ..StackInputs::new(template) }.evaluate()
     });
     let stack = stack.filter(|stack| stack.gaps.iter().all(|gap| gap.kind != GapKind::Rewritten));
@@ -91,11 +90,8 @@ pub fn mask(resources: &mut [Drifted], template: Option<Arc<Template>>, suspects
 }
 
 fn looks_sensitive(difference: &PropertyDrift) -> bool {
-    let values =
-        [&difference.expected, &difference.actual].into_iter().filter_map(|value| match value {
-            Some(Shown::Text(text)) => Some(text),
-            _ => None,
-        });
+    let values = difference.expected.iter().chain(&difference.actual);
+    let values = values.filter_map(|it| if let Shown::Text(text) = it { Some(text) } else { None });
     let mut texts = values.chain([&difference.path]).map(|text| text.to_lowercase());
     texts.any(|text| SENSITIVE_WORDS.iter().any(|word| text.contains(word)))
 }

@@ -46,9 +46,8 @@ impl Secrets {
     /// Adds every secret of a side whose value is known, those of its nested stacks included.
     pub fn add(&mut self, side: &StackInputs) {
         for (name, declared) in side.template.parameters().iter().filter(|(_, it)| it.no_echo) {
-            let given = side.parameters.get(name).and_then(Given::expose);
-            self.values
-                .extend(given.into_iter().chain(declared.default.as_deref()).map(Secret::from));
+            self.values.extend(side.parameters.get(name).and_then(Given::expose).map(Secret::from));
+            self.values.extend(declared.default.as_deref().map(Secret::from));
         }
         for given in side.parameters.values().chain(side.lookups.values()) {
             if let Given::Secret(value) = given {
@@ -121,11 +120,8 @@ impl Secrets {
 
     /// Returns the value of an output as far as it may be shown.
     pub fn output(&self, name: &str, value: &str) -> Shown {
-        if self.outputs.contains(name) {
-            Shown::Masked
-        } else {
-            Shown::Text(self.scrub_inputs(value))
-        }
+        let is_secret = self.outputs.contains(name);
+        if is_secret { Shown::Masked } else { Shown::Text(self.scrub_inputs(value)) }
     }
 }
 
@@ -165,9 +161,8 @@ fn readers(side: &StackInputs, is_secret: fn(&Value) -> bool) -> BTreeSet<String
         return [String::new()].into();
     }
     let globals = side.template.root().get("Globals").map(|it| it.to_json()).unwrap_or_default();
-    let is_global = inputs
-        .iter()
-        .any(|(it, _)| matches!(it, Origin::Parameter(name) if globals.contains(name)));
+    let in_globals = |it: &Origin| matches!(it, Origin::Parameter(name) if globals.contains(name));
+    let is_global = inputs.iter().any(|(origin, _)| in_globals(origin));
     let holders = Holders::of(&stack, is_secret).addresses;
     let starts = stack.resources.iter().filter_map(|(address, resource)| {
         // SAM and modules name what they generate by adding to the logical id.

@@ -31,9 +31,8 @@ impl MaskedSide {
         let side = hardened(side, other);
         let stack = side.evaluate();
         let templates = side.children.values().chain([&side.template]);
-        let faithful = templates
-            .flat_map(|it| it.transforms())
-            .all(|(name, _)| HARMLESS.contains(&name.as_str()));
+        let transforms = templates.flat_map(|template| template.transforms());
+        let faithful = transforms.map(|(name, _)| name.as_str()).all(|it| HARMLESS.contains(&it));
         Self { holders: Holders::of(&stack, Value::is_secret), faithful, stack, side }
     }
 
@@ -136,11 +135,8 @@ impl Reach {
         let only_sam = matches!(side.template.transforms(), [(name, _)] if name == SAM_TRANSFORM);
         let mut sections = side.template.root().fields().iter();
         let strays = sections.any(|it| it.key != "Parameters" && strays(&it.value, &names));
-        if only_sam && side.children.is_empty() && !elsewhere && !strays {
-            Self::Environment
-        } else {
-            Self::Anywhere
-        }
+        let is_confined = only_sam && side.children.is_empty() && !elsewhere && !strays;
+        if is_confined { Self::Environment } else { Self::Anywhere }
     }
 
     fn covers(self, property: &str) -> bool {

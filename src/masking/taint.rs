@@ -12,7 +12,6 @@ use crate::model::MemberName;
 use crate::template::{Given, Lookup};
 
 /// The secrets that one member takes from others, and offers to them.
-#[derive(Default)]
 pub struct Taint {
     /// The parameters that the member takes from another's secret.
     pub parameters: BTreeSet<String>,
@@ -39,12 +38,12 @@ impl Taints {
 
     /// Whether what `reader` looks up is another member's secret.
     pub fn finds_secret(&self, graph: &Graph, reader: &MemberNode, lookup: &Lookup) -> bool {
-        graph.producer(reader, lookup).map(MemberNode::name).is_some_and(|from| match lookup {
-            Lookup::Export(export) => self.publishes(from, &graph.refs[from].exports[export]),
-            Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => {
-                self.publishes(from, name)
-            }
-        })
+        let Some(from) = graph.producer(reader, lookup).map(MemberNode::name) else { return false };
+        let name = match lookup {
+            Lookup::Export(export) => &graph.refs[from].exports[export],
+            Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => name,
+        };
+        self.publishes(from, name)
     }
 
     /// Whether this output or SSM parameter of a member is made from a secret.
@@ -55,14 +54,13 @@ impl Taints {
 
 fn taint_of(graph: &Graph, node: &MemberNode, upstream: &Taints) -> Taint {
     let finds_secret = |lookup: &Lookup| upstream.finds_secret(graph, node, lookup);
-    let assigned =
-        node.member.parameters.iter().filter(|(_, assignment)| match &assignment.value {
-            ParameterValue::Output { member, output } => upstream.publishes(member, output),
-            ParameterValue::Ssm(name) => finds_secret(&Lookup::Ssm(name.clone())),
-            ParameterValue::Text(_) | ParameterValue::Stack(_) | ParameterValue::Previous => false,
-        });
-    let mut taint =
-        Taint { parameters: assigned.map(|(name, _)| name.clone()).collect(), ..Taint::default() };
+    let assigned = node.member.parameters.iter().filter(|(_, it)| match &it.value {
+        ParameterValue::Output { member, output } => upstream.publishes(member, output),
+        ParameterValue::Ssm(name) => finds_secret(&Lookup::Ssm(name.clone())),
+        ParameterValue::Text(_) | ParameterValue::Stack(_) | ParameterValue::Previous => false,
+    });
+    let parameters = assigned.map(|(name, _)| name.clone()).collect();
+    let mut taint = Taint { parameters, published: BTreeSet::new() };
 
     let Some(mut side) = node.offline_side(&graph.config) else { return taint };
     let refs = &graph.refs[node.name()];

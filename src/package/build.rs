@@ -82,8 +82,7 @@ fn pyproject_asks(text: &str) -> bool {
 
 fn package_json_asks(text: &str) -> bool {
     let Ok(Document { root, .. }) = Document::parse("", text.as_bytes()) else { return true };
-    let dependencies = root.get("dependencies").map_or(&[][..], |it| it.fields());
-    dependencies.iter().any(|it| !it.key.starts_with("@aws-sdk/"))
+    root.section("dependencies").iter().any(|it| !it.key.starts_with("@aws-sdk/"))
 }
 
 /// The manifest among `paths`, the files of `folder`, whose build has not been run.
@@ -100,10 +99,8 @@ pub fn unbuilt<'a>(
         let is_manifest = |name: &str| {
             // A layer keeps its files one folder down.
             let name = name.trim_start_matches("python/").trim_start_matches("nodejs/");
-            name == manifest.name
-                || manifest.name.starts_with('.')
-                    && name.ends_with(manifest.name)
-                    && !name.contains('/')
+            let is_ending = manifest.name.starts_with('.') && !name.contains('/');
+            name == manifest.name || (is_ending && name.ends_with(manifest.name))
         };
         if matters
             && let Some((_, path)) = names().find(|(name, _)| is_manifest(name))

@@ -10,7 +10,7 @@ use super::sites::{LocalPath, Survey};
 use crate::catalog::artifacts::Content;
 use crate::files::{self, FileError, Files};
 use crate::model::{Address, Digest, Problem};
-use crate::template::{Document, MAX_BYTES, Node, Template, decode};
+use crate::template::{Document, Field, MAX_BYTES, Node, Template, decode};
 
 /// Of source text. The trees take about ten times as much.
 const MAX_CACHED_BYTES: usize = 16 << 20;
@@ -49,9 +49,9 @@ pub(super) struct ParsedTemplate {
 }
 
 impl ParsedTemplate {
-    fn parse(path: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
+    fn parse(path: &str, bytes: &[u8]) -> Result<Self, Problem> {
         let template = Template::parse(path, bytes)?;
-        let text = decode(path, bytes).map_err(|problem| vec![problem])?.into_owned();
+        let text = decode(path, bytes)?.into_owned();
         Ok(Self { survey: Survey::of(template.root()), template: Arc::new(template), text })
     }
 
@@ -78,9 +78,9 @@ impl TemplateCache {
         files: &dyn Files,
         path: &str,
         unreadable: impl Fn(FileError) -> Problem,
-    ) -> Result<Arc<ParsedTemplate>, Vec<Problem>> {
+    ) -> Result<Arc<ParsedTemplate>, Problem> {
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = || files.read_up_to(path, MAX_BYTES as u64).map_err(|it| vec![unreadable(it)]);
+        let read = || files.read_up_to(path, MAX_BYTES as u64).map_err(&unreadable);
         let (id, bytes) = match files.content_id(path) {
             Some(id) => (id, None),
             None => read().map(|bytes| (Digest::of_bytes(&bytes).hex(), Some(bytes)))?,
@@ -112,7 +112,7 @@ impl Cached {
 pub fn load(files: &dyn Files, path: &str, cache: &TemplateCache) -> Result<Bundle, Broken> {
     let unreadable = |error| Problem::error(format!("The template {error}.")).in_file(path);
     let root = (cache.source(files, path, unreadable))
-        .map_err(|problems| Broken { problems, files: [path.to_owned()].into() })?;
+        .map_err(|problem| Broken { problems: vec![problem], files: [path.to_owned()].into() })?;
     Loader::run(&root, Source::Repository(files, cache))
 }
 
@@ -123,7 +123,7 @@ pub fn load_loose(
     bytes: &[u8],
     read: &dyn Fn(&str) -> Option<Vec<u8>>,
 ) -> Result<Bundle, Vec<Problem>> {
-    let root = Arc::new(ParsedTemplate::parse(path, bytes)?);
+    let root = Arc::new(ParsedTemplate::parse(path, bytes).map_err(|problem| vec![problem])?);
     Loader::run(&root, Source::Loose(read)).map_err(|broken| broken.problems)
 }
 
@@ -154,6 +154,7 @@ impl<'a> Loader<'a> {
         problems.dedup();
         if problems.is_empty() { Ok(bundle) } else { Err(Broken { problems, files: bundle.files }) }
     }
+
     fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &Address) {
         let file = source.template.file();
         self.bundle.sources.insert(file.to_owned(), source.clone());
@@ -162,9 +163,8 @@ impl<'a> Loader<'a> {
             if self.problems.len() >= MAX_PROBLEMS {
                 break;
             }
-            if let Err(problems) = self.follow(source, site, address) {
-                self.problems.extend(problems);
-            }
+            let followed = self.follow(source, site, address);
+            self.problems.extend(followed.err());
         }
         self.above.pop();
     }
@@ -174,12 +174,11 @@ impl<'a> Loader<'a> {
         source: &ParsedTemplate,
         site: &LocalPath,
         address: &Address,
-    ) -> Result<(), Vec<Problem>> {
-        let problem =
-            |message: String| Problem::error(message).at(source.template.file(), site.line);
+    ) -> Result<(), Problem> {
+        let problem = |message| Problem::error(message).at(source.template.file(), site.line);
         let path = match (source.target(site), self.source) {
             (Ok(path), _) => path,
-            (Err(error), Source::Repository(..)) => return Err(vec![problem(format!("{error}."))]),
+            (Err(error), Source::Repository(..)) => return Err(problem(format!("{error}."))),
             (Err(_), Source::Loose(_)) => {
                 let beside = Path::new(source.template.file()).with_file_name(&site.written);
                 beside.to_string_lossy().into_owned()
@@ -211,7 +210,7 @@ impl<'a> Loader<'a> {
             self.visit(&child, &address);
             return Ok(());
         };
-        Err(vec![problem(refusal)])
+        Err(problem(refusal))
     }
 }
 
@@ -223,15 +222,13 @@ pub fn is_template(files: &dyn Files, path: &str) -> bool {
     }
     let Ok(bytes) = files.read_up_to(path, MAX_BYTES as u64) else { return false };
     let Ok(text) = decode(path, &bytes) else { return false };
-    let is_resource = |key: &str, value: &Node| {
+    let is_resource = |Field { key, value, .. }: &Field| {
         key.starts_with("Fn::")
             || value.get("Type").and_then(Node::text).is_some_and(|it| it.contains("::"))
     };
     text.contains("Resources")
         && match Document::parse(path, &bytes) {
-            Ok(Document { root, .. }) => root.get("Resources").is_some_and(|resources| {
-                resources.fields().iter().any(|it| is_resource(&it.key, &it.value))
-            }),
+            Ok(Document { root, .. }) => root.section("Resources").iter().any(is_resource),
             Err(_) => text.contains("AWSTemplateFormatVersion"),
         }
 }

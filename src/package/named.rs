@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pack::{MAX_INLINE_BYTES, MAX_TEMPLATE_BYTES, key_of};
 use super::{Body, Package, Upload};
 use crate::catalog::{SAM_APPLICATION, is_sam};
-use crate::template::{Kind, Node};
+use crate::template::{Field, Kind, Node};
 
 const STACK_NAME: &str = "AWS::StackName";
 
@@ -14,21 +14,17 @@ impl Package {
     /// does not read the name, or would be too large to send.
     pub fn named(&self, name: &str) -> Option<Self> {
         let mut root = self.template.root().clone();
-        if let Kind::Map(sections) = &mut root.kind {
-            for section in sections {
-                let hashed = |it: &Node| is_hashed_by_sam(it) && !self.template.has_extensions();
-                match (section.key.as_str(), &mut section.value.kind) {
-                    ("Resources", Kind::Map(resources)) => {
-                        for resource in resources.iter_mut().map(|it| &mut it.value) {
-                            let reach = NameUses::unless(hashed(resource));
-                            put_name(resource, name, reach);
-                        }
-                    }
-                    (key, _) => {
-                        let hashed = key == "Globals" && !self.template.has_extensions();
-                        put_name(&mut section.value, name, NameUses::unless(hashed));
-                    }
+        let uses = |is_hashed: bool| match is_hashed && !self.template.has_extensions() {
+            true => NameUses::Fallible,
+            false => NameUses::All,
+        };
+        for Field { key, value, .. } in root.fields_mut() {
+            if key == "Resources" && value.is_map() {
+                for Field { value: resource, .. } in value.fields_mut() {
+                    put_name(resource, name, uses(is_hashed_by_sam(resource)));
                 }
+            } else {
+                put_name(value, name, uses(key == "Globals"));
             }
         }
         if root == *self.template.root() {
@@ -65,33 +61,20 @@ enum NameUses {
     Fallible,
 }
 
-impl NameUses {
-    fn unless(hashed: bool) -> Self {
-        if hashed { Self::Fallible } else { Self::All }
-    }
-}
-
 fn put_name(node: &mut Node, name: &str, reach: NameUses) {
     if reach == NameUses::All {
         if node.fields().len() == 1 && node.get("Ref").and_then(Node::text) == Some(STACK_NAME) {
             *node = Node::string(name, node.line);
         }
-        let text = node.get_mut("Fn::Sub").and_then(|argument| match &mut argument.kind {
-            Kind::List(items) => items.first_mut().map(|first| &mut first.kind),
-            kind => Some(kind),
-        });
-        if let Some(Kind::Scalar(text, _)) = text {
+        if let Some(text) = node.get_mut("Fn::Sub").and_then(Node::sub_text_mut) {
             *text = text.replace(&format!("${{{STACK_NAME}}}"), name);
         }
     }
-    match &mut node.kind {
-        Kind::Scalar(..) => {}
-        Kind::List(items) => items.iter_mut().for_each(|item| put_name(item, name, reach)),
-        Kind::Map(fields) => {
-            for field in fields {
-                let is_fallible = matches!(field.key.as_str(), "Fn::FindInMap" | "Fn::Select");
-                put_name(&mut field.value, name, if is_fallible { NameUses::All } else { reach });
-            }
-        }
+    if let Kind::List(items) = &mut node.kind {
+        items.iter_mut().for_each(|item| put_name(item, name, reach));
+    }
+    for field in node.fields_mut() {
+        let is_fallible = matches!(field.key.as_str(), "Fn::FindInMap" | "Fn::Select");
+        put_name(&mut field.value, name, if is_fallible { NameUses::All } else { reach });
     }
 }

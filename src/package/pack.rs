@@ -32,23 +32,13 @@ pub fn package(
     let path = bundle.template.file();
     let (template, text) = packer.template(path);
     let digest = Digest::of_bytes(&*text);
-    let body = if text.len() <= MAX_INLINE_BYTES {
-        Ok(Body::Inline(text.to_string()))
-    } else {
-        packer.bucket(&format!("The template is over {MAX_INLINE_BYTES} bytes, so it")).and_then(
-            |bucket| {
-                let key = packer.upload(text.as_bytes().into(), ".template")?;
-                Ok(Body::Url(format!("{}/{key}", bucket.url)))
-            },
-        )
-    };
+    let body = packer.body(&text);
     let Made { templates, uploads, macros, mut problems, .. } = packer.made;
     let body = body.map_err(|PackError(why)| problems.insert(Problem::error(why).in_file(path)));
     let Some(body) = body.ok().filter(|_| problems.is_empty()) else {
         return Err(Vec::from_iter(problems));
     };
-    let packaged =
-        |child: &Arc<Template>| templates.get(child.file()).map_or(child, |it| &it.0).clone();
+    let packaged = |it: &Arc<Template>| templates.get(it.file()).map_or(it, |made| &made.0).clone();
     Ok(Package {
         body,
         template,
@@ -108,14 +98,25 @@ impl<'a> Packer<'a> {
         let as_written = source.survey.sites.is_empty()
             && !template.uses_aliases()
             && source.text.len() <= MAX_TEMPLATE_BYTES;
-        let text: Arc<str> =
-            if as_written { source.text.as_str().into() } else { template.root().to_json().into() };
+        let text = if as_written { source.text.clone() } else { template.root().to_json() };
+        let text = Arc::<str>::from(text);
         if text.len() > MAX_TEMPLATE_BYTES {
             let message = "The template is over CloudFormation's limit of 1 MB. Split it.";
             self.made.problems.insert(Problem::error(message).in_file(path));
         }
         self.made.templates.insert(path.to_owned(), (template.clone(), text.clone()));
         (template, text)
+    }
+
+    /// How the root template is sent.
+    fn body(&mut self, text: &str) -> Result<Body, PackError> {
+        if text.len() <= MAX_INLINE_BYTES {
+            return Ok(Body::Inline(text.to_owned()));
+        }
+        let bucket =
+            self.bucket(&format!("The template is over {MAX_INLINE_BYTES} bytes, so it"))?;
+        let key = self.upload(text.as_bytes().into(), ".template")?;
+        Ok(Body::Url(format!("{}/{key}", bucket.url)))
     }
 
     fn rewritten(&mut self, source: &ParsedTemplate) -> Arc<Template> {
@@ -140,21 +141,21 @@ impl<'a> Packer<'a> {
         let key = match site.content {
             Content::Template => {
                 let (_, text) = self.template(&path);
-                self.upload(text.as_bytes().into(), ".template")?
+                self.upload(text.into(), ".template")?
             }
             Content::Include => self.once(&path, site.content, |it| it.include(&path))?,
             _ if self.files.stat(&path)? == Stat::Folder => self.folder(&path, site)?,
             _ => self.once(&path, site.content, |it| it.file(&path, site.content))?,
         };
         let bucket = self.bucket(&format!("`{}`", site.written))?;
-        let text = |text: String| Node::string(text, site.line);
+        let line = site.line;
+        let text = |text: String| Node::string(text, line);
         Ok(match site.form {
             Form::Uri => text(format!("s3://{}/{key}", bucket.name)),
             Form::Url => text(format!("{}/{key}", bucket.url)),
-            Form::Pair(for_bucket, for_key) => Node::map(
-                [(for_bucket, text(bucket.name.clone())), (for_key, text(key))],
-                site.line,
-            ),
+            Form::Pair(for_bucket, for_key) => {
+                Node::map([(for_bucket, text(bucket.name.clone())), (for_key, text(key))], line)
+            }
         })
     }
 
@@ -173,9 +174,8 @@ impl<'a> Packer<'a> {
                  {BUILD_ADVICE}"
             )));
         }
-        self.once(folder, Content::Zip, |it| {
-            it.upload(archive::zip(it.files, folder, &paths)?, ".zip")
-        })
+        let zip = |it: &mut Self| it.upload(archive::zip(it.files, folder, &paths)?, ".zip");
+        self.once(folder, Content::Zip, zip)
     }
 
     fn once(
@@ -233,9 +233,7 @@ impl<'a> Packer<'a> {
         let key = key_of(&bytes, extension);
         let added = if self.made.uploads.contains_key(&key) { 0 } else { bytes.len() };
         if self.made.upload_bytes + added > MAX_UPLOAD_BYTES {
-            return Err(PackError(
-                "The component's uploads are over 512 MiB. Split it.".to_owned(),
-            ));
+            return Err(PackError("The component's uploads are over 512 MiB. Split it.".into()));
         }
         self.made.upload_bytes += added;
         self.made.uploads.insert(key.clone(), bytes);

@@ -78,8 +78,7 @@ impl<'a> Cursor<'a> {
         let key = steps.next_back()?;
         let holder = steps.try_fold(self.clone(), |cursor, step| cursor.get(step))?;
         let node = holder.node.get(key).or(absent)?;
-        let is_local =
-            |text: &&str| !(text.is_empty() || text.contains("://") || text.contains("{{"));
+        let is_local = |it: &&str| !(it.is_empty() || it.contains("://") || it.contains("{{"));
         Some(LocalPath {
             written: node.text().filter(is_local)?.to_owned(),
             route: holder.route,
@@ -188,10 +187,8 @@ fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
     let mut lines = Vec::new();
     // Whether `key` has one value, which is written under that very key.
     let is_fixed = |map: &Node, key: &str| {
-        loops
-            .values(map, key)
-            .iter()
-            .all(|it| map.get(key).is_some_and(|own| std::ptr::eq(own, *it)))
+        let is_written = |value: &Node| map.get(key).is_some_and(|own| std::ptr::eq(own, value));
+        loops.values(map, key).into_iter().all(is_written)
     };
     let is_fixed_at = |map: &Node, outer: &str, inner: &str| {
         is_fixed(map, outer) && map.get(outer).is_some_and(|it| is_fixed(it, inner))

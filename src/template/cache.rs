@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{EvaluatedStack, StackInputs, Template, eval};
+use super::{EvaluatedStack, StackInputs, eval};
 
 /// How much may be remembered, in the evaluator's units of work: five megabytes of real templates.
 /// Past this everything is forgotten, so that many large stacks cannot fill the memory.
@@ -22,9 +22,13 @@ struct Remembered {
 impl StackInputs {
     /// Returns what is written in the templates, as far as it can be read: transforms are not run.
     pub fn evaluate(&self) -> Arc<EvaluatedStack> {
+        // No expression can read the tags. A copy that held these evaluations would keep them alive
+        // for good.
+        let (tags, evaluations) = Default::default();
+        let inputs = Self { tags, evaluations, ..self.clone() };
         let mut remembered = self.evaluations.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut earlier = remembered.by_stack_name.get(&self.stack_name).into_iter().flatten();
-        if let Some((_, stack)) = earlier.find(|(inputs, _)| self.evaluates_like(inputs)) {
+        if let Some((_, stack)) = earlier.find(|(earlier, _)| *earlier == inputs) {
             return stack.clone();
         }
         let (stack, work) = eval::run(self);
@@ -33,37 +37,17 @@ impl StackInputs {
             *remembered = Remembered::default();
         }
         remembered.work += work.min(MAX_WORK);
-        // A copy that held these evaluations would keep them alive for good.
-        let inputs = Self { evaluations: Evaluations::default(), ..self.clone() };
         let stack = Arc::new(stack);
         let list = remembered.by_stack_name.entry(self.stack_name.clone()).or_default();
         list.push((inputs, stack.clone()));
         stack
     }
+}
 
-    fn evaluates_like(&self, other: &Self) -> bool {
-        // No expression can read the tags.
-        let Self {
-            template,
-            parameters,
-            lookups,
-            stack_name,
-            region,
-            account,
-            children,
-            tags: _,
-            evaluations: _,
-        } = self;
-        let same = |a: &Arc<Template>, b: &Arc<Template>| {
-            Arc::ptr_eq(a, b)
-                || ((a.file(), a.root()) == (b.file(), b.root())
-                    && a.duplicates().eq(b.duplicates()))
-        };
-        (parameters, lookups) == (&other.parameters, &other.lookups)
-            && (stack_name, region, account) == (&other.stack_name, &other.region, &other.account)
-            && children.keys().eq(other.children.keys())
-            && same(template, &other.template)
-            && children.values().zip(other.children.values()).all(|(a, b)| same(a, b))
+/// What is remembered makes no difference to an evaluation.
+impl PartialEq for Evaluations {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
 use petgraph::graph::DiGraph;
 
 use super::functions::is_inexact_number;
@@ -24,6 +25,10 @@ const PSEUDO_PARAMETERS: [&str; 8] = [
     "AWS::URLSuffix",
 ];
 
+/// How the keys end whose values are names or ARNs.
+const NAME_ENDINGS: &[&str] =
+    &["Name", "Names", "Arn", "ARN", "Arns", "Id", "Resource", "ImportValue"];
+
 impl StackInputs {
     /// The offline checks, but for missing and undeclared parameters, which the planner reports.
     pub fn check(&self) -> Vec<Problem> {
@@ -38,7 +43,7 @@ impl StackInputs {
         let mut problems = BTreeSet::from_iter(self.refused_values());
         let children = self.children.iter().map(|(address, child)| (address.as_str(), child));
         for (address, template) in children.chain([("", &self.template)]) {
-            let found = check_template(template, stack.unrolled.get(address), stack);
+            let found = check_template(template, address, stack);
             problems.extend(found.into_iter().map(|(line, it)| it.at(template.file(), line)));
             problems.extend(template.duplicates());
         }
@@ -64,8 +69,7 @@ impl StackInputs {
                 true => value.split(',').map(str::trim).collect(),
                 false => vec![value.as_str()],
             };
-            let rule =
-                items.into_iter().find_map(|item| broken_rule(&field.value, item, secret))?;
+            let rule = items.iter().find_map(|item| broken_rule(&field.value, item, secret))?;
             let given = if secret { String::new() } else { format!(", but it is `{value}`") };
             let message = format!("Parameter '{name}' must {rule}{given}.");
             Some(Problem::error(message).at(self.template.file(), field.line))
@@ -83,8 +87,8 @@ fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> 
             || it.plain().and_then(number).is_some_and(|it| Some(it) == number(value))
     };
     if !allowed.is_empty() && !allowed.iter().any(matches) {
-        let listed: Vec<&str> = allowed.iter().filter_map(Node::text).collect();
-        let listed = if secret { String::new() } else { format!(" (`{}`)", listed.join("`, `")) };
+        let listed = allowed.iter().filter_map(Node::text).join("`, `");
+        let listed = if secret { String::new() } else { format!(" (`{listed}`)") };
         return Some(format!("be one of AllowedValues{listed}"));
     }
     let (size, least, most, unit) = match declaration.get("Type")?.text()? {
@@ -102,11 +106,8 @@ fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> 
 /// A problem and its line.
 type LineProblem = (u32, Problem);
 
-fn check_template(
-    template: &Template,
-    unrolled: Option<&Node>,
-    stack: &EvaluatedStack,
-) -> Vec<LineProblem> {
+fn check_template(template: &Template, address: &str, stack: &EvaluatedStack) -> Vec<LineProblem> {
+    let unrolled = stack.unrolled.get(address);
     let root = unrolled.unwrap_or(template.root());
     let mut found = Vec::new();
     for section in ["Mappings", "Resources", "Outputs"] {
@@ -171,10 +172,10 @@ fn unresolved(root: &Node) -> Vec<LineProblem> {
             if declared.contains(name) || found.len() >= 100 {
                 continue;
             }
-            let close = declared.iter().filter(|it| name.len() < 256 && it.len() < 256);
-            let close =
-                close.map(|it| (strsim::osa_distance(it, name), it)).filter(|it| it.0 <= 2).min();
-            let hint = close.map_or(String::new(), |(_, it)| format!(" Did you mean `{it}`?"));
+            let short = declared.iter().filter(|it| name.len() < 256 && it.len() < 256);
+            let close = short.map(|it| (strsim::osa_distance(it, name), it)).filter(|it| it.0 <= 2);
+            let hint =
+                close.min().map_or(String::new(), |(_, it)| format!(" Did you mean `{it}`?"));
             let message = format!(
                 "Unresolved {kind} dependencies [{name}] in the {block} block of the template.{hint}"
             );
@@ -191,18 +192,14 @@ fn surprises(key: &str, node: &Node, found: &mut Vec<LineProblem>) {
         && let Kind::Scalar(text, Style::Block) = &argument.items().first().unwrap_or(argument).kind
         && text.ends_with('\n')
         && !text.trim_end().contains('\n')
-        && (text.starts_with("arn:")
-            || ["Name", "Names", "Arn", "ARN", "Arns", "Id", "Resource", "ImportValue"]
-                .iter()
-                .any(|it| key.ends_with(it)))
+        && (text.starts_with("arn:") || NAME_ENDINGS.iter().any(|it| key.ends_with(it)))
     {
         let message = "This `!Sub` keeps its final newline, which becomes part of the ARN or name. \
                        Write `|-` or `>-` to drop it.";
         found.push((node.line, Problem::warning(message)));
     }
-    if let Some(text) =
-        node.plain().filter(|it| it.starts_with('0') && is_inexact_number(it) && !it.contains('.'))
-    {
+    let is_misread = |it: &&str| it.starts_with('0') && is_inexact_number(it) && !it.contains('.');
+    if let Some(text) = node.plain().filter(is_misread) {
         let message =
             format!("CloudFormation may read `{text}` as another number. Put it in quotes.");
         found.push((node.line, Problem::warning(message)));
@@ -218,28 +215,23 @@ fn surprises(key: &str, node: &Node, found: &mut Vec<LineProblem>) {
 fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
     let mut notes = Vec::new();
     for resource in stack.resources.values() {
-        let name = &resource.resource_type;
-        let mut note =
-            |line, message: String| notes.push(Problem::note(message).at(&resource.file, line));
-        match Schema::bundled(name) {
-            _ if is_custom(name) || is_sam(name) || is_module(name) => {}
-            None => note(
-                resource.line,
-                format!(
-                    "`{name}` is not a type that this release knows, so a forecast may take any change to it as a replacement."
-                ),
-            ),
-            Some(schema) => {
-                for (property, found) in &resource.properties {
-                    if !schema.properties.contains(property) && !property.starts_with("Fn::") {
-                        note(
-                            found.line,
-                            format!(
-                                "`{property}` is not a property of `{name}` that this release knows, so a forecast may take a change to it as a replacement."
-                            ),
-                        );
-                    }
-                }
+        let (name, file) = (&resource.resource_type, &resource.file);
+        if is_custom(name) || is_sam(name) || is_module(name) {
+            continue;
+        }
+        let Some(schema) = Schema::bundled(name) else {
+            let message = format!(
+                "`{name}` is not a type that this release knows, so a forecast may take any change to it as a replacement."
+            );
+            notes.push(Problem::note(message).at(file, resource.line));
+            continue;
+        };
+        for (property, found) in &resource.properties {
+            if !schema.properties.contains(property) && !property.starts_with("Fn::") {
+                let message = format!(
+                    "`{property}` is not a property of `{name}` that this release knows, so a forecast may take a change to it as a replacement."
+                );
+                notes.push(Problem::note(message).at(file, found.line));
             }
         }
     }
@@ -263,12 +255,12 @@ fn cycle(stack: &EvaluatedStack) -> Option<Problem> {
     };
     let possible = find(false)?;
     let certain = find(true).filter(|_| stack.gaps.iter().all(|it| it.kind != GapKind::Rewritten));
-    let ring = Vec::from_iter(certain.clone().unwrap_or(possible));
-    let message = format!("Circular dependency between resources: [{}]", ring.join(", "));
+    let ring = certain.as_ref().unwrap_or(&possible);
+    let message = format!("Circular dependency between resources: [{}]", ring.iter().join(", "));
     let problem = match certain {
         Some(_) => Problem::error(message),
         None => Problem::warning(format!("{message}, unless a condition or a macro breaks it.")),
     };
-    let first = stack.resources.get(ring[0])?;
+    let first = stack.resources.get(*ring.first()?)?;
     Some(problem.at(&first.file, first.line))
 }

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use base64::Engine as _;
+use itertools::Itertools;
 
 use super::{Secret, Value};
 
@@ -114,10 +115,8 @@ impl Value {
             Self::Text(text) => vec![text.clone()],
             Self::If(parts) => parts[1..].iter().flat_map(Self::texts).take(MOST).collect(),
             Self::Concat(parts) => parts.iter().fold(vec![String::new()], |heads, part| {
-                let tails = part.texts();
-                let joined =
-                    heads.iter().flat_map(|head| tails.iter().map(move |it| head.clone() + it));
-                joined.take(MOST).collect()
+                let pairs = heads.iter().cartesian_product(part.texts());
+                pairs.map(|(head, tail)| format!("{head}{tail}")).take(MOST).collect()
             }),
             Self::Call(function, digits) if function == NUMBER => {
                 digits.iter().flat_map(Self::texts).collect()
@@ -213,9 +212,8 @@ pub(super) fn apply(function: &str, arguments: &[Value]) -> Option<Value> {
 fn equals(left: &Value, right: &Value) -> Option<bool> {
     match (left, right) {
         (Value::List(left), Value::List(right)) => {
-            let same: Option<Vec<bool>> =
-                left.iter().zip(right).map(|(l, r)| equals(l, r)).collect();
-            Some(same?.iter().all(|same| *same) && left.len() == right.len())
+            let mut pairs = left.iter().zip(right);
+            pairs.try_fold(left.len() == right.len(), |same, (l, r)| Some(equals(l, r)? && same))
         }
         _ => Some(left.expose()? == right.expose()?),
     }
@@ -240,10 +238,7 @@ pub(super) fn is_inexact_number(text: &str) -> bool {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     match unsigned.split_once('.') {
         Some((whole, fraction)) => {
-            digits(whole, 10)
-                && digits(fraction, 10)
-                && fraction.len() > 1
-                && fraction.ends_with('0')
+            digits(whole, 10) && fraction.strip_suffix('0').is_some_and(|rest| digits(rest, 10))
         }
         None => {
             unsigned.strip_prefix('0').is_some_and(|rest| digits(rest, 8))
@@ -276,9 +271,14 @@ pub(super) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// The parts of each `{{resolve:…}}` in a text, such as `["ssm", "/name", "3"]`. One that is never
+/// closed has none.
+pub fn dynamic_references(text: &str) -> impl Iterator<Item = Vec<&str>> {
+    let references = text.split("{{resolve:").skip(1).map(|rest| rest.split_once("}}"));
+    references.map(|it| it.map_or(Vec::new(), |(reference, _)| reference.split(':').collect()))
+}
+
 /// The names that `{{resolve:ssm:…}}` reads, but for those that pin a version.
 pub fn ssm_references(text: &str) -> impl Iterator<Item = &str> {
-    let names =
-        text.split("{{resolve:ssm:").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
-    names.filter(|name| !name.contains(':'))
+    dynamic_references(text).filter(|parts| matches!(parts[..], ["ssm", _])).map(|parts| parts[1])
 }

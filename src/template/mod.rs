@@ -21,7 +21,7 @@ use std::sync::Arc;
 use crate::model::Address;
 
 pub use cache::Evaluations;
-pub use functions::{BASE64, ssm_references};
+pub use functions::{BASE64, dynamic_references, ssm_references};
 pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
@@ -56,21 +56,19 @@ impl Given {
 }
 
 /// Something that CloudFormation looks up itself.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub enum Lookup {
+    #[display("import {_0}")]
     Export(String),
     /// An SSM-typed parameter, or `{{resolve:ssm:…}}`. Never `ssm-secure`.
+    #[display("ssm {_0}")]
     Ssm(String),
-    StackOutput {
-        stack: String,
-        output: String,
-        region: Option<String>,
-        role: Option<String>,
-    },
+    #[display("output {stack}.{output}")]
+    StackOutput { stack: String, output: String, region: Option<String>, role: Option<String> },
 }
 
 /// A template with all of its inputs: the deployed side of a change, or the new one.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct StackInputs {
     pub template: Arc<Template>,
     /// An absent parameter has its `Default`, else is unknown. An SSM-typed one holds the name.

@@ -1,6 +1,8 @@
 //! A YAML or JSON document as a tree that remembers its lines.
 
-use std::fmt::Write as _;
+use std::fmt;
+
+use itertools::Itertools;
 
 /// Short forms are stored as long ones: `!Ref X` is the map `{Ref: X}`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,7 +33,8 @@ pub enum Style {
 }
 
 /// One key of a map, with its value.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::Display)]
+#[display("{}:{value}", quoted(key))]
 pub struct Field {
     pub key: String,
     /// The key's line.
@@ -111,9 +114,21 @@ impl Node {
         self.get(key).map_or(&[], Node::fields)
     }
 
+    pub fn fields_mut(&mut self) -> &mut [Field] {
+        if let Kind::Map(fields) = &mut self.kind { fields } else { &mut [] }
+    }
+
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
-        let Kind::Map(fields) = &mut self.kind else { return None };
-        fields.iter_mut().find(|field| field.key == key).map(|field| &mut field.value)
+        self.fields_mut().iter_mut().find(|field| field.key == key).map(|field| &mut field.value)
+    }
+
+    /// The text in which variables are filled in, if this is the argument of `Fn::Sub`.
+    pub fn sub_text_mut(&mut self) -> Option<&mut String> {
+        let kind = match &mut self.kind {
+            Kind::List(items) => &mut items.first_mut()?.kind,
+            kind => kind,
+        };
+        if let Kind::Scalar(text, _) = kind { Some(text) } else { None }
     }
 
     /// Replaces or adds a key of a map. Anything else is left as it is.
@@ -135,38 +150,7 @@ impl Node {
     /// Compact JSON in which numbers keep their digits. It is all ASCII, because `GetTemplate`
     /// gives escapes back intact and turns other characters into `?`.
     pub fn to_json(&self) -> String {
-        let mut json = String::new();
-        self.write_json(&mut json);
-        json
-    }
-
-    fn write_json(&self, json: &mut String) {
-        match &self.kind {
-            Kind::Scalar(..) if self.is_null() => json.push_str("null"),
-            Kind::Scalar(text, _) => match self.boolean() {
-                Some(boolean) => json.push_str(if boolean { "true" } else { "false" }),
-                None if self.is_number() => json.push_str(text),
-                None => write_string(text, json),
-            },
-            Kind::List(items) => {
-                json.push('[');
-                for (at, item) in items.iter().enumerate() {
-                    json.push_str(if at == 0 { "" } else { "," });
-                    item.write_json(json);
-                }
-                json.push(']');
-            }
-            Kind::Map(fields) => {
-                json.push('{');
-                for (at, field) in fields.iter().enumerate() {
-                    json.push_str(if at == 0 { "" } else { "," });
-                    write_string(&field.key, json);
-                    json.push(':');
-                    field.value.write_json(json);
-                }
-                json.push('}');
-            }
-        }
+        self.to_string()
     }
 
     /// Unquoted, and a number both in JSON and in YAML 1.1, where `1e5` is text.
@@ -179,14 +163,27 @@ impl Node {
     }
 }
 
-fn write_string(text: &str, json: &mut String) {
-    for character in serde_json::Value::from(text).to_string().chars() {
-        if character.is_ascii() {
-            json.push(character);
-        } else {
-            for unit in character.encode_utf16(&mut [0; 2]) {
-                let _ = write!(json, "\\u{unit:04x}");
-            }
+/// See [`Node::to_json`].
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kind {
+            Kind::Scalar(..) if self.is_null() => f.write_str("null"),
+            Kind::Scalar(..) if let Some(boolean) = self.boolean() => write!(f, "{boolean}"),
+            Kind::Scalar(text, _) if self.is_number() => f.write_str(text),
+            Kind::Scalar(text, _) => f.write_str(&quoted(text)),
+            Kind::List(items) => write!(f, "[{}]", items.iter().format(",")),
+            Kind::Map(fields) => write!(f, "{{{}}}", fields.iter().format(",")),
         }
     }
+}
+
+fn quoted(text: &str) -> String {
+    let mut json = String::new();
+    for unit in serde_json::Value::from(text).to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => json.push(byte.into()),
+            _ => json.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    json
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde_saphyr::granit_parser::{self as yaml, Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::node::{Field, Kind, Node, Style};
@@ -16,7 +17,7 @@ pub const MAX_DEPTH: usize = 100;
 pub const MAX_NODES: usize = 500_000;
 
 /// A parsed YAML or JSON file.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Document {
     /// Null where the file is empty.
     pub root: Node,
@@ -27,7 +28,7 @@ pub struct Document {
 }
 
 /// A key that a map has more than once.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DuplicateKey {
     pub key: String,
     pub line: u32,
@@ -45,14 +46,12 @@ impl DuplicateKey {
 
 /// A file's text: UTF-8, or what its byte order mark says.
 pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text),
-        (text, _, true) => {
-            let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
-            Err(Problem::error("This is not UTF-8 text. Save the file as UTF-8.")
-                .at(file, line as u32))
-        }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if !is_malformed {
+        return Ok(text);
     }
+    let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
+    Err(Problem::error("This is not UTF-8 text. Save the file as UTF-8.").at(file, line as u32))
 }
 
 impl Document {
@@ -155,13 +154,11 @@ impl<'a> TreeBuilder<'a> {
         while let Some(next) = self.events.next() {
             let (event, span) = next.map_err(|error| {
                 let line = error.marker().line();
-                let cause =
-                    likely_cause(self.text, line).map_or_else(|| error.info(), str::to_owned);
+                let cause = likely_cause(self.text, line).map_or(error.info(), str::to_owned);
                 self.error(line as u32, format!("This is not valid YAML or JSON: {cause}."))
             })?;
-            if event.is_node()
-                || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })
-            {
+            let is_end = matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. });
+            if event.is_node() || is_end {
                 return Ok(Some((event, span.tag_start.unwrap_or(span.start).line() as u32)));
             }
         }
@@ -271,10 +268,7 @@ impl<'a> TreeBuilder<'a> {
         self.uses_aliases = true;
         match value.kind {
             Kind::Map(fields) => Ok(fields),
-            Kind::List(items) => {
-                let maps: Result<Vec<_>, _> = items.into_iter().map(|it| self.merge(it)).collect();
-                Ok(maps?.concat())
-            }
+            Kind::List(items) => items.into_iter().map(|it| self.merge(it)).flatten_ok().collect(),
             Kind::Scalar(..) => Err(self.error(value.line, "`<<` takes a map or a list of maps.")),
         }
     }

@@ -1,17 +1,14 @@
 //! The names that an expression uses, in every branch, whatever the inputs are.
 
-use super::Node;
 use super::functions::{Piece, pieces};
+use super::{Field, Node};
 
 /// The name and argument, if the node is a call of an intrinsic function.
 pub(super) fn function_of(node: &Node) -> Option<(&str, &Node)> {
-    match node.fields() {
-        [only] if only.key == "Ref" => Some((&only.key, &only.value)),
-        [only] if only.key.starts_with("Fn::") && !only.key.starts_with("Fn::ForEach::") => {
-            Some((&only.key, &only.value))
-        }
-        _ => None,
-    }
+    let [Field { key, value, .. }] = node.fields() else { return None };
+    let is_function =
+        key == "Ref" || (key.starts_with("Fn::") && !key.starts_with("Fn::ForEach::"));
+    is_function.then_some((key, value))
 }
 
 /// What kind of thing a reference must name.
@@ -33,10 +30,7 @@ pub(super) struct Reference<'a> {
 pub(super) fn references(definition: &Node) -> Vec<Reference<'_>> {
     let mut found = Vec::new();
     found.extend(definition.get("Condition").and_then(|it| named(it, Target::Condition)));
-    if let Some(needed) = definition.get("DependsOn") {
-        let names = needed.items().iter().chain([needed]);
-        found.extend(names.filter_map(|it| named(it, Target::Resource)));
-    }
+    found.extend(depends_on(definition).filter_map(|it| named(it, Target::Resource)));
     definition.walk(&mut |node| match function_of(node) {
         Some(("Ref", name)) => found.extend(named(name, Target::ParameterOrResource)),
         Some(("Fn::GetAtt", argument)) => {
@@ -54,6 +48,11 @@ pub(super) fn references(definition: &Node) -> Vec<Reference<'_>> {
         _ => {}
     });
     found
+}
+
+/// The nodes that may name what a resource depends on: its `DependsOn`, and any items of that.
+pub(super) fn depends_on(definition: &Node) -> impl Iterator<Item = &Node> {
+    definition.get("DependsOn").into_iter().flat_map(|it| it.items().iter().chain([it]))
 }
 
 fn named(node: &Node, target: Target) -> Option<Reference<'_>> {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::{Document, Field, Kind, Loops, Node};
 use crate::catalog::SAM_TRANSFORM;
 use crate::model::Problem;
@@ -20,7 +22,7 @@ const AWS_TRANSFORMS: [&str; 7] = [
 ];
 
 /// A parsed CloudFormation template.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Template {
     file: String,
     document: Document,
@@ -29,7 +31,7 @@ pub struct Template {
 }
 
 /// The declaration of one parameter.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Parameter {
     pub kind: String,
     pub default: Option<String>,
@@ -63,9 +65,7 @@ impl Parameter {
 pub(super) fn parameter_text(node: &Node) -> Option<String> {
     match (&node.kind, node.boolean()) {
         (_, Some(boolean)) => Some(boolean.to_string()),
-        (Kind::List(items), _) => {
-            Some(items.iter().filter_map(parameter_text).collect::<Vec<_>>().join(","))
-        }
+        (Kind::List(items), _) => Some(items.iter().filter_map(parameter_text).join(",")),
         _ => node.text().map(str::to_owned),
     }
 }
@@ -73,11 +73,11 @@ pub(super) fn parameter_text(node: &Node) -> Option<String> {
 impl Template {
     /// Parses a template. `file` is what problems are reported against. Warnings come from
     /// [`super::StackInputs::check`].
-    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Vec<Problem>> {
-        let document = Document::parse(file, bytes).map_err(|problem| vec![problem])?;
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Problem> {
+        let document = Document::parse(file, bytes)?;
         if !document.root.is_map() {
             let message = "This is not a CloudFormation template: it has no `Resources` section.";
-            return Err(vec![Problem::error(message).at(file, document.root.line)]);
+            return Err(Problem::error(message).at(file, document.root.line));
         }
         Ok(Self::new(file, document))
     }
@@ -168,16 +168,10 @@ impl Node {
     }
 
     fn transforms(&self, loops: &Loops) -> Vec<(String, u32)> {
-        let mut names: Vec<&Node> = Vec::new();
-        for section in self.transform_calls(loops, "Transform") {
-            names.extend(section.names);
-        }
-        self.walk(&mut |node| {
-            let calls = node.transform_calls(loops, "Fn::Transform");
-            names.extend(calls.into_iter().flat_map(|call| call.names));
-        });
+        let mut calls = self.transform_calls(loops, "Transform");
+        self.walk(&mut |node| calls.extend(node.transform_calls(loops, "Fn::Transform")));
         let name = |name: &Node| name.text().map_or_else(|| name.to_json(), str::to_owned);
-        names.into_iter().map(|it| (name(it), it.line)).collect()
+        calls.into_iter().flat_map(|call| call.names).map(|it| (name(it), it.line)).collect()
     }
 
     /// The calls that this map has, or that a loop may give it, under `key`.

@@ -3,16 +3,21 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use derive_more::{Display, From};
+use itertools::Itertools;
+
 use super::Lookup;
 use super::functions::NUMBER;
 use crate::model::{Address, MASK};
 
 /// What an expression comes to. Numbers and booleans are text, as they are to CloudFormation.
 /// `Debug` and `Display` mask secrets.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, From)]
 pub enum Value {
     /// `AWS::NoValue` or null. Lists and maps drop it, so it is seen only as a branch of `If`.
+    #[default]
     Absent,
+    #[from(&str)]
     Text(String),
     /// Known, but made from a `NoEcho` value.
     Secret(Secret),
@@ -29,19 +34,14 @@ pub enum Value {
 }
 
 /// A `NoEcho` value, or text made from one. It has no `Display`, and its `Debug` is a mask.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, From)]
+#[from(&str)]
 pub struct Secret(pub(super) String);
 
 impl Secret {
     /// Returns the text, to be compared or sent to AWS, and never to be shown.
     pub fn expose(&self) -> &str {
         &self.0
-    }
-}
-
-impl From<&str> for Secret {
-    fn from(text: &str) -> Self {
-        Self(text.to_owned())
     }
 }
 
@@ -65,7 +65,7 @@ pub struct Unknown {
 }
 
 /// Where a value comes from. Resources are named by address.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub enum Origin {
     /// A parameter of the root stack.
     Parameter(String),
@@ -73,6 +73,7 @@ pub enum Origin {
     /// Such as `AWS::StackId`.
     Pseudo(String),
     Ref(Address),
+    #[display("{_0}.{_1}")]
     Attribute(Address, String),
 }
 
@@ -82,21 +83,6 @@ impl Origin {
         match self {
             Self::Ref(address) | Self::Attribute(address, _) => Some(address),
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Parameter(name) | Self::Pseudo(name) => f.write_str(name),
-            Self::Ref(address) => f.write_str(address),
-            Self::Attribute(address, attribute) => write!(f, "{address}.{attribute}"),
-            Self::Lookup(Lookup::Export(name)) => write!(f, "import {name}"),
-            Self::Lookup(Lookup::Ssm(name)) => write!(f, "ssm {name}"),
-            Self::Lookup(Lookup::StackOutput { stack, output, .. }) => {
-                write!(f, "output {stack}.{output}")
-            }
         }
     }
 }
@@ -148,14 +134,10 @@ impl Value {
 
     /// Returns every unknown in it.
     pub fn unknowns(&self) -> Vec<&Unknown> {
-        let mut unknowns = Vec::new();
-        self.any(&mut |value| {
-            if let Self::Unknown(unknown) = value {
-                unknowns.push(&**unknown);
-            }
-            false
-        });
-        unknowns
+        match self {
+            Self::Unknown(unknown) => vec![unknown],
+            _ => self.children().flat_map(Self::unknowns).collect(),
+        }
     }
 
     /// Returns every known secret in it.
@@ -188,17 +170,10 @@ impl Value {
     }
 }
 
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        Self::Text(text.to_owned())
-    }
-}
-
 /// One line in the manner of `Fn::Sub`, such as `arn:aws:s3:::${Bucket}/*`. It is not escaped.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let join =
-            |items: &[Value]| items.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
+        let join = |items: &[Value]| items.iter().join(", ");
         match self {
             Self::Absent => f.write_str("(none)"),
             Self::Text(text) => f.write_str(text),
@@ -207,8 +182,7 @@ impl fmt::Display for Value {
             Self::Unknown(unknown) => write!(f, "${{{}}}", unknown.origin),
             Self::List(items) => write!(f, "[{}]", join(items)),
             Self::Map(map) => {
-                let fields: Vec<_> = map.iter().map(|(key, it)| format!("{key}: {it}")).collect();
-                write!(f, "{{{}}}", fields.join(", "))
+                write!(f, "{{{}}}", map.iter().map(|(key, it)| format!("{key}: {it}")).join(", "))
             }
             Self::Concat(parts) => parts.iter().try_for_each(|part| part.fmt(f)),
             Self::If(parts) => write!(f, "({} or {})", parts[1], parts[2]),

@@ -1,6 +1,8 @@
 //! Expressions, and the intrinsic functions that read the template.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
 
 use super::inputs::reads_stack_name;
 use super::{TemplateScope, node_weight, weight};
@@ -47,9 +49,8 @@ impl<'a> TemplateScope<'a, '_> {
                 self.apply(function, operands)
             }
             ("Fn::Equals", operands) => {
-                let operands =
-                    operands.iter().map(|it| unmask_placeholder(self.eval(it))).collect();
-                self.apply(function, operands)
+                let values = operands.iter().map(|it| unmask_placeholder(self.eval(it))).collect();
+                self.apply(function, values)
             }
             ("Fn::FindInMap", [map, first, second, rest @ ..]) => self.find_in_map(
                 [map, first, second],
@@ -83,9 +84,7 @@ impl<'a> TemplateScope<'a, '_> {
     fn apply(&mut self, function: &str, arguments: Vec<Value>) -> Value {
         // These two can give far more than they take, so they are paid for first.
         let affordable = match (function, &arguments[..]) {
-            ("Fn::Join", [delimiter, Value::List(items)]) => {
-                self.run.pay_for(delimiter, items.len())
-            }
+            ("Fn::Join", [with, Value::List(items)]) => self.run.pay_for(with, items.len()),
             ("Fn::Split", [on, text]) => {
                 let texts = text.expose().zip(on.expose());
                 self.run.spend(texts.map_or(0, |(text, on)| text.matches(on).count()))
@@ -115,12 +114,10 @@ impl<'a> TemplateScope<'a, '_> {
 
     /// A reference whose target is not known may be to any resource.
     fn any_resource(&mut self, function: &str, argument: Value) -> Value {
-        let mut addresses: Vec<_> =
-            self.resources.keys().map(|id| self.place.address_of(id)).collect();
-        addresses.sort();
+        let ids = self.resources.keys().sorted();
+        let addresses = ids.map(|id| self.place.address.child(id)).collect_vec();
         self.run.spend(addresses.iter().map(|it| weight(it)).sum());
-        let all =
-            addresses.into_iter().map(|it| self.unknown(Origin::Attribute(it, "*".to_owned())));
+        let all = addresses.into_iter().map(|it| self.unknown(Origin::Attribute(it, "*".into())));
         Value::call(function, [argument, Value::list(all)])
     }
 
@@ -145,9 +142,8 @@ impl<'a> TemplateScope<'a, '_> {
 
     fn substitute(&mut self, text: &Node, variables: Option<&Node>) -> Value {
         let Some(source) = text.text() else {
-            let arguments: Vec<_> =
-                [text].into_iter().chain(variables).map(|it| self.eval(it)).collect();
-            return Value::call("Fn::Sub", arguments);
+            let arguments = [text].into_iter().chain(variables).map(|it| self.eval(it));
+            return Value::call("Fn::Sub", arguments.collect_vec());
         };
         self.run.spend(source.len() / 64);
         let variables = variables.map_or(&[][..], Node::fields).iter();
@@ -158,9 +154,7 @@ impl<'a> TemplateScope<'a, '_> {
             Piece::Variable(_) if !self.run.spend(1) => Value::Absent,
             Piece::Variable(name) => match (variables.get(name), name.split_once('.')) {
                 (Some(value), _) => self.run.copy(value),
-                (None, Some((resource, attribute))) => {
-                    self.attribute(resource, attribute, text.line)
-                }
+                (None, Some((id, attribute))) => self.attribute(id, attribute, text.line),
                 (None, None) => self.reference(name, text.line),
             },
         };
@@ -202,9 +196,9 @@ impl<'a> TemplateScope<'a, '_> {
             }
             None => {
                 self.run.depth += 1;
-                let within_limits = self.run.spend(1);
-                let decided = self
-                    .traced(|it| if within_limits { it.test(definition) } else { Value::Absent });
+                let is_paid = self.run.spend(1);
+                let decided =
+                    self.traced(|it| if is_paid { it.test(definition) } else { Value::Absent });
                 self.run.depth -= 1;
                 self.run.stack.refs.needs_real_name |= reads_stack_name(&decided.1);
                 decided
@@ -238,14 +232,10 @@ impl<'a> TemplateScope<'a, '_> {
             (None, Some(default), _) => self.eval(default).tainted_if(secret),
             (found, default, _) => {
                 if found.is_none() && !secret {
-                    let [map, first, second] = &keys;
-                    self.warn_if_reached(
-                        line,
-                        format!("`Mappings` has no value at `{map}`, `{first}`, `{second}`."),
-                    );
+                    let at = keys.iter().join("`, `");
+                    self.warn_if_reached(line, format!("`Mappings` has no value at `{at}`."));
                 }
-                let default =
-                    default.map(|default| self.doubting(true, |scope| scope.eval(default)));
+                let default = default.map(|it| self.doubting(true, |scope| scope.eval(it)));
                 let rest = found.into_iter().chain(default).map(|value| value.tainted_if(secret));
                 Value::call("Fn::FindInMap", keys.into_iter().chain(rest).collect::<Vec<_>>())
             }
@@ -262,11 +252,9 @@ impl<'a> TemplateScope<'a, '_> {
             let field = node.field(key).or_else(|| node.fields().iter().find(boolean))?;
             return self.narrow(&field.value, rest);
         }
-        let choices = node
-            .fields()
-            .iter()
-            .filter_map(|it| Some((it.key.clone(), self.narrow(&it.value, rest)?)));
-        Some(Value::Map(choices.collect())).filter(|choices| choices.children().next().is_some())
+        let choice = |it: &Field| Some((it.key.clone(), self.narrow(&it.value, rest)?));
+        let choices: BTreeMap<_, _> = node.fields().iter().filter_map(choice).collect();
+        (!choices.is_empty()).then_some(Value::Map(choices))
     }
 
     fn stack_output(&mut self, argument: &Node) -> Value {
@@ -278,11 +266,9 @@ impl<'a> TemplateScope<'a, '_> {
         };
         let found = match (optional("OutputName"), optional("Region"), optional("RoleArn")) {
             (Some(Some(output)), Some(region), Some(role)) => {
-                let lookup = |stack| Lookup::StackOutput {
-                    stack,
-                    output: output.clone(),
-                    region: region.clone(),
-                    role: role.clone(),
+                let lookup = |stack| {
+                    let (output, region, role) = (output.clone(), region.clone(), role.clone());
+                    Lookup::StackOutput { stack, output, region, role }
                 };
                 self.look_up(&arguments.at("StackName"), lookup, &trace, argument.line)
             }

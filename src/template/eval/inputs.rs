@@ -40,8 +40,7 @@ impl Evaluator<'_> {
         line: u32,
     ) -> BoundParameters {
         let bind = |(name, parameter): (&String, &Parameter)| {
-            let (given, mut trace) =
-                passed.remove(name).unwrap_or((Value::Absent, Trace::default()));
+            let (given, mut trace) = passed.remove(name).unwrap_or_default();
             let default = match &parameter.default {
                 Some(default) => Value::from(default.as_str()),
                 None => Value::call("Missing", [name.as_str().into()]),
@@ -53,29 +52,20 @@ impl Evaluator<'_> {
     }
 
     /// What a `Ref` to the parameter gives.
-    fn typed(
-        &mut self,
-        parameter: &Parameter,
-        given: Value,
-        trace: &mut Trace,
-        line: u32,
-    ) -> Value {
-        let mut value = given.tainted_if(parameter.no_echo);
-        if parameter.is_ssm() {
+    fn typed(&mut self, declared: &Parameter, given: Value, trace: &mut Trace, line: u32) -> Value {
+        let mut value = given.tainted_if(declared.no_echo);
+        if declared.is_ssm() {
             self.stack.refs.needs_real_name |= reads_stack_name(trace);
-            value = match self.look_up(&value, Lookup::Ssm, trace, line) {
-                Some(found) => found,
+            value = self.look_up(&value, Lookup::Ssm, trace, line).unwrap_or_else(|| {
                 // Whatever is stored under a name that is not known may move.
-                None => {
-                    let stored = value_of(&UNKNOWN, Origin::Lookup(Lookup::Ssm("?".to_owned())));
-                    let stored = stored.tainted_if(value.is_secret());
-                    Value::call("Ssm", [value, stored])
-                }
-            };
+                let stored = value_of(&UNKNOWN, Origin::Lookup(Lookup::Ssm("?".to_owned())));
+                let stored = stored.tainted_if(value.is_secret());
+                Value::call("Ssm", [value, stored])
+            });
         }
         self.stack.secrets.extend(value.secrets());
         match value.expose() {
-            Some(text) if parameter.is_list() => {
+            Some(text) if declared.is_list() => {
                 Value::list(text.split(',').map(|item| item.trim().into()))
                     .tainted_if(value.is_secret())
             }
@@ -94,9 +84,8 @@ impl Evaluator<'_> {
         let certain = self.doubt == 0 && name.text().is_some();
         let mut found = Vec::new();
         for lookup in name.alternatives().into_iter().map(lookup) {
-            let read =
-                self.stack.refs.reads.entry(lookup.clone()).or_insert(Read { line, certain });
-            read.certain |= certain;
+            let read = self.stack.refs.reads.entry(lookup.clone());
+            read.or_insert(Read { line, certain }).certain |= certain;
             let absent = if matches!(lookup, Lookup::Ssm(_)) { &UNKNOWN } else { &Given::Kept };
             let given = self.side.lookups.get(&lookup).unwrap_or(absent);
             let origin = Origin::Lookup(lookup);

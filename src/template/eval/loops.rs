@@ -1,6 +1,6 @@
 //! `Fn::ForEach`, unrolled before anything else is evaluated.
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
 use super::{TemplateScope, node_weight};
 use crate::model::Problem;
@@ -8,17 +8,14 @@ use crate::template::functions::NUMBER;
 use crate::template::references::function_of;
 use crate::template::{Field, GapKind, Kind, Node, Value};
 
-/// The loops that a node is inside: each identifier with its item, innermost last.
-type Bindings = Vec<(String, String)>;
-
 impl TemplateScope<'_, '_> {
     pub(super) fn unroll_template(mut self) -> Node {
         // What a collection reads may be made by a loop itself, so nothing is reported yet.
         let root = self.root;
-        self.doubting(true, |scope| scope.unroll(root, &mut Bindings::new()))
+        self.doubting(true, |scope| scope.unroll(root))
     }
 
-    fn unroll(&mut self, node: &Node, bindings: &mut Bindings) -> Node {
+    fn unroll(&mut self, node: &Node) -> Node {
         let line = node.line;
         if !self.run.spend(node_weight(node)) {
             return Node::string("", line);
@@ -26,29 +23,23 @@ impl TemplateScope<'_, '_> {
         let kind = match (&node.kind, function_of(node)) {
             (_, Some(("Ref", name)))
                 if let Some((_, item)) =
-                    bindings.iter().rfind(|(it, _)| Some(&**it) == name.text()) =>
+                    self.bindings.iter().rfind(|(it, _)| Some(&**it) == name.text()) =>
             {
                 self.run.spend(item.len() / 64);
                 return Node::string(item, line);
             }
             (_, Some((function @ "Fn::Sub", argument))) => {
-                let mut argument = self.unroll(argument, bindings);
-                let text = match &mut argument.kind {
-                    Kind::List(items) => items.first_mut().map(|first| &mut first.kind),
-                    kind => Some(kind),
-                };
-                if let Some(Kind::Scalar(text, _)) = text {
-                    *text = self.bind(text, bindings);
+                let mut argument = self.unroll(argument);
+                if let Some(text) = argument.sub_text_mut() {
+                    *text = self.bind(text);
                 }
                 return Node::map([(function, argument)], line);
             }
             (Kind::Scalar(..), _) => node.kind.clone(),
-            (Kind::List(items), _) => {
-                Kind::List(items.iter().map(|it| self.unroll(it, bindings)).collect())
-            }
+            (Kind::List(items), _) => Kind::List(items.iter().map(|it| self.unroll(it)).collect()),
             (Kind::Map(fields), _) => {
                 let mut unrolled = Vec::new();
-                self.unroll_fields(fields, bindings, &mut unrolled);
+                self.unroll_fields(fields, &mut unrolled);
                 self.refuse_repeats(&unrolled);
                 Kind::Map(unrolled)
             }
@@ -56,20 +47,14 @@ impl TemplateScope<'_, '_> {
         Node { line, kind }
     }
 
-    fn unroll_fields(
-        &mut self,
-        fields: &[Field],
-        bindings: &mut Bindings,
-        unrolled: &mut Vec<Field>,
-    ) {
+    fn unroll_fields(&mut self, fields: &[Field], unrolled: &mut Vec<Field>) {
         for field in fields {
             if !field.key.starts_with("Fn::ForEach::") {
-                let (key, value) =
-                    (self.bind(&field.key, bindings), self.unroll(&field.value, bindings));
+                let (key, value) = (self.bind(&field.key), self.unroll(&field.value));
                 unrolled.push(Field { key, line: field.line, value });
                 continue;
             }
-            let Some((identifier, items, body)) = self.read_loop(&field.value, bindings) else {
+            let Some((identifier, items, body)) = self.read_loop(&field.value) else {
                 let message = format!("The items of `{}` are not known.", field.key);
                 self.gap(GapKind::Rewritten, field.line, message);
                 continue;
@@ -78,35 +63,29 @@ impl TemplateScope<'_, '_> {
                 if !self.run.spend(1) {
                     return;
                 }
-                bindings.push((identifier.to_owned(), item));
-                self.unroll_fields(body.fields(), bindings, unrolled);
-                bindings.pop();
+                self.bindings.push((identifier.to_owned(), item));
+                self.unroll_fields(body.fields(), unrolled);
+                self.bindings.pop();
             }
         }
     }
 
     /// Items that are secret count as unknown, since they would show in logical ids.
-    fn read_loop<'n>(
-        &mut self,
-        node: &'n Node,
-        bindings: &mut Bindings,
-    ) -> Option<(&'n str, Vec<String>, &'n Node)> {
+    fn read_loop<'n>(&mut self, node: &'n Node) -> Option<(&'n str, Vec<String>, &'n Node)> {
         let [identifier, collection, body] = node.items() else { return None };
-        let collection = self.unroll(collection, bindings);
+        let collection = self.unroll(collection);
         let Value::List(items) = self.eval(&collection) else { return None };
         let text = |item: &Value| match item {
-            Value::Call(function, digits) if function == NUMBER => {
-                Some(digits.first()?.to_string())
-            }
+            Value::Call(name, digits) if name == NUMBER => Some(digits.first()?.to_string()),
             item => item.text().map(str::to_owned),
         };
         Some((identifier.text()?, items.iter().map(text).collect::<Option<_>>()?, body))
     }
 
     /// Fills in `${Identifier}`, and `&{Identifier}`, which keeps only letters and digits.
-    fn bind(&mut self, text: &str, bindings: &Bindings) -> String {
+    fn bind(&mut self, text: &str) -> String {
         let mut text = text.to_owned();
-        for (identifier, item) in bindings.iter().rev() {
+        for (identifier, item) in self.bindings.iter().rev() {
             let growth = text.matches('{').count().saturating_mul(item.len());
             if !text.contains('{') || !self.run.spend(1 + (text.len() + growth) / 64) {
                 break;
@@ -121,8 +100,7 @@ impl TemplateScope<'_, '_> {
     }
 
     fn refuse_repeats(&mut self, fields: &[Field]) {
-        let mut seen = HashSet::new();
-        if let Some(Field { key, line, .. }) = fields.iter().find(|it| !seen.insert(&it.key)) {
+        if let Some(Field { key, line, .. }) = fields.iter().duplicates_by(|it| &it.key).next() {
             let message =
                 format!("`Fn::ForEach` makes `{key}` twice. Put its identifier in the key.");
             self.report(*line, Problem::error(message));

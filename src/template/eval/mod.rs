@@ -31,17 +31,10 @@ struct Evaluator<'s> {
 pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
     let mut run = Evaluator { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
     let parameters = run.root_parameters();
-    let place = StackPosition {
-        address: Address::default(),
-        template: &side.template,
-        condition: None,
-        root_line: None,
-    };
-    run.stack.outputs = run
-        .template(&place, &parameters)
-        .into_iter()
-        .map(|(name, (output, _))| (name, output))
-        .collect();
+    let (address, template) = (Address::default(), &*side.template);
+    let place = StackPosition { address, template, condition: None, root_line: None };
+    let outputs = run.template(&place, &parameters).into_iter();
+    run.stack.outputs = outputs.map(|(name, (output, _))| (name, output)).collect();
     run.stack.refs.outputs = run.stack.outputs.keys().cloned().collect();
     if run.is_spent() {
         let problem = Problem::error(
@@ -65,12 +58,6 @@ struct StackPosition<'t> {
     root_line: Option<u32>,
 }
 
-impl StackPosition<'_> {
-    fn address_of(&self, logical_id: &str) -> Address {
-        self.address.child(logical_id)
-    }
-}
-
 /// What went into a value.
 #[derive(Debug, Clone, Default)]
 struct Trace {
@@ -85,11 +72,6 @@ impl Trace {
 
     fn weight(&self) -> usize {
         self.references.iter().chain(&self.through_conditions).map(origin_weight).sum()
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.references.extend(other.references.iter().cloned());
-        self.through_conditions.extend(other.through_conditions.iter().cloned());
     }
 }
 
@@ -125,21 +107,16 @@ type Outputs = BTreeMap<String, (Output, Trace)>;
 
 impl Evaluator<'_> {
     fn template(&mut self, place: &StackPosition, parameters: &BoundParameters) -> Outputs {
-        let mut has_loops = false;
-        for (name, line) in place.template.transforms() {
-            if name == LANGUAGE_EXTENSIONS {
-                has_loops = true;
-                continue;
-            }
+        let transforms = place.template.transforms().iter();
+        for (name, line) in transforms.filter(|(name, _)| name != LANGUAGE_EXTENSIONS) {
             let keeps_meaning =
                 name.starts_with("AWS::Serverless-") || name.starts_with("AWS::SecretsManager-");
             let kind = if keeps_meaning { GapKind::Generated } else { GapKind::Rewritten };
-            let note =
-                Problem::note(format!("Only CloudFormation can run the transform `{name}`."));
-            self.gap(kind, note.at(place.template.file(), *line));
+            let message = format!("Only CloudFormation can run the transform `{name}`.");
+            self.gap(kind, Problem::note(message).at(place.template.file(), *line));
         }
         let written = place.template.root();
-        if !has_loops {
+        if !place.template.has_extensions() {
             return TemplateScope::new(self, place, parameters, written).sections();
         }
         let unrolled = TemplateScope::new(self, place, parameters, written).unroll_template();
@@ -194,6 +171,8 @@ struct TemplateScope<'a, 's> {
     visited: HashMap<&'a str, Outputs>,
     /// The resource whose properties are being evaluated.
     current: Option<&'a str>,
+    /// The loops that are being unrolled: each identifier with its item, innermost last.
+    bindings: Vec<(String, String)>,
     trace: Trace,
 }
 
@@ -216,6 +195,7 @@ impl<'a, 's> TemplateScope<'a, 's> {
             decided: HashMap::new(),
             visited: HashMap::new(),
             current: None,
+            bindings: Vec::new(),
             trace: Trace::default(),
         }
     }
@@ -229,7 +209,8 @@ impl<'a, 's> TemplateScope<'a, 's> {
 
     fn absorb(&mut self, trace: &Trace) {
         if self.run.spend(trace.weight()) {
-            self.trace.add(trace);
+            self.trace.references.extend(trace.references.iter().cloned());
+            self.trace.through_conditions.extend(trace.through_conditions.iter().cloned());
         }
     }
 

@@ -1,12 +1,12 @@
 //! Resources, nested stacks and outputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{BoundParameters, Outputs, StackPosition, TemplateScope, Trace, origin_weight, weight};
 use crate::catalog::{NESTED_STACK, SSM_PARAMETER, is_module};
 use crate::model::Address;
-use crate::template::references::function_of;
-use crate::template::{Field, GapKind, Node, Output, Property, Resource, Value};
+use crate::template::references::{depends_on, function_of};
+use crate::template::{Field, GapKind, Node, Output, Property, Resource, Template, Value};
 
 /// What a change set compares beside the properties. `DependsOn` is not among them.
 const ATTRIBUTES: [&str; 5] =
@@ -16,10 +16,8 @@ impl<'a> TemplateScope<'a, '_> {
     pub(super) fn sections(mut self) -> Outputs {
         let root = self.root;
         root.section("Resources").iter().for_each(|field| self.visit(field));
-        root.section("Outputs")
-            .iter()
-            .filter_map(|it| Some((it.key.clone(), self.output(it)?)))
-            .collect()
+        let outputs = root.section("Outputs").iter();
+        outputs.filter_map(|it| Some((it.key.clone(), self.output(it)?))).collect()
     }
 
     /// Whether a resource or output exists. Returns `None` where it does not, and otherwise the
@@ -36,9 +34,8 @@ impl<'a> TemplateScope<'a, '_> {
     }
 
     fn visit(&mut self, field: &'a Field) {
-        if self.visited.contains_key(field.key.as_str())
-            || !self.run.spend(8 + weight(&self.place.address))
-        {
+        let is_visited = self.visited.contains_key(field.key.as_str());
+        if is_visited || !self.run.spend(8 + weight(&self.place.address)) {
             return;
         }
         self.visited.insert(&field.key, Outputs::new());
@@ -52,34 +49,22 @@ impl<'a> TemplateScope<'a, '_> {
         let resource =
             self.doubting(condition.is_some(), |it| it.resource(field, resource_type, condition));
         self.current = outer;
-        self.run.stack.resources.insert(self.place.address_of(&field.key), resource);
+        self.run.stack.resources.insert(self.place.address.child(&field.key), resource);
     }
 
-    fn resource(
-        &mut self,
-        field: &'a Field,
-        resource_type: &str,
-        condition: Option<Value>,
-    ) -> Resource {
+    fn resource(&mut self, field: &'a Field, kind: &str, condition: Option<Value>) -> Resource {
         let definition = &field.value;
-        if let Some(needed) = definition.get("DependsOn") {
-            for name in needed.items().iter().chain([needed]).filter_map(Node::text) {
-                self.note_edge(name);
-            }
-        }
+        depends_on(definition).filter_map(Node::text).for_each(|name| self.note_edge(name));
         let attributes = ATTRIBUTES.iter().filter_map(|name| definition.field(name));
         let resource = Resource {
-            resource_type: resource_type.to_owned(),
+            resource_type: kind.to_owned(),
             file: self.place.template.file().to_owned(),
             line: field.line,
             condition,
             attributes: self.each_property(attributes),
-            properties: definition
-                .get("Properties")
-                .map(|it| self.properties(it))
-                .unwrap_or_default(),
+            properties: self.properties(definition),
         };
-        match resource_type {
+        match kind {
             NESTED_STACK => self.child(field, &resource),
             SSM_PARAMETER => {
                 let names = resource.property("Name").map(Value::alternatives);
@@ -90,7 +75,8 @@ impl<'a> TemplateScope<'a, '_> {
         resource
     }
 
-    fn properties(&mut self, node: &Node) -> BTreeMap<String, Property> {
+    fn properties(&mut self, definition: &Node) -> BTreeMap<String, Property> {
+        let Some(node) = definition.get("Properties") else { return BTreeMap::new() };
         if function_of(node).is_none() {
             return self.each_property(node.fields());
         }
@@ -103,28 +89,22 @@ impl<'a> TemplateScope<'a, '_> {
                 Value::If(parts) => branches.extend(&parts[1..]),
                 Value::Map(map) => names.extend(map.keys()),
                 Value::Absent => {}
-                _ => self.gap(
-                    GapKind::Rewritten,
-                    node.line,
-                    "These properties cannot be worked out.".to_owned(),
-                ),
+                _ => {
+                    let message = "These properties cannot be worked out.";
+                    self.gap(GapKind::Rewritten, node.line, message.to_owned());
+                }
             }
         }
-        if !self.run.spend(
-            names.len().saturating_mul(1 + whole.reads.iter().map(origin_weight).sum::<usize>()),
-        ) {
+        let each = 1 + whole.reads.iter().map(origin_weight).sum::<usize>();
+        if !self.run.spend(names.len().saturating_mul(each)) {
             return BTreeMap::new();
         }
         let property = |name: &String| {
             let (reads, references) = (whole.reads.clone(), whole.references.clone());
-            Property {
-                line: whole.line,
-                value: self.run.copy(&whole.value.at(name)),
-                reads,
-                references,
-            }
+            let value = self.run.copy(&whole.value.at(name));
+            (name.clone(), Property { line: whole.line, value, reads, references })
         };
-        names.iter().map(|name| (*name).clone()).zip(names.iter().copied().map(property)).collect()
+        names.into_iter().map(property).collect()
     }
 
     fn each_property<'f>(
@@ -138,20 +118,15 @@ impl<'a> TemplateScope<'a, '_> {
     fn property(&mut self, node: &Node, line: u32) -> Property {
         let (value, trace) = self.traced(|scope| scope.eval(node));
         self.note_dynamic_references(&value, line);
-        Property {
-            line,
-            value,
-            reads: trace.all().cloned().collect(),
-            references: trace.references,
-        }
+        let reads = trace.all().cloned().collect();
+        Property { line, value, reads, references: trace.references }
     }
 
     fn note_edge(&mut self, to: &str) {
         if let Some(from) = self.current {
-            let edge =
-                (self.place.address_of(from), self.place.address_of(to), self.run.doubt == 0);
-            self.run.spend((edge.0.len() + edge.1.len()) / 64);
-            self.run.stack.edges.push(edge);
+            let [from, to] = [from, to].map(|id| self.place.address.child(id));
+            self.run.spend((from.len() + to.len()) / 64);
+            self.run.stack.edges.push((from, to, self.run.doubt == 0));
         }
     }
 
@@ -167,7 +142,7 @@ impl<'a> TemplateScope<'a, '_> {
             );
             self.warn_if_reached(line, message);
         }
-        self.place.address_of(logical_id)
+        self.place.address.child(logical_id)
     }
 
     /// Finds a resource whose keys are about to be searched, and pays for that search.
@@ -177,20 +152,16 @@ impl<'a> TemplateScope<'a, '_> {
     }
 
     fn child(&mut self, field: &'a Field, resource: &Resource) {
-        let address = self.place.address_of(&field.key);
+        let address = self.place.address.child(&field.key);
         let Some(template) = self.run.side.children.get(&address) else {
             let message = format!("The template of the nested stack `{address}` is not at hand.");
             return self.gap(GapKind::Child(address), field.line, message);
         };
         let root_line = self.place.root_line.unwrap_or(field.line);
-        let passed = self.passed(&field.value, resource, template.parameters().keys());
+        let passed = self.passed(&field.value, resource, template);
         let parameters = self.run.child_parameters(template, passed, root_line);
-        let place = StackPosition {
-            address,
-            template,
-            condition: resource.condition.clone(),
-            root_line: Some(root_line),
-        };
+        let condition = resource.condition.clone();
+        let place = StackPosition { address, template, condition, root_line: Some(root_line) };
         // A child takes far more of the call stack than a level of an expression does.
         self.run.depth += 8;
         let outputs = self.run.template(&place, &parameters);
@@ -199,34 +170,23 @@ impl<'a> TemplateScope<'a, '_> {
     }
 
     /// What a nested stack's resource gives each of the child's parameters.
-    fn passed<'n>(
-        &mut self,
-        definition: &Node,
-        resource: &Resource,
-        names: impl Iterator<Item = &'n String>,
-    ) -> BoundParameters {
-        let Some(all) = resource.properties.get("Parameters") else {
-            return BoundParameters::new();
-        };
-        let written = definition.get("Properties").and_then(|it| it.get("Parameters"));
+    fn passed(&mut self, node: &Node, resource: &Resource, child: &Template) -> BoundParameters {
+        let Some(all) = resource.properties.get("Parameters") else { return HashMap::new() };
+        let written = node.get("Properties").and_then(|it| it.get("Parameters"));
         let written: Option<BTreeMap<_, _>> = written
             .filter(|it| function_of(it).is_none())
             .map(|map| map.fields().iter().map(|it| (&it.key, &it.value)).collect());
-        let one = |name: &String| match &written {
+        let mut one = |name: &String| match &written {
             Some(written) => {
                 self.traced(|scope| written.get(name).map_or(Value::Absent, |it| scope.eval(it)))
             }
             None => {
                 self.run.spend(all.reads.iter().map(origin_weight).sum());
-                let trace = Trace {
-                    references: all.references.clone(),
-                    through_conditions: all.reads.clone(),
-                };
-                (self.run.copy(&all.value.at(name)), trace)
+                let (references, through_conditions) = (all.references.clone(), all.reads.clone());
+                (self.run.copy(&all.value.at(name)), Trace { references, through_conditions })
             }
         };
-        let names: Vec<&String> = names.collect();
-        names.iter().map(|name| (*name).clone()).zip(names.iter().copied().map(one)).collect()
+        child.parameters().keys().map(|name| (name.clone(), one(name))).collect()
     }
 
     /// The value of a local child's output, which evaluates the child if that is still to do.
@@ -236,8 +196,7 @@ impl<'a> TemplateScope<'a, '_> {
             return None;
         }
         // The child exists, or not, whatever branch asks for it.
-        let doubt =
-            std::mem::replace(&mut self.run.doubt, usize::from(self.place.condition.is_some()));
+        let doubt = std::mem::replace(&mut self.run.doubt, self.place.condition.is_some().into());
         self.run.depth += 4;
         self.visit(field);
         self.run.depth -= 4;
@@ -260,15 +219,10 @@ impl<'a> TemplateScope<'a, '_> {
             let export = definition.get("Export").map(|it| scope.eval(it).at("Name"));
             let export = export.filter(|name| *name != Value::Absent);
             if let Some(export) = &export {
-                let (names, output) =
-                    (export.alternatives(), scope.place.address_of(&field.key).to_string());
-                scope.run.stack.refs.incomplete |= names.is_empty();
-                scope
-                    .run
-                    .stack
-                    .refs
-                    .exports
-                    .extend(names.into_iter().map(|name| (name, output.clone())));
+                let (refs, names) = (&mut scope.run.stack.refs, export.alternatives());
+                let output = scope.place.address.child(&field.key);
+                refs.incomplete |= names.is_empty();
+                refs.exports.extend(names.into_iter().map(|name| (name, output.to_string())));
             }
             Some((Output { condition, value, export }, trace))
         })

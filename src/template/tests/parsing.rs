@@ -74,7 +74,7 @@ fn a_bad_file_is_refused_with_its_line() {
         ("depth by aliases", format!("a0: &a0 x\n{tower}").into_bytes(), "100 levels"),
         ("expansion", format!("a0: &a0 x\n{bomb}").into_bytes(), "more than 500000 values"),
     ] {
-        let problem = Template::parse("t", &bytes).unwrap_err()[0].to_string();
+        let problem = Template::parse("t", &bytes).unwrap_err().to_string();
         assert!(problem.contains(says), "{case}: {problem}");
     }
 }
