@@ -1,7 +1,6 @@
 //! Drift: a plan of everything, then CloudFormation's detection on each deployed stack.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::join_all;
@@ -11,13 +10,11 @@ use super::fetch::parse_deployed;
 use super::session::EngineSession;
 use super::{Checkout, Engine, Run, Selection};
 use crate::aws::{AwsClients, AwsError, Children, nested_stacks, walk_nested};
-use crate::graph::EnvironmentRegion;
 use crate::masking::drift::{Suspects, mask};
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
 use crate::model::{Action, Activity, Address, MemberPlan, Problem};
-use crate::planner::context::{Members, Purpose};
-use crate::planner::live::{Condition, LiveStack};
-use crate::planner::queries::Fetched;
+use crate::planner::context::{Members, Planned, Purpose};
+use crate::planner::live::LiveStack;
 
 /// Each detection reads every resource of its stack, out of the account's own quotas.
 const DETECTIONS_AT_ONCE: usize = 8;
@@ -33,8 +30,7 @@ impl Engine {
     ) -> Result<Drift> {
         let plan = self.plan(tree, &Selection::default(), run).await?;
         let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
-        let members =
-            plan.members.into_iter().filter(|member| environments.contains(&member.environment));
+        let members = plan.members.into_iter().filter(|it| environments.contains(&it.environment));
         let examined: Vec<_> = members.map(|member| examine(&session, member)).collect();
         let members = stream::iter(examined).buffered(DETECTIONS_AT_ONCE).collect().await;
         let cancelled =
@@ -46,17 +42,14 @@ impl Engine {
 async fn examine(session: &EngineSession<'_>, mut plan: MemberPlan) -> MemberDrift {
     plan.problems.retain(Problem::is_error);
     let mut member = MemberDrift { plan, resources: Vec::new(), applied_from: None };
-    if !session.tree.limits.contains_key(&member.plan.environment)
-        && !session.run.cancel.is_cancelled()
-    {
+    let is_restricted = session.tree.limits.contains_key(&member.plan.environment);
+    if !is_restricted && !session.run.cancel.is_cancelled() {
         session.stage(&member.plan.name, Activity::DetectingDrift);
         if let Err(error) = detect_all(session, &mut member).await
             && !member.plan.problems.iter().any(|it| it.message == error.to_string())
         {
-            member
-                .plan
-                .problems
-                .push(Problem::error(format!("Drift could not be detected: {error:#}")));
+            let message = format!("Drift could not be detected: {error:#}");
+            member.plan.problems.push(Problem::error(message));
         }
         session.stage(&member.plan.name, Activity::DriftChecked);
     }
@@ -83,10 +76,9 @@ async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Re
             let message = format!("Some resources{whose} could not be checked for drift. {reason}");
             member.plan.problems.push(Problem::error(message));
         }
-        let found = drifted(&clients, &stack, &suspects).await?.into_iter();
-        member
-            .resources
-            .extend(found.map(|it| Drifted { address: address.child(&it.address), ..it }));
+        let found = drifted(&clients, &stack.id, &suspects).await?.into_iter();
+        let found = found.map(|it| Drifted { address: address.child(&it.address), ..it });
+        member.resources.extend(found);
         above.insert(address, suspects);
     }
     Ok(())
@@ -98,45 +90,29 @@ async fn stack_and_children(
     address: Address,
     id: String,
 ) -> Result<(Option<LiveStack>, Children), AwsError> {
-    let is_unmade = |it: &LiveStack| {
-        address.is_root() && matches!(it.condition(), Condition::Empty | Condition::FailedCreate)
-    };
-    let Some(stack) = clients.stack(&id).await?.filter(|it| !is_unmade(it)) else {
-        return Ok(Default::default());
-    };
+    let stack = clients.stack(&id).await?.filter(|it| !(address.is_root() && it.is_unmade()));
+    let Some(stack) = stack else { return Ok(Default::default()) };
     let children = nested_stacks(&clients.resources(&stack.id).await?);
     Ok((Some(stack), children))
 }
 
-async fn drifted(
-    clients: &AwsClients,
-    stack: &LiveStack,
-    suspects: &Suspects,
-) -> Result<Vec<Drifted>, AwsError> {
-    let mut resources = clients.drifted(&stack.id).await?;
+async fn drifted(clients: &AwsClients, id: &str, suspects: &Suspects) -> Result<Vec<Drifted>> {
+    let mut resources = clients.drifted(id).await?;
     if resources.iter().any(|resource| !resource.differences.is_empty()) {
-        let template = parse_deployed(&stack.id, &clients.template(&stack.id).await?);
-        mask(&mut resources, template.map(Arc::new), suspects);
+        mask(&mut resources, parse_deployed(id, &clients.template(id).await?), suspects);
     }
     Ok(resources)
 }
 
 /// Warns where a plan touches a resource that the last detection found to have drifted. It starts
 /// no detection, and asks nothing about a stack that is not marked as drifted.
-pub(super) async fn warn(session: &EngineSession<'_>, fetched: &Fetched, members: &mut Members) {
-    let warn = async |plan: &mut MemberPlan| {
-        let site = EnvironmentRegion::of(plan);
-        let entries = &plan.spec()?.entries;
-        let stack = fetched
-            .stacks
-            .get(&(site.clone(), plan.stack.name.clone()))?
-            .as_ref()
-            .ok()?
-            .as_ref()?;
+pub(super) async fn warn(session: &EngineSession<'_>, members: &mut Members) {
+    let warn = async |Planned { plan, analysis, .. }: &mut Planned| {
+        let (entries, stack) = (&plan.spec()?.entries, analysis.stack.as_ref()?);
         if !stack.drifted || entries.iter().all(|entry| entry.action < Action::Update) {
             return None;
         }
-        let warnings = match session.clients(&site).await.ok()?.drifted(&stack.id).await {
+        let warnings = match session.clients_for(plan).await.ok()?.drifted(&stack.id).await {
             Ok(drifted) => drift::warnings(entries, &drifted),
             Err(error) => vec![Problem::warning(format!(
                 "The stack has drifted, but where is not known: {error}"
@@ -145,6 +121,5 @@ pub(super) async fn warn(session: &EngineSession<'_>, fetched: &Fetched, members
         plan.problems.extend(warnings);
         Some(())
     };
-    let warnings: Vec<_> = members.values_mut().map(|member| warn(&mut member.plan)).collect();
-    join_all(warnings).await;
+    join_all(Vec::from_iter(members.values_mut().map(warn))).await;
 }

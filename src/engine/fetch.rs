@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
@@ -15,80 +16,75 @@ use super::session::EngineSession;
 use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_stacks, walk_nested};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
-use crate::model::{Activity, Address, Digest, Problem};
+use crate::model::{Activity, Address, Digest, Problem, StackKey};
 use crate::package::{self, Bucket, Package};
-use crate::planner::live::{Condition, Contents, Definition, Inventory, LiveStack};
-use crate::planner::queries::{Fetched, Query, QueryResult};
+use crate::planner::live::{Condition, Contents, Definition, LiveStack};
+use crate::planner::queries::{Fetched, Query};
 use crate::template::{Lookup, Template};
 
 const SCHEMA_LIFE: Duration = Duration::from_secs(6 * 60 * 60);
 
+/// Where the uploads of a member that AWS is not asked about are said to be.
+const PLACEHOLDER_URL: &str = "https://s3.amazonaws.com/bucket";
+
+/// Adds one answer to what has been fetched.
 type Learn = Box<dyn FnOnce(&mut Fetched) + Send>;
 
 /// Asks AWS all of the queries at once, and adds the answers to `fetched`.
 pub async fn answer(
     session: &EngineSession<'_>,
     graph: &Graph,
-    pending_queries: BTreeSet<Query>,
+    queries: BTreeSet<Query>,
     fetched: &mut Fetched,
 ) {
-    for learn in join_all(pending_queries.into_iter().map(|query| ask(session, graph, query))).await
-    {
-        learn(fetched);
+    let answers = join_all(queries.iter().map(|query| ask(session, graph, query.clone()))).await;
+    for (query, answer) in queries.into_iter().zip(answers) {
+        match answer {
+            Ok(learn) => learn(fetched),
+            Err(error) => drop(fetched.failures.insert(query, error.to_string())),
+        }
     }
 }
 
-async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Learn {
-    match query {
+async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Result<Learn> {
+    Ok(match query {
         Query::Package(member) => {
             let package = build_package(session, &graph.nodes[&member]).await;
             Box::new(|fetched| drop(fetched.packages.insert(member, package)))
         }
         Query::Stack(site, name) => {
-            let stack =
-                at(session, &site, |clients| resting_stack(session, graph, clients, &name)).await;
+            let stack = resting_stack(session, graph, &site, &name).await?.map(Arc::new);
             Box::new(|fetched| drop(fetched.stacks.insert((site, name), stack)))
         }
         Query::StackNow(site, name) => {
-            let stack_name = &name;
-            let stack =
-                at(session, &site, |clients| async move { clients.stack(stack_name).await });
-            let stack = stack.await.map(|stack| stack.map(Arc::new));
+            let stack = session.clients(&site).await?.stack(&name).await?.map(Arc::new);
             Box::new(|fetched| drop(fetched.stacks_now.insert((site, name), stack)))
         }
-        Query::Definition { member, stack_id } => {
+        Query::Definition(member, stack_id) => {
             let node = &graph.nodes[&member];
-            let definition =
-                at(session, &node.site(), |clients| definition(clients, node, stack_id)).await;
-            Box::new(|fetched| drop(fetched.definitions.insert(member, definition)))
+            let read = definition(&*session.clients(&node.site()).await?, node, &stack_id).await?;
+            Box::new(|fetched| drop(fetched.definitions.insert(member, read)))
         }
-        Query::Inventory { member, stack_id } => {
-            let site = graph.nodes[&member].site();
-            let inventory = at(session, &site, |clients| inventory(clients, stack_id)).await;
+        Query::Inventory(member, stack_id) => {
+            let clients = session.clients(&graph.nodes[&member].site()).await?;
+            let inventory = walk_nested(&stack_id, |at, id| contents(&clients, at, id)).await?;
             Box::new(|fetched| drop(fetched.inventories.insert(member, inventory)))
         }
         Query::UnchangedSince(site, lookup) => {
-            let since =
-                at(session, &site, |clients| unchanged_since(session, clients, &lookup)).await;
-            Box::new(|fetched| drop(fetched.unchanged_since.insert((site, lookup), since)))
+            let since = unchanged_since(session, &*session.clients(&site).await?, &lookup).await?;
+            Box::new(move |fetched| _ = fetched.unchanged_since.insert((site, lookup), since))
         }
         Query::Exports(site) => {
-            let exports =
-                at(session, &site, |clients| async move { clients.exports().await }).await;
+            let exports = session.clients(&site).await?.exports().await?;
             Box::new(|fetched| drop(fetched.exports.insert(site, exports)))
         }
         Query::Importers(site, export) => {
-            let name = &export;
-            let importers =
-                at(session, &site, |clients| async move { clients.importers(name).await }).await;
+            let importers = session.clients(&site).await?.importers(&export).await?;
             Box::new(|fetched| drop(fetched.importers.insert((site, export), importers)))
         }
-        Query::Ssm(site, path) => {
-            let name = &path;
-            let value =
-                at(session, &site, |clients| async move { clients.ssm_parameter(name).await })
-                    .await;
-            Box::new(|fetched| drop(fetched.ssm.insert((site, path), value)))
+        Query::Ssm(site, name) => {
+            let value = session.clients(&site).await?.ssm_parameter(&name).await?;
+            Box::new(|fetched| drop(fetched.ssm.insert((site, name), value)))
         }
         Query::Schema(site, resource_type) => {
             let schema = schema(session, &site, &resource_type).await;
@@ -97,18 +93,7 @@ async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Learn 
                 fetched.schemas_asked.insert(resource_type);
             })
         }
-    }
-}
-
-async fn at<T, F>(
-    session: &EngineSession<'_>,
-    site: &EnvironmentRegion,
-    call: impl FnOnce(Arc<AwsClients>) -> F,
-) -> QueryResult<T>
-where
-    F: Future<Output = Result<T, AwsError>>,
-{
-    call(session.clients(site).await?).await.map_err(|error| error.to_string())
+    })
 }
 
 async fn build_package(
@@ -119,80 +104,62 @@ async fn build_package(
         (None, Some(name)) => Some(session.engine.aws().await.bucket(name, &node.key.region)),
         (None, None) => None,
         // Nothing is uploaded, and the rest of the package is still worth checking.
-        (Some(_), _) => Some(Bucket {
-            name: "bucket".to_owned(),
-            url: "https://s3.amazonaws.com/bucket".to_owned(),
-        }),
+        (Some(_), _) => Some(Bucket { name: "bucket".into(), url: PLACEHOLDER_URL.into() }),
     };
     let (files, node) = (session.tree.files.clone(), node.clone());
     let packaged = spawn_blocking(move || match &node.bundle {
         Some(Ok(bundle)) => package::package(&*files, bundle, bucket.as_ref()).map(Arc::new),
         _ => Err(Vec::new()),
     });
-    packaged
-        .await
-        .unwrap_or_else(|error| Err(vec![Problem::error(format!("Packaging failed: {error}"))]))
+    packaged.await.map_err(|error| vec![Problem::error(format!("Packaging failed: {error}"))])?
 }
 
 /// Waits for a running operation to end, up to a limit.
 async fn resting_stack(
     session: &EngineSession<'_>,
     graph: &Graph,
-    clients: Arc<AwsClients>,
+    site: &EnvironmentRegion,
     name: &str,
-) -> Result<Option<Arc<LiveStack>>, AwsError> {
+) -> Result<Option<LiveStack>> {
+    let clients = session.clients(site).await?;
     let polling = Polling::for_up_to(session.engine.limits.busy);
-    let key = crate::model::StackKey {
-        account: clients.account.clone(),
-        region: clients.region.clone(),
-        name: name.to_owned(),
-    };
+    let (account, region) = (clients.account.clone(), clients.region.clone());
+    let members = graph.members_on(&StackKey { account, region, name: name.to_owned() });
     let mut said = String::new();
     loop {
         let stack = clients.stack(name).await?;
         let busy = stack.as_ref().filter(|stack| stack.condition() == Condition::Busy);
         if let Some(stack) = busy.filter(|stack| stack.status != said) {
             said.clone_from(&stack.status);
-            graph
-                .members_on(&key)
-                .iter()
-                .for_each(|member| session.stage(member, Activity::WaitingForStack(said.clone())));
+            for member in members {
+                session.stage(member, Activity::WaitingForStack(said.clone()));
+            }
         }
         if busy.is_none() || session.run.cancel.is_cancelled() || !polling.pause().await {
-            return Ok(stack.map(Arc::new));
+            return Ok(stack);
         }
     }
 }
 
-async fn definition(
-    clients: Arc<AwsClients>,
-    node: &MemberNode,
-    stack_id: String,
-) -> Result<Arc<Definition>, AwsError> {
+async fn definition(clients: &AwsClients, node: &MemberNode, stack_id: &str) -> Result<Definition> {
     let mut definition = Definition::default();
     if node.member.settings.stack_policy.is_some() {
-        definition.stack_policy = clients.stack_policy(&stack_id).await?;
+        definition.stack_policy = clients.stack_policy(stack_id).await?;
     }
-    let stacks = walk_nested(&stack_id, |_, id| template_and_children(&clients, id)).await?;
+    let stacks = walk_nested(stack_id, |_, id| template_and_children(clients, id)).await?;
     for (address, (text, template)) in stacks {
         definition.texts.insert(address.clone(), text);
-        if address.is_root() {
-            definition.template = template;
-        } else {
-            definition.children.extend(template.map(|template| (address, template)));
-        }
+        definition.children.extend(template.map(|template| (address, template)));
     }
-    Ok(Arc::new(definition))
+    definition.template = definition.children.remove("");
+    Ok(definition)
 }
 
 /// Parses a template that CloudFormation returned. The log gets only the line of a failure, since
 /// the parser's message can quote the text.
-pub fn parse_deployed(stack_id: &str, text: &str) -> Option<Template> {
-    let parsed = Template::parse("the deployed template", text.as_bytes());
-    if let Err(Problem { line, .. }) = &parsed {
-        warn!(line, "Cannot parse the template of `{stack_id}`");
-    }
-    parsed.ok()
+pub fn parse_deployed(stack_id: &str, text: &str) -> Option<Arc<Template>> {
+    let parsed = Template::parse("the deployed template", text.as_bytes()).map(Arc::new);
+    parsed.inspect_err(|it| warn!(line = it.line, "Cannot parse the template of `{stack_id}`")).ok()
 }
 
 async fn template_and_children(
@@ -200,17 +167,13 @@ async fn template_and_children(
     stack_id: String,
 ) -> Result<((Digest, Option<Arc<Template>>), Children), AwsError> {
     let text = clients.template(&stack_id).await?;
-    let template = parse_deployed(&stack_id, &text).map(Arc::new);
+    let template = parse_deployed(&stack_id, &text);
     let nests = |kind: &&str| [NESTED_STACK, SAM_APPLICATION].contains(kind);
     let mut children = Vec::new();
     if template.as_ref().is_some_and(|template| template.resource_types().iter().any(nests)) {
         children = nested_stacks(&clients.resources(&stack_id).await?);
     }
     Ok(((Digest::of_bytes(text), template), children))
-}
-
-async fn inventory(clients: Arc<AwsClients>, stack_id: String) -> Result<Inventory, AwsError> {
-    walk_nested(&stack_id, |address, id| contents(&clients, address, id)).await
 }
 
 /// Reads what one stack holds, and which stacks are nested in it.
@@ -222,17 +185,12 @@ async fn contents(
     // A nested stack may have been deleted by hand.
     let Some(stack) = clients.stack(&stack_id).await? else { return Ok(Default::default()) };
     let text = clients.processed_template(&stack_id).await?;
-    let mut contents = Contents {
-        processed: parse_deployed(&stack_id, &text).map(Arc::new),
-        read_inputs_at: read_inputs_at(clients, &stack).await?,
-        ..Contents::default()
-    };
-    let resources = clients.resources(&stack_id).await?;
-    let children = nested_stacks(&resources);
-    for resource in resources {
-        contents.resources.insert(address.child(&resource.logical_id), resource.resource_type);
-    }
-    Ok((contents, children))
+    let processed = parse_deployed(&stack_id, &text);
+    let read_inputs_at = read_inputs_at(clients, &stack).await?;
+    let listed = clients.resources(&stack_id).await?;
+    let children = nested_stacks(&listed);
+    let resources = listed.into_iter().map(|it| (address.child(&it.logical_id), it.resource_type));
+    Ok((Contents { resources: resources.collect(), processed, read_inputs_at }, children))
 }
 
 /// When the stack's last update that completed began, or else when the stack was created.
@@ -256,7 +214,7 @@ async fn read_inputs_at(
 
 async fn unchanged_since(
     session: &EngineSession<'_>,
-    clients: Arc<AwsClients>,
+    clients: &AwsClients,
     lookup: &Lookup,
 ) -> Result<Option<Timestamp>, AwsError> {
     match lookup {

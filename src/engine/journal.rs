@@ -90,9 +90,7 @@ impl<'a> Request<'a> {
     pub fn of(step: Step, operation: Operation, change_set_arn: Option<&'a str>) -> Option<Self> {
         use Operation::{Create, Destroy, Nothing, Recreate, Settings, Update};
         match (step, operation) {
-            (Step::Apply, Create | Update) => {
-                change_set_arn.map(|arn| Self::ExecuteChangeSet { arn })
-            }
+            (Step::Apply, Create | Update) => Some(Self::ExecuteChangeSet { arn: change_set_arn? }),
             (Step::Apply, Settings) => change_set_arn.is_none().then_some(Self::SetProtections),
             (Step::Apply, Destroy) | (Step::Clear, Recreate) => {
                 change_set_arn.is_none().then_some(Self::DeleteStack)
@@ -153,9 +151,8 @@ impl Execution {
     }
 
     pub fn age(&self) -> Duration {
-        Duration::from_secs(
-            (jiff::Timestamp::now().as_second() - self.started).max(0).unsigned_abs(),
-        )
+        let seconds = jiff::Timestamp::now().as_second() - self.started;
+        Duration::from_secs(seconds.max(0).unsigned_abs())
     }
 }
 

@@ -49,12 +49,8 @@ struct CachedSchema {
 impl Engine {
     /// Makes an engine with the time limits that the environment variables set.
     pub fn from_env() -> Result<Self> {
-        Ok(Self {
-            limits: TimeLimits::from_env()?,
-            aws: OnceCell::new(),
-            templates: Arc::default(),
-            schemas: Mutex::default(),
-        })
+        let (aws, templates, schemas) = Default::default();
+        Ok(Self { limits: TimeLimits::from_env()?, aws, templates, schemas })
     }
 
     /// The SDK's settings, which the first call loads.
@@ -68,54 +64,34 @@ impl Engine {
     /// cancelled run cleans up and returns early.
     pub async fn plan(&self, tree: &Checkout, selection: &Selection, run: &Run) -> Result<Plan> {
         let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
-        let nodes = load::nodes(self, tree).await?;
-        let mut seeds: BTreeSet<MemberName> = match &selection.base {
-            Some(base) => select::touched(&nodes, &tree.config, &base.config, &base.changes),
-            None => tree.config.members.keys().cloned().collect(),
-        };
-        seeds.extend(
-            selection.also.iter().filter(|name| tree.config.members.contains_key(name)).cloned(),
-        );
-
-        let mut plan = Plan::default();
+        let nodes = self.nodes(tree).await?;
+        let (mut plan, members) = (Plan::default(), &tree.config.members);
+        let mut seeds: BTreeSet<MemberName> = members.keys().cloned().collect();
         if let Some(base) = &selection.base {
+            seeds = select::touched(&nodes, &tree.config, &base.config, &base.changes);
             plan.problems = block_in_place(|| left_behind(tree, base, &nodes));
         }
+        seeds.extend(selection.also.iter().filter(|name| members.contains_key(name)).cloned());
         if seeds.is_empty() {
             return Ok(plan);
         }
-        let members = match load::graph(&session, nodes, &seeds).await {
-            Ok(graph) => session.solve(&graph, &seeds).await?,
-            Err(cycle) => Err(cycle),
-        };
-        match members {
-            Ok(members) => {
-                plan.members = members.into_values().map(|planned| planned.plan).collect()
-            }
-            Err(problem) => plan.problems.insert(0, problem),
+        let graph = load::graph(&session, nodes, &seeds);
+        match async { session.solve(&graph.await?, &seeds).await }.await {
+            Ok(members) => plan.members.extend(members.into_values().map(|planned| planned.plan)),
+            Err(error) => plan.problems.insert(0, error.downcast::<Problem>()?),
         }
         Ok(plan)
     }
 
     /// The members whose own files or configuration differ from `base`. Offline.
     pub async fn touched(&self, tree: &Checkout, base: &Base) -> Result<BTreeSet<MemberName>> {
-        Ok(select::touched(
-            &load::nodes(self, tree).await?,
-            &tree.config,
-            &base.config,
-            &base.changes,
-        ))
+        Ok(select::touched(&self.nodes(tree).await?, &tree.config, &base.config, &base.changes))
     }
 
-    /// Every member with its templates. Offline.
-    pub async fn nodes(&self, tree: &Checkout) -> Result<Vec<MemberNode>> {
-        load::nodes(self, tree).await
-    }
-
-    /// The edges that the files alone tell, or the cycle among them. Offline.
-    pub async fn graph(&self, tree: &Checkout) -> Result<Result<Graph, Problem>> {
+    /// The edges that the files alone tell, or `None` where they make a cycle. Offline.
+    pub async fn graph(&self, tree: &Checkout) -> Result<Option<Graph>> {
         let nodes = self.nodes(tree).await?;
-        Ok(block_in_place(|| Graph::new(tree.config.clone(), nodes)))
+        Ok(block_in_place(|| Graph::new(tree.config.clone(), nodes)).ok())
     }
 
     /// Applies what the gate cleared. Run again with the same journal after a crash, it goes on where
@@ -145,10 +121,9 @@ impl Engine {
 fn left_behind(tree: &Checkout, base: &Base, nodes: &[MemberNode]) -> Vec<Problem> {
     let templates = select::unclaimed(nodes, &base.changes)
         .filter(|path| package::is_template(&*tree.files, path));
-    let note = |path| {
-        Problem::note("No component uses this template, so it is not planned.").in_file(path)
-    };
-    select::abandoned(&tree.config, &base.config).into_iter().chain(templates.map(note)).collect()
+    let note = Problem::note("No component uses this template, so it is not planned.");
+    let notes = templates.map(|path| note.clone().in_file(path));
+    select::abandoned(&tree.config, &base.config).into_iter().chain(notes).collect()
 }
 
 /// A new idempotency token for a request to CloudFormation.

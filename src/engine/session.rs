@@ -2,28 +2,29 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use futures::future::join_all;
+use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
 use super::{Checkout, Engine, PendingChangeSet, Run, cleanup, fetch, unique_id};
-use crate::aws::{AwsAccess, AwsClients, ChangeSet};
+use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
-use crate::masking::Taints;
 use crate::model::{Activity, Digest, MemberName, MemberPlan, Problem, ProgressEvent};
 use crate::package::Package;
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::LiveStack;
 use crate::planner::pass::{Pass, run_pass};
-use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched, QueryResult};
+use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched};
 
 /// Another execution on a stack deletes its change sets. The stack is then read again.
 const OVERTAKEN_LIMIT: usize = 3;
+const KEPT_OVERTAKEN: &str = "Other operations on the stack kept replacing the change set.";
 
 /// The state of one plan or apply: its connections, packages and change sets.
 pub struct EngineSession<'a> {
@@ -36,15 +37,12 @@ pub struct EngineSession<'a> {
 
 #[derive(Default)]
 struct SessionCache {
-    clients: BTreeMap<EnvironmentRegion, Arc<OnceCell<QueryResult<Arc<AwsClients>>>>>,
-    packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
-    answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
+    clients: BTreeMap<EnvironmentRegion, Arc<OnceCell<Result<Arc<AwsClients>, String>>>>,
+    /// What each [`EngineSession::solve`] starts from. It has nothing of what is deployed.
+    lasting: Fetched,
     /// The change sets that an apply may execute, by [`ChangeSetRequest::key`].
     kept: BTreeMap<Digest, Kept>,
-    warnings: Vec<(MemberName, Problem)>,
-    taints: Arc<OnceLock<Taints>>,
-    inherited_secrets: BTreeMap<MemberName, BTreeSet<String>>,
-    published_secrets: BTreeMap<MemberName, BTreeSet<String>>,
+    warnings: BTreeMap<MemberName, Vec<Problem>>,
     /// The last value seen of an output, and since when it has had it, by stack id and name.
     outputs: BTreeMap<(String, String), (String, Timestamp)>,
 }
@@ -69,12 +67,10 @@ impl<'a> EngineSession<'a> {
         // An empty stack can go only once all of its change sets have.
         leftovers.sort_by_key(|pending| pending.made_stack);
         for pending in leftovers {
+            let name = &pending.change_set;
             match engine.sweep(&pending).await {
-                Ok(()) => run.journal.remove_pending(&pending.change_set).await?,
-                Err(error) => tracing::warn!(
-                    "Left change set `{}` to the janitor: {error:#}",
-                    pending.change_set
-                ),
+                Ok(()) => run.journal.remove_pending(name).await?,
+                Err(error) => tracing::warn!("Left change set `{name}` to the janitor: {error:#}"),
             }
         }
         Ok(Self { engine, tree, run, purpose, memory: Mutex::default() })
@@ -91,33 +87,26 @@ impl<'a> EngineSession<'a> {
 
     /// Notes a warning for a member's plan.
     pub fn warn(&self, member: &MemberName, message: String) {
-        self.memory().warnings.push((member.clone(), Problem::warning(message)));
+        self.memory().warnings.entry(member.clone()).or_default().push(Problem::warning(message));
     }
 
     /// Keeps masked what an approved plan found to be secret, whose source this apply may remove.
     pub fn keep_masked(&self, approved: &MemberPlan) {
         let names = approved.inherited_secrets.clone();
-        self.memory().inherited_secrets.insert(approved.name.clone(), names);
+        self.memory().lasting.inherited_secrets.insert(approved.name.clone(), names);
     }
 
     /// Remembers which of these members' values are secret, for when a reader is planned alone.
     pub fn keep_published_masked(&self, members: &Members) {
-        for (name, planned) in members {
-            if let Some(analysis) = planned.analysis.as_ref().filter(|it| it.has_changes) {
-                let names = analysis.published_secrets.clone();
-                self.memory().published_secrets.insert(name.clone(), names);
-            }
+        for (name, planned) in members.iter().filter(|(_, planned)| planned.has_changes()) {
+            let names = planned.secrets.outputs.clone();
+            self.memory().lasting.published_secrets.insert(name.clone(), names);
         }
     }
 
     /// Moves the warnings about a member into its plan.
     pub fn add_warnings(&self, plan: &mut MemberPlan) {
-        plan.problems.extend(
-            self.memory()
-                .warnings
-                .extract_if(.., |(member, _)| *member == plan.name)
-                .map(|(_, w)| w),
-        );
+        plan.problems.extend(self.memory().warnings.remove(&plan.name).unwrap_or_default());
     }
 
     /// Since when an output is known to have had its present value. CloudFormation tells only when
@@ -135,16 +124,17 @@ impl<'a> EngineSession<'a> {
 
     /// Connects to the account and region of a planned member's stack.
     pub async fn clients_for(&self, member: &MemberPlan) -> Result<Arc<AwsClients>> {
-        self.clients(&EnvironmentRegion::of(member)).await.map_err(anyhow::Error::msg)
+        let (environment, region) = (member.environment.clone(), member.stack.region.clone());
+        self.clients(&EnvironmentRegion { environment, region }).await
     }
 
     /// Connects to an environment's account in a region, once for each run.
-    pub async fn clients(&self, site: &EnvironmentRegion) -> QueryResult<Arc<AwsClients>> {
+    pub async fn clients(&self, site: &EnvironmentRegion) -> Result<Arc<AwsClients>> {
         let cell = self.memory().clients.entry(site.clone()).or_default().clone();
         let connect = async || {
-            let environment = self.tree.config.environments.get(&site.environment);
-            let environment = environment
-                .ok_or_else(|| format!("There is no environment `{}`.", site.environment))?;
+            let (name, environments) = (&site.environment, &self.tree.config.environments);
+            let environment =
+                environments.get(name).ok_or(format!("There is no environment `{name}`."))?;
             let access = AwsAccess {
                 region: Some(site.region.clone()).filter(|region| !region.is_empty()),
                 account: environment.account().map(str::to_owned),
@@ -155,146 +145,108 @@ impl<'a> EngineSession<'a> {
                 session: self.run.session.clone(),
             };
             let clients = self.engine.aws().await.connect(&access).await;
-            clients.map(Arc::new).map_err(|error| {
-                format!("Environment `{}` cannot be reached: {error:#}", site.environment)
-            })
+            let unreachable = |error| format!("Environment `{name}` cannot be reached: {error:#}");
+            clients.map(Arc::new).map_err(unreachable)
         };
-        cell.get_or_init(connect).await.clone()
+        cell.get_or_init(connect).await.clone().map_err(anyhow::Error::msg)
     }
 
     /// Plans `seeds` against what is deployed now. A change set that this session has already made
-    /// for the very same inputs is used again. The inner error is about the plan as a whole.
-    pub async fn solve(
-        &self,
-        graph: &Graph,
-        seeds: &BTreeSet<MemberName>,
-    ) -> Result<Result<Members, Problem>> {
-        let (mut graph, mut fetched) = (Cow::Borrowed(graph), self.remembered());
+    /// for the very same inputs is used again. An error is a [`Problem`] of the plan as a whole,
+    /// or else a failure of the journal.
+    pub async fn solve(&self, graph: &Graph, seeds: &BTreeSet<MemberName>) -> Result<Members> {
+        let (mut graph, mut fetched) = (Cow::Borrowed(graph), self.memory().lasting.clone());
         let mut overtaken: BTreeMap<MemberName, usize> = BTreeMap::new();
         loop {
             let pass = block_in_place(|| run_pass(&graph, seeds, &fetched, self.purpose));
+            if self.run.cancel.is_cancelled() {
+                return Err(Problem::error("The plan was cancelled.").into());
+            }
             match pass {
-                _ if self.run.cancel.is_cancelled() => {
-                    return Ok(Err(Problem::error("The plan was cancelled.")));
-                }
                 Pass::Done(mut members) => {
                     if self.purpose == Purpose::Plan {
-                        super::drift::warn(self, &fetched, &mut members).await;
+                        super::drift::warn(self, &mut members).await;
                     }
                     members.values_mut().for_each(|member| self.add_warnings(&mut member.plan));
-                    return Ok(Ok(members));
+                    return Ok(members);
                 }
-                Pass::Relink(found) => match graph.into_owned().learn(found) {
-                    Ok(linked) => {
-                        (graph, fetched.taints) = (Cow::Owned(linked), Default::default())
-                    }
-                    Err(cycle) => return Ok(Err(cycle)),
-                },
+                Pass::Relink(found) => {
+                    graph = Cow::Owned(graph.into_owned().learn(found)?);
+                    fetched.taints = Arc::default();
+                }
                 Pass::Ask(asked) => {
                     fetch::answer(self, &graph, asked, &mut fetched).await;
-                    self.memory().packages.extend(fetched.packages.clone());
+                    self.memory().lasting.packages.extend(fetched.packages.clone());
                 }
                 Pass::Propose(requests) => {
-                    let answers = join_all(
-                        requests
-                            .iter()
-                            .map(|request| self.propose(&graph.nodes[&request.member], request)),
-                    );
-                    for (request, answer) in requests.iter().zip(answers.await) {
-                        let gave_up = || {
-                            let why =
-                                "Other operations on the stack kept replacing the change set.";
-                            ChangeSetResult::Unanswered(why.to_owned())
-                        };
-                        let tired = overtaken.get(&request.member) == Some(&OVERTAKEN_LIMIT);
-                        match answer?.or_else(|| tired.then(gave_up)) {
-                            Some(answer) => {
-                                drop(fetched.answers.insert(request.key, Arc::new(answer)))
-                            }
-                            None => {
-                                *overtaken.entry(request.member.clone()).or_default() += 1;
-                                fetched.forget(&graph.nodes[&request.member]);
-                            }
+                    let answers = requests.iter().map(|request| self.propose(&graph, request));
+                    for (request, answer) in requests.iter().zip(join_all(answers).await) {
+                        let times = overtaken.entry(request.member.clone()).or_default();
+                        let gave_up = || ChangeSetResult::Unanswered(KEPT_OVERTAKEN.to_owned());
+                        let answer = answer?.or((*times == OVERTAKEN_LIMIT).then(gave_up));
+                        if let Some(answer) = answer {
+                            fetched.answers.insert(request.key, Arc::new(answer));
+                        } else {
+                            *times += 1;
+                            fetched.forget(&graph.nodes[&request.member]);
                         }
                     }
-                    self.memory().answers.extend(fetched.answers.clone());
+                    self.memory().lasting.answers.extend(fetched.answers.clone());
                 }
             }
-        }
-    }
-
-    fn remembered(&self) -> Fetched {
-        let memory = self.memory();
-        Fetched {
-            packages: memory.packages.clone(),
-            answers: memory.answers.clone(),
-            taints: memory.taints.clone(),
-            inherited_secrets: memory.inherited_secrets.clone(),
-            published_secrets: memory.published_secrets.clone(),
-            ..Fetched::default()
         }
     }
 
     /// Creates a change set and reads its result. Returns `None` where it was overtaken.
     async fn propose(
         &self,
-        node: &MemberNode,
+        graph: &Graph,
         request: &ChangeSetRequest,
     ) -> Result<Option<ChangeSetResult>> {
-        let member = node.name();
+        let (member, node) = (&request.member, &graph.nodes[&request.member]);
         let clients = match self.prepare(node, &request.package).await {
             Ok(clients) => clients,
-            Err(error) => return Ok(Some(ChangeSetResult::Unanswered(error))),
+            Err(error) => return Ok(Some(ChangeSetResult::Unanswered(format!("{error:#}")))),
         };
         // The roles' policies tell the two kinds apart by name: what the plan role made is never executed.
         let id = unique_id();
+        let kind = if self.purpose == Purpose::Plan { "plan" } else { "apply" };
+        let scratch_name = request.scratch.then(|| format!("{SCRATCH_PREFIX}{id}"));
         let pending = PendingChangeSet {
-            change_set: format!(
-                "stackgate-{}-{id}",
-                if self.purpose == Purpose::Plan { "plan" } else { "apply" }
-            ),
-            stack: if request.scratch {
-                format!("{SCRATCH_PREFIX}{id}")
-            } else {
-                node.key.name.clone()
-            },
+            change_set: format!("stackgate-{kind}-{id}"),
+            stack: scratch_name.unwrap_or_else(|| node.key.name.clone()),
             made_stack: request.scratch || !request.exists,
             access: clients.access.clone(),
         };
         self.run.journal.add_pending(&pending).await?;
         self.stage(member, Activity::CreatingChangeSet);
-        let change_set =
-            match clients.create_change_set(&pending.change_set, &pending.stack, request).await {
-                Ok(change_set) => change_set,
-                Err(error) => {
-                    self.discard(member, &clients, &pending, None).await?;
-                    let busy = error.message.contains("_IN_PROGRESS state");
-                    let answer = match error.is("ValidationError") {
-                        true => ChangeSetResult::rejected(error.message),
-                        false => ChangeSetResult::Unanswered(error.to_string()),
-                    };
-                    return Ok((!busy).then_some(answer));
-                }
-            };
-        let mut answer = clients
-            .answer(&change_set.arn)
-            .await
-            .unwrap_or_else(|error| Some(ChangeSetResult::Unanswered(error.to_string())));
+        let created = clients.create_change_set(&pending.change_set, &pending.stack, request).await;
+        let change_set = match created {
+            Ok(change_set) => change_set,
+            Err(error) => {
+                self.discard(member, &clients, &pending, None).await?;
+                let busy = error.message.contains("_IN_PROGRESS state");
+                let answer = match error.is("ValidationError") {
+                    true => ChangeSetResult::rejected(error.message),
+                    false => ChangeSetResult::Unanswered(error.to_string()),
+                };
+                return Ok((!busy).then_some(answer));
+            }
+        };
+        let unanswered = |error: AwsError| Some(ChangeSetResult::Unanswered(error.to_string()));
+        let mut answer = clients.answer(&change_set.arn).await.unwrap_or_else(unanswered);
         if let Some(ChangeSetResult::Changes { entries, reported }) = &mut answer {
             // The template alone tells what is created or deleted, unless a transform expands it.
-            let mut templates =
-                request.package.children.values().chain([&request.package.template]);
+            let Package { template, children, .. } = &*request.package;
             if entries.iter().any(|entry| !entry.attributes.is_empty())
-                || templates.any(|template| !template.transforms().is_empty())
+                || children.values().chain([template]).any(|it| !it.transforms().is_empty())
             {
                 *reported = clients.reported(&change_set.arn).await;
             }
             if self.purpose == Purpose::Apply && !request.scratch {
                 self.stage(member, Activity::Ready);
-                self.memory().kept.insert(
-                    request.key,
-                    Kept { member: member.clone(), clients, pending, change_set },
-                );
+                let kept = Kept { member: member.clone(), clients, pending, change_set };
+                self.memory().kept.insert(request.key, kept);
                 return Ok(answer);
             }
         }
@@ -305,49 +257,35 @@ impl<'a> EngineSession<'a> {
 
     /// Connects, and sees that the member's uploads are in the bucket. An apply trusts no object
     /// that it has not read.
-    pub async fn prepare(
-        &self,
-        node: &MemberNode,
-        package: &Package,
-    ) -> QueryResult<Arc<AwsClients>> {
+    pub async fn prepare(&self, node: &MemberNode, package: &Package) -> Result<Arc<AwsClients>> {
         let clients = self.clients(&node.site()).await?;
         let bucket = node.environment.artifact_bucket.as_deref().unwrap_or_default();
         let uploads = package.uploads.iter().map(async |upload| {
             if self.purpose == Purpose::Plan {
                 clients.upload(bucket, upload).await?;
             } else if clients.upload_checked(bucket, upload).await? {
-                let key = &upload.key;
-                self.warn(
-                    node.name(),
-                    format!(
-                        "`s3://{bucket}/{key}` had been altered. It was uploaded again before use."
-                    ),
-                );
+                let url = format!("s3://{bucket}/{}", upload.key);
+                let message =
+                    format!("`{url}` had been altered. It was uploaded again before use.");
+                self.warn(node.name(), message);
             }
             anyhow::Ok(())
         });
-        join_all(uploads)
-            .await
-            .into_iter()
-            .collect::<Result<()>>()
-            .map_err(|error| format!("{error:#}"))?;
+        join_all(uploads).await.into_iter().collect::<Result<()>>()?;
         Ok(clients)
     }
 
     /// Hands a change set over for execution. It is no longer the session's to delete.
     pub fn take(&self, request: &ChangeSetRequest) -> Option<Kept> {
         let mut memory = self.memory();
-        memory.answers.remove(&request.key);
+        memory.lasting.answers.remove(&request.key);
         memory.kept.remove(&request.key)
     }
 
     /// Deletes the change sets that were kept and never executed.
     pub async fn discard_unused(&self) -> Result<()> {
         let unused = std::mem::take(&mut self.memory().kept);
-        let mut by_member: BTreeMap<MemberName, Vec<Kept>> = BTreeMap::new();
-        unused
-            .into_values()
-            .for_each(|kept| by_member.entry(kept.member.clone()).or_default().push(kept));
+        let by_member = unused.into_values().into_group_map_by(|kept| kept.member.clone());
         let discards = by_member.into_values().map(async |mut all| {
             all.sort_by_key(|kept| kept.pending.made_stack);
             for kept in all {
@@ -366,18 +304,12 @@ impl<'a> EngineSession<'a> {
         pending: &PendingChangeSet,
         stack_id: Option<&str>,
     ) -> Result<()> {
-        match cleanup::sweep(clients, pending, stack_id).await {
-            Ok(()) => self.run.journal.remove_pending(&pending.change_set).await,
-            Err(error) => {
-                let PendingChangeSet { change_set, stack, .. } = pending;
-                self.warn(
-                    member,
-                    format!(
-                        "Change set `{change_set}` of stack `{stack}` may be left behind: {error:#}"
-                    ),
-                );
-                Ok(())
-            }
-        }
+        let PendingChangeSet { change_set, stack, .. } = pending;
+        let Err(error) = cleanup::sweep(clients, pending, stack_id).await else {
+            return self.run.journal.remove_pending(change_set).await;
+        };
+        let left = format!("Change set `{change_set}` of stack `{stack}` may be left behind");
+        self.warn(member, format!("{left}: {error:#}"));
+        Ok(())
     }
 }

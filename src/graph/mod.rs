@@ -19,13 +19,6 @@ pub struct EnvironmentRegion {
     pub region: String,
 }
 
-impl EnvironmentRegion {
-    /// Where a planned member's stack is.
-    pub fn of(member: &MemberPlan) -> Self {
-        Self { environment: member.environment.clone(), region: member.stack.region.clone() }
-    }
-}
-
 /// Why AWS is not asked about an environment, as a sentence.
 #[derive(Debug, Clone)]
 pub enum Restriction {
@@ -55,18 +48,21 @@ impl MemberNode {
 
     /// Returns the environment and region in which AWS is asked about the member.
     pub fn site(&self) -> EnvironmentRegion {
-        EnvironmentRegion {
-            environment: self.member.environment.clone(),
-            region: self.key.region.clone(),
-        }
+        let (environment, region) = (self.member.environment.clone(), self.key.region.clone());
+        EnvironmentRegion { environment, region }
+    }
+
+    /// Returns where one of the member's lookups is answered.
+    pub fn site_of(&self, lookup: &Lookup) -> EnvironmentRegion {
+        let Lookup::StackOutput { region: Some(region), .. } = lookup else { return self.site() };
+        EnvironmentRegion { region: region.clone(), ..self.site() }
     }
 
     /// Returns the files and folders that the member is made from.
     pub fn files(&self) -> BTreeSet<String> {
         match &self.bundle {
-            Some(Ok(Bundle { files, .. }) | Err(Broken { files, .. })) => {
-                files | &self.member.files
-            }
+            Some(Ok(bundle)) => &bundle.files | &self.member.files,
+            Some(Err(broken)) => &broken.files | &self.member.files,
             None => self.member.files.clone(),
         }
     }
@@ -95,20 +91,14 @@ impl MemberNode {
             ParameterValue::Text(text) => Given::Known(text.clone()),
             ParameterValue::Stack(member) => Given::Known(config.members[member].stack.clone()),
             ParameterValue::Output { member, .. } => {
-                Given::Unknown { from: Some(member.to_string()) }
+                Given::Unknown { from: Some(member.0.clone()) }
             }
             ParameterValue::Ssm(_) | ParameterValue::Previous => Given::Unknown { from: None },
         };
-        let declared = self
-            .member
-            .parameters
-            .iter()
-            .filter(|(name, _)| bundle.template.parameters().contains_key(*name));
+        let is_declared = |name: &str| bundle.template.parameters().contains_key(name);
+        let declared = self.member.parameters.iter().filter(|(name, _)| is_declared(name));
         Some(StackInputs {
-            parameters: declared
-                .map(|(name, assignment)| (name.clone(), given(&assignment.value)))
-                .collect(),
-
+            parameters: declared.map(|(name, it)| (name.clone(), given(&it.value))).collect(),
             tags: self.member.settings.tags.clone().unwrap_or_default(),
             children: bundle.children.clone(),
             ..self.inputs(bundle.template.clone())
@@ -130,7 +120,7 @@ impl MemberNode {
 }
 
 /// All members, with the edges between them and their order.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Graph {
     pub config: Arc<Config>,
     pub nodes: BTreeMap<MemberName, Arc<MemberNode>>,
@@ -146,12 +136,13 @@ pub struct Graph {
 impl Graph {
     /// Links the members by what their files tell. Fails on a cycle.
     pub fn new(config: Arc<Config>, nodes: Vec<MemberNode>) -> Result<Self, Problem> {
-        let refs = nodes
-            .iter()
-            .map(|node| (node.name().clone(), Arc::new(node.offline_refs(&config))))
-            .collect();
-        let nodes = nodes.into_iter().map(|node| (node.name().clone(), Arc::new(node))).collect();
-        Self::link(config, nodes, refs)
+        let mut graph = Self { config, ..Self::default() };
+        for node in nodes {
+            graph.refs.insert(node.name().clone(), Arc::new(node.offline_refs(&graph.config)));
+            graph.stacks.entry(node.key.clone()).or_default().push(node.name().clone());
+            graph.nodes.insert(node.name().clone(), Arc::new(node));
+        }
+        graph.link()
     }
 
     /// Adds the names that only deployed values could tell.
@@ -162,7 +153,7 @@ impl Graph {
             refs.exports.extend(more.exports);
             refs.ssm_writes.extend(more.ssm_writes);
         }
-        Self::link(self.config, self.nodes, self.refs)
+        self.link()
     }
 
     /// Whether the graph already has all of these references of a member.
@@ -173,87 +164,59 @@ impl Graph {
             && refs.ssm_writes.is_subset(&known.ssm_writes)
     }
 
-    fn link(
-        config: Arc<Config>,
-        nodes: BTreeMap<MemberName, Arc<MemberNode>>,
-        refs: BTreeMap<MemberName, Arc<CrossStackRefs>>,
-    ) -> Result<Self, Problem> {
-        let (mut stacks, mut exporters, mut ssm_writers) =
-            (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), BTreeMap::new());
-        for (name, node) in &nodes {
-            stacks.entry(node.key.clone()).or_default().push(name.clone());
-            exporters.extend(
-                refs[name].exports.keys().map(|export| (node.beside(export), name.clone())),
-            );
-            ssm_writers.extend(
-                refs[name].ssm_writes.iter().map(|written| (node.beside(written), name.clone())),
-            );
+    /// Works out the edges and the order from `refs`.
+    fn link(mut self) -> Result<Self, Problem> {
+        for (name, node) in &self.nodes {
+            let made_here = |it: &String| (node.beside(it), name.clone());
+            self.exporters.extend(self.refs[name].exports.keys().map(made_here));
+            self.ssm_writers.extend(self.refs[name].ssm_writes.iter().map(made_here));
         }
-        let mut graph = Self {
-            config,
-            nodes,
-            refs,
-            edges: Edges::new(),
-            order: Vec::new(),
-            stacks,
-            exporters,
-            ssm_writers,
-        };
-        graph.edges =
-            graph.nodes.iter().map(|(name, node)| (name.clone(), graph.edges_of(node))).collect();
-        graph.order = order(&graph.edges)
-            .map_err(|cycle| graph.nodes[&cycle.0[0].0].here(Problem::error(cycle.message())))?;
-        Ok(graph)
+        self.edges =
+            self.nodes.iter().map(|(name, it)| (name.clone(), self.edges_of(it))).collect();
+        self.order = order(&self.edges)
+            .map_err(|cycle| self.nodes[&cycle.0[0].0].here(Problem::error(cycle.message())))?;
+        Ok(self)
     }
 
     fn edges_of(&self, node: &MemberNode) -> Vec<Edge> {
-        let edge = |from: &MemberName, kind, reason| Edge { from: from.clone(), kind, reason };
-        let inferred = |lookup: &Lookup| {
-            let from = self.producer(node, lookup)?.name();
-            Some(match lookup {
-                Lookup::Export(name) => edge(from, EdgeKind::Import, format!("imports `{name}`")),
-                Lookup::Ssm(name) => {
-                    edge(from, EdgeKind::Ssm, format!("reads SSM parameter `{name}`"))
-                }
-                Lookup::StackOutput { stack, output, .. } => edge(
-                    from,
-                    EdgeKind::StackOutput,
-                    format!("reads output `{output}` of stack `{stack}`"),
-                ),
-            })
-        };
-        let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
-            match &assignment.value {
-                ParameterValue::Output { member, output } => Some(edge(
-                    member,
-                    EdgeKind::Output,
-                    format!("takes `{name}` from output `{output}`"),
-                )),
-                ParameterValue::Stack(member) => Some(edge(
-                    member,
-                    EdgeKind::Stack,
-                    format!("takes `{name}` from the stack's name"),
-                )),
-                ParameterValue::Ssm(path) => inferred(&Lookup::Ssm(path.clone())),
-                ParameterValue::Text(_) | ParameterValue::Previous => None,
+        let mut edges = BTreeSet::new();
+        let mut add = |from: &MemberName, kind, reason| {
+            if from != node.name() || kind == EdgeKind::Output {
+                edges.insert(Edge { from: from.clone(), kind, reason });
             }
-        });
-        let declared = node.member.depends_on.iter();
-        let twins = node.environment.after.iter().filter_map(|environment| {
-            self.nodes
-                .get_key_value(&MemberName(format!("{environment}/{}", node.member.component)))
-        });
-        let edges: BTreeSet<Edge> = assigned
-            .chain(self.refs[node.name()].reads.keys().filter_map(inferred))
-            .chain(declared.map(|from| {
-                edge(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"))
-            }))
-            .chain(twins.map(|(from, _)| {
-                edge(from, EdgeKind::After, format!("is applied `after` `{from}`"))
-            }))
-            .filter(|edge| edge.from != *node.name() || edge.kind == EdgeKind::Output)
-            .collect();
-        edges.into_iter().collect()
+        };
+        let mut lookups = Vec::from_iter(self.refs[node.name()].reads.keys().cloned());
+        for (name, assignment) in &node.member.parameters {
+            match &assignment.value {
+                ParameterValue::Output { member, output } => {
+                    add(member, EdgeKind::Output, format!("takes `{name}` from output `{output}`"));
+                }
+                ParameterValue::Stack(member) => {
+                    add(member, EdgeKind::Stack, format!("takes `{name}` from the stack's name"));
+                }
+                ParameterValue::Ssm(path) => lookups.push(Lookup::Ssm(path.clone())),
+                ParameterValue::Text(_) | ParameterValue::Previous => {}
+            }
+        }
+        for lookup in &lookups {
+            let (kind, reason) = match lookup {
+                Lookup::Export(name) => (EdgeKind::Import, format!("imports `{name}`")),
+                Lookup::Ssm(name) => (EdgeKind::Ssm, format!("reads SSM parameter `{name}`")),
+                Lookup::StackOutput { stack, output, .. } => {
+                    (EdgeKind::StackOutput, format!("reads output `{output}` of stack `{stack}`"))
+                }
+            };
+            self.producer(node, lookup).inspect(|from| add(from.name(), kind, reason));
+        }
+        for from in &node.member.depends_on {
+            add(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"));
+        }
+        let twin = |environment| MemberName(format!("{environment}/{}", node.member.component));
+        for from in node.environment.after.iter().map(twin).filter(|it| self.nodes.contains_key(it))
+        {
+            add(&from, EdgeKind::After, format!("is applied `after` `{from}`"));
+        }
+        Vec::from_iter(edges)
     }
 
     /// The other member that makes what `reader` looks up.
@@ -264,10 +227,8 @@ impl Graph {
             Lookup::StackOutput { stack, region, role, .. } => {
                 let mut key = reader.beside(stack);
                 key.region = region.clone().unwrap_or(key.region);
-                key.account = role
-                    .as_deref()
-                    .and_then(crate::config::account_of)
-                    .map_or(key.account, str::to_owned);
+                let account = role.as_deref().and_then(config::account_of);
+                key.account = account.map_or(key.account, str::to_owned);
                 self.members_on(&key).first()
             }
         };
@@ -281,17 +242,9 @@ impl Graph {
 
     /// A member's plan before anything is known about it.
     pub fn blank(&self, node: &MemberNode) -> MemberPlan {
-        let member = &node.member;
-        MemberPlan {
-            template: member.template.clone(),
-            files: node.files(),
-            edges: self.edges[node.name()].clone(),
-            ..MemberPlan::new(
-                member.name.clone(),
-                &member.environment,
-                &member.component,
-                node.key.clone(),
-            )
-        }
+        let Member { name, environment, component, template, .. } = &*node.member;
+        let plan = MemberPlan::new(name.clone(), environment, component, node.key.clone());
+        let (files, edges) = (node.files(), self.edges[name].clone());
+        MemberPlan { template: template.clone(), files, edges, ..plan }
     }
 }

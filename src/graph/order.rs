@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use petgraph::graph::DiGraph;
 use petgraph::visit::{Topo, Walker};
 
@@ -17,13 +18,10 @@ pub struct Cycle(pub Vec<(MemberName, Edge)>);
 impl Cycle {
     /// Describes the cycle, and how to break it.
     pub fn message(&self) -> String {
-        let names = self.0.iter().chain(self.0.first()).map(|(member, _)| member.as_str());
-        let reasons = self.0.iter().map(|(member, edge)| format!("`{member}` {}", edge.reason));
-        format!(
-            "Dependency cycle: {} ({}). Remove one of these links, or make the change in two pull requests.",
-            names.collect::<Vec<_>>().join(" -> "),
-            reasons.collect::<Vec<_>>().join("; ")
-        )
+        let names = self.0.iter().chain(self.0.first()).map(|(member, _)| member).join(" -> ");
+        let reasons = self.0.iter().map(|(it, edge)| format!("`{it}` {}", edge.reason)).join("; ");
+        let fix = "Remove one of these links, or make the change in two pull requests.";
+        format!("Dependency cycle: {names} ({reasons}). {fix}")
     }
 }
 
@@ -34,8 +32,7 @@ pub fn order(edges: &Edges) -> Result<Vec<MemberName>, Cycle> {
     let nodes: BTreeMap<_, _> = edges.keys().map(|name| (name, graph.add_node(name))).collect();
     // The edge that is added last is followed first, so this takes dependents by name.
     for (member, upstream) in edges.iter().rev() {
-        let inside = upstream.iter().filter_map(|edge| nodes.get(&edge.from));
-        for from in inside {
+        for from in upstream.iter().filter_map(|edge| nodes.get(&edge.from)) {
             graph.add_edge(*from, nodes[member], ());
         }
     }

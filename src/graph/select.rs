@@ -1,6 +1,8 @@
 //! Which members a change touches, and what it leaves behind.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
 
 use super::MemberNode;
 use crate::config::{self, Config, Member};
@@ -31,36 +33,25 @@ pub fn unclaimed<'a>(nodes: &[MemberNode], changes: &'a Changes) -> impl Iterato
 
 /// A warning for each stack that the base manages and the new config no longer names.
 pub fn abandoned(config: &Config, base: &Config) -> Vec<Problem> {
-    let mut by_stack: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
-    config
-        .members
-        .values()
-        .for_each(|member| by_stack.entry(&member.stack).or_default().push(member));
+    let by_stack = config.members.values().into_group_map_by(|member| &member.stack);
     let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
     let still_named = |old: &Member| {
         let was = &base.environments[&old.environment];
-        let mut homes = by_stack
-            .get(old.stack.as_str())
-            .into_iter()
-            .flatten()
-            .map(|new| &config.environments[&new.environment]);
+        let namesakes = by_stack.get(&old.stack).into_iter().flatten();
+        let mut homes = namesakes.map(|new| &config.environments[&new.environment]);
         homes.any(|is| agree(&was.account, &is.account) && agree(&was.region, &is.region))
     };
-    let warning = |old: &Member| {
+    let warning = |Member { name, stack, .. }: &Member| {
         let fix = "To delete it, keep a component that names it, with `destroy: true`.";
-        match config.members.get(&old.name) {
+        match config.members.get(name) {
             Some(new) => Problem::warning(format!(
-                "`{}` no longer names stack `{}` where it is deployed. That stack is left as it is. {fix}",
-                new.name, old.stack
+                "`{name}` no longer names stack `{stack}` where it is deployed. That stack is left as it is. {fix}"
             ))
             .at(config::FILE, new.line),
-            None => Problem::warning(format!("`{}` was removed. Its stack `{}` is left as it is. {fix}", old.name, old.stack))
+            None => Problem::warning(format!("`{name}` was removed. Its stack `{stack}` is left as it is. {fix}"))
                 .in_file(config::FILE),
         }
     };
-    base.members
-        .values()
-        .filter(|old| !old.destroy && !still_named(old))
-        .map(|old| warning(old))
-        .collect()
+    let left = base.members.values().filter(|old| !old.destroy && !still_named(old));
+    left.map(|old| warning(old)).collect()
 }

@@ -45,3 +45,10 @@ pub struct Failure {
     /// The stack's status afterwards.
     pub stack_status: Option<String>,
 }
+
+impl Failure {
+    /// A failure after which the stack's status is not known.
+    pub fn new(address: Option<Address>, reason: String) -> Self {
+        Self { address, reason, stack_status: None }
+    }
+}

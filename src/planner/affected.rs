@@ -23,19 +23,14 @@ pub fn is_affected(cx: &Context, node: &MemberNode) -> Result<bool, Halt> {
     }
     let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
         let (from, reading) = assigned_reading(cx, node, &assignment.value)?;
-        Some(
-            reading
-                .and_then(|reading| Ok(reading.moves() || lags(cx, node, name, from, &reading)?)),
-        )
+        Some(reading.and_then(|it| Ok(it.moves() || lags(cx, node, name, from, &it)?)))
     });
     let reads = cx.graph.refs[node.name()].reads.keys();
-    let reads = reads.filter(|lookup| {
-        cx.graph.producer(node, lookup).and_then(|from| cx.selected(from)).is_some()
-    });
+    let is_selected = |from: &MemberNode| cx.selected(from).is_some();
+    let reads = reads.filter(|lookup| cx.graph.producer(node, lookup).is_some_and(is_selected));
     let moves = assigned.chain(reads.map(|lookup| Ok(upstream::lookup(cx, node, lookup)?.moves())));
     // A failed member moves nothing.
-    let moves =
-        moves.map(|moves| if matches!(moves, Err(Halt::Blocked(_))) { Ok(false) } else { moves });
+    let moves = moves.filter(|moves| !matches!(moves, Err(Halt::Blocked(_))));
     Ok(gather(moves)?.contains(&true))
 }
 
@@ -48,11 +43,9 @@ fn lags(
     reading: &Reading,
 ) -> Result<bool, Halt> {
     let NextValue::Value(value) = &reading.next else { return Ok(false) };
-    if cx.analysis_of(from)?.is_some_and(|it| it.has_changes) {
+    if cx.changing(from)?.is_some() {
         return Ok(false);
     }
     let deployed = cx.queries.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
-    Ok(deployed.is_some_and(|deployed| {
-        deployed.value != MASK && !reads_as(value.expose(), &deployed.value)
-    }))
+    Ok(deployed.is_some_and(|it| it.value != MASK && !reads_as(value.expose(), &it.value)))
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::inputs::Previous;
 use super::live::LiveStack;
 use crate::forecast::{OutputPredictions, Prediction};
@@ -19,14 +21,11 @@ fn differences(before: BTreeMap<String, Shown>, after: BTreeMap<String, Shown>) 
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let change = |name: &String| {
         let (before, after) = (before.get(name).cloned(), after.get(name).cloned());
-        let before = match (before, &after) {
-            (Some(Shown::Text(live)), Some(Shown::Text(text))) if reads_as(text, &live) => {
-                return None;
-            }
-            (Some(_), Some(Shown::Masked)) => return None,
-            (before, _) => before,
-        };
-        Some((name.clone(), ValueChange { before, after }))
+        match (&before, &after) {
+            (Some(Shown::Text(live)), Some(Shown::Text(text))) if reads_as(text, live) => None,
+            (Some(_), Some(Shown::Masked)) => None,
+            _ => Some((name.clone(), ValueChange { before, after })),
+        }
     };
     names.into_iter().filter_map(change).collect()
 }
@@ -58,10 +57,8 @@ pub fn outputs(
             (Some(_), _) => Some(Shown::Unknown),
             (None, _) => None,
         };
-        Some((
-            name.clone(),
-            ValueChange { before: live.map(|live| secrets.output(name, live)), after },
-        ))
+        let before = live.map(|live| secrets.output(name, live));
+        Some((name.clone(), ValueChange { before, after }))
     };
     names.into_iter().filter_map(change).collect()
 }
@@ -100,28 +97,20 @@ pub fn settings(deployed: &StackSettings, effective: &StackSettings) -> ValueCha
 }
 
 fn in_words(settings: &StackSettings) -> BTreeMap<String, Shown> {
-    let list = |items: &BTreeSet<String>| items.iter().cloned().collect::<Vec<_>>().join(", ");
+    let protection = if settings.termination_protection == Some(true) { "on" } else { "" };
     let rollback = settings.rollback.clone().unwrap_or_default();
+    let minutes = rollback.monitoring_minutes;
     let others = [
-        ("service role", settings.service_role.clone()),
-        (
-            TERMINATION_PROTECTION,
-            (settings.termination_protection == Some(true)).then(|| "on".to_owned()),
-        ),
-        (STACK_POLICY, settings.stack_policy.as_deref().map(canonical_json)),
-        ("notification ARNs", settings.notification_arns.as_ref().map(list)),
-        ("rollback alarms", Some(list(&rollback.alarms))),
-        (
-            "rollback monitoring",
-            (rollback.monitoring_minutes > 0)
-                .then(|| format!("{} min", rollback.monitoring_minutes)),
-        ),
+        ("service role", settings.service_role.clone().unwrap_or_default()),
+        (TERMINATION_PROTECTION, protection.to_owned()),
+        (STACK_POLICY, settings.stack_policy.as_deref().map(canonical_json).unwrap_or_default()),
+        ("notification ARNs", settings.notification_arns.iter().flatten().join(", ")),
+        ("rollback alarms", rollback.alarms.iter().join(", ")),
+        ("rollback monitoring", if minutes > 0 { format!("{minutes} min") } else { String::new() }),
     ];
-    let others = others
-        .into_iter()
-        .filter_map(|(name, text)| Some((name.to_owned(), text.filter(|text| !text.is_empty())?)));
-    let tags =
-        settings.tags.iter().flatten().map(|(key, value)| (format!("tag {key}"), value.clone()));
+    let others = others.map(|(name, text)| (name.to_owned(), text));
+    let others = others.into_iter().filter(|(_, text)| !text.is_empty());
+    let tags = settings.tags.iter().flatten().map(|(key, it)| (format!("tag {key}"), it.clone()));
     others.chain(tags).map(|(name, text)| (name, Shown::Text(text))).collect()
 }
 

@@ -10,8 +10,8 @@ use super::queries::{ChangeSetRequest, Halt, Queries};
 use crate::forecast::OutputPredictions;
 use crate::graph::{Graph, MemberNode};
 use crate::masking::{Secrets, Taints, secret_readers};
-use crate::model::{Entry, MemberName, MemberPlan, MemberState, Operation, Status, ValueHash};
-use crate::template::{CrossStackRefs, Secret, StackInputs};
+use crate::model::{MemberName, MemberPlan, MemberState, Operation, Status, ValueHash};
+use crate::template::{CrossStackRefs, Lookup, Secret, StackInputs};
 
 /// Why members are being planned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,8 +26,8 @@ pub enum Purpose {
 #[derive(Clone)]
 pub struct Planned {
     pub plan: MemberPlan,
-    /// `None` unless the status is `Planned`.
-    pub analysis: Option<MemberAnalysis>,
+    /// Empty unless the status is `Planned`.
+    pub analysis: MemberAnalysis,
     pub secrets: Secrets,
 }
 
@@ -36,28 +36,30 @@ impl Planned {
         self.plan.spec().map(|spec| spec.operation)
     }
 
+    pub fn has_changes(&self) -> bool {
+        self.plan.spec().is_some_and(|spec| spec.has_changes())
+    }
+
     /// The outputs of its stack, if the plan leaves that as it is.
     pub fn resting_outputs(&self) -> BTreeSet<ValueHash> {
-        let analysis = self.analysis.as_ref().filter(|analysis| !analysis.has_changes);
-        let stack = analysis.and_then(|analysis| analysis.stack.as_ref());
+        let stack = self.analysis.stack.as_ref().filter(|_| !self.has_changes());
         stack.map(|it| ValueHash::of_outputs(&self.plan.stack, &it.outputs)).unwrap_or_default()
     }
 
     /// Returns [`secret_readers`] of both sides of its change.
     pub fn secret_readers(&self) -> BTreeSet<String> {
-        let sides = self.analysis.iter().flat_map(|it| it.before.iter().chain(&it.after));
-        sides.flat_map(secret_readers).collect()
+        self.analysis.before.iter().chain(&self.analysis.after).flat_map(secret_readers).collect()
     }
 
     /// The names of the exports that its nested stacks make.
     pub fn nested_exports(&self) -> BTreeSet<String> {
-        let exports = self.analysis.iter().flat_map(|analysis| &analysis.refs.exports);
+        let exports = self.analysis.refs.exports.iter();
         exports.filter(|(_, output)| output.contains('/')).map(|(name, _)| name.clone()).collect()
     }
 
     /// Takes the plan back: the member has failed or is blocked.
     pub fn withdraw(&mut self, state: MemberState) {
-        (self.plan.state, self.analysis) = (state, None);
+        (self.plan.state, self.analysis) = (state, MemberAnalysis::default());
         self.plan.review = Default::default();
     }
 }
@@ -68,18 +70,13 @@ pub type Members = BTreeMap<MemberName, Planned>;
 /// What is known about a planned member beyond its [`MemberPlan`].
 #[derive(Clone, Default)]
 pub struct MemberAnalysis {
-    pub has_changes: bool,
     /// The stack, unless it is missing or empty.
     pub stack: Option<Arc<LiveStack>>,
     /// The deployed side and the new one.
     pub before: Option<StackInputs>,
     pub after: Option<StackInputs>,
-    /// `None` where they cannot be listed.
-    pub entries: Option<Vec<Entry>>,
     pub refs: CrossStackRefs,
     pub predicted: OutputPredictions,
-    /// Its outputs and SSM parameters that are made from a secret on either side.
-    pub published_secrets: BTreeSet<String>,
     /// The members whose changes move one of its inputs.
     pub moved_by: BTreeSet<MemberName>,
     /// The change set that was asked for.
@@ -101,15 +98,14 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Returns the analysis of an upstream member, or `None` where it is not selected or only
-    /// checked.
-    pub fn analysis_of(&self, member: &MemberName) -> Result<Option<&MemberAnalysis>, Halt> {
+    /// Returns the plan of an upstream member, or `None` where it is not selected or has no changes.
+    pub fn changing(&self, member: &MemberName) -> Result<Option<&Planned>, Halt> {
         match self.members.get(member) {
             None => Ok(None),
             Some(None) => Err(Halt::Waiting),
             Some(Some(planned)) => match planned.plan.status() {
                 Status::Failed | Status::Blocked => Err(Halt::Blocked([member.clone()].into())),
-                _ => Ok(planned.analysis.as_ref()),
+                _ => Ok(planned.has_changes().then_some(planned)),
             },
         }
     }
@@ -123,6 +119,11 @@ impl Context<'_> {
     pub fn relink(&self, member: &MemberName, refs: CrossStackRefs) -> Halt {
         self.relinked.borrow_mut().push((member.clone(), refs));
         Halt::Waiting
+    }
+
+    /// The other member that makes what `reader` looks up, if AWS is asked about it.
+    pub fn reachable_producer(&self, reader: &MemberNode, lookup: &Lookup) -> Option<&MemberNode> {
+        self.graph.producer(reader, lookup).filter(|producer| producer.limit.is_none())
     }
 
     /// The node, if its member is in this plan and AWS is asked about it.

@@ -85,9 +85,8 @@ pub type Previous = BTreeMap<String, Option<InputText>>;
 
 /// Reads a stack's deployed parameters.
 pub fn previous(stack: &LiveStack, template: Option<&Template>) -> Previous {
-    let no_echo = |name| {
-        template.and_then(|template| template.parameters().get(name)).is_some_and(|p| p.no_echo)
-    };
+    let no_echo =
+        |name| template.and_then(|it| it.parameters().get(name)).is_some_and(|it| it.no_echo);
     let values = stack.parameters.iter().map(|(name, deployed)| {
         let is_shown = deployed.value != MASK && !no_echo(name);
         (name.clone(), is_shown.then(|| InputText::Plain(deployed.value.clone())))
@@ -106,48 +105,31 @@ pub fn parameters(
     let mut missing = Vec::new();
     let resolved = gather(template.parameters().iter().map(|(name, declared)| {
         let assignment = node.member.parameters.get(name);
-        let value = match assignment
-            .map(|assignment| assigned(cx, node, assignment))
-            .transpose()?
-            .flatten()
-        {
-            Some(value) => Some(value),
-            None => {
-                let (value, problem) =
-                    unassigned(name, declared, previous.get(name), assignment.is_some());
-                problems.extend(
-                    problem.map(|problem| problem.at(&node.member.template, declared.line)),
-                );
-                value
-            }
-        };
+        let mut value = assignment.map_or(Ok(None), |assignment| assigned(cx, node, assignment))?;
+        if value.is_none() {
+            let problem;
+            (value, problem) = unassigned(name, declared, previous.get(name), assignment.is_some());
+            problems.extend(problem.map(|it| it.at(&node.member.template, declared.line)));
+        }
         missing.extend(value.is_none().then_some(name.as_str()));
         Ok(value.map(|value| (name.clone(), value)))
     }))?;
     if !missing.is_empty() {
-        return Err(Halt::failed(
-            node.here(Problem::error(must_have_values(&missing, "or give them a `Default`"))),
-        ));
+        let message = must_have_values(&missing, "or give them a `Default`");
+        return Err(Halt::failed(node.here(Problem::error(message))));
     }
     Ok(resolved.into_iter().flatten().collect())
 }
 
 /// Resolves the value that the config gives a parameter. Returns `None` for `{previous: true}`.
-fn assigned(
-    cx: &Context,
-    node: &MemberNode,
-    assignment: &Assignment,
-) -> Result<Option<Resolved>, Halt> {
-    let plain = |text: &String| {
-        Ok(Some(Resolved::Sent { text: InputText::Plain(text.clone()), origin: None }))
-    };
-    let reading = match &assignment.value {
+fn assigned(cx: &Context, node: &MemberNode, given: &Assignment) -> Result<Option<Resolved>, Halt> {
+    let sent = |text, origin| Ok(Some(Resolved::Sent { text, origin }));
+    let plain = |text: &String| sent(InputText::Plain(text.clone()), None);
+    let reading = match &given.value {
         ParameterValue::Previous => return Ok(None),
         ParameterValue::Text(text) => return plain(text),
         ParameterValue::Stack(member) => return plain(&cx.graph.nodes[member].key.name),
-        ParameterValue::Output { member, output } => {
-            upstream::output(cx, &cx.graph.nodes[member], output)?
-        }
+        ParameterValue::Output { member, output } => upstream::output(cx, member, output)?,
         ParameterValue::Ssm(name) => upstream::ssm(cx, node, name)?,
     };
     match reading.next {
@@ -156,11 +138,11 @@ fn assigned(
                 is_computed: reading.is_computed,
                 ..ValueOrigin::new(&source, text.expose())
             });
-            Ok(Some(Resolved::Sent { text, origin }))
+            sent(text, origin)
         }
         NextValue::Hole(hole) => Ok(Some(Resolved::Hole(hole))),
         NextValue::Missing(why) | NextValue::Unreadable(why) => {
-            Err(Halt::failed(Problem::error(why).at(&assignment.file, assignment.line)))
+            Err(Halt::failed(Problem::error(why).at(&given.file, given.line)))
         }
     }
 }
@@ -177,16 +159,13 @@ pub fn unassigned(
         return (declared.default.clone().map(InputText::Plain).map(Resolved::Default), None);
     };
     if let Some(default) = declared.default.as_ref().filter(|_| !keep && !declared.no_echo) {
-        let differs =
-            deployed.as_ref().is_none_or(|deployed| !reads_as(default, deployed.expose()));
+        let differs = deployed.as_ref().is_none_or(|it| !reads_as(default, it.expose()));
         let warning = Problem::warning(format!(
             "`{name}` has no value, so it goes back to its `Default`, which is not what is deployed. \
              To keep the deployed value, set it to `{{previous: true}}`."
         ));
-        return (
-            Some(Resolved::Default(InputText::Plain(default.clone()))),
-            differs.then_some(warning),
-        );
+        let value = Resolved::Default(InputText::Plain(default.clone()));
+        return (Some(value), differs.then_some(warning));
     }
     let problem = if deployed.is_none() && !declared.no_echo {
         Some(Problem::error(format!(
@@ -227,6 +206,9 @@ pub fn perhaps_mangled(
     node.member.parameters.iter().filter_map(warning).collect()
 }
 
+/// What a stack finds for each of its lookups.
+pub type Found = BTreeMap<Lookup, Given>;
+
 /// What CloudFormation looks up for a side, with the side's references to other stacks.
 pub struct Lookups {
     pub refs: CrossStackRefs,
@@ -243,15 +225,12 @@ pub fn lookups(cx: &Context, node: &MemberNode, side: &mut StackInputs) -> Resul
             return Err(cx.relink(node.name(), refs));
         }
         let new = refs.reads.keys().filter(|lookup| !readings.contains_key(*lookup));
-        let new =
-            gather(new.map(|lookup| Ok((lookup.clone(), upstream::lookup(cx, node, lookup)?))))?;
+        let new = gather(new.map(|it| Ok((it.clone(), upstream::lookup(cx, node, it)?))))?;
         let settled = !new.iter().any(|(lookup, _)| matches!(lookup, Lookup::Ssm(_)));
         for (lookup, reading) in new {
             let reading = reading.hidden_if(feeds_no_echo(side, &lookup));
-            side.lookups.insert(
-                lookup.clone(),
-                resolved(&reading).map_or(Given::Kept, |value| value.given()),
-            );
+            let given = resolved(&reading).map_or(Given::Kept, |value| value.given());
+            side.lookups.insert(lookup.clone(), given);
             readings.insert(lookup, reading);
         }
         if settled {
@@ -263,11 +242,7 @@ pub fn lookups(cx: &Context, node: &MemberNode, side: &mut StackInputs) -> Resul
 
 fn feeds_no_echo(side: &StackInputs, lookup: &Lookup) -> bool {
     let Lookup::Ssm(path) = lookup else { return false };
-    let mut hidden = side
-        .template
-        .parameters()
-        .iter()
-        .filter(|(_, declared)| declared.no_echo && declared.is_ssm());
+    let mut hidden = side.template.parameters().iter().filter(|(_, it)| it.no_echo && it.is_ssm());
     hidden.any(|(name, _)| side.parameters.get(name).and_then(Given::expose) == Some(path))
 }
 
@@ -305,10 +280,9 @@ impl Lookups {
     pub fn problems(&self, file: &str) -> Vec<Problem> {
         let problem = |(lookup, reading): (&Lookup, &Reading)| {
             let read = &self.refs.reads[lookup];
+            let is_fatal = read.certain && !matches!(lookup, Lookup::Ssm(_));
             let problem = match &reading.next {
-                NextValue::Missing(why) if read.certain && !matches!(lookup, Lookup::Ssm(_)) => {
-                    Problem::error(why)
-                }
+                NextValue::Missing(why) if is_fatal => Problem::error(why),
                 NextValue::Missing(why) | NextValue::Unreadable(why) => Problem::warning(why),
                 NextValue::Value(_) | NextValue::Hole(_) => return None,
             };
@@ -318,7 +292,7 @@ impl Lookups {
     }
 
     /// What the deployed stack found. An export cannot change while it is imported.
-    pub fn deployed(&self) -> BTreeMap<Lookup, Given> {
+    pub fn deployed(&self) -> Found {
         let given = |reading: &Reading| reading.live.as_ref().map_or(Given::Kept, InputText::given);
         self.readings.iter().map(|(lookup, reading)| (lookup.clone(), given(reading))).collect()
     }

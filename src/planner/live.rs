@@ -77,6 +77,11 @@ impl LiveStack {
         }
     }
 
+    /// Whether it has never been created: it is empty, or its first creation failed.
+    pub fn is_unmade(&self) -> bool {
+        matches!(self.condition(), Condition::Empty | Condition::FailedCreate)
+    }
+
     /// When it read the values that it now holds, if its last operation read them. An import reads
     /// none, and a rollback puts back what an earlier operation read.
     pub fn read_inputs_at(&self) -> Option<Timestamp> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::context::Context;
+use itertools::Itertools;
 
+use super::context::Context;
 use crate::config::{self, Assignment, ParameterValue};
 use crate::forecast::predict_outputs;
 use crate::graph::{MemberNode, Restriction};
@@ -27,10 +28,8 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
     match &node.bundle {
         None => {}
         Some(Err(broken)) => {
-            problems.extend(broken.problems.iter().map(|problem| match problem.file {
-                Some(_) => problem.clone(),
-                None => node.here(problem.clone()),
-            }))
+            let located = |it: Problem| if it.file.is_some() { it } else { node.here(it) };
+            problems.extend(broken.problems.iter().cloned().map(located));
         }
         Some(Ok(bundle)) => {
             problems.extend(undeclared(&node.member.parameters, &bundle.template));
@@ -47,23 +46,21 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
 /// shared by several templates, and the AWS CLI drops what one does not declare: so there it is a
 /// warning.
 pub fn undeclared(parameters: &BTreeMap<String, Assignment>, template: &Template) -> Vec<Problem> {
-    let declared = template.parameters();
+    let (declared, path) = (template.parameters(), template.file());
     let problem = |(name, assignment): (&String, &Assignment)| {
-        let alike = declared
-            .keys()
-            .find(|other| strsim::levenshtein(&other.to_lowercase(), &name.to_lowercase()) <= 1);
-        let fix = alike.map_or("Remove it, or declare it.".to_owned(), |other| {
-            format!("Did you mean `{other}`?")
-        });
-        let message =
-            format!("Parameters: [{name}] do not exist in the template `{}`", template.file());
-        let problem =
-            if assignment.file == config::FILE && assignment.value != ParameterValue::Previous {
-                Problem::error(format!("{message}. {fix}"))
-            } else {
-                Problem::warning(format!("{message}, so it is left out. {fix}"))
-            };
-        problem.at(&assignment.file, assignment.line)
+        let distance =
+            |other: &str| strsim::levenshtein(&other.to_lowercase(), &name.to_lowercase());
+        let fix = match declared.keys().find(|other| distance(other) <= 1) {
+            Some(other) => format!("Did you mean `{other}`?"),
+            None => "Remove it, or declare it.".to_owned(),
+        };
+        let message = format!("Parameters: [{name}] do not exist in the template `{path}`");
+        let Assignment { value, file, line } = assignment;
+        if file == config::FILE && *value != ParameterValue::Previous {
+            Problem::error(format!("{message}. {fix}")).at(file, *line)
+        } else {
+            Problem::warning(format!("{message}, so it is left out. {fix}")).at(file, *line)
+        }
     };
     parameters.iter().filter(|(name, _)| !declared.contains_key(*name)).map(problem).collect()
 }
@@ -72,12 +69,10 @@ fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {
     let environment = &node.environment;
     let forbidden = package.macros.iter().filter(|(name, ..)| !environment.macros.contains(name));
     let refusal = |(name, file, line): &(String, String, u32)| {
-        let why = match name.as_str() {
-            REMOTE_TEMPLATES => {
-                "A template outside the repository cannot be inspected for macros, which run"
-                    .to_owned()
-            }
-            _ => format!("`{name}` is a macro, which runs"),
+        let why = if name == REMOTE_TEMPLATES {
+            "A template outside the repository cannot be inspected for macros, which run"
+        } else {
+            &format!("`{name}` is a macro, which runs")
         };
         let message = format!(
             "{why} code while a change set is made. To allow it, add `{name}` to the `macros` of environment `{}` \
@@ -95,13 +90,8 @@ fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {
             node.member.template, environment.name
         ))));
     }
-    for logical_id in node
-        .member
-        .settings
-        .imports
-        .keys()
-        .filter(|id| package.template.resource_type(id).is_none())
-    {
+    let imported = node.member.settings.imports.keys();
+    for logical_id in imported.filter(|id| package.template.resource_type(id).is_none()) {
         problems.push(node.here(Problem::error(format!(
             "`{logical_id}` cannot be imported: `{}` has no such resource. Add it, or remove it from `import`.",
             node.member.template
@@ -117,19 +107,14 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
     }
     let Some(side) = node.offline_side(&cx.graph.config) else { return };
     plan.problems.extend(side.check());
-    plan.problems.extend(
-        node.member.parameters.values().filter_map(|assignment| absent_output(cx, assignment)),
-    );
+    plan.problems.extend(node.member.parameters.values().filter_map(|it| absent_output(cx, it)));
 
-    let unset = side.template.parameters().iter().filter(|(name, declared)| {
-        declared.default.is_none() && !side.parameters.contains_key(*name)
-    });
-    let unset: Vec<&str> = unset.map(|(name, _)| name.as_str()).collect();
+    let required = side.template.parameters().iter().filter(|(_, it)| it.default.is_none());
+    let required = required.map(|(name, _)| name.as_str());
+    let unset: Vec<&str> = required.filter(|name| !side.parameters.contains_key(*name)).collect();
     if !unset.is_empty() {
-        plan.problems.push(node.here(Problem::warning(must_have_values(
-            &unset,
-            "unless the stack is deployed with them",
-        ))));
+        let message = must_have_values(&unset, "unless the stack is deployed with them");
+        plan.problems.push(node.here(Problem::warning(message)));
     }
     plan.parameters = shown(&side);
 }
@@ -151,13 +136,9 @@ fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
     let message = if upstream.member.destroy {
         format!("`{member}` is to be deleted, so its output `{output}` cannot be read.")
     } else {
-        let side =
-            upstream.offline_side(&cx.graph.config).filter(|side| !may_gain_outputs(side))?;
-        no_such_output(
-            upstream,
-            output,
-            predict_outputs(None, &side, None, &cx.queries.fetched.schemas).outputs?.keys(),
-        )
+        let side = upstream.offline_side(&cx.graph.config).filter(|it| !may_gain_outputs(it))?;
+        let predicted = predict_outputs(None, &side, None, &cx.queries.fetched.schemas);
+        no_such_output(upstream, output, &predicted.outputs?)
     };
     Some(Problem::error(message).at(&assignment.file, assignment.line))
 }
@@ -167,23 +148,12 @@ pub fn may_gain_outputs(side: &StackInputs) -> bool {
     side.evaluate().gaps.iter().any(|gap| gap.kind == GapKind::Rewritten)
 }
 
-/// Returns the message for an output that a member does not have.
-pub fn no_such_output<'a>(
-    upstream: &MemberNode,
-    output: &str,
-    outputs: impl Iterator<Item = &'a String>,
-) -> String {
-    let outputs: Vec<String> = outputs.map(|name| format!("`{name}`")).collect();
-    let others = if outputs.is_empty() {
-        String::new()
-    } else {
-        format!(", or use one of {}", outputs.join(", "))
-    };
-    format!(
-        "`{}` has no output `{output}`. Add it to `{}`{others}.",
-        upstream.name(),
-        upstream.member.template
-    )
+/// Returns the message for an output that is not among those that a member `has`.
+pub fn no_such_output<T>(upstream: &MemberNode, output: &str, has: &BTreeMap<String, T>) -> String {
+    let (name, template) = (upstream.name(), &upstream.member.template);
+    let others = has.keys().join("`, `");
+    let others = if has.is_empty() { others } else { format!(", or use one of `{others}`") };
+    format!("`{name}` has no output `{output}`. Add it to `{template}`{others}.")
 }
 
 /// Returns every declared parameter as people may see it.

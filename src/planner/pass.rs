@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::affected::is_affected;
-use super::context::{Context, Members, Planned, Purpose};
+use super::context::{Context, MemberAnalysis, Members, Planned, Purpose};
 use super::member::plan_member;
 use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
 use super::{offline, removals};
@@ -32,7 +32,16 @@ pub fn run_pass(
 ) -> Pass {
     let mut seeds = seeds.clone();
     let cx = loop {
-        let cx = plan_all(graph, &seeds, fetched, purpose);
+        let mut cx = Context {
+            graph,
+            queries: Queries::new(fetched),
+            purpose,
+            seeds: seeds.clone(),
+            offered_secrets: RefCell::default(),
+            members: BTreeMap::new(),
+            relinked: RefCell::default(),
+        };
+        plan_all(&mut cx);
         let twins = unplanned_twins(&cx);
         if twins.is_empty() {
             break cx;
@@ -59,59 +68,43 @@ pub fn run_pass(
     Pass::Done(members)
 }
 
-fn plan_all<'a>(
-    graph: &'a Graph,
-    seeds: &BTreeSet<MemberName>,
-    fetched: &'a Fetched,
-    purpose: Purpose,
-) -> Context<'a> {
-    let mut cx = Context {
-        graph,
-        queries: Queries::new(fetched),
-        purpose,
-        seeds: seeds.clone(),
-        offered_secrets: RefCell::default(),
-        members: BTreeMap::new(),
-        relinked: RefCell::default(),
-    };
-    for name in &graph.order {
-        let node = &graph.nodes[name];
-        let planned = match if seeds.contains(name) { Ok(true) } else { is_affected(&cx, node) } {
+/// Adds each member that is asked for or affected to `cx`.
+fn plan_all(cx: &mut Context) {
+    for name in &cx.graph.order {
+        let node = &cx.graph.nodes[name];
+        let planned = match if cx.seeds.contains(name) { Ok(true) } else { is_affected(cx, node) } {
             Ok(false) => continue,
             Err(Halt::Waiting) => None,
             // If it cannot be told whether a member is affected, planning it says why.
-            Ok(true) | Err(_) => plan(&cx, node),
+            Ok(true) | Err(_) => plan(cx, node),
         };
         cx.members.insert(name.clone(), planned);
     }
-    cx
 }
 
 /// The twins that members with changes come `after`. Only a plan shows that one has none.
 fn unplanned_twins(cx: &Context) -> Vec<MemberName> {
     let planned = cx.members.values().flatten().filter(|_| cx.purpose == Purpose::Plan);
-    let changing = planned.filter(|it| it.analysis.as_ref().is_some_and(|it| it.has_changes));
+    let changing = planned.filter(|it| it.has_changes());
     let edges = changing.flat_map(|it| &it.plan.edges).filter(|it| it.kind == EdgeKind::After);
     edges.map(|edge| &edge.from).filter(|it| !cx.members.contains_key(it)).cloned().collect()
 }
 
 /// Plans one member. Returns `None` while it waits for an answer from AWS.
 fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
-    let mut planned =
-        Planned { plan: cx.graph.blank(node), analysis: None, secrets: Secrets::default() };
+    let (analysis, secrets) = (MemberAnalysis::default(), Secrets::default());
+    let mut planned = Planned { plan: cx.graph.blank(node), analysis, secrets };
     node.offline_side(&cx.graph.config).inspect(|side| planned.secrets.add(side));
-    let Planned { plan, secrets, .. } = &mut planned;
-    plan.problems = offline::problems(cx, node)?;
-    if node.limit.is_some() || any_error(&plan.problems) {
-        offline::check(cx, node, plan);
-    } else {
-        match plan_member(cx, node, plan, secrets) {
-            Ok(analysis) => planned.analysis = Some(analysis),
-            Err(Halt::Waiting) => return None,
-            Err(Halt::Blocked(by)) => {
-                plan.state = MemberState::PlanBlocked { by: by.into_iter().collect() }
+    planned.plan.problems = offline::problems(cx, node)?;
+    if node.limit.is_some() || any_error(&planned.plan.problems) {
+        offline::check(cx, node, &mut planned.plan);
+    } else if let Err(halt) = plan_member(cx, node, &mut planned) {
+        match halt {
+            Halt::Waiting => return None,
+            Halt::Blocked(by) => {
+                planned.withdraw(MemberState::PlanBlocked { by: Vec::from_iter(by) })
             }
-            Err(Halt::Failed(problems)) => plan.problems.extend(problems),
+            Halt::Failed(problems) => planned.plan.problems.extend(problems),
         }
     }
     planned.plan.problems.sort();

@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::live::{Definition, Inventory, LiveStack};
@@ -26,14 +27,10 @@ pub enum Query {
     Stack(EnvironmentRegion, String),
     /// A stack as it is, even during an operation.
     StackNow(EnvironmentRegion, String),
-    Definition {
-        member: MemberName,
-        stack_id: String,
-    },
-    Inventory {
-        member: MemberName,
-        stack_id: String,
-    },
+    /// Of a member's stack, which has this id.
+    Definition(MemberName, String),
+    /// Of a member's stack, which has this id.
+    Inventory(MemberName, String),
     /// Since when a lookup is known to have had its present value.
     UnchangedSince(EnvironmentRegion, Lookup),
     Exports(EnvironmentRegion),
@@ -104,22 +101,26 @@ pub enum SsmValue {
     Missing,
 }
 
-/// An answer, or why there is none. An error is never taken for an absence.
-pub type QueryResult<T> = Result<T, String>;
+/// A deployed stack, or `None` where there is none of that name.
+pub type MaybeStack<'a> = Option<&'a Arc<LiveStack>>;
+
+/// Since when a value has been what it is, or `None` where nothing tells.
+pub type Since = Option<Timestamp>;
 
 /// The answers to the planner's queries so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fetched {
+    /// Why each of these queries has no answer. An error is never taken for an absence.
+    pub failures: BTreeMap<Query, String>,
     pub packages: BTreeMap<MemberName, Result<Arc<Package>, Vec<Problem>>>,
-    pub stacks: BTreeMap<(EnvironmentRegion, String), QueryResult<Option<Arc<LiveStack>>>>,
-    pub stacks_now: BTreeMap<(EnvironmentRegion, String), QueryResult<Option<Arc<LiveStack>>>>,
-    pub definitions: BTreeMap<MemberName, QueryResult<Arc<Definition>>>,
-    pub inventories: BTreeMap<MemberName, QueryResult<Inventory>>,
-    /// `None` where nothing tells.
-    pub unchanged_since: BTreeMap<(EnvironmentRegion, Lookup), QueryResult<Option<Timestamp>>>,
-    pub exports: BTreeMap<EnvironmentRegion, QueryResult<BTreeMap<String, String>>>,
-    pub importers: BTreeMap<(EnvironmentRegion, String), QueryResult<Vec<String>>>,
-    pub ssm: BTreeMap<(EnvironmentRegion, String), QueryResult<SsmValue>>,
+    pub stacks: BTreeMap<(EnvironmentRegion, String), Option<Arc<LiveStack>>>,
+    pub stacks_now: BTreeMap<(EnvironmentRegion, String), Option<Arc<LiveStack>>>,
+    pub definitions: BTreeMap<MemberName, Definition>,
+    pub inventories: BTreeMap<MemberName, Inventory>,
+    pub unchanged_since: BTreeMap<(EnvironmentRegion, Lookup), Since>,
+    pub exports: BTreeMap<EnvironmentRegion, BTreeMap<String, String>>,
+    pub importers: BTreeMap<(EnvironmentRegion, String), Vec<String>>,
+    pub ssm: BTreeMap<(EnvironmentRegion, String), SsmValue>,
     pub schemas: Schemas,
     /// Traced from the graph on first use, which an offline check never makes.
     pub taints: Arc<OnceLock<Taints>>,
@@ -160,13 +161,7 @@ impl Halt {
 /// Like `collect`, but goes on past a halt, so that all queries are asked in one round and all
 /// errors are reported together.
 pub fn gather<T>(results: impl IntoIterator<Item = Result<T, Halt>>) -> Result<Vec<T>, Halt> {
-    let (mut values, mut halts) = (Vec::new(), Vec::new());
-    for result in results {
-        match result {
-            Ok(value) => values.push(value),
-            Err(halt) => halts.push(halt),
-        }
-    }
+    let (values, halts): (Vec<T>, Vec<Halt>) = results.into_iter().partition_result();
     halts.into_iter().reduce(Halt::merge).map_or(Ok(values), Err)
 }
 
@@ -182,20 +177,13 @@ impl<'a> Queries<'a> {
         Self { fetched, pending_queries: RefCell::default(), requests: RefCell::default() }
     }
 
+    /// Notes a query that has no answer, unless it has failed already.
     fn ask(&self, query: Query) -> Halt {
+        if let Some(error) = self.fetched.failures.get(&query) {
+            return Halt::failed(Problem::error(error));
+        }
         self.pending_queries.borrow_mut().insert(query);
         Halt::Waiting
-    }
-
-    fn fetched_or_ask<T>(
-        &self,
-        answer: Option<&'a QueryResult<T>>,
-        query: Query,
-    ) -> Result<&'a T, Halt> {
-        answer
-            .ok_or_else(|| self.ask(query))?
-            .as_ref()
-            .map_err(|error| Halt::failed(Problem::error(error)))
     }
 
     /// Returns a member's package or why it has none, and `None` while it is being made.
@@ -207,75 +195,57 @@ impl<'a> Queries<'a> {
         package
     }
 
-    pub fn stack(
-        &self,
-        site: EnvironmentRegion,
-        name: &str,
-    ) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
+    pub fn stack(&self, site: EnvironmentRegion, name: &str) -> Result<MaybeStack<'a>, Halt> {
         let key = (site, name.to_owned());
-        self.fetched_or_ask(self.fetched.stacks.get(&key), Query::Stack(key.0, key.1))
-            .map(Option::as_ref)
+        let stack = self.fetched.stacks.get(&key).map(Option::as_ref);
+        stack.ok_or_else(|| self.ask(Query::Stack(key.0, key.1)))
     }
 
-    pub fn stack_of(&self, node: &MemberNode) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
+    pub fn stack_of(&self, node: &MemberNode) -> Result<MaybeStack<'a>, Halt> {
         self.stack(node.site(), &node.key.name)
     }
 
     /// Returns a member's stack without waiting for an operation on it to end.
-    pub fn stack_now(&self, node: &MemberNode) -> Result<Option<&'a Arc<LiveStack>>, Halt> {
+    pub fn stack_now(&self, node: &MemberNode) -> Result<MaybeStack<'a>, Halt> {
         let key = (node.site(), node.key.name.clone());
-        let answer = self.fetched.stacks.get(&key).or(self.fetched.stacks_now.get(&key));
-        self.fetched_or_ask(answer, Query::StackNow(key.0, key.1)).map(Option::as_ref)
+        let stack = self.fetched.stacks.get(&key).or(self.fetched.stacks_now.get(&key));
+        stack.map(Option::as_ref).ok_or_else(|| self.ask(Query::StackNow(key.0, key.1)))
     }
 
-    pub fn definition(
-        &self,
-        member: &MemberName,
-        stack: &LiveStack,
-    ) -> Result<&'a Arc<Definition>, Halt> {
-        let query = Query::Definition { member: member.clone(), stack_id: stack.id.clone() };
-        self.fetched_or_ask(self.fetched.definitions.get(member), query)
+    pub fn definition(&self, name: &MemberName, stack: &LiveStack) -> Result<&'a Definition, Halt> {
+        let ask = || self.ask(Query::Definition(name.clone(), stack.id.clone()));
+        self.fetched.definitions.get(name).ok_or_else(ask)
     }
 
-    pub fn inventory(&self, member: &MemberName, stack: &LiveStack) -> Result<&'a Inventory, Halt> {
-        let query = Query::Inventory { member: member.clone(), stack_id: stack.id.clone() };
-        self.fetched_or_ask(self.fetched.inventories.get(member), query)
+    pub fn inventory(&self, name: &MemberName, stack: &LiveStack) -> Result<&'a Inventory, Halt> {
+        let ask = || self.ask(Query::Inventory(name.clone(), stack.id.clone()));
+        self.fetched.inventories.get(name).ok_or_else(ask)
     }
 
-    pub fn unchanged_since(
-        &self,
-        site: EnvironmentRegion,
-        lookup: &Lookup,
-    ) -> Result<Option<Timestamp>, Halt> {
-        let key = (site, lookup.clone());
-        let answer = self.fetched.unchanged_since.get(&key);
-        self.fetched_or_ask(answer, Query::UnchangedSince(key.0, key.1)).copied()
+    pub fn unchanged_since(&self, node: &MemberNode, lookup: &Lookup) -> Result<Since, Halt> {
+        let key = (node.site_of(lookup), lookup.clone());
+        let since = self.fetched.unchanged_since.get(&key).copied();
+        since.ok_or_else(|| self.ask(Query::UnchangedSince(key.0, key.1)))
     }
 
     pub fn exports(&self, site: EnvironmentRegion) -> Result<&'a BTreeMap<String, String>, Halt> {
-        self.fetched_or_ask(self.fetched.exports.get(&site), Query::Exports(site))
+        self.fetched.exports.get(&site).ok_or_else(|| self.ask(Query::Exports(site)))
     }
 
-    pub fn importers(
-        &self,
-        site: EnvironmentRegion,
-        export: &str,
-    ) -> Result<&'a Vec<String>, Halt> {
-        let key = (site, export.to_owned());
-        self.fetched_or_ask(self.fetched.importers.get(&key), Query::Importers(key.0, key.1))
+    pub fn importers(&self, node: &MemberNode, export: &str) -> Result<&'a Vec<String>, Halt> {
+        let key = (node.site(), export.to_owned());
+        self.fetched.importers.get(&key).ok_or_else(|| self.ask(Query::Importers(key.0, key.1)))
     }
 
-    pub fn ssm(&self, site: EnvironmentRegion, name: &str) -> Result<&'a SsmValue, Halt> {
-        let key = (site, name.to_owned());
-        self.fetched_or_ask(self.fetched.ssm.get(&key), Query::Ssm(key.0, key.1))
+    pub fn ssm(&self, node: &MemberNode, name: &str) -> Result<&'a SsmValue, Halt> {
+        let key = (node.site(), name.to_owned());
+        self.fetched.ssm.get(&key).ok_or_else(|| self.ask(Query::Ssm(key.0, key.1)))
     }
 
     /// The bundled rules serve until the live ones arrive.
-    pub fn refresh_schema(&self, site: EnvironmentRegion, resource_type: &str) {
-        if !self.fetched.schemas_asked.contains(resource_type)
-            && !resource_type.starts_with("Custom::")
-        {
-            self.ask(Query::Schema(site, resource_type.to_owned()));
+    pub fn refresh_schema(&self, node: &MemberNode, kind: &str) {
+        if !self.fetched.schemas_asked.contains(kind) && !kind.starts_with("Custom::") {
+            self.ask(Query::Schema(node.site(), kind.to_owned()));
         }
     }
 
@@ -295,5 +265,6 @@ impl Fetched {
         self.stacks.remove(&(node.site(), node.key.name.clone()));
         self.definitions.remove(node.name());
         self.inventories.remove(node.name());
+        self.failures.retain(|it, _| !matches!(it, Query::Inventory(of, _) if of == node.name()));
     }
 }

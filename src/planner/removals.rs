@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::context::{MemberAnalysis, Members, Planned};
 use super::queries::{Halt, Queries};
 use crate::catalog::SSM_PARAMETER;
@@ -15,26 +17,20 @@ use crate::model::{
     Action, Edge, EdgeKind, Entry, Fate, MemberName, MemberState, Problem, Spec, Status, any_error,
     reads_as,
 };
-use crate::template::{Lookup, StackInputs};
+use crate::template::Lookup;
 
 /// Gives each member its final edges, and fails or blocks those that cannot be applied.
 pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
     let mut findings = BTreeMap::new();
-    for (name, planned) in members.iter() {
-        if let (Some(analysis), Some(spec)) =
-            (planned.analysis.as_ref().filter(|analysis| analysis.has_changes), planned.plan.spec())
-        {
-            let upstream =
-                Upstream { graph, queries, members, node: &graph.nodes[name], analysis, spec };
-            findings.insert(name.clone(), upstream.findings());
-        }
+    for (name, planned) in members.iter().filter(|(_, planned)| planned.has_changes()) {
+        let Some(spec) = planned.plan.spec() else { continue };
+        let (node, analysis) = (&graph.nodes[name], &planned.analysis);
+        let upstream = Upstream { graph, queries, members, node, analysis, spec };
+        findings.insert(name.clone(), upstream.findings());
     }
     for (name, (problems, releases)) in findings {
         for release in &releases {
-            let needs_it = members[&release.from]
-                .analysis
-                .as_ref()
-                .is_some_and(|analysis| analysis.moved_by.contains(&name));
+            let needs_it = members[&release.from].analysis.moved_by.contains(&name);
             if let Some(importer) = members.get_mut(&release.from).filter(|_| !needs_it) {
                 importer.plan.edges.retain(|edge| edge.from != name);
             }
@@ -59,11 +55,10 @@ struct Upstream<'a> {
 
 impl Upstream<'_> {
     fn findings(&self) -> (Vec<Problem>, Vec<Edge>) {
-        let (mut problems, mut releases) = (self.lost_outputs(), Vec::new());
-        problems.extend(self.lost_ssm_parameters());
+        let (mut problems, mut releases) = (self.lost_values(), Vec::new());
         for export in self.analysis.stack.iter().flat_map(|stack| stack.exports.keys()) {
             let Some((what, certain)) = self.disturbance(export) else { continue };
-            let importers = match self.queries.importers(self.node.site(), export) {
+            let importers = match self.queries.importers(self.node, export) {
                 Ok(importers) => importers,
                 Err(Halt::Failed(errors)) => {
                     problems.extend(errors);
@@ -88,154 +83,112 @@ impl Upstream<'_> {
                     if certain { "would" } else { "may" },
                     remaining.join(", ")
                 );
-                problems.push(self.located(if certain {
-                    Problem::error(message)
-                } else {
-                    Problem::warning(message)
-                }));
+                let problem = if certain { Problem::error } else { Problem::warning };
+                problems.push(self.located(problem(message)));
             }
         }
         (problems, releases)
     }
 
     fn located(&self, problem: Problem) -> Problem {
-        if self.node.member.destroy {
-            self.node.here(problem)
-        } else {
-            problem.in_file(&self.node.member.template)
-        }
+        let member = &self.node.member;
+        if member.destroy { self.node.here(problem) } else { problem.in_file(&member.template) }
     }
 
     /// What happens to a deployed export, and whether that is certain.
     fn disturbance(&self, export: &str) -> Option<(&'static str, bool)> {
-        let (stack, predictions) =
-            (self.analysis.stack.as_ref()?, self.analysis.predicted.outputs.as_ref()?);
+        let stack = self.analysis.stack.as_ref()?;
+        let predictions = self.analysis.predicted.outputs.as_ref()?;
         let Some(output) = self.analysis.refs.exports.get(export) else {
             return Some(("be removed", !self.spec.has_holes() && !self.analysis.refs.incomplete));
         };
         let live = stack.export(export)?;
-        match predictions.get(output)? {
-            Prediction::Known(value) => (!reads_as(value, live)).then_some(("change", true)),
-            Prediction::Unchanged => {
-                (stack.outputs.get(output)? != live).then_some(("change", true))
-            }
-            Prediction::Unknown => Some(("change", self.surely_moves(output))),
-        }
+        let changes = match predictions.get(output)? {
+            Prediction::Known(value) => !reads_as(value, live),
+            Prediction::Unchanged => stack.outputs.get(output)? != live,
+            Prediction::Unknown => return Some(("change", self.surely_moves(output))),
+        };
+        changes.then_some(("change", true))
     }
 
     /// Whether the output rests on a resource that is certain to be new.
     fn surely_moves(&self, output: &str) -> bool {
-        let new = |entry: &&Entry| {
-            entry.certain && matches!(entry.action, Action::Create | Action::Replace)
-        };
+        let new = |it: &&Entry| it.certain && matches!(it.action, Action::Create | Action::Replace);
         let entries: Vec<Entry> = self.spec.entries.iter().filter(new).cloned().collect();
-        let Some(after) =
-            self.analysis.after.as_ref().filter(|_| !entries.is_empty() && !self.spec.has_holes())
-        else {
-            return false;
-        };
-        let predictions = predict_outputs(
-            self.analysis.before.as_ref(),
-            after,
-            Some(&entries),
-            &self.queries.fetched.schemas,
-        )
-        .outputs;
+        let can_tell = !entries.is_empty() && !self.spec.has_holes();
+        let Some(after) = self.analysis.after.as_ref().filter(|_| can_tell) else { return false };
+        let (before, schemas) = (self.analysis.before.as_ref(), &self.queries.fetched.schemas);
+        let predictions = predict_outputs(before, after, Some(&entries), schemas).outputs;
         predictions.is_some_and(|predictions| predictions.get(output) == Some(&Prediction::Unknown))
     }
 
     /// The member of this plan that is that stack, or its parent, and no longer imports the export.
     fn dropped_by(&self, stack: &str, export: &str) -> Option<&MemberName> {
         let drops = |(_, planned): &(&MemberName, &Planned)| {
-            let (key, Some(analysis)) = (&planned.plan.stack, &planned.analysis) else {
-                return false;
-            };
+            let (key, analysis) = (&planned.plan.stack, &planned.analysis);
             let mut children = analysis.before.iter().flat_map(|before| before.children.keys());
             let is_it = key.name == stack
                 || children.any(|child| stack.starts_with(&format!("{}-{child}-", key.name)));
             is_it
                 && *key == self.node.beside(&key.name)
-                && analysis.has_changes
+                && planned.has_changes()
                 && !analysis.refs.reads.contains_key(&Lookup::Export(export.to_owned()))
         };
         self.members.iter().find(drops).map(|(name, _)| name)
     }
 
-    /// Deployed outputs that go while another member takes them.
-    fn lost_outputs(&self) -> Vec<Problem> {
+    /// A problem for each deployed output or SSM parameter that goes while another member reads it.
+    fn lost_values(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        let goes = |output: &String| {
-            self.spec.outputs.get(output).is_some_and(|change| change.after.is_none())
+        let readers = self.graph.nodes.values().filter(|reader| !reader.member.destroy);
+        let mut report = |kind: &str, name: &str, reads: fn(&Self, &MemberNode, &str) -> bool| {
+            for reader in readers.clone().filter(|it| reads(self, it, name)).map(|it| it.name()) {
+                problems.push(self.located(Problem::error(format!(
+                    "{kind} `{name}` would be removed, but `{reader}` reads it. Keep it, or change `{reader}` too."
+                ))));
+            }
         };
-        if !self.spec.outputs.keys().any(goes) {
-            return problems;
+        for (name, _) in self.spec.outputs.iter().filter(|(_, change)| change.after.is_none()) {
+            report("Output", name, Self::needs_output);
         }
-        for reader in self.graph.nodes.values().filter(|reader| !reader.member.destroy) {
-            let assigned = reader.member.parameters.values().filter_map(|assignment| {
-                match &assignment.value {
-                    ParameterValue::Output { member, output } if member == self.node.name() => {
-                        Some(output)
-                    }
-                    _ => None,
-                }
-            });
-            let is_ours = |lookup| {
-                self.graph
-                    .producer(reader, lookup)
-                    .is_some_and(|from| from.name() == self.node.name())
-            };
-            let looked_up =
-                self.graph.refs[reader.name()].reads.keys().filter_map(|lookup| match lookup {
-                    Lookup::StackOutput { output, .. } if is_ours(lookup) => Some(output),
-                    _ => None,
-                });
-            problems.extend(assigned.chain(looked_up).filter(|output| goes(output)).map(|output| {
-                let reader = reader.name();
-                self.located(Problem::error(format!(
-                    "Output `{output}` would be removed, but `{reader}` reads it. Keep it, or change `{reader}` too."
-                )))
-            }));
+        for name in self.spec.entries.iter().filter_map(|entry| self.lost_ssm_parameter(entry)) {
+            report("SSM parameter", &name, Self::needs_ssm_parameter);
         }
         problems
     }
 
-    /// Deployed SSM parameters that go while another member reads them, and no member writes them.
-    fn lost_ssm_parameters(&self) -> Vec<Problem> {
-        let Some(before) = self.analysis.before.as_ref().map(StackInputs::evaluate) else {
-            return Vec::new();
+    /// The name of the deployed SSM parameter that is certain to go with this entry.
+    fn lost_ssm_parameter(&self, entry: &Entry) -> Option<String> {
+        let goes = entry.resource_type == SSM_PARAMETER
+            && entry.destroys_or_replaces()
+            && entry.certain
+            && entry.fate != Some(Fate::Retained)
+            && (entry.action == Action::Delete || !self.spec.has_holes());
+        let before = self.analysis.before.as_ref().filter(|_| goes)?.evaluate();
+        let name = before.resources.get(&entry.address)?.property("Name")?.text()?;
+        (!self.analysis.refs.ssm_writes.contains(name)).then(|| name.to_owned())
+    }
+
+    fn needs_output(&self, reader: &MemberNode, name: &str) -> bool {
+        let member = self.node.name();
+        let value = ParameterValue::Output { member: member.clone(), output: name.to_owned() };
+        let is_it = |lookup: &Lookup| {
+            matches!(lookup, Lookup::StackOutput { output, .. } if output == name)
+                && self.graph.producer(reader, lookup).is_some_and(|from| from.name() == member)
         };
-        let goes = |entry: &&Entry| {
-            entry.resource_type == SSM_PARAMETER
-                && entry.destroys_or_replaces()
-                && entry.certain
-                && entry.fate != Some(Fate::Retained)
-                && (entry.action == Action::Delete || !self.spec.has_holes())
-        };
-        let lost = (self.spec.entries.iter().filter(goes))
-            .filter_map(|entry| before.resources.get(&entry.address)?.property("Name")?.text())
-            .filter(|name| !self.analysis.refs.ssm_writes.contains(*name));
-        let mut problems = Vec::new();
-        for name in lost {
-            let (lookup, value) =
-                (Lookup::Ssm(name.to_owned()), ParameterValue::Ssm(name.to_owned()));
-            let is_stranded = |reader: &MemberNode| {
-                let reads = self.graph.refs[reader.name()].reads.contains_key(&lookup)
-                    || reader.member.parameters.values().any(|it| it.value == value);
-                let writer = self.graph.producer(reader, &lookup);
-                reads
-                    && !reader.member.destroy
-                    && reader.name() != self.node.name()
-                    && reader.beside(name) == self.node.beside(name)
-                    && writer.is_none_or(|it| it.name() == self.node.name())
-            };
-            problems.extend(self.graph.nodes.values().filter(|it| is_stranded(it)).map(|reader| {
-                let reader = reader.name();
-                self.located(Problem::error(format!(
-                    "SSM parameter `{name}` would be removed, but `{reader}` reads it. Keep it, or change `{reader}` too."
-                )))
-            }));
-        }
-        problems
+        reader.member.parameters.values().any(|it| it.value == value)
+            || self.graph.refs[reader.name()].reads.keys().any(is_it)
+    }
+
+    /// Whether another member reads this stack's SSM parameter, and no third one writes it.
+    fn needs_ssm_parameter(&self, reader: &MemberNode, name: &str) -> bool {
+        let (lookup, value) = (Lookup::Ssm(name.to_owned()), ParameterValue::Ssm(name.to_owned()));
+        let reads = self.graph.refs[reader.name()].reads.contains_key(&lookup)
+            || reader.member.parameters.values().any(|it| it.value == value);
+        reads
+            && reader.name() != self.node.name()
+            && reader.beside(name) == self.node.beside(name)
+            && self.graph.producer(reader, &lookup).is_none_or(|it| it.name() == self.node.name())
     }
 }
 
@@ -244,19 +197,14 @@ fn reverse_deletions(graph: &Graph, members: &mut Members) {
     let destroyed = |name: &MemberName| graph.nodes[name].member.destroy;
     let mut reversed = Vec::new();
     for (name, member) in members.iter_mut() {
-        let forward = |edge: &mut Edge| !matches!(edge.kind, EdgeKind::After | EdgeKind::Release);
-        let turned = member
-            .plan
-            .edges
-            .extract_if(.., |edge| forward(edge) && (destroyed(name) || destroyed(&edge.from)));
-        reversed.extend(
-            turned.filter(|edge| destroyed(&edge.from)).map(|edge| (edge.from, name.clone())),
-        );
+        let forward = |edge: &Edge| !matches!(edge.kind, EdgeKind::After | EdgeKind::Release);
+        let turns = |edge: &mut Edge| forward(edge) && (destroyed(name) || destroyed(&edge.from));
+        let turned = member.plan.edges.extract_if(.., turns).filter(|edge| destroyed(&edge.from));
+        reversed.extend(turned.map(|edge| (edge.from, name.clone())));
     }
     for (name, from) in reversed {
-        if let Some(member) =
-            members.get_mut(&name).filter(|member| !member.plan.depends_on().contains(&from))
-        {
+        let Some(member) = members.get_mut(&name) else { continue };
+        if !member.plan.depends_on().contains(&from) {
             let reason = format!("is deleted after `{from}`, which depends on it");
             member.plan.edges.push(Edge { from, kind: EdgeKind::Release, reason });
         }
@@ -264,17 +212,13 @@ fn reverse_deletions(graph: &Graph, members: &mut Members) {
 }
 
 fn spread_failures(graph: &Graph, members: &mut Members) {
-    let stopped =
-        |planned: &Planned| matches!(planned.plan.status(), Status::Failed | Status::Blocked);
+    let stopped = |it: &Planned| matches!(it.plan.status(), Status::Failed | Status::Blocked);
     let sorted = loop {
         for member in members.values_mut().filter(|member| any_error(&member.plan.problems)) {
             member.withdraw(MemberState::PlanFailed);
         }
-        let edges = |planned: &Planned| {
-            if stopped(planned) { Vec::new() } else { planned.plan.edges.clone() }
-        };
-        let edges: Edges =
-            members.iter().map(|(name, planned)| (name.clone(), edges(planned))).collect();
+        let edges = |it: &Planned| if stopped(it) { Vec::new() } else { it.plan.edges.clone() };
+        let edges: Edges = members.iter().map(|(name, it)| (name.clone(), edges(it))).collect();
         match order(&edges) {
             Ok(sorted) => break sorted,
             Err(cycle) => {
@@ -286,14 +230,10 @@ fn spread_failures(graph: &Graph, members: &mut Members) {
     };
     for name in sorted {
         let upstream = members[&name].plan.edges.iter().filter(|edge| edge.blocks_planning());
-        let mut by: Vec<_> = upstream
-            .map(|edge| edge.from.clone())
-            .filter(|from| members.get(from).is_some_and(stopped))
-            .collect();
-        by.dedup();
-        if let Some(member) =
-            members.get_mut(&name).filter(|member| member.analysis.is_some() && !by.is_empty())
-        {
+        let blocking = upstream.filter(|edge| members.get(&edge.from).is_some_and(stopped));
+        let by = blocking.map(|edge| edge.from.clone()).dedup().collect_vec();
+        let Some(member) = members.get_mut(&name) else { continue };
+        if member.plan.spec().is_some() && !by.is_empty() {
             member.withdraw(MemberState::PlanBlocked { by });
         }
     }

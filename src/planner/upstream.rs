@@ -1,13 +1,13 @@
 //! What a member will read from another stack, once the members before it are applied.
 
-use super::context::{Context, MemberAnalysis};
+use super::context::{Context, Planned};
 use super::offline::{may_gain_outputs, no_such_output};
 use super::queries::{Halt, SsmValue};
 use crate::config::ParameterValue;
 use crate::forecast::{Prediction, predict_outputs};
-use crate::graph::{EnvironmentRegion, MemberNode};
+use crate::graph::MemberNode;
 use crate::masking::InputText;
-use crate::model::{Address, Entry, Hole, MemberName, Problem, SharedValue, reads_as};
+use crate::model::{Address, Entry, EntrySource, Hole, MemberName, Problem, SharedValue, reads_as};
 use crate::template::Lookup;
 
 /// One value that a member reads from outside its stack, as it is now and as it will be.
@@ -98,24 +98,11 @@ fn hole(producer: &MemberNode, reads: SharedValue) -> Hole {
     Hole { from: producer.name().clone(), stack: producer.key.clone(), reads }
 }
 
-/// Returns the analysis of a member that changes in this plan.
-fn changing<'a>(
-    cx: &'a Context,
-    producer: &MemberNode,
-) -> Result<Option<&'a MemberAnalysis>, Halt> {
-    Ok(cx.analysis_of(producer.name())?.filter(|analysis| analysis.has_changes))
-}
-
-/// Whether an output or an SSM parameter is secret. Only an analysis knows the deployed side.
-fn is_secret(
-    cx: &Context,
-    producer: &MemberNode,
-    analysis: Option<&MemberAnalysis>,
-    name: &str,
-) -> bool {
-    let earlier = cx.queries.fetched.published_secrets.get(producer.name());
-    cx.taints().publishes(producer.name(), name)
-        || analysis.is_some_and(|analysis| analysis.published_secrets.contains(name))
+/// Whether an output or an SSM parameter is secret. Only a plan knows the deployed side.
+fn is_secret(cx: &Context, from: &MemberName, planned: Option<&Planned>, name: &str) -> bool {
+    let earlier = cx.queries.fetched.published_secrets.get(from);
+    cx.taints().publishes(from, name)
+        || planned.is_some_and(|planned| planned.secrets.outputs.contains(name))
         || earlier.is_some_and(|names| names.contains(name))
 }
 
@@ -129,8 +116,8 @@ fn spelling(cx: &Context, producer: &MemberNode, output: &str, live: &str) -> Op
 }
 
 /// Reads another member's output, as it is and as it will be.
-pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Reading, Halt> {
-    let from = producer.name();
+pub fn output(cx: &Context, from: &MemberName, output: &str) -> Result<Reading, Halt> {
+    let producer = &cx.graph.nodes[from];
     if producer.limit.is_some() {
         let message = format!(
             "Output `{output}` of `{from}` cannot be read, since AWS is not asked about its environment."
@@ -139,16 +126,16 @@ pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Readi
     }
     let stack = cx.queries.stack_of(producer)?;
     let live = stack.and_then(|stack| stack.outputs.get(output));
-    let analysis = changing(cx, producer)?;
-    let secret = is_secret(cx, producer, analysis, output);
+    let planned = cx.changing(from)?;
+    let secret = is_secret(cx, from, planned, output);
     let origin = hole(producer, SharedValue::Output(output.to_owned()));
-    let Some(analysis) = analysis else {
+    let Some(Planned { analysis, .. }) = planned else {
         let mut reading = Reading::settled(live, || match stack {
             _ if producer.member.destroy => {
                 format!("`{from}` is deleted, so its output `{output}` cannot be read.")
             }
             Some(stack) if !cx.graph.refs[from].outputs.contains(output) => {
-                no_such_output(producer, output, stack.outputs.keys())
+                no_such_output(producer, output, &stack.outputs)
             }
             _ => format!(
                 "Output `{output}` of `{from}` is not deployed. Plan `{from}` too, with `/plan {from}`."
@@ -165,14 +152,13 @@ pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Readi
     let reading = match outputs.map(|outputs| (outputs, outputs.get(output))) {
         None => Reading::foreseen(&Prediction::Unknown, live, origin),
         Some((_, Some(prediction))) => Reading::foreseen(prediction, live, origin),
-        Some((outputs, None)) => {
-            let message = match producer.member.destroy {
-                true => {
-                    format!("`{from}` is to be deleted, so its output `{output}` cannot be read.")
-                }
-                false => no_such_output(producer, output, outputs.keys()),
-            };
-            Reading::new(NextValue::Missing(message), live)
+        Some(_) if producer.member.destroy => {
+            let why =
+                format!("`{from}` is to be deleted, so its output `{output}` cannot be read.");
+            Reading::new(NextValue::Missing(why), live)
+        }
+        Some((has, None)) => {
+            Reading::new(NextValue::Missing(no_such_output(producer, output, has)), live)
         }
     };
     Ok(reading.hidden_if(secret))
@@ -180,7 +166,7 @@ pub fn output(cx: &Context, producer: &MemberNode, output: &str) -> Result<Readi
 
 /// An SSM parameter's value, for stackgate to pass on.
 pub fn ssm(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Halt> {
-    let live = match cx.queries.ssm(reader.site(), name)? {
+    let live = match cx.queries.ssm(reader, name)? {
         SsmValue::Plain(value) => Some(value),
         SsmValue::Missing => None,
         SsmValue::Secure => {
@@ -193,38 +179,33 @@ pub fn ssm(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Hal
     let settled = Reading::settled(live, || {
         format!("SSM parameter `{name}` does not exist. Create it, or correct the name.")
     });
-    let Some(producer) = reachable_producer(cx, reader, &Lookup::Ssm(name.to_owned())) else {
+    let Some(producer) = cx.reachable_producer(reader, &Lookup::Ssm(name.to_owned())) else {
         return Ok(settled);
     };
-    let analysis = changing(cx, producer)?;
-    let secret = is_secret(cx, producer, analysis, name);
-    let origin = hole(producer, SharedValue::Ssm(name.to_owned()));
-    let Some(analysis) = analysis else {
-        return Ok(Reading { source: Some(origin), ..settled }.hidden_if(secret));
+    let (from, origin) = (producer.name(), hole(producer, SharedValue::Ssm(name.to_owned())));
+    let planned = cx.changing(from)?;
+    let reading = match planned.map(|planned| planned.analysis.predicted.ssm.get(name)) {
+        Some(next) => Reading::foreseen(next.unwrap_or(&Prediction::Unknown), live, origin),
+        None => Reading { source: Some(origin), ..settled },
     };
-    let prediction = analysis.predicted.ssm.get(name).unwrap_or(&Prediction::Unknown);
-    let reading = Reading::foreseen(prediction, live, origin);
-    Ok(reading.hidden_if(secret))
+    Ok(reading.hidden_if(is_secret(cx, from, planned, name)))
 }
 
 /// What CloudFormation will find when it looks something up.
 pub fn lookup(cx: &Context, reader: &MemberNode, lookup: &Lookup) -> Result<Reading, Halt> {
-    let reading = match (lookup, reachable_producer(cx, reader, lookup)) {
+    let reading = match (lookup, cx.reachable_producer(reader, lookup)) {
         (Lookup::Ssm(name), _) => ssm(cx, reader, name)?,
-        (Lookup::Export(name), producer) => export(cx, reader, producer, name)?,
-        (Lookup::StackOutput { output: name, .. }, Some(producer)) => output(cx, producer, name)?,
+        (Lookup::Export(name), _) => export(cx, reader, name)?,
+        (Lookup::StackOutput { output: name, .. }, Some(from)) => output(cx, from.name(), name)?,
         (Lookup::StackOutput { stack, output, role: Some(_), .. }, None) => {
             Reading::unreadable(format!(
                 "Output `{output}` of stack `{stack}` is read with a role that stackgate does not assume, \
              so the digest does not bind its value."
             ))
         }
-        (Lookup::StackOutput { stack, output, region, role: None }, None) => {
-            let site = EnvironmentRegion {
-                region: region.clone().unwrap_or_else(|| reader.key.region.clone()),
-                ..reader.site()
-            };
-            let live = cx.queries.stack(site, stack)?.and_then(|stack| stack.outputs.get(output));
+        (Lookup::StackOutput { stack, output, role: None, .. }, None) => {
+            let deployed = cx.queries.stack(reader.site_of(lookup), stack)?;
+            let live = deployed.and_then(|stack| stack.outputs.get(output));
             Reading::settled(live, || {
                 format!("There is no stack `{stack}` with an output `{output}`. Deploy it first.")
             })
@@ -233,60 +214,44 @@ pub fn lookup(cx: &Context, reader: &MemberNode, lookup: &Lookup) -> Result<Read
     Ok(reading.looked_up())
 }
 
-fn export(
-    cx: &Context,
-    reader: &MemberNode,
-    producer: Option<&MemberNode>,
-    name: &str,
-) -> Result<Reading, Halt> {
+fn export(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Halt> {
     let listed = || cx.queries.exports(reader.site()).map(|exports| exports.get(name));
-    let Some(producer) = producer else {
+    let Some(producer) = cx.reachable_producer(reader, &Lookup::Export(name.to_owned())) else {
         return Ok(Reading::settled(listed()?, || {
             format!(
                 "No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."
             )
         }));
     };
-    let (from, analysis) = (producer.name(), changing(cx, producer)?);
+    let (from, planned) = (producer.name(), cx.changing(producer.name())?);
     let source = &cx.graph.refs[from].exports[name];
     let deployed = cx.queries.stack_of(producer)?.and_then(|stack| stack.export(name));
     let origin = hole(producer, SharedValue::Export(name.to_owned()));
-    let reading = match (Address::from(source).ancestors().last(), analysis) {
-        (Some(child), Some(analysis)) => {
-            Reading::foreseen(&nested_prediction(analysis, &child), listed()?, origin)
+    let reading = match (Address::from(source).ancestors().last(), planned) {
+        (Some(child), Some(planned)) => {
+            Reading::foreseen(&nested_prediction(planned, &child), listed()?, origin)
         }
-        (None, _) if deployed.is_some() || analysis.is_some() => Reading {
-            live: deployed.cloned().map(InputText::Plain),
-            ..output(cx, producer, source)?
-        },
+        (None, _) if deployed.is_some() || planned.is_some() => {
+            Reading { live: deployed.cloned().map(InputText::Plain), ..output(cx, from, source)? }
+        }
         _ => {
-            let missing = || {
-                format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.")
-            };
-            Reading { source: Some(origin), ..Reading::settled(listed()?, missing) }
+            let why =
+                format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.");
+            Reading { source: Some(origin), ..Reading::settled(listed()?, || why) }
         }
     };
-    Ok(reading.hidden_if(is_secret(cx, producer, analysis, source)))
+    Ok(reading.hidden_if(is_secret(cx, from, planned, source)))
 }
 
 /// What the nested stack at `child` exports is expected to stay, unless something in it is made anew.
-fn nested_prediction(analysis: &MemberAnalysis, child: &Address) -> Prediction {
+fn nested_prediction(planned: &Planned, child: &Address) -> Prediction {
     let shakes = |entry: &Entry| {
         let holds = *child == entry.address || child.is_inside(&entry.address);
         (holds || entry.address.is_inside(child)) && (entry.opaque || entry.destroys_or_replaces())
     };
-    match &analysis.entries {
-        Some(entries) if !entries.iter().any(shakes) => Prediction::Unchanged,
-        _ => Prediction::Unknown,
-    }
-}
-
-fn reachable_producer<'a>(
-    cx: &'a Context,
-    reader: &MemberNode,
-    lookup: &Lookup,
-) -> Option<&'a MemberNode> {
-    cx.graph.producer(reader, lookup).filter(|producer| producer.limit.is_none())
+    let listed = planned.plan.spec().filter(|spec| spec.source != EntrySource::None);
+    let stays = listed.is_some_and(|spec| !spec.entries.iter().any(shakes));
+    if stays { Prediction::Unchanged } else { Prediction::Unknown }
 }
 
 /// What a parameter takes from a selected member.
@@ -298,7 +263,7 @@ pub fn assigned_reading<'a>(
     match value {
         ParameterValue::Output { member, output: name } => {
             let from = cx.selected(&cx.graph.nodes[member])?;
-            Some((from.name(), output(cx, from, name)))
+            Some((from.name(), output(cx, member, name)))
         }
         ParameterValue::Ssm(name) => {
             let from = cx.selected(cx.graph.producer(node, &Lookup::Ssm(name.clone()))?)?;

@@ -55,7 +55,7 @@ async fn gained(
         |other: &MemberName| planned.iter().map(|it| (it.name.clone(), other.clone())).collect();
     let links = match (users.first(), graph(known).await?, graph(tip).await?) {
         (Some(user), ..) => all(user),
-        (None, Ok(known), Ok(tip)) => links(planned, &known, &tip),
+        (None, Some(known), Some(tip)) => links(planned, &known, &tip),
         // A cycle hides the edges, so any member may have gained one.
         (None, ..) => all(&changed.member),
     };

@@ -7,14 +7,13 @@ use crate::model::Failure;
 /// The first resource that failed, followed into nested stacks, or else the stack's own reason.
 /// `None` where the events give no cause, as after a cancellation.
 pub fn root_cause(stacks: &[StackEvents]) -> Option<Failure> {
-    let failure = |address, reason| Failure { address, reason, stack_status: None };
     let root = *stacks.first()?;
     let Some(mut event) = first_failure(root) else {
         // Such as an export in use, or an alarm. A finished rollback speaks only of its clean-up.
         let own = root.events.iter().filter(|it| it.of_stack);
         let own = own.filter(|it| !it.status.ends_with("ROLLBACK_COMPLETE"));
         let reason = own.filter_map(|it| it.reason.clone()).find(|it| it != "User Initiated")?;
-        return Some(failure(None, reason));
+        return Some(Failure::new(None, reason));
     };
     let mut address = root.address.child(&event.logical_id);
     while let Some(child) = stacks.iter().find(|it| *it.address == address)
@@ -23,14 +22,13 @@ pub fn root_cause(stacks: &[StackEvents]) -> Option<Failure> {
         address = address.child(&deeper.logical_id);
         event = deeper;
     }
-    Some(failure(Some(address), event.reason.as_ref().unwrap_or(&event.status).clone()))
+    Some(Failure::new(Some(address), event.reason.as_ref().unwrap_or(&event.status).clone()))
 }
 
 /// Resources that were only stopped because another failed are passed over, as is the rollback.
 fn first_failure(stack: StackEvents<'_>) -> Option<&StackEvent> {
-    let cancelled = |event: &StackEvent| {
-        event.reason.as_ref().is_some_and(|reason| reason.ends_with(" cancelled"))
-    };
+    let cancelled =
+        |it: &StackEvent| it.reason.as_ref().is_some_and(|it| it.ends_with(" cancelled"));
     let mut events = stack.split_at_rollback().0.iter();
     events.find(|event| !event.of_stack && event.status.ends_with("_FAILED") && !cancelled(event))
 }

@@ -1,19 +1,20 @@
 //! The last check before an execution: a member's new plan against the one that the gate cleared.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::gate::Cleared;
 use crate::model::{Difference, MemberPlan, MemberState, Outcome, ValueHash, covers};
 
-/// Holds a new plan to its approval. `left` has the values that this apply has left so far. The
-/// error is the member as it is to be published instead.
+/// Holds a new plan to its approval. `left` has the values that this apply has left so far. Where
+/// the plan may not be executed, this breaks with the member as it is to be published instead.
 pub fn compare(
     cleared: &Cleared,
     now: &MemberPlan,
     left: &BTreeSet<ValueHash>,
-) -> Result<(), Box<MemberPlan>> {
+) -> ControlFlow<MemberPlan> {
     let (Some(approved), Some(spec)) = (cleared.member().spec(), now.spec()) else {
-        return Err(Box::new(now.clone()));
+        return Break(now.clone());
     };
     let mut held = spec.clone();
     // While it is still a forecast, the approved one stands: newer schemas void no approval.
@@ -21,15 +22,14 @@ pub fn compare(
         (held.source, held.entries) = (approved.source, approved.entries.clone());
     }
     let trusted = cleared.trusted_values(left);
-    let mut differences =
-        covers(approved, &held, &now.provenance, &trusted).err().unwrap_or_default();
-    if approved.has_holes() && !spec.has_holes() && spec.has_changes() && !cleared.within_forecast()
-    {
-        differences.push(
-            "its inputs are known now, and its environment has `holes: reapprove`".to_owned(),
-        );
+    let covered = covers(approved, &held, &now.provenance, &trusted);
+    let mut differences = covered.err().unwrap_or_default();
+    let is_filled = approved.has_holes() && !spec.has_holes();
+    if is_filled && spec.has_changes() && !cleared.within_forecast() {
+        let why = "its inputs are known now, and its environment has `holes: reapprove`";
+        differences.push(why.to_owned());
     }
-    if differences.is_empty() { Ok(()) } else { Err(Box::new(paused(now.clone(), differences))) }
+    if differences.is_empty() { Continue(()) } else { Break(paused(now.clone(), differences)) }
 }
 
 /// Pauses a member for these differences. One that could not be planned stays failed.

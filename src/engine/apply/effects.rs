@@ -42,27 +42,22 @@ pub fn effects(stacks: &[StackEvents], allowance: &Allowance) -> Effects {
             let (address, resource_type) = (address.clone(), resource_type.clone());
             effects.changes.push(ResourceChange { address, resource_type, action, planned });
         }
-        match history.last_deletion(status) {
+        match history.last_deletion(&address, status) {
             // In a stack that ends as `…_FAILED`, the resource is still the stack's.
-            Some((event, id))
-                if event.status == "DELETE_FAILED" && status.ends_with("_COMPLETE") =>
-            {
-                effects.orphans.push(leftover(&address, event, id));
+            Some(("DELETE_FAILED", left)) if status.ends_with("_COMPLETE") => {
+                effects.orphans.push(left)
             }
-            Some((event, id)) if event.status == "DELETE_SKIPPED" => {
-                effects.retained.push(leftover(&address, event, id));
-            }
+            Some(("DELETE_SKIPPED", left)) => effects.retained.push(left),
             _ => {}
         }
         if is_replacement
             && !allowance.foresees(&address, &resource_type, Action::Replace)
             && !(allowance.replaces_freely)(&resource_type)
         {
+            let was_deleted = status.contains("ROLLBACK") && history.has("DELETE_COMPLETE");
             let result = match action {
                 None => ReplacementResult::Stopped,
-                Some(_) if status.contains("ROLLBACK") && history.has("DELETE_COMPLETE") => {
-                    ReplacementResult::DeletedFirst
-                }
+                Some(_) if was_deleted => ReplacementResult::DeletedFirst,
                 Some(_) => ReplacementResult::Completed,
             };
             let replacement = UnapprovedReplacement { address, resource_type, result };
@@ -77,8 +72,7 @@ pub fn effects(stacks: &[StackEvents], allowance: &Allowance) -> Effects {
 /// never taken for a resource that was spared.
 pub fn add_silent_deletions(effects: &mut Effects, stacks: &[StackEvents], entries: &[Entry]) {
     // A deletion that is called off leaves the stack in the status that it had.
-    let ends =
-        stacks.first().and_then(|it| Some((it.events.first()?.status.as_str(), it.status()?)));
+    let ends = stacks.first().and_then(|it| Some((&*it.events.first()?.status, it.status()?)));
     let successes =
         [("UPDATE_IN_PROGRESS", "UPDATE_COMPLETE"), ("DELETE_IN_PROGRESS", "DELETE_COMPLETE")];
     if !ends.is_some_and(|ends| successes.contains(&ends)) {
@@ -90,24 +84,11 @@ pub fn add_silent_deletions(effects: &mut Effects, stacks: &[StackEvents], entri
         let is_left = entry.fate == Some(Fate::Retained)
             || left.any(|stack| entry.address.is_inside(&stack.address));
         if !is_left && !histories.contains_key(&entry.address) {
-            effects.changes.push(ResourceChange {
-                address: entry.address.clone(),
-                resource_type: entry.resource_type.clone(),
-                action: Action::Delete,
-                planned: true,
-            });
+            let Entry { address, resource_type, action, .. } = entry.clone();
+            effects.changes.push(ResourceChange { address, resource_type, action, planned: true });
         }
     }
     effects.changes.sort_by(|a, b| a.address.cmp(&b.address));
-}
-
-fn leftover(address: &Address, event: &StackEvent, physical_id: Option<&String>) -> Leftover {
-    Leftover {
-        address: address.to_owned(),
-        resource_type: event.resource_type.clone(),
-        physical_id: physical_id.cloned(),
-        reason: event.reason.clone(),
-    }
 }
 
 impl Allowance<'_> {
@@ -148,8 +129,7 @@ fn histories<'a>(stacks: &[StackEvents<'a>]) -> BTreeMap<Address, ResourceEvents
     for stack in stacks {
         let forward = stack.split_at_rollback().0.len();
         for (at, event) in stack.events.iter().enumerate().filter(|(_, event)| !event.of_stack) {
-            let history = histories.entry(stack.address.child(&event.logical_id));
-            let history = history.or_default();
+            let history = histories.entry(stack.address.child(&event.logical_id)).or_default();
             history.resource_type = &event.resource_type;
             if at < forward { &mut history.forward } else { &mut history.rollback }.push(event);
         }
@@ -201,9 +181,9 @@ impl<'a> ResourceEvents<'a> {
         }
     }
 
-    /// How the last attempt to delete ended, with the physical id of what was to go: the new
-    /// resource in a rollback, and otherwise the old one. CloudFormation tries several times.
-    fn last_deletion(&self, status: &str) -> Option<(&'a StackEvent, Option<&'a String>)> {
+    /// The status in which the last attempt to delete ended, and what was to go: the new resource
+    /// in a rollback, and otherwise the old one. CloudFormation tries several times.
+    fn last_deletion(&self, address: &Address, status: &str) -> Option<(&'a str, Leftover)> {
         let mut ids = self.forward.iter().filter_map(|event| event.physical_id.as_ref());
         let (events, id) = if status.contains("ROLLBACK") {
             (&self.rollback, ids.next_back())
@@ -211,7 +191,9 @@ impl<'a> ResourceEvents<'a> {
             (&self.forward, ids.next())
         };
         let event = events.iter().rfind(|event| event.status.starts_with("DELETE_"))?;
-        Some((event, event.physical_id.as_ref().or(id)))
+        let StackEvent { resource_type, physical_id, reason, .. } = (*event).clone();
+        let (address, physical_id) = (address.clone(), physical_id.or(id.cloned()));
+        Some((&event.status, Leftover { address, resource_type, physical_id, reason }))
     }
 }
 

@@ -74,12 +74,12 @@ impl EventLog {
                     scope == NestedScope::Active && log.rested_at.as_ref() == Some(&mention.id);
                 !rests && visited.insert(log.stack_id.clone())
             });
-            let reads = join_all(due.map(async |(log, mention)| {
+            let reads = due.map(async |(log, mention)| {
                 log.read(clients).await?;
                 log.rested_at = (!mention.is_in_progress()).then_some(mention.id);
                 Ok(())
-            }));
-            let reads: Vec<Result<(), AwsError>> = reads.await;
+            });
+            let reads: Vec<Result<(), AwsError>> = join_all(reads).await;
             if reads.is_empty() {
                 return result;
             }
@@ -99,9 +99,8 @@ impl EventLog {
         }
         let mut mentions = vec![StackEvent::default(); self.nested.len()];
         for (address, event) in found {
-            let Some(id) = event.physical_id.as_ref().filter(|id| id.starts_with("arn:")) else {
-                continue;
-            };
+            let arn = event.physical_id.as_ref().filter(|id| id.starts_with("arn:"));
+            let Some(id) = arn else { continue };
             match self.nested.iter().position(|log| log.stack_id == *id) {
                 Some(at) => mentions[at] = event,
                 None => {
@@ -122,10 +121,8 @@ impl EventLog {
             let end = log.events.iter().take_while(|event| event.millis < until).count();
             StackEvents { address: &log.address, events: &log.events[..end] }
         });
-        [StackEvents { address: &self.root.address, events: own }]
-            .into_iter()
-            .chain(nested)
-            .collect()
+        let root = StackEvents { address: &self.root.address, events: own };
+        [root].into_iter().chain(nested).collect()
     }
 
     /// The execution's events and those of any later operation, each stack's oldest first.
@@ -175,8 +172,7 @@ impl StackLog {
         let is_old = |event: &StackEvent| event.millis < self.since || known.contains(&event.id);
         let latest = clients.events_back_to(&self.stack_id, is_old).await?;
         let mut ids = BTreeSet::new();
-        let wanted =
-            |event: &StackEvent| event.millis >= self.since && ids.insert(event.id.clone());
+        let wanted = |it: &StackEvent| it.millis >= self.since && ids.insert(it.id.clone());
         let latest: Vec<_> = latest.into_iter().filter(wanted).collect();
         self.events.retain(|event| !ids.contains(&event.id));
         self.events.extend(latest);

@@ -3,7 +3,6 @@
 //! It sends the one request that the record names, with the record's token, however often it is run.
 
 use std::collections::BTreeMap;
-
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -18,7 +17,6 @@ use crate::aws::{AwsClients, AwsError, ExecutionStatus, StackEvent, poll_interva
 use crate::engine::journal::Request;
 use crate::engine::session::EngineSession;
 use crate::engine::{Execution, Step};
-
 use crate::masking::Secrets;
 use crate::model::{Activity, Digest, Failure, MemberPlan, Outcome};
 use crate::planner::live::{Condition, LiveStack};
@@ -28,28 +26,19 @@ const BLIND_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// How long CloudFormation may go on showing the status from before an accepted request.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
+/// How an execution ended. It is displayed as one word for the log, which never gets AWS's reasons,
+/// since they can quote a secret.
+#[derive(strum::Display)]
+#[strum(serialize_all = "lowercase")]
 enum End {
     /// `None` is a stack that is deleted.
     Succeeded(Option<Box<LiveStack>>),
-    Failed {
-        stack_status: Option<String>,
-    },
+    /// With the stack's status, if it is still there.
+    Failed(Option<String>),
     /// AWS said no, and nothing was touched.
     Refused(AwsError),
     /// Another operation made the change set useless before it ran.
     Overtaken,
-}
-
-impl End {
-    /// One word for the log, which never gets AWS's reasons, since they can quote a secret.
-    fn label(&self) -> &'static str {
-        match self {
-            Self::Succeeded(_) => "succeeded",
-            Self::Failed { .. } => "failed",
-            Self::Refused(_) => "refused",
-            Self::Overtaken => "overtaken",
-        }
-    }
 }
 
 struct Executor<'a> {
@@ -60,56 +49,34 @@ struct Executor<'a> {
     monitor: Mutex<Monitor<'a>>,
 }
 
-/// Goes on with an execution that an earlier attempt recorded.
-pub async fn resume(
-    session: &EngineSession<'_>,
-    execution: Execution,
-    secrets: &Secrets,
-) -> Result<MemberPlan> {
-    if execution.finished {
-        return Ok(execution.member);
-    }
-    let mut secrets = secrets.clone();
-    secrets.outputs.clone_from(&execution.secret_outputs);
-    secrets.unread.extend(execution.unread_secrets.union(&execution.secret_readers).cloned());
-    run(session, execution, &secrets, true).await
-}
-
-/// Sends the request of an execution that was just recorded, and follows it to its end.
+/// Sends the request of a recorded execution, and follows it to its end. `resumed` says that an
+/// earlier attempt recorded it, and may have sent it.
 pub async fn carry_out(
-    session: &EngineSession<'_>,
-    execution: Execution,
-    secrets: &Secrets,
-) -> Result<MemberPlan> {
-    run(session, execution, secrets, false).await
-}
-
-async fn run(
     session: &EngineSession<'_>,
     execution: Execution,
     secrets: &Secrets,
     resumed: bool,
 ) -> Result<MemberPlan> {
+    if execution.finished {
+        return Ok(execution.member);
+    }
     let member = &execution.member;
     let clients = session.clients_for(member).await?;
-    let request = execution.request().with_context(|| {
-        format!("the record of `{}` names nothing that can be executed", member.name)
-    })?;
+    let (name, stack, token) = (&member.name, &execution.stack_id, &execution.token);
+    let unfit = || format!("the record of `{name}` names nothing that can be executed");
+    let request = execution.request().with_context(unfit)?;
     let monitor = Mutex::new(Monitor::new(session, &clients, &execution, secrets));
     let executor = Executor { session, clients: &clients, execution: &execution, secrets, monitor };
-    let (name, stack, token) = (&member.name, &execution.stack_id, &execution.token);
     info!(member = %name, stack, token, ?request, resumed, "Execution of `{name}` begins");
-    let unseen = || format!("`{}` may be executing, but cannot be followed", member.name);
+    let unseen = || format!("`{name}` may be executing, but cannot be followed");
     let end = match request {
         Request::ExecuteChangeSet { arn } => {
             executor.execute(arn, resumed).await.with_context(unseen)?
         }
         Request::DeleteStack => executor.delete().await.with_context(unseen)?,
-        Request::SetProtections => {
-            End::Succeeded(clients.stack(&execution.stack_id).await?.map(Box::new))
-        }
+        Request::SetProtections => End::Succeeded(clients.stack(stack).await?.map(Box::new)),
     };
-    let (result, seconds) = (end.label(), execution.age().as_secs());
+    let (result, seconds) = (end.to_string(), execution.age().as_secs());
     info!(member = %name, stack, token, result, seconds, "Execution of `{name}` ended: {result}");
     let member = executor.conclude(end).await?;
     let execution = Execution { member, finished: true, ..execution };
@@ -120,45 +87,41 @@ async fn run(
 impl Executor<'_> {
     async fn execute(&self, arn: &str, resumed: bool) -> Result<End> {
         self.session.stage(&self.execution.member.name, Activity::Executing);
-        let mut unsent =
-            !resumed || self.clients.execution_status(arn).await? == ExecutionStatus::Available;
-        if unsent {
+        // Whether the change set may have been executed, or made useless, before now.
+        let mut is_in_doubt = resumed;
+        if !resumed || self.is_available(arn).await? {
             match self.clients.execute_change_set(arn, &self.execution.token).await {
-                Ok(()) => unsent = false,
+                Ok(()) => {}
                 Err(error) if !error.is_refusal() => return Err(error.into()),
                 // The refusal may be of a repeat, whose first sending had taken effect.
-                Err(error)
-                    if self.clients.execution_status(arn).await? == ExecutionStatus::Available =>
-                {
-                    return Ok(End::Refused(error));
-                }
-                Err(_) => {}
+                Err(error) if self.is_available(arn).await? => return Ok(End::Refused(error)),
+                Err(_) => is_in_doubt = true,
             }
         }
-        if (unsent || resumed) && self.never_ran(arn).await? {
+        if is_in_doubt && self.never_ran(arn).await? {
             return Ok(End::Overtaken);
         }
         self.follow(|| self.execution_end(arn)).await
     }
 
+    async fn is_available(&self, arn: &str) -> Result<bool, AwsError> {
+        Ok(self.clients.execution_status(arn).await? == ExecutionStatus::Available)
+    }
+
     async fn never_ran(&self, arn: &str) -> Result<bool, AwsError> {
-        Ok(match self.clients.execution_status(arn).await? {
-            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
-                self.monitor.lock().await.stack_events().await?.is_empty()
-            }
-            _ => false,
-        })
+        let status = self.clients.execution_status(arn).await?;
+        let is_lost = matches!(status, ExecutionStatus::Obsolete | ExecutionStatus::Gone);
+        Ok(is_lost && self.monitor.lock().await.stack_events().await?.is_empty())
     }
 
     async fn delete(&self) -> Result<End> {
         let (clients, execution) = (self.clients, self.execution);
-        let settings =
-            execution.member.spec().map(|spec| spec.settings.clone()).unwrap_or_default();
-        let clearing = execution.step == Step::Clear;
-        self.session.stage(
-            &execution.member.name,
-            if clearing { Activity::DeletingFailedStack } else { Activity::DeletingStack },
-        );
+        let settings = execution.member.spec().map(|it| it.settings.clone()).unwrap_or_default();
+        let activity = match execution.step {
+            Step::Clear => Activity::DeletingFailedStack,
+            Step::Apply => Activity::DeletingStack,
+        };
+        self.session.stage(&execution.member.name, activity);
         let Some(stack) = clients.stack(&execution.stack_id).await? else {
             return Ok(End::Succeeded(None));
         };
@@ -166,9 +129,8 @@ impl Executor<'_> {
             if stack.termination_protection && settings.termination_protection == Some(false) {
                 clients.set_termination_protection(&stack.id, false).await?;
             }
-            clients
-                .delete_stack(&stack.id, settings.service_role.as_deref(), &execution.token)
-                .await
+            let role = settings.service_role.as_deref();
+            clients.delete_stack(&stack.id, role, &execution.token).await
         };
         if !stack.status.starts_with("DELETE_") {
             match send.await {
@@ -184,7 +146,7 @@ impl Executor<'_> {
     where
         F: Future<Output = Result<Option<End>, AwsError>>,
     {
-        let started = Instant::now();
+        let (name, started) = (&self.execution.member.name, Instant::now());
         let mut last_seen = started;
         loop {
             match end().await {
@@ -193,9 +155,7 @@ impl Executor<'_> {
                 Err(error) if last_seen.elapsed() > BLIND_LIMIT || error.is("AccessDenied") => {
                     return Err(error.into());
                 }
-                Err(error) => {
-                    warn!("Cannot see the execution of `{}`: {error}", self.execution.member.name)
-                }
+                Err(error) => warn!("Cannot see the execution of `{name}`: {error}"),
             }
             let interval = poll_interval(started.elapsed());
             let pause = sleep(interval);
@@ -207,16 +167,12 @@ impl Executor<'_> {
     async fn conclude(&self, end: End) -> Result<MemberPlan> {
         let member = self.execution.member.clone();
         let snapshots = member.outcome().map(|it| it.snapshots.clone()).unwrap_or_default();
-        let executed = matches!(end, End::Succeeded(_) | End::Failed { .. });
+        let executed = matches!(end, End::Succeeded(_) | End::Failed(_));
         if let Some(pending) = self.execution.change_set.as_ref().filter(|_| !executed) {
             self.session.run.journal.add_pending(pending).await?;
             self.session.discard(&member.name, self.clients, pending, None).await?;
         }
-        let refusal = |error: AwsError| Failure {
-            address: None,
-            reason: self.secrets.scrub(&error.to_string()),
-            stack_status: None,
-        };
+        let refusal = |error: AwsError| Failure::new(None, self.secrets.scrub(&error.to_string()));
         let mut monitor = self.monitor.lock().await;
         let effects = if executed { Some(monitor.finish().await) } else { None };
         let mut outcome = Outcome::default();
@@ -226,7 +182,7 @@ impl Executor<'_> {
                 return Ok(paused(member, vec![why.to_owned()]));
             }
             End::Refused(error) => outcome.failure = Some(refusal(error)),
-            End::Failed { stack_status } => {
+            End::Failed(stack_status) => {
                 outcome.failure = Some(Failure { stack_status, ..monitor.failure() });
             }
             End::Succeeded(None) => {}
@@ -239,11 +195,9 @@ impl Executor<'_> {
                         values_left(self.clients, &member.stack, &stack, exports, &events).await;
                 }
                 let before = &self.execution.outputs_before;
-                outcome.moved = fingerprints(&stack)
-                    .into_iter()
-                    .filter(|(name, is)| before.get(name) != Some(is))
-                    .map(|(name, _)| name)
-                    .collect();
+                let mut moved = fingerprints(&stack);
+                moved.retain(|name, is| before.get(name) != Some(is));
+                outcome.moved = moved.into_keys().collect();
                 match self.set_protections(&stack).await {
                     Err(error) if error.is_refusal() => outcome.failure = Some(refusal(error)),
                     set => set?,
@@ -259,9 +213,8 @@ impl Executor<'_> {
     /// After the change set, so that the policy that was deployed is the one that governs it.
     async fn set_protections(&self, stack: &LiveStack) -> Result<(), AwsError> {
         let Some(spec) = self.execution.member.spec() else { return Ok(()) };
-        if let Some(enabled) =
-            spec.settings.termination_protection.filter(|on| *on != stack.termination_protection)
-        {
+        let wanted = spec.settings.termination_protection;
+        if let Some(enabled) = wanted.filter(|on| *on != stack.termination_protection) {
             self.clients.set_termination_protection(&stack.id, enabled).await?;
         }
         match &spec.settings.stack_policy {
@@ -293,7 +246,7 @@ impl Executor<'_> {
             Some(stack) if succeeded && is_success(&stack.status) => {
                 Some(End::Succeeded(Some(Box::new(stack))))
             }
-            stack => Some(End::Failed { stack_status: stack.map(|stack| stack.status) }),
+            stack => Some(End::Failed(stack.map(|stack| stack.status))),
         })
     }
 
@@ -314,7 +267,7 @@ impl Executor<'_> {
             return Ok(None);
         }
         Ok(Some(match self.clients.stack(&self.execution.stack_id).await? {
-            Some(stack) => End::Failed { stack_status: Some(stack.status) },
+            Some(stack) => End::Failed(Some(stack.status)),
             None => End::Succeeded(None),
         }))
     }
@@ -326,23 +279,12 @@ fn is_success(status: &str) -> bool {
 
 /// The outcome of a stack that is as planned: its id, and its outputs with their secrets masked.
 pub fn outcome_of(stack: &LiveStack, secrets: &Secrets) -> Outcome {
-    Outcome {
-        stack_id: Some(stack.id.clone()),
-        outputs: stack
-            .outputs
-            .iter()
-            .map(|(name, value)| (name.clone(), secrets.output(name, value)))
-            .collect(),
-
-        ..Outcome::default()
-    }
+    let outputs = stack.outputs.iter().map(|(name, it)| (name.clone(), secrets.output(name, it)));
+    Outcome { stack_id: Some(stack.id.clone()), outputs: outputs.collect(), ..Outcome::default() }
 }
 
 /// Hashes each of a stack's outputs, which can hold a secret and so is not stored as it is.
 pub fn fingerprints(stack: &LiveStack) -> BTreeMap<String, Digest> {
-    stack
-        .outputs
-        .iter()
-        .map(|(name, value)| (name.clone(), Digest::of("stackgate.output.v1", &(&stack.id, value))))
-        .collect()
+    let hash = |value: &String| Digest::of("stackgate.output.v1", &(&stack.id, value));
+    stack.outputs.iter().map(|(name, value)| (name.clone(), hash(value))).collect()
 }

@@ -1,12 +1,12 @@
 //! One member's apply: the last check against its approval, snapshots, and the execution's record.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow::{self, Break, Continue};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use super::compare::{compare, paused};
 use super::{execute, receipt, snapshots};
-
 use crate::engine::journal::Request;
 use crate::engine::session::{EngineSession, Kept};
 use crate::engine::{Execution, Step, request_token};
@@ -14,7 +14,7 @@ use crate::gate::Cleared;
 use crate::graph::Graph;
 use crate::masking::Secrets;
 use crate::model::{
-    Failure, MemberPlan, MemberState, Operation, Outcome, Snapshot, Status, ValueHash,
+    Failure, MemberPlan, MemberState, Operation, Outcome, Problem, Snapshot, Status, ValueHash,
 };
 use crate::planner::context::Planned;
 
@@ -28,94 +28,78 @@ pub struct MemberApply<'a> {
 }
 
 fn failed(member: MemberPlan, reason: String) -> MemberPlan {
-    let failure = Some(Failure { address: None, reason, stack_status: None });
+    let failure = Some(Failure::new(None, reason));
     member.finished(Outcome { failure, ..Outcome::default() })
 }
 
 impl MemberApply<'_> {
     /// Checks the member against its approval, executes it, and returns its new state.
     pub async fn run(self) -> Result<MemberPlan> {
-        let mut planned = match self.check().await? {
-            Ok(planned) => planned,
-            Err(stopped) => return Ok(*stopped),
-        };
-        if planned.operation() == Some(Operation::Recreate) {
-            let cleared = self.begin(Step::Clear, &planned, None, Vec::new()).await?;
+        let mut checked = self.check().await?;
+        if let Continue(planned) = &checked
+            && planned.operation() == Some(Operation::Recreate)
+        {
+            let cleared = self.begin(Step::Clear, planned, None, Vec::new()).await?;
             if cleared.status() == Status::Failed {
                 return Ok(cleared);
             }
-            planned = match self.check().await? {
-                Ok(planned) => planned,
-                Err(stopped) => return Ok(*stopped),
-            };
+            checked = self.check().await?;
         }
+        let planned = match checked {
+            Continue(planned) => planned,
+            Break(stopped) => return Ok(stopped),
+        };
         if planned.operation() == Some(Operation::Nothing) {
             let outcome = self.unchanged(&planned).await?;
-            return Ok(planned.plan.finished(outcome.unwrap_or_default()));
+            return Ok(planned.plan.finished(outcome));
         }
         let snapshots = match self.prepare(&planned).await {
             Ok(snapshots) => snapshots,
-            Err(error) => {
-                return Ok(failed(planned.plan, planned.secrets.scrub(&format!("{error:#}"))));
-            }
+            Err(it) => return Ok(failed(planned.plan, planned.secrets.scrub(&format!("{it:#}")))),
         };
         if self.session.run.cancel.is_cancelled() {
             return Ok(self.cleared.member().clone());
         }
-        let request = planned.analysis.as_ref().and_then(|analysis| analysis.request.as_ref());
-        let kept = request.and_then(|request| self.session.take(request));
+        let kept = planned.analysis.request.as_ref().and_then(|request| self.session.take(request));
         let arn = kept.as_ref().map(|kept| kept.change_set.arn.as_str());
         if planned.operation().and_then(|it| Request::of(Step::Apply, it, arn)).is_none() {
-            return Ok(paused(
-                planned.plan,
-                vec!["it has no change set that could be executed".to_owned()],
-            ));
+            let why = "it has no change set that could be executed";
+            return Ok(paused(planned.plan, vec![why.to_owned()]));
         }
         self.begin(Step::Apply, &planned, kept, snapshots).await
     }
 
     /// Plans the member alone, against what its upstreams really are by now. With unchanged inputs
-    /// this finds the change set that was compared at the start.
-    async fn check(&self) -> Result<Result<Planned, Box<MemberPlan>>> {
-        let approved = self.cleared.member();
-        let members = self.session.solve(self.graph, &[approved.name.clone()].into()).await?;
-        let mut planned = match members {
-            Ok(mut members) => {
-                members.remove(&approved.name).context("the member was not planned")?
-            }
-            Err(_) if self.session.run.cancel.is_cancelled() => {
-                return Ok(Err(Box::new(approved.clone())));
-            }
-            Err(problem) => {
-                return Ok(Err(Box::new(failed(approved.clone(), problem.to_string()))));
-            }
+    /// this finds the change set that was compared at the start. Where the member must not go on,
+    /// this breaks with its new state.
+    async fn check(&self) -> Result<ControlFlow<MemberPlan, Planned>> {
+        let approved = self.cleared.member().clone();
+        let solved = self.session.solve(self.graph, &[approved.name.clone()].into()).await;
+        let mut planned = match solved {
+            Ok(mut all) => all.remove(&approved.name).context("the member was not planned")?,
+            Err(error) if !error.is::<Problem>() => return Err(error),
+            Err(_) if self.session.run.cancel.is_cancelled() => return Ok(Break(approved)),
+            Err(problem) => return Ok(Break(failed(approved, problem.to_string()))),
         };
         // Alone, it cannot see the edges that the order of the whole plan gave it.
-        planned.plan.edges.clone_from(&approved.edges);
-        Ok(compare(self.cleared, &planned.plan, &self.left).map(|()| planned))
+        planned.plan.edges = approved.edges;
+        Ok(compare(self.cleared, &planned.plan, &self.left).map_continue(|()| planned))
     }
 
-    /// The outcome of a member that turns out to have no changes. `None` where it has no stack.
-    async fn unchanged(&self, planned: &Planned) -> Result<Option<Outcome>> {
-        let Some(stack) = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_deref())
-        else {
-            return Ok(None);
-        };
-        let (clients, exports) =
-            (self.session.clients_for(&planned.plan).await?, planned.nested_exports());
-        let values =
-            receipt::values_left(&clients, &planned.plan.stack, stack, &exports, &[]).await;
-        Ok(Some(Outcome { values, ..execute::outcome_of(stack, &planned.secrets) }))
+    /// The outcome of a member that turns out to have no changes. It is empty without a stack.
+    async fn unchanged(&self, planned: &Planned) -> Result<Outcome> {
+        let Some(stack) = &planned.analysis.stack else { return Ok(Outcome::default()) };
+        let clients = self.session.clients_for(&planned.plan).await?;
+        let (key, exports) = (&planned.plan.stack, planned.nested_exports());
+        let values = receipt::values_left(&clients, key, stack, &exports, &[]).await;
+        Ok(Outcome { values, ..execute::outcome_of(stack, &planned.secrets) })
     }
 
     async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
-        let node = &self.graph.nodes[&planned.plan.name];
-        let clients = self.session.clients_for(&planned.plan).await?;
-        let analysis = planned.analysis.as_ref().context("it has no plan")?;
-        let snapshots = snapshots::take(self.session, &clients, self.cleared, planned).await?;
+        let snapshots = snapshots::take(self.session, self.cleared, planned).await?;
         // Lambda and others read their objects only during the execution.
-        if let Some(request) = &analysis.request {
-            self.session.prepare(node, &request.package).await.map_err(|error| anyhow!(error))?;
+        if let Some(request) = &planned.analysis.request {
+            self.session.prepare(&self.graph.nodes[&request.member], &request.package).await?;
         }
         Ok(snapshots)
     }
@@ -127,15 +111,10 @@ impl MemberApply<'_> {
         kept: Option<Kept>,
         snapshots: Vec<Snapshot>,
     ) -> Result<MemberPlan> {
-        let stack = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_ref());
-        let stack_id =
-            kept.as_ref().map(|kept| &kept.change_set.stack_id).or(stack.map(|stack| &stack.id));
+        let stack = planned.analysis.stack.as_ref();
+        let stack_id = kept.as_ref().map(|it| &it.change_set.stack_id).or(stack.map(|it| &it.id));
         let mut deployed = Secrets::default();
-        if let Some(before) =
-            planned.analysis.as_ref().and_then(|analysis| analysis.before.as_ref())
-        {
-            deployed.add_unread(before);
-        }
+        planned.analysis.before.iter().for_each(|before| deployed.add_unread(before));
         let outcome = Outcome { snapshots, ..Outcome::default() };
         let execution = Execution {
             step,
@@ -155,6 +134,6 @@ impl MemberApply<'_> {
             finished: false,
         };
         self.session.run.journal.begin(&execution).await?;
-        execute::carry_out(self.session, execution, &planned.secrets).await
+        execute::carry_out(self.session, execution, &planned.secrets, false).await
     }
 }

@@ -13,6 +13,7 @@ mod snapshots;
 mod withdraw;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
@@ -22,11 +23,13 @@ use tracing::warn;
 
 use super::session::EngineSession;
 use super::{Applied, ApplyOutcome, Step, load};
-use crate::config::ParameterValue;
+use crate::config::{Assignment, ParameterValue};
 use crate::gate::{Authorization, Cleared};
 use crate::graph::Graph;
 use crate::masking::Secrets;
-use crate::model::{MemberName, MemberPlan, MemberState, ProgressEvent, Status, ValueHash};
+use crate::model::{
+    MemberName, MemberPlan, MemberState, Problem, ProgressEvent, Status, ValueHash,
+};
 use crate::planner::context::Members;
 use compare::{compare, paused};
 use member::MemberApply;
@@ -43,25 +46,25 @@ struct Applier<'a> {
 
 /// Applies the members that the gate cleared, or goes on from where an earlier attempt stopped.
 pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -> Result<Applied> {
-    let waiting: BTreeMap<_, _> =
-        authorization.members().iter().map(|c| (c.member().name.clone(), c)).collect();
-    if let Some(name) = waiting.keys().find(|name| !session.tree.config.members.contains_key(name))
-    {
+    let waiting = authorization.members().iter().map(|it| (it.member().name.clone(), it));
+    let waiting: BTreeMap<_, _> = waiting.collect();
+    if let Some(name) = waiting.keys().find(|it| !session.tree.config.members.contains_key(it)) {
         bail!("`{name}` is in the plan, but not in the config. Plan again");
     }
-    let nodes = load::nodes(session.engine, session.tree).await?;
-    let graph = load::graph(session, nodes, &waiting.keys().cloned().collect()).await;
-    let graph = &graph.map_err(|cycle| anyhow::anyhow!("{cycle}"))?;
-
-    let mut applier =
-        Applier { session, graph, waiting, done: BTreeMap::new(), left: BTreeSet::new() };
+    let nodes = session.engine.nodes(session.tree).await?;
+    let graph = &load::graph(session, nodes, &waiting.keys().cloned().collect()).await?;
+    let (done, left) = Default::default();
+    let mut applier = Applier { session, graph, waiting, done, left };
 
     let resumed = applier.resume().await?;
     applier.block_dependents(|name| {
         approved(authorization, name).map(MemberPlan::depends_on).unwrap_or_default()
     });
-    let Some(fresh) = applier.plan_again().await? else {
-        return Ok(applier.finish(ApplyOutcome::of_run));
+    let fresh = match session.solve(graph, &applier.waiting.keys().cloned().collect()).await {
+        Err(error) if error.is::<Problem>() && session.run.cancel.is_cancelled() => {
+            return Ok(applier.finish(ApplyOutcome::of_run));
+        }
+        fresh => fresh?,
     };
     session.keep_published_masked(&fresh);
     let differing = applier.compare(&fresh);
@@ -83,22 +86,21 @@ impl<'a> Applier<'a> {
     /// Sees the executions of earlier attempts to their end. Returns whether there were any, apart
     /// from those that are withdrawn.
     async fn resume(&mut self) -> Result<bool> {
-        let executions = self.session.run.journal.executions().await?;
+        let (session, graph) = (self.session, self.graph);
+        let executions = session.run.journal.executions().await?;
         let mut resumed = false;
         let ends = join_all(executions.into_iter().map(|execution| {
             let mut secrets = Secrets::default();
-            let side = self
-                .graph
-                .nodes
-                .get(&execution.member.name)
-                .and_then(|node| node.offline_side(&self.graph.config));
-            side.inspect(|side| secrets.add(side));
-            let session = self.session;
+            let node = graph.nodes.get(&execution.member.name);
+            node.and_then(|it| it.offline_side(&graph.config)).inspect(|side| secrets.add(side));
+            secrets.outputs.clone_from(&execution.secret_outputs);
+            secrets.unread = &execution.unread_secrets | &execution.secret_readers;
             async move {
                 if withdraw::withdraw_if_due(session, &execution).await? {
                     return anyhow::Ok(None);
                 }
-                Ok(Some((execution.step, execute::resume(session, execution, &secrets).await?)))
+                let step = execution.step;
+                Ok(Some((step, execute::carry_out(session, execution, &secrets, true).await?)))
             }
         }));
         for end in ends.await {
@@ -125,53 +127,34 @@ impl<'a> Applier<'a> {
                 self.done.get(*from).is_some_and(|done| done.status() != Status::Applied)
             };
             let blocked = self.waiting.iter().find_map(|(name, cleared)| {
-                let blocked_by: Vec<_> =
-                    upstream(name).into_iter().filter(stopped).cloned().collect();
-                (!blocked_by.is_empty()).then(|| {
-                    cleared
-                        .member()
-                        .clone()
-                        .advance(|spec| MemberState::Blocked { spec, by: blocked_by })
-                })
+                let by: Vec<_> = upstream(name).into_iter().filter(stopped).cloned().collect();
+                (!by.is_empty()).then(|| (cleared.member().clone(), by))
             });
-            let Some(blocked) = blocked else { return };
-            self.record(blocked);
+            let Some((member, by)) = blocked else { return };
+            self.record(member.advance(|spec| MemberState::Blocked { spec, by }));
         }
-    }
-
-    /// Plans the waiting members again. Returns `None` where the apply was cancelled meanwhile.
-    async fn plan_again(&self) -> Result<Option<Members>> {
-        match self.session.solve(self.graph, &self.waiting.keys().cloned().collect()).await? {
-            Ok(members) => Ok(Some(members)),
-            Err(_) if self.session.run.cancel.is_cancelled() => Ok(None),
-            Err(problem) => bail!("{problem}"),
-        }
-    }
-
-    fn member_apply(&self, cleared: &'a Cleared) -> MemberApply<'a> {
-        MemberApply { session: self.session, graph: self.graph, cleared, left: self.left.clone() }
     }
 
     /// The members whose new plan is not what was approved.
     fn compare(&mut self, fresh: &Members) -> Vec<MemberPlan> {
         let mut differing = Vec::new();
         for name in &self.graph.order {
-            let (Some(cleared), Some(planned)) = (self.waiting.get(name), fresh.get(name)) else {
+            let Some((cleared, planned)) = self.waiting.get(name).zip(fresh.get(name)) else {
                 continue;
             };
             match compare(cleared, &planned.plan, &self.left) {
                 // It is as an approved apply would leave it, so it may fill the holes of others.
-                Ok(()) => self.left.extend(planned.resting_outputs()),
-                Err(member) => differing.push(*member),
+                ControlFlow::Continue(()) => self.left.extend(planned.resting_outputs()),
+                ControlFlow::Break(member) => differing.push(member),
             }
         }
         differing
     }
 
     async fn run(&mut self, fresh: &Members) -> Result<()> {
-        let upstream = |name: &MemberName| {
-            fresh.get(name).map(|planned| planned.plan.depends_on()).unwrap_or_default()
-        };
+        let (session, graph) = (self.session, self.graph);
+        let upstream =
+            |name: &_| fresh.get(name).map(|it| it.plan.depends_on()).unwrap_or_default();
         let mut unfinished: BTreeSet<MemberName> = self.waiting.keys().cloned().collect();
         let mut running = FuturesUnordered::new();
         let mut fault = Ok(());
@@ -179,12 +162,11 @@ impl<'a> Applier<'a> {
             self.block_dependents(upstream);
             unfinished.retain(|name| !self.done.contains_key(name));
             if fault.is_ok() && !self.session.run.cancel.is_cancelled() {
-                let ready = |name: &MemberName| {
-                    upstream(name).iter().all(|from| !unfinished.contains(from))
-                };
-                let ready: Vec<_> = self.waiting.extract_if(.., |name, _| ready(name)).collect();
-                running
-                    .extend(ready.into_iter().map(|(_, cleared)| self.member_apply(cleared).run()));
+                let is_ready = |name: &_| upstream(name).iter().all(|it| !unfinished.contains(it));
+                for (_, cleared) in self.waiting.extract_if(.., |name, _| is_ready(name)) {
+                    let left = self.left.clone();
+                    running.push(MemberApply { session, graph, cleared, left }.run());
+                }
             }
             match running.next().await {
                 None => return fault,
@@ -199,40 +181,30 @@ impl<'a> Applier<'a> {
     /// A dependent is left out of a plan when its inputs are predicted to stay. If one moved all the
     /// same, it is planned now, to be approved.
     async fn pause_surprised(&mut self, authorization: &Authorization) -> Result<()> {
-        let was_predicted_to_stay = |member: &MemberName, output: &String| {
-            approved(authorization, member)
-                .and_then(|approved| approved.spec())
-                .is_some_and(|spec| !spec.outputs.contains_key(output))
+        let is_surprise = |assignment: &Assignment| {
+            let ParameterValue::Output { member, output } = &assignment.value else { return false };
+            let predicted = approved(authorization, member).and_then(MemberPlan::spec);
+            let outcome = self.done.get(member).and_then(MemberPlan::outcome);
+            outcome.is_some_and(|outcome| outcome.moved.contains(output))
+                && predicted.is_some_and(|spec| !spec.outputs.contains_key(output))
         };
-        let surprising = |value: &ParameterValue| match value {
-            ParameterValue::Output { member, output } => {
-                let moved = self.done.get(member).and_then(|done| done.outcome());
-                moved.is_some_and(|outcome| outcome.moved.contains(output))
-                    && was_predicted_to_stay(member, output)
-            }
-            _ => false,
-        };
-        let outside = self
-            .graph
-            .nodes
-            .values()
-            .filter(|node| !self.done.contains_key(node.name()) && node.limit.is_none());
-        let surprised = outside.filter(|node| {
-            node.member.parameters.values().any(|assignment| surprising(&assignment.value))
-        });
+        let reachable = self.graph.nodes.values().filter(|node| node.limit.is_none());
+        let outside = reachable.filter(|node| !self.done.contains_key(node.name()));
+        let surprised = outside.filter(|node| node.member.parameters.values().any(is_surprise));
         let surprised: BTreeSet<_> = surprised.map(|node| node.name().clone()).collect();
         if surprised.is_empty() {
             return Ok(());
         }
-        let members = self.session.solve(self.graph, &surprised).await?;
-        let members = members
-            .inspect_err(|it| warn!("Cannot plan the dependents whose inputs moved: {it}"))
-            .unwrap_or_default();
+        let members = match self.session.solve(self.graph, &surprised).await {
+            Err(error) if error.is::<Problem>() => {
+                warn!("Cannot plan the dependents whose inputs moved: {error}");
+                return Ok(());
+            }
+            members => members?,
+        };
+        let why = "an input that was expected to stay has moved";
         for planned in members.into_values().filter(|planned| !planned.plan.is_settled()) {
-            self.record(paused(
-                planned.plan,
-                vec!["an input that was expected to stay has moved".to_owned()],
-            ));
+            self.record(paused(planned.plan, vec![why.to_owned()]));
         }
         Ok(())
     }

@@ -32,9 +32,11 @@ enum Cancellation {
 }
 
 /// Why the events that were read may not be all.
+#[derive(derive_more::Display)]
 enum MissingEvents {
     Stack(AwsError),
     NestedStack(AwsError),
+    #[display("CloudFormation lists none for the end of the execution")]
     NoEnd,
 }
 
@@ -107,16 +109,14 @@ impl<'a> Monitor<'a> {
         if matches!(self.cancellation, Cancellation::Accepted) {
             return;
         }
+        let member = &self.execution.member.name;
         self.cancellation = match self.clients.cancel_update(&self.execution.stack_id).await {
             Ok(()) => {
-                self.session.stage(&self.execution.member.name, Activity::Cancelling);
+                self.session.stage(member, Activity::Cancelling);
                 Cancellation::Accepted
             }
             Err(error) => {
-                tracing::warn!(
-                    "Cannot cancel the update of `{}`: {error}",
-                    self.execution.member.name
-                );
+                tracing::warn!("Cannot cancel the update of `{member}`: {error}");
                 Cancellation::Failed(error)
             }
         };
@@ -124,11 +124,10 @@ impl<'a> Monitor<'a> {
 
     async fn read(&mut self, scope: NestedScope) {
         let own = self.log.read_root(self.clients).await.err().map(MissingEvents::Stack);
-        let nested =
-            self.log.read_nested(self.clients, scope).await.err().map(MissingEvents::NestedStack);
-        self.gap = own.or(nested);
+        let nested = self.log.read_nested(self.clients, scope).await.err();
+        self.gap = own.or(nested.map(MissingEvents::NestedStack));
         let member = &self.execution.member.name;
-        if let Some(MissingEvents::Stack(error) | MissingEvents::NestedStack(error)) = &self.gap {
+        if let Some(error) = &self.gap {
             tracing::warn!("Cannot read the events of `{member}`: {error}");
         }
         for stack in self.log.stacks() {
@@ -138,12 +137,8 @@ impl<'a> Monitor<'a> {
                     let secrets = self.secrets_for(event.status.starts_with("DELETE_"));
                     let reason = event.reason.as_ref().map(|it| secrets.reason(Some(&address), it));
                     let (member, status) = (member.clone(), event.status.clone());
-                    (self.session.run.progress)(ProgressEvent::Resource {
-                        member,
-                        address,
-                        status,
-                        reason,
-                    });
+                    let progress = ProgressEvent::Resource { member, address, status, reason };
+                    (self.session.run.progress)(progress);
                 }
             }
         }
@@ -181,7 +176,6 @@ impl<'a> Monitor<'a> {
 
     /// Why the execution failed. Call it after [`Self::finish`].
     pub fn failure(&self) -> Failure {
-        let failure = |address, reason| Failure { address, reason, stack_status: None };
         let cause = root_cause(&self.log.stacks());
         // An earlier attempt may have sent the cancellation, which leaves no cause in the events.
         let is_cancelled = matches!(self.cancellation, Cancellation::Accepted) || cause.is_none();
@@ -189,19 +183,15 @@ impl<'a> Monitor<'a> {
             && is_cancelled
         {
             let reason = format!("The update was cancelled, because {}", first.explain());
-            return failure(Some(first.address.clone()), reason);
+            return Failure::new(Some(first.address.clone()), reason);
         }
         let secrets = self.secrets_for(self.execution.request() == Some(Request::DeleteStack));
-        match (cause, self.gap_in_words()) {
-            (Some(Failure { address, reason, .. }), _) => {
-                let reason = secrets.reason(address.as_ref(), &reason);
-                failure(address, reason)
-            }
-            (None, Some(gap)) => failure(None, format!("Its events could not be read: {gap}")),
-            (None, None) => {
-                failure(None, "It was cancelled, or CloudFormation gave no reason.".to_owned())
-            }
-        }
+        let reason = match (&cause, self.gap_in_words()) {
+            (Some(cause), _) => secrets.reason(cause.address.as_ref(), &cause.reason),
+            (None, Some(gap)) => format!("Its events could not be read: {gap}"),
+            (None, None) => "It was cancelled, or CloudFormation gave no reason.".to_owned(),
+        };
+        Failure::new(cause.and_then(|cause| cause.address), reason)
     }
 
     /// The events that [`Self::finish`] read, with those of later operations. `None` where the
@@ -217,12 +207,8 @@ impl<'a> Monitor<'a> {
 
     fn gap_in_words(&self) -> Option<String> {
         self.gap.as_ref().map(|gap| match gap {
-            MissingEvents::Stack(error) | MissingEvents::NestedStack(error) => {
-                self.secrets.scrub(&error.to_string())
-            }
-            MissingEvents::NoEnd => {
-                "CloudFormation lists none for the end of the execution".to_owned()
-            }
+            MissingEvents::NoEnd => gap.to_string(),
+            _ => self.secrets.scrub(&gap.to_string()),
         })
     }
 

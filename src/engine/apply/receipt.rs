@@ -31,9 +31,7 @@ pub async fn values_left(
         tokio::join!(exports(clients, nested_exports), ssm_parameters(clients, events));
     for read in [exports, parameters] {
         match read {
-            Ok(read) => {
-                values.extend(read.iter().map(|(name, value)| ValueHash::new(key, name, value)));
-            }
+            Ok(read) => values.extend(read.iter().map(|(name, it)| ValueHash::new(key, name, it))),
             Err(error) => tracing::warn!("Could not read all that stack `{key}` offers: {error}"),
         }
     }
@@ -55,10 +53,9 @@ async fn exports(clients: &AwsClients, names: &BTreeSet<String>) -> Result<Value
 async fn ssm_parameters(clients: &AwsClients, events: &[StackEvent]) -> Result<Values, AwsError> {
     let times = ssm_write_times(events);
     let found = clients.ssm_parameters(&Vec::from_iter(times.keys().cloned())).await?;
-    let own = found
-        .into_iter()
-        .filter(|it| times.get(&it.name).is_some_and(|time| time.contains(&it.written_millis)));
-    Ok(own.map(|it| (SharedValue::Ssm(it.name), it.value)).collect())
+    let is_own = |name, written| times.get(name).is_some_and(|time| time.contains(written));
+    let own = found.iter().filter(|it| is_own(&it.name, &it.written_millis));
+    Ok(own.map(|it| (SharedValue::Ssm(it.name.clone()), it.value.clone())).collect())
 }
 
 /// When each SSM parameter that the events show to be created or updated was worked on, by name.

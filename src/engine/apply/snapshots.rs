@@ -7,7 +7,6 @@ use futures::future::join_all;
 
 use crate::aws::AwsClients;
 use crate::catalog::SnapshotKind;
-
 use crate::engine::session::EngineSession;
 use crate::engine::unique_id;
 use crate::gate::{Cleared, entry_holds_data};
@@ -21,13 +20,12 @@ const LONGEST_NAME: usize = 63;
 /// if the run is cancelled, after which nothing is executed.
 pub async fn take(
     session: &EngineSession<'_>,
-    clients: &AwsClients,
     cleared: &Cleared,
     planned: &Planned,
 ) -> Result<Vec<Snapshot>> {
+    let clients = session.clients_for(&planned.plan).await?;
     let spec = planned.plan.spec().context("it has no plan")?;
-    let stack = planned.analysis.as_ref().and_then(|analysis| analysis.stack.as_ref());
-    let Some(stack) = stack else { return Ok(Vec::new()) };
+    let Some(stack) = &planned.analysis.stack else { return Ok(Vec::new()) };
     let wanted = |entry: &&Entry| {
         entry.destroys_or_replaces()
             && cleared.snapshots().contains(&entry.address)
@@ -36,11 +34,9 @@ pub async fn take(
     let taken = spec.entries.iter().filter(wanted).map(async |entry| {
         let address = entry.address.clone();
         session.stage(&planned.plan.name, Activity::Snapshotting(address.clone()));
-        let id =
-            snapshot(clients, &stack.id, entry, session.engine.limits.busy).await.with_context(
-                || format!("Nothing was executed, since no snapshot of `{address}` was taken"),
-            )?;
-        Ok(id.map(|id| Snapshot { address, id }))
+        let id = snapshot(&clients, &stack.id, entry, session.engine.limits.busy).await;
+        let failure = format!("Nothing was executed, since no snapshot of `{address}` was taken");
+        Ok(id.context(failure)?.map(|id| Snapshot { address, id }))
     });
     let taken = session.run.cancel.run_until_cancelled(join_all(taken)).await;
     taken.into_iter().flatten().filter_map(Result::transpose).collect()

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::event_log::EventLog;
-
 use crate::aws::{AwsClients, AwsError, ExecutionStatus};
 use crate::engine::Execution;
 use crate::engine::journal::Request;

@@ -6,11 +6,9 @@ use super::deployed::DeployedState;
 use crate::forecast::{
     OutputPredictions, Prediction, RereadingStack, forecast, hazards, predict_outputs,
 };
-use crate::graph::MemberNode;
 use crate::masking::{Secrets, hardened, published_secrets};
 use crate::model::{Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
-use crate::planner::context::Context;
 use crate::planner::offline;
 use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Halt, Rejection};
 use crate::review::{Reported, review};
@@ -18,9 +16,7 @@ use crate::template::StackInputs;
 
 /// Both sides of a member whose inputs are resolved.
 pub struct MemberChange<'a> {
-    pub cx: &'a Context<'a>,
-    pub node: &'a MemberNode,
-    pub deployed_state: &'a DeployedState<'a>,
+    pub deployed: &'a DeployedState<'a>,
     pub before: Option<&'a StackInputs>,
     pub after: &'a StackInputs,
     /// See [`DeployedState::expanded`].
@@ -38,19 +34,19 @@ impl MemberChange<'_> {
         plan: &mut MemberPlan,
         secrets: &mut Secrets,
     ) -> Result<OutputPredictions, Halt> {
-        let (queries, settings) = (&self.cx.queries, &self.deployed_state.settings);
+        let DeployedState { cx, node, definition, stack, previous, settings, .. } = self.deployed;
+        let queries = &cx.queries;
         plan.setting_changes =
             changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
         let mut reported: &BTreeMap<Address, Reported> = &BTreeMap::new();
         let answer = request.and_then(|request| queries.answer(request.clone()));
         let mut entries = match answer {
             Some(ChangeSetResult::Rejected(reasons)) => {
-                return Err(Halt::Failed(
-                    reasons.iter().map(|r| self.locate(r, secrets)).collect(),
-                ));
+                let problems = reasons.iter().map(|reason| self.locate(reason, secrets));
+                return Err(Halt::Failed(problems.collect()));
             }
             Some(ChangeSetResult::Unanswered(why)) => {
-                return Err(Halt::failed(Problem::error(why).in_file(&self.node.member.template)));
+                return Err(Halt::failed(Problem::error(why).in_file(&node.member.template)));
             }
             Some(ChangeSetResult::NoChanges) => {
                 spec.operation = without_resources(plan);
@@ -78,25 +74,19 @@ impl MemberChange<'_> {
         secrets.outputs.extend(self.before.into_iter().flat_map(published_secrets));
         spec.entries = entries.unwrap_or_default();
         let no_outputs = BTreeMap::new();
-        let deployed = self
-            .deployed_state
-            .definition
-            .and(self.deployed_state.stack)
-            .map_or(&no_outputs, |stack| &stack.outputs);
+        let deployed = definition.and(*stack).map_or(&no_outputs, |stack| &stack.outputs);
         if matches!(answer, Some(ChangeSetResult::NoChanges)) {
             predicted.outputs =
                 Some(deployed.keys().map(|name| (name.clone(), Prediction::Unchanged)).collect());
         } else {
             self.keep_generated_outputs(deployed, &mut predicted);
             spec.outputs = changes::outputs(deployed, &predicted, secrets);
-            plan.parameter_changes =
-                changes::parameters(&self.deployed_state.previous, &plan.parameters, secrets);
+            plan.parameter_changes = changes::parameters(previous, &plan.parameters, secrets);
         }
         // Neither is worked out for a prediction, which an answer is about to replace.
         if answer.is_some() || request.is_none() {
-            plan.problems.extend(
-                self.before.iter().flat_map(|before| hazards(before, self.after, &spec.entries)),
-            );
+            let hazards = self.before.map(|before| hazards(before, self.after, &spec.entries));
+            plan.problems.extend(hazards.into_iter().flatten());
             plan.review = review(self.before, Some(self.after), &spec.entries, reported);
         }
         Ok(predicted)
@@ -109,34 +99,29 @@ impl MemberChange<'_> {
         predicted: &mut OutputPredictions,
     ) {
         let Some(predictions) = &mut predicted.outputs else { return };
-        let unlisted: Vec<_> =
-            deployed.keys().filter(|name| !predictions.contains_key(*name)).collect();
+        let unlisted = Vec::from_iter(deployed.keys().filter(|it| !predictions.contains_key(*it)));
         if unlisted.is_empty() || !offline::may_gain_outputs(self.after) {
             return;
         }
-        let written =
-            self.before.map(|before| before.evaluate().refs.outputs.clone()).unwrap_or_default();
-        let generated = unlisted.into_iter().filter(|name| !written.contains(*name));
+        let before = self.before.map(StackInputs::evaluate).unwrap_or_default();
+        let generated = unlisted.into_iter().filter(|name| !before.refs.outputs.contains(*name));
         predictions.extend(generated.map(|name| (name.clone(), Prediction::Unknown)));
     }
 
     /// Forecasts the member's entries. Where `problems` is given, the forecast is the plan itself,
     /// and so uses the latest schemas.
     fn forecast(&self, problems: Option<&mut Vec<Problem>>) -> Option<Vec<Entry>> {
-        if self.deployed_state.definition.is_some() && self.before.is_none() {
-            let note = Problem::note(
-                "The deployed template cannot be read here, so there is no forecast.",
-            );
-            problems?.push(note);
+        let DeployedState { cx, node, definition, .. } = self.deployed;
+        if definition.is_some() && self.before.is_none() {
+            let note = "The deployed template cannot be read here, so there is no forecast.";
+            problems?.push(Problem::note(note));
             return None;
         }
-        let forecast = forecast(self.before, self.after, &self.cx.queries.fetched.schemas);
+        let forecast = forecast(self.before, self.after, &cx.queries.fetched.schemas);
         if let Some(problems) = problems {
             problems.extend(forecast.problems);
-            for entry in
-                forecast.entries.iter().flatten().filter(|entry| !entry.attributes.is_empty())
-            {
-                self.cx.queries.refresh_schema(self.node.site(), &entry.resource_type);
+            for entry in forecast.entries.iter().flatten().filter(|it| !it.attributes.is_empty()) {
+                cx.queries.refresh_schema(node, &entry.resource_type);
             }
         }
         forecast.entries
@@ -145,13 +130,11 @@ impl MemberChange<'_> {
     /// Where CloudFormation does not say what becomes of a resource, its policy in the template does.
     fn with_fates(&self, entries: &[Entry]) -> Vec<Entry> {
         let unsaid = |entry: &Entry| entry.destroys_or_replaces() && entry.fate.is_none();
-        let foreseen =
-            entries.iter().any(unsaid).then(|| self.forecast(None)).flatten().unwrap_or_default();
+        let foreseen = entries.iter().any(unsaid).then(|| self.forecast(None)).flatten();
         let mut entries = entries.to_vec();
         for entry in entries.iter_mut().filter(|entry| unsaid(entry)) {
-            let twin = foreseen
-                .iter()
-                .find(|twin| twin.address == entry.address && twin.action == entry.action);
+            let is_twin = |it: &&Entry| it.address == entry.address && it.action == entry.action;
+            let twin = foreseen.iter().flatten().find(is_twin);
             entry.fate = Some(twin.and_then(|twin| twin.fate).unwrap_or(Fate::Deleted));
         }
         entries
@@ -162,7 +145,7 @@ impl MemberChange<'_> {
         let line =
             address.as_ref().and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
         let message = secrets.reason(address.as_ref(), &rejection.message);
-        Problem { line, ..Problem::error(message).in_file(&self.node.member.template) }
+        Problem { line, ..Problem::error(message).in_file(&self.deployed.node.member.template) }
     }
 }
 

@@ -2,37 +2,32 @@
 //! clear.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::deployed::DeployedState;
 use crate::graph::MemberNode;
 use crate::masking::{InputText, is_any, published_secrets};
 use crate::planner::context::Context;
 use crate::planner::inputs::Resolved;
-use crate::planner::live::{Condition, LiveStack};
 use crate::planner::queries::{Halt, SsmValue, gather};
 use crate::template::Secret;
 
 /// Makes those parameters secret, and the new `parameters` that keep them. Returns the ones that
 /// the config no longer links to a secret, which are known by their values.
 pub fn hide(
-    cx: &Context,
-    node: &MemberNode,
     deployed: &mut DeployedState,
     parameters: &mut BTreeMap<String, Resolved>,
 ) -> Result<BTreeSet<String>, Halt> {
+    let (cx, node) = (deployed.cx, deployed.node);
     let mut unlinked = BTreeSet::new();
     for (name, was) in &mut deployed.previous {
         let Some(was) = was else { continue };
         let is_kept = matches!(parameters.get(name), Some(Resolved::Previous(_)));
         let is = parameters.get(name).and_then(Resolved::text).filter(|_| !is_kept);
-        if is.is_some_and(InputText::is_secret)
-            || cx.taints().member(node.name()).parameters.contains(name)
-        {
+        let is_linked = cx.taints().member(node.name()).parameters.contains(name);
+        let changes = is.is_none_or(|is| is.expose() != was.expose());
+        if is.is_some_and(InputText::is_secret) || is_linked {
             was.hide();
-        } else if is.is_none_or(|is| is.expose() != was.expose())
-            && is_offered(cx, node, name, was)?
-        {
+        } else if changes && is_offered(cx, node, name, was)? {
             was.hide();
             parameters.get_mut(name).filter(|_| is_kept).into_iter().for_each(Resolved::hide);
             unlinked.insert(name.clone());
@@ -43,12 +38,7 @@ pub fn hide(
 
 /// Whether a value is a secret that a stack of the same environment offers. Where one of those
 /// cannot be read the plan fails, since a guess either way would show a secret or move the digest.
-fn is_offered(
-    cx: &Context,
-    node: &MemberNode,
-    name: &str,
-    value: &InputText,
-) -> Result<bool, Halt> {
+fn is_offered(cx: &Context, node: &MemberNode, name: &str, text: &InputText) -> Result<bool, Halt> {
     if let Some(approved) = cx.queries.fetched.inherited_secrets.get(node.name()) {
         return Ok(approved.contains(name));
     }
@@ -58,7 +48,7 @@ fn is_offered(
         let members = cx.graph.nodes.values().filter(|it| it.member.environment == *environment);
         Ok(gather(members.map(|member| offered_by(cx, member)))?.concat())
     });
-    offered.as_ref().map(|secrets| is_any(value, secrets)).map_err(Halt::clone)
+    offered.as_ref().map(|secrets| is_any(text, secrets)).map_err(Halt::clone)
 }
 
 /// The deployed values of a member's secret outputs and SSM parameters. The files tell which those
@@ -71,20 +61,16 @@ fn offered_by(cx: &Context, node: &MemberNode) -> Result<Vec<Secret>, Halt> {
     }
     // A seed is waited for anyway. Another pull request's apply must not hold this plan up.
     let stack = if is_seed { cx.queries.stack_of(node)? } else { cx.queries.stack_now(node)? };
-    let is_deployed = |it: &&Arc<LiveStack>| {
-        !matches!(it.condition(), Condition::Empty | Condition::FailedCreate)
-    };
-    let Some(stack) = stack.filter(is_deployed) else { return Ok(Vec::new()) };
+    let Some(stack) = stack.filter(|stack| !stack.is_unmade()) else { return Ok(Vec::new()) };
     let mut written = cx.graph.refs[node.name()].ssm_writes.clone();
     if is_seed
         && stack.no_echo_parameters().next().is_some()
-        && let Some(side) = DeployedState::of(cx, node, stack)?.side(cx, node, BTreeMap::new())
+        && let Some(side) = DeployedState::of(cx, node, Some(stack))?.side(BTreeMap::new())
     {
         names.extend(published_secrets(&side));
         written.extend(side.evaluate().refs.ssm_writes.clone());
     }
-    let stored =
-        gather(names.intersection(&written).map(|name| cx.queries.ssm(node.site(), name)))?;
+    let stored = gather(names.intersection(&written).map(|name| cx.queries.ssm(node, name)))?;
     let stored = stored.into_iter().filter_map(|value| match value {
         SsmValue::Plain(text) => Some(text),
         SsmValue::Secure | SsmValue::Missing => None,

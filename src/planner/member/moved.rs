@@ -2,9 +2,7 @@
 
 use super::deployed::DeployedState;
 use crate::forecast::{Reread, RereadingStack};
-use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::model::Address;
-use crate::planner::context::Context;
 use crate::planner::inputs::Lookups;
 use crate::planner::queries::{Halt, gather};
 use crate::template::{Given, Lookup, StackInputs};
@@ -13,21 +11,17 @@ use crate::template::{Given, Lookup, StackInputs};
 /// stayed only if it is known to be unchanged since before its reader's stack read it, and this
 /// plan does not move it. `before` forgets the others, having been given today's values.
 pub fn readers(
-    cx: &Context,
-    node: &MemberNode,
     deployed_state: &DeployedState,
     deployed: &StackInputs,
     lookups: &Lookups,
     mut before: Option<&mut StackInputs>,
 ) -> Result<RereadingStack, Halt> {
-    let mut readers = RereadingStack {
-        deployed: without_stack_outputs(deployed).evaluate(),
-        ..RereadingStack::default()
-    };
+    let deployed = without_stack_outputs(deployed).evaluate();
+    let mut readers = RereadingStack { deployed, ..RereadingStack::default() };
     let found = gather(readers.all().into_iter().map(|(stack, reread)| {
         let moves = match &reread {
             Reread::Of(lookup) => {
-                let has_moved = has_moved(cx, node, deployed_state, &stack, lookup)?;
+                let has_moved = has_moved(deployed_state, &stack, lookup)?;
                 if let Some(before) = before.as_mut().filter(|_| has_moved) {
                     forget(before, deployed_state, lookup);
                 }
@@ -46,37 +40,20 @@ fn forget(before: &mut StackInputs, deployed_state: &DeployedState, lookup: &Loo
     // An SSM-typed parameter records the value that was really read.
     let mut parameters = deployed_state.stack.iter().flat_map(|stack| stack.parameters.values());
     if !parameters.any(|it| it.resolved.is_some() && Lookup::Ssm(it.value.clone()) == *lookup) {
-        before.lookups.entry(lookup.clone()).and_modify(|it| {
-            *it = if matches!(it, Given::Secret(_) | Given::Masked) {
-                Given::Masked
-            } else {
-                Given::Kept
-            }
+        before.lookups.entry(lookup.clone()).and_modify(|it| match it {
+            Given::Secret(_) | Given::Masked => *it = Given::Masked,
+            _ => *it = Given::Kept,
         });
     }
 }
 
 /// Whether a value may have changed since the stack at `address` last read it.
-fn has_moved(
-    cx: &Context,
-    node: &MemberNode,
-    deployed_state: &DeployedState,
-    address: &Address,
-    lookup: &Lookup,
-) -> Result<bool, Halt> {
-    let site = match lookup {
-        Lookup::StackOutput { region: Some(region), .. } => {
-            EnvironmentRegion { region: region.clone(), ..node.site() }
-        }
-        Lookup::StackOutput { region: None, .. } | Lookup::Ssm(_) | Lookup::Export(_) => {
-            node.site()
-        }
-    };
-    let since = cx.queries.unchanged_since(site, lookup)?;
-    let own = deployed_state.stack.filter(|_| address.is_root());
+fn has_moved(deployed: &DeployedState, address: &Address, lookup: &Lookup) -> Result<bool, Halt> {
+    let since = deployed.cx.queries.unchanged_since(deployed.node, lookup)?;
+    let own = deployed.stack.filter(|_| address.is_root());
     let read = match own.and_then(|stack| stack.read_inputs_at()) {
         Some(time) => Some(time),
-        None => deployed_state.inventory(cx, node)?.get(address).and_then(|it| it.read_inputs_at),
+        None => deployed.inventory()?.get(address).and_then(|it| it.read_inputs_at),
     };
     Ok(since.zip(read).is_none_or(|(since, read)| since >= read))
 }

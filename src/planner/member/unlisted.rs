@@ -20,13 +20,12 @@ impl MemberChange<'_> {
         if !entries.iter().any(is_emptied) {
             return Ok(());
         }
-        let inventory = self.deployed_state.inventory(self.cx, self.node)?;
+        let inventory = self.deployed.inventory()?;
         let deployed = self.expanded.map(StackInputs::evaluate).unwrap_or_default();
         let mut inside = Vec::new();
         for parent in entries.iter_mut().filter(|entry| is_emptied(entry)) {
-            let removed =
-                removals(live::resources(inventory), &deployed, &parent.address).into_iter();
-            inside.extend(removed.map(|entry| Entry { certain: parent.certain, ..entry }));
+            let removed = removals(live::resources(inventory), &deployed, &parent.address);
+            inside.extend(removed.into_iter().map(|it| Entry { certain: parent.certain, ..it }));
             parent.opaque &= !inventory.contains_key(&parent.address);
         }
         entries.extend(inside);
@@ -44,7 +43,7 @@ impl MemberChange<'_> {
         source: EntrySource,
         plan: &mut MemberPlan,
     ) {
-        let (readers, schemas) = (self.readers, &self.cx.queries.fetched.schemas);
+        let (readers, schemas) = (self.readers, &self.deployed.cx.queries.fetched.schemas);
         for entry in entries.iter().filter(|entry| entry.action == Action::Update) {
             let forcing = readers.forced_by_secrets(&entry.address, schemas);
             plan.problems.extend(forcing.iter().map(|property| {
@@ -62,11 +61,7 @@ impl MemberChange<'_> {
             Some(ChangeSetResult::Changes { .. }) => {
                 entries.iter().all(|it| it.action != Action::Import)
             }
-            Some(
-                ChangeSetResult::NoChanges
-                | ChangeSetResult::Rejected(_)
-                | ChangeSetResult::Unanswered(_),
-            ) => false,
+            Some(_) => false,
             None => {
                 let after = without_stack_outputs(self.after);
                 let differs = |before| may_update(&without_stack_outputs(before), &after, schemas);
