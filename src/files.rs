@@ -120,19 +120,15 @@ pub fn resolve(
 pub struct Changes {
     paths: BTreeSet<String>,
     links: BTreeMap<String, String>,
-    ignored: BTreeSet<String>,
+    /// Files and folders that git ignores. No commit has them, so one that is used by name differs,
+    /// but the folder around it does not.
+    pub ignored: BTreeSet<String>,
 }
 
 impl Changes {
     /// `links` has the target of each symlink of the newer version.
     pub fn new(paths: BTreeSet<String>, links: BTreeMap<String, String>) -> Self {
         Self { paths, links, ignored: BTreeSet::new() }
-    }
-
-    /// Files and folders that git ignores. No commit has them, so one that is used by name differs,
-    /// but the folder around it does not.
-    pub fn with_ignored(self, ignored: BTreeSet<String>) -> Self {
-        Self { ignored, ..self }
     }
 
     /// The same version, as if exactly these paths differed.

@@ -79,11 +79,6 @@ impl Error {
             Self::Unreadable { .. } => false,
         }
     }
-
-    /// A rate limit has been waited for already.
-    fn may_pass(&self) -> bool {
-        self.is_outage() && !matches!(self, Self::Limited { .. })
-    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -267,7 +262,9 @@ impl Reply {
 pub(super) async fn retry<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
     for failures in 0..ATTEMPTS - 1 {
         match call().await {
-            Err(error) if error.may_pass() => warn!("Trying again: {error}"),
+            // A rate limit has been waited for already.
+            Err(error @ Error::Limited { .. }) => return Err(error),
+            Err(error) if error.is_outage() => warn!("Trying again: {error}"),
             result => return result,
         }
         tokio::time::sleep(FIRST_BACKOFF * 2u32.pow(failures)).await;

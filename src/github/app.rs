@@ -44,12 +44,8 @@ impl App {
         let key = EncodingKey::from_rsa_pem(private_key.expose_secret().as_bytes())
             .map_err(|_| anyhow!("the App's private key is not an RSA key in PEM form"))?;
         let api = Api::new(options, Octocrab::builder().app(id.into(), key))?;
-        Ok(Self {
-            api,
-            login: OnceCell::new(),
-            limiters: Mutex::default(),
-            clients: Mutex::default(),
-        })
+        let (login, limiters, clients) = Default::default();
+        Ok(Self { api, login, limiters, clients })
     }
 
     pub async fn client(&self, installation: i64, repo: &Repo) -> Result<Client> {
@@ -73,10 +69,9 @@ impl App {
     pub async fn client_by_name(&self, full_name: &str) -> Result<Option<Client>> {
         let Some(installation) = self.installation_of(full_name).await? else { return Ok(None) };
         let api = self.as_installation(installation)?;
-        match api.find::<Repo>(&format!("/repos/{}", encode(full_name))).await? {
-            Some(repo) => Ok(Some(self.client(installation, &repo).await?)),
-            None => Ok(None),
-        }
+        let route = format!("/repos/{}", encode(full_name));
+        let Some(repo) = api.find::<Repo>(&route).await? else { return Ok(None) };
+        self.client(installation, &repo).await.map(Some)
     }
 
     /// The API with a token for all of an installation's repositories.
@@ -105,8 +100,8 @@ impl App {
         let mut repositories = Vec::new();
         for page in 1.. {
             let route = format!("/installation/repositories?per_page={PAGE}&page={page}");
-            let listed: Vec<Value> =
-                serde_json::from_value(api.get::<Value>(&route).await?["repositories"].take())?;
+            let listed =
+                Vec::<Value>::deserialize(&api.get::<Value>(&route).await?["repositories"])?;
             for repository in listed.iter().filter(|it| it["archived"] != true) {
                 repositories.push(Repo::deserialize(repository)?);
             }

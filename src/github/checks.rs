@@ -37,14 +37,16 @@ pub enum StatusState {
 }
 
 /// A check run that has ended.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
 pub struct CheckRun {
     pub name: String,
     /// Comes back in [`super::EventKind::Rerun`].
     pub external_id: String,
     pub conclusion: Conclusion,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub details_url: Option<String>,
     /// Its summary is cut to what GitHub accepts.
+    #[serde(skip)]
     pub output: CheckOutput,
 }
 
@@ -76,17 +78,10 @@ impl Client {
     /// away.
     pub async fn create_check_run(&self, commit: &CommitSha, run: &CheckRun) -> Result<()> {
         let mut batches = run.output.annotations.chunks(ANNOTATIONS_PER_REQUEST);
-        let mut body = json!({
-            "name": run.name,
-            "head_sha": commit,
-            "external_id": run.external_id,
-            "status": "completed",
-            "conclusion": run.conclusion,
-            "output": output(run, batches.next().unwrap_or_default()),
-        });
-        if let Some(url) = &run.details_url {
-            body["details_url"] = json!(url);
-        }
+        let mut body = json!(run);
+        body["head_sha"] = json!(commit);
+        body["status"] = json!("completed");
+        body["output"] = output(run, batches.next().unwrap_or_default());
         let WithId { id } = self.api.post(&self.route("/check-runs"), &body).await?;
         let route = self.route(format!("/check-runs/{id}"));
         for batch in batches {

@@ -149,9 +149,12 @@ fn read<T: DeserializeOwned>(
     Ok(Some(Event { repository, installation: installation.map(|it| it.id), sender, kind }))
 }
 
+/// A pull request, or an issue.
 #[derive(Deserialize)]
 struct PullField {
     number: PullNumber,
+    /// On an issue, it says that the issue is a pull request.
+    pull_request: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -193,14 +196,8 @@ fn pull(payload: PullPayload) -> Option<EventKind> {
 #[derive(Deserialize)]
 struct CommentPayload {
     action: String,
-    issue: IssueField,
+    issue: PullField,
     comment: Comment,
-}
-
-#[derive(Deserialize)]
-struct IssueField {
-    number: PullNumber,
-    pull_request: Option<IgnoredAny>,
 }
 
 fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<EventKind> {

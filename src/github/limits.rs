@@ -20,24 +20,20 @@ const MAX_PAUSE: Duration = Duration::from_secs(3600);
 /// Spaces out one caller's writes, to stay within GitHub's limits.
 pub struct WriteLimiter {
     write_interval: Duration,
-    state: Mutex<LimiterState>,
-}
-
-struct LimiterState {
-    paused_until: Instant,
+    paused_until: Mutex<Instant>,
     /// When the writes so far would have ended, had each waited its interval.
-    writes_end: Instant,
+    writes_end: Mutex<Instant>,
 }
 
 impl WriteLimiter {
     pub fn new(write_interval: Duration) -> Self {
-        let state = LimiterState { paused_until: Instant::now(), writes_end: Instant::now() };
-        Self { write_interval, state: Mutex::new(state) }
+        let now = Instant::now();
+        Self { write_interval, paused_until: now.into(), writes_end: now.into() }
     }
 
     pub async fn wait_to_read(&self) {
-        while self.state().paused_until > Instant::now() {
-            let until = self.state().paused_until;
+        while *lock(&self.paused_until) > Instant::now() {
+            let until = *lock(&self.paused_until);
             sleep_until(until).await;
         }
     }
@@ -52,19 +48,19 @@ impl WriteLimiter {
     }
 
     pub fn pause(&self, pause: Duration) {
-        let mut state = self.state();
-        state.paused_until = state.paused_until.max(Instant::now() + pause);
+        let mut until = lock(&self.paused_until);
+        *until = (Instant::now() + pause).max(*until);
     }
 
     fn reserve_write(&self, now: Instant) -> Duration {
-        let mut state = self.state();
-        state.writes_end = state.writes_end.max(now) + self.write_interval;
-        state.writes_end.saturating_duration_since(now + self.write_interval * BURST)
+        let mut end = lock(&self.writes_end);
+        *end = now.max(*end) + self.write_interval;
+        end.saturating_duration_since(now + self.write_interval * BURST)
     }
+}
 
-    fn state(&self) -> MutexGuard<'_, LimiterState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn lock(time: &Mutex<Instant>) -> MutexGuard<'_, Instant> {
+    time.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// How long a reply asks us to keep quiet. A success can ask too, when it used the last request.

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, Span, error, error_span, field, info, warn};
+use tracing::{Instrument, Span, error, info, instrument, warn};
 
 use super::outage::{self, Outage};
 use super::{Service, in_time, web};
@@ -31,30 +31,24 @@ struct Attempt {
 }
 
 /// Makes one attempt at a leased job, and stores how it ended.
+// The span is at the error level, so that its fields are on every line that is logged at all.
+#[instrument(name = "job", level = "error", skip_all, fields(
+    delivery = leased.lease.job, repository, pull, attempt = leased.attempt
+))]
 pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expires: Instant) {
-    // At the error level, so that its fields are on every line that is logged at all.
-    let span = error_span!(
-        "job",
-        delivery = leased.lease.job,
-        repository = field::Empty,
-        pull = field::Empty,
-        attempt = leased.attempt
-    );
-    let cancel = CancellationToken::new();
-    let attempt = Attempt { service: service.clone(), leased: leased.clone(), cancel };
-    let started = Instant::now();
-    async {
-        let result = match supervise(&attempt, expires).await {
-            Some(ending) => release(&service, &leased.lease, &ending).await,
-            None => "lost",
-        };
-        let took = started.elapsed();
-        service.metrics.attempt(class, result, took);
-        let (class, seconds) = (class.as_str(), took.as_secs_f64());
-        info!(class, result, seconds, "Job {} ended: {result}", leased.lease.job);
+    let attempt = Attempt { service, leased, cancel: CancellationToken::new() };
+    let (service, lease, started) = (&attempt.service, &attempt.leased.lease, Instant::now());
+    let ending = supervise(&attempt, expires).await;
+    // If this fails the lease runs out and the job is run again, which is safe.
+    if let Some(ending) = &ending
+        && let Err(error) = in_time(service.store.release(lease, ending)).await
+    {
+        warn!("Could not store how the job ended: {error:#}");
     }
-    .instrument(span)
-    .await;
+    let (result, took) = (ending.map_or("lost", Into::into), started.elapsed());
+    service.metrics.attempt(class, result, took);
+    let (class, seconds) = (class.as_str(), took.as_secs_f64());
+    info!(class, result, seconds, "Job {} ended: {result}", lease.job);
 }
 
 /// Runs a job and keeps its lease. Returns `None` where the lease is lost. Neither that nor a
@@ -233,15 +227,6 @@ impl Attempt {
 async fn catch_panic(work: impl Future<Output = Result<()>>) -> Result<()> {
     let caught = AssertUnwindSafe(work).catch_unwind().await;
     caught.unwrap_or_else(|_| Err(anyhow!("stackgate has a bug: its log shows where it panicked")))
-}
-
-/// Stores how an attempt ended. If this fails the lease runs out and the job is run again, which is
-/// safe.
-async fn release(service: &Service, lease: &Lease, ending: &AttemptEnd) -> &'static str {
-    if let Err(error) = in_time(service.store.release(lease, ending)).await {
-        warn!("Could not store how the job ended: {error:#}");
-    }
-    ending.into()
 }
 
 /// Triples with each attempt.

@@ -29,10 +29,8 @@ pub struct GitOutage(pub(super) String);
 /// Marks a failed fetch as an outage where git's `stderr` shows one.
 pub(super) fn classify(error: anyhow::Error, stderr: &[u8]) -> anyhow::Error {
     let said = String::from_utf8_lossy(stderr).to_lowercase();
-    match SIGNS.iter().any(|sign| said.contains(sign)) {
-        true => GitOutage(format!("{error:#}")).into(),
-        false => error,
-    }
+    let is_outage = SIGNS.iter().any(|sign| said.contains(sign));
+    if is_outage { GitOutage(format!("{error:#}")).into() } else { error }
 }
 
 #[cfg(test)]

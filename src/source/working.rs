@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -34,7 +34,8 @@ pub fn working_tree_base(dir: &Path, base: &str) -> Result<(Arc<dyn Files>, Chan
     paths.extend(git.records::<Vec<_>>(&["ls-files", "--others", "--exclude-standard", "-z"])?);
     let commit = Commit::load(Arc::new(Objects::new(git, None)), id)?;
     // The base's symlinks will do: one that differs here is among the paths itself.
-    let changes = Changes::new(paths, commit.links().clone()).with_ignored(disk.find_ignored()?);
+    let mut changes = Changes::new(paths, commit.links().clone());
+    changes.ignored = disk.find_ignored()?;
     Ok((commit.files(), changes))
 }
 
@@ -81,9 +82,7 @@ impl Storage for Disk {
         }
         let path = self.root.join(real);
         let about = match path.symlink_metadata() {
-            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                return Ok(None);
-            }
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
             about => about?,
         };
         let executable = about.permissions().mode() & 0o100 != 0;

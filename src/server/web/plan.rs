@@ -186,12 +186,11 @@ fn tone_of(status: &str) -> Tone {
 }
 
 fn ending(status: Status) -> (String, Tone) {
-    let (words, tone) = match status {
-        Status::Applied => ("applied", Tone::Good),
-        Status::Failed => ("failed", Tone::Bad),
-        Status::Paused => ("paused", Tone::Warn),
-        Status::Blocked => ("blocked", Tone::Quiet),
-        Status::Checked | Status::Planned => ("not started", Tone::Quiet),
-    };
-    (words.to_owned(), tone)
+    match status {
+        Status::Applied => ("applied".into(), Tone::Good),
+        Status::Failed => ("failed".into(), Tone::Bad),
+        Status::Paused => ("paused".into(), Tone::Warn),
+        Status::Blocked => ("blocked".into(), Tone::Quiet),
+        Status::Checked | Status::Planned => ("not started".into(), Tone::Quiet),
+    }
 }

@@ -17,13 +17,11 @@ const PERIOD: Duration = Duration::from_mins(1);
 
 /// GitHub's recent answers on who may read which repository, by user id and repository name.
 #[derive(Default)]
-pub struct ReadAccessCache(Mutex<HashMap<(i64, String), Period>>);
+pub struct ReadAccessCache(Mutex<HashMap<(i64, String), (Instant, Slot)>>);
 
-struct Period {
-    since: Instant,
-    /// Held while GitHub is asked, so that requests at the same time are counted too.
-    access: Arc<Mutex<Option<ReadAccess>>>,
-}
+/// One period's answer. It is held while GitHub is asked, so that requests at the same time are
+/// counted too.
+type Slot = Arc<Mutex<Option<ReadAccess>>>;
 
 struct ReadAccess {
     checks: u32,
@@ -33,7 +31,7 @@ struct ReadAccess {
 }
 
 /// Whether a person opened the page, or the page is keeping itself up to date.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Visit {
     Opened,
     Polled,
@@ -65,10 +63,7 @@ impl Web {
             }
         };
         let client = access.client.as_ref().ok_or(Trouble::NotFound)?;
-        let allowance = match visit {
-            Visit::Opened => CHECKS,
-            Visit::Polled => 1,
-        };
+        let allowance = if visit == Visit::Opened { CHECKS } else { 1 };
         if access.checks < allowance {
             access.allowed = client.can_read(user).await?;
             access.checks += 1;
@@ -78,11 +73,11 @@ impl Web {
 }
 
 impl ReadAccessCache {
-    async fn access(&self, key: (i64, String)) -> Arc<Mutex<Option<ReadAccess>>> {
+    async fn access(&self, key: (i64, String)) -> Slot {
         let mut periods = self.0.lock().await;
-        periods.retain(|_, period| period.since.elapsed() < PERIOD);
-        let fresh = || Period { since: Instant::now(), access: Arc::default() };
-        periods.entry(key).or_insert_with(fresh).access.clone()
+        periods.retain(|_, (since, _)| since.elapsed() < PERIOD);
+        let (_, slot) = periods.entry(key).or_insert_with(|| (Instant::now(), Slot::default()));
+        slot.clone()
     }
 }
 

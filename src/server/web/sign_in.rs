@@ -102,8 +102,8 @@ pub async fn finish(
         let (attempt, code) = attempt.zip(answer.code).ok_or(Trouble::NotSignedIn)?;
         let options = &web.service.settings.github.options;
         let user = web.oauth.identify(options, &code, &attempt.verifier).await?;
-        let session =
-            web.cookies.set(&SESSION, &user.ok_or(Trouble::NotSignedIn)?, Timestamp::now());
+        let user = user.ok_or(Trouble::NotSignedIn)?;
+        let session = web.cookies.set(&SESSION, &user, Timestamp::now());
         let cookies = [session, web.cookies.clear(&ATTEMPT)].map(|it| (header::SET_COOKIE, it));
         let back = Redirect::to(&format!("{}{}", web.root, attempt.to));
         Ok((AppendHeaders(cookies), back).into_response())

@@ -26,13 +26,11 @@ struct Hook {
 }
 
 pub async fn examine(settings: &Settings) -> Vec<Diagnosis> {
+    let fix = "Check `github_app_id`, `github_api_url` and this machine's clock. If the key is \
+               lost, generate another in the App's settings.";
     let (app, registered) = match sign_in(settings).await {
         Ok(found) => found,
-        Err(error) => {
-            let fix = "Check `github_app_id`, `github_api_url` and this machine's clock. If the \
-                       key is lost, generate another in the App's settings.";
-            return vec![Diagnosis::failure("App key", error, fix)];
-        }
+        Err(error) => return vec![Diagnosis::failure("App key", error, fix)],
     };
     let page = &registered.html_url;
     let mut findings = vec![Diagnosis::fine("App key", format!("signs for {page}"))];

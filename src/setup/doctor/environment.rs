@@ -22,11 +22,10 @@ const TRIAL_TEMPLATE: &str =
     "Resources: {Trial: {Type: 'AWS::CloudFormation::WaitConditionHandle'}}";
 
 pub async fn examine(config: &Config) -> Vec<Diagnosis> {
+    let fix = "Correct the variable, or unset it.";
     let engine = match Engine::from_env() {
         Ok(engine) => engine,
-        Err(error) => {
-            return vec![Diagnosis::failure("AWS", error, "Correct the variable, or unset it.")];
-        }
+        Err(error) => return vec![Diagnosis::failure("AWS", error, fix)],
     };
     let environments =
         config.environments.values().map(|it| Doctor { engine: &engine, environment: it }.roles());

@@ -107,12 +107,10 @@ async fn repository(dir: &Path, has_server: bool) -> Vec<Diagnosis> {
 }
 
 async fn server(file: Option<&Path>) -> Vec<Diagnosis> {
+    let fix = "Correct that; docs/operations.md lists the settings.";
     let settings = match Settings::load(file) {
         Ok(settings) => settings,
-        Err(error) => {
-            let fix = "Correct that; docs/operations.md lists the settings.";
-            return vec![Diagnosis::failure("server settings", error, fix)];
-        }
+        Err(error) => return vec![Diagnosis::failure("server settings", error, fix)],
     };
     let mut findings = vec![if settings.access.roles.is_some() {
         Diagnosis::fine("server settings", "valid")

@@ -6,6 +6,8 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use crate::config::ALL;
 use crate::files::{self, FileError, Files};
 use crate::model::Problem;
@@ -175,9 +177,8 @@ impl ConfigDraft {
         let mut free = name.to_owned();
         for number in 2.. {
             let known = self.environments.entry(free.clone()).or_insert_with(|| place.clone());
-            let other_region =
-                known.region.as_ref().zip(place.region.as_ref()).is_some_and(|(a, b)| a != b);
-            if !other_region && known.service_role == place.service_role {
+            let same_region = known.region.iter().chain(&place.region).all_equal();
+            if same_region && known.service_role == place.service_role {
                 known.region = known.region.take().or(place.region);
                 known.bucket = known.bucket.take().or(place.bucket);
                 break;
@@ -194,9 +195,9 @@ impl ConfigDraft {
         let telling = |part: &&str| !words(part).all(|word| GENERIC.contains(&word.as_str()));
         let parts: Vec<_> = parts.filter(telling).collect();
         let name = |from: usize| {
-            let pieces =
-                parts[from..].iter().flat_map(|it| it.split(|c: char| !c.is_ascii_alphanumeric()));
-            let name = pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("-");
+            let is_break = |c: char| !c.is_ascii_alphanumeric();
+            let name =
+                parts[from..].join("-").split(is_break).filter(|it| !it.is_empty()).join("-");
             let name = name.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
             name[..name.len().min(80)].to_owned()
         };

@@ -89,12 +89,9 @@ fn write_inputs(f: &mut Formatter<'_>, indent: &str, it: &Inputs, missing: &[&st
     if let Some(stack) = &it.stack {
         writeln!(f, "{indent}stack: {}", scalar(stack))?;
     }
-    for (key, items) in
-        [("parameter_files", &it.files), ("notification_arns", &it.notification_arns)]
-    {
-        if !items.is_empty() {
-            writeln!(f, "{indent}{key}: {}", list(items))?;
-        }
+    let lists = [("parameter_files", &it.files), ("notification_arns", &it.notification_arns)];
+    for (key, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+        writeln!(f, "{indent}{key}: {}", list(*items))?;
     }
     for (key, pairs, missing) in [("parameters", &it.parameters, missing), ("tags", &it.tags, &[])]
     {
