@@ -8,11 +8,11 @@ use async_trait::async_trait;
 
 use super::locks::RefLocks;
 use super::run_lock;
-use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
 use crate::pull::{Evidence, HolderState, Host, JobContext};
-use crate::store::{Holder, LatestPlan, Locks, PullKey};
+use crate::store::{Holder, Locks, PullKey};
 
 /// The host of one job in a workflow run.
 pub struct ActionHost {
@@ -35,15 +35,6 @@ impl Host for ActionHost {
 
     fn vets_replies(&self) -> bool {
         true
-    }
-
-    fn was_shown_last(
-        &self,
-        plan: &PublishedPlan,
-        shown: &[&PublishedPlan],
-        _: Option<&LatestPlan>,
-    ) -> bool {
-        shown.iter().all(|other| other.at <= plan.at)
     }
 
     fn reads_teams(&self) -> bool {

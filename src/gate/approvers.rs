@@ -10,7 +10,8 @@ use super::rules::{Rule, Rules};
 use super::{Approval, Facts, MemberIdentity, Reason, Stage};
 use crate::model::{Login, MemberName, MemberPlan, Plan, Spec};
 
-const CODEOWNERS: &str = "codeowners";
+/// The name in `approvers` that stands for the owners of the changed files.
+pub const CODEOWNERS: &str = "codeowners";
 
 /// The count of one member's approvals.
 #[derive(Debug, Clone, Default)]

@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use approvers::{Tally, tallies, teams_named};
+pub use approvers::{CODEOWNERS, Tally, tallies, teams_named};
 pub use codeowners::CodeOwners;
 pub use decide::{
     ApplyTiming, authorize, authorize_saved, has_lost_its_rules, timing, unplanned_change,

@@ -23,7 +23,7 @@ pub use checks::{CheckRun, CommitStatus, Conclusion, StatusState};
 pub use client::Client;
 pub use edits::EditHistory;
 pub use event::{CommentAction, Event, EventKind, PullAction};
-
+pub use pulls::OpenPull;
 pub use signature::is_signed;
 pub use types::{
     Comment, IssueState, Permission, Pull, PullReview, Repo, Repository, ReviewState, User,

@@ -7,68 +7,59 @@ use anyhow::Result;
 use super::comments::restore::restore;
 use super::status::PlanStatus;
 use super::trust::review_event;
-use super::{Comments, Evidence, PullSnapshot, Reply, StoredPull, Trigger, names};
+use super::{Evidence, PullRequest, Reply, Trigger, names};
 use crate::gate::{ApprovalEvent, ApprovalKind};
 use crate::github::ReviewState;
 use crate::model::{Login, MemberName};
 use crate::store::AuditEntry;
 
 /// Takes in what has been said and done since the last job, whether or not its events have arrived.
-pub async fn catch_up(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-) -> Result<()> {
-    restore(pull.trigger, comments, stored).await?;
-    take_in(pull, comments, stored).await
+pub async fn catch_up(pull: &mut PullRequest<'_>) -> Result<()> {
+    restore(pull).await?;
+    take_in(pull).await
 }
 
 /// Stores the approvals and withdrawals that the host finds on the pull request.
-pub async fn take_in(
-    pull: &PullSnapshot<'_>,
-    comments: &Comments<'_>,
-    stored: &mut StoredPull<'_>,
-) -> Result<()> {
-    let mut reviews = Vec::from_iter(&comments.reviews);
+pub async fn take_in(pull: &mut PullRequest<'_>) -> Result<()> {
+    let mut reviews = Vec::from_iter(&pull.comments.reviews);
     // The event still has the commit that the review was given for, so it goes before the listing.
     if let Trigger::Reviewed(review) = pull.trigger {
         let listed = reviews.iter().position(|it| it.id == review.id);
         reviews.insert(listed.unwrap_or(reviews.len()), review);
     }
-    let (comments, published) = (&comments.listed, stored.published());
-    let evidence = Evidence { comments, reviews, published, stored: stored.approvals() };
+    let (comments, published) = (&pull.comments.listed, pull.stored.published());
+    let evidence = Evidence { comments, reviews, published, stored: pull.stored.approvals() };
     for event in pull.cx.host.approval_events(&evidence) {
-        record(stored, event).await?;
+        record(pull, event).await?;
     }
     Ok(())
 }
 
 /// Stores an approval or a withdrawal, and audits it.
-pub async fn record(stored: &mut StoredPull<'_>, event: ApprovalEvent) -> Result<()> {
+pub async fn record(pull: &mut PullRequest<'_>, event: ApprovalEvent) -> Result<()> {
     let entry = |action| AuditEntry::new(&event.login, action).noting(event.id.replace('-', " "));
     let audit = match &event.stance {
         ApprovalKind::Approve { digests, destructive } => {
             let action = if *destructive { "approved destructive" } else { "approved" };
-            let members = stored.published().iter().flat_map(|plan| &plan.members);
+            let members = pull.stored.published().iter().flat_map(|plan| &plan.members);
             let members: BTreeSet<_> = members.filter(|(_, d)| digests.contains(d)).collect();
             members.iter().map(|(name, digest)| entry(action).of(name, Some(**digest))).collect()
         }
         ApprovalKind::Withdraw | ApprovalKind::Void { .. } => vec![entry("withdrew")],
     };
-    stored.record(event, &audit).await
+    pull.stored.record(event, &audit).await
 }
 
 /// Says where an approving review does not count, since GitHub shows a green tick for each.
 /// Returns the reviews that need no more explaining.
 pub async fn explain_reviews(
-    comments: &Comments<'_>,
-    stored: &StoredPull<'_>,
+    pull: &PullRequest<'_>,
     status: &PlanStatus,
 ) -> Result<BTreeSet<String>> {
-    let approving = comments.reviews.iter().filter(|it| it.state == ReviewState::Approved);
+    let approving = pull.comments.reviews.iter().filter(|it| it.state == ReviewState::Approved);
     let mut ids: BTreeSet<_> = approving.map(|review| review_event(review.id)).collect();
-    ids.retain(|id| !stored.state().explained.contains(id) && !status.tallies.is_empty());
-    for ApprovalEvent { id, login, .. } in stored.approvals() {
+    ids.retain(|id| !pull.stored.state().explained.contains(id) && !status.tallies.is_empty());
+    for ApprovalEvent { id, login, .. } in pull.stored.approvals() {
         if !ids.contains(id) || !status.facts.people.get(login).is_some_and(|it| it.writes) {
             continue;
         }
@@ -79,7 +70,7 @@ pub async fn explain_reviews(
         };
         if !uncounted.is_empty() {
             let reply = Reply::new(format!("The review by `{login}` counts for {only}."));
-            comments.say(id, reply.list(uncounted)).await?;
+            pull.comments.say(id, reply.list(uncounted)).await?;
         }
     }
     Ok(ids)

@@ -4,80 +4,63 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::commits::{Commits, Version};
-use super::{PullSnapshot, StoredPull};
+use super::commits::{Commits, Merged, Version};
 use crate::gate::{Behind, MemberIdentity};
 use crate::graph::Graph;
 use crate::model::{EdgeKind, MemberName, MemberPlan};
+use crate::store::LatestPlan;
 
 /// Finds what the base branch has gained since the pull request left it, or landed on it.
-pub async fn behind(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
-    commits: &Commits,
-) -> Result<Behind> {
+pub async fn behind(commits: &Commits, planned: &[MemberPlan]) -> Result<Behind> {
     let known = commits.merged.as_ref().map_or(&commits.merge_base, |merged| &merged.landed);
-    gained(pull, stored, commits, known, &commits.tip).await
+    gained(commits, known, &commits.tip, planned).await
 }
 
 /// Whether the plan is of the branch, and merging has linked its members to others.
-pub async fn merge_adds_links(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
-    commits: &Commits,
-) -> Result<bool> {
-    let Some(merged) = &commits.merged else { return Ok(false) };
-    if stored.latest().is_none_or(|latest| latest.commit == merged.landed.id) {
+pub async fn merge_adds_links(commits: &Commits, latest: Option<&LatestPlan>) -> Result<bool> {
+    let (Some(Merged { landed, .. }), Some(latest)) = (&commits.merged, latest) else {
         return Ok(false);
-    }
-    Ok(!gained(pull, stored, commits, &commits.head, &merged.landed).await?.links.is_empty())
+    };
+    Ok(latest.commit != landed.id
+        && !gained(commits, &commits.head, landed, &latest.plan.members).await?.links.is_empty())
 }
 
 async fn gained(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
     commits: &Commits,
     known: &Version,
     tip: &Version,
+    planned: &[MemberPlan],
 ) -> Result<Behind> {
-    let engine = &pull.cx.engine;
-    let mut members = BTreeSet::new();
+    let changed = commits.changed(tip, known).await?;
     // Asked both ways, so that a member which the base branch has removed is found too.
-    for (one, other) in [(tip, known), (known, tip)] {
-        let changes = one.commit.changes_since(&other.commit);
-        members.extend(commits.touched(engine, one, other, changes).await?);
-    }
-    let Some(changed) = members.first() else { return Ok(Behind::default()) };
-    let graph = async |version: &Version| engine.graph(&version.offline(&commits.rules)).await;
-    let planned = stored.members();
-    let users = unplanned_users(pull, commits, known, tip, planned).await?;
+    let members = &changed | &commits.changed(known, tip).await?;
+    let Some(first) = members.first() else { return Ok(Behind::default()) };
+    let graph = async |it: &Version| commits.engine.graph(&it.offline(&commits.rules)).await;
+    let users = unplanned_users(commits, tip, changed, planned).await?;
     let all =
         |other: &MemberName| planned.iter().map(|it| (it.name.clone(), other.clone())).collect();
     let links = match (users.first(), graph(known).await?, graph(tip).await?) {
         (Some(user), ..) => all(user),
         (None, Some(known), Some(tip)) => links(planned, &known, &tip),
         // A cycle hides the edges, so any member may have gained one.
-        (None, ..) => all(&changed.member),
+        (None, ..) => all(&first.member),
     };
     Ok(Behind { members, links })
 }
 
-/// The members that are not `planned`, although `tip` has changed them since `known` and they
-/// are made from a file that the pull request changes. Merging would change them unplanned.
+/// The members that are not `planned`, although `tip` has `changed` them and they are made from a
+/// file that the pull request changes. Merging would change them unplanned.
 pub async fn unplanned_users(
-    pull: &PullSnapshot<'_>,
     commits: &Commits,
-    known: &Version,
     tip: &Version,
+    mut changed: BTreeSet<MemberIdentity>,
     planned: &[MemberPlan],
 ) -> Result<Vec<MemberName>> {
-    let (engine, gained) = (&pull.cx.engine, tip.commit.changes_since(&known.commit));
-    let mut changed = commits.touched(engine, tip, known, gained).await?;
     changed.retain(|member| !planned.iter().any(|it| member.is(it)));
     if changed.is_empty() {
         return Ok(Vec::new());
     }
-    let users = commits.touched(engine, tip, tip, commits.changes()).await?;
+    let users = commits.touched(tip, tip, commits.changes()).await?;
     Ok(users.intersection(&changed).map(|it| it.member.clone()).collect())
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use globset::GlobSet;
 use tokio::task::spawn_blocking;
 
-use super::{JobContext, PullSnapshot, StoredPull};
+use super::{JobContext, PullRequest};
 use crate::config::{Config, Dependents, Environment, FILE};
 use crate::engine::{Base, Checkout, Engine};
 use crate::files::Changes;
@@ -37,6 +37,7 @@ pub struct Commits {
     /// The default branch as it is now.
     pub rules: Version,
     pub merged: Option<Merged>,
+    pub engine: Arc<Engine>,
 }
 
 /// The versions that only a merged pull request has.
@@ -48,7 +49,7 @@ pub struct Merged {
 
 impl Commits {
     /// Asks GitHub where the branches are now, and fetches their commits.
-    pub async fn fetch(pull: &PullSnapshot<'_>, stored: &StoredPull<'_>) -> Result<Self> {
+    pub async fn fetch(pull: &PullRequest<'_>) -> Result<Self> {
         let (cx, repository) = (pull.cx, &pull.repository);
         let (base, default) = (&pull.base.name, &repository.default_branch);
         let (rules, tip) = if base == default {
@@ -64,15 +65,12 @@ impl Commits {
         let mut merged = None;
         if let Some(landed) = pull.landed() {
             // A merge into another branch does not move the default one.
-            let before = if base == default {
-                tip_before(pull, stored, landed).await?
-            } else {
-                rules.id.clone()
-            };
+            let before =
+                if base == default { tip_before(pull, landed).await? } else { rules.id.clone() };
             let [landed, rules] = versions(cx, repository, [landed, &before]).await?;
             merged = Some(Merged { landed, rules });
         }
-        Ok(Self { head, merge_base, tip, rules, merged })
+        Ok(Self { head, merge_base, tip, rules, merged, engine: cx.engine.clone() })
     }
 
     /// What is planned and applied.
@@ -85,10 +83,18 @@ impl Commits {
         self.head.commit.changes_since(&self.merge_base.commit)
     }
 
+    /// The members of `now` that differ from what they were `before`.
+    pub async fn changed(
+        &self,
+        now: &Version,
+        before: &Version,
+    ) -> Result<BTreeSet<MemberIdentity>> {
+        self.touched(now, before, now.commit.changes_since(&before.commit)).await
+    }
+
     /// The members of `version` that have a file in `changes`, or another configuration in `before`.
     pub async fn touched(
         &self,
-        engine: &Engine,
         version: &Version,
         before: &Version,
         changes: Changes,
@@ -98,7 +104,7 @@ impl Commits {
         }
         let tree = version.offline(&self.rules);
         let base = Base { config: before.config_under(&self.rules), changes: Arc::new(changes) };
-        let names = engine.touched(&tree, &base).await?;
+        let names = self.engine.touched(&tree, &base).await?;
         let members = names.iter().filter_map(|name| version.config.members.get(name));
         Ok(members.map(|member| MemberIdentity::from(&**member)).collect())
     }
@@ -181,22 +187,18 @@ pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option
 /// The base branch's tip just before the merge. After a rebase merge, the parent of what landed
 /// is the pull request's own, so GitHub's activity log is asked. Where that no longer has the
 /// merge, an older commit of the branch stands in.
-async fn tip_before(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
-    landed: &CommitSha,
-) -> Result<CommitSha> {
+async fn tip_before(pull: &PullRequest<'_>, landed: &CommitSha) -> Result<CommitSha> {
     let activity = pull.cx.client.activity(&pull.base.name).await?;
     let merge = activity.into_iter().rfind(|it| it.after == *landed).map(|it| it.before);
-    Ok(merge.or(stored.state().rules.clone()).unwrap_or_else(|| pull.base.sha.clone()))
+    Ok(merge.or(pull.stored.state().rules.clone()).unwrap_or_else(|| pull.base.sha.clone()))
 }
 
 /// A commit of the base branch that lacks the pull request.
-pub fn target<'s>(pull: &'s PullSnapshot, tip: &'s CommitSha) -> &'s CommitSha {
+pub fn target<'s>(pull: &'s PullRequest, tip: &'s CommitSha) -> &'s CommitSha {
     if pull.is_merged() { &pull.base.sha } else { tip }
 }
 
-async fn tip_of(pull: &PullSnapshot<'_>, branch: &str) -> Result<CommitSha> {
+async fn tip_of(pull: &PullRequest<'_>, branch: &str) -> Result<CommitSha> {
     let tip = pull.cx.client.branch_tip(branch).await?;
     // The base of a closed pull request may have been deleted since.
     let last_seen = (!pull.is_open() && branch == pull.base.name)

@@ -6,13 +6,14 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use tokio::task::spawn_blocking;
 
+use super::PullRequest;
 use super::commits::{Commits, Version};
 use super::status::PlanStatus;
-use super::{PullSnapshot, StoredPull};
 use super::{base, locks, pushes};
 use crate::config::FILE;
 use crate::files::{self, Changes, FileError, Files, Stat};
 use crate::gate::{self, ApprovalKind, CodeOwners, Facts, MemberIdentity, Ownership, Person};
+use crate::github::Client;
 use crate::model::{Login, Plan};
 use crate::store::{Claim, ClaimKind};
 
@@ -20,11 +21,8 @@ use crate::store::{Claim, ClaimKind};
 const MAX_CODEOWNERS_BYTES: u64 = 3 << 20;
 
 /// Gathers the facts for the latest plan. Access and membership are asked for each time.
-pub async fn gather(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
-    commits: &Commits,
-) -> Result<PlanStatus> {
+pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanStatus> {
+    let stored = &pull.stored;
     let plan = stored.latest().map(|it| it.plan.clone()).unwrap_or_default();
     let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
     let changes = commits.changes();
@@ -52,26 +50,20 @@ pub async fn gather(
     };
     let mut claims = locks::claims_on(pull, &plan.members).await?;
     claims.extend(locks::applies_upstream(pull, &plan.members).await?);
-    if plan.members.iter().any(|member| !member.is_settled() && member.spec().is_some()) {
+    if plan.members.iter().any(|member| member.pending().is_some()) {
         let approvers = facts.approvals.iter().map(|given| given.login.clone()).collect();
         (facts.people, facts.pushes, facts.behind) = tokio::try_join!(
-            people(pull, stored, gate::teams_named(&plan, &facts)),
+            people(pull, gate::teams_named(&plan, &facts)),
             pushes::pushes(pull, commits, approvers),
-            base::behind(pull, stored, commits),
+            base::behind(commits, &plan.members),
         )?;
     }
-    Ok(weigh(pull, stored, plan, facts, &claims))
+    Ok(weigh(pull, plan, facts, &claims))
 }
 
-fn weigh(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
-    plan: Plan,
-    mut facts: Facts,
-    claims: &[Claim],
-) -> PlanStatus {
+fn weigh(pull: &PullRequest<'_>, plan: Plan, mut facts: Facts, claims: &[Claim]) -> PlanStatus {
     let us = pull.holder();
-    let planned_at = stored.latest().map_or(0, |latest| latest.planned_at);
+    let planned_at = pull.stored.latest().map_or(0, |latest| latest.planned_at);
     let (mut stale, mut diverged, mut unlocked) = Default::default();
     for Claim { stack, kind, holder, since } in claims {
         let map: &mut BTreeMap<_, _> = match (kind, holder.is(&us)) {
@@ -85,7 +77,7 @@ fn weigh(
     }
     PlanStatus {
         tallies: gate::tallies(&plan, &facts),
-        unvetted: stored.is_unvetted(pull) && !plan.members.is_empty(),
+        unvetted: pull.is_unvetted() && !plan.members.is_empty(),
         merge_applies: pull.cx.host.applies_on_merge(),
         unlocked: unlocked.into_keys().collect(),
         stale,
@@ -96,28 +88,22 @@ fn weigh(
 }
 
 async fn people(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
+    pull: &PullRequest<'_>,
     mut teams: BTreeSet<String>,
 ) -> Result<BTreeMap<Login, Person>> {
     // A workflow's token may not ask, and the people named beside a team must still count.
     if !pull.cx.host.reads_teams() {
         teams.clear();
     }
-    let approved =
-        stored.approvals().iter().filter(|it| matches!(it.stance, ApprovalKind::Approve { .. }));
+    let events = pull.stored.approvals().iter();
+    let approved = events.filter(|it| matches!(it.stance, ApprovalKind::Approve { .. }));
     let logins: BTreeSet<_> = approved.map(|event| event.login.clone()).collect();
-    let people: Vec<_> = logins.iter().map(|login| person(pull, login, &teams)).collect();
+    let people: Vec<_> = logins.iter().map(|it| person(&pull.cx.client, it, &teams)).collect();
     let people = try_join_all(people).await?;
     Ok(logins.into_iter().zip(people).collect())
 }
 
-async fn person(
-    pull: &PullSnapshot<'_>,
-    login: &Login,
-    teams: &BTreeSet<String>,
-) -> Result<Person> {
-    let client = &pull.cx.client;
+async fn person(client: &Client, login: &Login, teams: &BTreeSet<String>) -> Result<Person> {
     if !client.permission(login).await?.can_write() {
         return Ok(Person::default());
     }
@@ -131,9 +117,9 @@ async fn person(
 }
 
 /// Reads nothing unless an environment has `codeowners` among its approvers.
-async fn ownership(pull: &PullSnapshot<'_>, rules: &Version) -> Result<Ownership> {
+async fn ownership(pull: &PullRequest<'_>, rules: &Version) -> Result<Ownership> {
     let mut approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
-    if !approvers.any(|name| name.eq_ignore_ascii_case("codeowners")) {
+    if !approvers.any(|name| name.eq_ignore_ascii_case(gate::CODEOWNERS)) {
         return Ok(Ownership::default());
     }
     let nodes = pull.cx.engine.nodes(&rules.offline(rules)).await?;

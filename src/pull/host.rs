@@ -4,10 +4,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Evidence, JobContext};
-use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
-use crate::store::{Holder, LatestPlan, Locks, PullKey};
+use crate::store::{Holder, Locks, PullKey};
 
 /// Where a job runs: the App, which hears every event and keeps a database, or the Action, which
 /// starts each run knowing nothing that it can trust.
@@ -22,14 +22,6 @@ pub trait Host: Send + Sync {
     /// Whether the host has taken other people's edits out of the bot's comments before the job.
     /// Otherwise the job compares the replies with their records.
     fn vets_replies(&self) -> bool;
-
-    /// Whether `plan` is the last of those that were `shown` by some time.
-    fn was_shown_last(
-        &self,
-        plan: &PublishedPlan,
-        shown: &[&PublishedPlan],
-        latest: Option<&LatestPlan>,
-    ) -> bool;
 
     /// Whether the token may ask who is in a team.
     fn reads_teams(&self) -> bool;

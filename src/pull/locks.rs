@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use tracing::warn;
 
-use super::{HolderState, JobContext, PullSnapshot, StoredPull, statuses};
+use super::{HolderState, JobContext, PullRequest, statuses};
 use crate::model::{MemberPlan, StackKey, source_stacks};
 use crate::store::{Claim, ClaimKind, Holder};
 
@@ -19,7 +19,7 @@ pub enum Leaving {
 
 impl Leaving {
     /// What this pull request would leave now.
-    pub fn of(pull: &PullSnapshot) -> Self {
+    pub fn of(pull: &PullRequest) -> Self {
         if pull.is_merged() { Self::Merged } else { Self::Diverged }
     }
 }
@@ -41,7 +41,7 @@ pub async fn release(
 }
 
 /// Releases a closed or merged pull request's locks. It does nothing while that is open.
-pub async fn release_if_closed(pull: &PullSnapshot<'_>, stored: &StoredPull<'_>) -> Result<()> {
+pub async fn release_if_closed(pull: &PullRequest<'_>) -> Result<()> {
     if pull.is_open() {
         return Ok(());
     }
@@ -53,11 +53,11 @@ pub async fn release_if_closed(pull: &PullSnapshot<'_>, stored: &StoredPull<'_>)
     }
     release(cx, &holder, &stacks, Leaving::of(pull)).await?;
     if pull.is_merged() {
-        for stack in &stored.state().executed {
+        for stack in &pull.stored.state().executed {
             cx.host.locks().release(&cx.permit, stack, ClaimKind::Diverged, &holder).await?;
         }
     }
-    stored.save().await
+    pull.stored.save().await
 }
 
 /// Has the comment and statuses of the other open plans of these stacks brought up to date.
@@ -78,7 +78,7 @@ pub async fn refresh_others(
 
 /// Reads the claims on these members' stacks. A lock is released here if its holder was closed and
 /// the event never came.
-pub async fn claims_on(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
+pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
     let (cx, locks, stacks) = (pull.cx, pull.cx.host.locks(), planned_stacks(members));
     let (claims, mut released) = (locks.claims_on(&stacks).await?, false);
     for holder in other_holders(pull, &claims) {
@@ -107,7 +107,7 @@ pub async fn claims_on(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Resul
 /// Reads who last applied the stacks that these members only read values from. A plan that was made
 /// before that may hold a value which is gone.
 pub async fn applies_upstream(
-    pull: &PullSnapshot<'_>,
+    pull: &PullRequest<'_>,
     members: &[MemberPlan],
 ) -> Result<Vec<Claim>> {
     if !pull.cx.host.keeps_plans() {
@@ -118,7 +118,7 @@ pub async fn applies_upstream(
 }
 
 /// Finds the locks on these members' stacks whose holders can no longer be told to release them.
-pub async fn stranded(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
+pub async fn stranded(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
     let (cx, mut stranded) = (pull.cx, Vec::new());
     let claims = cx.host.locks().claims_on(&planned_stacks(members)).await?;
     for holder in other_holders(pull, &claims) {
@@ -133,7 +133,7 @@ pub async fn stranded(pull: &PullSnapshot<'_>, members: &[MemberPlan]) -> Result
 }
 
 /// Each other pull request that holds one of these locks, once.
-fn other_holders<'c>(pull: &PullSnapshot, claims: &'c [Claim]) -> Vec<&'c Holder> {
+fn other_holders<'c>(pull: &PullRequest, claims: &'c [Claim]) -> Vec<&'c Holder> {
     let locks = claims.iter().filter(|it| it.kind == ClaimKind::Lock);
     let mut holders: BTreeMap<_, _> = locks.map(|it| (it.holder.key(), &it.holder)).collect();
     holders.remove(&pull.key);

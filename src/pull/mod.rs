@@ -1,8 +1,8 @@
 //! One pull request's flow, shared by `serve` and `action`.
 //!
 //! [`handle`] reads a job's [`Trigger`] and calls the one function in `handlers` for it. A handler
-//! works on three things: a read-only snapshot of the pull request, its comments, and what is stored
-//! of it. What differs between the App and the Action is behind [`Host`].
+//! works on a [`PullRequest`]: what GitHub says of it, its comments, and what is stored of it. What
+//! differs between the App and the Action is behind [`Host`].
 //!
 //! An event only says that something happened: each job reads the pull request again. A job may be
 //! run again after a crash at any point, so each step is safe to repeat and the reply comes last.
@@ -22,7 +22,7 @@ mod planning;
 mod progress;
 mod publish;
 mod pushes;
-mod snapshot;
+mod request;
 mod status;
 mod statuses;
 mod stored;
@@ -41,5 +41,5 @@ pub use trust::Evidence;
 
 use comments::Comments;
 use comments::reply::{Reply, names};
-use snapshot::PullSnapshot;
+use request::PullRequest;
 use stored::StoredPull;

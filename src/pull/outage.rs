@@ -1,11 +1,11 @@
 //! Telling an outage from a job's own faults.
 
-use super::{PullSnapshot, Trigger};
+use super::{PullRequest, Trigger};
 use crate::source::GitOutage;
 use crate::{aws, github};
 
 /// The outage that a merge's apply should wait for, since nobody is there to repeat a command.
-pub fn outage_of_aws(pull: &PullSnapshot) -> Option<anyhow::Error> {
+pub fn outage_of_aws(pull: &PullRequest) -> Option<anyhow::Error> {
     let waits = matches!(pull.trigger, Trigger::Merged(_)) && !pull.cx.cancel.is_cancelled();
     aws::outage::seen().filter(|_| waits).map(|it| anyhow::Error::new(it).context("AWS is down"))
 }

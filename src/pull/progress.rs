@@ -6,8 +6,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
+use super::PullRequest;
 use super::comments::plan_comment;
-use super::{Comments, PullSnapshot, StoredPull};
 use crate::model::ProgressEvent;
 use crate::render::{self, Live, PullContext};
 
@@ -20,13 +20,11 @@ const EVENTS_A_WRITE: usize = 200;
 
 /// Stores an apply's events and shows them in the plan comment, until it is sent `None`.
 pub async fn show(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     mut live: Live,
     mut events: UnboundedReceiver<Option<ProgressEvent>>,
 ) {
-    let Some(mut latest) = stored.latest().cloned() else { return };
+    let Some(mut latest) = pull.stored.latest().cloned() else { return };
     let (mut wait, mut changed) = (FIRST_EDIT, true);
     let mut due = Instant::now() + wait;
     loop {
@@ -37,8 +35,8 @@ pub async fn show(
                 let context = PullContext { live: Some(&live), ..plan_comment::frame(pull, &latest) };
                 let body = render::comment(&latest.plan, &context);
                 // A deleted comment is not tried twice: a failed creation could not be checked here.
-                if comments.plan().is_some()
-                    && let Err(error) = plan_comment::write(comments, stored, body).await
+                if pull.comments.plan().is_some()
+                    && let Err(error) = plan_comment::write(pull, body).await
                 {
                     warn!("Could not show the apply's progress: {error:#}");
                 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
-use super::PullSnapshot;
+use super::PullRequest;
 use super::commits::{self, Commits, Version};
 use crate::config::FILE;
 use crate::files::Files;
@@ -22,7 +22,7 @@ const UNNAMED: &str = "unknown[bot]";
 
 /// The pushes of these people, and of every bot.
 pub async fn pushes(
-    pull: &PullSnapshot<'_>,
+    pull: &PullRequest<'_>,
     commits: &Commits,
     people: BTreeSet<Login>,
 ) -> Result<Vec<Push>> {
@@ -42,7 +42,7 @@ pub async fn pushes(
 
 /// GitHub's own record has the pushes from before the pull request was opened, and those whose
 /// events have not arrived. An older GitHub Enterprise Server has none, and a fork's is not ours.
-async fn branch_activity(pull: &PullSnapshot<'_>, commits: &Commits) -> Result<Vec<PushRecord>> {
+async fn branch_activity(pull: &PullRequest<'_>, commits: &Commits) -> Result<Vec<PushRecord>> {
     if pull.is_fork() {
         return Ok(Vec::new());
     }
@@ -61,7 +61,7 @@ async fn branch_activity(pull: &PullSnapshot<'_>, commits: &Commits) -> Result<V
 }
 
 async fn touched_by(
-    pull: &PullSnapshot<'_>,
+    pull: &PullRequest<'_>,
     push: &PushRecord,
     commits: &Commits,
 ) -> Result<Option<BTreeSet<MemberIdentity>>> {
@@ -72,21 +72,20 @@ async fn touched_by(
     }
     let before = if push.before.is_null() { &new_base } else { &push.before };
     let old_base = client.merge_base(target, before).await?;
-    let versions =
-        commits::versions(pull.cx, &pull.repository, [before, &push.after, &old_base, &new_base])
-            .await?;
+    let ids = [before, &push.after, &old_base, &new_base];
+    let versions = commits::versions(pull.cx, &pull.repository, ids).await?;
     let [before, after, ..] = versions.clone();
     let own = spawn_blocking(move || own_paths(&versions)).await?;
     let config_before = if own.contains(FILE) { &before } else { &after };
     if own.contains(FILE) && !after.problems.is_empty() {
         return Ok(None);
     }
-    let (engine, head) = (&pull.cx.engine, &commits.head);
+    let head = &commits.head;
     let changes =
         |version: &Version| version.commit.changes_since(&before.commit).only(own.clone());
-    let mut touched = commits.touched(engine, &after, config_before, changes(&after)).await?;
+    let mut touched = commits.touched(&after, config_before, changes(&after)).await?;
     // A member may have begun to use one of the files later.
-    touched.extend(commits.touched(engine, head, head, changes(head)).await?);
+    touched.extend(commits.touched(head, head, changes(head)).await?);
     Ok(Some(touched))
 }
 
@@ -94,10 +93,8 @@ async fn touched_by(
 /// or a clean rebase does.
 fn own_paths(versions: &[Version; 4]) -> BTreeSet<String> {
     let [before, after, old_base, new_base] = versions;
-    let (pushed, brought) = (
-        after.commit.changes_since(&before.commit),
-        new_base.commit.changes_since(&old_base.commit),
-    );
+    let pushed = after.commit.changes_since(&before.commit);
+    let brought = new_base.commit.changes_since(&old_base.commit);
     let files = versions.each_ref().map(|version| version.commit.files());
     let from_base: BTreeSet<_> = brought.paths().collect();
     let is_own = |path: &&str| !from_base.contains(path) || !is_merge(path, &files);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{JobContext, PullSnapshot};
+use super::JobContext;
 use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::github::Pull;
 use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey};
@@ -68,20 +68,6 @@ impl<'a> StoredPull<'a> {
         &self.approvals
     }
 
-    /// The latest plan, if it is of the pull request as it is now.
-    pub fn current(&self, pull: &PullSnapshot) -> Option<&LatestPlan> {
-        self.latest().filter(|latest| {
-            !self.state.outdated
-                && latest.base_branch == pull.base.name
-                && (latest.commit == pull.head.sha || Some(&latest.commit) == pull.landed())
-        })
-    }
-
-    /// Whether the head is a fork's commit that nobody with write access has asked to plan.
-    pub fn is_unvetted(&self, pull: &Pull) -> bool {
-        pull.is_fork() && !pull.is_merged() && self.state.vetted.as_ref() != Some(&pull.head.sha)
-    }
-
     /// Stores the state as it is now.
     pub async fn save(&self) -> Result<()> {
         self.cx.store.save_pull(&self.cx.permit, self.key, &self.state, None).await
@@ -108,8 +94,8 @@ impl<'a> StoredPull<'a> {
     }
 
     /// Lets a fork's commit be planned against AWS.
-    pub fn vet(&mut self, commit: &CommitSha) {
-        self.state.vetted = Some(commit.clone());
+    pub fn vet(&mut self, commit: CommitSha) {
+        self.state.vetted = Some(commit);
     }
 
     /// Keeps the latest plan from counting until another is saved.

@@ -5,11 +5,11 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::Service;
-use crate::gate::{ApprovalEvent, PublishedPlan};
+use crate::gate::ApprovalEvent;
 use crate::github;
 use crate::model::PullNumber;
 use crate::pull::{self, Evidence, HolderState, Host, JobContext};
-use crate::store::{Holder, Job, JobKind, LatestPlan, Locks, NewJob, PullKey};
+use crate::store::{Holder, Job, JobKind, Locks, NewJob, PullKey};
 
 #[async_trait]
 impl Host for Service {
@@ -24,15 +24,6 @@ impl Host for Service {
 
     fn vets_replies(&self) -> bool {
         false
-    }
-
-    fn was_shown_last(
-        &self,
-        plan: &PublishedPlan,
-        _: &[&PublishedPlan],
-        latest: Option<&LatestPlan>,
-    ) -> bool {
-        latest.is_some_and(|latest| latest.commit == plan.commit)
     }
 
     fn reads_teams(&self) -> bool {

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 
-use super::Comments;
 use super::alteration::hash;
 use crate::github::Comment;
-use crate::pull::{PullSnapshot, StoredPull};
+use crate::pull::PullRequest;
 use crate::render::PullContext;
 use crate::store::LatestPlan;
 
@@ -13,41 +12,37 @@ use crate::store::LatestPlan;
 pub const MARKER: &str = "<!-- stackgate:plan -->";
 
 /// What every version of the comment says around the plan.
-pub fn frame<'a>(pull: &PullSnapshot, latest: &'a LatestPlan) -> PullContext<'a> {
+pub fn frame<'a>(pull: &PullRequest, latest: &'a LatestPlan) -> PullContext<'a> {
     let head = latest.commit.as_str();
     PullContext { marker: MARKER, head, link: pull.link(), ..PullContext::default() }
 }
 
 /// Gives the comment this text, which is recorded first. Returns GitHub's time of the write.
-pub async fn write(
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-    body: String,
-) -> Result<i64> {
-    let comment = match comments.plan().cloned() {
+pub async fn write(pull: &mut PullRequest<'_>, body: String) -> Result<i64> {
+    let comment = match pull.comments.plan().cloned() {
         Some(comment) if hash(&comment.body) == hash(&body) => comment,
         found => {
             let hashes = found.iter().map(|found| hash(&found.body)).chain([hash(&body)]);
-            stored.record_comment(|it| it.begin_write(&body, hashes)).await?;
-            put(comments, found.map(|found| found.id), &body).await?
+            pull.stored.record_comment(|it| it.begin_write(&body, hashes)).await?;
+            put(pull, found.map(|found| found.id), &body).await?
         }
     };
     let (id, at) = (comment.id, comment.updated_at.as_second());
     let hashes = [hash(&body), hash(&comment.body)].into();
-    comments.listed.retain(|other| other.id != id);
-    comments.listed.push(comment);
-    comments.plan_id = Some(id);
-    stored.record_comment(|it| it.confirm_write(id, body, hashes, at)).await?;
+    pull.comments.listed.retain(|other| other.id != id);
+    pull.comments.listed.push(comment);
+    pull.comments.plan_id = Some(id);
+    pull.stored.record_comment(|it| it.confirm_write(id, body, hashes, at)).await?;
     Ok(at)
 }
 
-async fn put(comments: &mut Comments<'_>, id: Option<i64>, body: &str) -> Result<Comment> {
-    let client = &comments.cx.client;
+async fn put(pull: &mut PullRequest<'_>, id: Option<i64>, body: &str) -> Result<Comment> {
+    let client = &pull.cx.client;
     if let Some(id) = id {
         if let Some(comment) = client.update_comment(id, body).await? {
             return Ok(comment);
         }
-        comments.listed.retain(|deleted| deleted.id != id);
+        pull.comments.listed.retain(|deleted| deleted.id != id);
     }
-    Ok(client.create_comment(comments.key.number, body).await?)
+    Ok(client.create_comment(pull.key.number, body).await?)
 }

@@ -1,6 +1,8 @@
 //! The text of the bot's answers.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
+
+use derive_more::Display;
 
 use crate::model::prose::{code, short_list};
 use crate::render::sentence;
@@ -10,6 +12,7 @@ const MAX_ITEMS: usize = 30;
 const MAX_ITEM_CHARS: usize = 1000;
 
 /// An answer, in Markdown. Its sentences are escaped, so they may hold anyone's text.
+#[derive(Display)]
 pub struct Reply(String);
 
 impl Reply {
@@ -45,12 +48,6 @@ impl Reply {
             let _ = write!(self.0, "\n\n{}", sentence(next.as_ref()));
         }
         self
-    }
-}
-
-impl fmt::Display for Reply {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

@@ -3,65 +3,60 @@
 use anyhow::Result;
 
 use super::alteration::{self, DOUBT_SECONDS, GivenApproval, ReplyFinding};
-use super::{Comments, plan_comment};
+use super::plan_comment;
 use crate::gate::{ApprovalEvent, ApprovalKind};
 use crate::github::ReviewState;
 use crate::pull::trigger::CommentChange;
 use crate::pull::trust::{comment_event, review_event};
-use crate::pull::{Command, Reply, StoredPull, Trigger};
+use crate::pull::{Command, PullRequest, Reply, Trigger};
 use crate::store::{AuditEntry, PostedReply};
 
 /// Restores each comment that was altered, says so, and voids the approvals given meanwhile.
-pub async fn restore(
-    trigger: &Trigger,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-) -> Result<()> {
-    let mut reported = if let Trigger::CommentChanged(it) = trigger { Some(it) } else { None };
+pub async fn restore(pull: &mut PullRequest<'_>) -> Result<()> {
+    let mut reported = if let Trigger::CommentChanged(it) = pull.trigger { Some(it) } else { None };
     let mut findings = Vec::new();
-    if !comments.cx.host.vets_replies() {
-        excuse_hidden(comments, stored, &mut reported).await?;
-        let plan = comments.plan().map(|comment| comment.id);
-        let others: Vec<_> = comments.ours().filter(|it| Some(it.id) != plan).collect();
-        let intact_at = alteration::intact_at(&approvals_given(comments, stored));
-        findings = alteration::examine_replies(&comments.replies, &others, intact_at);
+    if !pull.cx.host.vets_replies() {
+        excuse_hidden(pull, &mut reported).await?;
+        let plan = pull.comments.plan().map(|comment| comment.id);
+        let others: Vec<_> = pull.comments.ours().filter(|it| Some(it.id) != plan).collect();
+        let intact_at = alteration::intact_at(&approvals_given(pull));
+        findings = alteration::examine_replies(&pull.comments.replies, &others, intact_at);
     }
-    let (record, given) = (stored.state().comment.clone(), approvals_given(comments, stored));
-    let plan_since = alteration::plan_altered_since(&record, comments.plan());
-    let replies = &comments.replies;
+    let (record, given) = (pull.stored.state().comment.clone(), approvals_given(pull));
+    let plan_since = alteration::plan_altered_since(&record, pull.comments.plan());
+    let replies = &pull.comments.replies;
     let Some(since) =
         alteration::altered_since(&record, plan_since, &findings, reported, replies, &given)
     else {
-        return settle_replies(comments, findings).await.map(drop);
+        return settle_replies(pull, findings).await.map(drop);
     };
-    stored.record_comment(|it| it.altered_since = Some(since)).await?;
-    let mut restored = settle_replies(comments, findings).await?;
+    pull.stored.record_comment(|it| it.altered_since = Some(since)).await?;
+    let mut restored = settle_replies(pull, findings).await?;
     if !record.hashes.is_empty() {
-        restored = restored.max(plan_comment::write(comments, stored, record.body).await?);
+        restored = restored.max(plan_comment::write(pull, record.body).await?);
     }
     // Listed again, for what was said between the first listing and the restoration.
-    comments.list().await?;
+    pull.comments.list().await?;
     let what = match plan_since.is_some() || reported.is_some_and(|it| Some(it.id) == record.id) {
         true => "the plan comment. It is restored.",
         false => "a comment of stackgate's. What they wrote there is gone.",
     };
-    void_and_report(comments, stored, since, reported, what).await?;
+    void_and_report(pull, since, reported, what).await?;
     let until = restored.max(reported.map_or(since, |it| it.at)).max(since);
-    stored.record_comment(|it| it.end_alteration(since, until)).await
+    pull.stored.record_comment(|it| it.end_alteration(since, until)).await
 }
 
 /// Hiding a comment moves its time as an edit does. Where the edit history shows no edit by someone
 /// else, this moves the record too, and drops the event's report.
 async fn excuse_hidden(
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     reported: &mut Option<&CommentChange>,
 ) -> Result<()> {
-    let (plan, written) = (comments.plan().map(|it| it.id), &stored.state().comment);
-    let suspects = comments.ours().filter_map(|comment| {
+    let (plan, written) = (pull.comments.plan().map(|it| it.id), &pull.stored.state().comment);
+    let suspects = pull.comments.ours().filter_map(|comment| {
         let record = match Some(comment.id) == plan {
             true => Some(written.settled.then_some((&*written.body, written.written_at))?),
-            false => comments.record_of(comment.id).map(|it| (&*it.body, it.written_at)),
+            false => pull.comments.record_of(comment.id).map(|it| (&*it.body, it.written_at)),
         };
         let from = alteration::only_time_moved(comment, record);
         let is_reported = reported.is_some_and(|it| it.id == comment.id);
@@ -69,7 +64,7 @@ async fn excuse_hidden(
     });
     let suspects: Vec<_> = suspects.collect();
     let asked: Vec<_> = suspects.iter().map(|(comment, _)| comment).collect();
-    let histories = comments.cx.client.edit_histories(&asked).await.unwrap_or_else(|error| {
+    let histories = pull.cx.client.edit_histories(&asked).await.unwrap_or_else(|error| {
         // A forged comment must be restored all the same.
         tracing::warn!("Could not read the edit history, so no comment is excused: {error:#}");
         Vec::new()
@@ -82,22 +77,22 @@ async fn excuse_hidden(
             continue;
         }
         if Some(comment.id) == plan {
-            stored.record_comment(|it| it.written_at = comment.updated_at.as_second()).await?;
+            pull.stored.record_comment(|it| it.written_at = comment.updated_at.as_second()).await?;
         } else {
-            save_reply(comments, comment.into()).await?;
+            save_reply(pull, comment.into()).await?;
         }
     }
     Ok(())
 }
 
 /// Brings GitHub and the records back in line. Returns GitHub's time of the last write, or 0.
-async fn settle_replies(comments: &mut Comments<'_>, findings: Vec<ReplyFinding>) -> Result<i64> {
-    let (cx, mut restored) = (comments.cx, 0);
+async fn settle_replies(pull: &mut PullRequest<'_>, findings: Vec<ReplyFinding>) -> Result<i64> {
+    let (cx, mut restored) = (pull.cx, 0);
     for finding in findings {
         let reply = match finding {
             ReplyFinding::Unrecorded(reply) => {
-                cx.store.adopt_reply(&cx.permit, comments.key, &reply).await?;
-                comments.replies.push(reply);
+                cx.store.adopt_reply(&cx.permit, pull.key, &reply).await?;
+                pull.comments.replies.push(reply);
                 continue;
             }
             ReplyFinding::Deleted { reply, .. } => reply,
@@ -109,27 +104,26 @@ async fn settle_replies(comments: &mut Comments<'_>, findings: Vec<ReplyFinding>
             }
         };
         restored = restored.max(reply.written_at);
-        save_reply(comments, reply).await?;
+        save_reply(pull, reply).await?;
     }
     Ok(restored)
 }
 
-async fn save_reply(comments: &mut Comments<'_>, reply: PostedReply) -> Result<()> {
-    comments.cx.store.save_reply(&comments.cx.permit, comments.key, &reply).await?;
-    comments.replies.retain(|other| other.id != reply.id);
-    comments.replies.push(reply);
+async fn save_reply(pull: &mut PullRequest<'_>, reply: PostedReply) -> Result<()> {
+    pull.cx.store.save_reply(&pull.cx.permit, pull.key, &reply).await?;
+    pull.comments.replies.retain(|other| other.id != reply.id);
+    pull.comments.replies.push(reply);
     Ok(())
 }
 
 async fn void_and_report(
-    comments: &Comments<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     since: i64,
     reported: Option<&CommentChange>,
     what: &str,
 ) -> Result<()> {
-    let key = format!("altered-{since}-{}", comments.cx.public_id());
-    let ids = alteration::void(&approvals_given(comments, stored), since);
+    let key = format!("altered-{since}-{}", pull.cx.public_id());
+    let ids = alteration::void(&approvals_given(pull), since);
     let consequence = match ids.len() {
         0 => "No approval was given in the meantime.",
         _ => "The approvals given in the meantime are void: read the plan, and approve again.",
@@ -138,24 +132,24 @@ async fn void_and_report(
     let audit = AuditEntry::new(&editor, "altered the comment")
         .noting(format!("{} approvals void", ids.len()));
     // A later attempt may find more approvals, and a stored event never changes.
-    let id = format!("{key}-{}", stored.approvals().len());
-    stored.record(voiding(id, since, ids), &[audit]).await?;
+    let id = format!("{key}-{}", pull.stored.approvals().len());
+    pull.stored.record(voiding(id, since, ids), &[audit]).await?;
     let who = reported.map_or("Someone".to_owned(), |it| format!("`{}`", it.by));
-    comments.say(&key, Reply::new(format!("{who} altered {what} {consequence}"))).await
+    pull.comments.say(&key, Reply::new(format!("{who} altered {what} {consequence}"))).await
 }
 
 /// The approvals that are stored, or listed on the pull request.
-fn approvals_given(comments: &Comments, stored: &StoredPull) -> Vec<GivenApproval> {
-    let commands = (comments.listed.iter())
+fn approvals_given(pull: &PullRequest) -> Vec<GivenApproval> {
+    let commands = (pull.comments.listed.iter())
         .filter(|it| Command::is_approve(&it.body))
         .map(|comment| (comment_event(comment.id), comment.created_at));
-    let reviews = (comments.reviews.iter())
+    let reviews = (pull.comments.reviews.iter())
         .filter(|review| review.state == ReviewState::Approved)
         .filter_map(|review| Some((review_event(review.id), review.submitted_at?)));
     let unseen = (commands.chain(reviews))
-        .filter(|(id, _)| stored.approvals().iter().all(|event| event.id != *id))
+        .filter(|(id, _)| pull.stored.approvals().iter().all(|event| event.id != *id))
         .map(|(id, at)| GivenApproval { id, at: at.as_second(), stored: false });
-    let seen = (stored.approvals().iter())
+    let seen = (pull.stored.approvals().iter())
         .filter(|event| matches!(event.stance, ApprovalKind::Approve { .. }))
         .map(|event| GivenApproval { id: event.id.clone(), at: event.at, stored: true });
     unseen.chain(seen).collect()

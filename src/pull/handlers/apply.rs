@@ -19,7 +19,7 @@ use crate::pull::planning::{named, plan_and_publish};
 use crate::pull::publish::publish;
 use crate::pull::status::PlanStatus;
 use crate::pull::trigger::CommandComment;
-use crate::pull::{Comments, JobResult, PullSnapshot, Reply, StoredPull};
+use crate::pull::{JobResult, PullRequest, Reply};
 use crate::pull::{base, facts, locks, progress, statuses, trust};
 use crate::render::Live;
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
@@ -40,58 +40,54 @@ pub struct ApplyRequest {
 
 /// Handles `/apply NAME…`.
 pub async fn command(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     said: &CommandComment,
     names: &[String],
 ) -> Result<JobResult> {
-    catch_up(pull, comments, stored).await?;
+    catch_up(pull).await?;
     if pull.stage() == Stage::Closed {
-        return comments.refuse("Not applied: the pull request is closed.").await;
+        return pull.comments.refuse("Not applied: the pull request is closed.").await;
     }
     // The event of a later `/cancel` may have arrived first, and found nothing.
-    if canceller(&pull.cx.client, &comments.listed, said.id).await?.is_some() {
-        return comments.refuse(CANCELLED).await;
+    if canceller(&pull.cx.client, &pull.comments.listed, said.id).await?.is_some() {
+        return pull.comments.refuse(CANCELLED).await;
     }
-    let commits = Commits::fetch(pull, stored).await?;
+    let commits = Commits::fetch(pull).await?;
     let chosen = match named(commits.subject(), names) {
         Ok(chosen) => chosen,
-        Err(why) => return comments.refuse(format!("Not applied: {why}")).await,
+        Err(why) => return pull.comments.refuse(format!("Not applied: {why}")).await,
     };
-    let Some(status) = fresh_status(pull, comments, stored, &commits, said.at).await? else {
-        return comments.refuse(CANCELLED).await;
+    let Some(status) = fresh_status(pull, &commits, said.at).await? else {
+        return pull.comments.refuse(CANCELLED).await;
     };
     let request = ApplyRequest { by: said.sender.actor(), chosen, commits, status };
-    authorize(pull, comments, stored, request).await
+    authorize(pull, request).await
 }
 
 /// Gathers the facts for an apply that was asked for at `at`. It plans again first wherever the
 /// stored plan may no longer be true, since the engine checks only the members that it is to
 /// execute. Returns `None` if the job was cancelled.
 pub async fn fresh_status(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     commits: &Commits,
     at: i64,
 ) -> Result<Option<PlanStatus>> {
-    let seen = trust::seen_by(stored.published(), at);
-    let mut status = facts::gather(pull, stored, commits).await?;
-    if stored.current(pull).is_none()
+    let seen = trust::seen_by(pull.stored.published(), at);
+    let mut status = facts::gather(pull, commits).await?;
+    if pull.current_plan().is_none()
         || !status.stale.is_empty()
         || !status.unlocked.is_empty()
         || status.plan.members.iter().any(|member| member.spec().is_none())
         || gate::has_lost_its_rules(&status.plan, &status.facts)
-        || base::merge_adds_links(pull, stored, commits).await?
+        || base::merge_adds_links(commits, pull.stored.latest()).await?
     {
-        plan_and_publish(pull, comments, stored, commits).await?;
-        status = facts::gather(pull, stored, commits).await?;
+        plan_and_publish(pull, commits).await?;
+        status = facts::gather(pull, commits).await?;
     }
     // Read after the locks: a holder that has let go by merging has moved the base first.
-    let now = Commits::fetch(pull, stored).await?;
+    let now = Commits::fetch(pull).await?;
     if now.tip.id != commits.tip.id {
-        status.facts.behind = base::behind(pull, stored, &now).await?;
+        status.facts.behind = base::behind(&now, pull.stored.members()).await?;
     }
     status.facts.unseen = (status.plan.members.iter())
         .filter(|member| member.digest().is_some_and(|digest| !seen.contains(&digest)))
@@ -101,12 +97,8 @@ pub async fn fresh_status(
 }
 
 /// Asks the gate, stores what it allows, and carries that out.
-pub async fn authorize(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-    ApplyRequest { by, chosen, commits, status }: ApplyRequest,
-) -> Result<JobResult> {
+pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Result<JobResult> {
+    let ApplyRequest { by, chosen, commits, status } = request;
     let (reply, result) = match gate::authorize(&status.plan, chosen.as_ref(), &status.facts) {
         Err(refusals) => {
             (apply_reply::refusal(&status, &refusals), apply_reply::turned_down(&refusals))
@@ -115,24 +107,24 @@ pub async fn authorize(
             (Reply::new(format!("Not applied. {OUTRUN}")), JobResult::Refused)
         }
         Ok(authorization) if authorization.members().is_empty() => {
-            publish(pull, comments, stored, &commits).await?;
+            publish(pull, &commits).await?;
             let answer = match (to_relock(&status).is_empty(), chosen) {
                 (false, _) => "The stacks are as this pull request has them, and are locked again.",
                 (true, Some(_)) => "Nothing to apply: the plan has no changes left for those.",
                 (true, None) => "Nothing to apply: the plan has no changes left.",
             };
-            return comments.answer(Reply::new(answer), JobResult::Applied).await;
+            return pull.comments.answer(Reply::new(answer), JobResult::Applied).await;
         }
         Ok(authorization) => {
             let (commit, rules) = (commits.subject().id.clone(), commits.rules.id.clone());
             let record = ApplyRecord { login: by, commit, rules, authorization, end: None };
             pull.cx.store.save_apply(&pull.cx.permit, pull.key, &record, &audit(&record)).await?;
-            return carry_out(pull, comments, stored, record).await;
+            return carry_out(pull, record).await;
         }
     };
-    locks::release_if_closed(pull, stored).await?;
-    publish(pull, comments, stored, &commits).await?;
-    comments.answer(reply, result).await
+    locks::release_if_closed(pull).await?;
+    publish(pull, &commits).await?;
+    pull.comments.answer(reply, result).await
 }
 
 /// The stacks that this pull request applied and unlocked, and that need no change.
@@ -142,7 +134,7 @@ fn to_relock(status: &PlanStatus) -> BTreeSet<StackKey> {
 }
 
 /// Takes back the locks on [`to_relock`]. Returns false where another pull request holds one.
-async fn relock(pull: &PullSnapshot<'_>, status: &PlanStatus) -> Result<bool> {
+async fn relock(pull: &PullRequest<'_>, status: &PlanStatus) -> Result<bool> {
     let (locks, permit, holder) = (pull.cx.host.locks(), &pull.cx.permit, pull.holder());
     let stacks = to_relock(status);
     if !stacks.is_empty() && !locks.lock(permit, &stacks, &holder).await? {
@@ -155,34 +147,24 @@ async fn relock(pull: &PullSnapshot<'_>, status: &PlanStatus) -> Result<bool> {
 }
 
 /// Runs a stored apply from wherever an earlier attempt stopped, and reports it.
-pub async fn carry_out(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-    mut record: ApplyRecord,
-) -> Result<JobResult> {
+pub async fn carry_out(pull: &mut PullRequest<'_>, mut record: ApplyRecord) -> Result<JobResult> {
     let end = match record.end.take() {
         Some(end) => end,
-        None => execute(pull, comments, stored, &record).await?,
+        None => execute(pull, &record).await?,
     };
-    apply_end::finish(pull, stored, record, &end).await
+    apply_end::finish(pull, record, &end).await
 }
 
-async fn execute(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-    ApplyRecord { commit, rules, authorization, .. }: &ApplyRecord,
-) -> Result<ApplyEnd> {
-    let cx = pull.cx;
+async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<ApplyEnd> {
+    let (cx, ApplyRecord { commit, rules, authorization, .. }) = (pull.cx, record);
     let locked = cx.host.locks().lock(&cx.permit, &stacks(authorization), &pull.holder()).await?;
     if !locked && cx.store.journal(&cx.permit).executions().await?.is_empty() {
         return Ok(ApplyEnd { stopped: Some(OUTRUN.to_owned()), ..ApplyEnd::default() });
     }
-    stored.begin_apply().await?;
+    pull.stored.begin_apply().await?;
     let [version, rules] = commits::versions(cx, &pull.repository, [commit, rules]).await?;
     let tree = version.tree(&rules, |it| forbidden(it, cx.roles.as_ref()));
-    statuses::set_apply(pull, stored, (StatusState::Pending, "Applying")).await?;
+    statuses::set_apply(pull, (StatusState::Pending, "Applying")).await?;
 
     let (sender, events) = unbounded_channel();
     let to_send = sender.clone();
@@ -193,7 +175,7 @@ async fn execute(
         applied
     };
     let live = Live::new(authorization.members().iter().map(|it| it.member().name.clone()));
-    let applied = tokio::join!(apply, progress::show(pull, comments, stored, live, events)).0?;
+    let applied = tokio::join!(apply, progress::show(pull, live, events)).0?;
 
     if let Some(outage) = outage_of_aws(pull)
         && applied.members.iter().any(failed_untouched)

@@ -11,31 +11,28 @@ use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
 use crate::pull::publish::publish;
 use crate::pull::stored::ApplyCertainty;
-use crate::pull::{JobResult, PullSnapshot, StoredPull, locks, snapshot};
+use crate::pull::{JobResult, PullRequest, locks};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
 /// Stores how an apply ended, shows the plan as it now is, and answers.
 pub async fn finish(
-    pull: &PullSnapshot<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     record: ApplyRecord,
     end: &ApplyEnd,
 ) -> Result<JobResult> {
-    store(pull, stored, record, end, ApplyCertainty::Known).await?;
+    store(pull, record, end, ApplyCertainty::Known).await?;
     // An apply can be long: its comments, the pull request and its branches may all have moved.
-    let (pull, comments, stored) =
-        &mut snapshot::open(pull.cx, pull.key.number, pull.trigger).await?;
-    catch_up(pull, comments, stored).await?;
-    locks::release_if_closed(pull, stored).await?;
-    let commits = Commits::fetch(pull, stored).await?;
-    let status = publish(pull, comments, stored, &commits).await?;
-    comments.answer(apply_reply::report(end, &status), apply_reply::result(end)).await
+    let pull = &mut PullRequest::read(pull.cx, pull.key, pull.trigger).await?;
+    catch_up(pull).await?;
+    locks::release_if_closed(pull).await?;
+    let commits = Commits::fetch(pull).await?;
+    let status = publish(pull, &commits).await?;
+    pull.comments.answer(apply_reply::report(end, &status), apply_reply::result(end)).await
 }
 
 /// Stores what an apply did, and brings the claims on its stacks in line. It asks nothing of GitHub.
 pub async fn store(
-    pull: &PullSnapshot<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     record: ApplyRecord,
     end: &ApplyEnd,
     certainty: ApplyCertainty,
@@ -44,8 +41,8 @@ pub async fn store(
     let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
     let record = ApplyRecord { end: Some(end.clone()), ..record };
     cx.store.save_apply(&cx.permit, pull.key, &record, &audit).await?;
-    let executed = stored.end_apply(&end.members, certainty).await?;
-    for stack in &(&stacks(&record.authorization) - &stored.state().executed) {
+    let executed = pull.stored.end_apply(&end.members, certainty).await?;
+    for stack in &(&stacks(&record.authorization) - &pull.stored.state().executed) {
         locks.release(&cx.permit, stack, ClaimKind::Lock, &holder).await?;
     }
     for stack in &executed {
@@ -74,10 +71,7 @@ fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
         Status::Blocked | Status::Planned | Status::Checked => "did not apply",
     };
     let snapshots = member.outcome().into_iter().flat_map(|outcome| &outcome.snapshots);
-    let snapshots: Vec<_> = snapshots.map(|it| format!(", snapshot {}", it.id)).collect();
-    AuditEntry::new(&record.login, action).of(&member.name, member.digest()).noting(format!(
-        "commit {}{}",
-        record.commit,
-        snapshots.concat()
-    ))
+    let snapshots: String = snapshots.map(|it| format!(", snapshot {}", it.id)).collect();
+    let detail = format!("commit {}{snapshots}", record.commit);
+    AuditEntry::new(&record.login, action).of(&member.name, member.digest()).noting(detail)
 }

@@ -9,45 +9,42 @@ use crate::pull::commits::Commits;
 use crate::pull::publish::publish;
 use crate::pull::trigger::CommandComment;
 use crate::pull::trust::{approval_by, comment_event};
-use crate::pull::{
-    Command, Comments, JobResult, PullSnapshot, Reply, StoredPull, approvals, names,
-};
+use crate::pull::{Command, JobResult, PullRequest, Reply, approvals, names};
 
 /// Stores the approval, and says what it counts for.
 pub async fn command(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
+    pull: &mut PullRequest<'_>,
     said: &CommandComment,
     approve: &Approve,
 ) -> Result<JobResult> {
     let (id, login, at) = (comment_event(said.id), said.sender.actor(), said.at);
     if pull.cx.host.discredits(said.id) {
-        stored.record(voiding(format!("void-{}", said.id), at, [id.clone()]), &[]).await?;
+        pull.stored.record(voiding(format!("void-{}", said.id), at, [id.clone()]), &[]).await?;
     }
-    restore(pull.trigger, comments, stored).await?;
-    let Some(stance) = approval_by(stored.published(), approve) else {
+    restore(pull).await?;
+    let Some(stance) = approval_by(pull.stored.published(), approve) else {
         let unknown = "Not approved: no plan of this pull request has that digest. Copy the \
                        command from the plan comment.";
-        return comments.refuse(unknown).await;
+        return pull.comments.refuse(unknown).await;
     };
     // One that has gone or changed since could have been given while the comment was altered.
-    let listed = comments.listed.iter().find(|it| it.id == said.id);
+    let listed = pull.comments.listed.iter().find(|it| it.id == said.id);
     if listed.and_then(|it| Command::parse(&it.body)).as_ref() != Some(&said.command) {
-        return comments
+        return pull
+            .comments
             .refuse("Not approved: the `/approve` comment was edited or deleted.")
             .await;
     }
     // Before the reviews, so that a request for changes within the same second wins.
-    approvals::record(stored, ApprovalEvent { id, login: login.clone(), at, stance }).await?;
-    approvals::take_in(pull, comments, stored).await?;
-    if stored.current(pull).is_none() {
+    approvals::record(pull, ApprovalEvent { id, login: login.clone(), at, stance }).await?;
+    approvals::take_in(pull).await?;
+    if pull.current_plan().is_none() {
         let outdated = "Noted, but the newest commit has no plan yet. The approval will hold for \
                         each member whose plan stays the same.";
-        return comments.answer(Reply::new(outdated), JobResult::Noted).await;
+        return pull.comments.answer(Reply::new(outdated), JobResult::Noted).await;
     }
-    let commits = Commits::fetch(pull, stored).await?;
-    let status = publish(pull, comments, stored, &commits).await?;
+    let commits = Commits::fetch(pull).await?;
+    let status = publish(pull, &commits).await?;
     let (counted, uncounted) = approvals::worth(&status, &login);
     let first = match (counted.is_empty(), uncounted.is_empty()) {
         (true, true) => "There is nothing to approve.".to_owned(),
@@ -56,5 +53,5 @@ pub async fn command(
     };
     let next = status.next().filter(|_| !counted.is_empty()).map(|next| next.summary);
     let result = if counted.is_empty() { JobResult::Refused } else { JobResult::Noted };
-    comments.answer(Reply::new(first).list(uncounted).then(next), result).await
+    pull.comments.answer(Reply::new(first).list(uncounted).then(next), result).await
 }

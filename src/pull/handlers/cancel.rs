@@ -4,15 +4,11 @@ use anyhow::Result;
 
 use crate::github::{Client, Comment};
 use crate::model::Login;
-use crate::pull::{Command, Comments, JobResult, PullSnapshot, Reply};
+use crate::pull::{Command, JobResult, PullRequest, Reply};
 use crate::store::AuditEntry;
 
 /// Stops the plans and applies that were asked for before the command.
-pub async fn command(
-    pull: &PullSnapshot<'_>,
-    comments: &Comments<'_>,
-    by: &Login,
-) -> Result<JobResult> {
+pub async fn command(pull: &PullRequest<'_>, by: &Login) -> Result<JobResult> {
     let cx = pull.cx;
     let answer = if cx.host.cancel(cx, pull.key).await? {
         cx.store.audit(&cx.permit, pull.key, AuditEntry::new(by, "cancelled")).await?;
@@ -21,7 +17,7 @@ pub async fn command(
     } else {
         "Nothing is running, so there is nothing to cancel."
     };
-    comments.answer(Reply::new(answer), JobResult::Noted).await
+    pull.comments.answer(Reply::new(answer), JobResult::Noted).await
 }
 
 /// Finds a person with write access who has said `/cancel` since the comment `after`.

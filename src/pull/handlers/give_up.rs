@@ -10,14 +10,14 @@ use crate::github::StatusState;
 use crate::model::{Failure, MemberPlan, Outcome};
 use crate::pull::publish::show_not_applied;
 use crate::pull::stored::ApplyCertainty;
-use crate::pull::{JobContext, JobResult, PLAN, Reply, Trigger};
-use crate::pull::{is_github_outage, snapshot, statuses};
+use crate::pull::{JobContext, JobResult, PLAN, PullRequest, Reply, Trigger};
+use crate::pull::{is_github_outage, statuses};
 use crate::store::{ApplyEnd, Class, LatestPlan};
 
 /// Tells the pull request of the failure. It uses neither git nor AWS, since either may be failing.
 pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
     let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(()) };
-    let (pull, comments, stored) = &mut snapshot::open(cx, *number, trigger).await?;
+    let pull = &mut PullRequest::read(cx, cx.key(*number), trigger).await?;
     let (class, failed) = (trigger.route(*number).class, (StatusState::Error, error));
     let (mut shown, mut members) = (Ok(()), Vec::new());
     let next = match cx.store.apply_record(&cx.permit.job).await? {
@@ -26,10 +26,10 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
                 Some(end) => end,
                 None => abandoned(cx.store.journal(&cx.permit).executions().await?),
             };
-            apply_end::store(pull, stored, record, &end, ApplyCertainty::InDoubt).await?;
+            apply_end::store(pull, record, &end, ApplyCertainty::InDoubt).await?;
             shown = match pull.is_merged() {
-                true => show_not_applied(pull, comments, stored, error).await,
-                false => statuses::set_apply(pull, stored, failed).await,
+                true => show_not_applied(pull, error).await,
+                false => statuses::set_apply(pull, failed).await,
             };
             members = end.members;
             "Say `/plan` to see what is deployed now, then `/apply` to go on."
@@ -38,13 +38,13 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
             "If this pull request still holds locks, `/unlock` releases them."
         }
         None if class == Class::Plan => {
-            shown = statuses::set(pull, &pull.head.sha, PLAN, failed).await;
+            shown = pull.statuses().set(&pull.head.sha, PLAN, failed).await;
             "Say `/plan` to try again."
         }
         None if class == Class::Apply => {
             let settled = |it: &LatestPlan| it.plan.members.iter().all(MemberPlan::is_settled);
-            if matches!(trigger, Trigger::Merged(_)) && !stored.current(pull).is_some_and(settled) {
-                shown = show_not_applied(pull, comments, stored, error).await;
+            if matches!(trigger, Trigger::Merged(_)) && !pull.current_plan().is_some_and(settled) {
+                shown = show_not_applied(pull, error).await;
             }
             "Nothing was applied. Once the cause is fixed, say `/apply`."
         }
@@ -55,7 +55,7 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
     };
     let reply = Reply::new(format!("stackgate has given up after several attempts: {error}"));
     let reply = reply.list(members.iter().map(apply_reply::line)).then(Some(next));
-    comments.answer(reply, JobResult::Failed).await?;
+    pull.comments.answer(reply, JobResult::Failed).await?;
     match shown {
         // The status may be green still, so it is worth waiting for. The reply is not repeated.
         Err(error) if pull.is_merged() && is_github_outage(&error) => return Err(error),

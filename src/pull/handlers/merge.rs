@@ -13,41 +13,35 @@ use crate::pull::commits::Commits;
 use crate::pull::outage::outage_of_aws;
 use crate::pull::publish::{refresh, show_not_applied};
 use crate::pull::status::{NOT_APPLIED, planning_failed};
-use crate::pull::{Comments, JobResult, PullSnapshot, Reply, StoredPull, locks, names, statuses};
+use crate::pull::{JobResult, PullRequest, Reply, locks, names, statuses};
 
 /// Applies what was left for the merge, or says why it has not.
-pub async fn merged(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-    by: &Login,
-) -> Result<JobResult> {
+pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult> {
     if let Some(record) = pull.cx.store.apply_record(&pull.cx.permit.job).await? {
-        return apply::carry_out(pull, comments, stored, record).await;
+        return apply::carry_out(pull, record).await;
     }
-    let Some(at) = pull.merged_at.filter(|_| !comments.has_answered()) else {
-        return refresh(pull, comments, stored).await;
+    let Some(at) = pull.merged_at.filter(|_| !pull.comments.has_answered()) else {
+        return refresh(pull).await;
     };
-    if stored.state().after_merge {
+    if pull.stored.state().after_merge {
         // First, since what follows may have to wait for git or AWS.
         let text = format!("{NOT_APPLIED} yet");
-        statuses::set_apply(pull, stored, (StatusState::Pending, &text)).await?;
+        statuses::set_apply(pull, (StatusState::Pending, &text)).await?;
     }
-    let commits = Commits::fetch(pull, stored).await?;
+    let commits = Commits::fetch(pull).await?;
     let mut environments = commits.rules.config.environments.values();
-    if !stored.state().after_merge && !environments.any(|it| it.apply == ApplyWhen::AfterMerge) {
-        return refresh(pull, comments, stored).await;
+    if !pull.stored.state().after_merge && !environments.any(|it| it.apply == ApplyWhen::AfterMerge)
+    {
+        return refresh(pull).await;
     }
-    let Some(status) =
-        apply::fresh_status(pull, comments, stored, &commits, at.as_second()).await?
-    else {
-        locks::release_if_closed(pull, stored).await?;
-        show_not_applied(pull, comments, stored, "It was cancelled").await?;
+    let Some(status) = apply::fresh_status(pull, &commits, at.as_second()).await? else {
+        locks::release_if_closed(pull).await?;
+        show_not_applied(pull, "It was cancelled").await?;
         let reply = Reply::new(CANCELLED).then(Some("To go on, say `/apply`."));
-        return comments.answer(reply, JobResult::Refused).await;
+        return pull.comments.answer(reply, JobResult::Refused).await;
     };
     if let Some(outage) = outage_of_aws(pull).filter(|_| planning_failed(&status.plan)) {
-        stored.invalidate_plan().await?;
+        pull.stored.invalidate_plan().await?;
         return Err(outage);
     }
     let (plan, open) = (&status.plan, Facts { stage: Stage::Open, ..status.facts.clone() });
@@ -56,21 +50,25 @@ pub async fn merged(
         .map(|member| member.name.clone())
         .collect();
     if waiting.is_empty() {
-        refresh(pull, comments, stored).await?;
+        refresh(pull).await?;
         let is_stuck = gate::unplanned_change(plan, &status.facts).is_some();
-        if planning_failed(plan) || is_stuck || (stored.state().after_merge && status.owes_apply())
+        if planning_failed(plan)
+            || is_stuck
+            || (pull.stored.state().after_merge && status.owes_apply())
         {
             let next = "Do what the plan comment says, then say `/apply`.";
-            comments.answer(Reply::new(format!("{NOT_APPLIED}. {next}")), JobResult::Noted).await?;
+            pull.comments
+                .answer(Reply::new(format!("{NOT_APPLIED}. {next}")), JobResult::Noted)
+                .await?;
         }
         return Ok(JobResult::Noted);
     }
-    stored.owe_apply();
+    pull.stored.owe_apply();
     if !pull.cx.host.applies_on_merge() {
         let reply = Reply::new(format!("Merged. Say `/apply` to apply {}.", names(waiting)));
-        comments.answer(reply, JobResult::Noted).await?;
-        return refresh(pull, comments, stored).await;
+        pull.comments.answer(reply, JobResult::Noted).await?;
+        return refresh(pull).await;
     }
     let request = ApplyRequest { by: by.clone(), chosen: Some(waiting), commits, status };
-    apply::authorize(pull, comments, stored, request).await
+    apply::authorize(pull, request).await
 }

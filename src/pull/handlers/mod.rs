@@ -24,9 +24,7 @@ use super::approvals::catch_up;
 use super::command::HELP;
 use super::publish::refresh;
 use super::trigger::CommandComment;
-use super::{
-    Command, Comments, JobContext, JobResult, PullSnapshot, Reply, StoredPull, Trigger, snapshot,
-};
+use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger};
 use crate::store::JobKind;
 
 /// Does a job. An error asks for another attempt.
@@ -44,41 +42,34 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
     {
         return Ok(JobResult::Noted);
     }
-    let (pull, comments, stored) = &mut snapshot::open(cx, *number, trigger).await?;
+    let pull = &mut PullRequest::read(cx, cx.key(*number), trigger).await?;
     // Some commands run beside another job, and must not write what that one owns.
     if !matches!(trigger, Trigger::Command(_)) {
-        catch_up(pull, comments, stored).await?;
+        catch_up(pull).await?;
     }
     match trigger {
         Trigger::Opened | Trigger::Pushed(_) | Trigger::DraftToggled | Trigger::Closed => {
-            plan::changed(pull, comments, stored).await
+            plan::changed(pull).await
         }
-        Trigger::Replan => plan::replan(pull, comments, stored).await,
-        Trigger::Merged(by) => merge::merged(pull, comments, stored, by).await,
-        Trigger::Enqueued(group) => queue::enqueued(pull, stored, group).await,
-        Trigger::Refresh | Trigger::Reviewed(_) | Trigger::CommentChanged(_) => {
-            refresh(pull, comments, stored).await
-        }
-        Trigger::Command(said) => obey(pull, comments, stored, said).await,
+        Trigger::Replan => plan::replan(pull).await,
+        Trigger::Merged(by) => merge::merged(pull, by).await,
+        Trigger::Enqueued(group) => queue::enqueued(pull, group).await,
+        Trigger::Refresh | Trigger::Reviewed(_) | Trigger::CommentChanged(_) => refresh(pull).await,
+        Trigger::Command(said) => obey(pull, said).await,
     }
 }
 
-async fn obey(
-    pull: &PullSnapshot<'_>,
-    comments: &mut Comments<'_>,
-    stored: &mut StoredPull<'_>,
-    said: &CommandComment,
-) -> Result<JobResult> {
+async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobResult> {
     let (cx, CommandComment { id, sender, command, .. }) = (pull.cx, said);
-    if comments.has_answered() {
+    if pull.comments.has_answered() {
         return Ok(JobResult::Noted);
     }
     // What has begun is finished, whatever has happened to its approvals or its sender since.
     if let Some(record) = cx.store.apply_record(&cx.permit.job).await? {
-        return apply::carry_out(pull, comments, stored, record).await;
+        return apply::carry_out(pull, record).await;
     }
     if !cx.client.permission(&sender.actor()).await?.can_write() {
-        return deny(comments, said).await;
+        return deny(pull, said).await;
     }
     let acknowledge = async {
         if matches!(command, Ok(Command::Plan(_) | Command::Apply(_)))
@@ -89,25 +80,27 @@ async fn obey(
     };
     let work = async {
         match command {
-            Ok(Command::Plan(names)) => plan::command(pull, comments, stored, said, names).await,
-            Ok(Command::Approve(it)) => approve::command(pull, comments, stored, said, it).await,
-            Ok(Command::Apply(names)) => apply::command(pull, comments, stored, said, names).await,
-            Ok(Command::Cancel) => cancel::command(pull, comments, &sender.actor()).await,
-            Ok(Command::Unlock) => unlock::command(pull, comments, stored, &sender.actor()).await,
-            Ok(Command::Help) => comments.answer(Reply::markdown(HELP), JobResult::Noted).await,
-            Err(misuse) => comments.refuse(misuse.to_string()).await,
+            Ok(Command::Plan(names)) => plan::command(pull, said, names).await,
+            Ok(Command::Approve(it)) => approve::command(pull, said, it).await,
+            Ok(Command::Apply(names)) => apply::command(pull, said, names).await,
+            Ok(Command::Cancel) => cancel::command(pull, &sender.actor()).await,
+            Ok(Command::Unlock) => unlock::command(pull, &sender.actor()).await,
+            Ok(Command::Help) => {
+                pull.comments.answer(Reply::markdown(HELP), JobResult::Noted).await
+            }
+            Err(misuse) => pull.comments.refuse(misuse.to_string()).await,
         }
     };
     tokio::join!(work, acknowledge).0
 }
 
 /// Answers once for each person and kind of command, so that a stranger cannot use up the write limit.
-async fn deny(comments: &Comments<'_>, said: &CommandComment) -> Result<JobResult> {
+async fn deny(pull: &PullRequest<'_>, said: &CommandComment) -> Result<JobResult> {
     let verb = said.command.as_ref().map_or("unknown", Command::verb);
     let reply = Reply::new(format!(
         "Not done: `{}` has no write access to this repository. Ask someone who has.",
         said.sender.login
     ));
-    comments.say(&format!("denied-{}-{verb}", said.sender.id), reply).await?;
+    pull.comments.say(&format!("denied-{}-{verb}", said.sender.id), reply).await?;
     Ok(JobResult::Refused)
 }

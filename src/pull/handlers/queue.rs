@@ -5,21 +5,15 @@ use anyhow::Result;
 use crate::github::{Client, CommitStatus, StatusState};
 use crate::model::{CommitSha, PullNumber};
 use crate::pull::commits::Commits;
-use crate::pull::{APPLY, JobResult, PLAN, PullSnapshot, StoredPull, facts, statuses};
+use crate::pull::{APPLY, JobResult, PLAN, PullRequest, facts};
 
 /// Answers the queue with where the current plan stands now.
-pub async fn enqueued(
-    pull: &PullSnapshot<'_>,
-    stored: &StoredPull<'_>,
-    group: &CommitSha,
-) -> Result<JobResult> {
+pub async fn enqueued(pull: &PullRequest<'_>, group: &CommitSha) -> Result<JobResult> {
     let mut own = Vec::new();
-    if stored.current(pull).is_some() {
-        let status = facts::gather(pull, stored, &Commits::fetch(pull, stored).await?).await?;
+    if pull.current_plan().is_some() {
+        let status = facts::gather(pull, &Commits::fetch(pull).await?).await?;
         let both = [(PLAN, status.plan_status()), (APPLY, status.apply_status())];
-        own.extend(
-            both.map(|(context, (state, text))| statuses::of(pull, context, (state, &text))),
-        );
+        own.extend(both.map(|(name, (state, text))| pull.statuses().make(name, (state, &text))));
     }
     answer_queue(&pull.cx.client, pull.key.number, group, &own).await
 }

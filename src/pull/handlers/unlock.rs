@@ -4,29 +4,24 @@ use anyhow::Result;
 
 use crate::model::Login;
 use crate::pull::locks::{self, Leaving};
-use crate::pull::{Comments, JobResult, PullSnapshot, Reply, StoredPull, names, statuses};
+use crate::pull::{JobResult, PullRequest, Reply, names, statuses};
 use crate::store::{AuditEntry, Claim};
 
 /// Releases the locks in the plan's way whose holders are gone, or else the pull request's own.
-pub async fn command(
-    pull: &PullSnapshot<'_>,
-    comments: &Comments<'_>,
-    stored: &StoredPull<'_>,
-    by: &Login,
-) -> Result<JobResult> {
+pub async fn command(pull: &PullRequest<'_>, by: &Login) -> Result<JobResult> {
     if pull.cx.host.is_applying(&pull.holder()).await? {
         let running = "Not unlocked: an apply is running. Wait for it, or `/cancel` it.";
-        return comments.refuse(running).await;
+        return pull.comments.refuse(running).await;
     }
-    let reply = match locks::stranded(pull, stored.members()).await?.as_slice() {
+    let reply = match locks::stranded(pull, pull.stored.members()).await?.as_slice() {
         [] => unlock_own(pull, by).await?,
         stranded => unlock_stranded(pull, by, stranded).await?,
     };
-    comments.answer(reply, JobResult::Noted).await
+    pull.comments.answer(reply, JobResult::Noted).await
 }
 
 /// This pull request's own locks stay: whoever says it is clearing the way for an `/apply`.
-async fn unlock_stranded(pull: &PullSnapshot<'_>, by: &Login, claims: &[Claim]) -> Result<Reply> {
+async fn unlock_stranded(pull: &PullRequest<'_>, by: &Login, claims: &[Claim]) -> Result<Reply> {
     let here = &pull.cx.job.repository;
     let held: Vec<_> = (claims.iter())
         .map(|lock| format!("`{}`, held by {}", lock.stack.name, lock.holder.seen_from(here)))
@@ -40,7 +35,7 @@ async fn unlock_stranded(pull: &PullSnapshot<'_>, by: &Login, claims: &[Claim]) 
         .then(Some("Nothing was rolled back, so `/apply` may undo what it applied.")))
 }
 
-async fn unlock_own(pull: &PullSnapshot<'_>, by: &Login) -> Result<Reply> {
+async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
     let (cx, holder) = (pull.cx, pull.holder());
     let stacks = cx.host.locks().locked_by(&holder).await?;
     if stacks.is_empty() {
@@ -61,7 +56,7 @@ async fn unlock_own(pull: &PullSnapshot<'_>, by: &Login) -> Result<Reply> {
     .then(pull.is_open().then_some("`/apply` locks them again.")))
 }
 
-async fn audit(pull: &PullSnapshot<'_>, by: &Login, held: &str) -> Result<()> {
+async fn audit(pull: &PullRequest<'_>, by: &Login, held: &str) -> Result<()> {
     let entry = AuditEntry::new(by, "unlocked").noting(held.replace('`', ""));
     pull.cx.store.audit(&pull.cx.permit, pull.key, entry).await
 }

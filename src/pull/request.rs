@@ -1,0 +1,94 @@
+//! A pull request as one job knows it.
+
+use anyhow::Result;
+use derive_more::Deref;
+
+use super::statuses::Statuses;
+use super::{Comments, JobContext, StoredPull, Trigger};
+use crate::engine::{Progress, Run};
+use crate::gate::Stage;
+use crate::github::{Pull, Repository};
+use crate::model::CommitSha;
+use crate::store::{Holder, LatestPlan, PullKey};
+
+/// A pull request as a job found it on GitHub, with its comments and what is stored of it. Only
+/// those two change, and only in a function that takes this as `&mut`.
+#[derive(Deref)]
+pub struct PullRequest<'a> {
+    pub cx: &'a JobContext,
+    pub trigger: &'a Trigger,
+    pub key: PullKey,
+    pub repository: Repository,
+    #[deref]
+    found: Pull,
+    pub comments: Comments<'a>,
+    pub stored: StoredPull<'a>,
+}
+
+impl<'a> PullRequest<'a> {
+    /// Reads a pull request, its comments, and what is stored of it.
+    pub async fn read(cx: &'a JobContext, key: PullKey, trigger: &'a Trigger) -> Result<Self> {
+        let (repository, found, mut comments) = tokio::try_join!(
+            async { Ok(cx.client.repository().await?) },
+            async { Ok(cx.client.pull(key.number).await?) },
+            Comments::read(cx, key, trigger),
+        )?;
+        let stored = StoredPull::read(cx, key, &found).await?;
+        comments.plan_id = stored.state().comment.id;
+        Ok(Self { cx, trigger, key, repository, found, comments, stored })
+    }
+
+    /// Says whether it is a draft, open, merged or closed.
+    pub fn stage(&self) -> Stage {
+        if self.is_merged() {
+            Stage::Merged
+        } else if !self.is_open() {
+            Stage::Closed
+        } else if self.draft {
+            Stage::Draft
+        } else {
+            Stage::Open
+        }
+    }
+
+    /// The commit that merging made.
+    pub fn landed(&self) -> Option<&CommitSha> {
+        self.merge_commit_sha.as_ref().filter(|_| self.is_merged())
+    }
+
+    /// The latest plan, if it is of the pull request as it is now.
+    pub fn current_plan(&self) -> Option<&LatestPlan> {
+        self.stored.latest().filter(|latest| {
+            !self.stored.state().outdated
+                && latest.base_branch == self.base.name
+                && (latest.commit == self.head.sha || Some(&latest.commit) == self.landed())
+        })
+    }
+
+    /// Whether the head is a fork's commit that nobody with write access has asked to plan.
+    pub fn is_unvetted(&self) -> bool {
+        let vetted = self.stored.state().vetted.as_ref();
+        self.is_fork() && !self.is_merged() && vetted != Some(&self.head.sha)
+    }
+
+    /// This pull request, as the holder of a lock.
+    pub fn holder(&self) -> Holder {
+        Holder { repository: self.cx.job.repository.clone(), pull: self.key.number }
+    }
+
+    /// The address of its plan's page, where pages are served.
+    pub fn link(&self) -> Option<String> {
+        let pages = self.cx.pages.as_ref()?.as_str().trim_end_matches('/');
+        Some(format!("{pages}/repos/{}/pull/{}", self.repository.full_name, self.key.number))
+    }
+
+    /// Starts to set statuses in this pull request's name.
+    pub fn statuses(&self) -> Statuses<'a> {
+        Statuses::new(self)
+    }
+
+    /// Starts a run of the engine in this pull request's name.
+    pub fn run(&self, progress: Progress) -> Run {
+        self.cx.run(format!("{}-pr{}", self.repository.full_name, self.key.number), progress)
+    }
+}
