@@ -1,24 +1,22 @@
 //! The Action as a host: it knows only what GitHub shows now, and what the refs say.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::locks::RefLocks;
 use super::run_lock;
 use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
 use crate::pull::{Evidence, HolderState, Host, JobContext};
-use crate::store::{Holder, Locks, PullKey};
+use crate::store::{Holder, PullKey};
 
 /// The host of one job in a workflow run.
 pub struct ActionHost {
     pub client: Client,
     pub number: PullNumber,
-    pub locks: Arc<RefLocks>,
+
     /// The `/approve` comments that the edit history vouches for: see [`super::edits::vet`].
     pub unedited: BTreeMap<i64, String>,
 }
@@ -44,10 +42,6 @@ impl Host for ActionHost {
     /// A run that applies finds the command among the comments by itself.
     async fn cancel(&self, _: &JobContext, _: PullKey) -> Result<bool> {
         Ok(true)
-    }
-
-    fn locks(&self) -> &dyn Locks {
-        &*self.locks
     }
 
     async fn holder_state(&self, _: &JobContext, holder: &Holder) -> Result<HolderState> {

@@ -11,7 +11,7 @@ use super::ref_document::GitRefDocument;
 
 use crate::github::Client;
 use crate::model::{PullNumber, StackKey};
-use crate::store::{Claim, ClaimKind, Holder, Locks, WritePermit};
+use crate::store::{Claim, ClaimKind, Holder, Locks};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -104,7 +104,7 @@ impl RefLocks {
     }
 }
 
-/// The permit is not checked: the run lock is what keeps two runs apart.
+/// No write is fenced: the run lock is what keeps two runs apart.
 #[async_trait]
 impl Locks for RefLocks {
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
@@ -124,34 +124,17 @@ impl Locks for RefLocks {
         Ok(locks.filter(|row| row.pull == holder.pull).map(|row| row.stack).collect())
     }
 
-    async fn lock(
-        &self,
-        _: &WritePermit,
-        stacks: &BTreeSet<StackKey>,
-        holder: &Holder,
-    ) -> Result<bool> {
+    async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
         self.write(|table| table.lock(stacks, holder.pull)).await
     }
 
-    async fn mark(
-        &self,
-        _: &WritePermit,
-        stack: &StackKey,
-        kind: ClaimKind,
-        holder: &Holder,
-    ) -> Result<()> {
+    async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
         let row = LockRow { stack: stack.clone(), pull: holder.pull };
         self.pending.lock().await.push(LockEdit::Mark(kind, row));
         Ok(())
     }
 
-    async fn release(
-        &self,
-        _: &WritePermit,
-        stack: &StackKey,
-        kind: ClaimKind,
-        holder: &Holder,
-    ) -> Result<()> {
+    async fn release(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
         let row = LockRow { stack: stack.clone(), pull: holder.pull };
         self.pending.lock().await.push(LockEdit::Release(kind, row));
         Ok(())

@@ -64,14 +64,9 @@ impl PullRecord {
     }
 
     pub fn add_plan(&mut self, plan: &Plan, shown: &PublishedPlan) {
-        let new = ShownPlan {
-            members: plan.member_digests(),
-            commit: shown.commit.clone(),
-            at: shown.at,
-        };
-        if !self.plans.iter().any(|old| (&old.members, &old.commit) == (&new.members, &new.commit))
-        {
-            self.plans.push(new);
+        let (members, commit) = (plan.member_digests(), shown.commit.clone());
+        if !self.plans.iter().any(|old| old.members == members && old.commit == commit) {
+            self.plans.push(ShownPlan { members, commit, at: shown.at });
         }
         self.plans.drain(..self.plans.len().saturating_sub(MAX_PLANS));
     }

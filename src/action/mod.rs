@@ -49,10 +49,8 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         // A merge queue's run has no way into AWS, so its group gets the head's statuses.
         Some((number, Trigger::Enqueued(group))) => {
             let own = client.statuses(&client.pull(number).await?.head.sha).await?;
-            return Ok(RunReport::of(
-                pull::answer_queue(&client, number, &group, &own).await?,
-                None,
-            ));
+            let done = pull::answer_queue(&client, number, &group, &own).await?;
+            return Ok(RunReport::of(done, None));
         }
         Some(found) => found,
     };
@@ -61,7 +59,7 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
     if runner.event_name == "pull_request" && client.pull(number).await?.is_fork() {
         return run.preview(&job).await;
     }
-    let replan = Job { kind: JobKind::Replan(number), ..job.clone() };
+    let replan = Job { kind: JobKind::Replan { number }, sender: None, ..job.clone() };
     let said = match trigger {
         Trigger::Command(said) => said,
         Trigger::Closed | Trigger::Merged(_) => return exclusively(run, None, &job).await,

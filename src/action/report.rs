@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Runner;
-use crate::model::{Counts, EntrySource, Plan};
+use crate::model::{Counts, EntrySource, MemberPlan, Plan};
 use crate::pull::JobResult;
 use crate::render;
 
@@ -35,15 +35,7 @@ impl RunReport {
     }
 
     fn result(&self) -> &'static str {
-        match self.done {
-            None => "ignored",
-            Some(JobResult::Noted) => "noted",
-            Some(JobResult::Planned) => "planned",
-            Some(JobResult::Applied) => "applied",
-            Some(JobResult::Paused) => "paused",
-            Some(JobResult::Refused) => "refused",
-            Some(JobResult::Failed) => "failed",
-        }
+        self.done.map_or("ignored", Into::into)
     }
 
     pub fn headline(&self) -> String {
@@ -77,19 +69,15 @@ impl RunReport {
 fn counts(plan: &Plan) -> [(&'static str, usize); 6] {
     let specs = || plan.members.iter().filter_map(|member| member.spec());
     let Counts { create, update, replace, delete } = Counts::of(specs().flat_map(|it| &it.entries));
+    let changes = plan.members.iter().filter_map(MemberPlan::pending).count();
+    let known = specs().filter(|it| it.source != EntrySource::None).count();
     [
-        (
-            "changes",
-            plan.members.iter().filter(|it| it.spec().is_some() && !it.is_settled()).count(),
-        ),
+        ("changes", changes),
         ("create", create.most),
         ("update", update.most),
         ("replace", replace.most),
         ("delete", delete.most),
-        (
-            "unknown",
-            plan.members.len() - specs().filter(|it| it.source != EntrySource::None).count(),
-        ),
+        ("unknown", plan.members.len() - known),
     ]
 }
 

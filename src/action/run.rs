@@ -18,7 +18,7 @@ use crate::github::Client;
 use crate::model::{Plan, PullNumber};
 use crate::pull::{self, JobContext, JobResult};
 use crate::source::GitCache;
-use crate::store::{Job, PullKey, Store, WritePermit};
+use crate::store::{Job, LatestPlan, PullKey, PullStore, Store, WritePermit};
 
 const ATTEMPTS: u32 = 3;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -94,22 +94,24 @@ impl<'a> ActionRun<'a> {
 
     /// Puts what earlier runs have left into the database.
     pub async fn recall(&self, memory: &PullRecord) -> Result<()> {
-        let permit = permit();
+        let store = PullStore { store: &self.store, permit: &permit(), key: self.key };
         for published in memory.published() {
-            self.store.add_published(&permit, self.key, &[], &published).await?;
+            store.add_published(&[], &published).await?;
         }
-        self.store.save_pull(&permit, self.key, &memory.state(), None).await
+        store.save(&memory.state(), None).await
     }
 
     /// Adds the state, and the plan that the pull request shows now, to what later runs will find.
     pub async fn remember(&self, memory: &mut PullRecord) -> Result<()> {
-        memory.keep_state(self.store.pull_state(self.key).await?);
-        let Some(latest) = self.store.latest_plan(self.key).await? else { return Ok(()) };
-        let (published, digest) = (self.store.published(self.key).await?, latest.plan.digest());
-        if let Some(shown) =
-            published.iter().find(|it| (it.digest, &it.commit) == (digest, &latest.commit))
+        let store = PullStore { store: &self.store, permit: &permit(), key: self.key };
+        memory.keep_state(store.state().await?);
+        let Some(LatestPlan { plan, commit, .. }) = store.latest_plan().await? else {
+            return Ok(());
+        };
+        let (published, digest) = (store.published().await?, plan.digest());
+        if let Some(shown) = published.iter().find(|it| it.digest == digest && it.commit == commit)
         {
-            memory.add_plan(&latest.plan, shown);
+            memory.add_plan(&plan, shown);
         }
         Ok(())
     }
@@ -120,13 +122,14 @@ impl<'a> ActionRun<'a> {
     }
 
     fn context(&self, job: &Job, unedited: BTreeMap<i64, String>) -> JobContext {
-        let (client, number, locks) = (self.client.clone(), self.key.number, self.locks.clone());
+        let (client, number) = (self.client.clone(), self.key.number);
         JobContext {
             job: job.clone(),
-            host: Arc::new(ActionHost { client, number, locks, unedited }),
+            host: Arc::new(ActionHost { client, number, unedited }),
             client: self.client.clone(),
             store: self.store.clone(),
             permit: permit(),
+            locks: self.locks.clone(),
             engine: self.engine.clone(),
             git: self.git.clone(),
             cancel: self.cancel.clone(),

@@ -63,7 +63,9 @@ impl Borrow<str> for Login {
 }
 
 /// The number of a pull request within its repository.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::From,
+)]
 pub struct PullNumber(pub i64);
 
 macro_rules! display_the_field {

@@ -11,7 +11,7 @@ use crate::engine::{Engine, Progress, Run};
 use crate::github::Client;
 use crate::model::{Digest, PullNumber};
 use crate::source::GitCache;
-use crate::store::{Job, PullKey, Store, WritePermit};
+use crate::store::{Job, JobStore, Locks, PullKey, PullStore, Store, WritePermit};
 
 /// One attempt at one job. To stop it for a shutdown or a lost lease, drop its future.
 pub struct JobContext {
@@ -20,6 +20,8 @@ pub struct JobContext {
     pub client: Client,
     pub store: Store,
     pub permit: WritePermit,
+    /// Where the locks on stacks are kept.
+    pub locks: Arc<dyn Locks>,
     pub engine: Arc<Engine>,
     pub git: Arc<GitCache>,
     /// For `/cancel` and a superseding push alone, since it cancels running updates.
@@ -31,7 +33,8 @@ pub struct JobContext {
 }
 
 /// What came of a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum JobResult {
     /// Nothing was planned or applied, and nothing went wrong.
     Noted,
@@ -47,6 +50,15 @@ impl JobContext {
         PullKey { repository: self.job.repository.id, number }
     }
 
+    /// One pull request's rows, to be written under this job's permit.
+    pub(super) fn pull_store(&self, key: PullKey) -> PullStore<'_> {
+        PullStore { store: &self.store, permit: &self.permit, key }
+    }
+
+    pub(super) fn journal(&self) -> JobStore {
+        JobStore::new(&self.store, &self.permit)
+    }
+
     /// Names the job in a comment. The delivery's id is not signed, so it is not put there as it is.
     pub(super) fn public_id(&self) -> String {
         Digest::of_bytes(&self.permit.job).short()[..12].to_owned()
@@ -54,7 +66,6 @@ impl JobContext {
 
     /// Gives the engine this job's journal and cancellation. AWS's logs show the `session` name.
     pub(super) fn run(&self, session: String, progress: Progress) -> Run {
-        let journal = Arc::new(self.store.journal(&self.permit));
-        Run { session, journal, progress, cancel: self.cancel.clone() }
+        Run { session, journal: Arc::new(self.journal()), progress, cancel: self.cancel.clone() }
     }
 }

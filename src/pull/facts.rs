@@ -43,7 +43,7 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
         reconfigured: reconfigured(commits, &changes),
         changes,
         approvals: gate::standing(stored.approvals()),
-        specs: pull.cx.store.approved_specs(pull.key).await?,
+        specs: pull.store.approved_specs().await?,
         created: stored.state().created.clone(),
         receipts: stored.state().receipts.clone(),
         ..Facts::default()

@@ -7,7 +7,7 @@ use super::{Evidence, JobContext};
 use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
-use crate::store::{Holder, Locks, PullKey};
+use crate::store::{Holder, PullKey};
 
 /// Where a job runs: the App, which hears every event and keeps a database, or the Action, which
 /// starts each run knowing nothing that it can trust.
@@ -28,9 +28,6 @@ pub trait Host: Send + Sync {
 
     /// Cancels the pull request's earlier plans and applies. Returns false if there are surely none.
     async fn cancel(&self, cx: &JobContext, pull: PullKey) -> Result<bool>;
-
-    /// Where the locks on stacks are kept.
-    fn locks(&self) -> &dyn Locks;
 
     /// Finds out what has become of a pull request that holds a lock, in whichever repository.
     async fn holder_state(&self, cx: &JobContext, holder: &Holder) -> Result<HolderState>;

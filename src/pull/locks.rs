@@ -33,9 +33,9 @@ pub async fn release(
 ) -> Result<()> {
     for stack in stacks {
         if leaving == Leaving::Diverged {
-            cx.host.locks().mark(&cx.permit, stack, ClaimKind::Diverged, holder).await?;
+            cx.locks.mark(stack, ClaimKind::Diverged, holder).await?;
         }
-        cx.host.locks().release(&cx.permit, stack, ClaimKind::Lock, holder).await?;
+        cx.locks.release(stack, ClaimKind::Lock, holder).await?;
     }
     refresh_others(cx, holder, stacks).await
 }
@@ -46,7 +46,7 @@ pub async fn release_if_closed(pull: &PullRequest<'_>) -> Result<()> {
         return Ok(());
     }
     let (cx, holder) = (pull.cx, pull.holder());
-    let stacks = cx.host.locks().locked_by(&holder).await?;
+    let stacks = cx.locks.locked_by(&holder).await?;
     // Nothing else would take the green status back.
     if !cx.host.keeps_plans() && !stacks.is_empty() {
         statuses::show_unlocked(pull).await?;
@@ -54,7 +54,7 @@ pub async fn release_if_closed(pull: &PullRequest<'_>) -> Result<()> {
     release(cx, &holder, &stacks, Leaving::of(pull)).await?;
     if pull.is_merged() {
         for stack in &pull.stored.state().executed {
-            cx.host.locks().release(&cx.permit, stack, ClaimKind::Diverged, &holder).await?;
+            cx.locks.release(stack, ClaimKind::Diverged, &holder).await?;
         }
     }
     pull.stored.save().await
@@ -79,7 +79,7 @@ pub async fn refresh_others(
 /// Reads the claims on these members' stacks. A lock is released here if its holder was closed and
 /// the event never came.
 pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
-    let (cx, locks, stacks) = (pull.cx, pull.cx.host.locks(), planned_stacks(members));
+    let (cx, locks, stacks) = (pull.cx, &pull.cx.locks, planned_stacks(members));
     let (claims, mut released) = (locks.claims_on(&stacks).await?, false);
     for holder in other_holders(pull, &claims) {
         let is_here = holder.repository.id == pull.key.repository;
@@ -113,14 +113,14 @@ pub async fn applies_upstream(
     if !pull.cx.host.keeps_plans() {
         return Ok(Vec::new());
     }
-    let claims = pull.cx.host.locks().claims_on(&source_stacks(members)).await?;
+    let claims = pull.cx.locks.claims_on(&source_stacks(members)).await?;
     Ok(claims.into_iter().filter(|claim| claim.kind == ClaimKind::Applied).collect())
 }
 
 /// Finds the locks on these members' stacks whose holders can no longer be told to release them.
 pub async fn stranded(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
     let (cx, mut stranded) = (pull.cx, Vec::new());
-    let claims = cx.host.locks().claims_on(&planned_stacks(members)).await?;
+    let claims = cx.locks.claims_on(&planned_stacks(members)).await?;
     for holder in other_holders(pull, &claims) {
         if cx.host.holder_state(cx, holder).await? == HolderState::Unheard
             && !cx.host.is_applying(holder).await?

@@ -48,7 +48,7 @@ pub async fn show(
         let ended = batch.iter().any(Option::is_none);
         let batch: Vec<ProgressEvent> = batch.into_iter().flatten().collect();
         if !batch.is_empty()
-            && let Err(error) = pull.cx.store.add_events(&pull.cx.permit, pull.key, &batch).await
+            && let Err(error) = pull.store.add_events(&batch).await
         {
             warn!("Could not store the apply's progress: {error:#}");
         }

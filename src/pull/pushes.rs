@@ -26,7 +26,7 @@ pub async fn pushes(
     commits: &Commits,
     people: BTreeSet<Login>,
 ) -> Result<Vec<Push>> {
-    let mut records = pull.cx.store.pushes(pull.key).await?;
+    let mut records = pull.store.pushes().await?;
     records.extend(branch_activity(pull, commits).await?);
     records.retain(|record| people.contains(&record.login) || record.login.is_bot());
     let mut pushes = Vec::new();

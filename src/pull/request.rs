@@ -9,7 +9,7 @@ use crate::engine::{Progress, Run};
 use crate::gate::Stage;
 use crate::github::{Pull, Repository};
 use crate::model::CommitSha;
-use crate::store::{Holder, LatestPlan, PullKey};
+use crate::store::{Holder, LatestPlan, PullKey, PullStore};
 
 /// A pull request as a job found it on GitHub, with its comments and what is stored of it. Only
 /// those two change, and only in a function that takes this as `&mut`.
@@ -18,6 +18,7 @@ pub struct PullRequest<'a> {
     pub cx: &'a JobContext,
     pub trigger: &'a Trigger,
     pub key: PullKey,
+    pub store: PullStore<'a>,
     pub repository: Repository,
     #[deref]
     found: Pull,
@@ -33,9 +34,10 @@ impl<'a> PullRequest<'a> {
             async { Ok(cx.client.pull(key.number).await?) },
             Comments::read(cx, key, trigger),
         )?;
-        let stored = StoredPull::read(cx, key, &found).await?;
+        let store = cx.pull_store(key);
+        let stored = StoredPull::read(store, &found).await?;
         comments.plan_id = stored.state().comment.id;
-        Ok(Self { cx, trigger, key, repository, found, comments, stored })
+        Ok(Self { cx, trigger, key, store, repository, found, comments, stored })
     }
 
     /// Says whether it is a draft, open, merged or closed.

@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::JobContext;
 use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::github::Pull;
 use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey};
-use crate::store::{AuditEntry, LatestPlan, PlanComment, PullKey, PullState};
+use crate::store::{AuditEntry, LatestPlan, PlanComment, PullState, PullStore};
 
 /// A job's copy of the stored state. An `async` transition is stored before it returns; any other
 /// is stored with the next one.
 pub struct StoredPull<'a> {
-    cx: &'a JobContext,
-    key: PullKey,
+    store: PullStore<'a>,
     state: PullState,
     latest: Option<LatestPlan>,
     published: Vec<PublishedPlan>,
@@ -31,17 +29,17 @@ pub enum ApplyCertainty {
 
 impl<'a> StoredPull<'a> {
     /// Reads the state, and notes whether the pull request has been closed or reopened since.
-    pub async fn read(cx: &'a JobContext, key: PullKey, pull: &Pull) -> Result<Self> {
+    pub async fn read(store: PullStore<'a>, pull: &Pull) -> Result<Self> {
         let (mut state, latest, published, approvals) = tokio::try_join!(
-            cx.store.pull_state(key),
-            cx.store.latest_plan(key),
-            cx.store.published(key),
-            cx.store.approval_events(key),
+            store.state(),
+            store.latest_plan(),
+            store.published(),
+            store.approval_events(),
         )?;
         // While it was closed its stacks were not watched, and its locks are gone.
         state.outdated |= state.closed && pull.is_open();
         state.closed = !pull.is_open();
-        Ok(Self { cx, key, state, latest, published, approvals })
+        Ok(Self { store, state, latest, published, approvals })
     }
 
     pub fn state(&self) -> &PullState {
@@ -70,7 +68,7 @@ impl<'a> StoredPull<'a> {
 
     /// Stores the state as it is now.
     pub async fn save(&self) -> Result<()> {
-        self.cx.store.save_pull(&self.cx.permit, self.key, &self.state, None).await
+        self.store.save(&self.state, None).await
     }
 
     /// Changes the record of the plan comment.
@@ -82,7 +80,7 @@ impl<'a> StoredPull<'a> {
     /// Stores an approval event with its lines of the audit log, unless it is stored already.
     pub async fn record(&mut self, event: ApprovalEvent, audit: &[AuditEntry]) -> Result<()> {
         if self.approvals.iter().all(|known| known.id != event.id) {
-            self.cx.store.add_approval_event(&self.cx.permit, self.key, &event, audit).await?;
+            self.store.add_approval(&event, audit).await?;
             self.approvals.push(event);
         }
         Ok(())
@@ -118,7 +116,7 @@ impl<'a> StoredPull<'a> {
     async fn save_plan(&mut self, certainty: ApplyCertainty) -> Result<()> {
         self.state.outdated = certainty == ApplyCertainty::InDoubt;
         self.state.reported = false;
-        self.cx.store.save_pull(&self.cx.permit, self.key, &self.state, self.latest()).await
+        self.store.save(&self.state, self.latest()).await
     }
 
     /// Stores that a plan is about to be shown, or with its time that it has been. The first
@@ -126,7 +124,7 @@ impl<'a> StoredPull<'a> {
     pub async fn record_published(&mut self, plan: &Plan, new: PublishedPlan) -> Result<()> {
         let is_same = |it: &PublishedPlan| PublishedPlan { at: new.at, ..it.clone() } == new;
         if !self.published.iter().any(|it| it.at.is_some() && is_same(it)) {
-            self.cx.store.add_published(&self.cx.permit, self.key, &plan.members, &new).await?;
+            self.store.add_published(&plan.members, &new).await?;
             self.published.extend(new.at.is_some().then_some(new));
         }
         Ok(())

@@ -48,9 +48,9 @@ impl Trigger {
     /// Reads a job. Returns `None` where it asks nothing of a pull request.
     pub fn of(job: &Job) -> Option<(PullNumber, Self)> {
         let trigger = match &job.kind {
-            JobKind::GitHub { sender, event } => Self::of_event(sender, event)?,
-            JobKind::Refresh(_) => Self::Refresh,
-            JobKind::Replan(_) => Self::Replan,
+            JobKind::GitHub(event) => Self::of_event(job.sender.as_ref()?, event)?,
+            JobKind::Refresh { .. } => Self::Refresh,
+            JobKind::Replan { .. } => Self::Replan,
             JobKind::Drift => return None,
         };
         Some((job.pull()?, trigger))

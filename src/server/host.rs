@@ -9,7 +9,7 @@ use crate::gate::ApprovalEvent;
 use crate::github;
 use crate::model::PullNumber;
 use crate::pull::{self, Evidence, HolderState, Host, JobContext};
-use crate::store::{Holder, Job, JobKind, Locks, NewJob, PullKey};
+use crate::store::{Holder, Job, JobKind, NewJob, PullKey};
 
 #[async_trait]
 impl Host for Service {
@@ -32,10 +32,6 @@ impl Host for Service {
 
     async fn cancel(&self, cx: &JobContext, key: PullKey) -> Result<bool> {
         Ok(self.store.cancel(key.repository, &pull::queue(key.number), &cx.permit).await? > 0)
-    }
-
-    fn locks(&self) -> &dyn Locks {
-        &self.store
     }
 
     async fn holder_state(&self, cx: &JobContext, holder: &Holder) -> Result<HolderState> {
@@ -65,7 +61,7 @@ impl Host for Service {
     /// Queues a refresh. It goes through that pull request's queue, since only the job at its head
     /// may write its comment.
     async fn refresh_later(&self, cx: &JobContext, number: PullNumber) -> Result<()> {
-        let job = Job { kind: JobKind::Refresh(number), ..cx.job.clone() };
+        let job = Job { kind: JobKind::Refresh { number }, sender: None, ..cx.job.clone() };
         let id = format!("refresh-{:032x}", rand::random::<u128>());
         let jobs = Vec::from_iter(pull::route(&job).map(|route| NewJob { id, job, route }));
         self.store.enqueue(&jobs).await.map(drop)

@@ -15,7 +15,9 @@ use super::outage::{self, Outage};
 use super::{Service, in_time, web};
 use crate::aws;
 use crate::pull::{self, JobContext, is_github_outage};
-use crate::store::{AttemptEnd, Class, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit};
+use crate::store::{
+    AttemptEnd, Class, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit,
+};
 
 const MAX_BACKOFF: Duration = Duration::from_mins(10);
 
@@ -47,7 +49,7 @@ pub async fn attend(service: Arc<Service>, class: Class, leased: LeasedJob, expi
     }
     let (result, took) = (ending.map_or("lost", Into::into), started.elapsed());
     service.metrics.attempt(class, result, took);
-    let (class, seconds) = (class.as_str(), took.as_secs_f64());
+    let (class, seconds) = (class.as_ref(), took.as_secs_f64());
     info!(class, result, seconds, "Job {} ended: {result}", lease.job);
 }
 
@@ -213,6 +215,7 @@ impl Attempt {
             client: service.app.client(installation, &job.repository).await?,
             store: service.store.clone(),
             permit: WritePermit::clone(&leased.lease),
+            locks: Arc::new(JobStore::new(&service.store, &leased.lease)),
             engine: service.engine.clone(),
             git: service.git.clone(),
             cancel: cancel.clone(),

@@ -42,7 +42,7 @@ impl Metrics {
     }
 
     pub fn attempt(&self, class: Class, result: &str, took: Duration) {
-        let class = format!("class=\"{}\"", class.as_str());
+        let class = format!("class=\"{}\"", class.as_ref());
         self.add(ATTEMPTS, [(format!("{{{class},result=\"{result}\"}}"), 1.)]);
         self.observe(JOB_TIME, Some(&class), took);
     }

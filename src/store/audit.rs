@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::{PullKey, Store, Tx, WritePermit};
+use super::sql::Statement;
+use super::{PullStore, Store};
 use crate::model::{Digest, Login, MemberName, PullNumber};
 
 /// One thing that someone did, for the audit log.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, sqlx::FromRow)]
 pub struct AuditEntry {
     pub actor: String,
     /// A verb, such as `approved`.
@@ -33,67 +34,43 @@ impl AuditEntry {
 }
 
 /// An entry as the audit log has it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, sqlx::FromRow)]
 pub struct AuditLine {
     pub sequence: i64,
     /// Milliseconds since the epoch.
     pub at: i64,
+    #[sqlx(try_from = "i64")]
     pub pull: PullNumber,
+    #[sqlx(flatten)]
     pub entry: AuditEntry,
 }
 
-impl Store {
-    pub async fn audit(&self, permit: &WritePermit, key: PullKey, entry: AuditEntry) -> Result<()> {
-        let mut tx = self.fenced(permit).await?;
-        self.audit_in(&mut tx, key, &permit.job, &[entry]).await?;
-        Ok(tx.commit().await?)
+impl PullStore<'_> {
+    pub async fn audit(&self, entry: AuditEntry) -> Result<()> {
+        self.write(vec![self.audit_line(&self.permit.job, &entry)]).await
     }
 
     /// One cause adds one line for each action and member, however often it is tried.
-    pub(super) async fn audit_in(
-        &self,
-        tx: &mut Tx,
-        key: PullKey,
-        cause: &str,
-        entries: &[AuditEntry],
-    ) -> Result<()> {
-        for AuditEntry { actor, action, member, digest, detail } in entries {
-            let mut add = sqlx::query(self.timed(
-                "INSERT INTO audit (repository_id, pull, id, sequence, happened_at, actor, action,
-                                    member, digest, detail)
-                 VALUES ($1, $2, $3,
-                     (SELECT COALESCE(MAX(sequence), 0) + 1 FROM audit WHERE repository_id = $1),
-                     {now}, $4, $5, $6, $7, $8)
-                 ON CONFLICT DO NOTHING",
-            ))
-            .bind(key.repository)
-            .bind(key.number.0)
-            .bind(format!("{cause}/{action}/{member}"));
-            for text in [actor, action, member, digest, detail] {
-                add = add.bind(text);
-            }
-            add.execute(&mut **tx).await?;
-        }
-        Ok(())
+    pub(super) fn audit_line(&self, cause: &str, entry: &AuditEntry) -> Statement {
+        let AuditEntry { actor, action, member, digest, detail } = entry;
+        self.statement(
+            "INSERT INTO audit (repository_id, pull, id, sequence, happened_at, actor, action,
+                                member, digest, detail)
+             VALUES ($1, $2, $3,
+                 (SELECT COALESCE(MAX(sequence), 0) + 1 FROM audit WHERE repository_id = $1),
+                 {now}, $4, $5, $6, $7, $8)
+             ON CONFLICT DO NOTHING",
+            &[&format!("{cause}/{action}/{member}"), actor, action, member, digest, detail],
+        )
     }
+}
 
+impl Store {
     /// Reads up to `limit` lines whose sequence numbers are below `before`, the newest first.
-    pub async fn audit_log(
-        &self,
-        repository: i64,
-        before: i64,
-        limit: i64,
-    ) -> Result<Vec<AuditLine>> {
-        let rows = sqlx::query_as::<_, (i64, i64, i64, String, String, String, String, String)>(
-            "SELECT sequence, happened_at, pull, actor, action, member, digest, detail FROM audit
-             WHERE repository_id = $1 AND sequence < $2 ORDER BY sequence DESC, id LIMIT $3",
-        );
-        let rows = rows.bind(repository).bind(before).bind(limit).fetch_all(self.pool()).await?;
-        let lines =
-            rows.into_iter().map(|(sequence, at, pull, actor, action, member, digest, detail)| {
-                let entry = AuditEntry { actor, action, member, digest, detail };
-                AuditLine { sequence, at, pull: PullNumber(pull), entry }
-            });
-        Ok(lines.collect())
+    pub async fn audit_log(&self, repo: i64, before: i64, limit: i64) -> Result<Vec<AuditLine>> {
+        let sql = "SELECT sequence, happened_at AS at, pull, actor, action, member, digest, detail
+                   FROM audit WHERE repository_id = $1 AND sequence < $2
+                   ORDER BY sequence DESC, id LIMIT $3";
+        self.rows(sql, &[&repo, &before, &limit]).await
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use derive_more::Display;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, Transaction};
 use tokio::sync::watch;
 
 pub(super) static MIGRATOR: Migrator = sqlx::migrate!();
@@ -28,19 +29,23 @@ pub type Tx = Transaction<'static, Any>;
 /// The connections to the database. It is cheap to clone.
 #[derive(Clone)]
 pub struct Store {
-    pool: AnyPool,
+    /// The connections for reads.
+    pub(super) pool: AnyPool,
     /// On SQLite a single connection, so that writers queue here in order. SQLite's own way is to
     /// sleep and try again, which makes some wait long.
-    writer: AnyPool,
-    location: Arc<Location>,
+    pub(super) writer: AnyPool,
+    pub(super) location: Arc<Location>,
     pub(super) cancelled: watch::Sender<()>,
     /// Held for as long as the server runs.
     _claim: Option<Arc<File>>,
 }
 
 /// Which database a URL names.
+#[derive(Display)]
 pub(super) enum Location {
+    #[display("the database {}", _0.display())]
     Sqlite(PathBuf),
+    #[display("the PostgreSQL database")]
     Postgres(String),
 }
 
@@ -74,20 +79,11 @@ impl Location {
                 Box::pin(async move { connection.execute(session).await.map(drop) })
             });
         // The pool retries in silence and reports only a timeout; one connection gives the cause.
-        let first = <sqlx::AnyConnection as sqlx::Connection>::connect(&url).await;
-        let mut first = first.with_context(|| format!("opening {self}"))?;
-        first.execute(session).await.with_context(|| format!("opening {self}"))?;
-        sqlx::Connection::close(first).await?;
-        pool.connect(&url).await.with_context(|| format!("opening {self}"))
-    }
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Sqlite(path) => write!(f, "the database {}", path.display()),
-            Self::Postgres(_) => f.write_str("the PostgreSQL database"),
-        }
+        let opening = || format!("opening {self}");
+        let mut first = AnyConnection::connect(&url).await.with_context(opening)?;
+        first.execute(session).await.with_context(opening)?;
+        first.close().await?;
+        pool.connect(&url).await.with_context(opening)
     }
 }
 
@@ -132,19 +128,9 @@ impl Store {
         }
     }
 
-    /// The connections for reads.
-    pub fn pool(&self) -> &AnyPool {
-        &self.pool
-    }
-
-    /// The connections for writes of one statement.
-    pub fn writer(&self) -> &AnyPool {
-        &self.writer
-    }
-
     /// Begins a transaction for writes. SQLite has one writer: open no second transaction inside
     /// this one, and wait for nothing but the database.
-    pub async fn begin(&self) -> Result<Tx> {
+    pub(super) async fn begin(&self) -> Result<Tx> {
         Ok(match *self.location {
             Location::Sqlite(_) => self.writer.begin_with("BEGIN IMMEDIATE").await?,
             Location::Postgres(_) => self.writer.begin().await?,
@@ -153,23 +139,7 @@ impl Store {
 
     /// Milliseconds since the epoch by the database's clock, on which all replicas agree.
     pub async fn now(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar(self.timed("SELECT {now}")).fetch_one(&self.pool).await?)
-    }
-
-    /// Puts the database's clock, as [`Self::now`] reads it, wherever `sql` says `{now}`.
-    /// `sql` must hold no text from outside: bind that.
-    pub fn timed(&self, sql: &str) -> AssertSqlSafe<String> {
-        let now = match *self.location {
-            Location::Sqlite(_) => "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
-            Location::Postgres(_) => {
-                "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
-            }
-        };
-        AssertSqlSafe(sql.replace("{now}", now))
-    }
-
-    pub(super) fn location(&self) -> &Location {
-        &self.location
+        self.row("SELECT {now}", &[]).await.map(|(now,)| now)
     }
 
     /// Lets SQLite fold its log into the file.

@@ -23,14 +23,13 @@ impl Store {
             Location::Sqlite(_) => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
             Location::Postgres(_) => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
         };
-        if sqlx::query(tables).fetch_optional(store.pool()).await?.is_none() {
+        if sqlx::query(tables).fetch_optional(&store.pool).await?.is_none() {
             return Ok(format!("{location} is empty, and will be set up"));
         }
-        let versions = sqlx::query_scalar("SELECT version FROM _sqlx_migrations");
-        let versions: Vec<i64> = versions.fetch_all(store.pool()).await?;
+        let versions: Vec<(i64,)> = store.rows("SELECT version FROM _sqlx_migrations", &[]).await?;
         store.close().await;
         ensure!(
-            versions.iter().all(|version| MIGRATOR.version_exists(*version)),
+            versions.iter().all(|(version,)| MIGRATOR.version_exists(*version)),
             "{location} is from a newer release of stackgate"
         );
         Ok(format!("{location} answers"))

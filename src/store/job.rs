@@ -1,6 +1,5 @@
 //! What a job is to do, and the form in which the queue stores that.
 
-use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::github::{CommentAction, Event, EventKind, Repo, User};
@@ -8,33 +7,36 @@ use crate::model::PullNumber;
 
 /// A piece of work for one repository.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "StoredJob", into = "StoredJob")]
 pub struct Job {
     pub repository: Repo,
     /// `None` in GitHub Actions.
     pub installation: Option<i64>,
+    /// Who caused the event. The first release gave a sender to other jobs too.
+    pub sender: Option<User>,
     pub kind: JobKind,
 }
 
 /// What a job is to do.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum JobKind {
-    /// Answer an event.
-    GitHub { sender: User, event: EventKind },
     /// Show a pull request's plan again, since something has happened to one of its stacks.
-    Refresh(PullNumber),
+    Refresh { number: PullNumber },
     /// Plan a pull request, whatever was planned before.
-    Replan(PullNumber),
+    Replan { number: PullNumber },
     /// Check the deployed stacks for drift.
     Drift,
+    /// Answer an event.
+    #[serde(untagged)]
+    GitHub(EventKind),
 }
 
 impl Job {
     /// The pull request that the job is about, if any.
     pub fn pull(&self) -> Option<PullNumber> {
         match &self.kind {
-            JobKind::GitHub { event, .. } => event.pull(),
-            JobKind::Refresh(number) | JobKind::Replan(number) => Some(*number),
+            JobKind::GitHub(event) => event.pull(),
+            JobKind::Refresh { number } | JobKind::Replan { number } => Some(*number),
             JobKind::Drift => None,
         }
     }
@@ -46,8 +48,7 @@ impl Job {
 
     /// The id of the comment whose writing made the job.
     pub(super) fn new_comment(&self) -> Option<i64> {
-        let JobKind::GitHub { event: EventKind::Comment { id, action, .. }, .. } = &self.kind
-        else {
+        let JobKind::GitHub(EventKind::Comment { id, action, .. }) = &self.kind else {
             return None;
         };
         matches!(action, CommentAction::Created { .. }).then_some(*id)
@@ -55,59 +56,8 @@ impl Job {
 }
 
 impl From<Event> for Job {
-    fn from(Event { repository, installation, sender, kind: event }: Event) -> Self {
-        Self { repository, installation, kind: JobKind::GitHub { sender, event } }
-    }
-}
-
-/// A [`Job`] as every release stores it. The first gave each job a sender.
-#[derive(Serialize, Deserialize)]
-struct StoredJob {
-    repository: Repo,
-    installation: Option<i64>,
-    sender: Option<User>,
-    kind: StoredKind,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum StoredKind {
-    Refresh {
-        number: PullNumber,
-    },
-    Replan {
-        number: PullNumber,
-    },
-    Drift,
-    #[serde(untagged)]
-    GitHub(EventKind),
-}
-
-impl From<Job> for StoredJob {
-    fn from(Job { repository, installation, kind }: Job) -> Self {
-        let (sender, kind) = match kind {
-            JobKind::GitHub { sender, event } => (Some(sender), StoredKind::GitHub(event)),
-            JobKind::Refresh(number) => (None, StoredKind::Refresh { number }),
-            JobKind::Replan(number) => (None, StoredKind::Replan { number }),
-            JobKind::Drift => (None, StoredKind::Drift),
-        };
-        Self { repository, installation, sender, kind }
-    }
-}
-
-impl TryFrom<StoredJob> for Job {
-    type Error = anyhow::Error;
-
-    fn try_from(stored: StoredJob) -> anyhow::Result<Self> {
-        let kind = match stored.kind {
-            StoredKind::GitHub(event) => {
-                JobKind::GitHub { sender: stored.sender.context("an event has no sender")?, event }
-            }
-            StoredKind::Refresh { number } => JobKind::Refresh(number),
-            StoredKind::Replan { number } => JobKind::Replan(number),
-            StoredKind::Drift => JobKind::Drift,
-        };
-        Ok(Self { repository: stored.repository, installation: stored.installation, kind })
+    fn from(Event { repository, installation, sender, kind }: Event) -> Self {
+        Self { repository, installation, sender: Some(sender), kind: JobKind::GitHub(kind) }
     }
 }
 

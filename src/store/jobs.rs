@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use itertools::Itertools;
 use sqlx::AssertSqlSafe;
 use tokio::sync::watch;
 
+use super::sql::{bind, decode};
 use super::{Job, Store, Tx, WritePermit};
 
 /// Where a job waits.
@@ -20,7 +22,8 @@ pub struct Route {
 }
 
 /// The kind of worker that a job needs. Each has workers of its own, so that none holds up another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Class {
     Quick,
     Plan,
@@ -29,14 +32,6 @@ pub enum Class {
 
 impl Class {
     pub const ALL: [Self; 3] = [Self::Quick, Self::Plan, Self::Apply];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Quick => "quick",
-            Self::Plan => "plan",
-            Self::Apply => "apply",
-        }
-    }
 }
 
 /// A job that is to be queued.
@@ -64,20 +59,20 @@ impl Store {
 
     /// Returns the ids of those that are no repeat.
     async fn add_deliveries(&self, tx: &mut Tx, jobs: &[NewJob]) -> Result<HashSet<String>> {
-        let mut ids = HashSet::new();
-        let jobs: Vec<_> = jobs.iter().filter(|job| ids.insert(&job.id)).collect();
+        let jobs = jobs.iter().unique_by(|job| &job.id).collect_vec();
         if jobs.is_empty() {
             return Ok(HashSet::new());
         }
         let rows = list(jobs.len(), |_, [id, key]| format!("(${id}, NULLIF(${key}, ''), {{now}})"));
-        let mut insert = sqlx::query_scalar(self.timed(&format!(
+        let sql = format!(
             "INSERT INTO deliveries (id, command_key, received_at) VALUES {rows}
              ON CONFLICT DO NOTHING RETURNING id"
-        )));
+        );
+        let mut insert = self.statement(AssertSqlSafe(sql), &[]);
         for NewJob { id, job, .. } in jobs {
-            insert = insert.bind(id).bind(job.command_key().unwrap_or_default());
+            insert = bind(insert, &[id, &job.command_key().unwrap_or_default()]);
         }
-        Ok(insert.fetch_all(&mut **tx).await?.into_iter().collect())
+        Ok(decode(insert.fetch_all(&mut **tx).await?)?.into_iter().map(|(id,)| id).collect())
     }
 
     async fn add_jobs(&self, tx: &mut Tx, jobs: &[&NewJob]) -> Result<()> {
@@ -90,18 +85,15 @@ impl Store {
                   ${queue}, ${class}, ${supersedes}, ${event}, 'queued', 0, {{now}})"
             )
         });
-        let mut insert = sqlx::query(self.timed(&format!(
+        let sql = format!(
             "INSERT INTO jobs (id, arrival, repository_id, queue, class, supersedes, event, state,
                                free_at, created_at) VALUES {rows}"
-        )));
-        for NewJob { id, job, route } in jobs {
-            insert = insert
-                .bind(id)
-                .bind(job.repository.id)
-                .bind(&route.queue)
-                .bind(route.class.as_str())
-                .bind(i64::from(route.supersedes))
-                .bind(serde_json::to_string(job)?);
+        );
+        let mut insert = self.statement(AssertSqlSafe(sql), &[]);
+        for NewJob { id, job, route: Route { queue, class, supersedes } } in jobs {
+            let (class, supersedes) = (class.as_ref(), i64::from(*supersedes));
+            let event = serde_json::to_string(job)?;
+            insert = bind(insert, &[id, &job.repository.id, queue, &class, &supersedes, &event]);
         }
         insert.execute(&mut **tx).await?;
         Ok(())
@@ -180,6 +172,5 @@ async fn end_backoffs(tx: &mut Tx, new: &[&NewJob]) -> Result<()> {
 
 /// Joins rows of SQL. Each is given its index, and the numbers of its `N` placeholders.
 fn list<const N: usize>(rows: usize, row: impl Fn(usize, [usize; N]) -> String) -> String {
-    let rows = (0..rows).map(|index| row(index, std::array::from_fn(|n| index * N + n + 1)));
-    rows.collect::<Vec<_>>().join(", ")
+    (0..rows).map(|index| row(index, std::array::from_fn(|n| index * N + n + 1))).join(", ")
 }

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::to_string as to_json;
 
-use super::pulls::parse_all;
-use super::{AuditEntry, PullKey, Store, WritePermit};
+use super::sql::{Statement, Value};
+use super::{AuditEntry, JobStore, PullKey, PullStore, Store};
 use crate::engine::{ApplyOutcome, Execution, Journal, PendingChangeSet};
 use crate::gate::Authorization;
 use crate::model::{CommitSha, Login, MemberPlan, ProgressEvent};
@@ -60,135 +61,91 @@ pub struct ApplyEvent {
     pub event: ProgressEvent,
 }
 
-impl Store {
-    pub async fn apply_record(&self, job: &str) -> Result<Option<ApplyRecord>> {
-        let rows = sqlx::query_scalar("SELECT apply FROM applies WHERE job_id = $1").bind(job);
-        Ok(parse_all(&rows.fetch_all(self.pool()).await?)?.pop())
+impl PullStore<'_> {
+    /// The apply that an earlier attempt at this job was allowed, if any.
+    pub async fn apply_record(&self) -> Result<Option<ApplyRecord>> {
+        let sql = "SELECT apply FROM applies WHERE job_id = $1";
+        Ok(self.store.json(sql, &[&self.permit.job]).await?.pop())
     }
 
-    pub async fn save_apply(
-        &self,
-        permit: &WritePermit,
-        key: PullKey,
-        record: &ApplyRecord,
-        audit: &[AuditEntry],
-    ) -> Result<()> {
-        let save = sqlx::query(
-            "INSERT INTO applies (job_id, repository_id, pull, apply)
-             VALUES ($1, $2, $3, $4)
-             ON CONFLICT (job_id) DO UPDATE SET apply = excluded.apply",
-        );
-        let save = save.bind(&permit.job).bind(key.repository).bind(key.number.0);
-        let save = save.bind(serde_json::to_string(record)?);
-        let mut tx = self.fenced(permit).await?;
-        save.execute(&mut *tx).await?;
-        self.audit_in(&mut tx, key, &permit.job, audit).await?;
-        Ok(tx.commit().await?)
-    }
-
-    /// Whether an apply has been authorized, and its job has not ended.
-    pub async fn is_applying(&self, key: PullKey) -> Result<bool> {
-        let count = sqlx::query_scalar::<_, i64>(
-            "SELECT COUNT(*) FROM applies JOIN jobs ON jobs.id = applies.job_id
-             WHERE applies.repository_id = $1 AND applies.pull = $2 AND jobs.finished_at IS NULL",
-        );
-        Ok(count.bind(key.repository).bind(key.number.0).fetch_one(self.pool()).await? > 0)
+    pub async fn save_apply(&self, record: &ApplyRecord, audit: &[AuditEntry]) -> Result<()> {
+        let sql = "INSERT INTO applies (repository_id, pull, job_id, apply) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (job_id) DO UPDATE SET apply = excluded.apply";
+        let mut writes = vec![self.statement(sql, &[&self.permit.job, &to_json(record)?])];
+        writes.extend(audit.iter().map(|entry| self.audit_line(&self.permit.job, entry)));
+        self.write(writes).await
     }
 
     /// Stores the progress of an apply, and forgets that of the pull request's earlier ones.
-    pub async fn add_events(
-        &self,
-        permit: &WritePermit,
-        key: PullKey,
-        events: &[ProgressEvent],
-    ) -> Result<()> {
-        let mut tx = self.fenced(permit).await?;
+    pub async fn add_events(&self, events: &[ProgressEvent]) -> Result<()> {
+        let mut writes = Vec::new();
         for event in events {
-            sqlx::query(self.timed(
+            writes.push(self.statement(
                 "INSERT INTO apply_events (repository_id, pull, sequence, job_id, happened_at, event)
                  VALUES ($1, $2,
                      (SELECT COALESCE(MAX(sequence), 0) + 1 FROM apply_events
                       WHERE repository_id = $1 AND pull = $2), $3, {now}, $4)",
-            ))
-            .bind(key.repository)
-            .bind(key.number.0)
-            .bind(&permit.job)
-            .bind(serde_json::to_string(event)?)
-            .execute(&mut *tx)
-            .await?;
+                &[&self.permit.job, &to_json(event)?],
+            ));
         }
-        let forget = sqlx::query(
-            "DELETE FROM apply_events WHERE repository_id = $1 AND pull = $2 AND job_id <> $3",
-        );
-        forget.bind(key.repository).bind(key.number.0).bind(&permit.job).execute(&mut *tx).await?;
-        Ok(tx.commit().await?)
+        let sql =
+            "DELETE FROM apply_events WHERE repository_id = $1 AND pull = $2 AND job_id <> $3";
+        writes.push(self.statement(sql, &[&self.permit.job]));
+        self.write(writes).await
+    }
+}
+
+impl Store {
+    /// Whether an apply has been authorized, and its job has not ended.
+    pub async fn is_applying(&self, key: PullKey) -> Result<bool> {
+        let sql = "SELECT COUNT(*) FROM applies JOIN jobs ON jobs.id = applies.job_id
+                   WHERE applies.repository_id = $1 AND applies.pull = $2
+                     AND jobs.finished_at IS NULL";
+        self.row(sql, &[&key]).await.map(|(count,): (i64,)| count > 0)
     }
 
     /// Reads the first thousand events of the last apply after the sequence number `after`.
     pub async fn apply_events(&self, key: PullKey, after: i64) -> Result<Vec<ApplyEvent>> {
-        let rows = sqlx::query_as::<_, (i64, i64, String)>(
-            "SELECT sequence, happened_at, event FROM apply_events
-             WHERE repository_id = $1 AND pull = $2 AND sequence > $3 ORDER BY sequence LIMIT 1000",
-        );
-        let rows = rows.bind(key.repository).bind(key.number.0).bind(after);
-        (rows.fetch_all(self.pool()).await?.into_iter())
-            .map(|(sequence, at, event)| {
-                Ok(ApplyEvent { sequence, at, event: serde_json::from_str(&event)? })
-            })
-            .collect()
+        let sql = "SELECT sequence, happened_at, event FROM apply_events
+                   WHERE repository_id = $1 AND pull = $2 AND sequence > $3
+                   ORDER BY sequence LIMIT 1000";
+        let event = |(sequence, at, event): (i64, i64, String)| {
+            Ok(ApplyEvent { sequence, at, event: serde_json::from_str(&event)? })
+        };
+        self.rows(sql, &[&key, &after]).await?.into_iter().map(event).collect()
     }
 
-    pub fn journal(&self, permit: &WritePermit) -> JobJournal {
-        JobJournal { store: self.clone(), permit: permit.clone() }
+    pub async fn forget_change_set(&self, change_set: &str) -> Result<()> {
+        self.run(REMOVE_PENDING, &[&change_set]).await.map(drop)
     }
-}
-
-/// The engine's journal for one job. Every write that lets the engine act needs the job's permit.
-pub struct JobJournal {
-    store: Store,
-    permit: WritePermit,
 }
 
 const REMOVE_PENDING: &str = "DELETE FROM litter WHERE change_set = $1";
 
+/// The engine's journal for one job. Every write that lets the engine act needs the job's permit.
 #[async_trait]
-impl Journal for JobJournal {
+impl Journal for JobStore {
     async fn add_pending(&self, pending: &PendingChangeSet) -> Result<()> {
-        let query = sqlx::query(
-            "INSERT INTO litter (change_set, job_id, litter)
-             VALUES ($1, $2, $3)
-             ON CONFLICT (change_set) DO UPDATE SET litter = excluded.litter",
-        )
-        .bind(&pending.change_set)
-        .bind(&self.permit.job)
-        .bind(serde_json::to_string(pending)?);
-        self.store.write(&self.permit, query).await
+        let sql = "INSERT INTO litter (change_set, job_id, litter) VALUES ($1, $2, $3)
+                   ON CONFLICT (change_set) DO UPDATE SET litter = excluded.litter";
+        self.write(sql, &[&pending.change_set, &self.permit.job, &to_json(pending)?]).await
     }
 
     async fn remove_pending(&self, change_set: &str) -> Result<()> {
-        sqlx::query(REMOVE_PENDING).bind(change_set).execute(self.store.writer()).await?;
-        Ok(())
+        self.store.forget_change_set(change_set).await
     }
 
     async fn pending(&self) -> Result<Vec<PendingChangeSet>> {
-        let rows = sqlx::query_scalar("SELECT litter FROM litter WHERE job_id = $1");
-        parse_all(&rows.bind(&self.permit.job).fetch_all(self.store.pool()).await?)
+        self.store.json("SELECT litter FROM litter WHERE job_id = $1", &[&self.permit.job]).await
     }
 
     async fn begin(&self, execution: &Execution) -> Result<()> {
-        let member = &execution.member.name;
+        let sql =
+            "INSERT INTO executions (job_id, member, step, execution) VALUES ($1, $2, $3, $4)";
+        let add = self.store.statement(sql, &[&self.permit.job, execution, &to_json(execution)?]);
         let mut tx = self.store.fenced(&self.permit).await?;
-        sqlx::query(
-            "INSERT INTO executions (job_id, member, step, execution)
-             VALUES ($1, $2, $3, $4)",
-        )
-        .bind(&self.permit.job)
-        .bind(member.as_str())
-        .bind(execution.step.as_str())
-        .bind(serde_json::to_string(execution)?)
-        .execute(&mut *tx)
-        .await
-        .with_context(|| format!("recording the execution of `{member}`"))?;
+        let added = add.execute(&mut *tx).await;
+        added.with_context(|| format!("recording the execution of `{}`", execution.member.name))?;
         if let Some(pending) = &execution.change_set {
             sqlx::query(REMOVE_PENDING).bind(&pending.change_set).execute(&mut *tx).await?;
         }
@@ -196,28 +153,26 @@ impl Journal for JobJournal {
     }
 
     async fn finish(&self, execution: &Execution) -> Result<()> {
-        let query = sqlx::query(
-            "UPDATE executions SET execution = $4 WHERE job_id = $1 AND member = $2 AND step = $3",
-        )
-        .bind(&self.permit.job)
-        .bind(execution.member.name.as_str())
-        .bind(execution.step.as_str())
-        .bind(serde_json::to_string(execution)?);
-        self.store.write(&self.permit, query).await
+        let sql =
+            "UPDATE executions SET execution = $4 WHERE job_id = $1 AND member = $2 AND step = $3";
+        self.write(sql, &[&self.permit.job, execution, &to_json(execution)?]).await
     }
 
     async fn withdraw(&self, execution: &Execution) -> Result<()> {
-        let query =
-            sqlx::query("DELETE FROM executions WHERE job_id = $1 AND member = $2 AND step = $3")
-                .bind(&self.permit.job)
-                .bind(execution.member.name.as_str())
-                .bind(execution.step.as_str());
-        self.store.write(&self.permit, query).await
+        let sql = "DELETE FROM executions WHERE job_id = $1 AND member = $2 AND step = $3";
+        self.write(sql, &[&self.permit.job, execution]).await
     }
 
     async fn executions(&self) -> Result<Vec<Execution>> {
-        let rows = sqlx::query_scalar("SELECT execution FROM executions WHERE job_id = $1");
-        parse_all(&rows.bind(&self.permit.job).fetch_all(self.store.pool()).await?)
+        let sql = "SELECT execution FROM executions WHERE job_id = $1";
+        self.store.json(sql, &[&self.permit.job]).await
+    }
+}
+
+/// Two values, which name it within its job: the member and the step.
+impl Value for Execution {
+    fn bind(&self, statement: Statement) -> Statement {
+        statement.bind(self.member.name.as_str()).bind(self.step.as_str())
     }
 }
 

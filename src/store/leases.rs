@@ -1,14 +1,12 @@
 //! Taking a job from the queue, keeping it, and giving it back.
 
-use std::ops::Deref;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use sqlx::Any;
-use sqlx::any::AnyArguments;
-use sqlx::query::Query;
+use anyhow::{Context, Result, ensure};
+use derive_more::Deref;
 
-use super::{Class, Job, Store, Tx};
+use super::sql::{Statement, Value, Values, decode};
+use super::{Class, Job, JobKind, Store, Tx};
 
 /// The right to write in a job's name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,14 +25,30 @@ impl WritePermit {
 }
 
 /// The right to work on a queued job, until another worker takes it over.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deref)]
 pub struct Lease(WritePermit);
 
-impl Deref for Lease {
-    type Target = WritePermit;
+/// Two values: the job's id and the fence.
+impl Value for Lease {
+    fn bind(&self, statement: Statement) -> Statement {
+        statement.bind(self.job.as_str()).bind(self.fence)
+    }
+}
 
-    fn deref(&self) -> &WritePermit {
-        &self.0
+/// The store as one job writes to it: that job's journal, and its hold on the locks.
+pub struct JobStore {
+    pub(super) store: Store,
+    pub(super) permit: WritePermit,
+}
+
+impl JobStore {
+    pub fn new(store: &Store, permit: &WritePermit) -> Self {
+        Self { store: store.clone(), permit: permit.clone() }
+    }
+
+    /// Runs one statement under the job's permit.
+    pub(super) async fn write(&self, sql: &'static str, values: Values<'_>) -> Result<()> {
+        self.store.write(&self.permit, vec![self.store.statement(sql, values)]).await
     }
 }
 
@@ -59,7 +73,10 @@ pub struct LeasedJob {
 impl LeasedJob {
     /// Reads what the job is to do.
     pub fn job(&self) -> Result<Job> {
-        serde_json::from_str(&self.event).context("reading the stored event")
+        let job: Job = serde_json::from_str(&self.event).context("reading the stored event")?;
+        let is_event = matches!(job.kind, JobKind::GitHub(_));
+        ensure!(job.sender.is_some() || !is_event, "an event has no sender");
+        Ok(job)
     }
 }
 
@@ -98,42 +115,36 @@ impl Store {
     pub async fn lease(
         &self,
         class: Class,
-        repository_id: i64,
+        repo: i64,
         term: Duration,
     ) -> Result<Option<LeasedJob>> {
         // The search takes no lock. Whoever moves the fence first has the job, and the loser looks again.
-        while let Some((job, fence)) = self.next_free(class, repository_id).await? {
-            let taken = sqlx::query_as::<_, (i64, Option<String>, i64, String)>(self.timed(
+        while let Some((job, fence)) = self.next_free(class, repo).await? {
+            let take = self.statement(
                 "UPDATE jobs
                  SET state = 'running', fence = fence + 1, attempts = attempts + 1,
                      free_at = {now} + $3
                  WHERE id = $1 AND fence = $2 AND finished_at IS NULL AND free_at <= {now}
                  RETURNING attempts, error, COALESCE({now} - outage_since, 0), event",
-            ));
+                &[&job, &fence, &millis(term)],
+            );
             // `fetch_all` runs the statement to its end, which is where SQLite commits.
-            match taken.bind(&job).bind(fence).bind(millis(term)).fetch_all(self.writer()).await {
-                Ok(mut rows) => {
-                    let Some((attempts, error, waited, event)) = rows.pop() else { continue };
-                    let lease = Lease(WritePermit { job, fence: Some(fence + 1) });
-                    return Ok(Some(LeasedJob {
-                        lease,
-                        attempt: attempts.try_into()?,
-                        error,
-                        waited: Duration::from_millis(waited.max(0).unsigned_abs()),
-                        event,
-                    }));
-                }
+            let taken: Option<(i64, _, _, _)> = match take.fetch_all(&self.writer).await {
                 // Another replica has just started another job of this queue.
-                Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {}
-                Err(error) => return Err(error.into()),
+                Err(sqlx::Error::Database(error)) if error.is_unique_violation() => None,
+                rows => decode(rows?)?.pop(),
+            };
+            if let Some((attempts, error, waited, event)) = taken {
+                let lease = Lease(WritePermit { job, fence: Some(fence + 1) });
+                let (attempt, waited) = (attempts.try_into()?, duration(waited));
+                return Ok(Some(LeasedJob { lease, attempt, error, waited, event }));
             }
         }
         Ok(None)
     }
 
     async fn next_free(&self, class: Class, repository_id: i64) -> Result<Option<(String, i64)>> {
-        let next = sqlx::query_as(self.timed(
-            "SELECT id, fence FROM jobs AS job
+        let sql = "SELECT id, fence FROM jobs AS job
              WHERE class = $1 AND repository_id = $2 AND finished_at IS NULL AND free_at <= {now}
                AND (state = 'running' OR (
                    NOT EXISTS (
@@ -145,67 +156,54 @@ impl Store {
                        WHERE other.repository_id = job.repository_id AND other.queue = job.queue
                          AND other.finished_at IS NULL AND other.arrival <= job.arrival
                          AND (other.arrival < job.arrival OR other.id < job.id))))
-             ORDER BY arrival LIMIT 1",
-        ));
-        Ok(next.bind(class.as_str()).bind(repository_id).fetch_optional(self.pool()).await?)
+             ORDER BY arrival LIMIT 1";
+        Ok(self.rows(sql, &[&class.as_ref(), &repository_id]).await?.pop())
     }
 
     /// The repositories that may have a job of `class` to lease.
     pub async fn waiting_repositories(&self, class: Class) -> Result<Vec<i64>> {
-        let waiting = sqlx::query_scalar(self.timed(
-            "SELECT DISTINCT repository_id FROM jobs
-             WHERE class = $1 AND finished_at IS NULL AND free_at <= {now}",
-        ));
-        Ok(waiting.bind(class.as_str()).fetch_all(self.pool()).await?)
+        let sql = "SELECT DISTINCT repository_id FROM jobs
+                   WHERE class = $1 AND finished_at IS NULL AND free_at <= {now}";
+        Ok(self.rows(sql, &[&class.as_ref()]).await?.into_iter().map(|(id,)| id).collect())
     }
 
     /// Starts a transaction that commits only under `permit`, or fails with [`LeaseLost`]. It locks
     /// the job's row, so nobody can take the job over until it ends.
-    pub async fn fenced(&self, permit: &WritePermit) -> Result<Tx> {
+    pub(super) async fn fenced(&self, permit: &WritePermit) -> Result<Tx> {
         let mut tx = self.begin().await?;
         let Some(fence) = permit.fence else { return Ok(tx) };
-        let held = sqlx::query(
-            "UPDATE jobs SET fence = $2 WHERE id = $1 AND fence = $2 AND state = 'running'",
-        );
-        match held.bind(&permit.job).bind(fence).execute(&mut *tx).await?.rows_affected() {
-            0 => Err(LeaseLost.into()),
-            _ => Ok(tx),
-        }
+        let sql = "UPDATE jobs SET fence = $2 WHERE id = $1 AND fence = $2 AND state = 'running'";
+        let held = self.statement(sql, &[&permit.job, &fence]).execute(&mut *tx).await?;
+        if held.rows_affected() == 0 { Err(LeaseLost.into()) } else { Ok(tx) }
     }
 
-    /// Runs one statement under `permit`.
-    pub(super) async fn write(
-        &self,
-        permit: &WritePermit,
-        query: Query<'_, Any, AnyArguments>,
-    ) -> Result<()> {
+    /// Runs the statements under `permit`, all or none.
+    pub(super) async fn write(&self, permit: &WritePermit, writes: Vec<Statement>) -> Result<()> {
         let mut tx = self.fenced(permit).await?;
-        query.execute(&mut *tx).await?;
+        for statement in writes {
+            statement.execute(&mut *tx).await?;
+        }
         Ok(tx.commit().await?)
     }
 
     /// Extends the lease to `term` from now. False if it is lost.
     pub async fn renew(&self, lease: &Lease, term: Duration) -> Result<bool> {
-        let renewal = sqlx::query(self.timed(
-            "UPDATE jobs SET free_at = {now} + $3 WHERE id = $1 AND fence = $2 AND state = 'running'",
-        ));
-        let renewal = renewal.bind(&lease.job).bind(lease.fence).bind(millis(term));
-        Ok(renewal.execute(self.writer()).await?.rows_affected() == 1)
+        let sql = "UPDATE jobs SET free_at = {now} + $3
+                   WHERE id = $1 AND fence = $2 AND state = 'running'";
+        Ok(self.run(sql, &[lease, &millis(term)]).await? == 1)
     }
 
     /// Reads whether the lease is still held, and its job still wanted.
     pub async fn lease_state(&self, lease: &Lease) -> Result<LeaseState> {
-        let cancelled = sqlx::query_scalar::<_, i64>(
-            "SELECT CASE WHEN class = 'plan' AND EXISTS (
+        let sql = "SELECT CASE WHEN class = 'plan' AND EXISTS (
                  SELECT 1 FROM jobs AS later
                  WHERE later.repository_id = job.repository_id AND later.queue = job.queue
                    AND later.finished_at IS NULL AND later.supersedes = 1 AND later.id <> job.id
              ) THEN 1 ELSE cancelled END
-             FROM jobs AS job WHERE id = $1 AND fence = $2 AND state = 'running'",
-        );
-        Ok(match cancelled.bind(&lease.job).bind(lease.fence).fetch_optional(self.pool()).await? {
+             FROM jobs AS job WHERE id = $1 AND fence = $2 AND state = 'running'";
+        Ok(match self.rows::<(i64,)>(sql, &[lease]).await?.pop() {
             None => LeaseState::Lost,
-            Some(0) => LeaseState::Held,
+            Some((0,)) => LeaseState::Held,
             Some(_) => LeaseState::Cancelled,
         })
     }
@@ -219,28 +217,24 @@ impl Store {
             AttemptEnd::Failed { error } => ("failed", error.as_str(), Duration::ZERO, 0),
             AttemptEnd::HandedBack => ("queued", "", Duration::ZERO, 1_i64),
         };
-        sqlx::query(self.timed(
-            "UPDATE jobs
+        let sql = "UPDATE jobs
              SET state = $3, error = COALESCE(NULLIF($4, ''), error), free_at = {now} + $5,
                  attempts = attempts - $6, finished_at = CASE WHEN $3 <> 'queued' THEN {now} END,
                  outage_since = COALESCE(outage_since, CASE WHEN $7 = 1 THEN {now} END)
-             WHERE id = $1 AND fence = $2 AND state = 'running'",
-        ))
-        .bind(&lease.job)
-        .bind(lease.fence)
-        .bind(state)
+             WHERE id = $1 AND fence = $2 AND state = 'running'";
         // PostgreSQL's text cannot hold a NUL.
-        .bind(error.replace('\0', "?"))
-        .bind(millis(wait))
-        .bind(refund)
-        .bind(i64::from(matches!(ending, AttemptEnd::Outage { .. })))
-        .execute(self.writer())
-        .await?;
-        Ok(())
+        let error = error.replace('\0', "?");
+        let outage = i64::from(matches!(ending, AttemptEnd::Outage { .. }));
+        self.run(sql, &[lease, &state, &error, &millis(wait), &refund, &outage]).await.map(drop)
     }
 }
 
 /// Converts a duration to the unit of [`Store::now`].
 pub fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// The reverse of [`millis`]. A clock that was set back gives no time.
+pub(super) fn duration(millis: i64) -> Duration {
+    Duration::from_millis(millis.max(0).unsigned_abs())
 }

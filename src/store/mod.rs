@@ -14,6 +14,7 @@ mod leases;
 mod pages;
 mod pulls;
 mod replies;
+mod sql;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -22,13 +23,17 @@ mod upkeep;
 pub use approvals::PushRecord;
 pub use audit::{AuditEntry, AuditLine};
 pub use claims::{Claim, ClaimKind, Holder, Locks};
-pub use connection::{Store, Tx};
+pub use connection::Store;
 pub use job::{Job, JobKind};
 pub use jobs::{Class, NewJob, Route};
 pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
-pub use leases::{AttemptEnd, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis};
+pub use leases::{
+    AttemptEnd, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
+};
 pub use pages::Revision;
-pub use pulls::{LatestPlan, PlanComment, PullKey, PullState};
+pub use pulls::{LatestPlan, PlanComment, PullKey, PullState, PullStore};
 pub use replies::PostedReply;
 pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, TaskRun};
+
+use connection::Tx;

@@ -16,25 +16,19 @@ pub struct Revision {
 
 impl Store {
     pub async fn revision(&self, key: PullKey) -> Result<Revision> {
-        let query = sqlx::query_as(
-            "SELECT
-               (SELECT COALESCE(MAX(updated_at), 0) FROM pulls
-                WHERE repository_id = $1 AND pull = $2),
-               (SELECT COALESCE(MAX(sequence), 0) FROM apply_events
-                WHERE repository_id = $1 AND pull = $2)",
-        );
-        let (updated_at, event) =
-            query.bind(key.repository).bind(key.number.0).fetch_one(self.pool()).await?;
+        let sql = "SELECT (SELECT COALESCE(MAX(updated_at), 0) FROM pulls
+                           WHERE repository_id = $1 AND pull = $2),
+                          (SELECT COALESCE(MAX(sequence), 0) FROM apply_events
+                           WHERE repository_id = $1 AND pull = $2)";
+        let (updated_at, event) = self.row(sql, &[&key]).await?;
         Ok(Revision { updated_at, event, applying: self.is_applying(key).await? })
     }
 
     /// Each stack in the plan of an open pull request, with that pull request.
     pub async fn planned_stacks(&self, repository: i64) -> Result<Vec<(String, PullNumber)>> {
-        let query = sqlx::query_as(
-            "SELECT stack, pull FROM pull_stacks WHERE repository_id = $1 AND is_source = 0
-             ORDER BY stack, pull",
-        );
-        let rows = query.bind(repository).fetch_all(self.pool()).await?;
+        let sql = "SELECT stack, pull FROM pull_stacks WHERE repository_id = $1 AND is_source = 0
+                   ORDER BY stack, pull";
+        let rows = self.rows(sql, &[&repository]).await?;
         Ok(rows.into_iter().map(|(stack, pull)| (stack, PullNumber(pull))).collect())
     }
 }

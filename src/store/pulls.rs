@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use serde::de::DeserializeOwned;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
+use super::sql::{Statement, Value, Values, bind};
 use super::{Store, WritePermit};
 use crate::model::{
     CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey, source_stacks,
@@ -21,6 +22,21 @@ const PRUNED: [&str; 8] =
 pub struct PullKey {
     pub repository: i64,
     pub number: PullNumber,
+}
+
+/// Two values: the repository's id and the number.
+impl Value for PullKey {
+    fn bind(&self, statement: Statement) -> Statement {
+        statement.bind(self.repository).bind(self.number.0)
+    }
+}
+
+/// One pull request's rows, as one job reads and writes them.
+#[derive(Clone, Copy)]
+pub struct PullStore<'a> {
+    pub store: &'a Store,
+    pub permit: &'a WritePermit,
+    pub key: PullKey,
 }
 
 /// A pull request's stored state. Only the job that heads its queue writes this.
@@ -98,81 +114,73 @@ pub struct LatestPlan {
     pub previous: Option<Plan>,
 }
 
-impl Store {
-    pub async fn pull_state(&self, key: PullKey) -> Result<PullState> {
+impl PullStore<'_> {
+    /// Makes a statement in which `$1` and `$2` are the key, so that `values` start at `$3`.
+    pub(super) fn statement(&self, sql: &'static str, values: Values) -> Statement {
+        bind(self.store.statement(sql, &[&self.key]), values)
+    }
+
+    /// Runs the statements under the job's permit, all or none.
+    pub(super) async fn write(&self, writes: Vec<Statement>) -> Result<()> {
+        self.store.write(self.permit, writes).await
+    }
+
+    pub async fn state(&self) -> Result<PullState> {
         let sql = "SELECT state FROM pulls WHERE repository_id = $1 AND pull = $2";
-        Ok(self.documents(sql, key).await?.pop().unwrap_or_default())
+        Ok(self.store.json(sql, &[&self.key]).await?.pop().unwrap_or_default())
     }
 
-    pub async fn latest_plan(&self, key: PullKey) -> Result<Option<LatestPlan>> {
-        let sql = "SELECT latest FROM pulls
-                   WHERE repository_id = $1 AND pull = $2 AND latest IS NOT NULL";
-        Ok(self.documents(sql, key).await?.pop())
-    }
-
-    /// The open pull requests that have a plan, the newest first.
-    pub async fn planned_pulls(&self, repository: i64) -> Result<Vec<PullNumber>> {
-        let pulls = sqlx::query_scalar(
-            "SELECT DISTINCT pull FROM pull_stacks WHERE repository_id = $1 ORDER BY pull DESC",
-        );
-        let numbers = pulls.bind(repository).fetch_all(self.pool()).await?;
-        Ok(numbers.into_iter().map(PullNumber).collect())
-    }
-
-    /// The repository's open pull requests whose plans have the stack, or read a value from it.
-    pub async fn pulls_planning(
-        &self,
-        repository: i64,
-        stack: &StackKey,
-    ) -> Result<Vec<PullNumber>> {
-        let pulls = sqlx::query_scalar(
-            "SELECT pull FROM pull_stacks WHERE repository_id = $1 AND stack = $2",
-        );
-        let numbers = pulls.bind(repository).bind(stack.to_string()).fetch_all(self.pool()).await?;
-        Ok(numbers.into_iter().map(PullNumber).collect())
+    pub async fn latest_plan(&self) -> Result<Option<LatestPlan>> {
+        self.store.latest_plan(self.key).await
     }
 
     /// Stores the state, and the latest plan. With no `latest`, the stored plan stays.
-    pub async fn save_pull(
-        &self,
-        permit: &WritePermit,
-        key: PullKey,
-        state: &PullState,
-        latest: Option<&LatestPlan>,
-    ) -> Result<()> {
-        let save = sqlx::query(self.timed(
+    pub async fn save(&self, state: &PullState, latest: Option<&LatestPlan>) -> Result<()> {
+        let plan = latest.map(to_json).transpose()?.unwrap_or_default();
+        let mut writes = vec![self.statement(
             "INSERT INTO pulls (repository_id, pull, state, latest, closed, updated_at)
              VALUES ($1, $2, $3, NULLIF($4, ''), $5, {now})
              ON CONFLICT (repository_id, pull) DO UPDATE
              SET state = excluded.state, latest = COALESCE(excluded.latest, pulls.latest),
                  closed = excluded.closed, updated_at = excluded.updated_at",
-        ))
-        .bind(key.repository)
-        .bind(key.number.0)
-        .bind(serde_json::to_string(state)?)
-        .bind(latest.map(serde_json::to_string).transpose()?.unwrap_or_default())
-        .bind(i64::from(state.closed));
-        let mut tx = self.fenced(permit).await?;
-        save.execute(&mut *tx).await?;
+            &[&to_json(state)?, &plan, &i64::from(state.closed)],
+        )];
         if latest.is_some() || state.closed {
-            let forget = "DELETE FROM pull_stacks WHERE repository_id = $1 AND pull = $2";
-            sqlx::query(forget).bind(key.repository).bind(key.number.0).execute(&mut *tx).await?;
+            let sql = "DELETE FROM pull_stacks WHERE repository_id = $1 AND pull = $2";
+            writes.push(self.statement(sql, &[]));
         }
         let members = latest.filter(|_| !state.closed).map_or(&[][..], |it| &it.plan.members);
         let sources = source_stacks(members);
         for stack in members.iter().map(|member| &member.stack).chain(&sources) {
-            sqlx::query(
-                "INSERT INTO pull_stacks (repository_id, pull, stack, is_source)
-                 VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-            )
-            .bind(key.repository)
-            .bind(key.number.0)
-            .bind(stack.to_string())
-            .bind(i64::from(sources.contains(stack)))
-            .execute(&mut *tx)
-            .await?;
+            let sql = "INSERT INTO pull_stacks (repository_id, pull, stack, is_source)
+                       VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+            let is_source = i64::from(sources.contains(stack));
+            writes.push(self.statement(sql, &[&stack.to_string(), &is_source]));
         }
-        Ok(tx.commit().await?)
+        self.write(writes).await
+    }
+}
+
+impl Store {
+    pub async fn latest_plan(&self, key: PullKey) -> Result<Option<LatestPlan>> {
+        let sql = "SELECT latest FROM pulls
+                   WHERE repository_id = $1 AND pull = $2 AND latest IS NOT NULL";
+        Ok(self.json(sql, &[&key]).await?.pop())
+    }
+
+    /// The open pull requests that have a plan, the newest first.
+    pub async fn planned_pulls(&self, repository: i64) -> Result<Vec<PullNumber>> {
+        let sql =
+            "SELECT DISTINCT pull FROM pull_stacks WHERE repository_id = $1 ORDER BY pull DESC";
+        let rows = self.rows(sql, &[&repository]).await?;
+        Ok(rows.into_iter().map(|(pull,)| PullNumber(pull)).collect())
+    }
+
+    /// The repository's open pull requests whose plans have the stack, or read a value from it.
+    pub async fn pulls_planning(&self, repo: i64, stack: &StackKey) -> Result<Vec<PullNumber>> {
+        let sql = "SELECT pull FROM pull_stacks WHERE repository_id = $1 AND stack = $2";
+        let rows = self.rows(sql, &[&repo, &stack.to_string()]).await?;
+        Ok(rows.into_iter().map(|(pull,)| PullNumber(pull)).collect())
     }
 
     /// Forgets the pull requests that are closed, and were last touched before `before`.
@@ -189,18 +197,4 @@ impl Store {
         }
         Ok(tx.commit().await?)
     }
-
-    /// `sql` selects one column of JSON by repository and pull request.
-    pub(super) async fn documents<T: DeserializeOwned>(
-        &self,
-        sql: &'static str,
-        key: PullKey,
-    ) -> Result<Vec<T>> {
-        let rows = sqlx::query_scalar(sql).bind(key.repository).bind(key.number.0);
-        parse_all(&rows.fetch_all(self.pool()).await?)
-    }
-}
-
-pub(super) fn parse_all<T: DeserializeOwned>(rows: &[String]) -> Result<Vec<T>> {
-    rows.iter().map(|row| serde_json::from_str(row).context("reading a stored row")).collect()
 }

@@ -5,9 +5,9 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use sqlx::AssertSqlSafe;
+use serde_json::to_string as to_json;
 
-use super::{PullKey, Store, WritePermit};
+use super::PullStore;
 use crate::github::Comment;
 
 /// One of the bot's comments other than the plan.
@@ -28,45 +28,24 @@ impl From<&Comment> for PostedReply {
     }
 }
 
-impl Store {
-    pub async fn replies(&self, key: PullKey) -> Result<Vec<PostedReply>> {
-        self.documents("SELECT reply FROM replies WHERE repository_id = $1 AND pull = $2", key)
-            .await
+impl PullStore<'_> {
+    pub async fn replies(&self) -> Result<Vec<PostedReply>> {
+        let sql = "SELECT reply FROM replies WHERE repository_id = $1 AND pull = $2";
+        self.store.json(sql, &[&self.key]).await
     }
 
     /// Stores what the bot has written, in place of any earlier record of that comment.
-    pub async fn save_reply(
-        &self,
-        permit: &WritePermit,
-        key: PullKey,
-        reply: &PostedReply,
-    ) -> Result<()> {
-        self.insert_reply(permit, key, reply, "UPDATE SET reply = excluded.reply").await
+    pub async fn save_reply(&self, reply: &PostedReply) -> Result<()> {
+        let sql = "INSERT INTO replies (repository_id, pull, comment_id, reply)
+                   VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (repository_id, pull, comment_id) DO UPDATE SET reply = $4";
+        self.write(vec![self.statement(sql, &[&reply.id, &to_json(reply)?])]).await
     }
 
     /// Stores a reply that was only found on GitHub, unless the job that posted it has stored it.
-    pub async fn adopt_reply(
-        &self,
-        permit: &WritePermit,
-        key: PullKey,
-        reply: &PostedReply,
-    ) -> Result<()> {
-        self.insert_reply(permit, key, reply, "NOTHING").await
-    }
-
-    async fn insert_reply(
-        &self,
-        permit: &WritePermit,
-        key: PullKey,
-        reply: &PostedReply,
-        on_conflict: &'static str,
-    ) -> Result<()> {
-        let insert = sqlx::query(AssertSqlSafe(format!(
-            "INSERT INTO replies (repository_id, pull, comment_id, reply)
-             VALUES ($1, $2, $3, $4)
-             ON CONFLICT (repository_id, pull, comment_id) DO {on_conflict}"
-        )));
-        let insert = insert.bind(key.repository).bind(key.number.0).bind(reply.id);
-        self.write(permit, insert.bind(serde_json::to_string(reply)?)).await
+    pub async fn adopt_reply(&self, reply: &PostedReply) -> Result<()> {
+        let sql = "INSERT INTO replies (repository_id, pull, comment_id, reply)
+                   VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        self.write(vec![self.statement(sql, &[&reply.id, &to_json(reply)?])]).await
     }
 }

@@ -40,7 +40,7 @@ pub async fn restore(file: &Path, url: &str) -> Result<u64> {
     let source = Store::open(&sqlite_url(draft.path())?).await;
     let source = source.with_context(|| format!("reading a copy of {}", file.display()))?;
     let target = Store::open(url).await?;
-    let rows = copy_tables(&tables(&source).await?, source.pool().begin().await?, &target).await;
+    let rows = copy_tables(&tables(&source).await?, source.pool.begin().await?, &target).await;
     source.close().await;
     target.close().await;
     rows
@@ -83,7 +83,7 @@ async fn export(url: &str, folder: &Path) -> Result<std::path::PathBuf> {
     let path = folder.join("export.db");
     let target = Store::open(&sqlite_url(&path)?).await?;
     let mut from =
-        source.pool().begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        source.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
     // The limit is for replicas that freeze; this transaction idles while the file is written.
     sqlx::query("SET LOCAL idle_in_transaction_session_timeout = 0").execute(&mut *from).await?;
     let versions = sqlx::query_scalar("SELECT version FROM _sqlx_migrations ORDER BY version");
@@ -107,15 +107,13 @@ pub(super) struct Table {
 /// Read from the schema, so that no table can be forgotten. They come in the order in which they
 /// were made, which puts each after those that it refers to.
 pub(super) async fn tables(sqlite: &Store) -> Result<Vec<Table>> {
-    let names = sqlx::query_scalar::<_, String>(
-        "SELECT name FROM sqlite_master
-         WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> '_sqlx_migrations'
-         ORDER BY rowid",
-    );
+    let sql = "SELECT name FROM sqlite_master
+               WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> '_sqlx_migrations'
+               ORDER BY rowid";
     let mut tables = Vec::new();
-    for name in names.fetch_all(sqlite.pool()).await? {
-        let columns = sqlx::query_as("SELECT name, upper(type) FROM pragma_table_info($1)");
-        let columns = columns.bind(&name).fetch_all(sqlite.pool()).await?;
+    for (name,) in sqlite.rows::<(String,)>(sql, &[]).await? {
+        let sql = "SELECT name, upper(type) FROM pragma_table_info($1)";
+        let columns = sqlite.rows(sql, &[&name]).await?;
         tables.push(Table { name, columns });
     }
     Ok(tables)
@@ -126,17 +124,15 @@ async fn copy_tables(tables: &[Table], mut from: Tx, target: &Store) -> Result<u
     // All that a server leaves if it was started and has had no event.
     sqlx::query("DELETE FROM chores").execute(&mut *to).await?;
     let mut rows = 0;
-    for table in tables {
-        let any =
-            sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {} LIMIT 1", quote(&table.name))));
+    for table @ Table { name, .. } in tables {
+        let any = sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {} LIMIT 1", quote(name))));
         ensure!(
             any.fetch_optional(&mut *to).await?.is_none(),
-            "{} is not empty (it has {}), so nothing was copied: name a new one",
-            target.location(),
-            table.name
+            "{} is not empty (it has {name}), so nothing was copied: name a new one",
+            target.location
         );
         let copied = table.copy(&mut from, &mut to).await;
-        rows += copied.with_context(|| format!("copying the table {}", table.name))?;
+        rows += copied.with_context(|| format!("copying the table {name}"))?;
     }
     to.commit().await?;
     Ok(rows)

@@ -5,6 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::connection::Location;
+use super::leases::duration;
+use super::sql::decode;
 use super::{Store, millis};
 use crate::engine::PendingChangeSet;
 
@@ -32,82 +34,60 @@ pub struct Backlog {
 impl Store {
     /// Starts a run of a task. Returns `None` if some replica began one less than `gap` ago.
     pub async fn begin_task(&self, task: &str, gap: Duration) -> Result<Option<TaskRun>> {
-        let run = sqlx::query_as(self.timed(
-            "INSERT INTO chores (name, started_at, done_until) VALUES ($1, {now}, {now})
-             ON CONFLICT (name) DO UPDATE SET started_at = {now}
-                 WHERE $2 = 0 OR chores.started_at + $2 <= {now}
-             RETURNING started_at, done_until",
-        ));
-        let run = run.bind(task).bind(millis(gap)).fetch_all(self.writer()).await?.pop();
-        Ok(run.map(|(now, done_until)| TaskRun { now, done_until }))
+        let sql = "INSERT INTO chores (name, started_at, done_until) VALUES ($1, {now}, {now})
+                   ON CONFLICT (name) DO UPDATE SET started_at = {now}
+                       WHERE $2 = 0 OR chores.started_at + $2 <= {now}
+                   RETURNING started_at, done_until";
+        let run = self.statement(sql, &[&task, &millis(gap)]).fetch_all(&self.writer).await?;
+        Ok(decode(run)?.pop().map(|(now, done_until)| TaskRun { now, done_until }))
     }
 
     pub async fn finish_task(&self, task: &str, run: TaskRun) -> Result<()> {
-        let finish = sqlx::query("UPDATE chores SET done_until = $2 WHERE name = $1");
-        finish.bind(task).bind(run.now).execute(self.writer()).await?;
-        Ok(())
+        let sql = "UPDATE chores SET done_until = $2 WHERE name = $1";
+        self.run(sql, &[&task, &run.now]).await.map(drop)
     }
 
     pub async fn has_delivery(&self, id: &str) -> Result<bool> {
-        let found = sqlx::query("SELECT id FROM deliveries WHERE id = $1").bind(id);
-        Ok(found.fetch_optional(self.pool()).await?.is_some())
+        Ok(!self.rows::<()>("SELECT id FROM deliveries WHERE id = $1", &[&id]).await?.is_empty())
     }
 
     /// Remembers a delivery that needs no job.
     pub async fn note_delivery(&self, id: &str) -> Result<()> {
-        let note = sqlx::query(self.timed(
-            "INSERT INTO deliveries (id, received_at) VALUES ($1, {now}) ON CONFLICT DO NOTHING",
-        ));
-        note.bind(id).execute(self.writer()).await?;
-        Ok(())
+        let sql =
+            "INSERT INTO deliveries (id, received_at) VALUES ($1, {now}) ON CONFLICT DO NOTHING";
+        self.run(sql, &[&id]).await.map(drop)
     }
 
     pub async fn backlog(&self) -> Result<Backlog> {
-        let backlog = sqlx::query_as::<_, (i64, i64, i64)>(self.timed(
-            "SELECT COUNT(*), COUNT(CASE WHEN state = 'running' THEN 1 END),
-                    COALESCE({now} - MIN(CASE WHEN state = 'queued' THEN created_at END), 0)
-             FROM jobs WHERE finished_at IS NULL",
-        ));
-        let (pending, running, age) = backlog.fetch_one(self.pool()).await?;
-        Ok(Backlog { pending, running, oldest: Duration::from_millis(age.max(0).unsigned_abs()) })
+        let sql = "SELECT COUNT(*), COUNT(CASE WHEN state = 'running' THEN 1 END),
+                          COALESCE({now} - MIN(CASE WHEN state = 'queued' THEN created_at END), 0)
+                   FROM jobs WHERE finished_at IS NULL";
+        let (pending, running, age) = self.row(sql, &[]).await?;
+        Ok(Backlog { pending, running, oldest: duration(age) })
     }
 
     /// Ends every lease in an SQLite file: it has one server, so whoever held them has gone.
     pub async fn end_leases_of_last_run(&self) -> Result<()> {
-        if let Location::Sqlite(_) = self.location() {
-            let end = sqlx::query("UPDATE jobs SET free_at = 0 WHERE state = 'running'");
-            end.execute(self.writer()).await?;
+        if let Location::Sqlite(_) = *self.location {
+            self.run("UPDATE jobs SET free_at = 0 WHERE state = 'running'", &[]).await?;
         }
         Ok(())
     }
 
     /// The change sets that no job will come back for.
     pub async fn abandoned_change_sets(&self) -> Result<Vec<PendingChangeSet>> {
-        let rows = sqlx::query_scalar::<_, String>(
-            "SELECT litter FROM litter WHERE NOT EXISTS (
-                 SELECT 1 FROM jobs WHERE jobs.id = litter.job_id AND jobs.finished_at IS NULL)",
-        );
-        let rows = rows.fetch_all(self.pool()).await?;
-        rows.iter().map(|pending| Ok(serde_json::from_str(pending)?)).collect()
-    }
-
-    pub async fn forget_change_set(&self, change_set: &str) -> Result<()> {
-        let forget = sqlx::query("DELETE FROM litter WHERE change_set = $1").bind(change_set);
-        forget.execute(self.writer()).await?;
-        Ok(())
+        let sql = "SELECT litter FROM litter WHERE NOT EXISTS (
+                       SELECT 1 FROM jobs WHERE id = litter.job_id AND finished_at IS NULL)";
+        self.json(sql, &[]).await
     }
 
     /// Deletes the jobs that ended before then, and their deliveries. A command's delivery stays for
     /// good: its signature never expires, so only that row keeps it from being obeyed twice.
     pub async fn prune_jobs(&self, before: i64) -> Result<()> {
-        let jobs = sqlx::query("DELETE FROM jobs WHERE finished_at < $1");
-        jobs.bind(before).execute(self.writer()).await?;
-        let deliveries = sqlx::query(self.timed(
-            "DELETE FROM deliveries
-             WHERE command_key IS NULL AND received_at < $1 AND received_at < {now} - $2
-               AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = deliveries.id)",
-        ));
-        deliveries.bind(before).bind(millis(REDELIVERY_WINDOW)).execute(self.writer()).await?;
-        Ok(())
+        self.run("DELETE FROM jobs WHERE finished_at < $1", &[&before]).await?;
+        let sql = "DELETE FROM deliveries
+                   WHERE command_key IS NULL AND received_at < $1 AND received_at < {now} - $2
+                     AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = deliveries.id)";
+        self.run(sql, &[&before, &millis(REDELIVERY_WINDOW)]).await.map(drop)
     }
 }

@@ -34,7 +34,7 @@ impl<'a> Comments<'a> {
             _ => cx.public_id(),
         };
         // Before the comments, or a reply that another job posts in between would seem deleted.
-        let replies = cx.store.replies(key).await?;
+        let replies = cx.pull_store(key).replies().await?;
         let (listed, reviews) = Default::default();
         let mut comments = Self { cx, key, listed, reviews, plan_id: None, replies, answer_key };
         comments.list().await?;
@@ -87,7 +87,7 @@ impl<'a> Comments<'a> {
         }
         let body = format!("{}\n{reply}", marker(key));
         let comment = self.cx.client.create_comment(self.key.number, &body).await?;
-        self.cx.store.save_reply(&self.cx.permit, self.key, &(&comment).into()).await
+        self.cx.pull_store(self.key).save_reply(&(&comment).into()).await
     }
 
     /// Posts this job's one answer, and passes its result on.

@@ -91,7 +91,7 @@ async fn settle_replies(pull: &mut PullRequest<'_>, findings: Vec<ReplyFinding>)
     for finding in findings {
         let reply = match finding {
             ReplyFinding::Unrecorded(reply) => {
-                cx.store.adopt_reply(&cx.permit, pull.key, &reply).await?;
+                pull.store.adopt_reply(&reply).await?;
                 pull.comments.replies.push(reply);
                 continue;
             }
@@ -110,7 +110,7 @@ async fn settle_replies(pull: &mut PullRequest<'_>, findings: Vec<ReplyFinding>)
 }
 
 async fn save_reply(pull: &mut PullRequest<'_>, reply: PostedReply) -> Result<()> {
-    pull.cx.store.save_reply(&pull.cx.permit, pull.key, &reply).await?;
+    pull.store.save_reply(&reply).await?;
     pull.comments.replies.retain(|other| other.id != reply.id);
     pull.comments.replies.push(reply);
     Ok(())

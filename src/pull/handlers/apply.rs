@@ -118,7 +118,7 @@ pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Res
         Ok(authorization) => {
             let (commit, rules) = (commits.subject().id.clone(), commits.rules.id.clone());
             let record = ApplyRecord { login: by, commit, rules, authorization, end: None };
-            pull.cx.store.save_apply(&pull.cx.permit, pull.key, &record, &audit(&record)).await?;
+            pull.store.save_apply(&record, &audit(&record)).await?;
             return carry_out(pull, record).await;
         }
     };
@@ -135,13 +135,13 @@ fn to_relock(status: &PlanStatus) -> BTreeSet<StackKey> {
 
 /// Takes back the locks on [`to_relock`]. Returns false where another pull request holds one.
 async fn relock(pull: &PullRequest<'_>, status: &PlanStatus) -> Result<bool> {
-    let (locks, permit, holder) = (pull.cx.host.locks(), &pull.cx.permit, pull.holder());
+    let (locks, holder) = (&pull.cx.locks, pull.holder());
     let stacks = to_relock(status);
-    if !stacks.is_empty() && !locks.lock(permit, &stacks, &holder).await? {
+    if !stacks.is_empty() && !locks.lock(&stacks, &holder).await? {
         return Ok(false);
     }
     for stack in &stacks {
-        locks.release(permit, stack, ClaimKind::Diverged, &holder).await?;
+        locks.release(stack, ClaimKind::Diverged, &holder).await?;
     }
     Ok(true)
 }
@@ -157,8 +157,8 @@ pub async fn carry_out(pull: &mut PullRequest<'_>, mut record: ApplyRecord) -> R
 
 async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<ApplyEnd> {
     let (cx, ApplyRecord { commit, rules, authorization, .. }) = (pull.cx, record);
-    let locked = cx.host.locks().lock(&cx.permit, &stacks(authorization), &pull.holder()).await?;
-    if !locked && cx.store.journal(&cx.permit).executions().await?.is_empty() {
+    let locked = cx.locks.lock(&stacks(authorization), &pull.holder()).await?;
+    if !locked && cx.journal().executions().await?.is_empty() {
         return Ok(ApplyEnd { stopped: Some(OUTRUN.to_owned()), ..ApplyEnd::default() });
     }
     pull.stored.begin_apply().await?;

@@ -37,22 +37,22 @@ pub async fn store(
     end: &ApplyEnd,
     certainty: ApplyCertainty,
 ) -> Result<()> {
-    let (cx, locks, holder) = (pull.cx, pull.cx.host.locks(), pull.holder());
+    let (cx, locks, holder) = (pull.cx, &pull.cx.locks, pull.holder());
     let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
     let record = ApplyRecord { end: Some(end.clone()), ..record };
-    cx.store.save_apply(&cx.permit, pull.key, &record, &audit).await?;
+    pull.store.save_apply(&record, &audit).await?;
     let executed = pull.stored.end_apply(&end.members, certainty).await?;
     for stack in &(&stacks(&record.authorization) - &pull.stored.state().executed) {
-        locks.release(&cx.permit, stack, ClaimKind::Lock, &holder).await?;
+        locks.release(stack, ClaimKind::Lock, &holder).await?;
     }
     for stack in &executed {
-        locks.mark(&cx.permit, stack, ClaimKind::Applied, &holder).await?;
+        locks.mark(stack, ClaimKind::Applied, &holder).await?;
     }
     let applied = end.members.iter().filter(|member| member.status() == Status::Applied);
     let applied: BTreeSet<_> = applied.map(|member| member.stack.clone()).collect();
     for claim in locks.claims_on(&applied).await? {
         if claim.kind == ClaimKind::Diverged {
-            locks.release(&cx.permit, &claim.stack, claim.kind, &claim.holder).await?;
+            locks.release(&claim.stack, claim.kind, &claim.holder).await?;
         }
     }
     locks::refresh_others(cx, &holder, &executed).await

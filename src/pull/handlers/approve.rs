@@ -30,10 +30,8 @@ pub async fn command(
     // One that has gone or changed since could have been given while the comment was altered.
     let listed = pull.comments.listed.iter().find(|it| it.id == said.id);
     if listed.and_then(|it| Command::parse(&it.body)).as_ref() != Some(&said.command) {
-        return pull
-            .comments
-            .refuse("Not approved: the `/approve` comment was edited or deleted.")
-            .await;
+        let changed = "Not approved: the `/approve` comment was edited or deleted.";
+        return pull.comments.refuse(changed).await;
     }
     // Before the reviews, so that a request for changes within the same second wins.
     approvals::record(pull, ApprovalEvent { id, login: login.clone(), at, stance }).await?;

@@ -11,7 +11,7 @@ use crate::store::AuditEntry;
 pub async fn command(pull: &PullRequest<'_>, by: &Login) -> Result<JobResult> {
     let cx = pull.cx;
     let answer = if cx.host.cancel(cx, pull.key).await? {
-        cx.store.audit(&cx.permit, pull.key, AuditEntry::new(by, "cancelled")).await?;
+        pull.store.audit(AuditEntry::new(by, "cancelled")).await?;
         "Cancelling: nothing more will start, and running updates will roll back. A stack that is \
          being created or deleted cannot be stopped."
     } else {

@@ -73,7 +73,7 @@ async fn version(
 
 async fn name_unmerged(cx: &JobContext, drift: &mut Drift) -> Result<()> {
     let stacks = drift.members.iter().map(|member| member.plan.stack.clone()).collect();
-    let claims = cx.host.locks().claims_on(&stacks).await?;
+    let claims = cx.locks.claims_on(&stacks).await?;
     for member in &mut drift.members {
         let claim =
             claims.iter().find(|it| it.stack == member.plan.stack && it.kind != ClaimKind::Applied);

@@ -20,11 +20,11 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
     let pull = &mut PullRequest::read(cx, cx.key(*number), trigger).await?;
     let (class, failed) = (trigger.route(*number).class, (StatusState::Error, error));
     let (mut shown, mut members) = (Ok(()), Vec::new());
-    let next = match cx.store.apply_record(&cx.permit.job).await? {
+    let next = match pull.store.apply_record().await? {
         Some(mut record) => {
             let end = match record.end.take() {
                 Some(end) => end,
-                None => abandoned(cx.store.journal(&cx.permit).executions().await?),
+                None => abandoned(cx.journal().executions().await?),
             };
             apply_end::store(pull, record, &end, ApplyCertainty::InDoubt).await?;
             shown = match pull.is_merged() {

@@ -17,21 +17,22 @@ use crate::pull::{JobResult, PullRequest, Reply, locks, names, statuses};
 
 /// Applies what was left for the merge, or says why it has not.
 pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult> {
-    if let Some(record) = pull.cx.store.apply_record(&pull.cx.permit.job).await? {
+    if let Some(record) = pull.store.apply_record().await? {
         return apply::carry_out(pull, record).await;
     }
     let Some(at) = pull.merged_at.filter(|_| !pull.comments.has_answered()) else {
         return refresh(pull).await;
     };
-    if pull.stored.state().after_merge {
+    let was_owed = pull.stored.state().after_merge;
+    if was_owed {
         // First, since what follows may have to wait for git or AWS.
         let text = format!("{NOT_APPLIED} yet");
         statuses::set_apply(pull, (StatusState::Pending, &text)).await?;
     }
     let commits = Commits::fetch(pull).await?;
+
     let mut environments = commits.rules.config.environments.values();
-    if !pull.stored.state().after_merge && !environments.any(|it| it.apply == ApplyWhen::AfterMerge)
-    {
+    if !was_owed && !environments.any(|it| it.apply == ApplyWhen::AfterMerge) {
         return refresh(pull).await;
     }
     let Some(status) = apply::fresh_status(pull, &commits, at.as_second()).await? else {
@@ -52,14 +53,10 @@ pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult>
     if waiting.is_empty() {
         refresh(pull).await?;
         let is_stuck = gate::unplanned_change(plan, &status.facts).is_some();
-        if planning_failed(plan)
-            || is_stuck
-            || (pull.stored.state().after_merge && status.owes_apply())
-        {
-            let next = "Do what the plan comment says, then say `/apply`.";
-            pull.comments
-                .answer(Reply::new(format!("{NOT_APPLIED}. {next}")), JobResult::Noted)
-                .await?;
+        let is_owed = pull.stored.state().after_merge && status.owes_apply();
+        if planning_failed(plan) || is_stuck || is_owed {
+            let next = format!("{NOT_APPLIED}. Do what the plan comment says, then say `/apply`.");
+            pull.comments.answer(Reply::new(next), JobResult::Noted).await?;
         }
         return Ok(JobResult::Noted);
     }

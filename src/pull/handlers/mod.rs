@@ -34,7 +34,7 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
     }
     let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(JobResult::Noted) };
     if let Trigger::Pushed(push) = trigger {
-        cx.store.add_push(cx.key(*number), push).await?;
+        cx.pull_store(cx.key(*number)).add_push(push).await?;
     }
     // A superseded push ends here, so a run of pushes costs GitHub's write limit no more than one.
     if matches!(trigger, Trigger::Pushed(_) if cx.cancel.is_cancelled())
@@ -65,7 +65,7 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
         return Ok(JobResult::Noted);
     }
     // What has begun is finished, whatever has happened to its approvals or its sender since.
-    if let Some(record) = cx.store.apply_record(&cx.permit.job).await? {
+    if let Some(record) = pull.store.apply_record().await? {
         return apply::carry_out(pull, record).await;
     }
     if !cx.client.permission(&sender.actor()).await?.can_write() {
@@ -80,7 +80,7 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
     };
     let work = async {
         match command {
-            Ok(Command::Plan(names)) => plan::command(pull, said, names).await,
+            Ok(Command::Plan(names)) => plan::command(pull, said.at, names).await,
             Ok(Command::Approve(it)) => approve::command(pull, said, it).await,
             Ok(Command::Apply(names)) => apply::command(pull, said, names).await,
             Ok(Command::Cancel) => cancel::command(pull, &sender.actor()).await,

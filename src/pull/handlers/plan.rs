@@ -8,7 +8,7 @@ use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
 use crate::pull::planning::{self, named, plan_and_publish};
 use crate::pull::publish::refresh;
-use crate::pull::trigger::CommandComment;
+
 use crate::pull::{JobContext, JobResult, PullRequest, Reply, Trigger, trust};
 use crate::render;
 
@@ -29,12 +29,8 @@ pub async fn replan(pull: &mut PullRequest<'_>) -> Result<JobResult> {
     plan_and_publish(pull, &commits).await
 }
 
-/// Handles `/plan NAME…`.
-pub async fn command(
-    pull: &mut PullRequest<'_>,
-    said: &CommandComment,
-    names: &[String],
-) -> Result<JobResult> {
+/// Handles a `/plan NAME…` that was said at the time `at`.
+pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> Result<JobResult> {
     if pull.stage() == Stage::Closed {
         return pull.comments.refuse("Not planned: the pull request is closed.").await;
     }
@@ -44,13 +40,13 @@ pub async fn command(
         Ok(members) => pull.stored.select(members.unwrap_or_default()),
         Err(why) => return pull.comments.refuse(format!("Not planned: {why}")).await,
     }
-    let is_last = |plan: &PublishedPlan, shown: &[&PublishedPlan]| match pull.cx.host.keeps_plans()
-    {
-        true => pull.stored.latest().is_some_and(|latest| latest.commit == plan.commit),
+    let (keeps_plans, latest) = (pull.cx.host.keeps_plans(), pull.stored.latest());
+    let is_last = |plan: &PublishedPlan, shown: &[&PublishedPlan]| match keeps_plans {
+        true => latest.is_some_and(|latest| latest.commit == plan.commit),
         false => shown.iter().all(|other| other.at <= plan.at),
     };
     let head = pull.head.sha.clone();
-    if pull.is_fork() && trust::vouches_for(pull.stored.published(), &head, said.at, is_last) {
+    if pull.is_fork() && trust::vouches_for(pull.stored.published(), &head, at, is_last) {
         pull.stored.vet(head);
     }
     let result = plan_and_publish(pull, &commits).await?;

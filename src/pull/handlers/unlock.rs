@@ -37,7 +37,7 @@ async fn unlock_stranded(pull: &PullRequest<'_>, by: &Login, claims: &[Claim]) -
 
 async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
     let (cx, holder) = (pull.cx, pull.holder());
-    let stacks = cx.host.locks().locked_by(&holder).await?;
+    let stacks = cx.locks.locked_by(&holder).await?;
     if stacks.is_empty() {
         return Ok(Reply::new(
             "This pull request holds no locks. To release another's, say `/unlock` there.",
@@ -58,5 +58,5 @@ async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
 
 async fn audit(pull: &PullRequest<'_>, by: &Login, held: &str) -> Result<()> {
     let entry = AuditEntry::new(by, "unlocked").noting(held.replace('`', ""));
-    pull.cx.store.audit(&pull.cx.permit, pull.key, entry).await
+    pull.store.audit(entry).await
 }

@@ -39,7 +39,7 @@ async fn an_sqlite_file_has_one_server_whatever_it_is_called() {
         let message = refusal(url).await;
         assert!(message.contains("another stackgate is using"), "{message}");
     }
-    let durable = sqlx::query_scalar::<_, i64>("PRAGMA synchronous").fetch_one(first.writer());
+    let durable = sqlx::query_scalar::<_, i64>("PRAGMA synchronous").fetch_one(&first.writer);
     assert_eq!(durable.await.unwrap(), 2, "a commit must reach the disk");
 }
 

@@ -49,7 +49,7 @@ impl Fixture {
     }
 
     async fn execute(&self, sql: &'static str) {
-        sqlx::query(sql).execute(self.store.writer()).await.unwrap();
+        sqlx::query(sql).execute(&self.store.writer).await.unwrap();
     }
 }
 
@@ -72,7 +72,7 @@ fn command(id: &str, comment: i64) -> NewJob {
     let mut job = job(id, id, Class::Quick);
     let action = crate::github::CommentAction::Created { command: Some("/help".to_owned()) };
     let at = jiff::Timestamp::UNIX_EPOCH;
-    let JobKind::GitHub { event, .. } = &mut job.job.kind else { unreachable!() };
+    let JobKind::GitHub(event) = &mut job.job.kind else { unreachable!() };
     *event = EventKind::Comment { number: PullNumber(1), id: comment, author: None, at, action };
     job
 }

@@ -27,36 +27,34 @@ fn stacks(names: &[&str]) -> BTreeSet<StackKey> {
 #[tokio::test]
 async fn locks_are_taken_all_or_none_and_released_by_their_holder_alone() {
     let fixture = Fixture::new().await;
-    let (store, lease): (&dyn Locks, _) = (&fixture.store, &fixture.leased("job").await);
-    assert!(store.lock(lease, &stacks(&["b"]), &holder(1)).await.unwrap());
-    assert!(store.lock(lease, &stacks(&["b", "c"]), &holder(1)).await.unwrap());
-    assert!(!store.lock(lease, &stacks(&["a", "b"]), &holder(2)).await.unwrap());
+    let store = JobStore::new(&fixture.store, &*fixture.leased("job").await);
+    assert!(store.lock(&stacks(&["b"]), &holder(1)).await.unwrap());
+    assert!(store.lock(&stacks(&["b", "c"]), &holder(1)).await.unwrap());
+    assert!(!store.lock(&stacks(&["a", "b"]), &holder(2)).await.unwrap());
     assert_eq!(store.locked_by(&holder(2)).await.unwrap(), stacks(&[]));
 
-    store.release(lease, &stack("b"), ClaimKind::Lock, &holder(2)).await.unwrap();
-    store.release(lease, &stack("c"), ClaimKind::Lock, &holder(1)).await.unwrap();
+    store.release(&stack("b"), ClaimKind::Lock, &holder(2)).await.unwrap();
+    store.release(&stack("c"), ClaimKind::Lock, &holder(1)).await.unwrap();
     assert_eq!(store.locked_by(&holder(1)).await.unwrap(), stacks(&["b"]));
 
     let wanted = stacks(&["x", "y", "z"]);
     let holders: Vec<_> = (3..11).map(holder).collect();
-    let won =
-        futures::future::try_join_all(holders.iter().map(|it| store.lock(lease, &wanted, it)))
-            .await;
+    let won = futures::future::try_join_all(holders.iter().map(|it| store.lock(&wanted, it))).await;
     assert_eq!(won.unwrap().into_iter().filter(|won| *won).count(), 1);
 }
 
 #[tokio::test]
 async fn a_worker_that_was_taken_over_changes_no_claim() {
     let fixture = Fixture::new().await;
-    let (store, old): (&dyn Locks, _) = (&fixture.store, &fixture.leased("job").await);
-    assert!(store.lock(old, &stacks(&["a"]), &holder(1)).await.unwrap());
+    let old = JobStore::new(&fixture.store, &*fixture.leased("job").await);
+    assert!(old.lock(&stacks(&["a"]), &holder(1)).await.unwrap());
     fixture.execute("UPDATE jobs SET free_at = 0").await;
-    let new = &fixture.take(Class::Apply).await.unwrap().lease;
+    let store = JobStore::new(&fixture.store, &fixture.take(Class::Apply).await.unwrap().lease);
 
     for refused in [
-        store.lock(old, &stacks(&["b"]), &holder(1)).await.map(drop),
-        store.mark(old, &stack("a"), ClaimKind::Diverged, &holder(1)).await,
-        store.release(old, &stack("a"), ClaimKind::Lock, &holder(1)).await,
+        old.lock(&stacks(&["b"]), &holder(1)).await.map(drop),
+        old.mark(&stack("a"), ClaimKind::Diverged, &holder(1)).await,
+        old.release(&stack("a"), ClaimKind::Lock, &holder(1)).await,
     ] {
         assert!(refused.unwrap_err().is::<LeaseLost>());
     }
@@ -64,7 +62,7 @@ async fn a_worker_that_was_taken_over_changes_no_claim() {
     let claims: Vec<_> = claims.into_iter().map(|claim| (claim.stack, claim.kind)).collect();
     assert_eq!(claims, [(stack("a"), ClaimKind::Lock)]);
 
-    store.release(new, &stack("a"), ClaimKind::Lock, &holder(1)).await.unwrap();
+    store.release(&stack("a"), ClaimKind::Lock, &holder(1)).await.unwrap();
     assert_eq!(store.locked_by(&holder(1)).await.unwrap(), stacks(&[]));
 }
 
@@ -89,10 +87,10 @@ async fn an_execution_begins_once_and_only_under_its_lease() {
         finished: false,
     };
     let lease = fixture.leased("apply").await;
-    let old = fixture.store.journal(&lease);
+    let old = JobStore::new(&fixture.store, &lease);
     old.begin(&execution("app")).await.unwrap();
     fixture.execute("UPDATE jobs SET free_at = 0").await;
-    let new = fixture.store.journal(&fixture.take(Class::Apply).await.unwrap().lease);
+    let new = JobStore::new(&fixture.store, &fixture.take(Class::Apply).await.unwrap().lease);
 
     assert!(old.begin(&execution("db")).await.unwrap_err().is::<LeaseLost>());
     assert!(new.begin(&execution("app")).await.is_err());
@@ -104,6 +102,7 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
     let fixture = Fixture::new().await;
     let (store, lease) = (&fixture.store, fixture.leased("job").await);
     let plan = Plan::default();
+    let pull = |number| PullStore { store, permit: &lease, key: key(number) };
     for (number, closed) in [(1, true), (2, false)] {
         let word = ApprovalEvent {
             id: "a".into(),
@@ -114,18 +113,18 @@ async fn retention_forgets_closed_pull_requests_but_never_the_audit_log() {
         let audit = [AuditEntry::new(&"admin".into(), "withdrew")];
         for at in [None, Some(5), Some(9)] {
             let published = PublishedPlan::of(&plan, &"abc".into(), at);
-            store.add_published(&lease, key(number), &plan.members, &published).await.unwrap();
-            store.add_approval_event(&lease, key(number), &word, &audit).await.unwrap();
+            pull(number).add_published(&plan.members, &published).await.unwrap();
+            pull(number).add_approval(&word, &audit).await.unwrap();
         }
         let state = PullState { closed, ..PullState::default() };
-        store.save_pull(&lease, key(number), &state, None).await.unwrap();
+        pull(number).save(&state, None).await.unwrap();
     }
     store.prune_plans(i64::MAX).await.unwrap();
 
-    assert_eq!(store.approval_events(key(1)).await.unwrap(), []);
-    assert_eq!(store.approval_events(key(2)).await.unwrap().len(), 1);
+    assert_eq!(pull(1).approval_events().await.unwrap(), []);
+    assert_eq!(pull(2).approval_events().await.unwrap().len(), 1);
     assert_eq!(
-        store.published(key(2)).await.unwrap(),
+        pull(2).published().await.unwrap(),
         [PublishedPlan::of(&plan, &"abc".into(), Some(5))]
     );
     let log = store.audit_log(REPOSITORY, i64::MAX, 10).await.unwrap();

@@ -23,7 +23,7 @@ async fn fill(store: &Store, schema: &[Table]) {
         };
         let rows: Vec<_> = (0..60).map(row).collect();
         let insert = AssertSqlSafe(format!("INSERT INTO {name} VALUES {}", rows.join(", ")));
-        sqlx::query(insert).execute(store.writer()).await.unwrap();
+        sqlx::query(insert).execute(&store.writer).await.unwrap();
     }
     store.enqueue(&[job("with nulls", "one", Class::Plan)]).await.unwrap();
 }
@@ -33,7 +33,7 @@ async fn contents(store: &Store, schema: &[Table]) -> Vec<(String, Vec<Option<St
     for Table { name, columns } in schema {
         let texts: Vec<_> = columns.iter().map(|(it, _)| format!("CAST({it} AS TEXT)")).collect();
         let select = AssertSqlSafe(format!("SELECT {} FROM {name}", texts.join(", ")));
-        for row in sqlx::query(select).fetch_all(store.pool()).await.unwrap() {
+        for row in sqlx::query(select).fetch_all(&store.pool).await.unwrap() {
             contents.push((name.clone(), (0..columns.len()).map(|index| row.get(index)).collect()));
         }
     }

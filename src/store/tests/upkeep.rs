@@ -29,7 +29,7 @@ async fn the_janitor_gets_only_the_litter_of_jobs_that_have_ended() {
         let add =
             sqlx::query("INSERT INTO litter (change_set, job_id, litter) VALUES ($1, $1, $2)");
         let add = add.bind(name).bind(serde_json::to_string(&pending).unwrap());
-        add.execute(db.store.writer()).await.unwrap();
+        add.execute(&db.store.writer).await.unwrap();
     }
     let pending = db.store.abandoned_change_sets().await.unwrap();
     let mut names: Vec<_> = pending.iter().map(|pending| &pending.change_set).collect();
