@@ -14,6 +14,8 @@ pub struct OAuth {
     pub client_id: String,
     pub client_secret: SecretString,
     pub callback: String,
+    /// How the REST API is reached, which says who a token is for.
+    pub options: Options,
 }
 
 impl OAuth {
@@ -30,18 +32,14 @@ impl OAuth {
 
     /// Finds out who signed in. Returns `None` where GitHub refuses the code. The person's token
     /// serves this one question only.
-    pub async fn identify(
-        &self,
-        options: &Options,
-        code: &str,
-        verifier: &str,
-    ) -> Result<Option<User>> {
+    pub async fn identify(&self, code: &str, verifier: &str) -> Result<Option<User>> {
         #[derive(Deserialize)]
         struct TokenGrant {
             access_token: Option<SecretString>,
             error: Option<String>,
         }
 
+        let options = &self.options;
         let site = Api::anonymous(&Options { api_url: self.web_url.clone(), ..options.clone() })?;
         let body = json!({
             "client_id": self.client_id,

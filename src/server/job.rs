@@ -115,10 +115,7 @@ impl Attempt {
         let retry =
             |error| AttemptEnd::Retry { error, after: backoff(settings.retry_delay, attempt) };
         let error = if attempt > settings.attempts {
-            leased
-                .error
-                .clone()
-                .unwrap_or_else(|| "the server stopped during each attempt".to_owned())
+            leased.error.as_deref().unwrap_or("the server stopped during each attempt").to_owned()
         } else {
             let Err(error) = catch_panic(self.run()).await else {
                 return Some(AttemptEnd::Done);

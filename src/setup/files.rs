@@ -78,13 +78,16 @@ fn settings(app: &NewApp, registration: &Registration) -> String {
         [] => json!([format!("{}/*", app.owner.login)]),
         named => json!(named),
     };
+    let [url, web_url, api_url, client_id] =
+        [public_url.as_str(), &site.web_url, &site.api_url, &app.client_id].map(|it| json!(it));
+    let (id, owner) = (app.id, &app.owner.login);
     format!(
         r#"# For `stackgate serve --config`. Paths start at this file's folder.
-public_url: {}
-github_app_id: {}
-github_web_url: {}
-github_api_url: {}
-github_client_id: {}
+public_url: {url}
+github_app_id: {id}
+github_web_url: {web_url}
+github_api_url: {api_url}
+github_client_id: {client_id}
 github_private_key_file: {PRIVATE_KEY}
 github_webhook_secret_file: {WEBHOOK_SECRET}
 github_client_secret_file: {CLIENT_SECRET}
@@ -94,13 +97,7 @@ repositories: {repositories}
 
 # Without `roles`, each of those repositories may use any role that the server can assume.
 # roles:
-#   "{}/infra": ["arn:aws:iam::111111111111:role/stackgate-*"]
-"#,
-        json!(public_url),
-        app.id,
-        json!(site.web_url),
-        json!(site.api_url),
-        json!(app.client_id),
-        app.owner.login,
+#   "{owner}/infra": ["arn:aws:iam::111111111111:role/stackgate-*"]
+"#
     )
 }

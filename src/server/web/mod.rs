@@ -83,6 +83,7 @@ impl Web {
             client_id: github.client_id.clone()?,
             client_secret: github.client_secret.clone()?,
             callback: format!("{root}/auth/callback"),
+            options: github.options.clone(),
         };
         let secrets = [&github.private_key, &oauth.client_secret];
         let cookies = Cookies::new(secrets, root.starts_with("https:"));

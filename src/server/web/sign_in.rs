@@ -100,8 +100,7 @@ pub async fn finish(
         let attempt = web.cookies.get::<Attempt>(&ATTEMPT, &headers, Timestamp::now());
         let attempt = attempt.filter(|it| Some(&it.state) == answer.state.as_ref());
         let (attempt, code) = attempt.zip(answer.code).ok_or(Trouble::NotSignedIn)?;
-        let options = &web.service.settings.github.options;
-        let user = web.oauth.identify(options, &code, &attempt.verifier).await?;
+        let user = web.oauth.identify(&code, &attempt.verifier).await?;
         let user = user.ok_or(Trouble::NotSignedIn)?;
         let session = web.cookies.set(&SESSION, &user, Timestamp::now());
         let cookies = [session, web.cookies.clear(&ATTEMPT)].map(|it| (header::SET_COOKIE, it));

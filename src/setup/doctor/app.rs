@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use super::Diagnosis;
@@ -78,12 +78,9 @@ async fn installations(app: &App, registered: &Grant) -> Result<String> {
         ensure!(suspended_at.is_none(), "{html_url} is suspended");
         // A personal account has no members to grant.
         let asked = PERMISSIONS.iter().filter(|it| it.name != "members");
-        for it in asked.filter(|it| it.is_in(&registered.permissions)) {
-            ensure!(
-                it.is_in(permissions),
-                "{html_url} has not accepted the permission `{}`",
-                it.name
-            );
+        let mut asked = asked.filter(|it| it.is_in(&registered.permissions));
+        if let Some(permission) = asked.find(|it| !it.is_in(permissions)) {
+            bail!("{html_url} has not accepted the permission `{}`", permission.name);
         }
     }
     Ok(installations.len().to_string())
