@@ -65,6 +65,6 @@ impl Runner {
     }
 
     pub(super) fn client(&self, repo: &Repo) -> Result<Client> {
-        Client::with_token(&self.options, repo.clone(), self.token.clone(), "github-actions[bot]")
+        Client::of_action(&self.options, repo.clone(), self.token.clone())
     }
 }

@@ -224,9 +224,9 @@ impl AwsClients {
         let mut changes = Vec::new();
         loop {
             // A change of a kind that has no resource becomes an opaque entry.
-            let listed = page.changes.into_iter().flatten().map(|change| change.resource_change);
-            changes
-                .extend(listed.map(|it| it.unwrap_or_else(|| ResourceChange::builder().build())));
+            let opaque = || ResourceChange::builder().build();
+            let listed = page.changes.into_iter().flatten();
+            changes.extend(listed.map(|change| change.resource_change.unwrap_or_else(opaque)));
             match filled(page.next_token) {
                 None => return Ok(changes),
                 token => page = self.describe_page(arn, values, token).await?,

@@ -25,15 +25,10 @@ pub struct Client {
 }
 
 impl Client {
-    /// Makes a client from a token. `login` is whose it is: `github-actions[bot]` in a workflow.
-    pub fn with_token(
-        options: &Options,
-        repo: Repo,
-        token: SecretString,
-        login: &str,
-    ) -> anyhow::Result<Self> {
+    /// Makes a client from a workflow's token, which writes as `github-actions[bot]`.
+    pub fn of_action(options: &Options, repo: Repo, token: SecretString) -> anyhow::Result<Self> {
         let api = Arc::new(Api::with_token(options, token.clone())?);
-        Ok(Self { api, repo, token: Some(token), login: login.to_owned() })
+        Ok(Self { api, repo, token: Some(token), login: "github-actions[bot]".to_owned() })
     }
 
     pub fn repo(&self) -> &Repo {
