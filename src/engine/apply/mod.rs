@@ -137,14 +137,25 @@ impl<'a> Applier<'a> {
 
     /// The members whose new plan is not what was approved.
     fn compare(&mut self, fresh: &Members) -> Vec<MemberPlan> {
-        let mut differing = Vec::new();
+        let (mut differing, mut covered) = (Vec::new(), BTreeSet::new());
         for name in &self.graph.order {
             let Some((cleared, planned)) = self.waiting.get(name).zip(fresh.get(name)) else {
                 continue;
             };
-            match compare(cleared, &planned.plan, &self.left) {
+            // A value that follows from a covered plan will do for now. The member is checked again
+            // when its turn comes, against what that plan really left.
+            let origins = planned.plan.provenance.origins();
+            let computed = origins.filter(|it| it.is_computed && covered.contains(&it.source.from));
+            match compare(
+                cleared,
+                &planned.plan,
+                &(&self.left | &computed.map(|it| it.value).collect()),
+            ) {
                 // It is as an approved apply would leave it, so it may fill the holes of others.
-                ControlFlow::Continue(()) => self.left.extend(planned.resting_outputs()),
+                ControlFlow::Continue(()) => {
+                    self.left.extend(planned.resting_outputs());
+                    covered.insert(name);
+                }
                 ControlFlow::Break(member) => differing.push(member),
             }
         }

@@ -13,7 +13,12 @@ async fn refusal(url: &str) -> String {
 fn released_migrations_are_never_edited() {
     let sum = |sql: &str| hex::encode(&Sha256::digest(sql)[..8]);
     let sums: Vec<_> = MIGRATOR.iter().map(|it| (it.version, sum(it.sql.as_str()))).collect();
-    let released = [(1, "63eb723e42152158"), (2, "a0c393e312208993"), (3, "611f4ff8c1cb7bc1")];
+    let released = [
+        (1, "63eb723e42152158"),
+        (2, "a0c393e312208993"),
+        (3, "611f4ff8c1cb7bc1"),
+        (4, "113edc5845c4f874"),
+    ];
     assert_eq!(sums, released.map(|(version, sum)| (version, sum.to_owned())));
 }
 

@@ -168,3 +168,25 @@ async fn an_applied_reader_goes_stale_when_another_pull_request_applies_its_sour
     assert_eq!(executed(&w), ["down", "up", "down"]);
     w.finish().await;
 }
+
+#[tokio::test]
+async fn a_value_that_is_passed_along_a_chain_needs_no_second_approval_after_a_partial_apply() {
+    let passing = format!("{TRUSTING}Outputs: {{Who: {{Value: !Ref Who}}}}\n");
+    let components = "{up: {template: up.yaml}, \
+                      mid: {template: mid.yaml, parameters: {Who: {output: up.Arn}}}, \
+                      down: {template: down.yaml, parameters: {Who: {output: mid.Who}}}}";
+    let w = empty().await;
+    let config = config("", components);
+    let files = [
+        ("stackgate.yml", &*config),
+        ("up.yaml", BUILDER),
+        ("mid.yaml", &passing),
+        ("down.yaml", TRUSTING),
+    ];
+    let pr = w.open(files).await;
+    pr.approve("reviewer").await;
+    pr.says("author", "/apply up").await;
+    assert_applied(&w, &pr).await;
+    assert_eq!(executed(&w), ["up", "mid", "down"]);
+    w.finish().await;
+}
