@@ -16,7 +16,6 @@ use crate::store::{Holder, PullKey};
 pub struct ActionHost {
     pub client: Client,
     pub number: PullNumber,
-
     /// The `/approve` comments that the edit history vouches for: see [`super::edits::vet`].
     pub unedited: BTreeMap<i64, String>,
 }

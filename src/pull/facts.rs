@@ -49,7 +49,7 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
         ..Facts::default()
     };
     let mut claims = locks::claims_on(pull, &plan.members).await?;
-    claims.extend(locks::applies_upstream(pull, &plan.members).await?);
+    claims.extend(locks::applies_upstream(pull.cx, &plan.members).await?);
     if plan.members.iter().any(|member| member.pending().is_some()) {
         let approvers = facts.approvals.iter().map(|given| given.login.clone()).collect();
         (facts.people, facts.pushes, facts.behind) = tokio::try_join!(

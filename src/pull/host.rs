@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::{Evidence, JobContext};
 use crate::gate::ApprovalEvent;
-use crate::github::Client;
+use crate::github::{Client, Pull};
 use crate::model::PullNumber;
 use crate::store::{Holder, PullKey};
 
@@ -56,13 +56,16 @@ pub enum HolderState {
 }
 
 impl HolderState {
+    pub fn of(pull: &Pull) -> Self {
+        match (pull.is_merged(), pull.is_open()) {
+            (true, _) => Self::Merged,
+            (false, true) => Self::Open,
+            (false, false) => Self::Closed,
+        }
+    }
+
     /// Reads the state of a pull request in the client's repository.
     pub async fn read(client: &Client, number: PullNumber) -> Result<Self> {
-        Ok(match client.find_pull(number).await? {
-            None => Self::Unheard,
-            Some(pull) if pull.is_merged() => Self::Merged,
-            Some(pull) if pull.is_open() => Self::Open,
-            Some(_) => Self::Closed,
-        })
+        Ok(client.find_pull(number).await?.as_ref().map_or(Self::Unheard, Self::of))
     }
 }

@@ -9,30 +9,16 @@ use super::{HolderState, JobContext, PullRequest, statuses};
 use crate::model::{MemberPlan, StackKey, source_stacks};
 use crate::store::{Claim, ClaimKind, Holder};
 
-/// What a holder that loses its locks leaves in the stacks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Leaving {
-    Merged,
-    /// What it applied is on no branch that anyone else starts from.
-    Diverged,
-}
-
-impl Leaving {
-    /// What this pull request would leave now.
-    pub fn of(pull: &PullRequest) -> Self {
-        if pull.is_merged() { Self::Merged } else { Self::Diverged }
-    }
-}
-
-/// Releases the holder's locks on these stacks.
+/// Releases the holder's locks on these stacks. Unless it is merged, that leaves them diverged: what
+/// it applied is on no branch that anyone else starts from.
 pub async fn release(
     cx: &JobContext,
     holder: &Holder,
     stacks: &BTreeSet<StackKey>,
-    leaving: Leaving,
+    state: HolderState,
 ) -> Result<()> {
     for stack in stacks {
-        if leaving == Leaving::Diverged {
+        if state != HolderState::Merged {
             cx.locks.mark(stack, ClaimKind::Diverged, holder).await?;
         }
         cx.locks.release(stack, ClaimKind::Lock, holder).await?;
@@ -51,7 +37,7 @@ pub async fn release_if_closed(pull: &PullRequest<'_>) -> Result<()> {
     if !cx.host.keeps_plans() && !stacks.is_empty() {
         statuses::show_unlocked(pull).await?;
     }
-    release(cx, &holder, &stacks, Leaving::of(pull)).await?;
+    release(cx, &holder, &stacks, HolderState::of(pull)).await?;
     if pull.is_merged() {
         for stack in &pull.stored.state().executed {
             cx.locks.release(stack, ClaimKind::Diverged, &holder).await?;
@@ -83,12 +69,11 @@ pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result
     let (claims, mut released) = (locks.claims_on(&stacks).await?, false);
     for holder in other_holders(pull, &claims) {
         let is_here = holder.repository.id == pull.key.repository;
-        let leaving = match cx.host.holder_state(cx, holder).await {
-            Ok(HolderState::Merged) => Leaving::Merged,
-            Ok(HolderState::Closed) => Leaving::Diverged,
-            // This repository is served, so the pull request was deleted.
-            Ok(HolderState::Unheard) if is_here => Leaving::Diverged,
-            Ok(HolderState::Open | HolderState::Unheard) => continue,
+        let state = match cx.host.holder_state(cx, holder).await {
+            Ok(HolderState::Open) => continue,
+            // This repository is served, so only one of its own is known to have been deleted.
+            Ok(HolderState::Unheard) if !is_here => continue,
+            Ok(state) => state,
             Err(error) if is_here => return Err(error),
             // The lock stands, and another repository's trouble does not stop this one's job.
             Err(error) => {
@@ -97,7 +82,7 @@ pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result
             }
         };
         if !cx.host.is_applying(holder).await? {
-            release(cx, holder, &locks.locked_by(holder).await?, leaving).await?;
+            release(cx, holder, &locks.locked_by(holder).await?, state).await?;
             released = true;
         }
     }
@@ -106,14 +91,11 @@ pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result
 
 /// Reads who last applied the stacks that these members only read values from. A plan that was made
 /// before that may hold a value which is gone.
-pub async fn applies_upstream(
-    pull: &PullRequest<'_>,
-    members: &[MemberPlan],
-) -> Result<Vec<Claim>> {
-    if !pull.cx.host.keeps_plans() {
+pub async fn applies_upstream(cx: &JobContext, members: &[MemberPlan]) -> Result<Vec<Claim>> {
+    if !cx.host.keeps_plans() {
         return Ok(Vec::new());
     }
-    let claims = pull.cx.locks.claims_on(&source_stacks(members)).await?;
+    let claims = cx.locks.claims_on(&source_stacks(members)).await?;
     Ok(claims.into_iter().filter(|claim| claim.kind == ClaimKind::Applied).collect())
 }
 

@@ -44,12 +44,8 @@ async fn queue_installation(service: &Service, installation: i64, round: i64) ->
     let repositories = service.app.repositories(installation).await?.into_iter();
     for repository in repositories.filter(|it| service.settings.access.allows(&it.full_name)) {
         let id = format!("drift-{}-{round}", repository.id);
-        let job = Job {
-            repository,
-            installation: Some(installation),
-            sender: None,
-            kind: JobKind::Drift,
-        };
+        let installation = Some(installation);
+        let job = Job { repository, installation, sender: None, kind: JobKind::Drift };
         service.accept(&id, Some(job)).await?;
     }
     Ok(())

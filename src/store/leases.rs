@@ -93,18 +93,14 @@ pub enum LeaseState {
 #[derive(Debug, Clone, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum AttemptEnd {
+    /// The job is over.
     Done,
-    Retry {
-        error: String,
-        after: Duration,
-    },
+    /// It failed, and is tried again after a wait.
+    Retry { error: String, after: Duration },
     /// As `Retry`, but the attempt is not counted, since GitHub or AWS was down.
-    Outage {
-        after: Duration,
-    },
-    Failed {
-        error: String,
-    },
+    Outage { after: Duration },
+    /// It failed for the last time.
+    Failed { error: String },
     /// For the next worker, as if this attempt had not been made.
     HandedBack,
 }

@@ -18,6 +18,7 @@ use crate::pull::outage::outage_of_aws;
 use crate::pull::planning::{named, plan_and_publish};
 use crate::pull::publish::publish;
 use crate::pull::status::PlanStatus;
+use crate::pull::stored::ApplyCertainty;
 use crate::pull::trigger::CommandComment;
 use crate::pull::{JobResult, PullRequest, Reply};
 use crate::pull::{base, facts, locks, progress, statuses, trust};
@@ -135,8 +136,7 @@ fn to_relock(status: &PlanStatus) -> BTreeSet<StackKey> {
 
 /// Takes back the locks on [`to_relock`]. Returns false where another pull request holds one.
 async fn relock(pull: &PullRequest<'_>, status: &PlanStatus) -> Result<bool> {
-    let (locks, holder) = (&pull.cx.locks, pull.holder());
-    let stacks = to_relock(status);
+    let (locks, holder, stacks) = (&pull.cx.locks, pull.holder(), to_relock(status));
     if !stacks.is_empty() && !locks.lock(&stacks, &holder).await? {
         return Ok(false);
     }
@@ -152,7 +152,8 @@ pub async fn carry_out(pull: &mut PullRequest<'_>, mut record: ApplyRecord) -> R
         Some(end) => end,
         None => execute(pull, &record).await?,
     };
-    apply_end::finish(pull, record, &end).await
+    apply_end::store(pull, record, &end, ApplyCertainty::Known).await?;
+    apply_end::report(pull, &end).await
 }
 
 async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<ApplyEnd> {

@@ -14,13 +14,8 @@ use crate::pull::stored::ApplyCertainty;
 use crate::pull::{JobResult, PullRequest, locks};
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
-/// Stores how an apply ended, shows the plan as it now is, and answers.
-pub async fn finish(
-    pull: &mut PullRequest<'_>,
-    record: ApplyRecord,
-    end: &ApplyEnd,
-) -> Result<JobResult> {
-    store(pull, record, end, ApplyCertainty::Known).await?;
+/// Shows the plan as it is after an apply whose end is stored, and answers.
+pub async fn report(pull: &PullRequest<'_>, end: &ApplyEnd) -> Result<JobResult> {
     // An apply can be long: its comments, the pull request and its branches may all have moved.
     let pull = &mut PullRequest::read(pull.cx, pull.key, pull.trigger).await?;
     catch_up(pull).await?;

@@ -3,8 +3,7 @@
 use anyhow::Result;
 
 use crate::model::Login;
-use crate::pull::locks::{self, Leaving};
-use crate::pull::{JobResult, PullRequest, Reply, names, statuses};
+use crate::pull::{HolderState, JobResult, PullRequest, Reply, locks, names, statuses};
 use crate::store::{AuditEntry, Claim};
 
 /// Releases the locks in the plan's way whose holders are gone, or else the pull request's own.
@@ -28,7 +27,7 @@ async fn unlock_stranded(pull: &PullRequest<'_>, by: &Login, claims: &[Claim]) -
         .collect();
     audit(pull, by, &held.join("; ")).await?;
     for Claim { stack, holder, .. } in claims {
-        locks::release(pull.cx, holder, &[stack.clone()].into(), Leaving::Diverged).await?;
+        locks::release(pull.cx, holder, &[stack.clone()].into(), HolderState::Unheard).await?;
     }
     Ok(Reply::new("Unlocked what a pull request held that stackgate can no longer hear:")
         .list(held)
@@ -47,7 +46,7 @@ async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
     audit(pull, by, &held).await?;
     // The status goes first: once the locks are gone, another attempt would find nothing to do.
     statuses::show_unlocked(pull).await?;
-    locks::release(cx, &holder, &stacks, Leaving::of(pull)).await?;
+    locks::release(cx, &holder, &stacks, HolderState::of(pull)).await?;
     cx.host.refresh_later(cx, pull.key.number).await?;
     Ok(Reply::new(format!(
         "Unlocked {held}. Nothing was rolled back, so other plans will say that this pull request \
