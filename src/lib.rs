@@ -13,6 +13,7 @@ mod forecast;
 mod gate;
 mod github;
 mod graph;
+mod impact;
 mod masking;
 mod model;
 mod package;

@@ -16,7 +16,10 @@ permissions: {}
 
 jobs:
   command:
-    if: github.event.issue.pull_request && startsWith(github.event.comment.body, '/')
+    # A command further down is not obeyed, but its writer is told so.
+    if: >-
+      github.event.issue.pull_request &&
+      (startsWith(github.event.comment.body, '/') || contains(github.event.comment.body, '/apply'))
     runs-on: ubuntu-latest
     permissions:
       actions: read # to see whether the run that has the pull request's turn is alive

@@ -1,6 +1,6 @@
 # Three stacks in a chain: orders are published to a topic, wait in a queue, and are read by a worker.
 # With no `environments:`, they go to the account and region of the ambient AWS settings.
-version: 1
+version: 2
 
 components:
   topic:

@@ -114,6 +114,7 @@ fn convert(stack: sdk::Stack) -> LiveStack {
     LiveStack {
         id: stack.stack_id.unwrap_or_default(),
         status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
+        status_reason: stack.stack_status_reason.unwrap_or_default(),
         parameters: stack.parameters.into_iter().flatten().filter_map(parameter).collect(),
         exports: outputs.iter().filter_map(export).collect(),
         outputs: outputs.into_iter().filter_map(output).collect(),

@@ -1,5 +1,8 @@
 //! Which types hold data, and how a copy of it can be kept.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 const SNAPSHOT_POLICY: [&str; 8] = [
     "AWS::DocDB::DBCluster",
     "AWS::EC2::Volume",
@@ -11,71 +14,28 @@ const SNAPSHOT_POLICY: [&str; 8] = [
     "AWS::Redshift::Cluster",
 ];
 
-/// The stateful types that cannot have a snapshot: those that cfn-lint calls stateful, and more.
-const OTHER_STATEFUL: &[&str] = &[
-    "AWS::APS::Workspace",
-    "AWS::AmazonMQ::Broker",
-    "AWS::Backup::BackupVault",
-    "AWS::Backup::LogicallyAirGappedBackupVault",
-    "AWS::Cassandra::Keyspace",
-    "AWS::Cassandra::Table",
-    "AWS::CloudFormation::Stack",
-    "AWS::CloudTrail::EventDataStore",
-    "AWS::CodeArtifact::Domain",
-    "AWS::CodeArtifact::Repository",
-    "AWS::CodeCommit::Repository",
-    "AWS::Cognito::IdentityPool",
-    "AWS::Cognito::UserPool",
-    "AWS::DSQL::Cluster",
-    "AWS::DirectoryService::MicrosoftAD",
-    "AWS::DirectoryService::SimpleAD",
-    "AWS::DocDB::DBInstance",
-    "AWS::DocDBElastic::Cluster",
-    "AWS::DynamoDB::GlobalTable",
-    "AWS::ECR::PublicRepository",
-    "AWS::ECR::Repository",
-    "AWS::EFS::FileSystem",
-    "AWS::EMR::Cluster",
-    "AWS::ElastiCache::ServerlessCache",
-    "AWS::Elasticsearch::Domain",
-    "AWS::Events::Archive",
-    "AWS::FSx::FileSystem",
-    "AWS::FSx::Volume",
-    "AWS::KMS::Key",
-    "AWS::KMS::ReplicaKey",
-    "AWS::Kinesis::Stream",
-    "AWS::KinesisVideo::Stream",
-    "AWS::Lightsail::Bucket",
-    "AWS::Lightsail::Database",
-    "AWS::Lightsail::Disk",
-    "AWS::Logs::LogGroup",
-    "AWS::MSK::Cluster",
-    "AWS::MSK::ServerlessCluster",
-    "AWS::MemoryDB::Cluster",
-    "AWS::Neptune::DBInstance",
-    "AWS::NeptuneGraph::Graph",
-    "AWS::OpenSearchServerless::Collection",
-    "AWS::OpenSearchService::Domain",
-    "AWS::Organizations::Account",
-    "AWS::QLDB::Ledger",
-    "AWS::RDS::GlobalCluster",
-    "AWS::RedshiftServerless::Namespace",
-    "AWS::Route53::HostedZone",
-    "AWS::S3::Bucket",
-    "AWS::S3Express::DirectoryBucket",
-    "AWS::S3Tables::Table",
-    "AWS::S3Tables::TableBucket",
-    "AWS::S3Vectors::Index",
-    "AWS::S3Vectors::VectorBucket",
-    "AWS::SDB::Domain",
-    "AWS::SQS::Queue",
-    "AWS::SecretsManager::Secret",
-    "AWS::Serverless::Application",
-    "AWS::Serverless::SimpleTable",
-    "AWS::Timestream::Database",
-    "AWS::Timestream::InfluxDBInstance",
-    "AWS::Timestream::Table",
-];
+static HOLDINGS: LazyLock<HashMap<&str, Holds>> = LazyLock::new(|| {
+    let rows = super::rows(include_str!("holds.tsv")).filter_map(|row| row.split_once('\t'));
+    rows.filter_map(|(name, label)| Some((name, label.parse().ok()?))).collect()
+});
+
+/// Whether deleting or replacing a resource loses data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Holds {
+    /// All of it is in its template.
+    #[strum(serialize = "none")]
+    Nothing,
+    Unknown,
+    Data,
+}
+
+impl Holds {
+    /// Looks a type up in `holds.tsv`. One that is not there is unknown.
+    pub fn of(resource_type: &str) -> Self {
+        HOLDINGS.get(resource_type).copied().unwrap_or(Self::Unknown)
+    }
+}
 
 /// A kind of snapshot that stackgate can take itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,13 +55,6 @@ impl SnapshotKind {
             _ => None,
         }
     }
-}
-
-/// Whether deleting or replacing a resource of this type loses data.
-pub fn holds_data(resource_type: &str) -> bool {
-    SnapshotKind::of(resource_type).is_some()
-        || has_snapshot_policy(resource_type)
-        || OTHER_STATEFUL.contains(&resource_type)
 }
 
 /// Whether CloudFormation honours a `Snapshot` policy on this type. On others it means `Delete`.
@@ -126,4 +79,30 @@ pub const CLUSTER_PROPERTY: &str = "DBClusterIdentifier";
 pub fn is_db_instance(resource_type: &str) -> bool {
     ["AWS::DocDB::DBInstance", "AWS::Neptune::DBInstance", "AWS::RDS::DBInstance"]
         .contains(&resource_type)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::rows;
+
+    #[test]
+    fn every_bundled_type_is_sorted_and_what_can_be_snapshotted_holds_data() {
+        for row in rows(include_str!("schemas.tsv")) {
+            let name = row.split('\t').next().unwrap();
+            assert!(HOLDINGS.contains_key(name), "add {name} to holds.tsv");
+        }
+        let once_missed = [
+            "AWS::ACMPCA::CertificateAuthority",
+            "AWS::CloudFormation::StackSet",
+            "AWS::DynamoDB::Table",
+            "AWS::EC2::Instance",
+            "AWS::Glue::Database",
+            "AWS::MSK::Topic",
+        ];
+        for name in SNAPSHOT_POLICY.into_iter().chain(once_missed) {
+            assert_eq!(Holds::of(name), Holds::Data, "{name}");
+        }
+        assert_eq!(Holds::of("Acme::Orders::Ledger"), Holds::Unknown);
+    }
 }

@@ -2,8 +2,8 @@
 
 use super::Schema;
 
-/// Names that are unique in an account and region.
-const UNIQUE_NAMES: [(&str, &str); 27] = [
+/// Names that are unique within their [`NameScope`].
+const UNIQUE_NAMES: [(&str, &str); 33] = [
     ("AWS::AutoScaling::AutoScalingGroup", "AutoScalingGroupName"),
     ("AWS::AutoScaling::LaunchConfiguration", "LaunchConfigurationName"),
     ("AWS::DynamoDB::GlobalTable", "TableName"),
@@ -16,11 +16,16 @@ const UNIQUE_NAMES: [(&str, &str); 27] = [
     ("AWS::ElasticLoadBalancingV2::LoadBalancer", "Name"),
     ("AWS::ElasticLoadBalancingV2::TargetGroup", "Name"),
     ("AWS::Elasticsearch::Domain", "DomainName"),
+    ("AWS::IAM::Group", "GroupName"),
     ("AWS::IAM::InstanceProfile", "InstanceProfileName"),
     ("AWS::IAM::ManagedPolicy", "ManagedPolicyName"),
     ("AWS::IAM::Role", "RoleName"),
+    ("AWS::IAM::User", "UserName"),
+    ("AWS::KMS::Alias", "AliasName"),
+    ("AWS::Kinesis::Stream", "Name"),
     ("AWS::KinesisFirehose::DeliveryStream", "DeliveryStreamName"),
     ("AWS::Lambda::Function", "FunctionName"),
+    ("AWS::Logs::LogGroup", "LogGroupName"),
     ("AWS::OpenSearchService::Domain", "DomainName"),
     ("AWS::RDS::DBCluster", "DBClusterIdentifier"),
     ("AWS::RDS::DBClusterParameterGroup", "DBClusterParameterGroupName"),
@@ -30,6 +35,7 @@ const UNIQUE_NAMES: [(&str, &str); 27] = [
     ("AWS::S3::Bucket", "BucketName"),
     ("AWS::SNS::Topic", "TopicName"),
     ("AWS::SQS::Queue", "QueueName"),
+    ("AWS::SecretsManager::Secret", "Name"),
     ("AWS::StepFunctions::StateMachine", "StateMachineName"),
 ];
 
@@ -39,6 +45,25 @@ const SCOPED_NAMES: [(&str, &str); 3] = [
     ("AWS::ECS::Service", "ServiceName"),
     ("AWS::Events::Rule", "Name"),
 ];
+
+/// How far a unique name reaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NameScope {
+    Region,
+    Account,
+    Everywhere,
+}
+
+impl NameScope {
+    /// Returns the scope of a type's names.
+    pub fn of(resource_type: &str) -> Self {
+        match resource_type {
+            "AWS::S3::Bucket" => Self::Everywhere,
+            _ if resource_type.starts_with("AWS::IAM::") => Self::Account,
+            _ => Self::Region,
+        }
+    }
+}
 
 /// The property that names a resource, and whether a second one of that name is sure to be refused.
 pub fn name_property(resource_type: &str) -> Option<(&'static str, bool)> {

@@ -1,15 +1,17 @@
 //! `stackgate apply`
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::local::{self, OutputFormat};
 use super::{Exit, progress, saved};
+use crate::config::ALL;
 use crate::engine::{ApplyOutcome, Engine};
 use crate::gate::authorize_saved;
 use crate::model::{MemberPlan, Plan, Status};
-use crate::render::plain;
+use crate::render::{Extent, plain};
 
 #[derive(clap::Args)]
 pub struct ApplyArgs {
@@ -19,9 +21,10 @@ pub struct ApplyArgs {
     /// A file from `stackgate plan --out`
     #[arg(long, value_name = "FILE")]
     plan: PathBuf,
-    /// Also approve replacements, and deletions that lose data
-    #[arg(long)]
-    destructive: bool,
+    /// Also approve the destructive changes: all, or those of these members, components or environments
+    #[arg(long, value_name = "NAMES", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = ALL, value_delimiter = ',')]
+    destructive: Vec<String>,
     #[arg(long, value_enum, default_value = "text")]
     format: OutputFormat,
 }
@@ -34,9 +37,18 @@ pub async fn run(args: ApplyArgs) -> Result<Exit> {
     };
     let tree = match local::tree(&args.dir)? {
         Ok(tree) => tree,
-        Err(broken) => return args.format.print(&broken).map(|()| Exit::Failed),
+        Err(broken) => return args.format.print(&broken, Extent::Whole).map(|()| Exit::Failed),
     };
-    let authorization = match authorize_saved(&plan, &tree.config, args.destructive) {
+    let mut destructive = BTreeSet::new();
+    for name in &args.destructive {
+        let named = tree.config.named(name);
+        ensure!(
+            name == ALL || !named.is_empty(),
+            "`--destructive` names `{name}`, which is no stack, component or environment"
+        );
+        destructive.extend(named);
+    }
+    let authorization = match authorize_saved(&plan, &tree.config, &destructive) {
         Ok(authorization) => authorization,
         Err(reasons) => return Ok(refuse(&reasons)),
     };
@@ -44,7 +56,7 @@ pub async fn run(args: ApplyArgs) -> Result<Exit> {
         .apply(&tree, &authorization, &local::run(progress::on_stderr())?)
         .await?;
     applied.members.into_iter().for_each(|member| plan.put(member));
-    args.format.print(&plan)?;
+    args.format.print(&plan, Extent::Results)?;
     Ok(match applied.verdict {
         ApplyOutcome::Applied => Exit::Done,
         ApplyOutcome::Paused => {

@@ -10,9 +10,11 @@ use serde_json::json;
 
 use super::{Exit, print};
 use crate::catalog::Schemas;
-use crate::config::{ParameterFile, ParameterValue};
-use crate::forecast::{forecast, hazards};
+use crate::config::{OnReplace, ParameterFile, ParameterValue};
+use crate::forecast::{forecast, hazards, passed_names};
+use crate::impact::{ImpactRule, ImpactRules, assess};
 use crate::masking::{InputText, hardened};
+use crate::model::impact::Impacts;
 use crate::model::review::Review;
 use crate::model::{Counts, Entry, EntrySource, MASK, Problem, any_error};
 use crate::package::load_loose;
@@ -51,6 +53,9 @@ pub struct ForecastArgs {
     /// The value of `AWS::Region`
     #[arg(long, env = "AWS_REGION")]
     region: Option<String>,
+    /// The rule that decides what needs `--destructive`
+    #[arg(long, value_enum, value_name = "MODE", default_value = "block")]
+    on_replace: OnReplace,
     #[arg(long, value_enum, default_value_t = ForecastFormat::Text)]
     format: ForecastFormat,
 }
@@ -69,6 +74,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 #[derive(Default)]
 struct ForecastReport {
     entries: Option<Vec<Entry>>,
+    impacts: Impacts,
     review: Review,
     problems: Vec<Problem>,
 }
@@ -78,11 +84,14 @@ pub fn run(args: &ForecastArgs) -> Result<Exit> {
         .unwrap_or_else(|problems| ForecastReport { problems, ..ForecastReport::default() });
     let entries = report.entries.as_deref();
     print(&match args.format {
-        ForecastFormat::Text => render::forecast(entries, &report.review, &report.problems),
+        ForecastFormat::Text => {
+            render::forecast(entries, &report.impacts, &report.review, &report.problems)
+        }
         ForecastFormat::Json => serde_json::to_string_pretty(&json!({
             "source": if entries.is_some() { EntrySource::Forecast } else { EntrySource::None },
             "counts": render::json::counts(entries.map(Counts::of)),
-            "entries": render::json::entries(entries.unwrap_or_default()),
+            "entries": render::json::entries(entries.unwrap_or_default(), &report.impacts),
+            "destructive": report.impacts.destructive,
             "problems": report.problems,
         }))?,
     })?;
@@ -97,10 +106,17 @@ fn report(args: &ForecastArgs) -> Result<ForecastReport, Vec<Problem>> {
     let forecast = forecast(before.as_ref(), &after, &Schemas::default());
     let entries = forecast.entries.as_deref().unwrap_or_default();
     problems.extend(forecast.problems);
-    problems.extend(before.iter().flat_map(|before| hazards(before, &after, entries)));
+    let mut impacts = assess([before.as_ref(), Some(&after), before.as_ref()], entries);
+    let rule = ImpactRule { on_replace: args.on_replace, ..ImpactRule::default() };
+    ImpactRules(vec![rule]).judge_entries(entries, &mut impacts);
+    if let Some(before) = &before {
+        problems.extend(hazards(before, &after, entries, &impacts));
+        problems.extend(passed_names(&before.evaluate(), &after.evaluate(), &Default::default()));
+    }
     problems.dedup();
-    let review = review(before.as_ref(), Some(&after), entries, &BTreeMap::new());
-    Ok(ForecastReport { entries: forecast.entries, review, problems })
+    let review =
+        review(before.as_ref(), Some(&after), &impacts.expected(entries), &BTreeMap::new());
+    Ok(ForecastReport { entries: forecast.entries, impacts, review, problems })
 }
 
 fn deployed_side(args: &ForecastArgs, path: &Path) -> Result<StackInputs, Vec<Problem>> {

@@ -25,8 +25,7 @@ pub fn run(args: &InitArgs) -> Result<Exit> {
         "{} already has a config, which is never overwritten; `stackgate check` tests it",
         args.dir.display()
     );
-    let root = args.dir.canonicalize()?;
-    let draft = ConfigDraft::of(&*files, &root.file_name().unwrap_or_default().to_string_lossy())?;
+    let draft = ConfigDraft::of(&*files)?;
     std::fs::File::create_new(&path)
         .and_then(|mut file| file.write_all(draft.to_string().as_bytes()))
         .with_context(|| format!("writing {}", path.display()))?;

@@ -12,7 +12,8 @@ use super::{print, wants_colour};
 use crate::config::{self, Config};
 use crate::engine::{Checkout, MemoryJournal, Progress, Run};
 use crate::model::{Plan, Problem};
-use crate::{render, source};
+use crate::render::{self, Extent};
+use crate::source;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum OutputFormat {
@@ -22,9 +23,10 @@ pub enum OutputFormat {
 }
 
 impl OutputFormat {
-    pub fn print(self, plan: &Plan) -> Result<()> {
+    /// Prints a plan. Only the text is cut down to `extent`.
+    pub fn print(self, plan: &Plan, extent: Extent) -> Result<()> {
         print(&match self {
-            Self::Text => render::text(plan, wants_colour()),
+            Self::Text => render::text(plan, extent, wants_colour()),
             Self::Markdown => render::markdown(plan),
             Self::Json => format!("{:#}", render::json::plan(plan)),
         })

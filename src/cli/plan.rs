@@ -9,6 +9,7 @@ use super::local::{self, OutputFormat};
 use super::{Exit, progress, saved};
 use crate::config::Config;
 use crate::engine::{Base, Engine, Selection};
+use crate::render::Extent;
 use crate::source;
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub struct PlanArgs {
     /// Save the plan, for `stackgate apply --plan`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Leave each resource's values out of the text
+    #[arg(long)]
+    summary: bool,
 }
 
 pub async fn run(args: PlanArgs) -> Result<Exit> {
@@ -35,7 +39,7 @@ pub async fn run(args: PlanArgs) -> Result<Exit> {
             Engine::from_env()?.plan(&tree, &selection, &local::run(progress::on_stderr())?).await?
         }
     };
-    args.format.print(&plan)?;
+    args.format.print(&plan, if args.summary { Extent::Summary } else { Extent::Whole })?;
     // A failed plan is saved too, or an older one could be applied in its place.
     if let Some(path) = &args.out {
         saved::write(path, &plan)?;

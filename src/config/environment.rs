@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::reader::{ANY, Format, Reader, advice, given};
-use super::{ALL, ApplyWhen, Environment, Holes, OnReplace};
+use super::{ALL, ApplyWhen, Environment, Holes, OnReplace, Version};
 use crate::model::BOT_SUFFIX;
 use crate::template::{Field, Node};
 
-pub const KEYS: [&str; 16] = [
+pub const KEYS: [&str; 17] = [
     "region",
     "account",
     "plan_role",
@@ -24,12 +24,14 @@ pub const KEYS: [&str; 16] = [
     "branch",
     "macros",
     "replace_freely",
+    "stateful",
     "on_replace",
 ];
 
 const MAX_ENVIRONMENTS: usize = 500;
 
-pub const ON_REPLACE: [(&str, OnReplace); 3] = [
+pub const ON_REPLACE: [(&str, OnReplace); 4] = [
+    ("protect", OnReplace::Protect),
     ("block", OnReplace::Block),
     ("allow", OnReplace::Allow),
     ("snapshot-first", OnReplace::SnapshotFirst),
@@ -85,6 +87,14 @@ const RESOURCE_TYPE: Format = Format {
     expected: "resource types such as `AWS::ECS::TaskDefinition`",
     accepts: |text| text.contains("::"),
 };
+// A type that silently matched nothing would leave its data unguarded.
+const STATEFUL: Format = Format {
+    expected: "a list of resource types, such as `[Custom::Ledger, \"Acme::*\"]`",
+    accepts: |text| {
+        let fits = |c: char| c.is_ascii_alphanumeric() || ":_@-".contains(c);
+        text.contains("::") && text.strip_suffix('*').unwrap_or(text).chars().all(fits)
+    },
+};
 
 /// The environments of a config, by name.
 pub type Environments = BTreeMap<String, Arc<Environment>>;
@@ -104,15 +114,15 @@ pub fn check_name(reader: &mut Reader, field: &Field) {
     }
 }
 
-pub fn read_all(reader: &mut Reader, root: &Node) -> Environments {
+pub fn read_all(reader: &mut Reader, root: &Node, version: Version) -> Environments {
     let mut fields = given(root, "environments").map_or(&[][..], |field| reader.map(field));
     if let Some(extra) = fields.get(MAX_ENVIRONMENTS) {
         reader.error(extra.line, format!("There are more than {MAX_ENVIRONMENTS} environments."));
         fields = &fields[..MAX_ENVIRONMENTS];
     }
-    let mut all: Vec<_> = fields.iter().map(|field| read(reader, field)).collect();
+    let mut all: Vec<_> = fields.iter().map(|field| read(reader, field, version)).collect();
     if all.is_empty() {
-        all.push(Environment::default());
+        all.push(Environment::new(&Environment::default().name, version));
     }
     let all = all.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect();
     reader.variables.clear();
@@ -120,12 +130,12 @@ pub fn read_all(reader: &mut Reader, root: &Node) -> Environments {
     all
 }
 
-fn read(reader: &mut Reader, field: &Field) -> Environment {
+fn read(reader: &mut Reader, field: &Field, version: Version) -> Environment {
     check_name(reader, field);
     reader.variables = vec![("${env}", field.key.clone())];
     let fields = reader.map(field);
     reader.only(fields, &KEYS);
-    let mut it = Environment { name: field.key.clone(), ..Environment::default() };
+    let mut it = Environment::new(&field.key, version);
     for field in fields.iter().filter(|field| !field.value.is_null()) {
         match field.key.as_str() {
             "region" => it.region = reader.text(field, &REGION),
@@ -146,6 +156,10 @@ fn read(reader: &mut Reader, field: &Field) -> Environment {
             "branch" => it.branch = reader.text(field, &ANY),
             "macros" => it.macros = reader.texts(field, &ANY),
             "replace_freely" => it.replace_freely = reader.texts(field, &RESOURCE_TYPE),
+            "stateful" => {
+                let written: Vec<String> = reader.texts(field, &STATEFUL);
+                it.stateful = written.iter().map(|it| it.to_lowercase()).collect();
+            }
             "on_replace" => it.on_replace = reader.choice(field, &ON_REPLACE).unwrap_or_default(),
             _ => {}
         }

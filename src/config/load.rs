@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::component::{self, Layers, MAX_INPUT_BYTES, MemberBuilder, Names};
 use super::environment::{self, Environments};
 use super::reader::{ANY, Reader, given, stray_text};
-use super::{Config, Dependents, Environment, FILE, Member};
+use super::{Config, Dependents, Environment, FILE, Member, Version};
 use crate::files::{FileError, Files};
 use crate::model::{MemberName, Problem};
 use crate::template::{Document, Field, Kind, MAX_BYTES, Node};
@@ -58,16 +58,20 @@ fn find(files: &dyn Files) -> Result<Option<Arc<[u8]>>, Problem> {
 
 fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Problem>) {
     if !root.is_map() {
-        reader.error(root.line, "The file needs `version: 1` and a `components:` map.");
+        reader.error(root.line, "The file needs `version: 2` and a `components:` map.");
     }
-    if let Some(version) = given(root, "version").filter(|it| it.value.text() != Some("1")) {
-        let message = "This release reads `version: 1`. Change the number, or upgrade stackgate.";
-        return (Config::default(), vec![Problem::error(message).at(FILE, version.line)]);
-    }
+    let version = match given(root, "version").map(|it| (it.value.text(), it.line)) {
+        None | Some((Some("1"), _)) => Version::One,
+        Some((Some("2"), _)) => Version::Two,
+        Some((_, line)) => {
+            let message = "This release reads `version: 1` and `version: 2`. Change the number, or upgrade stackgate.";
+            return (Config::default(), vec![Problem::error(message).at(FILE, line)]);
+        }
+    };
     // `x-` keys are a place for anchors.
     reader.only(root.fields().iter().filter(|field| !field.key.starts_with("x-")), &KEYS);
     let dependents = given(root, "dependents").and_then(|it| reader.choice(it, &DEPENDENTS));
-    let environments = environment::read_all(&mut reader, root);
+    let environments = environment::read_all(&mut reader, root, version);
     let placed = place_all(&mut reader, root, &environments);
 
     let names = names(&placed, &environments);

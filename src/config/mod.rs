@@ -66,6 +66,10 @@ pub struct Environment {
     pub branch: Option<String>,
     pub macros: BTreeSet<String>,
     pub replace_freely: BTreeSet<String>,
+    /// More types that hold data, in lower case. One that ends in `*` stands for all that start so.
+    pub stateful: BTreeSet<String>,
+    /// That of the file which it is from.
+    pub version: Version,
     /// For members that set none.
     pub on_replace: OnReplace,
 }
@@ -90,6 +94,8 @@ impl Default for Environment {
             branch: None,
             macros: BTreeSet::new(),
             replace_freely: BTreeSet::new(),
+            stateful: BTreeSet::new(),
+            version: Version::default(),
             on_replace: OnReplace::default(),
         }
     }
@@ -111,12 +117,24 @@ pub enum ApplyWhen {
     AfterMerge,
 }
 
-/// What replacing a resource needs: `--destructive`, nothing, or a snapshot of its data.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The `version` of a config, which decides its defaults.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Version {
+    #[default]
+    #[serde(rename = "1")]
+    One,
+    #[serde(rename = "2")]
+    Two,
+}
+
+/// What replacing a resource needs: `--destructive` always, or only where it is not routine, or
+/// nothing, or a snapshot of its data.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnReplace {
     #[default]
     Block,
+    Protect,
     Allow,
     SnapshotFirst,
 }
@@ -170,6 +188,15 @@ pub enum ParameterValue {
 }
 
 impl Environment {
+    /// An environment that sets nothing, in a config of this version.
+    fn new(name: &str, version: Version) -> Self {
+        let on_replace = match version {
+            Version::One => OnReplace::Block,
+            Version::Two => OnReplace::Protect,
+        };
+        Self { name: name.to_owned(), version, on_replace, ..Self::default() }
+    }
+
     /// The account that the config states: `account`, or else that of the plan role or the apply role.
     pub fn account(&self) -> Option<&str> {
         let role = self.plan_role.as_deref().or(self.apply_role.as_deref());
@@ -253,6 +280,8 @@ impl Config {
                 branch: _,
                 macros: _,
                 replace_freely: _,
+                stateful: _,
+                version: _,
                 on_replace: _,
             } = &**environment;
             (account, region, service_role, artifact_bucket)

@@ -102,8 +102,8 @@ fn a_member_merges_its_files_its_component_and_its_overrides() {
 #[test]
 fn each_mistake_names_its_line_and_fix() {
     for (case, config, expected) in [
-        ("empty", "", "1: The file needs `version: 1`"),
-        ("newer", "version: 2\nnew: 1", "1: This release reads `version: 1`"),
+        ("empty", "", "1: The file needs `version: 2`"),
+        ("newer", "version: 3\nnew: 1", "1: This release reads `version: 1`"),
         ("top key", "component: {}", "1: Unknown key `component`. Did you mean `components`?"),
         (
             "key's case",

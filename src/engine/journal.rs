@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 
 use crate::aws::AwsAccess;
 use crate::config::SCRATCH_PREFIX;
-use crate::gate::ReplacementRules;
+use crate::impact::ImpactRules;
 use crate::model::{Digest, MemberName, MemberPlan, Operation};
 
 /// The record of one job, across its attempts. An error stops the engine before it acts.
@@ -132,7 +132,7 @@ pub struct Execution {
     pub secret_readers: BTreeSet<String>,
     /// Which replacements that are not in the plan may go on once they have begun.
     #[serde(default)]
-    pub replacement_rules: ReplacementRules,
+    pub replacement_rules: ImpactRules,
     /// The idempotency token: recovery sends the same request again, never a new one.
     pub token: String,
     /// Seconds since the epoch.

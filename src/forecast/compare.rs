@@ -3,7 +3,8 @@
 use crate::model::reads_as;
 use crate::template::{BASE64, Origin, Unknown, Value};
 
-/// Whether a value differs between the two sides of a change.
+/// Whether a value differs between the two sides of a change. It also answers other questions that
+/// unknown values can leave open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Differs {
     No,
@@ -26,6 +27,18 @@ impl Differs {
 
     pub fn worst(all: impl IntoIterator<Item = Self>) -> Self {
         all.into_iter().max().unwrap_or(Self::No)
+    }
+}
+
+impl std::ops::Not for Differs {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        match self {
+            Self::No => Self::Yes,
+            Self::Maybe => Self::Maybe,
+            Self::Yes => Self::No,
+        }
     }
 }
 

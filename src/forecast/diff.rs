@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::compare::{Differs, compare_options};
+use super::documented::Documented;
 use super::rules::{deletion_fate, replacement_fate, replaces};
 use crate::catalog::{NESTED_STACK, Schemas, is_custom};
 use crate::model::{Action, Address, Entry};
@@ -187,7 +188,10 @@ impl<'a> Diff<'a> {
                     let at = |it: &Resource| it.property(name).map(|value| value.at_path(path));
                     compare_options(at(before).as_ref(), at(after).as_ref(), &|it| self.moves(it))
                 };
-                edits.note(name, changed, replaces(schema, name, changed, differs_at));
+                let (sides, moves) = (Some((before, after)), &|it: &Origin| self.moves(it));
+                let undeclared = Documented { resource_type, sides, moves }.may_replace(name);
+                let forcing = replaces(schema, name, changed, differs_at);
+                edits.note(name, changed, forcing.max(Differs::maybe(undeclared)));
             }
         }
         for name in before.attributes.keys().chain(after.attributes.keys()) {

@@ -2,7 +2,12 @@
 
 mod compare;
 mod diff;
+mod documented;
+mod echoes;
 mod hazards;
+mod movement;
+mod names;
+mod omissions;
 mod outputs;
 mod removals;
 mod rereads;
@@ -10,18 +15,21 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
+pub use documented::loses_deletion_protection;
+pub use echoes::Prover;
 pub use hazards::hazards;
+pub use movement::Movement;
+pub use names::{Named, passed_names, physical_names};
+pub use omissions::add_omissions;
 pub use outputs::{OutputPredictions, Prediction, offered_values, predict_outputs};
 pub use removals::removals;
 pub use rereads::{Reread, RereadingStack};
+pub use rules::{deletion_fate, is_cluster_member, replacement_fate};
 
 use crate::catalog::Schemas;
 use crate::model::{Action, Address, Entry, Fate, Problem};
 use crate::template::{EvaluatedStack, GapKind, StackInputs};
 use diff::{Diff, removal};
-use rules::is_cluster_member;
 
 /// The most that a change may do, with what is wrong with it.
 #[derive(Debug, Clone)]
@@ -104,13 +112,4 @@ fn changed_type(before: &EvaluatedStack, after: &EvaluatedStack, entry: &Entry) 
         let problem = if entry.certain { Problem::error(message) } else { Problem::warning(message) };
         problem.at(&is.file, is.line)
     })
-}
-
-/// The addresses of the cluster members that `entries` may delete or replace.
-pub fn cluster_members(deployed: Option<&StackInputs>, entries: &[Entry]) -> BTreeSet<Address> {
-    let mut at_risk = entries.iter().filter(|entry| entry.destroys_or_replaces()).peekable();
-    let deployed = at_risk.peek().and(deployed).map(StackInputs::evaluate).unwrap_or_default();
-    let members =
-        at_risk.filter(|it| deployed.resources.get(&it.address).is_some_and(is_cluster_member));
-    members.map(|entry| entry.address.clone()).collect()
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::compare::{Differs, compare, compare_options};
-use crate::catalog::{SSM_PARAMETER, Schemas, is_custom, is_fixed_attribute, is_module, is_sam};
-use crate::model::{Action, Entry};
+use super::movement::Movement;
+use crate::catalog::{SSM_PARAMETER, Schemas};
+use crate::model::Entry;
 use crate::template::{
-    EvaluatedStack, GapKind, Lookup, Origin, Resource, StackInputs, Value, ssm_references,
+    EvaluatedStack, GapKind, Lookup, Origin, StackInputs, Value, ssm_references,
 };
 
 /// What a value that other stacks read will be once the change is applied.
@@ -46,8 +47,7 @@ pub fn predict_outputs(
     let change = Predictor {
         before: &before,
         after: &after,
-        entries: entries.map(|all| all.iter().map(|it| (it.address.as_str(), it)).collect()),
-        schemas,
+        movement: entries.map(|entries| Movement::new(&after, entries, schemas)),
         is_rewritten: has_gap(&after, GapKind::Rewritten),
     };
     let outputs = after.outputs.iter().map(|(name, is)| {
@@ -79,8 +79,8 @@ fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>
 struct Predictor<'a> {
     before: &'a EvaluatedStack,
     after: &'a EvaluatedStack,
-    entries: Option<BTreeMap<&'a str, &'a Entry>>,
-    schemas: &'a Schemas,
+    /// `None` where anything may change.
+    movement: Option<Movement<'a>>,
     /// A macro may turn even a literal into something else.
     is_rewritten: bool,
 }
@@ -98,7 +98,7 @@ impl Predictor<'_> {
             compare(was, value, &moves).max(compare_options(old_condition, condition, &moves))
                 == Differs::No
         });
-        let may_be_rewritten = self.is_rewritten && self.entries.is_none();
+        let may_be_rewritten = self.is_rewritten && self.movement.is_none();
         if stays && !may_be_rewritten && !self.rereads(value) {
             Prediction::Unchanged
         } else {
@@ -118,61 +118,6 @@ impl Predictor<'_> {
     }
 
     fn moves(&self, origin: &Origin) -> bool {
-        let Some(address) = origin.resource() else { return false };
-        let Some(entries) = &self.entries else { return true };
-        let is_in_place =
-            |it: &Entry| it.action == Action::Update && it.milder.is_empty() && !it.opaque;
-        if address.ancestors().filter_map(|it| entries.get(it.as_str())).any(|it| !is_in_place(it))
-        {
-            return true;
-        }
-        if let Some(stem) = self.generated_from(origin) {
-            let mut made = entries.range(stem..).take_while(|(it, _)| it.starts_with(stem));
-            if made.any(|(it, _)| *it != address.as_str()) {
-                return true;
-            }
-        }
-        match (entries.get(address.as_str()), origin) {
-            (None, _) => false,
-            (Some(entry), _) if !is_in_place(entry) => true,
-            (Some(entry), Origin::Attribute(_, name)) => !is_fixed(self.schemas, entry, name),
-            (Some(_), _) => false,
-        }
-    }
-
-    /// A transform names what it makes after what it was made from: `Api.Stage` is `ApiProdStage`,
-    /// and a layer is `Layer` with a hash. This gives the start of such names.
-    fn generated_from<'o>(&self, origin: &'o Origin) -> Option<&'o str> {
-        let address = origin.resource()?;
-        let Some(Resource { resource_type, .. }) = self.after.resources.get(address) else {
-            return address.split('.').next();
-        };
-        let is_part = matches!(origin, Origin::Attribute(_, name) if name != "Arn");
-        let is_generated = resource_type == "AWS::Serverless::LayerVersion"
-            || is_module(resource_type)
-            || (is_sam(resource_type) && is_part);
-        is_generated.then_some(address.as_str())
-    }
-}
-
-/// Whether an attribute keeps its value through this update in place.
-pub(super) fn is_fixed(schemas: &Schemas, entry: &Entry, attribute: &str) -> bool {
-    let resource_type = entry.resource_type.as_str();
-    let Some(schema) = schemas.get(resource_type).filter(|_| !is_custom(resource_type)) else {
-        return false;
-    };
-    let noun = resource_type.rsplit("::").next().unwrap_or_default();
-    match attribute.strip_prefix(noun).unwrap_or(attribute) {
-        // The path is part of the ARN of an IAM user or group, and can change in place.
-        "Arn" | "ARN" => !entry
-            .attributes
-            .iter()
-            .any(|it| it == "Path" || it == "Name" || it.strip_prefix(noun) == Some("Name")),
-        "Id" => true,
-        _ => {
-            schema.create_only.contains(attribute)
-                || (schema.identifier.contains(attribute) && !entry.attributes.contains(attribute))
-                || is_fixed_attribute(resource_type, attribute)
-        }
+        self.movement.as_ref().map_or(origin.resource().is_some(), |it| it.moves(origin))
     }
 }

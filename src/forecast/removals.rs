@@ -2,7 +2,7 @@
 
 use super::rules::deletion_fate;
 use crate::model::{Action, Address, Entry, Fate};
-use crate::template::{EvaluatedStack, GapKind};
+use crate::template::EvaluatedStack;
 
 /// A `delete` entry for each of `resources`, given with their types, that is inside `parent`.
 /// `deployed` gives their policies, and a resource whose policy it does not tell counts as deleted.
@@ -11,8 +11,7 @@ pub fn removals<'a>(
     deployed: &EvaluatedStack,
     parent: &Address,
 ) -> Vec<Entry> {
-    let is_believed =
-        !deployed.gaps.iter().any(|gap| matches!(gap.kind, GapKind::Rewritten | GapKind::TooLarge));
+    let is_believed = deployed.is_as_written();
     let policy = |address: &Address| {
         deployed.resources.get(address).filter(|_| is_believed).map_or(Fate::Deleted, deletion_fate)
     };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::compare::Differs;
-use super::outputs::is_fixed;
+use super::movement::is_fixed;
 use super::rules::{replacement_fate, replaces};
 use crate::catalog::{Schemas, is_custom};
 use crate::model::{Action, Address, Entry, EntrySource, Fate};
@@ -198,7 +198,7 @@ fn entry(
 }
 
 /// Makes `entry` allow for `extra` as well.
-fn widen(entry: &mut Entry, extra: Entry) {
+pub(super) fn widen(entry: &mut Entry, extra: Entry) {
     if !(entry.certain && entry.action >= extra.action) {
         entry.milder.extend(extra.milder.into_iter().chain([extra.action, entry.action]));
         entry.action = entry.milder.pop_last().unwrap_or(extra.action);

@@ -46,14 +46,16 @@ pub fn is_cluster_member(resource: &Resource) -> bool {
         && resource.property(CLUSTER_PROPERTY).is_some_and(is_filled)
 }
 
-pub(super) fn deletion_fate(resource: &Resource) -> Fate {
+/// Says what becomes of a resource that is removed from its stack.
+pub fn deletion_fate(resource: &Resource) -> Fate {
     let snapshots =
         snapshots_by_default(&resource.resource_type, resource.property(CLUSTER_PROPERTY));
     let default = if snapshots { Fate::Snapshotted } else { Fate::Deleted };
     fate(resource, resource.attribute("DeletionPolicy"), default)
 }
 
-pub(super) fn replacement_fate(resource: &Resource) -> Fate {
+/// Says what becomes of the old resource in a replacement.
+pub fn replacement_fate(resource: &Resource) -> Fate {
     fate(resource, resource.attribute("UpdateReplacePolicy"), Fate::Deleted)
 }
 

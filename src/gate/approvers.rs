@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::{Coverage, Verdict};
-use super::destructive::risks;
+
 use super::order::{still_tries_out, twins};
 use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
 use super::{Approval, Facts, MemberIdentity, Reason, Stage};
-use crate::model::{Login, MemberName, MemberPlan, Plan, Spec};
+use crate::model::{Address, Login, MemberName, MemberPlan, Plan, Spec};
 
 /// The name in `approvers` that stands for the owners of the changed files.
 pub const CODEOWNERS: &str = "codeowners";
@@ -50,16 +50,23 @@ pub(super) fn tally(
     let (given, outdated) = sort_out(member, spec, &twins(member, &rules, plan), &rules, coverage);
     let pushers = pushers(member, &rules, plan, facts);
     tally.outdated = outdated;
-    let risks = risks(member, spec, &rules, &facts.created);
-    let mut destructive_allowed = true;
-    for rule in rules.iter() {
-        let panel = Panel::new(member, rule, &rules, &pushers, facts);
-        let counted = panel.count(&given, &mut tally);
-        destructive_allowed &= counted.iter().any(|approval| approval.destructive);
-    }
-    if !risks.is_empty() && !destructive_allowed {
-        tally.missing.push(Reason::Destructive(risks));
-    }
+    let panel = |rule| Panel::new(member, rule, &rules, &pushers, facts);
+    let counted = Vec::from_iter(rules.iter().map(|rule| panel(rule).count(&given, &mut tally)));
+
+    let digest = spec.digest();
+    let allows = |approval: &Approval, address: Option<&Address>| {
+        // The approval may be of the forecast that this plan is within.
+        let approved = || coverage.approved(approval, &spec.stack).map(Spec::digest);
+        let digest = Some(digest).filter(|it| approval.digests.contains(it)).or_else(approved);
+        digest.is_some_and(|digest| approval.allows(&digest, address))
+    };
+    let allowing = counted.iter().flatten().filter(|approval| allows(approval, None));
+    tally.destructive = allowing.map(|approval| approval.login.clone()).collect();
+    let mut risks = rules.risks(spec, &facts.created);
+    risks.retain(|risk| {
+        !counted.iter().all(|given| given.iter().any(|it| allows(it, Some(&risk.address()))))
+    });
+    tally.missing.extend((!risks.is_empty()).then_some(Reason::Destructive(risks)));
     tally
 }
 
@@ -98,7 +105,7 @@ fn sort_out<'a>(
                 "it was a forecast, and its environment has `holes: reapprove`"
             }
             Verdict::Exact | Verdict::WithinForecast if twins.iter().any(has_left) => {
-                "the twin that it comes `after` no longer gets the same change"
+                "the stack that it comes `after` no longer gets the same change"
             }
             Verdict::Exact | Verdict::WithinForecast => {
                 given.push(approval);
@@ -195,8 +202,7 @@ impl<'a> Panel<'a> {
         tally.missing.extend(missing);
         tally.needed = tally.needed.max(self.needed);
         tally.approvers.extend(everyone);
-        let destructive = counted.iter().filter(|approval| approval.destructive);
-        tally.destructive.extend(destructive.map(|approval| approval.login.clone()));
+
         tally.discounted.extend(discounted);
         counted
     }

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use super::approvers::tally;
 use super::coverage::Coverage;
-use super::destructive::{risks, snapshots};
+
 use super::order::{pending_upstreams, waits};
 use super::rules::Rules;
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
-use crate::model::{
-    Login, MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error,
-};
+use crate::impact::Risk;
+use crate::model::{MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error};
 
 /// When a pull request is to apply a member.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -183,25 +182,24 @@ fn clear(
     if !reasons.is_empty() {
         return Err(reasons);
     }
-    Ok(cleared(member, spec, &rules, tally.approvers, source_values(spec, plan)))
+    let (approvers, source_values) = (tally.approvers, Some(source_values(spec, plan)));
+    Ok(Cleared { approvers, source_values, ..cleared(member, spec, &rules) })
 }
 
 /// The terms on which a member is applied, whichever way it was approved.
-fn cleared(
-    member: &MemberPlan,
-    spec: &Spec,
-    rules: &Rules,
-    approvers: BTreeSet<Login>,
-    source_values: BTreeSet<ValueHash>,
-) -> Cleared {
+fn cleared(member: &MemberPlan, spec: &Spec, rules: &Rules) -> Cleared {
+    let impact_rules = rules.impact_rules();
     Cleared {
         // An earlier apply may have left it failed, blocked or paused.
         member: member.clone().advance(MemberState::Planned),
         within_forecast: rules.trusts_forecasts(),
-        snapshots: snapshots(spec, rules),
-        approvers,
-        source_values: Some(source_values),
-        replacement_rules: rules.replacement_rules(),
+        snapshots: impact_rules.snapshots(&spec.entries),
+        approvers: BTreeSet::new(),
+        source_values: Some(BTreeSet::new()),
+        destructive: Some(
+            impact_rules.risks(spec, &member.impacts).iter().map(Risk::address).collect(),
+        ),
+        replacement_rules: impact_rules,
     }
 }
 
@@ -226,11 +224,26 @@ fn source_values(spec: &Spec, plan: &Plan) -> BTreeSet<ValueHash> {
     applied.flat_map(MemberPlan::outcome).flat_map(|outcome| &outcome.values).copied().collect()
 }
 
+/// Judges each member that is still to be applied by the rules that count, so that what is shown of
+/// it is what the gate goes by.
+pub fn judge(plan: &mut Plan, facts: &Facts) {
+    for member in &mut plan.members {
+        let (Some(spec), Some(rules)) = (member.pending(), Rules::of(member, facts)) else {
+            continue;
+        };
+        let mut impacts = member.impacts.clone();
+        rules.impact_rules().judge(spec, &mut impacts);
+        impacts.destructive = rules.risks(spec, &facts.created).iter().map(Risk::address).collect();
+        member.impacts = impacts;
+    }
+}
+
 /// Clears a saved plan for `stackgate apply`, where running the command is the approval.
+/// `destructive` has the members whose destructive changes it allows.
 pub fn authorize_saved(
     plan: &Plan,
     config: &Config,
-    destructive: bool,
+    destructive: &BTreeSet<MemberName>,
 ) -> Result<Authorization, Vec<Refusal>> {
     let (mut members, mut refusals) = (Vec::new(), Vec::new());
     if any_error(&plan.problems) {
@@ -243,11 +256,11 @@ pub fn authorize_saved(
             refusals.push(Reason::UnplannedSaved.of(name));
             continue;
         };
-        let risks = risks(member, spec, &rules, &BTreeSet::new());
-        if !risks.is_empty() && !destructive {
+        let risks = rules.risks(spec, &BTreeSet::new());
+        if !risks.is_empty() && !destructive.contains(name) {
             refusals.push(Reason::DestructiveSaved(risks).of(name));
         }
-        members.push(cleared(member, spec, &rules, BTreeSet::new(), BTreeSet::new()));
+        members.push(cleared(member, spec, &rules));
     }
     if refusals.is_empty() { Ok(Authorization { members }) } else { Err(refusals) }
 }

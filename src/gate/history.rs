@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CommitSha, Digest, Login, MemberName, Plan, Status};
+use crate::model::{Address, CommitSha, Digest, Login, MemberName, Plan, Status};
 
 /// An approval, or the end of one. It is stored on first sight and never changed, since GitHub can
 /// move a review to a later commit.
@@ -25,14 +25,18 @@ pub enum ApprovalKind {
     Approve {
         digests: BTreeSet<Digest>,
         destructive: bool,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        limits: FlagLimits,
     },
     /// Ends everything that the person approved before.
     Withdraw,
     /// Ends the events with these ids, which were given while the plan comment was altered.
-    Void {
-        ids: BTreeSet<String>,
-    },
+    Void { ids: BTreeSet<String> },
 }
+
+/// The only addresses that `--destructive` allows, by a member's digest. For a digest that is not
+/// here, it allows all.
+pub type FlagLimits = BTreeMap<Digest, BTreeSet<Address>>;
 
 /// One person's approval that still stands.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +45,17 @@ pub struct Approval {
     /// The digests of the members that it approves.
     pub digests: BTreeSet<Digest>,
     pub destructive: bool,
+    pub limits: FlagLimits,
+}
+
+impl Approval {
+    /// Whether it allows a destructive change at an address, or with `None` at any, in the member
+    /// that has this digest.
+    pub(super) fn allows(&self, digest: &Digest, address: Option<&Address>) -> bool {
+        let is_within =
+            |only: &BTreeSet<Address>| address.map_or(!only.is_empty(), |it| only.contains(it));
+        self.destructive && self.limits.get(digest).is_none_or(is_within)
+    }
 }
 
 /// The approvals that were not withdrawn or voided. `history` is in order of first sight, which
@@ -56,13 +71,14 @@ pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
     let mut approvals = Vec::new();
     for ApprovalEvent { id, login, stance, .. } in events {
         match stance {
-            ApprovalKind::Approve { digests, destructive }
+            ApprovalKind::Approve { digests, destructive, limits }
                 if !digests.is_empty() && !is_void(id) =>
             {
                 approvals.push(Approval {
                     login: login.clone(),
                     digests: digests.clone(),
                     destructive: *destructive,
+                    limits: limits.clone(),
                 });
             }
             ApprovalKind::Withdraw => approvals.retain(|approval| approval.login != *login),

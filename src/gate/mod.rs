@@ -4,7 +4,7 @@ mod approvers;
 mod codeowners;
 mod coverage;
 mod decide;
-mod destructive;
+
 mod facts;
 mod history;
 mod order;
@@ -21,15 +21,17 @@ use serde::{Deserialize, Serialize};
 pub use approvers::{CODEOWNERS, Tally, tallies, teams_named};
 pub use codeowners::CodeOwners;
 pub use decide::{
-    ApplyTiming, authorize, authorize_saved, has_lost_its_rules, timing, unplanned_change,
+    ApplyTiming, authorize, authorize_saved, has_lost_its_rules, judge, timing, unplanned_change,
 };
-pub use destructive::entry_holds_data;
+
 pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
-pub use history::{Approval, ApprovalEvent, ApprovalKind, PublishedPlan, reviewed, standing};
+pub use history::{
+    Approval, ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed, standing,
+};
 pub use ownership::Ownership;
 pub use refusal::{Reason, Refusal, remedy};
-pub use rules::ReplacementRules;
 
+use crate::impact::{ImpactRules, Risk};
 use crate::model::{Address, Login, MemberPlan, ValueHash};
 
 /// The gate's permission to apply these members. Only the gate can make one.
@@ -56,7 +58,11 @@ pub struct Cleared {
     #[serde(default)]
     source_values: Option<BTreeSet<ValueHash>>,
     #[serde(default)]
-    replacement_rules: ReplacementRules,
+    replacement_rules: ImpactRules,
+    /// The addresses that `--destructive` allowed. `None` in a record from a release that did not
+    /// judge a plan again before executing it.
+    #[serde(default)]
+    destructive: Option<BTreeSet<Address>>,
 }
 
 impl Cleared {
@@ -74,9 +80,19 @@ impl Cleared {
         self.source_values.as_ref().map(|earlier| earlier | left).unwrap_or_default()
     }
 
-    /// Which replacements that are not in the plan may go on once they have begun.
-    pub fn replacement_rules(&self) -> &ReplacementRules {
+    /// The rules that it was cleared under, on what may be replaced or deleted.
+    pub fn impact_rules(&self) -> &ImpactRules {
         &self.replacement_rules
+    }
+
+    /// Lists what needs `--destructive` in a new plan of the member, and was not allowed.
+    pub fn unallowed(&self, now: &MemberPlan) -> Vec<Risk> {
+        let (Some(allowed), Some(spec)) = (&self.destructive, now.spec()) else {
+            return Vec::new();
+        };
+        let mut risks = self.replacement_rules.risks(spec, &now.impacts);
+        risks.retain(|risk| !allowed.contains(&risk.address()));
+        risks
     }
 
     /// The addresses to snapshot before they are replaced or deleted.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use indexmap::IndexSet;
 
-use super::destructive::Risk;
+use crate::impact::Risk;
 use crate::model::MemberName;
 use crate::model::prose::{and_list, code, short_list};
 
@@ -38,7 +38,7 @@ pub enum Reason {
     Closed,
     #[error("The plan has errors. Fix them first.")]
     Broken,
-    #[error("could not be planned. Fix that, or name only the other members.")]
+    #[error("could not be planned. Fix that, or name only the other stacks.")]
     Unplanned,
     #[error("was only checked offline, so it has no plan to apply. The plan comment says why.")]
     Offline,
@@ -60,9 +60,9 @@ pub enum Reason {
          Merge a line for it, then say `/plan all` on a newer pull request."
     )]
     UnownedAtMerge,
-    #[error("{}. That needs `/approve` with `--destructive`.", clauses(.0))]
+    #[error("{}. That needs `/approve` with `--destructive`.{}", clauses(.0), protect(.0))]
     Destructive(Vec<Risk>),
-    #[error("{}. Run again with `--destructive` to allow that.", clauses(.0))]
+    #[error("{}. Run again with `--destructive` to allow that.{}", clauses(.0), protect(.0))]
     DestructiveSaved(Vec<Risk>),
     #[error("has no plan that can be applied here. Plan again.")]
     UnplannedSaved,
@@ -121,7 +121,7 @@ impl Reason {
             Self::AfterMerge => "to be merged".to_owned(),
             Self::CodeOwner { .. } | Self::Unowned => "a code owner's approval".to_owned(),
             Self::Waits(_) | Self::WaitsElsewhere { .. } => {
-                "its upstream members applied".to_owned()
+                "the stacks before it applied".to_owned()
             }
             Self::TwinUnplanned(twin) => format!("`{twin}` in its plan"),
             Self::Behind(_) | Self::Linked { .. } => "an update of the branch".to_owned(),
@@ -156,6 +156,18 @@ pub fn remedy(refusals: &[Refusal]) -> Option<String> {
     let mut needs: IndexSet<String> = approvals.into_iter().collect();
     needs.extend(reasons().filter_map(Reason::remedy));
     (!needs.is_empty()).then(|| and_list(&Vec::from_iter(needs)))
+}
+
+/// Tells of `on_replace: protect`, where `block` is what asks about a replacement.
+fn protect(risks: &[Risk]) -> &'static str {
+    let is_routine = |risk: &Risk| matches!(risk, Risk::Blocked { is_routine: true, .. });
+    if risks.iter().all(is_routine) {
+        " Under `on_replace: protect` it would need no flag."
+    } else if risks.iter().any(|risk| matches!(risk, Risk::Blocked { .. })) {
+        " `on_replace: protect` would still ask about this, but not about routine replacements."
+    } else {
+        ""
+    }
 }
 
 fn any_of(names: &BTreeSet<String>) -> String {

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Facts, MemberIdentity, Ownership};
-use crate::catalog::holds_data;
-use crate::config::{Config, Environment, Holes, Member, OnReplace};
-use crate::model::{MemberPlan, StackKey};
+use crate::config::{Config, Environment, Holes, Member};
+use crate::impact::{ImpactRule, ImpactRules, Risk};
+use crate::model::{MemberPlan, Spec, StackKey};
 
 /// One environment's rules, as they apply to a stack.
 #[derive(Clone, Copy)]
@@ -20,41 +18,11 @@ pub struct Rule<'a> {
     pub ownership: Option<&'a Ownership>,
 }
 
-impl Rule<'_> {
-    pub fn on_replace(&self) -> OnReplace {
-        self.owner.map_or(self.environment.on_replace, |owner| owner.on_replace)
-    }
-}
-
-/// Which replacements a member's rules ask nothing for. The default is none.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct ReplacementRules(Vec<ReplacementRule>);
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct ReplacementRule {
-    on_replace: OnReplace,
-    replace_freely: BTreeSet<String>,
-}
-
-impl ReplacementRules {
-    /// Whether a resource of this type may be replaced with neither `--destructive` nor a snapshot.
-    pub fn replaces_freely(&self, resource_type: &str) -> bool {
-        let allows = |rule: &ReplacementRule| {
-            rule.replace_freely.contains(resource_type)
-                || match rule.on_replace {
-                    OnReplace::Allow => true,
-                    OnReplace::SnapshotFirst => !holds_data(resource_type),
-                    OnReplace::Block => false,
-                }
-        };
-        !self.0.is_empty() && self.0.iter().all(allows)
-    }
-}
-
 /// All the rules that a member must meet.
 pub struct Rules<'a> {
     member: &'a MemberPlan,
     all: Vec<Rule<'a>>,
+    /// The default branch names this very stack, beyond doubt.
     named: bool,
 }
 
@@ -99,17 +67,23 @@ impl<'a> Rules<'a> {
         self.all.iter().copied()
     }
 
-    /// Whether the default branch names this very stack, beyond doubt.
-    pub fn is_named(&self) -> bool {
-        self.named
+    /// The rules on what may be replaced or deleted.
+    pub fn impact_rules(&self) -> ImpactRules {
+        let rule = |Rule { environment, owner, .. }| {
+            ImpactRule::new(environment, owner.map_or(environment.on_replace, |it| it.on_replace))
+        };
+        ImpactRules(self.iter().map(rule).collect())
     }
 
-    pub fn replacement_rules(&self) -> ReplacementRules {
-        let rule = |rule: Rule| ReplacementRule {
-            on_replace: rule.on_replace(),
-            replace_freely: rule.environment.replace_freely.clone(),
-        };
-        ReplacementRules(self.iter().map(rule).collect())
+    /// Lists what needs `--destructive` in the member's spec. `created` has the ids of the stacks
+    /// that the pull request itself created.
+    pub fn risks(&self, spec: &Spec, created: &BTreeSet<String>) -> Vec<Risk> {
+        let foreign = spec.deployed.as_ref().is_some_and(|it| !created.contains(&it.stack_id));
+        let takes_over = (foreign && !self.named).then(|| Risk::TakesOver(spec.stack.name.clone()));
+        takes_over
+            .into_iter()
+            .chain(self.impact_rules().risks(spec, &self.member.impacts))
+            .collect()
     }
 
     pub fn trusts_forecasts(&self) -> bool {

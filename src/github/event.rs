@@ -5,12 +5,10 @@ use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use super::commands::{first_line, stray_verbs};
 use super::types::{WithId, WithSha};
 use super::{Comment, PullReview, Repo, User};
 use crate::model::{CommitSha, PullNumber};
-
-/// Room for a command that names a hundred members.
-const MAX_COMMAND_CHARS: usize = 4096;
 
 /// What a webhook says. Events arrive late and out of order, so this is what happened once, and not
 /// how things stand.
@@ -45,6 +43,9 @@ pub enum EventKind {
     Review {
         number: PullNumber,
         review: PullReview,
+        /// The verbs of what looks like a command in a new review's text.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        stray: Vec<String>,
     },
     /// A merge queue waits for our statuses on `head`.
     MergeGroup {
@@ -90,9 +91,12 @@ pub enum PullAction {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CommentAction {
-    /// `command` is the first line, if that starts with `/`. No other text is kept.
+    /// `command` is the first line, if that starts with `/`, and `stray` has the verbs of whatever
+    /// else looks like a command. No other text is kept.
     Created {
         command: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        stray: Vec<String>,
     },
     Edited,
     Deleted,
@@ -203,7 +207,10 @@ struct CommentPayload {
 fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<EventKind> {
     issue.pull_request?;
     let action = match action.as_str() {
-        "created" => CommentAction::Created { command: command_line(&comment.body) },
+        "created" => CommentAction::Created {
+            command: first_line(&comment.body),
+            stray: stray_verbs(&comment.body),
+        },
         "edited" => CommentAction::Edited,
         "deleted" => CommentAction::Deleted,
         _ => return None,
@@ -212,22 +219,27 @@ fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<
     Some(EventKind::Comment { number: issue.number, id, author, at, action })
 }
 
-fn command_line(body: &str) -> Option<String> {
-    let line = body.trim_start_matches('\u{feff}').trim_start().lines().next()?.trim_end();
-    // A line that was cut short could be another command, so it is none.
-    (line.starts_with('/') && line.chars().count() <= MAX_COMMAND_CHARS).then(|| line.to_owned())
-}
-
 #[derive(Deserialize)]
 struct ReviewPayload {
     action: String,
     pull_request: PullField,
+    review: ReviewField,
+}
+
+#[derive(Deserialize)]
+struct ReviewField {
+    #[serde(flatten)]
     review: PullReview,
+    body: Option<String>,
 }
 
 fn review(ReviewPayload { action, pull_request, review }: ReviewPayload) -> Option<EventKind> {
-    matches!(action.as_str(), "submitted" | "dismissed")
-        .then_some(EventKind::Review { number: pull_request.number, review })
+    let stray = match action.as_str() {
+        "submitted" => stray_verbs(&review.body.unwrap_or_default()),
+        "dismissed" => Vec::new(),
+        _ => return None,
+    };
+    Some(EventKind::Review { number: pull_request.number, review: review.review, stray })
 }
 
 #[derive(Deserialize)]

@@ -4,6 +4,7 @@ mod api;
 mod app;
 mod checks;
 mod client;
+mod commands;
 mod edits;
 mod event;
 mod git_data;

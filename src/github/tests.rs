@@ -188,7 +188,9 @@ fn of_a_comment_only_a_command_is_kept() {
         let EventKind::Comment { action, .. } = parse(&event).unwrap().kind else {
             panic!("{body}")
         };
-        assert_eq!(action, CommentAction::Created { command: command.map(Into::into) }, "{body}");
+        let stored = json!(action);
+        assert_eq!(stored["created"]["command"], json!(command), "{body}");
+        assert!(!stored.to_string().contains("private"), "{stored}");
     }
     event.payload["issue"].as_object_mut().unwrap().remove("pull_request");
     assert_eq!(parse(&event), None, "a comment on an issue");

@@ -214,7 +214,7 @@ impl Graph {
         let twin = |environment| MemberName(format!("{environment}/{}", node.member.component));
         for from in node.environment.after.iter().map(twin).filter(|it| self.nodes.contains_key(it))
         {
-            add(&from, EdgeKind::After, format!("is applied `after` `{from}`"));
+            add(&from, EdgeKind::After, "its environment comes `after` that one".to_owned());
         }
         Vec::from_iter(edges)
     }

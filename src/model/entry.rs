@@ -18,6 +18,19 @@ pub enum Action {
     Delete,
 }
 
+impl Action {
+    /// Returns the past participle, such as `replaced`.
+    pub fn past(self) -> &'static str {
+        match self {
+            Self::Import => "imported",
+            Self::Create => "created",
+            Self::Update => "updated",
+            Self::Replace => "replaced",
+            Self::Delete => "deleted",
+        }
+    }
+}
+
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

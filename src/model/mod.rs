@@ -9,6 +9,7 @@ pub mod drift;
 pub mod effects;
 mod entry;
 mod ids;
+pub mod impact;
 mod lookup;
 mod outcome;
 mod plan;

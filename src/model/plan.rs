@@ -5,10 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::impact::Impacts;
 use super::review::Review;
 use super::{
-    Address, Digest, Hole, MemberState, Outcome, Problem, Provenance, Shown, Spec, StackKey,
-    Status, ValueChange, any_error,
+    Digest, Hole, MemberState, Outcome, Problem, Provenance, Shown, Spec, StackKey, Status,
+    ValueChange, any_error,
 };
 
 /// A member's name: `component`, or `env/component` where there are several environments.
@@ -103,10 +104,9 @@ pub struct MemberPlan {
     pub parameter_changes: BTreeMap<String, ValueChange>,
     /// Keyed by words such as `tag team` or `termination protection`.
     pub setting_changes: BTreeMap<String, ValueChange>,
-    /// The addresses of the database instances, among those that may be deleted or replaced, whose
-    /// data is held by their cluster.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub cluster_members: BTreeSet<Address>,
+    /// What its entries will really do. A plan from an earlier release has none.
+    #[serde(default)]
+    pub impacts: Impacts,
     /// The deployed parameters that hold another stack's secret, although the config no longer
     /// says so. An apply keeps them masked.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -132,7 +132,7 @@ impl MemberPlan {
             parameters: BTreeMap::new(),
             parameter_changes: BTreeMap::new(),
             setting_changes: BTreeMap::new(),
-            cluster_members: BTreeSet::new(),
+            impacts: Impacts::default(),
             inherited_secrets: BTreeSet::new(),
             review: Review::default(),
             problems: Vec::new(),

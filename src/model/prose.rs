@@ -16,6 +16,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// Counts a noun: `1 stack`, `2 stacks`.
+pub fn counted(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
 /// Joins items as `a, b and c`.
 pub fn and_list(items: &[String]) -> String {
     match items {

@@ -54,6 +54,12 @@ pub struct PropertyChange {
 }
 
 impl PropertyChange {
+    /// Whether both sides are the same expression, whose value may be another after the apply.
+    pub fn is_same_expression(&self) -> bool {
+        let after = self.after.as_ref().filter(|after| after.contains(UNKNOWN));
+        after.is_some_and(|after| Some(after.replace(&format!(" {UNKNOWN}"), "")) == self.before)
+    }
+
     /// The top-level property.
     pub fn attribute(&self) -> &str {
         self.path.split(['.', '[', ' ']).next().unwrap_or_default()

@@ -10,7 +10,9 @@ use super::queries::{ChangeSetRequest, Halt, Queries};
 use crate::forecast::OutputPredictions;
 use crate::graph::{Graph, MemberNode};
 use crate::masking::{Secrets, Taints, secret_readers};
-use crate::model::{MemberName, MemberPlan, MemberState, Operation, Status, ValueHash};
+use crate::model::{
+    Edge, MemberName, MemberPlan, MemberState, Operation, Problem, Status, ValueHash,
+};
 use crate::template::{CrossStackRefs, Lookup, Secret, StackInputs};
 
 /// Why members are being planned.
@@ -60,7 +62,7 @@ impl Planned {
     /// Takes the plan back: the member has failed or is blocked.
     pub fn withdraw(&mut self, state: MemberState) {
         (self.plan.state, self.analysis) = (state, MemberAnalysis::default());
-        self.plan.review = Default::default();
+        (self.plan.review, self.plan.impacts) = Default::default();
     }
 }
 
@@ -83,6 +85,15 @@ pub struct MemberAnalysis {
     pub request: Option<ChangeSetRequest>,
 }
 
+/// What follows from the physical names that a member takes from other members.
+#[derive(Default)]
+pub struct NameTransfers {
+    /// The members that must free a name first.
+    pub waits: Vec<Edge>,
+    /// The names that will still be taken.
+    pub problems: Vec<Problem>,
+}
+
 /// The state of one pass over the graph.
 pub struct Context<'a> {
     pub graph: &'a Graph,
@@ -94,6 +105,7 @@ pub struct Context<'a> {
     pub offered_secrets: RefCell<BTreeMap<String, Result<Vec<Secret>, Halt>>>,
     /// The selected members so far. `None` is waiting.
     pub members: BTreeMap<MemberName, Option<Planned>>,
+    pub transfers: BTreeMap<MemberName, NameTransfers>,
     pub relinked: RefCell<Vec<(MemberName, CrossStackRefs)>>,
 }
 

@@ -14,6 +14,8 @@ use crate::template::Template;
 pub struct LiveStack {
     pub id: String,
     pub status: String,
+    /// It may quote a secret.
+    pub status_reason: String,
     pub parameters: BTreeMap<String, DeployedValue>,
     pub outputs: BTreeMap<String, String>,
     /// Output name by export name.
@@ -75,6 +77,13 @@ impl LiveStack {
                 "Read its events in the CloudFormation console and bring it to a stable status",
             ),
         }
+    }
+
+    /// Returns the logical ids that its status blames, if it names any.
+    pub fn failed_resources(&self) -> Option<&str> {
+        let rest = self.status_reason.strip_prefix("The following resource(s) failed to ")?;
+        let ids = rest.split_once(": [")?.1.split_once(']')?.0;
+        ids.chars().all(|c| c.is_ascii_alphanumeric() || ", ".contains(c)).then_some(ids)
     }
 
     /// Whether it has never been created: it is empty, or its first creation failed.
@@ -145,4 +154,21 @@ pub struct Contents {
     pub processed: Option<Arc<Template>>,
     /// The earliest time at which the stack may have read the values that it now holds.
     pub read_inputs_at: Option<Timestamp>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_logical_ids_are_taken_from_the_reason_for_a_status() {
+        for (reason, expected) in [
+            ("The following resource(s) failed to update: [Db, Cache]. ", Some("Db, Cache")),
+            ("The following resource(s) failed to update: [pass=word]", None),
+            ("Parameter [hunter2] is invalid", None),
+        ] {
+            let stack = LiveStack { status_reason: reason.to_owned(), ..LiveStack::default() };
+            assert_eq!(stack.failed_resources(), expected);
+        }
+    }
 }

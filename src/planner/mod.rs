@@ -9,6 +9,7 @@ pub mod context;
 mod inputs;
 pub mod live;
 mod member;
+mod names;
 mod offline;
 pub mod pass;
 pub mod queries;

@@ -7,7 +7,7 @@ use super::affected::is_affected;
 use super::context::{Context, MemberAnalysis, Members, Planned, Purpose};
 use super::member::plan_member;
 use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
-use super::{offline, removals};
+use super::{names, offline, removals};
 use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
 use crate::model::{EdgeKind, MemberName, MemberState, any_error};
@@ -30,7 +30,7 @@ pub fn run_pass(
     fetched: &Fetched,
     purpose: Purpose,
 ) -> Pass {
-    let mut seeds = seeds.clone();
+    let (mut seeds, mut transfers) = (seeds.clone(), BTreeMap::new());
     let cx = loop {
         let mut cx = Context {
             graph,
@@ -39,11 +39,15 @@ pub fn run_pass(
             seeds: seeds.clone(),
             offered_secrets: RefCell::default(),
             members: BTreeMap::new(),
+            transfers,
             relinked: RefCell::default(),
         };
         plan_all(&mut cx);
         let twins = unplanned_twins(&cx);
-        if twins.is_empty() {
+        // Only the plans show which names pass between members, which are then planned again.
+        let is_first_look = twins.is_empty() && cx.transfers.is_empty();
+        transfers = if is_first_look { names::transfers(&cx) } else { BTreeMap::new() };
+        if twins.is_empty() && transfers.is_empty() {
             break cx;
         }
         seeds.extend(twins);

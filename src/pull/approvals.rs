@@ -23,7 +23,7 @@ pub async fn catch_up(pull: &mut PullRequest<'_>) -> Result<()> {
 pub async fn take_in(pull: &mut PullRequest<'_>) -> Result<()> {
     let mut reviews = Vec::from_iter(&pull.comments.reviews);
     // The event still has the commit that the review was given for, so it goes before the listing.
-    if let Trigger::Reviewed(review) = pull.trigger {
+    if let Trigger::Reviewed(review, _) = pull.trigger {
         let listed = reviews.iter().position(|it| it.id == review.id);
         reviews.insert(listed.unwrap_or(reviews.len()), review);
     }
@@ -39,11 +39,18 @@ pub async fn take_in(pull: &mut PullRequest<'_>) -> Result<()> {
 pub async fn record(pull: &mut PullRequest<'_>, event: ApprovalEvent) -> Result<()> {
     let entry = |action| AuditEntry::new(&event.login, action).noting(event.id.replace('-', " "));
     let audit = match &event.stance {
-        ApprovalKind::Approve { digests, destructive } => {
-            let action = if *destructive { "approved destructive" } else { "approved" };
+        ApprovalKind::Approve { digests, destructive, limits } => {
+            let action =
+                |digest| match *destructive && limits.get(digest).is_none_or(|it| !it.is_empty()) {
+                    true => "approved destructive",
+                    false => "approved",
+                };
             let members = pull.stored.published().iter().flat_map(|plan| &plan.members);
             let members: BTreeSet<_> = members.filter(|(_, d)| digests.contains(d)).collect();
-            members.iter().map(|(name, digest)| entry(action).of(name, Some(**digest))).collect()
+            members
+                .iter()
+                .map(|(name, digest)| entry(action(*digest)).of(name, Some(**digest)))
+                .collect()
         }
         ApprovalKind::Withdraw | ApprovalKind::Void { .. } => vec![entry("withdrew")],
     };

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use strsim::damerau_levenshtein;
+
 const DIGEST_DIGITS: std::ops::RangeInclusive<usize> = 32..=64;
 const VERBS: [&str; 6] = ["plan", "approve", "apply", "cancel", "unlock", "help"];
 
@@ -12,11 +14,12 @@ A command is the first line of a new comment, from someone with write access.
 | Command | What it does |
 |---|---|
 | `/plan` | Plans again. On a fork, it lets the newest commit be planned against AWS. |
-| `/plan NAME…` | Also plans those members, components or environments, or `all`. |
+| `/plan NAME…` | Also plans those stacks, components or environments, or `all`. |
 | `/approve DIGEST` | Approves that plan. The plan comment has it ready to copy. |
 | `/approve DIGEST --destructive` | Also allows its destructive changes. |
+| `/approve DIGEST NAME… --destructive` | Allows only those of the stacks that it names. |
 | `/apply` | Applies the approved plan. |
-| `/apply NAME…` | Applies only those members, components or environments. |
+| `/apply NAME…` | Applies only those stacks, components or environments. |
 | `/cancel` | Starts nothing more, and cancels running updates. |
 | `/unlock` | Releases the stacks that this pull request has locked, or a lock in its way whose holder is gone. |
 | `/help` | Shows this. |
@@ -42,6 +45,8 @@ pub struct Approve {
     /// The start of a plan's digest, in lower-case hex.
     pub digest: String,
     pub destructive: bool,
+    /// The members, components or environments that the flag is for. With none, it is for all.
+    pub names: Vec<String>,
 }
 
 /// A line that is meant for stackgate, but is no command.
@@ -55,12 +60,38 @@ pub enum Misuse {
     )]
     Approve,
     #[error(
-        "`/{0}` takes only names of members, components or environments. To allow a destructive \
-         change, add `--destructive` to `/approve`."
+        "Names after the digest say which stacks `--destructive` is for, so they need that flag. \
+         An approval is always of the whole plan, and `/apply NAME` applies a part of it."
+    )]
+    NamesWithoutFlag,
+    #[error("`--destructive` goes with `/approve DIGEST`, and not with `/{0}`.")]
+    Destructive(&'static str),
+    #[error(
+        "`/{0}` takes no flags, only names of stacks, components or environments: `/{0} NAME`."
     )]
     Flag(&'static str),
+    #[error("That is not a command. Did you mean `/{0}`?")]
+    Misspelt(&'static str),
+    #[error(
+        "`/{0}` was not obeyed: a command must be the first line of a new comment, as plain text."
+    )]
+    Misplaced(&'static str),
     #[error("`/{0}` takes no arguments: it acts on the whole pull request.")]
     Arguments(&'static str),
+}
+
+impl Misuse {
+    /// Finds a command among the verbs of a comment or a review that has none in its proper place.
+    pub fn misplaced(verbs: &[String]) -> Option<Self> {
+        let known =
+            |verb: &String| VERBS.into_iter().find(|known| known == verb && *known != "help");
+        verbs.iter().find_map(known).map(Self::Misplaced)
+    }
+
+    /// Whether its writer may not have meant stackgate at all.
+    pub fn is_guess(&self) -> bool {
+        matches!(self, Self::Misspelt(_) | Self::Misplaced(_))
+    }
 }
 
 impl Command {
@@ -73,7 +104,14 @@ impl Command {
         let verb = if addressed { words.next().unwrap_or("help") } else { first };
         match VERBS.into_iter().find(|known| known.eq_ignore_ascii_case(verb)) {
             Some(verb) => Some(Self::with_arguments(verb, words.collect())),
-            None => addressed.then_some(Err(Misuse::UnknownVerb)),
+            None => {
+                let is_near = |known: &&str| {
+                    verb.len() <= known.len() + 1
+                        && damerau_levenshtein(known, &verb.to_lowercase()) == 1
+                };
+                let near = VERBS.into_iter().find(is_near).map(Misuse::Misspelt);
+                near.or(addressed.then_some(Misuse::UnknownVerb)).map(Err)
+            }
         }
     }
 
@@ -98,10 +136,15 @@ impl Command {
         let words: Vec<_> = words.iter().map(|word| word.trim_matches('`').to_owned()).collect();
         match verb {
             "help" => Ok(Self::Help),
-            "approve" => Self::approve(&words).ok_or(Misuse::Approve),
-            "plan" | "apply" if words.iter().any(|word| word.starts_with(['-', '—', '–'])) => {
-                Err(Misuse::Flag(verb))
+            "approve" => Self::approve(words),
+            "plan" | "apply"
+                if words
+                    .iter()
+                    .any(|it| it.to_lowercase().ends_with("destructive") && is_flag(it)) =>
+            {
+                Err(Misuse::Destructive(verb))
             }
+            "plan" | "apply" if words.iter().any(|word| is_flag(word)) => Err(Misuse::Flag(verb)),
             "plan" => Ok(Self::Plan(words)),
             "apply" => Ok(Self::Apply(words)),
             _ if !words.is_empty() => Err(Misuse::Arguments(verb)),
@@ -110,16 +153,28 @@ impl Command {
         }
     }
 
-    fn approve(words: &[String]) -> Option<Self> {
-        let (flags, digests): (Vec<_>, Vec<_>) =
-            words.iter().map(|word| word.to_lowercase()).partition(|word| word == "--destructive");
-        let [digest] = digests.as_slice() else { return None };
-        let digest = digest.strip_prefix("sha256:").unwrap_or(digest);
-        (DIGEST_DIGITS.contains(&digest.len()) && digest.bytes().all(|b| b.is_ascii_hexdigit()))
-            .then(|| {
-                Self::Approve(Approve { digest: digest.to_owned(), destructive: !flags.is_empty() })
-            })
+    fn approve(words: Vec<String>) -> Result<Self, Misuse> {
+        let (flags, mut names): (Vec<_>, Vec<_>) =
+            words.into_iter().partition(|word| is_flag(word));
+        let digest = names.first().ok_or(Misuse::Approve)?.to_lowercase();
+        let digest = digest.strip_prefix("sha256:").unwrap_or(&digest).to_owned();
+        names.remove(0);
+        if !DIGEST_DIGITS.contains(&digest.len())
+            || !digest.bytes().all(|b| b.is_ascii_hexdigit())
+            || !flags.iter().all(|flag| flag.eq_ignore_ascii_case("--destructive"))
+        {
+            return Err(Misuse::Approve);
+        }
+        if flags.is_empty() && !names.is_empty() {
+            return Err(Misuse::NamesWithoutFlag);
+        }
+        Ok(Self::Approve(Approve { digest, destructive: !flags.is_empty(), names }))
     }
+}
+
+/// Whether a word starts with a hyphen, or with the dash that a phone makes of two.
+fn is_flag(word: &str) -> bool {
+    word.starts_with(['-', '—', '–'])
 }
 
 /// Writes the command as someone would type it.
@@ -130,8 +185,9 @@ impl fmt::Display for Command {
             Self::Plan(names) | Self::Apply(names) => {
                 names.iter().try_for_each(|name| write!(f, " {name}"))
             }
-            Self::Approve(Approve { digest, destructive }) => {
-                write!(f, " {digest}{}", if *destructive { " --destructive" } else { "" })
+            Self::Approve(Approve { digest, destructive, names }) => {
+                let flag = destructive.then(|| "--destructive".to_owned());
+                [digest].into_iter().chain(names).chain(&flag).try_for_each(|it| write!(f, " {it}"))
             }
             Self::Cancel | Self::Unlock | Self::Help => Ok(()),
         }
@@ -145,8 +201,11 @@ mod tests {
     #[test]
     fn reads_the_first_line() {
         let hex = "0123456789abcdef0123456789abcdef";
-        let approve =
-            |destructive| Some(Ok(Command::Approve(Approve { digest: hex.into(), destructive })));
+        let approve = |destructive| {
+            Some(Ok(Command::Approve(Approve { digest: hex.into(), destructive, names: vec![] })))
+        };
+        let narrowed =
+            Approve { digest: hex.into(), destructive: true, names: vec!["prod/Db".into()] };
         let apply = |names: &[&str]| {
             Some(Ok(Command::Apply(names.iter().map(|name| (*name).to_owned()).collect())))
         };
@@ -174,7 +233,16 @@ mod tests {
             ("no digest", "/approve", Some(Err(Misuse::Approve))),
             ("short digest", &format!("/approve {}", &hex[1..]), Some(Err(Misuse::Approve))),
             ("mistyped flag", &format!("/approve {hex} --destroy"), Some(Err(Misuse::Approve))),
-            ("flag on apply", "/apply --destructive", Some(Err(Misuse::Flag("apply")))),
+            ("flag on apply", "/apply --destructive", Some(Err(Misuse::Destructive("apply")))),
+            ("another tool's flag", "/plan -p topic", Some(Err(Misuse::Flag("plan")))),
+            ("a letter short", "/aply prod", Some(Err(Misuse::Misspelt("apply")))),
+            ("letters swapped", "/stackgate plna", Some(Err(Misuse::Misspelt("plan")))),
+            (
+                "narrowed flag",
+                &format!("/approve {hex} --destructive prod/Db"),
+                Some(Ok(Command::Approve(narrowed))),
+            ),
+            ("names alone", &format!("/approve {hex} prod"), Some(Err(Misuse::NamesWithoutFlag))),
             ("narrowed unlock", "/unlock app", Some(Err(Misuse::Arguments("unlock")))),
         ] {
             assert_eq!(Command::parse(text), expected, "{case}");

@@ -130,6 +130,16 @@ impl Version {
                 environment.clone_from(merged);
             }
         }
+        for member in config.members.values_mut() {
+            let Some(environment) = rules.config.environments.get(&member.environment) else {
+                continue;
+            };
+            let merged = rules.config.member_of(&member.environment, &member.component);
+            let on_replace = merged.map_or(environment.on_replace, |it| it.on_replace);
+            if member.on_replace != on_replace {
+                Arc::make_mut(member).on_replace = on_replace;
+            }
+        }
         Arc::new(config)
     }
 

@@ -61,7 +61,7 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
     Ok(weigh(pull, plan, facts, &claims))
 }
 
-fn weigh(pull: &PullRequest<'_>, plan: Plan, mut facts: Facts, claims: &[Claim]) -> PlanStatus {
+fn weigh(pull: &PullRequest<'_>, mut plan: Plan, mut facts: Facts, claims: &[Claim]) -> PlanStatus {
     let us = pull.holder();
     let planned_at = pull.stored.latest().map_or(0, |latest| latest.planned_at);
     let (mut stale, mut diverged, mut unlocked) = Default::default();
@@ -75,6 +75,7 @@ fn weigh(pull: &PullRequest<'_>, plan: Plan, mut facts: Facts, claims: &[Claim])
         };
         map.insert(stack.clone(), holder.seen_from(&us.repository));
     }
+    gate::judge(&mut plan, &facts);
     PlanStatus {
         tallies: gate::tallies(&plan, &facts),
         unvetted: pull.is_unvetted() && !plan.members.is_empty(),

@@ -129,7 +129,7 @@ pub fn named(version: &Version, given: &[String]) -> Result<Option<BTreeSet<Memb
     }
     let known = match config.members.len() {
         0 => format!("`{FILE}` has no components."),
-        _ => format!("The members are {}.", names(config.members.keys())),
+        _ => format!("The stacks are {}.", names(config.members.keys())),
     };
-    Err(format!("no member, component or environment is called {}. {known}", names(unknown)))
+    Err(format!("no stack, component or environment is called {}. {known}", names(unknown)))
 }

@@ -37,6 +37,7 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
     let has_content = !(plan.members.is_empty() && plan.problems.is_empty());
     let has_comment = has_content || pull.comments.plan().is_some();
     let body = has_comment.then(|| render::comment(plan, &context));
+    pull.stored.show_destructive(plan);
     if pull.is_open() {
         let waiting = status.members_due(&ApplyTiming::AfterMerge);
         pull.stored.expect_merge(&commits.rules.id, &waiting);

@@ -239,7 +239,11 @@ impl PlanStatus {
     pub fn approve_command(&self, refusals: &[Refusal]) -> Option<Command> {
         let mut reasons = refusals.iter().map(|refusal| &refusal.reason);
         let destructive = reasons.clone().any(|reason| matches!(reason, Reason::Destructive(_)));
-        let approve = Approve { digest: self.plan.digest().short().to_string(), destructive };
+        let approve = Approve {
+            digest: self.plan.digest().short().to_string(),
+            destructive,
+            names: Vec::new(),
+        };
         reasons.any(Reason::wants_approval).then_some(Command::Approve(approve))
     }
 

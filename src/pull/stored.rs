@@ -130,6 +130,13 @@ impl<'a> StoredPull<'a> {
         Ok(())
     }
 
+    /// Notes which addresses the comment is about to show as destructive.
+    pub fn show_destructive(&mut self, plan: &Plan) {
+        let shown =
+            |it: &MemberPlan| Some((it.pending()?.digest(), it.impacts.destructive.clone()));
+        self.state.destructive = plan.members.iter().filter_map(shown).collect();
+    }
+
     /// Notes what a merge would find: the default branch's commit, and whether any member waits.
     pub fn expect_merge(&mut self, rules: &CommitSha, waiting: &BTreeSet<MemberName>) {
         self.state.rules = Some(rules.clone());

@@ -18,7 +18,8 @@ pub enum Trigger {
     Replan,
     /// Something has happened to a stack that it plans.
     Refresh,
-    Reviewed(PullReview),
+    /// With the command that is in the review's text, if any.
+    Reviewed(PullReview, Option<Misuse>),
     /// A merge queue waits for statuses on this commit.
     Enqueued(CommitSha),
     Command(CommandComment),
@@ -67,9 +68,16 @@ impl Trigger {
                 PullAction::Closed => Self::Closed,
                 PullAction::Merged => Self::Merged(sender.actor()),
             },
-            EventKind::Comment { id, at, action: CommentAction::Created { command }, .. } => {
+            EventKind::Comment {
+                id,
+                at,
+                action: CommentAction::Created { command, stray },
+                ..
+            } => {
+                let command = command.and_then(|line| Command::parse(&line));
+                let command = command.or_else(|| Misuse::misplaced(&stray).map(Err));
                 // Our own comments come back as events too, so no bot is obeyed.
-                let command = Command::parse(&command.filter(|_| !sender.is_bot())?)?;
+                let command = command.filter(|_| !sender.is_bot())?;
                 let (at, sender) = (at.as_second(), sender.clone());
                 Self::Command(CommandComment { id, at, sender, command })
             }
@@ -78,9 +86,14 @@ impl Trigger {
                 let (at, deleted) = (at.as_second(), action == CommentAction::Deleted);
                 Self::CommentChanged(CommentChange { id, at, author, by: sender.actor(), deleted })
             }
-            // Each reply to a line comment is a review, and takes no side.
-            EventKind::Review { review, .. } if review.state == ReviewState::Other => return None,
-            EventKind::Review { review, .. } => Self::Reviewed(review),
+            EventKind::Review { review, stray, .. } => {
+                let misplaced = Misuse::misplaced(&stray).filter(|_| !sender.is_bot());
+                // Each reply to a line comment is a review, and takes no side.
+                if review.state == ReviewState::Other && misplaced.is_none() {
+                    return None;
+                }
+                Self::Reviewed(review, misplaced)
+            }
             EventKind::MergeGroup { head, .. } => Self::Enqueued(head),
             EventKind::Rerun { .. } => Self::Replan,
             EventKind::Push { .. } => return None,
@@ -94,7 +107,7 @@ impl Trigger {
                 Class::Plan
             }
             Self::Merged(_) => Class::Apply,
-            Self::Refresh | Self::Reviewed(_) | Self::Enqueued(_) | Self::CommentChanged(_) => {
+            Self::Refresh | Self::Reviewed(..) | Self::Enqueued(_) | Self::CommentChanged(_) => {
                 Class::Quick
             }
             Self::Command(comment) => match comment.command {

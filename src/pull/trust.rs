@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::command::{Approve, Command};
-use crate::gate::{ApprovalEvent, ApprovalKind, PublishedPlan, reviewed};
+use crate::config::ALL;
+use crate::gate::{ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed};
 use crate::github::{Comment, PullReview, ReviewState};
-use crate::model::{CommitSha, Digest};
+use crate::model::{CommitSha, Digest, MemberName};
 
 /// The id of the approval event that a comment makes.
 pub fn comment_event(id: i64) -> String {
@@ -45,7 +46,7 @@ impl Evidence<'_> {
                 id: comment_event(comment.id),
                 login: comment.user.as_ref().filter(|user| !user.is_bot())?.actor(),
                 at: comment.created_at.as_second(),
-                stance: approval_by(self.published, &approve)?,
+                stance: approval_by(self.published, &approve, &FlagLimits::new()).ok()?,
             })
         };
         let comments = self.comments.iter().filter(|it| unedited.get(&it.id) == Some(&it.body));
@@ -57,8 +58,11 @@ impl Evidence<'_> {
         let user = review.user.as_ref().filter(|user| !user.is_bot())?;
         let at = review.submitted_at.filter(|_| review.state == ReviewState::Approved)?.as_second();
         let digests = review.commit_id.as_ref().map(|commit| reviewed(self.published, commit, at));
-        let stance =
-            ApprovalKind::Approve { digests: digests.unwrap_or_default(), destructive: false };
+        let stance = ApprovalKind::Approve {
+            digests: digests.unwrap_or_default(),
+            destructive: false,
+            limits: FlagLimits::new(),
+        };
         Some(ApprovalEvent { id: review_event(review.id), login: user.actor(), at, stance })
     }
 }
@@ -73,11 +77,36 @@ fn withdrawal(review: &PullReview, dismissed: i64) -> Option<ApprovalEvent> {
     Some(ApprovalEvent { id, login, at, stance: ApprovalKind::Withdraw })
 }
 
-/// Says what an `/approve` approves. Returns `None` where no published plan has its digest.
-pub fn approval_by(published: &[PublishedPlan], approve: &Approve) -> Option<ApprovalKind> {
-    let plans = published.iter().filter(|plan| plan.digest.hex().starts_with(&approve.digest));
-    let digests = plans.max_by_key(|plan| plan.members.len())?.members.values().copied().collect();
-    Some(ApprovalKind::Approve { digests, destructive: approve.destructive })
+/// Says what an `/approve` approves, or why it approves nothing. `shown` has the addresses that the
+/// comment last showed as destructive, and is empty where the host does not keep them.
+pub fn approval_by(
+    published: &[PublishedPlan],
+    Approve { digest, destructive, names }: &Approve,
+    shown: &FlagLimits,
+) -> Result<ApprovalKind, String> {
+    let plans = published.iter().filter(|plan| plan.digest.hex().starts_with(digest));
+    let unknown =
+        "no plan of this pull request has that digest. Copy the command from the plan comment.";
+    let members = &plans.max_by_key(|plan| plan.members.len()).ok_or(unknown)?.members;
+    let is_named = |member: &MemberName, name: &String| {
+        [ALL, member.as_str()].into_iter().chain(member.as_str().split('/')).any(|it| it == name)
+    };
+    if let Some(name) = names.iter().find(|name| !members.keys().any(|it| is_named(it, name))) {
+        return Err(format!(
+            "`{name}` names no stack of that plan. It has {}.",
+            super::names(members.keys())
+        ));
+    }
+    let limit = |(member, digest): (&MemberName, &Digest)| {
+        let is_meant = names.is_empty() || names.iter().any(|name| is_named(member, name));
+        let allowed = shown.get(digest).filter(|_| is_meant).cloned().unwrap_or_default();
+        (*destructive && !(is_meant && shown.is_empty())).then_some((*digest, allowed))
+    };
+    Ok(ApprovalKind::Approve {
+        digests: members.values().copied().collect(),
+        destructive: *destructive,
+        limits: members.iter().filter_map(limit).collect(),
+    })
 }
 
 /// The members' digests that had been shown by the time `at`.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::escape::plain;
-use super::report::Report;
+use super::report::TopLines;
 use super::{PullContext, comment, plan_status};
 use crate::model::prose::clip;
 use crate::model::{Plan, Problem, Severity};
@@ -50,7 +50,8 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckOutput {
     let problems: BTreeSet<_> =
         plan.problems.iter().chain(plan.members.iter().flat_map(|m| &m.problems)).collect();
     let (errors, others): (Vec<_>, Vec<_>) = problems.into_iter().partition(|p| p.is_error());
-    let risks = Report::new(plan, None).risks.into_iter().map(|risk| {
+    let top = TopLines::new(plan);
+    let risks = top.warnings().map(|risk| {
         let title = if risk.is_grave() { "Can lose data" } else { "Destructive change" };
         Annotation::new(
             &risk.place.file,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use askama::Template;
+use itertools::Itertools;
 
 use super::escape::Text;
 use super::order::Order;
@@ -113,7 +114,7 @@ impl<'a> CommentContent<'a> {
         let next = pull.next.clone().unwrap_or_default();
         Self {
             pull,
-            report: Report::new(plan, pull.live),
+            report: Report::folded(plan, pull.live),
             notices: texts(&pull.notices),
             next: next.summary.into(),
             reasons: texts(&next.reasons),
@@ -157,14 +158,10 @@ impl CommentPage<'_> {
         Cut::new(items, self.budget.asides)
     }
 
-    /// The table's rows, by name. Where some must go, the quiet ones do.
+    /// The table's rows. Where some must go, the quiet ones do.
     fn rows(&self) -> Vec<&Row> {
-        let mut rows: Vec<_> = self.report.rows.iter().collect();
-        if rows.len() > self.budget.rows {
-            rows.sort_by_key(|row| Reverse(row.tone));
-            rows.truncate(self.budget.rows);
-        }
-        rows
+        let rows = self.report.rows.iter().enumerate().sorted_by_key(|(_, row)| Reverse(row.tone));
+        rows.take(self.budget.rows).sorted_by_key(|(at, _)| *at).map(|(_, row)| row).collect()
     }
 
     fn sections(&self) -> &[Section] {

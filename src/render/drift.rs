@@ -108,7 +108,7 @@ fn lines(member: &MemberDrift) -> Vec<ListItem> {
             .map(|it| format!(" It was applied from {it}, which is not merged."));
         lines.push((0, format!("{}{}", unapplied(spec), cause.unwrap_or_default())));
         if spec.operation == Operation::Update {
-            lines.extend(spec.entries.iter().map(|it| (1, entry(it))));
+            lines.extend(plan.impacts.expected(&spec.entries).iter().map(|it| (1, entry(it))));
         }
     }
     lines
@@ -164,7 +164,7 @@ pub fn json(drift: &Drift) -> Value {
             "resources": member.resources.iter().map(resource_json).collect::<Value>(),
             "differs": plan.spec().map(Spec::has_changes),
             "operation": plan.spec().map(|spec| spec.operation),
-            "entries": json::entries(plan.spec().map_or(&[], |spec| &spec.entries)),
+            "entries": json::entries(plan.spec().map_or(&[], |spec| &spec.entries), &plan.impacts),
             "problems": plan.problems,
         })
     };

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::impact::impact_of;
+use crate::model::impact::Impacts;
 use crate::model::{
     Counts, Entry, EntrySource, MASK, MemberPlan, Outcome, Plan, Shown, Status, ValueChange,
 };
@@ -47,7 +49,8 @@ fn planned_member(member: &MemberPlan) -> Value {
     json["capabilities"] =
         json!(spec.iter().flat_map(|spec| &spec.settings.capabilities).collect::<Vec<_>>());
     json["counts"] = counts(spec.and_then(|spec| spec.counts()));
-    json["entries"] = entries(spec.map_or(&[], |spec| &spec.entries));
+    json["entries"] = entries(spec.map_or(&[], |spec| &spec.entries), &member.impacts);
+    json["destructive"] = json!(member.impacts.destructive);
     json["parameter_changes"] = changes(&member.parameter_changes);
     json["output_changes"] = changes(spec.map_or(&no_outputs, |spec| &spec.outputs));
     json["setting_changes"] = changes(&member.setting_changes);
@@ -62,7 +65,7 @@ pub fn counts(counts: Option<Counts>) -> Value {
     })
 }
 
-pub fn entries(entries: &[Entry]) -> Value {
+pub fn entries(entries: &[Entry], impacts: &Impacts) -> Value {
     let entry = |entry: &Entry| {
         json!({
             "address": entry.address,
@@ -72,6 +75,7 @@ pub fn entries(entries: &[Entry]) -> Value {
             "attributes": entry.attributes,
             "forced_by": entry.forced_by,
             "fate": entry.fate,
+            "impact": impact_of(entry, impacts.of(&entry.address)),
         })
     };
     entries.iter().map(entry).collect()

@@ -27,7 +27,7 @@ pub use forecast::forecast;
 pub use order::Order;
 pub use pull::{Live, NextStep, PullContext, ShownApproval};
 pub use status::{apply_status, plan_status, status_text};
-pub use terminal::text;
+pub use terminal::{Extent, text};
 
 use crate::model::Plan;
 

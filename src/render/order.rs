@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::graph::{Edges, order};
 use crate::model::prose::clip;
-use crate::model::{MemberName, Plan};
+use crate::model::{MemberName, MemberPlan, Plan};
 
 /// Past this a Mermaid picture is a tangle.
 const MERMAID_EDGES: usize = 60;
@@ -38,6 +40,12 @@ impl Order {
         }
         steps.iter_mut().for_each(|step| step.sort_unstable());
         Self { edges, steps }
+    }
+
+    /// Lists the plan's members in this order, or by name where there is a cycle.
+    pub fn members<'a>(&self, plan: &'a Plan) -> impl Iterator<Item = &'a MemberPlan> {
+        let ordered = self.steps.iter().flatten().copied().chain(0..plan.members.len());
+        ordered.unique().map(|at| &plan.members[at])
     }
 
     /// The lines of a flowchart; none where there is nothing, or too much, to draw.

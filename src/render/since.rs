@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::ShownApproval;
 use super::escape::Text;
-use super::report::listed;
+use super::report::{listed, shown};
 use crate::model::prose::code;
-use crate::model::{Action, MemberPlan, Plan, Spec, Status};
+use crate::model::{Action, Address, MemberPlan, Plan, Status};
 
 pub(super) fn since(previous: &Plan, plan: &Plan) -> Vec<Text> {
     let (mut new, mut same, mut lines) = (Vec::new(), Vec::new(), Vec::new());
@@ -43,7 +43,7 @@ fn difference(was: &MemberPlan, member: &MemberPlan) -> String {
     let mut parts = Vec::new();
     for action in [Action::Delete, Action::Replace, Action::Update, Action::Create, Action::Import]
     {
-        let (old, new) = (addresses(before, action), addresses(after, action));
+        let (old, new) = (addresses(was, action), addresses(member, action));
         if !new.is_subset(&old) {
             parts.push(format!("now {action}s {}", listed(new.difference(&old))));
         }
@@ -63,9 +63,9 @@ fn difference(was: &MemberPlan, member: &MemberPlan) -> String {
     if parts.is_empty() { "changes in another way".to_owned() } else { parts.join("; ") }
 }
 
-fn addresses(spec: &Spec, action: Action) -> BTreeSet<&str> {
-    let entries = spec.entries.iter().filter(|entry| entry.action == action);
-    entries.map(|entry| entry.address.as_str()).collect()
+fn addresses(member: &MemberPlan, action: Action) -> BTreeSet<Address> {
+    let entries = shown::entries_of(member).into_iter().filter(|entry| entry.action == action);
+    entries.map(|entry| entry.address).collect()
 }
 
 pub(super) fn approval(approval: &ShownApproval) -> Text {

@@ -1,8 +1,9 @@
 //! The descriptions of the two commit statuses.
 
 use super::escape::plain;
-use crate::model::prose::clip;
-use crate::model::{MemberPlan, Operation, Plan, Spec, Status};
+use super::report::shown;
+use crate::model::prose::{clip, counted};
+use crate::model::{Entry, MemberPlan, Operation, Plan, Spec, Status};
 
 const STATUS_CHARACTERS: usize = 140;
 
@@ -31,7 +32,7 @@ pub fn plan_status(plan: &Plan) -> String {
         format!(
             "{members}: {} to change, {} to destroy or replace{}",
             specs(Spec::has_changes),
-            specs(destroys),
+            count(plan, destroys),
             tail(&[
                 (specs(Spec::has_holes), "with holes"),
                 (unplanned(Status::Failed), "failed"),
@@ -67,8 +68,10 @@ pub fn apply_status(plan: &Plan) -> String {
     }
 }
 
-fn destroys(spec: &Spec) -> bool {
-    spec.operation == Operation::Destroy || spec.entries.iter().any(|e| e.destroys_or_replaces())
+fn destroys(member: &MemberPlan) -> bool {
+    let is_lost = |it: &Entry| it.destroys_or_replaces() && !shown::is_left_behind(it);
+    member.spec().is_some_and(|spec| spec.operation == Operation::Destroy)
+        || shown::entries_of(member).iter().any(is_lost)
 }
 
 fn count(plan: &Plan, test: impl Fn(&MemberPlan) -> bool) -> usize {
@@ -79,9 +82,4 @@ fn tail(parts: &[(usize, &str)]) -> String {
     let parts: Vec<_> =
         parts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("; {n} {what}")).collect();
     parts.concat()
-}
-
-/// Counts a noun: `1 member`, `2 members`.
-pub(super) fn counted(n: usize, noun: &str) -> String {
-    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }

@@ -6,7 +6,7 @@ use super::comment::{footer, tidy};
 use super::escape::Text;
 use super::order::Order;
 use super::report::{Report, Tone};
-use crate::model::Plan;
+use crate::model::{Plan, Status};
 
 #[derive(Template)]
 #[template(path = "terminal.txt")]
@@ -19,15 +19,37 @@ struct Terminal {
     footer: Text,
 }
 
+/// How much of a plan is printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// All but each stack's own values.
+    Summary,
+    /// What an apply did, and the new plan of any member that it paused.
+    Results,
+}
+
 /// Renders a plan for a terminal, with the same content as the comment.
-pub fn text(plan: &Plan, colour: bool) -> String {
-    let report = Report::new(plan, None);
+pub fn text(plan: &Plan, extent: Extent, colour: bool) -> String {
+    let mut report = Report::folded(plan, None);
+    match extent {
+        Extent::Whole => {}
+        Extent::Summary => report.sections.clear(),
+        Extent::Results => {
+            let paused = plan.members.iter().filter(|member| member.status() == Status::Paused);
+            let Report { sections, security, security_omitted, top, .. } = Report::folded(
+                &Plan { members: paused.cloned().collect(), problems: Vec::new() },
+                None,
+            );
+            report = Report { sections, security, security_omitted, top, ..report };
+        }
+    }
     let has_specs = plan.members.iter().any(|member| member.spec().is_some());
     let terminal = Terminal {
         table: table(&report, has_specs),
         report,
         colour,
-        steps: steps(plan),
+        steps: if extent == Extent::Results { Vec::new() } else { steps(plan) },
         footer: if has_specs { footer(plan, "").replace('`', "").into() } else { Text::default() },
     };
     tidy(&terminal.to_string())

@@ -1,6 +1,10 @@
 //! The differences between two trees, each at the deepest path that holds it.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::ops::Range;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::tree::{Fields, ValueTree};
 use crate::model::prose::clip;
@@ -12,6 +16,8 @@ const VALUE_CHARACTERS: usize = 301;
 const LINE_CHARACTERS: usize = 80;
 /// What is kept of the start that two long values share.
 const CONTEXT_CHARACTERS: usize = 20;
+/// Two texts of 5,000 lines. Longer ones are shown as replaced whole, which takes no time to find.
+const COMPARED_PAIRS: usize = 25_000_000;
 
 /// Lists the differences between a resource's values before and after.
 pub fn diff(before: &Fields, after: &Fields) -> Vec<PropertyChange> {
@@ -55,9 +61,10 @@ impl PropertyChanges {
     /// Items that both sides have are passed over, so that an insertion is one change.
     fn items(&mut self, path: &str, before: &[ValueTree], after: &[ValueTree]) {
         let (gone, new) = unmatched(before, after, ValueTree::stays);
-        if gone.is_empty() && new.is_empty() {
+        let kept = before.len() - gone.len();
+        if kept == before.len().max(after.len()) || kept > kept_in_order(before, after) {
             let show = |items: &[ValueTree]| Some(ValueTree::List(items.to_vec()).show());
-            return self.push(&format!("{path} (order)"), show(before), show(after));
+            self.push(&format!("{path} (order)"), show(before), show(after));
         }
         // An item without a partner may be the other side's secret in another position.
         let secret = gone.iter().chain(&new).any(|(_, item)| matches!(item, ValueTree::Masked(_)));
@@ -76,15 +83,18 @@ impl PropertyChanges {
         if let (Some(was), Some(is)) = (was, is)
             && was.len().max(is.len()) > 1
         {
-            let (gone, new) = unmatched(&was, &is, |a, b| a == b);
+            // A line that moves is taken out at one place and put in at another.
+            let (edits, count) = (edits(&was, &is), self.0.len());
             let quote = |line: &str| Some(serde_json::Value::from(line).to_string());
-            for (at, line) in &gone {
-                self.push(&format!("{path} line {}", at + 1), quote(line), None);
+            for (gone, new) in edits {
+                for at in gone {
+                    self.push(&format!("{path} line {}", at + 1), quote(was[at]), None);
+                }
+                for at in new {
+                    self.push(&format!("{path} line {}", at + 1), None, quote(is[at]));
+                }
             }
-            for (at, line) in &new {
-                self.push(&format!("{path} line {}", at + 1), None, quote(line));
-            }
-            if !gone.is_empty() || !new.is_empty() {
+            if self.0.len() > count {
                 return;
             }
         }
@@ -111,6 +121,23 @@ impl PropertyChanges {
             after: after.map(shorten),
         });
     }
+}
+
+/// The positions that each edit takes out of `before` and puts into `after`.
+fn edits<T: Hash + Ord>(before: &[T], after: &[T]) -> Vec<(Range<usize>, Range<usize>)> {
+    if before.len().saturating_mul(after.len()) > COMPARED_PAIRS && before != after {
+        return vec![(0..before.len(), 0..after.len())];
+    }
+    let steps = capture_diff_slices(Algorithm::Myers, before, after).into_iter();
+    let edits = steps.filter(|step| step.tag() != DiffTag::Equal);
+    edits.map(|step| (step.old_range(), step.new_range())).collect()
+}
+
+/// How many items of `before` are in `after` in the same order.
+fn kept_in_order(before: &[ValueTree], after: &[ValueTree]) -> usize {
+    let first_like = |item| before.iter().position(|old| old == item || old.stays(item));
+    let [was, is] = [before, after].map(|items| Vec::from_iter(items.iter().map(first_like)));
+    before.len() - edits(&was, &is).iter().map(|(gone, _)| gone.len()).sum::<usize>()
 }
 
 /// Splits a value into lines. Returns `None` where it is not text.

@@ -13,6 +13,8 @@ mod tree;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use crate::catalog::Schemas;
+use crate::forecast::Movement;
 use crate::model::review::{Detail, PropertyChange, Review, SourceLine};
 use crate::model::{Action, Address, Entry};
 use crate::template::StackInputs;
@@ -31,7 +33,7 @@ pub struct Reported {
     pub after: Option<serde_json::Value>,
 }
 
-/// Makes the review of a change. `after` is `None` where the stack is deleted. `reported` is by
+/// Makes the review of what a change may really do. `after` is `None` where the stack is deleted. `reported` is by
 /// address, and empty for a forecast.
 pub fn review(
     before: Option<&StackInputs>,
@@ -42,7 +44,9 @@ pub fn review(
     if entries.is_empty() {
         return Review::default();
     }
-    let sides = Sides::new(before, after, entries);
+    let (stack, schemas) =
+        (after.map(StackInputs::evaluate).unwrap_or_default(), Schemas::default());
+    let sides = Sides::new(before, after, Movement::new(&stack, entries, &schemas));
     let (mut pairs, mut security) = (Vec::new(), Vec::new());
     for entry in entries {
         let pair = sides.pair(entry, reported.get(&entry.address));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::sides::Pair;
 use super::tree::{Fields, ValueTree};
+use crate::catalog::{Effect, Row};
 use crate::model::review::Rename;
 use crate::model::{Action, Entry};
 
@@ -14,7 +15,9 @@ const ALIKE: usize = 50;
 /// Pairs the deletes and creates that look like one resource under a new logical id.
 pub fn renames(pairs: &[(&Entry, Pair)]) -> Vec<Rename> {
     let with = |action, side: fn(&Pair) -> &Fields| -> Vec<_> {
-        let pairs = pairs.iter().filter(|(entry, _)| entry.action == action);
+        // A hashed logical id is meant to change.
+        let is_hashed = |it: &Entry| Row::says(&it.resource_type, "*", Effect::HashedId);
+        let pairs = pairs.iter().filter(|(entry, _)| entry.action == action && !is_hashed(entry));
         pairs.map(|(entry, pair)| (*entry, leaves(side(pair)))).collect()
     };
     let created = with(Action::Create, |pair| &pair.after);

@@ -3,10 +3,9 @@
 //! The evaluator comes first: it knows what is secret, and the values view shows the old value of
 //! an attribute that is about to move. The values view fills in what the evaluator cannot know.
 
-use std::collections::BTreeMap;
-
 use super::Reported;
 use super::tree::{Fields, ValueTree};
+use crate::forecast::Movement;
 use crate::masking::{MaskedSide, Reach};
 use crate::model::{Action, Address, Entry};
 use crate::template::{Origin, Resource, StackInputs, Unknown};
@@ -15,7 +14,7 @@ use crate::template::{Origin, Resource, StackInputs, Unknown};
 pub struct Sides<'a> {
     pub before: Option<MaskedSide>,
     pub after: Option<MaskedSide>,
-    actions: BTreeMap<&'a Address, Action>,
+    movement: Movement<'a>,
     reach: Reach,
 }
 
@@ -30,28 +29,24 @@ impl<'a> Sides<'a> {
     pub fn new(
         before: Option<&StackInputs>,
         after: Option<&StackInputs>,
-        entries: &'a [Entry],
+        movement: Movement<'a>,
     ) -> Self {
         Self {
             before: before.map(|side| MaskedSide::new(side, after)),
             after: after.map(|side| MaskedSide::new(side, before)),
-            actions: entries.iter().map(|entry| (&entry.address, entry.action)).collect(),
+            movement,
             reach: before.into_iter().chain(after).map(Reach::of).max().unwrap_or(Reach::Nowhere),
         }
     }
 
     /// Returns what the change does to the resource at an address.
     pub fn action(&self, address: &Address) -> Option<Action> {
-        self.actions.get(address).copied()
+        self.movement.entry(address).map(|entry| entry.action)
     }
 
     /// Whether the change may give a `Ref` or an attribute another value.
     pub fn moves(&self, origin: &Origin) -> bool {
-        match origin.resource().and_then(|address| self.action(address)) {
-            Some(Action::Update | Action::Import) => matches!(origin, Origin::Attribute(..)),
-            Some(_) => true,
-            None => false,
-        }
+        self.movement.moves(origin)
     }
 
     /// Returns an entry's values, or `None` where neither source has the resource.

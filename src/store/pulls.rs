@@ -9,6 +9,7 @@ use sqlx::AssertSqlSafe;
 
 use super::sql::{Statement, Value, Values, bind};
 use super::{Store, WritePermit};
+use crate::gate::FlagLimits;
 use crate::model::{
     CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey, source_stacks,
 };
@@ -66,6 +67,8 @@ pub struct PullState {
     /// Something was left for the merge to apply, so the merge commit gets the apply's status too.
     pub after_merge: bool,
     pub closed: bool,
+    /// The addresses that the plan comment shows as destructive, which are all that the flag allows.
+    pub destructive: FlagLimits,
 }
 
 /// The plan comment, as it was written. Times are GitHub's, in seconds.

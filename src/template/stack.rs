@@ -30,6 +30,14 @@ pub struct EvaluatedStack {
     pub(super) checked: OnceLock<Vec<Problem>>,
 }
 
+impl EvaluatedStack {
+    /// Whether the resources that are written keep their meaning: no macro can rewrite them, and
+    /// the evaluation came to its end.
+    pub fn is_as_written(&self) -> bool {
+        !self.gaps.iter().any(|gap| matches!(gap.kind, GapKind::Rewritten | GapKind::TooLarge))
+    }
+}
+
 /// A part of a stack that the evaluator cannot work out.
 #[derive(Debug, Clone)]
 pub struct EvaluationGap {

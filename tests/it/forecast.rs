@@ -298,3 +298,33 @@ async fn seven_real_stacks_are_wired_by_their_imports_alone() {
         assert!(list(&member["edges"]).all(|edge| edge["kind"] == "import"), "{member}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
+async fn real_edits_need_the_flag_only_where_they_can_hurt() {
+    let (project, mut mild, mut flagged) = (topic(), 0, Vec::new());
+    for edit in fs::read_dir(test_data("edits"))
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .filter(|it| it.is_dir())
+    {
+        let mut command = project.command(testkit::tools::stackgate());
+        let line = "forecast --region us-east-1 --format json --on-replace protect --before before.yaml \
+                    --before-parameters before-parameters.json --after after.yaml --parameters after-parameters.json";
+        let json = Run::of(command.current_dir(&edit).args(line.split_whitespace())).await.json();
+        let is_sure = |it: &&Value| {
+            it["certain"] == true && ["replace", "delete"].contains(&&*text(&it["action"]))
+        };
+        for entry in list(&json["entries"]).filter(is_sure) {
+            let is_stateful =
+                ["AWS::EC2::Instance", "AWS::S3::Bucket"].contains(&&*text(&entry["type"]));
+            let is_flagged = list(&json["destructive"]).any(|it| *it == entry["address"]);
+            assert!(is_flagged || !is_stateful || entry["fate"] == "retained", "{edit:?}: {entry}");
+        }
+        if list(&json["entries"]).count() > 0 && !list(&json["entries"]).any(|it| is_sure(&it)) {
+            mild += 1;
+            flagged.extend(list(&json["destructive"]).next().map(|it| (edit, it.clone())));
+        }
+    }
+    assert!(mild >= 44 && flagged.len() <= 3, "of {mild}: {flagged:#?}");
+}

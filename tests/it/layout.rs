@@ -17,13 +17,14 @@ const IMPORTS: &[(&str, &str)] = &[
     ("package", "model files catalog template"),
     ("graph", "model files template config package"),
     ("forecast", "model catalog template"),
+    ("impact", "model catalog template config forecast"),
     ("masking", "model catalog template config graph forecast"),
-    ("review", "model template forecast masking"),
-    ("planner", "model catalog template config package graph forecast masking review"),
-    ("gate", "model files catalog config"),
-    ("render", "model graph gate"),
+    ("review", "model catalog template forecast masking"),
+    ("planner", "model catalog template config package graph forecast impact masking review"),
+    ("gate", "model files config impact"),
+    ("render", "model catalog graph impact"),
     ("aws", "model catalog package review planner"),
-    ("engine", "model files catalog template config package graph masking planner gate aws"),
+    ("engine", "model files catalog template config package graph impact masking planner gate aws"),
     ("github", "model render"),
     ("store", "model gate engine github"),
     ("pull", "model files source config graph gate render aws engine github store"),
@@ -32,13 +33,13 @@ const IMPORTS: &[(&str, &str)] = &[
     ("setup", "model files template source config package aws engine github store server"),
     (
         "cli",
-        "model catalog template source config package graph forecast masking review planner gate render engine store pull server action setup",
+        "model catalog template source config package graph forecast impact masking review planner gate render engine store pull server action setup",
     ),
 ];
 
 /// The folders that only decide, and leave I/O to their callers.
 const PURE: &str =
-    "model files catalog template config graph forecast masking review planner gate render";
+    "model files catalog template config graph forecast impact masking review planner gate render";
 
 fn rust_files(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

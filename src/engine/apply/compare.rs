@@ -24,6 +24,12 @@ pub fn compare(
     let trusted = cleared.trusted_values(left);
     let covered = covers(approved, &held, &now.provenance, &trusted);
     let mut differences = covered.err().unwrap_or_default();
+    // No digest binds the impacts, so they are worked out again for what is to be executed.
+    if differences.is_empty() && !spec.has_holes() {
+        let unallowed = cleared.unallowed(now).into_iter();
+        differences
+            .extend(unallowed.map(|it| format!("it {it}, which no `--destructive` allowed")));
+    }
     let is_filled = approved.has_holes() && !spec.has_holes();
     if is_filled && spec.has_changes() && !cleared.within_forecast() {
         let why = "its inputs are known now, and its environment has `holes: reapprove`";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::event_log::StackEvents;
 use crate::aws::StackEvent;
-use crate::catalog::{NESTED_STACK, Schema, holds_data, is_custom};
+use crate::catalog::{Holds, NESTED_STACK, Schema, is_custom};
 use crate::model::effects::{
     Effects, Leftover, ReplacementResult, ResourceChange, UnapprovedReplacement,
 };
@@ -97,7 +97,7 @@ impl Allowance<'_> {
     fn lets_id_change(&self, address: &Address, resource_type: &str) -> bool {
         let is_known = Schema::bundled(resource_type).is_some() && !is_custom(resource_type);
         let updates = |entry: &Entry| entry.address == *address && entry.action == Action::Update;
-        is_known && !holds_data(resource_type) && self.entries.iter().any(updates)
+        is_known && Holds::of(resource_type) != Holds::Data && self.entries.iter().any(updates)
     }
     fn foresees(&self, address: &Address, resource_type: &str, action: Action) -> bool {
         let covers = |entry: &Entry| {

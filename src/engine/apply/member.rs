@@ -83,6 +83,9 @@ impl MemberApply<'_> {
         };
         // Alone, it cannot see the edges that the order of the whole plan gave it.
         planned.plan.edges = approved.edges;
+        if let MemberPlan { state: MemberState::Planned(spec), impacts, .. } = &mut planned.plan {
+            self.cleared.impact_rules().judge(spec, impacts);
+        }
         Ok(compare(self.cleared, &planned.plan, &self.left).map_continue(|()| planned))
     }
 
@@ -127,7 +130,7 @@ impl MemberApply<'_> {
             unread_secrets: planned.secrets.unread.clone(),
             unread_deployed_secrets: deployed.unread,
             secret_readers: planned.secret_readers(),
-            replacement_rules: self.cleared.replacement_rules().clone(),
+            replacement_rules: self.cleared.impact_rules().clone(),
             secret_outputs: planned.secrets.outputs.clone(),
             token: request_token(),
             started: jiff::Timestamp::now().as_second(),

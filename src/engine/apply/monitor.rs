@@ -15,7 +15,7 @@ use crate::engine::journal::Request;
 use crate::engine::session::EngineSession;
 use crate::masking::Secrets;
 use crate::model::effects::Effects;
-use crate::model::{Activity, Entry, Failure, Operation, ProgressEvent};
+use crate::model::{Action, Activity, Entry, Failure, Operation, ProgressEvent};
 
 /// The least time between looks at an update's events. Others, which cannot be cancelled, are looked
 /// at half as often.
@@ -223,8 +223,20 @@ impl<'a> Monitor<'a> {
     /// The effects so far, with nothing masked.
     fn raw_effects(&self) -> Effects {
         let execution = self.execution;
+        // What was shown as an echo, or as an update in place, may not be replaced.
+        let shown = |listed: &Entry| {
+            let update =
+                || Entry::new(listed.address.clone(), &listed.resource_type, Action::Update);
+            execution
+                .member
+                .impacts
+                .of(&listed.address)
+                .expected(listed)
+                .cloned()
+                .unwrap_or_else(update)
+        };
         let allowance = Allowance {
-            entries: self.entries(),
+            entries: &Vec::from_iter(self.entries().iter().map(shown)),
             deletes_stack: execution.request() == Some(Request::DeleteStack),
             replaces_freely: &|kind| execution.replacement_rules.replaces_freely(kind),
         };

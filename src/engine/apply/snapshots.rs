@@ -9,7 +9,7 @@ use crate::aws::AwsClients;
 use crate::catalog::SnapshotKind;
 use crate::engine::session::EngineSession;
 use crate::engine::unique_id;
-use crate::gate::{Cleared, entry_holds_data};
+use crate::gate::Cleared;
 use crate::model::{Activity, Entry, Snapshot};
 use crate::planner::context::Planned;
 
@@ -27,9 +27,10 @@ pub async fn take(
     let spec = planned.plan.spec().context("it has no plan")?;
     let Some(stack) = &planned.analysis.stack else { return Ok(Vec::new()) };
     let wanted = |entry: &&Entry| {
-        entry.destroys_or_replaces()
+        let assessment = planned.plan.impacts.of(&entry.address);
+        assessment.proved.of(entry).is_some_and(Entry::destroys_or_replaces)
             && cleared.snapshots().contains(&entry.address)
-            && entry_holds_data(&planned.plan, entry)
+            && !assessment.in_cluster
     };
     let taken = spec.entries.iter().filter(wanted).map(async |entry| {
         let address = entry.address.clone();

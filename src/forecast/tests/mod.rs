@@ -1,4 +1,5 @@
 mod bound;
+mod omissions;
 mod outputs;
 mod rules;
 mod unlisted;

@@ -1,6 +1,8 @@
 use super::{entries, summary};
 use crate::catalog::Schemas;
 use crate::forecast::{deletion, forecast, hazards};
+use crate::impact::ImpactRule;
+use crate::impact::tests::judged;
 use crate::model::Fate;
 use crate::template::tests::{hole, side};
 use crate::template::{Given, Lookup, StackInputs};
@@ -302,13 +304,21 @@ fn a_replacement_under_the_same_name_is_caught() {
         ("Custom::Thing", "ServiceToken: @", Some("Warning")),
         ("AWS::IAM::Role", "RoleName: @, Path: @", None),
         ("AWS::IAM::Role", "Path: @", None),
+        ("AWS::RDS::DBInstance", "DBInstanceIdentifier: d, MultiAZ: @", None),
         ("AWS::IAM::Role", "RoleName: r, Description: @", None),
         ("AWS::ECS::TaskDefinition", "Family: f, Cpu: @", None),
     ] {
         let with = |value| {
             one(resource_type, &format!("Properties: {{{}}}", properties.replace('@', value)))
         };
-        let found = hazards(&with("a"), &with("b"), &entries(&with("a"), &with("b")));
+        let (before, after) = (with("a"), with("b"));
+        let (entries, impacts) = judged(&before, &after, ImpactRule::default());
+        let found = hazards(&before, &after, &entries, &impacts);
+        let is_harmless = !found.iter().any(|it| it.message.contains("too, or remove it"));
+        assert!(
+            is_harmless || resource_type.contains("IAM") || resource_type.contains("EC2"),
+            "{found:?}"
+        );
         assert_eq!(
             found.first().map(|it| format!("{:?}", it.severity)).as_deref(),
             expected,

@@ -98,6 +98,7 @@ fn approved(mut facts: Facts, plan: &Plan, logins: &[&str]) -> Facts {
         login: login.trim_end_matches('!').into(),
         digests: plan.members.iter().filter_map(MemberPlan::digest).collect(),
         destructive: login.ends_with('!'),
+        limits: BTreeMap::new(),
     }));
     facts
 }

@@ -121,7 +121,7 @@ impl Story {
             self.model.approve(who, member, version, destructive);
         }
         let digests = plan_of(versions).members.iter().filter_map(MemberPlan::digest).collect();
-        self.say(who, ApprovalKind::Approve { digests, destructive });
+        self.say(who, ApprovalKind::Approve { digests, destructive, limits: Default::default() });
     }
 
     fn review(&mut self, who: &'static str) {
@@ -140,7 +140,10 @@ impl Story {
             self.plan_again();
         }
         let digests = reviewed(&self.published, &commit.to_string().into(), at);
-        self.say(who, ApprovalKind::Approve { digests, destructive: false });
+        self.say(
+            who,
+            ApprovalKind::Approve { digests, destructive: false, limits: Default::default() },
+        );
     }
 
     fn restore(&mut self) {

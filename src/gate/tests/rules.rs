@@ -1,7 +1,7 @@
 //! Destructive changes, whose rules hold, and when a member's turn is.
 
 use super::*;
-use crate::catalog::holds_data;
+use crate::catalog::Holds;
 use crate::gate::{Behind, Stage, authorize_saved, remedy};
 use crate::model::Action::{Delete, Replace};
 use crate::model::Fate::{Deleted, Retained, Snapshotted};
@@ -86,7 +86,9 @@ fn the_stateful_types_go_beyond_cfn_lints() {
                  MemoryDB::Cluster ElastiCache::ServerlessCache RedshiftServerless::Namespace \
                  DocDBElastic::Cluster DSQL::Cluster Timestream::Table Cassandra::Table \
                  S3Tables::Table AmazonMQ::Broker";
-    types.split(' ').for_each(|name| assert!(holds_data(&format!("AWS::{name}")), "{name}"));
+    types
+        .split(' ')
+        .for_each(|name| assert_eq!(Holds::of(&format!("AWS::{name}")), Holds::Data, "{name}"));
 }
 
 #[test]
@@ -204,7 +206,7 @@ fn a_refusal_gives_every_reason() {
     insta::assert_snapshot!(verdict(&plan, &[], &facts), @r"
     The pull request is a draft. Mark it ready for review.
     `prod/app` has 0 of 1 approvals. `author` is the author, and does not count.
-    `prod/app` replaces `It` (`AWS::S3::Bucket`). That needs `/approve` with `--destructive`.
+    `prod/app` replaces `It` (`AWS::S3::Bucket`). That needs `/approve` with `--destructive`. `on_replace: protect` would still ask about this, but not about routine replacements.
     `prod/app` is locked by #7. Merge or close that pull request, or say `/unlock` there. If it is deleted, or stackgate no longer serves its repository, say `/unlock` here.
     ");
     assert_eq!(
@@ -217,9 +219,12 @@ fn a_refusal_gives_every_reason() {
 fn a_saved_plan_needs_the_flag_and_no_approval() {
     let (plan, rules) = (plan([doing(Replace, "SNS::Topic", Deleted)]), prod("approvals: 2").rules);
     assert!(
-        authorize_saved(&plan, &rules, false).unwrap_err()[0]
+        authorize_saved(&plan, &rules, &["prod/db".into()].into()).unwrap_err()[0]
             .to_string()
             .contains("`--destructive`")
     );
-    assert_eq!(authorize_saved(&plan, &rules, true).unwrap().members().len(), 1);
+    assert_eq!(
+        authorize_saved(&plan, &rules, &["prod/app".into()].into()).unwrap().members().len(),
+        1
+    );
 }

@@ -6,6 +6,7 @@ use super::deployed::DeployedState;
 use crate::forecast::{
     OutputPredictions, Prediction, RereadingStack, forecast, hazards, predict_outputs,
 };
+use crate::impact::{assess, stack_protections_removed};
 use crate::masking::{Secrets, hardened, published_secrets};
 use crate::model::{Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
@@ -36,8 +37,8 @@ impl MemberChange<'_> {
     ) -> Result<OutputPredictions, Halt> {
         let DeployedState { cx, node, definition, stack, previous, settings, .. } = self.deployed;
         let queries = &cx.queries;
-        plan.setting_changes =
-            changes::settings(settings, &changes::effective_settings(&spec.settings, settings));
+        let effective = changes::effective_settings(&spec.settings, settings);
+        plan.setting_changes = changes::settings(settings, &effective);
         let mut reported: &BTreeMap<Address, Reported> = &BTreeMap::new();
         let answer = request.and_then(|request| queries.answer(request.clone()));
         let mut entries = match answer {
@@ -64,6 +65,7 @@ impl MemberChange<'_> {
             (None, None) => EntrySource::None,
         };
         if let Some(entries) = &mut entries {
+            self.add_omissions(entries, answer, plan);
             self.add_nested_removals(entries)?;
             self.add_rereads(entries, answer, spec.source, plan);
         }
@@ -85,9 +87,14 @@ impl MemberChange<'_> {
         }
         // Neither is worked out for a prediction, which an answer is about to replace.
         if answer.is_some() || request.is_none() {
-            let hazards = self.before.map(|before| hazards(before, self.after, &spec.entries));
-            plan.problems.extend(hazards.into_iter().flatten());
-            plan.review = review(self.before, Some(self.after), &spec.entries, reported);
+            let mut impacts = assess([self.before, Some(self.after), self.expanded], &spec.entries);
+            impacts.unprotects = stack_protections_removed(settings, &effective);
+            self.deployed.impact_rules().judge(spec, &mut impacts);
+            let found = |before| hazards(before, self.after, &spec.entries, &impacts);
+            plan.problems.extend(self.before.into_iter().flat_map(found));
+            plan.review =
+                review(self.before, Some(self.after), &impacts.expected(&spec.entries), reported);
+            plan.impacts = impacts;
         }
         Ok(predicted)
     }

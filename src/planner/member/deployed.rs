@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::graph::MemberNode;
+use crate::impact::{ImpactRule, ImpactRules};
 use crate::masking::InputText;
 use crate::model::{Deployed, Digest, EntrySource, Operation, Problem, Spec, StackSettings};
 use crate::planner::changes;
@@ -39,7 +40,9 @@ impl<'a> DeployedState<'a> {
             }
         };
         let (name, status) = (&node.key.name, &live.status);
-        let message = format!("Stack `{name}` is `{status}`. {remedy}, then plan again.");
+        let failed = live.failed_resources().map(|ids| format!(" What failed is `{ids}`."));
+        let failed = failed.unwrap_or_default();
+        let message = format!("Stack `{name}` is `{status}`.{failed} {remedy}, then plan again.");
         Err(Halt::failed(Problem::error(message)))
     }
 
@@ -55,6 +58,11 @@ impl<'a> DeployedState<'a> {
             definition = Some(read);
         }
         Ok(Self { cx, node, exists, stack, definition, previous, settings })
+    }
+
+    /// The member's rules on what may be replaced or deleted.
+    pub fn impact_rules(&self) -> ImpactRules {
+        ImpactRules(vec![ImpactRule::new(&self.node.environment, self.node.member.on_replace)])
     }
 
     /// A spec that so far says only what is deployed.

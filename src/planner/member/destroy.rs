@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::deployed::DeployedState;
 use super::inherited;
-use crate::forecast::{OutputPredictions, cluster_members, deletion, removals};
+use crate::forecast::{OutputPredictions, deletion, removals};
+use crate::impact::assess;
 use crate::masking::published_secrets;
 use crate::model::{Address, MemberState, Operation, Problem};
 use crate::planner::context::Planned;
@@ -35,7 +36,7 @@ pub fn destroy(mut deployed: DeployedState, planned: &mut Planned) -> Result<(),
                 removals(live::resources(deployed.inventory()?), &stack, &Address::default())
             }
         };
-        plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
+        plan.impacts = assess([before.as_ref(), None, expanded.as_ref()], &spec.entries);
         plan.review = review(before.as_ref(), None, &spec.entries, &BTreeMap::new());
     }
     if let Some(stack) = deployed.stack {
@@ -47,6 +48,7 @@ pub fn destroy(mut deployed: DeployedState, planned: &mut Planned) -> Result<(),
             ))));
         }
     }
+    deployed.impact_rules().judge(&spec, &mut plan.impacts);
     analysis.stack = deployed.stack.cloned();
     analysis.before = before;
     analysis.predicted = gone;

@@ -16,10 +16,10 @@ use super::inputs::{self, Lookups, Resolved};
 use super::queries::{ChangeSetRequest, Halt, gather};
 use super::upstream::assigned_reading;
 use super::{changes, offline};
-use crate::forecast::{RereadingStack, cluster_members};
+use crate::forecast::{RereadingStack, passed_names};
 use crate::graph::MemberNode;
 use crate::model::{
-    Input, MemberName, MemberState, Operation, Spec, StackKey, ValueOrigin, any_error,
+    EdgeKind, Input, MemberName, MemberState, Operation, Spec, StackKey, ValueOrigin, any_error,
 };
 use crate::package::Package;
 use crate::template::StackInputs;
@@ -75,12 +75,23 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
     plan.problems.extend(after.check());
     plan.problems.extend(inputs::perhaps_mangled(cx, node, &parameters));
     plan.problems.extend(lookups.problems(&node.member.template));
+    let passed =
+        |before: &StackInputs| passed_names(&before.evaluate(), &after.evaluate(), &spec.settings);
+    plan.problems.extend(before.iter().flat_map(passed));
+    let transfers = cx.transfers.get(node.name());
+    plan.problems.extend(transfers.iter().flat_map(|it| it.problems.clone()));
+    let waits = transfers.map_or(&[][..], |it| &it.waits);
+    // `depends_on` would put the deletion of a whole stack last.
+    plan.edges.retain(|edge| {
+        edge.kind != EdgeKind::DependsOn || waits.iter().all(|it| it.from != edge.from)
+    });
+    plan.edges.extend_from_slice(waits);
     if any_error(&plan.problems) {
         return Err(Halt::Failed(Vec::new()));
     }
 
     let request = match propose(&deployed, &spec, package, &parameters) {
-        _ if spec.has_holes() => None,
+        _ if spec.has_holes() || !waits.is_empty() => None,
         scratch if scratch.scratch => {
             let (name, fetched) = (&node.key.name, cx.queries.fetched);
             scratch::true_to_name(scratch, name, &after, &lookups.refs, fetched)
@@ -101,7 +112,7 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         readers: &readers,
     };
     let predicted = change.describe(&mut spec, request.as_ref(), plan, secrets)?;
-    plan.cluster_members = cluster_members(expanded.as_ref(), &spec.entries);
+
     plan.state = MemberState::Planned(spec);
     let (stack, moved_by) = (deployed.stack.cloned(), moved_by(cx, node, &lookups));
     let (after, refs) = (Some(after), lookups.refs);

@@ -3,13 +3,40 @@
 use super::change::{MemberChange, is_carried};
 use super::moved::without_stack_outputs;
 use crate::catalog::NESTED_STACK;
-use crate::forecast::{Reread, may_update, removals};
+use crate::forecast::{Reread, add_omissions, may_update, removals};
 use crate::model::{Action, Entry, EntrySource, Fate, MemberPlan, Problem};
 use crate::planner::live;
 use crate::planner::queries::{ChangeSetResult, Halt};
 use crate::template::{Origin, StackInputs};
 
 impl MemberChange<'_> {
+    /// Adds what differs between the templates and is not in CloudFormation's answer, with a warning.
+    pub(super) fn add_omissions(
+        &self,
+        entries: &mut Vec<Entry>,
+        answer: Option<&ChangeSetResult>,
+        plan: &mut MemberPlan,
+    ) {
+        let Some(answer) = answer.filter(|_| self.deployed.definition.is_some()) else { return };
+        let evaluate = |side| without_stack_outputs(side).evaluate();
+        let (before, after) = (self.before.map(evaluate), evaluate(self.after));
+        let omitted = add_omissions(before.as_deref(), &after, entries);
+        let is_executed = matches!(answer, ChangeSetResult::Changes { .. });
+        entries.retain(|_| is_executed);
+        plan.problems.extend(omitted.iter().map(|address| {
+            Problem::warning(match is_executed {
+                true => format!(
+                    "CloudFormation's change set leaves out a change to `{address}`. It is in the \
+                     plan all the same, since the templates differ there."
+                ),
+                false => format!(
+                    "CloudFormation finds no changes, although `{address}` differs from what is \
+                     deployed. That takes effect with the stack's next update."
+                ),
+            })
+        }));
+    }
+
     /// Lists what is in each nested stack that is deleted, since a change set does not.
     pub(super) fn add_nested_removals(&self, entries: &mut Vec<Entry>) -> Result<(), Halt> {
         let is_emptied = |entry: &Entry| {

@@ -22,11 +22,11 @@ pub async fn command(
         pull.stored.record(voiding(format!("void-{}", said.id), at, [id.clone()]), &[]).await?;
     }
     restore(pull).await?;
-    let Some(stance) = approval_by(pull.stored.published(), approve) else {
-        let unknown = "Not approved: no plan of this pull request has that digest. Copy the \
-                       command from the plan comment.";
-        return pull.comments.refuse(unknown).await;
-    };
+    let stance =
+        match approval_by(pull.stored.published(), approve, &pull.stored.state().destructive) {
+            Ok(stance) => stance,
+            Err(why) => return pull.comments.refuse(format!("Not approved: {why}")).await,
+        };
     // One that has gone or changed since could have been given while the comment was altered.
     let listed = pull.comments.listed.iter().find(|it| it.id == said.id);
     if listed.and_then(|it| Command::parse(&it.body)).as_ref() != Some(&said.command) {
@@ -38,7 +38,7 @@ pub async fn command(
     approvals::take_in(pull).await?;
     if pull.current_plan().is_none() {
         let outdated = "Noted, but the newest commit has no plan yet. The approval will hold for \
-                        each member whose plan stays the same.";
+                        each stack whose plan stays the same.";
         return pull.comments.answer(Reply::new(outdated), JobResult::Noted).await;
     }
     let commits = Commits::fetch(pull).await?;

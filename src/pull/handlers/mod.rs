@@ -21,10 +21,11 @@ pub use plan::preview;
 pub use queue::answer_queue;
 
 use super::approvals::catch_up;
-use super::command::HELP;
+use super::command::{HELP, Misuse};
 use super::publish::refresh;
 use super::trigger::CommandComment;
 use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger};
+use crate::github::PullReview;
 use crate::store::JobKind;
 
 /// Does a job. An error asks for another attempt.
@@ -54,9 +55,25 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
         Trigger::Replan => plan::replan(pull).await,
         Trigger::Merged(by) => merge::merged(pull, by).await,
         Trigger::Enqueued(group) => queue::enqueued(pull, group).await,
-        Trigger::Refresh | Trigger::Reviewed(_) | Trigger::CommentChanged(_) => refresh(pull).await,
+        Trigger::Reviewed(review, misplaced) => reviewed(pull, review, misplaced.as_ref()).await,
+        Trigger::Refresh | Trigger::CommentChanged(_) => refresh(pull).await,
         Trigger::Command(said) => obey(pull, said).await,
     }
+}
+
+/// Shows what a review counts for, and answers a command in its text.
+async fn reviewed(
+    pull: &mut PullRequest<'_>,
+    review: &PullReview,
+    misplaced: Option<&Misuse>,
+) -> Result<JobResult> {
+    if let Some((misuse, user)) = misplaced.zip(review.user.as_ref())
+        && pull.cx.client.permission(&user.actor()).await?.can_write()
+    {
+        let reply = Reply::new(format!("A review's text holds no commands. {misuse}"));
+        pull.comments.say(&format!("misplaced-{}", review.id), reply).await?;
+    }
+    refresh(pull).await
 }
 
 async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobResult> {
@@ -96,6 +113,9 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
 
 /// Answers once for each person and kind of command, so that a stranger cannot use up the write limit.
 async fn deny(pull: &PullRequest<'_>, said: &CommandComment) -> Result<JobResult> {
+    if said.command.as_ref().is_err_and(Misuse::is_guess) {
+        return Ok(JobResult::Noted);
+    }
     let verb = said.command.as_ref().map_or("unknown", Command::verb);
     let reply = Reply::new(format!(
         "Not done: `{}` has no write access to this repository. Ask someone who has.",

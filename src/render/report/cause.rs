@@ -1,5 +1,6 @@
 //! Joins the causes that each member's review holds into one chain, across members.
 
+use super::shown::happens;
 use crate::model::prose::code;
 use crate::model::review::{Cause, CauseOrigin};
 use crate::model::{Action, Address, Entry, Hole, Input, MemberPlan, Plan};
@@ -11,18 +12,6 @@ const LINKS: usize = 3;
 /// ``. Returns `None` where the resource itself was edited.
 pub(super) fn because(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Option<String> {
     chain(plan, member, entry, LINKS)
-}
-
-/// Says what happens to a resource, such as `is replaced`.
-pub(super) fn happens(entry: &Entry) -> String {
-    let done = match entry.action {
-        Action::Import => "imported",
-        Action::Create => "created",
-        Action::Update => "updated",
-        Action::Replace => "replaced",
-        Action::Delete => "deleted",
-    };
-    format!("{} {done}", if entry.certain { "is" } else { "may be" })
 }
 
 /// Whether the attribute is listed only for reading a resource that is updated in place.
@@ -89,5 +78,6 @@ fn feeder<'a>(plan: &'a Plan, hole: &Hole) -> Option<&'a Entry> {
 
 fn find<'a>(member: &'a MemberPlan, address: &Address) -> Option<&'a Entry> {
     let entries = &member.spec()?.entries;
-    entries.get(entries.binary_search_by(|entry| entry.address.cmp(address)).ok()?)
+    let at = entries.binary_search_by(|entry| entry.address.cmp(address)).ok()?;
+    member.impacts.of(address).expected(&entries[at])
 }

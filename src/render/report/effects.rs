@@ -60,7 +60,11 @@ pub fn surprises(member: &MemberPlan) -> Vec<Surprise> {
         |address: &Address| effects.unapproved_replacements.iter().any(|it| it.address == *address);
     for change in effects.unplanned().filter(|change| !is_said(&change.address)) {
         let (what, kind) = (code(&change.address), code(&change.resource_type));
-        add(Tone::Warn, "Not in the plan", format!("{what} ({kind}) was {}.", past(change.action)));
+        add(
+            Tone::Warn,
+            "Not in the plan",
+            format!("{what} ({kind}) was {}.", change.action.past()),
+        );
     }
     if let Some(error) = &effects.events_error {
         let end = ending(Some(error));
@@ -75,7 +79,7 @@ pub(super) fn facts(effects: &Effects) -> Vec<String> {
     let changes = actions.into_iter().filter_map(|action| {
         let of_action = effects.changes.iter().filter(|change| change.action == action);
         let names = listed(of_action.map(|change| &change.address));
-        (!names.is_empty()).then(|| format!("{} {names}", past(action)))
+        (!names.is_empty()).then(|| format!("{} {names}", action.past()))
     });
     let retained = effects.retained.iter();
     changes
@@ -106,14 +110,4 @@ fn leftover(Leftover { address, resource_type, physical_id, .. }: &Leftover) -> 
 /// Ends a sentence, with a reason if there is one.
 fn ending(reason: Option<&str>) -> String {
     reason.map_or(".".to_owned(), |reason| format!(": {}.", reason.trim_end_matches('.')))
-}
-
-fn past(action: Action) -> &'static str {
-    match action {
-        Action::Import => "imported",
-        Action::Create => "created",
-        Action::Update => "updated",
-        Action::Replace => "replaced",
-        Action::Delete => "deleted",
-    }
 }

@@ -3,22 +3,26 @@
 
 mod cause;
 mod effects;
+mod fold;
 mod headline;
 mod outcome;
 mod risk;
 mod section;
+mod security;
+pub(super) mod shown;
 mod table;
 
 use std::cmp::Reverse;
 
 pub use effects::{Surprise, surprises};
 pub use outcome::MemberResult;
-pub use risk::{RiskLine, Security};
+pub use risk::{RiskLine, TopLines};
 pub use section::{Block, Section, ValueLine};
+pub use security::Security;
 pub use table::Row;
 
-use super::Live;
 use super::escape::Text;
+use super::{Live, Order};
 use crate::model::prose::{and_list, code, short_list};
 use crate::model::{Action, Plan};
 
@@ -68,8 +72,11 @@ pub struct Report {
     pub headline: Text,
     /// What stops the plan or the apply, and what an apply did beyond its plan.
     pub troubles: Vec<Note>,
-    pub risks: Vec<RiskLine>,
+    pub top: TopLines,
+    /// In the order of the apply.
     pub rows: Vec<Row>,
+    /// What the table's signs mean, where it has any. Otherwise empty.
+    pub legend: Text,
     /// The sum of the rows.
     pub totals: [String; 4],
     pub security: Vec<Security>,
@@ -82,19 +89,27 @@ pub struct Report {
 
 impl Report {
     pub fn new(plan: &Plan, live: Option<&Live>) -> Self {
-        let risks = risk::risks(plan);
-        let security = risk::security(plan);
+        let sections = plan.members.iter().filter_map(|member| Section::new(plan, member));
+        Self::with_sections(plan, live, sections.collect())
+    }
+
+    /// Makes a report in which stacks that change alike share one section.
+    pub fn folded(plan: &Plan, live: Option<&Live>) -> Self {
+        Self::with_sections(plan, live, Section::folded(plan))
+    }
+
+    fn with_sections(plan: &Plan, live: Option<&Live>, mut sections: Vec<Section>) -> Self {
+        let (top, security) = (TopLines::new(plan), security::rows(plan));
         let (troubles, warnings) = outcome::notes(plan);
-        let (tone, headline) = headline::headline(plan, live.is_some(), &risks);
-        let mut sections: Vec<_> =
-            plan.members.iter().filter_map(|member| Section::new(plan, member)).collect();
+        let (tone, headline) = headline::headline(plan, live.is_some(), &top);
         sections.sort_by_key(|section| Reverse(section.tone));
         Self {
             tone,
             headline: headline.into(),
             troubles,
-            risks,
-            rows: plan.members.iter().map(|member| Row::new(member, live)).collect(),
+            top,
+            rows: Order::new(plan).members(plan).map(|member| Row::new(member, live)).collect(),
+            legend: table::legend(plan).into(),
             totals: table::totals(plan),
             security,
             security_omitted: plan.members.iter().map(|m| m.review.security_omitted).sum(),
@@ -105,7 +120,7 @@ impl Report {
     }
 
     pub fn loses_data(&self) -> bool {
-        self.risks.iter().any(|risk| risk.tone == Tone::Bad)
+        self.top.risks.iter().any(RiskLine::is_grave)
     }
 }
 

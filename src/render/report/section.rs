@@ -3,22 +3,28 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Tone, cause, listed, outcome, table};
-use crate::model::prose::code;
+use itertools::Itertools;
+
+use super::fold::{Foldable, fold};
+use super::{Tone, cause, listed, outcome, risk, shown, table};
+use crate::model::prose::{code, counted};
 use crate::model::review::{MASKED, UNKNOWN};
 use crate::model::{
-    Action, Entry, EntrySource, MemberPlan, Plan, Shown, Spec, Status, ValueChange,
+    Action, Entry, EntrySource, MemberName, MemberPlan, Operation, Plan, Shown, Spec, Status,
+    ValueChange,
 };
 use crate::render::escape::Text;
 
 /// The details of one member's plan.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Section {
     pub tone: Tone,
     pub name: Text,
     pub summary: Text,
     pub console: Option<String>,
-    pub facts: Vec<Text>,
+    /// Which stack it is, and what goes before it.
+    place: Vec<Text>,
+    notes: Vec<Text>,
     /// Parameters, settings and outputs.
     pub values: Vec<Block>,
     /// The worst first.
@@ -26,7 +32,7 @@ pub struct Section {
 }
 
 /// A resource, or a group of values.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Block {
     pub action: Option<Action>,
     pub title: Text,
@@ -40,9 +46,9 @@ pub struct Block {
 }
 
 /// One value in a [`Block`].
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ValueLine {
-    /// `-`, `+`, or a space for a value that is not compared.
+    /// `-`, `+`, `~` for an expression that stays and gets another value, or a space for a value that is not compared.
     pub sign: char,
     pub text: Text,
     pub remark: &'static str,
@@ -57,6 +63,7 @@ impl ValueLine {
         match self.sign {
             '+' => Tone::Good,
             '-' => Tone::Bad,
+            '~' => Tone::Busy,
             _ => Tone::Quiet,
         }
     }
@@ -67,11 +74,12 @@ impl Block {
         self.action.map_or(Tone::Quiet, Tone::of)
     }
 
-    /// What a `diff` highlighter colours.
+    /// The sign before its title.
     pub fn sign(&self) -> char {
         match self.action {
             Some(Action::Import | Action::Create) => '+',
-            Some(Action::Update | Action::Replace) => '!',
+            Some(Action::Update) => '~',
+            Some(Action::Replace) => '!',
             Some(Action::Delete) => '-',
             None => '#',
         }
@@ -86,8 +94,13 @@ impl Block {
     }
 
     fn resource(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Self {
-        let happens = cause::happens(entry);
+        let happens = match &member.impacts.of(&entry.address).counterpart {
+            Some(old) if entry.action == Action::Replace => format!("takes the place of {old}"),
+            _ => shown::happens(entry),
+        };
+        // A risk's own line has said why.
         let cause = cause::because(plan, member, entry)
+            .filter(|_| !risk::is_risky(member, entry))
             .map(|because| format!("{} {happens} because {because}.", code(&entry.address)));
         let detail = member.review.resources.get(&entry.address);
         Self {
@@ -113,12 +126,25 @@ fn property_lines(member: &MemberPlan, entry: &Entry) -> Vec<ValueLine> {
     };
     let mut lines = Vec::new();
     for change in changes {
-        lines.extend(change.before.iter().map(|value| ValueLine::new('-', &change.path, value)));
-        lines.extend(change.after.iter().map(|value| ValueLine::new('+', &change.path, value)));
+        let sides = match change.is_same_expression() {
+            true => vec![('~', &change.after)],
+            false => vec![('-', &change.before), ('+', &change.after)],
+        };
+        lines.extend(
+            sides.into_iter().filter_map(|(sign, value)| {
+                Some(ValueLine::new(sign, &change.path, value.as_ref()?))
+            }),
+        );
         if let Some(last) = lines.last_mut() {
             last.remark = remark(change.attribute());
         }
     }
+    let import = member.spec().and_then(|spec| spec.settings.imports.get(entry.address.as_str()));
+    let identifier = import.filter(|_| entry.action == Action::Import).into_iter();
+    lines.extend(identifier.flat_map(|it| &it.identifier).map(|(key, value)| ValueLine {
+        remark: "names what is imported",
+        ..ValueLine::new('+', key, &quoted(&Shown::Text(value.clone())))
+    }));
     // CloudFormation's list is the truth, so an attribute is named even where no value is known.
     let valueless =
         entry.attributes.iter().filter(|name| !changes.iter().any(|c| c.attribute() == *name));
@@ -137,7 +163,8 @@ impl Section {
             name: member.name.as_str().into(),
             summary: format!("stack {}", code(&member.stack.name)).into(),
             console: None,
-            facts: Vec::new(),
+            place: Vec::new(),
+            notes: Vec::new(),
             values: Vec::new(),
             resources: Vec::new(),
         };
@@ -146,24 +173,64 @@ impl Section {
             None if member.status() == Status::Checked => section.add_inputs(member),
             _ => return None,
         }
-        let edges = member.edges.iter();
-        section.facts.extend(edges.map(|edge| {
-            Text::from(format!("After {}: {}", code(edge.from.as_str()), edge.reason))
-        }));
         Some(section)
     }
 
+    /// Makes one section for all the members that change alike. The rare ones come first.
+    pub(super) fn folded(plan: &Plan) -> Vec<Self> {
+        let sections = plan.members.iter().filter_map(|it| Some((it, Self::new(plan, it)?)));
+        let (checked, planned): (Vec<_>, Vec<_>) =
+            sections.partition(|(it, _)| it.spec().is_none());
+        let bare = |(member, section): &(_, Self)| {
+            let (name, console, place) = Default::default();
+            (*member, Self { name, console, place, ..section.clone() })
+        };
+        let groups = fold(planned.iter().map(bare).collect()).into_iter();
+        let groups =
+            groups.sorted_by_key(|(members, _)| members.len()).filter_map(|(members, shared)| {
+                if let [only] = members[..] {
+                    return Self::new(plan, only);
+                }
+                let names = members.iter().map(|member| code(member.name.as_str())).join(", ");
+                Some(Self {
+                    name: counted(members.len(), "stack").into(),
+                    summary: format!("{} in each", shared.summary.plain()).into(),
+                    place: vec![format!("The same in {names}").into()],
+                    ..shared
+                })
+            });
+        groups.chain(checked.into_iter().map(|(_, section)| section)).collect()
+    }
+
+    /// Lists what there is to say beside the values.
+    pub fn facts(&self) -> Vec<Text> {
+        [&self.place[..], &self.notes].concat()
+    }
+
     fn add_inputs(&mut self, member: &MemberPlan) {
-        self.facts.push(format!("Template {}{}", code(&member.template), place(member)).into());
+        self.place.push(format!("Template {}{}", code(&member.template), place(member)).into());
+        self.notes.extend(member.edges.iter().map(|edge| {
+            Text::from(format!("After {}: {}", code(edge.from.as_str()), edge.reason))
+        }));
         let parameters = member.parameters.iter();
         let lines = parameters.map(|(name, value)| ValueLine::new(' ', name, &quoted(value)));
         self.values.extend(Block::values("Parameters", lines.collect()));
     }
 
     fn add_changes(&mut self, plan: &Plan, member: &MemberPlan, spec: &Spec) {
-        self.summary = summary(spec).into();
+        let entries = shown::entries_of(member);
+        self.summary = match shown::tally(&entries) {
+            _ if spec.source == EntrySource::None => "its resources cannot be listed yet".into(),
+            tally if tally.is_empty() => "no resource changes".into(),
+            tally => tally.into(),
+        };
         self.console = spec.deployed.as_ref().and_then(|stack| outcome::console(&stack.stack_id));
-        self.facts = facts(member, spec).into_iter().map(Text::from).collect();
+        let stack = if spec.deployed.is_some() { "Stack" } else { "New stack" };
+        self.place = vec![format!("{stack} {}{}", code(&spec.stack.name), place(member)).into()];
+        let first = member.depends_on().into_iter().filter(|it| plan.member(it).is_some());
+        let first = listed(first.map(MemberName::as_str));
+        self.place.extend((!first.is_empty()).then(|| format!("After {first}").into()));
+        self.notes = notes(member, spec).into_iter().map(Text::from).collect();
         let groups = [
             ("Parameters", &member.parameter_changes),
             ("Stack settings", &member.setting_changes),
@@ -173,28 +240,19 @@ impl Section {
             .into_iter()
             .filter_map(|(title, changes)| Block::values(title, value_lines(changes)))
             .collect();
-        self.resources = spec.entries.iter().map(|e| Block::resource(plan, member, e)).collect();
+        self.resources = entries.iter().map(|e| Block::resource(plan, member, e)).collect();
         self.resources.sort_by_key(|block| Reverse(block.action));
     }
 }
 
-fn summary(spec: &Spec) -> String {
-    let Some(counts) = spec.counts() else {
-        return "its resources cannot be listed yet".to_owned();
-    };
-    let imports = spec.entries.iter().filter(|entry| entry.action == Action::Import).count();
-    let mut parts: Vec<_> = [
-        (counts.delete, "destroy"),
-        (counts.replace, "replace"),
-        (counts.update, "update"),
-        (counts.create, "create"),
-    ]
-    .into_iter()
-    .filter(|(count, _)| count.most > 0)
-    .map(|(count, verb)| format!("{count} to {verb}"))
-    .collect();
-    parts.extend((imports > 0).then(|| format!("{imports} to import")));
-    if parts.is_empty() { "no resource changes".to_owned() } else { parts.join(", ") }
+impl Foldable for Section {
+    fn texts(&mut self) -> Vec<&mut Text> {
+        let blocks = self.values.iter_mut().chain(&mut self.resources);
+        let in_blocks = blocks.flat_map(|Block { lines, cause, .. }| {
+            lines.iter_mut().map(|line| &mut line.text).chain([cause])
+        });
+        in_blocks.chain(&mut self.notes).collect()
+    }
 }
 
 fn place(member: &MemberPlan) -> String {
@@ -203,17 +261,16 @@ fn place(member: &MemberPlan) -> String {
     known.map(|(word, value)| format!(" {word} {}", code(value))).collect()
 }
 
-fn facts(member: &MemberPlan, spec: &Spec) -> Vec<String> {
-    let stack = if spec.deployed.is_some() { "Stack" } else { "New stack" };
-    let mut facts = vec![format!("{stack} {}{}", code(&spec.stack.name), place(member))];
+fn notes(member: &MemberPlan, spec: &Spec) -> Vec<String> {
+    let mut facts = Vec::from_iter(shown::echoes(&spec.entries, &member.impacts));
     if !spec.settings.capabilities.is_empty() {
         facts.push(format!("With {}", listed(&spec.settings.capabilities)));
     }
     if spec.has_holes() {
         let holes = listed(spec.holes().map(|(name, _)| name));
-        facts.push(format!("Not known until upstream members are applied: {holes}"));
+        facts.push(format!("Not known until the stacks before it are applied: {holes}"));
     }
-    if spec.source == EntrySource::Forecast && spec.has_holes() {
+    if spec.source == EntrySource::Forecast && spec.operation != Operation::Destroy {
         facts.push("This is a forecast, the most it may do. Anything more pauses the apply".into());
     }
     facts

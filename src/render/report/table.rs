@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Tone, effects};
+use super::{Tone, effects, risk, shown};
 use crate::model::prose::code;
-use crate::model::{Counts, MemberName, MemberPlan, MemberState, Operation, Plan, Spec, Status};
+use crate::model::{
+    Counts, Entry, MemberName, MemberPlan, MemberState, Operation, Plan, Spec, Status,
+};
 use crate::render::Live;
 use crate::render::escape::Text;
 
@@ -28,7 +30,7 @@ impl Row {
         let counts = match member.spec().map(Spec::counts) {
             _ if member.status() == Status::Applied => effects::counts(member)
                 .map_or(["?"; 4].map(str::to_owned), |it| it.map(|n| n.to_string())),
-            Some(Some(counts)) => cells(counts),
+            Some(Some(_)) => cells(Counts::of(&shown::entries_of(member))),
             Some(None) => ["?"; 4].map(str::to_owned),
             None => ["-"; 4].map(str::to_owned),
         };
@@ -51,7 +53,7 @@ pub(super) fn totals(plan: &Plan) -> [String; 4] {
     let (applied, open): (Vec<_>, Vec<_>) =
         plan.members.iter().partition(|member| member.status() == Status::Applied);
     let specs = || open.iter().filter_map(|member| member.spec());
-    let mut sum = Counts::of(specs().flat_map(|spec| &spec.entries));
+    let mut sum = Counts::of(&Vec::from_iter(open.iter().flat_map(|it| shown::entries_of(it))));
     let ([create, update, replace, delete], unread) = effects::sum(&applied);
     sum.create.most += create;
     sum.update.most += update;
@@ -59,6 +61,19 @@ pub(super) fn totals(plan: &Plan) -> [String; 4] {
     sum.delete.most += delete;
     let more = if unread > 0 || specs().any(|spec| spec.counts().is_none()) { " + ?" } else { "" };
     cells(sum).map(|cell| cell + more)
+}
+
+/// Explains `≤` and inputs that are not known yet, where the table has them.
+pub(super) fn legend(plan: &Plan) -> String {
+    let open = || plan.members.iter().filter(|member| member.pending().is_some());
+    let is_doubtful = open().flat_map(shown::entries_of).any(|entry| !entry.certain);
+    let has_holes = open().filter_map(MemberPlan::spec).any(Spec::has_holes);
+    let bound = is_doubtful.then_some("≤ means at most: the apply may do less.");
+    let holes = has_holes.then_some(
+        "A stack with inputs from another has holes: values that are known only once that one is \
+         applied. Its row is a forecast, and anything more pauses the apply.",
+    );
+    Vec::from_iter(bound.into_iter().chain(holes)).join(" ")
 }
 
 fn cells(counts: Counts) -> [String; 4] {
@@ -72,7 +87,12 @@ pub(super) fn tone(member: &MemberPlan) -> Tone {
         (Status::Applied, _) => Tone::Good,
         (Status::Planned, Some(spec)) if spec.operation == Operation::Destroy => Tone::Bad,
         (Status::Planned, Some(spec)) if spec.has_changes() => {
-            spec.entries.iter().map(|entry| Tone::of(entry.action)).max().unwrap_or(Tone::Busy)
+            let tone = |entry: &Entry| match Tone::of(entry.action) {
+                _ if shown::is_left_behind(entry) => Tone::Warn,
+                tone if risk::is_risky(member, entry) => tone.max(Tone::Warn),
+                tone => tone.min(Tone::Busy),
+            };
+            shown::entries_of(member).iter().map(tone).max().unwrap_or(Tone::Busy)
         }
         _ => Tone::Quiet,
     }

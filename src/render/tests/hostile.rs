@@ -127,7 +127,7 @@ fn hostile_text_changes_no_structure_in_any_format() {
         assert_inert(&prose, &sample);
         assert!(!markdown.lines().any(|line| line.trim().starts_with('/')), "{markdown}");
 
-        let terminal = text(&plan, false);
+        let terminal = text(&plan, Extent::Whole, false);
         assert!(!terminal.contains(['\x1b', '\r', '\u{202e}']), "{terminal:?}");
         let status = plan_status(&plan);
         assert!(status.chars().count() <= 140 && status.chars().all(|c| c.len_utf8() < 4));

@@ -1,5 +1,6 @@
 mod hostile;
 pub mod plans;
+mod routine;
 
 use insta::assert_snapshot;
 
@@ -117,9 +118,9 @@ fn more_risks_and_members_than_fit_are_counted() {
     let text = comment(&plan, &pull(&plan));
     assert!(text.len() < 65_535, "{}", text.len());
     for expected in [
-        "Plan: 2000 to destroy, 0 to replace",
+        "Plan: 2000 to update, 2000 to destroy",
         "> - … and 1850 more",
-        "| **Total** | | 2000 members | 0 | 2000 | 0 | 2000 |",
+        "| **Total** | | 2000 stacks | 0 | 2000 | 0 | 2000 |",
         "/approve ",
         LINK,
     ] {
@@ -133,7 +134,7 @@ fn the_terminal_has_the_same_content_and_colour_only_if_asked() {
     let mut plan = plans::failure();
     plan.put(plans::iam_change().members.remove(0));
     plan.put(plans::database_replacement().members.remove(0));
-    let (plain, coloured) = (text(&plan, false), text(&plan, true));
+    let (plain, coloured) = (text(&plan, Extent::Whole, false), text(&plan, Extent::Whole, true));
     assert_words("terminal", &plan, &plain);
     assert_ne!(coloured, plain);
     assert_eq!(regex::Regex::new("\x1b\\[[0-9]+m").unwrap().replace_all(&coloured, ""), plain);
@@ -147,7 +148,7 @@ fn a_check_prints_parameters_and_edges() {
     app.parameters = values.map(|(name, value)| (name.to_owned(), value)).into();
     let reason = "imports `vpc-Id`".to_owned();
     app.edges.push(Edge { from: "network".into(), kind: EdgeKind::Import, reason });
-    assert_snapshot!(text(&plans::plan([app, plans::checked("network")]), false));
+    assert_snapshot!(text(&plans::plan([app, plans::checked("network")]), Extent::Whole, false));
 }
 
 #[test]
@@ -168,13 +169,13 @@ fn annotations_are_on_the_lines_that_matter_with_errors_first() {
 }
 
 #[test]
-fn a_certain_cause_comes_before_a_doubtful_one() {
+fn a_replacement_is_not_blamed_on_a_value_that_stays() {
     let text = markdown(&plans::two_causes());
     for expected in [
-        "`Sub` is replaced because `TopicArn` changes with its parameter.",
+        "because `TopicArn` changes with its parameter.",
         "TopicArn: \"new\"  # forces replacement",
-        "Endpoint: ${Queue.Arn} (known after apply)  # may force replacement",
     ] {
         assert!(text.contains(expected), "{expected} in {text}");
     }
+    assert!(!text.contains("Endpoint"), "{text}");
 }

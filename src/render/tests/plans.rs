@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::catalog::Schemas;
-use crate::forecast::forecast;
+use crate::config::OnReplace;
+use crate::impact::tests::{judged, rule};
 use crate::model::effects::{Effects, Leftover, ResourceChange};
 use crate::model::{MemberState, Problem, *};
 use crate::review::review;
@@ -81,9 +81,18 @@ pub fn listing(name: &str, entries: Vec<Entry>) -> MemberPlan {
 }
 
 pub fn changing(name: &str, before: &StackInputs, after: &StackInputs) -> MemberPlan {
-    let entries = forecast(Some(before), after, &Schemas::default()).entries.unwrap();
-    let review = review(Some(before), Some(after), &entries, &BTreeMap::new());
-    MemberPlan { review, ..listing(name, entries) }
+    changing_under(name, before, after, OnReplace::Protect)
+}
+
+pub fn changing_under(
+    name: &str,
+    before: &StackInputs,
+    after: &StackInputs,
+    on_replace: OnReplace,
+) -> MemberPlan {
+    let (entries, impacts) = judged(before, after, rule(on_replace));
+    let review = review(Some(before), Some(after), &impacts.expected(&entries), &BTreeMap::new());
+    MemberPlan { review, impacts, ..listing(name, entries) }
 }
 
 fn text(text: &str) -> Option<Shown> {
@@ -212,10 +221,12 @@ pub fn broken_template() -> Plan {
 pub fn huge(members: usize, resources: usize, risky: usize) -> Plan {
     let member = |m| {
         let entry = |r| match r {
-            0 if m % risky == 0 => Entry::new("Orders", "AWS::DynamoDB::Table", Action::Delete),
+            0 if m % risky == 0 => {
+                Entry::new(format!("Orders{m}"), "AWS::DynamoDB::Table", Action::Delete)
+            }
             _ => Entry {
                 attributes: ["Tags".to_owned()].into(),
-                ..Entry::new(format!("Queue{r:03}"), "AWS::SQS::Queue", Action::Update)
+                ..Entry::new(format!("Queue{r:03}x{m}"), "AWS::SQS::Queue", Action::Update)
             },
         };
         listing(&format!("service-{m:03}"), (0..resources).map(entry).collect())

@@ -1,6 +1,6 @@
 //! Lays the members out from left to right, in the order in which they are applied.
 
-use crate::model::Plan;
+use crate::model::{MemberPlan, Plan};
 use crate::render::Order;
 use crate::render::report::Row;
 
@@ -34,7 +34,10 @@ impl Diagram {
     pub fn new(plan: &Plan, rows: &[Row]) -> Option<Self> {
         let order = Order::new(plan);
         let tallest = order.steps.iter().map(Vec::len).max().filter(|_| !order.edges.is_empty())?;
-        let mut nodes: Vec<_> = rows.iter().map(DiagramNode::new).collect();
+        let row =
+            |member: &MemberPlan| rows.iter().find(|row| row.name == member.name.as_str().into());
+        let nodes = plan.members.iter().map(|member| row(member).map(DiagramNode::new));
+        let mut nodes: Vec<_> = nodes.collect::<Option<_>>()?;
         let mut x = MARGIN;
         for mut step in order.steps {
             // Each goes near the members that it waits for, so that fewer lines cross.

@@ -73,9 +73,8 @@ struct Deployment {
 type Templates = BTreeMap<String, Bundle>;
 
 impl ConfigDraft {
-    /// Finds the templates and their parameters. `root_name` names a template that has no better
-    /// name, such as `template.yaml` at the root.
-    pub fn of(files: &dyn Files, root_name: &str) -> Result<Self, FileError> {
+    /// Finds the templates and their parameters.
+    pub fn of(files: &dyn Files) -> Result<Self, FileError> {
         let mut paths = files.list("")?;
         paths.retain(|path| !path.split('/').any(|part| SKIPPED.contains(&part)));
         let (found, others): (Vec<_>, Vec<_>) =
@@ -88,7 +87,7 @@ impl ConfigDraft {
         deployments.extend(matching::deployments(files, &others, &templates, &mut draft.left_out));
         for (path, bundle) in &templates {
             let own = deployments.extract_if(.., |deployment| deployment.template == *path);
-            draft.add(files, bundle, own.collect(), root_name);
+            draft.add(files, bundle, own.collect());
         }
         if draft.environments.is_empty() {
             draft.environments.insert(DEFAULT.to_owned(), EnvironmentDefaults::default());
@@ -143,7 +142,7 @@ impl ConfigDraft {
         self.left_out.extend(problems.first().map(Problem::to_string));
     }
 
-    fn add(&mut self, files: &dyn Files, bundle: &Bundle, own: Vec<Deployment>, root_name: &str) {
+    fn add(&mut self, files: &dyn Files, bundle: &Bundle, own: Vec<Deployment>) {
         let bucket = Bucket { name: String::new(), url: String::new() };
         let package = match package::package(files, bundle, Some(&bucket)) {
             Ok(package) => package,
@@ -168,7 +167,7 @@ impl ConfigDraft {
             component.template = path.to_owned();
             component.required = required.clone().map(|(name, _)| name.clone()).collect();
             component.uploads = !package.uploads.is_empty();
-            self.components.insert(self.free_name(path, &variant, root_name), component);
+            self.components.insert(self.free_name(path, &variant), component);
         }
     }
 
@@ -189,9 +188,9 @@ impl ConfigDraft {
     }
 
     /// The file's name, with as many of its folders in front as make it unique.
-    fn free_name(&self, path: &str, variant: &str, root_name: &str) -> String {
+    fn free_name(&self, path: &str, variant: &str) -> String {
         let own = if variant.is_empty() { stem(path) } else { variant };
-        let parts = [root_name].into_iter().chain(files::parent(path).split('/')).chain([own]);
+        let parts = files::parent(path).split('/').chain([own]);
         let telling = |part: &&str| !words(part).all(|word| GENERIC.contains(&word.as_str()));
         let parts: Vec<_> = parts.filter(telling).collect();
         let name = |from: usize| {
@@ -201,7 +200,9 @@ impl ConfigDraft {
             let name = name.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
             name[..name.len().min(80)].to_owned()
         };
-        let numbered = (1..).map(|number| format!("stack-{number}"));
+        // The checkout's folder is no name, since it differs from one machine to the next.
+        let numbered = (2..).map(|number| format!("app-{number}"));
+        let numbered = std::iter::once("app".to_owned()).chain(numbered);
         let is_free =
             |it: &String| !it.is_empty() && it != ALL && !self.components.contains_key(it);
         (0..parts.len()).rev().map(name).chain(numbered).find(is_free).unwrap_or_default()

@@ -7,7 +7,7 @@ use super::{Component, ConfigDraft, EnvironmentDefaults, Inputs};
 const HEADER: &str = "\
 # Drafted by `stackgate init`. `stackgate check` tests it offline, and `stackgate plan` compares
 # it with what is deployed.
-version: 1
+version: 2
 
 # An environment is an account and a region, with its rules. Pull requests obey the copy of this
 # block that is on the default branch.

@@ -70,7 +70,10 @@ fn job(id: &str, queue: &str, class: Class) -> NewJob {
 
 fn command(id: &str, comment: i64) -> NewJob {
     let mut job = job(id, id, Class::Quick);
-    let action = crate::github::CommentAction::Created { command: Some("/help".to_owned()) };
+    let action = crate::github::CommentAction::Created {
+        command: Some("/help".to_owned()),
+        stray: Vec::new(),
+    };
     let at = jiff::Timestamp::UNIX_EPOCH;
     let JobKind::GitHub(event) = &mut job.job.kind else { unreachable!() };
     *event = EventKind::Comment { number: PullNumber(1), id: comment, author: None, at, action };

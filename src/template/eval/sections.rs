@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{BoundParameters, Outputs, StackPosition, TemplateScope, Trace, origin_weight, weight};
-use crate::catalog::{NESTED_STACK, SSM_PARAMETER, is_module};
+use crate::catalog::{NESTED_STACK, RESOURCE_ATTRIBUTES, SSM_PARAMETER, is_module};
 use crate::model::Address;
 use crate::template::references::{depends_on, function_of};
 use crate::template::{Field, GapKind, Node, Output, Property, Resource, Template, Value};
-
-/// What a change set compares beside the properties. `DependsOn` is not among them.
-const ATTRIBUTES: [&str; 5] =
-    ["CreationPolicy", "DeletionPolicy", "Metadata", "UpdatePolicy", "UpdateReplacePolicy"];
 
 impl<'a> TemplateScope<'a, '_> {
     pub(super) fn sections(mut self) -> Outputs {
@@ -55,7 +51,7 @@ impl<'a> TemplateScope<'a, '_> {
     fn resource(&mut self, field: &'a Field, kind: &str, condition: Option<Value>) -> Resource {
         let definition = &field.value;
         depends_on(definition).filter_map(Node::text).for_each(|name| self.note_edge(name));
-        let attributes = ATTRIBUTES.iter().filter_map(|name| definition.field(name));
+        let attributes = RESOURCE_ATTRIBUTES.iter().filter_map(|name| definition.field(name));
         let resource = Resource {
             resource_type: kind.to_owned(),
             file: self.place.template.file().to_owned(),

@@ -6,6 +6,7 @@ mod destructive;
 mod environments;
 mod holders;
 mod holes;
+mod impact;
 mod merges;
 mod pulls;
 mod races;

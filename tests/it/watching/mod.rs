@@ -71,7 +71,7 @@ async fn service() -> World {
 }
 
 /// Executions last until they are cancelled or finished.
-fn hold_executions(aws: &Aws) {
+pub fn hold_executions(aws: &Aws) {
     aws.set_timing(Timing { execution: Duration::from_secs(3600), ..Timing::default() });
 }
 

@@ -1,0 +1,76 @@
+//! An edit of a stack set is as bad as what it does in each instance.
+
+use super::*;
+
+const BODY: &str = "TemplateBody: |
+        Parameters: {Name: {Type: String}}
+        Resources:
+          Topic: {Type: AWS::SNS::Topic, Properties: {TopicName: !Ref Name, DisplayName: label}}
+          Logs: {Type: AWS::S3::Bucket}
+      Parameters: [{ParameterKey: Name, ParameterValue: one}]
+      Description: first
+      StackInstancesGroup:
+        - {DeploymentTargets: {Accounts: ['111', '222', '333']}, Regions: [eu-west-1, us-east-1]}";
+
+#[test]
+fn it_is_forecast_for_each_instance_and_they_are_counted() {
+    let units = "OrganizationalUnitIds: [ou-1]";
+    let overrides = "«¦ParameterOverrides: [{ParameterKey: Name, ParameterValue: own}], »Regions";
+    for (case, from, to, expected, instances) in [
+        ("a label", "label", "«a¦b»", "Set interruption", Some("6 stack instances")),
+        ("a parameter", "one", "«a¦b»", "Set replacement!", Some("6 stack instances")),
+        ("an override", "Regions", overrides, "Set replacement!", Some("6 stack instances")),
+        (
+            "a bucket goes",
+            "Logs: {Type: AWS::S3::Bucket}",
+            "«Logs: {Type: AWS::S3::Bucket}¦»",
+            "Set data-loss!",
+            Some("6 stack instances"),
+        ),
+        (
+            "an account joins",
+            "'333'",
+            "'333'«¦, '444'»",
+            "Set interruption",
+            Some("8 stack instances"),
+        ),
+        (
+            "a region goes",
+            ", us-east-1",
+            "«, us-east-1¦»",
+            "Set data-loss!",
+            Some("3 stack instances"),
+        ),
+        (
+            "a template elsewhere",
+            "Description: first",
+            "TemplateURL: «a¦b»",
+            "Set data-loss!",
+            Some("6 stack instances"),
+        ),
+        (
+            "a template that is broken",
+            "Resources",
+            "«Resources¦Nothing»",
+            "Set data-loss!",
+            Some("6 stack instances"),
+        ),
+        (
+            "by unit",
+            "Accounts: ['111', '222', '333']",
+            &format!("«Accounts: ['111']¦{units}»"),
+            "Set data-loss!",
+            Some("the stack instances of 1 organizational unit in 2 regions"),
+        ),
+        ("its own description", "first", "«a¦b»", "Set change", None),
+    ] {
+        let properties = BODY.replace(from, to);
+        let [before, after] = sides(&format!(
+            "Resources:\n  Set:\n    Type: AWS::CloudFormation::StackSet\n    Properties:\n      {properties}"
+        ));
+        let judged = judged(&before, &after, rule(OnReplace::Protect));
+        assert_eq!(summary(&judged), expected, "{case}");
+        let change = judged.1.of(&"Set".into()).stack_set.as_ref();
+        assert_eq!(change.map(|it| it.instances.as_str()), instances, "{case}");
+    }
+}
