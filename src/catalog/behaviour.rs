@@ -53,7 +53,8 @@ pub struct Condition {
     pub test: Test,
     /// A property, then steps into it. `Key:name` picks the item of a list whose `Key` is `name`.
     pub path: Vec<&'static str>,
-    /// The values that [`Test::Is`] and [`Test::Was`] accept. With none, any value will do.
+    /// The values that [`Test::Is`] and [`Test::Was`] accept. With none, any value will do. For
+    /// [`Test::Grows`], it is the number that the part has where it is not set.
     pub values: Vec<&'static str>,
 }
 
@@ -67,6 +68,8 @@ pub enum Test {
     Grows,
     /// The path is a list and a key. An item that has the same key on both sides differs.
     Edited,
+    /// The path is a list and a key. An item's key is not in the new list.
+    Drops,
 }
 
 impl Row {

@@ -52,29 +52,29 @@ impl Documented<'_> {
     fn passes(&self, (before, after): (&Resource, &Resource), condition: &Condition) -> Differs {
         let Condition { test, path, values, .. } = condition;
         let (was, is) = (part(before, path), part(after, path));
-        let number = |value: &Value| value.text()?.parse::<f64>().ok();
+        let number = |value: &Value| match value {
+            Value::Absent => values.first()?.parse::<f64>().ok(),
+            value => value.text()?.parse().ok(),
+        };
         match test {
             Test::Is => is_one_of(&is, values),
             Test::Was => is_one_of(&was, values),
             Test::Differs => compare(&was, &is, self.moves),
             Test::Grows => (number(&was).zip(number(&is)))
                 .map_or(Differs::Maybe, |(was, is)| Differs::surely(is > was)),
-            Test::Edited => {
+            Test::Edited | Test::Drops => {
                 let Some((key, list)) = path.split_last() else { return Differs::Maybe };
-                self.edited(&part(before, list), &part(after, list), key)
+                let (old, new) = match (part(before, list), part(after, list)) {
+                    (Value::List(old), Value::List(new)) => (old, new),
+                    (old, new) => return Differs::maybe(old.is_pending() || new.is_pending()),
+                };
+                let is_same = |was: &Value, is: &Value| !compare(&was.at(key), &is.at(key), self.moves);
+                Differs::worst(old.iter().map(|was| match test {
+                    Test::Drops => !Differs::worst(new.iter().map(|is| is_same(was, is))),
+                    _ => Differs::worst(new.iter().map(|is| is_same(was, is).min(compare(was, is, self.moves)))),
+                }))
             }
         }
-    }
-
-    /// Whether two items of these lists have the same `key`, and differ.
-    fn edited(&self, before: &Value, after: &Value, key: &str) -> Differs {
-        let (Value::List(old), Value::List(new)) = (before, after) else {
-            return Differs::maybe(before.is_pending() || after.is_pending());
-        };
-        Differs::worst(itertools::iproduct!(old, new).map(|(was, is)| {
-            let is_same_item = !compare(&was.at(key), &is.at(key), self.moves);
-            is_same_item.min(compare(was, is, self.moves))
-        }))
     }
 }
 
@@ -89,10 +89,28 @@ pub fn loses_deletion_protection(before: &Resource, after: &Resource) -> bool {
         compare(&part(before, &it.path), &part(after, &it.path), &|_| Differs::No) != Differs::No
     };
     Row::of(resource_type).filter(|row| row.effect == Effect::Protects).any(|row| {
-        is_on(before, row) != Differs::No
-            && is_on(after, row) != Differs::Yes
-            && row.conditions.iter().any(is_touched)
+        let of_items = row.conditions.first().and_then(|it| an_item_loses(before, after, it));
+        of_items.unwrap_or_else(|| {
+            is_on(before, row) != Differs::No
+                && is_on(after, row) != Differs::Yes
+                && row.conditions.iter().any(is_touched)
+        })
     })
+}
+
+/// Whether an item of a list stops meeting a condition on `LIST/KEY:*/NAME`. Returns `None` for any
+/// other kind of condition.
+fn an_item_loses(before: &Resource, after: &Resource, condition: &Condition) -> Option<bool> {
+    let [list, each, name] = condition.path[..] else { return None };
+    let key = each.strip_suffix(":*")?;
+    let (Value::List(old), Value::List(new)) = (part(before, &[list]), part(after, &[list])) else {
+        return Some(false);
+    };
+    let is_on = |item: &Value| is_one_of(&item.at(name), &condition.values);
+    let keeps = |was: &Value, is: &Value| {
+        is.at(key) == was.at(key) && (is_on(is) == Differs::Yes || is.at(name) == was.at(name))
+    };
+    Some(old.iter().any(|was| is_on(was) != Differs::No && !new.iter().any(|is| keeps(was, is))))
 }
 
 /// Returns the part of a resource at a condition's path.

@@ -6,7 +6,7 @@ use super::compare::{Differs, compare_options};
 use super::diff::Diff;
 use super::documented::Documented;
 use super::rereads::widen;
-use crate::catalog::{Schemas, is_module, is_sam};
+use crate::catalog::{Schema, Schemas, is_module, is_sam};
 use crate::model::{Action, Address, Entry};
 use crate::template::{EvaluatedStack, GapKind, Origin, Resource};
 
@@ -31,9 +31,10 @@ pub fn add_omissions(
         replaced: BTreeSet::new(),
     };
     // A live schema may be at hand for the plan and not for its apply, and the two must agree.
-    let mut local = Diff::of(before, after, &Schemas::default(), false).into_entries();
-    local.retain(|entry| check.can_tell(&entry.address));
+    let local = Diff::of(before, after, &Schemas::default(), false).into_entries();
+    let (mut local, rewritten): (Vec<_>, Vec<_>) = local.into_iter().partition(|entry| check.can_tell(&entry.address));
     check.resolve_dynamic(&local);
+    local.extend(rewritten.into_iter().filter(|entry| check.is_edit_under_macro(&entry.address)));
     loop {
         let replaced = check.replaced.len();
         local.iter().for_each(|entry| check.add(entry));
@@ -72,6 +73,17 @@ impl CrossCheck<'_> {
             GapKind::Child(child) => address.is_inside(child),
         });
         !is_hidden && was.or(is).is_some() && was.into_iter().chain(is).all(is_plain)
+    }
+
+    /// Whether a resource of one of AWS's types is written on both sides of a template that has a
+    /// macro. The macro may do more to it, but must not be a way to hide what is written.
+    fn is_edit_under_macro(&self, address: &Address) -> bool {
+        let sides = [self.before, self.after];
+        let mut gaps = sides.iter().flat_map(|stack| &stack.gaps);
+        let types = sides.map(|stack| Some(&stack.resources.get(address)?.resource_type));
+        gaps.all(|gap| gap.kind != GapKind::TooLarge)
+            && types[0] == types[1]
+            && types[0].is_some_and(|it| !is_sam(it) && Schema::bundled(it).is_some())
     }
 
     fn resolve_dynamic(&mut self, local: &[Entry]) {

@@ -8,7 +8,7 @@ use crate::catalog::{Effect, Holds, Row, STACK_SET, Schemas, is_custom};
 use crate::forecast::{Movement, Prover, is_cluster_member};
 use crate::model::impact::{Assessment, Behaviour, Impact, Impacts};
 use crate::model::{Action, Address, Entry};
-use crate::template::{EvaluatedStack, StackInputs};
+use crate::template::{EvaluatedStack, Resource, StackInputs};
 
 /// Assesses a change's entries, whether they are a change set's or a forecast's. A side is `None`
 /// where there is no such template. `expanded` is the deployed side after its transforms.
@@ -56,11 +56,12 @@ fn of_resources(prover: &Prover, deployed: &EvaluatedStack, entries: &[Entry]) -
             in_cluster: deployed.resources.get(&entry.address).is_some_and(is_cluster_member),
             keeps_provider: keeps_provider(entry),
             unprotects: protections::of_resource(prover, entry),
+            is_unwritten: prover.sides(entry).is_none(),
             ..Assessment::default()
         };
         assessments.insert(entry.address.clone(), assessment);
     }
-    for (old, new, row) in new_versions(entries) {
+    for (old, new, row) in new_versions(prover, entries) {
         for (address, other) in [(old, new), (new, old)] {
             let assessment = assessments.entry(address.clone()).or_default();
             let (lead, detail) = (row.lead.to_owned(), row.detail.to_owned());
@@ -90,9 +91,26 @@ fn keeps_provider(prover: &Prover, movement: &Movement, entry: &Entry) -> bool {
         && providers.into_iter().all(|provider| provider.is_some_and(stays))
 }
 
-/// Pairs each deleted resource that tools name by a hash with the new one whose logical id starts
-/// most like its own.
-fn new_versions(entries: &[Entry]) -> Vec<(&Address, &Address, &'static Row)> {
+/// Whether two resources of a type with hashed ids are versions of one thing. What a transform
+/// makes is not in the templates, but its ids are the transform's own.
+fn is_one_series(prover: &Prover, [old, new]: [&Address; 2], row: &Row) -> bool {
+    let owner = |resource: &Resource| {
+        let named = resource.properties.iter().find(|(name, _)| row.is_about(name));
+        named.map(|(_, property)| property.value.clone())
+    };
+    let was = prover.before.resources.get(old).and_then(owner);
+    match (was, prover.after.resources.get(new).and_then(owner)) {
+        (None, None) => {
+            let stems = [old, new].map(|id| id.trim_end_matches(|it: char| it.is_ascii_hexdigit()));
+            stems[0] == stems[1]
+        }
+        (was, is) => was == is,
+    }
+}
+
+/// Pairs each deleted resource that tools name by a hash with the new version of the same thing
+/// whose logical id starts most like its own.
+fn new_versions<'e>(prover: &Prover, entries: &'e [Entry]) -> Vec<(&'e Address, &'e Address, &'static Row)> {
     let with = |action| entries.iter().filter(move |it| it.action == action && it.certain);
     let mut candidates = Vec::new();
     for old in with(Action::Delete) {
@@ -105,7 +123,7 @@ fn new_versions(entries: &[Entry]) -> Vec<(&Address, &Address, &'static Row)> {
             let shared = old.address.bytes().zip(new.address.bytes()).take_while(|(a, b)| a == b);
             // The hash is the end of the id, so at least a word comes before it.
             let shared = shared.count().saturating_sub(parent.len());
-            if shared >= "Layer".len() && new.address.parent() == parent {
+            if shared >= "Layer".len() && new.address.parent() == parent && is_one_series(prover, [&old.address, &new.address], row) {
                 candidates.push((Reverse(shared), &old.address, &new.address, row));
             }
         }

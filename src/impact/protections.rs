@@ -24,6 +24,8 @@ pub fn of_resource(prover: &Prover, entry: &Entry) -> Vec<Protection> {
                 && fate(is) != Fate::Retained
                 && entry.attributes.contains(name)
         }
+        // What is written explains the entry, whatever a macro does.
+        Some((was, is)) if fate(is) < fate(was) => false,
         Some(_) | None => entry.attributes.contains(name),
     };
     let all = [
@@ -31,10 +33,15 @@ pub fn of_resource(prover: &Prover, entry: &Entry) -> Vec<Protection> {
         (Protection::UpdateReplacePolicy, weakens("UpdateReplacePolicy", replacement_fate)),
         (
             Protection::Deletion,
-            match prover.sides(entry) {
-                Some((was, is)) => loses_deletion_protection(was, is),
-                None => (entry.attributes.iter())
-                    .any(|name| Row::says(&entry.resource_type, name, Effect::Protects)),
+            match written {
+                Some((was, is)) if loses_deletion_protection(was, is) => true,
+                _ if prover.sides(entry).is_some() => false,
+                _ => entry.attributes.iter().any(|name| {
+                    let is_edited = written.is_some_and(|(was, is)| {
+                        is.resource_type == entry.resource_type && was.property(name) != is.property(name)
+                    });
+                    !is_edited && Row::says(&entry.resource_type, name, Effect::Protects)
+                }),
             },
         ),
     ];

@@ -1,8 +1,10 @@
 //! What an edit of a `StackSet` resource does. A change set lists it as one update, though it
 //! updates a stack in every account and region of the set.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use crate::catalog::{STACK_SET, Schemas};
 use crate::forecast::{Movement, Prover, forecast};
@@ -28,8 +30,9 @@ pub fn change(
     }
     let (was, is) = sides.map(|(was, is)| (Targets::of(was), Targets::of(is))).unwrap_or_default();
     let is_kept = was.as_ref().zip(is.as_ref()).is_some_and(|(was, is)| was.are_within(is));
+    let kept = was.as_ref().zip(is.as_ref()).map(|(was, is)| was.kept_overrides(is));
     let entries = sides.filter(|_| !changes("TemplateURL")).and_then(|(was, is)| {
-        let inputs = Inputs::of([was, is], movement);
+        let inputs = Inputs::of([was, is], kept.as_deref(), movement);
         if inputs.stay() {
             return Some(Vec::new());
         }
@@ -56,24 +59,30 @@ pub fn change(
 struct Inputs<'a> {
     bodies: [Value; 2],
     parameters: [Value; 2],
-    /// The parameters that only some instances get.
-    overrides: [Value; 2],
+    /// The parameters that only some instances get: a pair for each instance that is on both sides.
+    overrides: Vec<[Value; 2]>,
     movement: &'a Movement<'a>,
 }
 
 impl<'a> Inputs<'a> {
-    fn of(sides: [&Resource; 2], movement: &'a Movement<'a>) -> Self {
+    /// `kept` is `None` where the instances are not known. Then any edit of their groups may give
+    /// one of them another's overrides.
+    fn of(sides: [&Resource; 2], kept: Option<&[[Value; 2]]>, movement: &'a Movement<'a>) -> Self {
         let [bodies, parameters, groups] =
             ["TemplateBody", "Parameters", GROUPS].map(|name| sides.map(|it| value(it, name)));
-        let overrides = groups.map(|groups| {
-            Value::List(items(&groups.at("ParameterOverrides")).iter().flat_map(items).collect())
+        let overrides = kept.map(<[_]>::to_vec).unwrap_or_else(|| {
+            let [was, is] = groups.each_ref().map(|groups| {
+                Value::List(items(&groups.at("ParameterOverrides")).iter().flat_map(items).collect())
+            });
+            let regrouped = (groups[0] != groups[1]).then(|| [[was.clone(), Value::Absent], [Value::Absent, is.clone()]]);
+            regrouped.map_or_else(|| vec![[was, is]], Vec::from)
         });
         Self { bodies, parameters, overrides, movement }
     }
 
     fn stay(&self) -> bool {
-        let all = [&self.bodies, &self.parameters, &self.overrides];
-        all.iter().all(|[was, is]| was == is && self.is_still(is))
+        let mut all = [&self.bodies, &self.parameters].into_iter().chain(&self.overrides);
+        all.all(|[was, is]| was == is && self.is_still(is))
     }
 
     fn is_still(&self, value: &Value) -> bool {
@@ -90,14 +99,14 @@ impl<'a> Inputs<'a> {
         let mut sides = [side(&self.bodies[0])?, side(&self.bodies[1])?];
         let names = sides.iter().flat_map(|side| side.template.parameters().keys());
         for name in BTreeSet::from_iter(names.cloned()) {
-            let [shared, own] = [&self.parameters, &self.overrides]
-                .map(|lists| lists.each_ref().map(|list| given(list, &name)));
-            let is_same = [&shared, &own]
-                .iter()
-                .all(|[was, is]| was == is && is.iter().all(|it| self.is_still(it)));
+            let of = |lists: &[Value; 2]| lists.each_ref().map(|list| given(list, &name));
+            let (shared, own) = (of(&self.parameters), Vec::from_iter(self.overrides.iter().map(of)));
+            let [old, new] = sides.each_ref().map(|it| Some(&it.template.parameters().get(&name)?.default));
+            let stays = |[was, is]: &[Vec<Value>; 2]| was == is && is.iter().all(|it| self.is_still(it));
+            let is_same = stays(&shared) && own.iter().all(stays) && (old == new || !shared[1].is_empty());
             let unknown =
                 [Given::Kept, if is_same { Given::Kept } else { Given::Unknown { from: None } }];
-            let is_overridden = own.iter().any(|values| !values.is_empty());
+            let is_overridden = own.iter().flatten().any(|values| !values.is_empty());
             for (side, values, unknown) in itertools::izip!(&mut sides, shared, unknown) {
                 let given = match &values[..] {
                     [] if !is_overridden => continue,
@@ -130,13 +139,13 @@ fn given(list: &Value, name: &str) -> Vec<Value> {
     items(list).into_iter().filter(may_be_it).map(|item| item.at("ParameterValue")).collect()
 }
 
-/// Where a stack set has instances.
+/// Where a stack set has instances, each with its `ParameterOverrides`.
 #[derive(Default)]
 struct Targets {
     /// Each account, with a region.
-    accounts: BTreeSet<(String, String)>,
+    accounts: BTreeMap<(String, String), Value>,
     /// Each organizational unit, with a region and with whatever filters its accounts.
-    units: BTreeSet<(String, String, String)>,
+    units: BTreeMap<(String, String, String), Value>,
 }
 
 impl Targets {
@@ -151,26 +160,36 @@ impl Targets {
             let (regions, accounts) =
                 (texts(group.at("Regions"))?, texts(deployment.at("Accounts"))?);
             let units = texts(deployment.at("OrganizationalUnitIds"))?;
+            let overrides = std::iter::repeat(Value::List(items(&group.at("ParameterOverrides"))));
             if deployment.at("AccountsUrl") != Value::Absent {
                 return None;
             } else if units.is_empty() {
-                targets.accounts.extend(itertools::iproduct!(accounts, regions));
+                targets.accounts.extend(itertools::iproduct!(accounts, regions).zip(overrides));
             } else {
                 let filter = format!("{} {accounts:?}", deployment.at("AccountFilterType"));
-                targets.units.extend(itertools::iproduct!(units, regions, [filter]));
+                targets.units.extend(itertools::iproduct!(units, regions, [filter]).zip(overrides));
             }
         }
         Some(targets)
     }
 
     fn are_within(&self, other: &Self) -> bool {
-        self.accounts.is_subset(&other.accounts) && self.units.is_subset(&other.units)
+        self.accounts.keys().all(|it| other.accounts.contains_key(it))
+            && self.units.keys().all(|it| other.units.contains_key(it))
+    }
+
+    /// Pairs the overrides, before and `after`, of each target that is on both sides.
+    fn kept_overrides(&self, after: &Self) -> Vec<[Value; 2]> {
+        let pair = |was: &Value, is: Option<&Value>| Some([was.clone(), is?.clone()]);
+        let accounts = self.accounts.iter().filter_map(|(it, was)| pair(was, after.accounts.get(it)));
+        let units = self.units.iter().filter_map(|(it, was)| pair(was, after.units.get(it)));
+        accounts.chain(units).dedup().collect()
     }
 
     fn in_words(&self) -> String {
         let listed = counted(self.accounts.len(), "stack instance");
-        let units = BTreeSet::from_iter(self.units.iter().map(|(unit, ..)| unit)).len();
-        let regions = BTreeSet::from_iter(self.units.iter().map(|(_, region, _)| region)).len();
+        let units = BTreeSet::from_iter(self.units.keys().map(|(unit, ..)| unit)).len();
+        let regions = BTreeSet::from_iter(self.units.keys().map(|(_, region, _)| region)).len();
         let by_unit = format!(
             "the stack instances of {} in {}",
             counted(units, "organizational unit"),

@@ -58,6 +58,8 @@ pub struct Assessment {
     /// The other half, where a delete and a create are one new version under a hashed logical id.
     pub counterpart: Option<Address>,
     pub unprotects: Vec<Protection>,
+    /// The templates do not say what it is on both sides, so `unprotects` is what may be lost.
+    pub is_unwritten: bool,
     pub stack_set: Option<StackSetChange>,
     pub judgement: Option<Judgement>,
 }

@@ -130,11 +130,12 @@ impl<'a> StoredPull<'a> {
         Ok(())
     }
 
-    /// Notes which addresses the comment is about to show as destructive.
+    /// Notes which addresses the comment is about to show as destructive. Earlier digests keep
+    /// theirs, since they can still be approved.
     pub fn show_destructive(&mut self, plan: &Plan) {
         let shown =
             |it: &MemberPlan| Some((it.pending()?.digest(), it.impacts.destructive.clone()));
-        self.state.destructive = plan.members.iter().filter_map(shown).collect();
+        self.state.destructive.extend(plan.members.iter().filter_map(shown));
     }
 
     /// Notes what a merge would find: the default branch's commit, and whether any member waits.

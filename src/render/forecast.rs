@@ -15,14 +15,17 @@ pub fn forecast(
 ) -> String {
     let entries = shown::entries(listed.unwrap_or_default(), impacts);
     let resources = Vec::from_iter(entries.iter().flat_map(|it| resource(it, impacts, review)));
-    let Counts { create, update, replace, delete } = Counts::of(&entries);
+    let (left, others): (Vec<_>, Vec<_>) = entries.iter().partition(|it| shown::is_left_behind(it));
+    let Counts { create, update, replace, delete } = Counts::of(others);
+    let left = Some(Counts::of(left).delete).filter(|count| count.most > 0);
+    let left = left.map(|count| format!(", {count} to leave behind")).unwrap_or_default();
     let summary = match listed {
         None if any_error(problems) => "No forecast.".to_owned(),
         None => "? to create, ? to update, ? to replace, ? to delete".to_owned(),
         Some(_) if entries.is_empty() => "No resource changes.".to_owned(),
         Some(_) => {
             format!(
-                "{create} to create, {update} to update, {replace} to replace, {delete} to delete"
+                "{create} to create, {update} to update, {replace} to replace, {delete} to delete{left}"
             )
         }
     };

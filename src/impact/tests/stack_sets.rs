@@ -13,6 +13,29 @@ const BODY: &str = "TemplateBody: |
         - {DeploymentTargets: {Accounts: ['111', '222', '333']}, Regions: [eu-west-1, us-east-1]}";
 
 #[test]
+fn each_instance_is_judged_by_the_value_that_it_gets() {
+    let own = "Regions: [eu-west-1], ParameterOverrides: [{ParameterKey: Name, ParameterValue: own}]";
+    for (case, default, plain, overridden, expected) in [
+        ("a default that some take", "«a¦b»", "'1'", "'2'", "Set data-loss!"),
+        ("an account changes group", "a", "'1'«, '3'¦»", "'2'«¦, '3'»", "Set data-loss!"),
+        ("an account joins a group", "a", "'1'", "'2'«¦, '3'»", "Set interruption"),
+    ] {
+        let set = format!(
+            "Set:
+    Type: AWS::CloudFormation::StackSet
+    Properties:
+      TemplateBody: |
+        Parameters: {{Name: {{Type: String, Default: {default}}}}}
+        Resources: {{Logs: {{Type: AWS::S3::Bucket, Properties: {{BucketName: !Ref Name}}}}}}
+      StackInstancesGroup:
+        - {{DeploymentTargets: {{Accounts: [{plain}]}}, Regions: [eu-west-1]}}
+        - {{DeploymentTargets: {{Accounts: [{overridden}]}}, {own}}}"
+        );
+        assert_eq!(edited(&set, rule(OnReplace::Protect)), expected, "{case}");
+    }
+}
+
+#[test]
 fn it_is_forecast_for_each_instance_and_they_are_counted() {
     let units = "OrganizationalUnitIds: [ou-1]";
     let overrides = "«¦ParameterOverrides: [{ParameterKey: Name, ParameterValue: own}], »Regions";

@@ -226,7 +226,8 @@ fn stack_set(member: &MemberPlan, entry: &Entry, change: &StackSetChange) -> Ris
 }
 
 fn unprotected<'a>(member: &'a MemberPlan, spec: &'a Spec) -> impl Iterator<Item = RiskLine> {
-    let verb = |protection: &Protection| match protection {
+    let verb = |protection: &Protection, is_sure: bool| match protection {
+        _ if !is_sure => "May remove",
         Protection::Deletion | Protection::Termination => "Turns off",
         Protection::DeletionPolicy | Protection::UpdateReplacePolicy | Protection::StackPolicy => {
             "Weakens"
@@ -234,7 +235,7 @@ fn unprotected<'a>(member: &'a MemberPlan, spec: &'a Spec) -> impl Iterator<Item
     };
     let of_stack = member.impacts.unprotects.iter();
     let of_stack =
-        of_stack.map(move |it| RiskLine::new(member, Tone::Warn, verb(it), format!("{it} of")));
+        of_stack.map(move |it| RiskLine::new(member, Tone::Warn, verb(it, true), format!("{it} of")));
     let of_resources = spec.entries.iter().flat_map(move |entry| {
         let assessment = member.impacts.of(&entry.address);
         let inside = assessment.stack_set.iter().flat_map(|it| it.entries.iter().flatten());
@@ -245,7 +246,7 @@ fn unprotected<'a>(member: &'a MemberPlan, spec: &'a Spec) -> impl Iterator<Item
         let all = assessment.unprotects.iter().map(|it| (it, resource(entry))).chain(inside);
         all.map(move |(it, what)| RiskLine {
             what: format!("{it} of {what} in").into(),
-            ..RiskLine::about(member, entry, Tone::Warn, verb(it))
+            ..RiskLine::about(member, entry, Tone::Warn, verb(it, !assessment.is_unwritten))
         })
     });
     of_stack.chain(of_resources)
@@ -310,12 +311,8 @@ fn notable_lines(
         // What it does alone would contradict the line of the resource that it rolls.
         let detail =
             if entries.iter().all(|it| rolling.contains(&it.address)) { "" } else { detail };
-        // Where an input is not known yet, it may come to nothing.
-        let why = if spec.has_holes() && entries.iter().any(|it| !it.certain) {
-            ", if its inputs move"
-        } else {
-            ""
-        };
+        let is_sure = entries.iter().all(|it| it.certain);
+        let why = if is_sure { "" } else { ", if what it reads changes" };
         RiskLine {
             advice: detail.into(),
             why: why.into(),

@@ -73,7 +73,9 @@ pub(super) fn legend(plan: &Plan) -> String {
         "A stack with inputs from another has holes: values that are known only once that one is \
          applied. Its row is a forecast, and anything more pauses the apply.",
     );
-    Vec::from_iter(bound.into_iter().chain(holes)).join(" ")
+    let retains = open().flat_map(shown::entries_of).any(|entry| shown::is_left_behind(&entry));
+    let retained = retains.then_some("Delete counts all that leaves a stack, even where it is retained.");
+    Vec::from_iter(bound.into_iter().chain(holes).chain(retained)).join(" ")
 }
 
 fn cells(counts: Counts) -> [String; 4] {

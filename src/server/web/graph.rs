@@ -16,7 +16,7 @@ const MARGIN: usize = 3;
 pub struct Diagram {
     pub width: usize,
     pub height: usize,
-    /// One for each row, in their order.
+    /// One for each member.
     pub nodes: Vec<DiagramNode>,
     /// SVG paths.
     pub edges: Vec<String>,
@@ -24,6 +24,8 @@ pub struct Diagram {
 
 /// One member's box in a [`Diagram`].
 pub struct DiagramNode {
+    /// The index of its row, since those are in another order.
+    pub row: usize,
     pub x: usize,
     pub y: usize,
     pub width: usize,
@@ -34,9 +36,8 @@ impl Diagram {
     pub fn new(plan: &Plan, rows: &[Row]) -> Option<Self> {
         let order = Order::new(plan);
         let tallest = order.steps.iter().map(Vec::len).max().filter(|_| !order.edges.is_empty())?;
-        let row =
-            |member: &MemberPlan| rows.iter().find(|row| row.name == member.name.as_str().into());
-        let nodes = plan.members.iter().map(|member| row(member).map(DiagramNode::new));
+        let place = |member: &MemberPlan| rows.iter().position(|row| row.name.plain() == member.name.as_str());
+        let nodes = plan.members.iter().map(|member| place(member).map(|at| DiagramNode::new(at, &rows[at])));
         let mut nodes: Vec<_> = nodes.collect::<Option<_>>()?;
         let mut x = MARGIN;
         for mut step in order.steps {
@@ -64,9 +65,9 @@ impl Diagram {
 }
 
 impl DiagramNode {
-    fn new(row: &Row) -> Self {
+    fn new(at: usize, row: &Row) -> Self {
         let [name, status] = [&row.name, &row.short_status].map(|it| it.plain().chars().count());
-        Self { x: 0, y: 0, width: name.max(status) * CHARACTER + 2 * PADDING }
+        Self { row: at, x: 0, y: 0, width: name.max(status) * CHARACTER + 2 * PADDING }
     }
 }
 
