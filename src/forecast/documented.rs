@@ -68,10 +68,13 @@ impl Documented<'_> {
                     (Value::List(old), Value::List(new)) => (old, new),
                     (old, new) => return Differs::maybe(old.is_pending() || new.is_pending()),
                 };
-                let is_same = |was: &Value, is: &Value| !compare(&was.at(key), &is.at(key), self.moves);
+                let is_same =
+                    |was: &Value, is: &Value| !compare(&was.at(key), &is.at(key), self.moves);
                 Differs::worst(old.iter().map(|was| match test {
                     Test::Drops => !Differs::worst(new.iter().map(|is| is_same(was, is))),
-                    _ => Differs::worst(new.iter().map(|is| is_same(was, is).min(compare(was, is, self.moves)))),
+                    _ => Differs::worst(
+                        new.iter().map(|is| is_same(was, is).min(compare(was, is, self.moves))),
+                    ),
                 }))
             }
         }

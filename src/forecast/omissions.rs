@@ -32,7 +32,8 @@ pub fn add_omissions(
     };
     // A live schema may be at hand for the plan and not for its apply, and the two must agree.
     let local = Diff::of(before, after, &Schemas::default(), false).into_entries();
-    let (mut local, rewritten): (Vec<_>, Vec<_>) = local.into_iter().partition(|entry| check.can_tell(&entry.address));
+    let (mut local, rewritten): (Vec<_>, Vec<_>) =
+        local.into_iter().partition(|entry| check.can_tell(&entry.address));
     check.resolve_dynamic(&local);
     local.extend(rewritten.into_iter().filter(|entry| check.is_edit_under_macro(&entry.address)));
     loop {

@@ -94,7 +94,7 @@ pub struct Api {
     pub(super) options: Arc<Options>,
 }
 
-struct Reply {
+struct Response {
     request: String,
     status: StatusCode,
     headers: HeaderMap,
@@ -181,7 +181,7 @@ impl Api {
     }
 
     /// Sends a request within the rate limit, and again only where that limit refused it.
-    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Reply> {
+    async fn send(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Response> {
         let mut attempt = 1;
         loop {
             match method {
@@ -205,7 +205,12 @@ impl Api {
         }
     }
 
-    async fn exchange(&self, method: &Method, route: &str, body: Option<&Value>) -> Result<Reply> {
+    async fn exchange(
+        &self,
+        method: &Method,
+        route: &str,
+        body: Option<&Value>,
+    ) -> Result<Response> {
         let request = format!("{method} {}", path_of(route));
         let exchange = async {
             let builder = http::Request::builder().method(method).uri(route);
@@ -216,7 +221,7 @@ impl Api {
         };
         let (status, headers, body) = self.in_time(&request, exchange).await?;
         debug!(status = status.as_u16(), "GitHub answered {request}");
-        Ok(Reply { request, status, headers, body })
+        Ok(Response { request, status, headers, body })
     }
 
     pub(super) async fn in_time<T>(
@@ -240,7 +245,7 @@ impl Api {
 
 type Builder = OctocrabBuilder<NoSvc, DefaultOctocrabBuilderConfig, NoAuth, NotLayerReady>;
 
-impl Reply {
+impl Response {
     fn checked(self) -> Result<Self> {
         if self.status.is_success() {
             return Ok(self);

@@ -110,7 +110,10 @@ fn is_one_series(prover: &Prover, [old, new]: [&Address; 2], row: &Row) -> bool 
 
 /// Pairs each deleted resource that tools name by a hash with the new version of the same thing
 /// whose logical id starts most like its own.
-fn new_versions<'e>(prover: &Prover, entries: &'e [Entry]) -> Vec<(&'e Address, &'e Address, &'static Row)> {
+fn new_versions<'e>(
+    prover: &Prover,
+    entries: &'e [Entry],
+) -> Vec<(&'e Address, &'e Address, &'static Row)> {
     let with = |action| entries.iter().filter(move |it| it.action == action && it.certain);
     let mut candidates = Vec::new();
     for old in with(Action::Delete) {
@@ -123,7 +126,10 @@ fn new_versions<'e>(prover: &Prover, entries: &'e [Entry]) -> Vec<(&'e Address, 
             let shared = old.address.bytes().zip(new.address.bytes()).take_while(|(a, b)| a == b);
             // The hash is the end of the id, so at least a word comes before it.
             let shared = shared.count().saturating_sub(parent.len());
-            if shared >= "Layer".len() && new.address.parent() == parent && is_one_series(prover, [&old.address, &new.address], row) {
+            if shared >= "Layer".len()
+                && new.address.parent() == parent
+                && is_one_series(prover, [&old.address, &new.address], row)
+            {
                 candidates.push((Reverse(shared), &old.address, &new.address, row));
             }
         }

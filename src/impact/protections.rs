@@ -38,7 +38,8 @@ pub fn of_resource(prover: &Prover, entry: &Entry) -> Vec<Protection> {
                 _ if prover.sides(entry).is_some() => false,
                 _ => entry.attributes.iter().any(|name| {
                     let is_edited = written.is_some_and(|(was, is)| {
-                        is.resource_type == entry.resource_type && was.property(name) != is.property(name)
+                        is.resource_type == entry.resource_type
+                            && was.property(name) != is.property(name)
                     });
                     !is_edited && Row::says(&entry.resource_type, name, Effect::Protects)
                 }),

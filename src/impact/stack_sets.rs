@@ -72,9 +72,12 @@ impl<'a> Inputs<'a> {
             ["TemplateBody", "Parameters", GROUPS].map(|name| sides.map(|it| value(it, name)));
         let overrides = kept.map(<[_]>::to_vec).unwrap_or_else(|| {
             let [was, is] = groups.each_ref().map(|groups| {
-                Value::List(items(&groups.at("ParameterOverrides")).iter().flat_map(items).collect())
+                Value::List(
+                    items(&groups.at("ParameterOverrides")).iter().flat_map(items).collect(),
+                )
             });
-            let regrouped = (groups[0] != groups[1]).then(|| [[was.clone(), Value::Absent], [Value::Absent, is.clone()]]);
+            let regrouped = (groups[0] != groups[1])
+                .then(|| [[was.clone(), Value::Absent], [Value::Absent, is.clone()]]);
             regrouped.map_or_else(|| vec![[was, is]], Vec::from)
         });
         Self { bodies, parameters, overrides, movement }
@@ -100,10 +103,14 @@ impl<'a> Inputs<'a> {
         let names = sides.iter().flat_map(|side| side.template.parameters().keys());
         for name in BTreeSet::from_iter(names.cloned()) {
             let of = |lists: &[Value; 2]| lists.each_ref().map(|list| given(list, &name));
-            let (shared, own) = (of(&self.parameters), Vec::from_iter(self.overrides.iter().map(of)));
-            let [old, new] = sides.each_ref().map(|it| Some(&it.template.parameters().get(&name)?.default));
-            let stays = |[was, is]: &[Vec<Value>; 2]| was == is && is.iter().all(|it| self.is_still(it));
-            let is_same = stays(&shared) && own.iter().all(stays) && (old == new || !shared[1].is_empty());
+            let (shared, own) =
+                (of(&self.parameters), Vec::from_iter(self.overrides.iter().map(of)));
+            let [old, new] =
+                sides.each_ref().map(|it| Some(&it.template.parameters().get(&name)?.default));
+            let stays =
+                |[was, is]: &[Vec<Value>; 2]| was == is && is.iter().all(|it| self.is_still(it));
+            let is_same =
+                stays(&shared) && own.iter().all(stays) && (old == new || !shared[1].is_empty());
             let unknown =
                 [Given::Kept, if is_same { Given::Kept } else { Given::Unknown { from: None } }];
             let is_overridden = own.iter().flatten().any(|values| !values.is_empty());
@@ -181,7 +188,8 @@ impl Targets {
     /// Pairs the overrides, before and `after`, of each target that is on both sides.
     fn kept_overrides(&self, after: &Self) -> Vec<[Value; 2]> {
         let pair = |was: &Value, is: Option<&Value>| Some([was.clone(), is?.clone()]);
-        let accounts = self.accounts.iter().filter_map(|(it, was)| pair(was, after.accounts.get(it)));
+        let accounts =
+            self.accounts.iter().filter_map(|(it, was)| pair(was, after.accounts.get(it)));
         let units = self.units.iter().filter_map(|(it, was)| pair(was, after.units.get(it)));
         accounts.chain(units).dedup().collect()
     }

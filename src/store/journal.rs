@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::to_string as to_json;
 
-use super::sql::{Statement, Value};
+use super::sql::{Bind, Statement};
 use super::{AuditEntry, JobStore, PullKey, PullStore, Store};
 use crate::engine::{ApplyOutcome, Execution, Journal, PendingChangeSet};
 use crate::gate::Authorization;
@@ -170,7 +170,7 @@ impl Journal for JobStore {
 }
 
 /// Two values, which name it within its job: the member and the step.
-impl Value for Execution {
+impl Bind for Execution {
     fn bind(&self, statement: Statement) -> Statement {
         statement.bind(self.member.name.as_str()).bind(self.step.as_str())
     }

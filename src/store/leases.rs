@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use derive_more::Deref;
 
-use super::sql::{Statement, Value, Values, decode};
+use super::sql::{Bind, Bindings, Statement, decode};
 use super::{Class, Job, JobKind, Store, Tx};
 
 /// The right to write in a job's name.
@@ -29,7 +29,7 @@ impl WritePermit {
 pub struct Lease(WritePermit);
 
 /// Two values: the job's id and the fence.
-impl Value for Lease {
+impl Bind for Lease {
     fn bind(&self, statement: Statement) -> Statement {
         statement.bind(self.job.as_str()).bind(self.fence)
     }
@@ -47,7 +47,7 @@ impl JobStore {
     }
 
     /// Runs one statement under the job's permit.
-    pub(super) async fn write(&self, sql: &'static str, values: Values<'_>) -> Result<()> {
+    pub(super) async fn write(&self, sql: &'static str, values: Bindings<'_>) -> Result<()> {
         self.store.write(&self.permit, vec![self.store.statement(sql, values)]).await
     }
 }

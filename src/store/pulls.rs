@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
-use super::sql::{Statement, Value, Values, bind};
+use super::sql::{Bind, Bindings, Statement, bind};
 use super::{Store, WritePermit};
 use crate::gate::FlagLimits;
 use crate::model::{
@@ -26,7 +26,7 @@ pub struct PullKey {
 }
 
 /// Two values: the repository's id and the number.
-impl Value for PullKey {
+impl Bind for PullKey {
     fn bind(&self, statement: Statement) -> Statement {
         statement.bind(self.repository).bind(self.number.0)
     }
@@ -119,7 +119,7 @@ pub struct LatestPlan {
 
 impl PullStore<'_> {
     /// Makes a statement in which `$1` and `$2` are the key, so that `values` start at `$3`.
-    pub(super) fn statement(&self, sql: &'static str, values: Values) -> Statement {
+    pub(super) fn statement(&self, sql: &'static str, values: Bindings) -> Statement {
         bind(self.store.statement(sql, &[&self.key]), values)
     }
 

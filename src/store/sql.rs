@@ -12,33 +12,33 @@ use super::connection::Location;
 pub type Statement = sqlx::query::Query<'static, Any, AnyArguments>;
 
 /// What stands for `$1`, `$2` and so on.
-pub type Values<'a> = &'a [&'a dyn Value];
+pub type Bindings<'a> = &'a [&'a dyn Bind];
 
 /// Something that fills a statement's next placeholder, or its next few.
-pub trait Value: Sync {
+pub trait Bind: Sync {
     fn bind(&self, statement: Statement) -> Statement;
 }
 
-impl Value for i64 {
+impl Bind for i64 {
     fn bind(&self, statement: Statement) -> Statement {
         statement.bind(*self)
     }
 }
 
-impl Value for &str {
+impl Bind for &str {
     fn bind(&self, statement: Statement) -> Statement {
         statement.bind(*self)
     }
 }
 
-impl Value for String {
+impl Bind for String {
     fn bind(&self, statement: Statement) -> Statement {
         statement.bind(self.as_str())
     }
 }
 
 /// Fills the statement's next placeholders.
-pub fn bind(statement: Statement, values: Values) -> Statement {
+pub fn bind(statement: Statement, values: Bindings) -> Statement {
     values.iter().fold(statement, |statement, value| value.bind(statement))
 }
 
@@ -49,7 +49,7 @@ pub fn decode<T: for<'r> FromRow<'r, AnyRow>>(rows: Vec<AnyRow>) -> Result<Vec<T
 
 impl Store {
     /// Binds the values, and puts the database's clock wherever `sql` says `{now}`.
-    pub(super) fn statement(&self, sql: impl SqlSafeStr, values: Values) -> Statement {
+    pub(super) fn statement(&self, sql: impl SqlSafeStr, values: Bindings) -> Statement {
         let now = match *self.location {
             Location::Sqlite(_) => "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
             Location::Postgres(_) => {
@@ -60,12 +60,12 @@ impl Store {
     }
 
     /// Runs a write that needs no permit. Returns the number of rows that it changed.
-    pub(super) async fn run(&self, sql: &'static str, values: Values<'_>) -> Result<u64> {
+    pub(super) async fn run(&self, sql: &'static str, values: Bindings<'_>) -> Result<u64> {
         Ok(self.statement(sql, values).execute(&self.writer).await?.rows_affected())
     }
 
     /// Runs a read.
-    pub(super) async fn rows<T>(&self, sql: &'static str, values: Values<'_>) -> Result<Vec<T>>
+    pub(super) async fn rows<T>(&self, sql: &'static str, values: Bindings<'_>) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, AnyRow>,
     {
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// Runs a read that always gives one row.
-    pub(super) async fn row<T>(&self, sql: &'static str, values: Values<'_>) -> Result<T>
+    pub(super) async fn row<T>(&self, sql: &'static str, values: Bindings<'_>) -> Result<T>
     where
         T: for<'r> FromRow<'r, AnyRow>,
     {
@@ -81,7 +81,7 @@ impl Store {
     }
 
     /// Runs a read of one column of JSON.
-    pub(super) async fn json<T>(&self, sql: &'static str, values: Values<'_>) -> Result<Vec<T>>
+    pub(super) async fn json<T>(&self, sql: &'static str, values: Bindings<'_>) -> Result<Vec<T>>
     where
         T: DeserializeOwned,
     {

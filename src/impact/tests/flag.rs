@@ -32,10 +32,15 @@ fn parts_of_a_resource_and_its_readers_are_judged_on_their_own() {
     };
     let streaming = |properties: &str| {
         let mapping = "{Type: AWS::Lambda::EventSourceMapping, Properties: {EventSourceArn: !GetAtt It.StreamArn}}";
-        format!("{}\n  Reader: {mapping}", it("AWS::DynamoDB::Table", &format!("Properties: {{{properties}}}")))
+        format!(
+            "{}\n  Reader: {mapping}",
+            it("AWS::DynamoDB::Table", &format!("Properties: {{{properties}}}"))
+        )
     };
     let version = |of: &str| {
-        format!("FunctionVersion«A1¦B2»: {{Type: AWS::Lambda::Version, Properties: {{FunctionName: {of}}}}}")
+        format!(
+            "FunctionVersion«A1¦B2»: {{Type: AWS::Lambda::Version, Properties: {{FunctionName: {of}}}}}"
+        )
     };
     for (resources, expected) in [
         (replicas("«, {Region: b}¦»"), "It data-loss!"),
@@ -43,7 +48,10 @@ fn parts_of_a_resource_and_its_readers_are_judged_on_their_own() {
         (replicas(", {Region: b, DeletionProtectionEnabled: «true¦false»}"), "It change!"),
         (replicas(", {Region: b, DeletionProtectionEnabled: «false¦true»}"), "It change"),
         (streaming("TableClass: «a¦b»"), "It change; Reader echo"),
-        (streaming("StreamSpecification: {StreamViewType: «a¦b»}"), "It change; Reader replacement!"),
+        (
+            streaming("StreamSpecification: {StreamViewType: «a¦b»}"),
+            "It change; Reader replacement!",
+        ),
         (version("one"), "FunctionVersionA1 routine; FunctionVersionB2 routine"),
         (version("«one¦two»"), "FunctionVersionA1 removal; FunctionVersionB2 change"),
         (it("AWS::EC2::Instance", "Properties: {InstanceType: «t2¦t3».micro}"), "It interruption"),

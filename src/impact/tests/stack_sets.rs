@@ -14,7 +14,8 @@ const BODY: &str = "TemplateBody: |
 
 #[test]
 fn each_instance_is_judged_by_the_value_that_it_gets() {
-    let own = "Regions: [eu-west-1], ParameterOverrides: [{ParameterKey: Name, ParameterValue: own}]";
+    let own =
+        "Regions: [eu-west-1], ParameterOverrides: [{ParameterKey: Name, ParameterValue: own}]";
     for (case, default, plain, overridden, expected) in [
         ("a default that some take", "«a¦b»", "'1'", "'2'", "Set data-loss!"),
         ("an account changes group", "a", "'1'«, '3'¦»", "'2'«¦, '3'»", "Set data-loss!"),

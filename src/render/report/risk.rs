@@ -234,8 +234,8 @@ fn unprotected<'a>(member: &'a MemberPlan, spec: &'a Spec) -> impl Iterator<Item
         }
     };
     let of_stack = member.impacts.unprotects.iter();
-    let of_stack =
-        of_stack.map(move |it| RiskLine::new(member, Tone::Warn, verb(it, true), format!("{it} of")));
+    let of_stack = of_stack
+        .map(move |it| RiskLine::new(member, Tone::Warn, verb(it, true), format!("{it} of")));
     let of_resources = spec.entries.iter().flat_map(move |entry| {
         let assessment = member.impacts.of(&entry.address);
         let inside = assessment.stack_set.iter().flat_map(|it| it.entries.iter().flatten());

@@ -74,7 +74,8 @@ pub(super) fn legend(plan: &Plan) -> String {
          applied. Its row is a forecast, and anything more pauses the apply.",
     );
     let retains = open().flat_map(shown::entries_of).any(|entry| shown::is_left_behind(&entry));
-    let retained = retains.then_some("Delete counts all that leaves a stack, even where it is retained.");
+    let retained =
+        retains.then_some("Delete counts all that leaves a stack, even where it is retained.");
     Vec::from_iter(bound.into_iter().chain(holes).chain(retained)).join(" ")
 }
 

@@ -36,8 +36,13 @@ impl Diagram {
     pub fn new(plan: &Plan, rows: &[Row]) -> Option<Self> {
         let order = Order::new(plan);
         let tallest = order.steps.iter().map(Vec::len).max().filter(|_| !order.edges.is_empty())?;
-        let place = |member: &MemberPlan| rows.iter().position(|row| row.name.plain() == member.name.as_str());
-        let nodes = plan.members.iter().map(|member| place(member).map(|at| DiagramNode::new(at, &rows[at])));
+        let place = |member: &MemberPlan| {
+            rows.iter().position(|row| row.name.plain() == member.name.as_str())
+        };
+        let nodes = plan
+            .members
+            .iter()
+            .map(|member| place(member).map(|at| DiagramNode::new(at, &rows[at])));
         let mut nodes: Vec<_> = nodes.collect::<Option<_>>()?;
         let mut x = MARGIN;
         for mut step in order.steps {

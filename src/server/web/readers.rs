@@ -17,11 +17,11 @@ const PERIOD: Duration = Duration::from_mins(1);
 
 /// GitHub's recent answers on who may read which repository, by user id and repository name.
 #[derive(Default)]
-pub struct ReadAccessCache(Mutex<HashMap<(i64, String), (Instant, Slot)>>);
+pub struct ReadAccessCache(Mutex<HashMap<(i64, String), (Instant, CachedAccess)>>);
 
 /// One period's answer. It is held while GitHub is asked, so that requests at the same time are
 /// counted too.
-type Slot = Arc<Mutex<Option<ReadAccess>>>;
+type CachedAccess = Arc<Mutex<Option<ReadAccess>>>;
 
 struct ReadAccess {
     checks: u32,
@@ -73,10 +73,11 @@ impl Web {
 }
 
 impl ReadAccessCache {
-    async fn access(&self, key: (i64, String)) -> Slot {
+    async fn access(&self, key: (i64, String)) -> CachedAccess {
         let mut periods = self.0.lock().await;
         periods.retain(|_, (since, _)| since.elapsed() < PERIOD);
-        let (_, slot) = periods.entry(key).or_insert_with(|| (Instant::now(), Slot::default()));
+        let (_, slot) =
+            periods.entry(key).or_insert_with(|| (Instant::now(), CachedAccess::default()));
         slot.clone()
     }
 }

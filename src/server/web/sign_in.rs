@@ -26,7 +26,7 @@ const DESTINATION_BYTES: usize = 1000;
 
 /// Ties GitHub's answer to the browser that asked.
 #[derive(Serialize, Deserialize)]
-struct Attempt {
+struct SignInAttempt {
     state: String,
     verifier: String,
     to: String,
@@ -77,7 +77,7 @@ pub async fn start(State(web): State<Arc<Web>>, Query(Start { to }): Query<Start
         && to.len() <= DESTINATION_BYTES
         && to.bytes().all(|byte| byte.is_ascii_graphic());
     let to = if is_ours { to } else { "/".to_owned() };
-    let attempt = Attempt { state: random(), verifier: random(), to };
+    let attempt = SignInAttempt { state: random(), verifier: random(), to };
     let challenge = BASE64.encode(Sha256::digest(&attempt.verifier));
     let cookie = web.cookies.set(&ATTEMPT, &attempt, Timestamp::now());
     let github = web.oauth.authorize_url(&attempt.state, &challenge);
@@ -97,7 +97,7 @@ pub async fn finish(
     headers: HeaderMap,
 ) -> Response {
     let signed_in = async {
-        let attempt = web.cookies.get::<Attempt>(&ATTEMPT, &headers, Timestamp::now());
+        let attempt = web.cookies.get::<SignInAttempt>(&ATTEMPT, &headers, Timestamp::now());
         let attempt = attempt.filter(|it| Some(&it.state) == answer.state.as_ref());
         let (attempt, code) = attempt.zip(answer.code).ok_or(Trouble::NotSignedIn)?;
         let user = web.oauth.identify(&code, &attempt.verifier).await?;

@@ -12,7 +12,7 @@ use crate::setup::manifest::{EVENTS, PERMISSIONS, webhook_url};
 
 /// The App, or one installation of it, with what it may do and hear.
 #[derive(Deserialize)]
-struct Grant {
+struct AppRights {
     html_url: String,
     /// Only an installation can be suspended.
     suspended_at: Option<String>,
@@ -47,14 +47,14 @@ pub async fn examine(settings: &Settings) -> Vec<Diagnosis> {
     findings
 }
 
-async fn sign_in(settings: &Settings) -> Result<(App, Grant)> {
+async fn sign_in(settings: &Settings) -> Result<(App, AppRights)> {
     let github = &settings.github;
     let app = App::new(&github.options, github.app_id, &github.private_key)?;
     let registered = app.api.get("/app").await?;
     Ok((app, registered))
 }
 
-fn grant(grant: &Grant) -> Vec<Diagnosis> {
+fn grant(grant: &AppRights) -> Vec<Diagnosis> {
     let fix = "Add it under \"Permissions & events\" in the App's settings.";
     let permissions = PERMISSIONS.iter().filter(|it| !it.is_in(&grant.permissions)).map(|it| {
         let detail = format!("`{}: {}` is missing; it is for {}", it.name, it.level(), it.purpose);
@@ -71,10 +71,10 @@ fn grant(grant: &Grant) -> Vec<Diagnosis> {
     missing
 }
 
-async fn installations(app: &App, registered: &Grant) -> Result<String> {
-    let installations: Vec<Grant> = app.api.list("/app/installations").await?;
+async fn installations(app: &App, registered: &AppRights) -> Result<String> {
+    let installations: Vec<AppRights> = app.api.list("/app/installations").await?;
     ensure!(!installations.is_empty(), "it is installed nowhere");
-    for Grant { html_url, suspended_at, permissions, .. } in &installations {
+    for AppRights { html_url, suspended_at, permissions, .. } in &installations {
         ensure!(suspended_at.is_none(), "{html_url} is suspended");
         // A personal account has no members to grant.
         let asked = PERMISSIONS.iter().filter(|it| it.name != "members");
