@@ -17,6 +17,13 @@ use crate::package::{Bucket, Upload};
 /// Enough for the largest Lambda package on a slow link.
 const TRANSFER_LIMIT: Duration = Duration::from_secs(600);
 
+/// Whether an upload may replace an object that is there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Overwrite {
+    Yes,
+    No,
+}
+
 impl Aws {
     pub fn bucket(&self, name: &str, region: &str) -> Bucket {
         let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
@@ -37,7 +44,7 @@ impl AwsClients {
             Some(head) if head.checksum_sha256 == Some(checksum(upload)) => Ok(()),
             // The plan role may be unable to overwrite. A copied object has no checksum, so it is read.
             Some(_) => self.upload_checked(bucket, upload).await.map(drop),
-            None => self.put(bucket, upload, Some("*")).await,
+            None => self.put(bucket, upload, Overwrite::No).await,
         }
     }
 
@@ -54,12 +61,11 @@ impl AwsClients {
                 return Ok(false);
             }
         }
-        self.put(bucket, upload, None).await?;
+        self.put(bucket, upload, Overwrite::Yes).await?;
         Ok(existed)
     }
 
-    /// With an `if_none_match` of `*`, it leaves an object that is there as it is.
-    async fn put(&self, bucket: &str, upload: &Upload, if_none_match: Option<&str>) -> Result<()> {
+    async fn put(&self, bucket: &str, upload: &Upload, overwrite: Overwrite) -> Result<()> {
         let checksum = checksum(upload);
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(TRANSFER_LIMIT).build();
         let patient = aws_sdk_s3::Config::builder().timeout_config(timeouts);
@@ -67,7 +73,8 @@ impl AwsClients {
         let send = || {
             let request = self.s3().put_object().bucket(bucket).key(&upload.key);
             let request = request.checksum_sha256(&checksum).body(upload.bytes.to_vec().into());
-            let request = request.set_if_none_match(if_none_match.map(str::to_owned));
+            let request =
+                request.set_if_none_match((overwrite == Overwrite::No).then(|| "*".to_owned()));
             request.customize().config_override(patient.clone()).send()
         };
         let raced = |error: &AwsError| {

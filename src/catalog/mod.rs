@@ -20,6 +20,7 @@ pub const SSM_PARAMETER: &str = "AWS::SSM::Parameter";
 /// The type that SAM expands into a [`NESTED_STACK`].
 pub const SAM_APPLICATION: &str = "AWS::Serverless::Application";
 pub const SAM_FUNCTION: &str = "AWS::Serverless::Function";
+pub const SAM_LAYER: &str = "AWS::Serverless::LayerVersion";
 pub const SAM_TRANSFORM: &str = "AWS::Serverless-2016-10-31";
 
 /// What a change set compares beside a resource's properties. `DependsOn` is not among them.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::catalog::{Condition, Effect, Row, Schemas, Test, is_custom, is_module, is_sam};
+use crate::catalog::{
+    Condition, Effect, Row, SAM_LAYER, Schemas, Test, is_custom, is_module, is_sam,
+};
 use crate::model::{Action, Entry};
 use crate::template::{EvaluatedStack, Origin, Resource};
 
@@ -61,7 +63,7 @@ impl<'a> Movement<'a> {
             return address.split('.').next();
         };
         let is_part = matches!(origin, Origin::Attribute(_, name) if name != "Arn");
-        let is_generated = resource_type == "AWS::Serverless::LayerVersion"
+        let is_generated = resource_type == SAM_LAYER
             || is_module(resource_type)
             || (is_sam(resource_type) && is_part);
         is_generated.then_some(address.as_str())

@@ -17,8 +17,12 @@ pub async fn release(
     stacks: &BTreeSet<StackKey>,
     state: HolderState,
 ) -> Result<()> {
+    let diverges = match state {
+        HolderState::Merged => false,
+        HolderState::Open | HolderState::Closed | HolderState::Unheard => true,
+    };
     for stack in stacks {
-        if state != HolderState::Merged {
+        if diverges {
             cx.locks.mark(stack, ClaimKind::Diverged, holder).await?;
         }
         cx.locks.release(stack, ClaimKind::Lock, holder).await?;
@@ -73,7 +77,7 @@ pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result
             Ok(HolderState::Open) => continue,
             // This repository is served, so only one of its own is known to have been deleted.
             Ok(HolderState::Unheard) if !is_here => continue,
-            Ok(state) => state,
+            Ok(state @ (HolderState::Merged | HolderState::Closed | HolderState::Unheard)) => state,
             Err(error) if is_here => return Err(error),
             // The lock stands, and another repository's trouble does not stop this one's job.
             Err(error) => {

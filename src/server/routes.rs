@@ -41,18 +41,18 @@ pub fn router(service: &Arc<Service>) -> Router {
 }
 
 /// Why a webhook was not accepted: the status, the name in the metrics, and the advice.
-struct Rejection(StatusCode, &'static str, String);
+struct ErrorReply(StatusCode, &'static str, String);
 
-fn unsigned() -> Rejection {
-    Rejection(StatusCode::UNAUTHORIZED, "unsigned", "check the App's webhook secret".into())
+fn unsigned() -> ErrorReply {
+    ErrorReply(StatusCode::UNAUTHORIZED, "unsigned", "check the App's webhook secret".into())
 }
 
-fn too_large() -> Rejection {
-    Rejection(StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the limit is 25 MB".into())
+fn too_large() -> ErrorReply {
+    ErrorReply(StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the limit is 25 MB".into())
 }
 
-fn malformed(why: impl Into<String>) -> Rejection {
-    Rejection(StatusCode::BAD_REQUEST, "malformed", why.into())
+fn malformed(why: impl Into<String>) -> ErrorReply {
+    ErrorReply(StatusCode::BAD_REQUEST, "malformed", why.into())
 }
 
 /// The answer's text shows in the App's list of deliveries on GitHub.
@@ -60,13 +60,13 @@ async fn webhook(State(service): State<Arc<Service>>, request: Request) -> (Stat
     let started = Instant::now();
     let (status, result, detail) = match receive(&service, request).await {
         Ok(receipt) => (StatusCode::ACCEPTED, receipt.into(), String::new()),
-        Err(Rejection(status, result, advice)) => (status, result, format!(": {advice}")),
+        Err(ErrorReply(status, result, advice)) => (status, result, format!(": {advice}")),
     };
     service.metrics.webhook(result, started.elapsed());
     (status, format!("{result}{detail}\n"))
 }
 
-async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Rejection> {
+async fn receive(service: &Service, request: Request) -> Result<IntakeResult, ErrorReply> {
     let (head, body) = request.into_parts();
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let signature = header("x-hub-signature-256").ok_or_else(unsigned)?;
@@ -91,11 +91,11 @@ async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Re
     debug!(delivery, "Received a `{name}` event");
     service.accept(delivery, event.map(Into::into)).await.map_err(|error| {
         error!(delivery, "Could not accept delivery {delivery}: {error:#}");
-        Rejection(StatusCode::SERVICE_UNAVAILABLE, "not-stored", "it will be fetched later".into())
+        ErrorReply(StatusCode::SERVICE_UNAVAILABLE, "not-stored", "it will be fetched later".into())
     })
 }
 
-async fn read(body: Body) -> Result<Bytes, Rejection> {
+async fn read(body: Body) -> Result<Bytes, ErrorReply> {
     let _turn = match body.size_hint().upper() {
         Some(size) if size > MAX_BODY as u64 => return Err(too_large()),
         Some(size) if size <= LARGE_BODY => None,

@@ -26,7 +26,7 @@ use crate::template::StackInputs;
 use change::MemberChange;
 use deployed::DeployedState;
 
-/// Fills in `plan`. Its problems may include errors, which the caller takes as a failure.
+/// Fills in `planned`. Its problems may include errors, which the caller takes as a failure.
 pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Result<(), Halt> {
     let deployed = DeployedState::read(cx, node);
     if node.member.destroy {

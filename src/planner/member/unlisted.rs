@@ -88,7 +88,11 @@ impl MemberChange<'_> {
             Some(ChangeSetResult::Changes { .. }) => {
                 entries.iter().all(|it| it.action != Action::Import)
             }
-            Some(_) => false,
+            Some(
+                ChangeSetResult::NoChanges
+                | ChangeSetResult::Rejected(_)
+                | ChangeSetResult::Unanswered(_),
+            ) => false,
             None => {
                 let after = without_stack_outputs(self.after);
                 let differs = |before| may_update(&without_stack_outputs(before), &after, schemas);

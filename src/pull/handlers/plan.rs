@@ -40,6 +40,7 @@ pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> R
         Ok(members) => pull.stored.select(members.unwrap_or_default()),
         Err(why) => return pull.comments.refuse(format!("Not planned: {why}")).await,
     }
+    // A host that keeps the latest plan knows which was last. Another has only the times to go by.
     let (keeps_plans, latest) = (pull.cx.host.keeps_plans(), pull.stored.latest());
     let is_last = |plan: &PublishedPlan, shown: &[&PublishedPlan]| match keeps_plans {
         true => latest.is_some_and(|latest| latest.commit == plan.commit),
