@@ -6,18 +6,18 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 
-static ROWS: LazyLock<HashMap<&str, Vec<Row>>> =
-    LazyLock::new(|| super::rows(TABLE).filter_map(Row::parse).into_group_map());
+static ROWS: LazyLock<HashMap<&str, Vec<Fact>>> =
+    LazyLock::new(|| super::rows(TABLE).filter_map(Fact::parse).into_group_map());
 
 const TABLE: &str = include_str!("behaviour.tsv");
 
 /// One documented fact about a resource type.
 #[derive(Debug)]
-pub struct Row {
+pub struct Fact {
     /// The properties or attributes that it is about. `*` is any property.
     subjects: Vec<&'static str>,
     /// All of these must hold for it to apply.
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<Clause>,
     pub effect: Effect,
     /// A verb phrase that reads on into the resource's name, such as `Restarts`. It may be empty.
     pub lead: &'static str,
@@ -25,7 +25,7 @@ pub struct Row {
     pub detail: &'static str,
 }
 
-/// What a [`Row`] says. The first four are what a changed property does, from mildest to worst.
+/// What a [`Fact`] says. The first four are what a changed property does, from mildest to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Effect {
@@ -48,7 +48,7 @@ pub enum Effect {
 
 /// A test of one part of a resource.
 #[derive(Debug)]
-pub struct Condition {
+pub struct Clause {
     pub is_negated: bool,
     pub test: Test,
     /// A property, then steps into it. `Key:name` picks the item of a list whose `Key` is `name`.
@@ -58,7 +58,7 @@ pub struct Condition {
     pub values: Vec<&'static str>,
 }
 
-/// What a [`Condition`] asks of the part at its path.
+/// What a [`Clause`] asks of the part at its path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Test {
@@ -72,7 +72,7 @@ pub enum Test {
     Drops,
 }
 
-impl Row {
+impl Fact {
     /// Lists a type's rows, in the order in which they are tried.
     pub fn of(resource_type: &str) -> impl Iterator<Item = &'static Self> + use<> {
         ROWS.get(resource_type).into_iter().flatten()
@@ -95,7 +95,7 @@ impl Row {
             columns.collect_array()?;
         let row = Self {
             subjects: subjects.split(' ').collect(),
-            conditions: when.split_whitespace().map(Condition::parse).collect(),
+            conditions: when.split_whitespace().map(Clause::parse).collect(),
             effect: effect.parse().ok()?,
             lead,
             detail,
@@ -104,7 +104,7 @@ impl Row {
     }
 }
 
-impl Condition {
+impl Clause {
     fn parse(written: &'static str) -> Self {
         let text = written.trim_start_matches('!');
         let named = text.split_once(':').and_then(|(test, rest)| Some((test.parse().ok()?, rest)));
@@ -128,7 +128,7 @@ mod tests {
     fn every_row_is_well_formed_cited_and_about_real_properties() {
         assert!(rows(TABLE).count() > 100);
         for line in rows(TABLE) {
-            let (resource_type, row) = Row::parse(line).unwrap_or_else(|| panic!("{line}"));
+            let (resource_type, row) = Fact::parse(line).unwrap_or_else(|| panic!("{line}"));
             assert!(line.rsplit('\t').next().unwrap().starts_with("https://"), "{line}");
             let is_shown =
                 matches!(row.effect, Effect::Interrupts | Effect::ByDesign | Effect::HashedId);

@@ -6,7 +6,7 @@ mod data;
 mod names;
 mod schema;
 
-pub use behaviour::{Condition, Effect, Row, Test};
+pub use behaviour::{Clause, Effect, Fact, Test};
 pub use data::{
     CLUSTER_PROPERTY, Holds, SnapshotKind, has_snapshot_policy, is_db_instance,
     snapshots_by_default,

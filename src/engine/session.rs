@@ -35,9 +35,12 @@ pub struct EngineSession<'a> {
     memory: Mutex<SessionCache>,
 }
 
+/// An environment's clients once they are asked for, or why there are none.
+type Connection = Arc<OnceCell<Result<Arc<AwsClients>, String>>>;
+
 #[derive(Default)]
 struct SessionCache {
-    clients: BTreeMap<EnvironmentRegion, Arc<OnceCell<Result<Arc<AwsClients>, String>>>>,
+    clients: BTreeMap<EnvironmentRegion, Connection>,
     /// What each [`EngineSession::solve`] starts from. It has nothing of what is deployed.
     lasting: Fetched,
     /// The change sets that an apply may execute, by [`ChangeSetRequest::key`].

@@ -1,7 +1,7 @@
 //! Which rows of the catalogue apply to the change of one resource.
 
 use super::compare::{Differs, Moves, compare};
-use crate::catalog::{Condition, Effect, Row, Test};
+use crate::catalog::{Clause, Effect, Fact, Test};
 use crate::template::{Resource, Value};
 
 /// The change of one resource, to be held against the catalogue.
@@ -15,7 +15,7 @@ pub(super) struct Documented<'a> {
 impl Documented<'_> {
     /// Returns the row that says what a change of `property` does. Where the conditions of some
     /// cannot be told, it is the worst of those that may apply. `None` where there may be none.
-    pub fn row(&self, property: &str) -> Option<&'static Row> {
+    pub fn row(&self, property: &str) -> Option<&'static Fact> {
         let (rows, is_decided) = self.candidates(property);
         rows.into_iter().rev().max_by_key(|row| row.effect).filter(|_| is_decided)
     }
@@ -26,9 +26,9 @@ impl Documented<'_> {
     }
 
     /// The rows that may be the first to apply, and whether one of them surely does.
-    fn candidates(&self, property: &str) -> (Vec<&'static Row>, bool) {
+    fn candidates(&self, property: &str) -> (Vec<&'static Fact>, bool) {
         let mut candidates = Vec::new();
-        let rows = Row::of(self.resource_type).filter(|row| row.effect <= Effect::Replaces);
+        let rows = Fact::of(self.resource_type).filter(|row| row.effect <= Effect::Replaces);
         for row in rows.filter(|row| row.is_about(property)) {
             let applies = self.applies(row);
             candidates.extend((applies != Differs::No).then_some(row));
@@ -40,8 +40,8 @@ impl Documented<'_> {
     }
 
     /// Whether all of a row's conditions hold.
-    pub fn applies(&self, row: &Row) -> Differs {
-        let holds = |condition: &Condition| match self.sides {
+    pub fn applies(&self, row: &Fact) -> Differs {
+        let holds = |condition: &Clause| match self.sides {
             None => Differs::Maybe,
             Some(sides) if condition.is_negated => !self.passes(sides, condition),
             Some(sides) => self.passes(sides, condition),
@@ -49,8 +49,8 @@ impl Documented<'_> {
         row.conditions.iter().map(holds).min().unwrap_or(Differs::Yes)
     }
 
-    fn passes(&self, (before, after): (&Resource, &Resource), condition: &Condition) -> Differs {
-        let Condition { test, path, values, .. } = condition;
+    fn passes(&self, (before, after): (&Resource, &Resource), condition: &Clause) -> Differs {
+        let Clause { test, path, values, .. } = condition;
         let (was, is) = (part(before, path), part(after, path));
         let number = |value: &Value| match value {
             Value::Absent => values.first()?.parse::<f64>().ok(),
@@ -88,10 +88,10 @@ pub fn loses_deletion_protection(before: &Resource, after: &Resource) -> bool {
         let sides = Some((resource, resource));
         Documented { resource_type, sides, moves: &|_| Differs::No }.applies(row)
     };
-    let is_touched = |it: &Condition| {
+    let is_touched = |it: &Clause| {
         compare(&part(before, &it.path), &part(after, &it.path), &|_| Differs::No) != Differs::No
     };
-    Row::of(resource_type).filter(|row| row.effect == Effect::Protects).any(|row| {
+    Fact::of(resource_type).filter(|row| row.effect == Effect::Protects).any(|row| {
         let of_items = row.conditions.first().and_then(|it| an_item_loses(before, after, it));
         of_items.unwrap_or_else(|| {
             is_on(before, row) != Differs::No
@@ -103,7 +103,7 @@ pub fn loses_deletion_protection(before: &Resource, after: &Resource) -> bool {
 
 /// Whether an item of a list stops meeting a condition on `LIST/KEY:*/NAME`. Returns `None` for any
 /// other kind of condition.
-fn an_item_loses(before: &Resource, after: &Resource, condition: &Condition) -> Option<bool> {
+fn an_item_loses(before: &Resource, after: &Resource, condition: &Clause) -> Option<bool> {
     let [list, each, name] = condition.path[..] else { return None };
     let key = each.strip_suffix(":*")?;
     let (Value::List(old), Value::List(new)) = (part(before, &[list]), part(after, &[list])) else {

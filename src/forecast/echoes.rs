@@ -7,7 +7,7 @@ use super::compare::{Differs, compare_options};
 use super::documented::Documented;
 use super::movement::{Movement, says};
 use super::rereads::rereads;
-use crate::catalog::{Effect, NESTED_STACK, Row, Schema, Schemas};
+use crate::catalog::{Effect, Fact, NESTED_STACK, Schema, Schemas};
 use crate::model::impact::{Behaviour, Impact, Remainder};
 use crate::model::{Action, Entry};
 use crate::template::{EvaluatedStack, Origin, Resource, Unknown};
@@ -49,7 +49,7 @@ impl Prover<'_> {
         let (resource_type, moves) = (&entry.resource_type, &|it: &Origin| moves(movement, it));
         let documented = Documented { resource_type, sides: self.sides(entry), moves };
         let by_design = |property: &str| {
-            let mut rows = Row::of(resource_type).filter(|row| row.effect == Effect::ByDesign);
+            let mut rows = Fact::of(resource_type).filter(|row| row.effect == Effect::ByDesign);
             rows.find(|row| row.is_about(property) && documented.applies(row) == Differs::Yes)
         };
         let worst = |names: &mut dyn Iterator<Item = &String>| {

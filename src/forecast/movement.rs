@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::{
-    Condition, Effect, Row, SAM_LAYER, Schemas, Test, is_custom, is_module, is_sam,
+    Clause, Effect, Fact, SAM_LAYER, Schemas, Test, is_custom, is_module, is_sam,
 };
 use crate::model::{Action, Entry};
 use crate::template::{EvaluatedStack, Origin, Resource};
@@ -72,12 +72,12 @@ impl<'a> Movement<'a> {
 
 /// Whether the catalogue has a row with this effect for an attribute, which this update may meet.
 pub(super) fn says(entry: &Entry, attribute: &str, effect: Effect) -> bool {
-    let may_hold = |it: &Condition| {
+    let may_hold = |it: &Clause| {
         it.test != Test::Differs
             || entry.attributes.is_empty()
             || entry.attributes.contains(it.path[0])
     };
-    let mut rows = Row::of(&entry.resource_type).filter(|row| row.conditions.iter().all(may_hold));
+    let mut rows = Fact::of(&entry.resource_type).filter(|row| row.conditions.iter().all(may_hold));
     rows.any(|row| row.effect == effect && row.is_about(attribute))
 }
 

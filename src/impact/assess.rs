@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{protections, stack_sets};
-use crate::catalog::{Effect, Holds, Row, STACK_SET, Schemas, is_custom};
+use crate::catalog::{Effect, Fact, Holds, STACK_SET, Schemas, is_custom};
 use crate::forecast::{Movement, Prover, is_cluster_member};
 use crate::model::impact::{Assessment, Behaviour, Impact, Impacts};
 use crate::model::{Action, Address, Entry};
@@ -93,7 +93,7 @@ fn keeps_provider(prover: &Prover, movement: &Movement, entry: &Entry) -> bool {
 
 /// Whether two resources of a type with hashed ids are versions of one thing. What a transform
 /// makes is not in the templates, but its ids are the transform's own.
-fn is_one_series(prover: &Prover, [old, new]: [&Address; 2], row: &Row) -> bool {
+fn is_one_series(prover: &Prover, [old, new]: [&Address; 2], row: &Fact) -> bool {
     let owner = |resource: &Resource| {
         let named = resource.properties.iter().find(|(name, _)| row.is_about(name));
         named.map(|(_, property)| property.value.clone())
@@ -113,11 +113,11 @@ fn is_one_series(prover: &Prover, [old, new]: [&Address; 2], row: &Row) -> bool 
 fn new_versions<'e>(
     prover: &Prover,
     entries: &'e [Entry],
-) -> Vec<(&'e Address, &'e Address, &'static Row)> {
+) -> Vec<(&'e Address, &'e Address, &'static Fact)> {
     let with = |action| entries.iter().filter(move |it| it.action == action && it.certain);
     let mut candidates = Vec::new();
     for old in with(Action::Delete) {
-        let Some(row) = Row::of(&old.resource_type).find(|row| row.effect == Effect::HashedId)
+        let Some(row) = Fact::of(&old.resource_type).find(|row| row.effect == Effect::HashedId)
         else {
             continue;
         };

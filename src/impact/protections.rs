@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::catalog::{Effect, Row};
+use crate::catalog::{Effect, Fact};
 use crate::forecast::{Prover, deletion_fate, loses_deletion_protection, replacement_fate};
 use crate::model::impact::Protection;
 use crate::model::{Action, Entry, Fate, StackSettings};
@@ -41,7 +41,7 @@ pub fn of_resource(prover: &Prover, entry: &Entry) -> Vec<Protection> {
                         is.resource_type == entry.resource_type
                             && was.property(name) != is.property(name)
                     });
-                    !is_edited && Row::says(&entry.resource_type, name, Effect::Protects)
+                    !is_edited && Fact::says(&entry.resource_type, name, Effect::Protects)
                 }),
             },
         ),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Risk;
 use crate::catalog::{
-    Effect, Holds, NESTED_STACK, Row, SnapshotKind, has_snapshot_policy, is_custom,
+    Effect, Fact, Holds, NESTED_STACK, SnapshotKind, has_snapshot_policy, is_custom,
 };
 use crate::config::{Environment, OnReplace, Version};
 use crate::model::impact::{Assessment, Impact, Impacts, Judgement, StackSetChange};
@@ -91,8 +91,8 @@ impl ImpactRules {
                     OnReplace::Allow => true,
                     OnReplace::SnapshotFirst => !rule.loses_data(holds),
                     OnReplace::Protect => {
-                        let is_whole = |row: &Row| row.is_about("*") && row.conditions.is_empty();
-                        let mut rows = Row::of(resource_type).filter(|row| is_whole(row));
+                        let is_whole = |row: &Fact| row.is_about("*") && row.conditions.is_empty();
+                        let mut rows = Fact::of(resource_type).filter(|row| is_whole(row));
                         holds == Holds::Nothing && rows.any(|row| row.effect == Effect::ByDesign)
                     }
                     OnReplace::Block => false,

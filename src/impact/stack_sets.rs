@@ -32,7 +32,7 @@ pub fn change(
     let is_kept = was.as_ref().zip(is.as_ref()).is_some_and(|(was, is)| was.are_within(is));
     let kept = was.as_ref().zip(is.as_ref()).map(|(was, is)| was.kept_overrides(is));
     let entries = sides.filter(|_| !changes("TemplateURL")).and_then(|(was, is)| {
-        let inputs = Inputs::of([was, is], kept.as_deref(), movement);
+        let inputs = InstanceInputs::of([was, is], kept.as_deref(), movement);
         if inputs.stay() {
             return Some(Vec::new());
         }
@@ -56,7 +56,7 @@ pub fn change(
 }
 
 /// What a stack set's instances are made from, each before and after.
-struct Inputs<'a> {
+struct InstanceInputs<'a> {
     bodies: [Value; 2],
     parameters: [Value; 2],
     /// The parameters that only some instances get: a pair for each instance that is on both sides.
@@ -64,7 +64,7 @@ struct Inputs<'a> {
     movement: &'a Movement<'a>,
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> InstanceInputs<'a> {
     /// `kept` is `None` where the instances are not known. Then any edit of their groups may give
     /// one of them another's overrides.
     fn of(sides: [&Resource; 2], kept: Option<&[[Value; 2]]>, movement: &'a Movement<'a>) -> Self {

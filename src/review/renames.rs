@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::sides::Pair;
 use super::tree::{Fields, ValueTree};
-use crate::catalog::{Effect, Row};
+use crate::catalog::{Effect, Fact};
 use crate::model::review::Rename;
 use crate::model::{Action, Entry};
 
@@ -16,7 +16,8 @@ const ALIKE: usize = 50;
 pub fn renames(pairs: &[(&Entry, Pair)]) -> Vec<Rename> {
     let with = |action, side: fn(&Pair) -> &Fields| -> Vec<_> {
         // A hashed logical id is meant to change.
-        let is_hashed = |it: &Entry| Row::says(&it.resource_type, "*", Effect::HashedId);
+        let is_hashed =
+            |it: &Entry| Fact::of(&it.resource_type).any(|fact| fact.effect == Effect::HashedId);
         let pairs = pairs.iter().filter(|(entry, _)| entry.action == action && !is_hashed(entry));
         pairs.map(|(entry, pair)| (*entry, leaves(side(pair)))).collect()
     };

@@ -47,7 +47,7 @@ async fn its_json_is_the_documented_one() {
     assert_eq!(json["counts"], json!({"create": 0, "update": 0, "replace": 2, "delete": 0}));
     let entry = json!({
         "address": "Sub", "type": "AWS::SNS::Subscription", "action": "replace", "certain": false,
-        "attributes": ["TopicArn"], "forced_by": ["TopicArn"], "fate": "deleted",
+        "attributes": ["TopicArn"], "forced_by": ["TopicArn"], "fate": "deleted", "impact": "replacement",
     });
     assert_eq!(json["entries"][0], entry);
 }

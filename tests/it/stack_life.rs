@@ -181,6 +181,8 @@ async fn an_existing_resource_is_imported_once() {
 
     let plan = project.plan().await.ok();
     assert_eq!(plan.entries("app"), ["import Files"]);
+    let shown = project.run("plan").await.ok().says("Plan: 1 to import");
+    shown.says(&format!("It is the existing resource whose `BucketName` is `{bucket}`"));
     assert_eq!(
         plan.member("app")["counts"],
         json!({"create": 0, "update": 0, "replace": 0, "delete": 0})

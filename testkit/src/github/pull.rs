@@ -141,8 +141,18 @@ impl Pull {
 
     /// Reviews a commit that may no longer be the head, as from a stale browser tab.
     pub fn review_at(&self, author: &str, verdict: Verdict, commit: &str) -> u64 {
+        self.submit_review(author, verdict, commit, "")
+    }
+
+    /// Reviews the head commit, with a text.
+    pub fn review_saying(&self, author: &str, verdict: Verdict, body: &str) -> u64 {
+        self.submit_review(author, verdict, &self.head(), body)
+    }
+
+    fn submit_review(&self, author: &str, verdict: Verdict, commit: &str, body: &str) -> u64 {
         let id = self.repo.github.state().next_id();
         let review = Review {
+            body: body.to_owned(),
             id,
             author: author.to_owned(),
             verdict,

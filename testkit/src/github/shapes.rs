@@ -210,7 +210,7 @@ impl State {
         };
         let url = format!("{}/reviews/{}", self.repo_url(repo), review.id);
         let fields = json!({
-            "user": self.user_json(&review.author), "body": "", "state": state, "commit_id": review.commit,
+            "user": self.user_json(&review.author), "body": review.body, "state": state, "commit_id": review.commit,
             "submitted_at": review.submitted_at, "author_association": "CONTRIBUTOR",
             "_links": filled(json!({}), "html pull_request", &json!({"href": url})),
         });

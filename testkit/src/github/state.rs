@@ -210,6 +210,7 @@ pub struct Review {
     pub id: u64,
     pub author: String,
     pub verdict: Verdict,
+    pub body: String,
     pub commit: String,
     pub submitted_at: Timestamp,
 }

@@ -49,6 +49,7 @@ impl PullRequest<'_> {
         fn delete_comment(sender: &str, id: u64);
         fn review(author: &str, verdict: Verdict) -> u64;
         fn review_at(author: &str, verdict: Verdict, commit: &str) -> u64;
+        fn review_saying(author: &str, verdict: Verdict, body: &str) -> u64;
         fn dismiss(sender: &str, review: u64);
         fn retarget(sender: &str, base: &str);
         fn set_draft(draft: bool);

@@ -38,10 +38,16 @@ async fn help_and_mistakes_are_answered_and_conversation_is_not() {
     assert_says(&pr.says("author", "/approve").await, "32 hex digits");
     assert_says(
         &pr.says("author", "/apply ap").await,
-        "is called `ap`. The members are `app`, `db`",
+        "is called `ap`. The stacks are `app`, `db`",
     );
     assert_says(&pr.says("author", "/cancel").await, "nothing to cancel");
-    assert_eq!(pr.says("author", "Shall I\n/apply").await, "");
+    assert_eq!(pr.says("author", "Shall I /apply?\n> /apply").await, "");
+    assert_says(&pr.says("author", "LGTM\n/apply").await, "first line");
+    assert_says(&pr.says("author", "/aply").await, "`/apply`");
+    assert_eq!(pr.says("stranger", "/aply").await, "");
+    pr.review_saying("reviewer", Verdict::Approved, "/apply").await;
+    assert_says(&last_reply(&pr), "A review's text holds no commands");
+    assert_eq!(executed(&w), [""; 0]);
 
     assert_says(&pr.says("author", "/plan db").await, "2 members");
     pr.push(app("three")).await;

@@ -16,12 +16,14 @@ async fn a_reader_signs_in_reads_a_plan_and_watches_it_apply() {
     a_stranger_is_refused(&w, &browser, &page).await;
     w.github.sign_in_as("reader");
     browser.open(&page).await;
-    for expected in ["reader", "Plan: 0 to destroy, ≤2 to replace", "forces replacement", HOSTILE]
-    {
+    for expected in ["reader", "Plan: ≤2 to replace", "forces replacement", HOSTILE] {
         assert_mentions(&browser.text().await, expected);
     }
     assert_stayed_text(&browser).await;
     assert_eq!(browser.run("document.querySelectorAll('.graph .edge').length").await, 1);
+    let from_the_left = "[...document.querySelectorAll('.graph text:not(.state)')]
+        .sort((a, b) => a.getAttribute('x') - b.getAttribute('x')).map(it => it.textContent).join()";
+    assert_eq!(browser.run(from_the_left).await, "network,app");
     it_fits_a_phone_and_follows_the_colour_scheme(&browser).await;
     the_filters_work_by_keyboard(&browser, &page).await;
 
@@ -32,7 +34,7 @@ async fn a_reader_signs_in_reads_a_plan_and_watches_it_apply() {
     browser.until_it_shows("Applying: ").await;
     browser.until("document.getElementById('events').innerText.includes('executing')").await;
     w.aws.finish_execution("network");
-    browser.until_it_shows("Apply failed: 1 of 2 members applied").await;
+    browser.until_it_shows("Apply failed: 1 of 2 stacks applied").await;
     browser.until("document.getElementById('events').innerText.includes('failed <img')").await;
     assert_eq!(browser.run("neverReloaded").await, true);
     assert_stayed_text(&browser).await;

@@ -7,7 +7,7 @@ async fn the_comment_explains_follows_a_push_and_shows_the_apply() {
     let w = deployed(repository()).await;
     let pr = w.open([renamed_topic()]).await;
     for expected in [
-        "Plan: 0 to destroy, ≤2 to replace",
+        "Plan: ≤2 to replace",
         "**Replaces** `Topic` (`AWS::SNS::Topic`) in `network` because `TopicName` changes",
         "because `TopicArn` comes from `network`, whose `Topic` is replaced",
         "-     TopicName: \"orders\"\n+     TopicName: \"events\"  # forces replacement",
@@ -33,9 +33,7 @@ async fn the_comment_explains_follows_a_push_and_shows_the_apply() {
     w.aws.finish_execution("network");
     w.idle().await;
     let topic = format!("`TopicArn` = `{}`", w.aws.outputs("network").await["TopicArn"]);
-    for expected in
-        ["Applied: 0 destroyed, 2 replaced", "`network` applied in ", "[console](", &topic]
-    {
+    for expected in ["Applied: 2 replaced", "`network` applied in ", "[console](", &topic] {
         assert_mentions(&pr.plan_comment(), expected);
     }
     w.finish().await;

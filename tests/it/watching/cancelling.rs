@@ -90,7 +90,7 @@ async fn a_lost_race_is_reported() {
         "`Orders` (`AWS::SQS::Queue`) was replaced. The update could not be cancelled in time";
     assert_mentions(&pr.replies().pop().unwrap(), lost);
     assert_mentions(&pr.plan_comment(), lost);
-    assert_mentions(&pr.plan_comment(), "🔴 Applied: 0 destroyed, 1 replaced; 1 replacement not");
+    assert_mentions(&pr.plan_comment(), "🔴 Applied: 1 updated, 1 replaced; 1 replacement not");
     w.finish().await;
 }
 

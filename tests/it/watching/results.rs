@@ -19,7 +19,10 @@ async fn an_orphan_is_named_and_not_counted_as_destroyed() {
         );
         assert_mentions(text, NOT_EMPTY);
     }
-    assert_mentions(&pr.plan_comment(), "Applied: 0 destroyed, 0 replaced; 1 orphan left");
+    assert_mentions(
+        &pr.plan_comment(),
+        "Applied: no resource was created, changed or destroyed; 1 orphan left",
+    );
     assert_mentions(&pr.row("app"), "applied | 0 | 0 | 0 | 0");
     w.finish().await;
 }
@@ -50,7 +53,7 @@ async fn a_retained_resource_is_not_counted_as_destroyed() {
     aws.deploy("app", &APP.replace("Logs: {", "Logs: {DeletionPolicy: Retain, "), &[]).await;
     project.plan().await.ok();
     let run = project.run("apply --plan ../plan.json").await.ok();
-    run.says("Applied: 0 destroyed, 0 replaced\n")
+    run.says("Applied: no resource was created, changed or destroyed\n")
         .says("retained outside the stack")
         .says("app-logs");
 }
