@@ -159,8 +159,19 @@ impl Prover<'_> {
             Origin::Pseudo(name) => name != "AWS::NotificationARNs",
             _ => !movement.moves(origin),
         };
+        // A mapping may give the same value for a parameter's new value as for its old one.
+        let is_remapped = was.references == is.references
+            && is.value.unknowns().is_empty()
+            && is
+                .references
+                .iter()
+                .all(|origin| matches!(origin, Origin::Parameter(_) | Origin::Pseudo(_)))
+            && is
+                .references
+                .iter()
+                .any(|it| self.before.inputs.get(it) != self.after.inputs.get(it));
         was.value == is.value
-            && is.references.iter().any(|origin| origin.resource().is_some())
+            && (is_remapped || is.references.iter().any(|origin| origin.resource().is_some()))
             && is.value.unknowns().into_iter().all(is_still)
             && rereads(&is.value).is_empty()
     }

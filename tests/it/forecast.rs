@@ -328,3 +328,29 @@ async fn real_edits_need_the_flag_only_where_they_can_hurt() {
     }
     assert!(mild >= 44 && flagged.len() <= 3, "of {mild}: {flagged:#?}");
 }
+
+#[tokio::test]
+#[ignore = "needs STACKGATE_TEST_DATA"]
+async fn everyday_edits_of_real_templates_need_no_flag_and_say_what_happens() {
+    for (path, old, new, happens) in [
+        (
+            "fargate/service-cluster-alb.yaml",
+            "widdix/hello:v1",
+            "widdix/hello:v2",
+            "Rolls the tasks of Service",
+        ),
+        ("ecs/cluster.yaml", "ami-0", "ami-1", "Rolls the instances of AutoScalingGroup"),
+    ] {
+        let before = fs::read_to_string(test_data("templates/widdix").join(path)).unwrap();
+        let values = "ParentVPCStack=vpc\nParentClusterStack=cluster".to_owned();
+        let project = Project::new([
+            ("after", before.replace(old, new)),
+            ("before", before),
+            ("values", values),
+        ]);
+        let line = "forecast --region us-east-1 --on-replace protect --before before --after after \
+                    --before-parameters values --parameters values";
+        let said = project.run(line).await.ok().stdout;
+        assert!(said.contains(happens) && !said.contains("--destructive"), "{path}: {said}");
+    }
+}

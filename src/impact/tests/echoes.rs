@@ -66,6 +66,19 @@ fn an_echo_of_an_echo_is_one_and_an_edit_beside_an_echo_is_in_place() {
 }
 
 #[test]
+fn a_mapping_that_gives_the_same_value_for_a_new_key_is_an_echo() {
+    for (key, expected) in [("b", "Reader echo"), ("c", "Reader replacement!")] {
+        let [before, after] = sides(&format!(
+            "Parameters: {{Size: {{Type: String, Default: «a¦{key}»}}}}
+Mappings: {{Family: {{a: {{Name: x}}, b: {{Name: x}}, c: {{Name: z}}}}}}
+Resources:\n  {}",
+            reader("!FindInMap [Family, !Ref Size, Name]")
+        ));
+        assert_eq!(summary(&judged(&before, &after, rule(OnReplace::Block))), expected, "{key}");
+    }
+}
+
+#[test]
 fn no_hole_certain_replacement_macro_or_unexplained_listing_is_an_echo() {
     let resources = "Reader: {Type: AWS::SNS::Topic, Properties: {TopicName: !GetAtt Queue.Arn, DisplayName: !Ref P}}";
     let template = format!(

@@ -103,18 +103,19 @@ impl Report {
         let (troubles, warnings) = outcome::notes(plan);
         let (tone, headline) = headline::headline(plan, live.is_some(), &top);
         sections.sort_by_key(|section| Reverse(section.tone));
+        let order = Order::new(plan);
         Self {
             tone,
             headline: headline.into(),
             troubles,
             top,
-            rows: Order::new(plan).members(plan).map(|member| Row::new(member, live)).collect(),
+            rows: order.members(plan).map(|member| Row::new(member, live)).collect(),
             legend: table::legend(plan).into(),
             totals: table::totals(plan),
             security,
             security_omitted: plan.members.iter().map(|m| m.review.security_omitted).sum(),
             warnings,
-            done: plan.members.iter().filter_map(MemberResult::new).collect(),
+            done: order.members(plan).filter_map(MemberResult::new).collect(),
             sections,
         }
     }

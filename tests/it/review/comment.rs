@@ -33,7 +33,9 @@ async fn the_comment_explains_follows_a_push_and_shows_the_apply() {
     w.aws.finish_execution("network");
     w.idle().await;
     let topic = format!("`TopicArn` = `{}`", w.aws.outputs("network").await["TopicArn"]);
-    for expected in ["Applied: 2 replaced", "`network` applied in ", "[console](", &topic] {
+    for expected in
+        ["Applied: 1 created, 2 replaced", "`network` applied in ", "[console](", &topic]
+    {
         assert_mentions(&pr.plan_comment(), expected);
     }
     w.finish().await;
