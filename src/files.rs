@@ -22,6 +22,11 @@ pub trait Files: Send + Sync {
     /// A name for a file's content, where one is known without reading it. Caches use it as a key.
     fn content_id(&self, path: &str) -> Option<String>;
 
+    /// Whether git tracks a file. Only a working tree has others.
+    fn is_tracked(&self, _path: &str) -> Result<bool, FileError> {
+        Ok(true)
+    }
+
     /// Refuses a file of more than `limit` bytes without reading it.
     fn read_up_to(&self, path: &str, limit: u64) -> Result<Arc<[u8]>, FileError> {
         match self.stat(path) {

@@ -47,10 +47,23 @@ impl AwsClients {
     }
 
     pub async fn exports(&self) -> Result<BTreeMap<String, String>, AwsError> {
-        let send = |token| self.cloudformation.list_exports().set_next_token(token).send();
-        let exports = self.all_pages("ListExports", send, |it| (it.exports, it.next_token)).await?;
         let named = |export: Export| Some((export.name?, export.value.unwrap_or_default()));
-        Ok(exports.into_iter().filter_map(named).collect())
+        Ok(self.list_exports().await?.into_iter().filter_map(named).collect())
+    }
+
+    /// The name of the stack that makes each export.
+    pub async fn exporters(&self) -> Result<BTreeMap<String, String>, AwsError> {
+        let named = |export: Export| {
+            let stack = export.exporting_stack_id?.split('/').nth(1)?.to_owned();
+            Some((export.name?, stack))
+        };
+        let all: Option<_> = self.list_exports().await?.into_iter().map(named).collect();
+        all.ok_or_else(|| AwsError::incomplete("ListExports", "exporting stack"))
+    }
+
+    async fn list_exports(&self) -> Result<Vec<Export>, AwsError> {
+        let send = |token| self.cloudformation.list_exports().set_next_token(token).send();
+        self.all_pages("ListExports", send, |it| (it.exports, it.next_token)).await
     }
 
     /// The names of the stacks that import an export.

@@ -16,7 +16,7 @@ use crate::impact::{ImpactRule, ImpactRules, assess};
 use crate::masking::{InputText, hardened};
 use crate::model::impact::Impacts;
 use crate::model::review::Review;
-use crate::model::{Counts, Entry, EntrySource, MASK, Problem, any_error};
+use crate::model::{Counts, Entry, EntrySource, Problem, any_error};
 use crate::package::load_loose;
 use crate::planner::{unassigned, undeclared};
 use crate::render;
@@ -124,7 +124,7 @@ fn deployed_side(args: &ForecastArgs, path: &Path) -> Result<StackInputs, Vec<Pr
     for (name, parameter) in side.template.parameters() {
         let given = match file.parameters.get(name).map(|it| &it.value) {
             // `describe-stacks` prints this in place of a `NoEcho` value.
-            Some(ParameterValue::Text(text)) if parameter.no_echo && text == MASK => Given::Kept,
+            Some(value) if parameter.no_echo && value.is_placeholder() => Given::Kept,
             Some(ParameterValue::Text(text)) => Given::Known(text.clone()),
             Some(_) => Given::Kept,
             None => parameter.default.clone().map_or(Given::Kept, Given::Known),
@@ -151,6 +151,7 @@ fn new_side(
             |keep| unassigned(name, parameter, deployed.as_ref(), keep).0.map(|it| it.given());
         let given = match file.parameters.get(name).map(|it| &it.value) {
             _ if args.unknown.contains(name) => Some(UNKNOWN),
+            Some(value) if parameter.no_echo && value.is_placeholder() => unset(true),
             Some(ParameterValue::Text(text)) => Some(Given::Known(text.clone())),
             Some(ParameterValue::Previous) => unset(true),
             Some(_) => Some(UNKNOWN),

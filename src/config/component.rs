@@ -1,21 +1,26 @@
 //! One component in one environment, with its overrides and files, made into a member.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::environment::ON_REPLACE;
-use super::reader::{ANY, Format, Reader, advice, given};
+use super::link::Names;
+use super::reader::{ANY, Format, PATH, Reader, given};
+use super::scope::Scope;
 use super::values::Parameters;
-use super::{Environment, FILE, Member, ParameterFile, ParameterValue};
-use crate::files::{self, FileError, Files};
-use crate::model::{MemberName, Problem, ResourceImport, Rollback, StackSettings};
-use crate::template::{Document, Field, Node};
+use super::variables::COMPONENT;
+use super::{Assignment, FILE, Member, ParameterFile, ParameterValue, Setting, TagFile};
+use crate::files::{FileError, Files};
+use crate::model::{Problem, StackSettings};
+use crate::template::{Document, Field, Node, decode};
 
 /// An environment's overrides take all but the last.
-pub const KEYS: [&str; 14] = [
+pub const KEYS: [&str; 15] = [
     "template",
     "stack",
     "parameter_files",
     "parameters",
+    "tag_files",
     "tags",
     "depends_on",
     "on_replace",
@@ -42,34 +47,26 @@ const STACK: Format = Format {
             && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     },
 };
-const PATH: Format = Format {
-    expected: "a path in the repository, in which only `${env}` and `${component}` are filled in",
-    accepts: |text| !text.is_empty() && !text.contains("${") && !text.contains("://"),
-};
-const ARN: Format = Format { expected: "ARNs", accepts: |text| text.starts_with("arn:") };
 
-/// A component's settings, then its overrides for one environment.
+/// The most that CloudFormation takes for a parameter's value.
+const MAX_VALUE_BYTES: usize = 4096;
+
+/// A component's settings, then its overrides for a group, and for one environment.
 #[derive(Clone, Copy)]
 pub struct Layers<'n> {
     pub component: &'n Field,
-    pub overrides: Option<&'n Node>,
+    pub overrides: [Option<&'n Node>; 2],
 }
 
 impl<'n> Layers<'n> {
     fn all(self, key: &str) -> impl Iterator<Item = &'n Field> {
-        let layers = [Some(&self.component.value), self.overrides];
-        layers.into_iter().flatten().filter_map(move |layer| given(layer, key))
+        let layers =
+            [&self.component.value].into_iter().chain(self.overrides.into_iter().flatten());
+        layers.filter_map(move |layer| given(layer, key))
     }
 
     fn size(self) -> usize {
-        let mut size = 0;
-        for field in KEYS[..KEYS.len() - 1].iter().flat_map(|key| self.all(key)) {
-            field.value.walk(&mut |node| {
-                let keys: usize = node.fields().iter().map(|field| field.key.len()).sum();
-                size += size_of::<Node>() + keys + node.text().map_or(0, str::len);
-            });
-        }
-        size
+        KEYS[..KEYS.len() - 1].iter().flat_map(|key| self.all(key)).map(size).sum()
     }
 
     fn last(self, key: &str) -> Option<&'n Field> {
@@ -77,37 +74,47 @@ impl<'n> Layers<'n> {
     }
 }
 
-/// Every member's name, by environment and component.
-pub type Names = BTreeMap<String, BTreeMap<String, MemberName>>;
+fn size(field: &Field) -> usize {
+    let mut size = 0;
+    field.value.walk(&mut |node| {
+        let keys: usize = node.fields().iter().map(|field| field.key.len()).sum();
+        size += size_of::<Node>() + keys + node.text().map_or(0, str::len);
+    });
+    size
+}
 
 /// Makes each member from its component's settings and files.
 pub struct MemberBuilder<'a> {
     pub reader: Reader<'a>,
     pub files: &'a dyn Files,
-    pub names: Names,
+    pub names: Names<'a>,
     /// Many members often share one file.
-    pub parsed: HashMap<String, Result<(ParameterFile, usize), FileError>>,
+    pub read: HashMap<String, Result<Arc<[u8]>, FileError>>,
+    pub parsed: HashMap<String, ParameterFile>,
     /// What the members so far were made from, to hold against [`MAX_INPUT_BYTES`].
     pub bytes: usize,
 }
 
 impl MemberBuilder<'_> {
-    pub fn member(&mut self, layers: Layers, environment: &Environment) -> Member {
-        let Field { key: component, line, .. } = layers.component;
-        self.reader.variables =
-            vec![("${env}", environment.name.clone()), ("${component}", component.clone())];
+    pub fn member(&mut self, layers: Layers, scope: &Scope) -> Member {
+        let (Field { key: component, line, .. }, environment) =
+            (layers.component, &scope.environment);
+        self.reader.variables = scope.variables.clone();
+        self.reader.variables.set(COMPONENT, Some(component));
         self.bytes += layers.size();
+        let known = self.reader.problems.len();
         let reader = &mut self.reader;
         let on_replace = layers.last("on_replace").and_then(|it| reader.choice(it, &ON_REPLACE));
         let mut member = Member {
-            name: self.names[&environment.name][component].clone(),
+            name: self.names.of(&environment.name, component),
             component: component.clone(),
             environment: environment.name.clone(),
             stack: stack_name(reader, layers).unwrap_or_default(),
             template: String::new(),
             files: BTreeSet::new(),
             parameters: Parameters::new(),
-            settings: settings(reader, layers),
+            settings: StackSettings::default(),
+            unset: BTreeMap::new(),
             depends_on: BTreeSet::new(),
             on_replace: on_replace.unwrap_or(environment.on_replace),
             destroy: layers.last("destroy").and_then(|it| reader.boolean(it)).unwrap_or(false),
@@ -115,15 +122,21 @@ impl MemberBuilder<'_> {
             problems: Vec::new(),
         };
         match layers.last("template") {
-            Some(field) => member.template = self.path(field).unwrap_or_default(),
+            Some(field) => member.template = self.reader.path(field).unwrap_or_default(),
             None if member.destroy => {}
             // An unknown key is reported already, and is most likely this one, misspelt.
             None if layers.component.value.fields().iter().any(|it| !KEYS.contains(&&*it.key)) => {}
             None => self.reader.error(*line, format!("`{component}` needs a `template:` path.")),
         }
+        // Each of these wins over those before it.
+        let mut kept = self.add_shared(&mut member, scope);
         self.add_files(&mut member, layers);
-        self.add_inline(&mut member, layers);
+        self.add_parameters(&mut member, layers);
+        self.add_settings(&mut member, layers, &mut kept);
+        member.note_unset(&kept, environment.version);
         self.link(&mut member, layers);
+        member.problems.extend(self.reader.take_warnings(known));
+        member.problems.extend(scope.warnings.iter().cloned());
         if member.destroy {
             // Its files are often deleted in the same change.
             member.problems.clear();
@@ -131,121 +144,198 @@ impl MemberBuilder<'_> {
         member
     }
 
-    fn path(&mut self, field: &Field) -> Option<String> {
-        let written = self.reader.text(field, &PATH)?;
-        self.rooted_path(&written, field.line)
+    /// Adds the environment's `parameters` and `tags`. Returns the settings that it keeps.
+    fn add_shared(&mut self, member: &mut Member, scope: &Scope) -> BTreeSet<Setting> {
+        let shared = |key| given(&scope.block?.value, key);
+        self.bytes +=
+            ["parameters", "tags"].into_iter().filter_map(shared).map(size).sum::<usize>();
+        if let Some(field) = shared("parameters") {
+            let fields = self.reader.map(field);
+            member.parameters = self.reader.parameters(fields);
+            member.parameters.values_mut().for_each(|it| it.is_shared = true);
+        }
+        match shared("tags") {
+            Some(field) if self.reader.is_keep(field) => return [Setting::Tags].into(),
+            field => member.settings.tags = field.map(|it| self.reader.tags(it)),
+        }
+        BTreeSet::new()
     }
 
-    fn rooted_path(&mut self, written: &str, line: u32) -> Option<String> {
-        files::join("", written).map_err(|error| self.reader.error(line, format!("{error}."))).ok()
-    }
-
-    fn add_files(&mut self, member: &mut Member, layers: Layers) {
-        let listed = layers.all("parameter_files").flat_map(|field| self.reader.list(field, &PATH));
-        for (written, line) in listed.collect::<Vec<_>>() {
-            if self.bytes > MAX_INPUT_BYTES {
-                return;
+    /// Reads one of the member's files. `what` says which kind it is.
+    fn file(
+        &mut self,
+        member: &mut Member,
+        what: &str,
+        path: &str,
+        at: (&str, u32),
+    ) -> Option<Arc<[u8]>> {
+        member.files.insert(path.to_owned());
+        if self.bytes > MAX_INPUT_BYTES {
+            return None;
+        }
+        let read = || self.files.read_up_to(path, ParameterFile::MAX_BYTES);
+        match self.read.entry(path.to_owned()).or_insert_with(read) {
+            Ok(bytes) => {
+                self.bytes += bytes.len();
+                Some(bytes.clone())
             }
-            let Some(path) = self.rooted_path(&written, line) else { continue };
-            let parsed = self.parsed.entry(path.clone()).or_insert_with(|| {
-                let bytes = self.files.read_up_to(&path, ParameterFile::MAX_BYTES)?;
-                Ok((ParameterFile::parse(&path, &bytes), bytes.len()))
-            });
-            member.files.insert(path);
-            match parsed.clone() {
-                Err(error) => member.problems.push(unreadable("parameter file", &error, line)),
-                Ok((file, size)) => {
-                    self.bytes += size;
-                    member.parameters.extend(file.parameters);
-                    member.problems.extend(file.problems);
-                    let settings = &mut member.settings;
-                    settings.stack_policy = file.stack_policy.or(settings.stack_policy.take());
-                    if let Some(tags) = file.tags {
-                        settings.tags.get_or_insert_default().extend(tags);
-                    }
-                }
+            Err(error) => {
+                member.problems.push(Problem::error(format!("The {what} {error}.")).at(at.0, at.1));
+                None
             }
         }
     }
 
-    /// What the config says itself wins over its parameter files.
-    fn add_inline(&mut self, member: &mut Member, layers: Layers) {
+    /// The paths that a key lists in all layers, with their lines.
+    fn paths(&mut self, layers: Layers, key: &str) -> Vec<(String, u32)> {
+        let listed =
+            Vec::from_iter(layers.all(key).flat_map(|field| self.reader.list(field, &PATH)));
+        let rooted = |(path, line): (String, u32)| Some((self.reader.rooted(&path, line)?, line));
+        listed.into_iter().filter_map(rooted).collect()
+    }
+
+    fn add_files(&mut self, member: &mut Member, layers: Layers) {
+        for (path, line) in self.paths(layers, "parameter_files") {
+            let Some(bytes) = self.file(member, "parameter file", &path, (FILE, line)) else {
+                continue;
+            };
+            let parse = |path: &String| ParameterFile::parse(path, &bytes);
+            let file = self.parsed.entry(path).or_insert_with_key(parse).clone();
+            member.parameters.extend(file.parameters);
+            member.problems.extend(file.problems);
+            let settings = &mut member.settings;
+            settings.stack_policy = file.stack_policy.or(settings.stack_policy.take());
+            if let Some(tags) = file.tags {
+                settings.tags.get_or_insert_default().extend(tags);
+            }
+        }
+        for (path, line) in self.paths(layers, "tag_files") {
+            let Some(bytes) = self.file(member, "tag file", &path, (FILE, line)) else { continue };
+            let file = TagFile::parse(&path, &bytes);
+            member.settings.tags.get_or_insert_default().extend(file.tags);
+            member.problems.extend(file.problems);
+        }
+    }
+
+    fn add_parameters(&mut self, member: &mut Member, layers: Layers) {
         for field in layers.all("parameters") {
             let fields = self.reader.map(field);
             member.parameters.extend(self.reader.parameters(fields));
         }
-        for field in layers.all("tags") {
-            member.settings.tags.get_or_insert_default().extend(self.reader.tags(field));
-        }
-        if let Some(field) = layers.last("stack_policy") {
-            member.settings.stack_policy = match field.value.text() {
-                Some(_) => self.policy_file(member, field),
-                None => self.reader.stack_policy(&field.value),
-            };
-        }
     }
 
-    fn policy_file(&mut self, member: &mut Member, field: &Field) -> Option<String> {
-        let path = self.path(field)?;
-        member.files.insert(path.clone());
-        let document = (self.files.read_up_to(&path, ParameterFile::MAX_BYTES))
-            .map_err(|error| unreadable("stack policy", &error, field.line))
-            .inspect(|bytes| self.bytes += bytes.len())
-            .and_then(|bytes| Document::parse(&path, &bytes));
-        let document = document.map_err(|problem| member.problems.push(problem)).ok()?;
+    /// Adds the stack settings that the config states itself, and notes those that it keeps.
+    fn add_settings(&mut self, member: &mut Member, layers: Layers, kept: &mut BTreeSet<Setting>) {
+        let mut written = |setting: Setting| {
+            let field = layers.last(&setting.to_string())?;
+            let is_kept = self.reader.is_keep(field);
+            kept.extend(is_kept.then_some(setting));
+            Some((!is_kept).then_some(field))
+        };
+        let [tags, protection, policy, topics, rollback] = Setting::ALL.map(&mut written);
+        if let Some(field) = policy {
+            member.settings.stack_policy = field.and_then(|field| self.policy(member, field));
+        }
+        let (reader, settings) = (&mut self.reader, &mut member.settings);
+        for field in layers.all("tags") {
+            if !reader.is_keep(field) {
+                settings.tags.get_or_insert_default().extend(reader.tags(field));
+            }
+        }
+        settings.tags.take_if(|_| matches!(tags, Some(None)));
+        settings.termination_protection =
+            protection.flatten().and_then(|it| reader.termination_protection(it));
+        settings.notification_arns = topics.flatten().map(|it| reader.arns(it));
+        settings.rollback = rollback.flatten().map(|it| reader.rollback(it));
+        let imports = Vec::from_iter(layers.all("import").flat_map(|field| reader.map(field)));
+        settings.imports = imports.iter().map(|it| (it.key.clone(), reader.import(it))).collect();
+    }
+
+    /// Reads `stack_policy`, which is the policy itself or the path of one.
+    fn policy(&mut self, member: &mut Member, field: &Field) -> Option<String> {
+        if field.value.text().is_none() || field.value.boolean() == Some(false) {
+            return self.reader.stack_policy(&field.value);
+        }
+        let path = self.reader.path(field)?;
+        let bytes = self.file(member, "stack policy", &path, (FILE, field.line))?;
+        let document =
+            Document::parse(&path, &bytes).map_err(|it| member.problems.push(it)).ok()?;
         let mut reader = Reader::new(&path);
         let policy = reader.stack_policy(&document.root);
         member.problems.extend(reader.problems);
         policy
     }
 
-    /// Replaces each reference as written with a member's name.
+    /// Replaces each reference as written with a member's name, and each file with its text.
     fn link(&mut self, member: &mut Member, layers: Layers) {
         let listed = layers.last("depends_on").map(|field| self.reader.list(field, &ANY));
         for (written, line) in listed.unwrap_or_default() {
-            match find(&self.names, &member.environment, &written) {
-                Ok(name) => _ = member.depends_on.insert(name),
+            match self.names.all(member, &written) {
+                Ok(names) => {
+                    self.bytes += names.len() * size_of::<Node>();
+                    member.depends_on.extend(names);
+                }
                 Err(message) => self.reader.error(line, message),
             }
         }
-        member.parameters.retain(|_, given| {
-            let (ParameterValue::Output { member: name, .. } | ParameterValue::Stack(name)) =
-                &mut given.value
-            else {
-                return true;
+        for (name, given) in std::mem::take(&mut member.parameters) {
+            let items = given.value.items().iter().map(|it| self.link_item(member, &given, it));
+            let Some(mut items) = items.collect::<Option<Vec<_>>>() else { continue };
+            let value = match given.value {
+                ParameterValue::List(_) => ParameterValue::list(items),
+                _ => items.remove(0),
             };
-            let problems =
-                if given.file == FILE { &mut self.reader.problems } else { &mut member.problems };
-            let found = find(&self.names, &member.environment, name.as_str());
-            let report =
-                |message| problems.push(Problem::error(message).at(&given.file, given.line));
-            found.map(|found| *name = found).map_err(report).is_ok()
-        });
-    }
-}
-
-fn unreadable(what: &str, error: &FileError, line: u32) -> Problem {
-    Problem::error(format!("The {what} {error}.")).at(FILE, line)
-}
-
-fn find(names: &Names, here: &str, written: &str) -> Result<MemberName, String> {
-    let (environment, component) = written.split_once('/').unwrap_or((here, written));
-    let Some(members) = names.get(environment) else {
-        let advice = advice(environment, names.keys().map(String::as_str));
-        return Err(format!("There is no environment `{environment}`. {advice}"));
-    };
-    members.get(component).cloned().ok_or_else(|| {
-        match names.values().find_map(|members| members.get(component)) {
-            Some(other) => format!(
-                "`{component}` is not in the environment `{environment}`. Add it there, or write \
-                 `{other}`."
-            ),
-            None => {
-                let advice = advice(component, members.keys().map(String::as_str));
-                format!("There is no component `{component}`. {advice}")
-            }
+            member.parameters.insert(name, Assignment { value, ..given });
         }
-    })
+    }
+
+    fn link_item(
+        &mut self,
+        member: &mut Member,
+        given: &Assignment,
+        item: &ParameterValue,
+    ) -> Option<ParameterValue> {
+        let mut item = item.clone();
+        match &mut item {
+            ParameterValue::File(path) => {
+                return self.text_of(member, given, path).map(ParameterValue::Text);
+            }
+            ParameterValue::Output { member: name, .. } | ParameterValue::Stack(name) => {
+                let found = self.names.one(member, name.as_str());
+                let problems = if given.file == FILE {
+                    &mut self.reader.problems
+                } else {
+                    &mut member.problems
+                };
+                let report = |why| problems.push(Problem::error(why).at(&given.file, given.line));
+                *name = found.map_err(report).ok()?;
+            }
+            _ => {}
+        }
+        Some(item)
+    }
+
+    /// Reads the file that `{file:}` names. One that git does not track may hold credentials.
+    fn text_of(&mut self, member: &mut Member, given: &Assignment, path: &str) -> Option<String> {
+        let bytes = self.file(member, "file", path, (&given.file, given.line))?;
+        let refusal = match (self.files.is_tracked(path), decode(path, &bytes)) {
+            (Err(error), _) => format!("The file {error}."),
+            (Ok(false), _) => format!(
+                "`{{file:}}` reads only what is in git or built, and `{path}` is not. Run `git add` on it."
+            ),
+            (_, Err(_)) => {
+                format!("`{path}` is not UTF-8 text, so it cannot be a parameter's value.")
+            }
+            (_, Ok(text)) if text.len() <= MAX_VALUE_BYTES => return Some(text.into_owned()),
+            (_, Ok(text)) => format!(
+                "`{path}` has {} bytes, and CloudFormation takes {MAX_VALUE_BYTES} for a parameter. \
+                 Shorten it, or move it into the template.",
+                text.len()
+            ),
+        };
+        member.problems.push(Problem::error(refusal).at(&given.file, given.line));
+        None
+    }
 }
 
 fn stack_name(reader: &mut Reader, layers: Layers) -> Option<String> {
@@ -267,46 +357,4 @@ fn stack_name(reader: &mut Reader, layers: Layers) -> Option<String> {
         return reader.fail(line, message);
     }
     Some(name)
-}
-
-fn settings(reader: &mut Reader, layers: Layers) -> StackSettings {
-    let imports = layers.all("import").flat_map(|field| reader.map(field)).collect::<Vec<_>>();
-    StackSettings {
-        termination_protection: layers
-            .last("termination_protection")
-            .and_then(|it| reader.boolean(it)),
-        notification_arns: layers.last("notification_arns").map(|it| arns(reader, it)),
-        rollback: layers.last("rollback").map(|it| rollback(reader, it)),
-        imports: imports.into_iter().map(|it| (it.key.clone(), import(reader, it))).collect(),
-        ..StackSettings::default()
-    }
-}
-
-fn arns(reader: &mut Reader, field: &Field) -> BTreeSet<String> {
-    let arns: BTreeSet<_> = reader.texts(field, &ARN);
-    if arns.len() > 5 {
-        reader.error(field.line, format!("CloudFormation takes at most 5 `{}`.", field.key));
-    }
-    arns
-}
-
-fn rollback(reader: &mut Reader, field: &Field) -> Rollback {
-    let fields = reader.map(field);
-    reader.only(fields, &["alarms", "monitoring_minutes"]);
-    let minutes = given(&field.value, "monitoring_minutes").and_then(|it| reader.number(it, 180));
-    Rollback {
-        alarms: given(&field.value, "alarms").map(|it| arns(reader, it)).unwrap_or_default(),
-        monitoring_minutes: minutes.unwrap_or_default(),
-    }
-}
-
-fn import(reader: &mut Reader, field: &Field) -> ResourceImport {
-    let (id, fields) = (&field.key, field.value.fields());
-    if fields.is_empty() {
-        let message =
-            format!("Say which resource to import, as in `{id}: {{BucketName: my-bucket}}`.");
-        reader.error(field.line, message);
-    }
-    let pairs = fields.iter().filter_map(|it| Some((it.key.clone(), reader.text(it, &ANY)?)));
-    ResourceImport { identifier: pairs.collect() }
 }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::component::{self, Layers, MAX_INPUT_BYTES, MemberBuilder, Names};
-use super::environment::{self, Environments};
-use super::reader::{ANY, Reader, given, stray_text};
-use super::{Config, Dependents, Environment, FILE, Member, Version};
+use super::component::{self, Layers, MAX_INPUT_BYTES, MemberBuilder};
+use super::link::Names;
+use super::reader::{ANY, Reader, check_name, given, stray_text};
+use super::scope::{Environments, Scope, Scopes};
+use super::variables::Variables;
+use super::{Config, Dependents, FILE, Member, Version};
 use crate::files::{FileError, Files};
-use crate::model::{MemberName, Problem};
+use crate::model::Problem;
 use crate::template::{Document, Field, Kind, MAX_BYTES, Node};
 
-pub const KEYS: [&str; 4] = ["version", "dependents", "environments", "components"];
+pub const KEYS: [&str; 5] = ["version", "vars", "dependents", "environments", "components"];
 
 const MISNAMED: [&str; 3] = ["stackgate.yaml", ".stackgate.yml", ".stackgate.yaml"];
 const DEPENDENTS: [(&str, Dependents); 2] =
@@ -19,7 +21,8 @@ const DEPENDENTS: [(&str, Dependents); 2] =
 const MAX_MEMBERS: usize = 10_000;
 const MAX_PROBLEMS: usize = 50;
 
-pub fn load(files: &dyn Files) -> Result<Option<Config>, Vec<Problem>> {
+/// `rules` has the environments that decide `${account}` and `${region}` in place of the file's own.
+pub fn load(files: &dyn Files, rules: &Environments) -> Result<Option<Config>, Vec<Problem>> {
     let Some(bytes) = find(files).map_err(|problem| vec![problem])? else { return Ok(None) };
     let document = Document::parse(FILE, &bytes)
         .map_err(|problem| vec![stray_text(&bytes, &problem).unwrap_or(problem)])?;
@@ -31,7 +34,8 @@ pub fn load(files: &dyn Files) -> Result<Option<Config>, Vec<Problem>> {
             format!("`{key}` is also on line {earlier}. Keep one of the two."),
         );
     }
-    let (config, mut problems) = read(reader, &document.root, files);
+    let (config, mut problems) = read(reader, &document.root, files, rules);
+    problems.retain(Problem::is_error);
     if problems.is_empty() {
         return Ok(Some(config));
     }
@@ -56,7 +60,12 @@ fn find(files: &dyn Files) -> Result<Option<Arc<[u8]>>, Problem> {
     Ok(None)
 }
 
-fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Problem>) {
+fn read(
+    mut reader: Reader,
+    root: &Node,
+    files: &dyn Files,
+    rules: &Environments,
+) -> (Config, Vec<Problem>) {
     if !root.is_map() {
         reader.error(root.line, "The file needs `version: 2` and a `components:` map.");
     }
@@ -70,21 +79,26 @@ fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Prob
     };
     // `x-` keys are a place for anchors.
     reader.only(root.fields().iter().filter(|field| !field.key.starts_with("x-")), &KEYS);
+    reader.variables = Variables::new(version);
+    reader.add_vars(root);
     let dependents = given(root, "dependents").and_then(|it| reader.choice(it, &DEPENDENTS));
-    let environments = environment::read_all(&mut reader, root, version);
-    let placed = place_all(&mut reader, root, &environments);
+    let mut scopes = Scopes::read(&mut reader, root, version);
+    scopes.place_under(rules);
+    let (placed, environments) = (place_all(&mut reader, root, &scopes), scopes.environments());
 
-    let names = names(&placed, &environments);
-    let mut builder = MemberBuilder { reader, files, names, parsed: HashMap::new(), bytes: 0 };
+    let pairs = placed.iter().map(|(it, scope)| (&*scope.environment.name, &*it.component.key));
+    let (names, (read, parsed)) = (Names::new(&scopes, pairs), Default::default());
+    let mut builder = MemberBuilder { reader, files, names, read, parsed, bytes: 0 };
     let mut members = Vec::new();
-    for (layers, environment) in placed {
-        members.push(builder.member(layers, environment));
+    for (layers, scope) in placed {
+        members.push(builder.member(layers, scope));
         if builder.bytes > MAX_INPUT_BYTES {
             let message = "The members' settings and parameter files add up to more than 64 MiB.";
             builder.reader.error(layers.component.line, message);
             break;
         }
-        if builder.reader.problems.len() > MAX_PROBLEMS * environments.len() {
+        let reader = &builder.reader;
+        if reader.is_exhausted() || reader.problems.len() > MAX_PROBLEMS * environments.len() {
             break;
         }
     }
@@ -94,12 +108,12 @@ fn read(mut reader: Reader, root: &Node, files: &dyn Files) -> (Config, Vec<Prob
     (config, builder.reader.problems)
 }
 
-type Placed<'a> = Vec<(Layers<'a>, &'a Environment)>;
+type Placed<'a> = Vec<(Layers<'a>, &'a Scope<'a>)>;
 
-fn place_all<'a>(reader: &mut Reader, root: &'a Node, all: &'a Environments) -> Placed<'a> {
+fn place_all<'a>(reader: &mut Reader, root: &'a Node, scopes: &'a Scopes) -> Placed<'a> {
     let mut placed = Vec::new();
     for component in given(root, "components").map_or(&[][..], |field| reader.map(field)) {
-        placed.extend(place(reader, component, all));
+        placed.extend(place(reader, component, scopes));
         if placed.len() > MAX_MEMBERS {
             reader.error(component.line, format!("There are more than {MAX_MEMBERS} members."));
             return Vec::new();
@@ -109,12 +123,13 @@ fn place_all<'a>(reader: &mut Reader, root: &'a Node, all: &'a Environments) -> 
 }
 
 /// The environments that a component is in.
-fn place<'a>(reader: &mut Reader, component: &'a Field, all: &'a Environments) -> Placed<'a> {
-    environment::check_name(reader, component);
+fn place<'a>(reader: &mut Reader, component: &'a Field, scopes: &'a Scopes) -> Placed<'a> {
+    check_name(reader, component);
     let fields = reader.map(component);
     reader.only(fields, &component::KEYS);
     let Some(listed) = component.value.field("environments") else {
-        return all.values().map(|it| (Layers { component, overrides: None }, &**it)).collect();
+        let layers = Layers { component, overrides: [None; 2] };
+        return scopes.all.values().map(|scope| (layers, scope)).collect();
     };
     let mut chosen = BTreeMap::new();
     if let Kind::Map(fields) = &listed.value.kind {
@@ -131,20 +146,18 @@ fn place<'a>(reader: &mut Reader, component: &'a Field, all: &'a Environments) -
         reader
             .error(listed.line, "Name an environment here, or remove the key to mean all of them.");
     }
-    let known = |(name, (line, overrides)): (String, _)| match all.get(&name) {
-        Some(environment) => Some((Layers { component, overrides }, &**environment)),
-        None => reader.fail(line, environment::unknown(&name, all)),
-    };
-    chosen.into_iter().filter_map(known).collect()
-}
-
-fn names(placed: &Placed, all: &Environments) -> Names {
-    let mut names: Names = all.keys().map(|name| (name.clone(), BTreeMap::new())).collect();
-    for (Layers { component: Field { key, .. }, .. }, environment) in placed {
-        let name = if all.len() > 1 { format!("{}/{key}", environment.name) } else { key.clone() };
-        names.entry(environment.name.clone()).or_default().insert(key.clone(), MemberName(name));
+    let mut placed = BTreeMap::<&String, [Option<&Node>; 2]>::new();
+    for (written, (line, overrides)) in chosen {
+        let named = scopes.named(&written).map_err(|message| reader.error(line, message));
+        for name in named.unwrap_or_default() {
+            let [of_group, own] = placed.entry(name).or_default();
+            *(if *name == written { own } else { of_group }) = overrides;
+        }
     }
-    names
+    placed
+        .into_iter()
+        .map(|(name, overrides)| (Layers { component, overrides }, &scopes.all[name]))
+        .collect()
 }
 
 /// Two members on one stack would undo each other's work.

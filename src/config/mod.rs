@@ -3,12 +3,21 @@
 mod component;
 mod duration;
 mod environment;
+mod group;
+mod link;
 mod load;
 mod parameter_file;
 mod reader;
+mod scope;
+mod settings;
+mod shorthand;
+mod tag_file;
 #[cfg(test)]
 mod tests;
+mod text_file;
+mod under;
 mod values;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,6 +26,9 @@ pub use component::SCRATCH_PREFIX;
 pub use duration::duration;
 pub use parameter_file::ParameterFile;
 use serde::{Deserialize, Serialize};
+pub use settings::{Setting, Unset};
+pub use tag_file::TagFile;
+pub use values::{Assignment, ParameterValue};
 
 use crate::files::Files;
 use crate::model::{MemberName, Problem, StackSettings};
@@ -49,12 +61,17 @@ pub enum Dependents {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Environment {
     pub name: String,
+    /// The name of its block, which `accounts` and `regions` may have made several environments of.
+    pub group: String,
     pub region: Option<String>,
     pub account: Option<String>,
+    /// The AWS profile that a terminal uses in place of the roles.
+    pub profile: Option<String>,
     pub plan_role: Option<String>,
     pub apply_role: Option<String>,
     pub service_role: Option<String>,
     pub artifact_bucket: Option<String>,
+    /// Names of environments, never of groups.
     pub after: Vec<String>,
     pub approvals: u32,
     /// `@person`, `@org/team` or `codeowners`. Empty is anyone with write access.
@@ -79,8 +96,10 @@ impl Default for Environment {
     fn default() -> Self {
         Self {
             name: "default".to_owned(),
+            group: "default".to_owned(),
             region: None,
             account: None,
+            profile: None,
             plan_role: None,
             apply_role: None,
             service_role: None,
@@ -149,12 +168,14 @@ pub struct Member {
     pub stack: String,
     /// Empty where `destroy` is set and the component names none.
     pub template: String,
-    /// Parameter files and stack policy files.
+    /// Parameter, tag and stack policy files, and those that `{file:}` names.
     pub files: BTreeSet<String>,
-    /// The files' and the config's, merged.
+    /// The environment's, the files' and the component's, merged.
     pub parameters: BTreeMap<String, Assignment>,
     /// `capabilities` and `service_role` are left to the planner.
     pub settings: StackSettings,
+    /// The settings that have no value in `settings`.
+    pub unset: BTreeMap<Setting, Unset>,
     pub depends_on: BTreeSet<MemberName>,
     /// With the environment's default filled in.
     pub on_replace: OnReplace,
@@ -165,26 +186,12 @@ pub struct Member {
     pub problems: Vec<Problem>,
 }
 
-/// The value that a parameter is given, with the place where that is written.
-#[derive(Debug, Clone)]
-pub struct Assignment {
-    pub value: ParameterValue,
-    pub file: String,
-    pub line: u32,
-}
-
-/// Where a parameter's value comes from.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ParameterValue {
-    Text(String),
-    Output {
-        member: MemberName,
-        output: String,
-    },
-    /// That member's stack name.
-    Stack(MemberName),
-    Ssm(String),
-    Previous,
+impl Member {
+    /// Each of its parameters' values, and each item of those that are lists.
+    pub fn values(&self) -> impl Iterator<Item = (&String, &Assignment, &ParameterValue)> {
+        let items = self.parameters.iter().map(|(name, given)| (name, given, given.value.items()));
+        items.flat_map(|(name, given, items)| items.iter().map(move |item| (name, given, item)))
+    }
 }
 
 impl Environment {
@@ -194,7 +201,13 @@ impl Environment {
             Version::One => OnReplace::Block,
             Version::Two => OnReplace::Protect,
         };
-        Self { name: name.to_owned(), version, on_replace, ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            group: name.to_owned(),
+            version,
+            on_replace,
+            ..Self::default()
+        }
     }
 
     /// The account that the config states: `account`, or else that of the plan role or the apply role.
@@ -213,15 +226,20 @@ impl Config {
     /// Reads and validates the config. Returns `Ok(None)` where there is no `stackgate.yml`. In the
     /// result, every member that is referred to exists.
     pub fn load(files: &dyn Files) -> Result<Option<Self>, Vec<Problem>> {
-        load::load(files)
+        load::load(files, &BTreeMap::new())
     }
 
     /// Whether a member's resolved configuration, with its environment's account, region, service
     /// role and bucket, is what `other` has for the same component and environment. Lines, rules
     /// and the member's name do not count.
     pub fn same_in(&self, member: &Member, other: &Self) -> bool {
+        self.same_for(member, other, |_| true)
+    }
+
+    /// Like [`Self::same_in`], for a template that `declares` only some of the environment's parameters.
+    pub fn same_for(&self, member: &Member, other: &Self, declares: impl Fn(&str) -> bool) -> bool {
         let twin = other.member_of(&member.environment, &member.component);
-        twin.is_some_and(|twin| self.resolved(member) == other.resolved(twin))
+        twin.is_some_and(|twin| self.resolved(member, &declares) == other.resolved(twin, &declares))
     }
 
     /// A component in an environment, whether or not its name has the environment in it.
@@ -233,7 +251,11 @@ impl Config {
 
     /// What selection compares of a member. Other members appear by component and environment,
     /// since a second environment renames them all.
-    fn resolved<'a>(&'a self, member: &'a Member) -> impl PartialEq + 'a {
+    fn resolved<'a>(
+        &'a self,
+        member: &'a Member,
+        declares: &dyn Fn(&str) -> bool,
+    ) -> impl PartialEq + use<'a> {
         // Every field is named, so that a new one cannot be left out of selection. What `files`
         // hold is in `parameters` and `settings`, and rules are the default branch's.
         let Member {
@@ -245,6 +267,7 @@ impl Config {
             files: _,
             parameters,
             settings,
+            unset: _,
             depends_on,
             on_replace: _,
             destroy,
@@ -253,15 +276,18 @@ impl Config {
         } = member;
         let identity =
             |name| self.members.get(name).map(|it| (&it.environment, &it.component, &it.stack));
-        let parameters = parameters.iter().map(|(name, given)| match &given.value {
-            ParameterValue::Output { member, output } => {
-                (name, None, identity(member), Some(output))
-            }
-            ParameterValue::Stack(member) => (name, None, identity(member), None),
-            value @ (ParameterValue::Text(_)
-            | ParameterValue::Ssm(_)
-            | ParameterValue::Previous) => (name, Some(value), None, None),
-        });
+        let item = |value: &'a ParameterValue| match value {
+            ParameterValue::Output { member, output } => (None, identity(member), Some(output)),
+            ParameterValue::Stack(member) => (None, identity(member), None),
+            value => (Some(value), None, None),
+        };
+        let parameters = parameters.iter().filter(|(name, it)| !it.is_shared || declares(name));
+        let parameters =
+            parameters.map(|(name, it)| (name, Vec::from_iter(it.value.items().iter().map(item))));
+        let cleared = self
+            .environments
+            .get(environment)
+            .map(|environment| Setting::ALL.map(|it| member.clears(it, environment)));
         let place = self.environments.get(environment).map(|environment| {
             let Environment {
                 account,
@@ -269,6 +295,8 @@ impl Config {
                 service_role,
                 artifact_bucket,
                 name: _,
+                group: _,
+                profile: _,
                 plan_role: _,
                 apply_role: _,
                 after: _,
@@ -287,19 +315,26 @@ impl Config {
             (account, region, service_role, artifact_bucket)
         });
         (
-            place,
+            (place, cleared),
             (stack, template, settings, destroy),
             parameters.collect::<Vec<_>>(),
             depends_on.iter().map(identity).collect::<BTreeSet<_>>(),
-            problems.iter().map(|problem| &problem.message).collect::<Vec<_>>(),
+            problems.iter().filter(|it| it.is_error()).map(|it| &it.message).collect::<Vec<_>>(),
         )
     }
 
-    /// The members that a word names: a member, a component, an environment, or `all`.
+    /// The members that a word names: a member, a component, an environment, a group of
+    /// environments, a component in a group, or `all`.
     pub fn named(&self, word: &str) -> BTreeSet<MemberName> {
-        let full = |it: &Member| format!("{}/{}", it.environment, it.component);
-        let named =
-            |it: &&Arc<Member>| [ALL, &it.component, &it.environment, &full(it)].contains(&word);
+        let named = |it: &&Arc<Member>| {
+            let group = self.environments.get(&it.environment).map(|it| &it.group);
+            let is_place =
+                |word: &str| word == it.environment || group.is_some_and(|it| it == word);
+            match word.split_once('/') {
+                Some((place, component)) => is_place(place) && component == it.component,
+                None => word == ALL || word == it.component || is_place(word),
+            }
+        };
         self.members.values().filter(named).map(|member| member.name.clone()).collect()
     }
 }

@@ -2,25 +2,23 @@
 //!
 //! No message here quotes a parameter's value, which may be `NoEcho`.
 
-use std::collections::BTreeMap;
-
 use super::ParameterValue;
-use super::reader::{ANY, Reader, stray_text};
+use super::reader::{ANY, Reader};
+use super::shorthand::{PARAMETER, Structure};
+use super::tag_file::{Tags, field_named};
+use super::text_file::Piece;
 use super::values::Parameters;
 use crate::model::Problem;
-use crate::template::{Document, Field, Kind, Node, decode};
+use crate::template::{Field, Kind, Node};
 
 const TEMPLATE: &str = "template-file-path";
 const SECTIONS: [&str; 4] = ["Parameters", "Tags", "StackPolicy", TEMPLATE];
-/// `ResolvedValue` comes along when a file is saved from `describe-stacks`.
-const ENTRY_KEYS: [&str; 4] =
-    ["ParameterKey", "ParameterValue", "UsePreviousValue", "ResolvedValue"];
 
 /// What a parameter file holds, in any of the formats that are accepted.
 #[derive(Debug, Clone, Default)]
 pub struct ParameterFile {
     pub parameters: Parameters,
-    pub tags: Option<BTreeMap<String, String>>,
+    pub tags: Option<Tags>,
     pub stack_policy: Option<String>,
     /// The template that a Git sync deployment file is for.
     pub template: Option<String>,
@@ -33,43 +31,32 @@ impl ParameterFile {
 
     pub fn parse(path: &str, bytes: &[u8]) -> Self {
         let (mut file, mut reader) = (Self::default(), Reader::new(path));
-        match decode(path, bytes) {
-            Err(problem) => reader.problems.push(problem),
-            Ok(_) if path.ends_with(".toml") => reader.error(
-                1,
-                "TOML is not a parameter format. Copy the values into `parameters:`, as \
-                 `stackgate init` does.",
-            ),
-            Ok(text) if text.trim().is_empty() => {
-                reader
-                    .warn(1, "The file is empty, so it sets nothing. Write `{}` if that is meant.");
-            }
-            Ok(text) if is_lines(&text) => file.parameters = read_lines(&mut reader, &text),
-            Ok(_) => {
-                file.read_document(&mut reader, bytes);
-                let error = reader.problems.iter().find(|problem| problem.is_error());
-                if let Some(cause) = error.and_then(|error| stray_text(bytes, error)) {
-                    reader.problems = vec![cause];
+        if path.ends_with(".toml") {
+            let message = "TOML is not a parameter format. Copy the values into `parameters:`, as \
+                           `stackgate init` does.";
+            reader.error(1, message);
+        } else {
+            reader.read_file(bytes, |reader, piece| match piece {
+                Piece::Pair(text, line) => {
+                    read_pair(reader, &mut file.parameters, text, line);
+                    let plain = text.split_once('=').filter(|_| !is_shorthand(text));
+                    plain.inspect(|(_, value)| reader.warn_if_ambiguous(value, line));
                 }
-            }
+                Piece::Document(root) => file.read_document(reader, root),
+            });
         }
         Self { problems: reader.problems, ..file }
     }
 
-    fn read_document(&mut self, reader: &mut Reader, bytes: &[u8]) {
-        let document = match Document::parse(reader.file, bytes) {
-            Ok(document) => document,
-            // The parser's own words may quote the file.
-            Err(problem) => {
-                let message = "This is not valid YAML or JSON. Check the commas, quotes and \
-                               indentation, and put quotes around a value that starts with a symbol.";
-                return reader.error(problem.line.unwrap_or(1), message);
-            }
-        };
-        reader.problems.extend(document.duplicates.iter().map(|it| it.warning(reader.file)));
-        let root = &document.root;
+    fn read_document(&mut self, reader: &mut Reader, root: &Node) {
+        let is_tag =
+            |item: &Node| ["Key", "Value"].iter().all(|it| field_named(item, it).is_some());
         if root.get("Resources").is_some_and(Node::is_map) {
             reader.error(root.line, "This is a template, not a parameter file.");
+        } else if root.items().first().is_some_and(is_tag) {
+            let message = "`Key` and `Value` make a tag, so list this file under `tag_files`. A \
+                           parameter has a `ParameterKey` and a `ParameterValue`.";
+            reader.error(root.line, message);
         } else if has_sections(root) {
             root.fields().iter().for_each(|field| self.read_section(reader, field));
         } else {
@@ -131,10 +118,8 @@ fn read_entry(reader: &mut Reader, into: &mut Parameters, entry: &Node) {
         let message = "An item of this list is `\"Name=value\"`, or has a `ParameterKey`.";
         return reader.error(entry.line, message);
     };
-    reader.only(
-        entry.fields().iter().filter(|it| among(&ENTRY_KEYS, &it.key).is_none()),
-        &ENTRY_KEYS,
-    );
+    let keys = PARAMETER.keys();
+    reader.only(entry.fields().iter().filter(|it| among(keys, &it.key).is_none()), keys);
     let previous = find("UsePreviousValue").and_then(|field| reader.boolean(field)) == Some(true);
     let given = find("ParameterValue").map(|field| &field.value);
     let value = match given {
@@ -155,66 +140,28 @@ fn read_entry(reader: &mut Reader, into: &mut Parameters, entry: &Node) {
     }
 }
 
+fn is_shorthand(text: &str) -> bool {
+    text.starts_with("ParameterKey=") || PARAMETER.starts(text)
+}
+
 /// `Name=value`, or the AWS CLI's `ParameterKey=Name,ParameterValue=value`.
 fn read_pair(reader: &mut Reader, into: &mut Parameters, text: &str, line: u32) {
-    let pair = match text.strip_prefix("ParameterKey=") {
-        None => {
-            text.split_once('=').map(|(name, value)| (name, ParameterValue::Text(value.to_owned())))
+    if is_shorthand(text) {
+        match PARAMETER.parse(text) {
+            Ok(all) => all.iter().for_each(|it| read_entry(reader, into, &entry(it, line))),
+            Err(why) => {
+                reader
+                    .error(line, format!("This is not `ParameterKey=…,ParameterValue=…`: {why}."));
+            }
         }
-        Some(rest) => match rest.split_once(",ParameterValue=") {
-            Some((name, value)) => Some((name, ParameterValue::Text(value.replace("\\,", ",")))),
-            None => rest
-                .strip_suffix(",UsePreviousValue=true")
-                .map(|name| (name, ParameterValue::Previous)),
-        },
-    };
-    match pair {
-        Some((name, value)) => reader.assign(into, name, value, line),
-        None => reader.error(line, "Write this as `Name=value`, on one line."),
+    } else if let Some((name, value)) = text.split_once('=') {
+        reader.assign(into, name, ParameterValue::Text(value.to_owned()), line);
+    } else {
+        reader.error(line, "Write this as `Name=value`, on one line.");
     }
 }
 
-/// The lines that are neither blank nor comments, trimmed as a shell would, with their numbers.
-fn lines(text: &str) -> impl Iterator<Item = (&str, u32)> {
-    let lines = text
-        .lines()
-        .zip(1..)
-        .flat_map(|(line, at)| line.split('\r').map(move |it| (it.trim(), at)));
-    lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
-}
-
-fn starts_with_name(text: &str) -> bool {
-    text.split_once('=').is_some_and(|(name, _)| {
-        name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_alphanumeric() || "_-. \t".contains(c))
-    })
-}
-
-fn is_lines(text: &str) -> bool {
-    lines(text).next().is_some_and(|(first, _)| starts_with_name(first))
-}
-
-fn read_lines(reader: &mut Reader, text: &str) -> Parameters {
-    let mut parameters = Parameters::new();
-    for (text, line) in lines(text) {
-        let Some((name, value)) = text.split_once('=') else {
-            reader.error(line, "Write this as `Name=value`, on one line.");
-            continue;
-        };
-        let value = value.trim_start();
-        read_pair(reader, &mut parameters, &format!("{}={value}", name.trim_end()), line);
-        // Tools disagree about each of these, so say which reading this is.
-        let quoted = |quote| value.len() > 1 && value.starts_with(quote) && value.ends_with(quote);
-        if quoted('"') || quoted('\'') {
-            reader.warn(
-                line,
-                "The quotes are sent as part of this value. Remove them if they are not.",
-            );
-        } else if value.split_whitespace().skip(1).any(|it| starts_with_name(it) || it == "#") {
-            let message = "The rest of this line is sent as one value. Give another parameter, \
-                           or a comment, a line of its own.";
-            reader.warn(line, message);
-        }
-    }
-    parameters
+/// Returns a structure as JSON would have it.
+fn entry(structure: &Structure, line: u32) -> Node {
+    Node::map(structure.iter().map(|(key, value)| (*key, Node::string(value, line))), line)
 }

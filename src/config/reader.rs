@@ -1,5 +1,8 @@
 //! Reading typed settings out of a document, collecting every problem on the way.
 
+use super::ALL;
+use super::variables::Variables;
+use crate::files;
 use crate::model::Problem;
 use crate::template::{Field, Kind, Node};
 
@@ -10,6 +13,10 @@ pub struct Format {
 }
 
 pub const ANY: Format = Format { expected: "some text", accepts: |text| !text.is_empty() };
+pub const PATH: Format = Format {
+    expected: "a path in the repository, with no `${…}` but those that are filled in",
+    accepts: |text| !text.is_empty() && !text.contains("${") && !text.contains("://"),
+};
 
 /// What a copy from a web page or a chat leaves in a file, for when it does not parse.
 pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
@@ -35,8 +42,9 @@ pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
 /// Reads typed values out of one file's YAML tree, and collects a problem for each wrong one.
 pub struct Reader<'a> {
     pub file: &'a str,
-    /// What `${name}` stands for.
-    pub variables: Vec<(&'static str, String)>,
+    pub variables: Variables,
+    /// How much text has been made so far, with variables filled in.
+    pub filled_bytes: usize,
     pub problems: Vec<Problem>,
 }
 
@@ -58,9 +66,24 @@ pub fn advice<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Strin
     }
 }
 
+/// Names are typed after `/plan`, and `/` and `.` have meanings in references.
+pub fn check_name(reader: &mut Reader, field: &Field) {
+    let name = &field.key;
+    let fits = name.len() <= 100
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if name == ALL {
+        reader.error(field.line, "`all` means every member in `/plan all`. Choose another name.");
+    } else if !fits {
+        let message =
+            format!("`{name}` cannot be a name. Use up to 100 letters, digits, `-` and `_`.");
+        reader.error(field.line, message);
+    }
+}
+
 impl<'a> Reader<'a> {
     pub fn new(file: &'a str) -> Self {
-        Self { file, variables: Vec::new(), problems: Vec::new() }
+        Self { file, variables: Variables::default(), filled_bytes: 0, problems: Vec::new() }
     }
 
     pub fn error(&mut self, line: u32, message: impl Into<String>) {
@@ -92,15 +115,22 @@ impl<'a> Reader<'a> {
         field.value.fields()
     }
 
-    /// Fills in the variables. `$${env}` gives `${env}`, and any other `${…}` stays as typed.
-    pub fn expand(&self, text: &str) -> String {
-        self.variables.iter().fold(text.to_owned(), |text, (name, value)| {
-            let parts = text
-                .split(&format!("${name}"))
-                .map(|it| it.replace(name, value))
-                .collect::<Vec<_>>();
-            parts.join(name)
-        })
+    /// Takes out the warnings that came after the first `known` problems. They fail no config.
+    pub fn take_warnings(&mut self, known: usize) -> Vec<Problem> {
+        let mut warnings = Vec::from_iter(self.problems.extract_if(known.., |it| !it.is_error()));
+        warnings.sort();
+        warnings.dedup();
+        warnings
+    }
+
+    /// Reads a path, and returns it as one from the repository's root.
+    pub fn path(&mut self, field: &Field) -> Option<String> {
+        let written = self.text(field, &PATH)?;
+        self.rooted(&written, field.line)
+    }
+
+    pub fn rooted(&mut self, written: &str, line: u32) -> Option<String> {
+        files::join("", written).map_err(|error| self.error(line, format!("{error}."))).ok()
     }
 
     pub fn text(&mut self, field: &Field, format: &Format) -> Option<String> {
@@ -125,15 +155,17 @@ impl<'a> Reader<'a> {
 
     fn checked(&mut self, key: &str, node: &Node, format: &Format) -> Option<String> {
         let expected = format.expected;
-        match node.text().map(|text| self.expand(text)) {
-            Some(text) if (format.accepts)(&text) => Some(text),
-            Some(text) => self.fail(node.line, format!("`{key}` takes {expected}, not `{text}`.")),
-            None => self.fail(node.line, format!("`{key}` takes {expected}.")),
+        let Some(text) = node.text() else {
+            return self.fail(node.line, format!("`{key}` takes {expected}."));
+        };
+        match self.expand(text, node.line)? {
+            text if (format.accepts)(&text) => Some(text),
+            text => self.fail(node.line, format!("`{key}` takes {expected}, not `{text}`.")),
         }
     }
 
     pub fn choice<T: Copy>(&mut self, field: &Field, choices: &[(&str, T)]) -> Option<T> {
-        let word = field.value.text().unwrap_or_default();
+        let word = &self.expand(field.value.text().unwrap_or_default(), field.line)?;
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
         chosen.map(|(_, value)| *value).or_else(|| {
             let advice = advice(word, choices.iter().map(|(name, _)| *name));
@@ -146,7 +178,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn number(&mut self, field: &Field, most: u32) -> Option<u32> {
-        let number = field.value.text().and_then(|text| text.parse().ok());
+        let number = self.expand(field.value.text().unwrap_or_default(), field.line)?.parse().ok();
         number.filter(|number| *number <= most).or_else(|| {
             self.fail(field.line, format!("`{}` takes a whole number from 0 to {most}.", field.key))
         })

@@ -1,22 +1,106 @@
-//! Parameters, tags and stack policies, as `stackgate.yml` and parameter files both write them.
+//! Parameters, as `stackgate.yml` and parameter files both write them.
 //!
 //! No message here quotes a parameter's value, which may be `NoEcho`.
 
 use std::collections::BTreeMap;
 
 use super::reader::{ANY, Format, Reader, advice};
-use super::{Assignment, ParameterValue};
-use crate::template::{Field, Kind, Node};
+use crate::model::{MASK, MemberName};
+use crate::template::{Field, Kind, Lookup, Node};
 
-const SOURCES: [&str; 4] = ["output", "stack", "ssm", "previous"];
+pub const SOURCES: [&str; 7] =
+    ["output", "stack_output", "export", "stack", "ssm", "file", "previous"];
+
+/// CloudFormation takes 4,096 bytes for a value, and each item needs a comma.
+const MAX_ITEMS: usize = 4096;
 
 const OUTPUT: Format = Format {
     expected: "`component.Output` or `environment/component.Output`",
     accepts: |text| text.split_once('.').is_some_and(|(a, b)| !a.is_empty() && !b.is_empty()),
 };
+const STACK_OUTPUT: Format = Format {
+    expected: "`stack-name.Output`",
+    accepts: |text| {
+        let is_name = |part: &str| {
+            !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
+        text.split_once('.').is_some_and(|(stack, output)| is_name(stack) && is_name(output))
+    },
+};
 
 /// Members that values refer to are still as written, such as `network` for `prod/network`.
 pub type Parameters = BTreeMap<String, Assignment>;
+
+/// The value that a parameter is given, with the place where that is written.
+#[derive(Debug, Clone)]
+pub struct Assignment {
+    pub value: ParameterValue,
+    pub file: String,
+    pub line: u32,
+    /// It is the environment's, and so only for the templates that declare it.
+    pub is_shared: bool,
+}
+
+/// Where a parameter's value comes from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ParameterValue {
+    Text(String),
+    Output {
+        member: MemberName,
+        output: String,
+    },
+    /// An output of the stack that has this name in the member's account and region.
+    StackOutput {
+        stack: String,
+        output: String,
+    },
+    Export(String),
+    /// That member's stack name.
+    Stack(MemberName),
+    Ssm(String),
+    /// The text of the file at this path. In a member it has become `Text`.
+    File(String),
+    Previous,
+    /// Values to be joined with commas. None is a list or `Previous`, and not all are `Text`.
+    List(Vec<ParameterValue>),
+}
+
+impl ParameterValue {
+    /// Makes the list of these items, which is one text if they all are.
+    pub(super) fn list(items: Vec<Self>) -> Self {
+        let texts = items.iter().map(|it| if let Self::Text(it) = it { Some(&**it) } else { None });
+        match texts.collect::<Option<Vec<_>>>() {
+            Some(texts) => Self::Text(texts.join(",")),
+            None => Self::List(items),
+        }
+    }
+
+    /// The items of a list, or else the value itself.
+    pub fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
+    }
+
+    pub fn items_mut(&mut self) -> &mut [Self] {
+        if let Self::List(items) = self { items } else { std::slice::from_mut(self) }
+    }
+
+    /// What is read from AWS for it, if it is named as AWS knows it rather than by its member.
+    pub fn lookup(&self) -> Option<Lookup> {
+        match self.clone() {
+            Self::Ssm(name) => Some(Lookup::Ssm(name)),
+            Self::Export(name) => Some(Lookup::Export(name)),
+            Self::StackOutput { stack, output } => {
+                Some(Lookup::StackOutput { stack, output, region: None, role: None })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it is the `****` that AWS prints in place of a `NoEcho` value.
+    pub fn is_placeholder(&self) -> bool {
+        matches!(self, Self::Text(text) if text == MASK)
+    }
+}
 
 impl Reader<'_> {
     pub fn assign(&mut self, into: &mut Parameters, name: &str, value: ParameterValue, line: u32) {
@@ -27,7 +111,7 @@ impl Reader<'_> {
             return self
                 .error(line, "A parameter's name has only letters and digits. Fix this one.");
         }
-        let assignment = Assignment { value, file: self.file.to_owned(), line };
+        let assignment = Assignment { value, file: self.file.to_owned(), line, is_shared: false };
         if let Some(first) = into.insert(name.to_owned(), assignment) {
             self.warn(line, format!("`{name}` is also on line {}, and this one wins.", first.line));
         }
@@ -44,20 +128,34 @@ impl Reader<'_> {
     }
 
     pub fn value(&mut self, name: &str, node: &Node) -> Option<ParameterValue> {
-        let text = match &node.kind {
-            Kind::Map(fields) => return self.source(name, fields, node.line),
-            Kind::Scalar(..) => node.text().map(str::to_owned).or_else(|| {
+        match &node.kind {
+            Kind::Map(fields) => self.source(name, fields, node.line),
+            Kind::Scalar(..) if let Some(text) = node.text() => {
+                self.expand(text, node.line).map(ParameterValue::Text)
+            }
+            Kind::Scalar(..) => {
                 let fix = "Write `\"\"` for an empty string, or remove it to use the default.";
                 self.fail(node.line, format!("`{name}` has no value. {fix}"))
-            })?,
-            Kind::List(items) => {
-                let texts = items.iter().map(Node::text).collect::<Option<Vec<_>>>();
-                texts.map(|texts| texts.join(",")).or_else(|| {
-                    self.fail(node.line, format!("The list `{name}` may hold only plain values."))
-                })?
             }
-        };
-        Some(ParameterValue::Text(self.expand(&text)))
+            Kind::List(items) if items.len() > MAX_ITEMS => {
+                self.fail(node.line, format!("`{name}` has more than {MAX_ITEMS} items."))
+            }
+            Kind::List(items) => {
+                let items = items.iter().map(|item| self.item(name, item));
+                items.collect::<Option<_>>().map(ParameterValue::list)
+            }
+        }
+    }
+
+    fn item(&mut self, name: &str, node: &Node) -> Option<ParameterValue> {
+        let is_item = node.text().is_some() || (node.is_map() && node.get("previous").is_none());
+        if !is_item {
+            let message = format!(
+                "The list `{name}` may hold only plain values, and sources such as `{{output: …}}`."
+            );
+            return self.fail(node.line, message);
+        }
+        self.value(name, node)
     }
 
     fn source(&mut self, name: &str, fields: &[Field], line: u32) -> Option<ParameterValue> {
@@ -68,10 +166,17 @@ impl Reader<'_> {
                 let (member, output) = text.split_once('.')?;
                 Some(ParameterValue::Output { member: member.into(), output: output.to_owned() })
             }
+            Some(("stack_output", field)) => {
+                let text = self.text(field, &STACK_OUTPUT)?;
+                let (stack, output) = text.split_once('.')?;
+                Some(ParameterValue::StackOutput { stack: stack.into(), output: output.into() })
+            }
+            Some(("export", field)) => self.text(field, &ANY).map(ParameterValue::Export),
             Some(("stack", field)) => {
                 Some(ParameterValue::Stack(self.text(field, &ANY)?.as_str().into()))
             }
             Some(("ssm", field)) => self.text(field, &ANY).map(ParameterValue::Ssm),
+            Some(("file", field)) => self.path(field).map(ParameterValue::File),
             Some(("previous", field)) if self.boolean(field)? => Some(ParameterValue::Previous),
             Some(("previous", _)) => {
                 self.fail(line, format!("Give `{name}` a value, or write `{{previous: true}}`."))
@@ -84,36 +189,6 @@ impl Reader<'_> {
                 );
                 self.fail(line, message)
             }
-        }
-    }
-
-    /// A map, or the AWS CLI's list of `Key` and `Value`.
-    pub fn tags(&mut self, field: &Field) -> BTreeMap<String, String> {
-        let pairs: Vec<_> = match &field.value.kind {
-            Kind::List(items) => items
-                .iter()
-                .map(|it| (it.get("Key").and_then(Node::text), it.get("Value"), it.line))
-                .collect(),
-            _ => self
-                .map(field)
-                .iter()
-                .map(|it| (Some(&*it.key), Some(&it.value), it.line))
-                .collect(),
-        };
-        let tag = |(key, value, line): (Option<&str>, Option<&Node>, u32)| match key
-            .zip(value.and_then(Node::text))
-        {
-            Some((key, value)) => Some((key.to_owned(), self.expand(value))),
-            None => self.fail(line, "A tag needs a key and a plain value, as in `team: web`."),
-        };
-        pairs.into_iter().filter_map(tag).collect()
-    }
-
-    /// Reads a stack policy and returns it as JSON.
-    pub fn stack_policy(&mut self, node: &Node) -> Option<String> {
-        match node.get("Statement") {
-            Some(_) => Some(node.to_json()),
-            None => self.fail(node.line, "A stack policy needs a `Statement` list."),
         }
     }
 }

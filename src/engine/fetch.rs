@@ -15,6 +15,7 @@ use super::CachedSchema;
 use super::session::EngineSession;
 use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_stacks, walk_nested};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
+use crate::config::Setting;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Activity, Address, Digest, Problem, StackKey};
 use crate::package::{self, Bucket, Package};
@@ -77,6 +78,10 @@ async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Result
         Query::Exports(site) => {
             let exports = session.clients(&site).await?.exports().await?;
             Box::new(|fetched| drop(fetched.exports.insert(site, exports)))
+        }
+        Query::Exporters(site) => {
+            let exporters = session.clients(&site).await?.exporters().await?;
+            Box::new(|fetched| drop(fetched.exporters.insert(site, exporters)))
         }
         Query::Importers(site, export) => {
             let importers = session.clients(&site).await?.importers(&export).await?;
@@ -143,10 +148,13 @@ async fn resting_stack(
 
 async fn definition(clients: &AwsClients, node: &MemberNode, stack_id: &str) -> Result<Definition> {
     let mut definition = Definition::default();
-    if node.member.settings.stack_policy.is_some() {
-        definition.stack_policy = clients.stack_policy(stack_id).await?;
-    }
-    let stacks = walk_nested(stack_id, |_, id| template_and_children(clients, id)).await?;
+    let sets_policy = node.member.settings.stack_policy.is_some()
+        || node.member.clears(Setting::StackPolicy, &node.environment);
+    let policy =
+        async { if sets_policy { clients.stack_policy(stack_id).await } else { Ok(None) } };
+    let stacks = walk_nested(stack_id, |_, id| template_and_children(clients, id));
+    let (policy, stacks) = tokio::try_join!(policy, stacks)?;
+    definition.stack_policy = policy;
     for (address, (text, template)) in stacks {
         definition.texts.insert(address.clone(), text);
         definition.children.extend(template.map(|template| (address, template)));

@@ -25,7 +25,7 @@ pub use verdict::ApplyOutcome;
 
 use crate::aws::Aws;
 use crate::gate::Authorization;
-use crate::graph::{Graph, MemberNode, select};
+use crate::graph::{Graph, MemberNode, select, unused_parameters};
 use crate::model::{MemberName, Plan, Problem};
 use crate::package::{self, TemplateCache};
 use crate::planner::context::Purpose;
@@ -70,11 +70,13 @@ impl Engine {
         if let Some(base) = &selection.base {
             seeds = select::touched(&nodes, &tree.config, &base.config, &base.changes);
             plan.problems = block_in_place(|| left_behind(tree, base, &nodes));
+            session.keep_rewired_masked(select::once_foreign(&tree.config, &base.config));
         }
         seeds.extend(selection.also.iter().filter(|name| members.contains_key(name)).cloned());
         if seeds.is_empty() {
             return Ok(plan);
         }
+        plan.problems.extend(unused_parameters(&nodes));
         let graph = load::graph(&session, nodes, &seeds);
         match async { session.solve(&graph.await?, &seeds).await }.await {
             Ok(members) => plan.members.extend(members.into_values().map(|planned| planned.plan)),
@@ -123,7 +125,8 @@ fn left_behind(tree: &Checkout, base: &Base, nodes: &[MemberNode]) -> Vec<Proble
         .filter(|path| package::is_template(&*tree.files, path));
     let note = Problem::note("No component uses this template, so it is not planned.");
     let notes = templates.map(|path| note.clone().in_file(path));
-    select::abandoned(&tree.config, &base.config).into_iter().chain(notes).collect()
+    let kept = select::kept_settings(&tree.config, &base.config);
+    select::abandoned(&tree.config, &base.config).into_iter().chain(kept).chain(notes).collect()
 }
 
 /// A new idempotency token for a request to CloudFormation.

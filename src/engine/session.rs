@@ -99,6 +99,11 @@ impl<'a> EngineSession<'a> {
         self.memory().lasting.inherited_secrets.insert(approved.name.clone(), names);
     }
 
+    /// Keeps masked the deployed values of these parameters, whose sources the config no longer names.
+    pub fn keep_rewired_masked(&self, parameters: BTreeMap<MemberName, BTreeSet<String>>) {
+        self.memory().lasting.once_foreign = parameters;
+    }
+
     /// Remembers which of these members' values are secret, for when a reader is planned alone.
     pub fn keep_published_masked(&self, members: &Members) {
         for (name, planned) in members.iter().filter(|(_, planned)| planned.has_changes()) {
@@ -179,6 +184,9 @@ impl<'a> EngineSession<'a> {
                 }
                 Pass::Ask(asked) => {
                     fetch::answer(self, &graph, asked, &mut fetched).await;
+                    if !graph.foreign.is_empty() {
+                        fetched.taints = Arc::default();
+                    }
                     self.memory().lasting.packages.extend(fetched.packages.clone());
                 }
                 Pass::Propose(requests) => {

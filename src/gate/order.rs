@@ -1,11 +1,11 @@
-//! What must be applied before a member: its upstreams, and its twins under `after`.
+//! What must be applied before a member: its upstreams, and what it comes `after`.
 
 use std::collections::BTreeSet;
 
 use super::Reason;
 use super::rules::Rules;
-use crate::config::Member;
-use crate::model::{Input, MemberName, MemberPlan, Plan, Spec};
+use crate::config::{Member, Version};
+use crate::model::{MemberName, MemberPlan, Plan, Spec};
 
 /// The members that it depends on and that still have changes.
 pub(super) fn pending_upstreams<'a>(
@@ -24,17 +24,22 @@ pub(super) fn waits(
     chosen: &BTreeSet<&MemberName>,
     other_branch_of: impl Fn(&MemberName) -> Option<String>,
 ) -> Vec<Reason> {
-    let named = named_twins(member, rules);
+    let (whole, mut named) = whole_environments(rules);
+    named.extend(named_twins(member, rules));
+    let planned =
+        BTreeSet::from_iter(plan.members.iter().map(|it| (&it.environment, &it.stack.name)));
+    let earlier =
+        plan.members.iter().filter(|it| whole.contains(&it.environment) && it.name != member.name);
     let ordered = member.depends_on();
     let pending: BTreeSet<_> = pending_upstreams(member, plan)
-        .chain(twins(member, rules, plan).into_iter().filter(|twin| !twin.is_settled()))
+        .chain(earlier.chain(twins(member, rules, plan)).filter(|first| !first.is_settled()))
         .map(|first| &first.name)
         .filter(|first| !(chosen.contains(first) && ordered.contains(first)))
         .collect();
-    // Were a twin that the plan lacks taken as absent, a pull request could drop its own rule.
+    // Were a member that the plan lacks taken as absent, a pull request could drop its own rule.
     let unplanned: BTreeSet<_> = (named.iter())
-        .filter(|twin| !twin.destroy && !plan.members.iter().any(|other| is(other, twin)))
-        .map(|twin| &twin.name)
+        .filter(|first| !first.destroy && !planned.contains(&(&first.environment, &first.stack)))
+        .map(|first| &first.name)
         .collect();
     let unplanned = unplanned.into_iter().cloned().map(Reason::TwinUnplanned);
     let pending = pending.into_iter().cloned().map(|first| match other_branch_of(&first) {
@@ -44,7 +49,24 @@ pub(super) fn waits(
     pending.chain(unplanned).collect()
 }
 
-/// The plan's members that this one comes `after`.
+/// The environments that version 2 waits for as a whole, with the default branch's members of them.
+fn whole_environments<'a>(rules: &Rules<'a>) -> (BTreeSet<&'a String>, Vec<&'a Member>) {
+    let (mut environments, mut members) = (BTreeSet::new(), Vec::new());
+    for rule in rules.iter().filter(|rule| rule.environment.version == Version::Two) {
+        let after = BTreeSet::from_iter(&rule.environment.after);
+        members.extend(
+            rule.config
+                .members
+                .values()
+                .map(|it| &**it)
+                .filter(|it| after.contains(&it.environment)),
+        );
+        environments.extend(after);
+    }
+    (environments, members)
+}
+
+/// The plan's twins of this member, in the environments that it comes `after`.
 pub(super) fn twins<'a>(member: &MemberPlan, rules: &Rules, plan: &'a Plan) -> Vec<&'a MemberPlan> {
     let named = named_twins(member, rules);
     let is_twin = |other: &&MemberPlan| {
@@ -58,9 +80,10 @@ pub(super) fn twins<'a>(member: &MemberPlan, rules: &Rules, plan: &'a Plan) -> V
 /// Whether a twin still tries out what it did when it was `approved` beside `member`: the same
 /// template, and the parameters that the two had in common.
 pub(super) fn still_tries_out(approved: &Spec, twin: &Spec, member: &Spec) -> bool {
-    let shared = approved.parameters.iter().filter(|(name, value)| {
-        matches!(value, Input::Known(_)) && member.parameters.get(*name) == Some(value)
-    });
+    let shared = approved
+        .parameters
+        .iter()
+        .filter(|(name, value)| value.is_known() && member.parameters.get(*name) == Some(value));
     twin.template == approved.template
         && shared.into_iter().all(|(name, value)| twin.parameters.get(name) == Some(value))
 }

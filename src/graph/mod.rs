@@ -1,16 +1,18 @@
 //! All members, and the edges between them: configured, or inferred from the templates.
 
 mod order;
+mod parameters;
 pub mod select;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::config::{self, Config, Environment, Member, ParameterValue};
+use crate::config::{self, Assignment, Config, Environment, Member, ParameterValue};
 use crate::model::{Edge, EdgeKind, MemberName, MemberPlan, Problem, StackKey};
 use crate::package::{Broken, Bundle};
 use crate::template::{CrossStackRefs, Evaluations, Given, Lookup, StackInputs, Template};
 pub use order::{Edges, order};
+pub use parameters::unused_parameters;
 
 /// An environment's credentials, in a region.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,18 +89,14 @@ impl MemberNode {
     /// Returns the new side, as far as the files alone tell.
     pub fn offline_side(&self, config: &Config) -> Option<StackInputs> {
         let bundle = self.bundle.as_ref()?.as_ref().ok()?;
-        let given = |value: &ParameterValue| match value {
-            ParameterValue::Text(text) => Given::Known(text.clone()),
-            ParameterValue::Stack(member) => Given::Known(config.members[member].stack.clone()),
-            ParameterValue::Output { member, .. } => {
-                Given::Unknown { from: Some(member.0.clone()) }
-            }
-            ParameterValue::Ssm(_) | ParameterValue::Previous => Given::Unknown { from: None },
+        let given = |(name, it): (&String, &Assignment)| {
+            let is_kept =
+                bundle.template.parameters().get(name)?.no_echo && it.value.is_placeholder();
+            let value = if is_kept { &ParameterValue::Previous } else { &it.value };
+            Some((name.clone(), offline_value(value, config)))
         };
-        let is_declared = |name: &str| bundle.template.parameters().contains_key(name);
-        let declared = self.member.parameters.iter().filter(|(name, _)| is_declared(name));
         Some(StackInputs {
-            parameters: declared.map(|(name, it)| (name.clone(), given(&it.value))).collect(),
+            parameters: self.member.parameters.iter().filter_map(given).collect(),
             tags: self.member.settings.tags.clone().unwrap_or_default(),
             children: bundle.children.clone(),
             ..self.inputs(bundle.template.clone())
@@ -119,6 +117,22 @@ impl MemberNode {
     }
 }
 
+/// Returns a parameter's value, as far as the config alone tells.
+fn offline_value(value: &ParameterValue, config: &Config) -> Given {
+    let mut texts = Vec::new();
+    for item in value.items() {
+        match item {
+            ParameterValue::Text(text) => texts.push(text.as_str()),
+            ParameterValue::Stack(member) => texts.push(&config.members[member].stack),
+            ParameterValue::Output { member, .. } => {
+                return Given::Unknown { from: Some(member.0.clone()) };
+            }
+            _ => return Given::Unknown { from: None },
+        }
+    }
+    Given::Known(texts.join(","))
+}
+
 /// All members, with the edges between them and their order.
 #[derive(Clone, Default)]
 pub struct Graph {
@@ -128,6 +142,8 @@ pub struct Graph {
     pub edges: Edges,
     /// Upstream members first.
     pub order: Vec<MemberName>,
+    /// What each member's parameters take from stacks that someone else manages, if anything.
+    pub foreign: BTreeMap<MemberName, Vec<Lookup>>,
     stacks: BTreeMap<StackKey, Vec<MemberName>>,
     exporters: BTreeMap<StackKey, MemberName>,
     ssm_writers: BTreeMap<StackKey, MemberName>,
@@ -137,7 +153,7 @@ impl Graph {
     /// Links the members by what their files tell. Fails on a cycle.
     pub fn new(config: Arc<Config>, nodes: Vec<MemberNode>) -> Result<Self, Problem> {
         let mut graph = Self { config, ..Self::default() };
-        for node in nodes {
+        for node in nodes.into_iter().map(MemberNode::without_undeclared) {
             graph.refs.insert(node.name().clone(), Arc::new(node.offline_refs(&graph.config)));
             graph.stacks.entry(node.key.clone()).or_default().push(node.name().clone());
             graph.nodes.insert(node.name().clone(), Arc::new(node));
@@ -171,6 +187,7 @@ impl Graph {
             self.exporters.extend(self.refs[name].exports.keys().map(made_here));
             self.ssm_writers.extend(self.refs[name].ssm_writes.iter().map(made_here));
         }
+        self.find_sources();
         self.edges =
             self.nodes.iter().map(|(name, it)| (name.clone(), self.edges_of(it))).collect();
         self.order = order(&self.edges)
@@ -186,16 +203,20 @@ impl Graph {
             }
         };
         let mut lookups = Vec::from_iter(self.refs[node.name()].reads.keys().cloned());
-        for (name, assignment) in &node.member.parameters {
-            match &assignment.value {
+        for (name, _, value) in node.member.values() {
+            match value {
                 ParameterValue::Output { member, output } => {
                     add(member, EdgeKind::Output, format!("takes `{name}` from output `{output}`"));
                 }
                 ParameterValue::Stack(member) => {
                     add(member, EdgeKind::Stack, format!("takes `{name}` from the stack's name"));
                 }
-                ParameterValue::Ssm(path) => lookups.push(Lookup::Ssm(path.clone())),
-                ParameterValue::Text(_) | ParameterValue::Previous => {}
+                ParameterValue::Export(export) => {
+                    let from = self.producer(node, &Lookup::Export(export.clone()));
+                    let reason = format!("takes `{name}` from export `{export}`");
+                    from.inspect(|from| add(from.name(), EdgeKind::Output, reason));
+                }
+                other => lookups.extend(other.lookup()),
             }
         }
         for lookup in &lookups {
@@ -212,10 +233,8 @@ impl Graph {
             add(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"));
         }
         let twin = |environment| MemberName(format!("{environment}/{}", node.member.component));
-        for from in node.environment.after.iter().map(twin).filter(|it| self.nodes.contains_key(it))
-        {
-            add(&from, EdgeKind::After, "its environment comes `after` that one".to_owned());
-        }
+        let twins = node.environment.after.iter().map(twin);
+        edges.extend(twins.filter(|it| self.nodes.contains_key(it)).map(Edge::after));
         Vec::from_iter(edges)
     }
 

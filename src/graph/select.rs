@@ -1,11 +1,12 @@
 //! Which members a change touches, and what it leaves behind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::MemberNode;
-use crate::config::{self, Config, Member};
+use crate::config::{self, Config, Member, ParameterValue, Setting, Unset};
 use crate::files::Changes;
 use crate::model::{MemberName, Problem};
 
@@ -17,7 +18,9 @@ pub fn touched(
     changes: &Changes,
 ) -> BTreeSet<MemberName> {
     let differs = |node: &&MemberNode| {
-        node.files().iter().any(|file| changes.touches(file)) || !config.same_in(&node.member, base)
+        let declares = |name: &str| node.declares(name).unwrap_or(!node.member.destroy);
+        node.files().iter().any(|file| changes.touches(file))
+            || !config.same_for(&node.member, base, declares)
     };
     nodes.iter().filter(differs).map(|node| node.name().clone()).collect()
 }
@@ -29,6 +32,47 @@ pub fn unclaimed<'a>(nodes: &[MemberNode], changes: &'a Changes) -> impl Iterato
         let folders = path.match_indices('/').map(|(at, _)| &path[..at]);
         !folders.chain([*path]).any(|prefix| claimed.contains(prefix))
     })
+}
+
+/// A warning for each setting that the base has and the new config leaves out, where that keeps it.
+pub fn kept_settings(config: &Config, base: &Config) -> Vec<Problem> {
+    let mut kept = BTreeMap::<_, Vec<_>>::new();
+    for member in config.members.values().filter(|member| !member.destroy) {
+        let Some(old) = base.member_of(&member.environment, &member.component) else { continue };
+        let environment = &config.environments[&member.environment];
+        for (setting, why) in &member.unset {
+            if matches!(why, Unset::LeftOut(_))
+                && setting.is_on(&old.settings)
+                && !member.clears(*setting, environment)
+            {
+                kept.entry((member.line, *setting)).or_default().push(&member.name);
+            }
+        }
+    }
+    let warning = |((line, setting), members): ((u32, Setting), Vec<&MemberName>)| {
+        let (names, empty) = (members.iter().join("`, `"), setting.empty());
+        Problem::warning(format!(
+            "`{setting}` was removed from `{names}`, and stays as it is deployed. To clear it, write \
+             `{setting}: {empty}`. Once `version: 2` is merged, leaving it out clears it too."
+        ))
+        .at(config::FILE, line)
+    };
+    kept.into_iter().map(warning).collect()
+}
+
+/// The parameters of each member that took a value from a stack of someone else's in the base.
+pub fn once_foreign(config: &Config, base: &Config) -> BTreeMap<MemberName, BTreeSet<String>> {
+    let is_foreign = |it: &ParameterValue| {
+        matches!(it, ParameterValue::StackOutput { .. } | ParameterValue::Export(_))
+    };
+    let rewired = |(name, member): (&MemberName, &Arc<Member>)| {
+        let old = base.member_of(&member.environment, &member.component)?;
+        let now = |name: &String| member.parameters.get(name).map(|it| &it.value);
+        let gone =
+            old.values().filter(|(name, was, it)| is_foreign(it) && now(name) != Some(&was.value));
+        Some((name.clone(), gone.map(|(name, ..)| name.clone()).collect()))
+    };
+    config.members.iter().filter_map(rewired).collect()
 }
 
 /// A warning for each stack that the base manages and the new config no longer names.

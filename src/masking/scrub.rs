@@ -136,10 +136,12 @@ fn holds(text: &str, secret: &Secret) -> bool {
     secret.expose().len() >= SHORTEST && text.contains(secret.expose())
 }
 
-/// Whether a text is one of these secrets. A link in the config passes a whole value, so a text that
-/// only contains one is a coincidence, which must move no digest.
+/// Whether a text is one of these secrets, or a list that has one. A link in the config passes a
+/// whole value or item, so a text that only contains one is a coincidence, which must move no digest.
 pub fn is_any(text: &InputText, secrets: &[Secret]) -> bool {
-    text.expose().len() >= SHORTEST && secrets.iter().any(|it| it.expose() == text.expose())
+    let list = format!(",{},", text.expose());
+    let mut secrets = secrets.iter().map(Secret::expose).filter(|it| it.len() >= SHORTEST);
+    secrets.any(|secret| list.contains(&format!(",{secret},")))
 }
 
 pub(super) fn may_quote_values(reason: &str) -> bool {

@@ -22,11 +22,14 @@ pub struct Taint {
 /// The [`Taint`] of each member of a graph.
 pub struct Taints(BTreeMap<MemberName, Taint>);
 
+/// Says whether what a member takes from a stack of someone else's is secret, given the taints so far.
+pub type IsForeignSecret<'a> = &'a dyn Fn(&Taints, &MemberNode, &Lookup) -> bool;
+
 impl Taints {
-    pub fn of(graph: &Graph) -> Self {
+    pub fn of(graph: &Graph, is_foreign_secret: IsForeignSecret) -> Self {
         let mut taints = Self(BTreeMap::new());
         for name in &graph.order {
-            let taint = taint_of(graph, &graph.nodes[name], &taints);
+            let taint = taint_of(graph, &graph.nodes[name], &taints, is_foreign_secret);
             taints.0.insert(name.clone(), taint);
         }
         taints
@@ -52,14 +55,19 @@ impl Taints {
     }
 }
 
-fn taint_of(graph: &Graph, node: &MemberNode, upstream: &Taints) -> Taint {
+fn taint_of(
+    graph: &Graph,
+    node: &MemberNode,
+    upstream: &Taints,
+    is_foreign_secret: IsForeignSecret,
+) -> Taint {
     let finds_secret = |lookup: &Lookup| upstream.finds_secret(graph, node, lookup);
-    let assigned = node.member.parameters.iter().filter(|(_, it)| match &it.value {
-        ParameterValue::Output { member, output } => upstream.publishes(member, output),
-        ParameterValue::Ssm(name) => finds_secret(&Lookup::Ssm(name.clone())),
-        ParameterValue::Text(_) | ParameterValue::Stack(_) | ParameterValue::Previous => false,
+    let assigned = node.member.values().filter(|(_, _, value)| match (value, value.lookup()) {
+        (ParameterValue::Output { member, output }, _) => upstream.publishes(member, output),
+        (_, Some(it)) if graph.is_foreign(node, &it) => is_foreign_secret(upstream, node, &it),
+        (_, lookup) => lookup.as_ref().is_some_and(finds_secret),
     });
-    let parameters = assigned.map(|(name, _)| name.clone()).collect();
+    let parameters = assigned.map(|(name, ..)| name.clone()).collect();
     let mut taint = Taint { parameters, published: BTreeSet::new() };
 
     let Some(mut side) = node.offline_side(&graph.config) else { return taint };

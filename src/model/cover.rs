@@ -58,15 +58,20 @@ pub fn covers(
     // Where nothing is executed, no value reaches the stack.
     let is_trusted = |value: &ValueHash| trusted.contains(value) || !now.has_changes();
     // An input that is no longer read is no difference: a filled hole can switch a branch off.
-    differences.extend(now.parameters.iter().filter_map(|(name, is)| {
-        let how = input_difference(
-            parameters.get(name),
-            is,
-            provenance.parameters.get(name),
-            is_trusted,
-        )?;
+    let parameter = |name: &str, was, is| {
+        let how = input_difference(was, is, provenance.parameters.get(name), is_trusted)?;
         Some(format!("parameter `{name}` {how}"))
-    }));
+    };
+    for (name, is) in &now.parameters {
+        match (parameters.get(name), is) {
+            (Some(Input::List(were)), Input::List(are)) if were.len() == are.len() => {
+                differences.extend(were.iter().zip(are).enumerate().filter_map(
+                    |(at, (was, is))| parameter(&Provenance::item_key(name, at), Some(was), is),
+                ));
+            }
+            (was, is) => differences.extend(parameter(name, was, is)),
+        }
+    }
     differences.extend(now.lookups.iter().filter_map(|(key, is)| {
         let how = input_difference(lookups.get(key), is, provenance.lookups.get(key), is_trusted)?;
         Some(format!("the value of `{}` {how}", key.as_ref()))

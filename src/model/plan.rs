@@ -222,7 +222,13 @@ pub struct Edge {
 }
 
 impl Edge {
-    /// Whether this member cannot be planned while the other has failed. A twin in an earlier
+    /// The edge from a member of an environment that `after` names.
+    pub fn after(from: MemberName) -> Self {
+        let reason = "its environment comes `after` that one".to_owned();
+        Self { from, kind: EdgeKind::After, reason }
+    }
+
+    /// Whether this member cannot be planned while the other has failed. A member of an earlier
     /// environment holds back only the apply.
     pub fn blocks_planning(&self) -> bool {
         self.kind != EdgeKind::After
@@ -239,7 +245,7 @@ pub enum EdgeKind {
     StackOutput,
     Ssm,
     DependsOn,
-    /// The twin in an environment named by `after`.
+    /// A member of an environment named by `after`: the twin, or in version 2 any that has changes.
     After,
     /// The other stack must stop using this one first, or be deleted first.
     Release,

@@ -44,7 +44,8 @@ impl ValueOrigin {
     }
 }
 
-/// The origin of each input that comes from another member, keyed as in [`Spec`].
+/// The origin of each input that comes from another member, keyed as in [`Spec`]. Each item of a
+/// list has its own, under [`Self::item_key`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provenance {
     pub parameters: BTreeMap<String, ValueOrigin>,
@@ -52,6 +53,10 @@ pub struct Provenance {
 }
 
 impl Provenance {
+    /// The key of one item of a list parameter. No parameter can have it as its name.
+    pub fn item_key(parameter: &str, index: usize) -> String {
+        format!("{parameter}[{index}]")
+    }
     /// The origins of parameters and lookups alike.
     pub fn origins(&self) -> impl Iterator<Item = &ValueOrigin> {
         self.parameters.values().chain(self.lookups.values())

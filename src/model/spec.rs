@@ -54,14 +54,11 @@ impl Spec {
         self.operation != Operation::Nothing
     }
 
-    /// The inputs that are not known yet, by name.
+    /// The inputs that are not known yet, by name. A list is there once for each such item.
     pub fn holes(&self) -> impl Iterator<Item = (&str, &Hole)> {
         let parameters = self.parameters.iter().map(|(name, input)| (name.as_str(), input));
         let lookups = self.lookups.iter().map(|(key, input)| (key.as_ref(), input));
-        parameters.chain(lookups).filter_map(|(name, input)| match input {
-            Input::Hole(hole) => Some((name, hole)),
-            _ => None,
-        })
+        parameters.chain(lookups).flat_map(|(name, input)| input.holes().map(move |it| (name, it)))
     }
 
     pub fn has_holes(&self) -> bool {
@@ -117,6 +114,27 @@ pub enum Input {
     /// A deployed `NoEcho` value, which is kept and never read.
     Kept,
     Hole(Hole),
+    /// The items of a list that takes values from elsewhere. None is a list.
+    List(Vec<Input>),
+}
+
+impl Input {
+    /// The items of a list, or else the input itself.
+    pub fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
+    }
+
+    /// What is not known yet of it.
+    pub fn holes(&self) -> impl Iterator<Item = &Hole> {
+        self.items()
+            .iter()
+            .filter_map(|it| if let Self::Hole(hole) = it { Some(hole) } else { None })
+    }
+
+    /// Whether all of it is known and in clear.
+    pub fn is_known(&self) -> bool {
+        self.items().iter().all(|item| matches!(item, Self::Known(_)))
+    }
 }
 
 /// An input whose value is unknown until the member `from` is applied.

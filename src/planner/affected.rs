@@ -1,8 +1,9 @@
 //! Whether a member that was not asked for must be planned, because one of its inputs moves.
 
 use super::context::{Context, Purpose};
+use super::inputs::{self, Resolved};
 use super::queries::{Halt, gather};
-use super::upstream::{self, NextValue, Reading, assigned_reading};
+use super::upstream::{self, NextValue, assigned_reading};
 use crate::config::Dependents;
 use crate::graph::MemberNode;
 use crate::model::{EdgeKind, MASK, MemberName, reads_as};
@@ -21,9 +22,12 @@ pub fn is_affected(cx: &Context, node: &MemberNode) -> Result<bool, Halt> {
     if node.limit.is_some() {
         return Ok(false);
     }
-    let assigned = node.member.parameters.iter().filter_map(|(name, assignment)| {
-        let (from, reading) = assigned_reading(cx, node, &assignment.value)?;
-        Some(reading.and_then(|it| Ok(it.moves() || lags(cx, node, name, from, &it)?)))
+    let assigned = node.member.values().filter_map(|(name, _, value)| {
+        let (from, reading) = assigned_reading(cx, node, value)?;
+        Some(reading.and_then(|it| {
+            let has_value = matches!(it.next, NextValue::Value(_));
+            Ok(it.moves() || (has_value && lags(cx, node, name, from)?))
+        }))
     });
     let reads = cx.graph.refs[node.name()].reads.keys();
     let is_selected = |from: &MemberNode| cx.selected(from).is_some();
@@ -35,17 +39,13 @@ pub fn is_affected(cx: &Context, node: &MemberNode) -> Result<bool, Halt> {
 }
 
 /// Whether `from` has been applied already, and the member still has the value from before.
-fn lags(
-    cx: &Context,
-    node: &MemberNode,
-    parameter: &str,
-    from: &MemberName,
-    reading: &Reading,
-) -> Result<bool, Halt> {
-    let NextValue::Value(value) = &reading.next else { return Ok(false) };
+fn lags(cx: &Context, node: &MemberNode, parameter: &str, from: &MemberName) -> Result<bool, Halt> {
     if cx.changing(from)?.is_some() {
         return Ok(false);
     }
     let deployed = cx.queries.stack_of(node)?.and_then(|stack| stack.parameters.get(parameter));
-    Ok(deployed.is_some_and(|it| it.value != MASK && !reads_as(value.expose(), &it.value)))
+    let Some(deployed) = deployed.filter(|it| it.value != MASK) else { return Ok(false) };
+    let value = inputs::assigned(cx, node, &node.member.parameters[parameter])?;
+    let text = value.as_ref().and_then(Resolved::text);
+    Ok(text.is_some_and(|text| !reads_as(text.expose(), &deployed.value)))
 }

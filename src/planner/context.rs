@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::foreign;
 use super::live::LiveStack;
 use super::queries::{ChangeSetRequest, Halt, Queries};
 use crate::forecast::OutputPredictions;
@@ -103,6 +104,8 @@ pub struct Context<'a> {
     pub seeds: BTreeSet<MemberName>,
     /// The secrets that each environment's deployed stacks offer, once they have been asked for.
     pub offered_secrets: RefCell<BTreeMap<String, Result<Vec<Secret>, Halt>>>,
+    /// For each environment that has been asked about: see [`Self::await_foreign`].
+    pub foreign_fetched: RefCell<BTreeMap<String, bool>>,
     /// The selected members so far. `None` is waiting.
     pub members: BTreeMap<MemberName, Option<Planned>>,
     pub transfers: BTreeMap<MemberName, NameTransfers>,
@@ -124,7 +127,25 @@ impl Context<'_> {
 
     /// Returns which inputs and outputs of the members are made from a `NoEcho` value.
     pub fn taints(&self) -> &Taints {
-        self.queries.fetched.taints.get_or_init(|| Taints::of(self.graph))
+        // This asks nothing of AWS, and what is not known counts as secret.
+        let (graph, answers) = (self.graph, Queries::new(self.queries.fetched));
+        answers.fetched.taints.get_or_init(|| {
+            Taints::of(graph, &|so_far, reader, lookup| {
+                foreign::is_secret(graph, &answers, so_far, reader, lookup).unwrap_or(true)
+            })
+        })
+    }
+
+    /// Waits until [`Self::taints`] can tell which values of others' stacks are secret, as far as
+    /// they can reach the member's environment.
+    pub fn await_foreign(&self, node: &MemberNode) -> Result<(), Halt> {
+        let mut fetched = self.foreign_fetched.borrow_mut();
+        let fetch = |environment: &String| {
+            self.graph.foreign.is_empty()
+                || foreign::fetch_all(self.graph, &self.queries, environment)
+        };
+        let is_complete = *fetched.entry(node.member.environment.clone()).or_insert_with_key(fetch);
+        if is_complete { Ok(()) } else { Err(Halt::Waiting) }
     }
 
     /// Notes references that the graph lacks. The member waits until it has been linked again.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::context::Context;
 use super::live::LiveStack;
 use super::offline::must_have_values;
@@ -10,7 +12,9 @@ use super::upstream::{self, NextValue, Reading};
 use crate::config::{Assignment, ParameterValue};
 use crate::graph::MemberNode;
 use crate::masking::{InputText, Secrets};
-use crate::model::{Hole, Input, LookupKey, MASK, Problem, StackKey, ValueOrigin, reads_as};
+use crate::model::{
+    Hole, Input, LookupKey, MASK, Problem, Provenance, StackKey, ValueOrigin, reads_as,
+};
 use crate::template::{CrossStackRefs, Given, Lookup, Parameter, StackInputs, Template};
 
 /// One parameter's value, and where it comes from.
@@ -26,23 +30,48 @@ pub enum Resolved {
     /// The deployed value, unless it is masked.
     Previous(Option<InputText>),
     Hole(Hole),
+    /// Items that are each `Sent` or a `Hole`, with their joined text once none is a hole.
+    List {
+        items: Vec<Resolved>,
+        text: Option<InputText>,
+    },
 }
 
 impl Resolved {
+    /// Joins items with commas. One secret among them makes the text secret.
+    fn list(items: Vec<Self>) -> Self {
+        let texts: Option<Vec<_>> = items.iter().map(Self::text).collect();
+        let text = texts.map(|texts| {
+            let mut text = InputText::Plain(texts.iter().map(|it| it.expose()).join(","));
+            if texts.iter().any(|it| it.is_secret()) {
+                text.hide();
+            }
+            text
+        });
+        Self::List { items, text }
+    }
     /// Returns its text, where that is known.
     pub fn text(&self) -> Option<&InputText> {
         match self {
             Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
                 Some(text)
             }
+            Self::List { text, .. } => text.as_ref(),
             Self::Previous(None) | Self::Hole(_) => None,
         }
     }
 
     /// Makes its text a secret.
     pub fn hide(&mut self) {
-        if let Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) = self {
-            text.hide();
+        match self {
+            Self::Sent { text, .. } | Self::Default(text) | Self::Previous(Some(text)) => {
+                text.hide()
+            }
+            Self::List { items, text } => {
+                items.iter_mut().for_each(Self::hide);
+                text.iter_mut().for_each(InputText::hide);
+            }
+            Self::Previous(None) | Self::Hole(_) => {}
         }
     }
 
@@ -50,6 +79,11 @@ impl Resolved {
     pub fn given(&self) -> Given {
         match self {
             Self::Hole(hole) => Given::Unknown { from: Some(hole.from.to_string()) },
+            Self::List { items, .. }
+                if let Some(hole) = items.iter().find(|it| it.text().is_none()) =>
+            {
+                hole.given()
+            }
             _ => self.text().map_or(Given::Kept, InputText::given),
         }
     }
@@ -58,6 +92,11 @@ impl Resolved {
     pub fn input(&self, stack: &StackKey, name: &str) -> Input {
         match self {
             Self::Hole(hole) => Input::Hole(hole.clone()),
+            Self::List { items, .. } => {
+                let item =
+                    |(at, it): (usize, &Self)| it.input(stack, &Provenance::item_key(name, at));
+                Input::List(items.iter().enumerate().map(item).collect())
+            }
             _ => self.text().map_or(Input::Kept, |text| text.stored(stack, name)),
         }
     }
@@ -66,14 +105,23 @@ impl Resolved {
     pub fn origin(&self) -> Option<ValueOrigin> {
         match self {
             Self::Sent { origin, .. } => origin.clone(),
-            Self::Default(_) | Self::Previous(_) | Self::Hole(_) => None,
+            Self::Default(_) | Self::Previous(_) | Self::Hole(_) | Self::List { .. } => None,
         }
+    }
+
+    /// Returns where each item of a list was read, under its key in a [`Provenance`].
+    pub fn item_origins(&self, name: &str) -> Vec<(String, ValueOrigin)> {
+        let Self::List { items, .. } = self else { return Vec::new() };
+        let origin =
+            |(at, it): (usize, &Self)| Some((Provenance::item_key(name, at), it.origin()?));
+        items.iter().enumerate().filter_map(origin).collect()
     }
 
     /// Returns it as `CreateChangeSet` takes it: left out, kept, or given.
     pub fn request(&self) -> Option<Option<String>> {
         match self {
             Self::Sent { text, .. } => Some(Some(text.expose().to_owned())),
+            Self::List { text, .. } => text.as_ref().map(|text| Some(text.expose().to_owned())),
             Self::Previous(_) => Some(None),
             Self::Default(_) | Self::Hole(_) => None,
         }
@@ -105,7 +153,17 @@ pub fn parameters(
     let mut missing = Vec::new();
     let resolved = gather(template.parameters().iter().map(|(name, declared)| {
         let assignment = node.member.parameters.get(name);
-        let mut value = assignment.map_or(Ok(None), |assignment| assigned(cx, node, assignment))?;
+        let is_masked = declared.no_echo || previous.get(name).is_some_and(Option::is_none);
+        let mut value = match assignment {
+            Some(given) if is_masked && given.value.is_placeholder() => {
+                let problem = placeholder(name, previous.contains_key(name));
+                problems.push(problem.at(&given.file, given.line));
+                // On a new stack the error stands, and the `Default` must not.
+                (!previous.contains_key(name)).then_some(Resolved::Previous(None))
+            }
+            Some(given) => assigned(cx, node, given)?,
+            None => None,
+        };
         if value.is_none() {
             let problem;
             (value, problem) = unassigned(name, declared, previous.get(name), assignment.is_some());
@@ -121,16 +179,46 @@ pub fn parameters(
     Ok(resolved.into_iter().flatten().collect())
 }
 
+/// Says what becomes of a `NoEcho` parameter that is given `****`, which is never sent.
+fn placeholder(name: &str, is_deployed: bool) -> Problem {
+    let given = format!("`{name}` is `{MASK}`, which AWS prints in place of a `NoEcho` value");
+    if is_deployed {
+        Problem::note(format!("{given}, so it keeps the deployed one."))
+    } else {
+        Problem::error(format!(
+            "{given}, and none is deployed that could be kept. Give it a value."
+        ))
+    }
+}
+
 /// Resolves the value that the config gives a parameter. Returns `None` for `{previous: true}`.
-fn assigned(cx: &Context, node: &MemberNode, given: &Assignment) -> Result<Option<Resolved>, Halt> {
+pub fn assigned(
+    cx: &Context,
+    node: &MemberNode,
+    given: &Assignment,
+) -> Result<Option<Resolved>, Halt> {
+    resolve(cx, node, given, &given.value)
+}
+
+/// Resolves an assignment's value, or one item of it.
+fn resolve(
+    cx: &Context,
+    node: &MemberNode,
+    given: &Assignment,
+    value: &ParameterValue,
+) -> Result<Option<Resolved>, Halt> {
     let sent = |text, origin| Ok(Some(Resolved::Sent { text, origin }));
     let plain = |text: &String| sent(InputText::Plain(text.clone()), None);
-    let reading = match &given.value {
-        ParameterValue::Previous => return Ok(None),
-        ParameterValue::Text(text) => return plain(text),
-        ParameterValue::Stack(member) => return plain(&cx.graph.nodes[member].key.name),
-        ParameterValue::Output { member, output } => upstream::output(cx, member, output)?,
-        ParameterValue::Ssm(name) => upstream::ssm(cx, node, name)?,
+    let reading = match (value, value.lookup()) {
+        (ParameterValue::Text(text), _) => return plain(text),
+        (ParameterValue::Stack(member), _) => return plain(&cx.graph.nodes[member].key.name),
+        (ParameterValue::List(items), _) => {
+            let items = gather(items.iter().map(|item| resolve(cx, node, given, item)))?;
+            return Ok(Some(Resolved::list(items.into_iter().flatten().collect())));
+        }
+        (ParameterValue::Output { member, output }, _) => upstream::output(cx, member, output)?,
+        (_, Some(lookup)) => upstream::named(cx, node, &lookup)?,
+        (_, None) => return Ok(None),
     };
     match reading.next {
         NextValue::Value(text) => {
@@ -187,9 +275,14 @@ pub fn perhaps_mangled(
     node: &MemberNode,
     parameters: &BTreeMap<String, Resolved>,
 ) -> Vec<Problem> {
-    let warning = |(name, assignment): (&String, &Assignment)| {
-        let ParameterValue::Output { member, output } = &assignment.value else { return None };
-        let Resolved::Sent { text, .. } = parameters.get(name)? else { return None };
+    let warning = |(name, assignment, value): (&String, &Assignment, &ParameterValue)| {
+        let ParameterValue::Output { member, output } = value else { return None };
+        let text = match parameters.get(name)? {
+            Resolved::List { items, .. } => {
+                items.get(assignment.value.items().iter().position(|it| it == value)?)?.text()?
+            }
+            single => single.text()?,
+        };
         if !text.expose().contains('?') || !text.expose().is_ascii() {
             return None;
         }
@@ -203,7 +296,7 @@ pub fn perhaps_mangled(
             .at(&assignment.file, assignment.line)
         })
     };
-    node.member.parameters.iter().filter_map(warning).collect()
+    node.member.values().filter_map(warning).collect()
 }
 
 /// What a stack finds for each of its lookups.

@@ -117,7 +117,7 @@ pub struct Definition {
     /// `None` where CloudFormation took a template that cannot be read here.
     pub template: Option<Arc<Template>>,
     pub children: BTreeMap<Address, Arc<Template>>,
-    /// Read only where the config sets one.
+    /// Read only where the config sets or clears one.
     pub stack_policy: Option<String>,
 }
 

@@ -6,12 +6,14 @@
 mod affected;
 mod changes;
 pub mod context;
+mod foreign;
 mod inputs;
 pub mod live;
 mod member;
 mod names;
 mod offline;
 pub mod pass;
+mod promotion;
 pub mod queries;
 mod removals;
 mod upstream;

@@ -55,7 +55,7 @@ pub fn undeclared(parameters: &BTreeMap<String, Assignment>, template: &Template
             None => "Remove it, or declare it.".to_owned(),
         };
         let message = format!("Parameters: [{name}] do not exist in the template `{path}`");
-        let Assignment { value, file, line } = assignment;
+        let Assignment { value, file, line, .. } = assignment;
         if file == config::FILE && *value != ParameterValue::Previous {
             Problem::error(format!("{message}. {fix}")).at(file, *line)
         } else {
@@ -107,7 +107,8 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
     }
     let Some(side) = node.offline_side(&cx.graph.config) else { return };
     plan.problems.extend(side.check());
-    plan.problems.extend(node.member.parameters.values().filter_map(|it| absent_output(cx, it)));
+    plan.problems
+        .extend(node.member.values().filter_map(|(_, given, it)| absent_output(cx, given, it)));
 
     let required = side.template.parameters().iter().filter(|(_, it)| it.default.is_none());
     let required = required.map(|(name, _)| name.as_str());
@@ -127,8 +128,8 @@ pub fn must_have_values(names: &[&str], unless: &str) -> String {
     )
 }
 
-fn absent_output(cx: &Context, assignment: &Assignment) -> Option<Problem> {
-    let ParameterValue::Output { member, output } = &assignment.value else { return None };
+fn absent_output(cx: &Context, assignment: &Assignment, value: &ParameterValue) -> Option<Problem> {
+    let ParameterValue::Output { member, output } = value else { return None };
     if cx.graph.refs[member].outputs.contains(output) {
         return None;
     }

@@ -7,10 +7,10 @@ use super::affected::is_affected;
 use super::context::{Context, MemberAnalysis, Members, Planned, Purpose};
 use super::member::plan_member;
 use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
-use super::{names, offline, removals};
+use super::{names, offline, promotion, removals};
 use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
-use crate::model::{EdgeKind, MemberName, MemberState, any_error};
+use crate::model::{MemberName, MemberState, any_error};
 use crate::template::CrossStackRefs;
 
 /// What must happen before the next pass.
@@ -38,19 +38,20 @@ pub fn run_pass(
             purpose,
             seeds: seeds.clone(),
             offered_secrets: RefCell::default(),
+            foreign_fetched: RefCell::default(),
             members: BTreeMap::new(),
             transfers,
             relinked: RefCell::default(),
         };
         plan_all(&mut cx);
-        let twins = unplanned_twins(&cx);
+        let earlier = unplanned_earlier(&cx);
         // Only the plans show which names pass between members, which are then planned again.
-        let is_first_look = twins.is_empty() && cx.transfers.is_empty();
+        let is_first_look = earlier.is_empty() && cx.transfers.is_empty();
         transfers = if is_first_look { names::transfers(&cx) } else { BTreeMap::new() };
-        if twins.is_empty() && transfers.is_empty() {
+        if earlier.is_empty() && transfers.is_empty() {
             break cx;
         }
-        seeds.extend(twins);
+        seeds.extend(earlier);
     };
     let Context { queries, members, relinked, .. } = cx;
     if !relinked.borrow().is_empty() {
@@ -86,12 +87,12 @@ fn plan_all(cx: &mut Context) {
     }
 }
 
-/// The twins that members with changes come `after`. Only a plan shows that one has none.
-fn unplanned_twins(cx: &Context) -> Vec<MemberName> {
+/// The members that those with changes come `after`, and that are not planned yet.
+fn unplanned_earlier(cx: &Context) -> Vec<MemberName> {
     let planned = cx.members.values().flatten().filter(|_| cx.purpose == Purpose::Plan);
-    let changing = planned.filter(|it| it.has_changes());
-    let edges = changing.flat_map(|it| &it.plan.edges).filter(|it| it.kind == EdgeKind::After);
-    edges.map(|edge| &edge.from).filter(|it| !cx.members.contains_key(it)).cloned().collect()
+    let mut awaited = promotion::awaited(cx.graph, planned.filter(|it| it.has_changes()));
+    awaited.retain(|name| !cx.members.contains_key(name));
+    awaited
 }
 
 /// Plans one member. Returns `None` while it waits for an answer from AWS.

@@ -34,6 +34,8 @@ pub enum Query {
     /// Since when a lookup is known to have had its present value.
     UnchangedSince(EnvironmentRegion, Lookup),
     Exports(EnvironmentRegion),
+    /// The name of the stack that makes each export.
+    Exporters(EnvironmentRegion),
     Importers(EnvironmentRegion, String),
     Ssm(EnvironmentRegion, String),
     Schema(EnvironmentRegion, String),
@@ -119,6 +121,7 @@ pub struct Fetched {
     pub inventories: BTreeMap<MemberName, Inventory>,
     pub unchanged_since: BTreeMap<(EnvironmentRegion, Lookup), Since>,
     pub exports: BTreeMap<EnvironmentRegion, BTreeMap<String, String>>,
+    pub exporters: BTreeMap<EnvironmentRegion, BTreeMap<String, String>>,
     pub importers: BTreeMap<(EnvironmentRegion, String), Vec<String>>,
     pub ssm: BTreeMap<(EnvironmentRegion, String), SsmValue>,
     pub schemas: Schemas,
@@ -129,6 +132,8 @@ pub struct Fetched {
     /// The secret outputs and SSM parameters of each member that is being applied, as its plan found
     /// them. The member's files alone may no longer tell.
     pub published_secrets: BTreeMap<MemberName, BTreeSet<String>>,
+    /// The parameters that the base takes from a stack of someone else's, which may have been a secret.
+    pub once_foreign: BTreeMap<MemberName, BTreeSet<String>>,
     pub schemas_asked: BTreeSet<String>,
     /// By [`ChangeSetRequest::key`].
     pub answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
@@ -207,7 +212,15 @@ impl<'a> Queries<'a> {
 
     /// Returns a member's stack without waiting for an operation on it to end.
     pub fn stack_now(&self, node: &MemberNode) -> Result<MaybeStack<'a>, Halt> {
-        let key = (node.site(), node.key.name.clone());
+        self.stack_now_at(node.site(), &node.key.name)
+    }
+
+    pub fn stack_now_at(
+        &self,
+        site: EnvironmentRegion,
+        name: &str,
+    ) -> Result<MaybeStack<'a>, Halt> {
+        let key = (site, name.to_owned());
         let stack = self.fetched.stacks.get(&key).or(self.fetched.stacks_now.get(&key));
         stack.map(Option::as_ref).ok_or_else(|| self.ask(Query::StackNow(key.0, key.1)))
     }
@@ -230,6 +243,10 @@ impl<'a> Queries<'a> {
 
     pub fn exports(&self, site: EnvironmentRegion) -> Result<&'a BTreeMap<String, String>, Halt> {
         self.fetched.exports.get(&site).ok_or_else(|| self.ask(Query::Exports(site)))
+    }
+
+    pub fn exporters(&self, site: EnvironmentRegion) -> Result<&'a BTreeMap<String, String>, Halt> {
+        self.fetched.exporters.get(&site).ok_or_else(|| self.ask(Query::Exporters(site)))
     }
 
     pub fn importers(&self, node: &MemberNode, export: &str) -> Result<&'a Vec<String>, Halt> {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::context::{MemberAnalysis, Members, Planned};
+use super::promotion;
 use super::queries::{Halt, Queries};
 use crate::catalog::SSM_PARAMETER;
 use crate::config::ParameterValue;
@@ -41,6 +42,7 @@ pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
         }
     }
     reverse_deletions(graph, members);
+    promotion::add_edges(graph, members);
     spread_failures(graph, members);
 }
 
@@ -137,7 +139,7 @@ impl Upstream<'_> {
         self.members.iter().find(drops).map(|(name, _)| name)
     }
 
-    /// A problem for each deployed output or SSM parameter that goes while another member reads it.
+    /// A problem for each deployed output, export or SSM parameter that goes while another member reads it.
     fn lost_values(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
         let readers = self.graph.nodes.values().filter(|reader| !reader.member.destroy);
@@ -150,6 +152,11 @@ impl Upstream<'_> {
         };
         for (name, _) in self.spec.outputs.iter().filter(|(_, change)| change.after.is_none()) {
             report("Output", name, Self::needs_output);
+        }
+        let refs = &self.analysis.refs;
+        let exports = self.analysis.stack.iter().flat_map(|stack| stack.exports.keys());
+        for name in exports.filter(|name| !refs.exports.contains_key(*name) && !refs.incomplete) {
+            report("Export", name, Self::needs_export);
         }
         for name in self.spec.entries.iter().filter_map(|entry| self.lost_ssm_parameter(entry)) {
             report("SSM parameter", &name, Self::needs_ssm_parameter);
@@ -176,15 +183,22 @@ impl Upstream<'_> {
             matches!(lookup, Lookup::StackOutput { output, .. } if output == name)
                 && self.graph.producer(reader, lookup).is_some_and(|from| from.name() == member)
         };
-        reader.member.parameters.values().any(|it| it.value == value)
+        reader.member.values().any(|(_, _, it)| *it == value)
             || self.graph.refs[reader.name()].reads.keys().any(is_it)
+    }
+
+    /// Whether a member takes this stack's export as a parameter, and no other member makes it.
+    fn needs_export(&self, reader: &MemberNode, name: &str) -> bool {
+        let foreign = self.graph.foreign.get(reader.name());
+        foreign.is_some_and(|it| it.contains(&Lookup::Export(name.to_owned())))
+            && reader.beside(name) == self.node.beside(name)
     }
 
     /// Whether another member reads this stack's SSM parameter, and no third one writes it.
     fn needs_ssm_parameter(&self, reader: &MemberNode, name: &str) -> bool {
         let (lookup, value) = (Lookup::Ssm(name.to_owned()), ParameterValue::Ssm(name.to_owned()));
         let reads = self.graph.refs[reader.name()].reads.contains_key(&lookup)
-            || reader.member.parameters.values().any(|it| it.value == value);
+            || reader.member.values().any(|(_, _, it)| *it == value);
         reads
             && reader.name() != self.node.name()
             && reader.beside(name) == self.node.beside(name)

@@ -1,6 +1,9 @@
 //! What a member will read from another stack, once the members before it are applied.
 
+use itertools::Itertools;
+
 use super::context::{Context, Planned};
+use super::foreign;
 use super::offline::{may_gain_outputs, no_such_output};
 use super::queries::{Halt, SsmValue};
 use crate::config::ParameterValue;
@@ -254,7 +257,39 @@ fn nested_prediction(planned: &Planned, child: &Address) -> Prediction {
     if stays { Prediction::Unchanged } else { Prediction::Unknown }
 }
 
-/// What a parameter takes from a selected member.
+/// Reads a value that the config names as AWS knows it, for stackgate to pass on.
+pub fn named(cx: &Context, reader: &MemberNode, lookup: &Lookup) -> Result<Reading, Halt> {
+    match lookup {
+        Lookup::Ssm(name) => ssm(cx, reader, name),
+        Lookup::Export(name) if cx.reachable_producer(reader, lookup).is_some() => {
+            export(cx, reader, name)
+        }
+        _ => of_foreign_stack(cx, reader, lookup),
+    }
+}
+
+fn of_foreign_stack(cx: &Context, reader: &MemberNode, lookup: &Lookup) -> Result<Reading, Halt> {
+    let name = foreign::stack_name(&cx.queries, reader, lookup)?;
+    let stack = name.map(|name| cx.queries.stack(reader.site(), name)).transpose()?.flatten();
+    let live = stack.and_then(|stack| stack.outputs.get(foreign::output_name(stack, lookup)?));
+    let place = format!("{} of account {}", reader.key.region, reader.key.account);
+    let reading = Reading::settled(live, || match (lookup, stack) {
+        (Lookup::StackOutput { stack: name, output, .. }, Some(stack)) => {
+            let has = stack.outputs.keys().join("`, `");
+            let has = if has.is_empty() { "none".to_owned() } else { format!("`{has}`") };
+            format!("Stack `{name}` has no output `{output}`. It has {has}.")
+        }
+        (Lookup::StackOutput { stack, .. }, None) => {
+            format!("There is no stack `{stack}` in {place}. Deploy it first, or correct the name.")
+        }
+        (Lookup::Export(name) | Lookup::Ssm(name), _) => format!(
+            "No export named `{name}` found in {place}. Deploy it first, or correct the name."
+        ),
+    });
+    Ok(reading.hidden_if(foreign::is_secret(cx.graph, &cx.queries, cx.taints(), reader, lookup)?))
+}
+
+/// What a parameter, or an item of one, takes from a selected member.
 pub fn assigned_reading<'a>(
     cx: &'a Context,
     node: &MemberNode,
@@ -265,10 +300,10 @@ pub fn assigned_reading<'a>(
             let from = cx.selected(&cx.graph.nodes[member])?;
             Some((from.name(), output(cx, member, name)))
         }
-        ParameterValue::Ssm(name) => {
-            let from = cx.selected(cx.graph.producer(node, &Lookup::Ssm(name.clone()))?)?;
-            Some((from.name(), ssm(cx, node, name)))
+        other => {
+            let lookup = other.lookup()?;
+            let from = cx.selected(cx.graph.producer(node, &lookup)?)?;
+            Some((from.name(), named(cx, node, &lookup)))
         }
-        _ => None,
     }
 }

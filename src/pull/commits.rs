@@ -8,7 +8,7 @@ use globset::GlobSet;
 use tokio::task::spawn_blocking;
 
 use super::{JobContext, PullRequest};
-use crate::config::{Config, Dependents, Environment, FILE};
+use crate::config::{Config, Environment, FILE};
 use crate::engine::{Base, Checkout, Engine};
 use crate::files::Changes;
 use crate::gate::MemberIdentity;
@@ -105,7 +105,7 @@ impl Commits {
         let tree = version.offline(&self.rules);
         let base = Base { config: before.config_under(&self.rules), changes: Arc::new(changes) };
         let names = self.engine.touched(&tree, &base).await?;
-        let members = names.iter().filter_map(|name| version.config.members.get(name));
+        let members = names.iter().filter_map(|name| tree.config.members.get(name));
         Ok(members.map(|member| MemberIdentity::from(&**member)).collect())
     }
 }
@@ -121,26 +121,7 @@ impl Version {
 
     /// This version's members under the default branch's environments and its `dependents: always`.
     pub fn config_under(&self, rules: &Self) -> Arc<Config> {
-        let mut config = Config::clone(&self.config);
-        if rules.config.dependents == Dependents::Always {
-            config.dependents = Dependents::Always;
-        }
-        for (name, environment) in &mut config.environments {
-            if let Some(merged) = rules.config.environments.get(name) {
-                environment.clone_from(merged);
-            }
-        }
-        for member in config.members.values_mut() {
-            let Some(environment) = rules.config.environments.get(&member.environment) else {
-                continue;
-            };
-            let merged = rules.config.member_of(&member.environment, &member.component);
-            let on_replace = merged.map_or(environment.on_replace, |it| it.on_replace);
-            if member.on_replace != on_replace {
-                Arc::make_mut(member).on_replace = on_replace;
-            }
-        }
-        Arc::new(config)
+        Arc::new(self.config.under(&rules.config, &*self.commit.files()))
     }
 
     /// This version, for work that asks AWS nothing.

@@ -33,6 +33,10 @@ pub trait Storage: Send + Sync {
         Ok(false)
     }
 
+    fn is_tracked(&self, _real: &str) -> anyhow::Result<bool> {
+        Ok(true)
+    }
+
     fn content_id(&self, _real: &str) -> Option<String> {
         None
     }
@@ -155,6 +159,10 @@ impl<S: Storage> Files for FileTree<S> {
         walk.folder(folder, real).map_err(failed(folder))?;
         walk.found.sort();
         Ok(walk.found)
+    }
+
+    fn is_tracked(&self, path: &str) -> Result<bool, FileError> {
+        self.0.is_tracked(&self.find(path)?.0).map_err(failed(path))
     }
 
     fn content_id(&self, path: &str) -> Option<String> {

@@ -44,6 +44,7 @@ struct Disk {
     submodules: BTreeSet<String>,
     /// Git is asked at the first listing, which most runs never make.
     ignored: OnceLock<Result<BTreeSet<String>>>,
+    tracked: OnceLock<Result<BTreeSet<String>>>,
 }
 
 impl Disk {
@@ -52,7 +53,12 @@ impl Disk {
         ensure!(root.is_dir(), "{} is a file; name the folder that holds it", dir.display());
         let modules = fs::read_to_string(root.join(".gitmodules")).unwrap_or_default();
         let paths = modules.lines().filter_map(|line| line.trim().strip_prefix("path = "));
-        Ok(Self { submodules: paths.map(str::to_owned).collect(), root, ignored: OnceLock::new() })
+        Ok(Self {
+            submodules: paths.map(str::to_owned).collect(),
+            root,
+            ignored: OnceLock::new(),
+            tracked: OnceLock::new(),
+        })
     }
 
     fn is_checkout(&self) -> bool {
@@ -102,6 +108,21 @@ impl Storage for Disk {
 
     fn bytes(&self, real: &str) -> Result<Vec<u8>> {
         Ok(fs::read(self.root.join(real))?)
+    }
+
+    /// Where git tracks nothing yet, any file counts that it does not ignore.
+    fn is_tracked(&self, real: &str) -> Result<bool> {
+        let list = || match self.is_checkout() {
+            true => Git::Checkout(self.root.clone()).records(&["ls-files", "-z"]),
+            false => Ok(BTreeSet::new()),
+        };
+        let tracked =
+            self.tracked.get_or_init(list).as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        if !tracked.is_empty() {
+            return Ok(tracked.contains(real));
+        }
+        let mut steps = real.match_indices('/').map(|(at, _)| &real[..at]).chain([real]);
+        steps.try_fold(true, |counts, step| Ok(counts && !self.is_ignored(step)?))
     }
 
     fn is_ignored(&self, real: &str) -> Result<bool> {

@@ -23,7 +23,7 @@ use tracing::warn;
 
 use super::session::EngineSession;
 use super::{Applied, ApplyOutcome, Step, load};
-use crate::config::{Assignment, ParameterValue};
+use crate::config::ParameterValue;
 use crate::gate::{Authorization, Cleared};
 use crate::graph::Graph;
 use crate::masking::Secrets;
@@ -192,8 +192,8 @@ impl<'a> Applier<'a> {
     /// A dependent is left out of a plan when its inputs are predicted to stay. If one moved all the
     /// same, it is planned now, to be approved.
     async fn pause_surprised(&mut self, authorization: &Authorization) -> Result<()> {
-        let is_surprise = |assignment: &Assignment| {
-            let ParameterValue::Output { member, output } = &assignment.value else { return false };
+        let is_surprise = |value: &ParameterValue| {
+            let ParameterValue::Output { member, output } = value else { return false };
             let predicted = approved(authorization, member).and_then(MemberPlan::spec);
             let outcome = self.done.get(member).and_then(MemberPlan::outcome);
             outcome.is_some_and(|outcome| outcome.moved.contains(output))
@@ -201,7 +201,8 @@ impl<'a> Applier<'a> {
         };
         let reachable = self.graph.nodes.values().filter(|node| node.limit.is_none());
         let outside = reachable.filter(|node| !self.done.contains_key(node.name()));
-        let surprised = outside.filter(|node| node.member.parameters.values().any(is_surprise));
+        let surprised =
+            outside.filter(|node| node.member.values().any(|(_, _, it)| is_surprise(it)));
         let surprised: BTreeSet<_> = surprised.map(|node| node.name().clone()).collect();
         if surprised.is_empty() {
             return Ok(());

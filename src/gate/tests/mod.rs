@@ -17,8 +17,7 @@ use crate::source::in_memory;
 const WRITERS: [&str; 4] = ["author", "reviewer", "maintainer", "admin"];
 
 fn config(text: &str) -> Arc<Config> {
-    let text = format!("version: 1\n{text}");
-    let files = in_memory(&[("stackgate.yml", &text), ("params.json", "{}")]);
+    let files = in_memory(&[("stackgate.yml", text), ("params.json", "{}")]);
     Arc::new(Config::load(&*files).unwrap().unwrap())
 }
 

@@ -199,6 +199,38 @@ fn nothing_goes_before_what_it_waits_for() {
 }
 
 #[test]
+fn in_version_2_after_waits_for_the_whole_environment() {
+    let rules = |version| {
+        facts(&format!(
+            "version: {version}\nenvironments:\n  staging: {{approvals: 0, region: eu-west-1}}\n  \
+             prod: {{approvals: 0, region: eu-west-2, after: [staging]}}\n\
+             components: {{app: {{template: a, environments: staging}}, db: {{template: d, environments: prod}}}}"
+        ))
+    };
+    let (app, alone, new) =
+        (member("staging", "app"), member("prod", "db"), member("staging", "new"));
+    let (db, applied) = (after(alone.clone(), &app), app.clone().finished(Default::default()));
+    for (case, version, members, named, expected) in [
+        ("version 1", 1, vec![&app, &alone], &["prod/db"][..], "cleared prod/db."),
+        ("both, in order", 2, vec![&app, &db], &[], "cleared prod/db staging/app."),
+        ("both, with no order", 2, vec![&app, &alone], &[], "waits for `staging/app`"),
+        ("the second alone", 2, vec![&app, &db], &["prod/db"], "waits for `staging/app`"),
+        ("the first is applied", 2, vec![&applied, &db], &[], "cleared prod/db."),
+        (
+            "the first is dropped",
+            2,
+            vec![&alone],
+            &[],
+            "`after` `staging/app`, which the default branch",
+        ),
+        ("one is added", 2, vec![&applied, &new, &db], &["prod/db"], "waits for `staging/new`"),
+    ] {
+        let verdict = verdict(&plan(members.into_iter().cloned()), named, &rules(version));
+        assert!(verdict.contains(expected), "{case}: {verdict}");
+    }
+}
+
+#[test]
 fn a_refusal_gives_every_reason() {
     let plan = plan([doing(Replace, "S3::Bucket", Deleted)]);
     let locked = [(plan.members[0].stack.clone(), "#7".to_owned())].into();

@@ -143,3 +143,59 @@ fn the_digest_format_is_stable() {
         ["948fd374053c3ebff98f7137590831fd", "5d2c6637fef1b904176ae8af11c76c2b"]
     );
 }
+
+#[test]
+fn each_item_of_a_list_is_filled_from_its_own_source() {
+    let (arn, name) = (source("network", "Arn"), source("network", "Name"));
+    let with = |mut spec: Spec, items| {
+        spec.parameters.insert("Arn".into(), Input::List(items));
+        spec
+    };
+    let fixed = |text: &str| (Input::Known(text.into()), None);
+    let read = |from, text: &str| (Input::Known(text.into()), Some(ValueOrigin::new(from, text)));
+    let open = |hole: &Hole| (Input::Hole(hole.clone()), None);
+    let approved = with(forecast(), vec![open(&arn).0, fixed("x").0, open(&name).0]);
+    let trusted = [ValueOrigin::new(&arn, "a").value, ValueOrigin::new(&name, "n").value].into();
+    for (case, items, expected) in [
+        ("as approved", vec![read(&arn, "a"), fixed("x"), read(&name, "n")], ""),
+        ("half filled", vec![read(&arn, "a"), fixed("x"), open(&name)], ""),
+        (
+            "swapped",
+            vec![read(&name, "n"), fixed("x"), read(&arn, "a")],
+            "`Arn[0]` no longer comes from",
+        ),
+        (
+            "typed in",
+            vec![read(&arn, "a"), fixed("x"), fixed("n")],
+            "`Arn[2]` no longer comes from",
+        ),
+        (
+            "changed by hand",
+            vec![read(&arn, "a"), fixed("x"), read(&name, "z")],
+            "not as an approved apply",
+        ),
+        (
+            "another literal",
+            vec![read(&arn, "a"), fixed("y"), read(&name, "n")],
+            "`Arn[1]` changed",
+        ),
+        ("one fewer", vec![read(&arn, "a"), fixed("x")], "`Arn` changed"),
+        (
+            "one more",
+            vec![read(&arn, "a"), fixed("x"), read(&name, "n"), fixed("y")],
+            "`Arn` changed",
+        ),
+    ] {
+        let (inputs, origins): (Vec<_>, Vec<_>) = items.into_iter().unzip();
+        let keyed =
+            |(at, origin): (usize, Option<_>)| Some((Provenance::item_key("Arn", at), origin?));
+        let parameters = origins.into_iter().enumerate().filter_map(keyed).collect();
+        let provenance = Provenance { parameters, ..Provenance::default() };
+        let verdict = covers(&approved, &with(filled(), inputs), &provenance, &trusted);
+        let verdict = verdict.err().unwrap_or_default().join("; ");
+        assert!(
+            verdict.contains(expected) && verdict.is_empty() == expected.is_empty(),
+            "{case}: {verdict}"
+        );
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::config::{Setting, Unset, Version};
 use crate::graph::MemberNode;
 use crate::impact::{ImpactRule, ImpactRules};
 use crate::masking::InputText;
@@ -65,9 +66,32 @@ impl<'a> DeployedState<'a> {
         ImpactRules(vec![ImpactRule::new(&self.node.environment, self.node.member.on_replace)])
     }
 
+    /// The member's settings. One that is to be cleared is among them only where the stack has it.
+    fn wanted_settings(&self) -> StackSettings {
+        let MemberNode { member, environment, .. } = self.node;
+        let mut wanted = member.settings.clone();
+        let deployed = Setting::ALL.into_iter().filter(|it| it.is_on(&self.settings));
+        deployed.filter(|it| member.clears(*it, environment)).for_each(|it| it.clear(&mut wanted));
+        wanted
+    }
+
+    /// A warning for each deployed setting that stays only because `version: 2` is not merged yet.
+    pub fn cleared_later(&self) -> impl Iterator<Item = Problem> {
+        let MemberNode { member, environment, .. } = self.node;
+        let left_out = member.unset.iter().filter(|(_, why)| **why == Unset::LeftOut(Version::Two));
+        let kept = left_out
+            .filter(|(it, _)| it.is_on(&self.settings) && !member.clears(**it, environment));
+        kept.map(|(setting, _)| {
+            self.node.here(Problem::warning(format!(
+                "The stack has `{setting}`, which the config leaves out. Once `version: 2` is merged, \
+                 the next plan clears that. Write it down, or write `{setting}: keep`."
+            )))
+        })
+    }
+
     /// A spec that so far says only what is deployed.
     pub fn spec(&self, operation: Operation) -> Spec {
-        let MemberNode { key, member, environment, .. } = self.node;
+        let MemberNode { key, environment, .. } = self.node;
         let service_role = environment.service_role.clone();
         let deployed = |stack: &Arc<LiveStack>| Deployed {
             stack_id: stack.id.clone(),
@@ -80,7 +104,7 @@ impl<'a> DeployedState<'a> {
             template: Digest::of_bytes([]),
             parameters: BTreeMap::new(),
             lookups: BTreeMap::new(),
-            settings: StackSettings { service_role, ..member.settings.clone() },
+            settings: StackSettings { service_role, ..self.wanted_settings() },
             source: EntrySource::Forecast,
             entries: Vec::new(),
             outputs: BTreeMap::new(),

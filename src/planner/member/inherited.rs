@@ -42,6 +42,9 @@ fn is_offered(cx: &Context, node: &MemberNode, name: &str, text: &InputText) -> 
     if let Some(approved) = cx.queries.fetched.inherited_secrets.get(node.name()) {
         return Ok(approved.contains(name));
     }
+    if cx.queries.fetched.once_foreign.get(node.name()).is_some_and(|it| it.contains(name)) {
+        return Ok(true);
+    }
     let environment = &node.member.environment;
     let mut offered = cx.offered_secrets.borrow_mut();
     let offered = offered.entry(environment.clone()).or_insert_with(|| {

@@ -29,6 +29,7 @@ use deployed::DeployedState;
 /// Fills in `planned`. Its problems may include errors, which the caller takes as a failure.
 pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Result<(), Halt> {
     let deployed = DeployedState::read(cx, node);
+    cx.await_foreign(node)?;
     if node.member.destroy {
         return destroy::destroy(deployed?, planned);
     }
@@ -70,9 +71,13 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
 
     (spec.parameters, plan.provenance.parameters) = stored(&node.key, &parameters);
     (spec.lookups, plan.provenance.lookups) = stored(&node.key, &lookups.resolved(secrets));
+    plan.provenance
+        .parameters
+        .extend(parameters.iter().flat_map(|(name, it)| it.item_origins(name)));
     spec.settings.capabilities = after.capabilities();
     plan.parameters = offline::shown(&after);
     plan.problems.extend(after.check());
+    plan.problems.extend(deployed.cleared_later());
     plan.problems.extend(inputs::perhaps_mangled(cx, node, &parameters));
     plan.problems.extend(lookups.problems(&node.member.template));
     let passed =
@@ -133,8 +138,8 @@ fn stored<K: Ord + Clone + AsRef<str>>(
 fn moved_by(cx: &Context, node: &MemberNode, lookups: &Lookups) -> BTreeSet<MemberName> {
     let looked_up = lookups.readings.iter().filter(|(_, reading)| reading.moves());
     let looked_up = looked_up.filter_map(|(it, _)| Some(cx.graph.producer(node, it)?.name()));
-    let assigned = node.member.parameters.values().filter_map(|assignment| {
-        let (from, reading) = assigned_reading(cx, node, &assignment.value)?;
+    let assigned = node.member.values().filter_map(|(_, _, value)| {
+        let (from, reading) = assigned_reading(cx, node, value)?;
         reading.ok()?.moves().then_some(from)
     });
     looked_up.chain(assigned).cloned().collect()

@@ -57,10 +57,7 @@ fn hole<'a>(member: &'a MemberPlan, origin: &CauseOrigin) -> Option<&'a Hole> {
     let spec = member.spec()?;
     match origin {
         CauseOrigin::Resource(_) => None,
-        CauseOrigin::Parameter(name) => match spec.parameters.get(name)? {
-            Input::Hole(hole) => Some(hole),
-            _ => None,
-        },
+        CauseOrigin::Parameter(name) => spec.parameters.get(name)?.holes().next(),
         CauseOrigin::Lookup(name) => spec.lookups.iter().find_map(|(key, input)| match input {
             Input::Hole(hole) if key.name() == name => Some(hole),
             _ => None,

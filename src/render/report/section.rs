@@ -267,7 +267,7 @@ fn notes(member: &MemberPlan, spec: &Spec) -> Vec<String> {
         facts.push(format!("With {}", listed(&spec.settings.capabilities)));
     }
     if spec.has_holes() {
-        let holes = listed(spec.holes().map(|(name, _)| name));
+        let holes = listed(spec.holes().map(|(name, _)| name).dedup());
         facts.push(format!("Not known until the stacks before it are applied: {holes}"));
     }
     if spec.source == EntrySource::Forecast && spec.operation != Operation::Destroy {

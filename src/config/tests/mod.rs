@@ -1,3 +1,7 @@
+mod files;
+mod groups;
+mod inputs;
+
 use rand::prelude::*;
 
 use super::*;
@@ -54,8 +58,26 @@ fn load(config: &str) -> Result<Config, Vec<Problem>> {
             r#"{"Parameters": {"Size": "x", "Own": "${env}"}, "Tags": {"team": "x", "file": "y"}}"#,
         ),
         ("policy.yaml", "Statement: [{Effect: Deny}]"),
+        ("tags.json", r#"[{"Key": "file", "Value": "${env}"}, {"Key": "own", "Value": "file"}]"#),
+        ("boot.sh", "\u{feff}echo ${HOME}\n"),
+        ("large.sh", &"x".repeat(4097)),
     ]);
     Config::load(&*files).map(Option::unwrap)
+}
+
+/// Asserts that a config is refused with a problem that has the `expected` text.
+#[track_caller]
+fn assert_refused(config: &str, expected: &str) {
+    let problems = Vec::from_iter(load(config).expect_err(config).iter().map(Problem::to_string));
+    assert!(problems.iter().any(|it| it.contains(expected)), "{config}: {problems:?}");
+}
+
+fn value(config: &Config, member: &str, parameter: &str) -> ParameterValue {
+    config.members[&member.into()].parameters[parameter].value.clone()
+}
+
+fn output(member: &str, output: &str) -> ParameterValue {
+    ParameterValue::Output { member: member.into(), output: output.to_owned() }
 }
 
 fn text(value: &str) -> ParameterValue {
@@ -121,7 +143,7 @@ fn each_mistake_names_its_line_and_fix() {
             "components:\n a: {template: x/../../a}",
             "2: `x/../../a` cannot be read: it leads outside",
         ),
-        ("variable", "components:\n a: {template: '${stage}'}", "only `${env}` and `${component}`"),
+        ("variable", "components:\n a: {template: '${stage}'}", "with no `${…}` but those"),
         ("stack name", "components:\n a_b: {template: a}", "2: `a_b` cannot be a stack's name"),
         ("scratch", "components:\n a: {template: a, stack: stackgate-plan-1}", "kept for plans"),
         ("all", "components:\n all: {template: a}", "`all` means every member"),
@@ -336,7 +358,8 @@ fn damaged_files_never_panic_or_leave_a_dangling_reference() {
     let mut random = StdRng::seed_from_u64(5);
     let samples: Vec<_> = each_format().into_iter().map(|(_, text)| text).collect();
     for _ in 0..300 {
-        let [config, file] = [FULL, samples.choose(&mut random).unwrap()].map(|text| {
+        let config = *[FULL, groups::ESTATE].choose(&mut random).unwrap();
+        let [config, file] = [config, samples.choose(&mut random).unwrap()].map(|text| {
             let mut characters: Vec<_> = text.chars().collect();
             let at = random.random_range(0..characters.len() - 8);
             let noise = "{}[]:,=&*!#\n ü".chars().choose(&mut random);
@@ -345,10 +368,8 @@ fn damaged_files_never_panic_or_leave_a_dangling_reference() {
         });
         let files = in_memory(&[(FILE, &config), ("params/prod.json", &file)]);
         let Ok(Some(config)) = Config::load(&*files) else { continue };
-        for given in config.members.values().flat_map(|member| member.parameters.values()) {
-            if let ParameterValue::Output { member, .. } | ParameterValue::Stack(member) =
-                &given.value
-            {
+        for (_, _, value) in config.members.values().flat_map(|member| member.values()) {
+            if let ParameterValue::Output { member, .. } | ParameterValue::Stack(member) = value {
                 assert!(config.members.contains_key(member));
             }
         }
@@ -362,6 +383,8 @@ fn the_schema_has_exactly_the_keys_that_are_read() {
         ("/properties", &load::KEYS[..]),
         ("/definitions/environment/properties", &environment::KEYS),
         ("/definitions/component/properties", &component::KEYS),
+        ("/definitions/overrides/properties", &component::KEYS[..component::KEYS.len() - 1]),
+        ("/definitions/source/properties", &values::SOURCES),
     ] {
         let described = schema.pointer(pointer).unwrap().as_object().unwrap().keys();
         let described: BTreeSet<_> = described.map(String::as_str).collect();

@@ -1,0 +1,63 @@
+//! `after` in version 2: a member with changes waits for all of the earlier environments.
+//!
+//! The graph has only the edge from a member's twin. The others are added once it is known which
+//! members have changes, since there is one for each pair of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::context::{Members, Planned};
+use crate::config::Version;
+use crate::graph::{Graph, MemberNode};
+use crate::model::{Edge, MemberName, MemberState, Problem, Status};
+
+/// The most pairs of an earlier and a later member that one plan puts in order.
+const MAX_PAIRS: usize = 250_000;
+
+/// The environments that a member waits for as a whole.
+fn earlier(node: &MemberNode) -> &[String] {
+    match node.environment.version {
+        Version::One => &[],
+        Version::Two => &node.environment.after,
+    }
+}
+
+/// The members that must be planned too, since only a plan shows whether one differs from the files.
+pub fn awaited<'a>(graph: &Graph, changing: impl Iterator<Item = &'a Planned>) -> Vec<MemberName> {
+    let (mut environments, mut twins) = (BTreeSet::new(), Vec::new());
+    for Planned { plan, .. } in changing {
+        environments.extend(earlier(&graph.nodes[&plan.name]));
+        twins
+            .extend(plan.edges.iter().filter(|it| !it.blocks_planning()).map(|it| it.from.clone()));
+    }
+    let members = graph.nodes.values().filter(|it| environments.contains(&it.member.environment));
+    members.map(|node| node.name().clone()).chain(twins).collect()
+}
+
+/// Puts each member that may change after all those of its earlier environments that are not settled.
+pub fn add_edges(graph: &Graph, members: &mut Members) {
+    let pending = members.values().map(|it| &it.plan).filter(|plan| !plan.is_settled());
+    let pending: BTreeMap<_, _> = pending
+        .map(|it| (it.environment.clone(), it.name.clone()))
+        .into_group_map()
+        .into_iter()
+        .collect();
+    let firsts =
+        |name: &MemberName| earlier(&graph.nodes[name]).iter().filter_map(|it| pending.get(it));
+    let pairs: usize = pending.values().flatten().flat_map(firsts).map(Vec::len).sum();
+    for name in pending.values().flatten().filter(|name| firsts(name).next().is_some()) {
+        let Some(member) = members.get_mut(name) else { continue };
+        if pairs <= MAX_PAIRS {
+            let known = BTreeSet::from_iter(member.plan.depends_on().into_iter().cloned());
+            let new = firsts(name).flatten().filter(|first| !known.contains(first));
+            member.plan.edges.extend(new.cloned().map(Edge::after));
+        } else if member.plan.status() != Status::Checked {
+            member.plan.problems.push(graph.nodes[name].here(Problem::error(format!(
+                "`after` would put more than {MAX_PAIRS} pairs of stacks in order. Apply the earlier \
+                 environments first, then plan again."
+            ))));
+            member.withdraw(MemberState::PlanFailed);
+        }
+    }
+}
