@@ -110,13 +110,16 @@ impl Member {
     /// Whether the stack is to lose what it has of a setting for which the config has no value.
     /// Leaving one out clears it only where the file and the environment's rules both say version 2.
     pub fn clears(&self, setting: Setting, environment: &Environment) -> bool {
+        self.asks_to_clear(setting)
+            && (environment.version == Version::Two || self.unset[&setting] == Unset::Cleared)
+    }
+
+    /// Like [`Self::clears`], by the member's own file alone.
+    pub fn asks_to_clear(&self, setting: Setting) -> bool {
+        let asks =
+            matches!(self.unset.get(&setting), Some(Unset::Cleared | Unset::LeftOut(Version::Two)));
         // A deletion needs `termination_protection: false` in so many words.
-        !self.destroy
-            && match self.unset.get(&setting) {
-                Some(Unset::LeftOut(version)) => environment.version.min(*version) == Version::Two,
-                Some(Unset::Cleared) => true,
-                Some(Unset::Keep) | None => false,
-            }
+        asks && !self.destroy
     }
 
     /// Works out [`Self::unset`] once all of its settings are read. `kept` are those written as `keep`.

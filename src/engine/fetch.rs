@@ -149,7 +149,7 @@ async fn resting_stack(
 async fn definition(clients: &AwsClients, node: &MemberNode, stack_id: &str) -> Result<Definition> {
     let mut definition = Definition::default();
     let sets_policy = node.member.settings.stack_policy.is_some()
-        || node.member.clears(Setting::StackPolicy, &node.environment);
+        || node.member.asks_to_clear(Setting::StackPolicy);
     let policy =
         async { if sets_policy { clients.stack_policy(stack_id).await } else { Ok(None) } };
     let stacks = walk_nested(stack_id, |_, id| template_and_children(clients, id));

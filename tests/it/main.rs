@@ -20,6 +20,7 @@ mod repositories;
 mod rereads;
 mod review;
 mod service;
+mod sources;
 mod stack_life;
 mod stack_states;
 mod standin;

@@ -169,6 +169,45 @@ async fn settings_that_the_config_leaves_out_are_kept_and_empty_ones_clear() {
 }
 
 #[tokio::test]
+async fn a_revert_clears_settings_in_version_2_and_warns_in_version_1() {
+    let aws = Aws::start().await;
+    let all = format!(
+        "tags: {{team: orders}}, termination_protection: true, stack_policy: {POLICY}, \
+         notification_arns: ['{NOTIFIED}'], rollback: {{alarms: ['{ALARM}']}}"
+    );
+    let project = project(&aws, &config(&all));
+    project.plan().await.ok();
+    project.apply().await.ok();
+    let set = settings(&aws).await;
+    let keys = ["tags", "termination_protection", "stack_policy", "notification_arns", "rollback"];
+    let in_version_2 = |settings: &str| config(settings).replace("version: 1", "version: 2");
+
+    project.write("stackgate.yml", config(""));
+    let plan = project.run("plan --base main").await.ok().says("no changes");
+    keys.iter().fold(plan, |plan, key| plan.says(&format!("`{key}` was removed from `app`")));
+
+    project
+        .write("stackgate.yml", in_version_2(&keys.map(|key| format!("{key}: keep")).join(", ")));
+    project.run("plan --base main").await.ok().says("no changes");
+
+    project.write("stackgate.yml", in_version_2("destroy: true"));
+    project.plan().await.exits(1).says("also set `termination_protection: false`");
+
+    project.write("stackgate.yml", in_version_2(""));
+    project.run("plan --base main --out ../plan.json").await.ok().says("tag team");
+    project.apply().await.exits(3).says("--destructive");
+    assert_eq!(settings(&aws).await, set);
+    project.apply_destructive().await.ok();
+    let open = json!({"Effect": "Allow", "Action": "Update:*", "Principal": "*", "Resource": "*"});
+    let cleared = json!({
+        "tags": [], "protected": false, "notified": [], "alarm": null, "role": null,
+        "policy": {"Statement": [open]},
+    });
+    assert_eq!(settings(&aws).await, cleared);
+    project.run("plan").await.ok().says("no changes");
+}
+
+#[tokio::test]
 async fn an_existing_resource_is_imported_once() {
     let aws = Aws::start().await;
     aws.deploy("app", TOPIC, &[]).await;

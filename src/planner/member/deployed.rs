@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::config::{Setting, Unset, Version};
+use crate::config::Setting;
 use crate::graph::MemberNode;
 use crate::impact::{ImpactRule, ImpactRules};
 use crate::masking::InputText;
@@ -78,10 +78,9 @@ impl<'a> DeployedState<'a> {
     /// A warning for each deployed setting that stays only because `version: 2` is not merged yet.
     pub fn cleared_later(&self) -> impl Iterator<Item = Problem> {
         let MemberNode { member, environment, .. } = self.node;
-        let left_out = member.unset.iter().filter(|(_, why)| **why == Unset::LeftOut(Version::Two));
-        let kept = left_out
-            .filter(|(it, _)| it.is_on(&self.settings) && !member.clears(**it, environment));
-        kept.map(|(setting, _)| {
+        let asked = Setting::ALL.into_iter().filter(|it| member.asks_to_clear(*it));
+        let kept = asked.filter(|it| it.is_on(&self.settings) && !member.clears(*it, environment));
+        kept.map(|setting| {
             self.node.here(Problem::warning(format!(
                 "The stack has `{setting}`, which the config leaves out. Once `version: 2` is merged, \
                  the next plan clears that. Write it down, or write `{setting}: keep`."

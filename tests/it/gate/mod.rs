@@ -4,6 +4,7 @@ mod approvals;
 mod comments;
 mod destructive;
 mod environments;
+mod groups;
 mod holders;
 mod holes;
 mod impact;
