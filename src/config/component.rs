@@ -17,6 +17,7 @@ use crate::template::{Document, Field, Node, decode};
 /// An environment's overrides take all but the last.
 pub const KEYS: [&str; 15] = [
     "template",
+    "template_urls",
     "stack",
     "parameter_files",
     "parameters",
@@ -105,12 +106,15 @@ impl MemberBuilder<'_> {
         let known = self.reader.problems.len();
         let reader = &mut self.reader;
         let on_replace = layers.last("on_replace").and_then(|it| reader.choice(it, &ON_REPLACE));
+        let (template, urls) =
+            super::template::read(reader, layers.all("template"), layers.all("template_urls"));
         let mut member = Member {
             name: self.names.of(&environment.name, component),
             component: component.clone(),
             environment: environment.name.clone(),
             stack: stack_name(reader, layers).unwrap_or_default(),
-            template: String::new(),
+            template,
+            urls,
             files: BTreeSet::new(),
             parameters: Parameters::new(),
             settings: StackSettings::default(),
@@ -122,7 +126,7 @@ impl MemberBuilder<'_> {
             problems: Vec::new(),
         };
         match layers.last("template") {
-            Some(field) => member.template = self.reader.path(field).unwrap_or_default(),
+            Some(_) => {}
             None if member.destroy => {}
             // An unknown key is reported already, and is most likely this one, misspelt.
             None if layers.component.value.fields().iter().any(|it| !KEYS.contains(&&*it.key)) => {}

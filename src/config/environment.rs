@@ -7,7 +7,7 @@ use super::{ApplyWhen, Environment, Holes, OnReplace, Version};
 use crate::model::BOT_SUFFIX;
 use crate::template::Field;
 
-pub const KEYS: [&str; 23] = [
+pub const KEYS: [&str; 24] = [
     "region",
     "regions",
     "account",
@@ -28,6 +28,7 @@ pub const KEYS: [&str; 23] = [
     "apply",
     "branch",
     "macros",
+    "template_sources",
     "replace_freely",
     "stateful",
     "on_replace",
@@ -117,6 +118,7 @@ pub fn read(reader: &mut Reader, block: &Field, place: &Place, version: Version)
             "apply" => it.apply = reader.choice(field, &APPLY).unwrap_or_default(),
             "branch" => it.branch = reader.text(field, &ANY),
             "macros" => it.macros = reader.texts(field, &ANY),
+            "template_sources" => it.template_sources = super::template::sources(reader, field),
             "replace_freely" => it.replace_freely = reader.texts(field, &RESOURCE_TYPE),
             "stateful" => {
                 let written: Vec<String> = reader.texts(field, &STATEFUL);

@@ -12,6 +12,7 @@ mod scope;
 mod settings;
 mod shorthand;
 mod tag_file;
+mod template;
 #[cfg(test)]
 mod tests;
 mod text_file;
@@ -29,9 +30,10 @@ use serde::{Deserialize, Serialize};
 pub use settings::{Setting, Unset};
 pub use tag_file::TagFile;
 pub use values::{Assignment, ParameterValue};
+pub use template::TemplateUrls;
 
 use crate::files::Files;
-use crate::model::{MemberName, Problem, StackSettings};
+use crate::model::{MemberName, Problem, S3Prefix, StackSettings};
 
 pub const FILE: &str = "stackgate.yml";
 
@@ -82,6 +84,8 @@ pub struct Environment {
     pub apply: ApplyWhen,
     pub branch: Option<String>,
     pub macros: BTreeSet<String>,
+    /// Where in S3 templates may be read.
+    pub template_sources: Vec<S3Prefix>,
     pub replace_freely: BTreeSet<String>,
     /// More types that hold data, in lower case. One that ends in `*` stands for all that start so.
     pub stateful: BTreeSet<String>,
@@ -112,6 +116,7 @@ impl Default for Environment {
             apply: ApplyWhen::default(),
             branch: None,
             macros: BTreeSet::new(),
+            template_sources: Vec::new(),
             replace_freely: BTreeSet::new(),
             stateful: BTreeSet::new(),
             version: Version::default(),
@@ -166,8 +171,9 @@ pub struct Member {
     /// A key of [`Config::environments`].
     pub environment: String,
     pub stack: String,
-    /// Empty where `destroy` is set and the component names none.
+    /// A path or an `s3://` URL. Empty where `destroy` is set and the component names none.
     pub template: String,
+    pub urls: TemplateUrls,
     /// Parameter, tag and stack policy files, and those that `{file:}` names.
     pub files: BTreeSet<String>,
     /// The environment's, the files' and the component's, merged.
@@ -264,6 +270,7 @@ impl Config {
             environment,
             stack,
             template,
+            urls,
             files: _,
             parameters,
             settings,
@@ -307,6 +314,7 @@ impl Config {
                 apply: _,
                 branch: _,
                 macros: _,
+                template_sources: _,
                 replace_freely: _,
                 stateful: _,
                 version: _,
@@ -316,7 +324,7 @@ impl Config {
         });
         (
             (place, cleared),
-            (stack, template, settings, destroy),
+            (stack, template, urls, settings, destroy),
             parameters.collect::<Vec<_>>(),
             depends_on.iter().map(identity).collect::<BTreeSet<_>>(),
             problems.iter().filter(|it| it.is_error()).map(|it| &it.message).collect::<Vec<_>>(),

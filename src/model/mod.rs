@@ -18,6 +18,7 @@ mod progress;
 pub mod prose;
 mod provenance;
 pub mod review;
+mod s3;
 mod spec;
 mod state;
 mod text;
@@ -33,6 +34,7 @@ pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, source_stacks};
 pub use problem::{Problem, Severity, any_error};
 pub use progress::{Activity, ProgressEvent};
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
+pub use s3::{S3Object, S3Prefix, S3UrlError, after_prefix};
 pub use spec::{
     Deployed, EntrySource, Hole, Input, Operation, ResourceImport, Rollback, SharedValue, Shown,
     Spec, StackKey, StackSettings, ValueChange,
