@@ -23,6 +23,12 @@ Parameters:
     Description: >-
       ARNs of further managed policies for the plan and apply roles. Drift detection needs to read
       your resources, and a custom macro needs lambda:InvokeFunction.
+  TemplateSources:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: >-
+      ARNs of the objects in the environment's template_sources, which the plan role may read, such
+      as arn:aws:s3:::platform-templates/*. A bucket of another account must allow that too.
   Prefix:
     Type: String
     Default: stackgate
@@ -31,6 +37,7 @@ Parameters:
 
 Conditions:
   HasReadPolicies: !Not [!Equals [!Join ["", !Ref ReadPolicies], ""]]
+  HasTemplateSources: !Not [!Equals [!Join ["", !Ref TemplateSources], ""]]
 
 Resources:
   PlanRole:
@@ -85,6 +92,20 @@ Resources:
                 Condition:
                   "Null":
                     s3:if-none-match: "true"
+        # An apply reads them with this role too. CloudFormation is only ever given a copy.
+        - !If
+          - HasTemplateSources
+          - PolicyName: read-templates
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: TemplateSources
+                  Effect: Allow
+                  Action:
+                    - s3:GetObject
+                    - s3:GetObjectVersion
+                  Resource: !Ref TemplateSources
+          - !Ref AWS::NoValue
 
   ApplyRole:
     Type: AWS::IAM::Role

@@ -8,6 +8,7 @@ mod events;
 mod limiter;
 mod lookups;
 mod nested;
+mod objects;
 pub mod outage;
 mod pace;
 mod snapshots;
@@ -33,6 +34,7 @@ pub use change_sets::{ChangeSet, ExecutionStatus};
 pub use events::StackEvent;
 use limiter::Limiter;
 pub use nested::{Children, nested_stacks, walk_nested};
+pub use objects::ObjectError;
 use pace::Pace;
 pub use pace::{Polling, poll_interval};
 

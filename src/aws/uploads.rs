@@ -85,7 +85,7 @@ impl AwsClients {
         Ok(())
     }
 
-    fn s3(&self) -> &aws_sdk_s3::Client {
+    pub(super) fn s3(&self) -> &aws_sdk_s3::Client {
         self.s3.get_or_init(|| {
             // Under an endpoint of the user's, `bucket.host` seldom has an address.
             let config = aws_sdk_s3::config::Builder::from(&self.config)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::component::PATH;
+use super::reader::PATH;
 use super::reader::{ANY, Format, Reader, given};
 use crate::files;
 use crate::model::{S3Object, S3Prefix};

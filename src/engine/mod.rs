@@ -7,6 +7,7 @@ mod fetch;
 mod journal;
 mod limits;
 mod load;
+mod objects;
 mod request;
 mod session;
 mod verdict;
@@ -27,7 +28,7 @@ use crate::aws::Aws;
 use crate::gate::Authorization;
 use crate::graph::{Graph, MemberNode, select, unused_parameters};
 use crate::model::{MemberName, Plan, Problem};
-use crate::package::{self, TemplateCache};
+use crate::package::{self, Objects, TemplateCache};
 use crate::planner::context::Purpose;
 use limits::TimeLimits;
 use session::EngineSession;
@@ -94,6 +95,14 @@ impl Engine {
     pub async fn graph(&self, tree: &Checkout) -> Result<Option<Graph>> {
         let nodes = self.nodes(tree).await?;
         Ok(block_in_place(|| Graph::new(tree.config.clone(), nodes)).ok())
+    }
+
+    /// Reads every member's templates that are in S3, as a plan does. Returns them by environment.
+    pub async fn read_templates(&self, tree: &Checkout, run: &Run) -> Result<Vec<(String, Objects)>> {
+        let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
+        let mut nodes = self.nodes(tree).await?;
+        let read = objects::read_templates(&session, &mut nodes).await.objects;
+        Ok(read.into_iter().map(|(site, objects)| (site.environment, objects)).collect())
     }
 
     /// Applies what the gate cleared. Run again with the same journal after a crash, it goes on where

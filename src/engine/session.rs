@@ -35,12 +35,12 @@ pub struct EngineSession<'a> {
     memory: Mutex<SessionCache>,
 }
 
-/// An environment's clients once they are asked for, or why there are none.
-type Connection = Arc<OnceCell<Result<Arc<AwsClients>, String>>>;
+/// The clients of one role in one region, or why there are none.
+type Connection = OnceCell<Result<Arc<AwsClients>, String>>;
 
 #[derive(Default)]
 struct SessionCache {
-    clients: BTreeMap<EnvironmentRegion, Connection>,
+    clients: BTreeMap<(EnvironmentRegion, Purpose), Arc<Connection>>,
     /// What each [`EngineSession::solve`] starts from. It has nothing of what is deployed.
     lasting: Fetched,
     /// The change sets that an apply may execute, by [`ChangeSetRequest::key`].
@@ -138,7 +138,16 @@ impl<'a> EngineSession<'a> {
 
     /// Connects to an environment's account in a region, once for each run.
     pub async fn clients(&self, site: &EnvironmentRegion) -> Result<Arc<AwsClients>> {
-        let cell = self.memory().clients.entry(site.clone()).or_default().clone();
+        self.clients_as(site, self.purpose).await
+    }
+
+    /// Connects as [`Self::clients`] does, with the role of another purpose.
+    pub async fn clients_as(
+        &self,
+        site: &EnvironmentRegion,
+        purpose: Purpose,
+    ) -> Result<Arc<AwsClients>> {
+        let cell = self.memory().clients.entry((site.clone(), purpose)).or_default().clone();
         let connect = async || {
             let (name, environments) = (&site.environment, &self.tree.config.environments);
             let environment =
@@ -146,7 +155,7 @@ impl<'a> EngineSession<'a> {
             let access = AwsAccess {
                 region: Some(site.region.clone()).filter(|region| !region.is_empty()),
                 account: environment.account().map(str::to_owned),
-                role: match self.purpose {
+                role: match purpose {
                     Purpose::Plan => environment.plan_role.clone(),
                     Purpose::Apply => environment.apply_role.clone(),
                 },

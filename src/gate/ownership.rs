@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::rules::{Rule, Rules};
 use super::{CodeOwners, Facts};
 use crate::config::FILE;
-use crate::model::{MemberName, MemberPlan};
+use crate::model::{MemberName, MemberPlan, S3Object};
 
 /// One version of the default branch's CODEOWNERS, with the files that its members are made from.
 #[derive(Debug, Clone, Default)]
@@ -35,6 +35,8 @@ pub(super) fn owners(member: &MemberPlan, rule: Rule, rules: &Rules, facts: &Fac
         let paths = owner.files.iter().chain([&owner.template]);
         known.extend(paths.chain(files.get(&owner.name).into_iter().flatten()).map(String::as_str));
     }
+    // A template in S3 is chosen by the config, and no pattern of CODEOWNERS is about its URL.
+    known.retain(|path| !S3Object::is_named_by(path));
     let is_unowned = known.iter().all(|path| codeowners.of(path).is_empty());
     if is_unowned || rules.is_among(&facts.reconfigured) {
         known.insert(FILE);

@@ -17,6 +17,8 @@ pub struct Taint {
     pub parameters: BTreeSet<String>,
     /// Its outputs and SSM parameters that are made from those, or from its own `NoEcho` parameters.
     pub published: BTreeSet<String>,
+    /// Its templates could not be loaded, so any of its outputs may be a secret.
+    is_unread: bool,
 }
 
 /// The [`Taint`] of each member of a graph.
@@ -51,7 +53,7 @@ impl Taints {
 
     /// Whether this output or SSM parameter of a member is made from a secret.
     pub fn publishes(&self, member: &MemberName, name: &str) -> bool {
-        self.0.get(member).is_some_and(|taint| taint.published.contains(name))
+        self.0.get(member).is_some_and(|taint| taint.is_unread || taint.published.contains(name))
     }
 }
 
@@ -68,7 +70,8 @@ fn taint_of(
         (_, lookup) => lookup.as_ref().is_some_and(finds_secret),
     });
     let parameters = assigned.map(|(name, ..)| name.clone()).collect();
-    let mut taint = Taint { parameters, published: BTreeSet::new() };
+    let is_unread = matches!(node.bundle, Some(Err(_)));
+    let mut taint = Taint { parameters, published: BTreeSet::new(), is_unread };
 
     let Some(mut side) = node.offline_side(&graph.config) else { return taint };
     let refs = &graph.refs[node.name()];

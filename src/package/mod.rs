@@ -3,23 +3,29 @@
 mod archive;
 mod build;
 mod bundle;
+mod cache;
+mod load;
 mod named;
 mod pack;
 mod sites;
 #[cfg(test)]
 mod tests;
+mod urls;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use bundle::{Broken, Bundle, TemplateCache, is_template, load, load_loose};
+pub use bundle::{Broken, Bundle, is_template};
+pub use cache::TemplateCache;
+pub use load::{Origins, load, load_loose};
 pub use pack::package;
+pub use urls::{Objects, Urls};
 
 use crate::model::{Address, Digest};
 use crate::template::Template;
 
 /// Stands in `Package::macros`, and in an environment's `macros`, for a nested or included template
-/// that is not in the repository. It cannot be inspected, so it could run any macro.
+/// that stackgate does not read. It cannot be inspected, so it could run any macro.
 pub const REMOTE_TEMPLATES: &str = "remote-templates";
 
 /// The S3 bucket that an environment's uploads go to.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::bundle::ParsedTemplate;
-use super::sites::{self, LocalPath};
+use super::bundle::Link;
+use super::cache::ParsedTemplate;
+use super::sites::{self, Site};
 use super::{Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, archive, build};
 use crate::catalog::artifacts::{Content, Form};
 use crate::files::{self, FileError, Files, Stat};
-use crate::model::{Digest, Problem};
+use crate::model::{Address, Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template};
 
 /// CloudFormation's limits for a template in a request, and for one in S3.
@@ -16,6 +17,9 @@ pub(super) const MAX_INLINE_BYTES: usize = 51_200;
 pub(super) const MAX_TEMPLATE_BYTES: usize = 1_000_000;
 /// A member's uploads are held in memory.
 const MAX_UPLOAD_BYTES: usize = 512 << 20;
+
+/// Stands for a template that an offline check did not read. It is no URL, so AWS would refuse it.
+const UNREAD: &str = "unread";
 
 const BUILD_ADVICE: &str = "stackgate builds nothing: build it in CI, and pass the S3 key or image \
                             tag as a parameter. If it runs as it is, set `SkipBuild: true` in the \
@@ -30,7 +34,7 @@ pub fn package(
 ) -> Result<Package, Vec<Problem>> {
     let mut packer = Packer { files, bundle, bucket, made: Made::default() };
     let path = bundle.template.file();
-    let (template, text) = packer.template(path);
+    let (template, text) = packer.template(path, &Address::default());
     let digest = Digest::of_bytes(&*text);
     let body = packer.body(&text);
     let Made { templates, uploads, macros, mut problems, .. } = packer.made;
@@ -38,16 +42,24 @@ pub fn package(
     let Some(body) = body.ok().filter(|_| problems.is_empty()) else {
         return Err(Vec::from_iter(problems));
     };
-    let packaged = |it: &Arc<Template>| templates.get(it.file()).map_or(it, |made| &made.0).clone();
+    let packaged = |(at, child): (&Address, &Arc<Template>)| {
+        let made = templates.get(&instance(bundle, child.file(), at));
+        (at.clone(), made.map_or(child, |made| &made.0).clone())
+    };
     Ok(Package {
         body,
         template,
-        children: bundle.children.iter().map(|(at, child)| (at.clone(), packaged(child))).collect(),
+        children: bundle.children.iter().map(packaged).collect(),
         uploads: uploads.into_iter().map(|(key, bytes)| Upload { key, bytes }).collect(),
         bucket_url: bucket.map(|bucket| bucket.url.clone()),
         digest,
         macros: Vec::from_iter(macros),
     })
+}
+
+/// Names a template as it is packaged. With URLs, two stacks of one file may have other children.
+fn instance(bundle: &Bundle, path: &str, address: &Address) -> (String, Address) {
+    (path.to_owned(), if bundle.links.is_empty() { Address::default() } else { address.clone() })
 }
 
 /// The key under which these bytes are uploaded.
@@ -73,8 +85,8 @@ struct Packer<'a> {
 
 #[derive(Default)]
 struct Made {
-    /// Each packaged template with its text, by path.
-    templates: HashMap<String, (Arc<Template>, Arc<str>)>,
+    /// Each packaged template with its text, by [`instance`].
+    templates: HashMap<(String, Address), (Arc<Template>, Arc<str>)>,
     /// The key of what was made from each path. Many functions often share one.
     keys: HashMap<(String, Content), String>,
     uploads: BTreeMap<String, Arc<[u8]>>,
@@ -84,8 +96,9 @@ struct Made {
 }
 
 impl<'a> Packer<'a> {
-    fn template(&mut self, path: &str) -> (Arc<Template>, Arc<str>) {
-        if let Some(done) = self.made.templates.get(path) {
+    fn template(&mut self, path: &str, address: &Address) -> (Arc<Template>, Arc<str>) {
+        let instance = instance(self.bundle, path, address);
+        if let Some(done) = self.made.templates.get(&instance) {
             return done.clone();
         }
         let source = &*self.bundle.sources[path];
@@ -94,8 +107,8 @@ impl<'a> Packer<'a> {
             let message = format!("`{id}` needs a build: it {how}. {BUILD_ADVICE}");
             self.made.problems.insert(Problem::error(message).at(path, *line));
         }
-        let template = self.rewritten(source);
-        let as_written = source.survey.sites.is_empty()
+        let template = self.rewritten(source, address);
+        let as_written = Arc::ptr_eq(&template, &source.template)
             && !template.uses_aliases()
             && source.text.len() <= MAX_TEMPLATE_BYTES;
         let text = if as_written { source.text.clone() } else { template.root().to_json() };
@@ -104,7 +117,7 @@ impl<'a> Packer<'a> {
             let message = "The template is over CloudFormation's limit of 1 MB. Split it.";
             self.made.problems.insert(Problem::error(message).in_file(path));
         }
-        self.made.templates.insert(path.to_owned(), (template.clone(), text.clone()));
+        self.made.templates.insert(instance, (template.clone(), text.clone()));
         (template, text)
     }
 
@@ -119,35 +132,44 @@ impl<'a> Packer<'a> {
         Ok(Body::Url(format!("{}/{key}", bucket.url)))
     }
 
-    fn rewritten(&mut self, source: &ParsedTemplate) -> Arc<Template> {
-        if source.survey.sites.is_empty() {
-            return source.template.clone();
-        }
-        let mut root = source.template.root().clone();
-        for site in &source.survey.sites {
-            match self.location(source, site) {
-                Ok(location) => site.rewrite(&mut root, location),
+    fn rewritten(&mut self, source: &ParsedTemplate, address: &Address) -> Arc<Template> {
+        let (file, mut root) = (source.template.file(), None);
+        for (index, site) in source.survey.sites.iter().enumerate() {
+            let location = match (self.bundle.links.get(&(address.clone(), index)), &site.path) {
+                (Some(Link::To(name)), _) => self.location(name, site, address),
+                (Some(Link::Unread), _) => Ok(Node::string(UNREAD, site.line)),
+                (None, Some(written)) => (source.target(written).map_err(PackError::from))
+                    .and_then(|path| self.location(&path, site, address)),
+                (None, None) => {
+                    self.note_macros(file, Vec::new(), &[site.declared_at]);
+                    continue;
+                }
+            };
+            match location {
+                Ok(location) => {
+                    site.rewrite(root.get_or_insert_with(|| source.template.root().clone()), location);
+                }
                 Err(PackError(why)) => {
-                    let problem = Problem::error(why).at(source.template.file(), site.line);
-                    self.made.problems.insert(problem);
+                    self.made.problems.insert(Problem::error(why).at(file, site.line));
                 }
             }
         }
-        Arc::new(source.template.with_root(root))
+        let edited = |root| Arc::new(source.template.with_root(root));
+        root.map_or_else(|| source.template.clone(), edited)
     }
 
-    fn location(&mut self, source: &ParsedTemplate, site: &LocalPath) -> Result<Node, PackError> {
-        let path = source.target(site)?;
+    /// Uploads what a site of the stack at `address` leads to, and returns what is written there.
+    fn location(&mut self, path: &str, site: &Site, address: &Address) -> Result<Node, PackError> {
         let key = match site.content {
             Content::Template => {
-                let (_, text) = self.template(&path);
+                let (_, text) = self.template(path, &address.child(&site.resource));
                 self.upload(text.into(), ".template")?
             }
-            Content::Include => self.once(&path, site.content, |it| it.include(&path))?,
-            _ if self.files.stat(&path)? == Stat::Folder => self.folder(&path, site)?,
-            _ => self.once(&path, site.content, |it| it.file(&path, site.content))?,
+            Content::Include => self.once(path, site.content, |it| it.include(path))?,
+            _ if self.files.stat(path)? == Stat::Folder => self.folder(path, site)?,
+            _ => self.once(path, site.content, |it| it.file(path, site.content))?,
         };
-        let bucket = self.bucket(&format!("`{}`", site.written))?;
+        let bucket = self.bucket(&format!("`{}`", site.path.as_deref().unwrap_or(path)))?;
         let line = site.line;
         let text = |text: String| Node::string(text, line);
         Ok(match site.form {
@@ -159,7 +181,7 @@ impl<'a> Packer<'a> {
         })
     }
 
-    fn folder(&mut self, folder: &str, site: &LocalPath) -> Result<String, PackError> {
+    fn folder(&mut self, folder: &str, site: &Site) -> Result<String, PackError> {
         let paths = self.files.list(folder)?;
         if paths.is_empty() {
             return Err(PackError(format!("The folder `{folder}` has no files.")));
@@ -206,7 +228,10 @@ impl<'a> Packer<'a> {
     }
 
     fn include(&mut self, path: &str) -> Result<String, PackError> {
-        let bytes = self.files.read_up_to(path, MAX_BYTES as u64)?;
+        let bytes = match self.bundle.snippets.get(path) {
+            Some(bytes) => bytes.clone(),
+            None => self.files.read_up_to(path, MAX_BYTES as u64)?,
+        };
         let Document { root, .. } = Document::parse(path, &bytes)
             .map_err(|problem| PackError(format!("The included file is broken: {problem}")))?;
         self.note_macros(path, root.macros(), &sites::remote_in_snippet(&root));

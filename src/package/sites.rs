@@ -15,24 +15,34 @@ const ELSEWHERE: [(&str, Content); 3] = [
     ("Metadata.AWS::ServerlessRepo::Application.LicenseUrl", Content::File),
 ];
 
-/// A property that holds a local path.
+/// A property that holds a local path, or the URL of a nested template or an included file.
 #[derive(Debug, Clone)]
-pub struct LocalPath {
+pub struct Site {
     /// From the root to the map that holds `key`: the place of each step among its siblings.
     route: Vec<usize>,
     pub key: &'static str,
     /// The logical id, where it is a resource's.
     pub resource: String,
-    pub written: String,
+    /// The local path as it is written. `None` is a URL, which may be computed.
+    pub path: Option<String>,
     pub line: u32,
+    /// The line of the resource or the call that it belongs to.
+    pub declared_at: u32,
     pub content: Content,
     pub form: Form,
     /// Lambda's runtime, where it is written out.
     pub runtime: Option<String>,
 }
 
-impl LocalPath {
-    /// Puts `value` in the place of this path.
+impl Site {
+    /// Returns the map that has this property.
+    pub fn holder<'a>(&self, root: &'a Node) -> Option<&'a Node> {
+        self.route.iter().try_fold(root, |node, &at| {
+            node.items().get(at).or(node.fields().get(at).map(|field| &field.value))
+        })
+    }
+
+    /// Puts `value` in the place of what is written.
     pub fn rewrite(&self, root: &mut Node, value: Node) {
         let holder = self.route.iter().try_fold(root, |node, &at| match &mut node.kind {
             Kind::Map(fields) => fields.get_mut(at).map(|field| &mut field.value),
@@ -48,8 +58,8 @@ impl LocalPath {
 /// Everything in one template that points outside it.
 #[derive(Debug, Default)]
 pub struct Survey {
-    pub sites: Vec<LocalPath>,
-    /// The lines that bring in a template from outside the repository.
+    pub sites: Vec<Site>,
+    /// The lines that may bring in a template through no site, which therefore cannot be read.
     pub remote: Vec<u32>,
     /// The resources that declare a build: logical id, how, and line.
     pub builds: Vec<(String, &'static str, u32)>,
@@ -72,20 +82,26 @@ impl<'a> Cursor<'a> {
         Some(self.step(at, &field.value))
     }
 
-    /// The site at a dotted path, if what is there, or else `absent`, is a local path.
-    fn site(&self, path: &'static str, absent: Option<&'a Node>) -> Option<LocalPath> {
+    /// The site at a dotted path, if what is there, or else `absent`, is a local path or may be the
+    /// URL of a template.
+    fn site(&self, path: &'static str, content: Content, absent: Option<&'a Node>) -> Option<Site> {
         let mut steps = path.split('.');
         let key = steps.next_back()?;
         let holder = steps.try_fold(self.clone(), |cursor, step| cursor.get(step))?;
         let node = holder.node.get(key).or(absent)?;
         let is_local = |it: &&str| !(it.is_empty() || it.contains("://") || it.contains("{{"));
-        Some(LocalPath {
-            written: node.text().filter(is_local)?.to_owned(),
+        let path = node.text().filter(is_local).map(str::to_owned);
+        if path.is_none() && !matches!(content, Content::Template | Content::Include) {
+            return None;
+        }
+        Some(Site {
+            path,
             route: holder.route,
             key,
             resource: String::new(),
             line: node.line,
-            content: Content::File,
+            declared_at: self.node.line,
+            content,
             form: Form::Uri,
             runtime: None,
         })
@@ -107,13 +123,18 @@ impl Survey {
             survey.resources(&globals.map(|it| (it.key.as_str(), &it.value)).collect(), &resources);
         }
         for (path, content) in ELSEWHERE {
-            survey.sites.extend(top.site(path, None).map(|site| LocalPath { content, ..site }));
+            survey.sites.extend(top.site(path, content, None));
         }
         survey.includes(root, &mut Vec::new(), false);
         survey.remote.extend(made_by_loops(root, &Loops::of(root)));
         survey.remote.sort_unstable();
         survey.remote.dedup();
         survey
+    }
+
+    /// Whether it has a nested template or an included file.
+    pub fn nests(&self) -> bool {
+        self.sites.iter().any(|it| matches!(it.content, Content::Template | Content::Include))
     }
 
     fn resources(&mut self, globals: &Globals, map: &Cursor) {
@@ -140,7 +161,8 @@ impl Survey {
         let absent = needs_code.then(|| global("CodeUri").unwrap_or(&own_folder));
 
         for &(_, path, content, form) in PROPERTIES.iter().filter(|row| row.0 == kind) {
-            let Some(site) = resource.get("Properties").and_then(|it| it.site(path, absent)) else {
+            let site = resource.get("Properties").and_then(|it| it.site(path, content, absent));
+            let Some(site) = site else {
                 self.remote.extend((content == Content::Template).then_some(node.line));
                 continue;
             };
@@ -151,7 +173,8 @@ impl Survey {
                 continue;
             }
             let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
-            self.sites.push(LocalPath { resource: id.to_owned(), content, form, runtime, ..site });
+            let (resource, declared_at) = (id.to_owned(), node.line);
+            self.sites.push(Site { resource, declared_at, content, form, runtime, ..site });
         }
         let has_image = setting("ImageUri").or(at(node, "Properties.Code.ImageUri")).is_some();
         if let Some(docker) = at(node, "Metadata.Dockerfile").or(at(node, "Metadata.DockerContext"))
@@ -165,8 +188,9 @@ impl Survey {
     /// `is_call` says that `node` is under `Transform` or `Fn::Transform`.
     fn includes(&mut self, node: &Node, route: &mut Vec<usize>, is_call: bool) {
         if is_call && node.get("Name").and_then(Node::text) == Some(INCLUDE) {
-            match (Cursor { node, route: route.clone() }).site("Parameters.Location", None) {
-                Some(site) => self.sites.push(LocalPath { content: Content::Include, ..site }),
+            let call = Cursor { node, route: route.clone() };
+            match call.site("Parameters.Location", Content::Include, None) {
+                Some(site) => self.sites.push(site),
                 None => self.remote.push(node.line),
             }
         }

@@ -17,7 +17,7 @@ use crate::model::{
 use crate::template::{CrossStackRefs, Lookup, Secret, StackInputs};
 
 /// Why members are being planned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
     /// Affected dependents are added, and new stacks get scratch names.
     Plan,

@@ -9,7 +9,7 @@ use crate::config::{self, Assignment, ParameterValue};
 use crate::forecast::predict_outputs;
 use crate::graph::{MemberNode, Restriction};
 use crate::model::{MemberPlan, Problem, Shown};
-use crate::package::{Package, REMOTE_TEMPLATES};
+use crate::package::{Bundle, Package, REMOTE_TEMPLATES};
 use crate::template::{GapKind, Given, StackInputs, Template};
 
 /// Returns what is wrong with a member whatever is deployed, or `None` while it is being packaged.
@@ -33,8 +33,9 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
         }
         Some(Ok(bundle)) => {
             problems.extend(undeclared(&node.member.parameters, &bundle.template));
+            problems.extend(bundle.unread.values().cloned());
             match cx.queries.package(node.name())? {
-                Ok(package) => problems.extend(package_problems(node, package)),
+                Ok(package) => problems.extend(package_problems(node, bundle, package)),
                 Err(more) => problems.extend(more.iter().cloned()),
             }
         }
@@ -65,7 +66,7 @@ pub fn undeclared(parameters: &BTreeMap<String, Assignment>, template: &Template
     parameters.iter().filter(|(name, _)| !declared.contains_key(*name)).map(problem).collect()
 }
 
-fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {
+fn package_problems(node: &MemberNode, bundle: &Bundle, package: &Package) -> Vec<Problem> {
     let environment = &node.environment;
     let forbidden = package.macros.iter().filter(|(name, ..)| !environment.macros.contains(name));
     let refusal = |(name, file, line): &(String, String, u32)| {
@@ -74,8 +75,10 @@ fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {
         } else {
             &format!("`{name}` is a macro, which runs")
         };
+        let advice = bundle.advice.get(&(file.clone(), *line)).filter(|_| name == REMOTE_TEMPLATES);
+        let how = advice.map_or("To allow it".to_owned(), |it| format!("{it} To allow it unread"));
         let message = format!(
-            "{why} code while a change set is made. To allow it, add `{name}` to the `macros` of environment `{}` \
+            "{why} code while a change set is made. {how}, add `{name}` to the `macros` of environment `{}` \
              on the default branch.",
             environment.name
         );
@@ -84,7 +87,8 @@ fn package_problems(node: &MemberNode, package: &Package) -> Vec<Problem> {
             .at(file, *line)
     };
     let mut problems: Vec<_> = forbidden.map(refusal).collect();
-    if !package.uploads.is_empty() && environment.artifact_bucket.is_none() {
+    let has_uploads = !package.uploads.is_empty() || !bundle.unread.is_empty();
+    if has_uploads && environment.artifact_bucket.is_none() {
         problems.push(node.here(Problem::warning(format!(
             "`{}` has to be uploaded: planning it needs an `artifact_bucket` in environment `{}`.",
             node.member.template, environment.name

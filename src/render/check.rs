@@ -8,7 +8,7 @@ use super::escape::plain;
 use super::report::TopLines;
 use super::{PullContext, comment, plan_status};
 use crate::model::prose::clip;
-use crate::model::{Plan, Problem, Severity};
+use crate::model::{Plan, Problem, S3Object, Severity};
 
 /// What GitHub takes in one request.
 const ANNOTATIONS: usize = 50;
@@ -66,7 +66,7 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckOutput {
         .filter_map(Annotation::of)
         .chain(risks)
         .chain(others.into_iter().filter_map(Annotation::of))
-        .filter(|annotation| !annotation.path.is_empty());
+        .filter(|it| !it.path.is_empty() && !S3Object::is_named_by(&it.path));
     CheckOutput {
         title: plan_status(plan),
         summary: comment(

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use crate::model::Address;
 
 pub use cache::Evaluations;
+pub use eval::{Bindings, Locator, StackScope};
 pub use functions::{BASE64, dynamic_references, ssm_references};
 pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};

@@ -95,6 +95,10 @@ impl<'a> Applier<'a> {
             node.and_then(|it| it.offline_side(&graph.config)).inspect(|side| secrets.add(side));
             secrets.outputs.clone_from(&execution.secret_outputs);
             secrets.unread = &execution.unread_secrets | &execution.secret_readers;
+            // A template in S3 may have gone since, and with it the names of its secrets.
+            if node.is_some_and(|it| matches!(it.bundle, Some(Err(_)))) {
+                secrets.unread.insert(String::new());
+            }
             async move {
                 if withdraw::withdraw_if_due(session, &execution).await? {
                     return anyhow::Ok(None);

@@ -109,19 +109,23 @@ impl Doctor<'_> {
             });
         }
         let tree = Checkout { files, config: Arc::new(config), limits: BTreeMap::new() };
-        let run = Run {
-            session: SESSION.to_owned(),
-            journal: Arc::new(MemoryJournal::default()),
-            progress: Arc::new(drop),
-            cancel: CancellationToken::new(),
-        };
-        let plan = self.engine.plan(&tree, &Selection::default(), &run).await?;
+        let plan = self.engine.plan(&tree, &Selection::default(), &run()).await?;
         // A failed clean-up is only a warning in a plan.
         let problems = plan.members.iter().flat_map(|it| &it.problems).chain(&plan.problems);
         let problems = problems.filter(|problem| problem.severity != Severity::Note);
         let messages: Vec<_> = problems.map(|problem| problem.message.as_str()).collect();
         ensure!(messages.is_empty(), "a trial plan failed: {}", messages.join(" "));
         Ok(())
+    }
+}
+
+/// A run that records nothing and shows no progress.
+pub fn run() -> Run {
+    Run {
+        session: SESSION.to_owned(),
+        journal: Arc::new(MemoryJournal::default()),
+        progress: Arc::new(drop),
+        cancel: CancellationToken::new(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod app;
 mod environment;
+mod templates;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -87,11 +88,12 @@ async fn git() -> Result<String> {
 
 async fn repository(dir: &Path, has_server: bool) -> Vec<Diagnosis> {
     let files = working_tree(dir).map_err(|error| vec![Problem::error(format!("{error:#}"))]);
-    match files.and_then(|files| Config::load(&*files)) {
-        Ok(Some(config)) => {
+    match files.and_then(|files| Ok(Config::load(&*files)?.map(|config| (files, config)))) {
+        Ok(Some((files, config))) => {
             let detail = format!("valid; members: {}", config.members.len());
             let mut findings = vec![Diagnosis::fine(FILE, detail)];
             findings.extend(environment::examine(&config).await);
+            findings.extend(templates::examine(files, config).await);
             findings
         }
         Ok(None) => {

@@ -2,10 +2,13 @@
 
 mod expression;
 mod inputs;
+mod locator;
 mod loops;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+pub use locator::{Bindings, Locator, StackScope};
 
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{EvaluationGap, GapKind};
