@@ -12,7 +12,7 @@ use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
 use super::{EvaluatedStack, Field, GapKind, Given, Kind, Node, StackInputs, Style, Template};
 use crate::catalog::{Schema, is_custom, is_module, is_sam};
-use crate::model::Problem;
+use crate::model::{Address, Problem};
 
 const PSEUDO_PARAMETERS: [&str; 8] = [
     "AWS::AccountId",
@@ -66,6 +66,7 @@ impl StackInputs {
             };
             let items = match parameter.is_list() {
                 _ if parameter.is_ssm() => return None,
+                true if is_allowed_whole(&field.value, value) => return None,
                 true => value.split(',').map(str::trim).collect(),
                 false => vec![value.as_str()],
             };
@@ -75,6 +76,14 @@ impl StackInputs {
             Some(Problem::error(message).at(self.template.file(), field.line))
         })
     }
+}
+
+/// Whether a list as a whole is one of its `AllowedValues`. AWS documents them for each item, but is
+/// not sure to refuse this.
+fn is_allowed_whole(declaration: &Node, list: &str) -> bool {
+    let items = |text: &str| text.split(',').map(str::trim).join(",");
+    let allowed = declaration.get("AllowedValues").map_or(&[][..], Node::items);
+    allowed.iter().filter_map(parameter_text).any(|it| items(&it) == items(list))
 }
 
 fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> {
@@ -238,10 +247,21 @@ fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
     notes
 }
 
+/// Whether a reference is still its resource's own once the transform has run. SAM moves most of
+/// them, such as those of `Events`, to resources that it makes.
+fn outlasts_sam(stack: &EvaluatedStack, from: &Address, to: &Address) -> bool {
+    let Some(resource) = stack.resources.get(from).filter(|it| is_sam(&it.resource_type)) else {
+        return true;
+    };
+    let kept = ["Environment", "Parameters", "Role"].map(|name| resource.properties.get(name));
+    kept.into_iter().flatten().flat_map(|it| &it.references).any(|it| it.resource() == Some(to))
+}
+
 /// A cycle that only an unknown condition closes is a warning.
 fn cycle(stack: &EvaluatedStack) -> Option<Problem> {
     let find = |only_certain: bool| {
         let edges = stack.edges.iter().filter(|(.., certain)| *certain || !only_certain);
+        let edges = edges.filter(|(from, to, _)| outlasts_sam(stack, from, to));
         let mut graph = DiGraph::<&str, ()>::new();
         let mut nodes = std::collections::HashMap::new();
         for (from, to, _) in edges {

@@ -251,6 +251,9 @@ pub(super) fn is_inexact_number(text: &str) -> bool {
 pub(super) enum Piece<'a> {
     Text(&'a str),
     Variable(&'a str),
+    /// The inside of `${ !Name }`. It names nothing, and what AWS makes of the spaces is not
+    /// documented.
+    Unsure(&'a str),
 }
 
 /// The parts of a `Fn::Sub` string.
@@ -261,7 +264,9 @@ pub(super) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
             pieces.extend([Piece::Text(head), Piece::Text("${")]);
             text = literal;
         } else if let Some((name, rest)) = tail.split_once('}') {
-            pieces.extend([Piece::Text(head), Piece::Variable(name.trim())]);
+            let is_escape = name.trim_start().starts_with('!');
+            let piece = if is_escape { Piece::Unsure(name) } else { Piece::Variable(name.trim()) };
+            pieces.extend([Piece::Text(head), piece]);
             text = rest;
         } else {
             break;

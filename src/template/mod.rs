@@ -10,6 +10,7 @@ mod node;
 mod parse;
 mod references;
 mod source;
+mod spelling;
 mod stack;
 #[cfg(test)]
 pub mod tests;

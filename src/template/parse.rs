@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde_saphyr::granit_parser::{self as yaml, Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::node::{Field, Kind, Node, Style};
+use super::spelling::{json_comment, missing_space};
 use crate::model::Problem;
 
 /// CloudFormation takes 1 MB. A source may be larger, since packaging drops comments and indents.
@@ -15,6 +16,9 @@ pub const MAX_BYTES: usize = 4 << 20;
 pub const MAX_DEPTH: usize = 100;
 /// Scalars, lists and maps, with aliases expanded. A megabyte of real templates has about 70,000.
 pub const MAX_NODES: usize = 500_000;
+
+/// How much text may be parsed again for one file, after spellings of YAML 1.1 are mended.
+const MAX_REPARSED_BYTES: usize = 4 * MAX_BYTES;
 
 /// A parsed YAML or JSON file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,21 +66,44 @@ impl Document {
             return Err(Problem::error(message).in_file(file));
         }
         let text = decode(file, bytes)?;
+        if let Some(line) = json_comment(&text) {
+            let message = "JSON has no comments. Remove this one, or write the file as YAML.";
+            return Err(Problem::error(message).at(file, line));
+        }
         let disguised = disguise_dashes(&text);
-        let text = disguised.as_deref().unwrap_or(&text);
+        let is_disguised = disguised.is_some();
+        let (mut text, mut reparsed) = (disguised.map_or(text, Cow::Owned), 0);
+        loop {
+            let (parsed, missing_space) = Self::parse_once(file, &text, is_disguised);
+            reparsed += text.len();
+            match missing_space.filter(|_| reparsed <= MAX_REPARSED_BYTES) {
+                Some(at) => text.to_mut().insert(at, ' '),
+                None => return parsed,
+            }
+        }
+    }
+
+    /// Returns the document, and with a failure the place where a space would mend it, if any.
+    fn parse_once(
+        file: &str,
+        text: &str,
+        disguised: bool,
+    ) -> (Result<Self, Problem>, Option<usize>) {
         let options = yaml::options! { block_scalar_eof_without_line_feed: true };
         let mut reader = TreeBuilder {
             file,
             text,
             events: Parser::new_from_str_with_options(text, options),
-            disguised: disguised.is_some(),
+            disguised,
             anchors: HashMap::new(),
             size: Size::default(),
             uses_aliases: false,
             duplicates: Vec::new(),
+            missing_space: None,
         };
-        let root = reader.document()?;
-        Ok(Self { root, uses_aliases: reader.uses_aliases, duplicates: reader.duplicates })
+        let root = reader.document();
+        let TreeBuilder { uses_aliases, duplicates, missing_space, .. } = reader;
+        (root.map(|root| Self { root, uses_aliases, duplicates }), missing_space)
     }
 }
 
@@ -142,6 +169,8 @@ struct TreeBuilder<'a> {
     size: Size,
     uses_aliases: bool,
     duplicates: Vec<DuplicateKey>,
+    /// See [`missing_space`].
+    missing_space: Option<usize>,
 }
 
 impl<'a> TreeBuilder<'a> {
@@ -153,6 +182,7 @@ impl<'a> TreeBuilder<'a> {
     fn next(&mut self) -> Result<Option<(Event<'a>, u32)>, Problem> {
         while let Some(next) = self.events.next() {
             let (event, span) = next.map_err(|error| {
+                self.missing_space = missing_space(self.text, &error);
                 let line = error.marker().line();
                 let cause = likely_cause(self.text, line).map_or(error.info(), str::to_owned);
                 self.error(line as u32, format!("This is not valid YAML or JSON: {cause}."))

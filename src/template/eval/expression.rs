@@ -151,6 +151,9 @@ impl<'a> TemplateScope<'a, '_> {
             variables.map(|it| (it.key.as_str(), self.eval(&it.value))).collect();
         let part = |piece| match piece {
             Piece::Text(text) => Value::from(text),
+            Piece::Unsure(inside) => {
+                Value::call("Fn::Sub", [Value::Text(format!("${{{inside}}}"))])
+            }
             Piece::Variable(_) if !self.run.spend(1) => Value::Absent,
             Piece::Variable(name) => match (variables.get(name), name.split_once('.')) {
                 (Some(value), _) => self.run.copy(value),

@@ -36,12 +36,45 @@ Outputs:
     insta::assert_snapshot!(problems(&side.given("Size", "huge").given("Key", "hunter2")));
 }
 
+/// A function and a bucket that refer to each other, the function in one of its properties.
+fn sam_ring(property: &str) -> String {
+    format!(
+        "Transform: AWS::Serverless-2016-10-31\nResources:\n  \
+         F: {{Type: AWS::Serverless::Function, Properties: {{{property}: {{A: !Ref B}}}}}}\n  \
+         B: {{Type: AWS::S3::Bucket, Metadata: !GetAtt F.Arn}}"
+    )
+}
+
+#[test]
+fn what_is_near_to_accepted_is_still_refused() {
+    let list = "Parameters: {P: {Type: CommaDelimitedList, AllowedValues: ['a,b']}}";
+    for (side, expected) in [
+        (side(&sam_ring("Environment")), "Error t.yaml:4: Circular dependency"),
+        (side(list).given("P", "a,b,c"), "must be one of AllowedValues"),
+    ] {
+        assert!(problems(&side).contains(expected), "{}", problems(&side));
+    }
+}
+
 #[test]
 fn what_cloudformation_would_accept_is_no_error() {
     let allowed = "Parameters: {P: {Type: String, AllowedValues: [yes, 1.0]}}\nResources: {R: {Type: Custom::X}}";
     for (case, side) in [
         ("a value that YAML reads as a boolean", side(allowed).given("P", "true")),
         ("a value that YAML reads as a number", side(allowed).given("P", "1")),
+        (
+            "a list that is allowed as a whole",
+            side(&allowed.replace(
+                "String, AllowedValues: [",
+                "CommaDelimitedList, AllowedValues: ['a,b', ",
+            ))
+            .given("P", "a, b"),
+        ),
+        (
+            "an escape with spaces",
+            side("Resources: {R: {Type: Custom::X, Metadata: !Sub '${ !HOME }'}}"),
+        ),
+        ("a reference that SAM moves", side(&sam_ring("Events"))),
         ("a hole", side(allowed).given("P", hole())),
         (
             "what a transform makes",

@@ -36,6 +36,33 @@ fn a_lone_dash_is_text_as_in_yaml_1_1() {
 }
 
 #[test]
+fn what_only_yaml_1_1_reads_is_read() {
+    for (text, expected) in [
+        ("é: \"a\"# why\nB: [a,# why\n  b]# more", r#"{"\u00e9":"a","B":["a","b"]}"#),
+        ("A: {Fn::Join:['', [a]], B:{C: d}}", r#"{"A":{"Fn::Join":["",["a"]],"B":{"C":"d"}}}"#),
+        ("A:\n  B:\n  |\n   a\n  C:\n  >-\n    b\n", r#"{"A":{"B":"a\n","C":"b"}}"#),
+        ("A: !Sub\r\n|# why\r\n  \"a\"# text\r\n", r##"{"A":{"Fn::Sub":"\"a\"# text\n"}}"##),
+    ] {
+        assert_eq!(json(text), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_comment_in_json_is_named() {
+    for (text, line) in [
+        ("// Note\n{}", 1),
+        ("/* Note\n */\n{}", 1),
+        ("{ // Note\n\"A\": 1}", 1),
+        ("\u{feff}{\r\n\"A\": \"http://a/*\\\"\",\r\n\"B\": [true, -1.5] /* Note */}", 3),
+        ("{\"A\": null}\n// Note", 2),
+    ] {
+        let problem = Document::parse("t", text.as_bytes()).unwrap_err().to_string();
+        assert!(problem.starts_with(&format!("t:{line}: JSON has no comments")), "{problem}");
+    }
+    assert_eq!(json("{Path: /*, Url: //a/*/}"), r#"{"Path":"/*","Url":"//a/*/"}"#);
+}
+
+#[test]
 fn aliases_and_merge_keys_are_expanded_and_flagged() {
     let document = Document::parse("t", b"A: &a {X: 1, Y: 1}\nB: {Y: 2, <<: *a}\nC: *a").unwrap();
     assert_eq!(
