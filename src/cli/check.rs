@@ -33,7 +33,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit> {
     };
     match args.format {
         OutputFormat::Json => print(&format!("{:#}", render::json::check(&plan)))?,
-        format => format.print(&plan, render::Extent::Whole)?,
+        format => format.print(&plan, render::Extent::Check)?,
     }
     Ok(if plan.failed() { Exit::Failed } else { Exit::Done })
 }

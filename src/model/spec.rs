@@ -229,6 +229,10 @@ pub enum Shown {
     Masked,
     /// Known after apply.
     Unknown,
+    /// In AWS, which an offline check does not ask.
+    Unread,
+    /// A parameter that an offline check finds no value for.
+    Unset,
 }
 
 /// A value before and after. A side is `None` where the value is absent.

@@ -165,7 +165,9 @@ pub fn no_such_output<T>(upstream: &MemberNode, output: &str, has: &BTreeMap<Str
 pub fn shown(side: &StackInputs) -> BTreeMap<String, Shown> {
     let shown = side.template.parameters().iter().map(|(name, declared)| {
         let value = match (side.parameters.get(name), &declared.default) {
-            (Some(Given::Unknown { .. }), _) | (None, None) => Shown::Unknown,
+            (Some(Given::Unknown { from: Some(_) }), _) => Shown::Unknown,
+            (Some(Given::Unknown { from: None }), _) => Shown::Unread,
+            (None, None) => Shown::Unset,
             (Some(Given::Known(text)), _) | (None, Some(text)) if !declared.no_echo => {
                 Shown::Text(text.clone())
             }

@@ -107,7 +107,7 @@ fn value(shown: &Shown) -> Value {
     match shown {
         Shown::Text(text) => json!(text),
         Shown::Masked => json!(MASK),
-        Shown::Unknown => Value::Null,
+        Shown::Unknown | Shown::Unread | Shown::Unset => Value::Null,
     }
 }
 

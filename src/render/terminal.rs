@@ -23,6 +23,8 @@ struct Terminal {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Whole,
+    /// The whole of an offline check, in which nothing was planned.
+    Check,
     /// All but each stack's own values.
     Summary,
     /// What an apply did, and the new plan of any member that it paused.
@@ -33,7 +35,8 @@ pub enum Extent {
 pub fn text(plan: &Plan, extent: Extent, colour: bool) -> String {
     let mut report = Report::folded(plan, None);
     match extent {
-        Extent::Whole => {}
+        Extent::Check if plan.failed() => report.headline = "Check failed".to_owned().into(),
+        Extent::Whole | Extent::Check => {}
         Extent::Summary => report.sections.clear(),
         Extent::Results => {
             let paused = plan.members.iter().filter(|member| member.status() == Status::Paused);

@@ -289,6 +289,8 @@ pub(super) fn shown(value: &Shown) -> &str {
         Shown::Text(text) => text,
         Shown::Masked => MASKED,
         Shown::Unknown => UNKNOWN,
+        Shown::Unread => "(read from AWS by a plan)",
+        Shown::Unset => "(no value)",
     }
 }
 
