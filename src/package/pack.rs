@@ -147,7 +147,10 @@ impl<'a> Packer<'a> {
             };
             match location {
                 Ok(location) => {
-                    site.rewrite(root.get_or_insert_with(|| source.template.root().clone()), location);
+                    site.rewrite(
+                        root.get_or_insert_with(|| source.template.root().clone()),
+                        location,
+                    );
                 }
                 Err(PackError(why)) => {
                     self.made.problems.insert(Problem::error(why).at(file, site.line));
@@ -187,8 +190,7 @@ impl<'a> Packer<'a> {
             return Err(PackError(format!("The folder `{folder}` has no files.")));
         }
         if site.content == Content::Code
-            && let Some(manifest) =
-                build::unbuilt(self.files, folder, &paths, site.runtime.as_deref())?
+            && let Some(manifest) = build::unbuilt(self.files, folder, &paths, site)?
         {
             let id = &site.resource;
             return Err(PackError(format!(

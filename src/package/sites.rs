@@ -32,6 +32,8 @@ pub struct Site {
     pub form: Form,
     /// Lambda's runtime, where it is written out.
     pub runtime: Option<String>,
+    /// Its function has layers, which may hold what its code imports.
+    pub has_layers: bool,
 }
 
 impl Site {
@@ -104,12 +106,23 @@ impl<'a> Cursor<'a> {
             content,
             form: Form::Uri,
             runtime: None,
+            has_layers: false,
         })
     }
 }
 
 fn at<'a>(node: &'a Node, path: &str) -> Option<&'a Node> {
     path.split('.').try_fold(node, Node::get)
+}
+
+/// Whether a function's or a layer's code is the result of a build: an archive, or what `sam build`
+/// wrote. That keeps the `BuildMethod`, adds a `SamResourceId`, and names the folder after it.
+fn is_built(resource: &Node, logical_id: &str, path: &str) -> bool {
+    let folder = path.trim_start_matches("./").trim_end_matches('/');
+    let is_named = |id: &str| folder == id || folder.ends_with("-Shared") && !folder.contains('/');
+    let sam_id = at(resource, "Metadata.SamResourceId").and_then(Node::text);
+    [".zip", ".jar"].iter().any(|end| path.ends_with(end))
+        || sam_id.is_some_and(|id| is_named(id) || is_named(logical_id))
 }
 
 /// The settings that SAM gives every function, by name.
@@ -166,22 +179,38 @@ impl Survey {
                 self.remote.extend((content == Content::Template).then_some(node.line));
                 continue;
             };
-            let content =
-                if content == Content::Code && skip_build { Content::Zip } else { content };
+            let is_ready =
+                skip_build || site.path.as_ref().is_some_and(|it| is_built(node, id, it));
+            let content = if content == Content::Code && is_ready { Content::Zip } else { content };
             if content == Content::Code && at(node, "Metadata.BuildMethod").is_some() {
                 self.builds.push((id.to_owned(), "has a `BuildMethod`", site.line));
                 continue;
             }
             let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
             let (resource, declared_at) = (id.to_owned(), node.line);
-            self.sites.push(Site { resource, declared_at, content, form, runtime, ..site });
+            let has_layers = setting("Layers").is_some();
+            self.sites.push(Site {
+                resource,
+                declared_at,
+                content,
+                form,
+                runtime,
+                has_layers,
+                ..site
+            });
         }
-        let has_image = setting("ImageUri").or(at(node, "Properties.Code.ImageUri")).is_some();
+        let image = setting("ImageUri").or(at(node, "Properties.Code.ImageUri"));
+        // `sam build` leaves a tag that only its own Docker knows.
+        let has_image = image.is_some_and(|it| it.text().is_none_or(|it| it.contains(['/', '{'])));
         if let Some(docker) = at(node, "Metadata.Dockerfile").or(at(node, "Metadata.DockerContext"))
             && kind.ends_with("::Function")
             && !has_image
         {
-            self.builds.push((id.to_owned(), "is an image without an `ImageUri`", docker.line));
+            self.builds.push((
+                id.to_owned(),
+                "is an image without an `ImageUri` in a registry",
+                docker.line,
+            ));
         }
     }
 
