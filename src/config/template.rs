@@ -63,7 +63,8 @@ fn object(reader: &mut Reader, field: &Field, layers: &[&Field]) -> Option<S3Obj
     let id = filled_in(reader, version)?;
     let is_own_url = given(&field.value, "url").is_some();
     if is_own_url && object.version().is_some_and(|in_url| in_url != id) {
-        return reader.fail(version.line, "The `url` has another `versionId`. Keep one of the two.");
+        return reader
+            .fail(version.line, "The `url` has another `versionId`. Keep one of the two.");
     }
     object.at_version(&id).ok().or_else(|| {
         let fix = "`aws s3api list-object-versions` lists them";
@@ -75,7 +76,8 @@ fn object(reader: &mut Reader, field: &Field, layers: &[&Field]) -> Option<S3Obj
 fn filled_in(reader: &mut Reader, field: &Field) -> Option<String> {
     let text = reader.text(field, &ANY)?;
     if text.contains("${") {
-        let message = format!("`{}` has a `${{…}}` that is not filled in. Write it out.", field.key);
+        let message =
+            format!("`{}` has a `${{…}}` that is not filled in. Write it out.", field.key);
         return reader.fail(field.line, message);
     }
     Some(text)
@@ -120,8 +122,9 @@ mod tests {
     use crate::source::in_memory;
 
     fn load(environment: &str, component: &str) -> Result<Config, String> {
-        let text =
-            format!("environments:\n  prod: {{{environment}}}\ncomponents:\n  app: {{{component}}}");
+        let text = format!(
+            "environments:\n  prod: {{{environment}}}\ncomponents:\n  app: {{{component}}}"
+        );
         let loaded = Config::load(&*in_memory(&[("stackgate.yml", text.as_str())]));
         loaded.map(Option::unwrap).map_err(|problems| problems[0].to_string())
     }
@@ -175,11 +178,14 @@ mod tests {
 
     #[test]
     fn another_version_or_mapping_selects_the_member() {
-        let with = |more: &str| load("", &format!("template: {{url: 's3://parts/a'{more}")).unwrap();
+        let with =
+            |more: &str| load("", &format!("template: {{url: 's3://parts/a'{more}")).unwrap();
         let base = with("}");
-        for (more, is_same) in
-            [(" }", true), (", version: 1}", false), ("}, template_urls: {'s3://parts/': a}", false)]
-        {
+        for (more, is_same) in [
+            (" }", true),
+            (", version: 1}", false),
+            ("}, template_urls: {'s3://parts/': a}", false),
+        ] {
             let config = with(more);
             let member = config.members.values().next().unwrap();
             assert_eq!(config.same_in(member, &base), is_same, "{more}");

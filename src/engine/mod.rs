@@ -98,7 +98,11 @@ impl Engine {
     }
 
     /// Reads every member's templates that are in S3, as a plan does. Returns them by environment.
-    pub async fn read_templates(&self, tree: &Checkout, run: &Run) -> Result<Vec<(String, Objects)>> {
+    pub async fn read_templates(
+        &self,
+        tree: &Checkout,
+        run: &Run,
+    ) -> Result<Vec<(String, Objects)>> {
         let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         let mut nodes = self.nodes(tree).await?;
         let read = objects::read_templates(&session, &mut nodes).await.objects;

@@ -76,7 +76,9 @@ impl Downloads {
     /// Gives each of these reads its result.
     async fn read(&mut self, session: &EngineSession<'_>, wanted: BTreeSet<Read>) {
         let mut wanted = Vec::from_iter(wanted);
-        wanted.retain(|(site, object)| !self.objects.get(site).is_some_and(|it| it.contains_key(object)));
+        wanted.retain(|(site, object)| {
+            !self.objects.get(site).is_some_and(|it| it.contains_key(object))
+        });
         let allowed = Vec::from_iter(wanted.iter().take(MAX_READS - self.reads).cloned());
         self.reads += allowed.len();
         let requests = Vec::from_iter(allowed.into_iter().map(|it| download(session, it)));
@@ -135,13 +137,18 @@ impl Downloads {
         seeds: &BTreeSet<MemberName>,
     ) {
         let place = |node: &MemberNode| (node.key.account.clone(), node.key.region.clone());
-        let lacking = nodes.iter().filter_map(|it| Some((place(it), self.lacking.get_key_value(it.name())?)));
+        let lacking =
+            nodes.iter().filter_map(|it| Some((place(it), self.lacking.get_key_value(it.name())?)));
         let lacking = lacking.into_group_map();
         for node in nodes.iter_mut().filter(|it| it.limit.is_none() && seeds.contains(it.name())) {
-            let others = lacking.get(&place(node)).filter(|_| !self.lacking.contains_key(node.name()));
+            let others =
+                lacking.get(&place(node)).filter(|_| !self.lacking.contains_key(node.name()));
             let others = others.map_or(&[][..], Vec::as_slice);
             let unseen = |(name, failure): &(&MemberName, &Failure)| {
-                format!("It is not known whether `{name}` is tied to this stack. {}", failure.sentence)
+                format!(
+                    "It is not known whether `{name}` is tied to this stack. {}",
+                    failure.sentence
+                )
             };
             if let Some(other) = others.iter().find(|(_, failure)| failure.may_pass) {
                 node.limit = Some(Restriction::Forbidden(unseen(other)));
@@ -161,7 +168,9 @@ async fn download(session: &EngineSession<'_>, read: Read) -> (Read, Result<Arc<
         may_pass,
     };
     let answer = match session.clients_as(site, Purpose::Plan).await {
-        _ if session.run.cancel.is_cancelled() => Err(failure("the run was cancelled".into(), true)),
+        _ if session.run.cancel.is_cancelled() => {
+            Err(failure("the run was cancelled".into(), true))
+        }
         Err(error) => Err(failure(error.to_string(), true)),
         Ok(clients) => clients.object(object, MAX_BYTES).await.map_err(|error| {
             let (fix, may_pass) = remedy(&error);

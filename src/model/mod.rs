@@ -34,7 +34,7 @@ pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, source_stacks};
 pub use problem::{Problem, Severity, any_error};
 pub use progress::{Activity, ProgressEvent};
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
-pub use s3::{S3Object, S3Prefix, S3UrlError, after_prefix};
+pub use s3::{S3Object, S3Prefix, after_prefix};
 pub use spec::{
     Deployed, EntrySource, Hole, Input, Operation, ResourceImport, Rollback, SharedValue, Shown,
     Spec, StackKey, StackSettings, ValueChange,

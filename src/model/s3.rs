@@ -77,12 +77,17 @@ impl S3Object {
         let object = Self { bucket, key, version: None };
         let Some(query) = query else { return Ok(object) };
         let version = query.strip_prefix("versionId=").filter(|it| !it.contains(['&', '#']));
-        object.at_version(&percent_decode_str(version.ok_or(S3UrlError::Query)?).decode_utf8_lossy())
+        object
+            .at_version(&percent_decode_str(version.ok_or(S3UrlError::Query)?).decode_utf8_lossy())
     }
 
     fn with_key_checked(self) -> Result<Self, S3UrlError> {
         check_key(&self.key)?;
-        if self.key.is_empty() || self.key.ends_with('/') { Err(S3UrlError::NoKey) } else { Ok(self) }
+        if self.key.is_empty() || self.key.ends_with('/') {
+            Err(S3UrlError::NoKey)
+        } else {
+            Ok(self)
+        }
     }
 
     /// Returns one version of the same object.

@@ -48,7 +48,17 @@ impl Bundle {
     pub fn bare(template: Arc<Template>) -> Self {
         let (children, files, unread, advice, sources, links, snippets) = Default::default();
         let has_unknown_urls = false;
-        Self { template, children, files, unread, has_unknown_urls, advice, sources, links, snippets }
+        Self {
+            template,
+            children,
+            files,
+            unread,
+            has_unknown_urls,
+            advice,
+            sources,
+            links,
+            snippets,
+        }
     }
 }
 

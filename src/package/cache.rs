@@ -54,7 +54,6 @@ impl TemplateCache {
         path: &str,
         unreadable: impl Fn(FileError) -> Problem,
     ) -> Result<Arc<ParsedTemplate>, Problem> {
-        
         let read = || files.read_up_to(path, MAX_BYTES as u64).map_err(&unreadable);
         let (id, bytes) = match files.content_id(path) {
             Some(id) => (id, None),

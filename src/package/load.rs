@@ -218,9 +218,9 @@ impl Loader<'_> {
         let unreadable = |error| problem(format!("The nested template {error}.{how}"));
         match self.source {
             Source::Repository(it) => it.cache.source(it.files, path, unreadable).map(Some),
-            Source::Loose(read) => {
-                read(path).map(|bytes| ParsedTemplate::parse(path, &bytes).map(Arc::new)).transpose()
-            }
+            Source::Loose(read) => read(path)
+                .map(|bytes| ParsedTemplate::parse(path, &bytes).map(Arc::new))
+                .transpose(),
         }
     }
 
@@ -239,7 +239,8 @@ impl Loader<'_> {
         if site.content == Content::Template {
             self.check_room(&name, &scope.address.child(&site.resource)).map_err(problem)?;
         } else if self.bundle.snippets.len() + self.bundle.unread.len() >= MAX_CHILDREN {
-            let excess = format!("More than {MAX_CHILDREN} files come from S3. Split the component.");
+            let excess =
+                format!("More than {MAX_CHILDREN} files come from S3. Split the component.");
             return Err(problem(excess));
         }
         let Some(bytes) = self.urls.bytes(&object).map_err(problem)? else {

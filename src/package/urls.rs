@@ -125,7 +125,9 @@ fn decoded(rest: &str) -> String {
 
 fn inside(folder: &str, rest: &str) -> Result<String, String> {
     if rest.split(['/', '\\']).any(|step| step == "..") {
-        return Err(format!("This URL has a `..` step, which could lead out of `{folder}`. Remove it."));
+        return Err(format!(
+            "This URL has a `..` step, which could lead out of `{folder}`. Remove it."
+        ));
     }
     files::join(folder, rest.trim_start_matches('/')).map_err(|error| format!("{error}."))
 }

@@ -1,3 +1,5 @@
+mod urls;
+
 use std::io::Cursor;
 
 use super::*;
@@ -141,6 +143,24 @@ fn code_that_needs_a_build_is_refused() {
         ("python3.13", "requirements.txt", "requests", "requests-2.dist-info/RECORD", false),
         ("python3.13", "pyproject.toml", "[project]\ndependencies = ['requests']", "a.py", true),
         ("python3.13", "pyproject.toml", "[tool.ruff]", "a.py", false),
+        ("python3.13", "Pipfile", "[packages]\nrequests = '*'", "a.py", true),
+        (
+            "python3.13",
+            "Pipfile",
+            "[packages]\nboto3 = '*'\n[dev-packages]\npytest = '*'",
+            "a.py",
+            false,
+        ),
+        (
+            "python3.13",
+            "setup.py",
+            "setup(install_requires=[\n'boto3', \"backoff\"])",
+            "a.py",
+            true,
+        ),
+        ("python3.13", "setup.py", "setup(install_requires=['boto3>=1'])", "a.py", false),
+        ("java21", "build.sbt", "", "App.scala", true),
+        ("provided.al2023", "main.go", "", "README.md", true),
         ("python3.13", "package.json", dependency, "a.py", false),
         ("nodejs22.x", "package.json", dependency, "a.js", true),
         ("nodejs22.x", "package.json", dependency, "node_modules/left-pad/index.js", false),
@@ -157,6 +177,52 @@ fn code_that_needs_a_build_is_refused() {
         let refusal = packaged(&template, &files).err().map(|problems| problems[0].message.clone());
         assert_eq!(refusal.is_some_and(|it| it.contains(&manifest)), refused, "{manifest}: {text}");
         assert!(packaged(&format!("{template}    Metadata: {{SkipBuild: true}}"), &files).is_ok());
+    }
+}
+
+#[test]
+fn a_manifest_above_the_code_counts_for_what_the_code_imports() {
+    let manifests = [
+        ("requirements.txt", "Typing-Extensions\ncfn-lint\nvendored"),
+        ("app/package.json", r#"{"dependencies": {"@acme/log": "1", "aws-cdk-lib": "2"}}"#),
+        ("app/src/vendored/__init__.py", ""),
+    ];
+    for (properties, name, code, refused) in [
+        ("python3.13", "a.py", "import os\r\nimport typing_extensions\r\n", true),
+        ("python3.13", "a.py", "from typing_extensions.a import b", true),
+        ("python3.13, Layers: [a]", "a.py", "import typing_extensions", false),
+        (
+            "python3.13",
+            "a.py",
+            "import os\nimport vendored\ntry:\n  import typing_extensions",
+            false,
+        ),
+        ("nodejs22.x", "a.js", "const log = require('@acme/log/json')", true),
+        ("nodejs22.x", "a.mjs", "import log from \"@acme/log\"", true),
+        ("nodejs22.x", "a.mjs", "import fs from 'fs'", false),
+    ] {
+        let template =
+            resource("Serverless::Function", &format!("CodeUri: src, Runtime: {properties}"));
+        let path = format!("app/src/{name}");
+        let result = packaged(&template, &[&manifests[..], &[(&path, code)]].concat());
+        assert_eq!(result.is_err(), refused, "{code}");
+    }
+}
+
+#[test]
+fn what_sam_build_wrote_is_taken_as_built() {
+    let files = [("app/It/index.mjs", ""), ("app/It/tsconfig.json", "{}"), ("src/index.ts", "")];
+    let (built, docker) = ("BuildMethod: esbuild, SamResourceId: It", "Dockerfile: Dockerfile");
+    for (case, properties, metadata, is_taken) in [
+        ("its folder", "CodeUri: It", built, true),
+        ("a function that it skipped", "CodeUri: ../src", built, false),
+        ("a source folder of that name", "CodeUri: It", "BuildMethod: esbuild", false),
+        ("an image that is not pushed", "ImageUri: 'it:latest'", docker, false),
+        ("an image that is", "ImageUri: 'registry.example/it:1'", docker, true),
+    ] {
+        let function = resource("Serverless::Function", properties);
+        let template = format!("{function}    Metadata: {{{metadata}}}");
+        assert_eq!(packaged(&template, &files).is_ok(), is_taken, "{case}");
     }
 }
 

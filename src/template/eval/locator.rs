@@ -41,7 +41,8 @@ impl<'s> Locator<'s> {
         }
         let place =
             StackPosition { address: address.clone(), template, condition: None, root_line: None };
-        let value = TemplateScope::new(&mut self.0, &place, &bindings.0, template.root()).eval(node);
+        let value =
+            TemplateScope::new(&mut self.0, &place, &bindings.0, template.root()).eval(node);
         if self.0.is_spent() { Value::Absent } else { value }
     }
 

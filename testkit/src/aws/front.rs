@@ -134,11 +134,24 @@ impl Exchange {
                 self.cloud.check_rds(&self.call).await?;
                 return self.pass_through().await;
             }
+            "s3" if let Some(redirect) = self.redirect() => return Ok(redirect),
             _ => return self.pass_through().await,
         };
         let inner = wire::write_xml(&format!("{action}Result"), &result)
             + &wire::write_xml("ResponseMetadata", &json!({"RequestId": unique_id()}));
         Ok(respond(200, "text/xml", format!("<{action}Response>{inner}</{action}Response>")))
+    }
+
+    /// What S3 answers about a bucket of another region.
+    fn redirect(&self) -> Option<Response> {
+        let home =
+            self.cloud.script().bucket_regions.get(self.call.parameters.text("Bucket")).cloned();
+        let home = home.filter(|home| *home != self.call.place.region)?;
+        let message = "The bucket you are attempting to access must be addressed using the \
+                       specified endpoint.";
+        let mut reply = self.error_reply(&Error::new(301, "PermanentRedirect", message));
+        reply.headers_mut().insert("x-amz-bucket-region", home.parse().ok()?);
+        Some(reply)
     }
 
     async fn pass_through(&self) -> Result<Response, Error> {

@@ -110,7 +110,23 @@ impl Aws {
         bucket
     }
 
-    pub async fn put_object(&self, bucket: &str, key: &str, content: impl Into<Vec<u8>>) {
+    /// Makes a bucket that keeps versions and answers only in `region`, and gives its name.
+    pub async fn make_versioned_bucket(&self, name: &str, region: &str) -> String {
+        let bucket = format!("{name}-{}", self.place.account);
+        self.put_object(&bucket, "", Vec::new()).await;
+        let enabled = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
+        self.put_object(&bucket, "?versioning", enabled).await;
+        self.cloud.script().bucket_regions.insert(bucket.clone(), region.to_owned());
+        bucket
+    }
+
+    /// Stores an object, and gives its version if the bucket keeps versions.
+    pub async fn put_object(
+        &self,
+        bucket: &str,
+        key: &str,
+        content: impl Into<Vec<u8>>,
+    ) -> Option<String> {
         let put = self.cloud.emulator.request(
             &self.place,
             "s3",
@@ -125,6 +141,7 @@ impl Aws {
             "{bucket}/{key}: {}",
             String::from_utf8_lossy(&response.body)
         );
+        Some(response.headers.get("x-amz-version-id")?.to_str().ok()?.to_owned())
     }
 
     pub async fn object(&self, bucket: &str, key: &str) -> Option<Vec<u8>> {

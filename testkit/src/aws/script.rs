@@ -64,6 +64,8 @@ pub struct Script {
     pub rate_limit: Option<u32>,
     pub session_life: Duration,
     pub emulator_entries: bool,
+    /// The buckets that answer in one region only, as all of S3's do.
+    pub bucket_regions: BTreeMap<String, String>,
     timings: Vec<(String, Timing)>,
     alterations: Vec<(String, Alteration)>,
     recordings: Vec<(String, Arc<Recording>)>,
@@ -79,6 +81,7 @@ impl Default for Script {
             rate_limit: None,
             session_life: Duration::from_secs(3600),
             emulator_entries: false,
+            bucket_regions: BTreeMap::new(),
             timings: Vec::new(),
             alterations: Vec::new(),
             recordings: Vec::new(),

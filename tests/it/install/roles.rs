@@ -60,6 +60,7 @@ async fn deploy_roles(aws: &Aws) {
         ("PlanPrincipals", server.as_str()),
         ("ApplyPrincipals", &server),
         ("ServicePolicies", "arn:aws:iam::aws:policy/PowerUserAccess"),
+        ("TemplateSources", "arn:aws:s3:::platform/parts/*"),
     ];
     aws.deploy("roles", &shipped("aws/roles.yaml"), &parameters).await;
 }
@@ -149,6 +150,8 @@ async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own(
     let put =
         Request::new("s3:PutObject", format!("arn:aws:s3:::stackgate-artifacts-{account}-r/k"))
             .with("aws:ResourceAccount", account);
+    let read =
+        |action: &str, key: &str| Request::new(action, format!("arn:aws:s3:::platform/{key}"));
     let pass = |role| {
         Request::new("iam:PassRole", aws.role(role))
             .with("iam:PassedToService", "cloudformation.amazonaws.com")
@@ -169,6 +172,15 @@ async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own(
         ("cancel an update", on("CancelUpdateStack", "app"), false, true),
         ("add an artifact", put.clone().with("s3:if-none-match", "*"), true, true),
         ("overwrite an artifact", put, false, true),
+        ("read a template source", read("s3:GetObject", "parts/a"), true, false),
+        ("read a version of one", read("s3:GetObjectVersion", "parts/a"), true, false),
+        ("read beside one", read("s3:GetObject", "private/a"), false, false),
+        (
+            "write to one",
+            read("s3:PutObject", "parts/a").with("s3:if-none-match", "*"),
+            false,
+            false,
+        ),
         ("pass the service role", pass("stackgate-service"), true, true),
         ("pass another role", pass("admin"), false, false),
     ] {

@@ -4,6 +4,7 @@ mod adoption;
 mod fetching;
 mod init;
 mod packaging;
+mod urls;
 mod values;
 
 use serde_json::Value;
