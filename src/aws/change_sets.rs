@@ -50,6 +50,7 @@ impl AwsClients {
         &self,
         name: &str,
         stack: &str,
+        description: &str,
         wanted: &ChangeSetRequest,
     ) -> Result<ChangeSet, AwsError> {
         let settings = &wanted.settings;
@@ -72,6 +73,7 @@ impl AwsClients {
             .create_change_set()
             .change_set_name(name)
             .client_token(name)
+            .description(description)
             .stack_name(stack)
             .change_set_type(kind)
             .set_include_nested_stacks(wanted.imports.is_empty().then_some(true))

@@ -2,6 +2,7 @@
 
 mod call;
 mod change_sets;
+mod credentials;
 mod drift;
 mod entries;
 mod events;
@@ -27,10 +28,11 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_sts::config::SharedCredentialsProvider;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 pub use call::AwsError;
 pub use change_sets::{ChangeSet, ExecutionStatus};
+use credentials::LoadedOnce;
 pub use events::StackEvent;
 use limiter::Limiter;
 pub use nested::{Children, nested_stacks, walk_nested};
@@ -43,19 +45,26 @@ pub use pace::{Polling, poll_interval};
 const CONCURRENT_REQUESTS: usize = 16;
 
 /// How to reach an account and region.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AwsAccess {
     /// `None` is the SDK's own setting.
     pub region: Option<String>,
     /// The account that the credentials must be for.
     pub account: Option<String>,
     pub role: Option<String>,
+    /// The named profile that has the credentials. `None` is the SDK's own chain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     pub session: String,
 }
 
 /// The SDK's settings, and what all jobs share for each account and region.
 pub struct Aws {
     config: SdkConfig,
+    /// The credentials that roles are assumed with.
+    role_source: Option<SharedCredentialsProvider>,
+    /// The settings under each named profile that has been used.
+    profiles: Mutex<BTreeMap<String, Arc<OnceCell<SdkConfig>>>>,
     shared: Mutex<BTreeMap<(String, String), Arc<Shared>>>,
 }
 
@@ -83,19 +92,43 @@ impl Aws {
     pub async fn load(timeout: Duration) -> Self {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
         let config = aws_config::from_env().timeout_config(timeouts).load().await;
-        Self { config, shared: Mutex::default() }
+        let role_source = config.credentials_provider().map(LoadedOnce::new);
+        let role_source = role_source.map(SharedCredentialsProvider::new);
+        Self { config, role_source, profiles: Mutex::default(), shared: Mutex::default() }
     }
 
-    pub fn region(&self) -> Option<String> {
-        self.config.region().map(Region::to_string)
+    /// Finds the region of an environment that names none.
+    pub async fn default_region(&self, profile: Option<&str>) -> Option<String> {
+        let of_profile = match profile {
+            Some(name) => credentials::region_of_profile(name).await,
+            None => None,
+        };
+        of_profile.or_else(|| self.config.region().map(Region::to_string))
+    }
+
+    /// The SDK's settings for a region, with the credentials that come before any role.
+    async fn settings(&self, access: &AwsAccess, region: &str) -> SdkConfig {
+        let mut settings = self.config.to_builder();
+        if let Some(name) = &access.profile {
+            let profiles = || self.profiles.lock().unwrap_or_else(PoisonError::into_inner);
+            let cell = profiles().entry(name.clone()).or_default().clone();
+            let load = || Box::pin(credentials::of_profile(name, region, &self.config));
+            settings = cell.get_or_init(load).await.to_builder();
+        } else if access.role.is_some() {
+            settings.set_credentials_provider(self.role_source.clone());
+        }
+        settings.region(Region::new(region.to_owned())).build()
     }
 
     /// Asks STS whose credentials these are, so that nothing is done in the wrong account.
     pub async fn connect(&self, access: &AwsAccess) -> Result<AwsClients> {
-        let region = access.region.clone().or_else(|| self.region());
+        let region = match &access.region {
+            Some(region) => Some(region.clone()),
+            None => self.default_region(access.profile.as_deref()).await,
+        };
         let region = region
             .context("no region is set. Give the environment a `region`, or set `AWS_REGION`")?;
-        let regional = self.config.to_builder().region(Region::new(region.clone())).build();
+        let regional = self.settings(access, &region).await;
         // Retries are ours, so that each one passes through the rate limiter.
         let mut config = regional.to_builder().retry_config(RetryConfig::disabled());
         if let Some(role) = &access.role {
@@ -110,14 +143,17 @@ impl Aws {
         let sts = aws_sdk_sts::Client::new(&config);
         let identity =
             call::retrying("GetCallerIdentity", None, || sts.get_caller_identity().send()).await;
-        let identity = identity.with_context(|| match &access.role {
-            Some(role) => format!("assuming `{role}`"),
-            None => "finding AWS credentials".to_owned(),
+        let identity = identity.with_context(|| match (&access.role, &access.profile) {
+            (Some(role), _) => format!("assuming `{role}`"),
+            (None, Some(profile)) => format!("using the AWS profile `{profile}`"),
+            (None, None) => "finding AWS credentials".to_owned(),
         })?;
         let account = identity.account.context("STS named no account")?;
         if let Some(expected) = access.account.as_ref().filter(|expected| **expected != account) {
+            let whose = access.profile.iter().map(|name| format!(" of the profile `{name}`"));
+            let whose: String = whose.collect();
             bail!(
-                "the credentials are for account {account}, but the environment's `account` is {expected}. \
+                "the credentials{whose} are for account {account}, but the environment's `account` is {expected}. \
                  Correct the account, the roles or the credentials"
             );
         }

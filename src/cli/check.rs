@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::local::{self, OutputFormat};
+use super::scope::Only;
 use super::{Exit, print};
-use crate::engine::{Engine, Selection};
+use crate::engine::Engine;
 use crate::graph::Restriction;
 use crate::render;
 
@@ -16,6 +17,8 @@ pub struct CheckArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    only: Only,
     #[arg(long, value_enum, default_value = "text")]
     format: OutputFormat,
 }
@@ -27,7 +30,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit> {
             let offline = |name: &String| (name.clone(), Restriction::Offline(String::new()));
             tree.limits = tree.config.environments.keys().map(offline).collect();
             Engine::from_env()?
-                .plan(&tree, &Selection::default(), &local::run(Arc::new(drop))?)
+                .plan(&tree, &args.only.selection(&tree.config)?, &local::run(Arc::new(drop))?)
                 .await?
         }
     };

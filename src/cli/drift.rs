@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::local::{self, OutputFormat};
+use super::scope::{Credentials, Only};
 use super::{Exit, print, progress};
-use crate::engine::Engine;
+use crate::engine::Run;
 use crate::model::drift::Drift;
 use crate::render;
 
@@ -15,11 +16,15 @@ pub struct DriftArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    only: Only,
     #[arg(long, value_enum, default_value = "text")]
     format: OutputFormat,
     /// Exit with 1 if there is drift, and not only if it could not be checked
     #[arg(long)]
     fail_on_drift: bool,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 pub async fn run(args: DriftArgs) -> Result<Exit> {
@@ -27,9 +32,9 @@ pub async fn run(args: DriftArgs) -> Result<Exit> {
         Err(broken) => Drift { problems: broken.problems, ..Drift::default() },
         Ok(tree) => {
             let environments = tree.config.environments.keys().cloned().collect();
-            Engine::from_env()?
-                .drift(&tree, &environments, &local::run(progress::on_stderr())?)
-                .await?
+            let selection = args.only.selection(&tree.config)?;
+            let run = Run { progress: progress::on_stderr(), ..local::traced_run(&args.dir)? };
+            args.credentials.engine()?.drift(&tree, &selection, &environments, &run).await?
         }
     };
     print(&match args.format {

@@ -10,10 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{print, wants_colour};
 use crate::config::{self, Config};
-use crate::engine::{Checkout, MemoryJournal, Progress, Run};
-use crate::model::{Plan, Problem};
+use crate::engine::{Base, Checkout, MemoryJournal, Progress, Run, RunOrigin};
+use crate::model::{Plan, Problem, Starter};
 use crate::render::{self, Extent};
-use crate::source;
+use crate::{package, source};
+
+/// A changed file that is larger is not read to see whether it is a saved plan.
+const SAVED_PLAN_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum OutputFormat {
@@ -47,6 +50,39 @@ pub fn tree(dir: &Path) -> Result<Result<Checkout, Plan>> {
         .map_err(Plan::broken))
 }
 
+/// Loads the merge base with a git revision, and how the folder differs from it.
+pub fn base(dir: &Path, revision: &str) -> Result<Base> {
+    let (files, changes) = source::working_tree_base(dir, revision)?;
+    // Against a base with no usable config, every member is new.
+    let config = Config::load(&*files).ok().flatten().unwrap_or_default();
+    let tree = source::working_tree(dir)?;
+    let is_plan = |path: &&str| {
+        tree.read_up_to(path, SAVED_PLAN_BYTES).is_ok_and(|bytes| package::is_saved_plan(&bytes))
+    };
+    let paths = changes.paths().filter(|path| !is_plan(path)).map(str::to_owned).collect();
+    Ok(Base { config: Arc::new(config), changes: Arc::new(changes.only(paths)) })
+}
+
+/// A [`run`] that shows no progress, and whose work in AWS names the folder's commit.
+pub fn traced_run(dir: &Path) -> Result<Run> {
+    let run = run(Arc::new(drop))?;
+    Ok(Run { origin: committed(dir).unwrap_or(run.origin.clone()), ..run })
+}
+
+/// Returns `None` where the folder is in no commit, since it needs no git repository.
+fn committed(dir: &Path) -> Option<RunOrigin> {
+    let commit = source::checked_out(dir).ok()?;
+    let mut uncommitted = Arc::unwrap_or_clone(base(dir, &commit).ok()?.changes);
+    // As for git, a build's output is no change.
+    uncommitted.ignored.clear();
+    Some(RunOrigin {
+        starter: Starter::Terminal,
+        repository: None,
+        commit: Some(commit.into()),
+        uncommitted: Arc::new(uncommitted),
+    })
+}
+
 /// A run that the first Ctrl-C or SIGTERM cancels, so that it still cleans up. The second ends it.
 pub fn run(progress: Progress) -> Result<Run> {
     use tokio::signal::unix::{SignalKind, signal};
@@ -68,5 +104,6 @@ pub fn run(progress: Progress) -> Result<Run> {
         }
     });
     let session = format!("cli-{}", std::env::var("USER").unwrap_or_default());
-    Ok(Run { session, journal: Arc::new(MemoryJournal::default()), progress, cancel })
+    let origin = RunOrigin { starter: Starter::Terminal, ..RunOrigin::default() };
+    Ok(Run { session, origin, journal: Arc::new(MemoryJournal::default()), progress, cancel })
 }

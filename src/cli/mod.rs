@@ -3,6 +3,8 @@
 mod action;
 mod apply;
 mod check;
+mod completions;
+mod confirm;
 mod db;
 mod doctor;
 mod drift;
@@ -13,14 +15,16 @@ mod plan;
 mod probe;
 mod progress;
 mod saved;
+mod scope;
 mod serve;
 mod setup;
+mod status;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Plans CloudFormation stacks on a pull request, and applies exactly what was approved.
 #[derive(Parser)]
@@ -36,8 +40,10 @@ enum CliCommand {
     Check(check::CheckArgs),
     /// Plan the working tree through change sets. Nothing is changed or left behind
     Plan(plan::PlanArgs),
-    /// Apply a saved plan, if its digests still match
+    /// Plan, show the plan, ask and apply; or apply a saved plan, if its digests still match
     Apply(apply::ApplyArgs),
+    /// Show each stack, its state and outputs, and the commit and pull request that last applied it
+    Status(status::StatusArgs),
     /// Work out offline the most that a change to one stack may do
     Forecast(forecast::ForecastArgs),
     /// Report resources that were changed by hand, and stacks that differ from the files
@@ -46,6 +52,8 @@ enum CliCommand {
     Init(init::InitArgs),
     /// Print the JSON Schema of stackgate.yml, for editors
     Schema,
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::CompletionsArgs),
     /// Run the GitHub App
     Serve(serve::ServeArgs),
     /// Back up, restore or move the server's database
@@ -94,10 +102,12 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Check(args) => check::run(args).await,
         CliCommand::Plan(args) => plan::run(args).await,
         CliCommand::Apply(args) => apply::run(args).await,
+        CliCommand::Status(args) => status::run(args).await,
         CliCommand::Forecast(args) => forecast::run(&args),
         CliCommand::Drift(args) => drift::run(args).await,
         CliCommand::Init(args) => init::run(&args),
         CliCommand::Schema => init::schema(),
+        CliCommand::Completions(args) => completions::run(&args, Cli::command()),
         CliCommand::Serve(args) => serve::run(args).await,
         CliCommand::Db(args) => db::run(args).await,
         CliCommand::Action => action::run().await,

@@ -1,22 +1,23 @@
 //! `stackgate plan`
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::local::{self, OutputFormat};
+use super::scope::{Credentials, Only};
 use super::{Exit, progress, saved};
-use crate::config::Config;
-use crate::engine::{Base, Engine, Selection};
+use crate::engine::Run;
+use crate::model::{Plan, Problem};
 use crate::render::Extent;
-use crate::source;
 
 #[derive(clap::Args)]
 pub struct PlanArgs {
     /// The folder that holds stackgate.yml
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    only: Only,
     /// Plan only what differs from the merge base with this git revision
     #[arg(long, value_name = "REF")]
     base: Option<String>,
@@ -28,28 +29,27 @@ pub struct PlanArgs {
     /// Leave each resource's values out of the text
     #[arg(long)]
     summary: bool,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 pub async fn run(args: PlanArgs) -> Result<Exit> {
+    // Whatever is there now must be neither applied in this plan's place, nor zipped with the code.
+    if let Some(path) = args.out.as_ref().filter(|path| path.is_file()) {
+        saved::write(path, &Plan::broken(vec![Problem::error("The plan did not finish.")]))?;
+    }
     let plan = match local::tree(&args.dir)? {
         Err(broken) => broken,
         Ok(tree) => {
-            let base = args.base.map(|revision| base(&args.dir, &revision)).transpose()?;
-            let selection = Selection { base, ..Selection::default() };
-            Engine::from_env()?.plan(&tree, &selection, &local::run(progress::on_stderr())?).await?
+            let mut selection = args.only.selection(&tree.config)?;
+            selection.base = args.base.map(|it| local::base(&args.dir, &it)).transpose()?;
+            let run = Run { progress: progress::on_stderr(), ..local::traced_run(&args.dir)? };
+            args.credentials.engine()?.plan(&tree, &selection, &run).await?
         }
     };
     args.format.print(&plan, if args.summary { Extent::Summary } else { Extent::Whole })?;
-    // A failed plan is saved too, or an older one could be applied in its place.
     if let Some(path) = &args.out {
         saved::write(path, &plan)?;
     }
     Ok(if plan.failed() { Exit::Failed } else { Exit::Done })
-}
-
-fn base(dir: &Path, revision: &str) -> Result<Base> {
-    let (files, changes) = source::working_tree_base(dir, revision)?;
-    // Against a base with no usable config, every member is new.
-    let config = Config::load(&*files).ok().flatten().unwrap_or_default();
-    Ok(Base { config: Arc::new(config), changes: Arc::new(changes) })
 }

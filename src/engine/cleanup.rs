@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{PendingChangeSet, request_token};
+use super::{PendingChangeSet, unique_id};
 use crate::aws::{AwsClients, Polling};
+use crate::model::Trace;
 use crate::planner::live::Condition;
 
 /// A change set cannot be deleted while it is being created.
@@ -36,7 +37,7 @@ pub async fn sweep(
     };
     // Under a real name, another change set means that someone else is creating the stack.
     if pending.is_scratch() || !clients.has_change_sets(&stack.id).await? {
-        clients.delete_stack(&stack.id, None, &request_token()).await?;
+        clients.delete_stack(&stack.id, None, &Trace::default().token(&unique_id())).await?;
     }
     Ok(())
 }

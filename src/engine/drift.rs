@@ -20,22 +20,25 @@ use crate::planner::live::LiveStack;
 const DETECTIONS_AT_ONCE: usize = 8;
 
 impl Engine {
-    /// Covers the members of `environments`. As with a plan, trouble with a member
+    /// Covers the selected members of `environments`. As with a plan, trouble with a member
     /// is in the result, and `Err` is a failure of the journal.
     pub async fn drift(
         &self,
         tree: &Checkout,
+        selection: &Selection,
         environments: &BTreeSet<String>,
         run: &Run,
     ) -> Result<Drift> {
-        let plan = self.plan(tree, &Selection::default(), run).await?;
+        let plan = self.plan(tree, selection, run).await?;
         let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         let members = plan.members.into_iter().filter(|it| environments.contains(&it.environment));
         let examined: Vec<_> = members.map(|member| examine(&session, member)).collect();
         let members = stream::iter(examined).buffered(DETECTIONS_AT_ONCE).collect().await;
         let cancelled =
             run.cancel.is_cancelled().then(|| Problem::error("The check was cancelled."));
-        Ok(Drift { members, problems: plan.problems.into_iter().chain(cancelled).collect() })
+        // A plan's warnings are about applying it.
+        let errors = plan.problems.into_iter().filter(Problem::is_error);
+        Ok(Drift { members, problems: errors.chain(cancelled).collect() })
     }
 }
 

@@ -146,7 +146,12 @@ async fn resting_stack(
     }
 }
 
-async fn definition(clients: &AwsClients, node: &MemberNode, stack_id: &str) -> Result<Definition> {
+/// Reads the templates that a stack and its nested stacks were made from.
+pub async fn definition(
+    clients: &AwsClients,
+    node: &MemberNode,
+    stack_id: &str,
+) -> Result<Definition> {
     let mut definition = Definition::default();
     let sets_policy = node.member.settings.stack_policy.is_some()
         || node.member.asks_to_clear(Setting::StackPolicy);

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::future::join_all;
+use itertools::Itertools;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
-use super::{Checkout, Engine, objects};
+use super::{Checkout, Engine, left_out, objects};
+use crate::planner::context::Purpose;
 use crate::config::Member;
 
 use crate::graph::{Graph, MemberNode, Restriction};
@@ -71,20 +74,53 @@ pub async fn graph(
     seeds: &BTreeSet<MemberName>,
 ) -> Result<Graph, Problem> {
     if nodes.iter().any(|node| node.limit.is_none() && seeds.contains(node.name())) {
-        let ambient_region = session.engine.aws().await.region().unwrap_or_default();
-        for node in nodes.iter_mut().filter(|node| node.limit.is_none()) {
-            if node.key.region.is_empty() {
-                node.key.region.clone_from(&ambient_region);
-            }
-            if node.key.account.is_empty() {
-                match session.clients(&node.site()).await {
-                    Ok(clients) => node.key.account.clone_from(&clients.account),
-                    Err(error) => node.limit = Some(Restriction::Forbidden(error.to_string())),
-                }
-            }
-        }
+        skip_unneeded_profiles(session, &mut nodes, seeds)?;
+        let reachable = nodes.iter_mut().filter(|node| node.limit.is_none());
+        let open = reachable.filter(|it| it.key.region.is_empty() || it.key.account.is_empty());
+        let by_environment = open.into_group_map_by(|node| node.member.environment.clone());
+        let placed = by_environment.into_values().map(|nodes| place(session, nodes));
+        join_all(Vec::from_iter(placed)).await;
     }
     let downloads = objects::read_templates(session, &mut nodes).await;
     downloads.tell_neighbours(session, &mut nodes, seeds);
     block_in_place(|| Graph::new(session.tree.config.clone(), nodes))
+}
+
+/// Fills in the account and region of one environment's members.
+async fn place(session: &EngineSession<'_>, nodes: Vec<&mut MemberNode>) {
+    let Some(first) = nodes.first() else { return };
+    let profile = session.engine.credentials.profile(&first.environment);
+    let region = session.engine.aws().await.default_region(profile).await.unwrap_or_default();
+    for node in nodes {
+        if node.key.region.is_empty() {
+            node.key.region.clone_from(&region);
+        }
+        if node.key.account.is_empty() {
+            match session.clients(&node.site()).await {
+                Ok(clients) => node.key.account.clone_from(&clients.account),
+                Err(error) => node.limit = Some(Restriction::Forbidden(error.to_string())),
+            }
+        }
+    }
+}
+
+/// Where no member can join those that were chosen, keeps the profiles of the rest from being asked
+/// for their accounts, which may prompt for a password.
+fn skip_unneeded_profiles(
+    session: &EngineSession<'_>,
+    nodes: &mut [MemberNode],
+    seeds: &BTreeSet<MemberName>,
+) -> Result<(), Problem> {
+    let source = session.engine.credentials;
+    let profile = |node: &MemberNode| source.profile(&node.environment).map(str::to_owned);
+    let is_open = |node: &MemberNode| node.key.account.is_empty();
+    let matters = nodes.iter().any(is_open) && nodes.iter().any(|node| profile(node).is_some());
+    let chosen = session.only.or((session.purpose == Purpose::Apply).then_some(seeds));
+    let Some(chosen) = chosen.filter(|_| matters) else { return Ok(()) };
+    let offline = block_in_place(|| Graph::new(session.tree.config.clone(), nodes.to_vec()))?;
+    let needed = left_out::profiles_needed(&offline, chosen, source, session.purpose);
+    for node in nodes.iter_mut().filter(|node| is_open(node) && !needed.contains(&profile(node))) {
+        node.limit = Some(Restriction::Offline(String::new()));
+    }
+    Ok(())
 }

@@ -2,14 +2,18 @@
 
 mod apply;
 mod cleanup;
+mod credentials;
 mod drift;
 mod fetch;
 mod journal;
+mod left_out;
 mod limits;
 mod load;
 mod objects;
+mod origin;
 mod request;
 mod session;
+mod status;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +24,9 @@ use anyhow::Result;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
+pub use credentials::CredentialSource;
 pub use journal::{Execution, Journal, MemoryJournal, PendingChangeSet, Step};
+pub use origin::RunOrigin;
 pub use request::{Applied, Base, Checkout, Progress, Run, Selection};
 pub use verdict::ApplyOutcome;
 
@@ -36,6 +42,7 @@ use session::EngineSession;
 /// The planner and applier of one process. It holds the clients, the rate limiters and the caches.
 pub struct Engine {
     limits: TimeLimits,
+    credentials: CredentialSource,
     /// Loaded on first use: looking for a region can reach the network, which offline work must not.
     aws: OnceCell<Aws>,
     templates: Arc<TemplateCache>,
@@ -50,8 +57,13 @@ struct CachedSchema {
 impl Engine {
     /// Makes an engine with the time limits that the environment variables set.
     pub fn from_env() -> Result<Self> {
-        let (aws, templates, schemas) = Default::default();
-        Ok(Self { limits: TimeLimits::from_env()?, aws, templates, schemas })
+        let (credentials, aws, templates, schemas) = Default::default();
+        Ok(Self { limits: TimeLimits::from_env()?, credentials, aws, templates, schemas })
+    }
+
+    /// Makes it reach environments in another way than through their roles. Only a terminal may.
+    pub fn with_credentials(self, credentials: CredentialSource) -> Self {
+        Self { credentials, ..self }
     }
 
     /// The SDK's settings, which the first call loads.
@@ -64,7 +76,8 @@ impl Engine {
     /// member, AWS's refusals included, is in the plan; `Err` is a failure of the journal. A
     /// cancelled run cleans up and returns early.
     pub async fn plan(&self, tree: &Checkout, selection: &Selection, run: &Run) -> Result<Plan> {
-        let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
+        let mut session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
+        session.only = selection.only.as_ref();
         let nodes = self.nodes(tree).await?;
         let (mut plan, members) = (Plan::default(), &tree.config.members);
         let mut seeds: BTreeSet<MemberName> = members.keys().cloned().collect();
@@ -74,14 +87,22 @@ impl Engine {
             session.keep_rewired_masked(select::once_foreign(&tree.config, &base.config));
         }
         seeds.extend(selection.also.iter().filter(|name| members.contains_key(name)).cloned());
+        seeds.retain(|name| session.only.is_none_or(|only| only.contains(name)));
         if seeds.is_empty() {
             return Ok(plan);
         }
         plan.problems.extend(unused_parameters(&nodes));
-        let graph = load::graph(&session, nodes, &seeds);
-        match async { session.solve(&graph.await?, &seeds).await }.await {
-            Ok(members) => plan.members.extend(members.into_values().map(|planned| planned.plan)),
-            Err(error) => plan.problems.insert(0, error.downcast::<Problem>()?),
+        let solve = async {
+            let graph = load::graph(&session, nodes, &seeds).await?;
+            let members = session.solve(&graph, &seeds).await?;
+            plan.members.extend(members.into_values().map(|planned| planned.plan));
+            if let Some(only) = session.only {
+                plan.problems.extend(left_out::warnings(&graph, &plan, only));
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = solve.await {
+            plan.problems.insert(0, error.downcast::<Problem>()?);
         }
         Ok(plan)
     }
@@ -140,11 +161,6 @@ fn left_behind(tree: &Checkout, base: &Base, nodes: &[MemberNode]) -> Vec<Proble
     let notes = templates.map(|path| note.clone().in_file(path));
     let kept = select::kept_settings(&tree.config, &base.config);
     select::abandoned(&tree.config, &base.config).into_iter().chain(kept).chain(notes).collect()
-}
-
-/// A new idempotency token for a request to CloudFormation.
-fn request_token() -> String {
-    format!("stackgate-{}", unique_id())
 }
 
 fn unique_id() -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{ApplyOutcome, Journal};
+use super::{ApplyOutcome, Journal, RunOrigin};
 use crate::config::Config;
 use crate::files::{Changes, Files};
 use crate::graph::Restriction;
@@ -29,6 +29,9 @@ pub struct Selection {
     pub base: Option<Base>,
     /// Selected whatever differs. Unknown names are ignored.
     pub also: BTreeSet<MemberName>,
+    /// No other member is planned, even if one of these affects it or comes `after` it. This is
+    /// for a terminal: a pull request's plan must leave out nothing that its gate needs.
+    pub only: Option<BTreeSet<MemberName>>,
 }
 
 /// The version of the repository that a change is compared with.
@@ -44,6 +47,7 @@ pub struct Base {
 pub struct Run {
     /// Names the role sessions, so that CloudTrail leads back to the cause: `acme-infra-pr12`.
     pub session: String,
+    pub origin: RunOrigin,
     pub journal: Arc<dyn Journal>,
     pub progress: Progress,
     /// Start nothing more, and cancel running updates.

@@ -31,7 +31,9 @@ pub struct EngineSession<'a> {
     pub engine: &'a Engine,
     pub tree: &'a Checkout,
     pub run: &'a Run,
-    purpose: Purpose,
+    pub purpose: Purpose,
+    /// See [`super::Selection::only`].
+    pub only: Option<&'a BTreeSet<MemberName>>,
     memory: Mutex<SessionCache>,
 }
 
@@ -76,7 +78,7 @@ impl<'a> EngineSession<'a> {
                 Err(error) => tracing::warn!("Left change set `{name}` to the janitor: {error:#}"),
             }
         }
-        Ok(Self { engine, tree, run, purpose, memory: Mutex::default() })
+        Ok(Self { engine, tree, run, purpose, only: None, memory: Mutex::default() })
     }
 
     fn memory(&self) -> MutexGuard<'_, SessionCache> {
@@ -152,13 +154,12 @@ impl<'a> EngineSession<'a> {
             let (name, environments) = (&site.environment, &self.tree.config.environments);
             let environment =
                 environments.get(name).ok_or(format!("There is no environment `{name}`."))?;
+            let source = self.engine.credentials;
             let access = AwsAccess {
                 region: Some(site.region.clone()).filter(|region| !region.is_empty()),
                 account: environment.account().map(str::to_owned),
-                role: match purpose {
-                    Purpose::Plan => environment.plan_role.clone(),
-                    Purpose::Apply => environment.apply_role.clone(),
-                },
+                role: source.role(environment, purpose).map(str::to_owned),
+                profile: source.profile(environment).map(str::to_owned),
                 session: self.run.session.clone(),
             };
             let clients = self.engine.aws().await.connect(&access).await;
@@ -175,7 +176,8 @@ impl<'a> EngineSession<'a> {
         let (mut graph, mut fetched) = (Cow::Borrowed(graph), self.memory().lasting.clone());
         let mut overtaken: BTreeMap<MemberName, usize> = BTreeMap::new();
         loop {
-            let pass = block_in_place(|| run_pass(&graph, seeds, &fetched, self.purpose));
+            let pass =
+                block_in_place(|| run_pass(&graph, seeds, self.only, &fetched, self.purpose));
             if self.run.cancel.is_cancelled() {
                 return Err(Problem::error("The plan was cancelled.").into());
             }
@@ -240,7 +242,9 @@ impl<'a> EngineSession<'a> {
         };
         self.run.journal.add_pending(&pending).await?;
         self.stage(member, Activity::CreatingChangeSet);
-        let created = clients.create_change_set(&pending.change_set, &pending.stack, request).await;
+        let description = self.run.origin.description(&node.files());
+        let (name, stack) = (&pending.change_set, &pending.stack);
+        let created = clients.create_change_set(name, stack, &description, request).await;
         let change_set = match created {
             Ok(change_set) => change_set,
             Err(error) => {

@@ -6,12 +6,14 @@
 
 pub mod drift;
 mod input;
+mod outputs;
 mod resources;
 mod scrub;
 mod sides;
 mod taint;
 
 pub use input::InputText;
+pub use outputs::{DeployedOutputs, shown_outputs};
 pub use resources::published_secrets;
 pub use scrub::{Secrets, is_any, secret_readers};
 pub use sides::{MaskedSide, Reach, hardened};

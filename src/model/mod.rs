@@ -4,6 +4,7 @@
 
 mod address;
 pub mod cover;
+pub mod deployment;
 mod digest;
 pub mod drift;
 pub mod effects;
@@ -22,6 +23,7 @@ mod s3;
 mod spec;
 mod state;
 mod text;
+mod trace;
 
 pub use address::Address;
 pub use cover::{Difference, covers};
@@ -41,3 +43,4 @@ pub use spec::{
 };
 pub use state::{MemberState, Status};
 pub use text::{MASK, reads_as};
+pub use trace::{Starter, Trace};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
+use super::is_saved_plan;
 use crate::files::{self, FileError, Files, Stat};
 
 /// Lambda's limit, unzipped.
@@ -16,7 +17,8 @@ pub fn is_zip(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04")
 }
 
-/// Makes a zip archive of files. `paths` are sorted, and are named in the zip from `folder`.
+/// Makes a zip archive of files. `paths` are sorted, and are named in the zip from `folder`. A saved
+/// plan is left out: it would change the very code that it is the plan of.
 pub fn zip(files: &dyn Files, folder: &str, paths: &[String]) -> Result<Arc<[u8]>, FileError> {
     let (mut total, mut modes) = (0, Vec::new());
     for path in paths {
@@ -36,9 +38,12 @@ pub fn zip(files: &dyn Files, folder: &str, paths: &[String]) -> Result<Arc<[u8]
         .last_modified_time(DateTime::default());
     let (mut zip, inside) = (ZipWriter::new(Cursor::new(Vec::new())), files::child(folder, ""));
     for (path, mode) in paths.iter().zip(modes) {
-        let name = path.strip_prefix(&inside).unwrap_or(path);
+        let (name, bytes) = (path.strip_prefix(&inside).unwrap_or(path), files.read(path)?);
+        if is_saved_plan(&bytes) {
+            continue;
+        }
         zip.start_file(name, options.unix_permissions(mode)).map_err(failed)?;
-        zip.write_all(&files.read(path)?).map_err(|error| failed(error.into()))?;
+        zip.write_all(&bytes).map_err(|error| failed(error.into()))?;
     }
     Ok(zip.finish().map_err(failed)?.into_inner().into())
 }

@@ -7,6 +7,7 @@ mod cache;
 mod load;
 mod named;
 mod pack;
+mod saved_plan;
 mod sites;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use bundle::{Broken, Bundle, is_template};
 pub use cache::TemplateCache;
+pub use saved_plan::is_saved_plan;
 pub use load::{Origins, load, load_loose};
 pub use pack::package;
 pub use urls::{Objects, Urls};

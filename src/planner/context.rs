@@ -102,6 +102,8 @@ pub struct Context<'a> {
     pub purpose: Purpose,
     /// The members that were asked for.
     pub seeds: BTreeSet<MemberName>,
+    /// The only members that may be planned, where a terminal has named them.
+    pub only: Option<&'a BTreeSet<MemberName>>,
     /// The secrets that each environment's deployed stacks offer, once they have been asked for.
     pub offered_secrets: RefCell<BTreeMap<String, Result<Vec<Secret>, Halt>>>,
     /// For each environment that has been asked about: see [`Self::await_foreign`].
@@ -113,6 +115,18 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// Whether a member may be in this plan.
+    pub fn may_plan(&self, member: &MemberName) -> bool {
+        self.only.is_none_or(|only| only.contains(member))
+    }
+
+    /// Returns the sentence that says how to bring a member into the plan.
+    pub fn plan_too(&self, member: &MemberName) -> String {
+        match self.may_plan(member) {
+            true => format!("Plan `{member}` too, with `/plan {member}`."),
+            false => format!("Add `{member}` to `--only`."),
+        }
+    }
     /// Returns the plan of an upstream member, or `None` where it is not selected or has no changes.
     pub fn changing(&self, member: &MemberName) -> Result<Option<&Planned>, Halt> {
         match self.members.get(member) {

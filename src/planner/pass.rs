@@ -23,10 +23,12 @@ pub enum Pass {
     Done(Members),
 }
 
-/// Plans `seeds` and the members that they affect, as far as `fetched` allows.
+/// Plans `seeds` and the members that they affect, as far as `fetched` allows. With `only`, no
+/// member outside it is added.
 pub fn run_pass(
     graph: &Graph,
     seeds: &BTreeSet<MemberName>,
+    only: Option<&BTreeSet<MemberName>>,
     fetched: &Fetched,
     purpose: Purpose,
 ) -> Pass {
@@ -37,6 +39,7 @@ pub fn run_pass(
             queries: Queries::new(fetched),
             purpose,
             seeds: seeds.clone(),
+            only,
             offered_secrets: RefCell::default(),
             foreign_fetched: RefCell::default(),
             members: BTreeMap::new(),
@@ -44,7 +47,8 @@ pub fn run_pass(
             relinked: RefCell::default(),
         };
         plan_all(&mut cx);
-        let earlier = unplanned_earlier(&cx);
+        let mut earlier = unplanned_earlier(&cx);
+        earlier.retain(|name| cx.may_plan(name));
         // Only the plans show which names pass between members, which are then planned again.
         let is_first_look = earlier.is_empty() && cx.transfers.is_empty();
         transfers = if is_first_look { names::transfers(&cx) } else { BTreeMap::new() };
@@ -76,6 +80,9 @@ pub fn run_pass(
 /// Adds each member that is asked for or affected to `cx`.
 fn plan_all(cx: &mut Context) {
     for name in &cx.graph.order {
+        if !cx.may_plan(name) {
+            continue;
+        }
         let node = &cx.graph.nodes[name];
         let planned = match if cx.seeds.contains(name) { Ok(true) } else { is_affected(cx, node) } {
             Ok(false) => continue,

@@ -140,9 +140,7 @@ pub fn output(cx: &Context, from: &MemberName, output: &str) -> Result<Reading, 
             Some(stack) if !cx.graph.refs[from].outputs.contains(output) => {
                 no_such_output(producer, output, &stack.outputs)
             }
-            _ => format!(
-                "Output `{output}` of `{from}` is not deployed. Plan `{from}` too, with `/plan {from}`."
-            ),
+            _ => format!("Output `{output}` of `{from}` is not deployed. {}", cx.plan_too(from)),
         });
         if let Some(text) = live.and_then(|live| spelling(cx, producer, output, live)) {
             reading.next = plain(&text);
@@ -238,8 +236,7 @@ fn export(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Halt
             Reading { live: deployed.cloned().map(InputText::Plain), ..output(cx, from, source)? }
         }
         _ => {
-            let why =
-                format!("No export named `{name}` found. Plan `{from}` too, with `/plan {from}`.");
+            let why = format!("No export named `{name}` found. {}", cx.plan_too(from));
             Reading { source: Some(origin), ..Reading::settled(listed()?, || why) }
         }
     };

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Host;
-use crate::engine::{Engine, Progress, Run};
+use crate::engine::{Engine, Progress, Run, RunOrigin};
 use crate::github::Client;
 use crate::model::{Digest, PullNumber};
 use crate::source::GitCache;
@@ -65,7 +65,13 @@ impl JobContext {
     }
 
     /// Gives the engine this job's journal and cancellation. AWS's logs show the `session` name.
-    pub(super) fn run(&self, session: String, progress: Progress) -> Run {
-        Run { session, journal: Arc::new(self.journal()), progress, cancel: self.cancel.clone() }
+    pub(super) fn run(&self, session: String, origin: RunOrigin, progress: Progress) -> Run {
+        Run {
+            session,
+            origin,
+            journal: Arc::new(self.journal()),
+            progress,
+            cancel: self.cancel.clone(),
+        }
     }
 }

@@ -59,7 +59,8 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<Plan> {
         fork.or_else(|| forbidden(environment, pull.cx.roles.as_ref()))
     });
     let selection = selection(pull, commits).await?;
-    let mut plan = pull.cx.engine.plan(&tree, &selection, &pull.run(Arc::new(drop))).await?;
+    let mut plan =
+        pull.cx.engine.plan(&tree, &selection, &pull.run(&subject.id, Arc::new(drop))).await?;
     plan.problems.extend(unknown_to_branch(&pull.base.name, commits, &plan).await?);
     plan.problems.extend(remarks(pull, commits, &plan));
     Ok(plan)
@@ -77,7 +78,7 @@ async fn selection(pull: &PullRequest<'_>, commits: &Commits) -> Result<Selectio
         (before, changes) = (landed, Default::default());
     }
     let base = Base { config: before.config_under(&commits.rules), changes: Arc::new(changes) };
-    Ok(Selection { base: Some(base), also })
+    Ok(Selection { base: Some(base), also, only: None })
 }
 
 /// The base branch may have begun to use a file that this branch changes. Merging would then

@@ -5,10 +5,10 @@ use derive_more::Deref;
 
 use super::statuses::Statuses;
 use super::{Comments, JobContext, StoredPull, Trigger};
-use crate::engine::{Progress, Run};
+use crate::engine::{Progress, Run, RunOrigin};
 use crate::gate::Stage;
 use crate::github::{Pull, Repository};
-use crate::model::CommitSha;
+use crate::model::{CommitSha, Starter};
 use crate::store::{Holder, LatestPlan, PullKey, PullStore};
 
 /// A pull request as a job found it on GitHub, with its comments and what is stored of it. Only
@@ -89,8 +89,15 @@ impl<'a> PullRequest<'a> {
         Statuses::new(self)
     }
 
-    /// Starts a run of the engine in this pull request's name.
-    pub fn run(&self, progress: Progress) -> Run {
-        self.cx.run(format!("{}-pr{}", self.repository.full_name, self.key.number), progress)
+    /// Starts a run of the engine on a commit, in this pull request's name.
+    pub fn run(&self, commit: &CommitSha, progress: Progress) -> Run {
+        let (repository, number) = (&self.repository.full_name, self.key.number);
+        let origin = RunOrigin {
+            starter: Starter::PullRequest(number),
+            repository: Some(repository.clone()),
+            commit: Some(commit.clone()),
+            ..RunOrigin::default()
+        };
+        self.cx.run(format!("{repository}-pr{number}"), origin, progress)
     }
 }

@@ -111,7 +111,7 @@ fn value(shown: &Shown) -> Value {
     }
 }
 
-fn values(all: &BTreeMap<String, Shown>) -> Value {
+pub(super) fn values(all: &BTreeMap<String, Shown>) -> Value {
     all.iter().map(|(name, shown)| (name.clone(), value(shown))).collect()
 }
 

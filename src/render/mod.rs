@@ -5,6 +5,7 @@
 
 mod check;
 mod comment;
+pub mod deployments;
 pub mod drift;
 mod escape;
 mod forecast;

@@ -16,4 +16,4 @@ pub use commit::Commit;
 #[cfg(test)]
 pub use memory::in_memory;
 pub use outage::GitOutage;
-pub use working::{working_tree, working_tree_base};
+pub use working::{checked_out, working_tree, working_tree_base};

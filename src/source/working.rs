@@ -39,6 +39,12 @@ pub fn working_tree_base(dir: &Path, base: &str) -> Result<(Arc<dyn Files>, Chan
     Ok((commit.files(), changes))
 }
 
+/// The id of the commit that is checked out around `dir`.
+pub fn checked_out(dir: &Path) -> Result<String> {
+    let id = Git::Checkout(dir.to_owned()).run(&["rev-parse", "--verify", "HEAD"])?;
+    Ok(id.trim().to_owned())
+}
+
 struct Disk {
     root: PathBuf,
     submodules: BTreeSet<String>,

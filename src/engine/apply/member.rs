@@ -9,7 +9,7 @@ use super::compare::{compare, paused};
 use super::{execute, receipt, snapshots};
 use crate::engine::journal::Request;
 use crate::engine::session::{EngineSession, Kept};
-use crate::engine::{Execution, Step, request_token};
+use crate::engine::{Execution, Step};
 use crate::gate::Cleared;
 use crate::graph::Graph;
 use crate::masking::Secrets;
@@ -132,7 +132,7 @@ impl MemberApply<'_> {
             secret_readers: planned.secret_readers(),
             replacement_rules: self.cleared.impact_rules().clone(),
             secret_outputs: planned.secrets.outputs.clone(),
-            token: request_token(),
+            token: self.session.run.origin.token(&planned.plan.files),
             started: jiff::Timestamp::now().as_second(),
             finished: false,
         };

@@ -169,7 +169,7 @@ async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<App
 
     let (sender, events) = unbounded_channel();
     let to_send = sender.clone();
-    let run = pull.run(Arc::new(move |event| drop(to_send.send(Some(event)))));
+    let run = pull.run(commit, Arc::new(move |event| drop(to_send.send(Some(event)))));
     let apply = async {
         let applied = cx.engine.apply(&tree, authorization, &run).await;
         drop(sender.send(None));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use crate::engine::{RunOrigin, Selection};
 use crate::github::{Client, IssueState, Repository};
 use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
@@ -24,7 +25,6 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
         return Ok(JobResult::Noted);
     };
     let mut drift = Drift { problems: rules.problems.clone(), ..Drift::default() };
-    let run = cx.run(format!("{}-drift", repository.full_name), Arc::new(drop));
     for (branch, environments) in by_branch(&rules, &repository.default_branch) {
         let subject = match branch == repository.default_branch {
             true => Some(rules.clone()),
@@ -36,7 +36,13 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
             continue;
         };
         let tree = subject.tree(&rules, |environment| forbidden(environment, cx.roles.as_ref()));
-        let found = cx.engine.drift(&tree, &environments, &run).await?;
+        let origin = RunOrigin {
+            repository: Some(repository.full_name.clone()),
+            commit: Some(subject.id.clone()),
+            ..RunOrigin::default()
+        };
+        let run = cx.run(format!("{}-drift", repository.full_name), origin, Arc::new(drop));
+        let found = cx.engine.drift(&tree, &Selection::default(), &environments, &run).await?;
         drift.members.extend(found.members);
         drift.problems.extend(found.problems);
     }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Diagnosis;
 use crate::aws::AwsAccess;
 use crate::config::{Config, Environment, FILE};
-use crate::engine::{Checkout, Engine, MemoryJournal, Run, Selection};
+use crate::engine::{Checkout, Engine, MemoryJournal, Run, RunOrigin, Selection};
 use crate::model::Severity;
 use crate::package::Upload;
 use crate::source::working_tree;
@@ -60,6 +60,7 @@ impl Doctor<'_> {
             // Compared here, where a mismatch gets a fix of its own.
             account: None,
             role: role.map(str::to_owned),
+            profile: None,
             session: SESSION.to_owned(),
         };
         let clients = match self.engine.aws().await.connect(&access).await {

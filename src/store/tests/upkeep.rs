@@ -22,8 +22,7 @@ async fn the_janitor_gets_only_the_litter_of_jobs_that_have_ended() {
     db.end(&db.leased("failed").await, AttemptEnd::Failed { error: "no".to_owned() }).await;
     db.end(&waiting, AttemptEnd::HandedBack).await;
     for name in ["running", "waiting", "failed", "pruned"] {
-        let access =
-            AwsAccess { region: None, account: None, role: None, session: name.to_owned() };
+        let access = AwsAccess { session: name.to_owned(), ..AwsAccess::default() };
         let (change_set, stack) = (name.to_owned(), "app".to_owned());
         let pending = PendingChangeSet { change_set, stack, made_stack: false, access };
         let add =

@@ -61,6 +61,21 @@ fn assert_replied(pull: &Pull, text: &str) {
 }
 
 #[tokio::test]
+async fn an_apply_names_its_pull_request_and_commit_and_uses_no_profile() {
+    let runner =
+        Runner::with_topic(&format!("{ONE}\nenvironments: {{prod: {{profile: mine}}}}")).await;
+    let pull = runner.planned("new").await;
+    approve(&pull);
+    runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+
+    let token = runner.aws.executions().remove(0).token.unwrap();
+    assert!(
+        token.starts_with(&format!("stackgate-pr{}-{}-", pull.number(), pull.head())),
+        "{token}"
+    );
+}
+
+#[tokio::test]
 async fn a_chain_with_a_hole_goes_from_plan_to_applied_on_one_approval() {
     let runner = Runner::start([("stackgate.yml", "version: 1\ncomponents: {}")]).await;
     let pull =

@@ -1,9 +1,13 @@
-//! `check`, `plan` and `apply` on a working tree.
+//! `check`, `plan`, `apply` and `status` on a working tree.
 
 mod applying;
+mod asking;
+mod credentials;
 mod links;
+mod only;
 mod planning;
 mod secrets;
+mod status;
 
 use testkit::aws::Aws;
 use testkit::cli::Project;

@@ -195,6 +195,7 @@ impl Region {
 
     /// The reply to an earlier request with the same token, if this one repeats it.
     pub fn repeated(&self, request: &Value) -> Result<Option<Value>, Error> {
+        check_token(request)?;
         let Some(token) = token(request) else { return Ok(None) };
         match self.tokens.get(&token) {
             Some((earlier, reply)) if earlier == request => Ok(Some(reply.clone())),
@@ -210,6 +211,16 @@ impl Region {
         self.tokens.extend(token(request).map(|token| (token, (request.clone(), reply.clone()))));
         reply
     }
+}
+
+/// The emulator takes any token, and AWS only letters, digits and hyphens.
+fn check_token(request: &Value) -> Result<(), Error> {
+    let Some(token) = request["ClientRequestToken"].as_str() else { return Ok(()) };
+    let fits = (1..=128).contains(&token.len())
+        && !token.starts_with('-')
+        && token.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let refusal = format!("Value '{token}' at 'clientRequestToken' failed to satisfy constraint");
+    if fits { Ok(()) } else { Err(Error::invalid(refusal)) }
 }
 
 fn token(request: &Value) -> Option<String> {

@@ -20,7 +20,7 @@ const UNEVEN: [u64; 12] = [5, 12, 30, 18, 7, 9, 6, 25, 14, 21, 8, 11];
 /// bursts of work do not meet.
 const STAGGER: Duration = Duration::from_secs(3);
 
-async fn stackgate(aws: &Aws, project: &Project, line: &str) -> (Run, Measured) {
+pub async fn stackgate(aws: &Aws, project: &Project, line: &str) -> (Run, Measured) {
     let arguments: Vec<_> = line.split(' ').collect();
     let finished = measure(project, Some(aws), &tools::stackgate(), &arguments).await;
     assert_eq!(aws.litter().await, [""; 0], "{}", finished.0);
@@ -28,7 +28,7 @@ async fn stackgate(aws: &Aws, project: &Project, line: &str) -> (Run, Measured) 
 }
 
 /// The number of members for which a change set showed the edit.
-fn planned(run: &Run) -> usize {
+pub fn planned(run: &Run) -> usize {
     let plan = run.json();
     plan.list("members")
         .iter()

@@ -1,5 +1,6 @@
 //! The benchmark that `scripts/bench` runs. `docs/performance.md` describes the method.
 
+mod accounts;
 mod check;
 mod commands;
 mod fleet;
@@ -24,6 +25,7 @@ struct Options {
 enum Part {
     Plan,
     Comment,
+    Accounts,
     Throttled,
     Apply,
     Large,
@@ -41,6 +43,7 @@ async fn main() {
         let rows = match part {
             Part::Plan => commands::plan(peers).await,
             Part::Comment => service::comment().await,
+            Part::Accounts => accounts::plan().await,
             Part::Throttled => commands::throttled().await,
             Part::Apply => commands::apply(peers).await,
             Part::Large => service::large_repository().await,
