@@ -1,17 +1,20 @@
 //! The stacks that the SAM CLI's `samconfig.toml` or `samconfig.yaml` describes.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::{DEFAULT, Deployment, EnvironmentDefaults, Inputs, Templates};
+use super::names::{slug, stem, words};
+use super::stack::{Notes, Place, Settings, Stack, Value};
+use super::templates::Templates;
 use crate::config::ParameterFile;
 use crate::files::{self, Files};
-use crate::template::{Document, Kind, Node, decode};
+use crate::template::{Document, Kind, Node, Template, decode};
 
-const NAMES: [&str; 3] = ["samconfig.toml", "samconfig.yaml", "samconfig.yml"];
 const TEMPLATES: [&str; 3] = ["template.yaml", "template.yml", "template.json"];
+/// The environment that SAM uses unless it is given another.
+const DEFAULT: &str = "default";
 
 /// `Key=Value` or `ParameterKey=Key,ParameterValue=Value`, each side quoted or free of spaces.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
@@ -20,29 +23,34 @@ static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?:{key})({quoted}|(?:\\ |\S)*)")).expect("the pattern is valid")
 });
 
-pub fn deployments(
-    files: &dyn Files,
-    paths: &[String],
-    templates: &Templates,
-    left_out: &mut Vec<String>,
-) -> Vec<Deployment> {
-    let mut deployments = Vec::new();
-    for path in paths.iter().filter(|path| NAMES.contains(&files::file_name(path))) {
-        let Some(root) = read(files, path) else {
-            left_out.push(format!("{path}: it is not valid TOML or YAML."));
-            continue;
-        };
-        for environment in root.fields().iter().filter(|it| it.value.is_map()) {
-            let (name, node) = (&environment.key, &environment.value);
-            let section = SamEnvironment { name, node };
-            match section.template(files::parent(path), templates) {
-                _ if section.text("stack_name").is_none() => {}
-                Some(template) => deployments.push(section.deployment(template, templates)),
-                None => left_out.push(format!("{path}: `{name}` has no usable template.")),
-            }
+/// Whether a file is a `samconfig.toml`, or a `samconfig-prod.yaml` or the like.
+pub fn is_one(path: &str) -> bool {
+    words(stem(path)).iter().any(|it| it == "samconfig")
+        && [".toml", ".yaml", ".yml"].iter().any(|it| path.ends_with(it))
+}
+
+/// The stacks that one such file describes.
+pub fn stacks(files: &dyn Files, path: &str, templates: &Templates, notes: &mut Notes) -> Vec<Stack> {
+    let Some(root) = read(files, path) else {
+        notes.leave_out(path, "it is not valid TOML or YAML.");
+        return Vec::new();
+    };
+    let all = root.fields().iter().map(|it| SamEnvironment { path, name: &it.key, node: &it.value });
+    let is_deployed = |it: &SamEnvironment| {
+        ["stack_name", "parameter_overrides"].iter().any(|key| it.setting(key).is_some())
+    };
+    let deployed: Vec<_> = all.filter(is_deployed).collect();
+    if deployed.is_empty() {
+        notes.leave_out(path, "it names no stack, and sets no parameter.");
+    }
+    let mut stacks = Vec::new();
+    for environment in deployed {
+        match environment.template(files::parent(path), templates) {
+            Some(template) => stacks.push(environment.stack(template, notes)),
+            None => notes.leave_out(path, format!("`{}` has no usable template.", environment.name)),
         }
     }
-    deployments
+    stacks
 }
 
 fn read(files: &dyn Files, path: &str) -> Option<Node> {
@@ -60,12 +68,16 @@ fn node(value: toml::Value) -> Node {
         toml::Value::Array(items) => {
             Node { line: 1, kind: Kind::List(items.into_iter().map(node).collect()) }
         }
+        toml::Value::Integer(number) => Node::string(number.to_string(), 1),
+        toml::Value::Float(number) => Node::string(number.to_string(), 1),
+        toml::Value::Boolean(boolean) => Node::string(boolean.to_string(), 1),
         other => Node::string(other.as_str().unwrap_or_default(), 1),
     }
 }
 
 /// One of SAM's environments.
 struct SamEnvironment<'a> {
+    path: &'a str,
     name: &'a str,
     node: &'a Node,
 }
@@ -76,7 +88,7 @@ impl SamEnvironment<'_> {
     }
 
     fn text(&self, key: &str) -> Option<String> {
-        self.setting(key)?.text().map(str::to_owned)
+        self.setting(key)?.text().filter(|it| !it.is_empty()).map(str::to_owned)
     }
 
     /// One string, or a list of them.
@@ -85,41 +97,64 @@ impl SamEnvironment<'_> {
         nodes.filter_map(Node::text)
     }
 
+    /// `Key=Value` in one string or in several, or as maps.
     fn pairs(&self, key: &str) -> BTreeMap<String, String> {
         let pairs = self.texts(key).flat_map(|text| PAIR.captures_iter(text));
-        pairs.map(|it| it.extract().1).map(|[key, value]| (unquote(key), unquote(value))).collect()
+        let pairs = pairs.map(|it| it.extract().1).map(|[key, value]| (unquote(key), unquote(value)));
+        let nodes = self.setting(key).into_iter().flat_map(|it| it.items().iter().chain([it]));
+        let fields = nodes.flat_map(Node::fields).map(|it| {
+            let items = it.value.items().iter().chain([&it.value]).filter_map(Node::text);
+            (it.key.clone(), items.collect::<Vec<_>>().join(","))
+        });
+        pairs.chain(fields).collect()
     }
 
-    fn template(&self, folder: &str, templates: &Templates) -> Option<String> {
-        let named = self.text("template_file").or_else(|| self.text("template"));
-        // A path under `.aws-sam` is the built copy of the usual template.
-        let named = named.filter(|path| !path.contains(".aws-sam"));
-        let names = named.as_deref().map_or(TEMPLATES.to_vec(), |name| vec![name]);
-        let mut paths = names.iter().filter_map(|it| files::join(folder, it).ok());
-        paths.find(|it| templates.contains_key(it))
+    fn template<'t>(&self, folder: &str, templates: &'t Templates) -> Option<&'t Arc<Template>> {
+        let built = || self.node.get("build")?.get("parameters");
+        let built = ["template_file", "template"].map(|key| built()?.get(key)?.text().map(str::to_owned));
+        let named = [self.text("template_file"), self.text("template")].into_iter().chain(built);
+        // A path that is not there is that of a built or packaged copy.
+        let names = named.flatten().chain(TEMPLATES.map(str::to_owned));
+        let only = || {
+            let mut beside = templates.stacks().filter(|it| files::parent(it.file()) == folder);
+            beside.next().filter(|_| beside.next().is_none())
+        };
+        let mut paths = names.filter_map(|it| files::join(folder, &it).ok());
+        paths.find_map(|it| templates.get(&it)).or_else(only)
     }
 
-    fn deployment(&self, template: String, templates: &Templates) -> Deployment {
-        let mut parameters = self.pairs("parameter_overrides");
-        // SAM drops these silently.
-        parameters.retain(|name, _| templates[&template].template.parameters().contains_key(name));
+    fn stack(&self, template: &Arc<Template>, notes: &mut Notes) -> Stack {
+        let mut stack = Stack::of(template);
+        for (name, value) in self.pairs("parameter_overrides") {
+            // SAM drops those that are not declared. A secret is not copied, and so stays as deployed.
+            if template.parameters().contains_key(&name) && !stack.is_secret(&name) {
+                stack.parameters.insert(name, Value::Text(value));
+            }
+        }
+        for file in self.texts("parameter_overrides").filter(|it| it.starts_with("file://")) {
+            notes.needed.insert(format!("{}: add `{file}` to `parameter_files`.", self.path));
+        }
         let topics = self.texts("notification_arns").flat_map(str::split_whitespace);
-        let inputs = Inputs {
-            stack: self.text("stack_name"),
-            files: Vec::new(),
-            given: parameters.keys().cloned().collect(),
-            parameters,
-            tags: self.pairs("tags"),
-            notification_arns: topics.map(str::to_owned).collect(),
-        };
-        let place = EnvironmentDefaults {
-            region: self.text("region"),
-            service_role: self.text("role_arn"),
+        let own = words(stem(self.path)).into_iter().filter(|it| it != "samconfig");
+        let own = own.collect::<Vec<_>>().join("-");
+        let name = if self.name == DEFAULT && !own.is_empty() { own } else { slug(self.name) };
+        Stack {
+            environment: Some(name.to_lowercase()).filter(|it| !it.is_empty()),
+            name: self.text("stack_name"),
             bucket: self.text("s3_bucket"),
-        };
-        let name = super::words(self.name).collect::<Vec<_>>().join("-");
-        let name = if name.is_empty() { DEFAULT.to_owned() } else { name };
-        Deployment { template, variant: String::new(), environment: Some((name, place)), inputs }
+            place: Place {
+                region: self.text("region"),
+                profile: self.text("profile"),
+                service_role: self.text("role_arn"),
+                ..Place::default()
+            },
+            settings: Settings {
+                tags: Some(self.pairs("tags")).filter(|it| !it.is_empty()),
+                notification_arns: Some(Vec::from_iter(topics.map(str::to_owned))).filter(|it| !it.is_empty()),
+                ..Settings::default()
+            },
+            ..stack
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod adoption;
 mod fetching;
 mod init;
+mod migrations;
 mod packaging;
 mod urls;
 mod values;

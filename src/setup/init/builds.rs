@@ -1,0 +1,201 @@
+//! The builds that a draft relies on, with the script and the workflow that run them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use super::names::{self, stem};
+use super::stack::{Generated, Source};
+use crate::files::{self, Files};
+use crate::template::Template;
+
+pub const SCRIPT: &str = "stackgate-build.sh";
+pub const WORKFLOW: &str = ".github/workflows/stackgate-build.yml";
+const SCEPTRE_FOLDER: &str = ".sceptre-build";
+
+/// One entry of `builds:`.
+#[derive(Default)]
+pub struct Build {
+    /// What its name is made from.
+    key: String,
+    pub sources: BTreeSet<String>,
+    commands: BTreeSet<String>,
+}
+
+/// The builds of a draft, by the folder that each makes.
+#[derive(Default)]
+pub struct Builds {
+    all: BTreeMap<String, Build>,
+    /// The commands that install the tools.
+    installs: BTreeSet<String>,
+    /// The templates that are already rendered, by path.
+    rendered: BTreeMap<String, String>,
+    /// The templates that do not exist until the script has run.
+    pub awaited: BTreeSet<String>,
+}
+
+impl Builds {
+    /// Adds the build that a template needs, if any, and returns the path that a component names.
+    pub fn add(&mut self, files: &dyn Files, source: &Source, template: Option<&Template>) -> Option<String> {
+        match source {
+            Source::File(path) => Some(path.clone()),
+            Source::Sam(path) => Some(self.add_sam(files, path, template)),
+            Source::Generated(it) => Some(self.add_sceptre(files, it)),
+            Source::S3(_) | Source::Unknown(_) => None,
+        }
+    }
+
+    fn add_sam(&mut self, files: &dyn Files, path: &str, template: Option<&Template>) -> String {
+        let folder = files::parent(path);
+        let own = if stem(path) == "template" { String::new() } else { format!("-{}", stem(path)) };
+        let output = format!(".aws-sam/build{own}");
+        let build = self.all.entry(files::child(folder, &output)).or_default();
+        build.key = names::key_of(path);
+        build.sources.insert(files::child(folder, "**"));
+        let mut outside = Vec::new();
+        template.inspect(|it| it.root().walk(&mut |node| outside.extend(node.text().filter(|it| it.starts_with("../")))));
+        for other in outside.into_iter().filter_map(|it| files::join(folder, it).ok()) {
+            match files.stat(&other) {
+                Ok(files::Stat::Folder) => _ = build.sources.insert(files::child(&other, "**")),
+                Ok(files::Stat::File { .. }) => _ = build.sources.insert(other),
+                Err(_) => {}
+            }
+        }
+        let (name, to) = (quoted(files::file_name(path)), quoted(&output));
+        build.commands.insert(within(folder, &format!("sam build --template-file {name} --build-dir {to}")));
+        self.installs.insert("pipx install aws-sam-cli".to_owned());
+        let built = files::child(folder, &format!("{output}/template.yaml"));
+        self.awaited.extend(files.stat(&built).is_err().then(|| built.clone()));
+        built
+    }
+
+    fn add_sceptre(&mut self, files: &dyn Files, it: &Generated) -> String {
+        let folder = files::child(&it.project, SCEPTRE_FOLDER);
+        let path = files::child(&folder, &it.file);
+        let build = self.all.entry(folder).or_default();
+        build.key = files::child(&it.project, "sceptre#");
+        let own = ["config/", "templates/"].map(|inner| files::child(&it.project, inner));
+        build.sources.extend(own.iter().map(|folder| format!("{folder}**")));
+        let is_outside = |path: &&String| !own.iter().any(|folder| path.starts_with(folder));
+        build.sources.extend(it.sources.iter().filter(is_outside).cloned());
+        let project = if it.project.is_empty() { "." } else { &it.project };
+        let arguments = [project, &it.config, &path].into_iter().chain(it.options.iter().map(String::as_str));
+        build.commands.insert(format!("render {}", arguments.map(quoted).join(" ")));
+        self.installs.insert(install_sceptre(files, &it.project));
+        match &it.text {
+            Some(text) => _ = self.rendered.insert(path.clone(), text.clone()),
+            None => self.awaited.extend(files.stat(&path).is_err().then(|| path.clone())),
+        }
+        path
+    }
+
+    /// Each build's name, folder and entry.
+    pub fn named(&self) -> Vec<(String, &str, &Build)> {
+        let names = names::components(self.all.values().map(|it| &*it.key));
+        self.all.iter().map(|(path, it)| (names[&it.key].clone(), &**path, it)).collect()
+    }
+
+    /// The files to write, by path: the script, the workflow, and the templates that are rendered.
+    pub fn files(&self) -> Vec<(String, String)> {
+        if self.all.is_empty() {
+            return Vec::new();
+        }
+        let mut all = vec![(SCRIPT.to_owned(), self.script()), (WORKFLOW.to_owned(), self.workflow())];
+        let rendering = self.all.keys().filter(|it| it.ends_with(SCEPTRE_FOLDER));
+        all.extend(rendering.map(|it| (format!("{it}/.gitignore"), "*\n".to_owned())));
+        all.extend(self.rendered.clone());
+        all
+    }
+
+    fn script(&self) -> String {
+        let mut text = SCRIPT_START.to_owned();
+        if self.all.keys().any(|it| it.ends_with(SCEPTRE_FOLDER)) {
+            text += RENDER;
+        }
+        for (path, build) in &self.all {
+            let folder = quoted(&format!("./{path}"));
+            text += &format!("\n{}\n", build.commands.iter().join("\n"));
+            text += &format!("echo '*' >{folder}/.gitignore\n");
+        }
+        text
+    }
+
+    fn workflow(&self) -> String {
+        let mut text = WORKFLOW_START.to_owned();
+        for command in self.installs.iter().chain([&format!("sh {SCRIPT}")]) {
+            text += &format!("      - run: {}\n", serde_json::Value::from(&**command));
+        }
+        for (name, path, _) in self.named() {
+            let path = serde_json::Value::from(path);
+            text += &format!(
+                "      - uses: actions/upload-artifact@v7\n        with:\n          name: {name}\n          \
+                 path: {path}\n          include-hidden-files: true\n          \
+                 if-no-files-found: error\n          overwrite: true\n"
+            );
+        }
+        text
+    }
+}
+
+const SCRIPT_START: &str = r#"#!/bin/sh
+# Makes the folders that `builds:` in stackgate.yml lists. It needs no AWS credentials.
+set -eu
+cd "$(dirname "$0")"
+"#;
+
+const RENDER: &str = r#"
+# render PROJECT CONFIG OUTPUT [OPTION...] writes the template of one of Sceptre's stacks.
+render() {
+  project=$1 config=$2 output=$3
+  shift 3
+  mkdir -p "$(dirname "$output")"
+  (cd "$project" && sceptre "$@" --no-colour --ignore-dependencies dump template --no-placeholders "$config") >"$output"
+}
+"#;
+
+const WORKFLOW_START: &str = "\
+# Uploads the folders that `builds:` in stackgate.yml lists. Give it no credentials: it runs the code
+# of pull requests that nobody has approved yet.
+name: stackgate build
+
+on: push
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+";
+
+/// The command that installs Sceptre with the project's own plugins, where it lists them.
+fn install_sceptre(files: &dyn Files, project: &str) -> String {
+    let listing = |name: &str| {
+        let mut paths = [files::child(project, name), name.to_owned()].into_iter();
+        paths.find(|it| files.read_up_to(it, 1 << 20).is_ok_and(|it| String::from_utf8_lossy(&it).contains("sceptre")))
+    };
+    match (listing("requirements.txt"), listing("Pipfile")) {
+        (Some(path), _) => format!("pip install --requirement {}", quoted(&path)),
+        (None, Some(path)) => {
+            format!("pip install pipenv && {}", within(files::parent(&path), "pipenv install --system --dev"))
+        }
+        (None, None) => "pip install sceptre".to_owned(),
+    }
+}
+
+fn within(folder: &str, command: &str) -> String {
+    match folder {
+        "" => command.to_owned(),
+        _ => format!("(cd {} && {command})", quoted(&format!("./{folder}"))),
+    }
+}
+
+/// One word for a shell.
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

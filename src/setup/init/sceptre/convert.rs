@@ -1,0 +1,220 @@
+//! One stack's config, turned into a stack of the draft.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use minijinja::Value as Yaml;
+
+use super::config::{Config, describe, empty, render};
+use super::resolvers::{Resolvers, is_no_value, text};
+use super::yaml::{each_tag, items, pairs};
+use super::{Project, Variables};
+use crate::config::account_of;
+use crate::files;
+use crate::model::S3Object;
+use crate::setup::init::stack::{Generated, Notes, Place, Source, Stack, Value};
+use crate::template::Template;
+
+/// The settings that a config cannot have, each with what to do instead.
+const NO_EQUIVALENT: [(&str, &str); 4] = [
+    ("protect", "Give its environment more `approvals`, or the stack a `stack_policy`."),
+    ("on_failure", "A stack that fails is rolled back."),
+    ("disable_rollback", "A stack that fails is rolled back."),
+    ("stack_timeout", "A stack has no time limit."),
+];
+
+/// A stack's rendered config, with what is needed to make sense of it.
+pub struct Conversion<'a> {
+    pub project: &'a Project<'a>,
+    /// The config file, from the `config` folder.
+    pub path: &'a str,
+    /// The same from the repository's root.
+    pub file: &'a str,
+    pub config: &'a Config,
+    /// The name of the set of variables, if it has one.
+    pub set: &'a str,
+    pub variables: &'a Variables,
+    pub id: &'a dyn Fn(&str) -> String,
+    /// Collects the values of `NoEcho` parameters, so that they can be kept out of the build.
+    pub secrets: &'a RefCell<Vec<String>>,
+}
+
+impl Conversion<'_> {
+    /// Returns `None` for a stack that Sceptre does not launch.
+    pub fn stack(&self, notes: &mut Notes) -> Option<Stack> {
+        let config = self.config;
+        if let Some(key) = ["ignore", "obsolete"].into_iter().find(|it| config.get(it).is_some()) {
+            notes.leave_out(self.file, format!("it is marked `{key}`, so Sceptre does not launch it."));
+            return None;
+        }
+        let (source, template) = self.template(notes)?;
+        let role = self.setting(&["sceptre_role", "iam_role"], notes);
+        let name = match config.get("stack_name") {
+            Some(_) => self.setting(&["stack_name"], notes),
+            None => self.setting(&["project_code"], notes).map(|code| {
+                format!("{code}-{}", self.path.trim_end_matches(".yaml").replace('/', "-"))
+            }),
+        };
+        let dependencies = config.get("dependencies").map(items).unwrap_or_default();
+        let mut stack = Stack {
+            id: (self.id)(self.path),
+            place: Place {
+                region: self.setting(&["region"], notes),
+                // A profile would be used in place of the role, and not to assume it.
+                profile: self.setting(&["profile"], notes).filter(|_| role.is_none()),
+                service_role: self.setting(&["cloudformation_service_role", "role_arn"], notes),
+                account: role.as_deref().and_then(account_of).map(str::to_owned),
+                role,
+            },
+            bucket: self.setting(&["template_bucket_name"], notes).or_else(|| self.argument("artifact_bucket_name")),
+            depends_on: dependencies.iter().filter_map(text).map(|it| (self.id)(&it)).collect(),
+            source,
+            template,
+            name,
+            ..Stack::default()
+        };
+        if stack.name.is_none() {
+            notes.needed.insert(format!("{}: the stack's name, which is only guessed.", self.file));
+        }
+        self.add_parameters(&mut stack, notes);
+        stack.settings.tags = self.literal("stack_tags", notes).and_then(|tags| {
+            let tags = pairs(&tags).into_iter().map(|(key, it)| Some((key, text(&it)?)));
+            tags.collect::<Option<BTreeMap<_, _>>>()
+        });
+        stack.settings.notification_arns =
+            self.literal("notifications", notes).and_then(|it| items(&it).iter().map(text).collect());
+        for (key, advice) in NO_EQUIVALENT.iter().filter(|(key, _)| config.get(key).is_some()) {
+            notes.no_equivalent.insert(format!("{}: `{key}`. {advice}", config.at(key)));
+        }
+        for (event, hooks) in config.get("hooks").map(pairs).unwrap_or_default() {
+            each_tag(&hooks, &mut |hook| {
+                notes.no_equivalent.insert(format!("{}: the `{event}` hook `!{}` is not run.", hook.at, hook.name));
+            });
+        }
+        Some(stack)
+    }
+
+    fn resolvers(&self) -> Resolvers<'_> {
+        let Project { files, folder, .. } = self.project;
+        Resolvers { files: &***files, project: folder, config: self.config, id: self.id }
+    }
+
+    /// A setting with its resolvers worked out. Those that need AWS are noted.
+    fn literal(&self, key: &str, notes: &mut Notes) -> Option<Yaml> {
+        let value = self.config.get(key).filter(|it| !is_no_value(it))?;
+        let literal = self.resolvers().literal(value, &mut BTreeSet::new());
+        if literal.is_none() {
+            each_tag(value, &mut |tag| {
+                notes.no_equivalent.insert(format!("{}: `!{}` in `{key}`, which is left as it is deployed.", tag.at, tag.name));
+            });
+        }
+        literal
+    }
+
+    /// The text of the first of these settings that is there.
+    fn setting(&self, keys: &[&str], notes: &mut Notes) -> Option<String> {
+        text(&self.literal(keys.iter().find(|it| self.config.get(it).is_some())?, notes)?)
+    }
+
+    /// One argument of the template's handler.
+    fn argument(&self, key: &str) -> Option<String> {
+        let value = self.config.get("template")?.get_attr(key).ok()?;
+        text(&self.resolvers().literal(&value, &mut BTreeSet::new())?)
+    }
+
+    fn add_parameters(&self, stack: &mut Stack, notes: &mut Notes) {
+        let given = self.config.get("parameters");
+        if given.is_some_and(|it| pairs(it).is_empty()) {
+            notes.needed.insert(format!("{}: the parameters, which are not a map.", self.config.at("parameters")));
+        }
+        for (name, written) in given.map(pairs).unwrap_or_default() {
+            if written.is_none() || is_no_value(&written) {
+                continue;
+            }
+            if stack.template.as_ref().is_some_and(|it| !it.parameters().contains_key(&name)) {
+                notes.leave_out(self.file, format!("the parameter `{name}`, which its template does not declare."));
+                continue;
+            }
+            let value = match self.resolvers().parameter(&written) {
+                // A secret is not copied, and `{ssm:}` reads no `SecureString`.
+                Some(Value::Text(text)) if stack.is_secret(&name) => {
+                    self.secrets.borrow_mut().push(text);
+                    continue;
+                }
+                Some(Value::Ssm(_)) if stack.is_secret(&name) => None,
+                value => value,
+            };
+            if value.is_none() {
+                each_tag(&written, &mut |tag| {
+                    notes.no_equivalent.insert(format!("{}: `!{}`, so `{name}` keeps its deployed value.", tag.at, tag.name));
+                });
+            }
+            stack.parameters.insert(name, value.unwrap_or(Value::Previous));
+        }
+    }
+
+    fn template(&self, notes: &mut Notes) -> Option<(Source, Option<Arc<Template>>)> {
+        let Project { folder, templates, .. } = self.project;
+        if self.config.get("template").or(self.config.get("template_path")).is_none() {
+            notes.leave_out(self.file, "it names no template.");
+            return None;
+        }
+        let handler = self.argument("type").unwrap_or_else(|| "file".to_owned());
+        let written = self.argument("path").or_else(|| self.argument("url"));
+        let written = written.or_else(|| text(self.config.get("template_path")?));
+        let Some(written) = written.filter(|_| ["file", "sam", "s3", "http"].contains(&&*handler)) else {
+            notes.no_equivalent.insert(format!("{}: this use of the `{handler}` template handler.", self.config.at("template")));
+            return Some((Source::Unknown(format!("it comes from Sceptre's `{handler}` handler")), None));
+        };
+        let is_code = [".j2", ".py"].iter().any(|it| written.ends_with(it));
+        // Sceptre 1 and the SAM handler take the path from the project's folder.
+        let paths = [files::child(folder, "templates"), (*folder).to_owned()].map(|it| files::join(&it, &written));
+        let path = paths.into_iter().flatten().find(|it| self.project.files.stat(it).is_ok());
+        let local = path.as_ref().and_then(|it| templates.get(it)).cloned();
+        Some(match (&*handler, path) {
+            ("s3", _) if !is_code => (Source::S3(format!("s3://{written}")), None),
+            ("http", _) if !is_code && S3Object::parse(&written).is_ok() => (Source::S3(written), None),
+            ("s3" | "http", _) => self.generated(None, notes),
+            (_, None) => (Source::Unknown(format!("`{written}` is not in this repository")), None),
+            ("sam", Some(_)) if is_code => {
+                notes.no_equivalent.insert(format!("{}: a SAM template that is Jinja too.", self.config.at("template")));
+                (Source::Unknown(format!("`{written}` has to be rendered, and then built by SAM")), None)
+            }
+            ("sam", Some(path)) => (Source::Sam(path), local),
+            (_, Some(path)) if is_code => self.generated(Some(&path), notes),
+            (_, Some(path)) => (Source::File(path), local),
+        })
+    }
+
+    /// A template that a build has Sceptre make. One in Jinja is rendered here too, if it can be.
+    fn generated(&self, path: Option<&str>, notes: &mut Notes) -> (Source, Option<Arc<Template>>) {
+        let mut sources: BTreeSet<_> = self.variables.files.iter().cloned().chain(path.map(str::to_owned)).collect();
+        let written = self.config.get("sceptre_user_data").cloned().unwrap_or_else(empty);
+        let data = self.resolvers().literal(&written, &mut sources);
+        if data.is_none() {
+            let resolvers = self.resolvers();
+            each_tag(&written, &mut |tag| {
+                if !tag.name.starts_with("file") || resolvers.parameter(&tag.argument).is_none() {
+                    notes.no_equivalent.insert(format!(
+                        "{}: `!{}` in `sceptre_user_data`. A build has no credentials, so make it a parameter.",
+                        tag.at, tag.name
+                    ));
+                }
+            });
+        }
+        let file = files::child(self.set, self.path);
+        let rendered = path.filter(|it| it.ends_with(".j2")).zip(data).and_then(|(path, data)| {
+            let context = Yaml::from_pairs([("sceptre_user_data", data)]);
+            let text = render(self.project.files, path, context, self.config);
+            let text = text.map_err(|error| notes.needed.insert(format!("{} The build will render it.", describe(path, &error)))).ok()?;
+            // Sceptre starts each template so, and ends what it prints with a new line.
+            let text = format!("{}{text}\n", if text.starts_with("---") { "" } else { "---\n" });
+            Some((Template::parse(path, text.as_bytes()).ok()?, text))
+        });
+        let (template, text) = rendered.unzip();
+        let project = self.project.folder.to_owned();
+        let generated = Generated { project, file, options: Vec::new(), config: self.path.to_owned(), sources, text };
+        (Source::Generated(generated), template.map(Arc::new))
+    }
+}

@@ -1,0 +1,147 @@
+//! The stacks of a Sceptre project. Its config is rendered, and none of its code is run.
+
+mod config;
+mod convert;
+mod resolvers;
+mod variables;
+mod yaml;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+pub use variables::Variables;
+
+use super::layout::{self, Entry, is_usual};
+use super::names::{key_of, words};
+use super::stack::{Notes, Source, Stack};
+use super::templates::Templates;
+use crate::files::{self, Files};
+use config::Reader;
+use convert::Conversion;
+
+/// The folders that hold a Sceptre project: each has a `config` folder with a `project_code` in it.
+pub fn projects(files: &dyn Files, paths: &[String]) -> BTreeSet<String> {
+    let project = |path: &String| {
+        let depth = path.split('/').position(|it| it == "config")?;
+        let is_one = files::file_name(path) == "config.yaml"
+            && config::read(files, path).ok()?.lines().any(|it| it.starts_with("project_code"));
+        is_one.then(|| path.split('/').take(depth).join("/"))
+    };
+    paths.iter().filter_map(project).collect()
+}
+
+/// One Sceptre project in a repository.
+pub struct Project<'a> {
+    pub files: &'a Arc<dyn Files>,
+    pub folder: &'a str,
+    pub templates: &'a Templates,
+}
+
+impl Project<'_> {
+    /// Reads its stacks. The files that they come from are taken out of `paths`.
+    pub fn stacks(&self, paths: &mut Vec<String>, given: &Variables, notes: &mut Notes) -> Result<Vec<Stack>, String> {
+        let folder = files::child(self.folder, "config");
+        let inside = format!("{folder}/");
+        let own = paths.extract_if(.., |it| it.starts_with(&inside)).collect_vec();
+        let sets = given.sets(&**self.files, &own, paths);
+        paths.retain(|path| sets.iter().all(|(_, it)| !it.files.contains(path)));
+        for path in own.iter().filter(|it| it.ends_with(".yml")) {
+            notes.leave_out(path, "Sceptre reads only `.yaml` files.");
+        }
+        let is_stack = |it: &&str| it.ends_with(".yaml") && !files::file_name(it).starts_with("config.");
+        let configs = own.iter().filter_map(|it| it.strip_prefix(&inside)).filter(is_stack).collect_vec();
+        let names = sets.iter().map(|(name, _)| &**name).filter(|it| !it.is_empty()).collect_vec();
+
+        let (mut read, secrets) = (Vec::new(), RefCell::default());
+        for (name, variables) in &sets {
+            let mut reader = Reader::new(self.files, &folder, variables.load(&**self.files)?);
+            let id = |path: &str| {
+                let (path, sets) = (files::join("", path).unwrap_or_default(), &names);
+                let of = sets_of(&path, sets);
+                let set = if of.contains(&&**name) { name } else { of[0] };
+                format!("{inside}{path}@{set}")
+            };
+            for path in configs.iter().filter(|path| sets_of(path, &names).contains(&&**name)) {
+                let file = format!("{inside}{path}");
+                match reader.stack(path, notes) {
+                    Ok(config) => {
+                        let conversion = Conversion { project: self, path, file: &file, config: &config, set: name, variables, id: &id, secrets: &secrets };
+                        read.extend(conversion.stack(notes).map(|it| (*path, &**name, it)));
+                        let used = variables.files.iter().filter(|it| !given.files.contains(it));
+                        notes.assumed.extend(used.map(|it| format!("{it}: Sceptre is given it as a `--var-file`.")));
+                    }
+                    Err(why) if why.starts_with(&file) => _ = notes.left_out.insert(why),
+                    Err(why) => notes.leave_out(&file, why),
+                }
+            }
+        }
+        for (_, set, stack) in &mut read {
+            if let Source::Generated(generated) = &mut stack.source
+                && let Some((_, variables)) = sets.iter().find(|(name, _)| name == set)
+            {
+                generated.options = variables.options(self.folder, &secrets.borrow());
+            }
+        }
+        Ok(self.place(read, &names))
+    }
+
+    /// Gives each stack its environment, from its set of variables and from its stack group.
+    fn place(&self, read: Vec<(&str, &str, Stack)>, sets: &[&str]) -> Vec<Stack> {
+        let entries = read.iter().map(|(path, ..)| Entry { path, folders_only: true, ..Entry::default() });
+        let positions = layout::positions(&entries.collect_vec());
+        let sets_name_groups = read.iter().any(|(path, ..)| named_set(path, sets).is_some());
+        let mut stacks = Vec::new();
+        for ((path, set, stack), position) in read.into_iter().zip(positions) {
+            let mut parts = path.split('/').map(str::to_owned).collect_vec();
+            let environment = if sets_name_groups && !set.is_empty() {
+                let (own, last) = (words(set), parts.len() - 1);
+                for group in &mut parts[..last] {
+                    *group = words(group).iter().filter(|it| !own.contains(it)).join("-");
+                }
+                set.to_owned()
+            } else {
+                position.depth.into_iter().for_each(|depth| parts[depth].clear());
+                let set = Some(set).filter(|_| sets.len() > 1);
+                set.into_iter().chain(position.environment.as_deref()).join("-")
+            };
+            parts.retain(|it| !it.is_empty() && layout::region_in(it).as_ref() != Some(it));
+            let key = key_of(&files::child(self.folder, &parts.join("/")));
+            stacks.push(Stack { key, environment: Some(environment).filter(|it| !it.is_empty()), ..stack });
+        }
+        // A group beside the environments, such as `shared`, is deployed apart from each of them.
+        let groups: BTreeMap<_, _> = stacks.iter().map(|it| (it.id.clone(), self.top_group(&it.id))).collect();
+        if stacks.iter().any(|it| it.environment.is_some()) {
+            for stack in stacks.iter_mut().filter(|it| it.environment.is_none()) {
+                stack.environment = Some(groups[&stack.id].clone());
+            }
+        }
+        stacks
+    }
+
+    /// The outermost group of the stack with this id.
+    fn top_group(&self, id: &str) -> String {
+        let path = id.strip_prefix(&files::child(self.folder, "config/")).unwrap_or(id);
+        path.split_once('/').map_or("default", |(group, _)| group).to_owned()
+    }
+}
+
+/// The set of variables that one of a stack's groups is named after.
+fn named_set<'a>(path: &str, sets: &[&'a str]) -> Option<&'a str> {
+    let own = words(files::parent(path));
+    let named = sets.iter().filter(|set| words(set).iter().all(|it| own.contains(it)));
+    named.max_by_key(|it| it.len()).copied()
+}
+
+/// The sets of variables that a stack is deployed with, of which there is at least one.
+fn sets_of<'a>(path: &str, sets: &[&'a str]) -> Vec<&'a str> {
+    // One environment's variables are never those of a group that is named for another.
+    let is_elsewhere = words(files::parent(path)).iter().any(|it| is_usual(it))
+        && sets.iter().any(|set| words(set).iter().any(|it| is_usual(it)));
+    match named_set(path, sets) {
+        Some(set) => vec![set],
+        None if sets.is_empty() || is_elsewhere => vec![""],
+        None => sets.to_vec(),
+    }
+}

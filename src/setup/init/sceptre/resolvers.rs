@@ -1,0 +1,142 @@
+//! Sceptre's resolvers, as the values of a config.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use minijinja::Value as Yaml;
+use minijinja::value::ValueKind;
+
+use super::config::{Config, UNSET, read};
+use super::yaml::{Tag, Written, items, pairs, tag};
+use crate::files::{self, Files};
+use crate::setup::init::stack::Value;
+use crate::template::Document;
+
+/// `!stack_attr` can refer to itself.
+const MAX_DEPTH: usize = 16;
+
+/// Resolves the values of one stack.
+pub struct Resolvers<'a> {
+    pub files: &'a dyn Files,
+    /// The project's folder, from which Sceptre reads a relative path.
+    pub project: &'a str,
+    pub config: &'a Config,
+    /// The [`id`](crate::setup::init::stack::Stack::id) of the stack with a config file.
+    pub id: &'a dyn Fn(&str) -> String,
+}
+
+impl Resolvers<'_> {
+    /// A parameter's value, or `None` where the config cannot say the same.
+    pub fn parameter(&self, value: &Yaml) -> Option<Value> {
+        if let Some(source) = tag(value).and_then(|it| self.source(it)) {
+            return Some(source);
+        }
+        let value = if value.kind() == ValueKind::Seq { value.clone() } else { self.literal(value, &mut BTreeSet::new())? };
+        match value.kind() {
+            ValueKind::Seq => self.list(&value),
+            ValueKind::Bool => Some(Value::Text(value.is_true().to_string())),
+            _ => text(&value).map(Value::Text),
+        }
+    }
+
+    fn list(&self, list: &Yaml) -> Option<Value> {
+        let given = items(list).into_iter().filter(|it| !is_no_value(it));
+        let values: Vec<_> = given.map(|it| self.parameter(&it)).collect::<Option<_>>()?;
+        let flat = |value| if let Value::List(inner) = value { inner } else { vec![value] };
+        let values = values.into_iter().flat_map(flat).collect_vec();
+        let texts = values.iter().map(|it| if let Value::Text(text) = it { Some(&**text) } else { None });
+        Some(match texts.collect::<Option<Vec<_>>>() {
+            Some(texts) => Value::Text(texts.join(",")),
+            None => Value::List(values),
+        })
+    }
+
+    /// The value of a resolver that the config has a source for.
+    fn source(&self, tag: &Tag) -> Option<Value> {
+        if let ("join", [separator, list]) = (&*tag.name, &items(&tag.argument)[..]) {
+            return self.list(list).filter(|_| separator.as_str() == Some(",") && list.kind() == ValueKind::Seq);
+        }
+        let argument = text(&self.literal(&tag.argument, &mut BTreeSet::new())?)?;
+        let output = argument.trim().split_once("::").map(|(stack, it)| (stack, it.to_owned()));
+        match (&*tag.name, output) {
+            ("stack_output", Some((path, output))) => Some(Value::Output { id: (self.id)(path), output }),
+            // What follows a space is another profile, region or role.
+            ("stack_output_external", Some((stack, output))) if !output.contains(' ') => {
+                Some(Value::StackOutput { stack: stack.to_owned(), output })
+            }
+            ("ssm", _) => Some(Value::Ssm(argument)),
+            ("file" | "file_contents", _) if !is_parsed(tag, &argument) => {
+                self.path(&argument).map(Value::File)
+            }
+            _ => None,
+        }
+    }
+
+    fn path(&self, written: &str) -> Option<String> {
+        files::join(self.project, written).ok().filter(|it| self.files.stat(it).is_ok())
+    }
+
+    /// A value with its resolvers worked out, if none of them needs more than the repository. The
+    /// files that they read are added to `read_files`.
+    pub fn literal(&self, value: &Yaml, read_files: &mut BTreeSet<String>) -> Option<Yaml> {
+        self.resolve(value, read_files, 0)
+    }
+
+    fn resolve(&self, value: &Yaml, seen: &mut BTreeSet<String>, depth: usize) -> Option<Yaml> {
+        let Some(tag) = tag(value) else {
+            let mut inner = |it: &Yaml| self.resolve(it, seen, depth);
+            return match value.kind() {
+                ValueKind::Seq => items(value).iter().filter(|it| !is_no_value(it)).map(inner).collect(),
+                ValueKind::Map => {
+                    let given = pairs(value).into_iter().filter(|(_, it)| !is_no_value(it));
+                    let given = given.map(|(key, it)| Some((key, inner(&it)?)));
+                    given.collect::<Option<Vec<_>>>().map(Yaml::from_pairs)
+                }
+                _ => Some(value.clone()).filter(|it| !it.to_string().contains(UNSET)),
+            };
+        };
+        let argument = self.resolve(&tag.argument, seen, depth)?;
+        match (&*tag.name, &items(&argument)[..]) {
+            ("join", [separator, list]) => Some(items(list).iter().join(separator.as_str()?).into()),
+            ("split", [separator, text]) => Some(text.as_str()?.split(separator.as_str()?).collect()),
+            ("select", [key, from]) => from.get_item(key).ok().filter(|it| !it.is_undefined()),
+            ("sub", [pattern, values]) => {
+                let fill = |text: String, (name, it): (String, Yaml)| text.replace(&format!("{{{name}}}"), &it.to_string());
+                let filled = pairs(values).into_iter().fold(pattern.as_str()?.to_owned(), fill);
+                // Python's other uses of braces are not followed.
+                (!filled.contains(['{', '}'])).then(|| filled.into())
+            }
+            ("stack_attr", _) if depth < MAX_DEPTH => {
+                let step = |it: Yaml, key: &str| it.get_item(&key.parse::<usize>().map_or(key.into(), Yaml::from)).ok();
+                let found = argument.as_str()?.split('.').try_fold(self.config.to_value(), step)?;
+                self.resolve(&found, seen, depth + 1).filter(|it| !it.is_undefined())
+            }
+            ("file" | "file_contents", _) => {
+                let path = self.path(argument.as_str()?)?;
+                let text = read(self.files, &path).ok()?;
+                seen.insert(path.clone());
+                if !is_parsed(tag, &path) {
+                    return Some(text.into());
+                }
+                let root = Document::parse(&path, text.as_bytes()).ok()?.root;
+                Some(Written { path: &path, text: &text }.value(&root))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether a resolver gives a file's data, and not its text.
+fn is_parsed(tag: &Tag, path: &str) -> bool {
+    tag.name == "file" && [".json", ".yaml", ".yml"].iter().any(|it| path.ends_with(it))
+}
+
+pub fn is_no_value(value: &Yaml) -> bool {
+    tag(value).is_some_and(|it| it.name == "no_value")
+}
+
+/// A scalar as Python prints it, unless a variable in it was not given.
+pub fn text(value: &Yaml) -> Option<String> {
+    let is_scalar = matches!(value.kind(), ValueKind::String | ValueKind::Number | ValueKind::Bool);
+    Some(value.to_string()).filter(|it| is_scalar && !it.contains(UNSET))
+}

@@ -1,0 +1,130 @@
+//! The templates of a repository, and which of them are stacks of their own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::layout::is_usual;
+use super::names::key_of;
+use super::nested;
+use super::stack::{Notes, Source, Stack};
+use crate::files::{self, Files};
+use crate::package::{self, TemplateCache};
+use crate::template::{MAX_BYTES, Template};
+
+const FIXTURES: [&str; 6] = ["test", "tests", "__tests__", "fixtures", "__fixtures__", "testdata"];
+
+/// The templates that could be read, by path.
+#[derive(Default)]
+pub struct Templates {
+    parsed: BTreeMap<String, Arc<Template>>,
+    /// The template that each nested or included one is part of.
+    parents: BTreeMap<String, String>,
+}
+
+impl Templates {
+    pub fn load(files: &dyn Files, paths: &[String], notes: &mut Notes) -> Self {
+        let (mut all, cache) = (Self::default(), TemplateCache::default());
+        let mut parents = BTreeMap::new();
+        for path in paths {
+            if files.stat(&files::child(files::parent(path), "cdk.out")).is_ok()
+                && path.ends_with(".template.json")
+            {
+                notes.leave_out(path, "it is part of a CDK cloud assembly, which needs its assets.");
+                continue;
+            }
+            let Ok(bytes) = files.read_up_to(path, MAX_BYTES as u64) else { continue };
+            match Template::parse(path, &bytes) {
+                Ok(template) => _ = all.parsed.insert(path.clone(), Arc::new(template)),
+                Err(problem) => _ = notes.left_out.insert(problem.to_string()),
+            }
+            let parts = package::load(files, path, &cache).map_or_else(|it| it.files, |it| it.files);
+            parents.extend(parts.into_iter().filter(|it| it != path).map(|it| (it, path.clone())));
+        }
+        for template in all.all() {
+            let children = nested::children(template, &all);
+            parents.extend(children.into_iter().map(|it| (it, template.file().to_owned())));
+        }
+        Self { parents, ..all }
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Arc<Template>> {
+        self.parsed.get(path)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Template>> {
+        self.parsed.values()
+    }
+
+    /// Whether a template is part of no other.
+    pub fn is_stack(&self, path: &str) -> bool {
+        !self.parents.contains_key(path)
+    }
+
+    pub fn stacks(&self) -> impl Iterator<Item = &Arc<Template>> {
+        self.all().filter(|it| self.is_stack(it.file()))
+    }
+
+    /// The templates that none of `stacks` is made from. Those that are nested are noted.
+    pub fn unused(&self, stacks: &[Stack], notes: &mut Notes) -> Vec<&Arc<Template>> {
+        let used: BTreeSet<_> = stacks.iter().filter_map(Stack::path).collect();
+        let mut unused = self.all().filter(|it| !used.contains(it.file())).collect_vec();
+        unused.retain(|it| match self.parents.get(it.file()) {
+            Some(parent) => {
+                notes.leave_out(it.file(), format!("it is no stack of its own, but part of `{parent}`."));
+                false
+            }
+            None => true,
+        });
+        unused
+    }
+}
+
+/// A stack for each template that no other file speaks of. It is in an environment only if it lies
+/// in that environment's folder.
+pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes) -> Vec<Stack> {
+    let known: BTreeSet<_> = others.iter().filter_map(|it| it.environment.clone()).collect();
+    let folders = |template: &Template| {
+        let parts = files::parent(template.file()).split('/').map(str::to_owned).collect_vec();
+        (0..parts.len()).map(|at| (parts[..at].join("/"), parts[at].clone())).collect_vec()
+    };
+    // The folders in which two or more environments sit side by side.
+    let usual = lone.iter().flat_map(|it| folders(it)).filter(|(_, name)| is_usual(name)).unique();
+    let parents: BTreeSet<_> = usual.map(|(above, _)| above).duplicates().collect();
+    let copies = lone.iter().map(|it| files::file_name(it.file())).counts();
+    let is_fixture = |template: &Template| folders(template).iter().any(|(_, it)| FIXTURES.contains(&&**it));
+    let has_real = !others.is_empty() || lone.iter().any(|it| !is_fixture(it));
+
+    let mut stacks = Vec::new();
+    for template in lone {
+        let path = template.file();
+        let is_copy = copies[files::file_name(path)] > 1;
+        let environment = folders(template).into_iter().find_map(|(above, name)| {
+            let is_sibling = parents.contains(&above) && (is_usual(&name) || is_copy);
+            (is_sibling || (known.contains(&name) && !FIXTURES.contains(&&*name))).then_some(name)
+        });
+        if environment.is_none() && has_real && is_fixture(template) {
+            notes.leave_out(path, "it lies among tests, and no other file says that it is deployed.");
+            continue;
+        }
+        let key = key_of(&path.split('/').filter(|it| Some(*it) != environment.as_deref()).join("/"));
+        stacks.push(Stack { key, environment, ..Stack::of(template) });
+    }
+    stacks
+}
+
+/// Notes the Jinja templates that no stack is rendered from.
+pub fn note_generators(files: &dyn Files, paths: &[String], stacks: &[Stack], notes: &mut Notes) {
+    let is_used = |path: &String| {
+        stacks.iter().any(|it| matches!(&it.source, Source::Generated(it) if it.sources.contains(path)))
+    };
+    let is_jinja = |path: &&String| [".j2", ".jinja", ".jinja2"].iter().any(|it| path.ends_with(it));
+    for path in paths.iter().filter(is_jinja).filter(|it| !is_used(it)) {
+        let bytes = files.read_up_to(path, MAX_BYTES as u64).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        if text.contains("Resources") && text.contains("AWS::") {
+            notes.leave_out(path, "it is Jinja, and no stack of Sceptre's renders it. It needs a build.");
+        }
+    }
+}

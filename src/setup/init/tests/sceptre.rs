@@ -1,0 +1,159 @@
+//! Sceptre projects.
+
+use super::*;
+
+const ROOT: (&str, &str) = ("config/config.yaml", "project_code: shop\nregion: eu-west-1\nteam: {name: web}");
+const TEMPLATE: (&str, &str) = ("templates/web.yaml", WEB);
+const PLAIN: &str = "template: {path: web.yaml}";
+
+fn with_size(size: &str) -> Drafted {
+    let config = format!("{PLAIN}\nparameters:\n  Size: {size}");
+    draft(&[ROOT, TEMPLATE, ("config/a.yaml", &config), ("config/b.yaml", PLAIN), ("note.txt", "x")])
+}
+
+#[test]
+fn a_value_is_what_sceptre_would_send() {
+    for (written, sent) in [
+        ("0123", "83"),
+        ("0189", "0189"),
+        ("1.10", "1.1"),
+        ("1.0", "1.0"),
+        ("1e5", "1e5"),
+        ("'0123'", "0123"),
+        ("yes", "true"),
+        ("[a, 1]", "a,1"),
+        ("'${x} é'", "${x} é"),
+        ("{{ team.name | upper }}-{{ stack_group_config.region.split('-')[0] }}", "WEB-eu"),
+        ("{{ var.size | default('s') }}", "s"),
+        ("{{ ['a', 'b'] }}", "a,b"),
+        ("!join ['-', [a, !select [1, !split ['.', x.y]]]]", "a-y"),
+        ("!sub ['{a}!', {a: !stack_attr team.name}]", "web!"),
+    ] {
+        assert_eq!(with_size(written).value("a", "Size"), text(sent), "{written}");
+    }
+}
+
+#[test]
+fn a_resolver_becomes_a_source_or_is_listed_with_its_line() {
+    for (written, drafted, note) in [
+        ("!stack_output b.yaml::Arn", "{output: b.Arn}", ""),
+        ("!stack_output_external shop-b::Arn", "{output: b.Arn}", ""),
+        ("!stack_output_external dns::Zone", "{stack_output: dns.Zone}", ""),
+        ("[a, !stack_output b.yaml::Arn]", "[a, {output: b.Arn}]", ""),
+        ("!ssm /size", "{ssm: \"/size\"}", ""),
+        ("!file_contents note.txt", "{file: note.txt}", ""),
+        ("!rcmd 'date'", "{previous: true}", "config/a.yaml:3: `!rcmd`, so `Size` keeps"),
+        ("!stack_output_external dns::Zone other", "{previous: true}", "config/a.yaml:3: `!stack_output_external`"),
+        ("!stack_attr parameters.Size", "{previous: true}", "config/a.yaml:3: `!stack_attr`"),
+        ("a-{{ var.size }}", "{previous: true}", "config/a.yaml:3: `var.size` is not set"),
+        ("{{ environment_variable.PATH }}", "{previous: true}", "config/a.yaml:3: the environment variable `PATH`"),
+        ("!stack_output gone.yaml::Arn", "{previous: true}", "a: its link to config/gone.yaml"),
+    ] {
+        let it = with_size(written);
+        it.has(&format!("Size: {drafted}\n"));
+        it.says(note);
+    }
+    assert_eq!(with_size("!no_value").value("a", "Size"), None);
+}
+
+#[test]
+fn groups_become_environments_and_pass_their_settings_down() {
+    let group = "stack_tags: {stage: live}\nstack_tags_inheritance: merge\ndependencies: [shared/dns.yaml]\nprofile: live";
+    let app = "\
+{% for n in range(3) %}
+# moves the lines below
+{% endfor %}
+template_path: web.yaml
+stack_tags: {public: true}
+hooks:
+  after_create:
+    - !cmd make smoke
+";
+    let it = draft(&[
+        ROOT,
+        TEMPLATE,
+        ("templates/spare.yaml", WEB),
+        ("config/shared/dns.yaml", &format!("{PLAIN}\nstack_name: dns\nregion: us-east-1")),
+        ("config/blue/config.yaml", group),
+        ("config/blue/tier/app.yaml", app),
+        ("config/green/tier/app.yaml", PLAIN),
+        ("config/green/old.yaml", &format!("{PLAIN}\nobsolete: true")),
+        ("config/green/odd.yaml", "{% if var.on %}a: b{% endif %}"),
+    ]);
+    assert_eq!(it.members(), ["blue/app", "green/app", "shared/dns"]);
+    let app = it.member("blue/app");
+    assert_eq!(app.stack, "shop-blue-tier-app");
+    assert_eq!(format!("{:?}", app.settings.tags), r#"Some({"public": "True", "stage": "live"})"#);
+    assert_eq!(app.depends_on.iter().join(" "), "shared/dns");
+    assert_eq!(it.config.environments["shared"].region.as_deref(), Some("us-east-1"));
+    it.says("config/blue/tier/app.yaml:8: the `after_create` hook `!cmd` is not run.");
+    it.says("config/green/old.yaml: it is marked `obsolete`");
+    it.says("config/green/odd.yaml:1: `var.on` is not set");
+    it.says("templates/spare.yaml: no stack of Sceptre's uses it.");
+}
+
+#[test]
+fn each_file_of_variables_is_an_environment() {
+    let sized = format!("{PLAIN}\nparameters: {{Size: '{{{{ var.size }}}}'}}");
+    let files = [
+        ROOT,
+        TEMPLATE,
+        ("config/common/web.yaml", &sized),
+        ("config/infra-prod/db.yaml", &sized),
+        ("vars/dev.yaml", "size: s"),
+        ("vars/prod.yaml", "size: l"),
+    ];
+    let it = draft(&files);
+    assert_eq!(it.members(), ["dev/web", "prod/db", "prod/web"]);
+    assert_eq!([it.value("dev/web", "Size"), it.value("prod/db", "Size")], [text("s"), text("l")]);
+
+    let given = Variables { files: vec!["vars/dev.yaml".into()], values: vec![("size".into(), "m".into())] };
+    let it = draft_with(&files[..3].iter().chain(&files[4..]).copied().collect_vec(), &given, None);
+    assert_eq!(it.value("web", "Size"), text("m"));
+}
+
+#[test]
+fn generated_templates_become_a_build_that_holds_no_secret() {
+    let jinja = "\
+Parameters: {Token: {Type: String, NoEcho: true}}
+Resources:
+{%- for name in sceptre_user_data.names %}
+  {{ name }}: {Type: AWS::SNS::Topic}
+{%- endfor %}
+";
+    let topics = "template: {path: topics.j2}\nparameters: {Token: '{{ var.token }}'}\nsceptre_user_data: !file names.yaml";
+    let files = [
+        ("infra/config/config.yaml", ROOT.1),
+        ("infra/config/topics.yaml", topics),
+        ("infra/config/code.yaml", "template: {path: code.py}"),
+        ("infra/config/api.yaml", "template: {type: sam, path: api/template.yaml}"),
+        ("infra/config/vpc.yaml", "template: {type: s3, path: platform/v1/vpc.yaml}"),
+        ("infra/templates/topics.j2", jinja),
+        ("infra/templates/code.py", ""),
+        ("infra/api/template.yaml", WEB),
+        ("infra/names.yaml", "names: [A, B]"),
+    ];
+    let given = Variables { values: vec![("token".into(), "hunter2".into())], ..Variables::default() };
+    let it = draft_with(&files, &given, None);
+    assert_eq!(it.member("api").template, "infra/api/.aws-sam/build/template.yaml");
+    assert!(it.companions[&it.member("topics").template].contains("\n  B: {Type: AWS::SNS::Topic}"));
+    assert!(it.companions["stackgate-build.sh"].contains("render infra code.yaml infra/.sceptre-build/code.yaml"));
+    it.has("infra/names.yaml");
+    it.has("template_sources: [\"s3://platform/v1/\"]");
+    it.says("infra/.sceptre-build/code.yaml and 1 more do not exist");
+    it.never_shows("hunter2");
+}
+
+#[test]
+fn jinja_that_never_ends_or_leaves_the_repository_fails_only_its_stack() {
+    for jinja in [
+        "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
+        "{% include '../../outside.yaml' %}",
+        "{% include 'a.yaml' %}",
+        "{{ unclosed",
+    ] {
+        let it = draft(&[ROOT, TEMPLATE, ("config/a.yaml", jinja), ("config/b.yaml", PLAIN)]);
+        assert_eq!(it.members(), ["default/b"], "{jinja}");
+        it.says("config/a.yaml:1: its Jinja cannot be rendered here");
+    }
+}
