@@ -75,6 +75,11 @@ pub fn child(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
 
+/// Whether a path is a folder other than the root, or is under it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// Turns a path that someone wrote, relative to `folder`, into one from the root.
 pub fn join(folder: &str, written: &str) -> Result<String, FileError> {
     let path = written.replace('\\', "/");
@@ -128,12 +133,21 @@ pub struct Changes {
     /// Files and folders that git ignores. No commit has them, so one that is used by name differs,
     /// but the folder around it does not.
     pub ignored: BTreeSet<String>,
+    /// Folders that are built, each with those of its sources that differ.
+    built: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Changes {
     /// `links` has the target of each symlink of the newer version.
     pub fn new(paths: BTreeSet<String>, links: BTreeMap<String, String>) -> Self {
-        Self { paths, links, ignored: BTreeSet::new() }
+        Self { paths, links, ..Self::default() }
+    }
+
+    /// Makes all that is in a built folder differ wherever one of its sources does.
+    pub fn with_build(mut self, folder: &str, is_source: impl Fn(&str) -> bool) -> Self {
+        let sources = self.paths.iter().filter(|path| is_source(path)).cloned();
+        self.built.entry(folder.to_owned()).or_default().extend(sources);
+        self
     }
 
     /// The same version, as if exactly these paths differed.
@@ -152,6 +166,7 @@ impl Changes {
         while let Some(path) = waiting.pop() {
             let real = resolve(path, |step| {
                 found.extend(self.paths.get(step).or(self.ignored.get(step)).map(String::as_str));
+                found.extend(self.built.get(step).into_iter().flatten().map(String::as_str));
                 Ok(self.links.get(step).cloned())
             });
             let Ok(real) = real else { continue };

@@ -11,6 +11,10 @@ name: stackgate command
 on:
   issue_comment:
     types: [created]
+  # Plans a pull request once its build has ended. Name the workflows of `builds:`, if it has any.
+  workflow_run:
+    workflows: [stackgate build]
+    types: [completed]
 
 permissions: {}
 
@@ -18,8 +22,8 @@ jobs:
   command:
     # A command further down is not obeyed, but its writer is told so.
     if: >-
-      github.event.issue.pull_request &&
-      (startsWith(github.event.comment.body, '/') || contains(github.event.comment.body, '/apply'))
+      github.event.workflow_run || (github.event.issue.pull_request &&
+      (startsWith(github.event.comment.body, '/') || contains(github.event.comment.body, '/apply')))
     runs-on: ubuntu-latest
     permissions:
       actions: read # to see whether the run that has the pull request's turn is alive

@@ -10,7 +10,7 @@ use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
 use crate::pull::{Evidence, HolderState, Host, JobContext};
-use crate::store::{Holder, PullKey};
+use crate::store::{Holder, JobKind, PullKey};
 
 /// The host of one job in a workflow run.
 pub struct ActionHost {
@@ -53,7 +53,7 @@ impl Host for ActionHost {
     }
 
     /// No plan outlives its run, so there is none to show again.
-    async fn refresh_later(&self, _: &JobContext, _: PullNumber) -> Result<()> {
+    async fn later(&self, _: &JobContext, _: JobKind) -> Result<()> {
         Ok(())
     }
 

@@ -25,13 +25,15 @@ use tracing::{info, warn};
 pub use report::RunReport;
 pub use runner::Runner;
 
+use crate::github::EventKind;
 use crate::pull::{self, Command, Trigger};
 use crate::store::{Class, Job, JobKind};
 use run::ActionRun;
 use run_lock::RunLock;
 
 /// Reviews are left out, since they approve nothing here.
-const EVENTS: [&str; 4] = ["pull_request", "pull_request_target", "issue_comment", "merge_group"];
+const EVENTS: [&str; 5] =
+    ["pull_request", "pull_request_target", "issue_comment", "merge_group", "workflow_run"];
 
 /// Turns the runner's event into jobs, and does them. `cancel` has the effect of `/cancel`.
 pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport> {
@@ -43,6 +45,16 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
     );
     let Some(job) = runner.event()?.map(Job::from) else { return Ok(RunReport::default()) };
     let client = runner.client(&job.repository)?;
+    if let JobKind::GitHub(EventKind::RunEnded { head, .. }) = &job.kind {
+        // The event names no pull request for a fork.
+        let mut report = RunReport::default();
+        for pull in client.open_pulls().await?.iter().filter(|it| it.head.sha == *head) {
+            let run = ActionRun::new(runner, &client, pull.number, cancel.clone()).await?;
+            let replan = Job { kind: JobKind::Replan { number: pull.number }, ..job.clone() };
+            report = exclusively(&run, None, &replan).await?;
+        }
+        return Ok(report);
+    }
     let (number, trigger) = match Trigger::of(&job) {
         // An edit is left to the next run, which finds it in the comment's history.
         None | Some((_, Trigger::CommentChanged(_))) => return Ok(RunReport::default()),

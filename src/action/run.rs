@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::github::Client;
 use crate::model::{Plan, PullNumber};
 use crate::pull::{self, JobContext, JobResult};
-use crate::source::GitCache;
+use crate::source::{ArtifactCache, GitCache};
 use crate::store::{Job, LatestPlan, PullKey, PullStore, Store, WritePermit};
 
 const ATTEMPTS: u32 = 3;
@@ -32,6 +32,7 @@ pub struct ActionRun<'a> {
     pub locks: Arc<RefLocks>,
     engine: Arc<Engine>,
     git: Arc<GitCache>,
+    artifacts: Arc<ArtifactCache>,
     store: Store,
     _folder: TempDir,
 }
@@ -56,6 +57,7 @@ impl<'a> ActionRun<'a> {
             locks: Arc::new(RefLocks::new(client)),
             engine: Arc::new(Engine::from_env()?),
             git: Arc::new(GitCache::new(folder.path())),
+            artifacts: Arc::default(),
             store: Store::open(&format!("sqlite://{}", database.path())).await?,
             _folder: folder,
         })
@@ -132,6 +134,7 @@ impl<'a> ActionRun<'a> {
             locks: self.locks.clone(),
             engine: self.engine.clone(),
             git: self.git.clone(),
+            artifacts: self.artifacts.clone(),
             cancel: self.cancel.clone(),
             roles: None,
             pages: None,

@@ -25,15 +25,20 @@ impl AwsClients {
         let statuses = statuses.filter(|it| *it != StackStatus::DeleteComplete).collect();
         let request = self.cloudformation.list_stacks().set_stack_status_filter(Some(statuses));
         let send = |token| request.clone().set_next_token(token).send();
-        let listed = self.all_pages("ListStacks", send, |page| (page.stack_summaries, page.next_token));
-        let read = try_join_all(listed.await?.into_iter().map(|it| self.deployed_stack(it))).await?;
+        let listed =
+            self.all_pages("ListStacks", send, |page| (page.stack_summaries, page.next_token));
+        let read =
+            try_join_all(listed.await?.into_iter().map(|it| self.deployed_stack(it))).await?;
         let mut stacks: Vec<_> = read.into_iter().flatten().collect();
         stacks.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(stacks)
     }
 
     /// Returns `None` for a stack that was deleted after it was listed.
-    async fn deployed_stack(&self, summary: StackSummary) -> Result<Option<DeployedStack>, AwsError> {
+    async fn deployed_stack(
+        &self,
+        summary: StackSummary,
+    ) -> Result<Option<DeployedStack>, AwsError> {
         let named = summary.stack_id.zip(summary.stack_name);
         let (id, name) = named.ok_or_else(|| AwsError::incomplete("ListStacks", "stack name"))?;
         // Only a description of one stack says whether it is protected from termination.

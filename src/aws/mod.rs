@@ -6,6 +6,7 @@ mod credentials;
 mod drift;
 mod entries;
 mod events;
+mod inventory;
 mod limiter;
 mod lookups;
 mod nested;

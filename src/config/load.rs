@@ -13,7 +13,8 @@ use crate::files::{FileError, Files};
 use crate::model::Problem;
 use crate::template::{Document, Field, Kind, MAX_BYTES, Node};
 
-pub const KEYS: [&str; 5] = ["version", "vars", "dependents", "environments", "components"];
+pub const KEYS: [&str; 6] =
+    ["version", "vars", "dependents", "builds", "environments", "components"];
 
 const MISNAMED: [&str; 3] = ["stackgate.yaml", ".stackgate.yml", ".stackgate.yaml"];
 const DEPENDENTS: [(&str, Dependents); 2] =
@@ -82,6 +83,7 @@ fn read(
     reader.variables = Variables::new(version);
     reader.add_vars(root);
     let dependents = given(root, "dependents").and_then(|it| reader.choice(it, &DEPENDENTS));
+    let builds = super::builds::read_all(&mut reader, root);
     let mut scopes = Scopes::read(&mut reader, root, version);
     scopes.place_under(rules);
     let (placed, environments) = (place_all(&mut reader, root, &scopes), scopes.environments());
@@ -104,7 +106,8 @@ fn read(
     }
     check_stacks(&mut builder.reader, &members, &environments);
     let members = members.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect();
-    let config = Config { dependents: dependents.unwrap_or_default(), environments, members };
+    let config =
+        Config { builds, dependents: dependents.unwrap_or_default(), environments, members };
     (config, builder.reader.problems)
 }
 

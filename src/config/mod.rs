@@ -1,5 +1,6 @@
 //! `stackgate.yml` and parameter files, validated into members.
 
+mod builds;
 mod component;
 mod duration;
 mod environment;
@@ -23,14 +24,15 @@ mod variables;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use builds::Build;
 pub use component::SCRATCH_PREFIX;
 pub use duration::duration;
 pub use parameter_file::ParameterFile;
 use serde::{Deserialize, Serialize};
 pub use settings::{Setting, Unset};
 pub use tag_file::TagFile;
-pub use values::{Assignment, ParameterValue};
 pub use template::TemplateUrls;
+pub use values::{Assignment, ParameterValue};
 
 use crate::files::Files;
 use crate::model::{MemberName, Problem, S3Prefix, StackSettings};
@@ -46,6 +48,7 @@ pub const ALL: &str = "all";
 /// One version of `stackgate.yml`, with each component expanded into its members.
 #[derive(Debug, Clone, Default)]
 pub struct Config {
+    pub builds: Vec<Build>,
     pub dependents: Dependents,
     pub environments: BTreeMap<String, Arc<Environment>>,
     pub members: BTreeMap<MemberName, Arc<Member>>,

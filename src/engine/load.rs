@@ -10,8 +10,8 @@ use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
 use super::{Checkout, Engine, left_out, objects};
-use crate::planner::context::Purpose;
 use crate::config::Member;
+use crate::planner::context::Purpose;
 
 use crate::graph::{Graph, MemberNode, Restriction};
 use crate::model::{MemberName, Problem, StackKey};

@@ -59,6 +59,11 @@ pub enum EventKind {
         /// Empty for a fork.
         numbers: Vec<PullNumber>,
     },
+    /// An attempt at a run of the workflow in this file has ended, well or not.
+    RunEnded {
+        head: CommitSha,
+        workflow: String,
+    },
 
     /// To a branch, never a tag.
     Push {
@@ -112,6 +117,7 @@ impl Event {
             "pull_request_review" => read(payload, review),
             "merge_group" => read(payload, merge_group),
             "check_run" | "check_suite" => read(payload, rerun),
+            "workflow_run" => read(payload, run_ended),
             "push" => read(payload, push),
             _ => Ok(None),
         };
@@ -132,7 +138,7 @@ impl EventKind {
             }
             Self::Rerun { external_id: Some(id), .. } => id.parse().ok().map(PullNumber),
             Self::Rerun { numbers, .. } => numbers.first().copied(),
-            Self::Push { .. } => None,
+            Self::RunEnded { .. } | Self::Push { .. } => None,
         }
     }
 }
@@ -277,6 +283,24 @@ fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<EventKind> 
         external_id: check_run.external_id.filter(|id| !id.is_empty()),
         numbers: check_run.pull_requests.iter().map(|pull| pull.number).collect(),
     })
+}
+
+#[derive(Deserialize)]
+struct RunPayload {
+    action: String,
+    workflow_run: RunField,
+}
+
+#[derive(Deserialize)]
+struct RunField {
+    head_sha: CommitSha,
+    #[serde(default)]
+    path: String,
+}
+
+fn run_ended(RunPayload { action, workflow_run: run }: RunPayload) -> Option<EventKind> {
+    let workflow = run.path.split('@').next()?.to_owned();
+    (action == "completed").then_some(EventKind::RunEnded { head: run.head_sha, workflow })
 }
 
 #[derive(Deserialize)]

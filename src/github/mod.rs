@@ -1,5 +1,6 @@
 //! GitHub: its webhooks and its REST API. octocrab's types stop here.
 
+mod actions;
 mod api;
 mod app;
 mod checks;
@@ -18,6 +19,7 @@ mod tests;
 mod types;
 mod visitors;
 
+pub use actions::{RunArtifact, WorkflowRun};
 pub use api::{Api, Error, Options, encode};
 pub use app::{App, Delivery};
 pub use checks::{CheckRun, CommitStatus, Conclusion, StatusState};

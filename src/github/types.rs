@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::{BOT_SUFFIX, CommitSha, Login};
 
 /// Any object, where only its id is read.
-#[derive(Deserialize)]
-pub(super) struct WithId {
+#[derive(Debug, Clone, Deserialize)]
+pub struct WithId {
     pub id: i64,
 }
 

@@ -27,11 +27,9 @@ pub fn touched(
 
 /// Changed files that no member is made from.
 pub fn unclaimed<'a>(nodes: &[MemberNode], changes: &'a Changes) -> impl Iterator<Item = &'a str> {
-    let claimed: BTreeSet<String> = nodes.iter().flat_map(MemberNode::files).collect();
-    changes.paths().filter(move |path| {
-        let folders = path.match_indices('/').map(|(at, _)| &path[..at]);
-        !folders.chain([*path]).any(|prefix| claimed.contains(prefix))
-    })
+    let files: BTreeSet<String> = nodes.iter().flat_map(MemberNode::files).collect();
+    let claimed: BTreeSet<&str> = files.iter().flat_map(|file| changes.affecting(file)).collect();
+    changes.paths().filter(move |path| !claimed.contains(path))
 }
 
 /// A warning for each setting that the base has and the new config leaves out, where that keeps it.

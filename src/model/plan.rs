@@ -43,11 +43,15 @@ pub struct Plan {
     /// What belongs to no one member: a broken config, a cycle, a removed component, a changed
     /// template that no component claims. An error here fails the plan.
     pub problems: Vec<Problem>,
+    /// Its errors say only that a build has not ended. It is refused like any plan that failed,
+    /// but shown as pending.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_build: bool,
 }
 
 impl Plan {
     pub fn broken(problems: Vec<Problem>) -> Self {
-        Self { members: Vec::new(), problems }
+        Self { problems, ..Self::default() }
     }
 
     pub fn digest(&self) -> Digest {

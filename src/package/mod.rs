@@ -18,9 +18,9 @@ use std::sync::Arc;
 
 pub use bundle::{Broken, Bundle, is_template};
 pub use cache::TemplateCache;
-pub use saved_plan::is_saved_plan;
 pub use load::{Origins, load, load_loose};
 pub use pack::package;
+pub use saved_plan::is_saved_plan;
 pub use urls::{Objects, Urls};
 
 use crate::model::{Address, Digest};

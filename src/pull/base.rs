@@ -12,8 +12,7 @@ use crate::store::LatestPlan;
 
 /// Finds what the base branch has gained since the pull request left it, or landed on it.
 pub async fn behind(commits: &Commits, planned: &[MemberPlan]) -> Result<Behind> {
-    let known = commits.merged.as_ref().map_or(&commits.merge_base, |merged| &merged.landed);
-    gained(commits, known, &commits.tip, planned).await
+    gained(commits, commits.known(), &commits.tip, planned).await
 }
 
 /// Whether the plan is of the branch, and merging has linked its members to others.

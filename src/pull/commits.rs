@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use super::{JobContext, PullRequest};
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Base, Checkout, Engine};
-use crate::files::Changes;
+use crate::files::{Changes, Files};
 use crate::gate::MemberIdentity;
 use crate::github::Repository;
 use crate::graph::Restriction;
@@ -22,6 +22,8 @@ use crate::source::{Commit, Remote};
 pub struct Version {
     pub id: CommitSha,
     pub commit: Commit,
+    /// The commit's files, with any builds that have been laid over them.
+    files: Arc<dyn Files>,
     /// Empty where there is none, or a broken one.
     pub config: Arc<Config>,
     /// What is wrong with the config.
@@ -78,9 +80,19 @@ impl Commits {
         self.merged.as_ref().map_or(&self.head, |merged| &merged.landed)
     }
 
+    /// The last version of the base branch that is all in [`Self::subject`].
+    pub fn known(&self) -> &Version {
+        self.merged.as_ref().map_or(&self.merge_base, |merged| &merged.landed)
+    }
+
     /// What the pull request changes.
     pub fn changes(&self) -> Changes {
-        self.head.commit.changes_since(&self.merge_base.commit)
+        self.through_builds(self.head.commit.changes_since(&self.merge_base.commit))
+    }
+
+    /// Adds that what is built changes with its sources.
+    fn through_builds(&self, changes: Changes) -> Changes {
+        self.rules.config.builds.iter().fold(changes, |changes, build| build.carry(changes))
     }
 
     /// The members of `now` that differ from what they were `before`.
@@ -103,7 +115,8 @@ impl Commits {
             return Ok(BTreeSet::new());
         }
         let tree = version.offline(&self.rules);
-        let base = Base { config: before.config_under(&self.rules), changes: Arc::new(changes) };
+        let changes = Arc::new(self.through_builds(changes));
+        let base = Base { config: before.config_under(&self.rules), changes };
         let names = self.engine.touched(&tree, &base).await?;
         let members = names.iter().filter_map(|name| tree.config.members.get(name));
         Ok(members.map(|member| MemberIdentity::from(&**member)).collect())
@@ -111,12 +124,13 @@ impl Commits {
 }
 
 impl Version {
-    fn load(id: CommitSha, commit: Commit) -> Self {
-        let (config, problems) = match Config::load(&*commit.files()) {
+    /// Reads the config among `files`, which are the commit's. It blocks.
+    pub fn load(id: CommitSha, commit: Commit, files: Arc<dyn Files>) -> Self {
+        let (config, problems) = match Config::load(&*files) {
             Ok(config) => (config.unwrap_or_default(), Vec::new()),
             Err(problems) => (Config::default(), problems),
         };
-        Self { id, commit, config: Arc::new(config), problems }
+        Self { id, commit, files, config: Arc::new(config), problems }
     }
 
     /// This version's members under the default branch's environments and its `dependents: always`.
@@ -151,7 +165,7 @@ impl Version {
                 None => Some((name.clone(), unmerged(name))),
             })
             .collect();
-        Checkout { files: self.commit.files(), config: self.config_under(rules), limits }
+        Checkout { files: self.files.clone(), config: self.config_under(rules), limits }
     }
 }
 
@@ -209,7 +223,7 @@ pub async fn versions<const N: usize>(
     let load = move || {
         let mut loaded = BTreeMap::new();
         std::array::from_fn(|at| {
-            let load = || Version::load(ids[at].clone(), commits[at].clone());
+            let load = || Version::load(ids[at].clone(), commits[at].clone(), commits[at].files());
             loaded.entry(ids[at].clone()).or_insert_with(load).clone()
         })
     };

@@ -10,7 +10,7 @@ use super::Host;
 use crate::engine::{Engine, Progress, Run, RunOrigin};
 use crate::github::Client;
 use crate::model::{Digest, PullNumber};
-use crate::source::GitCache;
+use crate::source::{ArtifactCache, GitCache};
 use crate::store::{Job, JobStore, Locks, PullKey, PullStore, Store, WritePermit};
 
 /// One attempt at one job. To stop it for a shutdown or a lost lease, drop its future.
@@ -24,6 +24,7 @@ pub struct JobContext {
     pub locks: Arc<dyn Locks>,
     pub engine: Arc<Engine>,
     pub git: Arc<GitCache>,
+    pub artifacts: Arc<ArtifactCache>,
     /// For `/cancel` and a superseding push alone, since it cancels running updates.
     pub cancel: CancellationToken,
     /// The roles that the repository may use. `None` allows any, and the server's own credentials.

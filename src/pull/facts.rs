@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::PullRequest;
 use super::commits::{Commits, Version};
 use super::status::PlanStatus;
-use super::{base, locks, pushes};
+use super::{base, builds, locks, pushes};
 use crate::config::FILE;
 use crate::files::{self, Changes, FileError, Files, Stat};
 use crate::gate::{self, ApprovalKind, CodeOwners, Facts, MemberIdentity, Ownership, Person};
@@ -57,6 +57,7 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
             pushes::pushes(pull, commits, approvers),
             base::behind(commits, &plan.members),
         )?;
+        facts.pushes.extend(builds::rebuilds(pull));
     }
     Ok(weigh(pull, plan, facts, &claims))
 }
@@ -78,7 +79,7 @@ fn weigh(pull: &PullRequest<'_>, mut plan: Plan, mut facts: Facts, claims: &[Cla
     gate::judge(&mut plan, &facts);
     PlanStatus {
         tallies: gate::tallies(&plan, &facts),
-        unvetted: pull.is_unvetted() && !plan.members.is_empty(),
+        unvetted: pull.is_unvetted() && (plan.awaits_build || !plan.members.is_empty()),
         merge_applies: pull.cx.host.applies_on_merge(),
         unlocked: unlocked.into_keys().collect(),
         stale,
@@ -124,14 +125,20 @@ async fn ownership(pull: &PullRequest<'_>, rules: &Version) -> Result<Ownership>
         return Ok(Ownership::default());
     }
     let nodes = pull.cx.engine.nodes(&rules.offline(rules)).await?;
-    let files = rules.commit.files();
+    let (files, builds) = (rules.commit.files(), rules.config.builds.clone());
     let read = move || {
         let marked = |path: String| match files.stat(&path) {
             Ok(Stat::Folder) => files::child(&path, "."),
             Ok(Stat::File { .. }) | Err(_) => path,
         };
-        let members = (nodes.iter())
-            .map(|node| (node.name().clone(), node.files().into_iter().map(marked).collect()));
+        // What is built is owned by the owners of its sources.
+        let tracked = |path: String| match builds.iter().find(|build| build.holds(&path)) {
+            Some(build) => build.source_roots().map(str::to_owned).collect(),
+            None => vec![path],
+        };
+        let members = nodes.iter().map(|node| {
+            (node.name().clone(), node.files().into_iter().flat_map(tracked).map(marked).collect())
+        });
         Ok(Ownership { files: members.collect(), codeowners: codeowners(&*files)? })
     };
     spawn_blocking(read).await?

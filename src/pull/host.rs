@@ -7,7 +7,7 @@ use super::{Evidence, JobContext};
 use crate::gate::ApprovalEvent;
 use crate::github::{Client, Pull};
 use crate::model::PullNumber;
-use crate::store::{Holder, PullKey};
+use crate::store::{Holder, JobKind, PullKey};
 
 /// Where a job runs: the App, which hears every event and keeps a database, or the Action, which
 /// starts each run knowing nothing that it can trust.
@@ -35,8 +35,8 @@ pub trait Host: Send + Sync {
     /// Whether another job may be using the holder's locks.
     async fn is_applying(&self, holder: &Holder) -> Result<bool>;
 
-    /// Has a later job bring a pull request's comment and statuses up to date, where there are any.
-    async fn refresh_later(&self, cx: &JobContext, pull: PullNumber) -> Result<()>;
+    /// Queues a job for another pull request, where plans are kept from one job to the next.
+    async fn later(&self, cx: &JobContext, kind: JobKind) -> Result<()>;
 
     /// Whether a plan outlives the job that made it, so that a later job can publish it again.
     fn keeps_plans(&self) -> bool;

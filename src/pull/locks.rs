@@ -7,7 +7,7 @@ use tracing::warn;
 
 use super::{HolderState, JobContext, PullRequest, statuses};
 use crate::model::{MemberPlan, StackKey, source_stacks};
-use crate::store::{Claim, ClaimKind, Holder};
+use crate::store::{Claim, ClaimKind, Holder, JobKind};
 
 /// Releases the holder's locks on these stacks. Unless it is merged, that leaves them diverged: what
 /// it applied is on no branch that anyone else starts from.
@@ -61,7 +61,7 @@ pub async fn refresh_others(
         planning.extend(cx.store.pulls_planning(cx.job.repository.id, stack).await?);
     }
     for other in planning.into_iter().filter(|it| cx.key(*it) != holder.key()) {
-        cx.host.refresh_later(cx, other).await?;
+        cx.host.later(cx, JobKind::Refresh { number: other }).await?;
     }
     Ok(())
 }

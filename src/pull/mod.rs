@@ -9,6 +9,7 @@
 
 mod approvals;
 mod base;
+mod builds;
 mod command;
 mod comments;
 mod commits;

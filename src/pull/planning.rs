@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::base::unplanned_users;
+use super::builds::{self, Builds};
 use super::commits::{Commits, Merged, Version, forbidden};
 use super::publish::publish;
 use super::status::{APPLY, PLAN, planning_failed};
@@ -15,11 +16,12 @@ use crate::engine::{Base, Selection};
 use crate::github::StatusState::Pending;
 use crate::graph::Restriction;
 use crate::model::{MemberName, Plan, Problem, StackKey};
-use crate::store::LatestPlan;
+use crate::store::{LatestPlan, UsedBuild};
 
 /// Plans the pull request, stores the plan, and shows it.
 pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<JobResult> {
     let commit = &commits.subject().id;
+    pull.stored.watch_runs(commit, &commits.rules.config.builds);
     pull.stored.invalidate_plan().await?;
     if pull.stored.latest().is_some_and(|last| last.base_branch != pull.base.name) {
         // The commit may be green from its old base.
@@ -29,55 +31,87 @@ pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> 
     let statuses = pull.statuses();
     let pending = statuses.set(commit, PLAN, (Pending, "Planning"));
     let (plan, pending) = tokio::join!(plan(pull, commits), pending);
-    let (plan, ()) = (plan?, pending?);
+    let ((plan, builds), ()) = (plan?, pending?);
     if pull.cx.cancel.is_cancelled() {
         let cancelled = "The plan was cancelled. Say /plan to plan again";
         pull.statuses().set(commit, PLAN, (Pending, cancelled)).await?;
         return Ok(JobResult::Noted);
     }
     let (result, commit, base_branch) = (result(&plan), commit.clone(), pull.base.name.clone());
-    let latest = LatestPlan { plan, commit, base_branch, planned_at, previous: None };
+    if pull.is_merged() && plan.members.is_empty() {
+        // A merged pull request plans what it planned before, and this plan does not say.
+        pull.stored.select(pull.stored.members().iter().map(|it| it.name.clone()).collect());
+    }
+    let latest = LatestPlan { plan, commit, base_branch, planned_at, previous: None, builds };
     pull.stored.replace_plan(latest).await?;
     publish(pull, commits).await.map(|_| result)
 }
 
 /// The result of a job that has made this plan.
 pub fn result(plan: &Plan) -> JobResult {
-    if planning_failed(plan) { JobResult::Failed } else { JobResult::Planned }
+    match (plan.awaits_build, planning_failed(plan)) {
+        (true, _) => JobResult::Noted,
+        (false, true) => JobResult::Failed,
+        (false, false) => JobResult::Planned,
+    }
 }
 
-/// Asks the engine for the plan. It stores and shows nothing.
-pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<Plan> {
+/// Asks the engine for the plan, and returns it with the builds that it is made from. It stores and
+/// shows nothing.
+pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Vec<UsedBuild>)> {
     let subject = commits.subject();
     let versions = [subject, &commits.merge_base, &commits.tip];
     let unused = versions.iter().all(|it| it.config.environments.is_empty());
     if unused || !subject.problems.is_empty() || pull.cx.cancel.is_cancelled() {
-        return Ok(Plan::broken(subject.problems.clone()));
+        return Ok((Plan::broken(subject.problems.clone()), Vec::new()));
+    }
+    let (mut builds, rules) = (Builds::default(), &commits.rules);
+    let mut selection = selection(pull, commits).await?;
+    if let Some(base) = selection.base.as_mut().filter(|_| !rules.config.builds.is_empty()) {
+        let selected =
+            &commits.engine.touched(&subject.offline(rules), base).await? | &selection.also;
+        if !selected.is_empty() {
+            builds = Builds::fetch(pull.cx, subject, rules, builds::origin(pull)).await?;
+        }
+        if let Some(obstacle) = builds.obstacle(&selected) {
+            return Ok((obstacle, Vec::new()));
+        }
+        // Or a member whose parameter file is built would always differ.
+        base.config = builds.lay_over(commits.known()).await?.config_under(rules);
+    }
+    let subject = builds.lay_over(subject).await?;
+    if !subject.problems.is_empty() {
+        return Ok((Plan::broken(subject.problems), Vec::new()));
     }
     let tree = subject.tree(&commits.rules, |environment| {
         let fork = pull.is_unvetted().then(|| Restriction::Offline(String::new()));
         fork.or_else(|| forbidden(environment, pull.cx.roles.as_ref()))
     });
-    let selection = selection(pull, commits).await?;
     let mut plan =
         pull.cx.engine.plan(&tree, &selection, &pull.run(&subject.id, Arc::new(drop))).await?;
+    // A dependent or a twin may need a build that no selected member does.
+    if let Some(obstacle) = builds.obstacle(plan.members.iter().map(|member| &member.name)) {
+        return Ok((obstacle, Vec::new()));
+    }
+    plan.problems.extend(builds.gaps().chain(builds::remarks(commits)));
     plan.problems.extend(unknown_to_branch(&pull.base.name, commits, &plan).await?);
     plan.problems.extend(remarks(pull, commits, &plan));
-    Ok(plan)
+    Ok((plan, builds.used))
 }
 
 async fn selection(pull: &PullRequest<'_>, commits: &Commits) -> Result<Selection> {
     let mut also = &pull.stored.state().selected | &pull.stored.state().applying;
-    let (mut before, mut changes) = (&commits.merge_base, commits.changes());
+    let mut changes = commits.changes();
     if let Some(Merged { landed, .. }) = &commits.merged {
         // What landed holds others' changes too, so the branch's own say what is selected.
-        let mut own = commits.changed(&commits.head, before).await?;
+        let mut own = commits.changed(&commits.head, &commits.merge_base).await?;
         own.extend(commits.touched(landed, landed, changes).await?);
         also.extend(own.into_iter().map(|place| place.member));
         also.extend(pull.stored.members().iter().map(|m| m.name.clone()));
-        (before, changes) = (landed, Default::default());
+        changes = Default::default();
     }
-    let base = Base { config: before.config_under(&commits.rules), changes: Arc::new(changes) };
+    let base =
+        Base { config: commits.known().config_under(&commits.rules), changes: Arc::new(changes) };
     Ok(Selection { base: Some(base), also, only: None })
 }
 

@@ -31,7 +31,7 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
         notices: status.notices(),
         next: status.next().map(Next::shown),
         approvals: status.approvals(),
-        previous: latest.previous.as_ref(),
+        previous: latest.previous.as_ref().filter(|_| !plan.awaits_build),
         ..plan_comment::frame(pull, latest)
     };
     let has_content = !(plan.members.is_empty() && plan.problems.is_empty());
@@ -42,7 +42,8 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
         let waiting = status.members_due(&ApplyTiming::AfterMerge);
         pull.stored.expect_merge(&commits.rules.id, &waiting);
     }
-    let (statuses, needs_check) = (pull.statuses(), has_content && !pull.stored.state().reported);
+    let needs_check = has_content && !plan.awaits_build && !pull.stored.state().reported;
+    let statuses = pull.statuses();
     let check = async {
         // It only repeats the statuses, so a token without that permission loses nothing else.
         if needs_check && let Err(error) = statuses.post_check_run(commit, &status).await {

@@ -18,7 +18,7 @@ use crate::model::Login;
 use crate::store::PushRecord;
 
 /// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
-const UNNAMED: &str = "unknown[bot]";
+pub const UNNAMED: &str = "unknown[bot]";
 
 /// The pushes of these people, and of every bot.
 pub async fn pushes(
@@ -81,8 +81,12 @@ async fn touched_by(
         return Ok(None);
     }
     let head = &commits.head;
-    let changes =
-        |version: &Version| version.commit.changes_since(&before.commit).only(own.clone());
+    let changes = |version: &Version| {
+        let changes = version.commit.changes_since(&before.commit).only(own.clone());
+        // Any file can reach a build, whatever its `sources` say.
+        let builds = commits.rules.config.builds.iter();
+        builds.fold(changes, |changes, build| changes.with_build(&build.path, |_| true))
+    };
     let mut touched = commits.touched(&after, config_before, changes(&after)).await?;
     // A member may have begun to use one of the files later.
     touched.extend(commits.touched(head, head, changes(head)).await?);

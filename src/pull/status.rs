@@ -59,7 +59,9 @@ pub fn planning_failed(plan: &Plan) -> bool {
 impl PlanStatus {
     /// The state and text of [`PLAN`].
     pub fn plan_status(&self) -> (StatusState, String) {
-        if planning_failed(&self.plan) {
+        if self.plan.awaits_build {
+            (StatusState::Pending, render::plan_status(&self.plan))
+        } else if planning_failed(&self.plan) {
             (StatusState::Failure, render::plan_status(&self.plan))
         } else if let Some(waiting) = self.waiting() {
             (StatusState::Pending, waiting)
@@ -82,6 +84,9 @@ impl PlanStatus {
     /// The state and text of [`APPLY`].
     pub fn apply_status(&self) -> (StatusState, String) {
         let mut text = render::apply_status(&self.plan);
+        if self.plan.awaits_build {
+            return (StatusState::Pending, text);
+        }
         if planning_failed(&self.plan)
             || self.plan.members.iter().any(|m| m.status() == Status::Failed)
         {
@@ -185,6 +190,12 @@ impl PlanStatus {
         let plan = Some(Command::Plan(Vec::new()));
         Some(match () {
             () if self.facts.stage == Stage::Closed => say("The pull request is closed.", None),
+            () if self.plan.awaits_build && self.unvetted => {
+                say("Read it, then have it planned.", plan)
+            }
+            () if self.plan.awaits_build => {
+                say("It is planned when the build ends. If that goes unheard, plan it.", plan)
+            }
             () if planning_failed(&self.plan) && self.tallies.is_empty() => say(
                 match self.is_open() {
                     true => "Fix the errors and push. If the cause was elsewhere, plan again.",

@@ -10,6 +10,7 @@ use super::{JobContext, PullRequest};
 use crate::github::{CheckRun, CommitStatus, Conclusion, OpenPull, StatusState};
 use crate::model::{CommitSha, PullNumber};
 use crate::render;
+use crate::store::JobKind;
 
 /// A check run with a status's name would have to pass as well as that status.
 const CHECK: &str = "stackgate";
@@ -44,7 +45,7 @@ impl<'a> Statuses<'a> {
             let shares = |it: &&OpenPull| it.number != self.number && it.head.sha == *commit;
             let sharing: Vec<_> = open.iter().filter(shares).collect();
             for other in &sharing {
-                cx.host.refresh_later(cx, other.number).await?;
+                cx.host.later(cx, JobKind::Refresh { number: other.number }).await?;
             }
             if !sharing.is_empty() {
                 return Ok(());

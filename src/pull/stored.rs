@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use crate::config::Build;
 use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::github::Pull;
 use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey};
@@ -96,6 +97,19 @@ impl<'a> StoredPull<'a> {
         self.state.vetted = Some(commit);
     }
 
+    /// Has the pull request hear of each run of these builds for a commit. It must be stored before
+    /// the runs are looked at, or one could end unheard in between.
+    pub fn watch_runs(&mut self, commit: &CommitSha, builds: &[Build]) {
+        self.state.watched.commit = (!builds.is_empty()).then(|| commit.clone());
+        self.state.watched.workflows = builds.iter().map(|it| it.workflow.clone()).collect();
+    }
+
+    /// Stores that this job goes on with a merge that was waiting for its build.
+    pub async fn resume_merge(&mut self, job: &str) -> Result<()> {
+        self.state.watched.resumed_by = Some(job.to_owned());
+        self.save().await
+    }
+
     /// Keeps the latest plan from counting until another is saved.
     pub async fn invalidate_plan(&mut self) -> Result<()> {
         self.state.outdated = true;
@@ -107,7 +121,7 @@ impl<'a> StoredPull<'a> {
         let previous = self.latest.take().and_then(|last| {
             // Planning the same state again is not the plan before.
             let again = last.commit == new.commit && last.plan.digest() == new.plan.digest();
-            if again { last.previous } else { Some(last.plan) }
+            if again || last.plan.awaits_build { last.previous } else { Some(last.plan) }
         });
         self.latest = Some(LatestPlan { previous, ..new });
         self.save_plan(ApplyCertainty::Known).await

@@ -16,6 +16,8 @@ pub enum Trigger {
     Merged(Login),
     /// It is to be planned, whatever was planned before.
     Replan,
+    /// One of its builds has ended. If it was merged when that happened, this has who ran the build.
+    Built(Option<Login>),
     /// Something has happened to a stack that it plans.
     Refresh,
     /// With the command that is in the review's text, if any.
@@ -52,6 +54,9 @@ impl Trigger {
             JobKind::GitHub(event) => Self::of_event(job.sender.as_ref()?, event)?,
             JobKind::Refresh { .. } => Self::Refresh,
             JobKind::Replan { .. } => Self::Replan,
+            JobKind::Built { closed, .. } => {
+                Self::Built(job.sender.as_ref().filter(|_| *closed).map(User::actor))
+            }
             JobKind::Drift => return None,
         };
         Some((job.pull()?, trigger))
@@ -96,7 +101,7 @@ impl Trigger {
             }
             EventKind::MergeGroup { head, .. } => Self::Enqueued(head),
             EventKind::Rerun { .. } => Self::Replan,
-            EventKind::Push { .. } => return None,
+            EventKind::RunEnded { .. } | EventKind::Push { .. } => return None,
         })
     }
 
@@ -106,7 +111,8 @@ impl Trigger {
             Self::Opened | Self::Pushed(_) | Self::Closed | Self::DraftToggled | Self::Replan => {
                 Class::Plan
             }
-            Self::Merged(_) => Class::Apply,
+            Self::Built(None) => Class::Plan,
+            Self::Merged(_) | Self::Built(Some(_)) => Class::Apply,
             Self::Refresh | Self::Reviewed(..) | Self::Enqueued(_) | Self::CommentChanged(_) => {
                 Class::Quick
             }
@@ -128,10 +134,12 @@ impl Trigger {
 
 /// Says where a job waits. Returns `None` where there is nothing to do for it.
 pub fn route(job: &Job) -> Option<Route> {
-    if job.kind == JobKind::Drift {
-        return Some(Route { queue: "drift".to_owned(), class: Class::Plan, supersedes: false });
+    let shared = |queue: &str, class| Route { queue: queue.to_owned(), class, supersedes: false };
+    match job.kind {
+        JobKind::Drift => Some(shared("drift", Class::Plan)),
+        JobKind::GitHub(EventKind::RunEnded { .. }) => Some(shared("runs", Class::Quick)),
+        _ => Trigger::of(job).map(|(number, trigger)| trigger.route(number)),
     }
-    Trigger::of(job).map(|(number, trigger)| trigger.route(number))
 }
 
 /// Names the queue of a pull request's jobs.

@@ -50,7 +50,8 @@ pub fn plan_status(plan: &Plan) -> String {
 /// The description of `stackgate/apply`.
 pub fn apply_status(plan: &Plan) -> String {
     if plan.problems.iter().any(|problem| problem.is_error()) {
-        return "Nothing can be applied: the plan failed".to_owned();
+        let why = if plan.awaits_build { "it waits for a build" } else { "the plan failed" };
+        return format!("Nothing can be applied: {why}");
     }
     let with = |status| count(plan, |member| member.status() == status);
     let due = count(plan, |m| m.status() == Status::Applied || !m.is_settled());

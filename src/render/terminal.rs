@@ -41,7 +41,7 @@ pub fn text(plan: &Plan, extent: Extent, colour: bool) -> String {
         Extent::Results => {
             let paused = plan.members.iter().filter(|member| member.status() == Status::Paused);
             let Report { sections, security, security_omitted, top, .. } = Report::folded(
-                &Plan { members: paused.cloned().collect(), problems: Vec::new() },
+                &Plan { members: paused.cloned().collect(), ..Plan::default() },
                 None,
             );
             report = Report { sections, security, security_omitted, top, ..report };

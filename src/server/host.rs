@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Service;
 use crate::gate::ApprovalEvent;
 use crate::github;
-use crate::model::PullNumber;
+
 use crate::pull::{self, Evidence, HolderState, Host, JobContext};
 use crate::store::{Holder, Job, JobKind, NewJob, PullKey};
 
@@ -58,11 +58,11 @@ impl Host for Service {
         self.store.is_applying(holder.key()).await
     }
 
-    /// Queues a refresh. It goes through that pull request's queue, since only the job at its head
-    /// may write its comment.
-    async fn refresh_later(&self, cx: &JobContext, number: PullNumber) -> Result<()> {
-        let job = Job { kind: JobKind::Refresh { number }, sender: None, ..cx.job.clone() };
-        let id = format!("refresh-{:032x}", rand::random::<u128>());
+    /// The job goes through that pull request's queue, since only the job at its head may write its
+    /// comment.
+    async fn later(&self, cx: &JobContext, kind: JobKind) -> Result<()> {
+        let job = Job { kind, ..cx.job.clone() };
+        let id = format!("later-{:032x}", rand::random::<u128>());
         let jobs = Vec::from_iter(pull::route(&job).map(|route| NewJob { id, job, route }));
         self.store.enqueue(&jobs).await.map(drop)
     }

@@ -215,6 +215,7 @@ impl Attempt {
             locks: Arc::new(JobStore::new(&service.store, &leased.lease)),
             engine: service.engine.clone(),
             git: service.git.clone(),
+            artifacts: service.artifacts.clone(),
             cancel: cancel.clone(),
             roles: service.settings.access.roles(name)?,
             pages: web::address(&service.settings),

@@ -33,7 +33,7 @@ pub use settings::{Settings, database_url, http_url};
 use crate::engine::Engine;
 use crate::github::App;
 
-use crate::source::GitCache;
+use crate::source::{ArtifactCache, GitCache};
 use crate::store::Store;
 use intake::Intake;
 use metrics::Metrics;
@@ -47,6 +47,7 @@ struct Service {
     app: App,
     engine: Arc<Engine>,
     git: Arc<GitCache>,
+    artifacts: Arc<ArtifactCache>,
     intake: Intake,
     metrics: Metrics,
     /// Tells this replica's workers of a new job. The others find it when they poll.
@@ -91,7 +92,8 @@ impl Service {
 
         let intake = Intake::start(store.clone());
         let (metrics, work) = (Metrics::default(), Notify::new());
-        Ok(Self { settings, store, app, engine, git, intake, metrics, work, stopping })
+        let artifacts = Arc::default();
+        Ok(Self { settings, store, app, engine, git, artifacts, intake, metrics, work, stopping })
     }
 
     /// Returns once the server has been stopping for its whole `shutdown_grace`.

@@ -15,25 +15,27 @@ pub struct AppPermission {
     pub essential: bool,
 }
 
-pub const PERMISSIONS: [AppPermission; 8] = [
+pub const PERMISSIONS: [AppPermission; 9] = [
     essential("metadata", false, "checking who has write access"),
     essential("contents", false, "fetching commits"),
     essential("pull_requests", true, "the plan's comment"),
     essential("statuses", true, "the two statuses"),
     essential("issues", true, "commands, and the drift issue"),
     optional("checks", true, "annotations on a template's lines"),
+    optional("actions", false, "planning what a workflow has built"),
     optional("members", false, "teams as approvers"),
     optional("merge_queues", false, "merge queues"),
 ];
 
 /// The events that the App subscribes to, each with whether it is essential. GitHub adds `check_run`
 /// to any App that writes checks.
-pub const EVENTS: [(&str, bool); 5] = [
+pub const EVENTS: [(&str, bool); 6] = [
     ("issue_comment", true),
     ("pull_request", true),
     ("pull_request_review", true),
     ("push", false),
     ("merge_group", false),
+    ("workflow_run", false),
 ];
 
 const fn essential(name: &'static str, write: bool, purpose: &'static str) -> AppPermission {

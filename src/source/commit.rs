@@ -54,6 +54,10 @@ impl Commit {
         Changes::new(paths, self.links().clone())
     }
 
+    pub(super) fn storage(&self) -> &impl Storage {
+        &self.0.0
+    }
+
     pub(super) fn links(&self) -> &BTreeMap<String, String> {
         &self.0.0.links
     }

@@ -24,6 +24,8 @@ pub enum JobKind {
     Refresh { number: PullNumber },
     /// Plan a pull request, whatever was planned before.
     Replan { number: PullNumber },
+    /// Go on with a pull request, since one of its builds has ended.
+    Built { number: PullNumber, closed: bool },
     /// Check the deployed stacks for drift.
     Drift,
     /// Answer an event.
@@ -36,7 +38,9 @@ impl Job {
     pub fn pull(&self) -> Option<PullNumber> {
         match &self.kind {
             JobKind::GitHub(event) => event.pull(),
-            JobKind::Refresh { number } | JobKind::Replan { number } => Some(*number),
+            JobKind::Refresh { number }
+            | JobKind::Replan { number }
+            | JobKind::Built { number, .. } => Some(*number),
             JobKind::Drift => None,
         }
     }

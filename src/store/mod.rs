@@ -4,6 +4,7 @@
 
 mod approvals;
 mod audit;
+mod builds;
 mod claims;
 mod connection;
 mod examine;
@@ -22,6 +23,7 @@ mod upkeep;
 
 pub use approvals::PushRecord;
 pub use audit::{AuditEntry, AuditLine};
+pub use builds::{Uploads, UsedBuild, WatchedRuns};
 pub use claims::{Claim, ClaimKind, Holder, Locks};
 pub use connection::Store;
 pub use job::{Job, JobKind};

@@ -8,7 +8,7 @@ use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
 use super::sql::{Bind, Bindings, Statement, bind};
-use super::{Store, WritePermit};
+use super::{Store, UsedBuild, WatchedRuns, WritePermit};
 use crate::gate::FlagLimits;
 use crate::model::{
     CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey, source_stacks,
@@ -69,6 +69,7 @@ pub struct PullState {
     pub closed: bool,
     /// The addresses that the plan comment shows as destructive, which are all that the flag allows.
     pub destructive: FlagLimits,
+    pub watched: WatchedRuns,
 }
 
 /// The plan comment, as it was written. Times are GitHub's, in seconds.
@@ -115,6 +116,8 @@ pub struct LatestPlan {
     /// When planning began, as [`Store::now`] has it.
     pub planned_at: i64,
     pub previous: Option<Plan>,
+    #[serde(default)]
+    pub builds: Vec<UsedBuild>,
 }
 
 impl PullStore<'_> {

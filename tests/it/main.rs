@@ -2,6 +2,7 @@
 
 mod accounts;
 mod action;
+mod builds;
 mod commands;
 mod drift;
 mod evaluations;

@@ -113,6 +113,14 @@ async fn tour_pull_requests(client: &Client, repo: &Repo) {
     client.get(&format!("{comment} ~/actions/runs/{}", repo.start_run())).await;
     client.ok(&format!("DELETE {comment}"), Value::Null).await;
 
+    repo.start_build(pull.new_run("build.yml")).succeed("out", [("a", "")]);
+    let runs = client.ok("GET ~/actions/workflows/build.yml/runs?event=push", Value::Null).await;
+    let run = format!("~/actions/runs/{}", runs["workflow_runs"][0]["id"]);
+    client.get(&format!("{run}/attempts/1")).await;
+    let listed = client.ok(&format!("GET {run}/artifacts?name=out"), Value::Null).await;
+    let download = format!("GET ~/actions/artifacts/{}/zip", listed["artifacts"][0]["id"]);
+    assert_eq!(client.send(&download, Value::Null).await.0, 302);
+
     pull.rerun_check("author");
     pull.set_draft(true);
     pull.set_draft(false);

@@ -13,6 +13,7 @@ use crate::gate::{self, Stage};
 use crate::github::StatusState;
 use crate::model::{Login, MemberName, MemberPlan, StackKey, Status};
 use crate::pull::approvals::catch_up;
+use crate::pull::builds::{self, Builds, Lack};
 use crate::pull::commits::{self, Commits, forbidden};
 use crate::pull::outage::outage_of_aws;
 use crate::pull::planning::{named, plan_and_publish};
@@ -61,6 +62,9 @@ pub async fn command(
     let Some(status) = fresh_status(pull, &commits, said.at).await? else {
         return pull.comments.refuse(CANCELLED).await;
     };
+    if let Some(waiting) = status.plan.problems.first().filter(|_| status.plan.awaits_build) {
+        return pull.comments.refuse(format!("Not applied. {waiting}")).await;
+    }
     let request = ApplyRequest { by: said.sender.actor(), chosen, commits, status };
     authorize(pull, request).await
 }
@@ -79,8 +83,10 @@ pub async fn fresh_status(
         || !status.stale.is_empty()
         || !status.unlocked.is_empty()
         || status.plan.members.iter().any(|member| member.spec().is_none())
+        || status.plan.awaits_build
         || gate::has_lost_its_rules(&status.plan, &status.facts)
         || base::merge_adds_links(commits, pull.stored.latest()).await?
+        || (!status.tallies.is_empty() && builds::have_changed(pull, commits).await?)
     {
         plan_and_publish(pull, commits).await?;
         status = facts::gather(pull, commits).await?;
@@ -164,7 +170,17 @@ async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<App
     }
     pull.stored.begin_apply().await?;
     let [version, rules] = commits::versions(cx, &pull.repository, [commit, rules]).await?;
-    let tree = version.tree(&rules, |it| forbidden(it, cx.roles.as_ref()));
+    let builds =
+        match Builds::of_latest_plan(pull, &rules).await.map_err(anyhow::Error::downcast::<Lack>) {
+            Ok(builds) => builds,
+            Err(Err(error)) => return Err(error),
+            Err(Ok(lack)) if cx.journal().executions().await?.is_empty() => {
+                return Ok(ApplyEnd { stopped: Some(lack.to_string()), ..ApplyEnd::default() });
+            }
+            // What is executing is still followed to its end, and the rest fails for lack of its files.
+            Err(Ok(_)) => Builds::default(),
+        };
+    let tree = builds.lay_over(&version).await?.tree(&rules, |it| forbidden(it, cx.roles.as_ref()));
     statuses::set_apply(pull, (StatusState::Pending, "Applying")).await?;
 
     let (sender, events) = unbounded_channel();

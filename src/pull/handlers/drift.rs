@@ -9,6 +9,7 @@ use crate::engine::{RunOrigin, Selection};
 use crate::github::{Client, IssueState, Repository};
 use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
+use crate::pull::builds::{Builds, Origin};
 use crate::pull::commits::{Version, forbidden, versions};
 use crate::pull::{JobContext, JobResult};
 use crate::render;
@@ -35,7 +36,13 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
             drift.problems.push(Problem::error(message));
             continue;
         };
-        let tree = subject.tree(&rules, |environment| forbidden(environment, cx.roles.as_ref()));
+        let origin = Origin::Push { repository: cx.job.repository.id, branch };
+        let builds = Builds::fetch(cx, &subject, &rules, Some(origin)).await?;
+        drift.problems.extend(builds.lacks().map(|lack| Problem::warning(lack.to_string())));
+        let tree = builds
+            .lay_over(&subject)
+            .await?
+            .tree(&rules, |environment| forbidden(environment, cx.roles.as_ref()));
         let origin = RunOrigin {
             repository: Some(repository.full_name.clone()),
             commit: Some(subject.id.clone()),

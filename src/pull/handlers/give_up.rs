@@ -43,7 +43,9 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
         }
         None if class == Class::Apply => {
             let settled = |it: &LatestPlan| it.plan.members.iter().all(MemberPlan::is_settled);
-            if matches!(trigger, Trigger::Merged(_)) && !pull.current_plan().is_some_and(settled) {
+            if matches!(trigger, Trigger::Merged(_) | Trigger::Built(_))
+                && !pull.current_plan().is_some_and(settled)
+            {
                 shown = show_not_applied(pull, error).await;
             }
             "Nothing was applied. Once the cause is fixed, say `/apply`."

@@ -41,6 +41,10 @@ pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult>
         let reply = Reply::new(CANCELLED).then(Some("To go on, say `/apply`."));
         return pull.comments.answer(reply, JobResult::Refused).await;
     };
+    // The end of the build brings a job that comes here again.
+    if status.plan.awaits_build && pull.cx.host.applies_on_merge() {
+        return refresh(pull).await;
+    }
     if let Some(outage) = outage_of_aws(pull).filter(|_| planning_failed(&status.plan)) {
         pull.stored.invalidate_plan().await?;
         return Err(outage);

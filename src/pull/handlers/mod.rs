@@ -4,6 +4,7 @@ mod apply;
 mod apply_end;
 mod apply_reply;
 mod approve;
+mod built;
 mod cancel;
 mod drift;
 mod give_up;
@@ -25,13 +26,17 @@ use super::command::{HELP, Misuse};
 use super::publish::refresh;
 use super::trigger::CommandComment;
 use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger};
-use crate::github::PullReview;
+use crate::github::{EventKind, PullReview};
 use crate::store::JobKind;
 
 /// Does a job. An error asks for another attempt.
 pub async fn handle(cx: &JobContext) -> Result<JobResult> {
-    if cx.job.kind == JobKind::Drift {
-        return drift::check(cx).await;
+    match &cx.job.kind {
+        JobKind::Drift => return drift::check(cx).await,
+        JobKind::GitHub(EventKind::RunEnded { head, workflow }) => {
+            return built::announce(cx, head, workflow).await;
+        }
+        _ => {}
     }
     let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(JobResult::Noted) };
     if let Trigger::Pushed(push) = trigger {
@@ -53,6 +58,7 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
             plan::changed(pull).await
         }
         Trigger::Replan => plan::replan(pull).await,
+        Trigger::Built(by) => built::built(pull, by.as_ref()).await,
         Trigger::Merged(by) => merge::merged(pull, by).await,
         Trigger::Enqueued(group) => queue::enqueued(pull, group).await,
         Trigger::Reviewed(review, misplaced) => reviewed(pull, review, misplaced.as_ref()).await,

@@ -58,6 +58,7 @@ pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> R
             "`{commit}` is from a fork and had not been checked when you asked, so it was only \
              checked offline. Read it, then say `/plan` again."
         ),
+        Some(latest) if latest.plan.awaits_build => render::plan_status(&latest.plan),
         Some(latest) => format!("Planned `{commit}`. {}", render::plan_status(&latest.plan)),
     };
     pull.comments.answer(Reply::new(answer), result).await
@@ -69,6 +70,6 @@ pub async fn preview(cx: &JobContext, number: PullNumber) -> Result<Option<(JobR
     if !pull.is_open() {
         return Ok(None);
     }
-    let plan = planning::plan(pull, &Commits::fetch(pull).await?).await?;
+    let (plan, _) = planning::plan(pull, &Commits::fetch(pull).await?).await?;
     Ok(Some((planning::result(&plan), plan)))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::model::Login;
 use crate::pull::{HolderState, JobResult, PullRequest, Reply, locks, names, statuses};
-use crate::store::{AuditEntry, Claim};
+use crate::store::{AuditEntry, Claim, JobKind};
 
 /// Releases the locks in the plan's way whose holders are gone, or else the pull request's own.
 pub async fn command(pull: &PullRequest<'_>, by: &Login) -> Result<JobResult> {
@@ -47,7 +47,7 @@ async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
     // The status goes first: once the locks are gone, another attempt would find nothing to do.
     statuses::show_unlocked(pull).await?;
     locks::release(cx, &holder, &stacks, HolderState::of(pull)).await?;
-    cx.host.refresh_later(cx, pull.key.number).await?;
+    cx.host.later(cx, JobKind::Refresh { number: pull.key.number }).await?;
     Ok(Reply::new(format!(
         "Unlocked {held}. Nothing was rolled back, so other plans will say that this pull request \
          left them diverged."

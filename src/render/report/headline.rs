@@ -34,6 +34,8 @@ fn overall(plan: &Plan, applying: bool, top: &TopLines) -> (Tone, String) {
 
     if applying {
         (Tone::Busy, format!("Applying: {}", progress(plan)))
+    } else if plan.awaits_build {
+        (Tone::Busy, "Not planned yet".to_owned())
     } else if apply_failed {
         (Tone::Bad, format!("Apply failed: {}", progress(plan)))
     } else if any(Status::Paused) {

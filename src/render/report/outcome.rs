@@ -67,6 +67,14 @@ pub(super) fn console(stack_id: &str) -> Option<String> {
 
 /// What stops the plan or the apply, and what does not.
 pub(super) fn notes(plan: &Plan) -> (Vec<Note>, Vec<Note>) {
+    if plan.awaits_build {
+        let waiting = |it: &Problem| Note {
+            tone: Tone::Busy,
+            label: "Build",
+            text: it.message.clone().into(),
+        };
+        return (plan.problems.iter().map(waiting).collect(), Vec::new());
+    }
     let mut troubles = Vec::new();
     let mut problems: Vec<_> = plan.problems.iter().map(|problem| (problem, Vec::new())).collect();
     let mut by_problem = std::collections::BTreeMap::<_, Vec<_>>::new();

@@ -22,13 +22,15 @@ pub async fn read_accounts(profiles: &[String], regions: &[String]) -> Result<Ve
                 .context("no region is set. Add `--region`, or set `AWS_REGION`")?,
         };
         let (region, session) = (Some(region), "init".to_owned());
-        let access = AwsAccess { region, profile: profile.clone(), session, ..AwsAccess::default() };
+        let access =
+            AwsAccess { region, profile: profile.clone(), session, ..AwsAccess::default() };
         let clients = aws.connect(&access).await?;
         let (id, region) = (clients.account.clone(), clients.region.clone());
         // Two profiles may lead to one account.
         if !accounts.iter().any(|it| it.id == id && it.region == region) {
             let stacks = clients.deployed_stacks().await;
-            let stacks = stacks.with_context(|| format!("reading the stacks of {id} in {region}"))?;
+            let stacks =
+                stacks.with_context(|| format!("reading the stacks of {id} in {region}"))?;
             accounts.push(Account { id, region, profile, stacks });
         }
     }

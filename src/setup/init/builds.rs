@@ -36,7 +36,12 @@ pub struct Builds {
 
 impl Builds {
     /// Adds the build that a template needs, if any, and returns the path that a component names.
-    pub fn add(&mut self, files: &dyn Files, source: &Source, template: Option<&Template>) -> Option<String> {
+    pub fn add(
+        &mut self,
+        files: &dyn Files,
+        source: &Source,
+        template: Option<&Template>,
+    ) -> Option<String> {
         match source {
             Source::File(path) => Some(path.clone()),
             Source::Sam(path) => Some(self.add_sam(files, path, template)),
@@ -53,7 +58,10 @@ impl Builds {
         build.key = names::key_of(path);
         build.sources.insert(files::child(folder, "**"));
         let mut outside = Vec::new();
-        template.inspect(|it| it.root().walk(&mut |node| outside.extend(node.text().filter(|it| it.starts_with("../")))));
+        template.inspect(|it| {
+            it.root()
+                .walk(&mut |node| outside.extend(node.text().filter(|it| it.starts_with("../"))))
+        });
         for other in outside.into_iter().filter_map(|it| files::join(folder, it).ok()) {
             match files.stat(&other) {
                 Ok(files::Stat::Folder) => _ = build.sources.insert(files::child(&other, "**")),
@@ -62,7 +70,9 @@ impl Builds {
             }
         }
         let (name, to) = (quoted(files::file_name(path)), quoted(&output));
-        build.commands.insert(within(folder, &format!("sam build --template-file {name} --build-dir {to}")));
+        build
+            .commands
+            .insert(within(folder, &format!("sam build --template-file {name} --build-dir {to}")));
         self.installs.insert("pipx install aws-sam-cli".to_owned());
         let built = files::child(folder, &format!("{output}/template.yaml"));
         self.awaited.extend(files.stat(&built).is_err().then(|| built.clone()));
@@ -79,7 +89,8 @@ impl Builds {
         let is_outside = |path: &&String| !own.iter().any(|folder| path.starts_with(folder));
         build.sources.extend(it.sources.iter().filter(is_outside).cloned());
         let project = if it.project.is_empty() { "." } else { &it.project };
-        let arguments = [project, &it.config, &path].into_iter().chain(it.options.iter().map(String::as_str));
+        let arguments =
+            [project, &it.config, &path].into_iter().chain(it.options.iter().map(String::as_str));
         build.commands.insert(format!("render {}", arguments.map(quoted).join(" ")));
         self.installs.insert(install_sceptre(files, &it.project));
         match &it.text {
@@ -100,7 +111,8 @@ impl Builds {
         if self.all.is_empty() {
             return Vec::new();
         }
-        let mut all = vec![(SCRIPT.to_owned(), self.script()), (WORKFLOW.to_owned(), self.workflow())];
+        let mut all =
+            vec![(SCRIPT.to_owned(), self.script()), (WORKFLOW.to_owned(), self.workflow())];
         let rendering = self.all.keys().filter(|it| it.ends_with(SCEPTRE_FOLDER));
         all.extend(rendering.map(|it| (format!("{it}/.gitignore"), "*\n".to_owned())));
         all.extend(self.rendered.clone());
@@ -176,12 +188,19 @@ jobs:
 fn install_sceptre(files: &dyn Files, project: &str) -> String {
     let listing = |name: &str| {
         let mut paths = [files::child(project, name), name.to_owned()].into_iter();
-        paths.find(|it| files.read_up_to(it, 1 << 20).is_ok_and(|it| String::from_utf8_lossy(&it).contains("sceptre")))
+        paths.find(|it| {
+            files
+                .read_up_to(it, 1 << 20)
+                .is_ok_and(|it| String::from_utf8_lossy(&it).contains("sceptre"))
+        })
     };
     match (listing("requirements.txt"), listing("Pipfile")) {
         (Some(path), _) => format!("pip install --requirement {}", quoted(&path)),
         (None, Some(path)) => {
-            format!("pip install pipenv && {}", within(files::parent(&path), "pipenv install --system --dev"))
+            format!(
+                "pip install pipenv && {}",
+                within(files::parent(&path), "pipenv install --system --dev")
+            )
         }
         (None, None) => "pip install sceptre".to_owned(),
     }
@@ -197,5 +216,9 @@ fn within(folder: &str, command: &str) -> String {
 /// One word for a shell.
 fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

@@ -30,27 +30,39 @@ pub struct Account {
 }
 
 /// The deployed stacks, each with what the `drafted` ones add: its files, links and environment.
-pub fn stacks(accounts: &[Account], drafted: &[Stack], templates: &Templates, notes: &mut Notes) -> Vec<Stack> {
+pub fn stacks(
+    accounts: &[Account],
+    drafted: &[Stack],
+    templates: &Templates,
+    notes: &mut Notes,
+) -> Vec<Stack> {
     let outlines = templates.all().map(|it| (it, Outline::of(it))).collect_vec();
     let all = accounts.iter().flat_map(|it| &it.stacks);
-    let matcher = Matcher { drafted, templates, outlines, secrets: all.flat_map(secret_outputs).collect() };
+    let matcher =
+        Matcher { drafted, templates, outlines, secrets: all.flat_map(secret_outputs).collect() };
     let mut stacks = Vec::new();
     for account in accounts {
         let first = stacks.len();
         for deployed in account.stacks.iter().filter(|it| !it.is_nested) {
             match matcher.stack(account, deployed, notes) {
                 Ok(stack) => stacks.push(stack),
-                Err(why) => notes.leave_out(&format!("stack {} in {}, {}", deployed.name, account.id, account.region), why),
+                Err(why) => notes.leave_out(
+                    &format!("stack {} in {}, {}", deployed.name, account.id, account.region),
+                    why,
+                ),
             }
         }
         // An account's stacks are one environment, unless the files tell several apart in it.
-        let named: BTreeSet<_> = stacks[first..].iter().filter_map(|it| it.environment.clone()).collect();
-        let whole = account.profile.clone().or_else(|| named.first().cloned()).filter(|_| named.len() < 2);
+        let named: BTreeSet<_> =
+            stacks[first..].iter().filter_map(|it| it.environment.clone()).collect();
+        let whole =
+            account.profile.clone().or_else(|| named.first().cloned()).filter(|_| named.len() < 2);
         for stack in &mut stacks[first..] {
             let own = words(stack.name.as_deref().unwrap_or_default());
             let by_name = named.iter().filter(|it| own.contains(it)).exactly_one().ok().cloned();
             // A stack that is named for another environment is not in the one that the files know.
-            let is_other = account.profile.is_none() && by_name.is_none() && own.iter().any(|it| is_usual(it));
+            let is_other =
+                account.profile.is_none() && by_name.is_none() && own.iter().any(|it| is_usual(it));
             let rest = by_name.or(account.profile.clone()).or(Some("default".to_owned()));
             stack.environment = match whole.clone() {
                 Some(whole) if stack.environment.is_some() || !is_other => Some(whole),
@@ -64,9 +76,14 @@ pub fn stacks(accounts: &[Account], drafted: &[Stack], templates: &Templates, no
         for path in stack.files.parameter_files.iter().filter(|it| !used.contains(it)) {
             notes.leave_out(path, "no deployed stack is known to have exactly its values.");
         }
-        stack.files.tag_files.iter().for_each(|it| notes.leave_out(it, "the deployed tags are written instead."));
+        stack
+            .files
+            .tag_files
+            .iter()
+            .for_each(|it| notes.leave_out(it, "the deployed tags are written instead."));
         let is_deployed = |name: &&String| stacks.iter().any(|it| it.name.as_ref() == Some(name));
-        if let Some(name) = stack.name.as_ref().filter(|it| !is_deployed(it) && stack.is_drafted()) {
+        if let Some(name) = stack.name.as_ref().filter(|it| !is_deployed(it) && stack.is_drafted())
+        {
             notes.leave_out(&format!("stack {name}"), "the files name it, but it was not found.");
         }
     }
@@ -75,7 +92,9 @@ pub fn stacks(accounts: &[Account], drafted: &[Stack], templates: &Templates, no
 
 /// Names each component after its stack, where one environment has several stacks of a template.
 fn name_components(stacks: &mut [Stack]) {
-    let slot = |it: &Stack| (it.key.clone(), it.environment.clone(), it.place.account.clone(), it.place.region.clone());
+    let slot = |it: &Stack| {
+        (it.key.clone(), it.environment.clone(), it.place.account.clone(), it.place.region.clone())
+    };
     let crowded: BTreeSet<_> = stacks.iter().map(slot).duplicates().map(|(key, ..)| key).collect();
     for stack in stacks.iter_mut().filter(|it| crowded.contains(&it.key)) {
         let own = words(stack.name.as_deref().unwrap_or_default());
@@ -91,9 +110,14 @@ fn secret_outputs(stack: &DeployedStack) -> Vec<&str> {
         return Vec::new();
     }
     let template = Template::parse(&stack.name, stack.template.as_bytes()).ok();
-    let side = template.map(|it| StackInputs { parameters: masked, ..StackInputs::new(Arc::new(it)) });
+    let side =
+        template.map(|it| StackInputs { parameters: masked, ..StackInputs::new(Arc::new(it)) });
     let names = side.as_ref().map(published_secrets);
-    let outputs = stack.live.outputs.iter().filter(|(name, _)| names.as_ref().is_none_or(|it| it.contains(*name)));
+    let outputs = stack
+        .live
+        .outputs
+        .iter()
+        .filter(|(name, _)| names.as_ref().is_none_or(|it| it.contains(*name)));
     outputs.map(|(_, value)| &**value).filter(|it| !it.is_empty()).collect()
 }
 
@@ -106,7 +130,12 @@ struct Matcher<'a> {
 
 impl Matcher<'_> {
     /// Drafts one deployed stack, or says why not.
-    fn stack(&self, account: &Account, deployed: &DeployedStack, notes: &mut Notes) -> Result<Stack, String> {
+    fn stack(
+        &self,
+        account: &Account,
+        deployed: &DeployedStack,
+        notes: &mut Notes,
+    ) -> Result<Stack, String> {
         let DeployedStack { name, live, .. } = deployed;
         if live.is_unmade() || name.starts_with(SCRATCH_PREFIX) {
             return Err(format!("it is {}, so it was never created.", live.status));
@@ -117,10 +146,18 @@ impl Matcher<'_> {
         let template = Template::parse(name, deployed.template.as_bytes()).ok();
         let outline = template.as_ref().map(Outline::of);
         let named = self.drafted.iter().filter(|it| {
-            let fits = |own: &Option<String>, real: &String| own.as_ref().is_none_or(|it| it == real);
-            it.name.as_ref() == Some(name) && fits(&it.place.region, &account.region) && fits(&it.place.account, &account.id)
+            let fits =
+                |own: &Option<String>, real: &String| own.as_ref().is_none_or(|it| it == real);
+            it.name.as_ref() == Some(name)
+                && fits(&it.place.region, &account.region)
+                && fits(&it.place.account, &account.id)
         });
-        let agreement = |it: &&Stack| (it.place.profile == account.profile, it.texts().into_iter().filter(|it| has(deployed, *it)).count());
+        let agreement = |it: &&Stack| {
+            (
+                it.place.profile == account.profile,
+                it.texts().into_iter().filter(|it| has(deployed, *it)).count(),
+            )
+        };
         let named = match &named.max_set_by_key(agreement)[..] {
             [] => None,
             [only] => Some((*only).clone()),
@@ -135,16 +172,24 @@ impl Matcher<'_> {
                 .or_else(|why| named.ok_or(why))?,
         };
         stack.files.tag_files.clear();
-        let likeness = stack.template.as_ref().zip(outline.as_ref()).map(|(own, it)| Outline::of(own).likeness(it));
+        let likeness = stack
+            .template
+            .as_ref()
+            .zip(outline.as_ref())
+            .map(|(own, it)| Outline::of(own).likeness(it));
         if let Some(own) = stack.template.as_ref().filter(|_| likeness != Some(Some(SAME))) {
-            notes.assumed.insert(format!("stack {name} is made from {}, which differs from its deployed template.", own.file()));
+            notes.assumed.insert(format!(
+                "stack {name} is made from {}, which differs from its deployed template.",
+                own.file()
+            ));
         }
         self.set_parameters(&mut stack, deployed, template.as_ref(), notes);
 
         let tags = live.tags.iter().filter(|(key, _)| !key.starts_with("aws:"));
         let tags: BTreeMap<_, _> = tags.map(|(key, value)| (key.clone(), value.clone())).collect();
         stack.settings = Settings {
-            tags: Some(tags).filter(|all| all.values().all(|it| !self.is_secret(it) && !it.contains('?'))),
+            tags: Some(tags)
+                .filter(|all| all.values().all(|it| !self.is_secret(it) && !it.contains('?'))),
             notification_arns: Some(Vec::from_iter(live.notification_arns.clone())),
             termination_protection: Some(live.termination_protection),
             stack_policy: deployed.policy.clone(),
@@ -160,7 +205,8 @@ impl Matcher<'_> {
         // A bucket that the template names itself is not one for uploads.
         let written = stack.template.as_ref().and_then(|it| Outline::of(it).bucket);
         let is_local = matches!(stack.source, Source::File(_) | Source::Sam(_));
-        let uploaded = outline.and_then(|it| it.bucket).filter(|it| is_local && Some(it) != written.as_ref());
+        let uploaded =
+            outline.and_then(|it| it.bucket).filter(|it| is_local && Some(it) != written.as_ref());
         Ok(Stack { name: Some(name.clone()), bucket: stack.bucket.clone().or(uploaded), ..stack })
     }
 
@@ -170,7 +216,9 @@ impl Matcher<'_> {
         let score = |(template, local): &(&Arc<Template>, Outline)| {
             let path = words(template.file());
             let is_named = name_words(template.file()).iter().all(|it| own.contains(it));
-            let likeness = outline.likeness(local).filter(|it| *it >= if is_named { EDITED / 2 } else { EDITED })?;
+            let likeness = outline
+                .likeness(local)
+                .filter(|it| *it >= if is_named { EDITED / 2 } else { EDITED })?;
             let shared = own.iter().filter(|it| path.contains(it)).count();
             let has_files = self.files_of(template, deployed).is_some();
             Some((likeness, is_named, shared, has_files, self.templates.is_stack(template.file())))
@@ -183,13 +231,22 @@ impl Matcher<'_> {
             several => {
                 let paths = several.iter().map(|(_, it)| it.file()).take(5).join("` or `");
                 let why = format!("it could be `{paths}`");
-                return Ok(Stack { key: format!("{}#", deployed.name), source: Source::Unknown(why), ..Stack::default() });
+                return Ok(Stack {
+                    key: format!("{}#", deployed.name),
+                    source: Source::Unknown(why),
+                    ..Stack::default()
+                });
             }
         };
         Ok(match self.files_of(template, deployed) {
             Some(it) => {
                 let files = it.files.clone();
-                Stack { key: it.key.clone(), environment: it.environment.clone(), files, ..Stack::of(template) }
+                Stack {
+                    key: it.key.clone(),
+                    environment: it.environment.clone(),
+                    files,
+                    ..Stack::of(template)
+                }
             }
             None => Stack::of(template),
         })
@@ -199,15 +256,24 @@ impl Matcher<'_> {
     fn files_of(&self, template: &Template, deployed: &DeployedStack) -> Option<&Stack> {
         let agrees = |it: &&Stack| {
             let ValueFiles { values, tags, has_policy, .. } = &it.files;
-            let mut declared = values.iter().filter(|(name, _)| template.parameters().contains_key(*name)).peekable();
+            let mut declared = values
+                .iter()
+                .filter(|(name, _)| template.parameters().contains_key(*name))
+                .peekable();
             it.path() == Some(template.file())
                 && declared.peek().is_some()
-                && declared.all(|(name, value)| value.as_ref().is_some_and(|it| has(deployed, (name, it))))
-                && tags.iter().flatten().all(|(key, value)| deployed.live.tags.get(key) == Some(value))
+                && declared
+                    .all(|(name, value)| value.as_ref().is_some_and(|it| has(deployed, (name, it))))
+                && tags
+                    .iter()
+                    .flatten()
+                    .all(|(key, value)| deployed.live.tags.get(key) == Some(value))
                 && !has_policy
         };
         let own = words(&deployed.name);
-        let fit = |it: &&Stack| (it.environment.as_ref().is_some_and(|it| own.contains(it)), it.files.values.len());
+        let fit = |it: &&Stack| {
+            (it.environment.as_ref().is_some_and(|it| own.contains(it)), it.files.values.len())
+        };
         self.drafted.iter().filter(agrees).max_set_by_key(fit).into_iter().exactly_one().ok()
     }
 
@@ -216,15 +282,32 @@ impl Matcher<'_> {
     }
 
     /// Gives a stack its deployed values, but for those that its files set or that it takes from elsewhere.
-    fn set_parameters(&self, stack: &mut Stack, deployed: &DeployedStack, template: Option<&Template>, notes: &mut Notes) {
+    fn set_parameters(
+        &self,
+        stack: &mut Stack,
+        deployed: &DeployedStack,
+        template: Option<&Template>,
+        notes: &mut Notes,
+    ) {
         for (name, it) in &deployed.live.parameters {
-            let is_declared = stack.template.as_ref().is_none_or(|it| it.parameters().contains_key(name));
-            let is_linked = stack.parameters.get(name).is_some_and(|it| !matches!(it, Value::Text(_) | Value::Previous));
-            if !is_declared || is_linked || stack.texts().get(&**name).is_some_and(|text| has(deployed, (name, text))) {
+            let is_declared =
+                stack.template.as_ref().is_none_or(|it| it.parameters().contains_key(name));
+            let is_linked = stack
+                .parameters
+                .get(name)
+                .is_some_and(|it| !matches!(it, Value::Text(_) | Value::Previous));
+            if !is_declared
+                || is_linked
+                || stack.texts().get(&**name).is_some_and(|text| has(deployed, (name, text)))
+            {
                 continue;
             }
-            let was_secret = template.and_then(|it| it.parameters().get(name)).is_some_and(|it| it.no_echo);
-            let is_secret = it.value == MASK || was_secret || stack.is_secret(name) || self.is_secret(&it.value);
+            let was_secret =
+                template.and_then(|it| it.parameters().get(name)).is_some_and(|it| it.no_echo);
+            let is_secret = it.value == MASK
+                || was_secret
+                || stack.is_secret(name)
+                || self.is_secret(&it.value);
             let is_doubtful = !is_secret && it.value.contains('?');
             if is_doubtful {
                 notes.needed.insert(format!(
@@ -232,7 +315,11 @@ impl Matcher<'_> {
                     deployed.name
                 ));
             }
-            let value = if is_secret || is_doubtful { Value::Previous } else { Value::Text(it.value.clone()) };
+            let value = if is_secret || is_doubtful {
+                Value::Previous
+            } else {
+                Value::Text(it.value.clone())
+            };
             stack.parameters.insert(name.clone(), value);
         }
     }
@@ -240,5 +327,9 @@ impl Matcher<'_> {
 
 /// Whether a parameter is seen to be deployed with this value.
 fn has(deployed: &DeployedStack, (name, text): (&str, &str)) -> bool {
-    deployed.live.parameters.get(name).is_some_and(|it| it.value != MASK && reads_as(text, &it.value))
+    deployed
+        .live
+        .parameters
+        .get(name)
+        .is_some_and(|it| it.value != MASK && reads_as(text, &it.value))
 }

@@ -16,7 +16,8 @@ const MAX_SERVICE_ROLES: usize = 3;
 
 /// Gives every stack the name of its environment. Those that differ in place get one each.
 pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
-    let is_named = stacks.iter().any(|it| it.environment.as_deref().is_some_and(|it| it != DEFAULT));
+    let is_named =
+        stacks.iter().any(|it| it.environment.as_deref().is_some_and(|it| it != DEFAULT));
     let label = |it: &Stack| match (&it.environment, &it.place.region) {
         (Some(name), _) if !slug(name).is_empty() => slug(name),
         (_, Some(region)) if is_named => slug(region),
@@ -30,7 +31,8 @@ pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
     for (label, mut group) in groups {
         unify(&label, &mut group, notes);
         let places: BTreeSet<_> = group.iter().map(|it| it.place.clone()).collect();
-        let names: BTreeMap<_, _> = places.iter().map(|it| (it, take(&name(&label, it, &places), &mut taken))).collect();
+        let names: BTreeMap<_, _> =
+            places.iter().map(|it| (it, take(&name(&label, it, &places), &mut taken))).collect();
         for stack in group {
             stack.environment = Some(names[&stack.place].clone());
         }
@@ -39,7 +41,9 @@ pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
 
 /// Fills in what a stack leaves open and the others agree on.
 fn unify(label: &str, group: &mut [&mut Stack], notes: &mut Notes) {
-    if group.iter().filter_map(|it| it.place.service_role.as_ref()).unique().count() > MAX_SERVICE_ROLES {
+    if group.iter().filter_map(|it| it.place.service_role.as_ref()).unique().count()
+        > MAX_SERVICE_ROLES
+    {
         notes.no_equivalent.insert(format!(
             "environment {label}: its stacks have many service roles, so it names none. Each stack keeps its own."
         ));

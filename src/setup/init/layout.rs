@@ -157,7 +157,8 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
     };
     let mut votes: BTreeMap<&String, BTreeMap<&String, bool>> = BTreeMap::new();
     for (label, entry) in all {
-        *votes.entry(&label.axis).or_default().entry(&label.text).or_default() |= hints(label, entry);
+        *votes.entry(&label.axis).or_default().entry(&label.text).or_default() |=
+            hints(label, entry);
     }
     let rank = |label: &Label, entry: &Entry| {
         let (axis, has_twin) = (&votes[&label.axis], twinned.contains(&(&label.axis, &label.text)));
@@ -201,7 +202,9 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
 
 /// Makes two labels of a name such as `orders-prod`. Beside a plain `dev`, however, `prod-eu` is one.
 fn split_names(entries: &[Entry], labels: &mut [Vec<Label>]) {
-    let name = |own: &[Label]| Some(own.last().filter(|it| it.is_name)?).map(|it| (it.axis.clone(), words(&it.text)));
+    let name = |own: &[Label]| {
+        Some(own.last().filter(|it| it.is_name)?).map(|it| (it.axis.clone(), words(&it.text)))
+    };
     let names = labels.iter().map(|own| name(own)).collect_vec();
     let plain = names.iter().zip(entries).filter_map(|(name, entry)| {
         name.as_ref().filter(|(_, words)| words.len() == 1).map(|(axis, _)| (axis, entry))

@@ -35,7 +35,12 @@ struct Use<'a> {
 }
 
 /// The stacks that the parameter files among `paths` describe, with their tag files.
-pub fn stacks(files: &dyn Files, paths: &[String], all: &Templates, notes: &mut Notes) -> Vec<Stack> {
+pub fn stacks(
+    files: &dyn Files,
+    paths: &[String],
+    all: &Templates,
+    notes: &mut Notes,
+) -> Vec<Stack> {
     let (mut found, mut tag_files) = (Vec::new(), Vec::new());
     for path in paths.iter().filter(|path| may_hold_values(path)) {
         let Ok(bytes) = files.read_up_to(path, ParameterFile::MAX_BYTES) else {
@@ -54,7 +59,11 @@ pub fn stacks(files: &dyn Files, paths: &[String], all: &Templates, notes: &mut 
     let mut slots: BTreeMap<_, Vec<Use>> = BTreeMap::new();
     for (found, position) in found.iter().zip(&positions) {
         for template in found.users(position, all, notes) {
-            slots.entry(template.map(|it| it.file())).or_default().push(Use { found, position, template });
+            slots.entry(template.map(|it| it.file())).or_default().push(Use {
+                found,
+                position,
+                template,
+            });
         }
     }
     let mut stacks = slots.values().flat_map(|uses| stacks_of(uses)).collect_vec();
@@ -92,7 +101,12 @@ fn is_tag_file(path: &str, bytes: &[u8]) -> bool {
     root.items().first().is_some_and(is_tag) || (is_flat && is_called_so)
 }
 
-fn read<'a>(path: &'a str, bytes: &[u8], all: &'a Templates, notes: &mut Notes) -> Option<Found<'a>> {
+fn read<'a>(
+    path: &'a str,
+    bytes: &[u8],
+    all: &'a Templates,
+    notes: &mut Notes,
+) -> Option<Found<'a>> {
     let (file, text) = (ParameterFile::parse(path, bytes), decode(path, bytes).unwrap_or_default());
     let is_certain = file.template.is_some()
         || text.contains("ParameterKey")
@@ -120,7 +134,8 @@ fn read<'a>(path: &'a str, bytes: &[u8], all: &'a Templates, notes: &mut Notes) 
     }
     let is_part = |it: &&Arc<Template>| found.file.template.is_none() && !all.is_stack(it.file());
     if let Some(part) = found.template.filter(is_part) {
-        notes.leave_out(path, format!("it is for `{}`, which is no stack of its own.", part.file()));
+        notes
+            .leave_out(path, format!("it is for `{}`, which is no stack of its own.", part.file()));
         return None;
     }
     Some(found)
@@ -174,7 +189,8 @@ impl<'a> Found<'a> {
 
     fn entry(&self) -> Entry<'_> {
         let keys = self.file.parameters.keys().map(String::as_str);
-        let is_stage = |name: &&str| ["env", "stage"].iter().any(|it| name.to_lowercase().contains(it));
+        let is_stage =
+            |name: &&str| ["env", "stage"].iter().any(|it| name.to_lowercase().contains(it));
         let stated = keys.clone().filter(is_stage).filter_map(|name| self.text(name));
         Entry {
             path: self.path,
@@ -215,7 +231,9 @@ impl<'a> Found<'a> {
         let fitting = all.stacks().filter(|it| self.known(it) * 2 > size);
         match fitting.map(|it| it.file()).take(5).join("` or `") {
             _ if size == 0 => notes.leave_out(self.path, "it sets no parameter."),
-            none if none.is_empty() => notes.leave_out(self.path, "its parameters fit no template."),
+            none if none.is_empty() => {
+                notes.leave_out(self.path, "its parameters fit no template.")
+            }
             some => notes.leave_out(self.path, format!("it could be for `{some}`.")),
         }
         Vec::new()
@@ -257,8 +275,10 @@ fn stacks_of(uses: &[Use]) -> Vec<Stack> {
             }
         } else {
             let is_first = taken.insert((group[0].place(), folders.clone()));
-            let is_stack_folder = is_first && !folders.is_empty() && !found.is_named_for_stack(position);
-            stack.key = if is_stack_folder { folders } else { format!("{folders}/{}", position.name) };
+            let is_stack_folder =
+                is_first && !folders.is_empty() && !found.is_named_for_stack(position);
+            stack.key =
+                if is_stack_folder { folders } else { format!("{folders}/{}", position.name) };
             stack.name = position.folders.last().filter(|_| is_stack_folder).cloned();
             stack.source = Source::Unknown(match &found.file.template {
                 Some(named) => format!("`{named}` is not a template in this repository"),
@@ -277,7 +297,8 @@ fn stacks_of(uses: &[Use]) -> Vec<Stack> {
 impl Found<'_> {
     /// Whether its own name, and not its folder's, says which stack it is for.
     fn is_named_for_stack(&self, position: &Position) -> bool {
-        position.depth.is_none() || (!position.name.is_empty() && !says_parameters(files::file_name(self.path)))
+        position.depth.is_none()
+            || (!position.name.is_empty() && !says_parameters(files::file_name(self.path)))
     }
 
     fn add_to(&self, files: &mut ValueFiles) {

@@ -25,8 +25,8 @@ mod write;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
 pub use accounts::read_accounts;
+use anyhow::{Result, anyhow, ensure};
 use deployed::Account;
 use itertools::Itertools;
 pub use sceptre::Variables;
@@ -70,7 +70,11 @@ struct Member {
 
 impl ConfigDraft {
     /// Drafts a config from a repository's files. With `deployed`, it has those stacks and no others.
-    pub fn of(files: &Arc<dyn Files>, variables: &Variables, deployed: Option<&[Account]>) -> Result<Self> {
+    pub fn of(
+        files: &Arc<dyn Files>,
+        variables: &Variables,
+        deployed: Option<&[Account]>,
+    ) -> Result<Self> {
         let mut paths = files.list("")?;
         paths.retain(|path| !path.split('/').any(|part| SKIPPED.contains(&part)));
         let projects = sceptre::projects(&**files, &paths);
@@ -85,7 +89,9 @@ impl ConfigDraft {
         let mut stacks = Vec::new();
         for folder in &projects {
             let project = sceptre::Project { files, folder, templates: &templates };
-            stacks.extend(project.stacks(&mut paths, variables, &mut notes).map_err(|why| anyhow!(why))?);
+            stacks.extend(
+                project.stacks(&mut paths, variables, &mut notes).map_err(|why| anyhow!(why))?,
+            );
         }
         for path in paths.extract_if(.., |it| samconfig::is_one(it)).collect_vec() {
             stacks.extend(samconfig::stacks(&**files, &path, &templates, &mut notes));
@@ -95,9 +101,15 @@ impl ConfigDraft {
             stacks = deployed::stacks(accounts, &stacks, &templates, &mut notes);
         }
         let mut lone = templates.unused(&stacks, &mut notes);
-        let is_sceptres = |path: &str| projects.iter().any(|it| path.starts_with(&crate::files::child(it, "templates/")));
+        let is_sceptres = |path: &str| {
+            projects.iter().any(|it| path.starts_with(&crate::files::child(it, "templates/")))
+        };
         for template in lone.extract_if(.., |it| deployed.is_some() || is_sceptres(it.file())) {
-            let why = if deployed.is_some() { "no deployed stack is made from it." } else { "no stack of Sceptre's uses it." };
+            let why = if deployed.is_some() {
+                "no deployed stack is made from it."
+            } else {
+                "no stack of Sceptre's uses it."
+            };
             notes.leave_out(template.file(), why);
         }
         stacks.extend(templates::lone_stacks(&lone, &stacks, &mut notes));
@@ -105,7 +117,12 @@ impl ConfigDraft {
         Ok(Self::assemble(&**files, &templates, stacks, notes))
     }
 
-    fn assemble(files: &dyn Files, templates: &Templates, mut stacks: Vec<Stack>, mut notes: Notes) -> Self {
+    fn assemble(
+        files: &dyn Files,
+        templates: &Templates,
+        mut stacks: Vec<Stack>,
+        mut notes: Notes,
+    ) -> Self {
         environments::assign(&mut stacks, &mut notes);
         // A component has one stack in an environment, and is either a comment or not.
         let mut taken = BTreeSet::new();
@@ -113,8 +130,13 @@ impl ConfigDraft {
             let wanted = stack.key.clone() + if stack.is_drafted() { "" } else { "#?" };
             let (path, kind) = wanted.split_once('#').unwrap_or((&wanted, ""));
             let own = stack.name.iter().map(|name| format!("{path}/{name}#"));
-            let mut keys = [format!("{path}#{kind}")].into_iter().chain(own).chain((2..).map(|it| format!("{path}#{it}")));
-            stack.key = keys.find(|it| taken.insert((stack.environment.clone(), it.clone()))).unwrap_or_default();
+            let mut keys = [format!("{path}#{kind}")]
+                .into_iter()
+                .chain(own)
+                .chain((2..).map(|it| format!("{path}#{it}")));
+            stack.key = keys
+                .find(|it| taken.insert((stack.environment.clone(), it.clone())))
+                .unwrap_or_default();
         }
         let names = names::components(stacks.iter().map(|it| &*it.key));
         let (mut packager, mut builds) = (Packager::new(files, templates), Builds::default());
@@ -132,7 +154,9 @@ impl ConfigDraft {
             }
         };
         let mut members = stacks.into_iter().map(member).collect_vec();
-        members.sort_by_key(|it| (!it.stack.is_drafted(), it.component.clone(), it.environment.clone()));
+        members.sort_by_key(|it| {
+            (!it.stack.is_drafted(), it.component.clone(), it.environment.clone())
+        });
         Self { members, builds, notes }
     }
 

@@ -62,7 +62,8 @@ pub fn key_of(path: &str) -> String {
 
 /// A text with only the letters, digits and `-` that any name may have.
 pub fn slug(text: &str) -> String {
-    let name = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).join("-");
+    let name =
+        text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).join("-");
     name[..name.len().min(MAX_NAME)].trim_end_matches('-').to_owned()
 }
 

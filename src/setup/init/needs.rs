@@ -7,7 +7,9 @@ use super::stack::{Notes, Source, Stack};
 use super::templates::Templates;
 use crate::files::Files;
 use crate::model::{S3Object, S3Prefix};
-use crate::package::{self, Bucket, MAX_INLINE_BYTES, Origins, REMOTE_TEMPLATES, TemplateCache, Urls};
+use crate::package::{
+    self, Bucket, MAX_INLINE_BYTES, Origins, REMOTE_TEMPLATES, TemplateCache, Urls,
+};
 
 /// What packaging a stack's template calls for.
 #[derive(Clone, Default)]
@@ -36,7 +38,8 @@ impl<'a> Packager<'a> {
     pub fn needs(&mut self, stack: &Stack, notes: &mut Notes) -> Needs {
         let mut needs = Needs::default();
         if let Some(template) = &stack.template {
-            let side = nested::inputs(template.clone(), &stack.texts(), stack.place.region.as_deref());
+            let side =
+                nested::inputs(template.clone(), &stack.texts(), stack.place.region.as_deref());
             let urls = nested::urls(&side, self.templates);
             if let Some(path) = stack.path() {
                 let key = (path.to_owned(), urls.paths.clone());
@@ -66,10 +69,21 @@ impl<'a> Packager<'a> {
         needs
     }
 
-    fn package(&self, path: &str, stack: &Stack, paths: &BTreeMap<String, String>, notes: &mut Notes) -> Needs {
+    fn package(
+        &self,
+        path: &str,
+        stack: &Stack,
+        paths: &BTreeMap<String, String>,
+        notes: &mut Notes,
+    ) -> Needs {
         let values = stack.texts();
         let inputs = |template| nested::inputs(template, &values, stack.place.region.as_deref());
-        let origins = Origins { files: self.files, cache: &self.cache, urls: Urls { paths, ..Urls::NONE }, inputs: &inputs };
+        let origins = Origins {
+            files: self.files,
+            cache: &self.cache,
+            urls: Urls { paths, ..Urls::NONE },
+            inputs: &inputs,
+        };
         let bucket = Bucket { name: String::new(), url: String::new() };
         let bundle = origins.load_path(path).map_err(|broken| broken.problems);
         match bundle.and_then(|it| package::package(self.files, &it, Some(&bucket))) {
@@ -80,7 +94,8 @@ impl<'a> Packager<'a> {
             },
             Err(problems) => {
                 let build = problems.iter().any(|it| it.message.contains("needs a build"));
-                let first = problems.first().filter(|_| !build && !matches!(stack.source, Source::Sam(_)));
+                let first =
+                    problems.first().filter(|_| !build && !matches!(stack.source, Source::Sam(_)));
                 notes.needed.extend(first.map(ToString::to_string));
                 Needs { uploads: true, build, ..Needs::default() }
             }

@@ -32,7 +32,8 @@ pub struct NestedUrls {
 fn references(template: &Template) -> Vec<(&Node, &Node, bool)> {
     let mut found = Vec::new();
     template.root().walk(&mut |node| {
-        let (kind, name) = (node.get("Type").and_then(Node::text), node.get("Name").and_then(Node::text));
+        let (kind, name) =
+            (node.get("Type").and_then(Node::text), node.get("Name").and_then(Node::text));
         let (holder, key, is_read) = match (kind, name) {
             (Some("AWS::CloudFormation::Stack"), _) => (node.get("Properties"), KEYS[0], true),
             (Some("AWS::CloudFormation::StackSet"), _) => (node.get("Properties"), KEYS[0], false),
@@ -46,7 +47,12 @@ fn references(template: &Template) -> Vec<(&Node, &Node, bool)> {
 }
 
 /// The template of the repository whose path ends most like a URL, with the number of parts that do.
-fn find<'a>(url: &str, holder: &Node, parent: &str, all: &'a Templates) -> Option<(&'a Arc<Template>, usize)> {
+fn find<'a>(
+    url: &str,
+    holder: &Node,
+    parent: &str,
+    all: &'a Templates,
+) -> Option<(&'a Arc<Template>, usize)> {
     let url = url.split('?').next().unwrap_or(url);
     // A variable often ends in the `/` before a name.
     let tail = url.rsplit_once('}').map_or(url, |(_, tail)| tail);
@@ -75,41 +81,60 @@ pub fn children(template: &Template, all: &Templates) -> Vec<String> {
         let mut texts = Vec::new();
         written.walk(&mut |node| texts.extend(node.text()));
         // The URL may be a parameter's `Default`.
-        let defaults = texts.iter().filter_map(|it| template.parameters().get(*it)?.default.as_deref());
+        let defaults =
+            texts.iter().filter_map(|it| template.parameters().get(*it)?.default.as_deref());
         let texts = defaults.chain(texts.clone());
         let is_path = |text: &&str| written.text().is_some() && !text.contains("://");
-        let children = texts.filter(|it| !is_path(it)).filter_map(|it| find(it, holder, template.file(), all));
+        let children =
+            texts.filter(|it| !is_path(it)).filter_map(|it| find(it, holder, template.file(), all));
         found.extend(children.map(|(child, _)| child.file().to_owned()));
     }
     found
 }
 
 /// A template with the parameters that are known.
-pub fn inputs(template: Arc<Template>, values: &BTreeMap<&str, &str>, region: Option<&str>) -> StackInputs {
-    let known = values.iter().map(|(name, text)| ((*name).to_owned(), Given::Known((*text).to_owned())));
-    StackInputs { parameters: known.collect(), region: region.map(str::to_owned), ..StackInputs::new(template) }
+pub fn inputs(
+    template: Arc<Template>,
+    values: &BTreeMap<&str, &str>,
+    region: Option<&str>,
+) -> StackInputs {
+    let known =
+        values.iter().map(|(name, text)| ((*name).to_owned(), Given::Known((*text).to_owned())));
+    StackInputs {
+        parameters: known.collect(),
+        region: region.map(str::to_owned),
+        ..StackInputs::new(template)
+    }
 }
 
 /// Follows a stack's nested templates, at any depth.
 pub fn urls(side: &StackInputs, all: &Templates) -> NestedUrls {
     let (mut locator, bindings) = Locator::new(side);
     let mut pending: Vec<(&Template, Bindings)> = vec![(&side.template, bindings)];
-    let (mut urls, mut seen, address) = (NestedUrls::default(), BTreeSet::new(), Address::default());
+    let (mut urls, mut seen, address) =
+        (NestedUrls::default(), BTreeSet::new(), Address::default());
     let mut mapped = Vec::new();
     while let Some((template, bindings)) = pending.pop().filter(|_| seen.len() <= MAX_VISITS) {
         let scope = StackScope { address: &address, template, bindings: &bindings };
-        for (holder, written, _) in references(template).into_iter().filter(|(.., is_read)| *is_read) {
+        for (holder, written, _) in
+            references(template).into_iter().filter(|(.., is_read)| *is_read)
+        {
             let url = spelled(&locator.value(scope, written)).unwrap_or_default();
             let child = if written.text().is_some_and(|it| !it.contains("://")) {
                 files::join(files::parent(template.file()), &url).ok().and_then(|it| all.get(&it))
             } else {
                 // As it is written, it is the same in every environment.
                 let spellings = sub_text(written).into_iter().chain([&*url]);
-                let mut found = spellings.filter_map(|it| Some((it, find(it, holder, template.file(), all)?)));
+                let mut found =
+                    spellings.filter_map(|it| Some((it, find(it, holder, template.file(), all)?)));
                 let found = found.next().filter(|(url, _)| !url.contains("${…}"));
                 match (found, S3Object::parse(&url).ok().filter(|_| !url.contains("${"))) {
-                    (Some((url, (child, same))), _) => mapped.push((url.to_owned(), child.file(), same)),
-                    (None, Some(object)) => _ = urls.sources.insert(S3Prefix::around(&object).to_string()),
+                    (Some((url, (child, same))), _) => {
+                        mapped.push((url.to_owned(), child.file(), same))
+                    }
+                    (None, Some(object)) => {
+                        _ = urls.sources.insert(S3Prefix::around(&object).to_string())
+                    }
                     (None, None) => urls.has_unknown = true,
                 }
                 found.map(|(_, (child, _))| child)
@@ -126,7 +151,9 @@ pub fn urls(side: &StackInputs, all: &Templates) -> NestedUrls {
     });
     for (start, uses) in prefixes.into_group_map() {
         // A prefix stands for one folder, and must not take in the URLs that lead elsewhere.
-        let is_whole = uses.iter().map(|(folder, ..)| folder).all_equal() && urls.sources.is_empty() && !urls.has_unknown;
+        let is_whole = uses.iter().map(|(folder, ..)| folder).all_equal()
+            && urls.sources.is_empty()
+            && !urls.has_unknown;
         for (folder, url, path) in uses {
             let (from, to) = if is_whole { (start, folder) } else { (url, path) };
             urls.paths.insert(from.to_owned(), if to.is_empty() { "./" } else { to }.to_owned());

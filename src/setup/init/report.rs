@@ -13,12 +13,21 @@ use crate::config;
 impl ConfigDraft {
     /// One sentence on what the draft holds.
     pub fn summary(&self) -> String {
-        let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let (drafted, open): (Vec<_>, Vec<_>) = self.components().partition(|it| it[0].stack.is_drafted());
-        let stacks = |components: &[&[super::Member]]| count(components.iter().map(|it| it.len()).sum(), "stack");
+        let count = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
+        let (drafted, open): (Vec<_>, Vec<_>) =
+            self.components().partition(|it| it[0].stack.is_drafted());
+        let stacks = |components: &[&[super::Member]]| {
+            count(components.iter().map(|it| it.len()).sum(), "stack")
+        };
         let mut text = match (drafted.len(), self.environments().len()) {
-            (0, _) => format!("Wrote {} without components: no usable template was found.", config::FILE),
-            (components, 1) => format!("Wrote {} with {}.", config::FILE, count(components, "component")),
+            (0, _) => {
+                format!("Wrote {} without components: no usable template was found.", config::FILE)
+            }
+            (components, 1) => {
+                format!("Wrote {} with {}.", config::FILE, count(components, "component"))
+            }
             (components, environments) => format!(
                 "Wrote {} with {}, which make {} in {}.",
                 config::FILE,
@@ -41,14 +50,17 @@ impl ConfigDraft {
     /// The rest of the report: each heading with its lines, of which there may be none.
     pub fn sections(&self) -> Vec<(&'static str, Vec<String>)> {
         let environments = self.environments();
-        let counted = environments.iter().filter(|_| environments.len() > 1).map(|(name, members)| {
-            let names = members.iter().map(|it| &it.component).join(", ");
-            match (*name, members.len()) {
-                (UNASSIGNED, _) => format!("{name}: {names}. No file says where these are deployed."),
-                (_, ..=5) => format!("{name}: {names}"),
-                (_, count) => format!("{name}: {count} stacks"),
-            }
-        });
+        let counted =
+            environments.iter().filter(|_| environments.len() > 1).map(|(name, members)| {
+                let names = members.iter().map(|it| &it.component).join(", ");
+                match (*name, members.len()) {
+                    (UNASSIGNED, _) => {
+                        format!("{name}: {names}. No file says where these are deployed.")
+                    }
+                    (_, ..=5) => format!("{name}: {names}"),
+                    (_, count) => format!("{name}: {count} stacks"),
+                }
+            });
         let open = self.components().filter_map(|it| match &it[0].stack.source {
             Source::Unknown(why) => Some((why, &it[0].component)),
             _ => None,
@@ -69,7 +81,11 @@ impl ConfigDraft {
 
     fn build_lines(&self) -> Vec<String> {
         let builds = self.builds.named().into_iter();
-        let mut lines = builds.map(|(name, path, _)| format!("{WORKFLOW} runs {SCRIPT}, and uploads {path} as `{name}`.")).collect_vec();
+        let mut lines = builds
+            .map(|(name, path, _)| {
+                format!("{WORKFLOW} runs {SCRIPT}, and uploads {path} as `{name}`.")
+            })
+            .collect_vec();
         if let Some(first) = self.builds.awaited.first() {
             let others = match self.builds.awaited.len() - 1 {
                 0 => " does".to_owned(),
@@ -85,7 +101,9 @@ impl ConfigDraft {
         let (mut needed, environments) = (self.notes.needed.clone(), self.environments());
         let ids: BTreeMap<_, _> = self.members.iter().map(|it| (&it.stack.id, it)).collect();
         for (environment, members) in &environments {
-            if members.iter().any(|it| it.needs.uploads) && members.iter().all(|it| it.stack.bucket.is_none()) {
+            if members.iter().any(|it| it.needs.uploads)
+                && members.iter().all(|it| it.stack.bucket.is_none())
+            {
                 needed.insert(format!("environment {environment}: artifact_bucket"));
             }
             for member in members {
@@ -95,7 +113,12 @@ impl ConfigDraft {
                 };
                 let missing = member.stack.missing().join(", ");
                 needed.extend((!missing.is_empty()).then(|| format!("{name}: {missing}")));
-                for id in member.stack.upstreams().into_iter().filter(|id| ids.get(id).is_none_or(|it| !it.stack.is_drafted())) {
+                for id in member
+                    .stack
+                    .upstreams()
+                    .into_iter()
+                    .filter(|id| ids.get(id).is_none_or(|it| !it.stack.is_drafted()))
+                {
                     let file = id.rsplit_once('@').map_or(&**id, |(file, _)| file);
                     needed.insert(format!("{name}: its link to {file}, which is not drafted"));
                 }

@@ -30,12 +30,18 @@ pub fn is_one(path: &str) -> bool {
 }
 
 /// The stacks that one such file describes.
-pub fn stacks(files: &dyn Files, path: &str, templates: &Templates, notes: &mut Notes) -> Vec<Stack> {
+pub fn stacks(
+    files: &dyn Files,
+    path: &str,
+    templates: &Templates,
+    notes: &mut Notes,
+) -> Vec<Stack> {
     let Some(root) = read(files, path) else {
         notes.leave_out(path, "it is not valid TOML or YAML.");
         return Vec::new();
     };
-    let all = root.fields().iter().map(|it| SamEnvironment { path, name: &it.key, node: &it.value });
+    let all =
+        root.fields().iter().map(|it| SamEnvironment { path, name: &it.key, node: &it.value });
     let is_deployed = |it: &SamEnvironment| {
         ["stack_name", "parameter_overrides"].iter().any(|key| it.setting(key).is_some())
     };
@@ -47,7 +53,9 @@ pub fn stacks(files: &dyn Files, path: &str, templates: &Templates, notes: &mut 
     for environment in deployed {
         match environment.template(files::parent(path), templates) {
             Some(template) => stacks.push(environment.stack(template, notes)),
-            None => notes.leave_out(path, format!("`{}` has no usable template.", environment.name)),
+            None => {
+                notes.leave_out(path, format!("`{}` has no usable template.", environment.name))
+            }
         }
     }
     stacks
@@ -100,7 +108,8 @@ impl SamEnvironment<'_> {
     /// `Key=Value` in one string or in several, or as maps.
     fn pairs(&self, key: &str) -> BTreeMap<String, String> {
         let pairs = self.texts(key).flat_map(|text| PAIR.captures_iter(text));
-        let pairs = pairs.map(|it| it.extract().1).map(|[key, value]| (unquote(key), unquote(value)));
+        let pairs =
+            pairs.map(|it| it.extract().1).map(|[key, value]| (unquote(key), unquote(value)));
         let nodes = self.setting(key).into_iter().flat_map(|it| it.items().iter().chain([it]));
         let fields = nodes.flat_map(Node::fields).map(|it| {
             let items = it.value.items().iter().chain([&it.value]).filter_map(Node::text);
@@ -111,7 +120,8 @@ impl SamEnvironment<'_> {
 
     fn template<'t>(&self, folder: &str, templates: &'t Templates) -> Option<&'t Arc<Template>> {
         let built = || self.node.get("build")?.get("parameters");
-        let built = ["template_file", "template"].map(|key| built()?.get(key)?.text().map(str::to_owned));
+        let built =
+            ["template_file", "template"].map(|key| built()?.get(key)?.text().map(str::to_owned));
         let named = [self.text("template_file"), self.text("template")].into_iter().chain(built);
         // A path that is not there is that of a built or packaged copy.
         let names = named.flatten().chain(TEMPLATES.map(str::to_owned));
@@ -150,7 +160,8 @@ impl SamEnvironment<'_> {
             },
             settings: Settings {
                 tags: Some(self.pairs("tags")).filter(|it| !it.is_empty()),
-                notification_arns: Some(Vec::from_iter(topics.map(str::to_owned))).filter(|it| !it.is_empty()),
+                notification_arns: Some(Vec::from_iter(topics.map(str::to_owned)))
+                    .filter(|it| !it.is_empty()),
                 ..Settings::default()
             },
             ..stack

@@ -91,9 +91,15 @@ pub struct ValueFiles {
 pub enum Value {
     Text(String),
     /// An output of the stack with this [`Stack::id`].
-    Output { id: String, output: String },
+    Output {
+        id: String,
+        output: String,
+    },
     /// An output of the deployed stack with this name.
-    StackOutput { stack: String, output: String },
+    StackOutput {
+        stack: String,
+        output: String,
+    },
     Ssm(String),
     File(String),
     List(Vec<Value>),
@@ -177,7 +183,8 @@ impl Stack {
             Value::List(items) => &items[..],
             other => std::slice::from_ref(other),
         });
-        let ids = values.filter_map(|it| if let Value::Output { id, .. } = it { Some(id) } else { None });
+        let ids =
+            values.filter_map(|it| if let Value::Output { id, .. } = it { Some(id) } else { None });
         ids.chain(&self.depends_on).collect()
     }
 

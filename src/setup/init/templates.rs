@@ -31,7 +31,8 @@ impl Templates {
             if files.stat(&files::child(files::parent(path), "cdk.out")).is_ok()
                 && path.ends_with(".template.json")
             {
-                notes.leave_out(path, "it is part of a CDK cloud assembly, which needs its assets.");
+                notes
+                    .leave_out(path, "it is part of a CDK cloud assembly, which needs its assets.");
                 continue;
             }
             let Ok(bytes) = files.read_up_to(path, MAX_BYTES as u64) else { continue };
@@ -39,7 +40,8 @@ impl Templates {
                 Ok(template) => _ = all.parsed.insert(path.clone(), Arc::new(template)),
                 Err(problem) => _ = notes.left_out.insert(problem.to_string()),
             }
-            let parts = package::load(files, path, &cache).map_or_else(|it| it.files, |it| it.files);
+            let parts =
+                package::load(files, path, &cache).map_or_else(|it| it.files, |it| it.files);
             parents.extend(parts.into_iter().filter(|it| it != path).map(|it| (it, path.clone())));
         }
         for template in all.all() {
@@ -72,7 +74,10 @@ impl Templates {
         let mut unused = self.all().filter(|it| !used.contains(it.file())).collect_vec();
         unused.retain(|it| match self.parents.get(it.file()) {
             Some(parent) => {
-                notes.leave_out(it.file(), format!("it is no stack of its own, but part of `{parent}`."));
+                notes.leave_out(
+                    it.file(),
+                    format!("it is no stack of its own, but part of `{parent}`."),
+                );
                 false
             }
             None => true,
@@ -93,7 +98,8 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
     let usual = lone.iter().flat_map(|it| folders(it)).filter(|(_, name)| is_usual(name)).unique();
     let parents: BTreeSet<_> = usual.map(|(above, _)| above).duplicates().collect();
     let copies = lone.iter().map(|it| files::file_name(it.file())).counts();
-    let is_fixture = |template: &Template| folders(template).iter().any(|(_, it)| FIXTURES.contains(&&**it));
+    let is_fixture =
+        |template: &Template| folders(template).iter().any(|(_, it)| FIXTURES.contains(&&**it));
     let has_real = !others.is_empty() || lone.iter().any(|it| !is_fixture(it));
 
     let mut stacks = Vec::new();
@@ -105,10 +111,14 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
             (is_sibling || (known.contains(&name) && !FIXTURES.contains(&&*name))).then_some(name)
         });
         if environment.is_none() && has_real && is_fixture(template) {
-            notes.leave_out(path, "it lies among tests, and no other file says that it is deployed.");
+            notes.leave_out(
+                path,
+                "it lies among tests, and no other file says that it is deployed.",
+            );
             continue;
         }
-        let key = key_of(&path.split('/').filter(|it| Some(*it) != environment.as_deref()).join("/"));
+        let key =
+            key_of(&path.split('/').filter(|it| Some(*it) != environment.as_deref()).join("/"));
         stacks.push(Stack { key, environment, ..Stack::of(template) });
     }
     stacks
@@ -117,14 +127,20 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
 /// Notes the Jinja templates that no stack is rendered from.
 pub fn note_generators(files: &dyn Files, paths: &[String], stacks: &[Stack], notes: &mut Notes) {
     let is_used = |path: &String| {
-        stacks.iter().any(|it| matches!(&it.source, Source::Generated(it) if it.sources.contains(path)))
+        stacks
+            .iter()
+            .any(|it| matches!(&it.source, Source::Generated(it) if it.sources.contains(path)))
     };
-    let is_jinja = |path: &&String| [".j2", ".jinja", ".jinja2"].iter().any(|it| path.ends_with(it));
+    let is_jinja =
+        |path: &&String| [".j2", ".jinja", ".jinja2"].iter().any(|it| path.ends_with(it));
     for path in paths.iter().filter(is_jinja).filter(|it| !is_used(it)) {
         let bytes = files.read_up_to(path, MAX_BYTES as u64).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         if text.contains("Resources") && text.contains("AWS::") {
-            notes.leave_out(path, "it is Jinja, and no stack of Sceptre's renders it. It needs a build.");
+            notes.leave_out(
+                path,
+                "it is Jinja, and no stack of Sceptre's renders it. It needs a build.",
+            );
         }
     }
 }

@@ -95,7 +95,11 @@ impl fmt::Display for ConfigDraft {
             let text = writer.component(members);
             match &members[0].stack.source {
                 Source::Unknown(why) => {
-                    writeln!(f, "\n  # This needs its template: {}.", why.escape_debug().to_string().replace("\\'", "'"))?;
+                    writeln!(
+                        f,
+                        "\n  # This needs its template: {}.",
+                        why.escape_debug().to_string().replace("\\'", "'")
+                    )?;
                     text.lines().try_for_each(|line| writeln!(f, "  # {line}"))?;
                 }
                 _ => text.lines().try_for_each(|line| writeln!(f, "  {line}"))?,
@@ -107,7 +111,10 @@ impl fmt::Display for ConfigDraft {
 
 fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&Member]) -> fmt::Result {
     if name == UNASSIGNED {
-        writeln!(f, "  # No file says where these components are deployed. Move each, and remove this.")?;
+        writeln!(
+            f,
+            "  # No file says where these components are deployed. Move each, and remove this."
+        )?;
     }
     writeln!(f, "  {}:", scalar(name))?;
     let place = members.first().map(|it| it.stack.place.clone()).unwrap_or_default();
@@ -171,7 +178,10 @@ impl Writer<'_> {
             let named = first.replace(&members[0].environment, "${env}");
             let named = if named.starts_with(['"', '{']) { named } else { quote_names(&named) };
             let fills = |(lines, member): (&Lines, &Member)| {
-                lines.get(&key).is_some_and(|it| it.replace('"', "") == named.replace("${env}", &member.environment).replace('"', ""))
+                lines.get(&key).is_some_and(|it| {
+                    it.replace('"', "")
+                        == named.replace("${env}", &member.environment).replace('"', "")
+                })
             };
             let is_name = ["template", "stack", "parameter_files", "tag_files"].contains(&key.0);
             let shared = if own.iter().all(|it| it.get(&key) == Some(&first)) {
@@ -189,10 +199,15 @@ impl Writer<'_> {
             text += "  environments:\n";
             for (member, lines) in members.iter().zip(&own) {
                 let nothing = if lines.is_empty() { " {}" } else { "" };
-                text += &format!("    {}:{nothing}\n{}", scalar(&member.environment), block(lines, "      "));
+                text += &format!(
+                    "    {}:{nothing}\n{}",
+                    scalar(&member.environment),
+                    block(lines, "      ")
+                );
             }
         } else if self.has_several {
-            text += &format!("  environments: {}\n", list(members.iter().map(|it| &it.environment)));
+            text +=
+                &format!("  environments: {}\n", list(members.iter().map(|it| &it.environment)));
         }
         text
     }
@@ -205,13 +220,20 @@ impl Writer<'_> {
             (Source::S3(url), _) => format!("{{url: {}}}", scalar(url)),
             _ => "{url: \"s3://BUCKET/KEY\"}".to_owned(),
         };
-        let is_prefixed = self.has_several && environment != UNASSIGNED && environment.starts_with(char::is_alphabetic);
-        let guess = if is_prefixed { format!("{environment}-{component}") } else { component.clone() };
+        let is_prefixed = self.has_several
+            && environment != UNASSIGNED
+            && environment.starts_with(char::is_alphabetic);
+        let guess =
+            if is_prefixed { format!("{environment}-{component}") } else { component.clone() };
         let upstreams = stack.depends_on.iter().filter_map(|id| self.drafted(id));
-        let upstreams = upstreams.filter(|it| it.stack.id != stack.id).map(|it| it.seen_from(environment));
+        let upstreams =
+            upstreams.filter(|it| it.stack.id != stack.id).map(|it| it.seen_from(environment));
         let some = |items: Vec<String>| (!items.is_empty()).then(|| list(items));
         let rollback = settings.rollback.as_ref().filter(|it| **it != Rollback::default());
-        let policy = settings.stack_policy.as_ref().and_then(|it| serde_json::from_str::<serde_json::Value>(it).ok());
+        let policy = settings
+            .stack_policy
+            .as_ref()
+            .and_then(|it| serde_json::from_str::<serde_json::Value>(it).ok());
         let plain = [
             ("template", Some(template)),
             ("<<", member.keeps_settings().then(|| "*keep".to_owned())),
@@ -219,13 +241,29 @@ impl Writer<'_> {
             ("depends_on", some(upstreams.collect())),
             ("parameter_files", some(files.parameter_files.clone())),
             ("tag_files", some(files.tag_files.clone())),
-            ("tags", (settings.tags.is_none() && !member.keeps_settings()).then(|| "keep".to_owned())),
-            ("termination_protection", settings.termination_protection.filter(|it| *it).map(|it| it.to_string())),
+            (
+                "tags",
+                (settings.tags.is_none() && !member.keeps_settings()).then(|| "keep".to_owned()),
+            ),
+            (
+                "termination_protection",
+                settings.termination_protection.filter(|it| *it).map(|it| it.to_string()),
+            ),
             ("stack_policy", policy.map(|it| it.to_string().replace("${", "$${"))),
             ("notification_arns", settings.notification_arns.clone().and_then(some)),
-            ("rollback", rollback.map(|it| format!("{{alarms: {}, monitoring_minutes: {}}}", list(&it.alarms), it.monitoring_minutes))),
+            (
+                "rollback",
+                rollback.map(|it| {
+                    format!(
+                        "{{alarms: {}, monitoring_minutes: {}}}",
+                        list(&it.alarms),
+                        it.monitoring_minutes
+                    )
+                }),
+            ),
         ];
-        let mut lines: Lines = plain.into_iter().filter_map(|(key, it)| Some(((key, None), it?))).collect();
+        let mut lines: Lines =
+            plain.into_iter().filter_map(|(key, it)| Some(((key, None), it?))).collect();
         let mut add = |key, name: &str, value| lines.insert((key, Some(name.to_owned())), value);
         for (url, path) in &needs.template_urls {
             add("template_urls", url, scalar(path));
@@ -248,25 +286,39 @@ impl Writer<'_> {
 
     fn value(&self, value: &Value, from: &Member) -> String {
         let source = |key, text: &str| format!("{{{key}: {}}}", scalar(text));
-        let own = |it: &Member, output| source("output", &format!("{}.{output}", it.seen_from(&from.environment)));
+        let own = |it: &Member, output| {
+            source("output", &format!("{}.{output}", it.seen_from(&from.environment)))
+        };
         let foreign = |stack: &str, output| source("stack_output", &format!("{stack}.{output}"));
         match value {
             Value::Text(text) => scalar(text),
-            Value::Output { id, output } => match self.by_id.get(&**id).map(|it| (it, &it.stack.name)) {
-                Some((it, _)) if it.stack.is_drafted() => own(it, output),
-                Some((it, Some(name))) if it.environment == from.environment => foreign(name, output),
-                _ => self.value(&Value::Previous, from),
-            },
+            Value::Output { id, output } => {
+                match self.by_id.get(&**id).map(|it| (it, &it.stack.name)) {
+                    Some((it, _)) if it.stack.is_drafted() => own(it, output),
+                    Some((it, Some(name))) if it.environment == from.environment => {
+                        foreign(name, output)
+                    }
+                    _ => self.value(&Value::Previous, from),
+                }
+            }
             Value::StackOutput { stack, output } => {
                 let is_it = |it: &&Member| {
-                    it.environment == from.environment && it.stack.is_drafted() && it.stack.name.as_ref() == Some(stack)
+                    it.environment == from.environment
+                        && it.stack.is_drafted()
+                        && it.stack.name.as_ref() == Some(stack)
                 };
-                self.all.iter().find(is_it).map_or_else(|| foreign(stack, output), |it| own(it, output))
+                self.all
+                    .iter()
+                    .find(is_it)
+                    .map_or_else(|| foreign(stack, output), |it| own(it, output))
             }
             Value::Ssm(name) => source("ssm", name),
             Value::File(path) => source("file", path),
             Value::List(items) => {
-                let (items, previous) = (items.iter().map(|it| self.value(it, from)).collect_vec(), self.value(&Value::Previous, from));
+                let (items, previous) = (
+                    items.iter().map(|it| self.value(it, from)).collect_vec(),
+                    self.value(&Value::Previous, from),
+                );
                 if items.contains(&previous) { previous } else { format!("[{}]", items.join(", ")) }
             }
             Value::Previous => "{previous: true}".to_owned(),
@@ -299,7 +351,9 @@ fn block(lines: &Lines, indent: &str) -> String {
 
 /// Puts quotes around the items of a list that `${env}` has made to need them.
 fn quote_names(text: &str) -> String {
-    let Some(items) = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).filter(|it| !it.contains('"')) else {
+    let Some(items) =
+        text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).filter(|it| !it.contains('"'))
+    else {
         return text.to_owned();
     };
     format!("[{}]", items.split(", ").map(quoted).join(", "))
@@ -322,7 +376,10 @@ fn quoted(text: &str) -> String {
         return text.to_owned();
     }
     // JSON leaves these as they are, and YAML takes them for line breaks or refuses them.
-    let is_special = |c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
+    let is_special =
+        |c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
     let json = serde_json::Value::from(text).to_string();
-    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    json.chars()
+        .map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .collect()
 }

@@ -38,13 +38,19 @@ pub(super) struct App {
 
 impl App {
     pub fn new() -> Self {
-        let events =
-            ["pull_request", "pull_request_review", "issue_comment", "push", "merge_group"];
+        let events = [
+            "pull_request",
+            "pull_request_review",
+            "issue_comment",
+            "push",
+            "merge_group",
+            "workflow_run",
+        ];
         Self {
             webhook_secret: random_token("whsec_"),
             client_secret: random_token("clsec_"),
             permissions: permissions(
-                &["metadata", "contents", "members", "merge_queues"],
+                &["metadata", "contents", "actions", "members", "merge_queues"],
                 &["pull_requests", "issues", "statuses", "checks"],
             ),
             events: events.map(str::to_owned).into(),

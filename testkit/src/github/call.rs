@@ -18,6 +18,7 @@ pub(super) struct Call {
     /// JSON, or a form's fields as an object.
     pub body: Value,
     pub accept: String,
+    pub has_credentials: bool,
     /// `owner/name`, on a repository's routes.
     pub repo: String,
     pub grant: Option<Grant>,

@@ -13,6 +13,7 @@
 //! or as `git`; the ids are in `routes/mod.rs`.
 
 mod auth;
+mod builds;
 mod call;
 mod changes;
 mod files;
@@ -36,6 +37,7 @@ use tempfile::TempDir;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::auth::{ACTIONS_LOGIN, APP_ID, APP_LOGIN, CLIENT_ID, private_key_pem};
+pub use self::builds::{BuildRun, NewRun};
 pub use self::files::Files;
 pub use self::hooks::{Delivery, Event, Webhooks, signature};
 pub use self::pull::Pull;
@@ -130,6 +132,7 @@ impl GitHub {
             check_runs: Vec::new(),
             activity: Vec::new(),
             workflow_runs: Default::default(),
+            builds: Vec::new(),
         };
         if !state.owners.iter().any(|owner| owner == repo.owner()) {
             state.owners.push(repo.owner().to_owned());

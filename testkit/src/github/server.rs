@@ -121,6 +121,7 @@ fn serve_route(state: &mut State, incoming: &Incoming, (route, params): Found) -
         query: incoming.query(),
         body: incoming.fields(),
         accept: incoming.header("accept").unwrap_or_default().to_owned(),
+        has_credentials: incoming.header("authorization").is_some(),
         repo,
         grant,
     };

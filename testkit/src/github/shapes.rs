@@ -119,7 +119,7 @@ impl State {
     }
 
     /// A fork is never served: its commits are reached through the base repository.
-    fn fork_json(&self, repo: &RepoState, owner: &str) -> Value {
+    pub fn fork_json(&self, repo: &RepoState, owner: &str) -> Value {
         let name = repo.name.replacen(repo.owner(), owner, 1);
         let page = format!("{}/{name}", self.web_url);
         let fields = json!({

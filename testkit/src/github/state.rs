@@ -99,6 +99,7 @@ pub(super) struct RepoState {
     pub activity: Vec<Value>,
     /// Whether each has finished, by id.
     pub workflow_runs: HashMap<u64, bool>,
+    pub builds: Vec<super::builds::RunState>,
 }
 
 impl RepoState {

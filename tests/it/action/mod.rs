@@ -111,6 +111,20 @@ async fn a_chain_with_a_hole_goes_from_plan_to_applied_on_one_approval() {
 }
 
 #[tokio::test]
+async fn the_end_of_a_build_plans_its_pull_request() {
+    let runner = Runner::start([("stackgate.yml", crate::builds::CONFIG)]).await;
+    let pull = runner.repo.open([("src/app", "1")]);
+    runner.run().await.ends("noted", 0);
+    assert_eq!(pull.status("stackgate/plan").state, "pending");
+
+    runner.repo.start_build(pull.new_run("build.yml")).succeed("site", crate::builds::built("one"));
+    runner.run().await.ends("planned", 0);
+    approve(&pull);
+    runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+    assert_eq!(runner.aws.outputs("app").await["Label"], "one");
+}
+
+#[tokio::test]
 async fn hostile_text_reaches_no_shell_and_commands_no_runner() {
     let runner = Runner::with_topic(ONE).await;
     let folder = tempfile::TempDir::with_prefix("hostile").unwrap();

@@ -63,10 +63,21 @@ async fn stacks_of_the_aws_cli_are_read_and_then_planned_without_changes() {
     assert!(aws.calls()[before..].iter().all(|call| reads(&call.action)));
     let config = project.read("stackgate.yml");
     assert!(!format!("{init}{config}").contains("hunter2"));
-    for part in ["params/topic.json", "team: web", "termination_protection: true", "Update:Replace", &topic, "monitoring_minutes: 5", ":role/deployer"] {
+    for part in [
+        "params/topic.json",
+        "team: web",
+        "termination_protection: true",
+        "Update:Replace",
+        &topic,
+        "monitoring_minutes: 5",
+        ":role/deployer",
+    ] {
         assert_has(&config, part);
     }
-    assert_eq!(unchanged_members(&project).await, ["default/alerts", "default/orders", "deployer/worker"]);
+    assert_eq!(
+        unchanged_members(&project).await,
+        ["default/alerts", "default/orders", "deployer/worker"]
+    );
 }
 
 #[tokio::test]
@@ -118,7 +129,8 @@ async fn stacks_of_the_real_sceptre_are_planned_without_changes() {
     let aws = Aws::start().await;
     aws.deploy("foreign", LABELLED, &[("Label", "theirs")]).await;
     let sceptre = tools::program("sceptre").unwrap();
-    let path = format!("{}:{}", sceptre.parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path =
+        format!("{}:{}", sceptre.parent().unwrap().display(), std::env::var("PATH").unwrap());
     let project = Project::new([
         ("config/config.yaml", SCEPTRE_ROOT),
         ("templates/label.yaml", LABELLED),
@@ -131,7 +143,10 @@ async fn stacks_of_the_real_sceptre_are_planned_without_changes() {
         let topics = json!({"template": {"path": "topics.j2"}, "sceptre_user_data": {"names": ["A", stage]}});
         for (file, text) in [
             ("config.yaml", &*format!("stage: {stage}")),
-            ("base/label.yaml", "template_path: label.yaml\nparameters:\n  Label: {{ stage | upper }}"),
+            (
+                "base/label.yaml",
+                "template_path: label.yaml\nparameters:\n  Label: {{ stage | upper }}",
+            ),
             ("topics.yaml", &format!("{topics:#}")),
             ("worker.yaml", SCEPTRE_WORKER),
         ] {
@@ -148,7 +163,10 @@ async fn stacks_of_the_real_sceptre_are_planned_without_changes() {
     let rendered = project.read(".sceptre-build/green/topics.yaml");
     std::fs::remove_dir_all(project.path().join(".sceptre-build")).unwrap();
     let mut build = project.command("sh");
-    build.arg("stackgate-build.sh").env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    build
+        .arg("stackgate-build.sh")
+        .env_remove("AWS_ACCESS_KEY_ID")
+        .env_remove("AWS_SECRET_ACCESS_KEY");
     Run::of(&mut build).await.ok();
     assert_eq!(project.read(".sceptre-build/green/topics.yaml"), rendered);
 

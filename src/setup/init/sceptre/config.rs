@@ -53,8 +53,12 @@ impl Config {
             let how = child.get(&how).or(self.get(&how)).and_then(Value::as_str);
             let merges = how.map_or(key == "dependencies", |it| it == "merge");
             let value = match self.get(key).filter(|_| merges) {
-                Some(old) if pairs(old).is_empty() => items(old).into_iter().chain(items(value)).collect(),
-                Some(old) => Value::from_pairs(IndexMap::<_, _>::from_iter(pairs(old).into_iter().chain(pairs(value)))),
+                Some(old) if pairs(old).is_empty() => {
+                    items(old).into_iter().chain(items(value)).collect()
+                }
+                Some(old) => Value::from_pairs(IndexMap::<_, _>::from_iter(
+                    pairs(old).into_iter().chain(pairs(value)),
+                )),
                 None => value.clone(),
             };
             self.values.insert(key.clone(), value);
@@ -133,8 +137,10 @@ impl<'a> Reader<'a> {
                 Err(error) => error,
             };
             let number = error.line().unwrap_or(1);
-            let is_here = error.kind() == ErrorKind::UndefinedError && error.name() == Some(files::file_name(path));
-            let line = text.lines().nth(number.saturating_sub(1)).filter(|_| is_here).unwrap_or_default();
+            let is_here = error.kind() == ErrorKind::UndefinedError
+                && error.name() == Some(files::file_name(path));
+            let line =
+                text.lines().nth(number.saturating_sub(1)).filter(|_| is_here).unwrap_or_default();
             let Some((scope, name)) = first_unset(line, &context) else {
                 return Err(describe(path, &error));
             };
@@ -166,15 +172,21 @@ impl<'a> Reader<'a> {
 
 /// The first variable on a line that has no value, with the map that it belongs in.
 fn first_unset<'a>(line: &'a str, context: &IndexMap<String, Value>) -> Option<(&'a str, &'a str)> {
-    let mut used = VARIABLE.captures_iter(line).filter_map(|found| {
-        let (whole, [scope, name]) = found.extract();
-        let rest = line[found.get(0)?.end()..].trim_start();
-        // `var.name.upper()` calls a method of `var.name`.
-        let name = if rest.starts_with('(') { name.rsplit_once('.')?.0 } else { name };
-        let value = name.split('.').try_fold(context.get(scope)?.clone(), |it, key| it.get_attr(key).ok());
-        let has_default = whole.contains(".get(") || rest.trim_start_matches(['|', ' ']).starts_with("default");
-        value.is_none_or(|it| it.is_undefined()).then_some((has_default, scope, name))
-    }).collect::<Vec<_>>();
+    let mut used = VARIABLE
+        .captures_iter(line)
+        .filter_map(|found| {
+            let (whole, [scope, name]) = found.extract();
+            let rest = line[found.get(0)?.end()..].trim_start();
+            // `var.name.upper()` calls a method of `var.name`.
+            let name = if rest.starts_with('(') { name.rsplit_once('.')?.0 } else { name };
+            let value = name
+                .split('.')
+                .try_fold(context.get(scope)?.clone(), |it, key| it.get_attr(key).ok());
+            let has_default = whole.contains(".get(")
+                || rest.trim_start_matches(['|', ' ']).starts_with("default");
+            value.is_none_or(|it| it.is_undefined()).then_some((has_default, scope, name))
+        })
+        .collect::<Vec<_>>();
     used.sort_by_key(|(has_default, ..)| *has_default);
     used.first().map(|(_, scope, name)| (*scope, *name))
 }
@@ -207,7 +219,8 @@ pub fn render(
     config: &Config,
 ) -> Result<String, minijinja::Error> {
     let options = config.get("j2_environment");
-    let option = |name| options.and_then(|it| it.get_attr(name).ok()).is_some_and(|it| it.is_true());
+    let option =
+        |name| options.and_then(|it| it.get_attr(name).ok()).is_some_and(|it| it.is_true());
     let mut syntax = SyntaxConfig::builder();
     syntax.trim_blocks(option("trim_blocks")).lstrip_blocks(option("lstrip_blocks"));
     syntax.keep_trailing_newline(option("keep_trailing_newline"));
@@ -219,12 +232,18 @@ pub fn render(
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja.set_fuel(Some(FUEL));
     let (files, folder) = (files.clone(), files::parent(path).to_owned());
-    jinja.set_loader(move |name| Ok(files::join(&folder, name).ok().and_then(|it| read(&*files, &it).ok())));
+    jinja.set_loader(move |name| {
+        Ok(files::join(&folder, name).ok().and_then(|it| read(&*files, &it).ok()))
+    });
     jinja.get_template(files::file_name(path))?.render(context)
 }
 
 /// Says where and why a file could not be rendered, without quoting a value.
 pub fn describe(path: &str, error: &minijinja::Error) -> String {
     let file = error.name().map_or(path.to_owned(), |it| files::child(files::parent(path), it));
-    format!("{file}:{}: its Jinja cannot be rendered here: {}.", error.line().unwrap_or(1), error.kind())
+    format!(
+        "{file}:{}: its Jinja cannot be rendered here: {}.",
+        error.line().unwrap_or(1),
+        error.kind()
+    )
 }

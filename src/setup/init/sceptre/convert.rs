@@ -45,7 +45,10 @@ impl Conversion<'_> {
     pub fn stack(&self, notes: &mut Notes) -> Option<Stack> {
         let config = self.config;
         if let Some(key) = ["ignore", "obsolete"].into_iter().find(|it| config.get(it).is_some()) {
-            notes.leave_out(self.file, format!("it is marked `{key}`, so Sceptre does not launch it."));
+            notes.leave_out(
+                self.file,
+                format!("it is marked `{key}`, so Sceptre does not launch it."),
+            );
             return None;
         }
         let (source, template) = self.template(notes)?;
@@ -67,7 +70,9 @@ impl Conversion<'_> {
                 account: role.as_deref().and_then(account_of).map(str::to_owned),
                 role,
             },
-            bucket: self.setting(&["template_bucket_name"], notes).or_else(|| self.argument("artifact_bucket_name")),
+            bucket: self
+                .setting(&["template_bucket_name"], notes)
+                .or_else(|| self.argument("artifact_bucket_name")),
             depends_on: dependencies.iter().filter_map(text).map(|it| (self.id)(&it)).collect(),
             source,
             template,
@@ -82,14 +87,18 @@ impl Conversion<'_> {
             let tags = pairs(&tags).into_iter().map(|(key, it)| Some((key, text(&it)?)));
             tags.collect::<Option<BTreeMap<_, _>>>()
         });
-        stack.settings.notification_arns =
-            self.literal("notifications", notes).and_then(|it| items(&it).iter().map(text).collect());
+        stack.settings.notification_arns = self
+            .literal("notifications", notes)
+            .and_then(|it| items(&it).iter().map(text).collect());
         for (key, advice) in NO_EQUIVALENT.iter().filter(|(key, _)| config.get(key).is_some()) {
             notes.no_equivalent.insert(format!("{}: `{key}`. {advice}", config.at(key)));
         }
         for (event, hooks) in config.get("hooks").map(pairs).unwrap_or_default() {
             each_tag(&hooks, &mut |hook| {
-                notes.no_equivalent.insert(format!("{}: the `{event}` hook `!{}` is not run.", hook.at, hook.name));
+                notes.no_equivalent.insert(format!(
+                    "{}: the `{event}` hook `!{}` is not run.",
+                    hook.at, hook.name
+                ));
             });
         }
         Some(stack)
@@ -106,7 +115,10 @@ impl Conversion<'_> {
         let literal = self.resolvers().literal(value, &mut BTreeSet::new());
         if literal.is_none() {
             each_tag(value, &mut |tag| {
-                notes.no_equivalent.insert(format!("{}: `!{}` in `{key}`, which is left as it is deployed.", tag.at, tag.name));
+                notes.no_equivalent.insert(format!(
+                    "{}: `!{}` in `{key}`, which is left as it is deployed.",
+                    tag.at, tag.name
+                ));
             });
         }
         literal
@@ -126,14 +138,20 @@ impl Conversion<'_> {
     fn add_parameters(&self, stack: &mut Stack, notes: &mut Notes) {
         let given = self.config.get("parameters");
         if given.is_some_and(|it| pairs(it).is_empty()) {
-            notes.needed.insert(format!("{}: the parameters, which are not a map.", self.config.at("parameters")));
+            notes.needed.insert(format!(
+                "{}: the parameters, which are not a map.",
+                self.config.at("parameters")
+            ));
         }
         for (name, written) in given.map(pairs).unwrap_or_default() {
             if written.is_none() || is_no_value(&written) {
                 continue;
             }
             if stack.template.as_ref().is_some_and(|it| !it.parameters().contains_key(&name)) {
-                notes.leave_out(self.file, format!("the parameter `{name}`, which its template does not declare."));
+                notes.leave_out(
+                    self.file,
+                    format!("the parameter `{name}`, which its template does not declare."),
+                );
                 continue;
             }
             let value = match self.resolvers().parameter(&written) {
@@ -147,7 +165,10 @@ impl Conversion<'_> {
             };
             if value.is_none() {
                 each_tag(&written, &mut |tag| {
-                    notes.no_equivalent.insert(format!("{}: `!{}`, so `{name}` keeps its deployed value.", tag.at, tag.name));
+                    notes.no_equivalent.insert(format!(
+                        "{}: `!{}`, so `{name}` keeps its deployed value.",
+                        tag.at, tag.name
+                    ));
                 });
             }
             stack.parameters.insert(name, value.unwrap_or(Value::Previous));
@@ -163,23 +184,41 @@ impl Conversion<'_> {
         let handler = self.argument("type").unwrap_or_else(|| "file".to_owned());
         let written = self.argument("path").or_else(|| self.argument("url"));
         let written = written.or_else(|| text(self.config.get("template_path")?));
-        let Some(written) = written.filter(|_| ["file", "sam", "s3", "http"].contains(&&*handler)) else {
-            notes.no_equivalent.insert(format!("{}: this use of the `{handler}` template handler.", self.config.at("template")));
-            return Some((Source::Unknown(format!("it comes from Sceptre's `{handler}` handler")), None));
+        let Some(written) = written.filter(|_| ["file", "sam", "s3", "http"].contains(&&*handler))
+        else {
+            notes.no_equivalent.insert(format!(
+                "{}: this use of the `{handler}` template handler.",
+                self.config.at("template")
+            ));
+            return Some((
+                Source::Unknown(format!("it comes from Sceptre's `{handler}` handler")),
+                None,
+            ));
         };
         let is_code = [".j2", ".py"].iter().any(|it| written.ends_with(it));
         // Sceptre 1 and the SAM handler take the path from the project's folder.
-        let paths = [files::child(folder, "templates"), (*folder).to_owned()].map(|it| files::join(&it, &written));
+        let paths = [files::child(folder, "templates"), (*folder).to_owned()]
+            .map(|it| files::join(&it, &written));
         let path = paths.into_iter().flatten().find(|it| self.project.files.stat(it).is_ok());
         let local = path.as_ref().and_then(|it| templates.get(it)).cloned();
         Some(match (&*handler, path) {
             ("s3", _) if !is_code => (Source::S3(format!("s3://{written}")), None),
-            ("http", _) if !is_code && S3Object::parse(&written).is_ok() => (Source::S3(written), None),
+            ("http", _) if !is_code && S3Object::parse(&written).is_ok() => {
+                (Source::S3(written), None)
+            }
             ("s3" | "http", _) => self.generated(None, notes),
             (_, None) => (Source::Unknown(format!("`{written}` is not in this repository")), None),
             ("sam", Some(_)) if is_code => {
-                notes.no_equivalent.insert(format!("{}: a SAM template that is Jinja too.", self.config.at("template")));
-                (Source::Unknown(format!("`{written}` has to be rendered, and then built by SAM")), None)
+                notes.no_equivalent.insert(format!(
+                    "{}: a SAM template that is Jinja too.",
+                    self.config.at("template")
+                ));
+                (
+                    Source::Unknown(format!(
+                        "`{written}` has to be rendered, and then built by SAM"
+                    )),
+                    None,
+                )
             }
             ("sam", Some(path)) => (Source::Sam(path), local),
             (_, Some(path)) if is_code => self.generated(Some(&path), notes),
@@ -189,7 +228,8 @@ impl Conversion<'_> {
 
     /// A template that a build has Sceptre make. One in Jinja is rendered here too, if it can be.
     fn generated(&self, path: Option<&str>, notes: &mut Notes) -> (Source, Option<Arc<Template>>) {
-        let mut sources: BTreeSet<_> = self.variables.files.iter().cloned().chain(path.map(str::to_owned)).collect();
+        let mut sources: BTreeSet<_> =
+            self.variables.files.iter().cloned().chain(path.map(str::to_owned)).collect();
         let written = self.config.get("sceptre_user_data").cloned().unwrap_or_else(empty);
         let data = self.resolvers().literal(&written, &mut sources);
         if data.is_none() {
@@ -207,14 +247,27 @@ impl Conversion<'_> {
         let rendered = path.filter(|it| it.ends_with(".j2")).zip(data).and_then(|(path, data)| {
             let context = Yaml::from_pairs([("sceptre_user_data", data)]);
             let text = render(self.project.files, path, context, self.config);
-            let text = text.map_err(|error| notes.needed.insert(format!("{} The build will render it.", describe(path, &error)))).ok()?;
+            let text = text
+                .map_err(|error| {
+                    notes
+                        .needed
+                        .insert(format!("{} The build will render it.", describe(path, &error)))
+                })
+                .ok()?;
             // Sceptre starts each template so, and ends what it prints with a new line.
             let text = format!("{}{text}\n", if text.starts_with("---") { "" } else { "---\n" });
             Some((Template::parse(path, text.as_bytes()).ok()?, text))
         });
         let (template, text) = rendered.unzip();
         let project = self.project.folder.to_owned();
-        let generated = Generated { project, file, options: Vec::new(), config: self.path.to_owned(), sources, text };
+        let generated = Generated {
+            project,
+            file,
+            options: Vec::new(),
+            config: self.path.to_owned(),
+            sources,
+            text,
+        };
         (Source::Generated(generated), template.map(Arc::new))
     }
 }

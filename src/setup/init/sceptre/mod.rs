@@ -41,7 +41,12 @@ pub struct Project<'a> {
 
 impl Project<'_> {
     /// Reads its stacks. The files that they come from are taken out of `paths`.
-    pub fn stacks(&self, paths: &mut Vec<String>, given: &Variables, notes: &mut Notes) -> Result<Vec<Stack>, String> {
+    pub fn stacks(
+        &self,
+        paths: &mut Vec<String>,
+        given: &Variables,
+        notes: &mut Notes,
+    ) -> Result<Vec<Stack>, String> {
         let folder = files::child(self.folder, "config");
         let inside = format!("{folder}/");
         let own = paths.extract_if(.., |it| it.starts_with(&inside)).collect_vec();
@@ -50,8 +55,10 @@ impl Project<'_> {
         for path in own.iter().filter(|it| it.ends_with(".yml")) {
             notes.leave_out(path, "Sceptre reads only `.yaml` files.");
         }
-        let is_stack = |it: &&str| it.ends_with(".yaml") && !files::file_name(it).starts_with("config.");
-        let configs = own.iter().filter_map(|it| it.strip_prefix(&inside)).filter(is_stack).collect_vec();
+        let is_stack =
+            |it: &&str| it.ends_with(".yaml") && !files::file_name(it).starts_with("config.");
+        let configs =
+            own.iter().filter_map(|it| it.strip_prefix(&inside)).filter(is_stack).collect_vec();
         let names = sets.iter().map(|(name, _)| &**name).filter(|it| !it.is_empty()).collect_vec();
 
         let (mut read, secrets) = (Vec::new(), RefCell::default());
@@ -67,10 +74,21 @@ impl Project<'_> {
                 let file = format!("{inside}{path}");
                 match reader.stack(path, notes) {
                     Ok(config) => {
-                        let conversion = Conversion { project: self, path, file: &file, config: &config, set: name, variables, id: &id, secrets: &secrets };
+                        let conversion = Conversion {
+                            project: self,
+                            path,
+                            file: &file,
+                            config: &config,
+                            set: name,
+                            variables,
+                            id: &id,
+                            secrets: &secrets,
+                        };
                         read.extend(conversion.stack(notes).map(|it| (*path, &**name, it)));
                         let used = variables.files.iter().filter(|it| !given.files.contains(it));
-                        notes.assumed.extend(used.map(|it| format!("{it}: Sceptre is given it as a `--var-file`.")));
+                        notes.assumed.extend(
+                            used.map(|it| format!("{it}: Sceptre is given it as a `--var-file`.")),
+                        );
                     }
                     Err(why) if why.starts_with(&file) => _ = notes.left_out.insert(why),
                     Err(why) => notes.leave_out(&file, why),
@@ -89,7 +107,8 @@ impl Project<'_> {
 
     /// Gives each stack its environment, from its set of variables and from its stack group.
     fn place(&self, read: Vec<(&str, &str, Stack)>, sets: &[&str]) -> Vec<Stack> {
-        let entries = read.iter().map(|(path, ..)| Entry { path, folders_only: true, ..Entry::default() });
+        let entries =
+            read.iter().map(|(path, ..)| Entry { path, folders_only: true, ..Entry::default() });
         let positions = layout::positions(&entries.collect_vec());
         let sets_name_groups = read.iter().any(|(path, ..)| named_set(path, sets).is_some());
         let mut stacks = Vec::new();
@@ -108,10 +127,15 @@ impl Project<'_> {
             };
             parts.retain(|it| !it.is_empty() && layout::region_in(it).as_ref() != Some(it));
             let key = key_of(&files::child(self.folder, &parts.join("/")));
-            stacks.push(Stack { key, environment: Some(environment).filter(|it| !it.is_empty()), ..stack });
+            stacks.push(Stack {
+                key,
+                environment: Some(environment).filter(|it| !it.is_empty()),
+                ..stack
+            });
         }
         // A group beside the environments, such as `shared`, is deployed apart from each of them.
-        let groups: BTreeMap<_, _> = stacks.iter().map(|it| (it.id.clone(), self.top_group(&it.id))).collect();
+        let groups: BTreeMap<_, _> =
+            stacks.iter().map(|it| (it.id.clone(), self.top_group(&it.id))).collect();
         if stacks.iter().any(|it| it.environment.is_some()) {
             for stack in stacks.iter_mut().filter(|it| it.environment.is_none()) {
                 stack.environment = Some(groups[&stack.id].clone());

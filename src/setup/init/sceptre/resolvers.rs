@@ -31,7 +31,11 @@ impl Resolvers<'_> {
         if let Some(source) = tag(value).and_then(|it| self.source(it)) {
             return Some(source);
         }
-        let value = if value.kind() == ValueKind::Seq { value.clone() } else { self.literal(value, &mut BTreeSet::new())? };
+        let value = if value.kind() == ValueKind::Seq {
+            value.clone()
+        } else {
+            self.literal(value, &mut BTreeSet::new())?
+        };
         match value.kind() {
             ValueKind::Seq => self.list(&value),
             ValueKind::Bool => Some(Value::Text(value.is_true().to_string())),
@@ -44,7 +48,8 @@ impl Resolvers<'_> {
         let values: Vec<_> = given.map(|it| self.parameter(&it)).collect::<Option<_>>()?;
         let flat = |value| if let Value::List(inner) = value { inner } else { vec![value] };
         let values = values.into_iter().flat_map(flat).collect_vec();
-        let texts = values.iter().map(|it| if let Value::Text(text) = it { Some(&**text) } else { None });
+        let texts =
+            values.iter().map(|it| if let Value::Text(text) = it { Some(&**text) } else { None });
         Some(match texts.collect::<Option<Vec<_>>>() {
             Some(texts) => Value::Text(texts.join(",")),
             None => Value::List(values),
@@ -54,12 +59,16 @@ impl Resolvers<'_> {
     /// The value of a resolver that the config has a source for.
     fn source(&self, tag: &Tag) -> Option<Value> {
         if let ("join", [separator, list]) = (&*tag.name, &items(&tag.argument)[..]) {
-            return self.list(list).filter(|_| separator.as_str() == Some(",") && list.kind() == ValueKind::Seq);
+            return self
+                .list(list)
+                .filter(|_| separator.as_str() == Some(",") && list.kind() == ValueKind::Seq);
         }
         let argument = text(&self.literal(&tag.argument, &mut BTreeSet::new())?)?;
         let output = argument.trim().split_once("::").map(|(stack, it)| (stack, it.to_owned()));
         match (&*tag.name, output) {
-            ("stack_output", Some((path, output))) => Some(Value::Output { id: (self.id)(path), output }),
+            ("stack_output", Some((path, output))) => {
+                Some(Value::Output { id: (self.id)(path), output })
+            }
             // What follows a space is another profile, region or role.
             ("stack_output_external", Some((stack, output))) if !output.contains(' ') => {
                 Some(Value::StackOutput { stack: stack.to_owned(), output })
@@ -86,7 +95,9 @@ impl Resolvers<'_> {
         let Some(tag) = tag(value) else {
             let mut inner = |it: &Yaml| self.resolve(it, seen, depth);
             return match value.kind() {
-                ValueKind::Seq => items(value).iter().filter(|it| !is_no_value(it)).map(inner).collect(),
+                ValueKind::Seq => {
+                    items(value).iter().filter(|it| !is_no_value(it)).map(inner).collect()
+                }
                 ValueKind::Map => {
                     let given = pairs(value).into_iter().filter(|(_, it)| !is_no_value(it));
                     let given = given.map(|(key, it)| Some((key, inner(&it)?)));
@@ -97,17 +108,25 @@ impl Resolvers<'_> {
         };
         let argument = self.resolve(&tag.argument, seen, depth)?;
         match (&*tag.name, &items(&argument)[..]) {
-            ("join", [separator, list]) => Some(items(list).iter().join(separator.as_str()?).into()),
-            ("split", [separator, text]) => Some(text.as_str()?.split(separator.as_str()?).collect()),
+            ("join", [separator, list]) => {
+                Some(items(list).iter().join(separator.as_str()?).into())
+            }
+            ("split", [separator, text]) => {
+                Some(text.as_str()?.split(separator.as_str()?).collect())
+            }
             ("select", [key, from]) => from.get_item(key).ok().filter(|it| !it.is_undefined()),
             ("sub", [pattern, values]) => {
-                let fill = |text: String, (name, it): (String, Yaml)| text.replace(&format!("{{{name}}}"), &it.to_string());
+                let fill = |text: String, (name, it): (String, Yaml)| {
+                    text.replace(&format!("{{{name}}}"), &it.to_string())
+                };
                 let filled = pairs(values).into_iter().fold(pattern.as_str()?.to_owned(), fill);
                 // Python's other uses of braces are not followed.
                 (!filled.contains(['{', '}'])).then(|| filled.into())
             }
             ("stack_attr", _) if depth < MAX_DEPTH => {
-                let step = |it: Yaml, key: &str| it.get_item(&key.parse::<usize>().map_or(key.into(), Yaml::from)).ok();
+                let step = |it: Yaml, key: &str| {
+                    it.get_item(&key.parse::<usize>().map_or(key.into(), Yaml::from)).ok()
+                };
                 let found = argument.as_str()?.split('.').try_fold(self.config.to_value(), step)?;
                 self.resolve(&found, seen, depth + 1).filter(|it| !it.is_undefined())
             }

@@ -48,28 +48,42 @@ impl Variables {
 
     /// The sets of variables to render a project with. Unless files are given, those are looked for
     /// whose keys the config reads, and each that has a name of its own is an environment's.
-    pub fn sets(&self, files: &dyn Files, configs: &[String], others: &[String]) -> Vec<(String, Self)> {
+    pub fn sets(
+        &self,
+        files: &dyn Files,
+        configs: &[String],
+        others: &[String],
+    ) -> Vec<(String, Self)> {
         let texts = configs.iter().filter_map(|path| read(files, path).ok()).collect_vec();
-        let used = texts.iter().flat_map(|text| VARIABLE.captures_iter(text)).map(|it| it.extract().1);
+        let used =
+            texts.iter().flat_map(|text| VARIABLE.captures_iter(text)).map(|it| it.extract().1);
         let used = used.filter(|[scope, _]| *scope == "var");
         let used: BTreeSet<_> = used.filter_map(|[_, name]| name.split('.').next()).collect();
         if !self.files.is_empty() || used.is_empty() {
             return vec![(String::new(), self.clone())];
         }
         let is_read = |path: &&String| {
-            let document = read(files, path).ok().and_then(|it| Document::parse(path, it.as_bytes()).ok());
+            let document =
+                read(files, path).ok().and_then(|it| Document::parse(path, it.as_bytes()).ok());
             let keys = document.as_ref().map_or(&[][..], |it| it.root.fields());
             let known = keys.iter().filter(|it| used.contains(&*it.key)).count();
             known > 0 && (known * 2 >= keys.len() || known * 2 > used.len())
         };
         let name = |path: &str| {
-            let parts = [stem(path)].into_iter().chain(crate::files::parent(path).rsplit('/').take(1));
-            let mut names = parts.map(|it| words(it).iter().filter(|it| !is_noise(it) && *it != "sceptre").join("-"));
+            let parts =
+                [stem(path)].into_iter().chain(crate::files::parent(path).rsplit('/').take(1));
+            let mut names = parts.map(|it| {
+                words(it).iter().filter(|it| !is_noise(it) && *it != "sceptre").join("-")
+            });
             names.find(|it| !it.is_empty()).unwrap_or_default()
         };
         let found = others.iter().filter(|it| it.ends_with(".yaml") || it.ends_with(".yml"));
-        let (shared, own): (Vec<_>, Vec<_>) = found.filter(is_read).cloned().partition(|it| name(it).is_empty());
-        let set = |more: &[String]| Self { files: [&shared[..], more].concat(), values: self.values.clone() };
+        let (shared, own): (Vec<_>, Vec<_>) =
+            found.filter(is_read).cloned().partition(|it| name(it).is_empty());
+        let set = |more: &[String]| Self {
+            files: [&shared[..], more].concat(),
+            values: self.values.clone(),
+        };
         let named = own.iter().map(|path| (name(path), path.clone())).into_group_map();
         let named = named.into_iter().sorted().map(|(name, paths)| (name, set(&paths)));
         [(String::new(), set(&[]))].into_iter().chain(named).collect()

@@ -53,7 +53,9 @@ impl Written<'_> {
                         argument: self.value(&fields[0].value),
                         at: self.at(&format!("!{name}"), node.line),
                     }),
-                    None => Value::from_pairs(fields.iter().map(|it| (it.key.clone(), self.value(&it.value)))),
+                    None => Value::from_pairs(
+                        fields.iter().map(|it| (it.key.clone(), self.value(&it.value))),
+                    ),
                 }
             }
             Kind::Scalar(..) if node.is_null() => Value::from(()),
@@ -72,7 +74,9 @@ fn number(text: &str) -> Option<Value> {
     }
     let unsigned = digits.strip_prefix(['-', '+']).unwrap_or(&digits);
     let (radix, figures) = match unsigned.split_at_checked(2) {
-        _ if text.starts_with('_') || !unsigned.starts_with(|c: char| c.is_ascii_digit()) => return None,
+        _ if text.starts_with('_') || !unsigned.starts_with(|c: char| c.is_ascii_digit()) => {
+            return None;
+        }
         Some(("0x", rest)) => (16, rest),
         Some(("0b", rest)) => (2, rest),
         _ if unsigned.starts_with('0') => (8, unsigned),

@@ -11,19 +11,40 @@ const NETWORK: &str = "Parameters: {Cidr: {Type: String}}\nResources: {V: {Type:
 fn environments_come_from_what_sits_side_by_side() {
     // Each parameter file, with the member that it belongs to.
     for (case, rows) in [
-        ("folders", "p/build/web.json=build/web p/integration/web.json=integration/web p/production/web.json=production/web"),
+        (
+            "folders",
+            "p/build/web.json=build/web p/integration/web.json=integration/web p/production/web.json=production/web",
+        ),
         ("no usual word", "p/alpha/web.json=alpha/web p/beta/web.json=beta/web"),
         ("names", "web-blue.json=blue/web web.green.json=green/web"),
         ("only names", "params/dev.json=dev/web params/live.json=live/web"),
         ("a folder for each template", "params/web/one.json=one/web params/web/two.json=two/web"),
         ("pre-prod is not prod", "p/web-pre-prod.json=pre-prod/web p/web-prod.json=prod/web"),
         ("nor is prod-test", "p/prod-test.json=prod-test/web p/prod.json=prod/web"),
-        ("several stacks", "p/dev/a.json=dev/web-a p/dev/b.json=dev/web-b p/prod/a.json=prod/web-a"),
-        ("stacks outside", "p/a/dev.json=dev/web-a p/b/dev.json=dev/web-b p/a/prod.json=prod/web-a"),
-        ("both in a name", "p/a-dev.json=dev/web-a p/b-dev.json=dev/web-b p/a-prod.json=prod/web-a"),
-        ("a word inside a stack's name", "p/red/smoke-test/params.json=red/web p/tan/smoke-test/params.json=tan/web"),
-        ("regions", "prod/eu-west-1/web.json=prod-eu-west-1/web prod/us-east-1/web.json=prod-us-east-1/web dev/eu-west-1/web.json=dev/web"),
-        ("accounts", "111111111111/web.json=111111111111/web 222222222222/web.json=222222222222/web"),
+        (
+            "several stacks",
+            "p/dev/a.json=dev/web-a p/dev/b.json=dev/web-b p/prod/a.json=prod/web-a",
+        ),
+        (
+            "stacks outside",
+            "p/a/dev.json=dev/web-a p/b/dev.json=dev/web-b p/a/prod.json=prod/web-a",
+        ),
+        (
+            "both in a name",
+            "p/a-dev.json=dev/web-a p/b-dev.json=dev/web-b p/a-prod.json=prod/web-a",
+        ),
+        (
+            "a word inside a stack's name",
+            "p/red/smoke-test/params.json=red/web p/tan/smoke-test/params.json=tan/web",
+        ),
+        (
+            "regions",
+            "prod/eu-west-1/web.json=prod-eu-west-1/web prod/us-east-1/web.json=prod-us-east-1/web dev/eu-west-1/web.json=dev/web",
+        ),
+        (
+            "accounts",
+            "111111111111/web.json=111111111111/web 222222222222/web.json=222222222222/web",
+        ),
         ("alone", "params/web.json=default/web"),
         ("alone, with a usual name", "params/prod/web.json=prod/web"),
     ] {
@@ -36,8 +57,16 @@ fn environments_come_from_what_sits_side_by_side() {
 
 #[test]
 fn a_template_that_nothing_places_is_in_no_real_environment() {
-    let it = draft(&[("web.yaml", WEB), ("network.yaml", NETWORK), ("p/dev/web.json", SIZE), ("p/prod/web.json", SIZE)]);
-    assert_eq!(it.members(), ["dev/web p/dev/web.json", "prod/web p/prod/web.json", "unassigned/network"]);
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("network.yaml", NETWORK),
+        ("p/dev/web.json", SIZE),
+        ("p/prod/web.json", SIZE),
+    ]);
+    assert_eq!(
+        it.members(),
+        ["dev/web p/dev/web.json", "prod/web p/prod/web.json", "unassigned/network"]
+    );
     it.has("parameter_files: [\"p/${env}/web.json\"]");
     it.says("unassigned: network. No file says");
 }
@@ -68,8 +97,14 @@ fn shared_files_are_layers_and_tag_files_follow_their_folders() {
 #[test]
 fn a_file_for_a_whole_environment_serves_each_template() {
     let both = r#"{"Size": "1", "Cidr": "2"}"#;
-    let it = draft(&[("web.yaml", WEB), ("network.yaml", NETWORK), ("env/a.json", both), ("env/b.json", both)]);
-    let expected = ["a/network env/a.json", "a/web env/a.json", "b/network env/b.json", "b/web env/b.json"];
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("network.yaml", NETWORK),
+        ("env/a.json", both),
+        ("env/b.json", both),
+    ]);
+    let expected =
+        ["a/network env/a.json", "a/web env/a.json", "b/network env/b.json", "b/web env/b.json"];
     assert_eq!(it.members(), expected);
 }
 
@@ -88,27 +123,48 @@ fn every_file_is_used_or_listed() {
         ("loop.j2", "Resources: {% for %} AWS::SNS::Topic"),
         ("package.json", r#"{"name": "shop"}"#),
     ]);
-    assert_eq!(it.members(), ["red/web params/red/web/parameters.json", "tan/web params/tan/web/parameters.json"]);
-    for file in ["params/broken.json:", "params/notes.yaml:", "broken.yaml:", "tests/fixture.yaml:", "loop.j2:"] {
+    assert_eq!(
+        it.members(),
+        ["red/web params/red/web/parameters.json", "tan/web params/tan/web/parameters.json"]
+    );
+    for file in [
+        "params/broken.json:",
+        "params/notes.yaml:",
+        "broken.yaml:",
+        "tests/fixture.yaml:",
+        "loop.j2:",
+    ] {
         it.says(file);
     }
     assert!(!it.report.contains("package.json"));
 
     // The stacks whose template is elsewhere work once they are uncommented.
     let (before, comment) = it.text.split_once("  # vpc:").unwrap();
-    let text = format!("{before}  vpc:{}", comment.replace("\n  # ", "\n  ").replace("BUCKET", "platform"));
+    let text = format!(
+        "{before}  vpc:{}",
+        comment.replace("\n  # ", "\n  ").replace("BUCKET", "platform")
+    );
     let config = Config::load(&*in_memory(&[(config::FILE, &text)])).unwrap().unwrap();
     let vpc = &config.members[&"tan/vpc".into()];
-    assert_eq!((&*vpc.stack, vpc.files.iter().join(" ")), ("vpc", "params/tan/vpc/parameters.json".into()));
+    assert_eq!(
+        (&*vpc.stack, vpc.files.iter().join(" ")),
+        ("vpc", "params/tan/vpc/parameters.json".into())
+    );
 }
 
 #[test]
 fn nested_templates_are_no_components_however_their_urls_are_made() {
     for (url, mapping) in [
         ("!Sub '${Base}/parts/web.yaml'", Some("\"$${Base}/\": \"./\"")),
-        ("!Sub 'https://${Base}.s3.amazonaws.com/v1/web.yaml'", Some("\"https://$${Base}.s3.amazonaws.com/v1/\": parts/")),
+        (
+            "!Sub 'https://${Base}.s3.amazonaws.com/v1/web.yaml'",
+            Some("\"https://$${Base}.s3.amazonaws.com/v1/\": parts/"),
+        ),
         ("!Join ['/', [!Ref Base, web.yaml]]", Some("\"$${Base}/\": parts/")),
-        ("https://acme.s3.amazonaws.com/web.yaml", Some("\"https://acme.s3.amazonaws.com/\": parts/")),
+        (
+            "https://acme.s3.amazonaws.com/web.yaml",
+            Some("\"https://acme.s3.amazonaws.com/\": parts/"),
+        ),
         ("parts/web.yaml", None),
     ] {
         let root = format!(
@@ -143,12 +199,20 @@ parameter_overrides = 'Stage=${x} Token=hunter2'
 stack_name = 'shop'
 profile = 'shop-live'
 ";
-    let it = draft(&[("api/template.yaml", template), ("api/samconfig.toml", samconfig), ("src/a.ts", ""), ("web.yaml", WEB)]);
+    let it = draft(&[
+        ("api/template.yaml", template),
+        ("api/samconfig.toml", samconfig),
+        ("src/a.ts", ""),
+        ("web.yaml", WEB),
+    ]);
     assert_eq!(it.members(), ["dev/api", "live/api", "unassigned/web"]);
     assert_eq!(it.member("dev/api").template, "api/.aws-sam/build/template.yaml");
     assert_eq!(it.value("dev/api", "Stage"), text("${x}"));
     it.has("profile: shop-live");
     it.has("sources: [\"api/**\", \"src/**\", stackgate-build.sh]");
     it.never_shows("hunter2");
-    assert!(it.companions["stackgate-build.sh"].contains("(cd ./api && sam build --template-file template.yaml"));
+    assert!(
+        it.companions["stackgate-build.sh"]
+            .contains("(cd ./api && sam build --template-file template.yaml")
+    );
 }

@@ -32,7 +32,11 @@ fn draft(files: &[(&str, &str)]) -> Drafted {
 }
 
 /// Fails unless the draft is a valid config.
-fn draft_with(files: &[(&str, &str)], variables: &Variables, deployed: Option<&[Account]>) -> Drafted {
+fn draft_with(
+    files: &[(&str, &str)],
+    variables: &Variables,
+    deployed: Option<&[Account]>,
+) -> Drafted {
     let draft = ConfigDraft::of(&in_memory(files), variables, deployed).unwrap();
     let text = draft.to_string();
     let config = Config::load(&*in_memory(&[files, &[(config::FILE, &text)]].concat()));
@@ -53,7 +57,10 @@ impl Drafted {
 
     #[track_caller]
     fn member(&self, name: &str) -> &config::Member {
-        self.config.members.get(&name.into()).unwrap_or_else(|| panic!("no {name} in:\n{}", self.text))
+        self.config
+            .members
+            .get(&name.into())
+            .unwrap_or_else(|| panic!("no {name} in:\n{}", self.text))
     }
 
     #[track_caller]

@@ -2,13 +2,20 @@
 
 use super::*;
 
-const ROOT: (&str, &str) = ("config/config.yaml", "project_code: shop\nregion: eu-west-1\nteam: {name: web}");
+const ROOT: (&str, &str) =
+    ("config/config.yaml", "project_code: shop\nregion: eu-west-1\nteam: {name: web}");
 const TEMPLATE: (&str, &str) = ("templates/web.yaml", WEB);
 const PLAIN: &str = "template: {path: web.yaml}";
 
 fn with_size(size: &str) -> Drafted {
     let config = format!("{PLAIN}\nparameters:\n  Size: {size}");
-    draft(&[ROOT, TEMPLATE, ("config/a.yaml", &config), ("config/b.yaml", PLAIN), ("note.txt", "x")])
+    draft(&[
+        ROOT,
+        TEMPLATE,
+        ("config/a.yaml", &config),
+        ("config/b.yaml", PLAIN),
+        ("note.txt", "x"),
+    ])
 }
 
 #[test]
@@ -43,10 +50,18 @@ fn a_resolver_becomes_a_source_or_is_listed_with_its_line() {
         ("!ssm /size", "{ssm: \"/size\"}", ""),
         ("!file_contents note.txt", "{file: note.txt}", ""),
         ("!rcmd 'date'", "{previous: true}", "config/a.yaml:3: `!rcmd`, so `Size` keeps"),
-        ("!stack_output_external dns::Zone other", "{previous: true}", "config/a.yaml:3: `!stack_output_external`"),
+        (
+            "!stack_output_external dns::Zone other",
+            "{previous: true}",
+            "config/a.yaml:3: `!stack_output_external`",
+        ),
         ("!stack_attr parameters.Size", "{previous: true}", "config/a.yaml:3: `!stack_attr`"),
         ("a-{{ var.size }}", "{previous: true}", "config/a.yaml:3: `var.size` is not set"),
-        ("{{ environment_variable.PATH }}", "{previous: true}", "config/a.yaml:3: the environment variable `PATH`"),
+        (
+            "{{ environment_variable.PATH }}",
+            "{previous: true}",
+            "config/a.yaml:3: the environment variable `PATH`",
+        ),
         ("!stack_output gone.yaml::Arn", "{previous: true}", "a: its link to config/gone.yaml"),
     ] {
         let it = with_size(written);
@@ -107,7 +122,10 @@ fn each_file_of_variables_is_an_environment() {
     assert_eq!(it.members(), ["dev/web", "prod/db", "prod/web"]);
     assert_eq!([it.value("dev/web", "Size"), it.value("prod/db", "Size")], [text("s"), text("l")]);
 
-    let given = Variables { files: vec!["vars/dev.yaml".into()], values: vec![("size".into(), "m".into())] };
+    let given = Variables {
+        files: vec!["vars/dev.yaml".into()],
+        values: vec![("size".into(), "m".into())],
+    };
     let it = draft_with(&files[..3].iter().chain(&files[4..]).copied().collect_vec(), &given, None);
     assert_eq!(it.value("web", "Size"), text("m"));
 }
@@ -133,11 +151,17 @@ Resources:
         ("infra/api/template.yaml", WEB),
         ("infra/names.yaml", "names: [A, B]"),
     ];
-    let given = Variables { values: vec![("token".into(), "hunter2".into())], ..Variables::default() };
+    let given =
+        Variables { values: vec![("token".into(), "hunter2".into())], ..Variables::default() };
     let it = draft_with(&files, &given, None);
     assert_eq!(it.member("api").template, "infra/api/.aws-sam/build/template.yaml");
-    assert!(it.companions[&it.member("topics").template].contains("\n  B: {Type: AWS::SNS::Topic}"));
-    assert!(it.companions["stackgate-build.sh"].contains("render infra code.yaml infra/.sceptre-build/code.yaml"));
+    assert!(
+        it.companions[&it.member("topics").template].contains("\n  B: {Type: AWS::SNS::Topic}")
+    );
+    assert!(
+        it.companions["stackgate-build.sh"]
+            .contains("render infra code.yaml infra/.sceptre-build/code.yaml")
+    );
     it.has("infra/names.yaml");
     it.has("template_sources: [\"s3://platform/v1/\"]");
     it.says("infra/.sceptre-build/code.yaml and 1 more do not exist");

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use url::form_urlencoded;
 
+use super::builds;
 use super::call::{Answer, Call};
 use super::state::State;
 
@@ -92,6 +93,11 @@ static ROUTES: &[Route] = routes! {
     "checks/list-for-ref" GET "/repos/{owner}/{repo}/commits/{ref}/check-runs" CHECKS => checks::runs;
     "actions/get-workflow-run" GET "/repos/{owner}/{repo}/actions/runs/{run_id}" ACTIONS => checks::workflow_run;
 
+    "actions/list-workflow-runs" GET "/repos/{owner}/{repo}/actions/workflows/{workflow_id}/runs" ACTIONS => builds::runs;
+    "actions/get-workflow-run-attempt" GET "/repos/{owner}/{repo}/actions/runs/{run_id}/attempts/{attempt_number}" ACTIONS => builds::attempt;
+    "actions/list-workflow-run-artifacts" GET "/repos/{owner}/{repo}/actions/runs/{run_id}/artifacts" ACTIONS => builds::artifacts;
+    "actions/download-artifact" GET "/repos/{owner}/{repo}/actions/artifacts/{artifact_id}/{archive_format}" ACTIONS => builds::download;
+
     "git/get-ref" GET "/repos/{owner}/{repo}/git/ref/{ref}" CONTENTS => git_data::reference;
     "git/list-matching-refs" GET "/repos/{owner}/{repo}/git/matching-refs/{ref}" CONTENTS => git_data::matching_refs;
     "git/create-ref" POST "/repos/{owner}/{repo}/git/refs" CONTENTS => git_data::create_ref;
@@ -108,6 +114,7 @@ static ROUTES: &[Route] = routes! {
 
     "web/new-app" POST "/settings/apps/new" Needs::Browser => browser::new_app;
     "web/new-app" POST "/organizations/{org}/settings/apps/new" Needs::Browser => browser::new_app;
+    "web/storage" GET "/storage/artifacts" Needs::Browser => builds::storage;
     "web/authorize" GET "/login/oauth/authorize" Needs::Browser => browser::authorize;
     "web/access-token" POST "/login/oauth/access_token" Needs::Browser => browser::access_token;
 };

@@ -1,0 +1,33 @@
+# Builds a folder for stackgate to plan. Copy to .github/workflows/, put your own build in place of
+# `make`, and name this file under `builds:` in stackgate.yml.
+#
+# It runs the pull request's code, so give it no secrets and no AWS role. Add no path filter: a
+# pull request that needs the build would wait for a run that never starts.
+name: stackgate build
+
+on:
+  push:
+    branches: ["**"]
+  pull_request: # for forks, whose pushes run elsewhere
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    if: github.event_name == 'push' || github.event.pull_request.head.repo.full_name != github.repository
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          # A pull request's default is a merge commit, which is not what is planned.
+          ref: ${{ github.event.pull_request.head.sha || github.sha }}
+          persist-credentials: false
+      - run: make
+      - uses: actions/upload-artifact@v7
+        with:
+          name: build
+          path: build
+          include-hidden-files: true
+          if-no-files-found: error
+          overwrite: true

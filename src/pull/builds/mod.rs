@@ -1,0 +1,192 @@
+//! Putting what CI has built among a commit's files.
+//!
+//! The default branch says which workflow builds which folder. An artifact is the author's data, like
+//! the commit: the digest binds what is read of it, and never a run or an artifact's id.
+
+mod fetch;
+mod runs;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::join_all;
+use tokio::task::spawn_blocking;
+
+pub use runs::{Lack, Origin};
+
+use super::commits::{Commits, Version};
+use super::{JobContext, PullRequest, names};
+use crate::config::{Build, FILE};
+use crate::gate::{MemberIdentity, Push};
+use crate::graph::MemberNode;
+use crate::model::{MemberName, Plan, Problem};
+use crate::source::Artifact;
+use crate::store::UsedBuild;
+
+/// The builds of one commit that any member is made from.
+#[derive(Default)]
+pub struct Builds {
+    /// Each with the folder that it becomes.
+    folders: Vec<(String, Arc<Artifact>)>,
+    pub used: Vec<UsedBuild>,
+    /// Each with the members that are made from it.
+    lacking: Vec<(Lack, BTreeSet<MemberName>)>,
+}
+
+impl Builds {
+    /// Finds and downloads a version's builds. With no `origin`, none is looked for.
+    pub async fn fetch(
+        cx: &JobContext,
+        version: &Version,
+        rules: &Version,
+        origin: Option<Origin<'_>>,
+    ) -> Result<Self> {
+        let mut builds = Self::default();
+        if rules.config.builds.is_empty() {
+            return Ok(builds);
+        }
+        let nodes = cx.engine.nodes(&version.offline(rules)).await?;
+        let wanted = rules.config.builds.iter().map(|build| (build, users(build, &nodes)));
+        let wanted = Vec::from_iter(wanted.filter(|(_, users)| !users.is_empty()));
+        let one = async |build: &Build| {
+            version.commit.has_room_for(&build.path).map_err(|why| {
+                Lack::failed(
+                    build,
+                    format!("has no room: {why}. Remove that, or change its `path`."),
+                )
+            })?;
+            let origin = origin.ok_or_else(|| Lack::unvetted(build))?;
+            let uploads = fetch::find(&cx.client, build, &version.id, origin).await?;
+            anyhow::Ok((fetch::files(cx, build, &uploads).await?, uploads))
+        };
+        let found = join_all(Vec::from_iter(wanted.iter().map(|(build, _)| one(build)))).await;
+        for ((build, members), found) in wanted.into_iter().zip(found) {
+            match found {
+                Ok((artifact, uploads)) => {
+                    builds.folders.push((build.path.clone(), artifact));
+                    builds.used.push(UsedBuild { name: build.name.clone(), uploads, members });
+                }
+                Err(error) => {
+                    let members = members.into_iter().map(|it| it.member).collect();
+                    builds.lacking.push((error.downcast()?, members));
+                }
+            }
+        }
+        Ok(builds)
+    }
+
+    /// Downloads again what the latest plan was made from. An error that is a [`Lack`] says that it
+    /// is gone.
+    pub async fn of_latest_plan(pull: &PullRequest<'_>, rules: &Version) -> Result<Self> {
+        let mut builds = Self::default();
+        for UsedBuild { name, uploads, .. } in used(pull) {
+            if let Some(build) = rules.config.builds.iter().find(|it| it.name == *name) {
+                let artifact = fetch::files(pull.cx, build, uploads).await?;
+                builds.folders.push((build.path.clone(), artifact));
+            }
+        }
+        Ok(builds)
+    }
+
+    /// Returns a version with the builds among its files. Its parameter files may be built too.
+    pub async fn lay_over(&self, version: &Version) -> Result<Version> {
+        let (version, folders) = (version.clone(), self.folders.clone());
+        if folders.is_empty() {
+            return Ok(version);
+        }
+        let files = version.commit.files_with(folders);
+        Ok(spawn_blocking(move || Version::load(version.id, version.commit, files)).await?)
+    }
+
+    /// Returns what stands in for the plan of these members, where one of them lacks its build.
+    pub fn obstacle<'m>(&self, members: impl IntoIterator<Item = &'m MemberName>) -> Option<Plan> {
+        let members = BTreeSet::from_iter(members);
+        let needed =
+            self.lacking.iter().filter(|(_, users)| users.iter().any(|it| members.contains(it)));
+        let (waiting, failed): (Vec<_>, Vec<_>) =
+            needed.map(|(lack, _)| lack).partition(|lack| matches!(lack, Lack::Waiting(_)));
+        let awaits_build = failed.is_empty();
+        let lacks = if awaits_build { waiting } else { failed };
+        let problems = Vec::from_iter(lacks.into_iter().map(|it| Problem::error(it.to_string())));
+        (!problems.is_empty()).then(|| Plan { awaits_build, ..Plan::broken(problems) })
+    }
+
+    /// Says why each build that is not at hand is not.
+    pub fn lacks(&self) -> impl Iterator<Item = &Lack> {
+        self.lacking.iter().map(|(lack, _)| lack)
+    }
+
+    /// Says which members a plan could not look at.
+    pub fn gaps(&self) -> impl Iterator<Item = Problem> {
+        self.lacking.iter().map(|(lack, users)| {
+            Problem::note(format!("Whether this reaches {} is not known. {lack}", names(users)))
+        })
+    }
+}
+
+/// Says where the build of what a pull request plans must have run. Returns `None` for a fork that
+/// nobody has vetted.
+pub fn origin<'a>(pull: &'a PullRequest) -> Option<Origin<'a>> {
+    let repository = pull.key.repository;
+    match () {
+        () if pull.is_unvetted() => None,
+        () if pull.landed().is_some() => Some(Origin::Push { repository, branch: &pull.base.name }),
+        () if pull.is_fork() => Some(Origin::Fork(pull.head.repo.as_ref().map(|it| it.id))),
+        () => Some(Origin::Push { repository, branch: &pull.head.name }),
+    }
+}
+
+/// Whether the latest plan was made from other builds than planning would find now.
+pub async fn have_changed(pull: &PullRequest<'_>, commits: &Commits) -> Result<bool> {
+    let commit = &commits.subject().id;
+    let is_of_commit = pull.stored.latest().is_some_and(|latest| latest.commit == *commit);
+    for UsedBuild { name, uploads, .. } in used(pull) {
+        let build = commits.rules.config.builds.iter().find(|it| it.name == *name);
+        let Some((build, origin)) = build.zip(origin(pull)).filter(|_| is_of_commit) else {
+            return Ok(true);
+        };
+        match fetch::find(&pull.cx.client, build, commit, origin).await {
+            Ok(now) if now == *uploads => {}
+            Err(error) if !error.is::<Lack>() => return Err(error),
+            Ok(_) | Err(_) => return Ok(true),
+        }
+    }
+    Ok(false)
+}
+
+/// Counts building a commit again as a push to the members that are made from the build.
+pub fn rebuilds(pull: &PullRequest) -> Vec<Push> {
+    let pushes = |it: &UsedBuild| {
+        let push = |login| Push { login, touched: Some(it.members.clone()) };
+        Vec::from_iter(it.uploads.rebuilt_by.iter().cloned().map(push))
+    };
+    used(pull).iter().flat_map(pushes).collect()
+}
+
+/// Says what a pull request changes about how things are built.
+pub fn remarks(commits: &Commits) -> Vec<Problem> {
+    let (builds, changes) = (&commits.rules.config.builds, commits.changes());
+    let edited =
+        BTreeSet::from_iter(builds.iter().map(|it| &it.workflow).filter(|it| changes.touches(it)));
+    let warning = Problem::warning(
+        "This pull request edits the workflow of a build, and its own version has made what is \
+         planned here. Read that edit as closely as the plan.",
+    );
+    let mut remarks = Vec::from_iter(edited.into_iter().map(|file| warning.clone().in_file(file)));
+    if commits.merged.is_none() && commits.head.config.builds != commits.merge_base.config.builds {
+        let note = "Changes to `builds` take effect once they are merged. Merge a new build \
+                    before the components that are made from it.";
+        remarks.push(Problem::note(note).in_file(FILE));
+    }
+    remarks
+}
+
+fn used<'a>(pull: &'a PullRequest) -> &'a [UsedBuild] {
+    pull.stored.latest().map_or(&[], |latest| &latest.builds)
+}
+
+fn users(build: &Build, nodes: &[MemberNode]) -> BTreeSet<MemberIdentity> {
+    let users = nodes.iter().filter(|node| node.files().iter().any(|file| build.holds(file)));
+    users.map(|node| MemberIdentity::from(&*node.member)).collect()
+}

@@ -1,0 +1,37 @@
+//! The end of a workflow run, which may be a build that pull requests wait for.
+
+use anyhow::Result;
+
+use super::{merge, plan};
+use crate::model::{CommitSha, Login};
+use crate::pull::publish::refresh;
+use crate::pull::{JobContext, JobResult, PullRequest};
+use crate::store::JobKind;
+
+/// Queues a job for each pull request that plans this commit with a build of this workflow. The
+/// event does not name them for a fork or a merge. It asks GitHub nothing, since most runs are no
+/// builds.
+pub async fn announce(cx: &JobContext, commit: &CommitSha, workflow: &str) -> Result<JobResult> {
+    for (number, state) in cx.store.pulls_watching(cx.job.repository.id, commit).await? {
+        if state.watched.workflows.contains(workflow) {
+            cx.host.later(cx, JobKind::Built { number, closed: state.closed }).await?;
+        }
+    }
+    Ok(JobResult::Noted)
+}
+
+/// Plans an open pull request again, or goes on with a merge that was waiting for its build.
+pub async fn built(pull: &mut PullRequest<'_>, by: Option<&Login>) -> Result<JobResult> {
+    let is_waiting = pull.stored.latest().is_some_and(|latest| latest.plan.awaits_build);
+    match by {
+        _ if pull.is_open() => plan::replan(pull).await,
+        // An attempt that stopped half way has made a plan, or is making one.
+        Some(by)
+            if is_waiting || pull.stored.state().watched.is_resumed_by(&pull.cx.permit.job) =>
+        {
+            pull.stored.resume_merge(&pull.cx.permit.job).await?;
+            merge::merged(pull, by).await
+        }
+        Some(_) | None => refresh(pull).await,
+    }
+}
