@@ -35,6 +35,7 @@ pub use call::AwsError;
 pub use change_sets::{ChangeSet, ExecutionStatus};
 use credentials::LoadedOnce;
 pub use events::StackEvent;
+pub use inventory::DeployedStack;
 use limiter::Limiter;
 pub use nested::{Children, nested_stacks, walk_nested};
 pub use objects::ObjectError;

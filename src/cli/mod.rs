@@ -105,7 +105,7 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Status(args) => status::run(args).await,
         CliCommand::Forecast(args) => forecast::run(&args),
         CliCommand::Drift(args) => drift::run(args).await,
-        CliCommand::Init(args) => init::run(&args),
+        CliCommand::Init(args) => init::run(args).await,
         CliCommand::Schema => init::schema(),
         CliCommand::Completions(args) => completions::run(&args, Cli::command()),
         CliCommand::Serve(args) => serve::run(args).await,

@@ -79,7 +79,7 @@ pub(super) fn read_all(reader: &mut Reader, root: &Node) -> Vec<Build> {
 }
 
 fn read(reader: &mut Reader, field: &Field) -> Option<Build> {
-    super::environment::check_name(reader, field);
+    super::reader::check_name(reader, field);
     let fields = reader.map(field);
     reader.only(fields, &KEYS);
     let [workflow, artifact, path, sources] = KEYS.map(|key| {

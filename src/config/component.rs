@@ -15,7 +15,7 @@ use crate::model::{Problem, StackSettings};
 use crate::template::{Document, Field, Node, decode};
 
 /// An environment's overrides take all but the last.
-pub const KEYS: [&str; 15] = [
+pub const KEYS: [&str; 16] = [
     "template",
     "template_urls",
     "stack",

@@ -36,7 +36,7 @@ use crate::graph::{Graph, MemberNode, select, unused_parameters};
 use crate::model::{MemberName, Plan, Problem};
 use crate::package::{self, Objects, TemplateCache};
 use crate::planner::context::Purpose;
-use limits::TimeLimits;
+pub use limits::TimeLimits;
 use session::EngineSession;
 
 /// The planner and applier of one process. It holds the clients, the rate limiters and the caches.

@@ -54,7 +54,9 @@ async fn read_all(
     graph: &Graph,
     chosen: &BTreeSet<MemberName>,
 ) -> Vec<Deployment> {
-    let (taints, environment) = (Taints::of(graph), |name| &graph.nodes[name].member.environment);
+    // Other people's stacks are not read here, so whatever is taken from one may be a secret.
+    let taints = Taints::of(graph, &|_, _, _| true);
+    let environment = |name| &graph.nodes[name].member.environment;
     // Any stack of the same environment may once have passed a secret to one that is shown.
     let environments: BTreeSet<_> = chosen.iter().map(environment).collect();
     let offers_secrets = |name| !taints.member(name).published.is_empty();

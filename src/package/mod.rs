@@ -19,9 +19,9 @@ use std::sync::Arc;
 pub use bundle::{Broken, Bundle, is_template};
 pub use cache::TemplateCache;
 pub use load::{Origins, load, load_loose};
-pub use pack::package;
+pub use pack::{MAX_INLINE_BYTES, package};
 pub use saved_plan::is_saved_plan;
-pub use urls::{Objects, Urls};
+pub use urls::{Objects, Urls, spelled};
 
 use crate::model::{Address, Digest};
 use crate::template::Template;

@@ -13,7 +13,7 @@ use crate::model::{Address, Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template};
 
 /// CloudFormation's limits for a template in a request, and for one in S3.
-pub(super) const MAX_INLINE_BYTES: usize = 51_200;
+pub const MAX_INLINE_BYTES: usize = 51_200;
 pub(super) const MAX_TEMPLATE_BYTES: usize = 1_000_000;
 /// A member's uploads are held in memory.
 const MAX_UPLOAD_BYTES: usize = 512 << 20;

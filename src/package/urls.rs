@@ -82,7 +82,7 @@ impl Urls<'_> {
 
 /// Returns a URL's text, with `${Name}` for each part that is not known. Returns `None` for what is
 /// not text, or is made from a secret: a path is shown, and a secret may not be.
-pub(super) fn spelled(value: &Value) -> Option<String> {
+pub fn spelled(value: &Value) -> Option<String> {
     match value {
         _ if value.is_secret() => None,
         Value::Text(_) | Value::Unknown(_) => Some(value.to_string()),

@@ -124,6 +124,7 @@ impl Doctor<'_> {
 pub fn run() -> Run {
     Run {
         session: SESSION.to_owned(),
+        origin: RunOrigin::default(),
         journal: Arc::new(MemoryJournal::default()),
         progress: Arc::new(drop),
         cancel: CancellationToken::new(),

@@ -241,7 +241,7 @@ impl<'a> Found<'a> {
 }
 
 /// The stacks of one template, or of all the templates that are not known.
-fn stacks_of(uses: &[Use]) -> Vec<Stack> {
+fn stacks_of<'a>(uses: &[Use<'a>]) -> Vec<Stack> {
     let is_placed = |it: &Use| it.position.environment.is_some() || it.position.region.is_some();
     let has_places = uses.iter().any(|it| it.template.is_some() && is_placed(it));
     let is_base = |it: &&Use| {
@@ -259,7 +259,7 @@ fn stacks_of(uses: &[Use]) -> Vec<Stack> {
     }
     let is_crowded = !groups.iter().map(|it| it[0].place()).all_unique();
     let mut taken = BTreeSet::new();
-    let stack = |group: &Vec<&Use>| {
+    let stack = |group: &Vec<&Use<'a>>| {
         let Use { found, position, template } = group[0];
         let mut stack = template.map(Stack::of).unwrap_or_default();
         let folders = position.folders.join("/");
