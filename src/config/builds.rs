@@ -42,6 +42,11 @@ impl Build {
         files::is_within(path, &self.path)
     }
 
+    /// Whether a file, or all of a folder, is among its sources.
+    pub fn is_made_from(&self, path: &str) -> bool {
+        self.matcher.is_match(path) || self.matcher.is_match(files::child(path, "any/file"))
+    }
+
     /// Makes what is built count as changed wherever one of its sources is.
     pub fn carry(&self, changes: Changes) -> Changes {
         changes.with_build(&self.path, |path| self.matcher.is_match(path))

@@ -88,6 +88,7 @@ fn size(field: &Field) -> usize {
 pub struct MemberBuilder<'a> {
     pub reader: Reader<'a>,
     pub files: &'a dyn Files,
+    pub builds: &'a [super::Build],
     pub names: Names<'a>,
     /// Many members often share one file.
     pub read: HashMap<String, Result<Arc<[u8]>, FileError>>,
@@ -116,6 +117,7 @@ impl MemberBuilder<'_> {
             template,
             urls,
             files: BTreeSet::new(),
+            shared_files: BTreeMap::new(),
             parameters: Parameters::new(),
             settings: StackSettings::default(),
             unset: BTreeMap::new(),
@@ -283,8 +285,14 @@ impl MemberBuilder<'_> {
             }
         }
         for (name, given) in std::mem::take(&mut member.parameters) {
+            let own_files = given.is_shared.then(|| std::mem::take(&mut member.files));
             let items = given.value.items().iter().map(|it| self.link_item(member, &given, it));
-            let Some(mut items) = items.collect::<Option<Vec<_>>>() else { continue };
+            let items = items.collect::<Option<Vec<_>>>();
+            if let Some(own_files) = own_files {
+                let shared = std::mem::replace(&mut member.files, own_files);
+                member.shared_files.extend((!shared.is_empty()).then(|| (name.clone(), shared)));
+            }
+            let Some(mut items) = items else { continue };
             let value = match given.value {
                 ParameterValue::List(_) => ParameterValue::list(items),
                 _ => items.remove(0),
@@ -322,7 +330,9 @@ impl MemberBuilder<'_> {
     /// Reads the file that `{file:}` names. One that git does not track may hold credentials.
     fn text_of(&mut self, member: &mut Member, given: &Assignment, path: &str) -> Option<String> {
         let bytes = self.file(member, "file", path, (&given.file, given.line))?;
-        let refusal = match (self.files.is_tracked(path), decode(path, &bytes)) {
+        let is_built = self.builds.iter().any(|build| build.holds(path));
+        let is_allowed = if is_built { Ok(true) } else { self.files.is_tracked(path) };
+        let refusal = match (is_allowed, decode(path, &bytes)) {
             (Err(error), _) => format!("The file {error}."),
             (Ok(false), _) => format!(
                 "`{{file:}}` reads only what is in git or built, and `{path}` is not. Run `git add` on it."

@@ -90,7 +90,8 @@ fn read(
 
     let pairs = placed.iter().map(|(it, scope)| (&*scope.environment.name, &*it.component.key));
     let (names, (read, parsed)) = (Names::new(&scopes, pairs), Default::default());
-    let mut builder = MemberBuilder { reader, files, names, read, parsed, bytes: 0 };
+    let mut builder =
+        MemberBuilder { reader, files, builds: &builds, names, read, parsed, bytes: 0 };
     let mut members = Vec::new();
     for (layers, scope) in placed {
         members.push(builder.member(layers, scope));
@@ -106,9 +107,8 @@ fn read(
     }
     check_stacks(&mut builder.reader, &members, &environments);
     let members = members.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect();
-    let config =
-        Config { builds, dependents: dependents.unwrap_or_default(), environments, members };
-    (config, builder.reader.problems)
+    let (dependents, problems) = (dependents.unwrap_or_default(), builder.reader.problems);
+    (Config { builds, dependents, environments, members }, problems)
 }
 
 type Placed<'a> = Vec<(Layers<'a>, &'a Scope<'a>)>;

@@ -179,6 +179,9 @@ pub struct Member {
     pub urls: TemplateUrls,
     /// Parameter, tag and stack policy files, and those that `{file:}` names.
     pub files: BTreeSet<String>,
+    /// What `{file:}` names in each of the environment's parameters. It is the member's only if its
+    /// template declares that parameter.
+    pub shared_files: BTreeMap<String, BTreeSet<String>>,
     /// The environment's, the files' and the component's, merged.
     pub parameters: BTreeMap<String, Assignment>,
     /// `capabilities` and `service_role` are left to the planner.
@@ -275,6 +278,7 @@ impl Config {
             template,
             urls,
             files: _,
+            shared_files: _,
             parameters,
             settings,
             unset: _,
@@ -294,10 +298,9 @@ impl Config {
         let parameters = parameters.iter().filter(|(name, it)| !it.is_shared || declares(name));
         let parameters =
             parameters.map(|(name, it)| (name, Vec::from_iter(it.value.items().iter().map(item))));
-        let cleared = self
-            .environments
-            .get(environment)
-            .map(|environment| Setting::ALL.map(|it| member.clears(it, environment)));
+        let cleared = self.environments.get(environment).map(|environment| {
+            Setting::ALL.map(|it| (member.clears(it, environment), member.asks_to_clear(it)))
+        });
         let place = self.environments.get(environment).map(|environment| {
             let Environment {
                 account,

@@ -4,7 +4,7 @@
 
 use super::ParameterValue;
 use super::reader::{ANY, Reader};
-use super::shorthand::{PARAMETER, Structure};
+use super::shorthand::{self, PARAMETER, Structure};
 use super::tag_file::{Tags, field_named};
 use super::text_file::Piece;
 use super::values::Parameters;
@@ -148,7 +148,14 @@ fn is_shorthand(text: &str) -> bool {
 fn read_pair(reader: &mut Reader, into: &mut Parameters, text: &str, line: u32) {
     if is_shorthand(text) {
         match PARAMETER.parse(text) {
-            Ok(all) => all.iter().for_each(|it| read_entry(reader, into, &entry(it, line))),
+            Ok(all) => {
+                for structure in &all {
+                    read_entry(reader, into, &entry(structure, line));
+                    let bare = shorthand::get(structure, "ParameterValue")
+                        .filter(|_| !text.contains(['"', '\'']));
+                    bare.inspect(|value| reader.warn_if_ambiguous(value, line));
+                }
+            }
             Err(why) => {
                 reader
                     .error(line, format!("This is not `ParameterKey=…,ParameterValue=…`: {why}."));

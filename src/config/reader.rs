@@ -25,7 +25,7 @@ pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
         let indent = &line[..line.len() - line.trim_start().len()];
         let message = match line.trim_start() {
             rest if rest.starts_with("```") => "This is a Markdown code fence. Remove it.",
-            rest if rest.starts_with("//") => "JSON has no `//` comments. Remove this one.",
+            rest if rest.starts_with("//") => "`//` starts no comment here. Use `#`, or remove it.",
             rest if indent.contains('\u{a0}') || rest.contains(":\u{a0}") => {
                 "This line has a no-break space. Type an ordinary space in its place."
             }
@@ -46,6 +46,8 @@ pub struct Reader<'a> {
     /// How much text has been made so far, with variables filled in.
     pub filled_bytes: usize,
     pub problems: Vec<Problem>,
+    /// How many errors there have been, with those that were dropped as repeats.
+    pub errors: usize,
 }
 
 /// A key with nothing after it counts as absent.
@@ -83,10 +85,17 @@ pub fn check_name(reader: &mut Reader, field: &Field) {
 
 impl<'a> Reader<'a> {
     pub fn new(file: &'a str) -> Self {
-        Self { file, variables: Variables::default(), filled_bytes: 0, problems: Vec::new() }
+        Self {
+            file,
+            variables: Variables::default(),
+            filled_bytes: 0,
+            problems: Vec::new(),
+            errors: 0,
+        }
     }
 
     pub fn error(&mut self, line: u32, message: impl Into<String>) {
+        self.errors += 1;
         self.problems.push(Problem::error(message).at(self.file, line));
     }
 

@@ -3,7 +3,7 @@
 //! No message here quotes a value, which may be `NoEcho`.
 
 use super::reader::{Reader, stray_text};
-use crate::template::{Document, Node, decode};
+use crate::template::{Document, Node, decode, json_comment};
 
 /// The words with which a shell script sets a variable.
 const SHELL_WORDS: [&str; 5] = ["export", "set", "declare", "readonly", "local"];
@@ -28,8 +28,8 @@ impl Reader<'_> {
                     self.pair(text, line).inspect(|pair| read(self, Piece::Pair(pair, line)));
                 }
             }
-            Ok(text) if let Some((mark, line)) = json_comment(&text) => {
-                self.error(line, format!("JSON has no `{mark}` comments. Remove this one."));
+            Ok(text) if let Some(line) = json_comment(&text) => {
+                self.error(line, "JSON has no comments. Remove this one.");
             }
             Ok(_) => {
                 self.document(bytes).inspect(|it| read(self, Piece::Document(&it.root)));
@@ -103,31 +103,4 @@ fn starts_with_name(text: &str) -> bool {
             && !name.contains(": ")
             && !name.contains(":\t")
     })
-}
-
-/// Finds the first comment in what is otherwise JSON. YAML would take it for part of a value.
-fn json_comment(text: &str) -> Option<(&'static str, u32)> {
-    let (mut line, mut has_begun, mut characters) = (1, false, text.char_indices());
-    while let Some((at, character)) = characters.next() {
-        let rest = &text[at..];
-        match character {
-            '/' if rest.starts_with("//") => return Some(("//", line)),
-            '/' if rest.starts_with("/*") => return Some(("/* */", line)),
-            '\n' => line += 1,
-            '{' | '[' => has_begun = true,
-            '"' if has_begun => loop {
-                match characters.next()?.1 {
-                    '\\' => drop(characters.next()),
-                    '\n' => return None,
-                    '"' => break,
-                    _ => {}
-                }
-            },
-            _ if character.is_whitespace() => {}
-            // These are all that JSON has outside of quotes. Anything else makes it YAML.
-            _ if has_begun && "}],:+-.0123456789Etruefalsenull".contains(character) => {}
-            _ => return None,
-        }
-    }
-    None
 }

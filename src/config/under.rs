@@ -7,10 +7,11 @@ use super::{Config, Dependents, Environment, Version, load};
 use crate::files::Files;
 
 impl Config {
-    /// Returns these members under the environments of `rules`, and its `dependents: always`.
+    /// Returns these members under the environments of `rules`, its builds and its `dependents: always`.
     /// `files` are those that this config was loaded from.
     pub fn under(&self, rules: &Self, files: &dyn Files) -> Self {
         let mut config = self.placed_under(rules, files);
+        config.builds.clone_from(&rules.builds);
         if rules.dependents == Dependents::Always {
             config.dependents = Dependents::Always;
         }

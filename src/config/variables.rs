@@ -15,6 +15,9 @@ pub const REGION: &str = "region";
 const VAR: &str = "var.";
 
 const MAX_NAME: usize = 100;
+/// The most in one block. Advice on a misspelt name compares it with them all.
+const MAX_VARS: usize = 1000;
+const MAX_ERRORS: usize = 600;
 /// How many variables may be defined in terms of each other.
 const MAX_DEPTH: usize = 10;
 /// Variables that are made of variables can double a text at each step.
@@ -109,7 +112,11 @@ impl Reader<'_> {
             return;
         }
         let mut vars = BTreeMap::new();
-        for field in self.map(block) {
+        let fields = self.map(block);
+        if let Some(extra) = fields.get(MAX_VARS) {
+            self.error(extra.line, format!("`vars` has more than {MAX_VARS} variables."));
+        }
+        for field in fields.iter().take(MAX_VARS) {
             let name = &field.key;
             let text = match &field.value.kind {
                 Kind::List(items) => {
@@ -144,9 +151,9 @@ impl Reader<'_> {
         Some(filled)
     }
 
-    /// Whether so much text has been made that reading must stop.
+    /// Whether so much text has been made, or so much is wrong, that reading must stop.
     pub fn is_exhausted(&self) -> bool {
-        self.filled_bytes > MAX_FILLED_BYTES
+        self.filled_bytes > MAX_FILLED_BYTES || self.errors > MAX_ERRORS
     }
 
     /// `within` has the variables whose own text this is, outermost first.

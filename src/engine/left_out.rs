@@ -1,12 +1,13 @@
 //! What a plan of chosen members says about the others, and whose credentials it leaves alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use super::CredentialSource;
 use crate::catalog::SSM_PARAMETER;
-use crate::graph::Graph;
+use crate::config::ParameterValue;
+use crate::graph::{Graph, MemberNode};
 use crate::model::prose::{code, short_list};
 use crate::model::{Edge, EdgeKind, MemberName, Plan, Problem, Spec};
 use crate::planner::context::Purpose;
@@ -34,6 +35,11 @@ pub fn warnings(graph: &Graph, plan: &Plan, only: &BTreeSet<MemberName>) -> Vec<
     warning(earlier.collect(), unchecked).into_iter().chain(warning(readers, stale)).collect()
 }
 
+/// Whether applying a spec may change any value that other stacks can read.
+pub fn moves_shared_values(spec: &Spec) -> bool {
+    moves(spec, EdgeKind::Output) || moves(spec, EdgeKind::Ssm)
+}
+
 /// Whether applying a spec may change a value that others read through an edge of this kind.
 fn moves(spec: &Spec, kind: EdgeKind) -> bool {
     match kind {
@@ -41,6 +47,28 @@ fn moves(spec: &Spec, kind: EdgeKind) -> bool {
         EdgeKind::Ssm => spec.entries.iter().any(|entry| entry.resource_type == SSM_PARAMETER),
         _ => false,
     }
+}
+
+/// Lists the accounts whose templates can bear on `chosen`: their own, and each that the config ties
+/// to one of those by an `{output:}`.
+pub fn accounts_needed(nodes: &[MemberNode], chosen: &BTreeSet<MemberName>) -> BTreeSet<String> {
+    let account = BTreeMap::from_iter(nodes.iter().map(|node| (node.name(), &node.key.account)));
+    let mut ties = BTreeSet::new();
+    for node in nodes {
+        for (_, _, value) in node.member.values() {
+            if let ParameterValue::Output { member, .. } = value
+                && let Some(&other) = account.get(member)
+            {
+                ties.extend([(&node.key.account, other), (other, &node.key.account)]);
+            }
+        }
+    }
+    let mut needed = BTreeSet::from_iter(chosen.iter().filter_map(|it| account.get(it).copied()));
+    while let Some((_, next)) = ties.iter().find(|(a, b)| needed.contains(a) && !needed.contains(b))
+    {
+        needed.insert(next);
+    }
+    needed.into_iter().cloned().collect()
 }
 
 /// Lists the profiles that work on `seeds` alone can need: their own, those of the members that they

@@ -81,9 +81,24 @@ pub async fn graph(
         let placed = by_environment.into_values().map(|nodes| place(session, nodes));
         join_all(Vec::from_iter(placed)).await;
     }
-    let downloads = objects::read_templates(session, &mut nodes).await;
+    let accounts = chosen(session, seeds).map(|it| left_out::accounts_needed(&nodes, it));
+    let is_needed =
+        |it: &MemberNode| accounts.as_ref().is_none_or(|all| all.contains(&it.key.account));
+    let downloads = objects::read_templates(session, &mut nodes, is_needed).await;
     downloads.tell_neighbours(session, &mut nodes, seeds);
     block_in_place(|| Graph::new(session.tree.config.clone(), nodes))
+}
+
+/// The members that a run is confined to, if no other can join them.
+fn chosen<'a>(
+    session: &EngineSession<'a>,
+    seeds: &'a BTreeSet<MemberName>,
+) -> Option<&'a BTreeSet<MemberName>> {
+    let has_profiles = || {
+        let mut environments = session.tree.config.environments.values();
+        environments.any(|it| session.engine.credentials.profile(it).is_some())
+    };
+    session.only.or_else(|| (session.purpose == Purpose::Apply && has_profiles()).then_some(seeds))
 }
 
 /// Fills in the account and region of one environment's members.
@@ -115,8 +130,7 @@ fn skip_unneeded_profiles(
     let profile = |node: &MemberNode| source.profile(&node.environment).map(str::to_owned);
     let is_open = |node: &MemberNode| node.key.account.is_empty();
     let matters = nodes.iter().any(is_open) && nodes.iter().any(|node| profile(node).is_some());
-    let chosen = session.only.or((session.purpose == Purpose::Apply).then_some(seeds));
-    let Some(chosen) = chosen.filter(|_| matters) else { return Ok(()) };
+    let Some(chosen) = chosen(session, seeds).filter(|_| matters) else { return Ok(()) };
     let offline = block_in_place(|| Graph::new(session.tree.config.clone(), nodes.to_vec()))?;
     let needed = left_out::profiles_needed(&offline, chosen, source, session.purpose);
     for node in nodes.iter_mut().filter(|node| is_open(node) && !needed.contains(&profile(node))) {

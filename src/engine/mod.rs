@@ -36,6 +36,7 @@ use crate::graph::{Graph, MemberNode, select, unused_parameters};
 use crate::model::{MemberName, Plan, Problem};
 use crate::package::{self, Objects, TemplateCache};
 use crate::planner::context::Purpose;
+pub use left_out::moves_shared_values;
 pub use limits::TimeLimits;
 use session::EngineSession;
 
@@ -84,7 +85,8 @@ impl Engine {
         if let Some(base) = &selection.base {
             seeds = select::touched(&nodes, &tree.config, &base.config, &base.changes);
             plan.problems = block_in_place(|| left_behind(tree, base, &nodes));
-            session.keep_rewired_masked(select::once_foreign(&tree.config, &base.config));
+            let before = selection.before_merge.as_ref().unwrap_or(&base.config);
+            session.keep_rewired_masked(select::once_foreign(&tree.config, before));
         }
         seeds.extend(selection.also.iter().filter(|name| members.contains_key(name)).cloned());
         seeds.retain(|name| session.only.is_none_or(|only| only.contains(name)));
@@ -126,7 +128,7 @@ impl Engine {
     ) -> Result<Vec<(String, Objects)>> {
         let session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         let mut nodes = self.nodes(tree).await?;
-        let read = objects::read_templates(&session, &mut nodes).await.objects;
+        let read = objects::read_templates(&session, &mut nodes, |_| true).await.objects;
         Ok(read.into_iter().map(|(site, objects)| (site.environment, objects)).collect())
     }
 

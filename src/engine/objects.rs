@@ -48,12 +48,16 @@ pub struct Downloads {
 
 /// Gives the members that AWS is asked about their templates from S3. Those that are not selected
 /// need them too, since any member's templates may tie it to a selected one.
-pub async fn read_templates(session: &EngineSession<'_>, nodes: &mut [MemberNode]) -> Downloads {
+pub async fn read_templates(
+    session: &EngineSession<'_>,
+    nodes: &mut [MemberNode],
+    is_needed: impl Fn(&MemberNode) -> bool,
+) -> Downloads {
     let mut downloads = Downloads::default();
     // Their accounts and regions may have become known.
     let is_open = |node: &MemberNode| matches!(&node.bundle, Some(Ok(it)) if it.has_unknown_urls);
     let mut online = Vec::from_iter(nodes.iter_mut().filter(|node| node.limit.is_none()));
-    online.retain(|node| is_open(node) || !unread(node).is_empty());
+    online.retain(|node| is_needed(node) && (is_open(node) || !unread(node).is_empty()));
     while !online.is_empty() {
         downloads.read(session, online.iter().flat_map(|node| unread(node)).collect()).await;
         block_in_place(|| online.iter_mut().for_each(|node| downloads.load(session, node)));

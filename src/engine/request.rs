@@ -27,6 +27,9 @@ pub struct Checkout {
 pub struct Selection {
     /// `None` selects everything.
     pub base: Option<Base>,
+    /// The config before a change that is merged already, and so is part of `base`. A parameter that
+    /// it took from someone else's stack may still hold a secret.
+    pub before_merge: Option<Arc<Config>>,
     /// Selected whatever differs. Unknown names are ignored.
     pub also: BTreeSet<MemberName>,
     /// No other member is planned, even if one of these affects it or comes `after` it. This is

@@ -59,7 +59,7 @@ async fn read_all(
     let environment = |name| &graph.nodes[name].member.environment;
     // Any stack of the same environment may once have passed a secret to one that is shown.
     let environments: BTreeSet<_> = chosen.iter().map(environment).collect();
-    let offers_secrets = |name| !taints.member(name).published.is_empty();
+    let offers_secrets = |name| taints.member(name).offers_secrets();
     let nodes = graph.nodes.iter().filter(|(name, _)| {
         chosen.contains(name) || (environments.contains(environment(name)) && offers_secrets(name))
     });

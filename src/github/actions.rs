@@ -1,7 +1,8 @@
 //! Workflow runs and their artifacts.
 
-use http::Method;
-use http_body_util::BodyExt;
+use reqwest::header::LOCATION;
+use reqwest::redirect::Policy;
+use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 use super::api::{Error, Result, retry};
@@ -39,10 +40,9 @@ pub struct RunArtifact {
 }
 
 /// A download that is under way.
-pub struct Download<'a> {
-    client: &'a Client,
+pub struct Download {
     request: String,
-    body: http_body_util::combinators::BoxBody<bytes::Bytes, octocrab::Error>,
+    response: reqwest::Response,
 }
 
 impl Client {
@@ -83,20 +83,37 @@ impl Client {
     }
 
     /// Starts to download an artifact. Returns `None` where it is gone. GitHub redirects to its
-    /// storage, and the HTTP client drops the token on the way to any other origin.
-    pub async fn download(&self, artifact: i64) -> Result<Option<Download<'_>>> {
-        let (route, crab) =
-            (self.route(format!("/actions/artifacts/{artifact}/zip")), &self.api.crab);
+    /// storage, which is asked in a request of its own: a client that follows redirects would send the
+    /// token again on a second hop within the storage.
+    pub async fn download(&self, artifact: i64) -> Result<Option<Download>> {
+        let (route, options) =
+            (self.route(format!("/actions/artifacts/{artifact}/zip")), &self.api.options);
+        let (request, url) =
+            (format!("GET {route}"), format!("{}{route}", options.api_url.trim_end_matches('/')));
+        let failed = |error| silence(&request, error);
+        let client = |policy| {
+            let builder = reqwest::Client::builder().user_agent("stackgate").redirect(policy);
+            builder
+                .connect_timeout(options.timeout)
+                .read_timeout(options.timeout)
+                .build()
+                .map_err(failed)
+        };
+        let (api, storage) = (client(Policy::none())?, client(Policy::default())?);
+        let token = self.git_token().await?;
         let start = || async {
-            let request = format!("GET {route}");
             self.api.limiter.wait_to_read().await;
-            let builder = http::Request::builder().method(Method::GET).uri(&route);
-            let ask = async { crab.execute(crab.build_request(builder, None::<&()>)?).await };
-            let response = self.api.in_time(&request, ask).await?;
+            let mut response =
+                api.get(&url).bearer_auth(token.expose_secret()).send().await.map_err(failed)?;
+            if let Some(location) = response.headers().get(LOCATION).and_then(|it| it.to_str().ok())
+            {
+                response = storage.get(location).send().await.map_err(failed)?;
+            }
+            let request = request.clone();
             match response.status().as_u16() {
-                200 => Ok(Some(Download { client: self, request, body: response.into_body() })),
+                200 => Ok(Some(Download { request, response })),
                 404 | 410 => Ok(None),
-                // The storage's answer may quote its address, which is a secret.
+                // The storage's answer may quote its address.
                 status => Err(Error::Status { request, status, message: "no download".to_owned() }),
             }
         };
@@ -104,11 +121,15 @@ impl Client {
     }
 }
 
-impl Download<'_> {
+impl Download {
     /// Waits for the next bytes. Returns `None` at the end.
-    pub async fn next(&mut self) -> Result<Option<bytes::Bytes>> {
-        let frame = async { self.body.frame().await.transpose() };
-        let frame = self.client.api.in_time(&self.request, frame).await?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        let chunk = self.response.chunk().await.map_err(|error| silence(&self.request, error))?;
+        Ok(chunk.map(Vec::from))
     }
+}
+
+/// The storage's address is a secret, so it is left out.
+fn silence(request: &str, error: reqwest::Error) -> Error {
+    Error::Silence { request: request.to_owned(), cause: error.without_url().to_string() }
 }

@@ -62,11 +62,18 @@ impl MemberNode {
 
     /// Returns the files and folders that the member is made from.
     pub fn files(&self) -> BTreeSet<String> {
+        let mut files = self.member.files.clone();
         match &self.bundle {
-            Some(Ok(bundle)) => &bundle.files | &self.member.files,
-            Some(Err(broken)) => &broken.files | &self.member.files,
-            None => self.member.files.clone(),
+            Some(Ok(bundle)) => files.extend(bundle.files.iter().cloned()),
+            Some(Err(broken)) => files.extend(broken.files.iter().cloned()),
+            None => {}
         }
+        for (parameter, paths) in &self.member.shared_files {
+            if self.declares(parameter) == Some(true) {
+                files.extend(paths.iter().cloned());
+            }
+        }
+        files
     }
 
     /// Places a problem at the component's line in the config.
@@ -147,6 +154,8 @@ pub struct Graph {
     stacks: BTreeMap<StackKey, Vec<MemberName>>,
     exporters: BTreeMap<StackKey, MemberName>,
     ssm_writers: BTreeMap<StackKey, MemberName>,
+    /// The accounts and regions that have a member whose template is not at hand, each with no name.
+    unseen: BTreeSet<StackKey>,
 }
 
 impl Graph {
@@ -156,9 +165,20 @@ impl Graph {
         for node in nodes.into_iter().map(MemberNode::without_undeclared) {
             graph.refs.insert(node.name().clone(), Arc::new(node.offline_refs(&graph.config)));
             graph.stacks.entry(node.key.clone()).or_default().push(node.name().clone());
+            let comes_from_elsewhere =
+                !graph.config.builds.is_empty() || !node.environment.template_sources.is_empty();
+            if comes_from_elsewhere && matches!(node.bundle, Some(Err(_))) {
+                graph.unseen.insert(node.beside(""));
+            }
             graph.nodes.insert(node.name().clone(), Arc::new(node));
         }
         graph.link()
+    }
+
+    /// Whether a member of the same account and region lacks its template from S3 or from a build.
+    /// Any export or SSM parameter may then be that member's secret.
+    pub fn has_unseen_beside(&self, node: &MemberNode) -> bool {
+        self.unseen.contains(&node.beside(""))
     }
 
     /// Adds the names that only deployed values could tell.

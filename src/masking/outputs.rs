@@ -38,7 +38,9 @@ pub fn shown_outputs(
     let mut values: BTreeSet<&str> = BTreeSet::new();
     let secret = loop {
         let secret = stacks.iter().zip(&sides).map(|(stack, side)| {
-            let mut names = taints.member(stack.node.name()).published.clone();
+            let published =
+                stack.outputs.keys().filter(|it| taints.publishes(stack.node.name(), it));
+            let mut names = BTreeSet::from_iter(published.cloned());
             names.extend(made_from_secrets(stack, side.as_ref()));
             names
         });
@@ -56,6 +58,7 @@ pub fn shown_outputs(
         let evaluated = stack.side.as_ref().map(StackInputs::evaluate);
         let shown = |(name, value): (&String, &String)| {
             let is_masked = secret.contains(name)
+                || values.contains(value.as_str())
                 || evaluated.as_ref().is_none_or(|it| looks_sensitive(it, name, value));
             (name.clone(), if is_masked { Shown::Masked } else { known.output(name, value) })
         };

@@ -21,6 +21,13 @@ pub struct Taint {
     is_unread: bool,
 }
 
+impl Taint {
+    /// Whether any of its outputs or SSM parameters may be a secret.
+    pub fn offers_secrets(&self) -> bool {
+        self.is_unread || !self.published.is_empty()
+    }
+}
+
 /// The [`Taint`] of each member of a graph.
 pub struct Taints(BTreeMap<MemberName, Taint>);
 
@@ -43,7 +50,9 @@ impl Taints {
 
     /// Whether what `reader` looks up is another member's secret.
     pub fn finds_secret(&self, graph: &Graph, reader: &MemberNode, lookup: &Lookup) -> bool {
-        let Some(from) = graph.producer(reader, lookup).map(MemberNode::name) else { return false };
+        let Some(from) = graph.producer(reader, lookup).map(MemberNode::name) else {
+            return graph.has_unseen_beside(reader);
+        };
         let name = match lookup {
             Lookup::Export(export) => &graph.refs[from].exports[export],
             Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => name,

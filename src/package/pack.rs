@@ -15,6 +15,8 @@ use crate::template::{Document, MAX_BYTES, Node, Template};
 /// CloudFormation's limits for a template in a request, and for one in S3.
 pub const MAX_INLINE_BYTES: usize = 51_200;
 pub(super) const MAX_TEMPLATE_BYTES: usize = 1_000_000;
+/// A template whose children are at URLs is packaged once for each stack that is made from it.
+const MAX_PACKAGED_BYTES: usize = 64 << 20;
 /// A member's uploads are held in memory.
 const MAX_UPLOAD_BYTES: usize = 512 << 20;
 
@@ -59,7 +61,8 @@ pub fn package(
 
 /// Names a template as it is packaged. With URLs, two stacks of one file may have other children.
 fn instance(bundle: &Bundle, path: &str, address: &Address) -> (String, Address) {
-    (path.to_owned(), if bundle.links.is_empty() { Address::default() } else { address.clone() })
+    let has_urls = bundle.links.keys().any(|(at, _)| at == address || at.is_inside(address));
+    (path.to_owned(), if has_urls { address.clone() } else { Address::default() })
 }
 
 /// The key under which these bytes are uploaded.
@@ -91,6 +94,7 @@ struct Made {
     keys: HashMap<(String, Content), String>,
     uploads: BTreeMap<String, Arc<[u8]>>,
     upload_bytes: usize,
+    template_bytes: usize,
     macros: BTreeSet<(String, String, u32)>,
     problems: BTreeSet<Problem>,
 }
@@ -106,6 +110,12 @@ impl<'a> Packer<'a> {
         for (id, how, line) in &source.survey.builds {
             let message = format!("`{id}` needs a build: it {how}. {BUILD_ADVICE}");
             self.made.problems.insert(Problem::error(message).at(path, *line));
+        }
+        self.made.template_bytes += source.text.len();
+        if self.made.template_bytes > MAX_PACKAGED_BYTES {
+            let message = "The nested templates add up to more than 64 MiB. Split the stack.";
+            self.made.problems.insert(Problem::error(message).in_file(self.bundle.template.file()));
+            return (source.template.clone(), "".into());
         }
         let template = self.rewritten(source, address);
         let as_written = Arc::ptr_eq(&template, &source.template)

@@ -43,11 +43,11 @@ pub fn is_secret(
 ) -> Result<bool, Halt> {
     let Some(name) = stack_name(queries, reader, lookup)? else { return Ok(true) };
     let Some(stack) = queries.stack_now_at(reader.site(), name)? else { return Ok(true) };
-    // It is a member's after all, where only deployed values tell the name of its export.
-    Ok(match graph.members_on(&reader.beside(name)).first() {
-        Some(member) => output_name(stack, lookup).is_none_or(|it| taints.publishes(member, it)),
-        None => stack.no_echo_parameters().next().is_some(),
-    })
+    // It may be a member's after all, but a pull request can name any stack, so that unmasks nothing.
+    let member = graph.members_on(&reader.beside(name)).first();
+    let is_published =
+        |member| output_name(stack, lookup).is_none_or(|it| taints.publishes(member, it));
+    Ok(stack.no_echo_parameters().next().is_some() || member.is_some_and(is_published))
 }
 
 /// Asks about each such stack whose values can reach a member of an environment, through however

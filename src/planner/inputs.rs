@@ -12,8 +12,9 @@ use super::upstream::{self, NextValue, Reading};
 use crate::config::{Assignment, ParameterValue};
 use crate::graph::MemberNode;
 use crate::masking::{InputText, Secrets};
+use crate::model::review::UNKNOWN;
 use crate::model::{
-    Hole, Input, LookupKey, MASK, Problem, Provenance, StackKey, ValueOrigin, reads_as,
+    Hole, Input, LookupKey, MASK, Problem, Provenance, Shown, StackKey, ValueOrigin, reads_as,
 };
 use crate::template::{CrossStackRefs, Given, Lookup, Parameter, StackInputs, Template};
 
@@ -86,6 +87,17 @@ impl Resolved {
             }
             _ => self.text().map_or(Given::Kept, InputText::given),
         }
+    }
+
+    /// Shows a list that has a hole item by item, since an approval covers its other items.
+    pub fn shown_with_holes(&self) -> Option<Shown> {
+        let Self::List { items, text: None } = self else { return None };
+        let item = |it: &Self| match it.text() {
+            None => UNKNOWN.to_owned(),
+            Some(text) if text.is_secret() => MASK.to_owned(),
+            Some(text) => text.expose().to_owned(),
+        };
+        Some(Shown::Text(items.iter().map(item).join(",")))
     }
 
     /// Returns it as the digest binds it.

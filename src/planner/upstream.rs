@@ -181,7 +181,7 @@ pub fn ssm(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Hal
         format!("SSM parameter `{name}` does not exist. Create it, or correct the name.")
     });
     let Some(producer) = cx.reachable_producer(reader, &Lookup::Ssm(name.to_owned())) else {
-        return Ok(settled);
+        return Ok(settled.hidden_if(cx.graph.has_unseen_beside(reader)));
     };
     let (from, origin) = (producer.name(), hole(producer, SharedValue::Ssm(name.to_owned())));
     let planned = cx.changing(from)?;
@@ -218,11 +218,12 @@ pub fn lookup(cx: &Context, reader: &MemberNode, lookup: &Lookup) -> Result<Read
 fn export(cx: &Context, reader: &MemberNode, name: &str) -> Result<Reading, Halt> {
     let listed = || cx.queries.exports(reader.site()).map(|exports| exports.get(name));
     let Some(producer) = cx.reachable_producer(reader, &Lookup::Export(name.to_owned())) else {
-        return Ok(Reading::settled(listed()?, || {
+        let settled = Reading::settled(listed()?, || {
             format!(
                 "No export named `{name}` found, and no component exports it. Deploy it first, or correct the name."
             )
-        }));
+        });
+        return Ok(settled.hidden_if(cx.graph.has_unseen_beside(reader)));
     };
     let (from, planned) = (producer.name(), cx.changing(producer.name())?);
     let source = &cx.graph.refs[from].exports[name];

@@ -135,7 +135,7 @@ impl Version {
 
     /// This version's members under the default branch's environments and its `dependents: always`.
     pub fn config_under(&self, rules: &Self) -> Arc<Config> {
-        Arc::new(self.config.under(&rules.config, &*self.commit.files()))
+        Arc::new(self.config.under(&rules.config, &*self.files))
     }
 
     /// This version, for work that asks AWS nothing.

@@ -16,7 +16,7 @@ use crate::engine::{Base, Selection};
 use crate::github::StatusState::Pending;
 use crate::graph::Restriction;
 use crate::model::{MemberName, Plan, Problem, StackKey};
-use crate::store::{LatestPlan, UsedBuild};
+use crate::store::{LatestPlan, PlanBuilds};
 
 /// Plans the pull request, stores the plan, and shows it.
 pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<JobResult> {
@@ -58,12 +58,12 @@ pub fn result(plan: &Plan) -> JobResult {
 
 /// Asks the engine for the plan, and returns it with the builds that it is made from. It stores and
 /// shows nothing.
-pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Vec<UsedBuild>)> {
+pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, PlanBuilds)> {
     let subject = commits.subject();
     let versions = [subject, &commits.merge_base, &commits.tip];
     let unused = versions.iter().all(|it| it.config.environments.is_empty());
     if unused || !subject.problems.is_empty() || pull.cx.cancel.is_cancelled() {
-        return Ok((Plan::broken(subject.problems.clone()), Vec::new()));
+        return Ok((Plan::broken(subject.problems.clone()), PlanBuilds::default()));
     }
     let (mut builds, rules) = (Builds::default(), &commits.rules);
     let mut selection = selection(pull, commits).await?;
@@ -74,14 +74,15 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Ve
             builds = Builds::fetch(pull.cx, subject, rules, builds::origin(pull)).await?;
         }
         if let Some(obstacle) = builds.obstacle(&selected) {
-            return Ok((obstacle, Vec::new()));
+            return Ok((obstacle, builds.record()));
         }
         // Or a member whose parameter file is built would always differ.
         base.config = builds.lay_over(commits.known()).await?.config_under(rules);
     }
+    let unlisted = builds.unlisted_sources(pull.cx, subject, rules).await?;
     let subject = builds.lay_over(subject).await?;
     if !subject.problems.is_empty() {
-        return Ok((Plan::broken(subject.problems), Vec::new()));
+        return Ok((Plan::broken(subject.problems), builds.record()));
     }
     let tree = subject.tree(&commits.rules, |environment| {
         let fork = pull.is_unvetted().then(|| Restriction::Offline(String::new()));
@@ -89,14 +90,14 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Ve
     });
     let mut plan =
         pull.cx.engine.plan(&tree, &selection, &pull.run(&subject.id, Arc::new(drop))).await?;
-    // A dependent or a twin may need a build that no selected member does.
-    if let Some(obstacle) = builds.obstacle(plan.members.iter().map(|member| &member.name)) {
-        return Ok((obstacle, Vec::new()));
+    if let Some(obstacle) = builds.obstacle_to(&plan, tree.config.dependents) {
+        return Ok((obstacle, builds.record()));
     }
+    plan.problems.extend(unlisted);
     plan.problems.extend(builds.gaps().chain(builds::remarks(commits)));
     plan.problems.extend(unknown_to_branch(&pull.base.name, commits, &plan).await?);
     plan.problems.extend(remarks(pull, commits, &plan));
-    Ok((plan, builds.used))
+    Ok((plan, builds.record()))
 }
 
 async fn selection(pull: &PullRequest<'_>, commits: &Commits) -> Result<Selection> {
@@ -112,7 +113,9 @@ async fn selection(pull: &PullRequest<'_>, commits: &Commits) -> Result<Selectio
     }
     let base =
         Base { config: commits.known().config_under(&commits.rules), changes: Arc::new(changes) };
-    Ok(Selection { base: Some(base), also, only: None })
+    let before_merge =
+        commits.merged.as_ref().map(|_| commits.merge_base.config_under(&commits.rules));
+    Ok(Selection { base: Some(base), before_merge, also, only: None })
 }
 
 /// The base branch may have begun to use a file that this branch changes. Merging would then

@@ -77,7 +77,9 @@ impl Artifact {
             let mut step = path;
             while !step.is_empty() {
                 let names = folders.entry(files::parent(step).to_owned()).or_default();
-                names.insert(files::file_name(step).to_owned());
+                if !names.insert(files::file_name(step).to_owned()) {
+                    break;
+                }
                 step = files::parent(step);
             }
         }
@@ -159,7 +161,8 @@ impl ArtifactCache {
         kept.insert(key, artifact);
         while kept.len() > MAX_CACHED
             || kept.values().map(|it| it.size).sum::<u64>() > MAX_ARTIFACT_BYTES
-            || kept.values().map(|it| it.entries.len()).sum::<usize>() > MAX_ENTRIES
+            || kept.values().map(|it| it.entries.len() + it.folders.len()).sum::<usize>()
+                > MAX_ENTRIES
         {
             kept.shift_remove_index(0);
         }

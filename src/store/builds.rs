@@ -10,6 +10,14 @@ use crate::gate::MemberIdentity;
 use crate::github::RunArtifact;
 use crate::model::{CommitSha, Login, PullNumber};
 
+/// The builds that a plan was made from, and whether it had them all.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct PlanBuilds {
+    pub used: Vec<UsedBuild>,
+    /// A member is made from a build that had not ended, or could not be used.
+    pub is_lacking: bool,
+}
+
 /// A build that a plan was made from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct UsedBuild {

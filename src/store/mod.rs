@@ -23,7 +23,7 @@ mod upkeep;
 
 pub use approvals::PushRecord;
 pub use audit::{AuditEntry, AuditLine};
-pub use builds::{Uploads, UsedBuild, WatchedRuns};
+pub use builds::{PlanBuilds, Uploads, UsedBuild, WatchedRuns};
 pub use claims::{Claim, ClaimKind, Holder, Locks};
 pub use connection::Store;
 pub use job::{Job, JobKind};

@@ -8,7 +8,7 @@ use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
 use super::sql::{Bind, Bindings, Statement, bind};
-use super::{Store, UsedBuild, WatchedRuns, WritePermit};
+use super::{PlanBuilds, Store, WatchedRuns, WritePermit};
 use crate::gate::FlagLimits;
 use crate::model::{
     CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey, source_stacks,
@@ -117,7 +117,7 @@ pub struct LatestPlan {
     pub planned_at: i64,
     pub previous: Option<Plan>,
     #[serde(default)]
-    pub builds: Vec<UsedBuild>,
+    pub builds: PlanBuilds,
 }
 
 impl PullStore<'_> {

@@ -28,6 +28,7 @@ pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
 pub use source::{Parameter, Template};
+pub use spelling::json_comment;
 pub use stack::{EvaluatedStack, GapKind, Output, Property, Resource};
 pub use value::{Origin, Secret, Unknown, Value};
 

@@ -78,7 +78,7 @@ async fn a_push_waits_for_its_own_build_and_is_planned_and_applied_from_it() {
     let reply = pr.says("author", "/apply").await;
     assert_eq!(w.aws.outputs("app").await["Label"], "one", "{reply}");
     let downloads = w.github.requests().into_iter().filter(|it| it.operation == "web/storage");
-    assert_eq!(Vec::from_iter(downloads.map(|it| it.status)), [200]);
+    assert_eq!(Vec::from_iter(downloads.map(|it| it.status)), [302, 200]);
     assert_eq!(openapi::departures(&w.github), [""; 0]);
 
     // Neither of these is made from the build, so neither waits for it.

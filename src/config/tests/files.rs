@@ -43,8 +43,8 @@ fn a_refusal_names_the_cause_and_no_value() {
         ("ParameterKey=A,ParameterValue='a'hunter2", "only a comma and a key may follow a quote"),
         ("ParameterKey=A,ParameterValue=hunter2,ParameterValue=b", "a key twice"),
         ("ParameterKey=A", "needs either `ParameterValue` or"),
-        ("{\n\"A\": \"hunter2\", // why\n\"B\": 1}", "2: JSON has no `//` comments"),
-        ("{\"A\": \"//\",\n\"B\": 1 /* hunter2 */}", "2: JSON has no `/* */` comments"),
+        ("{\n\"A\": \"hunter2\", // why\n\"B\": 1}", "2: JSON has no comments"),
+        ("{\"A\": \"//\",\n\"B\": 1 /* hunter2 */}", "2: JSON has no comments"),
         (r#"[{"Key": "A", "Value": "hunter2"}]"#, "list this file under `tag_files`"),
     ] {
         let problems = ParameterFile::parse("params", file.as_bytes()).problems;

@@ -76,6 +76,9 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         .extend(parameters.iter().flat_map(|(name, it)| it.item_origins(name)));
     spec.settings.capabilities = after.capabilities();
     plan.parameters = offline::shown(&after);
+    let lists =
+        parameters.iter().filter_map(|(name, it)| Some((name.clone(), it.shown_with_holes()?)));
+    plan.parameters.extend(lists);
     plan.problems.extend(after.check());
     plan.problems.extend(deployed.cleared_later());
     plan.problems.extend(inputs::perhaps_mangled(cx, node, &parameters));

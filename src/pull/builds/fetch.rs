@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
@@ -18,6 +19,7 @@ use crate::pull::pushes::UNNAMED;
 use crate::source::{Artifact, MAX_ARTIFACT_BYTES};
 use crate::store::Uploads;
 
+const MAX_DOWNLOAD_TIME: Duration = Duration::from_mins(15);
 const AGAIN: &str = "Run it again, or push a new commit.";
 
 /// Finds what a commit's build has uploaded. An error that is a [`Lack`] is the build's own.
@@ -102,12 +104,18 @@ async fn download(cx: &JobContext, build: &Build, upload: &RunArtifact) -> Resul
     }
     let gone = || Lack::failed(build, format!("has lost its artifact. {AGAIN}"));
     let mut body = cx.client.download(upload.id).await?.ok_or_else(gone)?;
+    let deadline = Instant::now() + MAX_DOWNLOAD_TIME;
     let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
     let (mut hash, mut size) = (Sha256::new(), 0);
     while let Some(bytes) = body.next().await? {
         size += bytes.len() as u64;
         if size > MAX_ARTIFACT_BYTES {
             return Err(too_large());
+        }
+        if cx.cancel.is_cancelled() || Instant::now() > deadline {
+            let what =
+                "was not downloaded: that was cancelled, or took over 15 minutes. Say `/plan`.";
+            return Err(Lack::failed(build, what).into());
         }
         hash.update(&bytes);
         file.write_all(&bytes).await?;

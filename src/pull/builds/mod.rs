@@ -10,26 +10,27 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::future::join_all;
+
 use tokio::task::spawn_blocking;
 
 pub use runs::{Lack, Origin};
 
 use super::commits::{Commits, Version};
 use super::{JobContext, PullRequest, names};
-use crate::config::{Build, FILE};
+use crate::config::{Build, Dependents, FILE};
+use crate::engine::moves_shared_values;
 use crate::gate::{MemberIdentity, Push};
 use crate::graph::MemberNode;
-use crate::model::{MemberName, Plan, Problem};
+use crate::model::{MemberName, Plan, Problem, Spec};
 use crate::source::Artifact;
-use crate::store::UsedBuild;
+use crate::store::{PlanBuilds, UsedBuild};
 
 /// The builds of one commit that any member is made from.
 #[derive(Default)]
 pub struct Builds {
     /// Each with the folder that it becomes.
     folders: Vec<(String, Arc<Artifact>)>,
-    pub used: Vec<UsedBuild>,
+    used: Vec<UsedBuild>,
     /// Each with the members that are made from it.
     lacking: Vec<(Lack, BTreeSet<MemberName>)>,
 }
@@ -60,9 +61,9 @@ impl Builds {
             let uploads = fetch::find(&cx.client, build, &version.id, origin).await?;
             anyhow::Ok((fetch::files(cx, build, &uploads).await?, uploads))
         };
-        let found = join_all(Vec::from_iter(wanted.iter().map(|(build, _)| one(build)))).await;
-        for ((build, members), found) in wanted.into_iter().zip(found) {
-            match found {
+        // One at a time, which bounds what a job has on the way to its disk.
+        for (build, members) in wanted {
+            match one(build).await {
                 Ok((artifact, uploads)) => {
                     builds.folders.push((build.path.clone(), artifact));
                     builds.used.push(UsedBuild { name: build.name.clone(), uploads, members });
@@ -97,6 +98,60 @@ impl Builds {
         }
         let files = version.commit.files_with(folders);
         Ok(spawn_blocking(move || Version::load(version.id, version.commit, files)).await?)
+    }
+
+    /// Returns what is stored with a plan.
+    pub fn record(&self) -> PlanBuilds {
+        PlanBuilds { used: self.used.clone(), is_lacking: !self.lacking.is_empty() }
+    }
+
+    /// Lists the members that lack a build.
+    pub fn unbuilt(&self) -> impl Iterator<Item = &MemberName> {
+        self.lacking.iter().flat_map(|(_, users)| users)
+    }
+
+    /// Returns what stands in for a plan that cannot do without a build. That is one with a member
+    /// that lacks it, or one that may affect such a member, whose imports are not known.
+    pub fn obstacle_to(&self, plan: &Plan, dependents: Dependents) -> Option<Plan> {
+        let reaches_others =
+            |spec: &Spec| dependents == Dependents::Always || moves_shared_values(spec);
+        match plan.members.iter().filter_map(|it| it.pending()).any(reaches_others) {
+            true => self.obstacle(self.unbuilt()),
+            false => self.obstacle(plan.members.iter().map(|member| &member.name)),
+        }
+    }
+
+    /// Finds the tracked files that only a built template leads to, and that are not among its
+    /// build's `sources`. An edit of one would select nothing.
+    pub async fn unlisted_sources(
+        &self,
+        cx: &JobContext,
+        version: &Version,
+        rules: &Version,
+    ) -> Result<Vec<Problem>> {
+        if self.folders.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (bare, built) = (version.offline(rules), self.lay_over(version).await?.offline(rules));
+        let (bare, built) = (cx.engine.nodes(&bare).await?, cx.engine.nodes(&built).await?);
+        let (mut problems, builds) = (BTreeSet::new(), &rules.config.builds);
+        for (before, after) in
+            bare.iter().map(MemberNode::files).zip(built.iter().map(MemberNode::files))
+        {
+            let own =
+                Vec::from_iter(builds.iter().filter(|it| before.iter().any(|file| it.holds(file))));
+            let is_listed =
+                |path: &str| own.iter().any(|it| it.holds(path) || it.is_made_from(path));
+            let mut unlisted = after.difference(&before).filter(|path| !is_listed(path));
+            problems.extend(unlisted.next().map(|path| {
+                let message = format!(
+                    "A built template uses `{path}`, so a change to it would not be planned. Add it \
+                     to the build's `sources`, and merge that."
+                );
+                Problem::error(message).in_file(FILE)
+            }));
+        }
+        Ok(Vec::from_iter(problems))
     }
 
     /// Returns what stands in for the plan of these members, where one of them lacks its build.
@@ -137,6 +192,11 @@ pub fn origin<'a>(pull: &'a PullRequest) -> Option<Origin<'a>> {
     }
 }
 
+/// Whether the latest plan lacked a build.
+pub fn was_lacking(pull: &PullRequest) -> bool {
+    pull.stored.latest().is_some_and(|latest| latest.builds.is_lacking)
+}
+
 /// Whether the latest plan was made from other builds than planning would find now.
 pub async fn have_changed(pull: &PullRequest<'_>, commits: &Commits) -> Result<bool> {
     let commit = &commits.subject().id;
@@ -155,13 +215,10 @@ pub async fn have_changed(pull: &PullRequest<'_>, commits: &Commits) -> Result<b
     Ok(false)
 }
 
-/// Counts building a commit again as a push to the members that are made from the build.
+/// Counts building a commit again as a push to every member, since a link can lead any into a build.
 pub fn rebuilds(pull: &PullRequest) -> Vec<Push> {
-    let pushes = |it: &UsedBuild| {
-        let push = |login| Push { login, touched: Some(it.members.clone()) };
-        Vec::from_iter(it.uploads.rebuilt_by.iter().cloned().map(push))
-    };
-    used(pull).iter().flat_map(pushes).collect()
+    let people = used(pull).iter().flat_map(|it| it.uploads.rebuilt_by.iter().cloned());
+    people.map(|login| Push { login, touched: None }).collect()
 }
 
 /// Says what a pull request changes about how things are built.
@@ -183,7 +240,7 @@ pub fn remarks(commits: &Commits) -> Vec<Problem> {
 }
 
 fn used<'a>(pull: &'a PullRequest) -> &'a [UsedBuild] {
-    pull.stored.latest().map_or(&[], |latest| &latest.builds)
+    pull.stored.latest().map_or(&[], |latest| &latest.builds.used)
 }
 
 fn users(build: &Build, nodes: &[MemberNode]) -> BTreeSet<MemberIdentity> {

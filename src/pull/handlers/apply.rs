@@ -83,7 +83,7 @@ pub async fn fresh_status(
         || !status.stale.is_empty()
         || !status.unlocked.is_empty()
         || status.plan.members.iter().any(|member| member.spec().is_none())
-        || status.plan.awaits_build
+        || builds::was_lacking(pull)
         || gate::has_lost_its_rules(&status.plan, &status.facts)
         || base::merge_adds_links(commits, pull.stored.latest()).await?
         || (!status.tallies.is_empty() && builds::have_changed(pull, commits).await?)

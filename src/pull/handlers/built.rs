@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::{merge, plan};
+use super::{canceller, merge, plan};
 use crate::model::{CommitSha, Login};
 use crate::pull::publish::refresh;
-use crate::pull::{JobContext, JobResult, PullRequest};
+use crate::pull::{JobContext, JobResult, PullRequest, builds};
 use crate::store::JobKind;
 
 /// Queues a job for each pull request that plans this commit with a build of this workflow. The
@@ -20,9 +20,18 @@ pub async fn announce(cx: &JobContext, commit: &CommitSha, workflow: &str) -> Re
     Ok(JobResult::Noted)
 }
 
+/// Whether someone has said `/cancel` since the merge, when there was no job to hear it.
+async fn is_cancelled(pull: &PullRequest<'_>) -> Result<bool> {
+    let Some(merged_at) = pull.merged_at else { return Ok(false) };
+    let comments = &pull.comments.listed;
+    let earlier = comments.iter().filter(|it| it.created_at < merged_at).map(|it| it.id).max();
+    Ok(canceller(&pull.cx.client, comments, earlier.unwrap_or(0)).await?.is_some())
+}
+
 /// Plans an open pull request again, or goes on with a merge that was waiting for its build.
 pub async fn built(pull: &mut PullRequest<'_>, by: Option<&Login>) -> Result<JobResult> {
-    let is_waiting = pull.stored.latest().is_some_and(|latest| latest.plan.awaits_build);
+    let is_unplanned = pull.stored.latest().is_some_and(|latest| latest.plan.members.is_empty());
+    let is_waiting = is_unplanned && builds::was_lacking(pull) && !is_cancelled(pull).await?;
     match by {
         _ if pull.is_open() => plan::replan(pull).await,
         // An attempt that stopped half way has made a plan, or is making one.

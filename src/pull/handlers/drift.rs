@@ -50,7 +50,8 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
         };
         let run = cx.run(format!("{}-drift", repository.full_name), origin, Arc::new(drop));
         let found = cx.engine.drift(&tree, &Selection::default(), &environments, &run).await?;
-        drift.members.extend(found.members);
+        let is_built = |name| builds.unbuilt().all(|it| it != name);
+        drift.members.extend(found.members.iter().filter(|it| is_built(&it.plan.name)).cloned());
         drift.problems.extend(found.problems);
     }
     ensure!(!cx.cancel.is_cancelled(), "the drift check was cancelled");

@@ -215,10 +215,16 @@ pub(super) fn download(state: &mut State, call: &Call) -> Answer {
     Ok(Reply::redirect(&url.parse().map_err(Reply::invalid)?))
 }
 
-/// Like the real storage, it refuses a request that has credentials.
+/// Like the real storage, it refuses a request that has credentials. It redirects once more, within
+/// its own origin, where a client may send them again.
 pub(super) fn storage(state: &mut State, call: &Call) -> Answer {
     if call.has_credentials {
         return Err(Reply::error(403, "Server failed to authenticate the request."));
+    }
+    if let (Some(signature), None) = (call.query("sig"), call.query("moved")) {
+        let storage = state.web_url.replace("127.0.0.1", "localhost");
+        let url = format!("{storage}/storage/artifacts?sig={signature}&moved=1");
+        return Ok(Reply::redirect(&url.parse().map_err(Reply::invalid)?));
     }
     let signed = all_artifacts(state).find(|it| call.query("sig") == Some(&it.signature));
     Ok(Reply::raw(signed.and_then(|it| it.zip.clone()).or_not_found()?))
