@@ -172,6 +172,64 @@ async fn a_forks_build_is_read_only_after_plan_and_while_its_runs_agree() {
 }
 
 #[tokio::test]
+async fn a_stack_that_may_be_tied_to_an_unbuilt_one_is_masked_and_waits_if_it_changes_an_output() {
+    let w = repository("").await;
+    let secret = "correct-horse";
+    let exporting = APP.replace("Value: !Ref Label", "Value: !Ref Label, Export: {Name: label}");
+    w.aws.deploy("app", &exporting, &[("Label", secret)]).await;
+    let reader = DB.replace("Topic}", "Topic, Properties: {DisplayName: !ImportValue label}}");
+    let pr = w.open([("db.yaml", &*reader)]).await;
+    assert_plan(&pr, "success", "Whether this reaches `app` is not known");
+    assert!(!pr.plan_comment().contains(secret), "{}", pr.plan_comment());
+
+    pr.push([("db.yaml", format!("{DB}\nOutputs: {{Name: {{Value: new}}}}"))]).await;
+    assert_plan(&pr, "pending", "Waiting for the build `site`");
+    w.github.set_webhooks(Webhooks::Lost);
+    build(&w, pr.new_run("build.yml"), built("one")).await;
+    w.github.set_webhooks(Webhooks::Delivered);
+    assert_refused(&w, &pr, "0 of 1").await;
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_built_template_may_use_only_tracked_files_that_are_among_its_sources() {
+    let w = repository("").await;
+    let pr = w.open([("src/child.yaml", DB), ("other/child.yaml", DB)]).await;
+    let parent = |folder: &str| {
+        let child = format!(
+            "{{Type: AWS::CloudFormation::Stack, Properties: {{TemplateURL: ../../{folder}/child.yaml}}}}"
+        );
+        Files::new()
+            .with("app.json", "{}")
+            .with("app.yaml", format!("Resources: {{Child: {child}}}"))
+    };
+    build(&w, pr.new_run("build.yml"), parent("other")).await;
+    assert_plan(&pr, "failure", "A built template uses `other/child.yaml`");
+    build(&w, pr.new_run("build.yml"), parent("src")).await;
+    assert!(!pr.plan_comment().contains("A built template uses"), "{}", pr.plan_comment());
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_merge_that_waits_for_its_build_can_be_cancelled() {
+    let w = repository("apply: after-merge, approvals: 0").await;
+    let pr = w.open([("src/app", "1")]).await;
+    build(&w, pr.new_run("build.yml"), built("one")).await;
+    let commit = pr.squash("admin").await;
+    pr.says("admin", "/cancel").await;
+    build(
+        &w,
+        NewRun { commit, branch: "main".to_owned(), ..pr.new_run("build.yml") },
+        built("one"),
+    )
+    .await;
+    assert_eq!(w.aws.executed(), [""; 0]);
+    pr.says("admin", "/apply").await;
+    assert_eq!(w.aws.executed(), ["app"], "{:?}", pr.replies());
+    w.finish().await;
+}
+
+#[tokio::test]
 async fn a_merge_is_applied_once_the_merged_commit_is_built() {
     let w = repository("apply: after-merge").await;
     let pr = w.open([("src/app", "1")]).await;
@@ -183,7 +241,12 @@ async fn a_merge_is_applied_once_the_merged_commit_is_built() {
 
     let on_main =
         NewRun { commit: commit.clone(), branch: "main".to_owned(), ..pr.new_run("build.yml") };
-    let run = build(&w, on_main, built("one")).await;
+    let run = w.repo.start_build(on_main);
+    run.end("failure");
+    w.idle().await;
+    run.run_again("author");
+    run.succeed("site", built("one"));
+    w.idle().await;
     assert_eq!(w.aws.executed(), ["app"], "{:?}", pr.replies());
     assert_eq!(w.repo.status(&commit, "stackgate/apply").unwrap().state, "success");
 

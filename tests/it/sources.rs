@@ -49,6 +49,8 @@ async fn a_list_takes_each_item_from_its_own_source() {
 
     let app = project.plan().await.ok().member("app");
     assert_eq!(app["depends_on"], json!(["a", "b", "c"]));
+    let shown = "?,x,?,?,theirs,theirs".replace('?', "(known after apply)");
+    assert_eq!(app["parameters"]["In"], shown, "an approval covers the items that are known");
     assert_eq!(app["holes"], json!(["a", "b", "c"].map(|it| json!({"input": "In", "from": it}))));
     project.apply().await.ok();
     let arn = async |stack| aws.outputs(stack).await["Arn"].clone();
@@ -90,6 +92,11 @@ async fn what_a_stack_with_no_echo_offers_stays_masked_however_far_it_travels() 
     assert!(!project.read("../plan.json").contains(SECRET));
     assert_masked(project.apply().await.ok());
     assert_eq!(aws.outputs("listed").await["Out"], format!("x,{SECRET}"));
+
+    // Naming the stack, with files that tell of no secret, unmasks nothing.
+    let claimed = "  vault: {destroy: true}\n";
+    project.write("stackgate.yml", config(&[("other", "{export: vault-Out}")]) + claimed);
+    assert_masked(project.run("plan --format json").await);
 
     // The members that it comes through are not planned.
     let later = [("second", "{output: first.Out}"), ("third", "[y, {export: listed-Out}]")];
@@ -133,11 +140,11 @@ async fn a_value_that_cannot_be_read_fails_the_member_and_says_why() {
 async fn an_input_selects_only_the_members_that_take_it() {
     let config = "version: 2
 environments:
-  prod: {region: eu-west-1, parameters: {In: {output: net.Arn}, Stage: one, Stgae: x}}
+  prod: {region: eu-west-1, parameters: {In: {output: net.Arn}, Stage: one, Stgae: x, Script: {file: boot.sh}}}
 components:
   net: {template: relay.yaml}
   app: {template: relay.yaml, tag_files: tags.json}
-  staged: {template: staged.yaml, parameters: {Script: {file: boot.sh}}}
+  staged: {template: staged.yaml}
 ";
     let staged = "Parameters: {Stage: {Type: String}, Script: {Type: String}}\nResources: {T: {Type: AWS::SNS::Topic}}";
     let aws = Aws::start().await;
@@ -160,6 +167,19 @@ components:
         assert_eq!(selected, [expected], "{path}");
         project.edit(path, "two", "one");
     }
+}
+
+#[tokio::test]
+async fn a_built_file_is_a_value_although_git_ignores_it() {
+    let builds = "builds: {b: {workflow: b.yml, artifact: b, path: dist, sources: src}}";
+    let config = config(&[("app", "{file: dist/tag}")]) + builds;
+    let project =
+        Project::new([("stackgate.yml", &*config), ("relay.yaml", RELAY), (".gitignore", "dist")]);
+    project.write("dist/tag", "v7");
+    assert_eq!(
+        project.run("check --format json").await.ok().member("app")["parameters"]["In"],
+        "v7"
+    );
 }
 
 #[tokio::test]

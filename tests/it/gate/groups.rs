@@ -98,10 +98,37 @@ async fn a_pull_request_cannot_clear_settings_by_raising_the_version() {
     let tags = serde_json::json!([{"Key": "team", "Value": "orders"}]);
     w.aws.deploy_with("app", serde_json::json!({"TemplateBody": topic("one"), "Tags": tags})).await;
 
-    let pr = w.open(Files::from(with(2, "")).and(app("two"))).await;
+    let pr = w.open(with(2, "")).await;
     assert_says(&pr.plan_comment(), "the next plan clears that");
+    pr.push(app("two")).await;
     pr.approve("reviewer").await;
     assert_applied(&w, &pr).await;
     assert_eq!(w.aws.describe("app").await["Tags"], tags);
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_secret_of_another_team_stays_masked_once_the_pull_request_that_drops_it_is_merged() {
+    let config = |value: &str| {
+        let text = format!(
+            "environments: {{prod: {{apply: after-merge}}}}
+components: {{app: {{template: app.yaml, parameters: {{Label: {value}}}}}}}"
+        );
+        [("stackgate.yml", text)]
+    };
+    let secret = "correct-horse";
+    let w = world(Files::from(config("{stack_output: vault.Label}")).with("app.yaml", LABELLED))
+        .start()
+        .await;
+    w.aws
+        .deploy("vault", &LABELLED.replace("String", "String, NoEcho: true"), &[("Label", secret)])
+        .await;
+    w.aws.deploy("app", LABELLED, &[("Label", secret)]).await;
+
+    let pr = w.open(config("plain")).await;
+    pr.approve("reviewer").await;
+    pr.squash("admin").await;
+    assert_eq!(w.aws.outputs("app").await["Label"], "plain", "{:?}", pr.replies());
+    assert!(!pr.plan_comment().contains(secret), "{}", pr.plan_comment());
     w.finish().await;
 }

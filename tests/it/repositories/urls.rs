@@ -118,9 +118,32 @@ async fn a_template_that_cannot_be_read_fails_its_member_and_is_not_taken_for_em
     project.run("plan --base HEAD").await.ok().says(unseen).says("`TemplateSources`");
     project.run("doctor").await.exits(1).says("FAIL  main: template_sources: `s3://");
 
+    // Whatever no known member publishes may be a secret of the one that cannot be read.
+    aws.deploy("gone", &leaf("/key"), &[("Label", "correct-horse")]).await;
+    project.edit("stackgate.yml", "Name: two", "Name: {ssm: /key}");
+    let plan = project.run("plan --base HEAD --format json").await.ok();
+    assert_eq!(plan.member("app")["parameters"]["Name"], "****");
+
     aws.faults().clear();
     aws.faults().add(When::named("GetObject"), Fault::FailBefore);
     project.run("plan --base HEAD").await.exits(1).says(unseen).says("Try again");
+}
+
+#[tokio::test]
+async fn a_plan_of_one_environment_reads_no_template_in_another_account() {
+    let (aws, artifacts) = aws_with_bucket().await;
+    let platform = aws.make_versioned_bucket("platform", aws.region()).await;
+    aws.put_object(&platform, "parts/app.yaml", BASE).await;
+    let app = format!(
+        "  app: {{template: {{url: 's3://{platform}/parts/app.yaml'}}, parameters: {{Name: one}}}}\n"
+    );
+    let other = testkit::aws::new_account();
+    let prod = format!(
+        "  prod: {{plan_role: 'arn:aws:iam::{other}:role/plan', template_sources: ['s3://{platform}/parts']}}\ncomponents:"
+    );
+    let config = config(&aws, [&artifacts, &platform], "", &app).replace("components:", &prod);
+    Project::new([("stackgate.yml", config)]).on(&aws).run("plan --only main").await.ok();
+    assert!(!format!("{:?}", aws.calls()).contains(&other));
 }
 
 #[tokio::test]
