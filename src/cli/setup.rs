@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Exit, print};
 use crate::server::{http_url, parse_repositories};
-use crate::setup::{Registration, SettingsFolder, Site, register};
+use crate::setup::{GitHubSite, Registration, SettingsFolder, register};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("owner").required(true)))]
@@ -42,7 +42,7 @@ pub async fn run(args: SetupArgs) -> Result<Exit> {
         // A name is unique on all of GitHub, and has 34 characters at most.
         name: format!("stackgate-{:.24}", args.organization.clone().unwrap_or_else(suffix)),
         public_url: args.url,
-        site: Site::at(&args.github_url),
+        site: GitHubSite::at(&args.github_url),
         organization: args.organization,
         repositories: args.repositories,
         folder,

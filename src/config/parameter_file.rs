@@ -6,7 +6,7 @@ use super::ParameterValue;
 use super::reader::{ANY, Reader};
 use super::shorthand::{self, PARAMETER, Structure};
 use super::tag_file::{Tags, field_named};
-use super::text_file::Piece;
+use super::text_file::FilePiece;
 use super::values::Parameters;
 use crate::model::Problem;
 use crate::template::{Field, Kind, Node};
@@ -37,12 +37,12 @@ impl ParameterFile {
             reader.error(1, message);
         } else {
             reader.read_file(bytes, |reader, piece| match piece {
-                Piece::Pair(text, line) => {
+                FilePiece::Pair(text, line) => {
                     read_pair(reader, &mut file.parameters, text, line);
                     let plain = text.split_once('=').filter(|_| !is_shorthand(text));
                     plain.inspect(|(_, value)| reader.warn_if_ambiguous(value, line));
                 }
-                Piece::Document(root) => file.read_document(reader, root),
+                FilePiece::Document(root) => file.read_document(reader, root),
             });
         }
         Self { problems: reader.problems, ..file }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::reader::Reader;
 use super::settings::is_empty;
 use super::shorthand::{self, TAG};
-use super::text_file::Piece;
+use super::text_file::FilePiece;
 use crate::model::Problem;
 use crate::template::{Field, Kind, Node};
 
@@ -25,14 +25,14 @@ impl TagFile {
     pub fn parse(path: &str, bytes: &[u8]) -> Self {
         let (mut tags, mut reader) = (Tags::new(), Reader::new(path));
         reader.read_file(bytes, |reader, piece| match piece {
-            Piece::Pair(text, line) => {
+            FilePiece::Pair(text, line) => {
                 if let Some((_, value)) = text.split_once('=').filter(|_| !TAG.starts(text)) {
                     reader.warn_if_ambiguous(value, line);
                 }
                 reader.add_tag_text(&mut tags, text, line);
             }
             // CodePipeline's and Git sync's files have theirs under a key.
-            Piece::Document(root) => {
+            FilePiece::Document(root) => {
                 let section = field_named(root, "Tags").filter(|it| it.text().is_none());
                 tags = reader.tags_in(section.unwrap_or(root));
             }

@@ -9,7 +9,7 @@ use crate::template::{Document, Node, decode, json_comment};
 const SHELL_WORDS: [&str; 5] = ["export", "set", "declare", "readonly", "local"];
 
 /// A piece of a file: one of its lines, or all of its YAML or JSON.
-pub enum Piece<'a> {
+pub enum FilePiece<'a> {
     /// `Name=value`, without the spaces around the `=`, and its line.
     Pair(&'a str, u32),
     Document(&'a Node),
@@ -17,7 +17,7 @@ pub enum Piece<'a> {
 
 impl Reader<'_> {
     /// Hands each piece of the file to `read`.
-    pub fn read_file(&mut self, bytes: &[u8], mut read: impl FnMut(&mut Self, Piece)) {
+    pub fn read_file(&mut self, bytes: &[u8], mut read: impl FnMut(&mut Self, FilePiece)) {
         match decode(self.file, bytes) {
             Err(problem) => self.problems.push(problem),
             Ok(text) if text.trim().is_empty() => {
@@ -25,14 +25,14 @@ impl Reader<'_> {
             }
             Ok(text) if lines(&text).next().is_some_and(|(first, _)| starts_with_name(first)) => {
                 for (text, line) in lines(&text) {
-                    self.pair(text, line).inspect(|pair| read(self, Piece::Pair(pair, line)));
+                    self.pair(text, line).inspect(|pair| read(self, FilePiece::Pair(pair, line)));
                 }
             }
             Ok(text) if let Some(line) = json_comment(&text) => {
                 self.error(line, "JSON has no comments. Remove this one.");
             }
             Ok(_) => {
-                self.document(bytes).inspect(|it| read(self, Piece::Document(&it.root)));
+                self.document(bytes).inspect(|it| read(self, FilePiece::Document(&it.root)));
                 let error = self.problems.iter().find(|problem| problem.is_error());
                 if let Some(cause) = error.and_then(|error| stray_text(bytes, error)) {
                     self.problems = vec![cause];

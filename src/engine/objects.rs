@@ -25,10 +25,10 @@ const MAX_READS: usize = 20_000;
 const MAX_TOTAL_BYTES: usize = 64 << 20;
 
 /// One object, as one environment reads it.
-type Read = (EnvironmentRegion, S3Object);
+type ObjectRead = (EnvironmentRegion, S3Object);
 
 /// Why an object was not read.
-struct Failure {
+struct ReadFailure {
     sentence: String,
     /// S3 did not answer, so the same request may succeed later.
     may_pass: bool,
@@ -41,9 +41,9 @@ pub struct Downloads {
     contents: HashSet<Arc<[u8]>>,
     bytes: usize,
     reads: usize,
-    unanswered: BTreeSet<Read>,
+    unanswered: BTreeSet<ObjectRead>,
     /// For each member that lacks an object, the reason and whether that may pass.
-    lacking: BTreeMap<MemberName, Failure>,
+    lacking: BTreeMap<MemberName, ReadFailure>,
 }
 
 /// Gives the members that AWS is asked about their templates from S3. Those that are not selected
@@ -67,7 +67,7 @@ pub async fn read_templates(
 }
 
 /// Lists the objects that a member still needs.
-fn unread(node: &MemberNode) -> Vec<Read> {
+fn unread(node: &MemberNode) -> Vec<ObjectRead> {
     let objects = match &node.bundle {
         Some(Ok(bundle)) => Vec::from_iter(bundle.unread.keys()),
         Some(Err(broken)) => Vec::from_iter(&broken.unread),
@@ -78,7 +78,7 @@ fn unread(node: &MemberNode) -> Vec<Read> {
 
 impl Downloads {
     /// Gives each of these reads its result.
-    async fn read(&mut self, session: &EngineSession<'_>, wanted: BTreeSet<Read>) {
+    async fn read(&mut self, session: &EngineSession<'_>, wanted: BTreeSet<ObjectRead>) {
         let mut wanted = Vec::from_iter(wanted);
         wanted.retain(|(site, object)| {
             !self.objects.get(site).is_some_and(|it| it.contains_key(object))
@@ -102,7 +102,7 @@ impl Downloads {
         }
     }
 
-    fn keep(&mut self, (site, object): Read, answer: Result<Arc<[u8]>, Failure>) {
+    fn keep(&mut self, (site, object): ObjectRead, answer: Result<Arc<[u8]>, ReadFailure>) {
         let answer = match answer {
             Ok(bytes) => {
                 if self.contents.insert(bytes.clone()) {
@@ -110,7 +110,7 @@ impl Downloads {
                 }
                 Ok(self.contents.get(&bytes).cloned().unwrap_or(bytes))
             }
-            Err(Failure { sentence, may_pass }) => {
+            Err(ReadFailure { sentence, may_pass }) => {
                 self.unanswered.extend(may_pass.then(|| (site.clone(), object.clone())));
                 Err(sentence)
             }
@@ -124,7 +124,7 @@ impl Downloads {
         for read in unread(node) {
             if let Some(Err(sentence)) = objects.get(&read.1) {
                 let may_pass = self.unanswered.contains(&read);
-                let failure = Failure { sentence: sentence.clone(), may_pass };
+                let failure = ReadFailure { sentence: sentence.clone(), may_pass };
                 self.lacking.insert(node.name().clone(), failure);
             }
         }
@@ -148,7 +148,7 @@ impl Downloads {
             let others =
                 lacking.get(&place(node)).filter(|_| !self.lacking.contains_key(node.name()));
             let others = others.map_or(&[][..], Vec::as_slice);
-            let unseen = |(name, failure): &(&MemberName, &Failure)| {
+            let unseen = |(name, failure): &(&MemberName, &ReadFailure)| {
                 format!(
                     "It is not known whether `{name}` is tied to this stack. {}",
                     failure.sentence
@@ -165,9 +165,12 @@ impl Downloads {
 
 /// Reads one object with the environment's plan role, in an apply too: that role alone then needs
 /// the right, and applying one environment does not take up the apply role of another.
-async fn download(session: &EngineSession<'_>, read: Read) -> (Read, Result<Arc<[u8]>, Failure>) {
+async fn download(
+    session: &EngineSession<'_>,
+    read: ObjectRead,
+) -> (ObjectRead, Result<Arc<[u8]>, ReadFailure>) {
     let (site, object) = &read;
-    let failure = |why: String, may_pass| Failure {
+    let failure = |why: String, may_pass| ReadFailure {
         sentence: format!("`{object}` cannot be read: {}.", why.trim_end_matches('.')),
         may_pass,
     };

@@ -18,7 +18,7 @@ use crate::planner::live::{Condition, Definition, LiveStack};
 use crate::template::{Given, StackInputs};
 
 /// One member's stack before its outputs are masked.
-struct Reading {
+struct StackReading {
     deployment: Deployment,
     outputs: BTreeMap<String, String>,
     side: Option<StackInputs>,
@@ -67,18 +67,19 @@ async fn read_all(
     let unread = readings.iter().map(|it| &it.deployment);
     let unread = unread.filter(|it| it.state == StackState::Unknown && offers_secrets(&it.name));
     let in_doubt: BTreeSet<_> = unread.map(|it| &it.environment).collect();
-    let stacks = readings.iter().map(|Reading { deployment, outputs, side }| DeployedOutputs {
-        node: &graph.nodes[&deployment.name],
-        outputs,
-        side: side.clone().filter(|_| !in_doubt.contains(&deployment.environment)),
-    });
+    let stacks =
+        readings.iter().map(|StackReading { deployment, outputs, side }| DeployedOutputs {
+            node: &graph.nodes[&deployment.name],
+            outputs,
+            side: side.clone().filter(|_| !in_doubt.contains(&deployment.environment)),
+        });
     let shown = shown_outputs(graph, &taints, &Vec::from_iter(stacks));
     let both = readings.into_iter().zip(shown);
     let all = both.map(|(reading, outputs)| Deployment { outputs, ..reading.deployment });
     all.filter(|deployment| chosen.contains(&deployment.name)).collect()
 }
 
-async fn read(session: &EngineSession<'_>, node: &MemberNode) -> Reading {
+async fn read(session: &EngineSession<'_>, node: &MemberNode) -> StackReading {
     let deployment = Deployment {
         name: node.name().clone(),
         environment: node.member.environment.clone(),
@@ -90,7 +91,7 @@ async fn read(session: &EngineSession<'_>, node: &MemberNode) -> Reading {
         attempted: None,
         problems: Vec::new(),
     };
-    let mut reading = Reading { deployment, outputs: BTreeMap::new(), side: None };
+    let mut reading = StackReading { deployment, outputs: BTreeMap::new(), side: None };
     let filled = match &node.limit {
         Some(Restriction::Offline(why) | Restriction::Forbidden(why)) => Err(why.clone()),
         None => fill(session, node, &mut reading).await.map_err(|error| format!("{error:#}")),
@@ -100,7 +101,11 @@ async fn read(session: &EngineSession<'_>, node: &MemberNode) -> Reading {
 }
 
 /// Fills in as much as can be read.
-async fn fill(session: &EngineSession<'_>, node: &MemberNode, reading: &mut Reading) -> Result<()> {
+async fn fill(
+    session: &EngineSession<'_>,
+    node: &MemberNode,
+    reading: &mut StackReading,
+) -> Result<()> {
     let clients = session.clients(&node.site()).await?;
     let stack = clients.stack(&node.key.name).await?;
     let Some(stack) = stack.filter(|stack| stack.condition() != Condition::Empty) else {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::commits::{Commits, Merged, Version};
+use super::commits::{Commits, Merged, Revision};
 use crate::gate::{Behind, MemberIdentity};
 use crate::graph::Graph;
 use crate::model::{EdgeKind, MemberName, MemberPlan};
@@ -26,15 +26,15 @@ pub async fn merge_adds_links(commits: &Commits, latest: Option<&LatestPlan>) ->
 
 async fn gained(
     commits: &Commits,
-    known: &Version,
-    tip: &Version,
+    known: &Revision,
+    tip: &Revision,
     planned: &[MemberPlan],
 ) -> Result<Behind> {
     let changed = commits.changed(tip, known).await?;
     // Asked both ways, so that a member which the base branch has removed is found too.
     let members = &changed | &commits.changed(known, tip).await?;
     let Some(first) = members.first() else { return Ok(Behind::default()) };
-    let graph = async |it: &Version| commits.engine.graph(&it.offline(&commits.rules)).await;
+    let graph = async |it: &Revision| commits.engine.graph(&it.offline(&commits.rules)).await;
     let users = unplanned_users(commits, tip, changed, planned).await?;
     let all =
         |other: &MemberName| planned.iter().map(|it| (it.name.clone(), other.clone())).collect();
@@ -51,7 +51,7 @@ async fn gained(
 /// file that the pull request changes. Merging would change them unplanned.
 pub async fn unplanned_users(
     commits: &Commits,
-    tip: &Version,
+    tip: &Revision,
     mut changed: BTreeSet<MemberIdentity>,
     planned: &[MemberPlan],
 ) -> Result<Vec<MemberName>> {

@@ -19,7 +19,7 @@ use crate::source::{Commit, Remote};
 
 /// One commit, with its config.
 #[derive(Clone)]
-pub struct Version {
+pub struct Revision {
     pub id: CommitSha,
     pub commit: Commit,
     /// The commit's files, with any builds that have been laid over them.
@@ -32,21 +32,21 @@ pub struct Version {
 
 /// The versions that a pull request is judged by.
 pub struct Commits {
-    pub head: Version,
-    pub merge_base: Version,
+    pub head: Revision,
+    pub merge_base: Revision,
     /// The base branch as it is now.
-    pub tip: Version,
+    pub tip: Revision,
     /// The default branch as it is now.
-    pub rules: Version,
+    pub rules: Revision,
     pub merged: Option<Merged>,
     pub engine: Arc<Engine>,
 }
 
 /// The versions that only a merged pull request has.
 pub struct Merged {
-    pub landed: Version,
+    pub landed: Revision,
     /// The default branch before the merge.
-    pub rules: Version,
+    pub rules: Revision,
 }
 
 impl Commits {
@@ -76,12 +76,12 @@ impl Commits {
     }
 
     /// What is planned and applied.
-    pub fn subject(&self) -> &Version {
+    pub fn subject(&self) -> &Revision {
         self.merged.as_ref().map_or(&self.head, |merged| &merged.landed)
     }
 
     /// The last version of the base branch that is all in [`Self::subject`].
-    pub fn known(&self) -> &Version {
+    pub fn known(&self) -> &Revision {
         self.merged.as_ref().map_or(&self.merge_base, |merged| &merged.landed)
     }
 
@@ -98,8 +98,8 @@ impl Commits {
     /// The members of `now` that differ from what they were `before`.
     pub async fn changed(
         &self,
-        now: &Version,
-        before: &Version,
+        now: &Revision,
+        before: &Revision,
     ) -> Result<BTreeSet<MemberIdentity>> {
         self.touched(now, before, now.commit.changes_since(&before.commit)).await
     }
@@ -107,8 +107,8 @@ impl Commits {
     /// The members of `version` that have a file in `changes`, or another configuration in `before`.
     pub async fn touched(
         &self,
-        version: &Version,
-        before: &Version,
+        version: &Revision,
+        before: &Revision,
         changes: Changes,
     ) -> Result<BTreeSet<MemberIdentity>> {
         if changes.paths().next().is_none() {
@@ -123,7 +123,7 @@ impl Commits {
     }
 }
 
-impl Version {
+impl Revision {
     /// Reads the config among `files`, which are the commit's. It blocks.
     pub fn load(id: CommitSha, commit: Commit, files: Arc<dyn Files>) -> Self {
         let (config, problems) = match Config::load(&*files) {
@@ -216,14 +216,14 @@ pub async fn versions<const N: usize>(
     cx: &JobContext,
     repository: &Repository,
     ids: [&CommitSha; N],
-) -> Result<[Version; N]> {
+) -> Result<[Revision; N]> {
     let remote = Remote { url: repository.clone_url.clone(), token: cx.client.git_token().await? };
     let commits = cx.git.fetch(&remote, ids.map(CommitSha::as_str)).await?;
     let ids = ids.map(CommitSha::clone);
     let load = move || {
         let mut loaded = BTreeMap::new();
         std::array::from_fn(|at| {
-            let load = || Version::load(ids[at].clone(), commits[at].clone(), commits[at].files());
+            let load = || Revision::load(ids[at].clone(), commits[at].clone(), commits[at].files());
             loaded.entry(ids[at].clone()).or_insert_with(load).clone()
         })
     };

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use tokio::task::spawn_blocking;
 
 use super::PullRequest;
-use super::commits::{Commits, Version};
+use super::commits::{Commits, Revision};
 use super::status::PlanStatus;
 use super::{base, builds, locks, pushes};
 use crate::config::FILE;
@@ -119,7 +119,7 @@ async fn person(client: &Client, login: &Login, teams: &BTreeSet<String>) -> Res
 }
 
 /// Reads nothing unless an environment has `codeowners` among its approvers.
-async fn ownership(pull: &PullRequest<'_>, rules: &Version) -> Result<Ownership> {
+async fn ownership(pull: &PullRequest<'_>, rules: &Revision) -> Result<Ownership> {
     let mut approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
     if !approvers.any(|name| name.eq_ignore_ascii_case(gate::CODEOWNERS)) {
         return Ok(Ownership::default());

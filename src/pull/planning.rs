@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::base::unplanned_users;
 use super::builds::{self, Builds};
-use super::commits::{Commits, Merged, Version, forbidden};
+use super::commits::{Commits, Merged, Revision, forbidden};
 use super::publish::publish;
 use super::status::{APPLY, PLAN, planning_failed};
 use super::{JobResult, PullRequest, names};
@@ -156,7 +156,7 @@ fn remarks(pull: &PullRequest, commits: &Commits, plan: &Plan) -> Vec<Problem> {
 
 /// Finds the members that a command names, or says which names are unknown. Returns `None` where
 /// it names nothing, or the config is broken.
-pub fn named(version: &Version, given: &[String]) -> Result<Option<BTreeSet<MemberName>>, String> {
+pub fn named(version: &Revision, given: &[String]) -> Result<Option<BTreeSet<MemberName>>, String> {
     let config = &version.config;
     if given.is_empty() || !version.problems.is_empty() {
         return Ok(None);

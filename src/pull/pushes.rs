@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::PullRequest;
-use super::commits::{self, Commits, Version};
+use super::commits::{self, Commits, Revision};
 use crate::config::FILE;
 use crate::files::Files;
 use crate::gate::{MemberIdentity, Push};
@@ -81,7 +81,7 @@ async fn touched_by(
         return Ok(None);
     }
     let head = &commits.head;
-    let changes = |version: &Version| {
+    let changes = |version: &Revision| {
         let changes = version.commit.changes_since(&before.commit).only(own.clone());
         // Any file can reach a build, whatever its `sources` say.
         let builds = commits.rules.config.builds.iter();
@@ -95,7 +95,7 @@ async fn touched_by(
 
 /// The paths where a push differs from merging the base branch, which is all that "Update branch"
 /// or a clean rebase does.
-fn own_paths(versions: &[Version; 4]) -> BTreeSet<String> {
+fn own_paths(versions: &[Revision; 4]) -> BTreeSet<String> {
     let [before, after, old_base, new_base] = versions;
     let pushed = after.commit.changes_since(&before.commit);
     let brought = new_base.commit.changes_since(&old_base.commit);

@@ -83,12 +83,12 @@ fn under(base: &Url, path: &str) -> String {
 }
 
 /// github.com, a GHE.com subdomain, or an Enterprise Server.
-pub struct Site {
+pub struct GitHubSite {
     pub web_url: String,
     pub api_url: String,
 }
 
-impl Site {
+impl GitHubSite {
     pub fn at(url: &Url) -> Self {
         let web_url = url.origin().ascii_serialization();
         let api_url = match url.host_str().unwrap_or_default() {
@@ -118,7 +118,7 @@ mod tests {
             ("https://acme.ghe.com/", "https://api.acme.ghe.com"),
             ("https://git.example.com:8443/api/v3", "https://git.example.com:8443/api/v3"),
         ] {
-            assert_eq!(Site::at(&web.parse().unwrap()).api_url, api, "{web}");
+            assert_eq!(GitHubSite::at(&web.parse().unwrap()).api_url, api, "{web}");
         }
     }
 

@@ -7,5 +7,5 @@ mod manifest;
 mod register;
 
 pub use files::SettingsFolder;
-pub use manifest::Site;
+pub use manifest::GitHubSite;
 pub use register::{Registration, register};

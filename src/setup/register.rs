@@ -20,7 +20,7 @@ use url::Url;
 
 use super::files::NewApp;
 use super::manifest::{AppPermission, PERMISSIONS, manifest};
-use super::{SettingsFolder, Site};
+use super::{GitHubSite, SettingsFolder};
 use crate::github::{Api, Options, encode};
 use crate::model::Digest;
 
@@ -31,7 +31,7 @@ const PATIENCE: Duration = Duration::from_hours(1);
 pub struct Registration {
     pub name: String,
     pub public_url: Url,
-    pub site: Site,
+    pub site: GitHubSite,
     /// `None` for a personal account.
     pub organization: Option<String>,
     /// Empty for all of the owner's.

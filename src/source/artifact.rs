@@ -27,12 +27,12 @@ pub struct Artifact {
     /// The hash of the zip, which differs for the same files built at another time.
     id: String,
     size: u64,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, ZipEntry>,
     /// The names in each folder. The root is `""`.
     folders: HashMap<String, BTreeSet<String>>,
 }
 
-struct Entry {
+struct ZipEntry {
     place: ZipArchiveEntryWayfinder,
     is_deflated: bool,
     size: u64,
@@ -72,7 +72,7 @@ impl Artifact {
             ensure!(unpacked <= MAX_UNPACKED_BYTES, "it unpacks to more than 4 GiB");
             let executable = record.mode().permissions() & 0o100 != 0;
             let earlier =
-                entries.insert(path.to_owned(), Entry { place, is_deflated, size, executable });
+                entries.insert(path.to_owned(), ZipEntry { place, is_deflated, size, executable });
             ensure!(earlier.is_none(), "it has `{path}` twice");
             let mut step = path;
             while !step.is_empty() {
@@ -93,7 +93,7 @@ impl Artifact {
     /// Hashes the names, modes and contents, so that two builds of the same files agree. It blocks.
     pub fn fingerprint(&self) -> Result<Vec<u8>> {
         let (mut hash, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
-        for (path, Entry { size, executable, .. }) in &self.entries {
+        for (path, ZipEntry { size, executable, .. }) in &self.entries {
             hash.update(format!("{path}\0{size}\0{executable}\0"));
             let mut reader = self.reader(path)?;
             while let read @ 1.. = reader.read(&mut buffer)? {
@@ -105,7 +105,7 @@ impl Artifact {
 
     pub(super) fn stat(&self, path: &str) -> Option<Stat> {
         let file = self.entries.get(path);
-        let file = file.map(|&Entry { size, executable, .. }| Stat::File { size, executable });
+        let file = file.map(|&ZipEntry { size, executable, .. }| Stat::File { size, executable });
         file.or(self.folders.contains_key(path).then_some(Stat::Folder))
     }
 
@@ -125,7 +125,7 @@ impl Artifact {
 
     /// The reader fails where the bytes do not have the size and checksum that the index gives.
     fn reader(&self, path: &str) -> Result<impl Read> {
-        let Entry { place, is_deflated, size, .. } =
+        let ZipEntry { place, is_deflated, size, .. } =
             self.entries.get(path).context("it is not in the artifact")?;
         let entry = self.zip.get_entry(*place)?;
         // Deflate adds little at worst, so more than this is padding that would only cost time.

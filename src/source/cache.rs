@@ -21,7 +21,7 @@ use tokio::process::Command;
 use tokio::task::spawn_blocking;
 
 use super::Commit;
-use super::git::{self, Git, Objects};
+use super::git::{self, Git, GitObjects};
 use super::outage::{GitOutage, classify};
 
 const PREFIX: &str = "stackgate-git-";
@@ -120,7 +120,7 @@ fn keep_recent<T: Clone>(map: &mut IndexMap<String, T>, key: &str, value: T, lim
 
 struct BareRepository {
     path: PathBuf,
-    objects: Arc<Objects>,
+    objects: Arc<GitObjects>,
     fetched: HashSet<String>,
     listings: IndexMap<String, Commit>,
     first_size: Option<u64>,
@@ -134,7 +134,7 @@ impl BareRepository {
         let path = folder.dir.path().to_owned();
         let git = Git::Isolated(path.clone());
         git.run(&["init", "--quiet", "--bare", "--template="])?;
-        let objects = Arc::new(Objects::new(git, Some(folder)));
+        let objects = Arc::new(GitObjects::new(git, Some(folder)));
         let (fetched, listings) = Default::default();
         Ok(Self { path, objects, fetched, listings, first_size: None, size: 0 })
     }

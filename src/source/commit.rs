@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::git::Objects;
+use super::git::GitObjects;
 use super::tree::{FileTree, PathKind, Storage};
 use crate::files::{self, Changes, Files, Stat};
 
@@ -18,7 +18,7 @@ const MAX_LINK_BYTES: u64 = 4096;
 pub struct Commit(Arc<FileTree<Index>>);
 
 struct Index {
-    objects: Arc<Objects>,
+    objects: Arc<GitObjects>,
     /// By folder, then by name.
     folders: HashMap<String, BTreeMap<String, TreeEntry>>,
     links: BTreeMap<String, String>,
@@ -32,7 +32,7 @@ struct TreeEntry {
 
 impl Commit {
     /// Loads a commit, and blocks while git lists it.
-    pub(super) fn load(objects: Arc<Objects>, id: &str) -> Result<Self> {
+    pub(super) fn load(objects: Arc<GitObjects>, id: &str) -> Result<Self> {
         let listing = objects.git.run(&["ls-tree", "-r", "-t", "-l", "-z", id])?;
         let mut index = Index { objects, folders: HashMap::new(), links: BTreeMap::new() };
         for record in listing.split_terminator('\0') {

@@ -92,14 +92,14 @@ pub fn succeeded(name: &str, output: &Output) -> Result<()> {
 }
 
 /// Reads blobs through one `git cat-file`, which starts at the first read.
-pub struct Objects {
+pub struct GitObjects {
     pub git: Git,
     reader: Mutex<Option<CatFile>>,
     /// Keeps a cache's folder until its last commit is dropped.
     _folder: Option<super::cache::CacheFolder>,
 }
 
-impl Objects {
+impl GitObjects {
     pub fn new(git: Git, folder: Option<super::cache::CacheFolder>) -> Self {
         Self { git, reader: Mutex::default(), _folder: folder }
     }

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Commit;
-use super::git::{Git, Objects};
+use super::git::{Git, GitObjects};
 use super::tree::{FileTree, PathKind, Storage};
 use crate::files::{self, Changes, Files, Stat};
 
@@ -32,7 +32,7 @@ pub fn working_tree_base(dir: &Path, base: &str) -> Result<(Arc<dyn Files>, Chan
     let mut paths: BTreeSet<_> =
         git.records(&["diff", "--name-only", "--relative", "--no-renames", "-z", id, "--"])?;
     paths.extend(git.records::<Vec<_>>(&["ls-files", "--others", "--exclude-standard", "-z"])?);
-    let commit = Commit::load(Arc::new(Objects::new(git, None)), id)?;
+    let commit = Commit::load(Arc::new(GitObjects::new(git, None)), id)?;
     // The base's symlinks will do: one that differs here is among the paths itself.
     let mut changes = Changes::new(paths, commit.links().clone());
     changes.ignored = disk.find_ignored()?;

@@ -34,7 +34,7 @@ pub struct Store {
     /// On SQLite a single connection, so that writers queue here in order. SQLite's own way is to
     /// sleep and try again, which makes some wait long.
     pub(super) writer: AnyPool,
-    pub(super) location: Arc<Location>,
+    pub(super) location: Arc<DatabaseLocation>,
     pub(super) cancelled: watch::Sender<()>,
     /// Held for as long as the server runs.
     _claim: Option<Arc<File>>,
@@ -42,14 +42,14 @@ pub struct Store {
 
 /// Which database a URL names.
 #[derive(Display)]
-pub(super) enum Location {
+pub(super) enum DatabaseLocation {
     #[display("the database {}", _0.display())]
     Sqlite(PathBuf),
     #[display("the PostgreSQL database")]
     Postgres(String),
 }
 
-impl Location {
+impl DatabaseLocation {
     /// No message repeats the URL, which may hold a password.
     pub(super) fn parse(url: &str) -> Result<Self> {
         match url.split_once(':') {
@@ -91,13 +91,13 @@ impl Store {
     /// Creates the database or brings its schema up to date. An SQLite file is this process's alone
     /// until the last clone is dropped.
     pub async fn open(url: &str) -> Result<Self> {
-        let location = Location::parse(url)?;
+        let location = DatabaseLocation::parse(url)?;
         let claim = match &location {
-            Location::Sqlite(path) => {
+            DatabaseLocation::Sqlite(path) => {
                 private_file(path)?;
                 Some(Arc::new(claim(path)?))
             }
-            Location::Postgres(_) => None,
+            DatabaseLocation::Postgres(_) => None,
         };
         let store = Self { _claim: claim, ..Self::connect(location).await? };
         store.migrate().await?;
@@ -105,10 +105,10 @@ impl Store {
     }
 
     /// Leaves the schema alone.
-    pub(super) async fn connect(location: Location) -> Result<Self> {
+    pub(super) async fn connect(location: DatabaseLocation) -> Result<Self> {
         let (pool, writer) = match location {
-            Location::Sqlite(_) => (location.connect(4).await?, location.connect(1).await?),
-            Location::Postgres(_) => {
+            DatabaseLocation::Sqlite(_) => (location.connect(4).await?, location.connect(1).await?),
+            DatabaseLocation::Postgres(_) => {
                 let pool = location.connect(10).await?;
                 (pool.clone(), pool)
             }
@@ -132,8 +132,8 @@ impl Store {
     /// this one, and wait for nothing but the database.
     pub(super) async fn begin(&self) -> Result<Tx> {
         Ok(match *self.location {
-            Location::Sqlite(_) => self.writer.begin_with("BEGIN IMMEDIATE").await?,
-            Location::Postgres(_) => self.writer.begin().await?,
+            DatabaseLocation::Sqlite(_) => self.writer.begin_with("BEGIN IMMEDIATE").await?,
+            DatabaseLocation::Postgres(_) => self.writer.begin().await?,
         })
     }
 

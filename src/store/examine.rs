@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Store;
-use super::connection::{Location, MIGRATOR};
+use super::connection::{DatabaseLocation, MIGRATOR};
 
 impl Store {
     /// Says how the server will find the database, or why it could not use it.
     pub async fn examine(url: &str) -> Result<String> {
-        let location = Location::parse(url)?;
-        if let Location::Sqlite(path) = &location {
+        let location = DatabaseLocation::parse(url)?;
+        if let DatabaseLocation::Sqlite(path) = &location {
             // SQLite keeps its log beside the file.
             let folder = path.parent().unwrap_or(path);
             tempfile::tempfile_in(folder)
@@ -18,10 +18,14 @@ impl Store {
                 return Ok(format!("{location} will be created"));
             }
         }
-        let store = Self::connect(Location::parse(url)?).await?;
+        let store = Self::connect(DatabaseLocation::parse(url)?).await?;
         let tables = match location {
-            Location::Sqlite(_) => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
-            Location::Postgres(_) => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
+            DatabaseLocation::Sqlite(_) => {
+                "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'"
+            }
+            DatabaseLocation::Postgres(_) => {
+                "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL"
+            }
         };
         if sqlx::query(tables).fetch_optional(&store.pool).await?.is_none() {
             return Ok(format!("{location} is empty, and will be set up"));

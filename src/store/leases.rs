@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use derive_more::Deref;
 
-use super::sql::{Bind, Bindings, Statement, decode};
+use super::sql::{Bind, SqlBindings, Statement, decode};
 use super::{Class, Job, JobKind, Store, Tx};
 
 /// The right to write in a job's name.
@@ -47,7 +47,7 @@ impl JobStore {
     }
 
     /// Runs one statement under the job's permit.
-    pub(super) async fn write(&self, sql: &'static str, values: Bindings<'_>) -> Result<()> {
+    pub(super) async fn write(&self, sql: &'static str, values: SqlBindings<'_>) -> Result<()> {
         self.store.write(&self.permit, vec![self.store.statement(sql, values)]).await
     }
 }

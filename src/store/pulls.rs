@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
-use super::sql::{Bind, Bindings, Statement, bind};
+use super::sql::{Bind, SqlBindings, Statement, bind};
 use super::{PlanBuilds, Store, WatchedRuns, WritePermit};
 use crate::gate::FlagLimits;
 use crate::model::{
@@ -122,7 +122,7 @@ pub struct LatestPlan {
 
 impl PullStore<'_> {
     /// Makes a statement in which `$1` and `$2` are the key, so that `values` start at `$3`.
-    pub(super) fn statement(&self, sql: &'static str, values: Bindings) -> Statement {
+    pub(super) fn statement(&self, sql: &'static str, values: SqlBindings) -> Statement {
         bind(self.store.statement(sql, &[&self.key]), values)
     }
 

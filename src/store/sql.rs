@@ -6,13 +6,13 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, AssertSqlSafe, FromRow, SqlSafeStr};
 
 use super::Store;
-use super::connection::Location;
+use super::connection::DatabaseLocation;
 
 /// SQL with its values bound.
 pub type Statement = sqlx::query::Query<'static, Any, AnyArguments>;
 
 /// What stands for `$1`, `$2` and so on.
-pub type Bindings<'a> = &'a [&'a dyn Bind];
+pub type SqlBindings<'a> = &'a [&'a dyn Bind];
 
 /// Something that fills a statement's next placeholder, or its next few.
 pub trait Bind: Sync {
@@ -38,7 +38,7 @@ impl Bind for String {
 }
 
 /// Fills the statement's next placeholders.
-pub fn bind(statement: Statement, values: Bindings) -> Statement {
+pub fn bind(statement: Statement, values: SqlBindings) -> Statement {
     values.iter().fold(statement, |statement, value| value.bind(statement))
 }
 
@@ -49,10 +49,10 @@ pub fn decode<T: for<'r> FromRow<'r, AnyRow>>(rows: Vec<AnyRow>) -> Result<Vec<T
 
 impl Store {
     /// Binds the values, and puts the database's clock wherever `sql` says `{now}`.
-    pub(super) fn statement(&self, sql: impl SqlSafeStr, values: Bindings) -> Statement {
+    pub(super) fn statement(&self, sql: impl SqlSafeStr, values: SqlBindings) -> Statement {
         let now = match *self.location {
-            Location::Sqlite(_) => "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
-            Location::Postgres(_) => {
+            DatabaseLocation::Sqlite(_) => "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
+            DatabaseLocation::Postgres(_) => {
                 "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
             }
         };
@@ -60,12 +60,12 @@ impl Store {
     }
 
     /// Runs a write that needs no permit. Returns the number of rows that it changed.
-    pub(super) async fn run(&self, sql: &'static str, values: Bindings<'_>) -> Result<u64> {
+    pub(super) async fn run(&self, sql: &'static str, values: SqlBindings<'_>) -> Result<u64> {
         Ok(self.statement(sql, values).execute(&self.writer).await?.rows_affected())
     }
 
     /// Runs a read.
-    pub(super) async fn rows<T>(&self, sql: &'static str, values: Bindings<'_>) -> Result<Vec<T>>
+    pub(super) async fn rows<T>(&self, sql: &'static str, values: SqlBindings<'_>) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, AnyRow>,
     {
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// Runs a read that always gives one row.
-    pub(super) async fn row<T>(&self, sql: &'static str, values: Bindings<'_>) -> Result<T>
+    pub(super) async fn row<T>(&self, sql: &'static str, values: SqlBindings<'_>) -> Result<T>
     where
         T: for<'r> FromRow<'r, AnyRow>,
     {
@@ -81,7 +81,7 @@ impl Store {
     }
 
     /// Runs a read of one column of JSON.
-    pub(super) async fn json<T>(&self, sql: &'static str, values: Bindings<'_>) -> Result<Vec<T>>
+    pub(super) async fn json<T>(&self, sql: &'static str, values: SqlBindings<'_>) -> Result<Vec<T>>
     where
         T: DeserializeOwned,
     {

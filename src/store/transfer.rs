@@ -8,7 +8,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Arguments, AssertSqlSafe, ConnectOptions, Connection, Row};
 
-use super::connection::{Location, MIGRATOR, claim, sqlite_url};
+use super::connection::{DatabaseLocation, MIGRATOR, claim, sqlite_url};
 use super::{Store, Tx};
 
 /// Few enough for large plans to fit in memory, and for any table's values in one statement.
@@ -22,9 +22,9 @@ pub async fn backup(url: &str, file: &Path) -> Result<()> {
     // Nothing has the final name until it is whole.
     let scratch = tempfile::tempdir_in(folder);
     let scratch = scratch.with_context(|| format!("writing in {}", folder.display()))?;
-    let source = match Location::parse(url)? {
-        Location::Sqlite(path) => path,
-        Location::Postgres(_) => export(url, scratch.path()).await?,
+    let source = match DatabaseLocation::parse(url)? {
+        DatabaseLocation::Sqlite(path) => path,
+        DatabaseLocation::Postgres(_) => export(url, scratch.path()).await?,
     };
     let draft = snapshot(&source, scratch.path()).await?;
     draft.as_file().sync_all()?;
@@ -48,7 +48,7 @@ pub async fn restore(file: &Path, url: &str) -> Result<u64> {
 
 /// Copies an SQLite database whose server has stopped, as [`restore`] copies a backup.
 pub async fn copy(from_url: &str, to_url: &str) -> Result<u64> {
-    let Location::Sqlite(path) = Location::parse(from_url)? else {
+    let DatabaseLocation::Sqlite(path) = DatabaseLocation::parse(from_url)? else {
         bail!(
             "the database to copy must be SQLite: to leave PostgreSQL, back it up and restore that"
         )
@@ -79,7 +79,7 @@ async fn snapshot(database: &Path, folder: &Path) -> Result<tempfile::NamedTempF
 
 /// Copies PostgreSQL into an SQLite file in `folder`.
 async fn export(url: &str, folder: &Path) -> Result<std::path::PathBuf> {
-    let source = Store::connect(Location::parse(url)?).await?;
+    let source = Store::connect(DatabaseLocation::parse(url)?).await?;
     let path = folder.join("export.db");
     let target = Store::open(&sqlite_url(&path)?).await?;
     let mut from =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::connection::Location;
+use super::connection::DatabaseLocation;
 use super::leases::duration;
 use super::sql::decode;
 use super::{Store, millis};
@@ -68,7 +68,7 @@ impl Store {
 
     /// Ends every lease in an SQLite file: it has one server, so whoever held them has gone.
     pub async fn end_leases_of_last_run(&self) -> Result<()> {
-        if let Location::Sqlite(_) = *self.location {
+        if let DatabaseLocation::Sqlite(_) = *self.location {
             self.run("UPDATE jobs SET free_at = 0 WHERE state = 'running'", &[]).await?;
         }
         Ok(())

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 
-use super::runs::{Chosen, Lack, Origin, choose};
+use super::runs::{BuildOrigin, Chosen, Lack, choose};
 use crate::config::Build;
 use crate::files::file_name;
 use crate::github::{Client, RunArtifact, WorkflowRun};
@@ -27,7 +27,7 @@ pub async fn find(
     client: &Client,
     build: &Build,
     commit: &CommitSha,
-    origin: Origin<'_>,
+    origin: BuildOrigin<'_>,
 ) -> Result<Uploads> {
     let listed = match client.runs_of(file_name(&build.workflow), commit, origin.event()).await {
         Err(error) if error.status() == Some(403) => {

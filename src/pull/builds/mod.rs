@@ -13,9 +13,9 @@ use anyhow::Result;
 
 use tokio::task::spawn_blocking;
 
-pub use runs::{Lack, Origin};
+pub use runs::{BuildOrigin, Lack};
 
-use super::commits::{Commits, Version};
+use super::commits::{Commits, Revision};
 use super::{JobContext, PullRequest, names};
 use crate::config::{Build, Dependents, FILE};
 use crate::engine::moves_shared_values;
@@ -39,9 +39,9 @@ impl Builds {
     /// Finds and downloads a version's builds. With no `origin`, none is looked for.
     pub async fn fetch(
         cx: &JobContext,
-        version: &Version,
-        rules: &Version,
-        origin: Option<Origin<'_>>,
+        version: &Revision,
+        rules: &Revision,
+        origin: Option<BuildOrigin<'_>>,
     ) -> Result<Self> {
         let mut builds = Self::default();
         if rules.config.builds.is_empty() {
@@ -79,7 +79,7 @@ impl Builds {
 
     /// Downloads again what the latest plan was made from. An error that is a [`Lack`] says that it
     /// is gone.
-    pub async fn of_latest_plan(pull: &PullRequest<'_>, rules: &Version) -> Result<Self> {
+    pub async fn of_latest_plan(pull: &PullRequest<'_>, rules: &Revision) -> Result<Self> {
         let mut builds = Self::default();
         for UsedBuild { name, uploads, .. } in used(pull) {
             if let Some(build) = rules.config.builds.iter().find(|it| it.name == *name) {
@@ -91,13 +91,13 @@ impl Builds {
     }
 
     /// Returns a version with the builds among its files. Its parameter files may be built too.
-    pub async fn lay_over(&self, version: &Version) -> Result<Version> {
+    pub async fn lay_over(&self, version: &Revision) -> Result<Revision> {
         let (version, folders) = (version.clone(), self.folders.clone());
         if folders.is_empty() {
             return Ok(version);
         }
         let files = version.commit.files_with(folders);
-        Ok(spawn_blocking(move || Version::load(version.id, version.commit, files)).await?)
+        Ok(spawn_blocking(move || Revision::load(version.id, version.commit, files)).await?)
     }
 
     /// Returns what is stored with a plan.
@@ -126,8 +126,8 @@ impl Builds {
     pub async fn unlisted_sources(
         &self,
         cx: &JobContext,
-        version: &Version,
-        rules: &Version,
+        version: &Revision,
+        rules: &Revision,
     ) -> Result<Vec<Problem>> {
         if self.folders.is_empty() {
             return Ok(Vec::new());
@@ -182,13 +182,15 @@ impl Builds {
 
 /// Says where the build of what a pull request plans must have run. Returns `None` for a fork that
 /// nobody has vetted.
-pub fn origin<'a>(pull: &'a PullRequest) -> Option<Origin<'a>> {
+pub fn origin<'a>(pull: &'a PullRequest) -> Option<BuildOrigin<'a>> {
     let repository = pull.key.repository;
     match () {
         () if pull.is_unvetted() => None,
-        () if pull.landed().is_some() => Some(Origin::Push { repository, branch: &pull.base.name }),
-        () if pull.is_fork() => Some(Origin::Fork(pull.head.repo.as_ref().map(|it| it.id))),
-        () => Some(Origin::Push { repository, branch: &pull.head.name }),
+        () if pull.landed().is_some() => {
+            Some(BuildOrigin::Push { repository, branch: &pull.base.name })
+        }
+        () if pull.is_fork() => Some(BuildOrigin::Fork(pull.head.repo.as_ref().map(|it| it.id))),
+        () => Some(BuildOrigin::Push { repository, branch: &pull.head.name }),
     }
 }
 

@@ -10,7 +10,7 @@ const MAX_FORK_RUNS: usize = 5;
 
 /// Where a commit's build must have run.
 #[derive(Clone, Copy)]
-pub enum Origin<'a> {
+pub enum BuildOrigin<'a> {
     /// A push to this branch of this repository. A `pull_request` run would take its workflow from a
     /// base that someone else can choose.
     Push { repository: i64, branch: &'a str },
@@ -27,7 +27,7 @@ pub enum Lack {
     Failed(String),
 }
 
-impl Origin<'_> {
+impl BuildOrigin<'_> {
     /// The event that starts a run which counts.
     pub fn event(self) -> &'static str {
         match self {
@@ -80,7 +80,7 @@ pub struct Chosen {
 pub fn choose(
     build: &Build,
     commit: &CommitSha,
-    origin: Origin,
+    origin: BuildOrigin,
     mut runs: Vec<WorkflowRun>,
 ) -> Result<Chosen, Lack> {
     let is_named =
@@ -98,13 +98,13 @@ pub fn choose(
             );
             return Err(Lack::waiting(build, &why));
         }
-        Origin::Push { .. } => runs.truncate(1),
-        Origin::Fork(_) if runs.len() > MAX_FORK_RUNS => {
+        BuildOrigin::Push { .. } => runs.truncate(1),
+        BuildOrigin::Fork(_) if runs.len() > MAX_FORK_RUNS => {
             let what =
                 format!("has more than {MAX_FORK_RUNS} runs of this commit. Push a new one.");
             return Err(Lack::failed(build, what));
         }
-        Origin::Fork(_) => {}
+        BuildOrigin::Fork(_) => {}
     }
     for WorkflowRun { id, status, conclusion, .. } in &runs {
         let run = format!("run {id} of `{workflow}`");
@@ -140,7 +140,7 @@ mod tests {
     use crate::source::in_memory;
 
     /// Each run is a sound one with some fields changed. Returns the ids, or the sentence.
-    fn chosen(origin: Origin, runs: &[Value]) -> String {
+    fn chosen(origin: BuildOrigin, runs: &[Value]) -> String {
         let config = "builds: {app: {workflow: b.yml, artifact: a, path: out, sources: src}}";
         let config = Config::load(&*in_memory(&[("stackgate.yml", config)])).unwrap().unwrap();
         let commit = "a".repeat(40);
@@ -161,7 +161,8 @@ mod tests {
 
     #[test]
     fn only_the_named_workflows_run_of_that_commit_on_its_own_branch_counts() {
-        let (push, fork) = (Origin::Push { repository: 1, branch: "work" }, Origin::Fork(Some(1)));
+        let (push, fork) =
+            (BuildOrigin::Push { repository: 1, branch: "work" }, BuildOrigin::Fork(Some(1)));
         let (good, failed) = (json!({}), json!({"conclusion": "failure"}));
         for (origin, runs, expected) in [
             (push, vec![good.clone()], "[1]"),
@@ -182,7 +183,7 @@ mod tests {
             (fork, vec![json!({"event": "pull_request_target"})], "has no `pull_request` run"),
             (fork, vec![json!({"conclusion": "action_required"})], "needs a maintainer's approval"),
             (
-                Origin::Fork(None),
+                BuildOrigin::Fork(None),
                 vec![json!({"head_repository": null})],
                 "has no `pull_request` run",
             ),

@@ -9,8 +9,8 @@ use crate::engine::{RunOrigin, Selection};
 use crate::github::{Client, IssueState, Repository};
 use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
-use crate::pull::builds::{Builds, Origin};
-use crate::pull::commits::{Version, forbidden, versions};
+use crate::pull::builds::{BuildOrigin, Builds};
+use crate::pull::commits::{Revision, forbidden, versions};
 use crate::pull::{JobContext, JobResult};
 use crate::render;
 
@@ -36,7 +36,7 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
             drift.problems.push(Problem::error(message));
             continue;
         };
-        let origin = Origin::Push { repository: cx.job.repository.id, branch };
+        let origin = BuildOrigin::Push { repository: cx.job.repository.id, branch };
         let builds = Builds::fetch(cx, &subject, &rules, Some(origin)).await?;
         drift.problems.extend(builds.lacks().map(|lack| Problem::warning(lack.to_string())));
         let tree = builds
@@ -65,7 +65,7 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
 }
 
 /// The environments that each branch deploys.
-fn by_branch<'a>(rules: &'a Version, default: &'a str) -> BTreeMap<&'a str, BTreeSet<String>> {
+fn by_branch<'a>(rules: &'a Revision, default: &'a str) -> BTreeMap<&'a str, BTreeSet<String>> {
     let mut branches: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (name, environment) in &rules.config.environments {
         let branch = environment.branch.as_deref().unwrap_or(default);
@@ -79,7 +79,7 @@ async fn version(
     cx: &JobContext,
     repository: &Repository,
     branch: &str,
-) -> Result<Option<Version>> {
+) -> Result<Option<Revision>> {
     let Some(tip) = cx.client.branch_tip(branch).await? else { return Ok(None) };
     let [version] = versions(cx, repository, [&tip]).await?;
     Ok(Some(version))

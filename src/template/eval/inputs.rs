@@ -1,6 +1,6 @@
 //! Parameters, pseudo parameters and lookups.
 
-use super::{BoundParameters, Evaluator, TemplateScope, Trace};
+use super::{BoundParameters, Evaluator, TemplateScope, ValueTrace};
 use crate::template::functions::ssm_references;
 use crate::template::{Given, Lookup, Origin, Parameter, Read, Template, Unknown, Value};
 
@@ -24,7 +24,8 @@ impl Evaluator<'_> {
             let origin = Origin::Parameter(name.clone());
             let default = parameter.default.clone().map_or(UNKNOWN, Given::Known);
             let given = value_of(side.parameters.get(name).unwrap_or(&default), origin.clone());
-            let mut trace = Trace { references: [origin.clone()].into(), ..Trace::default() };
+            let mut trace =
+                ValueTrace { references: [origin.clone()].into(), ..ValueTrace::default() };
             let value = self.typed(parameter, given, &mut trace, parameter.line);
             self.stack.inputs.insert(origin, value.clone());
             (name.clone(), (value, trace))
@@ -52,7 +53,13 @@ impl Evaluator<'_> {
     }
 
     /// What a `Ref` to the parameter gives.
-    fn typed(&mut self, declared: &Parameter, given: Value, trace: &mut Trace, line: u32) -> Value {
+    fn typed(
+        &mut self,
+        declared: &Parameter,
+        given: Value,
+        trace: &mut ValueTrace,
+        line: u32,
+    ) -> Value {
         let mut value = given.tainted_if(declared.no_echo);
         if declared.is_ssm() {
             self.stack.refs.needs_real_name |= reads_stack_name(trace);
@@ -78,7 +85,7 @@ impl Evaluator<'_> {
         &mut self,
         name: &Value,
         lookup: impl Fn(String) -> Lookup,
-        trace: &mut Trace,
+        trace: &mut ValueTrace,
         line: u32,
     ) -> Option<Value> {
         let certain = self.doubt == 0 && name.text().is_some();
@@ -113,7 +120,7 @@ fn or_default(given: Value, default: &Value) -> Value {
     }
 }
 
-pub(super) fn reads_stack_name(trace: &Trace) -> bool {
+pub(super) fn reads_stack_name(trace: &ValueTrace) -> bool {
     trace.all().any(|origin| matches!(origin, Origin::Pseudo(name) if name == "AWS::StackName"))
 }
 
@@ -145,7 +152,7 @@ impl TemplateScope<'_, '_> {
         &mut self,
         name: &Value,
         lookup: impl Fn(String) -> Lookup,
-        trace: &Trace,
+        trace: &ValueTrace,
         line: u32,
     ) -> Option<Value> {
         self.run.stack.refs.needs_real_name |= reads_stack_name(trace);
@@ -159,7 +166,7 @@ impl TemplateScope<'_, '_> {
             Value::Text(text) => {
                 for name in ssm_references(text) {
                     let line = self.place.root_line.unwrap_or(line);
-                    self.run.look_up(&name.into(), Lookup::Ssm, &mut Trace::default(), line);
+                    self.run.look_up(&name.into(), Lookup::Ssm, &mut ValueTrace::default(), line);
                 }
             }
             _ => self.doubting(matches!(value, Value::If(_)), |scope| {

@@ -1,6 +1,6 @@
 //! Works out where nested templates are, from the top down, before those templates are at hand.
 
-use super::{BoundParameters, Evaluator, StackPosition, TemplateScope, Trace};
+use super::{BoundParameters, Evaluator, StackPosition, TemplateScope, ValueTrace};
 use crate::model::Address;
 use crate::template::{EvaluatedStack, Node, StackInputs, Template, Value};
 
@@ -52,7 +52,8 @@ impl<'s> Locator<'s> {
         if !self.0.spend(child.parameters().len()) {
             return Bindings::default();
         }
-        let one = |name: &String| (name.clone(), (self.0.copy(&all.at(name)), Trace::default()));
+        let one =
+            |name: &String| (name.clone(), (self.0.copy(&all.at(name)), ValueTrace::default()));
         let passed = child.parameters().keys().map(one).collect();
         Bindings(self.0.child_parameters(child, passed, properties.line))
     }

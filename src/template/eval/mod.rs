@@ -63,12 +63,12 @@ struct StackPosition<'t> {
 
 /// What went into a value.
 #[derive(Debug, Clone, Default)]
-struct Trace {
+struct ValueTrace {
     references: BTreeSet<Origin>,
     through_conditions: BTreeSet<Origin>,
 }
 
-impl Trace {
+impl ValueTrace {
     fn all(&self) -> impl Iterator<Item = &Origin> {
         self.references.union(&self.through_conditions)
     }
@@ -105,8 +105,8 @@ fn node_weight(node: &Node) -> usize {
     weight(node.text().unwrap_or_default()) + keys.sum::<usize>()
 }
 
-type BoundParameters = HashMap<String, (Value, Trace)>;
-type Outputs = BTreeMap<String, (Output, Trace)>;
+type BoundParameters = HashMap<String, (Value, ValueTrace)>;
+type Outputs = BTreeMap<String, (Output, ValueTrace)>;
 
 impl Evaluator<'_> {
     fn template(&mut self, place: &StackPosition, parameters: &BoundParameters) -> Outputs {
@@ -169,14 +169,14 @@ struct TemplateScope<'a, 's> {
     resources: HashMap<&'a str, &'a Field>,
     conditions: HashMap<&'a str, &'a Node>,
     /// `None` while it is being worked out.
-    decided: HashMap<&'a str, Option<(Value, Trace)>>,
+    decided: HashMap<&'a str, Option<(Value, ValueTrace)>>,
     /// The resources that have been started on, with the outputs of those that are children.
     visited: HashMap<&'a str, Outputs>,
     /// The resource whose properties are being evaluated.
     current: Option<&'a str>,
     /// The loops that are being unrolled: each identifier with its item, innermost last.
     bindings: Vec<(String, String)>,
-    trace: Trace,
+    trace: ValueTrace,
 }
 
 impl<'a, 's> TemplateScope<'a, 's> {
@@ -199,18 +199,18 @@ impl<'a, 's> TemplateScope<'a, 's> {
             visited: HashMap::new(),
             current: None,
             bindings: Vec::new(),
-            trace: Trace::default(),
+            trace: ValueTrace::default(),
         }
     }
 
     /// Gives what `work` read, apart from what is being read around it.
-    fn traced<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, Trace) {
+    fn traced<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, ValueTrace) {
         let outer = std::mem::take(&mut self.trace);
         let result = work(self);
         (result, std::mem::replace(&mut self.trace, outer))
     }
 
-    fn absorb(&mut self, trace: &Trace) {
+    fn absorb(&mut self, trace: &ValueTrace) {
         if self.run.spend(trace.weight()) {
             self.trace.references.extend(trace.references.iter().cloned());
             self.trace.through_conditions.extend(trace.through_conditions.iter().cloned());

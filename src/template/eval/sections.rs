@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{BoundParameters, Outputs, StackPosition, TemplateScope, Trace, origin_weight, weight};
+use super::{
+    BoundParameters, Outputs, StackPosition, TemplateScope, ValueTrace, origin_weight, weight,
+};
 use crate::catalog::{NESTED_STACK, RESOURCE_ATTRIBUTES, SSM_PARAMETER, is_module};
 use crate::model::Address;
 use crate::template::references::{depends_on, function_of};
@@ -179,7 +181,7 @@ impl<'a> TemplateScope<'a, '_> {
             None => {
                 self.run.spend(all.reads.iter().map(origin_weight).sum());
                 let (references, through_conditions) = (all.references.clone(), all.reads.clone());
-                (self.run.copy(&all.value.at(name)), Trace { references, through_conditions })
+                (self.run.copy(&all.value.at(name)), ValueTrace { references, through_conditions })
             }
         };
         child.parameters().keys().map(|name| (name.clone(), one(name))).collect()
@@ -205,7 +207,7 @@ impl<'a> TemplateScope<'a, '_> {
         self.run.stack.gaps.iter().all(|gap| gap.kind != GapKind::Rewritten).then_some(value)
     }
 
-    fn output(&mut self, field: &Field) -> Option<(Output, Trace)> {
+    fn output(&mut self, field: &Field) -> Option<(Output, ValueTrace)> {
         let definition = &field.value;
         let written = definition.get("Value")?;
         let condition = self.existence(definition)?;
