@@ -168,7 +168,9 @@ fn check_stacks(reader: &mut Reader, members: &[Member], all: &Environments) {
     let mut owners = HashMap::new();
     for member in members.iter().filter(|member| !member.stack.is_empty()) {
         let environment = &all[&member.environment];
-        let stack = (environment.account(), &environment.region, &member.stack);
+        // Only a plan can tell whether two profiles lead to one account.
+        let account = environment.account().ok_or(&environment.profile);
+        let stack = (account, &environment.region, &member.stack);
         if let Some(first) = owners.insert(stack, &member.name) {
             let message = format!(
                 "`{first}` and `{}` are both the stack `{}` in one account and region. Give each \

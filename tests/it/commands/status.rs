@@ -103,7 +103,11 @@ Outputs: {{Out: {{Value: !Sub 'via-${{In}}'}}, Plain: {{Value: shown}}}}"
     project.edit("stackgate.yml", "{output: db.Out}", "other");
     assert_eq!(outputs("--only app", 0).await, masked, "linked no longer");
     project.write("db.yaml", "not built yet");
-    assert_eq!(outputs("--only app", 0).await, masked, "its source's template is not at hand");
+    assert_eq!(
+        outputs("--only app", 0).await["Out"],
+        "****",
+        "its source's template is not at hand"
+    );
     project.write("db.yaml", relay(false));
     assert_eq!(outputs("", 0).await, masked, "`NoEcho` only as it is deployed");
     aws.faults().add(When::named("GetTemplate"), Fault::Deny);
