@@ -126,7 +126,7 @@ async fn a_value_that_cannot_be_read_fails_the_member_and_says_why() {
     );
     project.write("token", SECRET);
     let plan = assert_masked(project.run("plan").await.exits(1))
-        .says("stackgate.yml:3: Stack `zone` has no output `Id`. It has `Arn`, `Out`.")
+        .says("`stackgate.yml:3`: Stack `zone` has no output `Id`. It has `Arn`, `Out`.")
         .says("There is no stack `absent`")
         .says("No export named `absent`")
         .says("`token` is not. Run `git add`");
@@ -140,7 +140,7 @@ async fn a_value_that_cannot_be_read_fails_the_member_and_says_why() {
 async fn an_input_selects_only_the_members_that_take_it() {
     let config = "version: 2
 environments:
-  prod: {region: eu-west-1, parameters: {In: {output: net.Arn}, Stage: one, Stgae: x, Script: {file: boot.sh}}}
+  prod: {region: eu-west-1, parameters: {In: {output: net.Arn}, Stage: old, Stgae: x, Script: {file: boot.sh}}}
 components:
   net: {template: relay.yaml}
   app: {template: relay.yaml, tag_files: tags.json}
@@ -150,7 +150,7 @@ components:
     let aws = Aws::start().await;
     let project = project(&aws, config);
     for (path, text) in
-        [("staged.yaml", staged), ("boot.sh", "one\n"), ("tags.json", "{\"a\": \"one\"}")]
+        [("staged.yaml", staged), ("boot.sh", "old\n"), ("tags.json", "{\"a\": \"old\"}")]
     {
         project.write(path, text);
     }
@@ -160,12 +160,12 @@ components:
     for (path, expected) in
         [("stackgate.yml", "staged"), ("boot.sh", "staged"), ("tags.json", "app")]
     {
-        project.edit(path, "one", "two");
+        project.edit(path, "old", "new");
         let plan = project.run("plan --base main --format json").await.ok().json();
         let selected =
             Vec::from_iter(plan["members"].as_array().unwrap().iter().map(|it| &it["member"]));
         assert_eq!(selected, [expected], "{path}");
-        project.edit(path, "two", "one");
+        project.edit(path, "new", "old");
     }
 }
 
@@ -193,7 +193,7 @@ async fn the_placeholder_for_a_no_echo_value_is_never_sent() {
     );
     project.write("saved.json", r#"[{"ParameterKey": "In", "ParameterValue": "****"}]"#);
     project.run("check").await.ok();
-    project.run("plan").await.exits(1).says("saved.json:1: `In` is `****`");
+    project.run("plan").await.exits(1).says("`saved.json:1`: `In` is `****`");
 
     aws.deploy("app", &vault(), &[("In", SECRET)]).await;
     project.edit("vault.yaml", "Resources:", "Resources:\n  More: {Type: AWS::SNS::Topic}");

@@ -14,7 +14,7 @@ use super::cloudformation::CloudFormation;
 use super::emulator::Emulator;
 use super::sts::Session;
 use super::wire::{self, Error, Loose, unique_id};
-use super::{Call, Cloud, Place};
+use super::{Call, Cloud, Place, REGION};
 use crate::faults::{self, Refusal, Side};
 
 /// A request that has arrived is served to the end, as on AWS, even if its sender has died.
@@ -142,11 +142,14 @@ impl Exchange {
         Ok(respond(200, "text/xml", format!("<{action}Response>{inner}</{action}Response>")))
     }
 
+    /// The one region in which the request's bucket answers, if a test has given it one.
+    fn home_region(&self) -> Option<String> {
+        self.cloud.script().bucket_regions.get(self.call.parameters.text("Bucket")).cloned()
+    }
+
     /// What S3 answers about a bucket of another region.
     fn redirect(&self) -> Option<Response> {
-        let home =
-            self.cloud.script().bucket_regions.get(self.call.parameters.text("Bucket")).cloned();
-        let home = home.filter(|home| *home != self.call.place.region)?;
+        let home = self.home_region().filter(|home| *home != self.call.place.region)?;
         let message = "The bucket you are attempting to access must be addressed using the \
                        specified endpoint.";
         let mut reply = self.error_reply(&Error::new(301, "PermanentRedirect", message));
@@ -163,7 +166,12 @@ impl Exchange {
             headers.remove(name);
         }
         let path = uri.path_and_query().map_or("/", |path| path.as_str());
-        let request = self.cloud.emulator.request(place, service, method.clone(), path);
+        let mut place = place.clone();
+        if self.home_region().is_some() {
+            // The test made it and filled it from there.
+            REGION.clone_into(&mut place.region);
+        }
+        let request = self.cloud.emulator.request(&place, service, method.clone(), path);
         let mut reply = Emulator::send(request.headers(headers).body(self.body.clone())).await?;
         reply.headers.remove("transfer-encoding");
         let mut response = Response::builder()
