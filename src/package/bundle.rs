@@ -69,6 +69,8 @@ pub struct Broken {
     pub files: BTreeSet<String>,
     /// The template itself, where it is in S3 and was not given. The one problem is then a note.
     pub unread: Option<S3Object>,
+    /// The repository has no file at the template's path.
+    pub is_absent: bool,
 }
 
 /// Whether a file is a CloudFormation template, by its name and content.

@@ -33,7 +33,10 @@ impl Origins<'_> {
         let files = [path.to_owned()].into();
         match self.cache.source(self.files, path, unreadable) {
             Ok(root) => Loader::run(&root, Source::Repository(self)),
-            Err(problem) => Err(Broken { problems: vec![problem], files, unread: None }),
+            Err(problem) => {
+                let is_absent = self.files.stat(path).is_err();
+                Err(Broken { problems: vec![problem], files, unread: None, is_absent })
+            }
         }
     }
 
@@ -41,7 +44,7 @@ impl Origins<'_> {
     pub fn load_object(self, object: &S3Object) -> Result<Bundle, Broken> {
         let broken = |problem, unread| {
             let files = self.urls.paths.values().cloned().collect();
-            Broken { problems: vec![problem], files, unread }
+            Broken { problems: vec![problem], files, unread, is_absent: false }
         };
         let bytes = (self.urls.bytes(object).map_err(|why| broken(Problem::error(why), None))?)
             .ok_or_else(|| broken(not_checked(object), Some(object.clone())))?;
@@ -116,7 +119,7 @@ impl Loader<'_> {
         if problems.is_empty() {
             return Ok(bundle);
         }
-        Err(Broken { problems, files: bundle.files, unread: None })
+        Err(Broken { problems, files: bundle.files, unread: None, is_absent: false })
     }
 
     fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &Address, bindings: &Bindings) {

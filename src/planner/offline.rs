@@ -27,6 +27,12 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
     }));
     match &node.bundle {
         None => {}
+        Some(Err(broken)) if broken.is_absent && awaits_build(cx, node) => {
+            problems.push(node.here(Problem::warning(format!(
+                "`{}` is not built yet, so it is not checked. Run its build before a plan.",
+                node.member.template
+            ))));
+        }
         Some(Err(broken)) => {
             let located = |it: Problem| if it.file.is_some() { it } else { node.here(it) };
             problems.extend(broken.problems.iter().cloned().map(located));
@@ -41,6 +47,12 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
         }
     }
     Some(problems)
+}
+
+/// Whether a build makes the member's template, and this is `stackgate check`, which needs no build.
+fn awaits_build(cx: &Context, node: &MemberNode) -> bool {
+    matches!(&node.limit, Some(Restriction::Offline(reason)) if reason.is_empty())
+        && cx.graph.config.builds.iter().any(|build| build.holds(&node.member.template))
 }
 
 /// Returns a problem for each parameter that is set and not declared. A parameter file is often

@@ -12,6 +12,9 @@ use crate::template::Template;
 pub const SCRIPT: &str = "stackgate-build.sh";
 pub const WORKFLOW: &str = ".github/workflows/stackgate-build.yml";
 const SCEPTRE_FOLDER: &str = ".sceptre-build";
+/// A config may have only so many builds, so more SAM applications than this share one.
+const MAX_SAM_BUILDS: usize = 10;
+const SHARED_SAM_FOLDER: &str = ".aws-sam/builds";
 
 /// One entry of `builds:`.
 #[derive(Default)]
@@ -26,6 +29,8 @@ pub struct Build {
 #[derive(Default)]
 pub struct Builds {
     all: BTreeMap<String, Build>,
+    /// All of SAM's output goes into one folder.
+    is_sam_shared: bool,
     /// The commands that install the tools.
     installs: BTreeSet<String>,
     /// The templates that are already rendered, by path.
@@ -35,6 +40,12 @@ pub struct Builds {
 }
 
 impl Builds {
+    /// Makes room for the builds of these templates, which are then added one by one.
+    pub fn for_sources<'a>(sources: impl Iterator<Item = &'a Source>) -> Self {
+        let paths = sources.filter_map(|it| if let Source::Sam(it) = it { Some(it) } else { None });
+        Self { is_sam_shared: paths.unique().count() > MAX_SAM_BUILDS, ..Self::default() }
+    }
+
     /// Adds the build that a template needs, if any, and returns the path that a component names.
     pub fn add(
         &mut self,
@@ -53,9 +64,16 @@ impl Builds {
     fn add_sam(&mut self, files: &dyn Files, path: &str, template: Option<&Template>) -> String {
         let folder = files::parent(path);
         let own = if stem(path) == "template" { String::new() } else { format!("-{}", stem(path)) };
-        let output = format!(".aws-sam/build{own}");
-        let build = self.all.entry(files::child(folder, &output)).or_default();
-        build.key = names::key_of(path);
+        let (top, output, key) = if self.is_sam_shared {
+            let up = "../".repeat(path.matches('/').count());
+            let output = format!("{up}{SHARED_SAM_FOLDER}/{path}");
+            (SHARED_SAM_FOLDER.to_owned(), output, "serverless#".to_owned())
+        } else {
+            let output = format!(".aws-sam/build{own}");
+            (files::child(folder, &output), output, names::key_of(path))
+        };
+        let build = self.all.entry(top).or_default();
+        build.key = key;
         build.sources.insert(files::child(folder, "**"));
         let mut outside = Vec::new();
         template.inspect(|it| {
@@ -74,7 +92,7 @@ impl Builds {
             .commands
             .insert(within(folder, &format!("sam build --template-file {name} --build-dir {to}")));
         self.installs.insert("pipx install aws-sam-cli".to_owned());
-        let built = files::child(folder, &format!("{output}/template.yaml"));
+        let built = files::join(folder, &format!("{output}/template.yaml")).unwrap_or_default();
         self.awaited.extend(files.stat(&built).is_err().then(|| built.clone()));
         built
     }
@@ -89,8 +107,10 @@ impl Builds {
         let is_outside = |path: &&String| !own.iter().any(|folder| path.starts_with(folder));
         build.sources.extend(it.sources.iter().filter(is_outside).cloned());
         let project = if it.project.is_empty() { "." } else { &it.project };
-        let arguments =
-            [project, &it.config, &path].into_iter().chain(it.options.iter().map(String::as_str));
+        let options = it.options.iter().map(String::as_str);
+        let strict = (!it.allows_placeholders).then_some("--no-placeholders");
+        let command = ["dump", "template"].into_iter().chain(strict).chain([&*it.config]);
+        let arguments = [project, &path].into_iter().chain(options).chain(command);
         build.commands.insert(format!("render {}", arguments.map(quoted).join(" ")));
         self.installs.insert(install_sceptre(files, &it.project));
         match &it.text {
@@ -126,10 +146,10 @@ impl Builds {
         }
         for (path, build) in &self.all {
             let folder = quoted(&format!("./{path}"));
-            text += &format!("\n{}\n", build.commands.iter().join("\n"));
-            text += &format!("echo '*' >{folder}/.gitignore\n");
+            text += &format!("\n{} || failed=1\n", build.commands.iter().join(" || failed=1\n"));
+            text += &format!("mkdir -p {folder} && echo '*' >{folder}/.gitignore\n");
         }
-        text
+        text + "\nexit $failed\n"
     }
 
     fn workflow(&self) -> String {
@@ -153,15 +173,19 @@ const SCRIPT_START: &str = r#"#!/bin/sh
 # Makes the folders that `builds:` in stackgate.yml lists. It needs no AWS credentials.
 set -eu
 cd "$(dirname "$0")"
+failed=0
 "#;
 
 const RENDER: &str = r#"
-# render PROJECT CONFIG OUTPUT [OPTION...] writes the template of one of Sceptre's stacks.
+# render PROJECT OUTPUT ARGUMENT... writes the template of one of Sceptre's stacks.
 render() {
-  project=$1 config=$2 output=$3
-  shift 3
+  project=$1 output=$2
+  shift 2
   mkdir -p "$(dirname "$output")"
-  (cd "$project" && sceptre "$@" --no-colour --ignore-dependencies dump template --no-placeholders "$config") >"$output"
+  (cd "$project" && sceptre --no-colour --ignore-dependencies "$@") >"$output" && return
+  echo "$output could not be made: $(tail -n 1 "$output")" >&2
+  rm -f "$output"
+  return 1
 }
 "#;
 

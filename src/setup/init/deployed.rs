@@ -148,7 +148,14 @@ impl Matcher<'_> {
         let named = self.drafted.iter().filter(|it| {
             let fits =
                 |own: &Option<String>, real: &String| own.as_ref().is_none_or(|it| it == real);
+            // A folder's name is no proof, so most of the values in it have to be the deployed ones.
+            let is_like = || {
+                let texts = it.texts();
+                texts.iter().filter(|(key, text)| has(deployed, (key, text))).count() * 2
+                    >= texts.len()
+            };
             it.name.as_ref() == Some(name)
+                && (!it.is_named_by_folder || is_like())
                 && fits(&it.place.region, &account.region)
                 && fits(&it.place.account, &account.id)
         });
@@ -172,6 +179,7 @@ impl Matcher<'_> {
                 .or_else(|why| named.ok_or(why))?,
         };
         stack.files.tag_files.clear();
+        stack.is_named_by_folder = false;
         let likeness = stack
             .template
             .as_ref()
@@ -200,7 +208,7 @@ impl Matcher<'_> {
             region: Some(account.region.clone()),
             profile: account.profile.clone(),
             service_role: live.service_role.clone(),
-            role: None,
+            ..Place::default()
         };
         // A bucket that the template names itself is not one for uploads.
         let written = stack.template.as_ref().and_then(|it| Outline::of(it).bucket);

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::names::{slug, take};
 use super::stack::{Notes, Place, Stack};
+use crate::config::account_of;
 use crate::files;
 
 const DEFAULT: &str = "default";
@@ -24,7 +25,7 @@ pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
         _ => if is_named { UNASSIGNED } else { DEFAULT }.to_owned(),
     };
     let mut groups: BTreeMap<String, Vec<&mut Stack>> = BTreeMap::new();
-    for stack in stacks {
+    for stack in stacks.iter_mut() {
         groups.entry(label(stack)).or_default().push(stack);
     }
     let mut taken = BTreeSet::new();
@@ -35,6 +36,26 @@ pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
             places.iter().map(|it| (it, take(&name(&label, it, &places), &mut taken))).collect();
         for stack in group {
             stack.environment = Some(names[&stack.place].clone());
+        }
+    }
+    set_apart(stacks, notes);
+}
+
+/// Environments that have a stack of the same name in one region are different accounts. Where the
+/// files do not say which, each gets an id that is nobody's, so that a plan stops until it is replaced.
+fn set_apart(stacks: &mut [Stack], notes: &mut Notes) {
+    let has_account = |it: &Stack| {
+        it.place.account.is_some()
+            || it.place.service_role.as_deref().and_then(account_of).is_some()
+    };
+    let open = stacks.iter().filter(|it| it.name.is_some() && !has_account(it));
+    let homes = open.map(|it| ((&it.name, &it.place.region, &it.place.profile), &it.environment));
+    let clashes = homes.into_group_map().into_values().filter(|all| !all.iter().all_equal());
+    let clashing: BTreeSet<_> = clashes.flatten().flatten().cloned().collect();
+    for (number, name) in (1..).zip(clashing) {
+        notes.needed.insert(format!("environment {name}: account, which is a stand-in"));
+        for stack in stacks.iter_mut().filter(|it| it.environment.as_ref() == Some(&name)) {
+            (stack.place.account, stack.place.is_stand_in) = (Some(format!("{number:012}")), true);
         }
     }
 }

@@ -16,11 +16,12 @@ use crate::files;
 /// These only decide between two readings of a layout, or name an environment that has no sibling.
 const USUAL: &str = "dev develop development test testing qa uat stg stage staging preprod \
                      pre-prod nonprod non-prod prd prod production sandbox";
-/// Words that say what kind of file it is, or that it is for everyone.
-const NOISE: &str = "param params parameter parameters config configs configuration conf deploy \
+/// Words that say what kind of file it is.
+const KINDS: &str = "param params parameter parameters config configs configuration conf deploy \
                      deployment deployments file files env envs environment environments account \
-                     accounts region regions tags vars variables values overrides common shared \
-                     default defaults base global";
+                     accounts region regions tags vars variables values overrides";
+/// Words that say that a file is for everyone.
+const COMMON: &str = "common shared default defaults base global";
 
 static REGION: LazyLock<Regex> = LazyLock::new(|| {
     let direction = "(?:central|(?:north|south)?(?:east|west)|north|south)";
@@ -71,8 +72,13 @@ pub fn is_usual(word: &str) -> bool {
     USUAL.split(' ').any(|it| it == word)
 }
 
+fn is_kind(word: &str) -> bool {
+    is_generic(word) || KINDS.split(' ').any(|it| it == word)
+}
+
+/// Whether a word says nothing about which stack or environment a file is for.
 pub fn is_noise(word: &str) -> bool {
-    is_generic(word) || NOISE.split(' ').any(|it| it == word)
+    is_kind(word) || COMMON.split(' ').any(|it| it == word)
 }
 
 pub fn is_account(text: &str) -> bool {
@@ -109,7 +115,9 @@ impl Entry<'_> {
             if (names_template || rest.iter().all(|it| own.contains(it))) && !is_usual(part) {
                 rest.retain(|it| !own.contains(it));
             }
-            rest.retain(|it| !is_name || !is_noise(it));
+            // `shared-services` is a name, and `shared-prod` is what `prod` shares.
+            let is_dropped = if rest.iter().any(|it| is_usual(it)) { is_noise } else { is_kind };
+            rest.retain(|it| !is_name || !is_dropped(it));
             if rest.iter().all(|it| is_noise(it)) || (is_name && self.folders_only) {
                 return None;
             }
@@ -186,7 +194,14 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
         let at = at.or_else(|| own.iter().position(|it| known.contains(&it.text)));
         let environment = at.map(|at| &own[at]);
         let is_other = |it: &&Label| environment.is_none_or(|chosen| chosen.text != it.text);
-        let others = own.iter().filter(is_other).filter(|it| !it.holds_template);
+        // A folder that all the environments are in tells no two stacks apart.
+        let is_outer = |it: &&Label| {
+            !it.is_name
+                && votes[&it.axis].len() == 1
+                && !known.is_empty()
+                && environment.is_none_or(|chosen| it.depth < chosen.depth)
+        };
+        let others = own.iter().filter(is_other).filter(|it| !it.holds_template && !is_outer(it));
         let (names, folders): (Vec<_>, Vec<_>) = others.partition(|it| it.is_name);
         let name = names.iter().flat_map(|it| words(&it.text));
         Position {

@@ -20,6 +20,7 @@ mod stack;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod value_files;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,16 +88,21 @@ impl ConfigDraft {
         let templates = Templates::load(&**files, &found, &mut notes);
 
         let mut stacks = Vec::new();
-        for folder in &projects {
-            let project = sceptre::Project { files, folder, templates: &templates };
+        let keys = projects.iter().map(|it| it.trim_end_matches("sceptre")).collect_vec();
+        let names = names::components(keys.iter().copied());
+        for (folder, key) in projects.iter().zip(keys) {
+            let name = (projects.len() > 1).then(|| &*names[key]);
+            let project = sceptre::Project { files, folder, name, templates: &templates };
             stacks.extend(
                 project.stacks(&mut paths, variables, &mut notes).map_err(|why| anyhow!(why))?,
             );
         }
+        let mut of_sam = Vec::new();
         for path in paths.extract_if(.., |it| samconfig::is_one(it)).collect_vec() {
-            stacks.extend(samconfig::stacks(&**files, &path, &templates, &mut notes));
+            of_sam.extend(samconfig::stacks(&**files, &path, &templates, &mut notes));
         }
-        stacks.extend(matching::stacks(&**files, &paths, &templates, &mut notes));
+        let of_files = matching::stacks(&**files, &paths, &templates, &mut notes);
+        stacks.extend(samconfig::merge(of_sam, of_files, &mut notes));
         if let Some(accounts) = deployed {
             stacks = deployed::stacks(accounts, &stacks, &templates, &mut notes);
         }
@@ -124,6 +130,14 @@ impl ConfigDraft {
         mut notes: Notes,
     ) -> Self {
         environments::assign(&mut stacks, &mut notes);
+        let mut owners = BTreeSet::new();
+        for stack in stacks.iter_mut().filter(|it| it.is_drafted()) {
+            let Some(name) = &stack.name else { continue };
+            if !owners.insert((stack.environment.clone(), name.clone())) {
+                let why = format!("another component is the stack `{name}` in its environment");
+                stack.source = Source::Unknown(why);
+            }
+        }
         // A component has one stack in an environment, and is either a comment or not.
         let mut taken = BTreeSet::new();
         for stack in &mut stacks {
@@ -139,21 +153,22 @@ impl ConfigDraft {
                 .unwrap_or_default();
         }
         let names = names::components(stacks.iter().map(|it| &*it.key));
-        let (mut packager, mut builds) = (Packager::new(files, templates), Builds::default());
-        let member = |mut stack: Stack| {
-            let needs = packager.needs(&stack, &mut notes);
-            if let (Source::File(path), true) = (&stack.source, needs.build) {
+        let mut packager = Packager::new(files, templates);
+        let needs = stacks.iter().map(|it| packager.needs(it, &mut notes)).collect_vec();
+        for (stack, _) in stacks.iter_mut().zip(&needs).filter(|(_, needs)| needs.build) {
+            if let Source::File(path) = &stack.source {
                 stack.source = Source::Sam(path.clone());
             }
-            Member {
-                environment: stack.environment.clone().unwrap_or_default(),
-                component: names[&stack.key].clone(),
-                path: builds.add(files, &stack.source, stack.template.as_deref()),
-                needs,
-                stack,
-            }
+        }
+        let mut builds = Builds::for_sources(stacks.iter().map(|it| &it.source));
+        let member = |(stack, needs): (Stack, Needs)| Member {
+            environment: stack.environment.clone().unwrap_or_default(),
+            component: names[&stack.key].clone(),
+            path: builds.add(files, &stack.source, stack.template.as_deref()),
+            needs,
+            stack,
         };
-        let mut members = stacks.into_iter().map(member).collect_vec();
+        let mut members = stacks.into_iter().zip(needs).map(member).collect_vec();
         members.sort_by_key(|it| {
             (!it.stack.is_drafted(), it.component.clone(), it.environment.clone())
         });

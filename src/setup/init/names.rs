@@ -20,6 +20,7 @@ const GENERIC: [&str; 10] = [
     "sam",
     "infrastructure",
 ];
+const SECRET: &str = "password passwd secret token apikey accesskey privatekey masterkey";
 const MAX_NAME: usize = 80;
 
 /// The words of a text, in lower case. `pre-prod` is one word, since it is not a kind of `prod`.
@@ -37,6 +38,23 @@ pub fn words(text: &str) -> Vec<String> {
 
 pub fn is_generic(word: &str) -> bool {
     GENERIC.contains(&word)
+}
+
+/// Whether a file's name says that its values are made up, as in `params.example.json`.
+pub fn is_example(path: &str) -> bool {
+    words(stem(path)).iter().any(|it| ["example", "sample", "dist"].contains(&&**it))
+}
+
+/// Whether a parameter or a variable is called like a secret, and not like where one is kept.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase().replace(['_', '-'], "");
+    SECRET.split(' ').any(|it| name.contains(it))
+        && !["arn", "name", "id", "path"].iter().any(|it| name.ends_with(it))
+}
+
+/// How many of their outer folders two files share.
+pub fn nearness(a: &str, b: &str) -> usize {
+    files::parent(a).split('/').zip(b.split('/')).take_while(|(a, b)| a == b).count()
 }
 
 /// A file's name without its extension, nor a `.cfn` or `.template` before that.

@@ -37,14 +37,14 @@ impl ConfigDraft {
             ),
         };
         if !open.is_empty() {
-            text += &format!(" It has {} more in comments, for want of a template.", stacks(&open));
+            text += &format!(" It has {} more in comments.", stacks(&open));
         }
         text
     }
 
     /// Whether any stack's name is a guess.
     pub fn guesses_names(&self) -> bool {
-        self.members.iter().any(|it| it.stack.name.is_none())
+        self.members.iter().any(|it| it.stack.name.is_none() || it.stack.is_named_by_folder)
     }
 
     /// The rest of the report: each heading with its lines, of which there may be none.
@@ -66,12 +66,15 @@ impl ConfigDraft {
             _ => None,
         });
         let open = open.into_group_map().into_iter().sorted();
-        let open = open.map(|(why, names)| format!("{}: {why}.", names.iter().join(", ")));
+        let open = open.map(|(why, names)| match names.len() {
+            ..=10 => format!("{}: {why}.", names.iter().join(", ")),
+            count => format!("each of {count} components: {why}."),
+        });
         let lines = |lines: &BTreeSet<String>| Vec::from_iter(lines.clone());
         vec![
             ("Environments", counted.collect()),
             ("Left out", lines(&self.notes.left_out)),
-            ("Drafted as comments, until you name their templates", open.collect()),
+            ("Drafted as comments", open.collect()),
             ("Without an equivalent", lines(&self.notes.no_equivalent)),
             ("Assumed", lines(&self.notes.assumed)),
             ("Builds", self.build_lines()),

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::names::{slug, stem, words};
+use super::names::{is_example, slug, stem, words};
 use super::stack::{Notes, Place, Settings, Stack, Value};
 use super::templates::Templates;
 use crate::config::ParameterFile;
@@ -36,6 +36,10 @@ pub fn stacks(
     templates: &Templates,
     notes: &mut Notes,
 ) -> Vec<Stack> {
+    if is_example(path) {
+        notes.leave_out(path, "it is an example.");
+        return Vec::new();
+    }
     let Some(root) = read(files, path) else {
         notes.leave_out(path, "it is not valid TOML or YAML.");
         return Vec::new();
@@ -58,6 +62,31 @@ pub fn stacks(
             }
         }
     }
+    stacks
+}
+
+/// SAM's stacks and the `others`, which come from parameter files. Where both have a stack of one
+/// template in an environment, it is the same stack.
+pub fn merge(mut stacks: Vec<Stack>, others: Vec<Stack>, notes: &mut Notes) -> Vec<Stack> {
+    let mut rest = Vec::new();
+    for other in others {
+        let is_same = |it: &&mut Stack| {
+            it.path() == other.path()
+                && (other.environment.is_none() || other.environment == it.environment)
+        };
+        let paths = other.files.parameter_files.iter();
+        match &mut Vec::from_iter(stacks.iter_mut().filter(is_same))[..] {
+            [] => rest.push(other),
+            [only] if only.files.parameter_files.is_empty() => {
+                notes.assumed.extend(paths.map(|it| format!("{it}: SAM is given its values too.")));
+                only.files = other.files;
+            }
+            _ => {
+                paths.for_each(|it| notes.leave_out(it, "SAM's config has this template's stacks."))
+            }
+        }
+    }
+    stacks.extend(rest);
     stacks
 }
 
@@ -142,7 +171,9 @@ impl SamEnvironment<'_> {
             }
         }
         for file in self.texts("parameter_overrides").filter(|it| it.starts_with("file://")) {
-            notes.needed.insert(format!("{}: add `{file}` to `parameter_files`.", self.path));
+            notes
+                .needed
+                .insert(format!("{}: see that `{file}` is in `parameter_files`.", self.path));
         }
         let topics = self.texts("notification_arns").flat_map(str::split_whitespace);
         let own = words(stem(self.path)).into_iter().filter(|it| it != "samconfig");
@@ -154,7 +185,7 @@ impl SamEnvironment<'_> {
             bucket: self.text("s3_bucket"),
             place: Place {
                 region: self.text("region"),
-                profile: self.text("profile"),
+                profile: self.text("profile").filter(|it| it != DEFAULT),
                 service_role: self.text("role_arn"),
                 ..Place::default()
             },

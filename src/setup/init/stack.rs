@@ -22,6 +22,8 @@ pub struct Stack {
     pub template: Option<Arc<Template>>,
     /// `None` where its name has to be guessed.
     pub name: Option<String>,
+    /// Its name is only that of its parameter file's folder, and so a guess too.
+    pub is_named_by_folder: bool,
     pub files: ValueFiles,
     pub parameters: BTreeMap<String, Value>,
     pub settings: Settings,
@@ -36,6 +38,8 @@ pub struct Place {
     pub profile: Option<String>,
     pub account: Option<String>,
     pub region: Option<String>,
+    /// `account` is made up, and only sets this place apart from others.
+    pub is_stand_in: bool,
 }
 
 /// Where a stack's template comes from.
@@ -70,6 +74,8 @@ pub struct Generated {
     pub config: String,
     /// The files outside the project's `config` and `templates` that it is made from.
     pub sources: BTreeSet<String>,
+    /// Its data has resolvers that need AWS, but the template shows none of their values.
+    pub allows_placeholders: bool,
     /// What it comes to, where that takes no more than Jinja.
     pub text: Option<String>,
 }
@@ -164,6 +170,11 @@ impl Stack {
     pub fn is_secret(&self, name: &str) -> bool {
         let declared = self.template.as_ref().and_then(|it| it.parameters().get(name));
         declared.is_some_and(|it| it.no_echo)
+    }
+
+    /// The same, or where its template cannot be read, whether the parameter is called like a secret.
+    pub fn may_be_secret(&self, name: &str) -> bool {
+        self.is_secret(name) || (self.template.is_none() && super::names::sounds_secret(name))
     }
 
     /// The parameters whose values are plain text, from its files and its own.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::layout::is_usual;
-use super::names::key_of;
+use super::names::{key_of, name_words};
 use super::nested;
 use super::stack::{Notes, Source, Stack};
 use crate::files::{self, Files};
@@ -19,6 +19,10 @@ const FIXTURES: [&str; 6] = ["test", "tests", "__tests__", "fixtures", "__fixtur
 #[derive(Default)]
 pub struct Templates {
     parsed: BTreeMap<String, Arc<Template>>,
+    /// The words that each goes by, in the order of `parsed`.
+    names: Vec<Vec<String>>,
+    /// The parameters that any of them declares.
+    declared: BTreeSet<String>,
     /// The template that each nested or included one is part of.
     parents: BTreeMap<String, String>,
 }
@@ -48,7 +52,19 @@ impl Templates {
             let children = nested::children(template, &all);
             parents.extend(children.into_iter().map(|it| (it, template.file().to_owned())));
         }
-        Self { parents, ..all }
+        let names = all.all().map(|it| name_words(it.file())).collect();
+        let declared = all.all().flat_map(|it| it.parameters().keys().cloned()).collect();
+        Self { names, declared, parents, ..all }
+    }
+
+    /// Each template with the words that it goes by.
+    pub fn named(&self) -> impl Iterator<Item = (&Arc<Template>, &Vec<String>)> {
+        self.all().zip(&self.names)
+    }
+
+    /// Whether any template has this parameter.
+    pub fn declares(&self, name: &str) -> bool {
+        self.declared.contains(name)
     }
 
     pub fn get(&self, path: &str) -> Option<&Arc<Template>> {

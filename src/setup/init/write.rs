@@ -97,7 +97,7 @@ impl fmt::Display for ConfigDraft {
                 Source::Unknown(why) => {
                     writeln!(
                         f,
-                        "\n  # This needs its template: {}.",
+                        "\n  # Complete this and remove each `# `: {}.",
                         why.escape_debug().to_string().replace("\\'", "'")
                     )?;
                     text.lines().try_for_each(|line| writeln!(f, "  # {line}"))?;
@@ -131,6 +131,13 @@ fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&Member]) -> 
         ("artifact_bucket", &bucket, Some("my-artifacts".to_owned())),
     ] {
         match (value, example) {
+            (Some(value), _) if key == "account" && place.is_stand_in => {
+                writeln!(
+                    f,
+                    "    # Its stacks have the names of another environment's, so it needs its real id."
+                )?;
+                writeln!(f, "    {key}: {}", scalar(value))?;
+            }
             (Some(value), _) => writeln!(f, "    {key}: {}", scalar(value))?,
             (None, Some(example)) => writeln!(f, "    # {key}: {example}")?,
             (None, None) => {}
@@ -230,10 +237,10 @@ impl Writer<'_> {
             upstreams.filter(|it| it.stack.id != stack.id).map(|it| it.seen_from(environment));
         let some = |items: Vec<String>| (!items.is_empty()).then(|| list(items));
         let rollback = settings.rollback.as_ref().filter(|it| **it != Rollback::default());
-        let policy = settings
-            .stack_policy
-            .as_ref()
-            .and_then(|it| serde_json::from_str::<serde_json::Value>(it).ok());
+        let policy = settings.stack_policy.as_ref().map(|text| {
+            let json = serde_json::from_str::<serde_json::Value>(text);
+            json.map_or("keep".to_owned(), |it| it.to_string().replace("${", "$${"))
+        });
         let plain = [
             ("template", Some(template)),
             ("<<", member.keeps_settings().then(|| "*keep".to_owned())),
@@ -249,7 +256,7 @@ impl Writer<'_> {
                 "termination_protection",
                 settings.termination_protection.filter(|it| *it).map(|it| it.to_string()),
             ),
-            ("stack_policy", policy.map(|it| it.to_string().replace("${", "$${"))),
+            ("stack_policy", policy),
             ("notification_arns", settings.notification_arns.clone().and_then(some)),
             (
                 "rollback",

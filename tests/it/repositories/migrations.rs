@@ -36,6 +36,7 @@ async fn stacks_of_the_aws_cli_are_read_and_then_planned_without_changes() {
     let project = Project::new([
         ("stacks/worker.yaml", WORKER),
         ("stacks/topic.yaml", LABELLED),
+        ("policy.json", POLICY),
         ("params/topic.json", r#"[{"ParameterKey": "Label", "ParameterValue": "pages"}]"#),
     ])
     .on(&aws);
@@ -43,7 +44,7 @@ async fn stacks_of_the_aws_cli_are_read_and_then_planned_without_changes() {
     let worker = format!(
         "cloudformation create-stack --stack-name shop-Worker --template-body file://stacks/worker.yaml \
          --parameters ParameterKey=Size,ParameterValue=0123$HOME ParameterKey=Token,ParameterValue=hunter2 \
-         --tags Key=team,Value=web --enable-termination-protection --stack-policy-body {POLICY} \
+         --tags Key=team,Value=web --enable-termination-protection --stack-policy-body file://policy.json \
          --notification-arns {topic} --rollback-configuration MonitoringTimeInMinutes=5 --role-arn {}",
         aws.role("deployer")
     );

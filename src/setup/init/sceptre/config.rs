@@ -1,6 +1,7 @@
 //! A stack's config as Sceptre sees it: rendered by Jinja, and merged with that of its groups.
 
 use std::collections::BTreeMap;
+use std::io::Cursor;
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
@@ -160,6 +161,13 @@ impl<'a> Reader<'a> {
                 notes.assumed.insert(format!("{path}:{number}: `{scope}.{name}` has its default."));
             }
         }
+        for (_, number) in
+            text.lines().zip(1..).filter(|(it, _)| it.replace(' ', "").contains("|random"))
+        {
+            notes
+                .no_equivalent
+                .insert(format!("{path}:{number}: `random`, so this value is not known."));
+        }
         let root = Document::parse(path, rendered.as_bytes()).map_err(|it| it.to_string())?.root;
         let (written, mut config) = (Written { path, text: &text }, Config::default());
         for field in root.fields() {
@@ -231,11 +239,17 @@ pub fn render(
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja.set_fuel(Some(FUEL));
+    minijinja_contrib::add_to_environment(&mut jinja);
+    // What Sceptre drew when it last ran cannot be known.
+    jinja.add_filter("random", |_: Value| UNSET.to_string());
     let (files, folder) = (files.clone(), files::parent(path).to_owned());
     jinja.set_loader(move |name| {
         Ok(files::join(&folder, name).ok().and_then(|it| read(&*files, &it).ok()))
     });
-    jinja.get_template(files::file_name(path))?.render(context)
+    // Fuel bounds the steps, and a buffer that fills up bounds the text.
+    let mut text = Cursor::new(vec![0; MAX_BYTES].into_boxed_slice());
+    jinja.get_template(files::file_name(path))?.render_captured_to(context, &mut text)?;
+    Ok(String::from_utf8_lossy(&text.get_ref()[..text.position() as usize]).into_owned())
 }
 
 /// Says where and why a file could not be rendered, without quoting a value.

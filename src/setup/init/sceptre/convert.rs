@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use minijinja::Value as Yaml;
 
-use super::config::{Config, describe, empty, render};
+use super::config::{Config, UNSET, describe, empty, render};
 use super::resolvers::{Resolvers, is_no_value, text};
 use super::yaml::{each_tag, items, pairs};
 use super::{Project, Variables};
@@ -65,10 +65,13 @@ impl Conversion<'_> {
             place: Place {
                 region: self.setting(&["region"], notes),
                 // A profile would be used in place of the role, and not to assume it.
-                profile: self.setting(&["profile"], notes).filter(|_| role.is_none()),
+                profile: self
+                    .setting(&["profile"], notes)
+                    .filter(|it| role.is_none() && it != "default"),
                 service_role: self.setting(&["cloudformation_service_role", "role_arn"], notes),
                 account: role.as_deref().and_then(account_of).map(str::to_owned),
                 role,
+                ..Place::default()
             },
             bucket: self
                 .setting(&["template_bucket_name"], notes)
@@ -160,7 +163,16 @@ impl Conversion<'_> {
                     self.secrets.borrow_mut().push(text);
                     continue;
                 }
-                Some(Value::Ssm(_)) if stack.is_secret(&name) => None,
+                Some(Value::Text(text)) if stack.may_be_secret(&name) => {
+                    self.secrets.borrow_mut().push(text);
+                    let assumed = format!(
+                        "{}: `{name}` is a secret, and keeps its deployed value.",
+                        self.file
+                    );
+                    notes.assumed.insert(assumed);
+                    Some(Value::Previous)
+                }
+                Some(Value::Ssm(_)) if stack.may_be_secret(&name) => None,
                 value => value,
             };
             if value.is_none() {
@@ -195,7 +207,7 @@ impl Conversion<'_> {
                 None,
             ));
         };
-        let is_code = [".j2", ".py"].iter().any(|it| written.ends_with(it));
+        let is_code = is_code(&written);
         // Sceptre 1 and the SAM handler take the path from the project's folder.
         let paths = [files::child(folder, "templates"), (*folder).to_owned()]
             .map(|it| files::join(&it, &written));
@@ -230,44 +242,59 @@ impl Conversion<'_> {
     fn generated(&self, path: Option<&str>, notes: &mut Notes) -> (Source, Option<Arc<Template>>) {
         let mut sources: BTreeSet<_> =
             self.variables.files.iter().cloned().chain(path.map(str::to_owned)).collect();
+        let (resolvers, gap) = (self.resolvers(), UNSET.to_string());
         let written = self.config.get("sceptre_user_data").cloned().unwrap_or_else(empty);
-        let data = self.resolvers().literal(&written, &mut sources);
-        if data.is_none() {
-            let resolvers = self.resolvers();
-            each_tag(&written, &mut |tag| {
-                if !tag.name.starts_with("file") || resolvers.parameter(&tag.argument).is_none() {
-                    notes.no_equivalent.insert(format!(
-                        "{}: `!{}` in `sceptre_user_data`. A build has no credentials, so make it a parameter.",
-                        tag.at, tag.name
-                    ));
-                }
-            });
-        }
-        let file = files::child(self.set, self.path);
-        let rendered = path.filter(|it| it.ends_with(".j2")).zip(data).and_then(|(path, data)| {
+        let is_whole = resolvers.literal(&written, &mut sources).is_some();
+        let mut render_with = |path, gap: &str| {
+            let data = resolvers.with_gaps(&written, gap, &mut sources);
             let context = Yaml::from_pairs([("sceptre_user_data", data)]);
-            let text = render(self.project.files, path, context, self.config);
-            let text = text
-                .map_err(|error| {
-                    notes
-                        .needed
-                        .insert(format!("{} The build will render it.", describe(path, &error)))
-                })
-                .ok()?;
-            // Sceptre starts each template so, and ends what it prints with a new line.
-            let text = format!("{}{text}\n", if text.starts_with("---") { "" } else { "---\n" });
-            Some((Template::parse(path, text.as_bytes()).ok()?, text))
+            render(self.project.files, path, context, self.config)
+        };
+        let (mut template, mut text) = (None, None);
+        if let Some(path) = path.filter(|it| it.ends_with(".j2")) {
+            match render_with(path, &gap) {
+                Ok(own) => {
+                    // It does not depend on the gaps if it is the same whatever fills them.
+                    let is_known = !own.contains(UNSET)
+                        && (is_whole || render_with(path, "other,text").is_ok_and(|it| it == own));
+                    // Sceptre starts each template so, and ends what it prints with a new line.
+                    let start = if own.starts_with("---") { "" } else { "---\n" };
+                    let own = format!("{start}{own}\n");
+                    template = Template::parse(path, own.as_bytes()).ok().map(Arc::new);
+                    text = Some(own).filter(|_| is_known && template.is_some());
+                }
+                Err(error) => {
+                    let why = describe(path, &error);
+                    notes.needed.insert(format!("{why} The build will render it."));
+                }
+            }
+        }
+        // A template that is only downloaded reads no data.
+        let is_plain = path.is_none()
+            && !self.argument("url").or(self.argument("path")).is_some_and(|it| is_code(&it));
+        let allows_placeholders = !is_whole && (text.is_some() || is_plain);
+        each_tag(&written, &mut |tag| {
+            if !is_whole && !allows_placeholders && resolvers.is_open(tag) {
+                notes.no_equivalent.insert(format!(
+                    "{}: `!{}` in `sceptre_user_data`. A build has no credentials, so make it a parameter.",
+                    tag.at, tag.name
+                ));
+            }
         });
-        let (template, text) = rendered.unzip();
-        let project = self.project.folder.to_owned();
         let generated = Generated {
-            project,
-            file,
+            project: self.project.folder.to_owned(),
+            file: files::child(self.set, self.path),
             options: Vec::new(),
             config: self.path.to_owned(),
             sources,
+            allows_placeholders,
             text,
         };
-        (Source::Generated(generated), template.map(Arc::new))
+        (Source::Generated(generated), template)
     }
+}
+
+/// Whether Sceptre renders or runs a template.
+fn is_code(path: &str) -> bool {
+    [".j2", ".py"].iter().any(|it| path.ends_with(it))
 }

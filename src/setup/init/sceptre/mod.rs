@@ -36,6 +36,8 @@ pub fn projects(files: &dyn Files, paths: &[String]) -> BTreeSet<String> {
 pub struct Project<'a> {
     pub files: &'a Arc<dyn Files>,
     pub folder: &'a str,
+    /// What it is called, where the repository has others.
+    pub name: Option<&'a str>,
     pub templates: &'a Templates,
 }
 
@@ -65,8 +67,9 @@ impl Project<'_> {
         for (name, variables) in &sets {
             let mut reader = Reader::new(self.files, &folder, variables.load(&**self.files)?);
             let id = |path: &str| {
-                let (path, sets) = (files::join("", path).unwrap_or_default(), &names);
-                let of = sets_of(&path, sets);
+                let path =
+                    files::join("", path.trim_end_matches(".yaml")).unwrap_or_default() + ".yaml";
+                let of = sets_of(&path, &names);
                 let set = if of.contains(&&**name) { name } else { of[0] };
                 format!("{inside}{path}@{set}")
             };
@@ -90,8 +93,20 @@ impl Project<'_> {
                             used.map(|it| format!("{it}: Sceptre is given it as a `--var-file`.")),
                         );
                     }
-                    Err(why) if why.starts_with(&file) => _ = notes.left_out.insert(why),
-                    Err(why) => notes.leave_out(&file, why),
+                    Err(why) => {
+                        let place = if why.starts_with(&file) {
+                            String::new()
+                        } else {
+                            format!("{file}: ")
+                        };
+                        notes.left_out.insert(place + &why);
+                        let source = Source::Unknown("its config could not be read".to_owned());
+                        read.push((
+                            *path,
+                            &**name,
+                            Stack { id: id(path), source, ..Stack::default() },
+                        ));
+                    }
                 }
             }
         }
@@ -139,6 +154,16 @@ impl Project<'_> {
         if stacks.iter().any(|it| it.environment.is_some()) {
             for stack in stacks.iter_mut().filter(|it| it.environment.is_none()) {
                 stack.environment = Some(groups[&stack.id].clone());
+            }
+        }
+        // Two projects may each have a `prod`, in different accounts. Only credentials can tell.
+        if let Some(name) = self.name
+            && stacks.iter().all(|it| it.place.profile.is_none() && it.place.role.is_none())
+        {
+            for stack in &mut stacks {
+                let own = stack.environment.take();
+                let parts = [name].into_iter().chain(own.as_deref());
+                stack.environment = Some(parts.dedup().join("-"));
             }
         }
         stacks

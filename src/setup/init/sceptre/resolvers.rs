@@ -13,7 +13,9 @@ use crate::setup::init::stack::Value;
 use crate::template::Document;
 
 /// `!stack_attr` can refer to itself.
-const MAX_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 8;
+/// How many of them in a row are followed into a value that is only partly known.
+const MAX_HOPS: usize = 2;
 
 /// Resolves the values of one stack.
 pub struct Resolvers<'a> {
@@ -28,7 +30,9 @@ pub struct Resolvers<'a> {
 impl Resolvers<'_> {
     /// A parameter's value, or `None` where the config cannot say the same.
     pub fn parameter(&self, value: &Yaml) -> Option<Value> {
-        if let Some(source) = tag(value).and_then(|it| self.source(it)) {
+        // A `!join` is not followed, since its list may hold this very value.
+        let target = self.target(value).filter(|it| tag(it).is_some_and(|it| it.name != "join"));
+        if let Some(source) = tag(target.as_ref().unwrap_or(value)).and_then(|it| self.source(it)) {
             return Some(source);
         }
         let value = if value.kind() == ValueKind::Seq {
@@ -41,6 +45,24 @@ impl Resolvers<'_> {
             ValueKind::Bool => Some(Value::Text(value.is_true().to_string())),
             _ => text(&value).map(Value::Text),
         }
+    }
+
+    /// What a `!stack_attr` refers to, as it is written.
+    fn target(&self, value: &Yaml) -> Option<Yaml> {
+        self.attribute(tag(value).filter(|it| it.name == "stack_attr")?.argument.as_str()?)
+    }
+
+    /// The part of the config at a path such as `sceptre_user_data.names.0`.
+    fn attribute(&self, path: &str) -> Option<Yaml> {
+        let step = |it: Yaml, key: &str| {
+            it.get_item(&key.parse::<usize>().map_or(key.into(), Yaml::from)).ok()
+        };
+        path.split('.').try_fold(self.config.to_value(), step).filter(|it| !it.is_undefined())
+    }
+
+    /// Whether a profile, region or role that a resolver is given is the stack's own.
+    fn is_own(&self, key: &str, given: &str) -> bool {
+        given.is_empty() || self.config.get(key).and_then(Yaml::as_str) == Some(given)
     }
 
     fn list(&self, list: &Yaml) -> Option<Value> {
@@ -63,15 +85,26 @@ impl Resolvers<'_> {
                 .list(list)
                 .filter(|_| separator.as_str() == Some(",") && list.kind() == ValueKind::Seq);
         }
-        let argument = text(&self.literal(&tag.argument, &mut BTreeSet::new())?)?;
+        let mut argument = self.literal(&tag.argument, &mut BTreeSet::new())?;
+        if tag.name == "ssm" && argument.kind() == ValueKind::Map {
+            let is_here =
+                |(key, it): &(String, Yaml)| key == "name" || self.is_own(key, &it.to_string());
+            argument =
+                argument.get_attr("name").ok().filter(|_| pairs(&argument).iter().all(is_here))?;
+        }
+        let argument = text(&argument)?;
         let output = argument.trim().split_once("::").map(|(stack, it)| (stack, it.to_owned()));
         match (&*tag.name, output) {
             ("stack_output", Some((path, output))) => {
                 Some(Value::Output { id: (self.id)(path), output })
             }
-            // What follows a space is another profile, region or role.
-            ("stack_output_external", Some((stack, output))) if !output.contains(' ') => {
-                Some(Value::StackOutput { stack: stack.to_owned(), output })
+            ("stack_output_external", Some((stack, output))) => {
+                let (output, place) = output.split_once(' ').unwrap_or((&output, ""));
+                let mut place = ["profile", "region", "sceptre_role"].iter().zip(place.split("::"));
+                let (stack, output) = (stack.to_owned(), output.to_owned());
+                place
+                    .all(|(key, it)| self.is_own(key, it))
+                    .then_some(Value::StackOutput { stack, output })
             }
             ("ssm", _) => Some(Value::Ssm(argument)),
             ("file" | "file_contents", _) if !is_parsed(tag, &argument) => {
@@ -91,6 +124,36 @@ impl Resolvers<'_> {
         self.resolve(value, read_files, 0)
     }
 
+    /// The same, with `gap` for each part that takes more than the repository.
+    pub fn with_gaps(&self, value: &Yaml, gap: &str, read_files: &mut BTreeSet<String>) -> Yaml {
+        self.fill(value, gap, read_files, 0)
+    }
+
+    fn fill(&self, value: &Yaml, gap: &str, seen: &mut BTreeSet<String>, hops: usize) -> Yaml {
+        if let Some(literal) = self.literal(value, seen) {
+            return literal;
+        }
+        if let Some(target) = self.target(value).filter(|_| hops < MAX_HOPS) {
+            return self.fill(&target, gap, seen, hops + 1);
+        }
+        let mut inner = |it: &Yaml| self.fill(it, gap, seen, hops);
+        match value.kind() {
+            ValueKind::Seq => {
+                items(value).iter().filter(|it| !is_no_value(it)).map(inner).collect()
+            }
+            ValueKind::Map => {
+                let given = pairs(value).into_iter().filter(|(_, it)| !is_no_value(it));
+                Yaml::from_pairs(given.map(|(key, it)| (key, inner(&it))).collect_vec())
+            }
+            _ => gap.into(),
+        }
+    }
+
+    /// Whether a resolver takes more than the repository.
+    pub fn is_open(&self, tag: &Tag) -> bool {
+        tag.name != "no_value" && self.resolve_tag(tag, &mut BTreeSet::new(), 0).is_none()
+    }
+
     fn resolve(&self, value: &Yaml, seen: &mut BTreeSet<String>, depth: usize) -> Option<Yaml> {
         let Some(tag) = tag(value) else {
             let mut inner = |it: &Yaml| self.resolve(it, seen, depth);
@@ -106,6 +169,10 @@ impl Resolvers<'_> {
                 _ => Some(value.clone()).filter(|it| !it.to_string().contains(UNSET)),
             };
         };
+        self.resolve_tag(tag, seen, depth)
+    }
+
+    fn resolve_tag(&self, tag: &Tag, seen: &mut BTreeSet<String>, depth: usize) -> Option<Yaml> {
         let argument = self.resolve(&tag.argument, seen, depth)?;
         match (&*tag.name, &items(&argument)[..]) {
             ("join", [separator, list]) => {
@@ -124,11 +191,7 @@ impl Resolvers<'_> {
                 (!filled.contains(['{', '}'])).then(|| filled.into())
             }
             ("stack_attr", _) if depth < MAX_DEPTH => {
-                let step = |it: Yaml, key: &str| {
-                    it.get_item(&key.parse::<usize>().map_or(key.into(), Yaml::from)).ok()
-                };
-                let found = argument.as_str()?.split('.').try_fold(self.config.to_value(), step)?;
-                self.resolve(&found, seen, depth + 1).filter(|it| !it.is_undefined())
+                self.resolve(&self.attribute(argument.as_str()?)?, seen, depth + 1)
             }
             ("file" | "file_contents", _) => {
                 let path = self.path(argument.as_str()?)?;

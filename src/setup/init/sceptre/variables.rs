@@ -9,7 +9,7 @@ use super::config::{VARIABLE, empty, read, with};
 use super::yaml::{Written, pairs};
 use crate::files::Files;
 use crate::setup::init::layout::is_noise;
-use crate::setup::init::names::{stem, words};
+use crate::setup::init::names::{is_example, sounds_secret, stem, words};
 use crate::template::Document;
 
 /// What `--var-file` and `--var` give, as on Sceptre's own command line.
@@ -35,12 +35,12 @@ impl Variables {
     }
 
     /// The same as options for a Sceptre that runs in the folder `project`. A value that is part of
-    /// one of `secrets` is replaced, since a build needs no parameter's value.
+    /// one of `secrets`, or is called like one, is replaced: the script is to be committed.
     pub fn options(&self, project: &str, secrets: &[String]) -> Vec<String> {
         let up = "../".repeat(project.split('/').filter(|it| !it.is_empty()).count());
         let files = self.files.iter().map(|path| format!("--var-file={up}{path}"));
         let values = self.values.iter().map(|(name, value)| {
-            let is_secret = secrets.iter().any(|it| it.contains(value));
+            let is_secret = sounds_secret(name) || secrets.iter().any(|it| it.contains(value));
             format!("--var={name}={}", if is_secret { "withheld" } else { value })
         });
         files.chain(values).collect()
@@ -78,6 +78,7 @@ impl Variables {
             names.find(|it| !it.is_empty()).unwrap_or_default()
         };
         let found = others.iter().filter(|it| it.ends_with(".yaml") || it.ends_with(".yml"));
+        let found = found.filter(|it| !is_example(it));
         let (shared, own): (Vec<_>, Vec<_>) =
             found.filter(is_read).cloned().partition(|it| name(it).is_empty());
         let set = |more: &[String]| Self {

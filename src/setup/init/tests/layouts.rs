@@ -216,3 +216,88 @@ profile = 'shop-live'
             .contains("(cd ./api && sam build --template-file template.yaml")
     );
 }
+
+#[test]
+fn a_file_for_a_whole_environment_stays_with_the_templates_that_are_in_it() {
+    let staged =
+        "Parameters: {Stage: {Type: String, Default: x}}\nResources: {Q: {Type: AWS::SQS::Queue}}";
+    let both = WEB.replace("{Size:", "{Stage: {Type: String}, Size:");
+    let it = draft(&[
+        ("stacks/queue.yaml", staged),
+        ("stacks/shared-services/registry.yaml", staged),
+        ("stacks/web.yaml", &both),
+        ("p/dev.json", r#"{"Stage": "dev"}"#),
+        ("p/shared-services.json", r#"{"Stage": "shared-services"}"#),
+        ("p/web-dev.json", SIZE),
+    ]);
+    let expected = [
+        "dev/queue p/dev.json",
+        "dev/web p/dev.json p/web-dev.json",
+        "shared-services/queue p/shared-services.json",
+        "shared-services/registry p/shared-services.json",
+    ];
+    assert_eq!(it.members(), expected);
+}
+
+#[test]
+fn a_folder_for_each_stack_names_it_and_equal_names_need_accounts() {
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("params/red/web/parameters.json", SIZE),
+        ("params/tan/web/parameters.json", SIZE),
+        ("params/red/audit-hook/parameters.json", "[]"),
+    ]);
+    assert_eq!([&*it.member("red/web").stack, &*it.member("tan/web").stack], ["web", "web"]);
+    assert_eq!(it.config.environments["tan"].account(), Some("000000000002"));
+    it.says("environment tan: account, which is a stand-in");
+    it.has("  #   stack: audit-hook\n");
+}
+
+#[test]
+fn examples_and_test_values_make_no_environment() {
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("web-prod.json", SIZE),
+        ("web-example.json", SIZE),
+        ("tests/web-prod.json", SIZE),
+        ("tags.json", "[{\"Key\": "),
+    ]);
+    assert_eq!(it.members(), ["prod/web web-prod.json"]);
+    it.says("web-example.json: it is an example.");
+    it.says("tests/web-prod.json: its values are for tests.");
+    it.says("tags.json:1");
+}
+
+#[test]
+fn a_parameter_file_takes_its_environments_copy_of_a_template() {
+    let it = draft(&[
+        ("t/dev/web.yaml", WEB),
+        ("t/prod/web.yaml", WEB),
+        ("p/web-dev.json", SIZE),
+        ("p/web-prod.json", SIZE),
+    ]);
+    assert_eq!(it.members(), ["dev/web p/web-dev.json", "prod/web p/web-prod.json"]);
+    assert_eq!(it.member("prod/web").template, "t/prod/web.yaml");
+}
+
+#[test]
+fn a_stack_of_sam_and_of_a_parameter_file_is_one_stack() {
+    let samconfig = "[dev.deploy.parameters]\nstack_name = 'shop'";
+    let it =
+        draft(&[("template.yaml", WEB), ("samconfig.toml", samconfig), ("params/dev.json", SIZE)]);
+    assert_eq!(it.members(), ["dev/app params/dev.json"]);
+    assert_eq!(it.member("app").stack, "shop");
+}
+
+#[test]
+fn many_applications_share_one_build() {
+    let template = "\
+Transform: AWS::Serverless-2016-10-31
+Resources: {F: {Type: AWS::Serverless::Function, Properties: {CodeUri: ., Runtime: python3.13}}}";
+    let paths = (0..25).map(|n| [format!("s{n}/template.yaml"), format!("s{n}/requirements.txt")]);
+    let paths = paths.collect_vec();
+    let files = paths.iter().flat_map(|[own, needs]| [(&**own, template), (&**needs, "requests")]);
+    let it = draft(&files.collect_vec());
+    assert_eq!((it.config.builds.len(), it.members().len()), (1, 25));
+    assert!(it.config.builds[0].holds(&it.member("s7").template));
+}

@@ -160,7 +160,7 @@ Resources:
     );
     assert!(
         it.companions["stackgate-build.sh"]
-            .contains("render infra code.yaml infra/.sceptre-build/code.yaml")
+            .contains("render infra infra/.sceptre-build/code.yaml --var=token=withheld dump template --no-placeholders code.yaml")
     );
     it.has("infra/names.yaml");
     it.has("template_sources: [\"s3://platform/v1/\"]");
@@ -180,4 +180,68 @@ fn jinja_that_never_ends_or_leaves_the_repository_fails_only_its_stack() {
         assert_eq!(it.members(), ["default/b"], "{jinja}");
         it.says("config/a.yaml:1: its Jinja cannot be rendered here");
     }
+}
+
+#[test]
+fn a_stack_whose_config_cannot_be_read_is_drafted_as_a_comment() {
+    let flood = format!("{{% for a in range(9999) %}}{}{{% endfor %}}", "#".repeat(999));
+    let it = draft(&[ROOT, TEMPLATE, ("config/a.yaml", &flood), ("config/b.yaml", PLAIN)]);
+    it.says("a: its config could not be read.");
+    it.has("  # a:\n");
+}
+
+#[test]
+fn a_resolver_is_followed_where_it_stays_in_the_stacks_account_and_region() {
+    for (written, drafted) in [
+        ("!stack_attr sceptre_user_data.zone", "{ssm: \"/zone\"}"),
+        ("!ssm {name: /zone, region: us-east-1}", "{previous: true}"),
+        ("!stack_output_external dns::Zone ::eu-west-1", "{stack_output: dns.Zone}"),
+        ("[!stack_attr parameters.Size]", "{previous: true}"),
+        ("a{{ range(9) | random }}", "{previous: true}"),
+    ] {
+        let data = "sceptre_user_data: {zone: !ssm {name: /zone, region: eu-west-1}}";
+        with_size(&format!("{written}\n{data}")).has(&format!("Size: {drafted}\n"));
+    }
+}
+
+#[test]
+fn data_that_needs_aws_stops_only_the_templates_that_show_it() {
+    let config =
+        |name| format!("template: {{path: {name}.j2}}\nsceptre_user_data: {{zone: !ssm /zone}}");
+    let it = draft(&[
+        ROOT,
+        ("config/quiet.yaml", &config("quiet")),
+        ("config/loud.yaml", &config("loud")),
+        ("templates/quiet.j2", WEB),
+        (
+            "templates/loud.j2",
+            &format!("{WEB}Description: {{{{ sceptre_user_data.zone | length }}}}"),
+        ),
+    ]);
+    let rendered = it.companions.keys().filter(|it| it.ends_with(".yaml")).collect_vec();
+    assert_eq!(rendered, [".sceptre-build/quiet.yaml"]);
+    it.says("config/loud.yaml:2: `!ssm` in `sceptre_user_data`");
+    assert!(!it.report.contains("config/quiet.yaml"), "{}", it.report);
+    assert!(it.companions["stackgate-build.sh"].contains("dump template quiet.yaml"));
+}
+
+#[test]
+fn a_likely_secret_is_not_copied_where_the_template_cannot_be_read() {
+    let config = "template: {path: db.py}\nparameters: {DbPassword: hunter2, SecretArn: arn}";
+    let it = draft(&[ROOT, ("config/db.yaml", config), ("templates/db.py", "")]);
+    it.never_shows("hunter2");
+    assert_eq!(it.value("db", "SecretArn"), text("arn"));
+}
+
+#[test]
+fn the_groups_of_two_projects_are_not_taken_for_one_account() {
+    let it = draft(&[
+        ("logs/config/config.yaml", ROOT.1),
+        ("logs/config/prod/a.yaml", PLAIN),
+        ("logs/templates/web.yaml", WEB),
+        ("shop/config/config.yaml", ROOT.1),
+        ("shop/config/prod/b.yaml", PLAIN),
+        ("shop/templates/web.yaml", WEB),
+    ]);
+    assert_eq!(it.members(), ["logs-prod/a", "shop-prod/b"]);
 }
