@@ -43,7 +43,7 @@ impl AwsClients {
         let (id, name) = named.ok_or_else(|| AwsError::incomplete("ListStacks", "stack name"))?;
         // Only a description of one stack says whether it is protected from termination.
         let Some(live) = self.stack(&id).await? else { return Ok(None) };
-        let is_nested = filled(summary.parent_id).is_some();
+        let is_nested = live.is_nested || filled(summary.parent_id).is_some();
         let (mut template, mut policy) = (String::new(), None);
         if !live.is_unmade() {
             template = self.template(&id).await?;

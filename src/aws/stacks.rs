@@ -112,6 +112,7 @@ fn convert(stack: sdk::Stack) -> LiveStack {
     };
     let drift = stack.drift_information.and_then(|drift| drift.stack_drift_status);
     LiveStack {
+        is_nested: filled(stack.parent_id).is_some(),
         id: stack.stack_id.unwrap_or_default(),
         status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
         status_reason: stack.stack_status_reason.unwrap_or_default(),

@@ -13,6 +13,8 @@ use crate::template::Template;
 #[derive(Clone, Default)]
 pub struct LiveStack {
     pub id: String,
+    /// Another stack made it, and updates it.
+    pub is_nested: bool,
     pub status: String,
     /// It may quote a secret.
     pub status_reason: String,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::context::Context;
-use crate::config::{self, Assignment, ParameterValue};
+use crate::config::{self, Assignment, ParameterValue, Version};
 use crate::forecast::predict_outputs;
 use crate::graph::{MemberNode, Restriction};
 use crate::model::{MemberPlan, Problem, Shown};
@@ -38,7 +38,11 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
             problems.extend(broken.problems.iter().cloned().map(located));
         }
         Some(Ok(bundle)) => {
-            problems.extend(undeclared(&node.member.parameters, &bundle.template));
+            let mut given = node.member.parameters.clone();
+            given.retain(|name, it| {
+                bundle.template.parameters().contains_key(name) || !is_anothers(cx, node, name, it)
+            });
+            problems.extend(undeclared(&given, &bundle.template));
             problems.extend(bundle.unread.values().cloned());
             match cx.queries.package(node.name())? {
                 Ok(package) => problems.extend(package_problems(node, bundle, package)),
@@ -47,6 +51,18 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
         }
     }
     Some(problems)
+}
+
+/// Whether a value in a parameter file is there for another member, whose template declares it.
+/// Version 1 warns of those too.
+fn is_anothers(cx: &Context, node: &MemberNode, name: &str, given: &Assignment) -> bool {
+    let takes_it = |other: &MemberNode| {
+        other.member.parameters.get(name).is_some_and(|it| it.file == given.file)
+            && matches!(&other.bundle, Some(Ok(it)) if it.template.parameters().contains_key(name))
+    };
+    node.environment.version == Version::Two
+        && given.file != config::FILE
+        && cx.graph.nodes.values().any(|it| takes_it(it))
 }
 
 /// Whether a build makes the member's template, and this is `stackgate check`, which needs no build.

@@ -177,13 +177,21 @@ failed=0
 "#;
 
 const RENDER: &str = r#"
+# Sceptre prints a template as one YAML string, which the Python that it runs on can unquote.
+python=$(sed -n '1s/^#!//p' "$(command -v sceptre || echo /dev/null)")
+case $python in *python*) ;; *) python=python3 ;; esac
+unquote='import sys, yaml
+text = sys.stdin.buffer.read()
+sys.stdout.buffer.write(yaml.safe_load(text).encode() if text.startswith(b"--- ") else text)'
+
 # render PROJECT OUTPUT ARGUMENT... writes the template of one of Sceptre's stacks.
 render() {
   project=$1 output=$2
   shift 2
   mkdir -p "$(dirname "$output")"
-  (cd "$project" && sceptre --no-colour --ignore-dependencies "$@") >"$output" && return
-  echo "$output could not be made: $(tail -n 1 "$output")" >&2
+  text=$(cd "$project" && sceptre --no-colour --ignore-dependencies "$@") &&
+    printf '%s\n' "$text" | $python -c "$unquote" >"$output" && return
+  printf '%s could not be made: %s\n' "$output" "$text" >&2
   rm -f "$output"
   return 1
 }

@@ -21,7 +21,7 @@ const KINDS: &str = "param params parameter parameters config configs configurat
                      deployment deployments file files env envs environment environments account \
                      accounts region regions tags vars variables values overrides";
 /// Words that say that a file is for everyone.
-const COMMON: &str = "common shared default defaults base global";
+const COMMON: &str = "all common shared default defaults base global";
 
 static REGION: LazyLock<Regex> = LazyLock::new(|| {
     let direction = "(?:central|(?:north|south)?(?:east|west)|north|south)";
@@ -65,6 +65,14 @@ struct Label {
     is_name: bool,
     /// The template is in this folder too.
     holds_template: bool,
+}
+
+impl Label {
+    /// Whether it is an account's folder, whose stacks share no environment with another's.
+    fn is_account(&self) -> bool {
+        let above = files::file_name(&self.axis).to_lowercase();
+        !self.is_name && (is_account(&self.text) || ["account", "accounts"].contains(&&*above))
+    }
 }
 
 pub fn is_usual(word: &str) -> bool {
@@ -178,7 +186,10 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
         } else if entry.attests(&label.text) {
             2
         } else {
-            u8::from(!label.holds_template && if label.is_name { has_twin } else { has_siblings })
+            // At the root, the folders beside `prod` may be anything.
+            let is_beside = !label.axis.is_empty() && axis.keys().any(|it| is_usual(it));
+            let fits = if label.is_name { has_twin } else { has_siblings || is_beside };
+            u8::from(fits && !label.holds_template)
         }
     };
     let ranked = |(own, entry): (&'_ Vec<Label>, &Entry)| {
@@ -202,10 +213,12 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
                 && environment.is_none_or(|chosen| it.depth < chosen.depth)
         };
         let others = own.iter().filter(is_other).filter(|it| !it.holds_template && !is_outer(it));
-        let (names, folders): (Vec<_>, Vec<_>) = others.partition(|it| it.is_name);
+        let (accounts, others): (Vec<_>, Vec<_>) = others.partition(|it| it.is_account());
+        let (names, folders): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.is_name);
+        let place = accounts.into_iter().chain(environment).sorted_by_key(|it| it.depth);
         let name = names.iter().flat_map(|it| words(&it.text));
         Position {
-            environment: environment.map(|it| it.text.clone()),
+            environment: Some(place.map(|it| &it.text).join("-")).filter(|it| !it.is_empty()),
             depth: environment.filter(|it| !it.is_name).map(|it| it.depth),
             region: region_in(entry.path),
             folders: folders.iter().map(|it| it.text.clone()).collect(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::layout::{self, Position};
-use super::names::{key_of, name_words, nearness, slug};
+use super::names::{key_of, name_words, nearness, slug, words};
 use super::stack::{Notes, Source, Stack};
 use super::templates::Templates;
 use super::value_files::{self, Found, says_parameters};
@@ -102,7 +102,7 @@ fn uses<'a>(
     }
     // A template in one environment's folder is not for another's files.
     let is_here = |template: &&Arc<Template>| {
-        let folders = files::parent(template.file()).split('/').map(|it| slug(it).to_lowercase());
+        let folders = files::parent(template.file()).split('/').map(|it| words(it).join("-"));
         let homes = folders.filter(|it| environments.contains(&**it)).collect_vec();
         homes.is_empty() || position.environment.as_ref().is_none_or(|it| homes.contains(it))
     };
@@ -177,7 +177,9 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
             (Some(template), _) if !is_crowded || folder.is_none() => {
                 // Each environment may have its own copy of the template.
                 let path = template.file().split('/');
-                key_of(&path.filter(|it| Some(it.to_lowercase()) != position.environment).join("/"))
+                key_of(
+                    &path.filter(|it| Some(words(it).join("-")) != position.environment).join("/"),
+                )
             }
             (_, Some(_)) => position.folders.iter().chain(&folder).dedup().join("/"),
             (_, None) => format!("{}/{}", position.folders.join("/"), position.name),
@@ -191,7 +193,8 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
         }
         stack.environment = position.environment.clone();
         stack.place.region = position.region.clone();
-        stack.place.account = stack.environment.clone().filter(|it| layout::is_account(it));
+        stack.place.account =
+            position.environment.iter().flat_map(|it| words(it)).find(|it| layout::is_account(it));
         let adds = |it: &&&Use<'a>| it.place() == first.place() && it.adds_to(group);
         let bases = bases.iter().filter(|it| it.role != Role::Addition || it.adds_to(group));
         let layers = bases.chain(under.iter().filter(adds)).chain(group);
@@ -217,7 +220,8 @@ impl<'a> Use<'a> {
         let is_inside = self.position.depth? + 2 < path.split('/').count();
         let is_unnamed = says_parameters(name) || layout::labels_of(name).is_empty();
         let is_name = folder.starts_with(|it: char| it.is_ascii_alphabetic())
-            && !layout::labels_of(&format!("{folder}/")).is_empty();
+            && layout::region_in(folder).as_deref() != Some(folder)
+            && !layout::is_noise(&folder.to_lowercase());
         (is_inside && is_unnamed && is_name).then(|| slug(folder))
     }
 

@@ -119,7 +119,7 @@ impl ConfigDraft {
             notes.leave_out(template.file(), why);
         }
         stacks.extend(templates::lone_stacks(&lone, &stacks, &mut notes));
-        templates::note_generators(&**files, &paths, &stacks, &mut notes);
+        templates::note_unreadable(&**files, &paths, &stacks, &mut notes);
         Ok(Self::assemble(&**files, &templates, stacks, notes))
     }
 

@@ -23,10 +23,17 @@ const GENERIC: [&str; 10] = [
 const SECRET: &str = "password passwd secret token apikey accesskey privatekey masterkey";
 const MAX_NAME: usize = 80;
 
-/// The words of a text, in lower case. `pre-prod` is one word, since it is not a kind of `prod`.
+/// The words of a text, in lower case, with `webProd` as two. `pre-prod` is one word, since it is not a kind of `prod`.
 pub fn words(text: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
-    for word in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()) {
+    let mut spaced = String::new();
+    for next in text.chars() {
+        if next.is_ascii_uppercase() && spaced.ends_with(|it: char| it.is_ascii_lowercase()) {
+            spaced.push(' ');
+        }
+        spaced.push(next);
+    }
+    for word in spaced.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()) {
         let word = word.to_ascii_lowercase();
         match words.last_mut() {
             Some(last) if ["pre", "non"].contains(&last.as_str()) => *last += &format!("-{word}"),
@@ -95,7 +102,7 @@ pub fn take(wanted: &str, taken: &mut BTreeSet<String>) -> String {
 /// Names each key by its last part, with as many of its folders in front as make it unique.
 pub fn components<'a>(keys: impl IntoIterator<Item = &'a str>) -> BTreeMap<String, String> {
     let choices = |key: &str| {
-        let path = key.rsplit_once('#').map_or(key, |(path, _)| path);
+        let path = key.split_once('#').map_or(key, |(path, _)| path);
         let parts = path.split('/').filter(|it| !words(it).iter().all(|word| is_generic(word)));
         let parts = parts.collect_vec();
         let name = |from: usize| {

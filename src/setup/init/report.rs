@@ -29,7 +29,7 @@ impl ConfigDraft {
                 format!("Wrote {} with {}.", config::FILE, count(components, "component"))
             }
             (components, environments) => format!(
-                "Wrote {} with {}, which make {} in {}.",
+                "Wrote {} with {}: {} in {}.",
                 config::FILE,
                 count(components, "component"),
                 stacks(&drafted),

@@ -40,9 +40,12 @@ pub fn stacks(
         notes.leave_out(path, "it is an example.");
         return Vec::new();
     }
-    let Some(root) = read(files, path) else {
-        notes.leave_out(path, "it is not valid TOML or YAML.");
-        return Vec::new();
+    let root = match read(files, path) {
+        Ok(root) => root,
+        Err(why) => {
+            notes.left_out.insert(why);
+            return Vec::new();
+        }
     };
     let all =
         root.fields().iter().map(|it| SamEnvironment { path, name: &it.key, node: &it.value });
@@ -90,13 +93,18 @@ pub fn merge(mut stacks: Vec<Stack>, others: Vec<Stack>, notes: &mut Notes) -> V
     stacks
 }
 
-fn read(files: &dyn Files, path: &str) -> Option<Node> {
-    let bytes = files.read_up_to(path, ParameterFile::MAX_BYTES).ok()?;
-    if path.ends_with(".toml") {
-        Some(node(toml::Value::Table(decode(path, &bytes).ok()?.parse().ok()?)))
-    } else {
-        Some(Document::parse(path, &bytes).ok()?.root)
+/// The error has the file and line, and quotes no value.
+fn read(files: &dyn Files, path: &str) -> Result<Node, String> {
+    let bytes = files.read_up_to(path, ParameterFile::MAX_BYTES).map_err(|it| format!("{it}."))?;
+    if !path.ends_with(".toml") {
+        return Ok(Document::parse(path, &bytes).map_err(|it| it.to_string())?.root);
     }
+    let text = decode(path, &bytes).map_err(|it| it.to_string())?;
+    let table = text.parse::<toml::Table>().map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |it| it.start));
+        format!("{path}:{}: it is not valid TOML.", before.filter(|it| *it == b'\n').count() + 1)
+    })?;
+    Ok(node(toml::Value::Table(table)))
 }
 
 fn node(value: toml::Value) -> Node {

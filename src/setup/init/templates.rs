@@ -11,7 +11,7 @@ use super::nested;
 use super::stack::{Notes, Source, Stack};
 use crate::files::{self, Files};
 use crate::package::{self, TemplateCache};
-use crate::template::{MAX_BYTES, Template};
+use crate::template::{Document, MAX_BYTES, Template};
 
 const FIXTURES: [&str; 6] = ["test", "tests", "__tests__", "fixtures", "__fixtures__", "testdata"];
 
@@ -111,8 +111,10 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
         (0..parts.len()).map(|at| (parts[..at].join("/"), parts[at].clone())).collect_vec()
     };
     // The folders in which two or more environments sit side by side.
-    let usual = lone.iter().flat_map(|it| folders(it)).filter(|(_, name)| is_usual(name)).unique();
-    let parents: BTreeSet<_> = usual.map(|(above, _)| above).duplicates().collect();
+    let all = lone.iter().copied().chain(others.iter().filter_map(|it| it.template.as_ref()));
+    let places = all.flat_map(|it| folders(it));
+    let places = places.filter(|(_, name)| is_usual(name) || known.contains(name)).unique();
+    let parents: BTreeSet<_> = places.map(|(above, _)| above).duplicates().collect();
     let copies = lone.iter().map(|it| files::file_name(it.file())).counts();
     let is_fixture =
         |template: &Template| folders(template).iter().any(|(_, it)| FIXTURES.contains(&&**it));
@@ -140,23 +142,28 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
     stacks
 }
 
-/// Notes the Jinja templates that no stack is rendered from.
-pub fn note_generators(files: &dyn Files, paths: &[String], stacks: &[Stack], notes: &mut Notes) {
-    let is_used = |path: &String| {
-        stacks
-            .iter()
-            .any(|it| matches!(&it.source, Source::Generated(it) if it.sources.contains(path)))
-    };
-    let is_jinja =
-        |path: &&String| [".j2", ".jinja", ".jinja2"].iter().any(|it| path.ends_with(it));
-    for path in paths.iter().filter(is_jinja).filter(|it| !is_used(it)) {
+/// Notes the files among `paths` that look like templates, but are Jinja or are broken.
+pub fn note_unreadable(files: &dyn Files, paths: &[String], stacks: &[Stack], notes: &mut Notes) {
+    let sources = stacks.iter().map(|it| &it.source);
+    let generated =
+        sources.filter_map(|it| if let Source::Generated(it) = it { Some(it) } else { None });
+    let used: BTreeSet<_> = generated.flat_map(|it| &it.sources).collect();
+    for path in paths.iter().filter(|it| !used.contains(it)) {
+        let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+        let is_jinja = ["j2", "jinja", "jinja2"].contains(&extension);
+        if !is_jinja && !["yaml", "yml", "json", "template"].contains(&extension) {
+            continue;
+        }
         let bytes = files.read_up_to(path, MAX_BYTES as u64).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
-        if text.contains("Resources") && text.contains("AWS::") {
-            notes.leave_out(
-                path,
-                "it is Jinja, and no stack of Sceptre's renders it. It needs a build.",
-            );
+        if !text.contains("Resources") || !text.contains("AWS::") {
+            continue;
+        }
+        if is_jinja {
+            let why = "it is Jinja, and no stack of Sceptre's renders it. It needs a build.";
+            notes.leave_out(path, why);
+        } else if let Err(problem) = Document::parse(path, &bytes) {
+            notes.left_out.insert(problem.to_string());
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::layout::Entry;
-use super::names::{is_example, nearness, slug, stem, words};
+use super::names::{is_example, nearness, stem, words};
 use super::stack::{Notes, ValueFiles};
 use super::templates::Templates;
 use crate::config::{ParameterFile, ParameterValue, TagFile};
@@ -196,7 +196,7 @@ impl<'a> Found<'a> {
         Entry {
             path: self.path,
             template: self.template.map(|it| it.file()),
-            stated: stated.map(|it| slug(it).to_lowercase()).collect(),
+            stated: stated.map(|it| words(it).join("-")).collect(),
             keys: self.file.parameters.keys().map(String::as_str).collect(),
             folders_only: false,
         }

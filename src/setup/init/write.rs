@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::builds::{SCRIPT, WORKFLOW};
 use super::environments::UNASSIGNED;
-use super::stack::{Source, Value};
+use super::stack::{Source, Stack, Value};
 use super::{ConfigDraft, Member};
+use crate::config::Setting;
 use crate::model::Rollback;
 
 const HEADER: &str = "\
@@ -18,13 +19,7 @@ version: 2";
 
 const KEEP: &str = "
 # A stack setting that is left out is cleared. The files do not say what your stacks have of these,
-# so each component keeps what is deployed, but for those that it sets.
-x-keep: &keep
-  tags: keep
-  termination_protection: keep
-  stack_policy: keep
-  notification_arns: keep
-  rollback: keep";
+# so each component keeps what is deployed, but for those that it sets.";
 
 const BUILDS: &str = "
 # The workflow uploads each of these folders. On your own machine, the script makes them.
@@ -66,8 +61,13 @@ type Lines = BTreeMap<(&'static str, Option<String>), String>;
 impl fmt::Display for ConfigDraft {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{HEADER}")?;
-        if self.members.iter().any(Member::keeps_settings) {
-            writeln!(f, "{KEEP}")?;
+        let anchors: BTreeMap<_, _> = self.members.iter().filter_map(Member::kept).collect();
+        for (at, (name, kept)) in anchors.iter().enumerate() {
+            if at == 0 {
+                writeln!(f, "{KEEP}")?;
+            }
+            writeln!(f, "x-{name}: &{name}")?;
+            kept.iter().try_for_each(|setting| writeln!(f, "  {setting}: keep"))?;
         }
         for (at, (name, path, build)) in self.builds.named().into_iter().enumerate() {
             if at == 0 {
@@ -162,6 +162,25 @@ impl Member {
         self.stack.settings.termination_protection.is_none()
     }
 
+    /// The settings that nothing is known of, after the name of the anchor that keeps them.
+    fn kept(&self) -> Option<(String, Vec<Setting>)> {
+        let Stack { settings, files, .. } = &self.stack;
+        let is_set = |setting: &Setting| match setting {
+            Setting::Tags => {
+                settings.tags.is_some() || files.tags.is_some() || !files.tag_files.is_empty()
+            }
+            Setting::StackPolicy => files.has_policy,
+            Setting::NotificationArns => settings.notification_arns.is_some(),
+            Setting::TerminationProtection | Setting::Rollback => false,
+        };
+        let (set, kept): (Vec<_>, Vec<_>) = Setting::ALL.into_iter().partition(is_set);
+        let name = match &set[..] {
+            [] => "keep".to_owned(),
+            _ => format!("keep-but-{}", set.iter().join("-and-")),
+        };
+        self.keeps_settings().then_some((name, kept))
+    }
+
     /// What a member of `environment` calls it.
     fn seen_from(&self, environment: &str) -> String {
         let Self { environment: own, component, .. } = self;
@@ -227,11 +246,14 @@ impl Writer<'_> {
             (Source::S3(url), _) => format!("{{url: {}}}", scalar(url)),
             _ => "{url: \"s3://BUCKET/KEY\"}".to_owned(),
         };
-        let is_prefixed = self.has_several
-            && environment != UNASSIGNED
-            && environment.starts_with(char::is_alphabetic);
-        let guess =
-            if is_prefixed { format!("{environment}-{component}") } else { component.clone() };
+        let guess = if !self.has_several || environment == UNASSIGNED {
+            component.clone()
+        } else if environment.starts_with(char::is_alphabetic) {
+            format!("{environment}-{component}")
+        } else {
+            // A stack's name starts with a letter.
+            format!("{component}-{environment}")
+        };
         let upstreams = stack.depends_on.iter().filter_map(|id| self.drafted(id));
         let upstreams =
             upstreams.filter(|it| it.stack.id != stack.id).map(|it| it.seen_from(environment));
@@ -243,7 +265,7 @@ impl Writer<'_> {
         });
         let plain = [
             ("template", Some(template)),
-            ("<<", member.keeps_settings().then(|| "*keep".to_owned())),
+            ("<<", member.kept().map(|(name, _)| format!("*{name}"))),
             ("stack", Some(scalar(stack.name.as_ref().unwrap_or(&guess)))),
             ("depends_on", some(upstreams.collect())),
             ("parameter_files", some(files.parameter_files.clone())),

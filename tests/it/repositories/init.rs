@@ -76,6 +76,25 @@ async fn init_drafts_a_config_from_what_is_there_and_lists_what_is_not() {
 }
 
 #[tokio::test]
+async fn a_draft_passes_its_check_before_its_build_and_with_shared_files() {
+    let sized = LABELLED.replace("Label", "Size");
+    let project = Project::new([
+        ("api/template.yaml", SAM),
+        ("api/src/requirements.txt", "requests"),
+        ("stacks/alerts.yaml", LABELLED),
+        ("stacks/queue.yaml", &sized),
+        ("params/prod.json", r#"{"Label": "a", "Size": "b", "Colour": "c"}"#),
+    ]);
+    project.run("init").await.ok().says("Run `sh stackgate-build.sh` now");
+    let check = project.run("check").await.ok().says("template.yaml` is not built yet");
+    assert_has(&check.stdout, "[Colour] do not exist");
+    assert!(!check.stdout.contains("[Size] do not exist"), "{check}");
+
+    let aws = Aws::start().await;
+    project.on(&aws).run("plan --only api").await.exits(1).says("template.yaml` does not exist");
+}
+
+#[tokio::test]
 #[ignore = "needs STACKGATE_TEST_DATA"]
 async fn init_then_check_works_on_each_folder_of_real_templates() {
     let root = test_data("templates");
@@ -86,8 +105,8 @@ async fn init_then_check_works_on_each_folder_of_real_templates() {
         let files: Vec<_> =
             inside.map(|it| (it, fs::read(root.join(folder).join(it)).unwrap())).collect();
         let project = Project::new(files.clone());
-        project.run("init").await.ok();
+        let nested = project.run("init").await.ok().stdout.matches("no stack of its own").count();
         let check = project.run("check --format json").await.ok();
-        assert_eq!(members(&check).len(), files.len(), "{folder}");
+        assert_eq!(members(&check).len() + nested, files.len(), "{folder}");
     }
 }

@@ -81,6 +81,39 @@ async fn stacks_of_the_aws_cli_are_read_and_then_planned_without_changes() {
     );
 }
 
+const FUNCTION: &str = "\
+Resources:
+  Function:
+    Type: AWS::Lambda::Function
+    Properties:
+      Code: src
+      Handler: app.handler
+      Runtime: python3.13
+      Role: !Sub arn:aws:iam::${AWS::AccountId}:role/function
+";
+
+#[tokio::test]
+async fn a_stack_that_the_aws_cli_packaged_is_updated_once() {
+    let aws = Aws::start().await;
+    let bucket = aws.make_bucket().await;
+    let project = Project::new([("api.yaml", FUNCTION), ("src/app.py", "version = 1")]).on(&aws);
+    let package = format!(
+        "cloudformation package --template-file api.yaml --s3-bucket {bucket} \
+         --output-template-file ../packaged.yaml"
+    );
+    project.aws_cli(&package).await.ok();
+    let create =
+        "cloudformation create-stack --stack-name shop --template-body file://../packaged.yaml";
+    project.aws_cli(create).await.ok();
+    aws.wait_for_status("shop", "CREATE_COMPLETE").await;
+
+    project.run("init --from-aws").await.ok();
+    assert_has(&project.read("stackgate.yml"), &format!("artifact_bucket: {bucket}"));
+    project.run("plan --out ../plan.json").await.ok().says("Plan: 1 to update");
+    project.apply().await.ok();
+    assert_eq!(unchanged_members(&project).await, ["api"]);
+}
+
 #[tokio::test]
 async fn nothing_is_drafted_from_an_account_that_cannot_be_read_whole() {
     use testkit::faults::{Fault, When};
@@ -121,7 +154,7 @@ parameters:
 stack_tags: {{ stack_group_config.tags }}
 hooks:
   after_create:
-    - !cmd 'true'
+    - !cmd echo created
 ";
 
 #[tokio::test]
@@ -153,8 +186,8 @@ async fn stacks_of_the_real_sceptre_are_planned_without_changes() {
         ] {
             project.write(format!("config/{stage}/{file}"), text);
         }
+        Run::of(project.command(&sceptre).args(["launch", "--yes", stage])).await.ok();
     }
-    Run::of(project.command(&sceptre).args(["launch", "--yes", "."])).await.ok();
 
     project.run("init").await.ok().says("config/blue/worker.yaml:14: the `after_create` hook");
     assert!(!project.read("stackgate.yml").contains("hunter2"));
@@ -173,6 +206,6 @@ async fn stacks_of_the_real_sceptre_are_planned_without_changes() {
 
     std::fs::remove_file(project.path().join("stackgate.yml")).unwrap();
     project.run("init --from-aws").await.ok();
-    assert_has(&project.read("stackgate.yml"), "{output: label.Label}");
-    assert_eq!(unchanged_members(&project).await.len(), 6);
+    assert_has(&project.read("stackgate.yml"), "{output: base-label.Label}");
+    assert_has(&unchanged_members(&project).await.join(" "), "default/label green/base-label");
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior, Value};
 use regex::Regex;
 
@@ -19,6 +20,8 @@ pub const UNSET: char = '\u{e000}';
 const GROUP_FILE: &str = "config.yaml";
 /// The most steps that one file may take to render.
 const FUEL: u64 = 2_000_000;
+const MAX_JSON_VALUES: usize = 100_000;
+const MAX_JSON_DEPTH: usize = 100;
 
 pub static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"\b(var|environment_variable)(?:\.get\(['"]|\.|\[['"])(\w+(?:\.\w+)*)"#;
@@ -216,7 +219,7 @@ pub fn with(map: &Value, path: &str, value: Value) -> Value {
 
 pub fn read(files: &dyn Files, path: &str) -> Result<String, String> {
     let bytes = files.read_up_to(path, MAX_BYTES as u64).map_err(|error| format!("{error}."))?;
-    Ok(decode(path, &bytes).map_err(|it| it.to_string())?.replace("\r\n", "\n"))
+    Ok(decode(path, &bytes).map_err(|it| it.to_string())?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Renders a file as Sceptre's Jinja does. It can include files of the repository, and nothing else.
@@ -240,6 +243,7 @@ pub fn render(
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja.set_fuel(Some(FUEL));
     minijinja_contrib::add_to_environment(&mut jinja);
+    jinja.add_filter("tojson", to_json);
     // What Sceptre drew when it last ran cannot be known.
     jinja.add_filter("random", |_: Value| UNSET.to_string());
     let (files, folder) = (files.clone(), files::parent(path).to_owned());
@@ -250,6 +254,36 @@ pub fn render(
     let mut text = Cursor::new(vec![0; MAX_BYTES].into_boxed_slice());
     jinja.get_template(files::file_name(path))?.render_captured_to(context, &mut text)?;
     Ok(String::from_utf8_lossy(&text.get_ref()[..text.position() as usize]).into_owned())
+}
+
+/// Python's `tojson`, which sorts keys and writes only ASCII. The text may be a deployed value.
+fn to_json(
+    value: &Value,
+    indent: Option<Value>,
+    options: Kwargs,
+) -> Result<String, minijinja::Error> {
+    let mut left = MAX_JSON_VALUES;
+    let sorted = sorted(value, 0, &mut left).ok_or(ErrorKind::OutOfFuel)?;
+    let json = minijinja::filters::tojson(&sorted, indent, options)?.to_string();
+    let escaped = json.encode_utf16().map(|unit| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    });
+    Ok(escaped.collect())
+}
+
+/// A copy with each map in the order of its keys, or `None` if it is too deep or too large.
+fn sorted(value: &Value, depth: usize, left: &mut usize) -> Option<Value> {
+    *left = left.checked_sub(1).filter(|_| depth < MAX_JSON_DEPTH)?;
+    let mut inner = |it: &Value| sorted(it, depth + 1, left);
+    match value.kind() {
+        ValueKind::Seq => items(value).iter().map(inner).collect(),
+        ValueKind::Map => {
+            let all = pairs(value).into_iter().map(|(key, it)| Some((key, inner(&it)?)));
+            all.collect::<Option<BTreeMap<_, _>>>().map(Value::from_pairs)
+        }
+        _ => Some(value.clone()),
+    }
 }
 
 /// Says where and why a file could not be rendered, without quoting a value.

@@ -257,9 +257,9 @@ impl Conversion<'_> {
                     // It does not depend on the gaps if it is the same whatever fills them.
                     let is_known = !own.contains(UNSET)
                         && (is_whole || render_with(path, "other,text").is_ok_and(|it| it == own));
-                    // Sceptre starts each template so, and ends what it prints with a new line.
+                    // Sceptre starts each template so.
                     let start = if own.starts_with("---") { "" } else { "---\n" };
-                    let own = format!("{start}{own}\n");
+                    let own = format!("{start}{own}");
                     template = Template::parse(path, own.as_bytes()).ok().map(Arc::new);
                     text = Some(own).filter(|_| is_known && template.is_some());
                 }

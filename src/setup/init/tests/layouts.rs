@@ -45,6 +45,12 @@ fn environments_come_from_what_sits_side_by_side() {
             "accounts",
             "111111111111/web.json=111111111111/web 222222222222/web.json=222222222222/web",
         ),
+        (
+            "accounts and stages",
+            "accounts/a/dev/web.json=a-dev/web accounts/b/dev/web.json=b-dev/web accounts/a/prod/web.json=a-prod/web",
+        ),
+        ("camel case", "p/webDev.json=dev/web p/WebProdParams.json=prod/web"),
+        ("digits first", "p/1st/web.json=1st/web p/2nd/web.json=2nd/web"),
         ("alone", "params/web.json=default/web"),
         ("alone, with a usual name", "params/prod/web.json=prod/web"),
     ] {
@@ -119,6 +125,8 @@ fn every_file_is_used_or_listed() {
         ("params/broken.json", "[{\"ParameterKey\": "),
         ("params/notes.yaml", "Colour: red"),
         ("broken.yaml", "AWSTemplateFormatVersion: x\nResources: ["),
+        ("tabs.yaml", "Resources:\n\tQ:\n\t\tType: AWS::SQS::Queue"),
+        ("samconfig.toml", "version = 1\n[dev"),
         ("tests/fixture.yaml", NETWORK.replace("Cidr", "Block").as_str()),
         ("loop.j2", "Resources: {% for %} AWS::SNS::Topic"),
         ("package.json", r#"{"name": "shop"}"#),
@@ -133,6 +141,8 @@ fn every_file_is_used_or_listed() {
         "broken.yaml:",
         "tests/fixture.yaml:",
         "loop.j2:",
+        "tabs.yaml:2:",
+        "samconfig.toml:2:",
     ] {
         it.says(file);
     }
@@ -251,6 +261,30 @@ fn a_folder_for_each_stack_names_it_and_equal_names_need_accounts() {
     assert_eq!(it.config.environments["tan"].account(), Some("000000000002"));
     it.says("environment tan: account, which is a stand-in");
     it.has("  #   stack: audit-hook\n");
+}
+
+#[test]
+fn the_settings_that_a_file_has_are_not_kept_over_it() {
+    let policy = r#"{"Statement": [{"Effect": "Deny", "Action": "Update:*", "Principal": "*", "Resource": "*"}]}"#;
+    let whole = format!(
+        r#"{{"Parameters": {{"Size": "1"}}, "Tags": {{"a": "b"}}, "StackPolicy": {policy}}}"#
+    );
+    let it = draft(&[("web.yaml", WEB), ("web-dev.json", SIZE), ("web-prod.json", &whole)]);
+    let (dev, prod) = (it.member("dev/web"), &it.member("prod/web").settings);
+    assert!(prod.tags.is_some() && prod.stack_policy.is_some());
+    assert_eq!(dev.unset.values().collect_vec(), [&config::Unset::Keep; 5]);
+}
+
+#[test]
+fn the_folder_beside_an_environment_is_one_too() {
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("network.yaml", NETWORK),
+        ("p/build/web.json", SIZE),
+        ("p/production/network.json", OTHER),
+    ]);
+    let expected = ["build/web p/build/web.json", "production/network p/production/network.json"];
+    assert_eq!(it.members(), expected);
 }
 
 #[test]

@@ -33,6 +33,7 @@ fn a_value_is_what_sceptre_would_send() {
         ("{{ team.name | upper }}-{{ stack_group_config.region.split('-')[0] }}", "WEB-eu"),
         ("{{ var.size | default('s') }}", "s"),
         ("{{ ['a', 'b'] }}", "a,b"),
+        (r#"'{{ {"b": "é", "a": [1]} | tojson }}'"#, r#"{"a": [1], "b": "\u00e9"}"#),
         ("!join ['-', [a, !select [1, !split ['.', x.y]]]]", "a-y"),
         ("!sub ['{a}!', {a: !stack_attr team.name}]", "web!"),
     ] {
@@ -174,6 +175,7 @@ fn jinja_that_never_ends_or_leaves_the_repository_fails_only_its_stack() {
         "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
         "{% include '../../outside.yaml' %}",
         "{% include 'a.yaml' %}",
+        "{% set n = namespace(s='a') %}{% for _ in range(28) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
         "{{ unclosed",
     ] {
         let it = draft(&[ROOT, TEMPLATE, ("config/a.yaml", jinja), ("config/b.yaml", PLAIN)]);

@@ -244,6 +244,11 @@ impl CloudFormation {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         if outcome.stack["StackStatus"] != DELETED {
+            // The emulator was given a change set, which has no place for a policy.
+            if let Some(policy) = operation.request["StackPolicyBody"].as_str() {
+                let request = json!({"StackName": operation.stack, "StackPolicyBody": policy});
+                self.emulate("SetStackPolicy", request).await?;
+            }
             let version = &mut outcome.proposal.version;
             self.read_physical_ids(&operation.stack, version).await?;
             let mut stacks = vec![(String::new(), &operation.stack, &*version)];

@@ -145,12 +145,17 @@ fn virtual_host(url: &str) -> Option<(&str, &str)> {
 }
 
 pub(super) fn same_settings(old: &Proposal, new: &Proposal) -> bool {
-    let filled = |value: &Value| !value.is_null() && *value != "";
     let mut others = KEPT_SETTINGS.iter().filter(|key| **key != "Tags");
-    others.all(|key| {
-        Some(&old.settings[key]).filter(|v| filled(v))
-            == Some(&new.settings[key]).filter(|v| filled(v))
-    })
+    others.all(|key| filled(&old.settings[key]) == filled(&new.settings[key]))
+}
+
+/// Leaves out what is empty, at any depth. An empty list arrives as `""`.
+fn filled(value: &Value) -> Option<Value> {
+    let Some(fields) = value.as_object() else {
+        return Some(value.clone()).filter(|it| !it.is_null() && *it != "");
+    };
+    let fields = fields.iter().filter_map(|(key, it)| Some((key.clone(), filled(it)?)));
+    Some(Value::Object(fields.collect())).filter(|it| *it != json!({}))
 }
 
 fn read_template(body: &str) -> Result<Value, Error> {
