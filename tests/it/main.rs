@@ -12,6 +12,7 @@ mod histories;
 mod install;
 mod layout;
 mod main_job;
+mod manual;
 mod masking;
 mod own_name;
 mod recorded;

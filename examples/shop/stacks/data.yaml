@@ -1,0 +1,9 @@
+Description: What the shop keeps
+
+Resources:
+  Queue:
+    Type: AWS::SQS::Queue
+
+Outputs:
+  QueueUrl:
+    Value: !Ref Queue
