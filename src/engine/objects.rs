@@ -70,7 +70,7 @@ pub async fn read_templates(
 fn unread(node: &MemberNode) -> Vec<ObjectRead> {
     let objects = match &node.bundle {
         Some(Ok(bundle)) => Vec::from_iter(bundle.unread.keys()),
-        Some(Err(broken)) => Vec::from_iter(&broken.unread),
+        Some(Err(broken)) => Vec::from_iter(broken.unread.as_deref()),
         None => Vec::new(),
     };
     objects.into_iter().map(|object| (node.site(), object.clone())).collect()

@@ -68,7 +68,7 @@ pub struct Broken {
     pub problems: Vec<Problem>,
     pub files: BTreeSet<String>,
     /// The template itself, where it is in S3 and was not given. The one problem is then a note.
-    pub unread: Option<S3Object>,
+    pub unread: Option<Box<S3Object>>,
     /// The repository has no file at the template's path.
     pub is_absent: bool,
 }

@@ -47,7 +47,7 @@ impl Origins<'_> {
             Broken { problems: vec![problem], files, unread, is_absent: false }
         };
         let bytes = (self.urls.bytes(object).map_err(|why| broken(Problem::error(why), None))?)
-            .ok_or_else(|| broken(not_checked(object), Some(object.clone())))?;
+            .ok_or_else(|| broken(not_checked(object), Some(Box::new(object.clone()))))?;
         let root = self.cache.object(object, &bytes).map_err(|problem| broken(problem, None))?;
         Loader::run(&root, Source::Repository(self))
     }

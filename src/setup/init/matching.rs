@@ -151,9 +151,15 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
 
     let mut places: BTreeMap<_, Vec<Vec<&Use>>> = BTreeMap::new();
     let described: BTreeSet<_> = own.iter().map(|it| it.place()).collect();
-    let (under, alone): (Vec<_>, Vec<_>) = wide
-        .into_iter()
-        .partition(|it| it.role == Role::Addition || described.contains(&it.place()));
+    // A template with files of its own is where those are, unless a wider file is mainly for it.
+    let is_main =
+        |it: &Use| it.found.template.map(|it| it.file()) == it.template.map(|it| it.file());
+    let only_adds = |it: &&Use| {
+        it.role == Role::Addition
+            || described.contains(&it.place())
+            || (!described.is_empty() && !is_main(it))
+    };
+    let (under, alone): (Vec<_>, Vec<_>) = wide.into_iter().partition(only_adds);
     for it in own.into_iter().chain(alone).sorted_by_key(|it| !it.position.name.is_empty()) {
         let groups = places.entry(it.place()).or_default();
         match groups.iter_mut().find(|group| group.iter().all(|other| it.is_layer_of(other))) {

@@ -115,7 +115,14 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
     let places = all.flat_map(|it| folders(it));
     let places = places.filter(|(_, name)| is_usual(name) || known.contains(name)).unique();
     let parents: BTreeSet<_> = places.map(|(above, _)| above).duplicates().collect();
-    let copies = lone.iter().map(|it| files::file_name(it.file())).counts();
+    // A path without one of its folders, which a copy in the folder beside it shares.
+    let around = |path: &str, above: &str, name: &str| {
+        (above.to_owned(), path[files::child(above, name).len()..].to_owned())
+    };
+    let copies = lone.iter().flat_map(|it| {
+        folders(it).into_iter().map(|(above, name)| around(it.file(), &above, &name))
+    });
+    let copies: BTreeSet<_> = copies.duplicates().collect();
     let is_fixture =
         |template: &Template| folders(template).iter().any(|(_, it)| FIXTURES.contains(&&**it));
     let has_real = !others.is_empty() || lone.iter().any(|it| !is_fixture(it));
@@ -123,11 +130,17 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
     let mut stacks = Vec::new();
     for template in lone {
         let path = template.file();
-        let is_copy = copies[files::file_name(path)] > 1;
-        let environment = folders(template).into_iter().find_map(|(above, name)| {
-            let is_sibling = parents.contains(&above) && (is_usual(&name) || is_copy);
-            (is_sibling || (known.contains(&name) && !FIXTURES.contains(&&*name))).then_some(name)
-        });
+        let is_named = |(above, name): &(String, String)| {
+            (parents.contains(above) && is_usual(name))
+                || (known.contains(name) && !FIXTURES.contains(&&**name))
+        };
+        let is_beside = |(above, name): &(String, String)| {
+            parents.contains(above) && copies.contains(&around(path, above, name))
+        };
+        let own = folders(template);
+        let environment =
+            own.iter().find(|it| is_named(it)).or(own.iter().find(|it| is_beside(it)));
+        let environment = environment.map(|(_, name)| name.clone());
         if environment.is_none() && has_real && is_fixture(template) {
             notes.leave_out(
                 path,

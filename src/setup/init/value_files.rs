@@ -98,7 +98,11 @@ fn read<'a>(
             let why =
                 "it looks like Sceptre's, but no `config/config.yaml` has a `project_code` for it.";
             notes.leave_out(path, why);
-        } else if is_meant || fits || (is_certain && path.ends_with(".json")) {
+        } else if is_meant
+            || fits
+            || file.template.is_some()
+            || (text.contains("ParameterKey") && path.ends_with(".json"))
+        {
             notes.left_out.insert(error.to_string());
         }
         return None;

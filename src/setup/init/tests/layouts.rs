@@ -82,6 +82,16 @@ fn an_environment_may_have_its_own_copy_of_a_template() {
     let it = draft(&[("dev/web.yaml", WEB), ("build/web.yaml", WEB), ("prod/web.yaml", WEB)]);
     assert_eq!(it.members(), ["build/web", "dev/web", "prod/web"]);
     assert_eq!(it.member("build/web").template, "build/web.yaml");
+
+    let paths = [
+        "dev/web.yaml",
+        "prod/web.yaml",
+        "tools/one/web.yaml",
+        "tools/prod/ci.yaml",
+        "tools/dev/ci.yaml",
+    ];
+    let it = draft(&paths.map(|path| (path, WEB)));
+    assert_eq!(it.members(), ["dev/ci", "dev/web", "prod/ci", "prod/web", "unassigned/one-web"]);
 }
 
 #[test]
@@ -239,8 +249,11 @@ fn a_file_for_a_whole_environment_stays_with_the_templates_that_are_in_it() {
         ("p/dev.json", r#"{"Stage": "dev"}"#),
         ("p/shared-services.json", r#"{"Stage": "shared-services"}"#),
         ("p/web-dev.json", SIZE),
+        ("stacks/ci.yaml", staged),
+        ("p/ci-dev.json", r#"{"Stage": "ci"}"#),
     ]);
     let expected = [
+        "dev/ci p/ci-dev.json",
         "dev/queue p/dev.json",
         "dev/web p/dev.json p/web-dev.json",
         "shared-services/queue p/shared-services.json",
