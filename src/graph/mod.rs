@@ -76,6 +76,11 @@ impl MemberNode {
         files
     }
 
+    /// Whether any of its templates could not be loaded, or is still to be read from S3.
+    pub fn lacks_templates(&self) -> bool {
+        self.bundle.as_ref().is_some_and(|it| !it.as_ref().is_ok_and(|it| it.unread.is_empty()))
+    }
+
     /// Places a problem at the component's line in the config.
     pub fn here(&self, problem: Problem) -> Problem {
         problem.at(config::FILE, self.member.line)
@@ -167,7 +172,7 @@ impl Graph {
             graph.stacks.entry(node.key.clone()).or_default().push(node.name().clone());
             let comes_from_elsewhere =
                 !graph.config.builds.is_empty() || !node.environment.template_sources.is_empty();
-            if comes_from_elsewhere && matches!(node.bundle, Some(Err(_))) {
+            if comes_from_elsewhere && node.lacks_templates() {
                 graph.unseen.insert(node.beside(""));
             }
             graph.nodes.insert(node.name().clone(), Arc::new(node));

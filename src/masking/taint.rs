@@ -79,7 +79,7 @@ fn taint_of(
         (_, lookup) => lookup.as_ref().is_some_and(finds_secret),
     });
     let parameters = assigned.map(|(name, ..)| name.clone()).collect();
-    let is_unread = matches!(node.bundle, Some(Err(_)));
+    let is_unread = node.lacks_templates();
     let mut taint = Taint { parameters, published: BTreeSet::new(), is_unread };
 
     let Some(mut side) = node.offline_side(&graph.config) else { return taint };

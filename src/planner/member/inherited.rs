@@ -57,14 +57,16 @@ fn is_offered(cx: &Context, node: &MemberNode, name: &str, text: &InputText) -> 
 /// The deployed values of a member's secret outputs and SSM parameters. The files tell which those
 /// are, and so does the deployed template where the files may have changed.
 fn offered_by(cx: &Context, node: &MemberNode) -> Result<Vec<Secret>, Halt> {
-    let mut names = cx.taints().member(node.name()).published.clone();
+    let taint = cx.taints().member(node.name());
+    let mut names = taint.published.clone();
     let is_seed = cx.seeds.contains(node.name());
-    if node.limit.is_some() || (names.is_empty() && !is_seed) {
+    if node.limit.is_some() || (!taint.offers_secrets() && !is_seed) {
         return Ok(Vec::new());
     }
     // A seed is waited for anyway. Another pull request's apply must not hold this plan up.
     let stack = if is_seed { cx.queries.stack_of(node)? } else { cx.queries.stack_now(node)? };
     let Some(stack) = stack.filter(|stack| !stack.is_unmade()) else { return Ok(Vec::new()) };
+    names.extend(stack.outputs.keys().filter(|it| cx.taints().publishes(node.name(), it)).cloned());
     let mut written = cx.graph.refs[node.name()].ssm_writes.clone();
     if is_seed
         && stack.no_echo_parameters().next().is_some()

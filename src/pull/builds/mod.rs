@@ -135,9 +135,11 @@ impl Builds {
         let (bare, built) = (version.offline(rules), self.lay_over(version).await?.offline(rules));
         let (bare, built) = (cx.engine.nodes(&bare).await?, cx.engine.nodes(&built).await?);
         let (mut problems, builds) = (BTreeSet::new(), &rules.config.builds);
-        for (before, after) in
-            bare.iter().map(MemberNode::files).zip(built.iter().map(MemberNode::files))
-        {
+        for (bare, built) in bare.iter().zip(&built) {
+            // The config names these itself, so a change to one is planned.
+            let mut before = bare.files();
+            before.extend(built.member.shared_files.values().flatten().cloned());
+            let after = built.files();
             let own =
                 Vec::from_iter(builds.iter().filter(|it| before.iter().any(|file| it.holds(file))));
             let is_listed =
