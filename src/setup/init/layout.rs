@@ -121,7 +121,12 @@ impl Entry<'_> {
             let names_template = own.iter().all(|it| rest.contains(it));
             // A template that is called after an environment's folder does not hide it.
             if (names_template || rest.iter().all(|it| own.contains(it))) && !is_usual(part) {
-                rest.retain(|it| !own.contains(it));
+                // Each word goes once, so that `load-test-test` still says `test`.
+                for word in &own {
+                    if let Some(at) = rest.iter().position(|it| it == word) {
+                        rest.remove(at);
+                    }
+                }
             }
             // `shared-services` is a name, and `shared-prod` is what `prod` shares.
             let is_dropped = if rest.iter().any(|it| is_usual(it)) { is_noise } else { is_kind };

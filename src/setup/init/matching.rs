@@ -67,6 +67,9 @@ pub fn stacks(
             notes.leave_out(path, "these tags lie beside no stack's parameter file.");
         }
     }
+    let used =
+        stacks.iter().flat_map(|it| it.files.parameter_files.iter().chain(&it.files.tag_files));
+    value_files::note_siblings(paths, &used.map(String::as_str).collect(), notes);
     stacks
 }
 
@@ -143,8 +146,18 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
         slug(&format!("{folders}-{}", it.position.name))
     };
     let has_places = describing().any(|it| it.template.is_some() && it.is_placed());
+    // An environment's file lies under those of its regions.
+    let has_regions = |it: &Use| {
+        let is_below = |other: &Use| {
+            other.position.environment == it.position.environment && other.position.region.is_some()
+        };
+        it.template.is_some() && it.position.region.is_none() && describing().any(is_below)
+    };
     let is_base = |it: &&Use| {
-        has_places && !it.is_placed() && subject(it).is_empty() && it.found.file.template.is_none()
+        has_places
+            && (!it.is_placed() || has_regions(it))
+            && subject(it).is_empty()
+            && it.found.file.template.is_none()
     };
     let (bases, rest): (Vec<_>, Vec<_>) = uses.iter().partition(is_base);
     let (own, wide): (Vec<_>, Vec<_>) = rest.into_iter().partition(|it| it.role == Role::Own);
@@ -203,7 +216,10 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
             position.environment.iter().flat_map(|it| words(it)).find(|it| layout::is_account(it));
         let adds = |it: &&&Use<'a>| it.place() == first.place() && it.adds_to(group);
         let bases = bases.iter().filter(|it| it.role != Role::Addition || it.adds_to(group));
-        let layers = bases.chain(under.iter().filter(adds)).chain(group);
+        let bases =
+            bases.filter(|it| !it.is_placed() || it.position.environment == position.environment);
+        let layers =
+            bases.sorted_by_key(|it| it.is_placed()).chain(under.iter().filter(adds)).chain(group);
         layers.for_each(|it| it.found.add_to(&mut stack.files));
         stack
     };

@@ -52,6 +52,13 @@ pub fn is_example(path: &str) -> bool {
     words(stem(path)).iter().any(|it| ["example", "sample", "dist"].contains(&&**it))
 }
 
+/// Whether a file is in a folder of examples, or of what is no longer deployed.
+pub fn is_set_aside(path: &str) -> bool {
+    let aside = "archive archived deprecated example examples obsolete old sample samples";
+    let mut folders = crate::files::parent(path).split('/').map(|it| words(it).join("-"));
+    folders.any(|folder| aside.split(' ').any(|it| it == folder))
+}
+
 /// Whether a parameter or a variable is called like a secret, and not like where one is kept.
 pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase().replace(['_', '-'], "");

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use itertools::Itertools;
 use regex::Regex;
 
+use super::layout::is_usual;
 use super::names::{is_example, slug, stem, words};
 use super::stack::{Notes, Place, Settings, Stack, Value};
 use super::templates::Templates;
@@ -57,9 +59,23 @@ pub fn stacks(
         notes.leave_out(path, "it names no stack, and sets no parameter.");
     }
     let mut stacks = Vec::new();
-    for environment in deployed {
+    for environment in &deployed {
         match environment.template(files::parent(path), templates) {
-            Some(template) => stacks.push(environment.stack(template, notes)),
+            Some(template) => {
+                let mut stack = environment.stack(template, notes);
+                // One application's `default` may be for dev, and another's for prod.
+                let said = words(stack.name.as_deref().unwrap_or_default())
+                    .into_iter()
+                    .filter(|it| is_usual(it));
+                let said = said
+                    .exactly_one()
+                    .ok()
+                    .filter(|word| deployed.iter().all(|it| it.name != word));
+                if said.is_some() && stack.environment.as_deref() == Some(DEFAULT) {
+                    stack.environment = said;
+                }
+                stacks.push(stack);
+            }
             None => {
                 notes.leave_out(path, format!("`{}` has no usable template.", environment.name))
             }

@@ -112,6 +112,16 @@ pub enum Value {
     Previous,
 }
 
+impl Value {
+    /// The items of a list, or else the value itself.
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            other => std::slice::from_ref(other),
+        }
+    }
+}
+
 /// A stack's settings. One that is `None` is not known, so the draft keeps what is deployed.
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -190,10 +200,7 @@ impl Stack {
 
     /// The ids of the stacks that it depends on, or whose outputs it takes.
     pub fn upstreams(&self) -> BTreeSet<&String> {
-        let values = self.parameters.values().flat_map(|it| match it {
-            Value::List(items) => &items[..],
-            other => std::slice::from_ref(other),
-        });
+        let values = self.parameters.values().flat_map(Value::items);
         let ids =
             values.filter_map(|it| if let Value::Output { id, .. } = it { Some(id) } else { None });
         ids.chain(&self.depends_on).collect()

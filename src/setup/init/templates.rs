@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::layout::is_usual;
-use super::names::{key_of, name_words};
+use super::names::{is_set_aside, key_of, name_words};
 use super::nested;
 use super::stack::{Notes, Source, Stack};
 use crate::files::{self, Files};
@@ -125,6 +125,13 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
     let copies: BTreeSet<_> = copies.duplicates().collect();
     let is_fixture =
         |template: &Template| folders(template).iter().any(|(_, it)| FIXTURES.contains(&&**it));
+    // Where all is in such a folder, that is just where the stacks are.
+    let has_current = lone
+        .iter()
+        .map(|it| it.file())
+        .chain(others.iter().filter_map(Stack::path))
+        .any(|it| !is_set_aside(it));
+    let is_aside = |path| has_current && is_set_aside(path);
     let has_real = !others.is_empty() || lone.iter().any(|it| !is_fixture(it));
 
     let mut stacks = Vec::new();
@@ -140,7 +147,7 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
         let own = folders(template);
         let environment =
             own.iter().find(|it| is_named(it)).or(own.iter().find(|it| is_beside(it)));
-        let environment = environment.map(|(_, name)| name.clone());
+        let environment = environment.map(|(_, name)| name.clone()).filter(|_| !is_aside(path));
         if environment.is_none() && has_real && is_fixture(template) {
             notes.leave_out(
                 path,
@@ -164,18 +171,24 @@ pub fn note_unreadable(files: &dyn Files, paths: &[String], stacks: &[Stack], no
     for path in paths.iter().filter(|it| !used.contains(it)) {
         let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
         let is_jinja = ["j2", "jinja", "jinja2"].contains(&extension);
+        let text = || {
+            String::from_utf8_lossy(&files.read_up_to(path, MAX_BYTES as u64).unwrap_or_default())
+                .into_owned()
+        };
+        if extension == "py" && text().contains("def sceptre_handler") {
+            notes.leave_out(path, "no stack of Sceptre's uses it.");
+        }
         if !is_jinja && !["yaml", "yml", "json", "template"].contains(&extension) {
             continue;
         }
-        let bytes = files.read_up_to(path, MAX_BYTES as u64).unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
+        let text = text();
         if !text.contains("Resources") || !text.contains("AWS::") {
             continue;
         }
         if is_jinja {
             let why = "it is Jinja, and no stack of Sceptre's renders it. It needs a build.";
             notes.leave_out(path, why);
-        } else if let Err(problem) = Document::parse(path, &bytes) {
+        } else if let Err(problem) = Document::parse(path, text.as_bytes()) {
             notes.left_out.insert(problem.to_string());
         }
     }

@@ -1,11 +1,12 @@
 //! Finding the parameter and tag files of a repository, and the template that each fits best.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::layout::Entry;
-use super::names::{is_example, nearness, stem, words};
+use super::layout::{Entry, is_usual};
+use super::names::{is_example, is_set_aside, nearness, stem, words};
 use super::stack::{Notes, ValueFiles};
 use super::templates::Templates;
 use crate::config::{ParameterFile, ParameterValue, TagFile};
@@ -62,6 +63,22 @@ fn may_hold_values(path: &str) -> bool {
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     // A hidden file such as `.env` is for a developer's own machine.
     !name.starts_with('.') && EXTENSIONS.iter().any(|it| it.eq_ignore_ascii_case(extension))
+}
+
+/// Notes the files that were not read, although they lie beside `used` ones and seem to be of their kind.
+pub fn note_siblings(paths: &[String], used: &BTreeSet<&str>, notes: &mut Notes) {
+    let folders = BTreeSet::from_iter(used.iter().map(|it| files::parent(it)));
+    for path in
+        paths.iter().filter(|it| folders.contains(files::parent(it)) && !used.contains(it.as_str()))
+    {
+        let name = files::file_name(path);
+        let is_akin =
+            says_parameters(files::parent(path)) || words(stem(path)).iter().any(|it| is_usual(it));
+        let is_prose = name.starts_with('.') || name.to_lowercase().ends_with(".md");
+        if is_akin && !is_prose && !notes.left_out.iter().any(|it| it.contains(path.as_str())) {
+            notes.leave_out(path, "it lies beside parameter files, but was not recognised as one.");
+        }
+    }
 }
 
 pub fn says_parameters(path: &str) -> bool {
@@ -134,6 +151,8 @@ impl<'a> Found<'a> {
             Some(format!("it is for `{template}`, which is no stack of its own."))
         } else if is_example(self.path) && !is_example(template) {
             Some("it is an example.".to_owned())
+        } else if self.template.is_some() && is_set_aside(self.path) && !is_set_aside(template) {
+            Some("its folder says that it is not deployed.".to_owned())
         } else if is_fixture(self.path) || text.contains("$[taskcat_") {
             Some("its values are for tests.".to_owned())
         } else {

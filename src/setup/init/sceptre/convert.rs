@@ -1,6 +1,6 @@
 //! One stack's config, turned into a stack of the draft.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -38,6 +38,8 @@ pub struct Conversion<'a> {
     pub id: &'a dyn Fn(&str) -> String,
     /// Collects the values of `NoEcho` parameters, so that they can be kept out of the build.
     pub secrets: &'a RefCell<Vec<String>>,
+    /// See [`Resolvers::steps`].
+    pub steps: Cell<usize>,
 }
 
 impl Conversion<'_> {
@@ -109,7 +111,13 @@ impl Conversion<'_> {
 
     fn resolvers(&self) -> Resolvers<'_> {
         let Project { files, folder, .. } = self.project;
-        Resolvers { files: &***files, project: folder, config: self.config, id: self.id }
+        Resolvers {
+            files: &***files,
+            project: folder,
+            config: self.config,
+            id: self.id,
+            steps: &self.steps,
+        }
     }
 
     /// A setting with its resolvers worked out. Those that need AWS are noted.

@@ -6,7 +6,7 @@ mod resolvers;
 mod variables;
 mod yaml;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -15,11 +15,13 @@ pub use variables::Variables;
 
 use super::layout::{self, Entry, is_usual};
 use super::names::{key_of, words};
-use super::stack::{Notes, Source, Stack};
+use super::stack::{Notes, Source, Stack, Value};
 use super::templates::Templates;
+use super::value_files::says_parameters;
 use crate::files::{self, Files};
 use config::Reader;
 use convert::Conversion;
+use variables::reveals;
 
 /// The folders that hold a Sceptre project: each has a `config` folder with a `project_code` in it.
 pub fn projects(files: &dyn Files, paths: &[String]) -> BTreeSet<String> {
@@ -54,7 +56,10 @@ impl Project<'_> {
         let own = paths.extract_if(.., |it| it.starts_with(&inside)).collect_vec();
         let sets = given.sets(&**self.files, &own, paths);
         paths.retain(|path| sets.iter().all(|(_, it)| !it.files.contains(path)));
-        for path in own.iter().filter(|it| it.ends_with(".yml")) {
+        for path in own.iter().filter(|it| {
+            it.ends_with(".yml")
+                || (says_parameters(files::file_name(it)) && !it.ends_with(".yaml"))
+        }) {
             notes.leave_out(path, "Sceptre reads only `.yaml` files.");
         }
         let is_stack =
@@ -86,6 +91,7 @@ impl Project<'_> {
                             variables,
                             id: &id,
                             secrets: &secrets,
+                            steps: Cell::new(0),
                         };
                         read.extend(conversion.stack(notes).map(|it| (*path, &**name, it)));
                         let used = variables.files.iter().filter(|it| !given.files.contains(it));
@@ -114,8 +120,9 @@ impl Project<'_> {
             if let Source::Generated(generated) = &mut stack.source
                 && let Some((_, variables)) = sets.iter().find(|(name, _)| name == set)
             {
-                generated.options = variables.options(self.folder, &secrets.borrow());
+                generated.options = variables.options(self.folder, &secrets.borrow(), notes);
             }
+            keep_out(stack, &secrets.borrow(), notes);
         }
         Ok(self.place(read, &names))
     }
@@ -173,6 +180,26 @@ impl Project<'_> {
     fn top_group(&self, id: &str) -> String {
         let path = id.strip_prefix(&files::child(self.folder, "config/")).unwrap_or(id);
         path.split_once('/').map_or("default", |(group, _)| group).to_owned()
+    }
+}
+
+/// Takes out the parameters and tags that have a secret in them, which then stay as they are deployed.
+fn keep_out(stack: &mut Stack, secrets: &[String], notes: &mut Notes) {
+    let is_secret = |text: &str| secrets.iter().any(|it| reveals(text, it));
+    let file = stack.id.rsplit_once('@').map_or("", |(file, _)| file);
+    let mut note = |name: &str| {
+        notes
+            .assumed
+            .insert(format!("{file}: `{name}` holds a secret, and keeps its deployed value."));
+    };
+    for (name, value) in &mut stack.parameters {
+        if value.items().iter().any(|it| matches!(it, Value::Text(text) if is_secret(text))) {
+            *value = Value::Previous;
+            note(name);
+        }
+    }
+    if stack.settings.tags.take_if(|tags| tags.values().any(|it| is_secret(it))).is_some() {
+        note("stack_tags");
     }
 }
 

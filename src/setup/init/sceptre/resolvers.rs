@@ -1,5 +1,6 @@
 //! Sceptre's resolvers, as the values of a config.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -14,6 +15,8 @@ use crate::template::Document;
 
 /// `!stack_attr` can refer to itself.
 const MAX_DEPTH: usize = 8;
+/// Lists of them can multiply at each level. Past this many, a resolver counts as open.
+const MAX_STEPS: usize = 10_000;
 /// How many of them in a row are followed into a value that is only partly known.
 const MAX_HOPS: usize = 2;
 
@@ -25,6 +28,8 @@ pub struct Resolvers<'a> {
     pub config: &'a Config,
     /// The [`id`](crate::setup::init::stack::Stack::id) of the stack with a config file.
     pub id: &'a dyn Fn(&str) -> String,
+    /// How many resolvers have been worked out for the stack.
+    pub steps: &'a Cell<usize>,
 }
 
 impl Resolvers<'_> {
@@ -173,6 +178,9 @@ impl Resolvers<'_> {
     }
 
     fn resolve_tag(&self, tag: &Tag, seen: &mut BTreeSet<String>, depth: usize) -> Option<Yaml> {
+        if self.steps.replace(self.steps.get() + 1) > MAX_STEPS {
+            return None;
+        }
         let argument = self.resolve(&tag.argument, seen, depth)?;
         match (&*tag.name, &items(&argument)[..]) {
             ("join", [separator, list]) => {

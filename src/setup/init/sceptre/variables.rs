@@ -1,16 +1,26 @@
 //! The variables that a Sceptre project is rendered with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use minijinja::Value;
 
 use super::config::{VARIABLE, empty, read, with};
 use super::yaml::{Written, pairs};
-use crate::files::Files;
-use crate::setup::init::layout::is_noise;
+use crate::files::{self, Files};
+use crate::setup::init::layout::{is_noise, is_usual};
 use crate::setup::init::names::{is_example, sounds_secret, stem, words};
+use crate::setup::init::stack::Notes;
 use crate::template::Document;
+
+const MAX_NAME_PARTS: usize = 100;
+/// A shorter text is part of many others by chance.
+const SHORTEST_TELLING: usize = 6;
+
+/// Whether a text gives another one away.
+pub fn reveals(text: &str, part: &str) -> bool {
+    part.len() >= SHORTEST_TELLING && text.contains(part)
+}
 
 /// What `--var-file` and `--var` give, as on Sceptre's own command line.
 #[derive(Clone, Default)]
@@ -30,17 +40,29 @@ impl Variables {
             let root = Document::parse(path, text.as_bytes()).map_err(|it| it.to_string())?.root;
             all.extend(pairs(&Written { path, text: &text }.value(&root)));
         }
+        if self.values.iter().any(|(name, _)| name.matches('.').count() >= MAX_NAME_PARTS) {
+            return Err(format!("the name of a `--var` has more than {MAX_NAME_PARTS} parts"));
+        }
         let from_files = if all.is_empty() { empty() } else { Value::from_pairs(all) };
         Ok(self.values.iter().fold(from_files, |all, (name, it)| with(&all, name, it.into())))
     }
 
     /// The same as options for a Sceptre that runs in the folder `project`. A value that is part of
     /// one of `secrets`, or is called like one, is replaced: the script is to be committed.
-    pub fn options(&self, project: &str, secrets: &[String]) -> Vec<String> {
+    pub fn options(&self, project: &str, secrets: &[String], notes: &mut Notes) -> Vec<String> {
         let up = "../".repeat(project.split('/').filter(|it| !it.is_empty()).count());
         let files = self.files.iter().map(|path| format!("--var-file={up}{path}"));
         let values = self.values.iter().map(|(name, value)| {
-            let is_secret = sounds_secret(name) || secrets.iter().any(|it| it.contains(value));
+            // YAML may have made a number of it, as it makes 83 of `0123`.
+            let root = Document::parse(name, value.as_bytes()).ok().map(|it| it.root);
+            let typed = root.map(|it| Written { path: name, text: value }.value(&it).to_string());
+            let is_in = |secret: &String| [value].into_iter().chain(&typed).any(|it| it == secret || reveals(secret, it));
+            let is_secret = sounds_secret(name) || secrets.iter().any(is_in);
+            if is_secret {
+                notes.assumed.insert(format!(
+                    "`--var {name}` is a secret, so the build is given `withheld`. No template may use it."
+                ));
+            }
             format!("--var={name}={}", if is_secret { "withheld" } else { value })
         });
         files.chain(values).collect()
@@ -62,25 +84,19 @@ impl Variables {
         if !self.files.is_empty() || used.is_empty() {
             return vec![(String::new(), self.clone())];
         }
-        let is_read = |path: &&String| {
-            let document =
-                read(files, path).ok().and_then(|it| Document::parse(path, it.as_bytes()).ok());
-            let keys = document.as_ref().map_or(&[][..], |it| it.root.fields());
-            let known = keys.iter().filter(|it| used.contains(&*it.key)).count();
-            known > 0 && (known * 2 >= keys.len() || known * 2 > used.len())
+        let with_keys = |path: &String| {
+            let document = Document::parse(path, read(files, path).ok()?.as_bytes()).ok()?;
+            let keys = BTreeSet::from_iter(document.root.fields().iter().map(|it| it.key.clone()));
+            let known = keys.iter().filter(|it| used.contains(it.as_str())).count();
+            (known > 0 && (known * 2 >= keys.len() || known * 2 > used.len()))
+                .then(|| (path.clone(), keys))
         };
-        let name = |path: &str| {
-            let parts =
-                [stem(path)].into_iter().chain(crate::files::parent(path).rsplit('/').take(1));
-            let mut names = parts.map(|it| {
-                words(it).iter().filter(|it| !is_noise(it) && *it != "sceptre").join("-")
-            });
-            names.find(|it| !it.is_empty()).unwrap_or_default()
-        };
+
         let found = others.iter().filter(|it| it.ends_with(".yaml") || it.ends_with(".yml"));
-        let found = found.filter(|it| !is_example(it));
+        let found = BTreeMap::from_iter(found.filter(|it| !is_example(it)).filter_map(with_keys));
+        let name = |path: &str| set_name(path, &found);
         let (shared, own): (Vec<_>, Vec<_>) =
-            found.filter(is_read).cloned().partition(|it| name(it).is_empty());
+            found.keys().cloned().partition(|it| name(it).is_empty());
         let set = |more: &[String]| Self {
             files: [&shared[..], more].concat(),
             values: self.values.clone(),
@@ -88,5 +104,28 @@ impl Variables {
         let named = own.iter().map(|path| (name(path), path.clone())).into_group_map();
         let named = named.into_iter().sorted().map(|(name, paths)| (name, set(&paths)));
         [(String::new(), set(&[]))].into_iter().chain(named).collect()
+    }
+}
+
+/// Names the set that a file of variables belongs to. That is empty for one that all sets share.
+/// Files that set the same variable are for different environments, and others are layers of one.
+fn set_name(path: &str, all: &BTreeMap<String, BTreeSet<String>>) -> String {
+    let telling =
+        |part: &str| words(part).iter().filter(|it| !is_noise(it) && *it != "sceptre").join("-");
+    let (own, folder) = (telling(stem(path)), telling(files::file_name(files::parent(path))));
+    let rivals = all.iter().filter(|(other, keys)| *other != path && !keys.is_disjoint(&all[path]));
+    let (beside, elsewhere): (Vec<_>, Vec<_>) =
+        rivals.map(|(other, _)| other).partition(|it| files::parent(it) == files::parent(path));
+    let is_in_environment = is_usual(&folder)
+        || (!folder.is_empty() && elsewhere.iter().any(|it| stem(it) == stem(path)));
+    let is_layer = beside.is_empty()
+        && elsewhere.is_empty()
+        && all.len() > 1
+        && !words(&own).iter().any(|it| is_usual(it));
+    match () {
+        () if own.is_empty() || (is_in_environment && beside.is_empty()) => folder,
+        () if is_in_environment && own != folder => format!("{folder}-{own}"),
+        () if is_layer => String::new(),
+        () => own,
     }
 }

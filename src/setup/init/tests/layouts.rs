@@ -348,3 +348,66 @@ Resources: {F: {Type: AWS::Serverless::Function, Properties: {CodeUri: ., Runtim
     assert_eq!((it.config.builds.len(), it.members().len()), (1, 25));
     assert!(it.config.builds[0].holds(&it.member("s7").template));
 }
+
+#[test]
+fn a_template_that_is_called_like_an_environment_hides_none() {
+    let it = draft(&[
+        ("load-test.yaml", WEB),
+        ("p/load-test-test.json", SIZE),
+        ("p/load-test-prod.json", SIZE),
+    ]);
+    assert_eq!(
+        it.members(),
+        ["prod/load-test p/load-test-prod.json", "test/load-test p/load-test-test.json"]
+    );
+}
+
+#[test]
+fn an_environments_file_lies_under_those_of_its_regions() {
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("p/dev/web.json", SIZE),
+        ("p/prod/web.json", SIZE),
+        ("p/prod/us-east-1/web.json", SIZE),
+    ]);
+    assert_eq!(
+        it.members(),
+        ["dev/web p/dev/web.json", "prod/web p/prod/us-east-1/web.json p/prod/web.json"]
+    );
+}
+
+#[test]
+fn what_is_set_aside_or_not_recognised_is_in_no_environment_and_is_named() {
+    let it = draft(&[
+        ("web.yaml", WEB),
+        ("params/dev/web.json", SIZE),
+        ("params/prod/web.json", SIZE),
+        ("params/prod/web.cfg", "Size=1"),
+        ("archive/params/prod/web.json", SIZE),
+        ("old/prod/network.yaml", NETWORK),
+    ]);
+    assert_eq!(
+        it.members(),
+        ["dev/web params/dev/web.json", "prod/web params/prod/web.json", "unassigned/network"]
+    );
+    it.says("archive/params/prod/web.json: its folder says");
+    it.says("params/prod/web.cfg: it lies beside");
+}
+
+#[test]
+fn sams_default_is_the_environment_that_its_stack_is_called_after() {
+    let config = |default: &str, name: &str, other: &str| {
+        format!(
+            "[default.deploy.parameters]\nstack_name = '{name}-{default}'\n[{other}.deploy.parameters]\nstack_name = '{name}-{other}'"
+        )
+    };
+    let (a, b) = (config("dev", "a", "prod"), config("prod", "b", "dev"));
+    let it = draft(&[
+        ("a/template.yaml", WEB),
+        ("a/samconfig.toml", &a),
+        ("b/template.yaml", WEB),
+        ("b/samconfig.toml", &b),
+    ]);
+    assert_eq!(it.members(), ["dev/a", "dev/b", "prod/a", "prod/b"]);
+    assert_eq!(it.member("prod/b").stack, "b-prod");
+}

@@ -247,3 +247,61 @@ fn the_groups_of_two_projects_are_not_taken_for_one_account() {
     ]);
     assert_eq!(it.members(), ["logs-prod/a", "shop-prod/b"]);
 }
+
+#[test]
+fn files_of_variables_are_told_apart_by_their_folders_and_layers_are_shared() {
+    let config = format!(
+        "{PLAIN}\nstack_name: {{{{ var.size }}}}\nparameters:\n  Size: {{{{ var.size }}}}\n  Debug: {{{{ var.debug }}}}"
+    );
+    let it = draft(&[
+        ROOT,
+        TEMPLATE,
+        ("config/a.yaml", &config),
+        ("vars/dev/us.yaml", "size: s"),
+        ("vars/dev/eu.yaml", "size: m"),
+        ("vars/prod/us.yaml", "size: l"),
+        ("vars/logging.yaml", "debug: all"),
+    ]);
+    assert_eq!(it.members(), ["dev-eu/a", "dev-us/a", "prod/a"]);
+    assert_eq!(
+        [it.value("dev-us/a", "Size"), it.value("prod/a", "Debug")],
+        [text("s"), text("all")]
+    );
+}
+
+#[test]
+fn a_secret_is_written_nowhere_whatever_it_is_part_of() {
+    let template = WEB.replace("Size: {Type: String}", "Size: {Type: String, NoEcho: true}");
+    for secret in ["hunter2", "0123456"] {
+        let config = format!(
+            "{PLAIN}\nparameters:\n  Size: {{{{ var.pin }}}}\n  Debug: pg://u:{{{{ var.word }}}}@h\nstack_tags:\n  t: {{{{ var.word }}}}"
+        );
+        let files = [
+            ROOT,
+            ("templates/web.yaml", &template),
+            ("config/a.yaml", &config),
+            ("config/b.yaml", "template: {path: b.py}"),
+            ("templates/b.py", ""),
+        ];
+        let word = if secret == "hunter2" { secret } else { "plain" };
+        let values = [("pin", secret), ("word", word), ("n", "2")]
+            .map(|(a, b)| (a.to_owned(), b.to_owned()));
+        let it =
+            draft_with(&files, &Variables { values: values.into(), ..Variables::default() }, None);
+        it.never_shows(secret);
+        it.says("`--var pin` is a secret");
+        assert!(it.companions["stackgate-build.sh"].contains("--var=n=2"));
+    }
+}
+
+#[test]
+fn resolvers_that_multiply_are_given_up() {
+    let level = |at: usize| {
+        format!("  l{at}: [{}]\n", format!("!stack_attr sceptre_user_data.l{}, ", at + 1).repeat(9))
+    };
+    let data = String::from_iter((0..7).map(level));
+    let config = format!(
+        "{PLAIN}\nparameters:\n  Size: !stack_attr sceptre_user_data.l0\nsceptre_user_data:\n{data}  l7: x"
+    );
+    draft(&[ROOT, TEMPLATE, ("config/a.yaml", &config)]).has("Size: {previous: true}");
+}
