@@ -69,6 +69,7 @@ fn advice(config: &Config, option: &str, word: &str) -> String {
     }
     let members = config.members.values();
     let known = members.flat_map(|it| [it.name.as_str(), &it.component, &it.environment]);
+    let known = known.chain(config.environments.values().map(|it| it.group.as_str()));
     let distance = |name: &&str| strsim::damerau_levenshtein(name, &word.to_lowercase());
     match known.min_by_key(distance) {
         None => format!("`{}` has no components.", config::FILE),

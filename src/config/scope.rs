@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::group::{self, Place};
 use super::reader::{Reader, advice, check_name, given};
-use super::variables::{ACCOUNT, ACCOUNT_NAME, ENV, REGION, Variables};
+use super::variables::{ACCOUNT, ACCOUNT_NAME, ENV, GROUP, REGION, Variables};
 use super::{Environment, Version, environment};
 use crate::model::Problem;
 use crate::template::{Field, Node};
@@ -51,6 +51,7 @@ impl<'n> Scopes<'n> {
             let environment = Environment::new(&Environment::default().name, version);
             let mut variables = outer;
             variables.set(ENV, Some(&environment.name));
+            variables.set(GROUP, Some(&environment.name));
             scopes.add(Scope { environment, block: None, variables, warnings: Vec::new() });
         }
         scopes.resolve_after(reader);
@@ -86,6 +87,7 @@ impl<'n> Scopes<'n> {
             }
             reader.variables = shared.clone();
             reader.variables.set(ENV, Some(name));
+            reader.variables.set(GROUP, Some(&block.key));
             reader.variables.set(ACCOUNT_NAME, place.account.as_ref().map(|it| it.name.as_str()));
             let known = reader.problems.len();
             let environment = environment::read(reader, block, &place, version);

@@ -8,6 +8,7 @@ use super::reader::{Reader, advice, given};
 use crate::template::{Kind, Node};
 
 pub const ENV: &str = "env";
+pub const GROUP: &str = "group";
 pub const COMPONENT: &str = "component";
 pub const ACCOUNT: &str = "account";
 pub const ACCOUNT_NAME: &str = "account_name";
@@ -67,14 +68,14 @@ impl Variables {
         let vars = self.blocks.iter().flat_map(|block| block.keys());
         let vars = BTreeSet::from_iter(vars.map(String::as_str));
         let fix = match (name, name.strip_prefix(VAR)) {
-            (ENV | COMPONENT, _) => "It has no value at this place.".to_owned(),
+            (ENV | GROUP | COMPONENT, _) => "It has no value at this place.".to_owned(),
             (ACCOUNT, _) => "Give the environment an `account` or `accounts`.".to_owned(),
             (ACCOUNT_NAME, _) => "Give the environment `accounts`.".to_owned(),
             (REGION, _) => "Give the environment a `region` or `regions`.".to_owned(),
             (_, Some(_)) if vars.is_empty() => "Add it to `vars`.".to_owned(),
             (_, Some(var)) => format!("It is not in `vars`. {}", advice(var, vars)),
             _ if vars.contains(name) => format!("Did you mean `${{{VAR}{name}}}`?"),
-            _ => advice(name, [ENV, COMPONENT, ACCOUNT, ACCOUNT_NAME, REGION, "var.NAME"]),
+            _ => advice(name, [ENV, GROUP, COMPONENT, ACCOUNT, ACCOUNT_NAME, REGION, "var.NAME"]),
         };
         let whose =
             self.built_in.get(ENV).filter(|_| name.starts_with(VAR) && self.blocks.len() > 1);
@@ -93,7 +94,7 @@ fn name_at(text: &str) -> Option<&str> {
 }
 
 fn is_of_version_2(name: &str) -> bool {
-    [ACCOUNT, ACCOUNT_NAME, REGION].contains(&name) || name.starts_with(VAR)
+    [GROUP, ACCOUNT, ACCOUNT_NAME, REGION].contains(&name) || name.starts_with(VAR)
 }
 
 impl Reader<'_> {

@@ -11,14 +11,14 @@ use crate::graph::{Graph, MemberNode};
 use crate::model::prose::{code, short_list};
 use crate::model::{Edge, EdgeKind, MemberName, Plan, Problem, Spec};
 use crate::planner::context::Purpose;
+use crate::planner::promotion::awaited;
 
 const NAMES_SHOWN: usize = 5;
 
 /// Warns of the members outside `only` that a whole plan would have taken in.
 pub fn warnings(graph: &Graph, plan: &Plan, only: &BTreeSet<MemberName>) -> Vec<Problem> {
     let changing = plan.members.iter().filter(|member| member.pending().is_some());
-    let edges = changing.flat_map(|member| &member.edges);
-    let earlier = edges.filter(|edge| edge.kind == EdgeKind::After).map(|edge| &edge.from);
+    let earlier = awaited(graph, changing);
     let may_move = |edge: &Edge| {
         plan.member(&edge.from).and_then(|it| it.pending()).is_some_and(|it| moves(it, edge.kind))
     };
@@ -32,7 +32,10 @@ pub fn warnings(graph: &Graph, plan: &Plan, only: &BTreeSet<MemberName>) -> Vec<
     let unchecked = ", which `after` puts first. Whether that is applied has not been checked.";
     let stale = ", whose inputs this plan may change. Plan that after the apply.";
     let readers = readers.map(|(name, _)| name).collect();
-    warning(earlier.collect(), unchecked).into_iter().chain(warning(readers, stale)).collect()
+    warning(earlier.iter().collect(), unchecked)
+        .into_iter()
+        .chain(warning(readers, stale))
+        .collect()
 }
 
 /// Whether applying a spec may change any value that other stacks can read.

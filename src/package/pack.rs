@@ -23,9 +23,9 @@ const MAX_UPLOAD_BYTES: usize = 512 << 20;
 /// Stands for a template that an offline check did not read. It is no URL, so AWS would refuse it.
 const UNREAD: &str = "unread";
 
-const BUILD_ADVICE: &str = "stackgate builds nothing: build it in CI, and pass the S3 key or image \
-                            tag as a parameter. If it runs as it is, set `SkipBuild: true` in the \
-                            resource's `Metadata`.";
+const BUILD_ADVICE: &str = "stackgate builds nothing: have CI build it, and name that under `builds`, or \
+                            pass the S3 key or image tag as a parameter. If it runs as it is, set \
+                            `SkipBuild: true` in the resource's `Metadata`.";
 
 /// Packages a bundle. The same bundle always gives the same package. Its digest is of the template
 /// that is sent, whose keys are hashes of everything else.

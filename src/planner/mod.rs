@@ -13,7 +13,7 @@ mod member;
 mod names;
 mod offline;
 pub mod pass;
-mod promotion;
+pub mod promotion;
 pub mod queries;
 mod removals;
 mod upstream;

@@ -97,7 +97,8 @@ fn plan_all(cx: &mut Context) {
 /// The members that those with changes come `after`, and that are not planned yet.
 fn unplanned_earlier(cx: &Context) -> Vec<MemberName> {
     let planned = cx.members.values().flatten().filter(|_| cx.purpose == Purpose::Plan);
-    let mut awaited = promotion::awaited(cx.graph, planned.filter(|it| it.has_changes()));
+    let mut awaited =
+        promotion::awaited(cx.graph, planned.filter(|it| it.has_changes()).map(|it| &it.plan));
     awaited.retain(|name| !cx.members.contains_key(name));
     awaited
 }

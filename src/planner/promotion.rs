@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::context::{Members, Planned};
+use super::context::Members;
 use crate::config::Version;
 use crate::graph::{Graph, MemberNode};
-use crate::model::{Edge, MemberName, MemberState, Problem, Status};
+use crate::model::{Edge, MemberName, MemberPlan, MemberState, Problem, Status};
 
 /// The most pairs of an earlier and a later member that one plan puts in order.
 const MAX_PAIRS: usize = 250_000;
@@ -24,9 +24,12 @@ fn earlier(node: &MemberNode) -> &[String] {
 }
 
 /// The members that must be planned too, since only a plan shows whether one differs from the files.
-pub fn awaited<'a>(graph: &Graph, changing: impl Iterator<Item = &'a Planned>) -> Vec<MemberName> {
+pub fn awaited<'a>(
+    graph: &Graph,
+    changing: impl Iterator<Item = &'a MemberPlan>,
+) -> Vec<MemberName> {
     let (mut environments, mut twins) = (BTreeSet::new(), Vec::new());
-    for Planned { plan, .. } in changing {
+    for plan in changing {
         environments.extend(earlier(&graph.nodes[&plan.name]));
         twins
             .extend(plan.edges.iter().filter(|it| !it.blocks_planning()).map(|it| it.from.clone()));

@@ -11,6 +11,26 @@ use crate::pull::trigger::CommandComment;
 use crate::pull::trust::{approval_by, comment_event};
 use crate::pull::{Command, JobResult, PullRequest, Reply, approvals, names};
 
+/// Puts the planned members of each group that an approval names in the place of that name.
+async fn with_groups_spelt_out(pull: &PullRequest<'_>, approve: &Approve) -> Result<Approve> {
+    if approve.names.is_empty() {
+        return Ok(approve.clone());
+    }
+    let commits = Commits::fetch(pull).await?;
+    let config = commits.subject().config_under(&commits.rules);
+    let plans =
+        pull.stored.published().iter().filter(|it| it.digest.hex().starts_with(&approve.digest));
+    let planned = Vec::from_iter(plans.flat_map(|plan| plan.members.keys()));
+    let spelt = |name: &String| {
+        let place = name.split('/').next().unwrap_or_default();
+        let is_group = config.environments.values().any(|it| it.group == place && it.name != place);
+        let members = config.named(name).into_iter().filter(|it| is_group && planned.contains(&it));
+        let members = Vec::from_iter(members.map(|it| it.to_string()));
+        if members.is_empty() { vec![name.clone()] } else { members }
+    };
+    Ok(Approve { names: approve.names.iter().flat_map(spelt).collect(), ..approve.clone() })
+}
+
 /// Stores the approval, and says what it counts for.
 pub async fn command(
     pull: &mut PullRequest<'_>,
@@ -22,6 +42,7 @@ pub async fn command(
         pull.stored.record(voiding(format!("void-{}", said.id), at, [id.clone()]), &[]).await?;
     }
     restore(pull).await?;
+    let approve = &with_groups_spelt_out(pull, approve).await?;
     let stance =
         match approval_by(pull.stored.published(), approve, &pull.stored.state().destructive) {
             Ok(stance) => stance,

@@ -51,6 +51,30 @@ components: {{app: {{template: app.yaml}}}}"
     w.finish().await;
 }
 
+#[tokio::test]
+async fn the_flag_for_a_group_allows_nothing_in_an_environment_that_only_starts_like_it() {
+    let config = "version: 2
+environments: {prod: {regions: [eu-west-1, us-east-1]}, prod-test: {region: us-east-1}}
+components: {app: {template: app.yaml, stack: '${group}-app'}}";
+    let named = |name: &str| {
+        format!(
+            "Resources: {{Queue: {{Type: AWS::SQS::Queue, Properties: {{QueueName: !Sub '${{AWS::StackName}}-{name}'}}}}}}"
+        )
+    };
+    let w = world([("stackgate.yml", config), ("app.yaml", &named("old"))]).start().await;
+    for (region, stack) in
+        [("eu-west-1", "prod-app"), ("us-east-1", "prod-app"), ("us-east-1", "prod-test-app")]
+    {
+        w.aws.at(w.aws.account(), region).deploy(stack, &named("old"), &[]).await;
+    }
+    let pr = w.open([("app.yaml", named("new"))]).await;
+    pr.says("reviewer", &format!("/approve {} prod --destructive", pr.digest())).await;
+    pr.says("author", "/apply prod").await;
+    assert_says(&pr.says("author", "/apply prod-test").await, "--destructive");
+    assert_eq!(executed(&w), ["prod-app", "prod-app"]);
+    w.finish().await;
+}
+
 fn promoted(version: u8, app: &str) -> [(&'static str, String); 1] {
     let config = format!(
         "version: {version}\nenvironments: {{staging: {{}}, prod: {{after: staging}}}}\ncomponents:\n  \
