@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{Exit, print};
 use crate::config::{self, Config};
-use crate::setup::init::{self, ConfigDraft, Variables};
+use crate::setup::init::{self, ConfigDraft, SceptreVariables};
 use crate::{render, source};
 
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ pub async fn run(args: InitArgs) -> Result<Exit> {
         true => Some(init::read_accounts(&args.profile, &args.region).await?),
         false => None,
     };
-    let variables = Variables { files: args.var_file, values: args.var };
+    let variables = SceptreVariables { files: args.var_file, values: args.var };
     let draft = ConfigDraft::of(&files, &variables, deployed.as_deref())?;
     ensure!(create(&args.dir, config::FILE, &draft.to_string())?, "{} is in the way", config::FILE);
     let mut kept = Vec::new();

@@ -32,7 +32,7 @@ pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
 pub use leases::{
     AttemptEnd, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
 };
-pub use pages::Revision;
+pub use pages::PageRevision;
 pub use pulls::{LatestPlan, PlanComment, PullKey, PullState, PullStore};
 pub use replies::PostedReply;
 pub use transfer::{backup, copy, restore};

@@ -17,7 +17,7 @@ use super::sign_in::Visitor;
 use crate::model::{ProgressEvent, PullNumber, Status};
 use crate::render::report::{Cut, Report, Tone};
 use crate::render::{Live, Text};
-use crate::store::{ApplyEvent, PullKey, Revision, Store};
+use crate::store::{ApplyEvent, PageRevision, PullKey, Store};
 
 const EVENTS_SHOWN: usize = 200;
 /// Of risks, of security changes and of notes. The filters reach every resource.
@@ -108,12 +108,12 @@ pub async fn live(
     web.or_trouble(None, part.await)
 }
 
-fn label(Revision { updated_at, event, applying }: Revision) -> String {
+fn label(PageRevision { updated_at, event, applying }: PageRevision) -> String {
     format!("{updated_at}-{event}-{applying}")
 }
 
 impl View {
-    async fn load(store: &Store, key: PullKey, revision: Revision) -> Result<Self, Trouble> {
+    async fn load(store: &Store, key: PullKey, revision: PageRevision) -> Result<Self, Trouble> {
         let mut latest = store.latest_plan(key).await?.ok_or(Trouble::NoPlan)?;
         // A member's progress is the sum of its events; afterwards the plan holds the outcome.
         let mut after = if revision.applying { 0 } else { revision.event - EVENTS_SHOWN as i64 };

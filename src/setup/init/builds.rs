@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::names::{self, stem};
-use super::stack::{Generated, Source};
+use super::stack::{Generated, TemplateSource};
 use crate::files::{self, Files};
 use crate::template::Template;
 
@@ -18,7 +18,7 @@ const SHARED_SAM_FOLDER: &str = ".aws-sam/builds";
 
 /// One entry of `builds:`.
 #[derive(Default)]
-pub struct Build {
+pub struct DraftBuild {
     /// What its name is made from.
     key: String,
     pub sources: BTreeSet<String>,
@@ -27,8 +27,8 @@ pub struct Build {
 
 /// The builds of a draft, by the folder that each makes.
 #[derive(Default)]
-pub struct Builds {
-    all: BTreeMap<String, Build>,
+pub struct DraftBuilds {
+    all: BTreeMap<String, DraftBuild>,
     /// All of SAM's output goes into one folder.
     is_sam_shared: bool,
     /// The commands that install the tools.
@@ -39,10 +39,11 @@ pub struct Builds {
     pub awaited: BTreeSet<String>,
 }
 
-impl Builds {
+impl DraftBuilds {
     /// Makes room for the builds of these templates, which are then added one by one.
-    pub fn for_sources<'a>(sources: impl Iterator<Item = &'a Source>) -> Self {
-        let paths = sources.filter_map(|it| if let Source::Sam(it) = it { Some(it) } else { None });
+    pub fn for_sources<'a>(sources: impl Iterator<Item = &'a TemplateSource>) -> Self {
+        let paths =
+            sources.filter_map(|it| if let TemplateSource::Sam(it) = it { Some(it) } else { None });
         Self { is_sam_shared: paths.unique().count() > MAX_SAM_BUILDS, ..Self::default() }
     }
 
@@ -50,14 +51,14 @@ impl Builds {
     pub fn add(
         &mut self,
         files: &dyn Files,
-        source: &Source,
+        source: &TemplateSource,
         template: Option<&Template>,
     ) -> Option<String> {
         match source {
-            Source::File(path) => Some(path.clone()),
-            Source::Sam(path) => Some(self.add_sam(files, path, template)),
-            Source::Generated(it) => Some(self.add_sceptre(files, it)),
-            Source::S3(_) | Source::Unknown(_) => None,
+            TemplateSource::File(path) => Some(path.clone()),
+            TemplateSource::Sam(path) => Some(self.add_sam(files, path, template)),
+            TemplateSource::Generated(it) => Some(self.add_sceptre(files, it)),
+            TemplateSource::S3(_) | TemplateSource::Unknown(_) => None,
         }
     }
 
@@ -121,7 +122,7 @@ impl Builds {
     }
 
     /// Each build's name, folder and entry.
-    pub fn named(&self) -> Vec<(String, &str, &Build)> {
+    pub fn named(&self) -> Vec<(String, &str, &DraftBuild)> {
         let names = names::components(self.all.values().map(|it| &*it.key));
         self.all.iter().map(|(path, it)| (names[&it.key].clone(), &**path, it)).collect()
     }

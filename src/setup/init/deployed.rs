@@ -8,7 +8,9 @@ use itertools::Itertools;
 use super::layout::is_usual;
 use super::likeness::Outline;
 use super::names::{name_words, words};
-use super::stack::{Notes, Place, Settings, Source, Stack, Value, ValueFiles};
+use super::stack::{
+    DraftPlace, DraftSettings, DraftStack, DraftValue, Notes, TemplateSource, ValueFiles,
+};
 use super::templates::Templates;
 use crate::aws::DeployedStack;
 use crate::config::SCRATCH_PREFIX;
@@ -32,10 +34,10 @@ pub struct Account {
 /// The deployed stacks, each with what the `drafted` ones add: its files, links and environment.
 pub fn stacks(
     accounts: &[Account],
-    drafted: &[Stack],
+    drafted: &[DraftStack],
     templates: &Templates,
     notes: &mut Notes,
-) -> Vec<Stack> {
+) -> Vec<DraftStack> {
     let outlines = templates.all().map(|it| (it, Outline::of(it))).collect_vec();
     let all = accounts.iter().flat_map(|it| &it.stacks);
     let matcher =
@@ -91,8 +93,8 @@ pub fn stacks(
 }
 
 /// Names each component after its stack, where one environment has several stacks of a template.
-fn name_components(stacks: &mut [Stack]) {
-    let slot = |it: &Stack| {
+fn name_components(stacks: &mut [DraftStack]) {
+    let slot = |it: &DraftStack| {
         (it.key.clone(), it.environment.clone(), it.place.account.clone(), it.place.region.clone())
     };
     let crowded: BTreeSet<_> = stacks.iter().map(slot).duplicates().map(|(key, ..)| key).collect();
@@ -122,7 +124,7 @@ fn secret_outputs(stack: &DeployedStack) -> Vec<&str> {
 }
 
 struct Matcher<'a> {
-    drafted: &'a [Stack],
+    drafted: &'a [DraftStack],
     templates: &'a Templates,
     outlines: Vec<(&'a Arc<Template>, Outline)>,
     secrets: Vec<&'a str>,
@@ -135,7 +137,7 @@ impl Matcher<'_> {
         account: &Account,
         deployed: &DeployedStack,
         notes: &mut Notes,
-    ) -> Result<Stack, String> {
+    ) -> Result<DraftStack, String> {
         let DeployedStack { name, live, .. } = deployed;
         if live.is_unmade() || name.starts_with(SCRATCH_PREFIX) {
             return Err(format!("it is {}, so it was never created.", live.status));
@@ -159,7 +161,7 @@ impl Matcher<'_> {
                 && fits(&it.place.region, &account.region)
                 && fits(&it.place.account, &account.id)
         });
-        let agreement = |it: &&Stack| {
+        let agreement = |it: &&DraftStack| {
             (
                 it.place.profile == account.profile,
                 it.texts().into_iter().filter(|it| has(deployed, *it)).count(),
@@ -168,9 +170,11 @@ impl Matcher<'_> {
         let named = match &named.max_set_by_key(agreement)[..] {
             [] => None,
             [only] => Some((*only).clone()),
-            [first, ..] => {
-                Some(Stack { environment: None, files: ValueFiles::default(), ..(*first).clone() })
-            }
+            [first, ..] => Some(DraftStack {
+                environment: None,
+                files: ValueFiles::default(),
+                ..(*first).clone()
+            }),
         };
         let mut stack = match named {
             Some(named) if named.is_drafted() => named,
@@ -195,7 +199,7 @@ impl Matcher<'_> {
 
         let tags = live.tags.iter().filter(|(key, _)| !key.starts_with("aws:"));
         let tags: BTreeMap<_, _> = tags.map(|(key, value)| (key.clone(), value.clone())).collect();
-        stack.settings = Settings {
+        stack.settings = DraftSettings {
             tags: Some(tags)
                 .filter(|all| all.values().all(|it| !self.is_secret(it) && !it.contains('?'))),
             notification_arns: Some(Vec::from_iter(live.notification_arns.clone())),
@@ -203,23 +207,31 @@ impl Matcher<'_> {
             stack_policy: deployed.policy.clone(),
             rollback: Some(live.rollback.clone()),
         };
-        stack.place = Place {
+        stack.place = DraftPlace {
             account: Some(account.id.clone()),
             region: Some(account.region.clone()),
             profile: account.profile.clone(),
             service_role: live.service_role.clone(),
-            ..Place::default()
+            ..DraftPlace::default()
         };
         // A bucket that the template names itself is not one for uploads.
         let written = stack.template.as_ref().and_then(|it| Outline::of(it).bucket);
-        let is_local = matches!(stack.source, Source::File(_) | Source::Sam(_));
+        let is_local = matches!(stack.source, TemplateSource::File(_) | TemplateSource::Sam(_));
         let uploaded =
             outline.and_then(|it| it.bucket).filter(|it| is_local && Some(it) != written.as_ref());
-        Ok(Stack { name: Some(name.clone()), bucket: stack.bucket.clone().or(uploaded), ..stack })
+        Ok(DraftStack {
+            name: Some(name.clone()),
+            bucket: stack.bucket.clone().or(uploaded),
+            ..stack
+        })
     }
 
     /// Finds the template that is most like the deployed one, and the files that have its values.
-    fn by_template(&self, deployed: &DeployedStack, outline: &Outline) -> Result<Stack, String> {
+    fn by_template(
+        &self,
+        deployed: &DeployedStack,
+        outline: &Outline,
+    ) -> Result<DraftStack, String> {
         let own = words(&deployed.name);
         let score = |(template, local): &(&Arc<Template>, Outline)| {
             let path = words(template.file());
@@ -239,30 +251,30 @@ impl Matcher<'_> {
             several => {
                 let paths = several.iter().map(|(_, it)| it.file()).take(5).join("` or `");
                 let why = format!("it could be `{paths}`");
-                return Ok(Stack {
+                return Ok(DraftStack {
                     key: format!("{}#", deployed.name),
-                    source: Source::Unknown(why),
-                    ..Stack::default()
+                    source: TemplateSource::Unknown(why),
+                    ..DraftStack::default()
                 });
             }
         };
         Ok(match self.files_of(template, deployed) {
             Some(it) => {
                 let files = it.files.clone();
-                Stack {
+                DraftStack {
                     key: it.key.clone(),
                     environment: it.environment.clone(),
                     files,
-                    ..Stack::of(template)
+                    ..DraftStack::of(template)
                 }
             }
-            None => Stack::of(template),
+            None => DraftStack::of(template),
         })
     }
 
     /// The one drafted stack of a template whose parameter files say nothing but what is deployed.
-    fn files_of(&self, template: &Template, deployed: &DeployedStack) -> Option<&Stack> {
-        let agrees = |it: &&Stack| {
+    fn files_of(&self, template: &Template, deployed: &DeployedStack) -> Option<&DraftStack> {
+        let agrees = |it: &&DraftStack| {
             let ValueFiles { values, tags, has_policy, .. } = &it.files;
             let mut declared = values
                 .iter()
@@ -279,7 +291,7 @@ impl Matcher<'_> {
                 && !has_policy
         };
         let own = words(&deployed.name);
-        let fit = |it: &&Stack| {
+        let fit = |it: &&DraftStack| {
             (it.environment.as_ref().is_some_and(|it| own.contains(it)), it.files.values.len())
         };
         self.drafted.iter().filter(agrees).max_set_by_key(fit).into_iter().exactly_one().ok()
@@ -292,7 +304,7 @@ impl Matcher<'_> {
     /// Gives a stack its deployed values, but for those that its files set or that it takes from elsewhere.
     fn set_parameters(
         &self,
-        stack: &mut Stack,
+        stack: &mut DraftStack,
         deployed: &DeployedStack,
         template: Option<&Template>,
         notes: &mut Notes,
@@ -303,7 +315,7 @@ impl Matcher<'_> {
             let is_linked = stack
                 .parameters
                 .get(name)
-                .is_some_and(|it| !matches!(it, Value::Text(_) | Value::Previous));
+                .is_some_and(|it| !matches!(it, DraftValue::Text(_) | DraftValue::Previous));
             if !is_declared
                 || is_linked
                 || stack.texts().get(&**name).is_some_and(|text| has(deployed, (name, text)))
@@ -324,9 +336,9 @@ impl Matcher<'_> {
                 ));
             }
             let value = if is_secret || is_doubtful {
-                Value::Previous
+                DraftValue::Previous
             } else {
-                Value::Text(it.value.clone())
+                DraftValue::Text(it.value.clone())
             };
             stack.parameters.insert(name.clone(), value);
         }

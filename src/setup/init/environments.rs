@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::names::{slug, take};
-use super::stack::{Notes, Place, Stack};
+use super::stack::{DraftPlace, DraftStack, Notes};
 use crate::config::account_of;
 use crate::files;
 
@@ -16,15 +16,15 @@ pub const UNASSIGNED: &str = "unassigned";
 const MAX_SERVICE_ROLES: usize = 3;
 
 /// Gives every stack the name of its environment. Those that differ in place get one each.
-pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
+pub fn assign(stacks: &mut [DraftStack], notes: &mut Notes) {
     let is_named =
         stacks.iter().any(|it| it.environment.as_deref().is_some_and(|it| it != DEFAULT));
-    let label = |it: &Stack| match (&it.environment, &it.place.region) {
+    let label = |it: &DraftStack| match (&it.environment, &it.place.region) {
         (Some(name), _) if !slug(name).is_empty() => slug(name),
         (_, Some(region)) if is_named => slug(region),
         _ => if is_named { UNASSIGNED } else { DEFAULT }.to_owned(),
     };
-    let mut groups: BTreeMap<String, Vec<&mut Stack>> = BTreeMap::new();
+    let mut groups: BTreeMap<String, Vec<&mut DraftStack>> = BTreeMap::new();
     for stack in stacks.iter_mut() {
         groups.entry(label(stack)).or_default().push(stack);
     }
@@ -43,8 +43,8 @@ pub fn assign(stacks: &mut [Stack], notes: &mut Notes) {
 
 /// Environments that have a stack of the same name in one region are different accounts. Where the
 /// files do not say which, each gets an id that is nobody's, so that a plan stops until it is replaced.
-fn set_apart(stacks: &mut [Stack], notes: &mut Notes) {
-    let has_account = |it: &Stack| {
+fn set_apart(stacks: &mut [DraftStack], notes: &mut Notes) {
+    let has_account = |it: &DraftStack| {
         it.place.account.is_some()
             || it.place.service_role.as_deref().and_then(account_of).is_some()
     };
@@ -61,7 +61,7 @@ fn set_apart(stacks: &mut [Stack], notes: &mut Notes) {
 }
 
 /// Fills in what a stack leaves open and the others agree on.
-fn unify(label: &str, group: &mut [&mut Stack], notes: &mut Notes) {
+fn unify(label: &str, group: &mut [&mut DraftStack], notes: &mut Notes) {
     if group.iter().filter_map(|it| it.place.service_role.as_ref()).unique().count()
         > MAX_SERVICE_ROLES
     {
@@ -71,10 +71,10 @@ fn unify(label: &str, group: &mut [&mut Stack], notes: &mut Notes) {
         group.iter_mut().for_each(|it| it.place.service_role = None);
     }
     let region = group.iter().filter_map(|it| it.place.region.clone()).all_equal_value().ok();
-    let said = group.iter().map(|it| Place { service_role: None, ..it.place.clone() });
-    let only = said.filter(|it| *it != Place::default()).all_equal_value().ok();
+    let said = group.iter().map(|it| DraftPlace { service_role: None, ..it.place.clone() });
+    let only = said.filter(|it| *it != DraftPlace::default()).all_equal_value().ok();
     for stack in group {
-        if let Some(only) = only.clone().filter(|_| stack.place == Place::default()) {
+        if let Some(only) = only.clone().filter(|_| stack.place == DraftPlace::default()) {
             stack.place = only;
         }
         stack.place.region = stack.place.region.take().or(region.clone());
@@ -82,8 +82,8 @@ fn unify(label: &str, group: &mut [&mut Stack], notes: &mut Notes) {
 }
 
 /// The label, followed by what sets a place apart from the others that have it.
-fn name(label: &str, place: &Place, all: &BTreeSet<Place>) -> String {
-    let parts: [fn(&Place) -> Option<&str>; 3] = [
+fn name(label: &str, place: &DraftPlace, all: &BTreeSet<DraftPlace>) -> String {
+    let parts: [fn(&DraftPlace) -> Option<&str>; 3] = [
         |it| it.profile.as_deref().or(it.account.as_deref()),
         |it| it.region.as_deref(),
         |it| it.service_role.as_deref().map(files::file_name),

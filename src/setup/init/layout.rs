@@ -31,7 +31,7 @@ static REGION: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A file that describes one stack, or a part of one.
 #[derive(Default)]
-pub struct Entry<'a> {
+pub struct PathEvidence<'a> {
     pub path: &'a str,
     pub template: Option<&'a str>,
     /// The parameters that it sets.
@@ -93,7 +93,7 @@ pub fn is_account(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl Entry<'_> {
+impl PathEvidence<'_> {
     /// Whether something besides the layout says that this is an environment's name.
     fn attests(&self, text: &str) -> bool {
         is_usual(text) || is_account(text) || self.stated.contains(text)
@@ -152,7 +152,11 @@ impl Entry<'_> {
 
 /// The labels of a file that is for no template.
 pub fn labels_of(path: &str) -> Vec<String> {
-    Entry { path, ..Entry::default() }.labels().into_iter().map(|it| it.text).collect()
+    PathEvidence { path, ..PathEvidence::default() }
+        .labels()
+        .into_iter()
+        .map(|it| it.text)
+        .collect()
 }
 
 pub fn region_in(path: &str) -> Option<String> {
@@ -160,20 +164,20 @@ pub fn region_in(path: &str) -> Option<String> {
 }
 
 /// Reads all the paths together, and returns a position for each entry.
-pub fn positions(entries: &[Entry]) -> Vec<Position> {
-    let mut labels = entries.iter().map(Entry::labels).collect_vec();
+pub fn positions(entries: &[PathEvidence]) -> Vec<Position> {
+    let mut labels = entries.iter().map(PathEvidence::labels).collect_vec();
     split_names(entries, &mut labels);
     let all = labels.iter().zip(entries).flat_map(|(own, it)| own.iter().map(move |l| (l, it)));
 
     let mut twinned = BTreeSet::new();
     for group in all.clone().into_group_map_by(|(label, _)| &label.around).values() {
-        let has_twin = |(label, entry): &&(&Label, &Entry)| {
+        let has_twin = |(label, entry): &&(&Label, &PathEvidence)| {
             group.iter().any(|(other, its)| other.text != label.text && entry.is_like(its))
         };
         twinned.extend(group.iter().filter(has_twin).map(|(it, _)| (&it.axis, &it.text)));
     }
     let parallel: BTreeSet<_> = twinned.iter().map(|(axis, _)| *axis).collect();
-    let hints = |label: &Label, entry: &Entry| {
+    let hints = |label: &Label, entry: &PathEvidence| {
         entry.attests(&label.text) || words(&label.text).iter().any(|it| entry.attests(it))
     };
     let mut votes: BTreeMap<&String, BTreeMap<&String, bool>> = BTreeMap::new();
@@ -181,7 +185,7 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
         *votes.entry(&label.axis).or_default().entry(&label.text).or_default() |=
             hints(label, entry);
     }
-    let rank = |label: &Label, entry: &Entry| {
+    let rank = |label: &Label, entry: &PathEvidence| {
         let (axis, has_twin) = (&votes[&label.axis], twinned.contains(&(&label.axis, &label.text)));
         let hinted = axis.values().filter(|it| **it).count();
         let is_hinted = hinted * 2 > axis.len() || axis.keys().any(|it| is_usual(it));
@@ -197,7 +201,7 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
             u8::from(fits && !label.holds_template)
         }
     };
-    let ranked = |(own, entry): (&'_ Vec<Label>, &Entry)| {
+    let ranked = |(own, entry): (&'_ Vec<Label>, &PathEvidence)| {
         let ranks = own.iter().map(|it| rank(it, entry)).enumerate().filter(|(_, it)| *it > 0);
         // Of equals the outermost wins, and `max_by_key` takes the last.
         ranks.rev().max_by_key(|(_, rank)| *rank).map(|(at, _)| at)
@@ -206,7 +210,7 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
     let known: BTreeSet<_> =
         labels.iter().zip(&chosen).filter_map(|(own, at)| Some(&own[(*at)?].text)).collect();
 
-    let position = |((own, entry), at): ((&Vec<Label>, &Entry), Option<usize>)| {
+    let position = |((own, entry), at): ((&Vec<Label>, &PathEvidence), Option<usize>)| {
         let at = at.or_else(|| own.iter().position(|it| known.contains(&it.text)));
         let environment = at.map(|at| &own[at]);
         let is_other = |it: &&Label| environment.is_none_or(|chosen| chosen.text != it.text);
@@ -234,7 +238,7 @@ pub fn positions(entries: &[Entry]) -> Vec<Position> {
 }
 
 /// Makes two labels of a name such as `orders-prod`. Beside a plain `dev`, however, `prod-eu` is one.
-fn split_names(entries: &[Entry], labels: &mut [Vec<Label>]) {
+fn split_names(entries: &[PathEvidence], labels: &mut [Vec<Label>]) {
     let name = |own: &[Label]| {
         Some(own.last().filter(|it| it.is_name)?).map(|it| (it.axis.clone(), words(&it.text)))
     };

@@ -7,15 +7,15 @@ use itertools::Itertools;
 
 use super::layout::{self, Position};
 use super::names::{key_of, name_words, nearness, slug, words};
-use super::stack::{Notes, Source, Stack};
+use super::stack::{DraftStack, Notes, TemplateSource};
 use super::templates::Templates;
-use super::value_files::{self, Found, says_parameters};
+use super::value_files::{self, FoundFile, says_parameters};
 use crate::files::{self, Files};
 use crate::template::Template;
 
 /// A parameter file with one template that it is used for, if that is known.
-struct Use<'a> {
-    found: &'a Found<'a>,
+struct FileUse<'a> {
+    found: &'a FoundFile<'a>,
     position: &'a Position,
     template: Option<&'a Arc<Template>>,
     role: Role,
@@ -38,12 +38,12 @@ pub fn stacks(
     paths: &[String],
     all: &Templates,
     notes: &mut Notes,
-) -> Vec<Stack> {
+) -> Vec<DraftStack> {
     let (found, mut tag_files) = value_files::find(files, paths, all, notes);
-    let positions = layout::positions(&found.iter().map(Found::entry).collect_vec());
+    let positions = layout::positions(&found.iter().map(FoundFile::entry).collect_vec());
     let environments = positions.iter().filter_map(|it| it.environment.as_deref()).collect();
     let uses = found.iter().zip(&positions).flat_map(|(it, at)| uses(it, at, all, &environments));
-    let mut slots: BTreeMap<_, Vec<Use>> = BTreeMap::new();
+    let mut slots: BTreeMap<_, Vec<FileUse>> = BTreeMap::new();
     uses.for_each(|it| slots.entry(it.template.map(|it| it.file())).or_default().push(it));
     // Where folders stand for stacks whose templates are elsewhere, the ones beside them do too.
     let by_folder = slots.get(&None).is_some_and(|all| all.iter().any(|it| it.folder().is_some()));
@@ -74,12 +74,12 @@ pub fn stacks(
 }
 
 /// All that the paths of a stack's files say about it.
-fn labels_of(stack: &Stack) -> BTreeSet<String> {
+fn labels_of(stack: &DraftStack) -> BTreeSet<String> {
     let paths = stack.files.parameter_files.iter().map(String::as_str).chain(stack.path());
     paths.flat_map(layout::labels_of).chain(stack.environment.clone()).collect()
 }
 
-fn why_unused(found: &Found, all: &Templates) -> String {
+fn why_unused(found: &FoundFile, all: &Templates) -> String {
     let size = found.file.parameters.len();
     let fitting = all.stacks().filter(|it| found.known(it) * 2 > size);
     match fitting.map(|it| it.file()).take(5).join("` or `") {
@@ -91,12 +91,12 @@ fn why_unused(found: &Found, all: &Templates) -> String {
 
 /// What a parameter file is used for. `environments` are those of all the files.
 fn uses<'a>(
-    found: &'a Found<'a>,
+    found: &'a FoundFile<'a>,
     position: &'a Position,
     all: &'a Templates,
     environments: &BTreeSet<&str>,
-) -> Vec<Use<'a>> {
-    let one = |template, role| Use { found, position, template, role };
+) -> Vec<FileUse<'a>> {
+    let one = |template, role| FileUse { found, position, template, role };
     let (own, size) = (one(found.template, Role::Own), found.file.parameters.len());
     let has_subject = !position.folders.is_empty() || !position.name.is_empty();
     let is_whole = found.template.is_some_and(|it| found.known(it) == size);
@@ -136,24 +136,24 @@ fn uses<'a>(
 }
 
 /// The stacks of one template, or of all the templates that are not known.
-fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
+fn stacks_of<'a>(uses: &[FileUse<'a>], by_folder: bool) -> Vec<DraftStack> {
     let describing = || uses.iter().filter(|it| it.role != Role::Addition);
     // The folders that all of its files are in tell none of them apart.
     let is_telling =
         |folder: &&String| !describing().all(|it| it.position.folders.contains(folder));
-    let subject = |it: &Use| {
+    let subject = |it: &FileUse| {
         let folders = it.position.folders.iter().filter(is_telling).join("-");
         slug(&format!("{folders}-{}", it.position.name))
     };
     let has_places = describing().any(|it| it.template.is_some() && it.is_placed());
     // An environment's file lies under those of its regions.
-    let has_regions = |it: &Use| {
-        let is_below = |other: &Use| {
+    let has_regions = |it: &FileUse| {
+        let is_below = |other: &FileUse| {
             other.position.environment == it.position.environment && other.position.region.is_some()
         };
         it.template.is_some() && it.position.region.is_none() && describing().any(is_below)
     };
-    let is_base = |it: &&Use| {
+    let is_base = |it: &&FileUse| {
         has_places
             && (!it.is_placed() || has_regions(it))
             && subject(it).is_empty()
@@ -162,12 +162,12 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
     let (bases, rest): (Vec<_>, Vec<_>) = uses.iter().partition(is_base);
     let (own, wide): (Vec<_>, Vec<_>) = rest.into_iter().partition(|it| it.role == Role::Own);
 
-    let mut places: BTreeMap<_, Vec<Vec<&Use>>> = BTreeMap::new();
+    let mut places: BTreeMap<_, Vec<Vec<&FileUse>>> = BTreeMap::new();
     let described: BTreeSet<_> = own.iter().map(|it| it.place()).collect();
     // A template with files of its own is where those are, unless a wider file is mainly for it.
     let is_main =
-        |it: &Use| it.found.template.map(|it| it.file()) == it.template.map(|it| it.file());
-    let only_adds = |it: &&Use| {
+        |it: &FileUse| it.found.template.map(|it| it.file()) == it.template.map(|it| it.file());
+    let only_adds = |it: &&FileUse| {
         it.role == Role::Addition
             || described.contains(&it.place())
             || (!described.is_empty() && !is_main(it))
@@ -182,10 +182,10 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
     }
     let is_crowded = places.values().any(|groups| groups.len() > 1);
     let mut taken = BTreeSet::new();
-    let stack = |group: &Vec<&Use<'a>>| {
+    let stack = |group: &Vec<&FileUse<'a>>| {
         let first = group[0];
-        let Use { found, position, template, .. } = first;
-        let mut stack = template.map(Stack::of).unwrap_or_default();
+        let FileUse { found, position, template, .. } = first;
+        let mut stack = template.map(DraftStack::of).unwrap_or_default();
         let folder =
             first.folder().filter(|it| by_folder && taken.insert((first.place(), it.clone())));
         stack.key = match (template, &folder) {
@@ -205,7 +205,7 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
         };
         (stack.is_named_by_folder, stack.name) = (folder.is_some(), folder);
         if template.is_none() {
-            stack.source = Source::Unknown(match &found.file.template {
+            stack.source = TemplateSource::Unknown(match &found.file.template {
                 Some(named) => format!("`{named}` is not a template in this repository"),
                 None => "no one template in this repository fits its parameters".to_owned(),
             });
@@ -214,7 +214,7 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
         stack.place.region = position.region.clone();
         stack.place.account =
             position.environment.iter().flat_map(|it| words(it)).find(|it| layout::is_account(it));
-        let adds = |it: &&&Use<'a>| it.place() == first.place() && it.adds_to(group);
+        let adds = |it: &&&FileUse<'a>| it.place() == first.place() && it.adds_to(group);
         let bases = bases.iter().filter(|it| it.role != Role::Addition || it.adds_to(group));
         let bases =
             bases.filter(|it| !it.is_placed() || it.position.environment == position.environment);
@@ -226,7 +226,7 @@ fn stacks_of<'a>(uses: &[Use<'a>], by_folder: bool) -> Vec<Stack> {
     places.values().flatten().map(stack).collect()
 }
 
-impl<'a> Use<'a> {
+impl<'a> FileUse<'a> {
     fn place(&self) -> (&'a Option<String>, &'a Option<String>) {
         (&self.position.environment, &self.position.region)
     }

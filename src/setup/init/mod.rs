@@ -1,6 +1,6 @@
 //! A first `stackgate.yml`, drafted from what a repository already holds, or from what is deployed.
 //!
-//! Each kind of evidence has a file that turns it into [`stack::Stack`]s. Those are then sorted into
+//! Each kind of evidence has a file that turns it into [`stack::DraftStack`]s. Those are then sorted into
 //! environments and components, and written out.
 
 mod accounts;
@@ -30,13 +30,13 @@ pub use accounts::read_accounts;
 use anyhow::{Result, anyhow, ensure};
 use deployed::Account;
 use itertools::Itertools;
-pub use sceptre::Variables;
+pub use sceptre::SceptreVariables;
 
 use crate::files::Files;
 use crate::package;
-use builds::Builds;
+use builds::DraftBuilds;
 use needs::{Needs, Packager};
-use stack::{Notes, Source, Stack};
+use stack::{DraftStack, Notes, TemplateSource};
 use templates::Templates;
 
 /// Other people's files, and build output.
@@ -54,16 +54,16 @@ const SKIPPED: [&str; 8] = [
 /// The `stackgate.yml` that `init` proposes.
 pub struct ConfigDraft {
     /// Sorted by component, then by environment.
-    members: Vec<Member>,
-    builds: Builds,
+    members: Vec<DraftMember>,
+    builds: DraftBuilds,
     notes: Notes,
 }
 
 /// One stack, in its environment and its component.
-struct Member {
+struct DraftMember {
     environment: String,
     component: String,
-    stack: Stack,
+    stack: DraftStack,
     needs: Needs,
     /// The template that the config names, where that is a path.
     path: Option<String>,
@@ -73,7 +73,7 @@ impl ConfigDraft {
     /// Drafts a config from a repository's files. With `deployed`, it has those stacks and no others.
     pub fn of(
         files: &Arc<dyn Files>,
-        variables: &Variables,
+        variables: &SceptreVariables,
         deployed: Option<&[Account]>,
     ) -> Result<Self> {
         let mut paths = files.list("")?;
@@ -126,7 +126,7 @@ impl ConfigDraft {
     fn assemble(
         files: &dyn Files,
         templates: &Templates,
-        mut stacks: Vec<Stack>,
+        mut stacks: Vec<DraftStack>,
         mut notes: Notes,
     ) -> Self {
         environments::assign(&mut stacks, &mut notes);
@@ -135,7 +135,7 @@ impl ConfigDraft {
             let Some(name) = &stack.name else { continue };
             if !owners.insert((stack.environment.clone(), name.clone())) {
                 let why = format!("another component is the stack `{name}` in its environment");
-                stack.source = Source::Unknown(why);
+                stack.source = TemplateSource::Unknown(why);
             }
         }
         // A component has one stack in an environment, and is either a comment or not.
@@ -156,12 +156,12 @@ impl ConfigDraft {
         let mut packager = Packager::new(files, templates);
         let needs = stacks.iter().map(|it| packager.needs(it, &mut notes)).collect_vec();
         for (stack, _) in stacks.iter_mut().zip(&needs).filter(|(_, needs)| needs.build) {
-            if let Source::File(path) = &stack.source {
-                stack.source = Source::Sam(path.clone());
+            if let TemplateSource::File(path) = &stack.source {
+                stack.source = TemplateSource::Sam(path.clone());
             }
         }
-        let mut builds = Builds::for_sources(stacks.iter().map(|it| &it.source));
-        let member = |(stack, needs): (Stack, Needs)| Member {
+        let mut builds = DraftBuilds::for_sources(stacks.iter().map(|it| &it.source));
+        let member = |(stack, needs): (DraftStack, Needs)| DraftMember {
             environment: stack.environment.clone().unwrap_or_default(),
             component: names[&stack.key].clone(),
             path: builds.add(files, &stack.source, stack.template.as_deref()),
@@ -181,12 +181,12 @@ impl ConfigDraft {
     }
 
     /// The members of each environment.
-    fn environments(&self) -> BTreeMap<&str, Vec<&Member>> {
+    fn environments(&self) -> BTreeMap<&str, Vec<&DraftMember>> {
         self.members.iter().map(|it| (&*it.environment, it)).into_group_map().into_iter().collect()
     }
 
     /// The members of each component.
-    fn components(&self) -> impl Iterator<Item = &[Member]> {
+    fn components(&self) -> impl Iterator<Item = &[DraftMember]> {
         self.members.chunk_by(|a, b| a.component == b.component)
     }
 }

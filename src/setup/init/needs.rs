@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::nested;
-use super::stack::{Notes, Source, Stack};
+use super::stack::{DraftStack, Notes, TemplateSource};
 use super::templates::Templates;
 use crate::files::Files;
 use crate::model::{S3Object, S3Prefix};
@@ -35,7 +35,7 @@ impl<'a> Packager<'a> {
         Self { files, templates, cache: TemplateCache::default(), packaged: BTreeMap::new() }
     }
 
-    pub fn needs(&mut self, stack: &Stack, notes: &mut Notes) -> Needs {
+    pub fn needs(&mut self, stack: &DraftStack, notes: &mut Notes) -> Needs {
         let mut needs = Needs::default();
         if let Some(template) = &stack.template {
             let side =
@@ -57,14 +57,14 @@ impl<'a> Packager<'a> {
             (needs.template_urls, needs.template_sources) = (urls.paths, urls.sources);
         }
         match &stack.source {
-            Source::S3(url) => {
+            TemplateSource::S3(url) => {
                 let object = S3Object::parse(url).ok();
                 needs.template_sources.extend(object.map(|it| S3Prefix::around(&it).to_string()));
             }
-            Source::Generated(it) => {
+            TemplateSource::Generated(it) => {
                 needs.uploads |= it.text.as_ref().is_some_and(|text| text.len() > MAX_INLINE_BYTES);
             }
-            Source::File(_) | Source::Sam(_) | Source::Unknown(_) => {}
+            TemplateSource::File(_) | TemplateSource::Sam(_) | TemplateSource::Unknown(_) => {}
         }
         needs
     }
@@ -72,7 +72,7 @@ impl<'a> Packager<'a> {
     fn package(
         &self,
         path: &str,
-        stack: &Stack,
+        stack: &DraftStack,
         paths: &BTreeMap<String, String>,
         notes: &mut Notes,
     ) -> Needs {
@@ -94,8 +94,9 @@ impl<'a> Packager<'a> {
             },
             Err(problems) => {
                 let build = problems.iter().any(|it| it.message.contains("needs a build"));
-                let first =
-                    problems.first().filter(|_| !build && !matches!(stack.source, Source::Sam(_)));
+                let first = problems
+                    .first()
+                    .filter(|_| !build && !matches!(stack.source, TemplateSource::Sam(_)));
                 notes.needed.extend(first.map(ToString::to_string));
                 Needs { uploads: true, build, ..Needs::default() }
             }

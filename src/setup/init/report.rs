@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::ConfigDraft;
 use super::builds::{SCRIPT, WORKFLOW};
 use super::environments::UNASSIGNED;
-use super::stack::Source;
+use super::stack::TemplateSource;
 use crate::config;
 
 impl ConfigDraft {
@@ -18,7 +18,7 @@ impl ConfigDraft {
         };
         let (drafted, open): (Vec<_>, Vec<_>) =
             self.components().partition(|it| it[0].stack.is_drafted());
-        let stacks = |components: &[&[super::Member]]| {
+        let stacks = |components: &[&[super::DraftMember]]| {
             count(components.iter().map(|it| it.len()).sum(), "stack")
         };
         let mut text = match (drafted.len(), self.environments().len()) {
@@ -62,7 +62,7 @@ impl ConfigDraft {
                 }
             });
         let open = self.components().filter_map(|it| match &it[0].stack.source {
-            Source::Unknown(why) => Some((why, &it[0].component)),
+            TemplateSource::Unknown(why) => Some((why, &it[0].component)),
             _ => None,
         });
         let open = open.into_group_map().into_iter().sorted();

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::layout::is_usual;
 use super::names::{is_example, slug, stem, words};
-use super::stack::{Notes, Place, Settings, Stack, Value};
+use super::stack::{DraftPlace, DraftSettings, DraftStack, DraftValue, Notes};
 use super::templates::Templates;
 use crate::config::ParameterFile;
 use crate::files::{self, Files};
@@ -18,7 +18,7 @@ const TEMPLATES: [&str; 3] = ["template.yaml", "template.yml", "template.json"];
 /// The environment that SAM uses unless it is given another.
 const DEFAULT: &str = "default";
 
-/// `Key=Value` or `ParameterKey=Key,ParameterValue=Value`, each side quoted or free of spaces.
+/// `Key=DraftValue` or `ParameterKey=Key,ParameterValue=DraftValue`, each side quoted or free of spaces.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     let quoted = r#""(?:\\.|[^"\\])*"|'[^']*'"#;
     let key = format!(r"ParameterKey=(\w+),ParameterValue=|({quoted}|[^\s=]+)=");
@@ -37,7 +37,7 @@ pub fn stacks(
     path: &str,
     templates: &Templates,
     notes: &mut Notes,
-) -> Vec<Stack> {
+) -> Vec<DraftStack> {
     if is_example(path) {
         notes.leave_out(path, "it is an example.");
         return Vec::new();
@@ -86,10 +86,14 @@ pub fn stacks(
 
 /// SAM's stacks and the `others`, which come from parameter files. Where both have a stack of one
 /// template in an environment, it is the same stack.
-pub fn merge(mut stacks: Vec<Stack>, others: Vec<Stack>, notes: &mut Notes) -> Vec<Stack> {
+pub fn merge(
+    mut stacks: Vec<DraftStack>,
+    others: Vec<DraftStack>,
+    notes: &mut Notes,
+) -> Vec<DraftStack> {
     let mut rest = Vec::new();
     for other in others {
-        let is_same = |it: &&mut Stack| {
+        let is_same = |it: &&mut DraftStack| {
             it.path() == other.path()
                 && (other.environment.is_none() || other.environment == it.environment)
         };
@@ -158,7 +162,7 @@ impl SamEnvironment<'_> {
         nodes.filter_map(Node::text)
     }
 
-    /// `Key=Value` in one string or in several, or as maps.
+    /// `Key=DraftValue` in one string or in several, or as maps.
     fn pairs(&self, key: &str) -> BTreeMap<String, String> {
         let pairs = self.texts(key).flat_map(|text| PAIR.captures_iter(text));
         let pairs =
@@ -186,12 +190,12 @@ impl SamEnvironment<'_> {
         paths.find_map(|it| templates.get(&it)).or_else(only)
     }
 
-    fn stack(&self, template: &Arc<Template>, notes: &mut Notes) -> Stack {
-        let mut stack = Stack::of(template);
+    fn stack(&self, template: &Arc<Template>, notes: &mut Notes) -> DraftStack {
+        let mut stack = DraftStack::of(template);
         for (name, value) in self.pairs("parameter_overrides") {
             // SAM drops those that are not declared. A secret is not copied, and so stays as deployed.
             if template.parameters().contains_key(&name) && !stack.is_secret(&name) {
-                stack.parameters.insert(name, Value::Text(value));
+                stack.parameters.insert(name, DraftValue::Text(value));
             }
         }
         for file in self.texts("parameter_overrides").filter(|it| it.starts_with("file://")) {
@@ -203,21 +207,21 @@ impl SamEnvironment<'_> {
         let own = words(stem(self.path)).into_iter().filter(|it| it != "samconfig");
         let own = own.collect::<Vec<_>>().join("-");
         let name = if self.name == DEFAULT && !own.is_empty() { own } else { slug(self.name) };
-        Stack {
+        DraftStack {
             environment: Some(name.to_lowercase()).filter(|it| !it.is_empty()),
             name: self.text("stack_name"),
             bucket: self.text("s3_bucket"),
-            place: Place {
+            place: DraftPlace {
                 region: self.text("region"),
                 profile: self.text("profile").filter(|it| it != DEFAULT),
                 service_role: self.text("role_arn"),
-                ..Place::default()
+                ..DraftPlace::default()
             },
-            settings: Settings {
+            settings: DraftSettings {
                 tags: Some(self.pairs("tags")).filter(|it| !it.is_empty()),
                 notification_arns: Some(Vec::from_iter(topics.map(str::to_owned)))
                     .filter(|it| !it.is_empty()),
-                ..Settings::default()
+                ..DraftSettings::default()
             },
             ..stack
         }

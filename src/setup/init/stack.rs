@@ -8,16 +8,16 @@ use crate::template::Template;
 
 /// One stack of the draft.
 #[derive(Clone, Default)]
-pub struct Stack {
+pub struct DraftStack {
     /// A path from which its component is named. Stacks with the same key are one component.
     pub key: String,
-    /// What other stacks call it, in `depends_on` and in [`Value::Output`].
+    /// What other stacks call it, in `depends_on` and in [`DraftValue::Output`].
     pub id: String,
     /// `None` where nothing says which environment it is in.
     pub environment: Option<String>,
-    pub place: Place,
+    pub place: DraftPlace,
     pub bucket: Option<String>,
-    pub source: Source,
+    pub source: TemplateSource,
     /// The template, where it could be read.
     pub template: Option<Arc<Template>>,
     /// `None` where its name has to be guessed.
@@ -25,14 +25,14 @@ pub struct Stack {
     /// Its name is only that of its parameter file's folder, and so a guess too.
     pub is_named_by_folder: bool,
     pub files: ValueFiles,
-    pub parameters: BTreeMap<String, Value>,
-    pub settings: Settings,
+    pub parameters: BTreeMap<String, DraftValue>,
+    pub settings: DraftSettings,
     pub depends_on: BTreeSet<String>,
 }
 
 /// Where a stack is, and as whom it is deployed. The stacks of an environment agree on all of it.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct DraftPlace {
     pub service_role: Option<String>,
     pub role: Option<String>,
     pub profile: Option<String>,
@@ -44,7 +44,7 @@ pub struct Place {
 
 /// Where a stack's template comes from.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Source {
+pub enum TemplateSource {
     File(String),
     /// A template in the repository that `sam build` has to go over.
     Sam(String),
@@ -55,7 +55,7 @@ pub enum Source {
     Unknown(String),
 }
 
-impl Default for Source {
+impl Default for TemplateSource {
     fn default() -> Self {
         Self::Unknown(String::new())
     }
@@ -94,9 +94,9 @@ pub struct ValueFiles {
 
 /// A parameter's value, as the config will have it.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Value {
+pub enum DraftValue {
     Text(String),
-    /// An output of the stack with this [`Stack::id`].
+    /// An output of the stack with this [`DraftStack::id`].
     Output {
         id: String,
         output: String,
@@ -108,11 +108,11 @@ pub enum Value {
     },
     Ssm(String),
     File(String),
-    List(Vec<Value>),
+    List(Vec<DraftValue>),
     Previous,
 }
 
-impl Value {
+impl DraftValue {
     /// The items of a list, or else the value itself.
     pub fn items(&self) -> &[Self] {
         match self {
@@ -124,7 +124,7 @@ impl Value {
 
 /// A stack's settings. One that is `None` is not known, so the draft keeps what is deployed.
 #[derive(Clone, Default)]
-pub struct Settings {
+pub struct DraftSettings {
     pub tags: Option<BTreeMap<String, String>>,
     pub notification_arns: Option<Vec<String>>,
     pub termination_protection: Option<bool>,
@@ -152,12 +152,12 @@ impl Notes {
     }
 }
 
-impl Stack {
+impl DraftStack {
     /// A stack of a template in the repository, of which nothing else is known.
     pub fn of(template: &Arc<Template>) -> Self {
         Self {
             key: super::names::key_of(template.file()),
-            source: Source::File(template.file().to_owned()),
+            source: TemplateSource::File(template.file().to_owned()),
             template: Some(template.clone()),
             ..Self::default()
         }
@@ -166,14 +166,16 @@ impl Stack {
     /// The path of its template as it is written in the repository.
     pub fn path(&self) -> Option<&str> {
         match &self.source {
-            Source::File(path) | Source::Sam(path) => Some(path),
-            Source::Generated(_) | Source::S3(_) | Source::Unknown(_) => None,
+            TemplateSource::File(path) | TemplateSource::Sam(path) => Some(path),
+            TemplateSource::Generated(_) | TemplateSource::S3(_) | TemplateSource::Unknown(_) => {
+                None
+            }
         }
     }
 
     /// Whether its template is known, so that it is written as more than a comment.
     pub fn is_drafted(&self) -> bool {
-        !matches!(self.source, Source::Unknown(_))
+        !matches!(self.source, TemplateSource::Unknown(_))
     }
 
     /// Whether its template declares this parameter as `NoEcho`.
@@ -192,7 +194,7 @@ impl Stack {
         let from_files = self.files.values.iter();
         let from_files = from_files.filter_map(|(name, text)| Some((&**name, text.as_deref()?)));
         let own = self.parameters.iter().filter_map(|(name, value)| match value {
-            Value::Text(text) => Some((&**name, &**text)),
+            DraftValue::Text(text) => Some((&**name, &**text)),
             _ => None,
         });
         from_files.chain(own).collect()
@@ -200,9 +202,9 @@ impl Stack {
 
     /// The ids of the stacks that it depends on, or whose outputs it takes.
     pub fn upstreams(&self) -> BTreeSet<&String> {
-        let values = self.parameters.values().flat_map(Value::items);
-        let ids =
-            values.filter_map(|it| if let Value::Output { id, .. } = it { Some(id) } else { None });
+        let values = self.parameters.values().flat_map(DraftValue::items);
+        let ids = values
+            .filter_map(|it| if let DraftValue::Output { id, .. } = it { Some(id) } else { None });
         ids.chain(&self.depends_on).collect()
     }
 

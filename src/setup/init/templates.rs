@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::layout::is_usual;
 use super::names::{is_set_aside, key_of, name_words};
 use super::nested;
-use super::stack::{Notes, Source, Stack};
+use super::stack::{DraftStack, Notes, TemplateSource};
 use crate::files::{self, Files};
 use crate::package::{self, TemplateCache};
 use crate::template::{Document, MAX_BYTES, Template};
@@ -85,8 +85,8 @@ impl Templates {
     }
 
     /// The templates that none of `stacks` is made from. Those that are nested are noted.
-    pub fn unused(&self, stacks: &[Stack], notes: &mut Notes) -> Vec<&Arc<Template>> {
-        let used: BTreeSet<_> = stacks.iter().filter_map(Stack::path).collect();
+    pub fn unused(&self, stacks: &[DraftStack], notes: &mut Notes) -> Vec<&Arc<Template>> {
+        let used: BTreeSet<_> = stacks.iter().filter_map(DraftStack::path).collect();
         let mut unused = self.all().filter(|it| !used.contains(it.file())).collect_vec();
         unused.retain(|it| match self.parents.get(it.file()) {
             Some(parent) => {
@@ -104,7 +104,11 @@ impl Templates {
 
 /// A stack for each template that no other file speaks of. It is in an environment only if it lies
 /// in that environment's folder.
-pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes) -> Vec<Stack> {
+pub fn lone_stacks(
+    lone: &[&Arc<Template>],
+    others: &[DraftStack],
+    notes: &mut Notes,
+) -> Vec<DraftStack> {
     let known: BTreeSet<_> = others.iter().filter_map(|it| it.environment.clone()).collect();
     let folders = |template: &Template| {
         let parts = files::parent(template.file()).split('/').map(str::to_owned).collect_vec();
@@ -129,7 +133,7 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
     let has_current = lone
         .iter()
         .map(|it| it.file())
-        .chain(others.iter().filter_map(Stack::path))
+        .chain(others.iter().filter_map(DraftStack::path))
         .any(|it| !is_set_aside(it));
     let is_aside = |path| has_current && is_set_aside(path);
     let has_real = !others.is_empty() || lone.iter().any(|it| !is_fixture(it));
@@ -157,16 +161,21 @@ pub fn lone_stacks(lone: &[&Arc<Template>], others: &[Stack], notes: &mut Notes)
         }
         let key =
             key_of(&path.split('/').filter(|it| Some(*it) != environment.as_deref()).join("/"));
-        stacks.push(Stack { key, environment, ..Stack::of(template) });
+        stacks.push(DraftStack { key, environment, ..DraftStack::of(template) });
     }
     stacks
 }
 
 /// Notes the files among `paths` that look like templates, but are Jinja or are broken.
-pub fn note_unreadable(files: &dyn Files, paths: &[String], stacks: &[Stack], notes: &mut Notes) {
+pub fn note_unreadable(
+    files: &dyn Files,
+    paths: &[String],
+    stacks: &[DraftStack],
+    notes: &mut Notes,
+) {
     let sources = stacks.iter().map(|it| &it.source);
-    let generated =
-        sources.filter_map(|it| if let Source::Generated(it) = it { Some(it) } else { None });
+    let generated = sources
+        .filter_map(|it| if let TemplateSource::Generated(it) = it { Some(it) } else { None });
     let used: BTreeSet<_> = generated.flat_map(|it| &it.sources).collect();
     for path in paths.iter().filter(|it| !used.contains(it)) {
         let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::layout::{Entry, is_usual};
+use super::layout::{PathEvidence, is_usual};
 use super::names::{is_example, is_set_aside, nearness, stem, words};
 use super::stack::{Notes, ValueFiles};
 use super::templates::Templates;
@@ -19,7 +19,7 @@ const EXTENSIONS: [&str; 10] =
 const FIXTURES: [&str; 5] = ["tests", "__tests__", "fixtures", "__fixtures__", "testdata"];
 
 /// A parameter file of the repository.
-pub struct Found<'a> {
+pub struct FoundFile<'a> {
     pub path: &'a str,
     pub file: ParameterFile,
     /// Its format is one that only CloudFormation's tools use.
@@ -35,7 +35,7 @@ pub fn find<'a>(
     paths: &'a [String],
     all: &'a Templates,
     notes: &mut Notes,
-) -> (Vec<Found<'a>>, Vec<&'a String>) {
+) -> (Vec<FoundFile<'a>>, Vec<&'a String>) {
     let (mut found, mut tag_files) = (Vec::new(), Vec::new());
     for path in paths.iter().filter(|path| may_hold_values(path)) {
         let Ok(bytes) = files.read_up_to(path, ParameterFile::MAX_BYTES) else {
@@ -102,7 +102,7 @@ fn read<'a>(
     text: &str,
     all: &'a Templates,
     notes: &mut Notes,
-) -> Option<Found<'a>> {
+) -> Option<FoundFile<'a>> {
     let (file, is_meant) = (ParameterFile::parse(path, bytes), says_parameters(path));
     let is_certain = file.template.is_some()
         || text.contains("ParameterKey")
@@ -127,7 +127,7 @@ fn read<'a>(
     if !(is_certain || fits || is_meant) {
         return None;
     }
-    let mut found = Found { path, file, is_certain, template: None, names_template: false };
+    let mut found = FoundFile { path, file, is_certain, template: None, names_template: false };
     match &found.file.template {
         Some(named) => {
             let named = files::join("", named.trim_start_matches('/')).unwrap_or_default();
@@ -140,7 +140,7 @@ fn read<'a>(
     None
 }
 
-impl<'a> Found<'a> {
+impl<'a> FoundFile<'a> {
     /// Why it describes no deployed stack, if there is a reason.
     fn why_unfit(&self, text: &str, all: &Templates) -> Option<String> {
         let template = self.template.map_or("", |it| it.file());
@@ -214,9 +214,9 @@ impl<'a> Found<'a> {
         self.file.parameters.keys().filter(is_stage)
     }
 
-    pub fn entry(&self) -> Entry<'_> {
+    pub fn entry(&self) -> PathEvidence<'_> {
         let stated = self.stages().filter_map(|name| self.text(name));
-        Entry {
+        PathEvidence {
             path: self.path,
             template: self.template.map(|it| it.file()),
             stated: stated.map(|it| words(it).join("-")).collect(),

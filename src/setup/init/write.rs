@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::builds::{SCRIPT, WORKFLOW};
 use super::environments::UNASSIGNED;
-use super::stack::{Source, Stack, Value};
-use super::{ConfigDraft, Member};
+use super::stack::{DraftStack, DraftValue, TemplateSource};
+use super::{ConfigDraft, DraftMember};
 use crate::config::Setting;
 use crate::model::Rollback;
 
@@ -61,7 +61,7 @@ type Lines = BTreeMap<(&'static str, Option<String>), String>;
 impl fmt::Display for ConfigDraft {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{HEADER}")?;
-        let anchors: BTreeMap<_, _> = self.members.iter().filter_map(Member::kept).collect();
+        let anchors: BTreeMap<_, _> = self.members.iter().filter_map(DraftMember::kept).collect();
         for (at, (name, kept)) in anchors.iter().enumerate() {
             if at == 0 {
                 writeln!(f, "{KEEP}")?;
@@ -94,7 +94,7 @@ impl fmt::Display for ConfigDraft {
         for members in self.components() {
             let text = writer.component(members);
             match &members[0].stack.source {
-                Source::Unknown(why) => {
+                TemplateSource::Unknown(why) => {
                     writeln!(
                         f,
                         "\n  # Complete this and remove each `# `: {}.",
@@ -109,7 +109,7 @@ impl fmt::Display for ConfigDraft {
     }
 }
 
-fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&Member]) -> fmt::Result {
+fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&DraftMember]) -> fmt::Result {
     if name == UNASSIGNED {
         writeln!(
             f,
@@ -156,7 +156,7 @@ fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&Member]) -> 
     Ok(())
 }
 
-impl Member {
+impl DraftMember {
     /// Whether its settings were not read from AWS.
     fn keeps_settings(&self) -> bool {
         self.stack.settings.termination_protection.is_none()
@@ -164,7 +164,7 @@ impl Member {
 
     /// The settings that nothing is known of, after the name of the anchor that keeps them.
     fn kept(&self) -> Option<(String, Vec<Setting>)> {
-        let Stack { settings, files, .. } = &self.stack;
+        let DraftStack { settings, files, .. } = &self.stack;
         let is_set = |setting: &Setting| match setting {
             Setting::Tags => {
                 settings.tags.is_some() || files.tags.is_some() || !files.tag_files.is_empty()
@@ -189,21 +189,21 @@ impl Member {
 }
 
 struct Writer<'a> {
-    by_id: BTreeMap<&'a str, &'a Member>,
-    all: &'a [Member],
+    by_id: BTreeMap<&'a str, &'a DraftMember>,
+    all: &'a [DraftMember],
     /// There are several environments.
     has_several: bool,
 }
 
 impl Writer<'_> {
     /// What all of a component's members share is written once, with `${env}` where that helps.
-    fn component(&self, members: &[Member]) -> String {
+    fn component(&self, members: &[DraftMember]) -> String {
         let mut own = members.iter().map(|it| self.lines(it)).collect_vec();
         let mut common = Lines::new();
         for (key, first) in own[0].clone() {
             let named = first.replace(&members[0].environment, "${env}");
             let named = if named.starts_with(['"', '{']) { named } else { quote_names(&named) };
-            let fills = |(lines, member): (&Lines, &Member)| {
+            let fills = |(lines, member): (&Lines, &DraftMember)| {
                 lines.get(&key).is_some_and(|it| {
                     it.replace('"', "")
                         == named.replace("${env}", &member.environment).replace('"', "")
@@ -238,12 +238,12 @@ impl Writer<'_> {
         text
     }
 
-    fn lines(&self, member: &Member) -> Lines {
-        let Member { environment, component, stack, needs, path } = member;
+    fn lines(&self, member: &DraftMember) -> Lines {
+        let DraftMember { environment, component, stack, needs, path } = member;
         let (settings, files) = (&stack.settings, &stack.files);
         let template = match (&stack.source, path) {
             (_, Some(path)) => scalar(path),
-            (Source::S3(url), _) => format!("{{url: {}}}", scalar(url)),
+            (TemplateSource::S3(url), _) => format!("{{url: {}}}", scalar(url)),
             _ => "{url: \"s3://BUCKET/KEY\"}".to_owned(),
         };
         let guess = if !self.has_several || environment == UNASSIGNED {
@@ -309,29 +309,29 @@ impl Writer<'_> {
         lines
     }
 
-    fn drafted(&self, id: &str) -> Option<&Member> {
+    fn drafted(&self, id: &str) -> Option<&DraftMember> {
         self.by_id.get(id).copied().filter(|it| it.stack.is_drafted())
     }
 
-    fn value(&self, value: &Value, from: &Member) -> String {
+    fn value(&self, value: &DraftValue, from: &DraftMember) -> String {
         let source = |key, text: &str| format!("{{{key}: {}}}", scalar(text));
-        let own = |it: &Member, output| {
+        let own = |it: &DraftMember, output| {
             source("output", &format!("{}.{output}", it.seen_from(&from.environment)))
         };
         let foreign = |stack: &str, output| source("stack_output", &format!("{stack}.{output}"));
         match value {
-            Value::Text(text) => scalar(text),
-            Value::Output { id, output } => {
+            DraftValue::Text(text) => scalar(text),
+            DraftValue::Output { id, output } => {
                 match self.by_id.get(&**id).map(|it| (it, &it.stack.name)) {
                     Some((it, _)) if it.stack.is_drafted() => own(it, output),
                     Some((it, Some(name))) if it.environment == from.environment => {
                         foreign(name, output)
                     }
-                    _ => self.value(&Value::Previous, from),
+                    _ => self.value(&DraftValue::Previous, from),
                 }
             }
-            Value::StackOutput { stack, output } => {
-                let is_it = |it: &&Member| {
+            DraftValue::StackOutput { stack, output } => {
+                let is_it = |it: &&DraftMember| {
                     it.environment == from.environment
                         && it.stack.is_drafted()
                         && it.stack.name.as_ref() == Some(stack)
@@ -341,16 +341,16 @@ impl Writer<'_> {
                     .find(is_it)
                     .map_or_else(|| foreign(stack, output), |it| own(it, output))
             }
-            Value::Ssm(name) => source("ssm", name),
-            Value::File(path) => source("file", path),
-            Value::List(items) => {
+            DraftValue::Ssm(name) => source("ssm", name),
+            DraftValue::File(path) => source("file", path),
+            DraftValue::List(items) => {
                 let (items, previous) = (
                     items.iter().map(|it| self.value(it, from)).collect_vec(),
-                    self.value(&Value::Previous, from),
+                    self.value(&DraftValue::Previous, from),
                 );
                 if items.contains(&previous) { previous } else { format!("[{}]", items.join(", ")) }
             }
-            Value::Previous => "{previous: true}".to_owned(),
+            DraftValue::Previous => "{previous: true}".to_owned(),
         }
     }
 }

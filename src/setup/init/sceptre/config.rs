@@ -30,13 +30,13 @@ pub static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The settings of a stack or of a group.
 #[derive(Clone, Default)]
-pub struct Config {
+pub struct StackConfig {
     values: IndexMap<String, Value>,
     /// The file and line of each.
     places: BTreeMap<String, String>,
 }
 
-impl Config {
+impl StackConfig {
     /// A setting, unless it is null or empty.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.values.get(key).filter(|it| it.is_true())
@@ -72,24 +72,24 @@ impl Config {
 }
 
 /// Reads one project's config with one set of variables.
-pub struct Reader<'a> {
+pub struct ProjectReader<'a> {
     files: &'a Arc<dyn Files>,
     /// The project's `config` folder.
     folder: &'a str,
     variables: Value,
-    groups: BTreeMap<String, Result<Config, String>>,
+    groups: BTreeMap<String, Result<StackConfig, String>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ProjectReader<'a> {
     pub fn new(files: &'a Arc<dyn Files>, folder: &'a str, variables: Value) -> Self {
         Self { files, folder, variables, groups: BTreeMap::new() }
     }
 
     /// The config of the stack at this path in the `config` folder. The error has its file and line.
-    pub fn stack(&mut self, path: &str, notes: &mut Notes) -> Result<Config, String> {
+    pub fn stack(&mut self, path: &str, notes: &mut Notes) -> Result<StackConfig, String> {
         let (group, name) = (files::parent(path), files::file_name(path));
         let inherited = self.groups.get(group).cloned().unwrap_or_else(|| {
-            let mut start = Config::default();
+            let mut start = StackConfig::default();
             start.values.insert("project_path".to_owned(), Value::from("."));
             start.values.insert("stack_group_path".to_owned(), Value::from(group));
             self.descend(group, GROUP_FILE, start, None, notes)
@@ -105,10 +105,10 @@ impl<'a> Reader<'a> {
         &self,
         group: &str,
         name: &str,
-        mut config: Config,
+        mut config: StackConfig,
         group_config: Option<Value>,
         notes: &mut Notes,
-    ) -> Result<Config, String> {
+    ) -> Result<StackConfig, String> {
         let ends = group.match_indices('/').map(|(at, _)| at).chain([group.len()]);
         for end in [0].into_iter().chain(ends.filter(|end| *end > 0)) {
             let path = files::child(self.folder, &files::child(&group[..end], name));
@@ -131,9 +131,9 @@ impl<'a> Reader<'a> {
         &self,
         path: &str,
         mut context: IndexMap<String, Value>,
-        parent: &Config,
+        parent: &StackConfig,
         notes: &mut Notes,
-    ) -> Result<Config, String> {
+    ) -> Result<StackConfig, String> {
         let text = read(&**self.files, path)?;
         let rendered = loop {
             let error = match render(self.files, path, Value::from_pairs(context.clone()), parent) {
@@ -172,7 +172,7 @@ impl<'a> Reader<'a> {
                 .insert(format!("{path}:{number}: `random`, so this value is not known."));
         }
         let root = Document::parse(path, rendered.as_bytes()).map_err(|it| it.to_string())?.root;
-        let (written, mut config) = (Written { path, text: &text }, Config::default());
+        let (written, mut config) = (Written { path, text: &text }, StackConfig::default());
         for field in root.fields() {
             config.values.insert(field.key.clone(), written.value(&field.value));
             config.places.insert(field.key.clone(), written.at(&field.key, field.line));
@@ -227,7 +227,7 @@ pub fn render(
     files: &Arc<dyn Files>,
     path: &str,
     context: Value,
-    config: &Config,
+    config: &StackConfig,
 ) -> Result<String, minijinja::Error> {
     let options = config.get("j2_environment");
     let option =

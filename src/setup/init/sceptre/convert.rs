@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use minijinja::Value as Yaml;
 
-use super::config::{Config, UNSET, describe, empty, render};
+use super::config::{StackConfig, UNSET, describe, empty, render};
 use super::resolvers::{Resolvers, is_no_value, text};
 use super::yaml::{each_tag, items, pairs};
-use super::{Project, Variables};
+use super::{Project, SceptreVariables};
 use crate::config::account_of;
 use crate::files;
 use crate::model::S3Object;
-use crate::setup::init::stack::{Generated, Notes, Place, Source, Stack, Value};
+use crate::setup::init::stack::{
+    DraftPlace, DraftStack, DraftValue, Generated, Notes, TemplateSource,
+};
 use crate::template::Template;
 
 /// The settings that a config cannot have, each with what to do instead.
@@ -31,10 +33,10 @@ pub struct Conversion<'a> {
     pub path: &'a str,
     /// The same from the repository's root.
     pub file: &'a str,
-    pub config: &'a Config,
+    pub config: &'a StackConfig,
     /// The name of the set of variables, if it has one.
     pub set: &'a str,
-    pub variables: &'a Variables,
+    pub variables: &'a SceptreVariables,
     pub id: &'a dyn Fn(&str) -> String,
     /// Collects the values of `NoEcho` parameters, so that they can be kept out of the build.
     pub secrets: &'a RefCell<Vec<String>>,
@@ -44,7 +46,7 @@ pub struct Conversion<'a> {
 
 impl Conversion<'_> {
     /// Returns `None` for a stack that Sceptre does not launch.
-    pub fn stack(&self, notes: &mut Notes) -> Option<Stack> {
+    pub fn stack(&self, notes: &mut Notes) -> Option<DraftStack> {
         let config = self.config;
         if let Some(key) = ["ignore", "obsolete"].into_iter().find(|it| config.get(it).is_some()) {
             notes.leave_out(
@@ -62,9 +64,9 @@ impl Conversion<'_> {
             }),
         };
         let dependencies = config.get("dependencies").map(items).unwrap_or_default();
-        let mut stack = Stack {
+        let mut stack = DraftStack {
             id: (self.id)(self.path),
-            place: Place {
+            place: DraftPlace {
                 region: self.setting(&["region"], notes),
                 // A profile would be used in place of the role, and not to assume it.
                 profile: self
@@ -73,7 +75,7 @@ impl Conversion<'_> {
                 service_role: self.setting(&["cloudformation_service_role", "role_arn"], notes),
                 account: role.as_deref().and_then(account_of).map(str::to_owned),
                 role,
-                ..Place::default()
+                ..DraftPlace::default()
             },
             bucket: self
                 .setting(&["template_bucket_name"], notes)
@@ -82,7 +84,7 @@ impl Conversion<'_> {
             source,
             template,
             name,
-            ..Stack::default()
+            ..DraftStack::default()
         };
         if stack.name.is_none() {
             notes.needed.insert(format!("{}: the stack's name, which is only guessed.", self.file));
@@ -146,7 +148,7 @@ impl Conversion<'_> {
         text(&self.resolvers().literal(&value, &mut BTreeSet::new())?)
     }
 
-    fn add_parameters(&self, stack: &mut Stack, notes: &mut Notes) {
+    fn add_parameters(&self, stack: &mut DraftStack, notes: &mut Notes) {
         let given = self.config.get("parameters");
         if given.is_some_and(|it| pairs(it).is_empty()) {
             notes.needed.insert(format!(
@@ -167,20 +169,20 @@ impl Conversion<'_> {
             }
             let value = match self.resolvers().parameter(&written) {
                 // A secret is not copied, and `{ssm:}` reads no `SecureString`.
-                Some(Value::Text(text)) if stack.is_secret(&name) => {
+                Some(DraftValue::Text(text)) if stack.is_secret(&name) => {
                     self.secrets.borrow_mut().push(text);
                     continue;
                 }
-                Some(Value::Text(text)) if stack.may_be_secret(&name) => {
+                Some(DraftValue::Text(text)) if stack.may_be_secret(&name) => {
                     self.secrets.borrow_mut().push(text);
                     let assumed = format!(
                         "{}: `{name}` is a secret, and keeps its deployed value.",
                         self.file
                     );
                     notes.assumed.insert(assumed);
-                    Some(Value::Previous)
+                    Some(DraftValue::Previous)
                 }
-                Some(Value::Ssm(_)) if stack.may_be_secret(&name) => None,
+                Some(DraftValue::Ssm(_)) if stack.may_be_secret(&name) => None,
                 value => value,
             };
             if value.is_none() {
@@ -191,11 +193,11 @@ impl Conversion<'_> {
                     ));
                 });
             }
-            stack.parameters.insert(name, value.unwrap_or(Value::Previous));
+            stack.parameters.insert(name, value.unwrap_or(DraftValue::Previous));
         }
     }
 
-    fn template(&self, notes: &mut Notes) -> Option<(Source, Option<Arc<Template>>)> {
+    fn template(&self, notes: &mut Notes) -> Option<(TemplateSource, Option<Arc<Template>>)> {
         let Project { folder, templates, .. } = self.project;
         if self.config.get("template").or(self.config.get("template_path")).is_none() {
             notes.leave_out(self.file, "it names no template.");
@@ -211,7 +213,7 @@ impl Conversion<'_> {
                 self.config.at("template")
             ));
             return Some((
-                Source::Unknown(format!("it comes from Sceptre's `{handler}` handler")),
+                TemplateSource::Unknown(format!("it comes from Sceptre's `{handler}` handler")),
                 None,
             ));
         };
@@ -222,32 +224,38 @@ impl Conversion<'_> {
         let path = paths.into_iter().flatten().find(|it| self.project.files.stat(it).is_ok());
         let local = path.as_ref().and_then(|it| templates.get(it)).cloned();
         Some(match (&*handler, path) {
-            ("s3", _) if !is_code => (Source::S3(format!("s3://{written}")), None),
+            ("s3", _) if !is_code => (TemplateSource::S3(format!("s3://{written}")), None),
             ("http", _) if !is_code && S3Object::parse(&written).is_ok() => {
-                (Source::S3(written), None)
+                (TemplateSource::S3(written), None)
             }
             ("s3" | "http", _) => self.generated(None, notes),
-            (_, None) => (Source::Unknown(format!("`{written}` is not in this repository")), None),
+            (_, None) => {
+                (TemplateSource::Unknown(format!("`{written}` is not in this repository")), None)
+            }
             ("sam", Some(_)) if is_code => {
                 notes.no_equivalent.insert(format!(
                     "{}: a SAM template that is Jinja too.",
                     self.config.at("template")
                 ));
                 (
-                    Source::Unknown(format!(
+                    TemplateSource::Unknown(format!(
                         "`{written}` has to be rendered, and then built by SAM"
                     )),
                     None,
                 )
             }
-            ("sam", Some(path)) => (Source::Sam(path), local),
+            ("sam", Some(path)) => (TemplateSource::Sam(path), local),
             (_, Some(path)) if is_code => self.generated(Some(&path), notes),
-            (_, Some(path)) => (Source::File(path), local),
+            (_, Some(path)) => (TemplateSource::File(path), local),
         })
     }
 
     /// A template that a build has Sceptre make. One in Jinja is rendered here too, if it can be.
-    fn generated(&self, path: Option<&str>, notes: &mut Notes) -> (Source, Option<Arc<Template>>) {
+    fn generated(
+        &self,
+        path: Option<&str>,
+        notes: &mut Notes,
+    ) -> (TemplateSource, Option<Arc<Template>>) {
         let mut sources: BTreeSet<_> =
             self.variables.files.iter().cloned().chain(path.map(str::to_owned)).collect();
         let (resolvers, gap) = (self.resolvers(), UNSET.to_string());
@@ -298,7 +306,7 @@ impl Conversion<'_> {
             allows_placeholders,
             text,
         };
-        (Source::Generated(generated), template)
+        (TemplateSource::Generated(generated), template)
     }
 }
 

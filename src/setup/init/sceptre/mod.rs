@@ -11,15 +11,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-pub use variables::Variables;
+pub use variables::SceptreVariables;
 
-use super::layout::{self, Entry, is_usual};
+use super::layout::{self, PathEvidence, is_usual};
 use super::names::{key_of, words};
-use super::stack::{Notes, Source, Stack, Value};
+use super::stack::{DraftStack, DraftValue, Notes, TemplateSource};
 use super::templates::Templates;
 use super::value_files::says_parameters;
 use crate::files::{self, Files};
-use config::Reader;
+use config::ProjectReader;
 use convert::Conversion;
 use variables::reveals;
 
@@ -48,9 +48,9 @@ impl Project<'_> {
     pub fn stacks(
         &self,
         paths: &mut Vec<String>,
-        given: &Variables,
+        given: &SceptreVariables,
         notes: &mut Notes,
-    ) -> Result<Vec<Stack>, String> {
+    ) -> Result<Vec<DraftStack>, String> {
         let folder = files::child(self.folder, "config");
         let inside = format!("{folder}/");
         let own = paths.extract_if(.., |it| it.starts_with(&inside)).collect_vec();
@@ -70,7 +70,8 @@ impl Project<'_> {
 
         let (mut read, secrets) = (Vec::new(), RefCell::default());
         for (name, variables) in &sets {
-            let mut reader = Reader::new(self.files, &folder, variables.load(&**self.files)?);
+            let mut reader =
+                ProjectReader::new(self.files, &folder, variables.load(&**self.files)?);
             let id = |path: &str| {
                 let path =
                     files::join("", path.trim_end_matches(".yaml")).unwrap_or_default() + ".yaml";
@@ -106,18 +107,19 @@ impl Project<'_> {
                             format!("{file}: ")
                         };
                         notes.left_out.insert(place + &why);
-                        let source = Source::Unknown("its config could not be read".to_owned());
+                        let source =
+                            TemplateSource::Unknown("its config could not be read".to_owned());
                         read.push((
                             *path,
                             &**name,
-                            Stack { id: id(path), source, ..Stack::default() },
+                            DraftStack { id: id(path), source, ..DraftStack::default() },
                         ));
                     }
                 }
             }
         }
         for (_, set, stack) in &mut read {
-            if let Source::Generated(generated) = &mut stack.source
+            if let TemplateSource::Generated(generated) = &mut stack.source
                 && let Some((_, variables)) = sets.iter().find(|(name, _)| name == set)
             {
                 generated.options = variables.options(self.folder, &secrets.borrow(), notes);
@@ -128,9 +130,12 @@ impl Project<'_> {
     }
 
     /// Gives each stack its environment, from its set of variables and from its stack group.
-    fn place(&self, read: Vec<(&str, &str, Stack)>, sets: &[&str]) -> Vec<Stack> {
-        let entries =
-            read.iter().map(|(path, ..)| Entry { path, folders_only: true, ..Entry::default() });
+    fn place(&self, read: Vec<(&str, &str, DraftStack)>, sets: &[&str]) -> Vec<DraftStack> {
+        let entries = read.iter().map(|(path, ..)| PathEvidence {
+            path,
+            folders_only: true,
+            ..PathEvidence::default()
+        });
         let positions = layout::positions(&entries.collect_vec());
         let sets_name_groups = read.iter().any(|(path, ..)| named_set(path, sets).is_some());
         let mut stacks = Vec::new();
@@ -149,7 +154,7 @@ impl Project<'_> {
             };
             parts.retain(|it| !it.is_empty() && layout::region_in(it).as_ref() != Some(it));
             let key = key_of(&files::child(self.folder, &parts.join("/")));
-            stacks.push(Stack {
+            stacks.push(DraftStack {
                 key,
                 environment: Some(environment).filter(|it| !it.is_empty()),
                 ..stack
@@ -184,7 +189,7 @@ impl Project<'_> {
 }
 
 /// Takes out the parameters and tags that have a secret in them, which then stay as they are deployed.
-fn keep_out(stack: &mut Stack, secrets: &[String], notes: &mut Notes) {
+fn keep_out(stack: &mut DraftStack, secrets: &[String], notes: &mut Notes) {
     let is_secret = |text: &str| secrets.iter().any(|it| reveals(text, it));
     let file = stack.id.rsplit_once('@').map_or("", |(file, _)| file);
     let mut note = |name: &str| {
@@ -193,8 +198,8 @@ fn keep_out(stack: &mut Stack, secrets: &[String], notes: &mut Notes) {
             .insert(format!("{file}: `{name}` holds a secret, and keeps its deployed value."));
     };
     for (name, value) in &mut stack.parameters {
-        if value.items().iter().any(|it| matches!(it, Value::Text(text) if is_secret(text))) {
-            *value = Value::Previous;
+        if value.items().iter().any(|it| matches!(it, DraftValue::Text(text) if is_secret(text))) {
+            *value = DraftValue::Previous;
             note(name);
         }
     }

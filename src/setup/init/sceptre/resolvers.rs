@@ -7,10 +7,10 @@ use itertools::Itertools;
 use minijinja::Value as Yaml;
 use minijinja::value::ValueKind;
 
-use super::config::{Config, UNSET, read};
+use super::config::{StackConfig, UNSET, read};
 use super::yaml::{Tag, Written, items, pairs, tag};
 use crate::files::{self, Files};
-use crate::setup::init::stack::Value;
+use crate::setup::init::stack::DraftValue;
 use crate::template::Document;
 
 /// `!stack_attr` can refer to itself.
@@ -25,8 +25,8 @@ pub struct Resolvers<'a> {
     pub files: &'a dyn Files,
     /// The project's folder, from which Sceptre reads a relative path.
     pub project: &'a str,
-    pub config: &'a Config,
-    /// The [`id`](crate::setup::init::stack::Stack::id) of the stack with a config file.
+    pub config: &'a StackConfig,
+    /// The [`id`](crate::setup::init::stack::DraftStack::id) of the stack with a config file.
     pub id: &'a dyn Fn(&str) -> String,
     /// How many resolvers have been worked out for the stack.
     pub steps: &'a Cell<usize>,
@@ -34,7 +34,7 @@ pub struct Resolvers<'a> {
 
 impl Resolvers<'_> {
     /// A parameter's value, or `None` where the config cannot say the same.
-    pub fn parameter(&self, value: &Yaml) -> Option<Value> {
+    pub fn parameter(&self, value: &Yaml) -> Option<DraftValue> {
         // A `!join` is not followed, since its list may hold this very value.
         let target = self.target(value).filter(|it| tag(it).is_some_and(|it| it.name != "join"));
         if let Some(source) = tag(target.as_ref().unwrap_or(value)).and_then(|it| self.source(it)) {
@@ -47,8 +47,8 @@ impl Resolvers<'_> {
         };
         match value.kind() {
             ValueKind::Seq => self.list(&value),
-            ValueKind::Bool => Some(Value::Text(value.is_true().to_string())),
-            _ => text(&value).map(Value::Text),
+            ValueKind::Bool => Some(DraftValue::Text(value.is_true().to_string())),
+            _ => text(&value).map(DraftValue::Text),
         }
     }
 
@@ -70,21 +70,22 @@ impl Resolvers<'_> {
         given.is_empty() || self.config.get(key).and_then(Yaml::as_str) == Some(given)
     }
 
-    fn list(&self, list: &Yaml) -> Option<Value> {
+    fn list(&self, list: &Yaml) -> Option<DraftValue> {
         let given = items(list).into_iter().filter(|it| !is_no_value(it));
         let values: Vec<_> = given.map(|it| self.parameter(&it)).collect::<Option<_>>()?;
-        let flat = |value| if let Value::List(inner) = value { inner } else { vec![value] };
+        let flat = |value| if let DraftValue::List(inner) = value { inner } else { vec![value] };
         let values = values.into_iter().flat_map(flat).collect_vec();
-        let texts =
-            values.iter().map(|it| if let Value::Text(text) = it { Some(&**text) } else { None });
+        let texts = values
+            .iter()
+            .map(|it| if let DraftValue::Text(text) = it { Some(&**text) } else { None });
         Some(match texts.collect::<Option<Vec<_>>>() {
-            Some(texts) => Value::Text(texts.join(",")),
-            None => Value::List(values),
+            Some(texts) => DraftValue::Text(texts.join(",")),
+            None => DraftValue::List(values),
         })
     }
 
     /// The value of a resolver that the config has a source for.
-    fn source(&self, tag: &Tag) -> Option<Value> {
+    fn source(&self, tag: &Tag) -> Option<DraftValue> {
         if let ("join", [separator, list]) = (&*tag.name, &items(&tag.argument)[..]) {
             return self
                 .list(list)
@@ -101,7 +102,7 @@ impl Resolvers<'_> {
         let output = argument.trim().split_once("::").map(|(stack, it)| (stack, it.to_owned()));
         match (&*tag.name, output) {
             ("stack_output", Some((path, output))) => {
-                Some(Value::Output { id: (self.id)(path), output })
+                Some(DraftValue::Output { id: (self.id)(path), output })
             }
             ("stack_output_external", Some((stack, output))) => {
                 let (output, place) = output.split_once(' ').unwrap_or((&output, ""));
@@ -109,11 +110,11 @@ impl Resolvers<'_> {
                 let (stack, output) = (stack.to_owned(), output.to_owned());
                 place
                     .all(|(key, it)| self.is_own(key, it))
-                    .then_some(Value::StackOutput { stack, output })
+                    .then_some(DraftValue::StackOutput { stack, output })
             }
-            ("ssm", _) => Some(Value::Ssm(argument)),
+            ("ssm", _) => Some(DraftValue::Ssm(argument)),
             ("file" | "file_contents", _) if !is_parsed(tag, &argument) => {
-                self.path(&argument).map(Value::File)
+                self.path(&argument).map(DraftValue::File)
             }
             _ => None,
         }

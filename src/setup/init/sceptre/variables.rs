@@ -24,14 +24,14 @@ pub fn reveals(text: &str, part: &str) -> bool {
 
 /// What `--var-file` and `--var` give, as on Sceptre's own command line.
 #[derive(Clone, Default)]
-pub struct Variables {
+pub struct SceptreVariables {
     /// Paths from the repository's root, of which later ones win.
     pub files: Vec<String>,
     /// Names with their values, which win over all files.
     pub values: Vec<(String, String)>,
 }
 
-impl Variables {
+impl SceptreVariables {
     /// Reads them all into the map that Jinja knows as `var`.
     pub fn load(&self, files: &dyn Files) -> Result<Value, String> {
         let mut all = Vec::new();

@@ -22,7 +22,7 @@ fn deployed(name: &str, template: &str, parameters: &[(&str, &str)]) -> Deployed
 fn from_aws(files: &[(&str, &str)], stacks: Vec<DeployedStack>) -> Drafted {
     let account =
         Account { id: "111111111111".into(), region: "eu-west-1".into(), profile: None, stacks };
-    draft_with(files, &Variables::default(), Some(&[account]))
+    draft_with(files, &SceptreVariables::default(), Some(&[account]))
 }
 
 #[test]

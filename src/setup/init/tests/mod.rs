@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::deployed::Account;
-use super::{ConfigDraft, Variables};
+use super::{ConfigDraft, SceptreVariables};
 use crate::config::{self, Config, ParameterValue};
 use crate::source::in_memory;
 
@@ -28,13 +28,13 @@ struct Drafted {
 }
 
 fn draft(files: &[(&str, &str)]) -> Drafted {
-    draft_with(files, &Variables::default(), None)
+    draft_with(files, &SceptreVariables::default(), None)
 }
 
 /// Fails unless the draft is a valid config.
 fn draft_with(
     files: &[(&str, &str)],
-    variables: &Variables,
+    variables: &SceptreVariables,
     deployed: Option<&[Account]>,
 ) -> Drafted {
     let draft = ConfigDraft::of(&in_memory(files), variables, deployed).unwrap();

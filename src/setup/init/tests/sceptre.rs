@@ -123,7 +123,7 @@ fn each_file_of_variables_is_an_environment() {
     assert_eq!(it.members(), ["dev/web", "prod/db", "prod/web"]);
     assert_eq!([it.value("dev/web", "Size"), it.value("prod/db", "Size")], [text("s"), text("l")]);
 
-    let given = Variables {
+    let given = SceptreVariables {
         files: vec!["vars/dev.yaml".into()],
         values: vec![("size".into(), "m".into())],
     };
@@ -152,8 +152,10 @@ Resources:
         ("infra/api/template.yaml", WEB),
         ("infra/names.yaml", "names: [A, B]"),
     ];
-    let given =
-        Variables { values: vec![("token".into(), "hunter2".into())], ..Variables::default() };
+    let given = SceptreVariables {
+        values: vec![("token".into(), "hunter2".into())],
+        ..SceptreVariables::default()
+    };
     let it = draft_with(&files, &given, None);
     assert_eq!(it.member("api").template, "infra/api/.aws-sam/build/template.yaml");
     assert!(
@@ -286,8 +288,11 @@ fn a_secret_is_written_nowhere_whatever_it_is_part_of() {
         let word = if secret == "hunter2" { secret } else { "plain" };
         let values = [("pin", secret), ("word", word), ("n", "2")]
             .map(|(a, b)| (a.to_owned(), b.to_owned()));
-        let it =
-            draft_with(&files, &Variables { values: values.into(), ..Variables::default() }, None);
+        let it = draft_with(
+            &files,
+            &SceptreVariables { values: values.into(), ..SceptreVariables::default() },
+            None,
+        );
         it.never_shows(secret);
         it.says("`--var pin` is a secret");
         assert!(it.companions["stackgate-build.sh"].contains("--var=n=2"));
