@@ -24,15 +24,23 @@ Parameters:
   DefaultBranch:
     Type: String
     Default: main
-    AllowedPattern: "[^*?: ]+"
+    AllowedPattern: '[^*?:"\\ ]+'
     Description: Protect it, since any workflow that runs from it may apply.
   Environment:
     Type: String
     Default: ""
-    AllowedPattern: "[^*?:]*"
+    AllowedPattern: '[^*?:"\\]*'
     Description: >-
       A GitHub environment that is limited to the default branch. If set, only jobs in it may apply,
-      and DefaultBranch is not used.
+      and DefaultBranch is not used. Create it first: GitHub makes a missing one, open to every
+      branch, for any workflow that names it.
+  Issuer:
+    Type: String
+    Default: token.actions.githubusercontent.com
+    AllowedPattern: "[A-Za-z0-9.-]+(/[A-Za-z0-9._-]+)*"
+    Description: >-
+      The identity provider without https://. It is HOST/_services/token on Enterprise Server, and
+      token.actions.NAME.ghe.com on GHE.com.
   Prefix:
     Type: String
     Default: stackgate
@@ -49,20 +57,26 @@ Resources:
     Properties:
       RoleName: !Sub ${AWS::StackName}-pull-request
       MaxSessionDuration: 21600
-      AssumeRolePolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Effect: Allow
-            Principal:
-              Federated: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:oidc-provider/token.actions.githubusercontent.com
-            Action: sts:AssumeRoleWithWebIdentity
-            Condition:
-              StringEquals:
-                token.actions.githubusercontent.com:aud: sts.amazonaws.com
-                # Newer repositories, and those that opt in, have their ids in the subject.
-                token.actions.githubusercontent.com:sub:
-                  - !Sub repo:${Owner}/${Repository}:pull_request
-                  - !Sub repo:${Owner}@${OwnerId}/${Repository}@${RepositoryId}:pull_request
+      # Text, since a function cannot make a key in any other way. Newer repositories, and those
+      # that opt in, have their ids in the subject.
+      AssumeRolePolicyDocument: !Sub
+        - |
+          {
+            "Version": "2012-10-17",
+            "Statement": [{
+              "Effect": "Allow",
+              "Principal": {"Federated": "arn:${AWS::Partition}:iam::${AWS::AccountId}:oidc-provider/${Issuer}"},
+              "Action": "sts:AssumeRoleWithWebIdentity",
+              "Condition": {"StringEquals": {
+                "${Issuer}:aud": "sts.amazonaws.com",
+                "${Issuer}:sub": [
+                  "repo:${Owner}/${Repository}:${Job}",
+                  "repo:${Owner}@${OwnerId}/${Repository}@${RepositoryId}:${Job}"
+                ]
+              }}
+            }]
+          }
+        - Job: pull_request
       Policies:
         - PolicyName: plan
           PolicyDocument:
@@ -78,22 +92,27 @@ Resources:
     Properties:
       RoleName: !Sub ${AWS::StackName}-command
       MaxSessionDuration: 21600
-      AssumeRolePolicyDocument:
-        Version: "2012-10-17"
-        Statement:
-          - Effect: Allow
-            Principal:
-              Federated: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:oidc-provider/token.actions.githubusercontent.com
-            Action: sts:AssumeRoleWithWebIdentity
-            Condition:
-              StringEquals:
-                token.actions.githubusercontent.com:aud: sts.amazonaws.com
-                token.actions.githubusercontent.com:sub: !If
-                  - HasEnvironment
-                  - - !Sub repo:${Owner}/${Repository}:environment:${Environment}
-                    - !Sub repo:${Owner}@${OwnerId}/${Repository}@${RepositoryId}:environment:${Environment}
-                  - - !Sub repo:${Owner}/${Repository}:ref:refs/heads/${DefaultBranch}
-                    - !Sub repo:${Owner}@${OwnerId}/${Repository}@${RepositoryId}:ref:refs/heads/${DefaultBranch}
+      AssumeRolePolicyDocument: !Sub
+        - |
+          {
+            "Version": "2012-10-17",
+            "Statement": [{
+              "Effect": "Allow",
+              "Principal": {"Federated": "arn:${AWS::Partition}:iam::${AWS::AccountId}:oidc-provider/${Issuer}"},
+              "Action": "sts:AssumeRoleWithWebIdentity",
+              "Condition": {"StringEquals": {
+                "${Issuer}:aud": "sts.amazonaws.com",
+                "${Issuer}:sub": [
+                  "repo:${Owner}/${Repository}:${Job}",
+                  "repo:${Owner}@${OwnerId}/${Repository}@${RepositoryId}:${Job}"
+                ]
+              }}
+            }]
+          }
+        - Job: !If
+            - HasEnvironment
+            - !Sub environment:${Environment}
+            - !Sub ref:refs/heads/${DefaultBranch}
       Policies:
         - PolicyName: plan-and-apply
           PolicyDocument:

@@ -75,6 +75,10 @@ impl Roles {
         decide(inline.chain(attached), request)
     }
 
+    pub fn trust_policy(&self, role: &str) -> &Value {
+        &self.role(role)["AssumeRolePolicyDocument"]
+    }
+
     /// Whether a workflow whose token has this subject may assume the role.
     pub fn trusts(&self, role: &str, subject: &str) -> bool {
         let request = Request::new("sts:AssumeRoleWithWebIdentity", "*")

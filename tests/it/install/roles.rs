@@ -197,7 +197,14 @@ async fn only_the_default_branch_reaches_the_apply_role_under_either_subject_for
         [("Owner", "acme"), ("Repository", "infra"), ("OwnerId", "1"), ("RepositoryId", "2")];
     aws.deploy("plain", &template, &names).await;
     aws.deploy("gated", &template, &[&names[..], &[("Environment", "apply")]].concat()).await;
+    let issuer = "github.example.com/_services/token";
+    aws.deploy("server", &template, &[&names[..], &[("Issuer", issuer)]].concat()).await;
     let roles = Roles::of(&aws).await;
+    for job in ["pull-request", "command"] {
+        let [plain, server] =
+            ["plain", "server"].map(|it| roles.trust_policy(&format!("{it}-{job}")).to_string());
+        assert_eq!(server, plain.replace("token.actions.githubusercontent.com", issuer));
+    }
 
     let all = ["plain-pull-request", "plain-command", "gated-command"];
     for (repository, is_ours) in [
