@@ -21,6 +21,9 @@ inputs:
   releases-url:
     description: Where releases are downloaded from, if not from this action's own repository.
     default: ""
+  install-only:
+    description: With `true`, it only gets the program, which puts a build of the source in the cache.
+    default: "false"
 
 outputs:
   result:
@@ -65,9 +68,32 @@ runs:
         STACKGATE_ACTION_REPOSITORY: ${{ github.action_repository }}
         STACKGATE_ACTION_REF: ${{ github.action_ref }}
       run: bash "$GITHUB_ACTION_PATH/scripts/action-install"
+    - id: restore
+      name: Look for an earlier build
+      if: steps.install.outputs.key != ''
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: ${{ steps.install.outputs.key }}
+        path: ${{ steps.install.outputs.cache }}
+    - id: build
+      name: Build stackgate
+      if: steps.install.outputs.key != ''
+      shell: bash
+      env:
+        STACKGATE_CACHE: ${{ steps.install.outputs.cache }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/action-install" build
+    # Saved at once, since a job that fails, as a refused /apply does, would save nothing at its end.
+    - id: save
+      name: Keep the build
+      if: steps.build.outputs.built == 'true'
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: ${{ steps.install.outputs.key }}
+        path: ${{ steps.install.outputs.cache }}
     # `exec`, so that the signal of a cancelled run reaches stackgate, which then cleans up.
     - id: run
       name: Run stackgate
+      if: inputs.install-only != 'true'
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}

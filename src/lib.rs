@@ -16,6 +16,7 @@ mod graph;
 mod impact;
 mod masking;
 mod model;
+mod network;
 mod package;
 mod planner;
 mod pull;

@@ -11,7 +11,7 @@ name: stackgate command
 on:
   issue_comment:
     types: [created]
-  # Plans a pull request once its build has ended. Name the workflows of `builds:`, if it has any.
+  # Plans a pull request or a merge once its build has ended. Name the workflows of `builds:`, if it has any.
   workflow_run:
     workflows: [stackgate build]
     types: [completed]
@@ -30,6 +30,7 @@ jobs:
       checks: write
       contents: write # to keep plans and locks under refs/stackgate/
       id-token: write
+      issues: read # for the edit history of comments
       pull-requests: write
       statuses: write
     steps:
@@ -38,4 +39,4 @@ jobs:
           role-to-assume: ${{ vars.STACKGATE_COMMAND_ROLE }}
           role-duration-seconds: 21600
           aws-region: ${{ vars.AWS_REGION }}
-      - uses: OWNER/stackgate@v0.1.0
+      - uses: OWNER/stackgate@COMMIT

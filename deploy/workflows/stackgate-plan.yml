@@ -23,14 +23,17 @@ jobs:
       checks: write
       contents: write # to keep plans and locks under refs/stackgate/
       id-token: write
+      issues: read # for the edit history of comments
       pull-requests: write
       statuses: write
     steps:
       # A fork gets no AWS credentials, and is checked offline.
       - if: github.event.pull_request.head.repo.full_name == github.repository
+        # Dependabot's runs may get no OIDC token. Most of them touch no stack, and so need none.
+        continue-on-error: ${{ github.actor == 'dependabot[bot]' }}
         uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.STACKGATE_PULL_REQUEST_ROLE }}
           role-duration-seconds: 21600
           aws-region: ${{ vars.AWS_REGION }}
-      - uses: OWNER/stackgate@v0.1.0
+      - uses: OWNER/stackgate@COMMIT

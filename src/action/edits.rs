@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::github::{Client, Comment, EditHistory};
 use crate::model::PullNumber;
@@ -23,8 +23,10 @@ pub async fn vet(client: &Client, number: PullNumber) -> Result<BTreeMap<i64, St
     let listed: Vec<_> =
         listed.iter().filter(|it| client.wrote(it) || Command::is_approve(&it.body)).collect();
     let (mut approvals, mut altered, mut withdrew) = (Vec::<&Comment>::new(), Vec::new(), false);
-    for (comment, history) in listed.iter().zip(client.edit_histories(&listed).await?) {
-        // A comment that has been deleted since has no history.
+    let histories = client.edit_histories(&listed).await?;
+    let lost = listed.iter().zip(&histories).filter(|(_, history)| history.is_none());
+    ensure_deleted(client, number, lost.map(|(comment, _)| comment.id).collect()).await?;
+    for (comment, history) in listed.iter().zip(histories) {
         let Some(history) = history else { continue };
         if !client.wrote(comment) {
             approvals.extend((!history.is_edited).then_some(comment));
@@ -43,6 +45,22 @@ pub async fn vet(client: &Client, number: PullNumber) -> Result<BTreeMap<i64, St
     }
     approvals.retain(|comment| !altered.iter().any(|it| it.covers(comment.created_at.as_second())));
     Ok(approvals.into_iter().map(|comment| (comment.id, comment.body.clone())).collect())
+}
+
+/// GraphQL says "not found" of a deleted comment, but also of one that it may not show, or has not
+/// heard of yet. Taking that for deleted would drop an approval, or overlook an edit.
+async fn ensure_deleted(client: &Client, number: PullNumber, lost: Vec<i64>) -> Result<()> {
+    if lost.is_empty() {
+        return Ok(());
+    }
+    match client.comments(number).await?.iter().find(|it| lost.contains(&it.id)) {
+        Some(comment) => bail!(
+            "GitHub lists the comment {}, but not its edits. The workflow may lack the permission \
+             `issues: read`",
+            comment.id
+        ),
+        None => Ok(()),
+    }
 }
 
 /// Other workflows comment under the same name, and people may tick their boxes.

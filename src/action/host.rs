@@ -1,11 +1,12 @@
 //! The Action as a host: it knows only what GitHub shows now, and what the refs say.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::run_lock;
+use super::{pace, run_lock};
 use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
@@ -59,6 +60,10 @@ impl Host for ActionHost {
 
     fn keeps_plans(&self) -> bool {
         false
+    }
+
+    fn progress_interval(&self) -> Duration {
+        pace::PROGRESS_INTERVAL
     }
 
     /// A merge starts the pull request's own workflow, which must not have the apply role.

@@ -86,6 +86,14 @@ impl RefLocks {
         self.write(|_| ()).await
     }
 
+    async fn defer(&self, edit: LockEdit) -> Result<()> {
+        // That mark is not kept, so it is no reason to write.
+        if !matches!(edit, LockEdit::Mark(ClaimKind::Applied, _)) {
+            self.pending.lock().await.push(edit);
+        }
+        Ok(())
+    }
+
     async fn write<R: Send>(&self, change: impl Fn(&mut LockTable) -> R + Sync) -> Result<R> {
         let mut pending = self.pending.lock().await;
         let result = self.document.update(|table| {
@@ -98,7 +106,7 @@ impl RefLocks {
     }
 
     async fn read(&self) -> Result<LockTable> {
-        let mut table = self.document.read().await?.1;
+        let mut table = self.document.read().await?;
         table.apply(&self.pending.lock().await);
         Ok(table)
     }
@@ -130,13 +138,11 @@ impl Locks for RefLocks {
 
     async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
         let row = LockRow { stack: stack.clone(), pull: holder.pull };
-        self.pending.lock().await.push(LockEdit::Mark(kind, row));
-        Ok(())
+        self.defer(LockEdit::Mark(kind, row)).await
     }
 
     async fn release(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {
         let row = LockRow { stack: stack.clone(), pull: holder.pull };
-        self.pending.lock().await.push(LockEdit::Release(kind, row));
-        Ok(())
+        self.defer(LockEdit::Release(kind, row)).await
     }
 }

@@ -4,30 +4,29 @@
 //! keeps for later runs is in git refs. Any writer can rewrite those, so they hold nothing that
 //! could let an unapproved change through: see [`memory`].
 
+mod cancel;
 mod edits;
 mod host;
 mod locks;
 mod memory;
+mod pace;
 mod ref_document;
 mod report;
 mod run;
 mod run_lock;
 mod runner;
 
-use std::convert::Infallible;
-use std::time::Duration;
-
 use anyhow::Result;
-use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
 
 pub use report::RunReport;
 pub use runner::Runner;
 
-use crate::github::EventKind;
-use crate::pull::{self, Command, Trigger};
-use crate::store::{Class, Job, JobKind};
+use crate::github::{Client, EventKind, PullAction, StatusState};
+use crate::model::{CommitSha, PullNumber};
+use crate::pull::{self, APPLY, Command, JobResult, Trigger};
+use crate::store::{Job, JobKind};
+use cancel::ApplyComment;
 use run::ActionRun;
 use run_lock::RunLock;
 
@@ -46,12 +45,11 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
     let Some(job) = runner.event()?.map(Job::from) else { return Ok(RunReport::default()) };
     let client = runner.client(&job.repository)?;
     if let JobKind::GitHub(EventKind::RunEnded { head, .. }) = &job.kind {
-        // The event names no pull request for a fork.
         let mut report = RunReport::default();
-        for pull in client.open_pulls().await?.iter().filter(|it| it.head.sha == *head) {
-            let run = ActionRun::new(runner, &client, pull.number, cancel.clone()).await?;
-            let replan = Job { kind: JobKind::Replan { number: pull.number }, ..job.clone() };
-            report = exclusively(&run, None, &replan).await?;
+        for (number, kind) in waiting_for_build(&client, head).await? {
+            let run = ActionRun::new(runner, &client, number, cancel.clone()).await?;
+            let job = Job { kind, ..job.clone() };
+            report = exclusively(&run, async |_| run.handle(&job).await).await?;
         }
         return Ok(report);
     }
@@ -72,10 +70,11 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         return run.preview(&job).await;
     }
     let replan = Job { kind: JobKind::Replan { number }, sender: None, ..job.clone() };
+    let handle = async |job: &Job| exclusively(run, async |_| run.handle(job).await).await;
     let said = match trigger {
         Trigger::Command(said) => said,
-        Trigger::Closed | Trigger::Merged(_) => return exclusively(run, None, &job).await,
-        _ => return exclusively(run, None, &replan).await,
+        Trigger::Closed | Trigger::Merged(_) => return handle(&job).await,
+        _ => return handle(&replan).await,
     };
     let writes = client.permission(&said.sender.actor()).await?.can_write();
     // The gate decides on a plan that was made in this run, never on a stored one.
@@ -83,66 +82,70 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         None | Some(Command::Help | Command::Cancel) => {
             Ok(RunReport::of(run.handle(&job).await?, None))
         }
-        Some(Command::Plan(_) | Command::Unlock) => exclusively(run, None, &job).await,
-        Some(Command::Approve(_)) => exclusively(run, Some(&replan), &job).await,
+        Some(Command::Plan(_) | Command::Unlock) => handle(&job).await,
+        Some(Command::Approve(_)) => {
+            let approve = async |_: &RunLock| {
+                run.handle(&replan).await?;
+                run.handle(&job).await
+            };
+            exclusively(run, approve).await
+        }
         Some(Command::Apply(_)) => {
-            heed_cancel(run, said.id).await;
-            tokio::select! {
-                report = exclusively(run, Some(&replan), &job) => report,
-                never = watch_for_cancel(run, said.id) => match never {},
-            }
+            let comment = ApplyComment { id: said.id, at: said.at };
+            let watched = async |lock: &RunLock| {
+                tokio::select! {
+                    done = apply(run, lock, &replan, &job) => done,
+                    never = cancel::watch(run, comment) => match never {},
+                }
+            };
+            exclusively(run, watched).await
         }
     }
 }
 
-/// Does the `first` job and then the other, while no other run works on the pull request.
-async fn exclusively(run: &ActionRun<'_>, first: Option<&Job>, job: &Job) -> Result<RunReport> {
-    let mut lock = RunLock::take(run.client, run.key.number, run.runner.run).await?;
-    let work = async {
+/// Finds the pull requests that a build of this commit is for, each with the job that it needs. The
+/// event names none for a fork or a merge.
+async fn waiting_for_build(
+    client: &Client,
+    commit: &CommitSha,
+) -> Result<Vec<(PullNumber, JobKind)>> {
+    let mut jobs = Vec::new();
+    if let Some(landed) = client.pull_landed_as(commit).await? {
+        // Once it is applied, later merges may change its stacks, so it is not planned again.
+        let shown = client.statuses(commit).await?.into_iter().find(|it| it.context == APPLY);
+        if shown.is_none_or(|status| status.state != StatusState::Success) {
+            let (number, head, action) = (landed.number, landed.head.sha, PullAction::Merged);
+            jobs.push((number, JobKind::GitHub(EventKind::Pull { number, head, action })));
+        }
+    }
+    let open = client.open_pulls().await?.into_iter().filter(|it| it.head.sha == *commit);
+    jobs.extend(open.map(|it| (it.number, JobKind::Replan { number: it.number })));
+    Ok(jobs)
+}
+
+async fn apply(run: &ActionRun<'_>, lock: &RunLock, replan: &Job, job: &Job) -> Result<JobResult> {
+    run.prepare(replan).await?;
+    // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
+    let plan = run.plan().await?.unwrap_or_default();
+    lock.leave(&lock.memory.after_applying(&plan)).await?;
+    run.handle(job).await
+}
+
+/// Does the work while no other run works on the pull request.
+async fn exclusively(
+    run: &ActionRun<'_>,
+    work: impl AsyncFnOnce(&RunLock) -> Result<JobResult>,
+) -> Result<RunReport> {
+    let mut lock = RunLock::take(run.client, run.key.number, run.runner.run, &run.cancel).await?;
+    let done = async {
         run.recall(&lock.memory).await?;
-        if let Some(first) = first {
-            run.handle(first).await?;
-        }
-        // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
-        if pull::route(job).is_some_and(|route| route.class == Class::Apply) && first.is_some() {
-            let plan = run.plan().await?.unwrap_or_default();
-            lock.leave(&lock.memory.after_applying(&plan)).await?;
-        }
-        run.handle(job).await
+        work(&lock).await
     };
-    let done = work.await;
+    let done = done.await;
     let flushed = run.locks.flush().await;
     run.remember(&mut lock.memory).await?;
     let ended = lock.end().await;
     let done = done?;
     flushed.and(ended)?;
     Ok(RunReport::of(done, run.plan().await?))
-}
-
-async fn watch_for_cancel(run: &ActionRun<'_>, after: i64) -> Infallible {
-    let start = Instant::now();
-    loop {
-        pause(start).await;
-        heed_cancel(run, after).await;
-    }
-}
-
-/// Cancels the run if someone with write access has said `/cancel` since the comment `after`.
-async fn heed_cancel(run: &ActionRun<'_>, after: i64) {
-    let search = async {
-        pull::canceller(run.client, &run.client.comments(run.key.number).await?, after).await
-    };
-    match run.cancel.run_until_cancelled(search).await {
-        Some(Ok(Some(login))) => {
-            info!("Cancelled by {login}");
-            run.cancel.cancel();
-        }
-        Some(Err(error)) => warn!("Could not look for a `/cancel`: {error:#}"),
-        Some(Ok(None)) | None => {}
-    }
-}
-
-/// Sleeps for longer as the wait grows, since a workflow's token has 1,000 requests an hour.
-async fn pause(since: Instant) {
-    sleep((since.elapsed() / 4).clamp(Duration::from_secs(1), Duration::from_secs(30))).await;
 }

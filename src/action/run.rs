@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -34,6 +35,8 @@ pub struct ActionRun<'a> {
     git: Arc<GitCache>,
     artifacts: Arc<ArtifactCache>,
     store: Store,
+    /// What [`edits::vet`] has found.
+    vetted: Mutex<Option<BTreeMap<i64, String>>>,
     _folder: TempDir,
 }
 
@@ -59,32 +62,63 @@ impl<'a> ActionRun<'a> {
             git: Arc::new(GitCache::new(folder.path())),
             artifacts: Arc::default(),
             store: Store::open(&format!("sqlite://{}", database.path())).await?,
+            vetted: Mutex::default(),
             _folder: folder,
         })
     }
 
-    /// Does a job. One that fails is tried again, and goes on where it stopped, as in the service.
+    /// Does a job.
     pub async fn handle(&self, job: &Job) -> Result<JobResult> {
-        let cx = self.context(job, edits::vet(self.client, self.key.number).await?);
-        for attempt in 1..ATTEMPTS {
-            match pull::handle(&cx).await {
+        self.persist(job, pull::handle).await
+    }
+
+    /// Makes the plan that an `/apply` decides on, and shows nothing unless that fails.
+    pub async fn prepare(&self, job: &Job) -> Result<JobResult> {
+        self.persist(job, async |cx: &JobContext| pull::prepare(cx, self.key.number).await).await
+    }
+
+    /// Work that fails is tried again, and goes on where it stopped, as in the service.
+    async fn persist(
+        &self,
+        job: &Job,
+        work: impl AsyncFn(&JobContext) -> Result<JobResult>,
+    ) -> Result<JobResult> {
+        let mut cx = self.context(job);
+        let mut attempt = 1;
+        loop {
+            let done = async {
+                cx.host = self.host(self.unedited(attempt > 1).await?);
+                work(&cx).await
+            };
+            let error = match done.await {
                 Ok(done) => return Ok(done),
-                Err(error) => warn!("Trying again: {error:#}"),
+                Err(error) => error,
+            };
+            if attempt == ATTEMPTS {
+                if let Err(error) = pull::give_up(&cx, &format!("{error:#}")).await {
+                    warn!("Could not tell the pull request: {error:#}");
+                }
+                return Err(error);
             }
+            warn!("Trying again: {error:#}");
             tokio::time::sleep(RETRY_DELAY * attempt).await;
+            attempt += 1;
         }
-        let done = pull::handle(&cx).await;
-        if let Err(error) = &done
-            && let Err(error) = pull::give_up(&cx, &format!("{error:#}")).await
-        {
-            warn!("Could not tell the pull request: {error:#}");
-        }
-        done
+    }
+
+    /// Vets the comments once for the run, or `again`. A later approval has a run of its own.
+    async fn unedited(&self, again: bool) -> Result<BTreeMap<i64, String>> {
+        let mut vetted = self.vetted.lock().await;
+        let unedited = match vetted.take().filter(|_| !again) {
+            Some(unedited) => unedited,
+            None => edits::vet(self.client, self.key.number).await?,
+        };
+        Ok(vetted.insert(unedited).clone())
     }
 
     /// Checks a fork offline, and writes nothing to GitHub.
     pub async fn preview(&self, job: &Job) -> Result<RunReport> {
-        let cx = self.context(job, BTreeMap::new());
+        let cx = self.context(job);
         let Some((done, plan)) = pull::preview(&cx, self.key.number).await? else {
             return Ok(RunReport::default());
         };
@@ -123,11 +157,15 @@ impl<'a> ActionRun<'a> {
         Ok(self.store.latest_plan(self.key).await?.map(|latest| latest.plan))
     }
 
-    fn context(&self, job: &Job, unedited: BTreeMap<i64, String>) -> JobContext {
-        let (client, number) = (self.client.clone(), self.key.number);
+    fn host(&self, unedited: BTreeMap<i64, String>) -> Arc<ActionHost> {
+        Arc::new(ActionHost { client: self.client.clone(), number: self.key.number, unedited })
+    }
+
+    /// Its host vouches for no approval.
+    fn context(&self, job: &Job) -> JobContext {
         JobContext {
             job: job.clone(),
-            host: Arc::new(ActionHost { client, number, unedited }),
+            host: self.host(BTreeMap::new()),
             client: self.client.clone(),
             store: self.store.clone(),
             permit: permit(),

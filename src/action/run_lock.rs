@@ -3,11 +3,11 @@
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::memory::PullRecord;
-use super::pause;
+use super::pace;
 use super::ref_document::GitRefDocument;
 use super::runner::RunId;
 use crate::github::Client;
@@ -30,10 +30,20 @@ pub struct RunLock {
 }
 
 impl RunLock {
-    /// Takes the lock. It waits for as long as the holder's workflow run goes on.
-    pub async fn take(client: &Client, number: PullNumber, run: RunId) -> Result<Self> {
-        let (document, start) = (document_of(client, number), Instant::now());
-        let mut over = None;
+    /// Takes the lock. It waits for as long as the holder's workflow run goes on, unless cancelled.
+    pub async fn take(
+        client: &Client,
+        number: PullNumber,
+        run: RunId,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
+        let (document, mut pauses) = (document_of(client, number), pace::pauses());
+        let mut pause = async || {
+            let sleep = tokio::time::sleep(pauses.next().unwrap_or_default());
+            let slept = cancel.run_until_cancelled(sleep).await;
+            slept.context("the run was cancelled while it waited for its turn, so it did nothing")
+        };
+        let (mut over, mut awaited) = (None, None);
         loop {
             let claim = |record: &mut Record| {
                 if let Some(holder) = record.holder.filter(|it| *it != run && Some(*it) != over) {
@@ -42,13 +52,21 @@ impl RunLock {
                 record.holder = Some(run);
                 Ok(record.memory.clone())
             };
-            match document.update(claim).await? {
+            let holder = match document.update(claim).await? {
                 Ok(memory) => return Ok(Self { document, run, memory }),
-                Err(holder) if !is_running(client, holder).await? => over = Some(holder),
-                Err(holder) => {
-                    info!("Waiting for run {}, which works on #{number}", holder.id);
-                    pause(start).await;
-                }
+                Err(holder) => holder,
+            };
+            // The ref and the run are looked at in turn: a run may go on after it has let go.
+            if awaited.replace(holder) == Some(holder) {
+                pause().await?;
+            }
+            if is_running(client, holder).await? {
+                info!("Waiting for run {}, which works on #{number}", holder.id);
+                pause().await?;
+            } else {
+                over = Some(holder);
+                // It has probably written since the last read.
+                document.read().await?;
             }
         }
     }
@@ -74,7 +92,7 @@ fn document_of(client: &Client, number: PullNumber) -> GitRefDocument<Record> {
 
 /// Whether some run is working on the pull request.
 pub async fn is_taken(client: &Client, number: PullNumber) -> Result<bool> {
-    match document_of(client, number).read().await?.1.holder {
+    match document_of(client, number).read().await?.holder {
         Some(holder) => is_running(client, holder).await,
         None => Ok(false),
     }

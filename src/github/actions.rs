@@ -1,7 +1,6 @@
 //! Workflow runs and their artifacts.
 
 use reqwest::header::LOCATION;
-use reqwest::redirect::Policy;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +8,7 @@ use super::api::{Error, Result, retry};
 use super::types::WithId;
 use super::{Client, User, encode};
 use crate::model::CommitSha;
+use crate::network::{NetworkSettings, Redirects, explain};
 
 /// One run of a workflow, as its latest attempt left it.
 #[derive(Debug, Clone, Deserialize)]
@@ -83,23 +83,21 @@ impl Client {
     }
 
     /// Starts to download an artifact. Returns `None` where it is gone. GitHub redirects to its
-    /// storage, which is asked in a request of its own: a client that follows redirects would send the
-    /// token again on a second hop within the storage.
+    /// storage, which is asked by a client that has no token.
     pub async fn download(&self, artifact: i64) -> Result<Option<Download>> {
         let (route, options) =
             (self.route(format!("/actions/artifacts/{artifact}/zip")), &self.api.options);
         let (request, url) =
             (format!("GET {route}"), format!("{}{route}", options.api_url.trim_end_matches('/')));
         let failed = |error| silence(&request, error);
-        let client = |policy| {
-            let builder = reqwest::Client::builder().user_agent("stackgate").redirect(policy);
-            builder
-                .connect_timeout(options.timeout)
-                .read_timeout(options.timeout)
-                .build()
-                .map_err(failed)
+        let client = |redirects| {
+            let builder = NetworkSettings::from_env().client(redirects).map_err(|error| {
+                Error::Silence { request: request.clone(), cause: format!("{error:#}") }
+            })?;
+            let builder = builder.user_agent("stackgate").connect_timeout(options.timeout);
+            builder.read_timeout(options.timeout).build().map_err(failed)
         };
-        let (api, storage) = (client(Policy::none())?, client(Policy::default())?);
+        let (api, storage) = (client(Redirects::SameOrigin)?, client(Redirects::Anywhere)?);
         let token = self.git_token().await?;
         let start = || async {
             self.api.limiter.wait_to_read().await;
@@ -131,5 +129,5 @@ impl Download {
 
 /// The storage's address is a secret, so it is left out.
 fn silence(request: &str, error: reqwest::Error) -> Error {
-    Error::Silence { request: request.to_owned(), cause: error.without_url().to_string() }
+    Error::Silence { request: request.to_owned(), cause: explain(&error.without_url()) }
 }

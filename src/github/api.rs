@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use octocrab::{
     DefaultOctocrabBuilderConfig, NoAuth, NoSvc, NotLayerReady, Octocrab, OctocrabBuilder,
 };
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tracing::{debug, warn};
 
 use super::limits::{WriteLimiter, pause_for};
+use crate::network::{NetworkSettings, Redirects, explain};
 
 const ATTEMPTS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -89,6 +90,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone)]
 pub struct Api {
     pub(super) crab: Octocrab,
+    /// What `crab` sends its requests through.
+    pub(super) http: reqwest::Client,
     /// Shared by everything that GitHub counts together.
     pub(super) limiter: Arc<WriteLimiter>,
     pub(super) options: Arc<Options>,
@@ -107,17 +110,30 @@ impl Api {
     }
 
     pub fn with_token(options: &Options, token: SecretString) -> anyhow::Result<Self> {
-        Self::new(options, Octocrab::builder().personal_token(token))
+        Self::new(options, bearing(token)?)
     }
 
     pub(super) fn new(options: &Options, builder: Builder) -> anyhow::Result<Self> {
+        let http = NetworkSettings::from_env().client(Redirects::SameOrigin)?.build();
+        let http = http.context("making a GitHub client (are CA certificates installed?)")?;
+        Self::over(http, options.clone(), builder)
+    }
+
+    /// Another API on the same connections, with rate limits of its own.
+    pub(super) fn beside(&self, api_url: String, token: SecretString) -> anyhow::Result<Self> {
+        let options = Options { api_url, ..(*self.options).clone() };
+        Self::over(self.http.clone(), options, bearing(token)?)
+    }
+
+    fn over(http: reqwest::Client, options: Options, builder: Builder) -> anyhow::Result<Self> {
         let url = options.api_url.trim_end_matches('/');
         let builder = builder.base_uri(url).with_context(|| format!("`{url}` is not a URL"))?;
-        let crab = builder.build().map_err(|error| anyhow::anyhow!(describe(&error)));
+        let crab = builder.build_with_reqwest(http.clone());
         Ok(Self {
-            crab: crab.context("making a GitHub client (are CA certificates installed?)")?,
+            crab: crab.map_err(|error| anyhow::anyhow!(explain(&error)))?,
+            http,
             limiter: Arc::new(WriteLimiter::new(options.write_interval)),
-            options: Arc::new(options.clone()),
+            options: Arc::new(options),
         })
     }
 
@@ -237,13 +253,20 @@ impl Api {
                 let status = source.status_code.as_u16();
                 Err(Error::NoToken { request, status, message: source.message })
             }
-            Ok(Err(error)) => Err(Error::Silence { request, cause: describe(&error) }),
+            Ok(Err(error)) => Err(Error::Silence { request, cause: explain(&error) }),
             Err(_) => Err(Error::Silence { request, cause: format!("waited {timeout:?}") }),
         }
     }
 }
 
 type Builder = OctocrabBuilder<NoSvc, DefaultOctocrabBuilderConfig, NoAuth, NotLayerReady>;
+
+/// octocrab panics on a token that cannot be a header.
+fn bearing(token: SecretString) -> anyhow::Result<Builder> {
+    let is_plain = token.expose_secret().bytes().all(|byte| byte.is_ascii_graphic());
+    anyhow::ensure!(is_plain, "GitHub's token has a space or a line break in it: remove that");
+    Ok(Octocrab::builder().personal_token(token))
+}
 
 impl Response {
     fn checked(self) -> Result<Self> {
@@ -298,11 +321,4 @@ fn next_query(headers: &HeaderMap) -> Option<&str> {
     let links = headers.get(http::header::LINK)?.to_str().ok()?;
     let next = links.split('<').find(|link| link.contains(r#"rel="next""#))?;
     Some(next.split_once('>')?.0.split_once('?')?.1)
-}
-
-/// The innermost cause: octocrab's own messages end in a backtrace.
-fn describe(error: &octocrab::Error) -> String {
-    let causes = std::iter::successors(Some::<&dyn std::error::Error>(error), |it| it.source());
-    let cause = causes.last().unwrap_or(error);
-    cause.to_string().lines().next().unwrap_or_default().to_owned()
 }

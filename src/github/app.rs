@@ -58,8 +58,8 @@ impl App {
         let limiter = limiters.entry(installation).or_insert_with(|| self.new_limiter()).clone();
         let crab = self.api.crab.installation_builder(installation.unsigned_abs().into());
         let crab = crab.repository_ids(vec![repo.id.unsigned_abs().into()]).build()?;
-        let api = Arc::new(Api { crab, limiter, options: self.api.options.clone() });
-        let client = Client { api, repo: repo.clone(), token: None, login };
+        let api = Arc::new(Api { crab, limiter, ..self.api.clone() });
+        let client = Client { api, repo: repo.clone(), token: None, login, known: Arc::default() };
         clients.insert(key, client.clone());
         Ok(client)
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::SecretString;
+use tokio::sync::OnceCell;
 
+use super::ancestry::MergeBases;
 use super::api::{Result, retry};
 use super::{Api, Comment, Options, Repo, User};
 
@@ -22,13 +24,28 @@ pub struct Client {
     pub(super) token: Option<SecretString>,
     /// The login that our comments appear under.
     pub(super) login: String,
+    pub(super) known: Arc<LastingAnswers>,
+}
+
+/// Answers that never change, and so are asked for once.
+#[derive(Default)]
+pub(super) struct LastingAnswers {
+    /// The id that the GraphQL API knows the repository by.
+    pub node_id: OnceCell<String>,
+    pub merge_bases: MergeBases,
 }
 
 impl Client {
     /// Makes a client from a workflow's token, which writes as `github-actions[bot]`.
     pub fn of_action(options: &Options, repo: Repo, token: SecretString) -> anyhow::Result<Self> {
         let api = Arc::new(Api::with_token(options, token.clone())?);
-        Ok(Self { api, repo, token: Some(token), login: "github-actions[bot]".to_owned() })
+        Ok(Self {
+            api,
+            repo,
+            token: Some(token),
+            login: "github-actions[bot]".to_owned(),
+            known: Arc::default(),
+        })
     }
 
     pub fn repo(&self) -> &Repo {

@@ -4,9 +4,10 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Api, Client, Comment, Options};
+use super::graphql::GraphAnswer;
+use super::{Client, Comment};
 
 /// Revisions come newest first, so `last` is the comment as it was posted.
 const QUERY: &str = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on IssueComment {
@@ -89,24 +90,17 @@ impl Client {
         let mut histories = Vec::new();
         for batch in comments.chunks(PAGE) {
             let ids: Vec<_> = batch.iter().map(|comment| &comment.node_id).collect();
-            let query = json!({"query": QUERY, "variables": {"ids": ids}});
-            let answer: Value = self.graphql().await?.post_again("/graphql", &query).await?;
-            let errors = &answer["errors"];
-            let whole = errors.as_array().into_iter().flatten().all(|it| it["type"] == "NOT_FOUND");
-            let nodes = Vec::<Option<CommentNode>>::deserialize(&answer["data"]["nodes"]).ok();
-            let Some(nodes) = nodes.filter(|it| whole && it.len() == batch.len()) else {
-                anyhow::bail!("GitHub did not say which comments were edited: {errors}");
+            let GraphAnswer { data, errors } = self.graphql(QUERY, json!({"ids": ids})).await?;
+            if let Some(error) = errors.into_iter().find(|it| it.kind != "NOT_FOUND") {
+                return Err(error.into_error("the query for edits of comments").into());
+            }
+            let nodes = Vec::<Option<CommentNode>>::deserialize(&data["nodes"]).ok();
+            let Some(nodes) = nodes.filter(|it| it.len() == batch.len()) else {
+                anyhow::bail!("GitHub did not say which comments were edited");
             };
             histories.extend(nodes.into_iter().map(|node| Some(self.history(node?))));
         }
         Ok(histories)
-    }
-
-    /// On Enterprise Server, `/api/graphql` is beside the REST API's `/api/v3`, not under it.
-    async fn graphql(&self) -> anyhow::Result<Api> {
-        let options = &*self.api.options;
-        let api_url = options.api_url.trim_end_matches('/').trim_end_matches("/v3").to_owned();
-        Api::with_token(&Options { api_url, ..options.clone() }, self.git_token().await?)
     }
 
     fn history(&self, node: CommentNode) -> EditHistory {

@@ -3,12 +3,14 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::Result;
 use super::{Client, encode};
 use crate::model::CommitSha;
+
+const MOVE_REFS: &str =
+    "mutation($input: UpdateRefsInput!) { updateRefs(input: $input) { clientMutationId } }";
 
 #[derive(Deserialize)]
 struct GitObject {
@@ -35,11 +37,32 @@ impl Client {
         self.api.post_until_stored(&self.route("/git/refs"), &body).await
     }
 
-    /// Moves a ref. It fails unless the commit descends from where the ref is.
-    pub async fn fast_forward(&self, name: &str, commit: &CommitSha) -> Result<()> {
-        let route = self.route(format!("/git/refs/{}", encode(name)));
-        let body = json!({"sha": commit, "force": false});
-        self.api.patch::<IgnoredAny>(&route, &body).await.map(drop)
+    /// Moves a ref, and fails unless it is at `from`. The REST API cannot do that: it takes no old
+    /// commit, and checks for a fast-forward only under `refs/heads/`. A lost race gives an error
+    /// that does not say so, so read the ref after any.
+    pub async fn move_ref(
+        &self,
+        name: &str,
+        from: &CommitSha,
+        to: &CommitSha,
+    ) -> anyhow::Result<()> {
+        #[derive(Deserialize)]
+        struct WithNodeId {
+            node_id: String,
+        }
+
+        let ask = async || self.api.get(&self.route("")).await.map(|it: WithNodeId| it.node_id);
+        let update = json!({"name": format!("refs/{name}"), "beforeOid": from, "afterOid": to});
+        let input = json!({
+            "repositoryId": self.known.node_id.get_or_try_init(ask).await?,
+            "refUpdates": [update],
+        });
+        let answer = self.graphql(MOVE_REFS, json!({"input": input})).await?;
+        if let Some(error) = answer.errors.into_iter().next() {
+            return Err(error.into_error("the request to move a ref").into());
+        }
+        anyhow::ensure!(answer.data["updateRefs"].is_object(), "GitHub did not say that it moved");
+        Ok(())
     }
 
     /// Reads a file in a commit's top folder, if it is there.

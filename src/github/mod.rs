@@ -1,6 +1,7 @@
 //! GitHub: its webhooks and its REST API. octocrab's types stop here.
 
 mod actions;
+mod ancestry;
 mod api;
 mod app;
 mod checks;
@@ -9,6 +10,7 @@ mod commands;
 mod edits;
 mod event;
 mod git_data;
+mod graphql;
 mod issues;
 mod limits;
 mod pulls;

@@ -1,12 +1,13 @@
 //! Pull requests, with their comments and reviews.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::api::{Result, or_missing};
 use super::types::Branch;
-use super::{Client, Comment, Pull, PullReview};
-use crate::model::PullNumber;
+use super::{Client, Comment, Pull, PullReview, encode};
+use crate::model::{CommitSha, PullNumber};
 
 /// An open pull request, as a list of them has it.
 #[derive(Debug, Clone, Deserialize)]
@@ -15,10 +16,26 @@ pub struct OpenPull {
     pub head: Branch,
 }
 
+/// A pull request that was merged.
+#[derive(Debug, Deserialize)]
+pub struct LandedPull {
+    pub number: PullNumber,
+    pub head: Branch,
+    merged_at: Option<Timestamp>,
+    merge_commit_sha: Option<CommitSha>,
+}
+
 impl Client {
     /// Lists the repository's open pull requests.
     pub async fn open_pulls(&self) -> Result<Vec<OpenPull>> {
         self.api.list(&self.route("/pulls?state=open")).await
+    }
+
+    /// Finds the pull request whose merge made this commit.
+    pub async fn pull_landed_as(&self, commit: &CommitSha) -> Result<Option<LandedPull>> {
+        let route = self.route(format!("/commits/{}/pulls", encode(commit.as_str())));
+        let mut listed = self.api.list::<LandedPull>(&route).await?.into_iter();
+        Ok(listed.find(|it| it.merged_at.is_some() && it.merge_commit_sha.as_ref() == Some(commit)))
     }
 
     pub async fn pull(&self, number: PullNumber) -> Result<Pull> {
@@ -38,6 +55,11 @@ impl Client {
     /// Lists the comments, oldest first.
     pub async fn comments(&self, number: PullNumber) -> Result<Vec<Comment>> {
         self.api.list(&self.route(format!("/issues/{number}/comments"))).await
+    }
+
+    /// Lists the comments that were written or edited at this time or later, oldest first.
+    pub async fn comments_since(&self, number: PullNumber, at: Timestamp) -> Result<Vec<Comment>> {
+        self.api.list(&self.route(format!("/issues/{number}/comments?since={at}"))).await
     }
 
     /// Posts a comment. After an error it may exist all the same: look for it before trying again.

@@ -37,8 +37,12 @@ impl Client {
         self.ref_target(&format!("heads/{branch}")).await
     }
 
-    /// Finds the merge base of two commits.
-    pub async fn merge_base(&self, base: &CommitSha, head: &CommitSha) -> Result<CommitSha> {
+    /// Asks for the merge base of two commits. [`Self::merge_base`] remembers the answer.
+    pub(super) async fn ask_merge_base(
+        &self,
+        base: &CommitSha,
+        head: &CommitSha,
+    ) -> Result<CommitSha> {
         #[derive(Deserialize)]
         struct Comparison {
             merge_base_commit: WithSha,

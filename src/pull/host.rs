@@ -1,5 +1,7 @@
 //! Everything in which the App and the Action differ.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
 
@@ -40,6 +42,9 @@ pub trait Host: Send + Sync {
 
     /// Whether a plan outlives the job that made it, so that a later job can publish it again.
     fn keeps_plans(&self) -> bool;
+
+    /// The longest time between two edits that show an apply's progress.
+    fn progress_interval(&self) -> Duration;
 
     /// Whether a merge applies what was waiting for it. Otherwise that takes an `/apply`.
     fn applies_on_merge(&self) -> bool;

@@ -33,7 +33,7 @@ mod trust;
 pub use command::Command;
 pub use comments::alteration::WITHDRAWN;
 pub use context::{JobContext, JobResult};
-pub use handlers::{answer_queue, canceller, give_up, handle, preview};
+pub use handlers::{answer_queue, canceller, give_up, handle, prepare, preview};
 pub use host::{HolderState, Host};
 pub use outage::is_github_outage;
 pub use status::{APPLY, PLAN};

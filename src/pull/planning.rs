@@ -37,14 +37,35 @@ pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> 
         pull.statuses().set(commit, PLAN, (Pending, cancelled)).await?;
         return Ok(JobResult::Noted);
     }
-    let (result, commit, base_branch) = (result(&plan), commit.clone(), pull.base.name.clone());
+    let result = result(&plan);
+    store(pull, commits, plan, builds, planned_at).await?;
+    publish(pull, commits).await.map(|_| result)
+}
+
+/// Plans the pull request and stores the plan, for a later job to show.
+pub async fn plan_unseen(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<JobResult> {
+    let planned_at = pull.cx.store.now().await?;
+    let (plan, builds) = plan(pull, commits).await?;
+    if !pull.cx.cancel.is_cancelled() {
+        store(pull, commits, plan, builds, planned_at).await?;
+    }
+    Ok(JobResult::Noted)
+}
+
+async fn store(
+    pull: &mut PullRequest<'_>,
+    commits: &Commits,
+    plan: Plan,
+    builds: PlanBuilds,
+    planned_at: i64,
+) -> Result<()> {
+    let (commit, base_branch) = (commits.subject().id.clone(), pull.base.name.clone());
     if pull.is_merged() && plan.members.is_empty() {
         // A merged pull request plans what it planned before, and this plan does not say.
         pull.stored.select(pull.stored.members().iter().map(|it| it.name.clone()).collect());
     }
     let latest = LatestPlan { plan, commit, base_branch, planned_at, previous: None, builds };
-    pull.stored.replace_plan(latest).await?;
-    publish(pull, commits).await.map(|_| result)
+    pull.stored.replace_plan(latest).await
 }
 
 /// The result of a job that has made this plan.

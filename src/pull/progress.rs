@@ -11,10 +11,8 @@ use super::comments::plan_comment;
 use crate::model::ProgressEvent;
 use crate::render::{self, Live, PullContext};
 
-/// The wait between edits doubles from the first to the second. GitHub allows an installation
-/// about 500 writes an hour, which several long applies must share with everything else.
+/// The wait between edits doubles from this, up to the host's interval.
 const FIRST_EDIT: Duration = Duration::from_secs(2);
-const SLOWEST_EDITS: Duration = Duration::from_secs(60);
 
 const EVENTS_A_WRITE: usize = 200;
 
@@ -40,7 +38,7 @@ pub async fn show(
                 {
                     warn!("Could not show the apply's progress: {error:#}");
                 }
-                wait = SLOWEST_EDITS.min(wait * 2);
+                wait = pull.cx.host.progress_interval().min(wait * 2);
                 (due, changed) = (Instant::now() + wait, false);
                 continue;
             }

@@ -29,6 +29,14 @@ pub async fn pushes(
     let mut records = pull.store.pushes().await?;
     records.extend(branch_activity(pull, commits).await?);
     records.retain(|record| people.contains(&record.login) || record.login.is_bot());
+    // A push may be both stored and listed.
+    let mut seen = BTreeSet::new();
+    records.retain(|record| seen.insert(record.clone()));
+    let ends = records.iter().flat_map(|push| [&push.before, &push.after]).collect();
+    let target = commits::target(pull, &commits.tip.id);
+    if let Err(error) = pull.cx.client.learn_merge_bases(target, &commits.head.id, ends).await {
+        warn!("Asking about each push by itself: {error}");
+    }
     let mut pushes = Vec::new();
     for record in records {
         let touched = touched_by(pull, &record, commits).await.unwrap_or_else(|error| {

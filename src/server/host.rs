@@ -1,5 +1,7 @@
 //! The App as a host: it hears every event, and its database is its own.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -69,6 +71,12 @@ impl Host for Service {
 
     fn keeps_plans(&self) -> bool {
         true
+    }
+
+    /// GitHub allows an installation about 500 writes an hour, which several long applies must share
+    /// with everything else.
+    fn progress_interval(&self) -> Duration {
+        Duration::from_mins(1)
     }
 
     fn applies_on_merge(&self) -> bool {

@@ -7,28 +7,15 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::network::NetworkSettings;
+
 pub const NOT_STARTED: &str = "running git, which must be installed and on the PATH";
 
 /// About 500,000 files. A few small tree objects can describe billions.
 const MAX_OUTPUT: u64 = 64 << 20;
 
-/// What an isolated git still needs to find its helpers and to reach a company's network.
-const KEPT_VARIABLES: [&str; 14] = [
-    "PATH",
-    "GIT_EXEC_PATH",
-    "LD_LIBRARY_PATH",
-    "GIT_SSL_CAINFO",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "HTTPS_PROXY",
-    "https_proxy",
-    "http_proxy",
-    "ALL_PROXY",
-    "all_proxy",
-    "NO_PROXY",
-    "no_proxy",
-    "TMPDIR",
-];
+/// What an isolated git still needs to find its helpers.
+const KEPT_VARIABLES: [&str; 4] = ["PATH", "GIT_EXEC_PATH", "LD_LIBRARY_PATH", "TMPDIR"];
 
 /// A repository to run git in.
 #[derive(Debug, Clone)]
@@ -82,6 +69,7 @@ fn isolate(command: &mut Command, dir: &Path) {
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_ALLOW_PROTOCOL", "https:http:file"),
     ]);
+    command.envs(NetworkSettings::from_env().git_variables());
 }
 
 pub fn succeeded(name: &str, output: &Output) -> Result<()> {

@@ -4,6 +4,7 @@ pub mod aws;
 pub mod background;
 pub mod browser;
 pub mod cli;
+pub mod company;
 pub mod demo;
 pub mod faults;
 pub mod github;

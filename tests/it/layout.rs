@@ -12,7 +12,8 @@ const IMPORTS: &[(&str, &str)] = &[
     ("files", ""),
     ("catalog", ""),
     ("template", "model catalog"),
-    ("source", "files"),
+    ("network", ""),
+    ("source", "files network"),
     ("config", "model files template"),
     ("package", "model files catalog template"),
     ("graph", "model files template config package"),
@@ -25,7 +26,7 @@ const IMPORTS: &[(&str, &str)] = &[
     ("render", "model catalog graph impact"),
     ("aws", "model catalog package review planner"),
     ("engine", "model files catalog template config package graph impact masking planner gate aws"),
-    ("github", "model render"),
+    ("github", "model network render"),
     ("store", "model gate engine github"),
     ("pull", "model files source config graph gate render aws engine github store"),
     ("server", "model source config gate render aws engine github store pull"),
@@ -179,7 +180,12 @@ fn the_pure_folders_do_no_io() {
 
 #[test]
 fn the_types_of_each_client_stay_in_its_folder() {
-    for (home, word) in [("aws", "aws_sdk_"), ("github", "octocrab::"), ("store", "sqlx::")] {
+    for (home, word) in [
+        ("aws", "aws_sdk_"),
+        ("github", "octocrab::"),
+        ("store", "sqlx::"),
+        ("network", "reqwest::Client::"),
+    ] {
         assert_eq!(offenders(|name| name != home, &[word]), [""; 0]);
         assert_ne!(offenders(|name| name == home, &[word]), [""; 0]);
     }

@@ -109,7 +109,7 @@ async fn tour_pull_requests(client: &Client, repo: &Repo) {
     client.get("~ ~/pulls ~/pulls/2 ~/pulls/1/reviews ~/issues/1/comments").await;
     client.get("~/issues?state=all ~/collaborators/maintainer/permission ~/branches/main").await;
     client.get("~/compare/main...change-1 ~/commits/change-1/statuses").await;
-    client.get("~/commits/change-1/check-runs ~/activity").await;
+    client.get("~/commits/change-1/check-runs ~/commits/change-1/pulls ~/activity").await;
     client.get(&format!("{comment} ~/actions/runs/{}", repo.start_run())).await;
     client.ok(&format!("DELETE {comment}"), Value::Null).await;
 
@@ -198,7 +198,13 @@ async fn it_refuses_what_github_refuses() {
         ("an emoji in a status", &status, described("🚀"), 422),
         ("a new ref", "POST ~/git/refs", lock.clone(), 201),
         ("a ref that exists", "POST ~/git/refs", lock, 422),
-        ("a rewind", "PATCH ~/git/refs/locks/app", json!({"sha": repo.tip("main")}), 422),
+        (
+            "a branch's rewind",
+            "PATCH ~/git/refs/heads/change-1",
+            json!({"sha": repo.tip("main")}),
+            422,
+        ),
+        ("another ref's", "PATCH ~/git/refs/locks/app", json!({"sha": repo.tip("main")}), 200),
         ("another repository", "GET /repos/acme/other", Value::Null, 404),
         ("a missing permission", "GET /orgs/acme/teams/a/memberships/b", Value::Null, 403),
         ("a token for a JWT", "GET /app", Value::Null, 401),
@@ -211,6 +217,16 @@ async fn it_refuses_what_github_refuses() {
     assert_eq!(client.send("GET ~", Value::Null).await.0, 403, "past the rate limit");
     client.github.expire_tokens();
     assert_eq!(client.send("GET ~", Value::Null).await.0, 401, "an expired token");
+}
+
+#[tokio::test]
+async fn a_repositorys_workflows_share_1000_requests_an_hour() {
+    let (Client { github, .. }, repo) = start();
+    for remaining in ["999", "998"] {
+        let request = browser().get(format!("{}{REPO}", github.api_url()));
+        let reply = request.bearer_auth(repo.actions_token(&[])).send().await.unwrap();
+        assert_eq!(reply.headers()["x-ratelimit-remaining"], remaining);
+    }
 }
 
 #[tokio::test]

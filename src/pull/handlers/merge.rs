@@ -42,7 +42,7 @@ pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult>
         return pull.comments.answer(reply, JobResult::Refused).await;
     };
     // The end of the build brings a job that comes here again.
-    if status.plan.awaits_build && pull.cx.host.applies_on_merge() {
+    if status.plan.awaits_build {
         return refresh(pull).await;
     }
     if let Some(outage) = outage_of_aws(pull).filter(|_| planning_failed(&status.plan)) {
@@ -67,7 +67,8 @@ pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult>
     pull.stored.owe_apply();
     if !pull.cx.host.applies_on_merge() {
         let reply = Reply::new(format!("Merged. Say `/apply` to apply {}.", names(waiting)));
-        pull.comments.answer(reply, JobResult::Noted).await?;
+        // Said once, though the merge and the end of each build all come here.
+        pull.comments.say("merged", reply).await?;
         return refresh(pull).await;
     }
     let request = ApplyRequest { by: by.clone(), chosen: Some(waiting), commits, status };

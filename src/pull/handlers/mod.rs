@@ -18,7 +18,7 @@ use tracing::warn;
 
 pub use cancel::canceller;
 pub use give_up::give_up;
-pub use plan::preview;
+pub use plan::{prepare, preview};
 pub use queue::answer_queue;
 
 use super::approvals::catch_up;

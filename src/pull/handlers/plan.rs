@@ -73,3 +73,13 @@ pub async fn preview(cx: &JobContext, number: PullNumber) -> Result<Option<(JobR
     let (plan, _) = planning::plan(pull, &Commits::fetch(pull).await?).await?;
     Ok(Some((planning::result(&plan), plan)))
 }
+
+/// Plans an open pull request for the `/apply` that comes next, which shows the plan with its answer.
+pub async fn prepare(cx: &JobContext, number: PullNumber) -> Result<JobResult> {
+    let pull = &mut PullRequest::read(cx, cx.key(number), &Trigger::Replan).await?;
+    if !pull.is_open() {
+        return Ok(JobResult::Noted);
+    }
+    let commits = Commits::fetch(pull).await?;
+    planning::plan_unseen(pull, &commits).await
+}

@@ -99,7 +99,8 @@ impl GitHub {
             manifests: Default::default(),
             browser_user: "reviewer".to_owned(),
             hooks: Default::default(),
-            rate_limit: RateLimit::fresh(),
+            rate_limit: RateLimit::fresh(RateLimit::INSTALLATION),
+            history_error: None,
             largest_page: 100,
             requests: Vec::new(),
             // Past 32 bits, as GitHub's ids are.
@@ -132,6 +133,7 @@ impl GitHub {
             check_runs: Vec::new(),
             activity: Vec::new(),
             workflow_runs: Default::default(),
+            workflow_limit: RateLimit::fresh(RateLimit::WORKFLOWS),
             builds: Vec::new(),
         };
         if !state.owners.iter().any(|owner| owner == repo.owner()) {
@@ -190,10 +192,23 @@ impl GitHub {
 
     /// Allows only so many more API requests until the limit resets.
     pub fn limit_rate(&self, remaining: u64, reset_in_seconds: i64) {
-        self.state().rate_limit = RateLimit {
-            remaining,
-            reset: state::now() + SignedDuration::from_secs(reset_in_seconds),
-        };
+        let reset = state::now() + SignedDuration::from_secs(reset_in_seconds);
+        let State { rate_limit, repos, .. } = &mut *self.state();
+        for limit in repos.values_mut().map(|repo| &mut repo.workflow_limit).chain([rate_limit]) {
+            (limit.remaining, limit.reset) = (remaining, reset);
+        }
+    }
+
+    /// Has GraphQL give an error of this type, such as `FORBIDDEN`, for each comment's edit history.
+    pub fn withhold_histories(&self, error: Option<&'static str>) {
+        self.state().history_error = error;
+    }
+
+    /// Puts this address, where something passes requests on, into every link that is given out.
+    pub fn move_behind(&self, web_url: &str) {
+        let mut state = self.state();
+        state.api_url = format!("{web_url}{}", self.hub.api_prefix);
+        web_url.clone_into(&mut state.web_url);
     }
 
     /// Cuts every list into pages of at most this size.

@@ -14,7 +14,7 @@ use url::{Url, form_urlencoded};
 use super::auth::{Caller, Grant};
 use super::call::{Answer, Call, OrNotFound, Reply};
 use super::routes::{self, Needs, Route};
-use super::state::{RateLimit, Request, State};
+use super::state::{Request, State};
 use super::{Hub, hooks, smart_http};
 use crate::faults::{self, Refusal, Side};
 
@@ -102,10 +102,15 @@ fn serve(hub: &Hub, incoming: &Incoming, operation: &'static str, found: Option<
         status: reply.status,
         reply: reply.json.clone(),
     });
+    let grant = match state.authenticate(incoming.header("authorization")) {
+        Ok(Caller::Token(grant)) => Some(grant),
+        _ => None,
+    };
+    let limit = state.limit_of(grant.as_ref());
     reply
-        .header("x-ratelimit-limit", RateLimit::HOURLY)
-        .header("x-ratelimit-remaining", state.rate_limit.remaining)
-        .header("x-ratelimit-reset", state.rate_limit.reset.as_second())
+        .header("x-ratelimit-limit", limit.hourly)
+        .header("x-ratelimit-remaining", limit.remaining)
+        .header("x-ratelimit-reset", limit.reset.as_second())
 }
 
 fn serve_route(state: &mut State, incoming: &Incoming, (route, params): Found) -> Answer {
@@ -160,7 +165,7 @@ fn admit(
                 && !any_of.iter().any(|permission| grant.allows(permission, write))
             {
                 Err(Reply::error(403, FORBIDDEN))
-            } else if !state.rate_limit.admit() {
+            } else if !state.limit_of(Some(&grant)).admit() {
                 Err(Reply::error(403, "API rate limit exceeded for installation"))
             } else {
                 Ok(Some(grant))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::auth::{App, Grant};
+use super::auth::{ACTIONS_LOGIN, App, Grant};
 use super::git::Git;
 use super::hooks::Hooks;
 
@@ -26,7 +26,10 @@ pub(super) struct State {
     /// Who is signed in to GitHub in the browser.
     pub browser_user: String,
     pub hooks: Hooks,
+    /// Of every token that is not a workflow's.
     pub rate_limit: RateLimit,
+    /// The type of the GraphQL error that takes the place of each comment's edit history.
+    pub history_error: Option<&'static str>,
     pub largest_page: usize,
     pub requests: Vec<Request>,
     pub last_id: u64,
@@ -51,6 +54,15 @@ impl State {
         self.repos.get_mut(name).expect("the repository exists")
     }
 
+    /// The limit that a token's requests count against.
+    pub fn limit_of(&mut self, grant: Option<&Grant>) -> &mut RateLimit {
+        let workflow = grant.filter(|grant| grant.login == ACTIONS_LOGIN);
+        match workflow.and_then(|grant| self.repos.get_mut(grant.repos.first()?)) {
+            Some(repo) => &mut repo.workflow_limit,
+            None => &mut self.rate_limit,
+        }
+    }
+
     pub fn installation_of(&self, repo: &str) -> u64 {
         let owner = self.repo(repo).owner();
         self.owners.iter().position(|known| known == owner).map_or(0, |index| index as u64 + 1)
@@ -63,21 +75,23 @@ pub(super) struct SignIn {
 }
 
 pub(super) struct RateLimit {
+    pub hourly: u64,
     pub remaining: u64,
     pub reset: Timestamp,
 }
 
 impl RateLimit {
-    pub const HOURLY: u64 = 15_000;
+    pub const INSTALLATION: u64 = 15_000;
+    pub const WORKFLOWS: u64 = 1000;
 
-    pub fn fresh() -> Self {
-        Self { remaining: Self::HOURLY, reset: now() + SignedDuration::from_hours(1) }
+    pub fn fresh(hourly: u64) -> Self {
+        Self { hourly, remaining: hourly, reset: now() + SignedDuration::from_hours(1) }
     }
 
     /// Counts one request, if the limit has room for it.
     pub fn admit(&mut self) -> bool {
         if now() >= self.reset {
-            *self = Self::fresh();
+            *self = Self::fresh(self.hourly);
         }
         self.remaining.checked_sub(1).map(|left| self.remaining = left).is_some()
     }
@@ -99,6 +113,8 @@ pub(super) struct RepoState {
     pub activity: Vec<Value>,
     /// Whether each has finished, by id.
     pub workflow_runs: HashMap<u64, bool>,
+    /// What the tokens of all its workflows share.
+    pub workflow_limit: RateLimit,
     pub builds: Vec<super::builds::RunState>,
 }
 

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use testkit::github::Event;
+
 use super::runner::{Job, Runner, script};
 
 /// Stands in for a build that takes minutes: it records how it was called, and installs a program.
@@ -61,10 +63,49 @@ async fn the_source_is_built_only_where_there_is_no_release() {
 
     let sha256 = runner.archive_sha256();
     fs::remove_file(runner.archive()).unwrap();
-    run(&mut runner, &[]).await.ends("built", 0);
+    let job = run(&mut runner, &[]).await.ends("built", 0);
+    assert!(job.log.contains("::warning title=stackgate::No release"), "{}", job.log);
     assert_not_run(run(&mut runner, &[("inputs.sha256", &sha256)]).await, "no archive");
     assert_not_run(run(&mut runner, &[("inputs.install", "release")]).await, "no release");
     assert_not_run(run(&mut runner, &[("inputs.install", "$(id)")]).await, "must be auto");
     let unreachable = [("inputs.releases-url", "http://127.0.0.1:1")];
     assert_not_run(run(&mut runner, &unreachable).await, "Could not download");
+}
+
+#[tokio::test]
+async fn a_sign_in_page_is_no_release() {
+    let mut runner = runner().await;
+    let page = axum::Router::new().fallback(async || axum::response::Html("Sign in"));
+    let (url, _server) = super::serve(page).await;
+    run(&mut runner, &[("inputs.releases-url", &url)]).await.ends("built", 0);
+}
+
+#[tokio::test]
+async fn one_build_serves_every_run_until_the_source_changes() {
+    let mut runner = runner().await;
+    fs::remove_file(runner.archive()).unwrap();
+    let source = tempfile::tempdir().unwrap();
+    let copied =
+        ["Cargo.toml", "Cargo.lock", "build.rs", "src", "migrations", "templates", "scripts"];
+    let mut copy = tokio::process::Command::new("cp");
+    copy.current_dir(testkit::tools::checkout()).arg("-r").args(copied).arg(source.path());
+    testkit::cli::Run::of(&mut copy).await.ok();
+    runner.env.insert("GITHUB_ACTION_PATH".to_owned(), source.path().display().to_string());
+    let has_built = |job: &Job| job.folder.path().join("cargo").exists();
+
+    let pull = runner.repo.open([("a", "")]);
+    let opened = runner.event();
+    let dispatch = Event {
+        name: "workflow_dispatch".to_owned(),
+        payload: Default::default(),
+        ..opened.clone()
+    };
+    assert!(has_built(&runner.run_event(&dispatch).await.ends("", 0)));
+    assert!(!has_built(&runner.run_event(&opened).await.ends("built", 0)));
+    pull.says("author", "/plan");
+    let said = runner.event();
+    assert!(!has_built(&runner.run_event(&said).await.ends("built", 0)));
+
+    fs::write(source.path().join("src/new.rs"), "").unwrap();
+    assert!(has_built(&runner.run_event(&said).await.ends("built", 0)));
 }

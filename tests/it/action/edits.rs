@@ -33,3 +33,17 @@ async fn an_approval_given_while_a_comment_of_the_action_was_altered_is_void() {
     runner.says(&pull, "author", "/apply").await.ends("applied", 0);
     assert!(pull.replies().contains(&"- [x] Tell the team".to_owned()));
 }
+
+#[tokio::test]
+async fn a_history_that_is_withheld_is_an_error_and_no_missing_approval() {
+    let runner = Runner::with_topic(ONE).await;
+    let pull = runner.planned("new").await;
+    approve(&pull);
+    for (error, said) in [("FORBIDDEN", "not accessible"), ("NOT_FOUND", "but not its edits")] {
+        runner.github.withhold_histories(Some(error));
+        runner.says(&pull, "author", "/apply").await.ends("failed", 1);
+        assert_replied(&pull, said);
+    }
+    runner.github.withhold_histories(None);
+    runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+}

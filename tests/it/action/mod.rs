@@ -1,18 +1,22 @@
 //! The Action, from its own `action.yml`, with a new empty folder for each event.
 
 mod approvals;
+mod budget;
 mod download;
 mod edits;
+mod network;
 mod outage;
 pub mod runner;
 mod turns;
 
 use serde_json::Value;
 use testkit::faults::{Fault, When};
-use testkit::github::{NewPull, Pull};
+use testkit::github::{NewPull, NewRun, Pull};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::main_job::{APP, NETWORK};
-use runner::{Job, Runner};
+use runner::{DEPENDABOT, Job, Runner};
 
 const CHAIN: &str = "
 version: 1
@@ -47,6 +51,13 @@ impl Runner {
         pull.says(login, text);
         self.run().await
     }
+}
+
+/// Serves these routes on loopback for as long as the handle is kept. Returns their address.
+async fn serve(routes: axum::Router) -> (String, AbortOnDropHandle<std::io::Result<()>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    (url, AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())))
 }
 
 /// Comments without waiting for its run, which an approval does not need. Returns its id.
@@ -122,6 +133,48 @@ async fn the_end_of_a_build_plans_its_pull_request() {
     approve(&pull);
     runner.says(&pull, "author", "/apply").await.ends("applied", 0);
     assert_eq!(runner.aws.outputs("app").await["Label"], "one");
+}
+
+#[tokio::test]
+async fn the_end_of_a_merged_commits_build_goes_on_with_the_merge() {
+    let config = crate::builds::CONFIG.replace("prod: {}", "prod: {apply: after-merge}");
+    let runner = Runner::start([("stackgate.yml", config)]).await;
+    let pull = runner.repo.open([("src/app", "1")]);
+    runner.repo.start_build(pull.new_run("build.yml")).succeed("site", crate::builds::built("one"));
+    runner.run().await.ends("planned", 0);
+    approve(&pull);
+    let commit = pull.squash("author");
+    runner.run().await.ends("noted", 0);
+    let status = || runner.repo.status(&commit, "stackgate/apply").unwrap();
+    assert!(status().description.contains("waits for a build"), "{:?}", status());
+
+    let on_main =
+        NewRun { commit: commit.clone(), branch: "main".to_owned(), ..pull.new_run("build.yml") };
+    let build = runner.repo.start_build(on_main);
+    build.succeed("site", crate::builds::built("one"));
+    let ended = runner.event();
+    for _ in 0..2 {
+        runner.run_event(&ended).await.ends("noted", 0);
+    }
+    assert_eq!(pull.replies().len(), 1, "{:#?}", pull.replies());
+    assert_replied(&pull, "Say `/apply` to apply `app`");
+    assert!(status().description.contains("Say /apply"), "{:?}", status());
+    runner.says(&pull, "author", "/apply").await.ends("applied", 0);
+
+    build.run_again("author");
+    build.succeed("site", crate::builds::built("two"));
+    runner.run().await.ends("ignored", 0);
+    assert_eq!(status().state, "success");
+}
+
+#[tokio::test]
+async fn dependabot_needs_no_aws_where_it_touches_no_stack() {
+    let runner = Runner::with_topic(ONE).await;
+    let pull = runner.repo.open_as(NewPull::by(DEPENDABOT), [("package.json", "{}")]);
+    runner.run().await.ends("planned", 0);
+    for context in ["stackgate/plan", "stackgate/apply"] {
+        assert_eq!(pull.status(context).state, "success");
+    }
 }
 
 #[tokio::test]
@@ -208,9 +261,10 @@ async fn a_missing_permission_is_named_and_a_lost_answer_is_survived() {
     runner.run_event(&event).await.ends("failed", 1).step.says("`contents: write`");
 
     denial.release();
-    for write in ["git/create-ref", "git/update-ref", "issues/create-comment"] {
+    for write in ["git/create-ref", "issues/create-comment"] {
         faults.add(When::named(write).once(), Fault::FailAfter);
     }
+    faults.add(When::named("graphql").containing("updateRefs").once(), Fault::FailAfter);
     runner.run_event(&event).await.ends("planned", 0);
     assert_eq!(pull.comments().len(), 1);
 

@@ -14,13 +14,14 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use testkit::aws::Aws;
 use testkit::cli::Run;
-use testkit::github::{Event, Files, GitHub, Options, Repo};
+use testkit::github::{ACTIONS_LOGIN, Event, Files, GitHub, Options, Repo};
 use testkit::tools::{checkout, stackgate};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 
 pub const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
+pub const DEPENDABOT: &str = "dependabot[bot]";
 const TARGET: &str = "x86_64-unknown-linux-musl";
 
 type Variables = BTreeMap<String, String>;
@@ -33,6 +34,10 @@ pub struct Runner {
     pub context: Variables,
     /// First on the steps' PATH.
     pub bin: PathBuf,
+    /// Over the runner's own variables.
+    pub env: Variables,
+    /// The Actions cache: a folder for each scope, with one for each key.
+    cache: TempDir,
     releases: TempDir,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -41,6 +46,8 @@ pub struct Runner {
 pub struct Job {
     /// Of the last step that ran.
     pub step: Run,
+    /// What all of the steps wrote to standard output.
+    pub log: String,
     pub outputs: Variables,
     pub summary: String,
     pub folder: TempDir,
@@ -57,8 +64,12 @@ impl Job {
 
 impl Runner {
     pub async fn start(files: impl Into<Files>) -> Self {
+        Self::start_on(Options::default(), files).await
+    }
+
+    pub async fn start_on(options: Options, files: impl Into<Files>) -> Self {
         let aws = Aws::start().await;
-        let github = GitHub::with(Options { faults: aws.faults().clone(), ..Options::default() });
+        let github = GitHub::with(Options { faults: aws.faults().clone(), ..options });
         let repo = github.repo("acme/infra", files);
         let releases = TempDir::new().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -75,7 +86,8 @@ impl Runner {
             AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, files).into_future()));
         let context = context.map(|(name, value)| (name.to_owned(), value)).into();
         let bin = releases.path().join("bin");
-        let runner = Self { aws, github, repo, context, bin, releases, _server };
+        let (env, cache) = (Variables::new(), TempDir::new().unwrap());
+        let runner = Self { aws, github, repo, context, bin, env, cache, releases, _server };
         runner.publish().await;
         runner
     }
@@ -128,12 +140,29 @@ impl Runner {
         for (name, input) in action["inputs"].as_object().unwrap() {
             context.insert(format!("inputs.{name}"), expand(&input["default"], &context));
         }
+        let job = job(event);
+        let steps = job["steps"].as_array().unwrap();
+        for (name, value) in steps.last().unwrap()["with"].as_object().into_iter().flatten() {
+            context.insert(format!("inputs.{name}"), value.to_string());
+        }
         context.extend(self.context.clone());
         let variables = self.variables(id, event, folder.path());
+        let goes_on =
+            steps[0]["continue-on-error"].as_str().is_some_and(|it| it.contains(DEPENDABOT));
+        assert!(goes_on || !is_by_dependabot(event), "the job ends for want of an OIDC token");
 
-        let mut last = None;
-        for step in action["runs"]["steps"].as_array().unwrap() {
+        let (mut last, mut log) = (None, String::new());
+        let steps = action["runs"]["steps"].as_array().unwrap();
+        for step in steps {
+            if !holds(&step["if"], &context) {
+                continue;
+            }
+            if step["uses"].is_string() {
+                self.use_cache(step, event, &context);
+                continue;
+            }
             let run = run_step(step, &variables, &mut context, folder.path()).await;
+            log.push_str(&run.stdout);
             if last.insert(run).code != 0 {
                 break;
             }
@@ -141,13 +170,36 @@ impl Runner {
         let outputs = action["outputs"].as_object().unwrap().iter();
         let outputs = outputs.map(|(name, it)| (name.clone(), expand(&it["value"], &context)));
         let summary = fs::read_to_string(folder.path().join("summary")).unwrap_or_default();
-        Job { step: last.expect("a step"), outputs: outputs.collect(), summary, folder }
+        Job { step: last.expect("a step"), log, outputs: outputs.collect(), summary, folder }
+    }
+
+    /// Does what `actions/cache` does. A pull request has a scope of its own, and may read the default
+    /// branch's. A comment's run may only read.
+    fn use_cache(&self, step: &Value, event: &Event, context: &Variables) {
+        let [key, path] = ["key", "path"].map(|name| expand(&step["with"][name], context));
+        let own = event.payload["pull_request"]["number"].to_string();
+        let entry = |scope: &str| self.cache.path().join(scope).join(&key);
+        let own = if event.name == "pull_request" { &own } else { "default" };
+        let (from, to) = match step["uses"].as_str().unwrap().split('@').next().unwrap() {
+            "actions/cache/restore" => {
+                let found = [own, "default"].map(entry).into_iter().find(|it| it.exists());
+                (found, PathBuf::from(path))
+            }
+            "actions/cache/save" => {
+                let writes = !["issue_comment", "workflow_run"].contains(&event.name.as_str());
+                (writes.then(|| path.into()), entry(own))
+            }
+            other => panic!("the runner does not know {other}"),
+        };
+        for file in from.iter().flat_map(|from| fs::read_dir(from).unwrap().flatten()) {
+            fs::create_dir_all(&to).unwrap();
+            fs::copy(file.path(), to.join(file.file_name())).unwrap();
+        }
     }
 
     fn token(&self, event: &Event) -> String {
-        let workflow = workflow(event).expect("the event starts a workflow");
-        let job = workflow["jobs"].as_object().unwrap().values().next().unwrap();
-        let permissions = job["permissions"].as_object().unwrap().iter();
+        let job = job(event);
+        let permissions = job["permissions"].as_object().into_iter().flatten();
         let writes = permissions.filter(|(_, level)| *level == "write" && !is_from_fork(event));
         let writes: Vec<_> = writes.map(|(name, _)| name.replace('-', "_")).collect();
         self.repo.actions_token(&writes.iter().map(String::as_str).collect::<Vec<_>>())
@@ -172,9 +224,10 @@ impl Runner {
             ("GITHUB_STEP_SUMMARY", path("summary")),
             ("STACKGATE_GITHUB_WRITE_INTERVAL", "0s".to_owned()),
         ];
-        let has_keys = !is_from_fork(event);
+        let has_keys = !is_from_fork(event) && !is_by_dependabot(event);
         let aws = self.aws.env().into_iter().filter(|(name, _)| has_keys || !name.contains("KEY"));
-        variables.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(aws).collect()
+        let own = variables.map(|(name, value)| (name.to_owned(), value));
+        own.into_iter().chain(aws).chain(self.env.clone()).collect()
     }
 }
 
@@ -201,6 +254,16 @@ async fn run_step(
     run
 }
 
+/// Evaluates a step's `if`, which compares one value with a text.
+fn holds(condition: &Value, context: &Variables) -> bool {
+    let Some(condition) = condition.as_str() else { return true };
+    let [name, operator @ ("==" | "!="), text] = condition.split(' ').collect::<Vec<_>>()[..]
+    else {
+        panic!("the runner cannot evaluate `{condition}`")
+    };
+    (context.get(name).map_or("", String::as_str) == text.trim_matches('\'')) == (operator == "==")
+}
+
 fn expand(text: &Value, context: &Variables) -> String {
     let expression = Regex::new(r"\$\{\{ (\S+) \}\}").unwrap();
     let value = |found: &Captures| context.get(&found[1]).cloned().unwrap_or_default();
@@ -219,8 +282,20 @@ fn workflow(event: &Event) -> Option<Value> {
         let types = trigger.map(|trigger| trigger["types"].as_array());
         types.is_some_and(|types| types.is_none_or(|it| it.contains(&event.payload["action"])))
     };
-    let all = ["plan", "command"].map(|it| yaml(&format!("deploy/workflows/stackgate-{it}.yml")));
-    all.into_iter().find(starts).filter(|_| event.payload["sender"]["type"] != "Bot")
+    let all = ["plan", "command", "install"];
+    let all = all.map(|it| yaml(&format!("deploy/workflows/stackgate-{it}.yml")));
+    // No push in a test changes a workflow.
+    let is_silent = event.name == "push" || event.payload["sender"]["login"] == ACTIONS_LOGIN;
+    all.into_iter().find(starts).filter(|_| !is_silent)
+}
+
+fn job(event: &Event) -> Value {
+    let workflow = workflow(event).expect("the event starts a workflow");
+    workflow["jobs"].as_object().unwrap().values().next().unwrap().clone()
+}
+
+fn is_by_dependabot(event: &Event) -> bool {
+    event.payload["sender"]["login"] == DEPENDABOT
 }
 
 fn is_from_fork(event: &Event) -> bool {

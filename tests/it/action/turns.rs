@@ -100,6 +100,35 @@ async fn of_two_pull_requests_that_apply_one_stack_at_once_one_gets_its_lock() {
 }
 
 #[tokio::test]
+async fn two_runs_that_write_the_locks_at_once_lose_none() {
+    let config = ONE.replace("}}", "}, other: {template: other.yaml}}");
+    let other = |label| topic(label).map(|(_, template)| ("other.yaml", template));
+    let runner = Runner::with_topic(&config).await;
+    runner.repo.push("main", other("base"));
+    runner.repo.overwrite("refs/stackgate/locks", [("state.json", "{}")]);
+    let (first, second) = (runner.planned("new").await, runner.repo.open(other("new")));
+    runner.run().await.ends("planned", 0);
+    let events = [&first, &second].map(|pull| {
+        approve(pull);
+        pull.says("author", "/apply");
+        runner.event()
+    });
+    // Both have read the locks before either writes them.
+    let writing = When::named("git/create-tree").containing("diverged");
+    let held = runner.aws.faults().add(writing, Fault::HoldBefore);
+    let release = async {
+        until("both write their lock", async || held.hits().len() == 2).await;
+        held.release();
+    };
+    let (one, two, ()) =
+        tokio::join!(runner.run_event(&events[0]), runner.run_event(&events[1]), release);
+    one.ends("applied", 0);
+    two.ends("applied", 0);
+    let locks = runner.repo.git(&["show", "refs/stackgate/locks:state.json"]);
+    assert!(locks.contains("topic") && locks.contains("other"), "{locks}");
+}
+
+#[tokio::test]
 async fn cancel_stops_a_running_apply_and_one_that_has_not_started() {
     let runner = Runner::with_topic(ONE).await;
     let pull = runner.planned("new").await;

@@ -85,7 +85,7 @@ async fn a_merges_apply_outlasts_one_outage_after_another() {
 async fn a_request_that_always_fails_ends_a_merges_apply_and_nothing_stays_green() {
     let w = setting("").env("STACKGATE_OUTAGE_LIMIT", "1s").start().await;
     let pr = approved(&w).await;
-    w.faults.add(When::named("repos/compare-commits-with-basehead"), Fault::FailBefore);
+    w.faults.add(When::named("git/get-ref"), Fault::FailBefore);
     let merge = pr.merge("author").await;
     assert!(waits(&w) > 0);
     assert_says(&last_reply(&pr), "has given up");

@@ -53,7 +53,9 @@ pub fn update_ref(state: &mut State, call: &Call) -> Answer {
     let (git, name, sha) =
         (&mut state.repo_mut(&call.repo).git, named_ref(call), call.required("sha")?);
     let before = git.refs().get(&name).ok_or_else(|| Reply::invalid("Reference does not exist"))?;
-    if call.body["force"] != true && git.merge_base(before, sha).as_ref() != Some(before) {
+    // GitHub checks this for branches alone.
+    let is_checked = call.body["force"] != true && name.starts_with("refs/heads/");
+    if is_checked && git.merge_base(before, sha).as_ref() != Some(before) {
         return Err(Reply::invalid("Update is not a fast forward"));
     }
     git.set_ref(&name, sha)?;

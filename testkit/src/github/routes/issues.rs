@@ -1,11 +1,11 @@
 //! Issues, and the comments of issues and pull requests.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::repos::is_listed;
 use crate::github::call::{Answer, Call, OrNotFound, Reply};
-use crate::github::shapes::{joined, linked};
-use crate::github::state::{Comment, Issue, Reaction, State, now};
+use crate::github::shapes::linked;
+use crate::github::state::{Issue, Reaction, State, now};
 
 const LONGEST_BODY: usize = 65_536;
 const REACTIONS: [&str; 8] = ["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"];
@@ -30,7 +30,13 @@ fn body(call: &Call) -> Result<&str, Reply> {
 
 pub fn comments(state: &mut State, call: &Call) -> Answer {
     let (repo, number) = (state.repo(&call.repo), issue_number(state, call)?);
+    let since = call
+        .query("since")
+        .map(str::parse)
+        .transpose()
+        .map_err(|it: jiff::Error| Reply::invalid(it))?;
     let comments = repo.comments.iter().filter(|comment| comment.issue == number);
+    let comments = comments.filter(|it| since.is_none_or(|since| it.updated_at > since));
     Ok(call.page(state, comments.map(|comment| state.comment_json(repo, comment))))
 }
 
@@ -133,39 +139,4 @@ fn change(state: &mut State, call: &Call, number: u64) -> Answer {
         issue.closed_at = (wanted == "closed").then(now);
     }
     Ok(Reply::ok(state.issue_json(state.repo(&call.repo), number)))
-}
-
-/// The one GraphQL query that stackgate sends: who edited each of these comments, and when.
-pub fn edits(state: &mut State, call: &Call) -> Answer {
-    let ids = call.body["variables"]["ids"].as_array().filter(|ids| ids.len() <= 100);
-    let ids = ids.filter(|_| call.field("query").is_some_and(|it| it.contains("lastEditedAt")));
-    let node = |id: &Value| {
-        let mut comments = state.repos.values().flat_map(|repo| &repo.comments);
-        let comment = comments.find(|comment| *id == format!("N_{}", comment.id))?;
-        Some(history(comment))
-    };
-    Ok(Reply::ok(match ids {
-        Some(ids) => json!({"data": {"nodes": ids.iter().map(node).collect::<Vec<_>>()}}),
-        None => json!({"errors": [{"message": "The stand-in does not know this query"}]}),
-    }))
-}
-
-/// A comment has no revisions until it is edited. Then they come newest first, and end with its creation.
-fn history(comment: &Comment) -> Value {
-    let revision = |(login, at): &(String, _)| {
-        let editor = match login.strip_suffix("[bot]") {
-            Some(name) => json!({"__typename": "Bot", "login": name}),
-            None => json!({"__typename": "User", "login": login}),
-        };
-        json!({"editedAt": at, "editor": editor})
-    };
-    let creation = (comment.author.clone(), comment.created_at);
-    let original = comment.earlier.first();
-    let revisions = comment.edits.iter().rev().chain(original.map(|_| &creation));
-    let original = original.map(|text| joined(revision(&creation), json!({"diff": text})));
-    json!({
-        "lastEditedAt": comment.edits.last().map(|(_, at)| at),
-        "userContentEdits": {"nodes": revisions.take(100).map(revision).collect::<Vec<_>>()},
-        "original": {"nodes": Vec::from_iter(original)},
-    })
 }

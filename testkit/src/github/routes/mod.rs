@@ -4,6 +4,7 @@ mod app;
 mod browser;
 mod checks;
 mod git_data;
+mod graphql;
 mod issues;
 mod repos;
 
@@ -72,6 +73,7 @@ static ROUTES: &[Route] = routes! {
     "repos/list-activities" GET "/repos/{owner}/{repo}/activity" CONTENTS => repos::activity;
     "repos/get-branch" GET "/repos/{owner}/{repo}/branches/{branch}" CONTENTS => repos::branch;
     "repos/compare-commits-with-basehead" GET "/repos/{owner}/{repo}/compare/{basehead}" CONTENTS => repos::compare;
+    "repos/list-pull-requests-associated-with-commit" GET "/repos/{owner}/{repo}/commits/{commit_sha}/pulls" PULLS => repos::pulls_of_commit;
     "pulls/list" GET "/repos/{owner}/{repo}/pulls" PULLS => repos::pulls;
     "pulls/get" GET "/repos/{owner}/{repo}/pulls/{pull_number}" PULLS => repos::pull;
     "pulls/list-reviews" GET "/repos/{owner}/{repo}/pulls/{pull_number}/reviews" PULLS => repos::reviews;
@@ -110,7 +112,7 @@ static ROUTES: &[Route] = routes! {
     "git/get-commit" GET "/repos/{owner}/{repo}/git/commits/{commit_sha}" CONTENTS => git_data::commit;
     "git/create-commit" POST "/repos/{owner}/{repo}/git/commits" CONTENTS => git_data::create_commit;
 
-    "graphql" POST "/graphql" TOKEN => issues::edits;
+    "graphql" POST "/graphql" TOKEN => graphql::serve;
 
     "web/new-app" POST "/settings/apps/new" Needs::Browser => browser::new_app;
     "web/new-app" POST "/organizations/{org}/settings/apps/new" Needs::Browser => browser::new_app;

@@ -102,6 +102,19 @@ pub fn pulls(state: &mut State, call: &Call) -> Answer {
     Ok(call.page(state, listed.map(|issue| state.pull_json(repo, issue.number))))
 }
 
+/// The pull request that landed as this commit, and those that have it as their head.
+pub fn pulls_of_commit(state: &mut State, call: &Call) -> Answer {
+    let repo = state.repo(&call.repo);
+    let sha = repo.git.resolve(call.param("commit_sha"));
+    let sha = sha.ok_or_else(|| Reply::invalid("No commit found for SHA"))?;
+    let listed = repo.issues.iter().filter(|issue| {
+        issue.pull.as_ref().is_some_and(|pull| {
+            pull.head == sha || pull.merged.as_ref().is_some_and(|merged| merged.sha == sha)
+        })
+    });
+    Ok(call.page(state, listed.map(|issue| state.pull_json(repo, issue.number))))
+}
+
 fn pull_number(repo: &RepoState, call: &Call) -> Result<u64, Reply> {
     let number = call.number("pull_number")?;
     repo.issues
