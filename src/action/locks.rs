@@ -67,6 +67,8 @@ pub struct RefLocks {
     document: GitRefDocument<LockTable>,
     /// A write takes three requests, so all but taking locks waits for the next one.
     pending: Mutex<Vec<LockEdit>>,
+    /// The table once this run has locked its stacks. No other run changes their rows from then on.
+    held: Mutex<Option<LockTable>>,
 }
 
 impl RefLocks {
@@ -75,6 +77,7 @@ impl RefLocks {
             client: client.clone(),
             document: GitRefDocument::new(client, "locks"),
             pending: Mutex::default(),
+            held: Mutex::default(),
         }
     }
 
@@ -106,7 +109,11 @@ impl RefLocks {
     }
 
     async fn read(&self) -> Result<LockTable> {
-        let mut table = self.document.read().await?;
+        let held = self.held.lock().await.clone();
+        let mut table = match held {
+            Some(table) => table,
+            None => self.document.read().await?,
+        };
         table.apply(&self.pending.lock().await);
         Ok(table)
     }
@@ -133,7 +140,11 @@ impl Locks for RefLocks {
     }
 
     async fn lock(&self, stacks: &BTreeSet<StackKey>, holder: &Holder) -> Result<bool> {
-        self.write(|table| table.lock(stacks, holder.pull)).await
+        let taken =
+            self.write(|table| table.lock(stacks, holder.pull).then(|| table.clone())).await?;
+        let is_taken = taken.is_some();
+        *self.held.lock().await = taken;
+        Ok(is_taken)
     }
 
     async fn mark(&self, stack: &StackKey, kind: ClaimKind, holder: &Holder) -> Result<()> {

@@ -126,8 +126,9 @@ async fn waiting_for_build(
 async fn apply(run: &ActionRun<'_>, lock: &RunLock, replan: &Job, job: &Job) -> Result<JobResult> {
     run.prepare(replan).await?;
     // Were a killed apply forgotten, reverting its files would hide the stack that it changed.
-    let plan = run.plan().await?.unwrap_or_default();
-    lock.leave(&lock.memory.after_applying(&plan)).await?;
+    if let Some(plan) = run.revertible_plan().await? {
+        lock.leave(&lock.memory.after_applying(&plan)).await?;
+    }
     run.handle(job).await
 }
 

@@ -157,6 +157,12 @@ impl<'a> ActionRun<'a> {
         Ok(self.store.latest_plan(self.key).await?.map(|latest| latest.plan))
     }
 
+    /// That plan, unless the pull request is merged, and so can take no more pushes.
+    pub async fn revertible_plan(&self) -> Result<Option<Plan>> {
+        let store = PullStore { store: &self.store, permit: &permit(), key: self.key };
+        if store.state().await?.closed { Ok(None) } else { self.plan().await }
+    }
+
     fn host(&self, unedited: BTreeMap<i64, String>) -> Arc<ActionHost> {
         Arc::new(ActionHost { client: self.client.clone(), number: self.key.number, unedited })
     }

@@ -73,6 +73,9 @@ impl RunLock {
 
     /// Stores what the next run finds if this one is killed.
     pub async fn leave(&self, memory: &PullRecord) -> Result<()> {
+        if *memory == self.memory {
+            return Ok(());
+        }
         self.document.update(|record| record.memory = memory.clone()).await
     }
 

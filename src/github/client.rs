@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::SecretString;
-use tokio::sync::OnceCell;
 
 use super::ancestry::MergeBases;
 use super::api::{Result, retry};
+use super::recent::RecentAnswers;
 use super::{Api, Comment, Options, Repo, User};
 
 /// How long a token that is handed to git stays good, at least.
@@ -27,11 +27,10 @@ pub struct Client {
     pub(super) known: Arc<LastingAnswers>,
 }
 
-/// Answers that never change, and so are asked for once.
+/// Answers that are kept, to save requests.
 #[derive(Default)]
 pub(super) struct LastingAnswers {
-    /// The id that the GraphQL API knows the repository by.
-    pub node_id: OnceCell<String>,
+    pub recent: RecentAnswers,
     pub merge_bases: MergeBases,
 }
 

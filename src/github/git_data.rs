@@ -46,22 +46,16 @@ impl Client {
         from: &CommitSha,
         to: &CommitSha,
     ) -> anyhow::Result<()> {
-        #[derive(Deserialize)]
-        struct WithNodeId {
-            node_id: String,
-        }
-
-        let ask = async || self.api.get(&self.route("")).await.map(|it: WithNodeId| it.node_id);
         let update = json!({"name": format!("refs/{name}"), "beforeOid": from, "afterOid": to});
         let input = json!({
-            "repositoryId": self.known.node_id.get_or_try_init(ask).await?,
+            "repositoryId": self.recent_repository().await?.node_id,
             "refUpdates": [update],
         });
         let answer = self.graphql(MOVE_REFS, json!({"input": input})).await?;
         if let Some(error) = answer.errors.into_iter().next() {
             return Err(error.into_error("the request to move a ref").into());
         }
-        anyhow::ensure!(answer.data["updateRefs"].is_object(), "GitHub did not say that it moved");
+        anyhow::ensure!(answer.data["updateRefs"].is_object(), "GitHub did not move the ref");
         Ok(())
     }
 

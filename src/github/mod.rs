@@ -14,6 +14,7 @@ mod graphql;
 mod issues;
 mod limits;
 mod pulls;
+mod recent;
 mod repos;
 mod signature;
 #[cfg(test)]

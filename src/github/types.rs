@@ -55,6 +55,9 @@ pub struct Repository {
     pub default_branch: String,
     pub clone_url: String,
     pub private: bool,
+    /// The id that the GraphQL API knows it by.
+    #[serde(default)]
+    pub node_id: String,
 }
 
 /// A pull request.

@@ -193,8 +193,7 @@ pub fn forbidden(environment: &Environment, allowed: Option<&GlobSet>) -> Option
 /// is the pull request's own, so GitHub's activity log is asked. Where that no longer has the
 /// merge, an older commit of the branch stands in.
 async fn tip_before(pull: &PullRequest<'_>, landed: &CommitSha) -> Result<CommitSha> {
-    let activity = pull.cx.client.activity(&pull.base.name).await?;
-    let merge = activity.into_iter().rfind(|it| it.after == *landed).map(|it| it.before);
+    let merge = pull.cx.client.tip_before(&pull.base.name, landed).await?;
     Ok(merge.or(pull.stored.state().rules.clone()).unwrap_or_else(|| pull.base.sha.clone()))
 }
 

@@ -30,7 +30,7 @@ impl<'a> PullRequest<'a> {
     /// Reads a pull request, its comments, and what is stored of it.
     pub async fn read(cx: &'a JobContext, key: PullKey, trigger: &'a Trigger) -> Result<Self> {
         let (repository, found, mut comments) = tokio::try_join!(
-            async { Ok(cx.client.repository().await?) },
+            async { Ok(cx.client.recent_repository().await?) },
             async { Ok(cx.client.pull(key.number).await?) },
             Comments::read(cx, key, trigger),
         )?;

@@ -74,10 +74,10 @@ pub async fn preview(cx: &JobContext, number: PullNumber) -> Result<Option<(JobR
     Ok(Some((planning::result(&plan), plan)))
 }
 
-/// Plans an open pull request for the `/apply` that comes next, which shows the plan with its answer.
+/// Plans a pull request for the `/apply` that comes next, which shows the plan with its answer.
 pub async fn prepare(cx: &JobContext, number: PullNumber) -> Result<JobResult> {
     let pull = &mut PullRequest::read(cx, cx.key(number), &Trigger::Replan).await?;
-    if !pull.is_open() {
+    if pull.stage() == Stage::Closed {
         return Ok(JobResult::Noted);
     }
     let commits = Commits::fetch(pull).await?;

@@ -3,22 +3,25 @@
 use std::time::Duration;
 
 use serde_json::json;
-use testkit::github::{NewPull, Pull, Request};
+use testkit::github::{NewPull, NewRun, Pull, Request};
 use testkit::world::until;
 
 use super::runner::{Runner, script};
 use super::{ONE, approve, assert_replied, topic};
+use crate::builds::{CONFIG, built};
 
-/// The requests to GitHub's API so far. Git's own are not limited.
+/// The requests to GitHub's API so far. Git and the artifact storage are not limited.
 fn spent(runner: &Runner) -> Vec<Request> {
-    runner.github.requests().into_iter().filter(|it| it.operation != "git").collect()
+    let requests = runner.github.requests().into_iter();
+    requests.filter(|it| !["git", "web/storage"].contains(&it.operation)).collect()
 }
 
-/// Runs the newest event, which must end as `result`.
+/// Runs the newest event, which must end as `result`. Looking for `/cancel` is part of waiting.
 async fn run_within_60(runner: &Runner, result: &str) {
     let before = spent(runner).len();
     runner.run().await.ends(result, 0);
-    let operations = Vec::from_iter(spent(runner)[before..].iter().map(|it| it.operation));
+    let own = spent(runner).into_iter().skip(before).filter(|it| !it.query.contains_key("since"));
+    let operations = Vec::from_iter(own.map(|it| it.operation));
     println!("{result}: {} requests", operations.len());
     assert!(operations.len() <= 60, "{}: {operations:#?}", operations.len());
 }
@@ -41,6 +44,26 @@ async fn a_command_for_one_stack_takes_at_most_60_requests() {
     approve_and_apply(&runner, &pull, "reviewer").await;
     pull.merge("author");
     run_within_60(&runner, "noted").await;
+}
+
+#[tokio::test]
+async fn so_does_one_for_a_stack_that_is_built_or_applied_after_its_merge() {
+    for rules in ["prod: {}", "prod: {apply: after-merge}"] {
+        let runner = Runner::start([("stackgate.yml", CONFIG.replace("prod: {}", rules))]).await;
+        runner.repo.overwrite("refs/stackgate/locks", [("state.json", "{}")]);
+        let pull = runner.repo.open([("src/app", "1")]);
+        let build = |run| runner.repo.start_build(run).succeed("site", built("one"));
+        build(pull.new_run("build.yml"));
+        run_within_60(&runner, "planned").await;
+        approve(&pull);
+        if rules.contains("after-merge") {
+            let (commit, branch) = (pull.squash("author"), "main".to_owned());
+            build(NewRun { commit, branch, ..pull.new_run("build.yml") });
+            run_within_60(&runner, "noted").await;
+        }
+        pull.says("author", "/apply");
+        run_within_60(&runner, "applied").await;
+    }
 }
 
 #[tokio::test]
