@@ -39,13 +39,18 @@ impl Exchange {
     fn read(cloud: Arc<Cloud>, parts: Parts, body: Bytes) -> Self {
         let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
         let credential = header("authorization").and_then(|text| text.split_once("Credential="));
-        // Only `AssumeRoleWithWebIdentity` comes unsigned.
+        // Only `AssumeRoleWithWebIdentity` and SSO's requests come unsigned.
         let scope: Vec<_> =
             credential.map_or("//us-east-1/sts", |parts| parts.1).split('/').collect();
         let field = |n: usize| scope.get(n).copied().unwrap_or_default().to_owned();
-        let (session, service) = (cloud.session(&field(0)), field(3));
+        let is_sso = parts.uri.path() == "/federation/credentials";
+        let (session, service) =
+            (cloud.session(&field(0)), if is_sso { "sso".into() } else { field(3) });
         let (action, parameters) = if service == "s3" {
             s3_call(&parts)
+        } else if is_sso {
+            let query = parts.uri.query().unwrap_or_default();
+            ("GetRoleCredentials".to_owned(), wire::read_form(query.as_bytes()))
         } else if let Some((_, action)) =
             header("x-amz-target").and_then(|target| target.split_once('.'))
         {
@@ -130,6 +135,10 @@ impl Exchange {
                 CloudFormation { cloud, place, caller }.call(action, parameters.clone()).await?
             }
             "sts" => self.cloud.sts(&self.session, parameters)?,
+            "sso" => {
+                let reply = self.cloud.sso_credentials(parameters)?;
+                return Ok(respond(200, "application/json", reply.to_string()));
+            }
             "rds" => {
                 self.cloud.check_rds(&self.call).await?;
                 return self.pass_through().await;

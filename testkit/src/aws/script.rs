@@ -56,6 +56,15 @@ pub struct Surprises {
     pub undeletable: BTreeMap<String, String>,
 }
 
+/// The resource at which an execution fails, and why.
+#[derive(Clone)]
+pub struct ScriptedFailure {
+    pub resource: String,
+    pub reason: String,
+    /// The hook that gives the reason, if one does.
+    pub hook: Option<String>,
+}
+
 type Alteration = Arc<dyn Fn(&mut Vec<Value>) + Send + Sync>;
 
 #[derive(Clone)]
@@ -64,13 +73,25 @@ pub struct Script {
     pub rate_limit: Option<u32>,
     pub session_life: Duration,
     pub emulator_entries: bool,
+    /// A placeholder is a sure change to a nested stack's parameter, rather than a possible one.
+    pub sure_placeholders: bool,
+    pub refuses_repeats: bool,
+    pub checks_existence: bool,
+    /// A change set stays `EXECUTE_IN_PROGRESS` after its execution has ended.
+    pub stale_execution_status: bool,
+    /// How long a change set or an empty stack takes to go.
+    pub deletion_time: Duration,
+    /// For each stack, the resources that drift detection cannot read, as it lists them.
+    unreadable: Vec<(String, Value)>,
+    /// For each stack, the result of a hook that refuses its change sets.
+    hooks: Vec<(String, Value)>,
     /// The buckets that answer in one region only, as all of S3's do.
     pub bucket_regions: BTreeMap<String, String>,
     timings: Vec<(String, Timing)>,
     alterations: Vec<(String, Alteration)>,
     recordings: Vec<(String, Arc<Recording>)>,
     findings: Vec<(String, Value)>,
-    failures: Vec<(String, (String, String))>,
+    failures: Vec<(String, ScriptedFailure)>,
     surprises: BTreeMap<String, Surprises>,
 }
 
@@ -81,6 +102,13 @@ impl Default for Script {
             rate_limit: None,
             session_life: Duration::from_secs(3600),
             emulator_entries: false,
+            sure_placeholders: false,
+            refuses_repeats: false,
+            checks_existence: false,
+            stale_execution_status: false,
+            deletion_time: Duration::ZERO,
+            unreadable: Vec::new(),
+            hooks: Vec::new(),
             bucket_regions: BTreeMap::new(),
             timings: Vec::new(),
             alterations: Vec::new(),
@@ -113,8 +141,15 @@ impl Script {
         of(&self.findings, stack).cloned().collect()
     }
 
-    /// The resource that fails, and why.
-    pub fn take_failure(&mut self, stack: &str) -> Option<(String, String)> {
+    pub fn unreadable(&self, stack: &str) -> Vec<Value> {
+        of(&self.unreadable, stack).cloned().collect()
+    }
+
+    pub fn hook_results(&self, stack: &str) -> Vec<Value> {
+        of(&self.hooks, stack).cloned().collect()
+    }
+
+    pub fn take_failure(&mut self, stack: &str) -> Option<ScriptedFailure> {
         let index = self.failures.iter().position(|(pattern, _)| names(pattern, stack))?;
         Some(self.failures.remove(index).1)
     }
@@ -221,9 +256,61 @@ impl Aws {
 
     /// Makes the stack's next execution or deletion fail at this resource.
     pub fn fail_execution(&self, stack: &str, resource: &str, reason: &str) {
+        let failure =
+            ScriptedFailure { resource: resource.into(), reason: reason.into(), hook: None };
+        self.cloud.script().failures.push((stack.to_owned(), failure));
+    }
+
+    /// Has a hook stop the stack's next execution at this resource.
+    pub fn fail_resource_hook(&self, stack: &str, resource: &str, hook: &str, reason: &str) {
+        let (resource, reason, hook) = (resource.into(), reason.into(), Some(hook.into()));
         self.cloud
             .script()
             .failures
-            .push((stack.to_owned(), (resource.to_owned(), reason.to_owned())));
+            .push((stack.into(), ScriptedFailure { resource, reason, hook }));
+    }
+
+    /// Has a hook refuse the stack's later change sets. Only `ListHookResults` tells why.
+    pub fn fail_change_set_hook(&self, stack: &str, hook: &str, reason: &str) {
+        let result = json!({
+            "TypeName": hook, "Status": "HOOK_COMPLETE_FAILED", "FailureMode": "FAIL", "HookStatusReason": reason,
+        });
+        self.cloud.script().hooks.push((stack.to_owned(), result));
+    }
+
+    /// Makes drift detection complete without being able to read this resource.
+    pub fn hide_from_drift_detection(&self, stack: &str, resource: &str, reason: &str) {
+        let drift = json!({
+            "LogicalResourceId": resource, "StackResourceDriftStatus": "UNKNOWN",
+            "DriftStatusReason": reason, "Timestamp": now(),
+        });
+        self.cloud.script().unreadable.push((stack.to_owned(), drift));
+    }
+
+    /// Lists what a nested stack's placeholder would replace as `True`, not `Conditional`. It is not
+    /// known which of the two AWS says.
+    pub fn trust_placeholders(&self) {
+        self.cloud.script().sure_placeholders = true;
+    }
+
+    /// Fails a change set that would create a named resource which another stack has. Without this
+    /// the clash shows only while executing, as it does for the types that AWS does not check.
+    pub fn check_existence(&self) {
+        self.cloud.script().checks_existence = true;
+    }
+
+    /// Answers a repeated request with an error, rather than with its first reply.
+    pub fn refuse_repeats(&self) {
+        self.cloud.script().refuses_repeats = true;
+    }
+
+    /// Leaves each change set `EXECUTE_IN_PROGRESS` after its execution has ended.
+    pub fn leave_execution_status(&self) {
+        self.cloud.script().stale_execution_status = true;
+    }
+
+    /// How long a deleted change set is `DELETE_PENDING`, and an empty stack `DELETE_IN_PROGRESS`.
+    pub fn set_deletion_time(&self, time: Duration) {
+        self.cloud.script().deletion_time = time;
     }
 }

@@ -47,6 +47,19 @@ impl Cloud {
         }
     }
 
+    /// The credentials of a role of IAM Identity Center, for any token.
+    pub(super) fn sso_credentials(&self, query: &Value) -> Reply {
+        let role =
+            format!("arn:aws:iam::{}:role/{}", query.text("account_id"), query.text("role_name"));
+        let keys =
+            &self.assume_role(&json!({"RoleArn": role, "RoleSessionName": "sso"}))?["Credentials"];
+        let expires = Timestamp::now() + self.script().session_life;
+        Ok(json!({"roleCredentials": {
+            "accessKeyId": keys["AccessKeyId"], "secretAccessKey": keys["SecretAccessKey"],
+            "sessionToken": keys["SessionToken"], "expiration": expires.as_millisecond(),
+        }}))
+    }
+
     fn assume_role(&self, request: &Value) -> Reply {
         let (role, name) = (request.text("RoleArn"), request.text("RoleSessionName"));
         let allowed = |c: char| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::model::{ChangeSet, Proposal, REVIEW, Region};
 use super::proposal::same_settings;
 use super::{CloudFormation, merged};
-use crate::aws::template::{Change, Diff};
+use crate::aws::template::{Change, Diff, Nesting};
 use crate::aws::wire::{Error, Loose, Reply, now};
 
 const NO_CHANGES: &str = "The submitted information didn't contain changes. \
@@ -26,7 +26,7 @@ struct Outcome {
 impl CloudFormation {
     pub(super) async fn create_change_set(&self, request: Value) -> Reply {
         let start = Instant::now();
-        if let Some(reply) = self.with(|region| region.repeated(&request))? {
+        if let Some(reply) = self.with(|region| self.repeated(region, &request))? {
             return Ok(reply);
         }
         let (name, deployed) = self.with(|region| admit(region, &request))?;
@@ -38,9 +38,36 @@ impl CloudFormation {
         if findings.iter().any(|finding| finding["ValidationFailureMode"] == "FAIL") {
             outcome = Outcome { changes: Vec::new(), failure: Some(EARLY_VALIDATION.to_owned()) };
         }
+        if script.checks_existence && !imports_resources(&request) {
+            let new = &proposal.version.names() - &deployed.version.names();
+            let is_taken = |region: &mut Region| {
+                region.live().any(|stack| !stack.deployed.version.names().is_disjoint(&new))
+            };
+            if self.with(is_taken) {
+                let reason =
+                    EARLY_VALIDATION.replace("PropertyValidation", "ResourceExistenceCheck");
+                outcome.failure = Some(reason);
+            }
+        }
+        let hooks = script.hook_results(&name);
+        if let Some(hook) = hooks.first() {
+            let hook = hook.text("TypeName");
+            outcome.failure =
+                Some(format!("Change set creation failed. The following hook(s) failed: [{hook}]"));
+        }
+        let nests = request["IncludeNestedStacks"] == "true";
+        let failed_child =
+            proposal.version.placeholder_error().filter(|_| nests).map(|(id, why)| {
+                let arn =
+                    self.place.arn("changeSet", &format!("{}-{id}", request.text("ChangeSetName")));
+                outcome.failure = Some(format!(
+                    "Nested change set {arn} was not successfully created: Currently in FAILED."
+                ));
+                json!({"ChangeSetId": arn, "Status": "FAILED", "StatusReason": why})
+            });
         self.with(|region| {
             // The stack may have moved on, or a resent request come first, while the emulator worked.
-            if let Some(reply) = region.repeated(&request)? {
+            if let Some(reply) = self.repeated(region, &request)? {
                 return Ok(reply);
             }
             admit(region, &request)?;
@@ -55,11 +82,13 @@ impl CloudFormation {
                 plain: Value::Null,
                 with_values: Value::Null,
                 findings,
+                hooks,
                 ready: start + self.timing(&name).change_set,
                 execution: if stale { "OBSOLETE" } else { "AVAILABLE" }.to_owned(),
                 root: None,
             };
             self.fill(&mut set, outcome, &mut region.change_sets);
+            region.change_sets.extend(failed_child.map(|child| set.replayed_child(&child)));
             if let Some(recording) = script.recording(&name) {
                 set.replay(&recording.plain, &recording.with_values);
                 region
@@ -73,9 +102,13 @@ impl CloudFormation {
     }
 
     async fn outcome(&self, stack: &str, old: &Proposal, new: &Proposal) -> Result<Outcome, Error> {
-        let diff = Diff::new(&old.version, &new.version);
-        let mut outcome = Outcome { changes: diff.changes(), failure: retyped(old, new) };
         let script = self.cloud.script().clone();
+        let nesting = match new.request["IncludeNestedStacks"] == "true" {
+            true => Nesting::Placeholders { certain: script.sure_placeholders },
+            false => Nesting::Flat,
+        };
+        let diff = Diff::with_nesting(&old.version, &new.version, nesting);
+        let mut outcome = Outcome { changes: diff.changes(), failure: retyped(old, new) };
         if imports_resources(&new.request) || script.emulator_entries {
             let query = json!({"ChangeSetName": new.emulated});
             let listed = self.emulate("DescribeChangeSet", query).await?;
@@ -185,6 +218,13 @@ impl CloudFormation {
         self.page(request, "OperationEvents", &findings)
     }
 
+    pub(super) fn list_hook_results(&self, request: &Value) -> Reply {
+        let target = json!({"ChangeSetName": request["TargetId"]});
+        let results =
+            self.with(|region| region.change_set(&target).map(|set| set.hooks.clone()))?;
+        self.page(request, "HookResults", &results)
+    }
+
     pub(super) fn delete_change_set(&self, request: &Value) -> Reply {
         self.with(|region| {
             let set = match region.change_set(request) {
@@ -207,7 +247,12 @@ impl CloudFormation {
                 ));
             }
             let id = set.id.clone();
-            region.drop_change_sets(|set| set.id == id);
+            for view in [&mut set.plain, &mut set.with_values] {
+                view["Status"] = "DELETE_PENDING".into();
+            }
+            self.after_deletion_time(region, move |region| {
+                region.drop_change_sets(|set| set.id == id)
+            });
             Ok(json!({}))
         })
     }

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use super::wire::{Error, Loose, Reply};
 use super::{Caller, Cloud, Place};
+use crate::background::runtime;
 
 /// One caller's view of one account and region.
 #[derive(Clone)]
@@ -35,6 +36,7 @@ impl CloudFormation {
             "DeleteChangeSet" => self.delete_change_set(&request),
             "ListChangeSets" => self.list_change_sets(&request),
             "DescribeEvents" => self.describe_events(&request),
+            "ListHookResults" => self.list_hook_results(&request),
             "ExecuteChangeSet" => self.execute_change_set(&request).await,
             "CreateStack" | "UpdateStack" => self.deploy(request).await,
             "DeleteStack" => self.delete_stack(&request).await,
@@ -46,6 +48,7 @@ impl CloudFormation {
             }),
             "DescribeStacks" => self.describe_stacks(request).await,
             "DescribeStackDriftDetectionStatus" => self.describe_detection(request).await,
+            "DescribeStackResourceDrifts" => self.describe_drifts(request).await,
             "ListStacks" => self.list_stacks(&request),
             "DescribeStackEvents" => self.describe_stack_events(request).await,
             "GetTemplate" => self.get_template(request).await,
@@ -57,6 +60,36 @@ impl CloudFormation {
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Region) -> T) -> T {
         work(self.cloud.state().regions.entry(self.place.clone()).or_default())
+    }
+
+    /// As [`Region::repeated`], unless the test has asked for repeats to be refused.
+    fn repeated(&self, region: &Region, request: &Value) -> Result<Option<Value>, Error> {
+        let reply = region.repeated(request)?;
+        if reply.is_none() || !self.cloud.script().refuses_repeats {
+            return Ok(reply);
+        }
+        Err(match request.text("Action") {
+            "CreateChangeSet" => {
+                Error::new(400, "AlreadyExistsException", "ChangeSet already exists")
+            }
+            _ => Error::new(400, "TokenAlreadyExistsException", "The token has already been used"),
+        })
+    }
+
+    /// Finishes a deletion, at once unless the test has given deletions a time.
+    fn after_deletion_time(
+        &self,
+        region: &mut Region,
+        end: impl FnOnce(&mut Region) + Send + 'static,
+    ) {
+        let (time, this) = (self.cloud.script().deletion_time, self.clone());
+        if time.is_zero() {
+            return end(region);
+        }
+        runtime().spawn(async move {
+            tokio::time::sleep(time).await;
+            this.with(end);
+        });
     }
 
     async fn emulate(&self, action: &str, request: Value) -> Reply {

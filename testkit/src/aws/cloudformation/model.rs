@@ -110,6 +110,7 @@ pub struct ChangeSet {
     pub plain: Value,
     pub with_values: Value,
     pub findings: Vec<Value>,
+    pub hooks: Vec<Value>,
     pub ready: Instant,
     pub execution: String,
     pub root: Option<String>,

@@ -13,7 +13,7 @@ use super::model::{DELETED, Pending, Proposal, REVIEW, Region};
 use super::proposal::{emulated_request, same_settings};
 use super::steps::{Evidence, Step};
 use super::{CloudFormation, merged, with_stack_id};
-use crate::aws::script::Surprises;
+use crate::aws::script::{ScriptedFailure, Surprises};
 use crate::aws::template::{Diff, Version};
 use crate::aws::wire::{Error, Loose, Reply, now, unique_id};
 use crate::aws::{Execution, Timing};
@@ -115,8 +115,11 @@ impl CloudFormation {
                 DELETED | "DELETE_IN_PROGRESS" => return Ok(None),
                 _ if stack.protected => return refused("TerminationProtection is enabled"),
                 REVIEW => {
-                    stack.enter(DELETED, None);
-                    region.drop_change_sets(|set| set.stack_id == id);
+                    "DELETE_IN_PROGRESS".clone_into(&mut stack.status);
+                    self.after_deletion_time(region, move |region| {
+                        region.stack(&id).expect("stacks are kept").enter(DELETED, None);
+                        region.drop_change_sets(|set| set.stack_id == id);
+                    });
                     return Ok(None);
                 }
                 _ if status.ends_with("_IN_PROGRESS") => {
@@ -150,7 +153,7 @@ impl CloudFormation {
         start: impl FnOnce(&mut Region) -> Result<Option<Operation>, Error>,
     ) -> Reply {
         let (reply, operation) = self.with(|region| {
-            if let Some(reply) = region.repeated(request)? {
+            if let Some(reply) = self.repeated(region, request)? {
                 return Ok((reply, None));
             }
             let operation = start(region)?;
@@ -198,7 +201,7 @@ impl CloudFormation {
             region.stack(&operation.stack_id).expect("stacks are kept").pending = None;
             match &failure {
                 _ if cancelled => Some("User Initiated".to_owned()),
-                Some((id, _)) => Some(format!("The following resource(s) failed: [{id}].")),
+                Some(it) => Some(format!("The following resource(s) failed: [{}].", it.resource)),
                 None => export_obstacle(region, &operation),
             }
         });
@@ -211,9 +214,10 @@ impl CloudFormation {
                 Ok(outcome) => conclude(region, &operation, outcome, &surprises, &begun),
                 Err(reason) => roll_back(region, &operation, failure, &reason, &begun),
             };
+            let is_stale = self.cloud.script().stale_execution_status;
             let execution = if succeeded { "EXECUTE_COMPLETE" } else { "EXECUTE_FAILED" };
             for set in &mut region.change_sets {
-                if operation.change_set.as_ref() == Some(&set.id) {
+                if operation.change_set.as_ref() == Some(&set.id) && !is_stale {
                     execution.clone_into(&mut set.execution);
                 }
             }
@@ -444,16 +448,26 @@ fn conclude(
 fn roll_back(
     region: &mut Region,
     operation: &Operation,
-    failure: Option<(String, String)>,
+    failure: Option<ScriptedFailure>,
     reason: &str,
     begun: &[Step],
 ) -> bool {
     let (verb, stack_id) = (&operation.verb, operation.stack_id.as_str());
     Log { region, stack_id }.interrupt(begun);
     let stack = region.stack(stack_id).expect("stacks are kept");
-    if let Some((id, reason)) = &failure {
+    if let Some(ScriptedFailure { resource: id, reason, hook }) = &failure {
+        let kind = &operation.proposal.version.template["Resources"][id]["Type"];
+        let mut reason = reason.clone();
+        if let Some(hook) = hook {
+            stack.record(json!({
+                "LogicalResourceId": id, "ResourceType": kind, "ResourceStatus": format!("{verb}_IN_PROGRESS"),
+                "HookType": hook, "HookStatus": "HOOK_COMPLETE_FAILED", "HookStatusReason": reason,
+                "HookFailureMode": "FAIL",
+            }));
+            reason = format!("The following hook(s) failed: [{hook}]");
+        }
         stack.record(json!({
-            "LogicalResourceId": id, "ResourceType": operation.proposal.version.template["Resources"][id]["Type"],
+            "LogicalResourceId": id, "ResourceType": kind,
             "ResourceStatus": format!("{verb}_FAILED"), "ResourceStatusReason": reason,
         }));
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::model::Proposal;
 use super::{CloudFormation, merged};
-use crate::aws::template::{NESTED_STACK, Version, parse};
+use crate::aws::template::{NESTED_STACK, Resolved, Version, parse};
 use crate::aws::wire::{Error, Loose, unique_id};
 
 const KEPT_SETTINGS: [&str; 4] = ["Tags", "RoleARN", "NotificationARNs", "RollbackConfiguration"];
@@ -41,6 +41,9 @@ impl CloudFormation {
             tags: pairs(settings.list("Tags"), "Key", "Value"),
             ..Version::default()
         };
+        if request["ChangeSetType"] == "IMPORT" {
+            check_import(&settings, &version, deployed)?;
+        }
         let parameters = bind(&version.template, &request, deployed)?;
         let mut proposal =
             Proposal { request, body, version, parameters, settings, ..Proposal::default() };
@@ -122,7 +125,16 @@ impl CloudFormation {
                 values.insert(name.clone(), value);
             }
             let (exports, tags) = (parent.exports.clone(), parent.tags.clone());
-            let mut child = Version { template, values, exports, tags, ..Version::default() };
+            let passed = parent.template["Resources"][&id]["Properties"].entries("Parameters");
+            let passed = passed.filter(|(_, expression)| {
+                let Resolved { references, imports, parameters, .. } = parent.resolve(expression);
+                !(references.is_empty()
+                    && imports.is_empty()
+                    && parameters.is_disjoint(&parent.placeholders))
+            });
+            let placeholders = passed.map(|(name, _)| name.clone()).collect();
+            let mut child =
+                Version { template, values, exports, tags, placeholders, ..Version::default() };
             Box::pin(self.load_children(&mut child)).await?;
             parent.children.insert(id, child);
         }
@@ -203,6 +215,19 @@ fn bind(template: &Value, request: &Value, deployed: &Proposal) -> Result<Vec<Va
         )));
     }
     Ok(bound)
+}
+
+/// An import may not change the stack's role, tags or outputs. A new stack has none of them.
+fn check_import(settings: &Value, version: &Version, deployed: &Proposal) -> Result<(), Error> {
+    let [was, is] = [&deployed.version, version].map(|it| &it.template["Outputs"]);
+    let changes = [
+        ("RoleArn", settings["RoleARN"] != deployed.settings["RoleARN"]),
+        ("Tags", version.tags != deployed.version.tags),
+        ("Outputs", was != is),
+    ];
+    let changed = Vec::from_iter(changes.into_iter().filter(|it| it.1).map(|it| it.0)).join(", ");
+    let rule = format!("As part of the import operation, you cannot modify or add [{changed}]");
+    if changed.is_empty() { Ok(()) } else { Err(Error::invalid(rule)) }
 }
 
 fn check_capabilities(proposal: &Proposal) -> Result<(), Error> {

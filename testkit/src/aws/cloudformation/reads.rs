@@ -29,6 +29,11 @@ impl CloudFormation {
     pub(super) async fn describe_detection(&self, request: Value) -> Reply {
         let mut reply = self.forward(request).await?;
         let name = reply.text("StackId").split('/').nth(1).unwrap_or_default().to_owned();
+        if reply["StackDriftStatus"] == "IN_SYNC"
+            && !self.cloud.script().unreadable(&name).is_empty()
+        {
+            reply["StackDriftStatus"] = "UNKNOWN".into();
+        }
         self.with(|region| {
             if let Ok(stack) = region.stack(&name) {
                 stack.drift = Some(json!({
@@ -37,6 +42,19 @@ impl CloudFormation {
                 reply["StackId"] = stack.id.as_str().into();
             }
         });
+        Ok(reply)
+    }
+
+    pub(super) async fn describe_drifts(&self, request: Value) -> Reply {
+        let stack = request.text("StackName");
+        let mut unknown = self.cloud.script().unreadable(stack.split('/').nth(1).unwrap_or(stack));
+        let filters = request.list("StackResourceDriftStatusFilters");
+        unknown.retain(|_| filters.is_empty() || filters.contains(&json!("UNKNOWN")));
+        let mut reply = self.forward(request).await?;
+        if reply["NextToken"].is_null() {
+            reply["StackResourceDrifts"] =
+                [reply.list("StackResourceDrifts"), &unknown].concat().into();
+        }
         Ok(reply)
     }
 

@@ -18,7 +18,19 @@ pub struct Change {
     pub children: Option<Vec<Change>>,
 }
 
+/// How the nested stacks are looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nesting {
+    /// With their parameters' real values, as an execution has them.
+    Exact,
+    /// As by a change set that includes them: each placeholder differs from the deployed value.
+    Placeholders { certain: bool },
+    /// As by a change set that does not include them, which always lists each as changed.
+    Flat,
+}
+
 pub struct Diff<'a> {
+    nesting: Nesting,
     old: &'a Version,
     new: &'a Version,
     /// Parameters that the parent fills from a resource that changes, and whether that is certain.
@@ -30,11 +42,21 @@ pub struct Diff<'a> {
 
 impl<'a> Diff<'a> {
     pub fn new(old: &'a Version, new: &'a Version) -> Self {
-        Self::with_moving(old, new, BTreeMap::new())
+        Self::with_nesting(old, new, Nesting::Exact)
     }
 
-    fn with_moving(old: &'a Version, new: &'a Version, moving: BTreeMap<String, bool>) -> Self {
-        let diff = Self { old, new, moving, updating: false, changes: BTreeMap::new() }.settle();
+    pub fn with_nesting(old: &'a Version, new: &'a Version, nesting: Nesting) -> Self {
+        Self::with_moving(old, new, nesting, BTreeMap::new())
+    }
+
+    fn with_moving(
+        old: &'a Version,
+        new: &'a Version,
+        nesting: Nesting,
+        moving: BTreeMap<String, bool>,
+    ) -> Self {
+        let updating = nesting == Nesting::Flat;
+        let diff = Self { nesting, old, new, moving, updating, changes: BTreeMap::new() }.settle();
         if diff.is_empty() || new.children.is_empty() {
             diff
         } else {
@@ -161,9 +183,18 @@ impl<'a> Diff<'a> {
         let moving =
             resource["Properties"].entries("Parameters").filter_map(|(name, expression)| {
                 let causes = self.causes(&self.new.resolve(expression));
-                Some((name.clone(), causes.iter().map(|cause| cause.certain).max()?))
+                let placeholder = match self.nesting {
+                    Nesting::Placeholders { certain } if new.placeholders.contains(name) => {
+                        Some(certain)
+                    }
+                    _ => None,
+                };
+                Some((
+                    name.clone(),
+                    causes.iter().map(|cause| cause.certain).chain(placeholder).max()?,
+                ))
             });
-        Some(Self::with_moving(old, new, moving.collect()))
+        Some(Self::with_moving(old, new, self.nesting, moving.collect()))
     }
 
     fn details(&self, old: &Value, new: &Value) -> Vec<Value> {

@@ -11,7 +11,7 @@ mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use diff::{Change, Diff};
+pub use diff::{Change, Diff, Nesting};
 pub use evaluate::Resolved;
 pub use parse::parse;
 use serde_json::Value;
@@ -29,6 +29,9 @@ pub struct Version {
     pub exports: BTreeMap<String, String>,
     pub tags: BTreeMap<String, String>,
     pub children: BTreeMap<String, Version>,
+    /// The parameters of a nested stack that its parent takes from resources or imports. A change
+    /// set has only a placeholder for each.
+    pub placeholders: BTreeSet<String>,
     /// Known once it is deployed.
     pub physical_ids: BTreeMap<String, String>,
 }
@@ -58,6 +61,44 @@ impl Version {
         let items =
             self.active("Resources").into_values().chain(self.active("Outputs").into_values());
         conditions.chain(items).find_map(|item| self.resolve(item).error)
+    }
+
+    /// The type and name of each resource that is named by a property such as `RoleName`.
+    pub fn names(&self) -> BTreeSet<(String, String)> {
+        let name = |item: &Value| {
+            let property = format!("{}Name", item.text("Type").rsplit("::").next()?);
+            let name = self.resolve(&item["Properties"][property]).value;
+            Some((item.text("Type").to_owned(), name.as_str()?.to_owned()))
+        };
+        let own = self.active("Resources").into_values().filter_map(name);
+        own.chain(self.children.values().flat_map(Self::names)).collect()
+    }
+
+    /// The first nested stack that cannot be planned with its placeholders, and why.
+    pub fn placeholder_error(&self) -> Option<(&String, String)> {
+        self.children.iter().find_map(|(id, child)| {
+            let own = child.placeholders.iter().find_map(|name| {
+                let usage = format!("Usage of {{{{IntrinsicFunction:{name}}}}} is not allowed.");
+                let select =
+                    "Template error: Fn::Select  cannot select nonexistent value at index 1";
+                let is_split = child.selects_from(name, &child.template);
+                child.is_from_ssm(name).then_some(usage).or(is_split.then(|| select.to_owned()))
+            });
+            Some((id, own.or_else(|| Some(child.placeholder_error()?.1))?))
+        })
+    }
+
+    /// Whether any item but the first is selected from a list that is made from this parameter.
+    fn selects_from(&self, parameter: &str, expression: &Value) -> bool {
+        match expression {
+            Value::Array(items) => items.iter().any(|item| self.selects_from(parameter, item)),
+            Value::Object(map) => map.iter().any(|(key, item)| {
+                let reads = || self.resolve(&item[1]).parameters.contains(parameter);
+                (key == "Fn::Select" && item[0] != "0" && reads())
+                    || self.selects_from(parameter, item)
+            }),
+            _ => false,
+        }
     }
 
     /// The IAM capability that it needs, if any.
