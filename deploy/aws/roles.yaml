@@ -44,14 +44,17 @@ Resources:
     Type: AWS::IAM::Role
     Properties:
       RoleName: !Sub ${Prefix}-plan
-      Description: Creates, reads and deletes change sets. It cannot execute one.
+      Description: Creates and deletes its own change sets. It cannot execute one.
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
             Principal:
               AWS: !Ref PlanPrincipals
-            Action: sts:AssumeRole
+            # A session with transitive tags, as under EKS Pod Identity, passes them on.
+            Action:
+              - sts:AssumeRole
+              - sts:TagSession
       ManagedPolicyArns: !If [HasReadPolicies, !Ref ReadPolicies, !Ref AWS::NoValue]
       Policies:
         # Denials, so that no policy in ReadPolicies can turn this into a role that applies.
@@ -59,31 +62,59 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Sid: ChangeNoStack
+              - Sid: OnlyReadAndPlan
+                Effect: Deny
+                NotAction:
+                  - cloudformation:BatchDescribe*
+                  - cloudformation:CreateChangeSet
+                  - cloudformation:DeleteChangeSet
+                  - cloudformation:DeleteStack
+                  - cloudformation:Describe*
+                  - cloudformation:Detect*
+                  - cloudformation:Get*
+                  - cloudformation:List*
+                  - cloudformation:TagResource
+                  - cloudformation:UntagResource
+                Resource:
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:*:stack/*
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:*:changeSet/*
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:*:stackset/*
+              # The writes that name no stack, which the statement above cannot reach.
+              - Sid: ChangeNothingElse
                 Effect: Deny
                 Action:
-                  - cloudformation:CreateStack
-                  - cloudformation:ExecuteChangeSet
-                  - cloudformation:SetStackPolicy
-                  - cloudformation:UpdateStack
-                  - cloudformation:UpdateTerminationProtection
+                  - cloudformation:Activate*
+                  - cloudformation:CreateResource
+                  - cloudformation:CreateStack*
+                  - cloudformation:Deactivate*
+                  - cloudformation:DeleteResource
+                  - cloudformation:Deregister*
+                  - cloudformation:Execute*
+                  - cloudformation:Import*
+                  - cloudformation:Publish*
+                  - cloudformation:Register*
+                  - cloudformation:Set*
+                  - cloudformation:Update*
                 Resource: "*"
               - Sid: DeleteOnlyScratchStacks
                 Effect: Deny
                 Action: cloudformation:DeleteStack
                 NotResource: !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/stackgate-plan-*/*
-              # Otherwise a planner could swap a change set that an apply is about to execute.
-              - Sid: LeaveChangeSetsOfAppliesAlone
+              # Otherwise a planner could swap a change set that an apply, or another tool, is about
+              # to execute. A transform is left out, since it is checked as a resource of its own.
+              - Sid: TouchOnlyOwnChangeSets
                 Effect: Deny
                 Action:
                   - cloudformation:CreateChangeSet
                   - cloudformation:DeleteChangeSet
-                Resource: "*"
+                Resource:
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:*:stack/*
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:*:changeSet/*
                 Condition:
-                  StringLike:
+                  StringNotLike:
                     cloudformation:ChangeSetName:
-                      - stackgate-apply-*
-                      - arn:*:changeSet/stackgate-apply-*
+                      - stackgate-plan-*
+                      - arn:*:changeSet/stackgate-plan-*
               # Or the code that an apply has checked, before Lambda reads it.
               - Sid: OverwriteNoArtifact
                 Effect: Deny
@@ -118,16 +149,21 @@ Resources:
           - Effect: Allow
             Principal:
               AWS: !Ref ApplyPrincipals
-            Action: sts:AssumeRole
+            Action:
+              - sts:AssumeRole
+              - sts:TagSession
       ManagedPolicyArns: !If [HasReadPolicies, !Ref ReadPolicies, !Ref AWS::NoValue]
       Policies:
         - PolicyName: apply
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - Sid: ExecuteOwnChangeSets
+              - Sid: ChangeSetsOfApplies
                 Effect: Allow
-                Action: cloudformation:ExecuteChangeSet
+                Action:
+                  - cloudformation:CreateChangeSet
+                  - cloudformation:DeleteChangeSet
+                  - cloudformation:ExecuteChangeSet
                 Resource:
                   - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
                   - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/*
@@ -136,6 +172,17 @@ Resources:
                     cloudformation:ChangeSetName:
                       - stackgate-apply-*
                       - arn:*:changeSet/stackgate-apply-*
+              - Sid: TagWhileExecuting
+                Effect: Allow
+                Action:
+                  - cloudformation:TagResource
+                  - cloudformation:UntagResource
+                Resource:
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/*
+                Condition:
+                  StringEquals:
+                    cloudformation:CreateAction: ExecuteChangeSet
               - Sid: ManageStacks
                 Effect: Allow
                 Action:
@@ -164,16 +211,31 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          - Sid: ChangeSets
+          # A nested stack's change set has a name that starts with its root's.
+          - Sid: ChangeSetsOfPlans
             Effect: Allow
             Action:
               - cloudformation:CreateChangeSet
               - cloudformation:DeleteChangeSet
-              - cloudformation:DescribeChangeSet
-              - cloudformation:DescribeEvents
             Resource:
               - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
               - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/*
+            Condition:
+              StringLike:
+                cloudformation:ChangeSetName:
+                  - stackgate-plan-*
+                  - arn:*:changeSet/stackgate-plan-*
+          - Sid: TagChangeSets
+            Effect: Allow
+            Action:
+              - cloudformation:TagResource
+              - cloudformation:UntagResource
+            Resource:
+              - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
+              - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/*
+            Condition:
+              StringEquals:
+                cloudformation:CreateAction: CreateChangeSet
           - Sid: AwsTransforms
             Effect: Allow
             Action: cloudformation:CreateChangeSet
@@ -185,6 +247,8 @@ Resources:
           - Sid: ReadStacks
             Effect: Allow
             Action:
+              - cloudformation:DescribeChangeSet
+              - cloudformation:DescribeEvents
               - cloudformation:DescribeStackEvents
               - cloudformation:DescribeStacks
               - cloudformation:DescribeType
@@ -192,6 +256,7 @@ Resources:
               - cloudformation:GetTemplate
               - cloudformation:ListChangeSets
               - cloudformation:ListExports
+              - cloudformation:ListHookResults
               - cloudformation:ListImports
               - cloudformation:ListStackResources
             Resource: "*"
@@ -258,6 +323,22 @@ Resources:
                 Effect: Allow
                 Action: cloudformation:CreateChangeSet
                 Resource: !Sub arn:${AWS::Partition}:cloudformation:*:aws:transform/*
+              # A stack passes its tags on. The right to make nested stacks is in ServicePolicies.
+              - Sid: TagNestedStacks
+                Effect: Allow
+                Action:
+                  - cloudformation:TagResource
+                  - cloudformation:UntagResource
+                Resource:
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*
+                  - !Sub arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:changeSet/*
+                Condition:
+                  StringEquals:
+                    cloudformation:CreateAction:
+                      - CreateChangeSet
+                      - CreateStack
+                      - ExecuteChangeSet
+                      - UpdateStack
               - Sid: ParametersAndOutputs
                 Effect: Allow
                 Action:
