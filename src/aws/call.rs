@@ -1,8 +1,10 @@
 //! One request, sent again where that can help. Every write carries a token or is idempotent.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_cloudformation::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_cloudformation::primitives::DateTime;
 use itertools::Itertools;
@@ -37,23 +39,28 @@ enum ErrorKind {
     /// A timeout, a lost connection or a 5xx: the request may have taken effect.
     Unsure,
     Refused,
+    /// There are no credentials to send it with, and asking again would not change that.
+    Unsent,
 }
 
 impl AwsError {
     fn new(action: &'static str, error: &SdkError<impl ServiceError>) -> Self {
         let status = error.raw_response().map(|response| response.status().as_u16());
         let code = error.code().map(str::to_owned);
-        let throttled = code.as_deref().is_some_and(|code| {
-            code.starts_with("Throttl")
-                || ["RequestLimitExceeded", "TooManyRequestsException", "SlowDown"].contains(&code)
-        });
+        let throttled = code.as_deref().is_some_and(is_throttling);
+        let unsigned = chain(error).find(|cause| cause.is::<CredentialsError>());
         let kind = match (error, status) {
             _ if throttled || status == Some(429) => ErrorKind::Throttled,
             (SdkError::ServiceError(_), Some(300..500)) => ErrorKind::Refused,
             (SdkError::ConstructionFailure(_), _) => ErrorKind::Refused,
+            _ if unsigned.is_some() && !may_pass(error) => ErrorKind::Unsent,
             _ => ErrorKind::Unsure,
         };
-        let message = error.message().map_or_else(|| causes(error), str::to_owned);
+        let mut message =
+            error.message().map_or_else(|| causes(unsigned.unwrap_or(error)), str::to_owned);
+        if message.contains("UnknownIssuer") {
+            message.push_str(". If a private CA signed it, name the CA's file in `AWS_CA_BUNDLE`");
+        }
         Self { action, code, message, kind }
     }
 
@@ -61,6 +68,11 @@ impl AwsError {
     pub(super) fn incomplete(action: &'static str, lacking: &str) -> Self {
         let message = format!("the reply has no {lacking}");
         Self { action, code: None, message, kind: ErrorKind::Unsure }
+    }
+
+    /// The error for an execution that was accepted, and that neither its stack nor its events show.
+    pub fn no_sign_of_execution() -> Self {
+        Self::incomplete("DescribeStacks", "sign of the execution")
     }
 
     /// The error for stacks that are nested deeper than stackgate follows them.
@@ -78,6 +90,12 @@ impl AwsError {
         self.kind == ErrorKind::Refused
     }
 
+    /// Whether AWS has had the request's token before. No two requests share one, so an earlier
+    /// sending of this one has taken effect.
+    pub fn is_repeat(&self) -> bool {
+        self.is("TokenAlreadyExistsException")
+    }
+
     /// Whether AWS says that there is no such stack. It has no code for this, so only its exact
     /// sentences count.
     pub(super) fn is_missing_stack(&self) -> bool {
@@ -91,9 +109,28 @@ impl AwsError {
     }
 }
 
+fn is_throttling(code: &str) -> bool {
+    code.starts_with("Throttl")
+        || ["RequestLimitExceeded", "TooManyRequestsException", "SlowDown"].contains(&code)
+}
+
+/// Whether what kept credentials from being loaded may pass: an outage, a timeout or throttling.
+fn may_pass(error: &SdkError<impl ServiceError>) -> bool {
+    outage::explains(error)
+        || chain(error).any(|cause| {
+            let shared = cause.downcast_ref::<Arc<CredentialsError>>().map(Arc::as_ref);
+            matches!(shared.or(cause.downcast_ref()), Some(CredentialsError::ProviderTimedOut(_)))
+                || cause.to_string().split(|c: char| !c.is_alphanumeric()).any(is_throttling)
+        })
+}
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
 /// The chain's own sentences. Its `Debug` form would hold whole responses.
-fn causes(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).join(": ")
+pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
+    chain(error).map(ToString::to_string).dedup().join(": ")
 }
 
 /// Turns the one error that means "there is none" into `None`.

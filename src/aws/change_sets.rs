@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, join_all};
 use super::call::{filled, or_none};
 use super::entries::entry;
 use super::nested::{NESTING_LIMIT, walk_nested};
+use super::stacks::COMPOSITE_ALARM;
 use super::{AwsClients, AwsError};
 use crate::catalog::NESTED_STACK;
 use crate::model::{Action, Address, Entry};
@@ -24,6 +25,9 @@ const TOO_SLOW: &str = "CloudFormation did not finish the change set in 15 minut
 
 const NO_CHANGES: [&str; 2] =
     ["The submitted information didn't contain changes", "No updates are to be performed"];
+
+/// A change set's entries, and the warnings about them.
+type Listing = (Vec<Entry>, Vec<Rejection>);
 
 /// The ids of a change set that was created.
 #[derive(Debug, Clone)]
@@ -68,6 +72,7 @@ impl AwsClients {
             |(key, value): (&String, &String)| sdk::Tag::builder().key(key).value(value).build();
         let capabilities = settings.capabilities.iter().map(|name| name.as_str().into());
         let topics = settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect());
+        let nests = wanted.imports.is_empty() && wanted.nested_failure.is_none();
         let mut request = self
             .cloudformation
             .create_change_set()
@@ -76,7 +81,7 @@ impl AwsClients {
             .description(description)
             .stack_name(stack)
             .change_set_type(kind)
-            .set_include_nested_stacks(wanted.imports.is_empty().then_some(true))
+            .set_include_nested_stacks(nests.then_some(true))
             .set_parameters(Some(wanted.parameters.iter().map(parameter).collect()))
             .set_capabilities(Some(capabilities.collect()))
             .set_role_arn(settings.service_role.clone())
@@ -87,8 +92,10 @@ impl AwsClients {
             Body::Url(url) => request.template_url(url),
         };
         if let Some(rollback) = &settings.rollback {
-            let trigger = |arn| {
-                sdk::RollbackTrigger::builder().arn(arn).r#type("AWS::CloudWatch::Alarm").build()
+            let trigger = |arn: &String| {
+                let is_composite = rollback.composite.contains(arn);
+                let kind = if is_composite { COMPOSITE_ALARM } else { "AWS::CloudWatch::Alarm" };
+                sdk::RollbackTrigger::builder().arn(arn).r#type(kind).build()
             };
             let configuration = sdk::RollbackConfiguration::builder()
                 .set_rollback_triggers(Some(rollback.alarms.iter().map(trigger).collect()))
@@ -102,8 +109,17 @@ impl AwsClients {
                 .set_resource_identifier(Some(import.identifier.clone().into_iter().collect()));
             request = request.resources_to_import(resource.build());
         }
-        let reply = self.call("CreateChangeSet", || request.clone().send()).await?;
-        let ids = reply.id.zip(reply.stack_id);
+        let ids = match self.call("CreateChangeSet", || request.clone().send()).await {
+            Ok(reply) => reply.id.zip(reply.stack_id),
+            // Nobody else has the name, so an earlier sending has taken effect.
+            Err(error) if error.is("AlreadyExistsException") || error.is_repeat() => {
+                let request = self.cloudformation.describe_change_set().change_set_name(name);
+                let send = || request.clone().stack_name(stack).send();
+                let found = self.call("DescribeChangeSet", send).await.map_err(|_| error)?;
+                found.change_set_id.zip(found.stack_id)
+            }
+            Err(error) => return Err(error),
+        };
         let (arn, stack_id) = ids.ok_or_else(|| AwsError::incomplete("CreateChangeSet", "id"))?;
         Ok(ChangeSet { arn, stack_id })
     }
@@ -132,9 +148,9 @@ impl AwsClients {
             return Ok(ChangeSetResult::Rejected(self.rejections(arn.to_owned(), page).await));
         }
         let changes = self.changes(arn, false, page).await?;
-        let mut entries = self.entries(Address::default(), changes).await;
+        let (mut entries, warnings) = self.listing(arn, Address::default(), changes).await;
         entries.sort_by(|a, b| a.address.cmp(&b.address));
-        Ok(ChangeSetResult::Changes { entries, reported: BTreeMap::new() })
+        Ok(ChangeSetResult::Changes { entries, reported: BTreeMap::new(), warnings })
     }
 
     /// Why a change set failed. Of a nested stack's failure the root tells only the child's ARN.
@@ -143,43 +159,62 @@ impl AwsClients {
         for _ in 0..NESTING_LIMIT {
             let reason = filled(page.status_reason.clone())
                 .unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
-            rejections.push(Rejection::new(&reason));
-            if reason.contains("AWS::EarlyValidation") {
-                let unread = |error: AwsError| vec![Rejection::new(error.to_string())];
-                rejections.extend(self.validation_errors(&arn).await.unwrap_or_else(unread));
-            }
-            let child = reason.strip_prefix("Nested change set ");
-            let Some(child) = child.and_then(|rest| rest.split(' ').next()) else { break };
-            let described = self.describe_page(child, false, None).await;
-            let Some(described) = readable(child, described) else { break };
-            (arn, page) = (child.to_owned(), described);
+            let rejection = Rejection::new(&reason);
+            let child = rejection.nested_change_set().map(str::to_owned);
+            rejections.push(rejection);
+            rejections.extend(self.objections(&arn, &reason).await);
+            let Some(child) = child else { break };
+            let described = self.describe_page(&child, false, None).await;
+            let Some(described) = readable(&child, described) else { break };
+            (arn, page) = (child, described);
         }
         rejections
     }
 
-    fn entries(&self, stack: Address, changes: Vec<ResourceChange>) -> BoxFuture<'_, Vec<Entry>> {
+    /// Lists one change set, and those that are nested in it. `stack` is the address of its stack.
+    fn listing<'a>(
+        &'a self,
+        arn: &'a str,
+        stack: Address,
+        changes: Vec<ResourceChange>,
+    ) -> BoxFuture<'a, Listing> {
         Box::pin(async move {
+            // Early validation warns of what cannot be made or deleted, so it is asked only then.
+            let is_in_place = |it| entry(&stack, it).action == Action::Update;
+            let mut warnings = Vec::new();
+            if !changes.iter().all(is_in_place) {
+                warnings = readable(arn, self.warnings(arn, &stack).await).unwrap_or_default();
+            }
             let each = changes.iter().map(|change| self.with_children(&stack, change));
-            join_all(each).await.into_iter().flatten().collect()
+            let mut entries = Vec::new();
+            for (more_entries, more_warnings) in join_all(each).await {
+                entries.extend(more_entries);
+                warnings.extend(more_warnings);
+            }
+            (entries, warnings)
         })
     }
 
     /// The entry of one change, after those of the stack that it nests.
-    async fn with_children(&self, stack: &Address, change: &ResourceChange) -> Vec<Entry> {
+    async fn with_children(&self, stack: &Address, change: &ResourceChange) -> Listing {
         let mut parent = entry(stack, change);
         let is_leaf = parent.resource_type != NESTED_STACK
             || matches!(parent.action, Action::Delete | Action::Import);
-        let children = match filled(change.change_set_id.clone()) {
+        let arn = filled(change.change_set_id.clone());
+        let children = match &arn {
             Some(_) if parent.address.ancestors().count() >= NESTING_LIMIT => None,
-            Some(child) => self.child_changes(&child, false).await,
+            Some(child) => self.child_changes(child, false).await,
             None => is_leaf.then(Vec::new),
         };
         if children.is_none() {
             (parent.certain, parent.opaque) = (false, true);
         }
-        let mut entries = self.entries(parent.address.clone(), children.unwrap_or_default()).await;
+        let (mut entries, warnings) = match arn.zip(children) {
+            Some((arn, changes)) => self.listing(&arn, parent.address.clone(), changes).await,
+            None => Listing::default(),
+        };
         entries.push(parent);
-        entries
+        (entries, warnings)
     }
 
     /// Reads a nested change set's changes. Returns `None` where they cannot be read, for whatever

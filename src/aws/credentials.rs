@@ -1,34 +1,69 @@
 //! Where credentials come from before any role is assumed: the SDK's own chain, or a named profile.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use anyhow::Result;
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
 use aws_config::provider_config::ProviderConfig;
-use aws_config::{Region, SdkConfig};
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{ConfigLoader, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider, future};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
+use super::call::causes;
+use super::login::LoginProfile;
+use super::profiles::{self, ProfileFacts};
+use super::transport;
+
 /// How long loaded credentials are handed out again, if they also last that much longer.
 const REUSE: Duration = Duration::from_secs(60);
 
+/// What the SDK says in place of a profile's mistake, from the second time that it is asked.
+const ALREADY_TOLD: &str = "initialization error already taken";
+
+/// Loads the SDK's own settings, with the credentials of its own chain.
+pub async fn ambient(timeouts: TimeoutConfig) -> Result<SdkConfig> {
+    let facts = profiles::examine(None).await?;
+    let mut loader = aws_config::from_env().timeout_config(timeouts);
+    if let Some(client) = transport::client(facts.ca_bundle.as_deref())? {
+        loader = loader.http_client(client);
+    }
+    Ok(finish(loader, facts).await)
+}
+
 /// Loads the SDK's settings under a named profile. The SDK's own chain would prefer keys in the
 /// environment to the profile, so the profile is made the only source.
-pub async fn of_profile(name: &str, region: &str, ambient: &SdkConfig) -> SdkConfig {
+pub async fn of_profile(name: &str, region: &str, timeouts: TimeoutConfig) -> Result<SdkConfig> {
+    let facts = profiles::examine(Some(name)).await?;
     let region = Region::new(region.to_owned());
-    let timeouts = ambient.timeout_config().cloned();
-    let timeouts = timeouts.unwrap_or_else(aws_config::timeout::TimeoutConfig::disabled);
-    let settings = ProviderConfig::without_region()
+    let mut settings = ProviderConfig::without_region()
         .with_region(Some(region.clone()))
         .with_timeout_config(timeouts.clone());
+    let mut loader =
+        aws_config::from_env().profile_name(name).region(region).timeout_config(timeouts);
+    if let Some(client) = transport::client(facts.ca_bundle.as_deref())? {
+        (settings, loader) =
+            (settings.with_http_client(client.clone()), loader.http_client(client));
+    }
     let provider = ProfileFileCredentialsProvider::builder().configure(&settings);
-    let loader = aws_config::from_env().profile_name(name).region(region).timeout_config(timeouts);
-    loader.credentials_provider(provider.profile_name(name).build()).load().await
+    Ok(finish(loader.credentials_provider(provider.profile_name(name).build()), facts).await)
+}
+
+async fn finish(mut loader: ConfigLoader, facts: ProfileFacts) -> SdkConfig {
+    if let Some(name) = facts.login {
+        loader = loader.credentials_provider(LoginProfile(name));
+    }
+    let config = Box::pin(loader.load()).await;
+    let shared = config.credentials_provider().map(LoadedOnce::new);
+    let mut config = config.into_builder();
+    config.set_credentials_provider(shared.map(SharedCredentialsProvider::new));
+    config.build()
 }
 
 /// Finds the region that the AWS CLI would use with `--profile`.
@@ -43,14 +78,15 @@ type Load = Shared<BoxFuture<'static, Result<Credentials, Arc<CredentialsError>>
 /// A provider whose callers share one load. The SDK loads the source credentials anew for each role
 /// that it assumes, which for forty accounts and regions is forty sign-ins, or forty prompts.
 #[derive(Debug)]
-pub struct LoadedOnce {
+struct LoadedOnce {
     source: SharedCredentialsProvider,
     latest: Mutex<Option<(Instant, Load)>>,
+    first_failure: Arc<OnceLock<Arc<CredentialsError>>>,
 }
 
 impl LoadedOnce {
-    pub fn new(source: SharedCredentialsProvider) -> Self {
-        Self { source, latest: Mutex::default() }
+    fn new(source: SharedCredentialsProvider) -> Self {
+        Self { source, latest: Mutex::default(), first_failure: Arc::default() }
     }
 
     fn load(&self) -> Load {
@@ -62,8 +98,13 @@ impl LoadedOnce {
         if let Some((_, load)) = latest.as_ref().filter(is_usable) {
             return load.clone();
         }
-        let source = self.source.clone();
-        let load = async move { source.provide_credentials().await.map_err(Arc::new) };
+        let (source, first_failure) = (self.source.clone(), self.first_failure.clone());
+        let load = async move {
+            source.provide_credentials().await.map_err(Arc::new).map_err(|error| {
+                let first = first_failure.get_or_init(|| error.clone());
+                if causes(&*error).contains(ALREADY_TOLD) { first.clone() } else { error }
+            })
+        };
         latest.insert((Instant::now(), load.boxed().shared())).1.clone()
     }
 }

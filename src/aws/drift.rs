@@ -11,6 +11,16 @@ use crate::model::drift::{Drifted, PropertyDrift};
 
 const PATIENCE: Duration = Duration::from_mins(20);
 
+const NO_REASON: &str = "No reason was given.";
+
+/// What a detection found in one stack.
+#[derive(Default)]
+pub struct DriftResults {
+    pub drifted: Vec<Drifted>,
+    /// The logical id of each resource that could not be read, and why.
+    pub unchecked: Vec<(String, String)>,
+}
+
 impl AwsClients {
     /// Has CloudFormation look at a stack's own resources, and waits for it. Gives the reason where
     /// some of them could not be checked.
@@ -26,26 +36,41 @@ impl AwsClients {
             let reply = self.call("DescribeStackDriftDetectionStatus", send).await?;
             let reason = filled(reply.detection_status_reason);
             match reply.detection_status {
-                Some(Detection::DetectionComplete) => return Ok(None),
+                Some(Detection::DetectionComplete) => {
+                    let verdict = reply.stack_drift_status.as_ref().map_or("", |it| it.as_str());
+                    let is_known = ["IN_SYNC", "DRIFTED", "NOT_CHECKED"].contains(&verdict);
+                    let unknown = || "CloudFormation calls its drift unknown.".to_owned();
+                    return Ok((!is_known).then(|| reason.unwrap_or_else(unknown)));
+                }
                 Some(Detection::DetectionInProgress) if polling.pause().await => {}
                 Some(Detection::DetectionInProgress) => break,
-                _ => return Ok(reason.or(Some("No reason was given.".to_owned()))),
+                _ => return Ok(reason.or(Some(NO_REASON.to_owned()))),
             }
         }
         Ok(Some(format!("It was still running after {} minutes.", PATIENCE.as_secs() / 60)))
     }
 
     /// What the last detection found, whoever started it. The values are not masked yet.
-    pub async fn drifted(&self, stack_id: &str) -> Result<Vec<Drifted>, AwsError> {
-        let request = (self.cloudformation.describe_stack_resource_drifts())
-            .stack_name(stack_id)
-            .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Modified)
-            .stack_resource_drift_status_filters(sdk::StackResourceDriftStatus::Deleted);
+    pub async fn drift_results(&self, stack_id: &str) -> Result<DriftResults, AwsError> {
+        use sdk::StackResourceDriftStatus::{Deleted, Modified, UnknownValue};
+        let request = self.cloudformation.describe_stack_resource_drifts().stack_name(stack_id);
+        let wanted = vec![Modified, Deleted, UnknownValue];
+        let request = request.set_stack_resource_drift_status_filters(Some(wanted));
         let send = |token| request.clone().set_next_token(token).send();
         let drifts = self.all_pages("DescribeStackResourceDrifts", send, |page| {
             (page.stack_resource_drifts, page.next_token)
         });
-        Ok(drifts.await?.into_iter().map(convert).collect())
+        let mut results = DriftResults::default();
+        for drift in drifts.await? {
+            if matches!(drift.stack_resource_drift_status, Some(Modified | Deleted)) {
+                results.drifted.push(convert(drift));
+            } else {
+                let reason =
+                    filled(drift.drift_status_reason).unwrap_or_else(|| NO_REASON.to_owned());
+                results.unchecked.push((drift.logical_resource_id.unwrap_or_default(), reason));
+            }
+        }
+        Ok(results)
     }
 }
 

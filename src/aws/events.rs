@@ -1,10 +1,10 @@
-//! A stack's events, and the details of early validation.
+//! A stack's events.
 
 use aws_sdk_cloudformation::types as sdk;
 
 use super::call::filled;
+use super::objections::hook_failure;
 use super::{AwsClients, AwsError};
-use crate::planner::queries::Rejection;
 
 /// One event of a stack or of one of its resources.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +19,8 @@ pub struct StackEvent {
     pub physical_id: Option<String>,
     pub status: String,
     pub reason: Option<String>,
+    /// Why a hook stopped the work on it.
+    pub hook_failure: Option<String>,
     pub token: Option<String>,
     /// It is about the stack, not one of its resources.
     pub of_stack: bool,
@@ -47,25 +49,17 @@ impl AwsClients {
         });
         Ok(newest_first.await?.into_iter().rev().collect())
     }
-
-    /// What early validation found wrong with a change set.
-    pub(super) async fn validation_errors(&self, arn: &str) -> Result<Vec<Rejection>, AwsError> {
-        let request = self.cloudformation.describe_events().change_set_name(arn);
-        let send = |token| request.clone().set_next_token(token).send();
-        let events =
-            self.all_pages("DescribeEvents", send, |it| (it.operation_events, it.next_token));
-        let rejection = |event: sdk::OperationEvent| {
-            let reason = filled(event.validation_status_reason)?;
-            let place = filled(event.validation_path).or(event.logical_resource_id.clone());
-            let message = place.map(|place| format!("`{place}`: {reason}")).unwrap_or(reason);
-            Some(Rejection { message, logical_id: event.logical_resource_id })
-        };
-        Ok(events.await?.into_iter().filter_map(rejection).collect())
-    }
 }
 
 fn convert(event: sdk::StackEvent) -> StackEvent {
+    let (name, status) = (event.hook_type(), event.hook_status());
     StackEvent {
+        hook_failure: hook_failure(
+            name,
+            status,
+            event.hook_failure_mode(),
+            event.hook_status_reason(),
+        ),
         of_stack: event.physical_resource_id == event.stack_id,
         millis: event.timestamp.and_then(|time| time.to_millis().ok()).unwrap_or(0),
         stack_id: event.stack_id.unwrap_or_default(),

@@ -8,13 +8,17 @@ mod entries;
 mod events;
 mod inventory;
 mod limiter;
+mod login;
 mod lookups;
 mod nested;
+mod objections;
 mod objects;
 pub mod outage;
 mod pace;
+mod profiles;
 mod snapshots;
 mod stacks;
+mod transport;
 mod uploads;
 
 use std::collections::BTreeMap;
@@ -33,7 +37,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 pub use call::AwsError;
 pub use change_sets::{ChangeSet, ExecutionStatus};
-use credentials::LoadedOnce;
+pub use drift::DriftResults;
 pub use events::StackEvent;
 pub use inventory::DeployedStack;
 use limiter::Limiter;
@@ -60,15 +64,28 @@ pub struct AwsAccess {
     pub session: String,
 }
 
+impl AwsAccess {
+    /// Names the step that gets the credentials which come before any role.
+    fn sign_in(&self) -> String {
+        match &self.profile {
+            Some(profile) => format!("using the AWS profile `{profile}`"),
+            None => "finding AWS credentials".to_owned(),
+        }
+    }
+}
+
 /// The SDK's settings, and what all jobs share for each account and region.
 pub struct Aws {
-    config: SdkConfig,
-    /// The credentials that roles are assumed with.
-    role_source: Option<SharedCredentialsProvider>,
+    timeouts: TimeoutConfig,
+    /// The settings where no profile is named.
+    ambient: Loaded,
     /// The settings under each named profile that has been used.
-    profiles: Mutex<BTreeMap<String, Arc<OnceCell<SdkConfig>>>>,
+    profiles: Mutex<BTreeMap<String, Arc<OnceCell<Loaded>>>>,
     shared: Mutex<BTreeMap<(String, String), Arc<Shared>>>,
 }
+
+/// The SDK's settings, or the mistake in them.
+type Loaded = Result<SdkConfig, String>;
 
 #[derive(Default)]
 struct Shared {
@@ -93,10 +110,8 @@ impl Aws {
     /// Loads the SDK's settings. `timeout` is for one request: the SDK sets none for CloudFormation.
     pub async fn load(timeout: Duration) -> Self {
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(timeout).build();
-        let config = aws_config::from_env().timeout_config(timeouts).load().await;
-        let role_source = config.credentials_provider().map(LoadedOnce::new);
-        let role_source = role_source.map(SharedCredentialsProvider::new);
-        Self { config, role_source, profiles: Mutex::default(), shared: Mutex::default() }
+        let ambient = credentials::ambient(timeouts.clone()).await.map_err(|it| format!("{it:#}"));
+        Self { timeouts, ambient, profiles: Mutex::default(), shared: Mutex::default() }
     }
 
     /// Finds the region of an environment that names none.
@@ -105,32 +120,41 @@ impl Aws {
             Some(name) => credentials::region_of_profile(name).await,
             None => None,
         };
-        of_profile.or_else(|| self.config.region().map(Region::to_string))
+        of_profile.or_else(|| self.ambient.as_ref().ok()?.region().map(Region::to_string))
     }
 
     /// The SDK's settings for a region, with the credentials that come before any role.
-    async fn settings(&self, access: &AwsAccess, region: &str) -> SdkConfig {
-        let mut settings = self.config.to_builder();
-        if let Some(name) = &access.profile {
-            let profiles = || self.profiles.lock().unwrap_or_else(PoisonError::into_inner);
-            let cell = profiles().entry(name.clone()).or_default().clone();
-            let load = || Box::pin(credentials::of_profile(name, region, &self.config));
-            settings = cell.get_or_init(load).await.to_builder();
-        } else if access.role.is_some() {
-            settings.set_credentials_provider(self.role_source.clone());
-        }
-        settings.region(Region::new(region.to_owned())).build()
-    }
-
-    /// Asks STS whose credentials these are, so that nothing is done in the wrong account.
-    pub async fn connect(&self, access: &AwsAccess) -> Result<AwsClients> {
+    async fn settings(&self, access: &AwsAccess) -> Result<(SdkConfig, String)> {
         let region = match &access.region {
             Some(region) => Some(region.clone()),
             None => self.default_region(access.profile.as_deref()).await,
         };
+        let loaded = match (&access.profile, &region) {
+            (Some(name), Some(region)) => {
+                let profiles = || self.profiles.lock().unwrap_or_else(PoisonError::into_inner);
+                let cell = profiles().entry(name.clone()).or_default().clone();
+                let load = async || {
+                    let loaded = credentials::of_profile(name, region, self.timeouts.clone());
+                    Box::pin(loaded).await.map_err(|error| format!("{error:#}"))
+                };
+                cell.get_or_init(load).await.clone()
+            }
+            // A mistake in a profile's name also loses its region, and is the one to report.
+            (Some(name), None) => {
+                profiles::examine(Some(name)).await?;
+                self.ambient.clone()
+            }
+            (None, _) => self.ambient.clone(),
+        };
+        let settings = loaded.map_err(anyhow::Error::msg).with_context(|| access.sign_in())?;
         let region = region
             .context("no region is set. Give the environment a `region`, or set `AWS_REGION`")?;
-        let regional = self.settings(access, &region).await;
+        Ok((settings.into_builder().region(Region::new(region.clone())).build(), region))
+    }
+
+    /// Asks STS whose credentials these are, so that nothing is done in the wrong account.
+    pub async fn connect(&self, access: &AwsAccess) -> Result<AwsClients> {
+        let (regional, region) = self.settings(access).await?;
         // Retries are ours, so that each one passes through the rate limiter.
         let mut config = regional.to_builder().retry_config(RetryConfig::disabled());
         if let Some(role) = &access.role {
@@ -145,10 +169,9 @@ impl Aws {
         let sts = aws_sdk_sts::Client::new(&config);
         let identity =
             call::retrying("GetCallerIdentity", None, || sts.get_caller_identity().send()).await;
-        let identity = identity.with_context(|| match (&access.role, &access.profile) {
-            (Some(role), _) => format!("assuming `{role}`"),
-            (None, Some(profile)) => format!("using the AWS profile `{profile}`"),
-            (None, None) => "finding AWS credentials".to_owned(),
+        let identity = identity.with_context(|| match &access.role {
+            Some(role) => format!("assuming `{role}`"),
+            None => access.sign_in(),
         })?;
         let account = identity.account.context("STS named no account")?;
         if let Some(expected) = access.account.as_ref().filter(|expected| **expected != account) {

@@ -7,6 +7,8 @@ use super::{AwsClients, AwsError};
 use crate::model::Rollback;
 use crate::planner::live::{DeployedValue, LiveStack};
 
+pub(super) const COMPOSITE_ALARM: &str = "AWS::CloudWatch::CompositeAlarm";
+
 /// One resource of a deployed stack.
 #[derive(Debug, Clone)]
 pub struct StackResource {
@@ -109,7 +111,11 @@ fn convert(stack: sdk::Stack) -> LiveStack {
     let rollback = |rollback: sdk::RollbackConfiguration| Rollback {
         alarms: rollback.rollback_triggers().iter().filter_map(|it| it.arn.clone()).collect(),
         monitoring_minutes: rollback.monitoring_time_in_minutes.unwrap_or(0).unsigned_abs(),
+        ..Rollback::default()
     };
+    let triggers = stack.rollback_configuration.iter().flat_map(|it| it.rollback_triggers());
+    let composite = triggers.filter(|trigger| trigger.r#type() == Some(COMPOSITE_ALARM));
+    let composite_alarms = composite.filter_map(|trigger| trigger.arn.clone()).collect();
     let drift = stack.drift_information.and_then(|drift| drift.stack_drift_status);
     LiveStack {
         is_nested: filled(stack.parent_id).is_some(),
@@ -124,6 +130,7 @@ fn convert(stack: sdk::Stack) -> LiveStack {
         termination_protection: stack.enable_termination_protection.unwrap_or(false),
         notification_arns: stack.notification_arns.into_iter().flatten().collect(),
         rollback: stack.rollback_configuration.map(rollback).unwrap_or_default(),
+        composite_alarms,
         drifted: drift == Some(sdk::StackDriftStatus::Drifted),
         created: stack.creation_time.and_then(timestamp),
         updated: stack.last_updated_time.and_then(timestamp),

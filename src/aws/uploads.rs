@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::call::or_none;
 use super::{Aws, AwsClients, AwsError};
+use crate::model::partition;
 use crate::package::{Bucket, Upload};
 
 /// Enough for the largest Lambda package on a slow link.
@@ -26,9 +27,9 @@ enum Overwrite {
 
 impl Aws {
     pub fn bucket(&self, name: &str, region: &str) -> Bucket {
-        let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
-        let regional = format!("https://s3.{region}.amazonaws.com{suffix}");
-        let endpoint = self.config.endpoint_url().unwrap_or(&regional).trim_end_matches('/');
+        let regional = regional_endpoint(region);
+        let own = self.ambient.as_ref().ok().and_then(|config| config.endpoint_url());
+        let endpoint = own.unwrap_or(&regional).trim_end_matches('/');
         Bucket { name: name.to_owned(), url: format!("{endpoint}/{name}") }
     }
 }
@@ -95,6 +96,26 @@ impl AwsClients {
     }
 }
 
+fn regional_endpoint(region: &str) -> String {
+    let suffix = partition(region).map_or("amazonaws.com", |(_, suffix)| suffix);
+    format!("https://s3.{region}.{suffix}")
+}
+
 fn checksum(upload: &Upload) -> String {
     BASE64_STANDARD.encode(Sha256::digest(&upload.bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_template_url_has_the_suffix_of_its_partition() {
+        for (region, suffix) in [
+            ("eu-west-1", "amazonaws.com"),
+            ("us-gov-west-1", "amazonaws.com"),
+            ("cn-north-1", "amazonaws.com.cn"),
+            ("eusc-de-east-1", "amazonaws.eu"),
+        ] {
+            assert_eq!(super::regional_endpoint(region), format!("https://s3.{region}.{suffix}"));
+        }
+    }
 }

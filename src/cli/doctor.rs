@@ -1,11 +1,12 @@
 //! `stackgate doctor`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Exit, print};
-use crate::setup::doctor::{self, Diagnosis};
+use super::{Exit, local, print};
+use crate::setup::doctor::{self, Depth, Diagnosis};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -18,10 +19,18 @@ pub struct DoctorArgs {
     /// The server's settings, to test the App and the database too
     #[arg(long, value_name = "FILE", env = "STACKGATE_CONFIG")]
     config: Option<PathBuf>,
+    /// Also create, tag, update and delete one free stack in each environment, through its roles
+    #[arg(long)]
+    deploy: bool,
 }
 
 pub async fn run(args: DoctorArgs) -> Result<Exit> {
-    let findings = doctor::examine(&args.dir, args.config.as_deref()).await;
+    let mut depth = Depth::Plan;
+    if args.deploy {
+        eprintln!("Deploying a trial stack in each environment, which takes a few minutes.");
+        depth = Depth::Deploy { cancel: local::run(Arc::new(drop))?.cancel };
+    }
+    let findings = doctor::examine(&args.dir, args.config.as_deref(), &depth).await;
     let failures = findings.iter().filter(|finding| finding.is_failure()).count();
     let lines: Vec<_> = findings.iter().map(Diagnosis::to_string).collect();
     let verdict = match failures {

@@ -172,19 +172,26 @@ impl Reader<'_> {
             return Rollback::default();
         }
         let fields = self.map(field);
-        self.only(fields, &["alarms", "monitoring_minutes"]);
+        self.only(fields, &["alarms", "composite_alarms", "monitoring_minutes"]);
         let minutes = given(&field.value, "monitoring_minutes").and_then(|it| self.number(it, 180));
-        let alarms = given(&field.value, "alarms").filter(|alarms| {
-            let is_keep = self.is_keep(alarms);
-            if is_keep {
-                self.error(alarms.line, "Write `rollback: keep`, which keeps the alarms.");
-            }
-            !is_keep
+        let [metric, composite] = ["alarms", "composite_alarms"].map(|key| {
+            let alarms = given(&field.value, key).filter(|alarms| {
+                let is_keep = self.is_keep(alarms);
+                if is_keep {
+                    self.error(alarms.line, "Write `rollback: keep`, which keeps the alarms.");
+                }
+                !is_keep
+            });
+            alarms.map(|it| self.arns(it)).unwrap_or_default()
         });
-        Rollback {
-            alarms: alarms.map(|it| self.arns(it)).unwrap_or_default(),
-            monitoring_minutes: minutes.unwrap_or_default(),
+        let alarms = &metric | &composite;
+        if alarms.len() > 5 && metric.len().max(composite.len()) <= 5 {
+            self.error(
+                field.line,
+                "CloudFormation takes at most 5 alarms, of both kinds together.",
+            );
         }
+        Rollback { alarms, composite, monitoring_minutes: minutes.unwrap_or_default() }
     }
 
     pub fn import(&mut self, field: &Field) -> ResourceImport {

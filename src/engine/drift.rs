@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use super::fetch::parse_deployed;
 use super::session::EngineSession;
 use super::{Checkout, Engine, Run, Selection};
-use crate::aws::{AwsClients, AwsError, Children, nested_stacks, walk_nested};
+use crate::aws::{AwsClients, AwsError, Children, DriftResults, nested_stacks, walk_nested};
 use crate::masking::drift::{Suspects, mask};
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
 use crate::model::{Action, Activity, Address, MemberPlan, Problem};
@@ -73,13 +73,19 @@ async fn detect_all(session: &EngineSession<'_>, member: &mut MemberDrift) -> Re
             None => Suspects::of(&member.plan, stack.parameters.keys()),
         };
         suspects.add(stack.no_echo_parameters());
-        if let Some(reason) = clients.detect_drift(&stack.id).await? {
+        let trouble = clients.detect_drift(&stack.id).await?;
+        let DriftResults { drifted, unchecked } = clients.drift_results(&stack.id).await?;
+        if let Some(reason) = trouble.filter(|_| unchecked.is_empty()) {
             let whose = if address.is_root() { String::new() } else { format!(" of `{address}`") };
             let reason = suspects.reason(&reason);
             let message = format!("Some resources{whose} could not be checked for drift. {reason}");
             member.plan.problems.push(Problem::error(message));
         }
-        let found = drifted(&clients, &stack.id, &suspects).await?.into_iter();
+        member.plan.problems.extend(unchecked.iter().map(|(id, reason)| {
+            let (address, reason) = (address.child(id), suspects.reason(reason));
+            Problem::error(format!("`{address}` could not be checked for drift. {reason}"))
+        }));
+        let found = masked(&clients, &stack.id, drifted, &suspects).await?.into_iter();
         let found = found.map(|it| Drifted { address: address.child(&it.address), ..it });
         member.resources.extend(found);
         above.insert(address, suspects);
@@ -99,8 +105,12 @@ async fn stack_and_children(
     Ok((Some(stack), children))
 }
 
-async fn drifted(clients: &AwsClients, id: &str, suspects: &Suspects) -> Result<Vec<Drifted>> {
-    let mut resources = clients.drifted(id).await?;
+async fn masked(
+    clients: &AwsClients,
+    id: &str,
+    mut resources: Vec<Drifted>,
+    suspects: &Suspects,
+) -> Result<Vec<Drifted>> {
     if resources.iter().any(|resource| !resource.differences.is_empty()) {
         mask(&mut resources, parse_deployed(id, &clients.template(id).await?), suspects);
     }
@@ -115,8 +125,8 @@ pub(super) async fn warn(session: &EngineSession<'_>, members: &mut Members) {
         if !stack.drifted || entries.iter().all(|entry| entry.action < Action::Update) {
             return None;
         }
-        let warnings = match session.clients_for(plan).await.ok()?.drifted(&stack.id).await {
-            Ok(drifted) => drift::warnings(entries, &drifted),
+        let warnings = match session.clients_for(plan).await.ok()?.drift_results(&stack.id).await {
+            Ok(results) => drift::warnings(entries, &results.drifted),
             Err(error) => vec![Problem::warning(format!(
                 "The stack has drifted, but where is not known: {error}"
             ))],

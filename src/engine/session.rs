@@ -259,7 +259,7 @@ impl<'a> EngineSession<'a> {
         };
         let unanswered = |error: AwsError| Some(ChangeSetResult::Unanswered(error.to_string()));
         let mut answer = clients.answer(&change_set.arn).await.unwrap_or_else(unanswered);
-        if let Some(ChangeSetResult::Changes { entries, reported }) = &mut answer {
+        if let Some(ChangeSetResult::Changes { entries, reported, .. }) = &mut answer {
             // The template alone tells what is created or deleted, unless a transform expands it.
             let Package { template, children, .. } = &*request.package;
             if entries.iter().any(|entry| !entry.attributes.is_empty())

@@ -6,11 +6,12 @@
 use super::compare::{Differs, compare_options};
 use super::documented::Documented;
 use super::movement::{Movement, says};
+use super::placeholders::placeholders;
 use super::rereads::rereads;
 use crate::catalog::{Effect, Fact, NESTED_STACK, Schema, Schemas};
 use crate::model::impact::{Behaviour, Impact, Remainder};
 use crate::model::{Action, Entry};
-use crate::template::{EvaluatedStack, Origin, Resource, Unknown};
+use crate::template::{EvaluatedStack, Lookup, Origin, Resource, Unknown};
 
 /// Both sides of a change, for proving what it leaves alone. It goes by the bundled schemas only, so
 /// that a plan and its apply agree.
@@ -170,8 +171,14 @@ impl Prover<'_> {
                 .references
                 .iter()
                 .any(|it| self.before.inputs.get(it) != self.after.inputs.get(it));
+        // An export that is in use cannot move, but a nested stack is given a placeholder for it.
+        let is_imported = was.references == is.references
+            && (placeholders(self.after, address, is).iter())
+                .any(|origin| matches!(origin, Origin::Lookup(Lookup::Export(_))));
         was.value == is.value
-            && (is_remapped || is.references.iter().any(|origin| origin.resource().is_some()))
+            && (is_remapped
+                || is_imported
+                || is.references.iter().any(|origin| origin.resource().is_some()))
             && is.value.unknowns().into_iter().all(is_still)
             && rereads(&is.value).is_empty()
     }

@@ -18,6 +18,7 @@ mod problem;
 mod progress;
 pub mod prose;
 mod provenance;
+mod region;
 pub mod review;
 mod s3;
 mod spec;
@@ -36,6 +37,7 @@ pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, source_stacks};
 pub use problem::{Problem, Severity, any_error};
 pub use progress::{Activity, ProgressEvent};
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
+pub use region::partition;
 pub use s3::{S3Object, S3Prefix, after_prefix};
 pub use spec::{
     Deployed, EntrySource, Hole, Input, Operation, ResourceImport, Rollback, SharedValue, Shown,

@@ -211,6 +211,9 @@ pub struct StackSettings {
 pub struct Rollback {
     /// CloudWatch alarm ARNs.
     pub alarms: BTreeSet<String>,
+    /// Those of `alarms` that are known to be composite, which an ARN does not tell.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub composite: BTreeSet<String>,
     pub monitoring_minutes: u32,
 }
 

@@ -91,6 +91,19 @@ pub fn effective_settings(wanted: &StackSettings, deployed: &StackSettings) -> S
     }
 }
 
+/// Returns the settings to send with a change set. CloudFormation keeps what a request leaves out,
+/// and to send a role again would take the right to pass it. Tags are sent all the same, since
+/// nothing promises that a change set keeps them.
+pub fn settings_to_send(wanted: &StackSettings, stack: Option<&LiveStack>) -> StackSettings {
+    let mut settings = wanted.clone();
+    let Some(stack) = stack else { return settings };
+    settings.tags = settings.tags.or(Some(stack.tags.clone()).filter(|tags| !tags.is_empty()));
+    if let Some(rollback) = &mut settings.rollback {
+        rollback.composite.extend(&rollback.alarms & &stack.composite_alarms);
+    }
+    settings
+}
+
 /// Lists the stack settings that differ from the deployed ones.
 pub fn settings(deployed: &StackSettings, effective: &StackSettings) -> ValueChanges {
     differences(in_words(deployed), in_words(effective))

@@ -26,7 +26,9 @@ pub struct LiveStack {
     pub service_role: Option<String>,
     pub termination_protection: bool,
     pub notification_arns: BTreeSet<String>,
+    /// It names no alarm as composite, since that is no part of the stack's fingerprint.
     pub rollback: Rollback,
+    pub composite_alarms: BTreeSet<String>,
     /// The last drift detection, if there was one, found drift.
     pub drifted: bool,
     pub created: Option<Timestamp>,
@@ -86,6 +88,10 @@ impl LiveStack {
         let rest = self.status_reason.strip_prefix("The following resource(s) failed to ")?;
         let ids = rest.split_once(": [")?.1.split_once(']')?.0;
         ids.chars().all(|c| c.is_ascii_alphanumeric() || ", ".contains(c)).then_some(ids)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.condition() == Condition::Busy
     }
 
     /// Whether it has never been created: it is empty, or its first creation failed.

@@ -56,10 +56,12 @@ pub struct ChangeSetRequest {
     pub package: Arc<Package>,
     /// `None` keeps the deployed value.
     pub parameters: BTreeMap<String, Option<String>>,
-    /// With the deployed values of what the config does not mention.
+    /// One that is `None` is not sent, and so keeps its deployed value.
     pub settings: StackSettings,
     /// Logical id, type and identifier.
     pub imports: Vec<(String, String, ResourceImport)>,
+    /// Why CloudFormation could not plan the nested stacks. Where this is set, they are left out.
+    pub nested_failure: Option<Rejection>,
 }
 
 /// What came of asking for a change set.
@@ -69,6 +71,8 @@ pub enum ChangeSetResult {
     Changes {
         entries: Vec<Entry>,
         reported: BTreeMap<Address, Reported>,
+        /// What early validation objects to, although the change set can be executed.
+        warnings: Vec<Rejection>,
     },
     /// CloudFormation refused it, in words that may quote a value.
     Rejected(Vec<Rejection>),
@@ -82,16 +86,22 @@ impl ChangeSetResult {
     }
 }
 
-/// One of CloudFormation's reasons for refusing a change set.
+/// One of CloudFormation's reasons for refusing a change set, or for warning of it.
 #[derive(Debug, Clone)]
 pub struct Rejection {
     pub message: String,
-    pub logical_id: Option<String>,
+    /// The resource that it is about.
+    pub address: Option<Address>,
 }
 
 impl Rejection {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), logical_id: None }
+        Self { message: message.into(), address: None }
+    }
+
+    /// The ARN of the nested stack's change set that this reason blames, if it blames one.
+    pub fn nested_change_set(&self) -> Option<&str> {
+        self.message.strip_prefix("Nested change set ")?.split(' ').next()
     }
 }
 

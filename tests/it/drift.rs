@@ -80,6 +80,22 @@ async fn a_check_that_fails_is_never_read_as_no_drift() {
 }
 
 #[tokio::test]
+async fn a_resource_that_detection_cannot_read_is_never_clean() {
+    let (aws, project) = deployed().await;
+    aws.hide_from_drift_detection("app", "Colour", "Access denied");
+    let run = project.run("drift --fail-on-drift").await.exits(1).says("1 not fully checked");
+    run.says("could not be checked for drift").says("Colour");
+
+    // The stack is then `DRIFTED`, and only the resource is `UNKNOWN`.
+    aws.put_parameter("/size", "large").await;
+    let app = project.run("drift --format json").await.exits(1).member("app");
+    assert_eq!(
+        (&app["complete"], &app["resources"][0]["address"]),
+        (&json!(false), &json!("Size"))
+    );
+}
+
+#[tokio::test]
 async fn a_plan_warns_only_where_it_touches_a_resource_known_to_have_drifted() {
     let (aws, project) = deployed().await;
     let warnings = async || project.plan().await.ok().member("app")["problems"].to_string();

@@ -31,7 +31,10 @@ const IMPORTS: &[(&str, &str)] = &[
     ("pull", "model files source config graph gate render aws engine github store"),
     ("server", "model source config gate render aws engine github store pull"),
     ("action", "model source config gate render engine github store pull"),
-    ("setup", "model files template source config package aws engine github store server"),
+    (
+        "setup",
+        "model files catalog template source config package masking gate aws engine github store server",
+    ),
     (
         "cli",
         "model catalog template source config package graph forecast impact masking review planner gate render engine store pull server action setup",

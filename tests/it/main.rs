@@ -15,6 +15,7 @@ mod main_job;
 mod manual;
 mod masking;
 mod own_name;
+mod placeholders;
 mod recorded;
 mod recovery;
 mod released;

@@ -239,6 +239,55 @@ async fn an_existing_resource_is_imported_once() {
 }
 
 #[tokio::test]
+async fn an_import_that_would_add_a_role_or_tags_fails_with_the_way_out() {
+    let aws = Aws::start().await;
+    let bucket = aws.make_bucket().await;
+    let import = format!("import: {{Files: {{BucketName: {bucket}}}}}");
+    let environment =
+        format!("environments: {{prod: {{service_role: '{}'}}}}", aws.role("service"));
+    let configured = |settings: &str| config(&format!("tags: {{a: b}}, {settings}")) + &environment;
+    let files = format!(
+        "Resources:\n  Files: {{Type: AWS::S3::Bucket, DeletionPolicy: Retain, Properties: {{BucketName: {bucket}}}}}"
+    );
+    let (importing, project) =
+        (TOPIC.replace("Resources:", &files), project(&aws, &configured(&import)));
+    project.write("topic.yaml", &importing);
+    project.plan().await.exits(1).says("First create the stack without the resource");
+    aws.deploy("app", TOPIC, &[]).await;
+    project.plan().await.exits(1).says("[RoleArn, Tags]").says("First apply the other changes");
+
+    for (settings, template) in [("", TOPIC), (&import, &importing)] {
+        project.write("stackgate.yml", configured(settings));
+        project.write("topic.yaml", template);
+        project.run("apply --yes").await.ok();
+    }
+    assert_eq!(aws.status("app").await.unwrap(), "IMPORT_COMPLETE");
+}
+
+#[tokio::test]
+async fn a_composite_alarm_keeps_its_type_and_a_new_one_can_be_named() {
+    let aws = Aws::start().await;
+    let trigger = |arn: &str| json!({"Arn": arn, "Type": "AWS::CloudWatch::CompositeAlarm"});
+    let rollback = json!({"RollbackTriggers": [trigger(ALARM)]});
+    aws.deploy_with("app", json!({"TemplateBody": TOPIC, "RollbackConfiguration": rollback})).await;
+
+    let (project, other) = (project(&aws, ""), format!("{ALARM}-2"));
+    for (label, rollback, expected) in [
+        ("kept", String::new(), vec![trigger(ALARM)]),
+        ("named", format!("rollback: {{alarms: ['{ALARM}']}}"), vec![trigger(ALARM)]),
+        ("new", format!("rollback: {{composite_alarms: ['{other}']}}"), vec![trigger(&other)]),
+    ] {
+        project
+            .write("stackgate.yml", config(&format!("parameters: {{Label: {label}}}, {rollback}")));
+        project.run("apply --yes").await.ok();
+        assert_eq!(
+            aws.describe("app").await["RollbackConfiguration"].list("RollbackTriggers"),
+            expected
+        );
+    }
+}
+
+#[tokio::test]
 async fn stacks_are_destroyed_in_reverse_order_and_only_when_that_is_confirmed() {
     let aws = Aws::start().await;
     let project = project(&aws, CHAIN);

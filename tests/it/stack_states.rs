@@ -221,3 +221,76 @@ async fn early_validation_is_shown_with_its_details() {
     );
     assert_eq!(aws.litter().await, [""; 0]);
 }
+
+#[tokio::test]
+async fn early_validations_warnings_are_shown_and_never_as_errors() {
+    let aws = Aws::start().await;
+    aws.deploy("app", &format!("{OLD}  Files: {{Type: AWS::S3::Bucket}}"), &[]).await;
+    let (path, reason) = ("/Resources/Files", "The bucket is not empty");
+    aws.add_finding("app", Finding { resource: "Files", path, reason, fatal: false });
+    let project = project(&aws, CONFIG);
+    let plan = project.plan().await.ok().says(reason);
+    assert_eq!(plan.member("app")["problems"][0]["severity"], "warning");
+
+    aws.add_finding("app", Finding { resource: "Topic", path, reason: "Too long", fatal: true });
+    assert!(!project.plan().await.exits(1).says("Too long").stdout.contains(reason));
+}
+
+#[tokio::test]
+async fn a_hook_that_stops_an_execution_or_a_change_set_gives_its_reason() {
+    let aws = Aws::start().await;
+    aws.deploy("app", OLD, &[]).await;
+    let project = project(&aws, CONFIG);
+    aws.fail_resource_hook("app", "Topic", "Acme::Topics::Encrypted", "It has no key");
+    project.run("apply --yes").await.exits(1).says("said: It has no key");
+
+    aws.fail_change_set_hook("app", "Acme::Calendar::Freeze", "Not on a Friday");
+    project.plan().await.exits(1).says("`Acme::Calendar::Freeze` said: Not on a Friday");
+}
+
+#[tokio::test]
+async fn a_write_whose_repeat_is_refused_has_taken_effect() {
+    let aws = Aws::start().await;
+    aws.deploy("app", OLD, &[]).await;
+    aws.refuse_repeats();
+    let project = project(&aws, &CONFIG.replace("app.yaml", "app.yaml, destroy: true"));
+    aws.faults().add(When::named("DeleteStack").once(), Fault::FailAfter);
+    project.run("apply --yes --destructive").await.ok();
+    assert_eq!(aws.status("app").await, None);
+
+    project.write("stackgate.yml", CONFIG);
+    for action in ["CreateChangeSet", "ExecuteChangeSet"] {
+        aws.faults().add(When::named(action).every(2), Fault::FailAfter);
+    }
+    project.run("apply --yes").await.ok();
+    assert_eq!((aws.executed().len(), aws.litter().await.len()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_execution_ends_although_its_change_set_never_says_so() {
+    let aws = Aws::start().await;
+    aws.deploy("app", OLD, &[]).await;
+    aws.leave_execution_status();
+    let project = project(&aws, CONFIG);
+    let apply = async || {
+        let run = tokio::time::timeout(Duration::from_secs(60), project.run("apply --yes"));
+        run.await.expect("the apply ends")
+    };
+    aws.fail_execution("app", "Topic", "Limit exceeded");
+    apply().await.exits(1).says("Limit exceeded");
+    apply().await.ok();
+}
+
+#[tokio::test]
+async fn change_sets_and_empty_stacks_may_take_a_while_to_go() {
+    let aws = Aws::start().await;
+    aws.set_deletion_time(Duration::from_secs(1));
+    let project = project(&aws, CONFIG);
+    project.plan().await.ok();
+    project.edit("app.yaml", "new", "newer");
+    // The refused apply deletes its change set, and the empty stack under the real name.
+    project.apply().await.exits(3);
+    project.run("apply --yes").await.ok();
+    until("no litter", || async { aws.litter().await.is_empty().then_some(()) }).await.unwrap();
+    assert_eq!(aws.executed(), ["app"]);
+}

@@ -1,5 +1,7 @@
 //! Why an execution failed, from its events.
 
+use itertools::Itertools;
+
 use super::event_log::StackEvents;
 use crate::aws::StackEvent;
 use crate::model::Failure;
@@ -12,17 +14,27 @@ pub fn root_cause(stacks: &[StackEvents]) -> Option<Failure> {
         // Such as an export in use, or an alarm. A finished rollback speaks only of its clean-up.
         let own = root.events.iter().filter(|it| it.of_stack);
         let own = own.filter(|it| !it.status.ends_with("ROLLBACK_COMPLETE"));
-        let reason = own.filter_map(|it| it.reason.clone()).find(|it| it != "User Initiated")?;
-        return Some(Failure::new(None, reason));
+        let mut own = own.filter(|it| it.reason.as_ref().is_some_and(|it| it != "User Initiated"));
+        // A hook that passed leaves a reason too, before the stack turns back.
+        let turned = own.clone().find(|it| it.status.contains("ROLLBACK"));
+        return Some(Failure::new(None, explained(root, turned.or_else(|| own.next())?)));
     };
+    let mut stack = root;
     let mut address = root.address.child(&event.logical_id);
     while let Some(child) = stacks.iter().find(|it| *it.address == address)
         && let Some(deeper) = first_failure(*child)
     {
         address = address.child(&deeper.logical_id);
-        event = deeper;
+        (stack, event) = (*child, deeper);
     }
-    Some(Failure::new(Some(address), event.reason.as_ref().unwrap_or(&event.status).clone()))
+    Some(Failure::new(Some(address), explained(stack, event)))
+}
+
+/// An event's reason, which names the hooks that failed at most. What they said is in other events.
+fn explained(stack: StackEvents<'_>, failed: &StackEvent) -> String {
+    let about_it = stack.events.iter().filter(|it| it.logical_id == failed.logical_id);
+    let hooks = about_it.filter_map(|it| it.hook_failure.as_ref()).unique();
+    [failed.reason.as_ref().unwrap_or(&failed.status)].into_iter().chain(hooks).join(" ")
 }
 
 /// Resources that were only stopped because another failed are passed over, as is the rollback.

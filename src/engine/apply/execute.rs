@@ -92,6 +92,7 @@ impl Executor<'_> {
         if !resumed || self.is_available(arn).await? {
             match self.clients.execute_change_set(arn, &self.execution.token).await {
                 Ok(()) => {}
+                Err(error) if error.is_repeat() => {}
                 Err(error) if !error.is_refusal() => return Err(error.into()),
                 // The refusal may be of a repeat, whose first sending had taken effect.
                 Err(error) if self.is_available(arn).await? => return Ok(End::Refused(error)),
@@ -101,7 +102,8 @@ impl Executor<'_> {
         if is_in_doubt && self.never_ran(arn).await? {
             return Ok(End::Overtaken);
         }
-        self.follow(|| self.execution_end(arn)).await
+        let sent = Instant::now();
+        self.follow(|| self.execution_end(arn, sent)).await
     }
 
     async fn is_available(&self, arn: &str) -> Result<bool, AwsError> {
@@ -134,8 +136,16 @@ impl Executor<'_> {
         };
         if !stack.status.starts_with("DELETE_") {
             match send.await {
-                Err(error) if error.is_refusal() => return Ok(End::Refused(error)),
-                sent => sent?,
+                Ok(()) => {}
+                Err(error) if error.is_repeat() => {}
+                Err(error) if !error.is_refusal() => return Err(error.into()),
+                // The refusal may be of a repeat, whose first sending had taken effect.
+                Err(error) => {
+                    let now = clients.stack(&stack.id).await?;
+                    if now.is_some_and(|stack| !stack.status.starts_with("DELETE_")) {
+                        return Ok(End::Refused(error));
+                    }
+                }
             }
         }
         let sent = Instant::now();
@@ -223,11 +233,18 @@ impl Executor<'_> {
         }
     }
 
-    /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set says
-    /// when the execution is over, and the stack is read after that.
-    async fn execution_end(&self, arn: &str) -> Result<Option<End>, AwsError> {
+    /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set or
+    /// the execution's own events say when it is over, and the stack is read after that.
+    async fn execution_end(&self, arn: &str, sent: Instant) -> Result<Option<End>, AwsError> {
         let succeeded = match self.clients.execution_status(arn).await? {
-            ExecutionStatus::Available | ExecutionStatus::Running => return Ok(None),
+            // Nothing promises that the change set's status follows every end.
+            ExecutionStatus::Available | ExecutionStatus::Running => {
+                let status = self.monitor.lock().await.status().map(str::to_owned);
+                match status.filter(|status| !status.ends_with("_IN_PROGRESS")) {
+                    Some(status) => is_success(&status),
+                    None => return self.check_running(sent).await.map(|()| None),
+                }
+            }
             ExecutionStatus::Complete => true,
             ExecutionStatus::Failed => false,
             // A later execution has deleted it. Its events remain.
@@ -248,6 +265,17 @@ impl Executor<'_> {
             }
             stack => Some(End::Failed(stack.map(|stack| stack.status))),
         })
+    }
+
+    /// Fails where the stack is at rest long after the request, so that the wait has a limit.
+    async fn check_running(&self, sent: Instant) -> Result<(), AwsError> {
+        if sent.elapsed() < START_LIMIT {
+            return Ok(());
+        }
+        match self.clients.stack(&self.execution.stack_id).await? {
+            Some(stack) if stack.is_busy() => Ok(()),
+            _ => Err(AwsError::no_sign_of_execution()),
+        }
     }
 
     async fn deletion_end(&self, sent: Instant) -> Result<Option<End>, AwsError> {

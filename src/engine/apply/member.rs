@@ -60,7 +60,10 @@ impl MemberApply<'_> {
         if self.session.run.cancel.is_cancelled() {
             return Ok(self.cleared.member().clone());
         }
-        let kept = planned.analysis.request.as_ref().and_then(|request| self.session.take(request));
+        // Where only protections are set, a change set may still have come of the plan, and is unused.
+        let request = planned.analysis.request.as_ref();
+        let request = request.filter(|_| planned.operation() != Some(Operation::Settings));
+        let kept = request.and_then(|request| self.session.take(request));
         let arn = kept.as_ref().map(|kept| kept.change_set.arn.as_str());
         if planned.operation().and_then(|it| Request::of(Step::Apply, it, arn)).is_none() {
             let why = "it has no change set that could be executed";

@@ -201,6 +201,11 @@ impl<'a> Monitor<'a> {
             .then(|| self.log.with_later_operations())
     }
 
+    /// The stack's last status in this execution, by the events that have been read.
+    pub fn status(&self) -> Option<&str> {
+        self.log.status()
+    }
+
     fn has_ended(&self) -> bool {
         self.log.status().is_some_and(|status| !status.ends_with("_IN_PROGRESS"))
     }

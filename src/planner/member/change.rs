@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use super::deployed::DeployedState;
 use crate::forecast::{
-    OutputPredictions, Prediction, RereadingStack, forecast, hazards, predict_outputs,
+    OutputPredictions, Prediction, RereadingStack, doubt_placeholders, forecast, hazards,
+    predict_outputs,
 };
 use crate::impact::{assess, stack_protections_removed};
 use crate::masking::{Secrets, hardened, published_secrets};
-use crate::model::{Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Spec};
+use crate::model::{
+    Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Severity, Spec,
+};
 use crate::planner::changes::{self, STACK_POLICY, TERMINATION_PROTECTION};
 use crate::planner::offline;
 use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Halt, Rejection};
@@ -40,11 +43,17 @@ impl MemberChange<'_> {
         let effective = changes::effective_settings(&spec.settings, settings);
         plan.setting_changes = changes::settings(settings, &effective);
         let mut reported: &BTreeMap<Address, Reported> = &BTreeMap::new();
-        let answer = request.and_then(|request| queries.answer(request.clone()));
+        let answer = match request.and_then(|request| queries.answer(request.clone())) {
+            Some(ChangeSetResult::Changes { entries, .. }) if self.is_idle(entries, plan) => {
+                Some(&ChangeSetResult::NoChanges)
+            }
+            answer => answer,
+        };
         let mut entries = match answer {
             Some(ChangeSetResult::Rejected(reasons)) => {
                 let problems = reasons.iter().map(|reason| self.locate(reason, secrets));
-                return Err(Halt::Failed(problems.collect()));
+                let remedy = reasons.iter().find_map(|reason| self.import_remedy(reason));
+                return Err(Halt::Failed(problems.chain(remedy).collect()));
             }
             Some(ChangeSetResult::Unanswered(why)) => {
                 return Err(Halt::failed(Problem::error(why).in_file(&node.member.template)));
@@ -53,9 +62,16 @@ impl MemberChange<'_> {
                 spec.operation = without_resources(plan);
                 Some(Vec::new())
             }
-            Some(ChangeSetResult::Changes { entries, reported: values }) => {
+            Some(ChangeSetResult::Changes { entries, reported: values, warnings }) => {
                 reported = values;
-                Some(self.with_fates(entries))
+                let warning =
+                    |it| Problem { severity: Severity::Warning, ..self.locate(it, secrets) };
+                plan.problems.extend(warnings.iter().map(warning));
+                let mut entries = self.with_fates(entries);
+                if let Some(before) = self.before {
+                    doubt_placeholders(&before.evaluate(), &self.after.evaluate(), &mut entries);
+                }
+                Some(entries)
             }
             None => self.forecast(request.is_none().then_some(&mut plan.problems)),
         };
@@ -66,6 +82,19 @@ impl MemberChange<'_> {
         };
         if let Some(entries) = &mut entries {
             self.add_omissions(entries, answer, plan);
+            if let Some(failure) = request.and_then(|request| request.nested_failure.as_ref())
+                && matches!(answer, Some(ChangeSetResult::Changes { .. }))
+            {
+                let said = self.locate(failure, secrets);
+                let message = format!(
+                    "CloudFormation cannot plan the nested stacks, which it may fail to do where they \
+                     take values from resources or imports. Their entries are a forecast, and a \
+                     mistake in them shows only while they execute. It said: {}",
+                    said.message
+                );
+                plan.problems.push(Problem { severity: Severity::Warning, message, ..said });
+                self.forecast_children(entries, plan);
+            }
             self.add_nested_removals(entries)?;
             self.add_rereads(entries, answer, spec.source, plan);
         }
@@ -148,11 +177,29 @@ impl MemberChange<'_> {
     }
 
     fn locate(&self, rejection: &Rejection, secrets: &Secrets) -> Problem {
-        let address = rejection.logical_id.as_ref().map(Address::from);
-        let line =
-            address.as_ref().and_then(|id| Some(self.after.evaluate().resources.get(id)?.line));
-        let message = secrets.reason(address.as_ref(), &rejection.message);
-        Problem { line, ..Problem::error(message).in_file(&self.deployed.node.member.template) }
+        let (address, after) = (rejection.address.as_ref(), self.after.evaluate());
+        let problem = Problem::error(secrets.reason(address, &rejection.message));
+        match address.and_then(|address| after.resources.get(address)) {
+            Some(resource) => problem.at(&resource.file, resource.line),
+            None => problem.in_file(&self.deployed.node.member.template),
+        }
+    }
+
+    /// The way out, where CloudFormation refuses an import that changes something else too.
+    fn import_remedy(&self, rejection: &Rejection) -> Option<Problem> {
+        let first = match self.deployed.definition {
+            Some(_) => "First apply the other changes, without the resource and its `import`",
+            None => {
+                "First create the stack without the resource and its `import`. If that leaves it no \
+                 resource, give it an `AWS::CloudFormation::WaitConditionHandle`, which is free"
+            }
+        };
+        rejection.message.contains("As part of the import operation").then(|| {
+            self.deployed.node.here(Problem::error(format!(
+                "An import may change nothing else: not the stack's `service_role`, its `tags` or \
+                 its outputs. {first}. Then import it."
+            )))
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod deployed;
 mod destroy;
 mod inherited;
 mod moved;
+mod nested;
 mod scratch;
 mod unlisted;
 
@@ -106,6 +107,7 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         }
         real => Some(real),
     };
+    let request = request.map(|it| nested::flat_after_failure(it, &after, cx.queries.fetched));
     let expanded = deployed.expanded(before.as_ref())?;
     // What a change set leaves out is the same in both templates, so the new one can stand in.
     let readers = match expanded.as_ref().or(deployed.definition.map(|_| &after)) {
@@ -161,6 +163,7 @@ fn propose(
         Some((id.clone(), package.template.resource_type(id)?.to_owned(), import.clone()))
     });
     let parameters = parameters.iter().filter_map(|(name, it)| Some((name.clone(), it.request()?)));
+    let made = deployed.definition.and(deployed.stack).map(Arc::as_ref);
     ChangeSetRequest {
         member: deployed.node.name().clone(),
         key: spec.digest(),
@@ -170,7 +173,8 @@ fn propose(
         exists: deployed.exists,
         package: package.clone(),
         parameters: parameters.collect(),
-        settings: changes::effective_settings(&spec.settings, &deployed.settings),
+        settings: changes::settings_to_send(&spec.settings, made),
         imports: imports.collect(),
+        nested_failure: None,
     }
 }

@@ -1,34 +1,30 @@
 //! Each environment's credentials, account, roles and bucket.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::future::join_all;
-use tokio_util::sync::CancellationToken;
 
-use super::Diagnosis;
+use super::trial::{self, SESSION, TrialProject};
+use super::{Depth, Diagnosis, deployment};
 use crate::aws::AwsAccess;
 use crate::config::{Config, Environment, FILE};
-use crate::engine::{Checkout, Engine, MemoryJournal, Run, RunOrigin, Selection};
+use crate::engine::{Engine, Selection};
 use crate::model::Severity;
 use crate::package::Upload;
-use crate::source::working_tree;
-
-const SESSION: &str = "doctor";
 
 const TRIAL_CONFIG: &str = "version: 1\ncomponents: {stackgate-doctor: {template: trial.yaml}}";
 const TRIAL_TEMPLATE: &str =
     "Resources: {Trial: {Type: 'AWS::CloudFormation::WaitConditionHandle'}}";
 
-pub async fn examine(config: &Config) -> Vec<Diagnosis> {
+pub async fn examine(config: &Config, depth: &Depth) -> Vec<Diagnosis> {
     let fix = "Correct the variable, or unset it.";
     let engine = match Engine::from_env() {
         Ok(engine) => engine,
         Err(error) => return vec![Diagnosis::failure("AWS", error, fix)],
     };
-    let environments =
-        config.environments.values().map(|it| Doctor { engine: &engine, environment: it }.roles());
+    let environments = config
+        .environments
+        .values()
+        .map(|it| Doctor { engine: &engine, environment: it }.all(depth));
     join_all(environments).await.into_iter().flatten().collect()
 }
 
@@ -39,7 +35,24 @@ struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
-    async fn roles(self) -> Vec<Diagnosis> {
+    async fn all(self, depth: &Depth) -> Vec<Diagnosis> {
+        let mut findings = self.roles().await;
+        let Environment { name, apply_role, service_role, .. } = self.environment;
+        if apply_role.is_some() && service_role.is_none() {
+            let detail = "there is none, so a stack without a role of its own is made with the \
+                          apply role, which the shipped policies allow to create nothing";
+            let fix = "Set `service_role` to the ServiceRole output of deploy/aws/roles.yaml.";
+            findings.push(Diagnosis::warning(format!("{name}: service_role"), detail, fix));
+        }
+        if let Depth::Deploy { cancel } = depth
+            && !findings.iter().any(Diagnosis::is_failure)
+        {
+            findings.extend(deployment::examine(self.engine, self.environment, cancel).await);
+        }
+        findings
+    }
+
+    async fn roles(&self) -> Vec<Diagnosis> {
         let Environment { name, plan_role, apply_role, .. } = self.environment;
         let mut findings = self.role("plan_role", plan_role.as_deref()).await;
         if apply_role == plan_role {
@@ -94,40 +107,17 @@ impl Doctor<'_> {
 
     /// Plans a stack that does not exist, which takes a change set, the service role and a clean-up.
     async fn trial(&self, role: Option<&str>) -> Result<()> {
-        let folder = tempfile::tempdir()?;
-        std::fs::write(folder.path().join(FILE), TRIAL_CONFIG)?;
-        std::fs::write(folder.path().join("trial.yaml"), TRIAL_TEMPLATE)?;
-        let files = working_tree(folder.path())?;
-        let mut config =
-            Config::load(&*files).ok().flatten().context("the trial's config is invalid")?;
-        for default in config.environments.values_mut() {
-            *default = Arc::new(Environment {
-                name: default.name.clone(),
-                plan_role: role.map(str::to_owned),
-                apply_role: None,
-                after: Vec::new(),
-                ..self.environment.clone()
-            });
-        }
-        let tree = Checkout { files, config: Arc::new(config), limits: BTreeMap::new() };
-        let plan = self.engine.plan(&tree, &Selection::default(), &run()).await?;
+        let plan_role = role.map(str::to_owned);
+        let environment = Environment { plan_role, apply_role: None, ..self.environment.clone() };
+        let files = [(FILE, TRIAL_CONFIG), ("trial.yaml", TRIAL_TEMPLATE)];
+        let project = TrialProject::new(&files, &environment)?;
+        let plan = self.engine.plan(&project.tree, &Selection::default(), &trial::run()).await?;
         // A failed clean-up is only a warning in a plan.
         let problems = plan.members.iter().flat_map(|it| &it.problems).chain(&plan.problems);
         let problems = problems.filter(|problem| problem.severity != Severity::Note);
         let messages: Vec<_> = problems.map(|problem| problem.message.as_str()).collect();
         ensure!(messages.is_empty(), "a trial plan failed: {}", messages.join(" "));
         Ok(())
-    }
-}
-
-/// A run that records nothing and shows no progress.
-pub fn run() -> Run {
-    Run {
-        session: SESSION.to_owned(),
-        origin: RunOrigin::default(),
-        journal: Arc::new(MemoryJournal::default()),
-        progress: Arc::new(drop),
-        cancel: CancellationToken::new(),
     }
 }
 

@@ -1,8 +1,10 @@
 //! Tests a set-up by using it, and gives each failure its fix.
 
 mod app;
+mod deployment;
 mod environment;
 mod templates;
+mod trial;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -10,6 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use secrecy::ExposeSecret;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, FILE};
 use crate::model::Problem;
@@ -19,6 +22,14 @@ use crate::store::Store;
 
 /// The first to take settings from the environment, which is how git gets the token.
 const OLDEST_GIT: (u32, u32) = (2, 31);
+
+/// How far `doctor` goes in each environment.
+pub enum Depth {
+    /// It only plans.
+    Plan,
+    /// It also deploys a trial stack. Once cancelled, it goes straight to deleting that.
+    Deploy { cancel: CancellationToken },
+}
 
 /// The result of one of `doctor`'s checks.
 #[derive(derive_more::Display)]
@@ -67,10 +78,10 @@ fn describe(subject: impl Display, detail: impl Display) -> String {
 }
 
 /// Runs every check. The server is tested only where a file or the variables configure one.
-pub async fn examine(dir: &Path, server_file: Option<&Path>) -> Vec<Diagnosis> {
+pub async fn examine(dir: &Path, server_file: Option<&Path>, depth: &Depth) -> Vec<Diagnosis> {
     let has_server = server_file.is_some() || std::env::var_os("STACKGATE_GITHUB_APP_ID").is_some();
     let mut findings = vec![Diagnosis::of("git", git().await, "Put git 2.31 or later on PATH.")];
-    findings.extend(repository(dir, has_server).await);
+    findings.extend(repository(dir, has_server, depth).await);
     if has_server {
         findings.extend(server(server_file).await);
     }
@@ -86,13 +97,13 @@ async fn git() -> Result<String> {
     Ok(version.to_owned())
 }
 
-async fn repository(dir: &Path, has_server: bool) -> Vec<Diagnosis> {
+async fn repository(dir: &Path, has_server: bool, depth: &Depth) -> Vec<Diagnosis> {
     let files = working_tree(dir).map_err(|error| vec![Problem::error(format!("{error:#}"))]);
     match files.and_then(|files| Ok(Config::load(&*files)?.map(|config| (files, config)))) {
         Ok(Some((files, config))) => {
             let detail = format!("valid; members: {}", config.members.len());
             let mut findings = vec![Diagnosis::fine(FILE, detail)];
-            findings.extend(environment::examine(&config).await);
+            findings.extend(environment::examine(&config, depth).await);
             findings.extend(templates::examine(files, config).await);
             findings
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Diagnosis, environment};
+use super::{Diagnosis, trial};
 use crate::config::{Config, Environment};
 use crate::engine::{Checkout, Engine};
 use crate::files::Files;
@@ -25,7 +25,7 @@ pub async fn examine(files: Arc<dyn Files>, config: Config) -> Vec<Diagnosis> {
     let mut findings = Vec::from_iter(environments.filter_map(|it| outside(&tree.config, it)));
     // The other checks report an engine that cannot be made.
     let Ok(engine) = Engine::from_env() else { return findings };
-    match engine.read_templates(&tree, &environment::run()).await {
+    match engine.read_templates(&tree, &trial::run()).await {
         Ok(read) => findings.extend(read.iter().filter_map(|(name, it)| judge(name, it))),
         Err(error) => findings.push(Diagnosis::failure("template_sources", error, READ_FIX)),
     }

@@ -1,6 +1,7 @@
 //! Parameters, pseudo parameters and lookups.
 
 use super::{BoundParameters, Evaluator, TemplateScope, ValueTrace};
+use crate::model::partition;
 use crate::template::functions::ssm_references;
 use crate::template::{Given, Lookup, Origin, Parameter, Read, Template, Unknown, Value};
 
@@ -173,16 +174,5 @@ impl TemplateScope<'_, '_> {
                 value.children().for_each(|child| scope.note_dynamic_references(child, line));
             }),
         }
-    }
-}
-
-/// A region's partition and URL suffix.
-fn partition(region: &str) -> Option<(&'static str, &'static str)> {
-    match region.split('-').collect::<Vec<_>>()[..] {
-        ["cn", _, _] => Some(("aws-cn", "amazonaws.com.cn")),
-        ["us", "gov", _, _] => Some(("aws-us-gov", "amazonaws.com")),
-        ["eusc", ..] => Some(("aws-eusc", "amazonaws.eu")),
-        [_, _, _] | ["${AWS::Region}"] => Some(("aws", "amazonaws.com")),
-        _ => None,
     }
 }

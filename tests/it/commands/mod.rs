@@ -4,6 +4,7 @@ mod applying;
 mod asking;
 mod credentials;
 mod links;
+mod network;
 mod only;
 mod planning;
 mod secrets;

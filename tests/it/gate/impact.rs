@@ -187,7 +187,9 @@ async fn a_name_passes_to_another_stack_only_if_its_old_owner_goes_first() {
     project.write("db.yaml", with.replace("Jobs:", "Renamed:"));
     project.plan().await.exits(1).says("keep the logical id `Jobs`");
 
+    aws.check_existence();
     project.write("app.yaml", &with);
+    project.run("plan --only app").await.exits(1).says("ResourceExistenceCheck");
     project.write("db.yaml", &without);
     project.plan().await.exits(1).says("add `db` to the `depends_on` of `app`");
     project.edit("stackgate.yml", "app.yaml}", "app.yaml, depends_on: [db]}");

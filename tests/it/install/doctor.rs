@@ -1,5 +1,8 @@
 //! `doctor` names each failure, with its fix.
 
+use std::process::Stdio;
+
+use serde_json::json;
 use testkit::aws::{Aws, new_account};
 use testkit::cli::{Project, Run};
 use testkit::faults::{Fault, When};
@@ -92,4 +95,72 @@ async fn the_app_and_the_database_are_tested_beside_a_running_server() {
     assert_finding(&run, "warn  App permissions: `members: read`", "Permissions & events");
     assert_finding(&run, "warn  App webhook: it goes to", "public_url");
     assert_finding(&run, "FAIL  App deliveries", "webhook secret");
+}
+
+/// A project whose one environment has all three roles and a bucket.
+async fn deployable() -> (Aws, Project) {
+    let aws = Aws::start().await;
+    let roles = ["plan", "apply", "service"].map(|it| format!("{it}_role: '{}'", aws.role(it)));
+    let keys = format!("{}, artifact_bucket: {}", roles.join(", "), aws.make_bucket().await);
+    let config = format!("version: 2\nenvironments: {{prod: {{{keys}}}}}\ncomponents: {{}}");
+    let project = Project::new([("stackgate.yml", config)]).on(&aws);
+    (aws, project)
+}
+
+async fn assert_nothing_is_left(aws: &Aws) {
+    let stacks = aws.call("DescribeStacks", json!({})).await.unwrap();
+    assert_eq!((&stacks["Stacks"], aws.litter().await), (&json!([]), Vec::new()));
+}
+
+#[tokio::test]
+async fn a_trial_stack_is_created_tagged_updated_and_deleted_when_that_is_asked_for() {
+    let (aws, project) = deployable().await;
+    let run = project.run("doctor --deploy").await.ok();
+    assert_eq!(run.stdout.matches("ok    prod: trial stack").count(), 3, "{run}");
+
+    let executions = aws.executions();
+    assert_eq!(
+        Vec::from_iter(executions.iter().map(|it| &it.verb)),
+        ["CREATE", "UPDATE", "DELETE"]
+    );
+    assert!(executions.iter().all(|it| it.caller.role == Some(aws.role("apply"))));
+    let sent = aws.calls_to("CreateChangeSet").pop().unwrap().parameters;
+    assert_eq!(sent["RoleARN"], aws.role("service"));
+    assert_eq!(sent["Tags"], json!([{"Key": "stackgate-doctor", "Value": "updated"}]));
+    let body = sent["TemplateBody"].as_str().unwrap();
+    assert!(body.contains("AWS::LanguageExtensions") && body.contains(aws.endpoint()), "{body}");
+    assert_nothing_is_left(&aws).await;
+}
+
+#[tokio::test]
+async fn the_trial_stack_is_deleted_after_a_failure_or_else_named() {
+    let (aws, project) = deployable().await;
+    aws.fail_execution("stackgate-doctor-*", "Child", "not authorized to perform: CreateStack");
+    let run = project.run("doctor --deploy").await.exits(1).says("perform: CreateStack");
+    assert_finding(&run, "FAIL  prod: trial stack: cannot create and tag it", "ServicePolicies");
+    assert_nothing_is_left(&aws).await;
+
+    aws.faults().add(When::named("CreateChangeSet").containing("=updated"), Fault::Deny);
+    project.run("doctor --deploy").await.exits(1).says("cannot update and retag it");
+    assert_nothing_is_left(&aws).await;
+
+    aws.faults().add(When::named("DeleteStack").containing("stackgate-doctor-"), Fault::Deny);
+    let run = project.run("doctor --deploy").await.exits(1);
+    assert_finding(&run, "FAIL  prod: trial stack: `stackgate-doctor-", "delete-stack");
+}
+
+#[tokio::test]
+async fn the_trial_stack_is_deleted_after_an_interrupt() {
+    let (aws, project) = deployable().await;
+    let held = aws.faults().add(When::named("ExecuteChangeSet").once(), Fault::HoldAfter);
+    let mut command = project.command(testkit::tools::stackgate());
+    let child = command.args(["doctor", "--deploy"]).stdout(Stdio::piped()).spawn().unwrap();
+    held.reached().await;
+    let pid = child.id().unwrap().to_string();
+    Run::of(project.command("sh").args(["-c", "kill -INT $0", &pid])).await.ok();
+    held.release();
+
+    let output = child.wait_with_output().await.unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("cancelled"), "{output:?}");
+    assert_nothing_is_left(&aws).await;
 }

@@ -24,10 +24,13 @@ impl Request {
         self
     }
 
-    /// What AWS authorizes before it serves a call.
-    pub fn for_call(call: &Call) -> Vec<Self> {
+    /// What AWS authorizes before it serves a call: its action, and those that its parameters imply.
+    /// `earlier` has the calls that made the change set that it may execute.
+    pub fn for_call(call: &Call, earlier: &[Call]) -> Vec<Self> {
         let text = |name: &str| call.parameters[name].as_str();
-        let action = format!("{}:{}", call.service, call.action.replace("Head", "Get"));
+        let is_versioned = text("Query").is_some_and(|query| query.contains("versionId="));
+        let version = if is_versioned { "Version" } else { "" };
+        let action = format!("{}:{}{version}", call.service, call.action.replace("Head", "Get"));
         let mut request = Self::new(&action, resource(call));
         request = request.with("aws:ResourceAccount", &call.place.account);
         for (parameter, key) in
@@ -35,12 +38,41 @@ impl Request {
         {
             request.context.extend(text(parameter).map(|value| (key, value.to_owned())));
         }
-        let pass = text("RoleARN").map(|role| {
+        let mut requests = Vec::from_iter(text("RoleARN").map(|role| {
             Self::new("iam:PassRole", role)
                 .with("iam:PassedToService", "cloudformation.amazonaws.com")
-        });
-        let needs_leave = call.action != "GetCallerIdentity";
-        needs_leave.then_some(request).into_iter().chain(pass).collect()
+        }));
+
+        let name = text("ChangeSetName").and_then(|arn| arn.split('/').nth(1));
+        let made_it = |it: &&Call| it.parameters["ChangeSetName"].as_str() == name;
+        let creation = match call.action.as_str() {
+            "CreateChangeSet" => Some(call),
+            "ExecuteChangeSet" => earlier.iter().find(made_it),
+            _ => None,
+        };
+        if let Some(creation) = creation.filter(|it| it.parameters.get("Tags").is_some()) {
+            // Any list of tags may remove one that the stack has.
+            requests.extend(["TagResource", "UntagResource"].map(|action| {
+                Self::new(&format!("cloudformation:{action}"), resource(creation))
+                    .with("cloudformation:CreateAction", &call.action)
+            }));
+        }
+        let body = text("TemplateBody").unwrap_or_default();
+        let transforms = ["LanguageExtensions", "Serverless-2016-10-31", "Include"].into_iter();
+        requests.extend(transforms.filter(|it| body.contains(&format!("AWS::{it}"))).map(|name| {
+            let arn = format!("arn:aws:cloudformation:{}:aws:transform/{name}", call.place.region);
+            Self::new(&action, arn)
+        }));
+        let object = text("TemplateURL").and_then(|url| url.splitn(4, '/').nth(3));
+        requests.extend(object.map(|path| {
+            Self::new("s3:GetObject", format!("arn:aws:s3:::{path}"))
+                .with("aws:ResourceAccount", &call.place.account)
+        }));
+        if body.contains("AWS::SSM::Parameter::Value<") || body.contains("{{resolve:ssm") {
+            requests.push(Self::new("ssm:GetParameters", "*"));
+        }
+        requests.extend((call.action != "GetCallerIdentity").then_some(request));
+        requests
     }
 }
 
@@ -65,6 +97,11 @@ impl Roles {
     }
 
     pub fn allows(&self, role: &str, request: &Request) -> bool {
+        self.allows_with(role, &Value::Null, request)
+    }
+
+    /// Whether the role allows it once another policy is attached.
+    pub fn allows_with(&self, role: &str, policy: &Value, request: &Request) -> bool {
         let role = self.role(role);
         let inline = many(&role["RolePolicyList"]).iter().map(|policy| &policy["PolicyDocument"]);
         let is_attached = |policy: &&Value| {
@@ -72,7 +109,7 @@ impl Roles {
         };
         let attached = many(&self.0["Policies"]).iter().filter(is_attached);
         let attached = attached.map(|policy| &policy["PolicyVersionList"][0]["Document"]);
-        decide(inline.chain(attached), request)
+        decide(inline.chain(attached).chain([policy]), request)
     }
 
     pub fn trust_policy(&self, role: &str) -> &Value {
@@ -85,6 +122,11 @@ impl Roles {
             .with("token.actions.githubusercontent.com:aud", "sts.amazonaws.com")
             .with("token.actions.githubusercontent.com:sub", subject);
         decide([&self.role(role)["AssumeRolePolicyDocument"]], &request)
+    }
+
+    /// Whether the role's trust policy lets its principals take this action.
+    pub fn admits(&self, role: &str, action: &str) -> bool {
+        decide([&self.role(role)["AssumeRolePolicyDocument"]], &Request::new(action, "*"))
     }
 
     fn role(&self, name: &str) -> &Value {
@@ -105,7 +147,8 @@ fn applies(statement: &Value, request: &Request) -> bool {
     let mut conditions = conditions.flat_map(|(operator, keys)| {
         keys.as_object().into_iter().flatten().map(move |(key, wanted)| (operator, key, wanted))
     });
-    like(&statement["Action"], &request.action)
+    statement.get("Action").is_none_or(|patterns| like(patterns, &request.action))
+        && !like(&statement["NotAction"], &request.action)
         && statement.get("Resource").is_none_or(|patterns| like(patterns, &request.resource))
         && !like(&statement["NotResource"], &request.resource)
         && conditions.all(|(operator, key, wanted)| {
@@ -113,6 +156,7 @@ fn applies(statement: &Value, request: &Request) -> bool {
             match operator.as_str() {
                 "Null" => (*wanted == "true") == value.is_none(),
                 "StringLike" => value.is_some_and(|value| like(wanted, value)),
+                "StringNotLike" => !value.is_some_and(|value| like(wanted, value)),
                 "StringEquals" => {
                     value.is_some_and(|value| many(wanted).iter().any(|it| it == value))
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
 use testkit::aws::{Aws, Call};
 use testkit::cli::Project;
 
@@ -25,6 +26,7 @@ components:
   data:
     template: data.yaml
     parameters: {Name: {ssm: /name}}
+    tags: {team: orders}
     termination_protection: true
     stack_policy: policy.json
   app: {template: app.yaml}
@@ -67,17 +69,16 @@ async fn deploy_roles(aws: &Aws) {
 
 /// Checks that each call was made as one of these roles, whose policy allows it. Returns the actions.
 fn allowed(roles: &Roles, callers: &[&str], calls: &[Call]) -> BTreeSet<String> {
-    let calls = calls.iter().filter(|call| call.action != "AssumeRole");
     let check = |call: &Call| {
         let role = call.caller.role.as_deref().and_then(|arn| arn.rsplit('/').next());
         let role = role.filter(|role| callers.contains(role));
         let role = role.unwrap_or_else(|| panic!("{callers:?} should have made {call:#?}"));
-        for request in Request::for_call(call) {
+        for request in Request::for_call(call, calls) {
             assert!(roles.allows(role, &request), "{role} may not {request:#?}");
         }
         call.action.clone()
     };
-    calls.map(check).collect()
+    calls.iter().filter(|call| call.action != "AssumeRole").map(check).collect()
 }
 
 #[track_caller]
@@ -134,6 +135,58 @@ async fn each_phase_makes_only_calls_that_its_role_allows() {
 
     project.run("doctor").await.ok();
     assert_includes(&allowed(&roles, &[PLAN, APPLY], &aws.calls()[drifted..]), "CreateChangeSet");
+
+    let examined = aws.calls().len();
+    project.run("doctor --deploy").await.ok();
+    let actions = allowed(&roles, &[PLAN, APPLY], &aws.calls()[examined..]);
+    assert_includes(&actions, "ExecuteChangeSet DeleteStack DescribeEvents");
+}
+
+#[tokio::test]
+async fn a_stack_keeps_a_role_that_the_shipped_roles_may_not_pass() {
+    let aws = Aws::start().await;
+    deploy_roles(&aws).await;
+    let (roles, old) = (Roles::of(&aws).await, aws.role("old-deployer"));
+    aws.deploy_with("app", json!({"TemplateBody": CHILD, "RoleARN": old})).await;
+    let [plan, apply] = [PLAN, APPLY].map(|role| aws.role(role));
+    let config = format!(
+        "version: 1\nenvironments: {{prod: {{plan_role: '{plan}', apply_role: '{apply}'}}}}\n\
+         components: {{app: {{template: app.yaml}}}}"
+    );
+    let template = CHILD.replace("{Topic:", "{Queue: {Type: AWS::SQS::Queue}, Topic:");
+    let project = Project::new([("stackgate.yml", config), ("app.yaml", template)]).on(&aws);
+
+    let before = aws.calls().len();
+    project.run("apply --yes").await.ok();
+    assert_includes(&allowed(&roles, &[PLAN, APPLY], &aws.calls()[before..]), "ExecuteChangeSet");
+    assert_eq!(aws.describe("app").await["RoleARN"], old);
+    project.run("doctor").await.ok().says("warn  prod: service_role: there is none");
+}
+
+#[tokio::test]
+async fn no_further_policy_lets_the_plan_role_change_anything_of_cloudformations() {
+    let aws = Aws::start().await;
+    deploy_roles(&aws).await;
+    let roles = Roles::of(&aws).await;
+    let everything = json!({"Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}});
+    let may = |request: Request| roles.allows_with(PLAN, &everything, &request);
+    let request =
+        |action: &str, resource: &str| Request::new(&format!("cloudformation:{action}"), resource);
+    let stack = format!("arn:aws:cloudformation:eu-west-1:{}:stack/app/id", aws.account());
+
+    let writes = "CancelUpdateStack ContinueUpdateRollback DeleteStack RollbackStack SignalResource \
+                  UpdateStack AnActionOfNextYear";
+    for action in writes.split_whitespace() {
+        assert!(!may(request(action, &stack)), "{action}");
+    }
+    for action in ["CreateStackSet", "ExecuteStackRefactor", "RegisterType", "UpdateResource"] {
+        assert!(!may(request(action, "*")), "{action}");
+    }
+    for action in ["CreateChangeSet", "DeleteChangeSet"] {
+        let named = |name| request(action, &stack).with("cloudformation:ChangeSetName", name);
+        assert!(may(named("stackgate-plan-1-Child-X")) && !may(named("cdk-deploy-change-set")));
+    }
+    assert!(may(Request::new("sqs:GetQueueAttributes", "arn:aws:sqs:eu-west-1:1:orders")));
 }
 
 #[tokio::test]
@@ -147,6 +200,7 @@ async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own(
         Request::new(&format!("cloudformation:{action}"), arn)
     };
     let named = |action, name| on(action, "app").with("cloudformation:ChangeSetName", name);
+    let tag = |during| on("TagResource", "app").with("cloudformation:CreateAction", during);
     let put =
         Request::new("s3:PutObject", format!("arn:aws:s3:::stackgate-artifacts-{account}-r/k"))
             .with("aws:ResourceAccount", account);
@@ -163,6 +217,12 @@ async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own(
         ("execute a stranger's", named("ExecuteChangeSet", "by-hand"), false, false),
         ("create an apply's", named("CreateChangeSet", "stackgate-apply-1"), false, true),
         ("delete an apply's", named("DeleteChangeSet", "stackgate-apply-1"), false, true),
+        ("create a stranger's", named("CreateChangeSet", "by-hand"), false, false),
+        ("delete a stranger's", named("DeleteChangeSet", "by-hand"), false, false),
+        ("tag a change set", tag("CreateChangeSet"), true, true),
+        ("tag while executing", tag("ExecuteChangeSet"), false, true),
+        ("tag in any other way", on("TagResource", "app"), false, false),
+        ("read why a hook failed", on("ListHookResults", "app"), true, true),
         ("delete a real stack", on("DeleteStack", "app"), false, true),
         ("delete a near name", on("DeleteStack", "stackgate-planner"), false, true),
         ("delete a scratch stack", on("DeleteStack", "stackgate-plan-1"), true, true),
@@ -187,6 +247,7 @@ async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own(
         let verdicts = [PLAN, APPLY].map(|role| roles.allows(role, &request));
         assert_eq!(verdicts, [plan, apply], "{case}");
     }
+    assert!([PLAN, APPLY].iter().all(|role| roles.admits(role, "sts:TagSession")));
 }
 
 #[tokio::test]
