@@ -25,7 +25,7 @@ use axum::serve::ListenerExt;
 pub use script::{Finding, Recording, Replacement, Timing};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
-pub use wire::{Error, Loose};
+pub use wire::{Error, Loose, Reply, read_reply, write_form};
 
 use self::emulator::Emulator;
 use self::script::Script;
