@@ -58,7 +58,10 @@ pub fn update_ref(state: &mut State, call: &Call) -> Answer {
     if is_checked && git.merge_base(before, sha).as_ref() != Some(before) {
         return Err(Reply::invalid("Update is not a fast forward"));
     }
-    git.set_ref(&name, sha)?;
+    match name.strip_prefix("refs/heads/") {
+        Some(branch) => state.move_branch(&call.repo, branch, sha, call.login())?,
+        None => git.set_ref(&name, sha)?,
+    }
     ref_json(state, call, &name).map(Reply::ok)
 }
 

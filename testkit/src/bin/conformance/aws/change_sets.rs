@@ -91,9 +91,18 @@ pub async fn stale_change_set(lab: Lab) -> Answer {
 pub async fn only_notifications(lab: Lab) -> Answer {
     let (topic, stack) = (lab.stack("topic"), lab.stack("app"));
     tokio::try_join!(lab.deploy(&topic, body(TOPIC)), lab.deploy(&stack, body(TOPIC)))?;
-    for arns in [vec![lab.physical_id(&topic, "Topic").await?], Vec::new()] {
-        let now = lab.deploy(&stack, with(body(TOPIC), json!({"NotificationARNs": arns}))).await?;
-        ensure!(now.list("NotificationARNs") == arns, "the topics are {}", now["NotificationARNs"]);
+    let arns = json!([lab.physical_id(&topic, "Topic").await?]);
+    let (larger, none) = (TOPIC.to_owned() + MORE, json!([]));
+    for (template, sent, expected) in
+        [(TOPIC, &arns, 1), (&larger, &Value::Null, 1), (&larger, &none, 0)]
+    {
+        let now =
+            lab.deploy(&stack, with(body(template), json!({"NotificationARNs": sent}))).await?;
+        ensure!(
+            now.list("NotificationARNs").len() == expected,
+            "{sent} left {}",
+            now["NotificationARNs"]
+        );
     }
     Ok(HOLDS)
 }

@@ -112,7 +112,9 @@ pub async fn drift_unknown(lab: Lab) -> Answer {
         json!([allow(&lab, &detect), {"Effect": "Allow", "Action": unscoped, "Resource": "*"}]);
     let ((_, blind), stack) = (role(&lab, "blind", statements).await?, lab.stack("app"));
     lab.deploy(&stack, body(TOPIC)).await?;
-    //SCRIPT
+    lab.stand_in
+        .iter()
+        .for_each(|aws| aws.hide_from_drift_detection(&stack, "Topic", "Access denied"));
     let found = blind.detect_drift(&stack).await?;
     if found["DetectionStatus"] == "DETECTION_FAILED" {
         return Ok("DETECTION_FAILED");

@@ -71,6 +71,10 @@ pub async fn stale_reads(lab: Lab) -> Answer {
         has_lagged |= lab.get(&path).await?[count]["id"] != id;
         lab.current(&path, |listed| listed[count]["id"] == id).await?;
     }
+    ensure!(
+        lab.get(&format!("{path}?since=2999-01-01T00:00:00Z")).await? == json!([]),
+        "`since` filters nothing"
+    );
     Ok(if has_lagged { "a read lagged" } else { "no lag was seen" })
 }
 
@@ -79,6 +83,12 @@ pub async fn merge_base(lab: Lab) -> Answer {
     let moved = lab.push(&base, &base_tip).await?;
     let compared = lab.get(&format!("/compare/{moved}...{head_tip}?per_page=1&page=2")).await?;
     ensure!(compared["merge_base_commit"]["sha"] == *base_tip, "a later page has no merge base");
+    let ahead =
+        lab.get(&format!("/compare/{moved}...{head_tip}?per_page=100")).await?["commits"].take();
+    ensure!(
+        ahead[0]["sha"] == *head_tip && ahead[0]["parents"][0]["sha"] == *base_tip,
+        "the commits ahead are not listed"
+    );
     let follows = lab.get(&format!("/pulls/{number}")).await?["base"]["sha"] == *moved;
     Ok(if follows { "base.sha follows" } else { "base.sha stays behind" })
 }
@@ -102,5 +112,7 @@ pub async fn rebase_merge(lab: Lab) -> Answer {
         listed[0]["before"] == *before && merged["head"]["ref"] == *head,
         "the log lacks the tip before it"
     );
+    let pulls = format!("/commits/{}/pulls", merged.text("merge_commit_sha"));
+    lab.current(&pulls, |it| it[0]["number"] == number).await?;
     Ok(HOLDS)
 }
