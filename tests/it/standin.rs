@@ -110,6 +110,7 @@ async fn tour_pull_requests(client: &Client, repo: &Repo) {
     client.get("~/issues?state=all ~/collaborators/maintainer/permission ~/branches/main").await;
     client.get("~/compare/main...change-1 ~/commits/change-1/statuses").await;
     client.get("~/commits/change-1/check-runs ~/commits/change-1/pulls ~/activity").await;
+    client.get("~/issues/1/events").await;
     client.get(&format!("{comment} ~/actions/runs/{}", repo.start_run())).await;
     client.ok(&format!("DELETE {comment}"), Value::Null).await;
 
@@ -162,6 +163,10 @@ async fn tour_app(github: &GitHub, repo: &Repo) {
     let token: Value = app.post("/app/installations/1/access_tokens", None::<&()>).await.unwrap();
     let client = Client { github: github.clone(), token: text(&token["token"]).to_owned() };
     client.get("/installation/repositories /orgs/acme/teams/platform/memberships/reviewer").await;
+    let account = github::id_of(github::APP_LOGIN);
+    client
+        .get(&format!("/orgs/acme/teams/platform /users/stackgate%5Bbot%5D /user/{account}"))
+        .await;
 
     let (web, back) = (github.web_url(), "http://127.0.0.1/back");
     let query = [("client_id", github::CLIENT_ID), ("redirect_uri", back)];

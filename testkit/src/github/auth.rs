@@ -26,6 +26,9 @@ static KEY: LazyLock<KeyPair> =
 pub(super) type Permissions = BTreeMap<String, String>;
 
 pub(super) struct App {
+    pub login: String,
+    /// Only the members of its organization can sign in through a private App.
+    pub public: bool,
     pub webhook_secret: String,
     pub client_secret: String,
     pub permissions: Permissions,
@@ -47,6 +50,8 @@ impl App {
             "workflow_run",
         ];
         Self {
+            login: APP_LOGIN.to_owned(),
+            public: false,
             webhook_secret: random_token("whsec_"),
             client_secret: random_token("clsec_"),
             permissions: permissions(

@@ -25,6 +25,7 @@ pub struct NewRun {
     pub actor: String,
 }
 
+#[derive(Clone)]
 pub(super) struct RunState {
     id: u64,
     new: NewRun,
@@ -34,6 +35,7 @@ pub(super) struct RunState {
     artifacts: Vec<ArtifactState>,
 }
 
+#[derive(Clone)]
 struct ArtifactState {
     id: u64,
     name: String,

@@ -51,6 +51,11 @@ impl Git {
         &self.refs
     }
 
+    /// Changes what the refs are said to be, and nothing on disk.
+    pub fn swap_refs(&mut self, refs: &mut BTreeMap<String, String>) {
+        std::mem::swap(&mut self.refs, refs);
+    }
+
     pub fn tip(&self, branch: &str) -> Option<String> {
         self.refs.get(&format!("refs/heads/{branch}")).cloned()
     }
@@ -113,6 +118,13 @@ impl Git {
     /// The tree of a merge. Fails on a conflict.
     pub fn merged_tree(&self, ours: &str, theirs: &str) -> Result<String> {
         self.text(&["merge-tree", "--write-tree", ours, theirs]).context("the branches conflict")
+    }
+
+    /// Makes each commit that `head` has and `base` lacks again, on top of `base`. Returns the last.
+    pub fn replay(&self, base: &str, head: &str) -> Result<String> {
+        self.commits_between(base, head)?.iter().try_fold(base.to_owned(), |parent, commit| {
+            self.commit_tree(&self.merged_tree(base, &commit.sha)?, &[&parent], &commit.message)
+        })
     }
 
     pub fn merge_base(&self, left: &str, right: &str) -> Option<String> {

@@ -81,6 +81,7 @@ impl Hooks {
 impl State {
     /// Announces something that `sender` did in `repo`.
     pub fn emit(&mut self, name: &str, repo: &str, sender: &str, fields: Value) {
+        self.replicate();
         // What a workflow's own token does starts no workflow.
         if sender == ACTIONS_LOGIN {
             return;
@@ -110,6 +111,7 @@ impl State {
     }
 
     pub fn emit_pull(&mut self, repo: &str, number: u64, sender: &str, fields: Value) {
+        self.repo_mut(repo).pull_mut(number).updated_at = now();
         let pull =
             json!({"number": number, "pull_request": self.pull_json(self.repo(repo), number)});
         self.emit("pull_request", repo, sender, joined(pull, fields));

@@ -19,8 +19,10 @@ mod changes;
 mod files;
 mod git;
 mod hooks;
+mod names;
 pub mod openapi;
 mod pull;
+mod replica;
 mod repo;
 mod restore;
 mod routes;
@@ -41,6 +43,7 @@ pub use self::builds::{BuildRun, NewRun};
 pub use self::files::Files;
 pub use self::hooks::{Delivery, Event, Webhooks, signature};
 pub use self::pull::Pull;
+pub use self::replica::{LONGEST_LAG, StuckReplica};
 pub use self::repo::{NewPull, Repo};
 pub use self::routes::operations;
 pub use self::shapes::id_of;
@@ -94,11 +97,13 @@ impl GitHub {
             repos: Default::default(),
             owners: Vec::new(),
             teams: Default::default(),
+            outsiders: Vec::new(),
             tokens: Default::default(),
             sign_ins: Default::default(),
             manifests: Default::default(),
             browser_user: "reviewer".to_owned(),
             hooks: Default::default(),
+            replicas: Default::default(),
             rate_limit: RateLimit::fresh(RateLimit::INSTALLATION),
             history_error: None,
             largest_page: 100,
@@ -123,9 +128,12 @@ impl GitHub {
         let repo = RepoState {
             id: state.next_id(),
             name: name.to_owned(),
+            later_names: Vec::new(),
             git,
             default_branch: "main".to_owned(),
             public: false,
+            has_issues: true,
+            largest_diff: None,
             roles: repo::PEOPLE.map(|(login, role)| (login.to_owned(), role)).into(),
             issues: Vec::new(),
             comments: Vec::new(),
@@ -148,6 +156,11 @@ impl GitHub {
         self.state()
             .teams
             .insert(name.to_owned(), members.iter().map(|&login| login.to_owned()).collect());
+    }
+
+    /// Takes someone out of the organization, which leaves them an outside collaborator.
+    pub fn make_outsider(&self, login: &str) {
+        self.state().outsiders.push(login.to_owned());
     }
 
     pub fn web_url(&self) -> String {
@@ -183,6 +196,16 @@ impl GitHub {
     /// Takes a permission, such as `checks`, from the App's future tokens.
     pub fn withhold_permission(&self, name: &str) {
         self.state().app.permissions.remove(name);
+    }
+
+    /// Lowers a permission of the App's future tokens to `read`.
+    pub fn withhold_writing(&self, name: &str) {
+        self.state().app.permissions.insert(name.to_owned(), "read".to_owned());
+    }
+
+    /// Takes an event from the App's subscriptions.
+    pub fn unsubscribe(&self, event: &str) {
+        self.state().app.events.retain(|it| it != event);
     }
 
     /// Who the sign-in page finds signed in; at first `reviewer`.

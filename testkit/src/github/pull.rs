@@ -157,6 +157,7 @@ impl Pull {
             author: author.to_owned(),
             verdict,
             commit: commit.to_owned(),
+            outdated_by: None,
             submitted_at: now(),
         };
         self.change(|pull| pull.reviews.push(review.clone()));
@@ -167,6 +168,18 @@ impl Pull {
     pub fn dismiss(&self, sender: &str, review: u64) {
         let review = self.change_review(review, |review| review.verdict = Verdict::Dismissed);
         self.emit_review(sender, "dismissed", &review);
+    }
+
+    /// What "Dismiss stale approvals" does to a review after the author's push.
+    pub fn dismiss_as_stale(&self, review: u64) {
+        let head = self.head();
+        self.change_review(review, |review| review.outdated_by = Some(head));
+        self.dismiss(&self.issue().author, review);
+    }
+
+    /// Deletes the fork that it comes from. Its commits stay in the base repository.
+    pub fn delete_fork(&self) {
+        self.change(|pull| pull.fork_is_deleted = true);
     }
 
     /// Silently points a review at the present head, as GitHub sometimes does.
@@ -206,6 +219,12 @@ impl Pull {
 
     pub fn squash(&self, sender: &str) -> String {
         self.land(sender, self.combined(&[&self.base_tip()]))
+    }
+
+    /// "Rebase and merge": each commit lands anew. Returns the last, which counts as the merge.
+    pub fn rebase_merge(&self, sender: &str) -> String {
+        let (base, head) = (self.base_tip(), self.head());
+        self.land(sender, self.repo.read(|repo| repo.git.replay(&base, &head)).expect("rebasing"))
     }
 
     /// Puts the pull request in the merge queue. Returns the commit that needs the checks.
@@ -299,7 +318,6 @@ impl Pull {
 
     fn land(&self, sender: &str, sha: String) -> String {
         let base = self.base();
-        // One lock, so that no client sees the base moved while the pull request is still open.
         let mut state = self.repo.github.state();
         let repo = state.repo_mut(&self.repo.name);
         repo.pull_mut(self.number).merged =

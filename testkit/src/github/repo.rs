@@ -2,7 +2,7 @@
 
 use super::files::Files;
 use super::pull::Pull;
-use super::state::{CheckRun, Issue, PullState, RepoState, Role, Status};
+use super::state::{CheckRun, Issue, PullState, RepoState, Role, Status, now};
 use super::{GitHub, auth};
 
 /// A repository with the App installed. It is private, and has these people:
@@ -85,6 +85,16 @@ impl Repo {
         self.write(|repo| repo.public = true);
     }
 
+    /// Turns Issues off, so that writing one answers 410.
+    pub fn turn_issues_off(&self) {
+        self.write(|repo| repo.has_issues = false);
+    }
+
+    /// Makes a comparison that changes more files than this answer 422.
+    pub fn limit_diffs(&self, files: usize) {
+        self.write(|repo| repo.largest_diff = Some(files));
+    }
+
     /// Deletes the repository. None of its handles may be used afterwards.
     pub fn delete(&self) {
         self.github.state().repos.remove(&self.name);
@@ -140,6 +150,8 @@ impl Repo {
             base,
             base_sha,
             fork: new.fork,
+            fork_is_deleted: false,
+            updated_at: now(),
             draft: new.draft,
             merged: None,
             reviews: Vec::new(),

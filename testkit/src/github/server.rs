@@ -60,7 +60,9 @@ type Found = (&'static Route, BTreeMap<&'static str, String>);
 async fn handle(extract::State(hub): extract::State<Arc<Hub>>, head: Parts, body: Bytes) -> Reply {
     let incoming = Incoming { head, body };
     let (method, path) = (incoming.head.method.as_str(), incoming.head.uri.path());
-    let found = routes::find(method, path, hub.api_prefix);
+    let by_id = path.contains("/repositories/");
+    let by_name = by_id.then(|| hub.state().path_by_name(path, hub.api_prefix)).flatten();
+    let found = routes::find(method, by_name.as_deref().unwrap_or(path), hub.api_prefix);
     let operation = match &found {
         Some((route, _)) => route.operation,
         None if path.contains(".git/") => "git",
@@ -115,7 +117,13 @@ fn serve(hub: &Hub, incoming: &Incoming, operation: &'static str, found: Option<
 
 fn serve_route(state: &mut State, incoming: &Incoming, (route, params): Found) -> Answer {
     let repo = match (params.get("owner"), params.get("repo")) {
-        (Some(owner), Some(name)) => state.find_repo(&format!("{owner}/{name}")).or_not_found()?,
+        (Some(owner), Some(name)) => {
+            let (name, Parts { method, uri, .. }) = (format!("{owner}/{name}"), &incoming.head);
+            if let Some(moved) = state.redirect(&name, method.as_str(), &uri.to_string()) {
+                return Err(moved);
+            }
+            state.find_repo(&name).or_not_found()?
+        }
         _ => String::new(),
     };
     let grant = admit(state, incoming, route, &repo)?;
@@ -133,7 +141,7 @@ fn serve_route(state: &mut State, incoming: &Incoming, (route, params): Found) -
     if !incoming.body.is_empty() && call.body.is_null() {
         return Err(Reply::error(400, "Problems parsing JSON"));
     }
-    (route.handler)(state, &call)
+    state.on_replica(route.operation, &call.repo, |state| (route.handler)(state, &call))
 }
 
 /// Checks that the caller may use the route, and returns its token's rights.

@@ -47,12 +47,12 @@ pub fn id_of(name: &str) -> u64 {
 
 impl State {
     pub fn repo_url(&self, repo: &RepoState) -> String {
-        format!("{}/repos/{}", self.api_url, repo.name)
+        format!("{}/repos/{}", self.api_url, repo.full_name())
     }
 
     fn issue_page(&self, repo: &RepoState, number: u64) -> String {
         let kind = if repo.issue(number).pull.is_some() { "pull" } else { "issues" };
-        format!("{}/{}/{kind}/{number}", self.web_url, repo.name)
+        format!("{}/{}/{kind}/{number}", self.web_url, repo.full_name())
     }
 
     pub fn user_json(&self, login: &str) -> Value {
@@ -61,14 +61,14 @@ impl State {
             _ if self.owners.iter().any(|owner| owner == login) => "Organization",
             _ => "User",
         };
-        let id = id_of(login);
+        let (id, login) = (id_of(login), self.shown_login(login));
         let fields = json!({"login": login, "type": kind, "gravatar_id": "", "site_admin": false});
         linked(id, &format!("{}/user/{id}", self.api_url), &format!("html {USER_LINKS}"), fields)
     }
 
     pub fn app_json(&self) -> Value {
         let fields = json!({
-            "slug": APP_LOGIN.trim_end_matches("[bot]"), "name": "stackgate", "description": "", "client_id": CLIENT_ID,
+            "slug": self.app.login.trim_end_matches("[bot]"), "name": "stackgate", "description": "", "client_id": CLIENT_ID,
             "owner": self.user_json(self.owners.first().map_or("admin", String::as_str)),
             "html_url": format!("{}/apps/stackgate", self.web_url),
             "permissions": self.app.permissions, "events": self.app.events,
@@ -98,12 +98,12 @@ impl State {
     }
 
     pub fn repo_json(&self, repo: &RepoState) -> Value {
-        let page = format!("{}/{}", self.web_url, repo.name);
+        let page = format!("{}/{}", self.web_url, repo.full_name());
         let fields = json!({
-            "name": repo.name.split('/').nth(1), "full_name": repo.name, "owner": self.user_json(repo.owner()),
+            "name": repo.full_name().split('/').nth(1), "full_name": repo.full_name(), "owner": self.user_json(repo.owner()),
             "private": !repo.public, "visibility": if repo.public { "public" } else { "private" },
             "html_url": page, "clone_url": format!("{page}.git"), "default_branch": repo.default_branch,
-            "topics": [], "has_issues": true,
+            "topics": [], "has_issues": repo.has_issues,
         });
         let object = linked(repo.id, &self.repo_url(repo), REPO_LINKS, fields);
         let object =
@@ -173,6 +173,7 @@ impl State {
         let fields = json!({
             "head": self.head_json(repo, issue, pull),
             "base": side(self.repo_json(repo), &pull.base, &pull.base_sha),
+            "updated_at": pull.updated_at,
             "draft": pull.draft, "merged": merged.is_some(), "merged_at": merged.and(issue.closed_at),
             "merged_by": merged.map(|merged| self.user_json(&merged.by)),
             "merge_commit_sha": merged.map(|merged| &merged.sha),
@@ -186,7 +187,8 @@ impl State {
     fn head_json(&self, repo: &RepoState, issue: &Issue, pull: &PullState) -> Value {
         let home =
             if pull.fork { self.fork_json(repo, &issue.author) } else { self.repo_json(repo) };
-        side(home, &pull.branch, &pull.head)
+        let head = side(home, &pull.branch, &pull.head);
+        if pull.fork_is_deleted { filled(head, "repo", &Value::Null) } else { head }
     }
 
     pub fn comment_json(&self, repo: &RepoState, comment: &Comment) -> Value {

@@ -35,6 +35,11 @@ fn admit(hub: &Hub, incoming: &Incoming, name: &str) -> Result<String, Reply> {
         return Err(Reply::error(401, "Invalid username or token")
             .header("www-authenticate", "Basic realm=\"GitHub\""));
     };
+    if let Some(repo) = state.renamed_from(name) {
+        let target = incoming.head.uri.to_string().replacen(name, repo.full_name(), 1);
+        let moved = Reply::error(301, "Moved Permanently");
+        return Err(moved.header("location", format!("{}{target}", state.web_url)));
+    }
     state
         .find_repo(name)
         .filter(|repo| grant.repos.contains(repo) && grant.allows("contents", false))

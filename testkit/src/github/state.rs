@@ -13,12 +13,14 @@ pub(super) struct State {
     pub web_url: String,
     pub api_url: String,
     pub app: App,
-    /// By `owner/name`.
+    /// By the first `owner/name` that each had.
     pub repos: BTreeMap<String, RepoState>,
     /// The owners of repositories. An owner's installation id is its index plus one.
     pub owners: Vec<String>,
     /// Members' logins by `org/slug`.
     pub teams: BTreeMap<String, Vec<String>>,
+    /// The people who are in no organization.
+    pub outsiders: Vec<String>,
     pub tokens: HashMap<String, Grant>,
     /// One-time codes of the sign-in flow.
     pub sign_ins: HashMap<String, SignIn>,
@@ -26,6 +28,7 @@ pub(super) struct State {
     /// Who is signed in to GitHub in the browser.
     pub browser_user: String,
     pub hooks: Hooks,
+    pub replicas: super::replica::Replicas,
     /// Of every token that is not a workflow's.
     pub rate_limit: RateLimit,
     /// The type of the GraphQL error that takes the place of each comment's edit history.
@@ -41,9 +44,10 @@ impl State {
         self.last_id
     }
 
-    /// A repository's own spelling of its name.
+    /// The key of the repository that has this name now.
     pub fn find_repo(&self, name: &str) -> Option<String> {
-        self.repos.keys().find(|known| known.eq_ignore_ascii_case(name)).cloned()
+        let found = self.repos.values().find(|repo| repo.full_name().eq_ignore_ascii_case(name));
+        found.map(|repo| repo.name.clone())
     }
 
     pub fn repo(&self, name: &str) -> &RepoState {
@@ -100,9 +104,14 @@ impl RateLimit {
 pub(super) struct RepoState {
     pub id: u64,
     pub name: String,
+    /// What it has been renamed to, oldest first.
+    pub later_names: Vec<String>,
     pub git: Git,
     pub default_branch: String,
     pub public: bool,
+    pub has_issues: bool,
+    /// The most files that a comparison may change.
+    pub largest_diff: Option<usize>,
     pub roles: BTreeMap<String, Role>,
     /// Issues and pull requests share their numbers: the index plus one.
     pub issues: Vec<Issue>,
@@ -175,6 +184,8 @@ pub(super) struct PullState {
     /// Like GitHub's `base.sha`, this does not follow the base branch.
     pub base_sha: String,
     pub fork: bool,
+    pub fork_is_deleted: bool,
+    pub updated_at: Timestamp,
     pub draft: bool,
     pub merged: Option<Merged>,
     pub reviews: Vec<Review>,
@@ -229,6 +240,8 @@ pub struct Review {
     pub verdict: Verdict,
     pub body: String,
     pub commit: String,
+    /// The commit whose push dismissed it as stale.
+    pub outdated_by: Option<String>,
     pub submitted_at: Timestamp,
 }
 

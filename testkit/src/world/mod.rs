@@ -55,12 +55,13 @@ const SETTINGS: [(&str, &str); 3] = [
 
 /// Short, so that scenarios run quickly. But upkeep runs at start-up only, so that it makes no call
 /// that a test did not expect.
-const PAUSES: [(&str, &str); 5] = [
+const PAUSES: [(&str, &str); 6] = [
     ("STACKGATE_LEASE", "20s"),
     ("STACKGATE_POLL", "100ms"),
     ("STACKGATE_RETRY_DELAY", "100ms"),
     ("STACKGATE_UPKEEP_INTERVAL", "3600s"),
     ("STACKGATE_GITHUB_WRITE_INTERVAL", "0s"),
+    ("STACKGATE_GITHUB_LAG", "0s"),
 ];
 
 #[must_use]
@@ -73,6 +74,8 @@ pub struct Builder {
     postgres: bool,
     enterprise: bool,
     sign_in: bool,
+    /// The seed by which GitHub's reads lag.
+    lag: Option<u64>,
 }
 
 impl Builder {
@@ -113,6 +116,12 @@ impl Builder {
         Self { sign_in: true, ..self }
     }
 
+    /// Makes GitHub's reads lag behind its webhooks, as `STACKGATE_TEST_LAG=SEED` does in every world.
+    pub fn lagging(self, seed: u64) -> Self {
+        let patience = format!("{}ms", 2 * github::LONGEST_LAG.as_millis());
+        Self { lag: Some(seed), ..self }.env("STACKGATE_GITHUB_LAG", &patience)
+    }
+
     pub async fn start(self) -> World {
         let world = self.prepare().await;
         world.start_service().await;
@@ -130,6 +139,9 @@ impl Builder {
         let github =
             GitHub::with(github::Options { enterprise: self.enterprise, faults: faults.clone() });
         let repo = github.repo("acme/infra", self.files);
+        if let Some(seed) = self.lag {
+            github.lag_reads(seed);
+        }
         let balancer = Balancer::start().await;
         github.send_webhooks_to(&format!("{}/webhook", balancer.url()));
 
@@ -195,7 +207,7 @@ pub struct World {
 impl World {
     /// `files` are the default branch of `acme/infra`.
     pub fn builder(binary: impl Into<PathBuf>, files: impl Into<Files>) -> Builder {
-        Builder {
+        let builder = Builder {
             binary: binary.into(),
             files: files.into(),
             env: SETTINGS
@@ -208,6 +220,11 @@ impl World {
             postgres: false,
             enterprise: false,
             sign_in: false,
+            lag: None,
+        };
+        match std::env::var("STACKGATE_TEST_LAG") {
+            Ok(seed) => builder.lagging(seed.parse().expect("STACKGATE_TEST_LAG is a number")),
+            Err(_) => builder,
         }
     }
 
@@ -305,7 +322,8 @@ impl World {
         assert!(!self.logs().contains("panicked"), "the service panicked");
         for request in self.github.requests() {
             let malformed = request.operation.is_empty() || matches!(request.status, 400 | 422);
-            assert!(!malformed, "GitHub refused {request:#?}");
+            let too_large = request.operation == "repos/compare-commits-with-basehead";
+            assert!(!malformed || too_large, "GitHub refused {request:#?}");
         }
     }
 

@@ -57,6 +57,8 @@ impl PullRequest<'_> {
         fn reopen(sender: &str);
         fn merge(sender: &str) -> String;
         fn squash(sender: &str) -> String;
+        fn rebase_merge(sender: &str) -> String;
+        fn dismiss_as_stale(review: u64);
         fn enqueue(sender: &str) -> String;
         fn rerun_check(sender: &str);
     }

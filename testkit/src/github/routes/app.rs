@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::github::auth::{APP_LOGIN, Grant, Permissions};
 use crate::github::call::{Answer, Call, OrNotFound, Reply};
 use crate::github::hooks::Delivery;
-use crate::github::shapes::{filled, joined};
+use crate::github::shapes::{filled, id_of, joined};
 use crate::github::state::{RepoState, State, is_bot, now};
 
 pub fn get(state: &mut State, _: &Call) -> Answer {
@@ -102,6 +102,17 @@ pub fn user(state: &mut State, call: &Call) -> Answer {
         return Err(Reply::error(403, "Resource not accessible by integration"));
     }
     Ok(Reply::ok(profile(state, call.login())))
+}
+
+/// Of all accounts, only the App's can be looked up.
+pub fn user_by_login(state: &mut State, call: &Call) -> Answer {
+    let is_app = call.param("username").eq_ignore_ascii_case(&state.app.login);
+    is_app.then(|| Reply::ok(profile(state, APP_LOGIN))).or_not_found()
+}
+
+pub fn user_by_id(state: &mut State, call: &Call) -> Answer {
+    let is_app = call.number("account_id")? == id_of(APP_LOGIN);
+    is_app.then(|| Reply::ok(profile(state, APP_LOGIN))).or_not_found()
 }
 
 fn profile(state: &State, login: &str) -> Value {

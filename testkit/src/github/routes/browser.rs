@@ -30,6 +30,7 @@ pub fn new_app(state: &mut State, call: &Call) -> Answer {
 pub fn convert_manifest(state: &mut State, call: &Call) -> Answer {
     let mut manifest = state.manifests.remove(call.param("code")).or_not_found()?;
     let app = &mut state.app;
+    app.public = manifest["public"] == true;
     app.hook_url = manifest["hook_attributes"]["url"].as_str().map(str::to_owned);
     app.permissions =
         serde_json::from_value(manifest["default_permissions"].take()).unwrap_or_default();
@@ -49,6 +50,9 @@ pub fn authorize(state: &mut State, call: &Call) -> Answer {
     let back = call.query("redirect_uri").unwrap_or_default();
     if state.app.callback_urls.as_ref().is_some_and(|known| !known.iter().any(|url| url == back)) {
         return Err(Reply::error(400, "The redirect_uri is not associated with this application."));
+    }
+    if !state.app.public && state.outsiders.contains(&state.browser_user) {
+        return Err(Reply::not_found());
     }
     let code = random_token("");
     let sign_in = SignIn {

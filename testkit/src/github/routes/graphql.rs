@@ -75,7 +75,7 @@ fn edits(state: &State, call: &Call, ids: &[Value]) -> Value {
         match state.history_error {
             _ if !may_read => Err("FORBIDDEN"),
             Some(kind) => Err(kind),
-            None => Ok(history(comment)),
+            None => Ok(history(state, comment)),
         }
     };
     let nodes = Vec::from_iter(ids.iter().map(node));
@@ -88,9 +88,9 @@ fn edits(state: &State, call: &Call, ids: &[Value]) -> Value {
 }
 
 /// A comment has no revisions until it is edited. Then they come newest first, and end with its creation.
-fn history(comment: &Comment) -> Value {
+fn history(state: &State, comment: &Comment) -> Value {
     let revision = |(login, at): &(String, _)| {
-        let editor = match login.strip_suffix("[bot]") {
+        let editor = match state.shown_login(login).strip_suffix("[bot]") {
             Some(name) => json!({"__typename": "Bot", "login": name}),
             None => json!({"__typename": "User", "login": login}),
         };

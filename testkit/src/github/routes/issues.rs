@@ -108,19 +108,26 @@ pub fn list(state: &mut State, call: &Call) -> Answer {
     let wanted = |issue: &&Issue| {
         is_listed(call, issue)
             && labels.iter().all(|label| issue.labels.contains(label))
-            && call.query("creator").is_none_or(|login| login == issue.author)
+            && call.query("creator").is_none_or(|login| login == state.shown_login(&issue.author))
     };
     let listed = repo.issues.iter().rev().filter(wanted);
     Ok(call.page(state, listed.map(|issue| state.issue_json(repo, issue.number))))
 }
 
+fn require_issues(state: &State, call: &Call) -> Result<(), Reply> {
+    let off = || Reply::error(410, "Issues has been disabled in this repository.");
+    state.repo(&call.repo).has_issues.then_some(()).ok_or_else(off)
+}
+
 pub fn create(state: &mut State, call: &Call) -> Answer {
+    require_issues(state, call)?;
     call.field("body").map(|_| body(call)).transpose()?;
     let number = state.add_issue(&call.repo, call.login(), call.required("title")?, None);
     change(state, call, number).map(|reply| Reply::created(reply.json))
 }
 
 pub fn update(state: &mut State, call: &Call) -> Answer {
+    require_issues(state, call)?;
     change(state, call, issue_number(state, call)?)
 }
 

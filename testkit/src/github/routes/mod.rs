@@ -66,6 +66,9 @@ static ROUTES: &[Route] = routes! {
     "apps/list-installations-for-authenticated-user" GET "/user/installations" TOKEN => app::user_installations;
     "apps/list-installation-repos-for-authenticated-user" GET "/user/installations/{installation_id}/repositories" TOKEN => app::user_repositories;
     "users/get-authenticated" GET "/user" TOKEN => app::user;
+    "users/get-by-username" GET "/users/{username}" TOKEN => app::user_by_login;
+    "users/get-by-id" GET "/user/{account_id}" TOKEN => app::user_by_id;
+    "teams/get-by-name" GET "/orgs/{org}/teams/{team_slug}" MEMBERS => repos::team;
     "teams/get-membership-for-user-in-org" GET "/orgs/{org}/teams/{team_slug}/memberships/{username}" MEMBERS => repos::membership;
 
     "repos/get" GET "/repos/{owner}/{repo}" TOKEN => repos::get;
@@ -84,6 +87,7 @@ static ROUTES: &[Route] = routes! {
     "reactions/create-for-issue-comment" POST "/repos/{owner}/{repo}/issues/comments/{comment_id}/reactions" COMMENTS => issues::react;
     "issues/list-comments" GET "/repos/{owner}/{repo}/issues/{issue_number}/comments" COMMENTS => issues::comments;
     "issues/create-comment" POST "/repos/{owner}/{repo}/issues/{issue_number}/comments" COMMENTS => issues::add_comment;
+    "issues/list-events" GET "/repos/{owner}/{repo}/issues/{issue_number}/events" COMMENTS => repos::dismissals;
     "issues/list-for-repo" GET "/repos/{owner}/{repo}/issues" ISSUES => issues::list;
     "issues/create" POST "/repos/{owner}/{repo}/issues" ISSUES => issues::create;
     "issues/update" PATCH "/repos/{owner}/{repo}/issues/{issue_number}" ISSUES => issues::update;

@@ -1,11 +1,11 @@
 //! Repositories, who may use them, their commits and their pull requests.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::github::call::{Answer, Call, OrNotFound, Reply};
 use crate::github::git::Commit;
-use crate::github::shapes::{filled, joined};
-use crate::github::state::{Issue, RepoState, Role, State};
+use crate::github::shapes::{filled, id_of, joined, linked};
+use crate::github::state::{Issue, RepoState, Review, Role, State, Verdict, now};
 
 pub fn get(state: &mut State, call: &Call) -> Answer {
     Ok(Reply::ok(state.repo_json(state.repo(&call.repo))))
@@ -25,11 +25,30 @@ pub fn permission(state: &mut State, call: &Call) -> Answer {
     Ok(Reply::ok(json!({"permission": permission, "role_name": role, "user": user})))
 }
 
-pub fn membership(state: &mut State, call: &Call) -> Answer {
+fn members<'a>(state: &'a State, call: &Call) -> Result<&'a [String], Reply> {
     let name = format!("{}/{}", call.param("org"), call.param("team_slug"));
-    let (_, members) =
-        state.teams.iter().find(|(team, _)| team.eq_ignore_ascii_case(&name)).or_not_found()?;
-    members
+    let found = state.teams.iter().find(|(team, _)| team.eq_ignore_ascii_case(&name));
+    found.map(|(_, members)| &members[..]).or_not_found()
+}
+
+pub fn team(state: &mut State, call: &Call) -> Answer {
+    let (owner, slug, url) = (call.param("org"), call.param("team_slug"), call.url.as_str());
+    let dated = |fields| filled(fields, "created_at updated_at", &json!(now()));
+    let fields =
+        json!({"login": owner, "type": "Organization", "description": null, "archived_at": null});
+    let fields = filled(fields, "public_repos public_gists followers following", &json!(0));
+    let fields = filled(fields, "has_organization_projects has_repository_projects", &json!(false));
+    let links = "repos events hooks issues members public_members avatar html";
+    let fields = json!({
+        "name": slug, "slug": slug, "description": null, "permission": "pull", "type": "organization",
+        "members_count": members(state, call)?.len(), "repos_count": 0,
+        "organization": linked(id_of(owner), url, links, dated(fields)),
+    });
+    Ok(Reply::ok(linked(id_of(slug), url, "members html repositories", dated(fields))))
+}
+
+pub fn membership(state: &mut State, call: &Call) -> Answer {
+    members(state, call)?
         .iter()
         .find(|login| login.eq_ignore_ascii_case(call.param("username")))
         .or_not_found()?;
@@ -56,7 +75,8 @@ pub fn branch(state: &mut State, call: &Call) -> Answer {
     })))
 }
 
-/// It lists no files: GitHub stops at 300, so no client should rely on them.
+/// It lists no files: GitHub stops at 300, so no client should rely on them. Like GitHub, it may give
+/// up on a large diff, whichever page is asked for.
 pub fn compare(state: &mut State, call: &Call) -> Answer {
     let repo = state.repo(&call.repo);
     let git = &repo.git;
@@ -64,6 +84,13 @@ pub fn compare(state: &mut State, call: &Call) -> Answer {
     let (base, head) = (git.resolve(base).or_not_found()?, git.resolve(head).or_not_found()?);
     let merge_base =
         git.merge_base(&base, &head).ok_or_else(|| Reply::error(404, "No common ancestor"))?;
+    if let Some(most) = repo.largest_diff
+        && git.text(&["diff", "--name-only", &merge_base, &head])?.lines().count() > most
+    {
+        return Err(Reply::invalid(
+            "Server Error: Sorry, this diff is taking too long to generate.",
+        ));
+    }
     let ahead = git.commits_between(&base, &head)?;
     let behind = if merge_base == base { 0 } else { git.commits_between(&head, &base)?.len() };
     let status = match (ahead.len(), behind) {
@@ -133,4 +160,27 @@ pub fn reviews(state: &mut State, call: &Call) -> Answer {
     let repo = state.repo(&call.repo);
     let reviews = &repo.pull(pull_number(repo, call)?).reviews;
     Ok(call.page(state, reviews.iter().map(|review| state.review_json(repo, review))))
+}
+
+/// Of an issue's events, it has only the dismissals of reviews.
+pub fn dismissals(state: &mut State, call: &Call) -> Answer {
+    let number = call.number("issue_number")?;
+    let issue =
+        state.repo(&call.repo).issues.iter().find(|it| it.number == number).or_not_found()?;
+    let event = |review: &Review| {
+        let mut dismissal =
+            json!({"state": "approved", "review_id": review.id, "dismissal_message": null});
+        match &review.outdated_by {
+            Some(commit) => dismissal["dismissal_commit_id"] = json!(commit),
+            None => dismissal["dismissal_message"] = json!("Dismissed by hand"),
+        }
+        let fields = json!({
+            "event": "review_dismissed", "dismissed_review": dismissal,
+            "actor": state.user_json(&issue.author), "created_at": review.submitted_at,
+        });
+        let fields = filled(fields, "commit_id commit_url performed_via_github_app", &Value::Null);
+        linked(review.id, call.url.as_str(), "", fields)
+    };
+    let reviews = issue.pull.iter().flat_map(|pull| &pull.reviews);
+    Ok(call.page(state, reviews.filter(|it| it.verdict == Verdict::Dismissed).map(event)))
 }
