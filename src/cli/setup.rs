@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use url::Url;
 
 use super::{Exit, print};
@@ -21,6 +21,9 @@ pub struct SetupArgs {
     /// The repositories are in your personal account
     #[arg(long, group = "owner")]
     personal: bool,
+    /// Let outside collaborators sign in to the pages too; others can then install the App, unserved
+    #[arg(long)]
+    public: bool,
     /// The repositories to work for, as owner/name globs [default: all of the owner's]
     #[arg(long, value_name = "GLOBS", value_delimiter = ',', value_parser = repository)]
     repositories: Vec<String>,
@@ -36,6 +39,21 @@ pub struct SetupArgs {
 }
 
 pub async fn run(args: SetupArgs) -> Result<Exit> {
+    let has_one_owner =
+        |pattern: &&String| organization(pattern.split('/').next().unwrap_or_default()).is_ok();
+    if let Some(pattern) = args.repositories.iter().find(|it| args.public && !has_one_owner(it)) {
+        bail!(
+            "anyone can install a public App, so `{pattern}` must name its owner, as in `acme/*`"
+        );
+    }
+    let audience = match (args.public, &args.organization) {
+        (true, _) => String::new(),
+        (false, owner) => format!(
+            "\n\nThe App is private, so only {} can sign in to the plan pages. For other \
+             collaborators, make it public under \"Advanced\" in its settings.",
+            owner.as_ref().map_or("you".to_owned(), |name| format!("the members of {name}"))
+        ),
+    };
     let folder = SettingsFolder::prepare(&args.out)?;
     let file = folder.settings_file();
     let registration = Registration {
@@ -44,6 +62,7 @@ pub async fn run(args: SetupArgs) -> Result<Exit> {
         public_url: args.url,
         site: GitHubSite::at(&args.github_url),
         organization: args.organization,
+        public: args.public,
         repositories: args.repositories,
         folder,
     };
@@ -54,7 +73,7 @@ pub async fn run(args: SetupArgs) -> Result<Exit> {
         "The App is registered, and its settings are in {file}. Next:\n\n  \
          1. Install it:  {install}\n  \
          2. Start it:    stackgate serve --config {file}\n  \
-         3. Test it:     stackgate doctor --config {file}"
+         3. Test it:     stackgate doctor --config {file}{audience}"
     ))?;
     Ok(Exit::Done)
 }

@@ -13,6 +13,8 @@ pub struct AppPermission {
     pub purpose: &'static str,
     /// Whether planning and applying need it.
     pub essential: bool,
+    /// What needs `write`, where planning and applying do with `read`.
+    pub writes_for: Option<&'static str>,
 }
 
 pub const PERMISSIONS: [AppPermission; 9] = [
@@ -20,7 +22,10 @@ pub const PERMISSIONS: [AppPermission; 9] = [
     essential("contents", false, "fetching commits"),
     essential("pull_requests", true, "the plan's comment"),
     essential("statuses", true, "the two statuses"),
-    essential("issues", true, "commands, and the drift issue"),
+    AppPermission {
+        writes_for: Some("the drift issue"),
+        ..essential("issues", true, "commands, and the drift issue")
+    },
     optional("checks", true, "annotations on a template's lines"),
     optional("actions", false, "planning what a workflow has built"),
     optional("members", false, "teams as approvers"),
@@ -29,26 +34,36 @@ pub const PERMISSIONS: [AppPermission; 9] = [
 
 /// The events that the App subscribes to, each with whether it is essential. GitHub adds `check_run`
 /// to any App that writes checks.
-pub const EVENTS: [(&str, bool); 6] = [
+pub const EVENTS: [(&str, bool); 5] = [
     ("issue_comment", true),
     ("pull_request", true),
     ("pull_request_review", true),
-    ("push", false),
     ("merge_group", false),
     ("workflow_run", false),
 ];
 
+/// Nothing needs it yet, so `doctor` does not miss it. Subscribing later takes a visit to the settings.
+const SPARE_EVENT: &str = "push";
+
 const fn essential(name: &'static str, write: bool, purpose: &'static str) -> AppPermission {
-    AppPermission { name, write, purpose, essential: true }
+    AppPermission { name, write, purpose, essential: true, writes_for: None }
 }
 
 const fn optional(name: &'static str, write: bool, purpose: &'static str) -> AppPermission {
-    AppPermission { name, write, purpose, essential: false }
+    AppPermission { name, write, purpose, essential: false, writes_for: None }
 }
 
 impl AppPermission {
     pub fn level(&self) -> &'static str {
         if self.write { "write" } else { "read" }
+    }
+
+    /// Says whether planning or applying fails with only what is `granted`, and what does.
+    pub fn lack(&self, granted: &BTreeMap<String, String>) -> (bool, &'static str) {
+        match self.writes_for.filter(|_| granted.contains_key(self.name)) {
+            Some(purpose) => (false, purpose),
+            None => (self.essential, self.purpose),
+        }
     }
 
     pub fn is_in(&self, granted: &BTreeMap<String, String>) -> bool {
@@ -57,8 +72,8 @@ impl AppPermission {
 }
 
 /// Builds the App's manifest. `public_url` is where the server will be, and `back` is where GitHub
-/// sends the browser.
-pub fn manifest(name: &str, public_url: &Url, back: &str) -> Value {
+/// sends the browser. Anyone can install a `public` App, and sign in through it.
+pub fn manifest(name: &str, public_url: &Url, back: &str, public: bool) -> Value {
     let permissions: BTreeMap<_, _> = PERMISSIONS.iter().map(|it| (it.name, it.level())).collect();
     json!({
         "name": name,
@@ -67,9 +82,9 @@ pub fn manifest(name: &str, public_url: &Url, back: &str) -> Value {
         "hook_attributes": {"url": webhook_url(public_url), "active": true},
         "callback_urls": [under(public_url, "/auth/callback")],
         "redirect_url": back,
-        "public": false,
+        "public": public,
         "default_permissions": permissions,
-        "default_events": EVENTS.map(|(event, _)| event),
+        "default_events": Vec::from_iter(EVENTS.iter().map(|(event, _)| *event).chain([SPARE_EVENT])),
     })
 }
 

@@ -34,6 +34,8 @@ pub struct Registration {
     pub site: GitHubSite,
     /// `None` for a personal account.
     pub organization: Option<String>,
+    /// Whether people outside the owner can sign in, and other accounts can install it.
+    pub public: bool,
     /// Empty for all of the owner's.
     pub repositories: Vec<String>,
     pub folder: SettingsFolder,
@@ -60,7 +62,7 @@ struct CallbackQuery {
 #[derive(Template)]
 #[template(path = "setup.html")]
 enum Page<'a> {
-    Start { target: String, manifest: String, permissions: &'a [AppPermission] },
+    Start { target: String, manifest: String, public: bool, permissions: &'a [AppPermission] },
     Done { install: &'a str },
     Trouble { message: &'a str },
 }
@@ -104,10 +106,11 @@ async fn start(State(flow): State<Arc<Flow>>, Query(visit): Query<CallbackQuery>
     if !flow.admits(&visit) {
         return refused();
     }
-    let Registration { name, public_url, site, organization, .. } = &flow.registration;
+    let Registration { name, public_url, site, organization, public, .. } = &flow.registration;
     let page = Page::Start {
         target: format!("{}?state={}", site.new_app_page(organization.as_deref()), flow.state),
-        manifest: manifest(name, public_url, &format!("{}/done", flow.origin)).to_string(),
+        manifest: manifest(name, public_url, &format!("{}/done", flow.origin), *public).to_string(),
+        public: *public,
         permissions: &PERMISSIONS,
     };
     respond(StatusCode::OK, &page)

@@ -57,8 +57,9 @@ async fn sign_in(settings: &Settings) -> Result<(App, AppRights)> {
 fn grant(grant: &AppRights) -> Vec<Diagnosis> {
     let fix = "Add it under \"Permissions & events\" in the App's settings.";
     let permissions = PERMISSIONS.iter().filter(|it| !it.is_in(&grant.permissions)).map(|it| {
-        let detail = format!("`{}: {}` is missing; it is for {}", it.name, it.level(), it.purpose);
-        Diagnosis::trouble(it.essential, "App permissions", detail, fix)
+        let (essential, purpose) = it.lack(&grant.permissions);
+        let detail = format!("`{}: {}` is missing; it is for {purpose}", it.name, it.level());
+        Diagnosis::trouble(essential, "App permissions", detail, fix)
     });
     let events = EVENTS.iter().filter(|(event, _)| !grant.events.contains(*event));
     let events = events.map(|(event, essential)| {

@@ -88,11 +88,15 @@ async fn the_app_and_the_database_are_tested_beside_a_running_server() {
 
     w.github.withhold_permission("statuses");
     w.github.withhold_permission("members");
+    w.github.withhold_writing("issues");
+    w.github.unsubscribe("push");
     w.github.set_webhook_secret("another");
     w.open([("README.md", "changed")]).await;
     let run = doctor(&[("STACKGATE_PUBLIC_URL", "https://gate.example.com")]).await.exits(1);
     assert_finding(&run, "FAIL  App permissions: `statuses: write`", "Permissions & events");
     assert_finding(&run, "warn  App permissions: `members: read`", "Permissions & events");
+    assert_finding(&run, "warn  App permissions: `issues: write`", "Permissions & events");
+    assert!(!run.stdout.contains("App events"), "{run}");
     assert_finding(&run, "warn  App webhook: it goes to", "public_url");
     assert_finding(&run, "FAIL  App deliveries", "webhook secret");
 }

@@ -9,7 +9,7 @@ use testkit::aws::Aws;
 use testkit::background::free_port;
 use testkit::cli::Project;
 use testkit::faults::{Fault, When};
-use testkit::github::{GitHub, Options};
+use testkit::github::{CLIENT_ID, GitHub, Options};
 use testkit::tools::stackgate;
 use testkit::world::until;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -154,9 +154,36 @@ async fn mistakes_are_refused_before_an_app_exists() {
         ("--personal --url https://g.example.com/webhook", 2, "`/webhook` is added"),
         ("--organization a/b --url https://g.example.com", 2, "only its name"),
         ("--personal --url https://g.example.com --repositories infra", 2, "owner/name"),
+        ("--personal --url https://g.example.com --public --repositories */a", 1, "name its owner"),
         ("--personal --url https://g.example.com --out file/x", 1, "cannot write in file/x"),
     ] {
         let line = format!("setup --github-url http://127.0.0.1:1 {arguments}");
         project.run(&line).await.exits(code).says(message);
+    }
+}
+
+#[tokio::test]
+async fn an_outside_collaborator_can_sign_in_only_through_a_public_app() {
+    let browser = Client::builder().no_proxy().tls_certs_only([]);
+    let browser = browser.redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    for (flag, answer) in [("", StatusCode::NOT_FOUND), (" --public", StatusCode::FOUND)] {
+        let (github, project) = (enterprise(), Project::new([("README.md", "")]));
+        github.repo("acme/infra", [("README.md", "")]);
+        let arguments = format!("--organization acme --url http://127.0.0.1:1{flag}");
+        let setup = Setup::start(&project, &github, &arguments).await;
+        setup.submit().await;
+        let said = setup.output().await;
+        assert_eq!(
+            said.contains("only the members of acme can sign in"),
+            flag.is_empty(),
+            "{said}"
+        );
+
+        github.make_outsider("reader");
+        github.sign_in_as("reader");
+        let query =
+            [("client_id", CLIENT_ID), ("redirect_uri", "http://127.0.0.1:1/auth/callback")];
+        let page = browser.get(format!("{}/login/oauth/authorize", github.web_url())).query(&query);
+        assert_eq!(page.send().await.unwrap().status(), answer, "{flag}");
     }
 }
