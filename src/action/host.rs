@@ -58,6 +58,11 @@ impl Host for ActionHost {
         Ok(())
     }
 
+    /// Starting the runner took a while already, so this is mostly for the run's own writes.
+    fn lag_limit(&self) -> Duration {
+        Duration::from_secs(3)
+    }
+
     fn keeps_plans(&self) -> bool {
         false
     }

@@ -73,7 +73,10 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
     let handle = async |job: &Job| exclusively(run, async |_| run.handle(job).await).await;
     let said = match trigger {
         Trigger::Command(said) => said,
-        Trigger::Closed | Trigger::Merged(_) => return handle(&job).await,
+        // The event's own job knows a read that is older than the event. It plans, as no plan is kept.
+        Trigger::Opened | Trigger::Pushed(_) | Trigger::Closed | Trigger::Merged(_) => {
+            return handle(&job).await;
+        }
         _ => return handle(&replan).await,
     };
     let writes = client.permission(&said.sender.actor()).await?.can_write();
@@ -115,7 +118,8 @@ async fn waiting_for_build(
         let shown = client.statuses(commit).await?.into_iter().find(|it| it.context == APPLY);
         if shown.is_none_or(|status| status.state != StatusState::Success) {
             let (number, head, action) = (landed.number, landed.head.sha, PullAction::Merged);
-            jobs.push((number, JobKind::GitHub(EventKind::Pull { number, head, action })));
+            let merge = EventKind::Pull { number, head, action, at: None, base: None };
+            jobs.push((number, JobKind::GitHub(merge)));
         }
     }
     let open = client.open_pulls().await?.into_iter().filter(|it| it.head.sha == *commit);

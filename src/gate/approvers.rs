@@ -194,8 +194,17 @@ impl<'a> Panel<'a> {
         let teams = (names_team && self.facts.teams_unreadable).then(|| {
             " The Action cannot read teams, so name people on the default branch.".to_owned()
         });
-        let notes =
-            bot.into_iter().chain(teams).chain(barred).chain(partial).chain(outdated).collect();
+        let unread = (self.facts.unread_teams.iter())
+            .filter(|(team, _)| self.names.contains(*team))
+            .map(|(team, why)| format!(" `{team}` counts as empty: it {why}."));
+        let notes = bot
+            .into_iter()
+            .chain(teams)
+            .chain(unread)
+            .chain(barred)
+            .chain(partial)
+            .chain(outdated)
+            .collect();
         let everyone = &people | &file_owners;
         let mut missing = self.missing(people.len(), &everyone, notes);
         missing.retain(|reason| !tally.missing.contains(reason));

@@ -39,6 +39,8 @@ pub struct Facts {
     pub people: BTreeMap<Login, Person>,
     /// A workflow's token may not ask who is in a team, so each counts as empty.
     pub teams_unreadable: bool,
+    /// The teams that count as empty, each with why: a clause such as `does not exist`.
+    pub unread_teams: BTreeMap<String, &'static str>,
     /// The pushes of those people, and of bots.
     pub pushes: Vec<Push>,
     /// The ids of the stacks that this pull request created.

@@ -30,7 +30,7 @@ pub enum ApprovalKind {
     },
     /// Ends everything that the person approved before.
     Withdraw,
-    /// Ends the events with these ids, which were given while the plan comment was altered.
+    /// Ends the events with these ids: those given while the plan comment was altered, or a stale review.
     Void { ids: BTreeSet<String> },
 }
 

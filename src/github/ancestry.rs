@@ -71,6 +71,11 @@ impl Client {
         Ok(found)
     }
 
+    /// Keeps a merge base that was found in another way, so that GitHub is not asked for it again.
+    pub fn remember_merge_base(&self, base: &CommitSha, head: &CommitSha, found: &CommitSha) {
+        self.known.merge_bases.put(base, head, found);
+    }
+
     /// Learns the merge bases of `base` with those `commits` that are in the history of `head`, where
     /// that takes fewer requests than asking for each. [`Self::merge_base`] then has them.
     pub async fn learn_merge_bases(

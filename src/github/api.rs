@@ -69,6 +69,11 @@ impl Error {
         }
     }
 
+    /// Whether GitHub may have given up on the request as too much work. It has no one way to say so.
+    pub fn is_giving_up(&self) -> bool {
+        matches!(self, Self::Silence { .. } | Self::Status { status: 406 | 422 | 500.., .. })
+    }
+
     /// Whether the trouble is GitHub's or the network's, so that waiting may end it.
     pub fn is_outage(&self) -> bool {
         match self {
@@ -204,7 +209,10 @@ impl Api {
                 Method::GET => self.limiter.wait_to_read().await,
                 _ => self.limiter.wait_to_write().await,
             }
-            let reply = self.exchange(&method, route, body).await?;
+            let mut reply = self.exchange(&method, route, body).await?;
+            if let Some(moved) = reply.moved_to(&self.options.api_url) {
+                reply = self.exchange(&method, &moved, body).await?;
+            }
             let pause = pause_for(reply.status, &reply.headers, &reply.body, Timestamp::now());
             if let Some(pause) = pause {
                 warn!(seconds = pause.as_secs(), "Reached GitHub's rate limit: waiting {pause:?}");
@@ -269,6 +277,15 @@ fn bearing(token: SecretString) -> anyhow::Result<Builder> {
 }
 
 impl Response {
+    /// The route that a redirect names, as after a repository was renamed. One that leads out of the
+    /// API is not followed, since the token would go along.
+    fn moved_to(&self, api_url: &str) -> Option<String> {
+        let location = self.headers.get(http::header::LOCATION)?.to_str().ok()?;
+        let route = location.strip_prefix(api_url.trim_end_matches('/'))?;
+        let is_moved = matches!(self.status.as_u16(), 301 | 307 | 308);
+        (is_moved && route.starts_with("/repositories/")).then(|| route.to_owned())
+    }
+
     fn checked(self) -> Result<Self> {
         if self.status.is_success() {
             return Ok(self);

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
+use super::account::AppAccount;
 use super::limits::WriteLimiter;
 use super::types::WithId;
 use super::{Api, Client, Options, Repo, encode};
@@ -19,7 +20,8 @@ use super::{Api, Client, Options, Repo, encode};
 pub struct App {
     /// The API with the App's own signature, for the routes under `/app`.
     pub api: Api,
-    login: OnceCell<String>,
+    /// Kept only once its id is known, since the login can change.
+    account: OnceCell<AppAccount>,
     /// By installation.
     limiters: Mutex<HashMap<i64, Arc<WriteLimiter>>>,
     /// By installation and repository id. Each holds its token.
@@ -44,12 +46,25 @@ impl App {
         let key = EncodingKey::from_rsa_pem(private_key.expose_secret().as_bytes())
             .map_err(|_| anyhow!("the App's private key is not an RSA key in PEM form"))?;
         let api = Api::new(options, Octocrab::builder().app(id.into(), key))?;
-        let (login, limiters, clients) = Default::default();
-        Ok(Self { api, login, limiters, clients })
+        let (account, limiters, clients) = Default::default();
+        Ok(Self { api, account, limiters, clients })
     }
 
     pub async fn client(&self, installation: i64, repo: &Repo) -> Result<Client> {
-        let login = self.login().await?.to_owned();
+        let client = self.unnamed_client(installation, repo).await?;
+        let account = match self.account.get() {
+            Some(account) => account.clone(),
+            None => AppAccount::look_up(&self.api, &client.api).await?,
+        };
+        if account.id.is_some() {
+            // Another job may have been first, with the same account.
+            let _ = self.account.set(account.clone());
+        }
+        Ok(Client { login: account.login, account: account.id, ..client })
+    }
+
+    /// A repository's client, before it is told whose account it writes as.
+    async fn unnamed_client(&self, installation: i64, repo: &Repo) -> Result<Client> {
         let (mut clients, key) = (self.clients.lock().await, (installation, repo.id));
         if let Some(client) = clients.get(&key).filter(|client| client.repo == *repo) {
             return Ok(client.clone());
@@ -59,7 +74,7 @@ impl App {
         let crab = self.api.crab.installation_builder(installation.unsigned_abs().into());
         let crab = crab.repository_ids(vec![repo.id.unsigned_abs().into()]).build()?;
         let api = Arc::new(Api { crab, limiter, ..self.api.clone() });
-        let client = Client { api, repo: repo.clone(), token: None, login, known: Arc::default() };
+        let client = Client::new(api, repo.clone(), None, String::new());
         clients.insert(key, client.clone());
         Ok(client)
     }
@@ -127,16 +142,5 @@ impl App {
 
     fn new_limiter(&self) -> Arc<WriteLimiter> {
         Arc::new(WriteLimiter::new(self.api.options.write_interval))
-    }
-
-    async fn login(&self) -> Result<&str> {
-        #[derive(Deserialize)]
-        struct AppSlug {
-            slug: String,
-        }
-
-        let ask =
-            async || self.api.get("/app").await.map(|AppSlug { slug }| format!("{slug}[bot]"));
-        Ok(self.login.get_or_try_init(ask).await?)
     }
 }

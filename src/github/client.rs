@@ -1,6 +1,7 @@
 //! The client for one repository.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use secrecy::SecretString;
@@ -22,8 +23,12 @@ pub struct Client {
     pub(super) repo: Repo,
     /// `None` for an App.
     pub(super) token: Option<SecretString>,
-    /// The login that our comments appear under.
+    /// The login that our comments appeared under when it was asked for.
     pub(super) login: String,
+    /// The id of that account, where it is known.
+    pub(super) account: Option<i64>,
+    /// Set once the repository is found to have another name than `repo` says.
+    pub(super) is_renamed: Arc<AtomicBool>,
     pub(super) known: Arc<LastingAnswers>,
 }
 
@@ -38,13 +43,24 @@ impl Client {
     /// Makes a client from a workflow's token, which writes as `github-actions[bot]`.
     pub fn of_action(options: &Options, repo: Repo, token: SecretString) -> anyhow::Result<Self> {
         let api = Arc::new(Api::with_token(options, token.clone())?);
-        Ok(Self {
+        Ok(Self::new(api, repo, Some(token), "github-actions[bot]".to_owned()))
+    }
+
+    pub(super) fn new(
+        api: Arc<Api>,
+        repo: Repo,
+        token: Option<SecretString>,
+        login: String,
+    ) -> Self {
+        Self {
             api,
             repo,
-            token: Some(token),
-            login: "github-actions[bot]".to_owned(),
+            token,
+            login,
+            account: None,
+            is_renamed: Arc::default(),
             known: Arc::default(),
-        })
+        }
     }
 
     pub fn repo(&self) -> &Repo {
@@ -53,13 +69,18 @@ impl Client {
 
     /// The route of `tail`, such as `/pulls/7`, under this repository.
     pub fn route(&self, tail: impl std::fmt::Display) -> String {
-        format!("/repos/{}{tail}", self.repo.full_name)
+        match self.is_renamed.load(Ordering::Relaxed) {
+            // This is where GitHub redirects the old name, until another repository takes that.
+            true => format!("/repositories/{}{tail}", self.repo.id),
+            false => format!("/repos/{}{tail}", self.repo.full_name),
+        }
     }
 
     /// Whether `user` is the account that this client writes as. No person's login can end in
     /// `[bot]`, so nobody can pass for it.
     pub fn is_us(&self, user: &User) -> bool {
-        user.login.eq_ignore_ascii_case(&self.login)
+        self.account
+            .map_or_else(|| user.login.eq_ignore_ascii_case(&self.login), |id| id == user.id)
     }
 
     /// Whether this client's account wrote the comment.

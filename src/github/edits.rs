@@ -98,16 +98,20 @@ impl Client {
             let Some(nodes) = nodes.filter(|it| it.len() == batch.len()) else {
                 anyhow::bail!("GitHub did not say which comments were edited");
             };
-            histories.extend(nodes.into_iter().map(|node| Some(self.history(node?))));
+            histories
+                .extend(nodes.into_iter().zip(batch).map(|(it, of)| Some(self.history(it?, of))));
         }
         Ok(histories)
     }
 
-    fn history(&self, node: CommentNode) -> EditHistory {
+    fn history(&self, node: CommentNode, comment: &Comment) -> EditHistory {
+        // The App may have been renamed, and its own comment has the new login.
+        let author = comment.user.as_ref().filter(|user| self.is_us(user));
+        let login = author.map_or(&self.login, |user| &user.login);
         // GraphQL leaves `[bot]` off a login.
         let is_ours = |edit: &ContentEdit| {
             let bot = edit.editor.as_ref().filter(|it| it.kind == "Bot");
-            bot.is_some_and(|it| self.login.eq_ignore_ascii_case(&format!("{}[bot]", it.login)))
+            bot.is_some_and(|it| login.eq_ignore_ascii_case(&format!("{}[bot]", it.login)))
         };
         let edits = node.user_content_edits.iter().flat_map(|it| &it.nodes).rev();
         let mut edits: Vec<_> = edits.map(|it| (it.edited_at.as_second(), is_ours(it))).collect();

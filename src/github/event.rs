@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::commands::{first_line, stray_verbs};
 use super::types::{WithId, WithSha};
-use super::{Comment, PullReview, Repo, User};
+use super::{Comment, IssueState, PullReview, Repo, User};
 use crate::model::{CommitSha, PullNumber};
 
 /// What a webhook says. Events arrive late and out of order, so this is what happened once, and not
@@ -30,6 +30,11 @@ pub enum EventKind {
         number: PullNumber,
         head: CommitSha,
         action: PullAction,
+        /// The pull request's last change, and its base branch. The first release stored neither.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        at: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        base: Option<String>,
     },
     /// On a pull request, never on an issue.
     Comment {
@@ -48,10 +53,7 @@ pub enum EventKind {
         stray: Vec<String>,
     },
     /// A merge queue waits for our statuses on `head`.
-    MergeGroup {
-        head: CommitSha,
-        head_ref: String,
-    },
+    MergeGroup { head: CommitSha, head_ref: String },
     /// Someone pressed "Re-run" on our check.
     Rerun {
         /// What the check run was created with; `None` for a whole suite.
@@ -63,15 +65,21 @@ pub enum EventKind {
     RunEnded {
         head: CommitSha,
         workflow: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        run: Option<EndedRun>,
     },
 
     /// To a branch, never a tag.
-    Push {
-        branch: String,
-        before: CommitSha,
-        after: CommitSha,
-        to_default_branch: bool,
-    },
+    Push { branch: String, before: CommitSha, after: CommitSha, to_default_branch: bool },
+}
+
+/// Names the attempt at a workflow run that has ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EndedRun {
+    pub id: i64,
+    pub run_attempt: u32,
+    /// What started it.
+    pub event: String,
 }
 
 /// What has happened to a pull request.
@@ -90,6 +98,8 @@ pub enum PullAction {
     /// Without merging.
     Closed,
     Merged,
+    /// It was closed or merged. The payload was made from a read that still had it open.
+    Ended,
 }
 
 /// What has happened to a comment.
@@ -172,6 +182,7 @@ struct PullPayload {
     action: String,
     pull_request: PullFields,
     before: Option<CommitSha>,
+    after: Option<CommitSha>,
     changes: Option<ChangesField>,
 }
 
@@ -179,7 +190,16 @@ struct PullPayload {
 struct PullFields {
     number: PullNumber,
     head: WithSha,
+    base: Option<BaseField>,
+    state: Option<IssueState>,
     merged: Option<bool>,
+    updated_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct BaseField {
+    #[serde(rename = "ref")]
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -188,7 +208,7 @@ struct ChangesField {
 }
 
 fn pull(payload: PullPayload) -> Option<EventKind> {
-    let PullFields { number, head, merged } = payload.pull_request;
+    let PullFields { number, head, base, state, merged, updated_at: at } = payload.pull_request;
     let action = match payload.action.as_str() {
         "opened" => PullAction::Opened,
         "reopened" => PullAction::Reopened,
@@ -197,10 +217,12 @@ fn pull(payload: PullPayload) -> Option<EventKind> {
         "converted_to_draft" => PullAction::Drafted,
         "ready_for_review" => PullAction::Ready,
         "closed" if merged == Some(true) => PullAction::Merged,
+        "closed" if state == Some(IssueState::Open) => PullAction::Ended,
         "closed" => PullAction::Closed,
         _ => return None,
     };
-    Some(EventKind::Pull { number, head: head.sha, action })
+    let (head, base) = (payload.after.unwrap_or(head.sha), base.map(|it| it.name));
+    Some(EventKind::Pull { number, head, action, at, base })
 }
 
 #[derive(Deserialize)]
@@ -296,11 +318,17 @@ struct RunField {
     head_sha: CommitSha,
     #[serde(default)]
     path: String,
+    #[serde(flatten)]
+    run: Option<EndedRun>,
 }
 
 fn run_ended(RunPayload { action, workflow_run: run }: RunPayload) -> Option<EventKind> {
     let workflow = run.path.split('@').next()?.to_owned();
-    (action == "completed").then_some(EventKind::RunEnded { head: run.head_sha, workflow })
+    (action == "completed").then_some(EventKind::RunEnded {
+        head: run.head_sha,
+        workflow,
+        run: run.run,
+    })
 }
 
 #[derive(Deserialize)]

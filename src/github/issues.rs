@@ -19,7 +19,8 @@ pub struct Issue {
 impl Client {
     /// Lists the issues that this account has opened, closed ones too, newest first.
     pub async fn own_issues(&self) -> Result<Vec<Issue>> {
-        let route = self.route(format_args!("/issues?state=all&creator={}", encode(&self.login)));
+        let creator = encode(&self.current_login().await?);
+        let route = self.route(format!("/issues?state=all&creator={creator}"));
         let mut issues: Vec<Issue> = self.api.list(&route).await?;
         issues.retain(|issue| issue.user.as_ref().is_some_and(|user| self.is_us(user)));
         Ok(issues)

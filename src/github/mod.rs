@@ -1,5 +1,6 @@
 //! GitHub: its webhooks and its REST API. octocrab's types stop here.
 
+mod account;
 mod actions;
 mod ancestry;
 mod api;
@@ -28,8 +29,9 @@ pub use app::{App, Delivery};
 pub use checks::{CheckRun, CommitStatus, Conclusion, StatusState};
 pub use client::Client;
 pub use edits::EditHistory;
-pub use event::{CommentAction, Event, EventKind, PullAction};
+pub use event::{CommentAction, EndedRun, Event, EventKind, PullAction};
 pub use pulls::OpenPull;
+pub use repos::TeamAccess;
 pub use signature::is_signed;
 pub use types::{
     Comment, IssueState, Permission, Pull, PullReview, Repo, Repository, ReviewState, User,

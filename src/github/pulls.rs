@@ -1,5 +1,7 @@
 //! Pull requests, with their comments and reviews.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
@@ -50,6 +52,24 @@ impl Client {
     /// Lists the reviews, oldest first.
     pub async fn reviews(&self, number: PullNumber) -> Result<Vec<PullReview>> {
         self.api.list(&self.route(format!("/pulls/{number}/reviews"))).await
+    }
+
+    /// Lists the dismissed reviews by id, each with whether a push dismissed it as stale.
+    pub async fn dismissals(&self, number: PullNumber) -> Result<BTreeMap<i64, bool>> {
+        #[derive(Deserialize)]
+        struct IssueEvent {
+            dismissed_review: Option<DismissedReview>,
+        }
+        #[derive(Deserialize)]
+        struct DismissedReview {
+            review_id: i64,
+            dismissal_commit_id: Option<String>,
+        }
+
+        let events =
+            self.api.list::<IssueEvent>(&self.route(format!("/issues/{number}/events"))).await?;
+        let dismissed = events.into_iter().filter_map(|event| event.dismissed_review);
+        Ok(dismissed.map(|it| (it.review_id, it.dismissal_commit_id.is_some())).collect())
     }
 
     /// Lists the comments, oldest first.

@@ -1,6 +1,9 @@
 //! A repository's branches, and who may do what in it.
 
+use std::sync::atomic::Ordering;
+
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::api::Result;
 use super::types::WithSha;
@@ -11,6 +14,27 @@ use crate::model::{CommitSha, Login};
 struct Collaborator {
     permission: Permission,
     user: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct TopFolder {
+    tree: Vec<WithPath>,
+    truncated: bool,
+}
+
+#[derive(Deserialize)]
+struct WithPath {
+    path: String,
+}
+
+/// What a client can tell of a team.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TeamAccess {
+    Readable,
+    /// There is none of that name, or it is hidden.
+    Unknown,
+    /// The token lacks the permission `members`.
+    Forbidden,
 }
 
 /// One move of a branch, from GitHub's activity log. A commit of all zeros is none.
@@ -28,8 +52,22 @@ impl Client {
         Ok(self.api.find(&route).await?.unwrap_or_default())
     }
 
+    /// Reads the repository. Where it has been renamed, this client goes by its id from now on.
     pub async fn repository(&self) -> Result<Repository> {
-        self.api.get(&self.route("")).await
+        let named = self.api.find::<Repository>(&self.route("")).await?;
+        let repository = match named.filter(|it| it.id == self.repo.id) {
+            Some(repository) => repository,
+            None => self.api.get(&format!("/repositories/{}", self.repo.id)).await?,
+        };
+        self.is_renamed.store(repository.full_name != self.repo.full_name, Ordering::Relaxed);
+        Ok(repository)
+    }
+
+    /// Whether a commit's top folder has an entry of this name, or too many to tell.
+    pub async fn may_have(&self, commit: &CommitSha, name: &str) -> Result<bool> {
+        let route = self.route(format!("/git/trees/{}", encode(commit.as_str())));
+        let TopFolder { tree, truncated } = self.api.get(&route).await?;
+        Ok(truncated || tree.iter().any(|entry| entry.path == name))
     }
 
     /// Finds the commit that a branch is at, if there is such a branch.
@@ -80,6 +118,17 @@ impl Client {
             self.api.find::<WorkflowRun>(&self.route(format!("/actions/runs/{run}"))).await?;
         let found = found.filter(|it| it.run_attempt == attempt);
         Ok(found.is_some_and(|it| it.status.as_deref() != Some("completed")))
+    }
+
+    /// Looks for a team, since asking after a member does not tell a stranger from a misspelt team.
+    pub async fn team_access(&self, org: &str, team: &str) -> Result<TeamAccess> {
+        let route = format!("/orgs/{}/teams/{}", encode(org), encode(team));
+        match self.api.find::<IgnoredAny>(&route).await {
+            Ok(Some(_)) => Ok(TeamAccess::Readable),
+            Ok(None) => Ok(TeamAccess::Unknown),
+            Err(error) if error.status() == Some(403) => Ok(TeamAccess::Forbidden),
+            Err(error) => Err(error),
+        }
     }
 
     /// Whether someone is in a team. Members of child teams count; people who are only invited do not.

@@ -51,6 +51,7 @@ pub struct Repo {
 /// The settings of a repository.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Repository {
+    pub id: i64,
     pub full_name: String,
     pub default_branch: String,
     pub clone_url: String,
@@ -66,6 +67,7 @@ pub struct Pull {
     pub state: IssueState,
     #[serde(default)]
     pub draft: bool,
+    pub updated_at: Timestamp,
     pub merged_at: Option<Timestamp>,
     /// The landed commit once merged; before that, a test merge.
     pub merge_commit_sha: Option<CommitSha>,

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use tracing::warn;
 
 use super::comments::restore::restore;
+use super::lag::{LagWait, ReadLag};
 use super::status::PlanStatus;
-use super::trust::review_event;
+use super::trust::{dismissal_event, review_event};
 use super::{Evidence, PullRequest, Reply, Trigger, names};
 use crate::gate::{ApprovalEvent, ApprovalKind};
-use crate::github::ReviewState;
+use crate::github::{PullReview, ReviewState};
 use crate::model::{Login, MemberName};
 use crate::store::AuditEntry;
 
@@ -27,12 +29,43 @@ pub async fn take_in(pull: &mut PullRequest<'_>) -> Result<()> {
         let listed = reviews.iter().position(|it| it.id == review.id);
         reviews.insert(listed.unwrap_or(reviews.len()), review);
     }
+    let stale = dismissed_as_stale(pull, &reviews).await?;
     let (comments, published) = (&pull.comments.listed, pull.stored.published());
     let evidence = Evidence { comments, reviews, published, stored: pull.stored.approvals() };
-    for event in pull.cx.host.approval_events(&evidence) {
+    for mut event in pull.cx.host.approval_events(&evidence) {
+        // Nobody has changed their mind, so the person's `/approve` comments stand.
+        if let Some(review) = stale.iter().find(|id| dismissal_event(**id) == event.id) {
+            event.stance = ApprovalKind::Void { ids: [review_event(*review)].into() };
+        }
         record(pull, event).await?;
     }
     Ok(())
+}
+
+/// The newly dismissed reviews that "Dismiss stale approvals" has ended. Where GitHub does not say,
+/// a dismissal counts as a person's.
+async fn dismissed_as_stale(pull: &PullRequest<'_>, reviews: &[&PullReview]) -> Result<Vec<i64>> {
+    let dismissed = reviews.iter().filter(|it| it.state == ReviewState::Dismissed);
+    let mut new: Vec<_> = dismissed.map(|review| review.id).collect();
+    new.retain(|id| pull.stored.approvals().iter().all(|it| it.id != dismissal_event(*id)));
+    if new.is_empty() {
+        return Ok(new);
+    }
+    let mut wait = LagWait::new(pull.cx);
+    loop {
+        let is_stale = match pull.cx.client.dismissals(pull.key.number).await {
+            Err(error) if !error.is_outage() => {
+                warn!("Could not read why a review was dismissed: {error}");
+                return Ok(Vec::new());
+            }
+            listed => listed?,
+        };
+        let lags = new.iter().any(|id| !is_stale.contains_key(id));
+        if !wait.again(lags.then_some(ReadLag::Possible("the dismissal"))).await? {
+            new.retain(|id| is_stale.get(id) == Some(&true));
+            return Ok(new);
+        }
+    }
 }
 
 /// Stores an approval or a withdrawal, and audits it.

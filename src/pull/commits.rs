@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use globset::GlobSet;
 use tokio::task::spawn_blocking;
+use tracing::warn;
 
+use super::lag::{LagWait, ReadLag};
 use super::{JobContext, PullRequest};
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Base, Checkout, Engine};
@@ -61,7 +63,7 @@ impl Commits {
             tokio::try_join!(tip_of(pull, default), tip_of(pull, base))?
         };
         let head = &pull.head.sha;
-        let merge_base = cx.client.merge_base(target(pull, &tip), head).await?;
+        let merge_base = merge_base(pull, target(pull, &tip), head).await?;
         let [head, merge_base, tip, rules] =
             versions(cx, repository, [head, &merge_base, &tip, &rules]).await?;
         let mut merged = None;
@@ -203,11 +205,47 @@ pub fn target<'s>(pull: &'s PullRequest, tip: &'s CommitSha) -> &'s CommitSha {
 }
 
 async fn tip_of(pull: &PullRequest<'_>, branch: &str) -> Result<CommitSha> {
-    let tip = pull.cx.client.branch_tip(branch).await?;
+    let mut wait = LagWait::new(pull.cx);
+    let tip = loop {
+        let tip = pull.cx.client.branch_tip(branch).await?;
+        let lags = branch == pull.base.name && tip.as_ref().is_some_and(|it| is_premerge(pull, it));
+        if !wait.again(lags.then_some(ReadLag::Possible("the merge on its branch"))).await? {
+            break tip;
+        }
+    };
     // The base of a closed pull request may have been deleted since.
     let last_seen = (!pull.is_open() && branch == pull.base.name)
         .then(|| pull.landed().unwrap_or(&pull.base.sha).to_owned());
     tip.or(last_seen).with_context(|| format!("the branch `{branch}` does not exist"))
+}
+
+/// Whether a merged pull request's base branch is known to have been at `tip` before the merge.
+fn is_premerge(pull: &PullRequest, tip: &CommitSha) -> bool {
+    pull.landed().is_some_and(|landed| landed != tip)
+        && (*tip == pull.base.sha || pull.stored.state().rules.as_ref() == Some(tip))
+}
+
+/// Finds the merge base of two commits. GitHub gives up on a large diff, and then git is asked.
+pub async fn merge_base(
+    pull: &PullRequest<'_>,
+    base: &CommitSha,
+    head: &CommitSha,
+) -> Result<CommitSha> {
+    let (cx, ids) = (pull.cx, [base.as_str(), head.as_str()]);
+    match cx.client.merge_base(base, head).await {
+        Err(error) if error.is_giving_up() => {
+            warn!("Asking git for the merge base, since {error}");
+            let remote = remote(cx, &pull.repository).await?;
+            let found = cx.git.find_merge_base(&remote, ids).await?.into();
+            cx.client.remember_merge_base(base, head, &found);
+            Ok(found)
+        }
+        found => Ok(found?),
+    }
+}
+
+async fn remote(cx: &JobContext, repository: &Repository) -> Result<Remote> {
+    Ok(Remote { url: repository.clone_url.clone(), token: cx.client.git_token().await? })
 }
 
 /// Fetches these commits, and loads the config of each.
@@ -216,7 +254,7 @@ pub async fn versions<const N: usize>(
     repository: &Repository,
     ids: [&CommitSha; N],
 ) -> Result<[Revision; N]> {
-    let remote = Remote { url: repository.clone_url.clone(), token: cx.client.git_token().await? };
+    let remote = remote(cx, repository).await?;
     let commits = cx.git.fetch(&remote, ids.map(CommitSha::as_str)).await?;
     let ids = ids.map(CommitSha::clone);
     let load = move || {

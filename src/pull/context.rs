@@ -47,6 +47,11 @@ pub enum JobResult {
 }
 
 impl JobContext {
+    /// Whether the job came through the App, and not through a workflow of the repository's own.
+    pub(super) fn is_of_app(&self) -> bool {
+        self.job.installation.is_some()
+    }
+
     pub(super) fn key(&self, number: PullNumber) -> PullKey {
         PullKey { repository: self.job.repository.id, number }
     }

@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use futures::future::try_join_all;
 use tokio::task::spawn_blocking;
 
 use super::PullRequest;
 use super::commits::{Commits, Revision};
 use super::status::PlanStatus;
-use super::{base, builds, locks, pushes};
+use super::{base, builds, locks, people, pushes};
 use crate::config::FILE;
 use crate::files::{self, Changes, FileError, Files, Stat};
-use crate::gate::{self, ApprovalKind, CodeOwners, Facts, MemberIdentity, Ownership, Person};
-use crate::github::Client;
-use crate::model::{Login, Plan};
+use crate::gate::{self, CodeOwners, Facts, MemberIdentity, Ownership};
+use crate::model::Plan;
 use crate::store::{Claim, ClaimKind};
 
 /// GitHub ignores a larger file.
@@ -52,8 +50,8 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
     claims.extend(locks::applies_upstream(pull.cx, &plan.members).await?);
     if plan.members.iter().any(|member| member.pending().is_some()) {
         let approvers = facts.approvals.iter().map(|given| given.login.clone()).collect();
-        (facts.people, facts.pushes, facts.behind) = tokio::try_join!(
-            people(pull, gate::teams_named(&plan, &facts)),
+        ((facts.people, facts.unread_teams), facts.pushes, facts.behind) = tokio::try_join!(
+            people::approvers(pull, gate::teams_named(&plan, &facts)),
             pushes::pushes(pull, commits, approvers),
             base::behind(commits, &plan.members),
         )?;
@@ -87,35 +85,6 @@ fn weigh(pull: &PullRequest<'_>, mut plan: Plan, mut facts: Facts, claims: &[Cla
         plan,
         facts,
     }
-}
-
-async fn people(
-    pull: &PullRequest<'_>,
-    mut teams: BTreeSet<String>,
-) -> Result<BTreeMap<Login, Person>> {
-    // A workflow's token may not ask, and the people named beside a team must still count.
-    if !pull.cx.host.reads_teams() {
-        teams.clear();
-    }
-    let events = pull.stored.approvals().iter();
-    let approved = events.filter(|it| matches!(it.stance, ApprovalKind::Approve { .. }));
-    let logins: BTreeSet<_> = approved.map(|event| event.login.clone()).collect();
-    let people: Vec<_> = logins.iter().map(|it| person(&pull.cx.client, it, &teams)).collect();
-    let people = try_join_all(people).await?;
-    Ok(logins.into_iter().zip(people).collect())
-}
-
-async fn person(client: &Client, login: &Login, teams: &BTreeSet<String>) -> Result<Person> {
-    if !client.permission(login).await?.can_write() {
-        return Ok(Person::default());
-    }
-    let asked: Vec<_> = (teams.iter())
-        .map(|name| name.trim_start_matches('@').split_once('/').unwrap_or_default())
-        .map(|(organization, team)| client.is_team_member(organization, team, login))
-        .collect();
-    let answers = teams.iter().zip(try_join_all(asked).await?);
-    let teams = answers.filter(|(_, is_member)| *is_member).map(|(team, _)| team.clone());
-    Ok(Person { writes: true, teams: teams.collect() })
 }
 
 /// Reads nothing unless an environment has `codeowners` among its approvers.

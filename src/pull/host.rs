@@ -40,6 +40,9 @@ pub trait Host: Send + Sync {
     /// Queues a job for another pull request, where plans are kept from one job to the next.
     async fn later(&self, cx: &JobContext, kind: JobKind) -> Result<()>;
 
+    /// How long a job waits for a read that may be lagging, before it believes that.
+    fn lag_limit(&self) -> Duration;
+
     /// Whether a plan outlives the job that made it, so that a later job can publish it again.
     fn keeps_plans(&self) -> bool;
 

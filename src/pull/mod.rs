@@ -4,9 +4,11 @@
 //! works on a [`PullRequest`]: what GitHub says of it, its comments, and what is stored of it. What
 //! differs between the App and the Action is behind [`Host`].
 //!
-//! An event only says that something happened: each job reads the pull request again. A job may be
-//! run again after a crash at any point, so each step is safe to repeat and the reply comes last.
+//! An event only says that something happened: each job reads the pull request again, until the read
+//! is no older than the event. A job may be run again after a crash at any point, so each step is safe
+//! to repeat and the reply comes last.
 
+mod adoption;
 mod approvals;
 mod base;
 mod builds;
@@ -17,8 +19,10 @@ mod context;
 mod facts;
 mod handlers;
 mod host;
+mod lag;
 mod locks;
 mod outage;
+mod people;
 mod planning;
 mod progress;
 mod publish;

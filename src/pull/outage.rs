@@ -1,5 +1,6 @@
 //! Telling an outage from a job's own faults.
 
+use super::lag::ReadLag;
 use super::{PullRequest, Trigger};
 use crate::source::GitOutage;
 use crate::{aws, github};
@@ -10,9 +11,12 @@ pub fn outage_of_aws(pull: &PullRequest) -> Option<anyhow::Error> {
     aws::outage::seen().filter(|_| waits).map(|it| anyhow::Error::new(it).context("AWS is down"))
 }
 
-/// Whether `error` came of GitHub's API or git server being down, unreachable or rate-limited.
+/// Whether `error` came of GitHub's API or git server being down, unreachable, rate-limited or
+/// lagging.
 pub fn is_github_outage(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
-        cause.is::<GitOutage>() || cause.downcast_ref().is_some_and(github::Error::is_outage)
+        cause.is::<GitOutage>()
+            || cause.is::<ReadLag>()
+            || cause.downcast_ref().is_some_and(github::Error::is_outage)
     })
 }

@@ -42,7 +42,9 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
         let waiting = status.members_due(&ApplyTiming::AfterMerge);
         pull.stored.expect_merge(&commits.rules.id, &waiting);
     }
-    let needs_check = has_content && !plan.awaits_build && !pull.stored.state().reported;
+    // GitHub opens a check suite for the App at each push, which stays queued until it has a run.
+    let needs_check =
+        (has_content || pull.cx.is_of_app()) && !plan.awaits_build && !pull.stored.state().reported;
     let statuses = pull.statuses();
     let check = async {
         // It only repeats the statuses, so a token without that permission loses nothing else.

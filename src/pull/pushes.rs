@@ -73,13 +73,13 @@ async fn touched_by(
     push: &PushRecord,
     commits: &Commits,
 ) -> Result<Option<BTreeSet<MemberIdentity>>> {
-    let (client, target) = (&pull.cx.client, commits::target(pull, &commits.tip.id));
-    let new_base = client.merge_base(target, &push.after).await?;
+    let target = commits::target(pull, &commits.tip.id);
+    let new_base = commits::merge_base(pull, target, &push.after).await?;
     if new_base == push.after {
         return Ok(Some(BTreeSet::new()));
     }
     let before = if push.before.is_null() { &new_base } else { &push.before };
-    let old_base = client.merge_base(target, before).await?;
+    let old_base = commits::merge_base(pull, target, before).await?;
     let ids = [before, &push.after, &old_base, &new_base];
     let versions = commits::versions(pull.cx, &pull.repository, ids).await?;
     let [before, after, ..] = versions.clone();

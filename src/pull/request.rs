@@ -3,11 +3,12 @@
 use anyhow::Result;
 use derive_more::Deref;
 
+use super::lag::{LagWait, ReadLag, signs};
 use super::statuses::Statuses;
 use super::{Comments, JobContext, StoredPull, Trigger};
 use crate::engine::{Progress, Run, RunOrigin};
 use crate::gate::Stage;
-use crate::github::{Pull, Repository};
+use crate::github::{self, Pull, Repository};
 use crate::model::{CommitSha, Starter};
 use crate::store::{Holder, LatestPlan, PullKey, PullStore};
 
@@ -27,10 +28,59 @@ pub struct PullRequest<'a> {
 }
 
 impl<'a> PullRequest<'a> {
-    /// Reads a pull request, its comments, and what is stored of it.
+    /// Reads a pull request, its comments, and what is stored of it. It waits while GitHub's
+    /// answers are older than the job's event, or than what is stored.
     pub async fn read(cx: &'a JobContext, key: PullKey, trigger: &'a Trigger) -> Result<Self> {
-        let (repository, found, mut comments) = tokio::try_join!(
-            async { Ok(cx.client.recent_repository().await?) },
+        // First, since it finds out whether the repository still has the job's name for it.
+        let repository = cx.client.recent_repository().await?;
+        let mut wait = LagWait::new(cx);
+        loop {
+            let read = Self::read_once(cx, key, trigger, repository.clone()).await;
+            let sign = match &read {
+                Ok(pull) => pull.lag(),
+                Err(error) => (error.downcast_ref().and_then(github::Error::status) == Some(404))
+                    .then_some(ReadLag::Possible("the pull request")),
+            };
+            if !wait.again(sign).await? {
+                let mut pull = read?;
+                pull.stored.note_sighting(&pull.found);
+                return Ok(pull);
+            }
+        }
+    }
+
+    /// Lists the comments and reviews again, with the same care.
+    pub async fn list_comments(&mut self) -> Result<()> {
+        let mut wait = LagWait::new(self.cx);
+        loop {
+            self.comments.list().await?;
+            if !wait.again(self.lag_of_comments()).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn lag(&self) -> Option<ReadLag> {
+        let event = signs::behind_event(&self.cx.job.kind, self);
+        let sighting = signs::behind_sighting(self.stored.state().seen.as_ref(), self);
+        // `/cancel` must not wait, and the job beside it may be writing.
+        event.max(sighting).max(self.lag_of_comments()).filter(|_| !self.trigger.runs_at_once())
+    }
+
+    fn lag_of_comments(&self) -> Option<ReadLag> {
+        let (Comments { listed, reviews, replies, .. }, trigger) = (&self.comments, self.trigger);
+        let writes = signs::behind_writes(trigger, &self.stored.state().comment, replies, listed);
+        writes.max(signs::behind_trigger(trigger, listed, reviews))
+    }
+
+    /// Reads the same as [`Self::read`], and believes GitHub's first answers.
+    pub async fn read_once(
+        cx: &'a JobContext,
+        key: PullKey,
+        trigger: &'a Trigger,
+        repository: Repository,
+    ) -> Result<Self> {
+        let (found, mut comments) = tokio::try_join!(
             async { Ok(cx.client.pull(key.number).await?) },
             Comments::read(cx, key, trigger),
         )?;

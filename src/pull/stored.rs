@@ -8,7 +8,7 @@ use crate::config::Build;
 use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::github::Pull;
 use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey};
-use crate::store::{AuditEntry, LatestPlan, PlanComment, PullState, PullStore};
+use crate::store::{AuditEntry, LatestPlan, PlanComment, PullSighting, PullState, PullStore};
 
 /// A job's copy of the stored state. An `async` transition is stored before it returns; any other
 /// is stored with the next one.
@@ -41,6 +41,14 @@ impl<'a> StoredPull<'a> {
         state.outdated |= state.closed && pull.is_open();
         state.closed = !pull.is_open();
         Ok(Self { store, state, latest, published, approvals })
+    }
+
+    /// Notes how the pull request was found, unless it has been found newer.
+    pub fn note_sighting(&mut self, pull: &Pull) {
+        let sighting = PullSighting::from(pull);
+        if self.state.seen.as_ref().is_none_or(|seen| seen.at <= sighting.at) {
+            self.state.seen = Some(sighting);
+        }
     }
 
     pub fn state(&self) -> &PullState {

@@ -5,7 +5,7 @@ use crate::github::{CommentAction, EventKind, PullAction, PullReview, ReviewStat
 use crate::model::{CommitSha, Login, PullNumber};
 use crate::store::{Class, Job, JobKind, PushRecord, Route};
 
-/// Why a job looks at a pull request. Nothing after this reads GitHub's event.
+/// Why a job looks at a pull request. No handler reads GitHub's event.
 pub enum Trigger {
     /// It was opened, reopened or given another base.
     Opened,
@@ -71,7 +71,8 @@ impl Trigger {
                 }
                 PullAction::Drafted | PullAction::Ready => Self::DraftToggled,
                 PullAction::Closed => Self::Closed,
-                PullAction::Merged => Self::Merged(sender.actor()),
+                // The handler of a merge finds out whether there was one.
+                PullAction::Merged | PullAction::Ended => Self::Merged(sender.actor()),
             },
             EventKind::Comment {
                 id,
@@ -105,8 +106,17 @@ impl Trigger {
         })
     }
 
+    /// Whether it changes nothing that another job writes, so that it need not wait for one.
+    pub(super) fn runs_at_once(&self) -> bool {
+        let Self::Command(said) = self else { return false };
+        match said.command {
+            Ok(Command::Plan(_) | Command::Apply(_) | Command::Approve(_)) => false,
+            Ok(Command::Cancel | Command::Unlock | Command::Help) | Err(_) => true,
+        }
+    }
+
     pub(super) fn route(&self, number: PullNumber) -> Route {
-        let mut queue = queue(number);
+        let queue = queue(number) + if self.runs_at_once() { "/at-once" } else { "" };
         let class = match self {
             Self::Opened | Self::Pushed(_) | Self::Closed | Self::DraftToggled | Self::Replan => {
                 Class::Plan
@@ -119,12 +129,8 @@ impl Trigger {
             Self::Command(comment) => match comment.command {
                 Ok(Command::Plan(_)) => Class::Plan,
                 Ok(Command::Apply(_)) => Class::Apply,
-                Ok(Command::Approve(_)) => Class::Quick,
-                // These change nothing that another job writes, so they need not wait for one.
-                Ok(Command::Cancel | Command::Unlock | Command::Help) | Err(_) => {
-                    queue.push_str("/at-once");
-                    Class::Quick
-                }
+                Ok(Command::Approve(_) | Command::Cancel | Command::Unlock | Command::Help)
+                | Err(_) => Class::Quick,
             },
         };
         let supersedes = matches!(self, Self::Opened | Self::Pushed(_) | Self::Closed);

@@ -19,6 +19,11 @@ pub fn review_event(id: i64) -> String {
     format!("review-{id}")
 }
 
+/// The id of the approval event that a review's dismissal makes.
+pub fn dismissal_event(id: i64) -> String {
+    format!("dismissal-{id}")
+}
+
 /// Everything from which approvals are read.
 pub struct Evidence<'a> {
     pub comments: &'a [Comment],
@@ -71,7 +76,7 @@ fn withdrawal(review: &PullReview, dismissed: i64) -> Option<ApprovalEvent> {
     let (login, at) = (review.user.as_ref()?.actor(), review.submitted_at?.as_second());
     let (id, at) = match review.state {
         ReviewState::ChangesRequested => (review_event(review.id), at),
-        ReviewState::Dismissed => (format!("dismissal-{}", review.id), at.max(dismissed)),
+        ReviewState::Dismissed => (dismissal_event(review.id), at.max(dismissed)),
         ReviewState::Approved | ReviewState::Other => return None,
     };
     Some(ApprovalEvent { id, login, at, stance: ApprovalKind::Withdraw })

@@ -69,6 +69,10 @@ impl Host for Service {
         self.store.enqueue(&jobs).await.map(drop)
     }
 
+    fn lag_limit(&self) -> Duration {
+        self.settings.github.lag
+    }
+
     fn keeps_plans(&self) -> bool {
         true
     }

@@ -59,7 +59,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<BareRepository>>>;
 
 /// Bare repositories on disk, one for each remote, which hold the commits fetched so far.
 pub struct GitCache {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     /// By URL, the least recently used first.
     remotes: Mutex<IndexMap<String, Slot>>,
 }
@@ -77,10 +77,7 @@ impl GitCache {
         remote: &Remote,
         ids: [&str; N],
     ) -> Result<[Commit; N]> {
-        for id in ids {
-            let is_id = id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-            ensure!(is_id, "`{id}` is not a full commit id");
-        }
+        require_ids(&ids)?;
         let wanted: Vec<_> = ids.iter().map(|id| id.to_ascii_lowercase()).collect();
         let mut slot = self.slot(&remote.url).lock_owned().await;
         let (root, from) = (self.root.clone(), remote.clone());
@@ -110,6 +107,14 @@ impl GitCache {
     }
 }
 
+pub(super) fn require_ids(ids: &[&str]) -> Result<()> {
+    for id in ids {
+        let is_id = id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        ensure!(is_id, "`{id}` is not a full commit id");
+    }
+    Ok(())
+}
+
 fn keep_recent<T: Clone>(map: &mut IndexMap<String, T>, key: &str, value: T, limit: usize) -> T {
     if map.len() == limit {
         map.shift_remove_index(0);
@@ -129,11 +134,8 @@ struct BareRepository {
 
 impl BareRepository {
     fn create(root: &Path) -> Result<Self> {
-        let folder = CacheFolder::create(root)
-            .with_context(|| format!("making a git cache in {}", root.display()))?;
+        let (folder, git) = CacheFolder::with_repository(root)?;
         let path = folder.dir.path().to_owned();
-        let git = Git::Isolated(path.clone());
-        git.run(&["init", "--quiet", "--bare", "--template="])?;
         let objects = Arc::new(GitObjects::new(git, Some(folder)));
         let (fetched, listings) = Default::default();
         Ok(Self { path, objects, fetched, listings, first_size: None, size: 0 })
@@ -156,16 +158,11 @@ impl BareRepository {
         if missing.is_empty() {
             return Ok(());
         }
-        let args = ["fetch", "--quiet", "--depth=1", "--no-tags", "--", &remote.url];
-        let mut command = Command::from(self.objects.git.command(&args));
         // The refs let the next fetch say what it has, so that only the difference is sent.
-        command.args(missing.iter().map(|id| format!("{id}:refs/fetched/{id}")));
-        configure(command.kill_on_drop(true), &remote.token);
-        let output = tokio::time::timeout(FETCH_TIMEOUT, command.output()).await.map_err(|_| {
-            GitOutage(format!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))
-        })?;
-        let output = output.context(git::NOT_STARTED)?;
-        git::succeeded("fetch", &output).map_err(|error| classify(error, &output.stderr))?;
+        let refs = Vec::from_iter(missing.iter().map(|id| format!("{id}:refs/fetched/{id}")));
+        let mut args = vec!["--depth=1", "--", &remote.url];
+        args.extend(refs.iter().map(String::as_str));
+        fetch_into(&self.objects.git, &args, &remote.token).await?;
         self.fetched.extend(missing.into_iter().cloned());
         self.size = self.measure();
         self.first_size.get_or_insert(self.size);
@@ -177,6 +174,17 @@ impl BareRepository {
         let commit = known.map_or_else(|| Commit::load(self.objects.clone(), id), Ok)?;
         Ok(keep_recent(&mut self.listings, id, commit, MAX_LISTINGS))
     }
+}
+
+/// Runs `git fetch` with these arguments, within the time limit.
+pub(super) async fn fetch_into(git: &Git, args: &[&str], token: &SecretString) -> Result<()> {
+    let mut command = Command::from(git.command(&["fetch", "--quiet", "--no-tags"]));
+    configure(command.args(args).kill_on_drop(true), token);
+    let output = tokio::time::timeout(FETCH_TIMEOUT, command.output()).await.map_err(|_| {
+        GitOutage(format!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))
+    })?;
+    let output = output.context(git::NOT_STARTED)?;
+    git::succeeded("fetch", &output).map_err(|error| classify(error, &output.stderr))
 }
 
 /// Settings go in the environment, because anyone on the machine can read arguments.
@@ -198,6 +206,15 @@ pub struct CacheFolder {
 }
 
 impl CacheFolder {
+    /// Makes a folder under `root` that holds an empty bare repository.
+    pub(super) fn with_repository(root: &Path) -> Result<(Self, Git)> {
+        let folder = Self::create(root)
+            .with_context(|| format!("making a git cache in {}", root.display()))?;
+        let git = Git::Isolated(folder.dir.path().to_owned());
+        git.run(&["init", "--quiet", "--bare", "--template="])?;
+        Ok((folder, git))
+    }
+
     fn create(root: &Path) -> Result<Self> {
         fs::create_dir_all(root)?;
         Self::remove_abandoned(root);

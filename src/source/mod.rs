@@ -6,6 +6,7 @@ mod commit;
 mod git;
 #[cfg(test)]
 mod memory;
+mod merge_base;
 mod outage;
 mod overlay;
 #[cfg(test)]

@@ -33,7 +33,7 @@ pub use leases::{
     AttemptEnd, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
 };
 pub use pages::PageRevision;
-pub use pulls::{LatestPlan, PlanComment, PullKey, PullState, PullStore};
+pub use pulls::{LatestPlan, PlanComment, PullKey, PullSighting, PullState, PullStore};
 pub use replies::PostedReply;
 pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, TaskRun};

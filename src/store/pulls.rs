@@ -10,6 +10,7 @@ use sqlx::AssertSqlSafe;
 use super::sql::{Bind, SqlBindings, Statement, bind};
 use super::{PlanBuilds, Store, WatchedRuns, WritePermit};
 use crate::gate::FlagLimits;
+use crate::github::Pull;
 use crate::model::{
     CommitSha, Digest, MemberName, Plan, PullNumber, Receipt, StackKey, source_stacks,
 };
@@ -70,6 +71,31 @@ pub struct PullState {
     /// The addresses that the plan comment shows as destructive, which are all that the flag allows.
     pub destructive: FlagLimits,
     pub watched: WatchedRuns,
+    pub seen: Option<PullSighting>,
+}
+
+/// A pull request as GitHub last showed it, by which an older answer is known.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullSighting {
+    /// GitHub's time of its last change, in seconds.
+    pub at: i64,
+    pub head: CommitSha,
+    pub base: String,
+    pub open: bool,
+    pub draft: bool,
+}
+
+impl From<&Pull> for PullSighting {
+    fn from(pull: &Pull) -> Self {
+        let (head, base) = (pull.head.sha.clone(), pull.base.name.clone());
+        Self {
+            at: pull.updated_at.as_second(),
+            head,
+            base,
+            open: pull.is_open(),
+            draft: pull.draft,
+        }
+    }
 }
 
 /// The plan comment, as it was written. Times are GitHub's, in seconds.

@@ -256,3 +256,15 @@ async fn a_merge_is_applied_once_the_merged_commit_is_built() {
     assert_eq!(w.aws.executed(), ["app"]);
     w.finish().await;
 }
+
+#[tokio::test]
+async fn a_build_whose_end_is_listed_late_is_planned() {
+    let files = [("stackgate.yml", CONFIG), ("db.yaml", DB), ("src/app", "0")];
+    let w = world(files).env("STACKGATE_GITHUB_LAG", "500ms").start().await;
+    let pr = w.open([("src/app", "1")]).await;
+    let run = w.repo.start_build(pr.new_run("build.yml"));
+    w.github.stick_reads("actions/list-workflow-runs", 2);
+    run.succeed("site", built("one"));
+    w.finish().await;
+    assert_plan(&pr, "success", "`app`");
+}

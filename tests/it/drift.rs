@@ -130,6 +130,7 @@ async fn the_service_keeps_one_issue_up_to_date() {
     aws.put_parameter("/size", "large").await;
     issue_says(true, "`Value` is `large`, and should be `small`").await;
     world.repo.make_public();
+    world.github.rename_app("deployer");
     issue_says(true, "`Value` is (masked)").await;
     aws.put_parameter("/size", "small").await;
     issue_says(false, "No drift in 1 stack").await;
@@ -137,4 +138,24 @@ async fn the_service_keeps_one_issue_up_to_date() {
     issue_says(true, "Applying would update `Colour`").await;
     assert_eq!(world.repo.issues().len(), 1);
     assert!(aws.executed().is_empty());
+}
+
+#[tokio::test]
+async fn with_issues_turned_off_the_report_is_on_the_commit() {
+    let (aws, _) = deployed().await;
+    aws.put_parameter("/size", "large").await;
+    let files = [("stackgate.yml", CONFIG), ("app.yaml", APP)];
+    let setting = crate::world(files).aws(&aws).env("STACKGATE_DRIFT_INTERVAL", "1500ms");
+    let world = setting.prepare().await;
+    world.repo.turn_issues_off();
+    world.start_service().await;
+    until("a second check", async || aws.calls_to("DetectStackDrift").len() > 1).await;
+    let tip = world.repo.tip("main");
+    let states = || Vec::from_iter(world.repo.statuses(&tip).into_iter().map(|it| it.state));
+    assert_eq!(states(), ["failure"]);
+    let report = world.repo.check_runs(&tip).remove(0).summary.unwrap();
+    assert!(report.contains("`Value` is `large`"), "{report}");
+
+    aws.put_parameter("/size", "small").await;
+    until("the status is lifted", async || states() == ["failure", "success"]).await;
 }

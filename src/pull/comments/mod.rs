@@ -8,7 +8,7 @@ pub mod restore;
 use anyhow::Result;
 
 use super::{JobContext, JobResult, Reply, Trigger};
-use crate::github::{Comment, PullReview};
+use crate::github::{self, Comment, PullReview};
 use crate::store::{PostedReply, PullKey};
 
 /// The conversation on a pull request, as one job has listed it.
@@ -20,7 +20,7 @@ pub struct Comments<'a> {
     /// The id of the plan comment, once that is recorded.
     pub plan_id: Option<i64>,
     /// The bot's comments other than the plan, as it posted them.
-    replies: Vec<PostedReply>,
+    pub replies: Vec<PostedReply>,
     /// Names the answer to this job, whichever delivery brought it.
     answer_key: String,
 }
@@ -41,7 +41,8 @@ impl<'a> Comments<'a> {
         Ok(comments)
     }
 
-    async fn list(&mut self) -> Result<()> {
+    /// Lists the comments and reviews, however old GitHub's answer is.
+    pub async fn list(&mut self) -> Result<()> {
         let (client, number) = (&self.cx.client, self.key.number);
         (self.listed, self.reviews) =
             tokio::try_join!(client.comments(number), client.reviews(number))?;
@@ -86,8 +87,12 @@ impl<'a> Comments<'a> {
             return Ok(());
         }
         let body = format!("{}\n{reply}", marker(key));
-        let comment = self.cx.client.create_comment(self.key.number, &body).await?;
-        self.cx.pull_store(self.key).save_reply(&(&comment).into()).await
+        let posted = self.cx.client.create_comment(self.key.number, &body).await;
+        if posted.as_ref().is_err_and(github::Error::is_outage) {
+            // No record would tell the next attempt that its list is too old to have the reply.
+            tokio::time::sleep(self.cx.host.lag_limit()).await;
+        }
+        self.cx.pull_store(self.key).save_reply(&(&posted?).into()).await
     }
 
     /// Posts this job's one answer, and passes its result on.

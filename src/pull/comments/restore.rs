@@ -36,7 +36,7 @@ pub async fn restore(pull: &mut PullRequest<'_>) -> Result<()> {
         restored = restored.max(plan_comment::write(pull, record.body).await?);
     }
     // Listed again, for what was said between the first listing and the restoration.
-    pull.comments.list().await?;
+    pull.list_comments().await?;
     let what = match plan_since.is_some() || reported.is_some_and(|it| Some(it.id) == record.id) {
         true => "the plan comment. It is restored.",
         false => "a comment of stackgate's. What they wrote there is gone.",

@@ -3,21 +3,53 @@
 use anyhow::Result;
 
 use super::{canceller, merge, plan};
+use crate::files::file_name;
+use crate::github::{EndedRun, WorkflowRun};
 use crate::model::{CommitSha, Login};
+use crate::pull::lag::{LagWait, ReadLag};
 use crate::pull::publish::refresh;
 use crate::pull::{JobContext, JobResult, PullRequest, builds};
 use crate::store::JobKind;
 
 /// Queues a job for each pull request that plans this commit with a build of this workflow. The
-/// event does not name them for a fork or a merge. It asks GitHub nothing, since most runs are no
-/// builds.
-pub async fn announce(cx: &JobContext, commit: &CommitSha, workflow: &str) -> Result<JobResult> {
-    for (number, state) in cx.store.pulls_watching(cx.job.repository.id, commit).await? {
-        if state.watched.workflows.contains(workflow) {
-            cx.host.later(cx, JobKind::Built { number, closed: state.closed }).await?;
-        }
+/// event does not name them for a fork or a merge. It asks GitHub nothing until one is found, since
+/// most runs are no builds.
+pub async fn announce(
+    cx: &JobContext,
+    commit: &CommitSha,
+    workflow: &str,
+    run: Option<&EndedRun>,
+) -> Result<JobResult> {
+    let mut watching = cx.store.pulls_watching(cx.job.repository.id, commit).await?;
+    watching.retain(|(_, state)| state.watched.workflows.contains(workflow));
+    if let Some(run) = run.filter(|_| !watching.is_empty()) {
+        await_listing(cx, commit, workflow, run).await?;
+    }
+    for (number, state) in watching {
+        cx.host.later(cx, JobKind::Built { number, closed: state.closed }).await?;
     }
     Ok(JobResult::Noted)
+}
+
+/// Waits until the run is listed as ended. A job that found it running would wait for this event.
+async fn await_listing(
+    cx: &JobContext,
+    commit: &CommitSha,
+    workflow: &str,
+    ended: &EndedRun,
+) -> Result<()> {
+    let has_ended = |run: &WorkflowRun| {
+        let is_over = run.status.as_deref() == Some("completed");
+        run.id == ended.id && (run.run_attempt, is_over) >= (ended.run_attempt, true)
+    };
+    let mut wait = LagWait::new(cx);
+    loop {
+        let runs = cx.client.runs_of(file_name(workflow), commit, &ended.event).await?;
+        let lags = !runs.iter().flatten().any(has_ended);
+        if !wait.again(lags.then_some(ReadLag::Possible("the end of the build"))).await? {
+            return Ok(());
+        }
+    }
 }
 
 /// Whether someone has said `/cancel` since the merge, when there was no job to hear it.

@@ -1,25 +1,21 @@
-//! The scheduled drift check, and the one issue that reports it.
+//! The scheduled drift check.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use super::drift_report;
 use crate::engine::{RunOrigin, Selection};
-use crate::github::{Client, IssueState, Repository};
+use crate::github::Repository;
 use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
 use crate::pull::builds::{BuildOrigin, Builds};
 use crate::pull::commits::{Revision, forbidden, versions};
 use crate::pull::{JobContext, JobResult};
-use crate::render;
-
 use crate::store::ClaimKind;
 
-const TITLE: &str = "Stacks have drifted, or could not be checked";
-const MARKER: &str = "<!-- stackgate:drift -->";
-
-/// Checks every environment's stacks against its branch, and brings the issue up to date.
+/// Checks every environment's stacks against its branch, and brings the report up to date.
 pub async fn check(cx: &JobContext) -> Result<JobResult> {
     let repository = cx.client.repository().await?;
     let Some(rules) = version(cx, &repository, &repository.default_branch).await? else {
@@ -60,7 +56,7 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
     if !repository.private {
         drift.mask_every_value();
     }
-    publish(&cx.client, &drift).await?;
+    drift_report::publish(&cx.client, &rules.id, &drift).await?;
     Ok(JobResult::Noted)
 }
 
@@ -92,25 +88,6 @@ async fn name_unmerged(cx: &JobContext, drift: &mut Drift) -> Result<()> {
         let claim =
             claims.iter().find(|it| it.stack == member.plan.stack && it.kind != ClaimKind::Applied);
         member.applied_from = claim.map(|claim| claim.holder.seen_from(cx.client.repo()));
-    }
-    Ok(())
-}
-
-/// An unchanged report is not written again, so an issue that someone closed stays closed.
-async fn publish(client: &Client, drift: &Drift) -> Result<()> {
-    let body = format!("{MARKER}\n{}", render::drift::markdown(drift));
-    let needs_attention = drift.found() || drift.failed();
-    let issues = client.own_issues().await?;
-    match issues.iter().find(|issue| issue.body.as_ref().is_some_and(|it| it.starts_with(MARKER))) {
-        None if needs_attention => client.create_issue(TITLE, &body).await?,
-        Some(issue)
-            if issue.body.as_deref().map(str::trim) != Some(body.trim())
-                || (issue.state == IssueState::Open && !needs_attention) =>
-        {
-            let state = if needs_attention { IssueState::Open } else { IssueState::Closed };
-            client.update_issue(issue.number, &body, state).await?;
-        }
-        _ => {}
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use crate::engine::{Execution, Journal, Step};
 use crate::gate::Stage;
 use crate::github::StatusState;
 use crate::model::{Failure, MemberPlan, Outcome};
+use crate::pull::lag::ReadLag;
 use crate::pull::publish::show_not_applied;
 use crate::pull::stored::ApplyCertainty;
 use crate::pull::{JobContext, JobResult, PLAN, PullRequest, Reply, Trigger};
@@ -17,7 +18,14 @@ use crate::store::{ApplyEnd, Class, LatestPlan};
 /// Tells the pull request of the failure. It uses neither git nor AWS, since either may be failing.
 pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
     let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(()) };
-    let pull = &mut PullRequest::read(cx, cx.key(*number), trigger).await?;
+    let pull = &mut match PullRequest::read(cx, cx.key(*number), trigger).await {
+        // That may be the very failure that is to be told.
+        Err(error) if error.is::<ReadLag>() => {
+            let repository = cx.client.repository().await?;
+            PullRequest::read_once(cx, cx.key(*number), trigger, repository).await?
+        }
+        read => read?,
+    };
     let (class, failed) = (trigger.route(*number).class, (StatusState::Error, error));
     let (mut shown, mut members) = (Ok(()), Vec::new());
     let next = match pull.store.apply_record().await? {

@@ -7,6 +7,7 @@ mod approve;
 mod built;
 mod cancel;
 mod drift;
+mod drift_report;
 mod give_up;
 mod merge;
 mod plan;
@@ -25,7 +26,7 @@ use super::approvals::catch_up;
 use super::command::{HELP, Misuse};
 use super::publish::refresh;
 use super::trigger::CommandComment;
-use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger};
+use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption};
 use crate::github::{EventKind, PullReview};
 use crate::store::JobKind;
 
@@ -33,8 +34,8 @@ use crate::store::JobKind;
 pub async fn handle(cx: &JobContext) -> Result<JobResult> {
     match &cx.job.kind {
         JobKind::Drift => return drift::check(cx).await,
-        JobKind::GitHub(EventKind::RunEnded { head, workflow }) => {
-            return built::announce(cx, head, workflow).await;
+        JobKind::GitHub(EventKind::RunEnded { head, workflow, run }) => {
+            return built::announce(cx, head, workflow, run.as_ref()).await;
         }
         _ => {}
     }
@@ -49,6 +50,9 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
         return Ok(JobResult::Noted);
     }
     let pull = &mut PullRequest::read(cx, cx.key(*number), trigger).await?;
+    if adoption::is_unused(pull).await? {
+        return Ok(JobResult::Noted);
+    }
     // Some commands run beside another job, and must not write what that one owns.
     if !matches!(trigger, Trigger::Command(_)) {
         catch_up(pull).await?;

@@ -14,7 +14,8 @@ use crate::render;
 
 /// Plans a pull request that has changed, unless its latest plan still holds.
 pub async fn changed(pull: &mut PullRequest<'_>) -> Result<JobResult> {
-    if !pull.is_open() || pull.current_plan().is_some() {
+    // A host that keeps no plans has one only from a failed attempt at this same job.
+    if !pull.is_open() || (pull.current_plan().is_some() && pull.cx.host.keeps_plans()) {
         return refresh(pull).await;
     }
     replan(pull).await

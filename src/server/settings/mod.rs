@@ -37,6 +37,8 @@ pub struct Settings {
 /// How the server reaches GitHub, and the App's secrets.
 pub struct GitHub {
     pub options: Options,
+    /// How long a read that may be lagging is waited for.
+    pub lag: Duration,
     pub web_url: Url,
     pub app_id: u64,
     pub private_key: SecretString,
@@ -90,6 +92,7 @@ impl Settings {
                     timeout: from.or("github_timeout", "20s", positive_duration)?,
                     write_interval: from.or("github_write_interval", "1s", duration)?,
                 },
+                lag: from.or("github_lag", "10s", duration)?,
                 app_id: app_id.unwrap_or_default(),
                 private_key: private_key.unwrap_or_default(),
                 webhook_secrets: webhook_secret.into_iter().chain(previous_secret).collect(),

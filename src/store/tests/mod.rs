@@ -59,6 +59,8 @@ fn job(id: &str, queue: &str, class: Class) -> NewJob {
         installation: Some(1),
         sender: User { id: 1, login: "author".to_owned(), kind: "User".to_owned() },
         kind: EventKind::Pull {
+            at: None,
+            base: None,
             number: PullNumber(1),
             head: "abc".into(),
             action: PullAction::Opened,

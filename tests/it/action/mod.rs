@@ -272,3 +272,13 @@ async fn a_missing_permission_is_named_and_a_lost_answer_is_survived() {
     runner.run().await.ends("noted", 0);
     assert_eq!(runner.repo.status(&group, "stackgate/apply").unwrap().state, "failure");
 }
+
+#[tokio::test]
+async fn a_push_is_planned_although_the_first_reads_lack_it() {
+    let runner = Runner::with_topic(ONE).await;
+    let pull = runner.planned("new").await;
+    runner.github.stick_reads("pulls/get", 3);
+    pull.push(topic("newer"));
+    runner.run().await.ends("planned", 0);
+    assert_eq!(pull.status("stackgate/plan").state, "success");
+}

@@ -216,3 +216,37 @@ async fn the_audit_log_says_who_approved_and_applied_which_digest() {
     assert!(digests[0].starts_with("sha256:") && digests[1..3].iter().all(|it| *it == digests[0]));
     w.finish().await;
 }
+
+#[tokio::test]
+async fn a_review_that_goes_stale_ends_alone() {
+    let w = deployed("approvals: 2").await;
+    let pr = w.open(app("two")).await;
+    let reviews = [
+        pr.review("reviewer", Verdict::Approved).await,
+        pr.review("admin", Verdict::Approved).await,
+    ];
+    pr.approve("reviewer").await;
+    pr.push([("README.md", "No stack changes.")]).await;
+    for review in reviews {
+        pr.dismiss_as_stale(review).await;
+    }
+    assert_refused(&w, &pr, "1 of 2").await;
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_team_that_cannot_be_read_is_named_and_the_people_beside_it_count() {
+    let w = deployed("approvers: ['@acme/platform', '@acme/platfrom', '@admin']").await;
+    w.github.team("acme/platform", &["reviewer"]);
+    let pr = w.open(app("two")).await;
+    assert_says(&pr.plan_comment(), "`@acme/platfrom` counts as empty: it does not exist");
+    assert!(!pr.plan_comment().contains("`@acme/platform` counts as empty"));
+
+    w.github.withhold_permission("members");
+    w.github.expire_tokens();
+    assert_says(&pr.approve("reviewer").await, "counts for nothing");
+    assert_refused(&w, &pr, "lacks the permission `members: read`").await;
+    pr.approve("admin").await;
+    assert_applied(&w, &pr).await;
+    w.finish().await;
+}

@@ -98,7 +98,7 @@ async fn a_merge_queue_is_answered_with_the_truth() {
 async fn a_branch_that_predates_a_component_cannot_change_it_unplanned() {
     let w = world(app("one")).start().await;
     let pr = w.open(app("two")).await;
-    assert_eq!((pr.status(APPLY).state, pr.comments().len()), ("success".into(), 0));
+    assert_eq!((w.repo.statuses(&pr.head()).len(), pr.comments().len()), (0, 0));
     w.repo.push("main", [("stackgate.yml", config("", APP))]);
     pr.push(app("three")).await;
     assert_status(&pr, PLAN, "failure", "Update the branch");

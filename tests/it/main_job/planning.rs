@@ -41,6 +41,8 @@ async fn a_pull_request_that_touches_no_component_passes_at_once() {
     assert_eq!(pr.status("stackgate/plan").state, "success");
     assert_eq!(pr.status("stackgate/apply").state, "success");
     assert!(w.aws.calls_to("CreateChangeSet").is_empty());
+    let conclusions = Vec::from_iter(pr.check_runs().into_iter().filter_map(|it| it.conclusion));
+    assert_eq!(conclusions, ["success"], "the App's check suite does not stay queued");
     w.finish().await;
 }
 
@@ -97,5 +99,39 @@ async fn a_plan_leaves_nothing_and_executes_nothing() {
         pr.status("stackgate/plan").description,
         "1 member: 1 to change, 0 to destroy or replace"
     );
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_repository_without_a_config_is_left_alone_until_someone_asks() {
+    let w = world([("README.md", "")]).start().await;
+    let pr = w.open([("README.md", "Hello")]).await;
+    let group = pr.enqueue("author").await;
+    pr.merge("author").await;
+    assert_eq!([w.repo.statuses(&pr.head()), w.repo.statuses(&group)].concat(), []);
+    assert!(w.github.requests().iter().all(|request| request.operation != "git"));
+
+    let pr = w.open([("README.md", "Again")]).await;
+    pr.says("author", "/plan").await;
+    pr.push([("README.md", "And again")]).await;
+    assert_eq!(pr.status("stackgate/apply").state, "success");
+
+    let pr = w.open([("stackgate.yml", NETWORK_ONLY), ("network.yaml", NETWORK)]).await;
+    assert_mentions(&pr.row("network"), "checked");
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn a_diff_that_github_gives_up_on_is_planned() {
+    let w = with_both().await;
+    w.repo.limit_diffs(1);
+    let pr = w.open([("network.yaml", relabelled("two")), ("README.md", "Hello".into())]).await;
+    assert_eq!(pr.row("network"), "planned | 0 | 1 | 0 | 0");
+
+    // With another merge base, `app` would seem to be changed back.
+    w.repo.push("main", [("app.yaml", format!("{APP}Description: new\n"))]);
+    w.faults.add(When::named("repos/compare-commits-with-basehead"), Fault::FailBefore);
+    pr.push([("README.md", "Again")]).await;
+    assert_mentions(&pr.status("stackgate/plan").description, "1 member: 1 to change");
     w.finish().await;
 }

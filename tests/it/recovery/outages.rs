@@ -96,3 +96,10 @@ async fn reordered_webhooks() {
         story.verify(step).await;
     }
 }
+
+#[tokio::test]
+async fn lagging_reads() {
+    let mut story = Story::start(setting().lagging(7)).await;
+    story.tell().await;
+    assert!(story.w.github.stale_answers() > 0, "no read lagged");
+}

@@ -1,0 +1,34 @@
+//! Whether a repository uses stackgate at all. The App is often installed on all of an owner's.
+
+use anyhow::Result;
+
+use super::{PullRequest, Trigger};
+use crate::config::FILE;
+
+/// Whether to leave the pull request alone: nobody has asked for anything, it was never planned, and
+/// neither it, its base nor the default branch has a config. It fetches nothing.
+pub async fn is_unused(pull: &PullRequest<'_>) -> Result<bool> {
+    let is_unasked = matches!(
+        pull.trigger,
+        Trigger::Opened
+            | Trigger::Pushed(_)
+            | Trigger::DraftToggled
+            | Trigger::Merged(_)
+            | Trigger::Enqueued(_)
+    );
+    let was_planned = pull.stored.latest().is_some() || pull.stored.state().outdated;
+    if !is_unasked || was_planned || !pull.cx.is_of_app() {
+        return Ok(false);
+    }
+    let (client, mut branches) =
+        (&pull.cx.client, vec![&pull.repository.default_branch, &pull.base.name]);
+    branches.dedup();
+    for branch in branches {
+        if let Some(tip) = client.branch_tip(branch).await?
+            && client.may_have(&tip, FILE).await?
+        {
+            return Ok(false);
+        }
+    }
+    Ok(!client.may_have(&pull.head.sha, FILE).await?)
+}
