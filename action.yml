@@ -21,6 +21,11 @@ inputs:
   releases-url:
     description: Where releases are downloaded from, if not from this action's own repository.
     default: ""
+  cache:
+    description: >-
+      With `true`, a build of the source is kept in the Actions cache and taken from there. Any job
+      that runs on the default branch can then replace the program.
+    default: "false"
   install-only:
     description: With `true`, it only gets the program, which puts a build of the source in the cache.
     default: "false"
@@ -64,6 +69,7 @@ runs:
       env:
         STACKGATE_INSTALL: ${{ inputs.install }}
         STACKGATE_SHA256: ${{ inputs.sha256 }}
+        STACKGATE_USE_CACHE: ${{ inputs.cache }}
         STACKGATE_RELEASES_URL: ${{ inputs.releases-url }}
         STACKGATE_ACTION_REPOSITORY: ${{ github.action_repository }}
         STACKGATE_ACTION_REF: ${{ github.action_ref }}
@@ -77,15 +83,16 @@ runs:
         path: ${{ steps.install.outputs.cache }}
     - id: build
       name: Build stackgate
-      if: steps.install.outputs.key != ''
+      if: steps.install.outputs.cache != ''
       shell: bash
       env:
         STACKGATE_CACHE: ${{ steps.install.outputs.cache }}
+        STACKGATE_USE_CACHE: ${{ inputs.cache }}
       run: bash "$GITHUB_ACTION_PATH/scripts/action-install" build
     # Saved at once, since a job that fails, as a refused /apply does, would save nothing at its end.
     - id: save
       name: Keep the build
-      if: steps.build.outputs.built == 'true'
+      if: steps.build.outputs.keep == 'true'
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         key: ${{ steps.install.outputs.key }}

@@ -51,10 +51,15 @@ Resources:
           - Effect: Allow
             Principal:
               AWS: !Ref PlanPrincipals
-            # A session with transitive tags, as under EKS Pod Identity, passes them on.
-            Action:
-              - sts:AssumeRole
-              - sts:TagSession
+            Action: sts:AssumeRole
+          # EKS Pod Identity's tags are transitive, so a session passes them on.
+          - Effect: Allow
+            Principal:
+              AWS: !Ref PlanPrincipals
+            Action: sts:TagSession
+            Condition:
+              ForAllValues:StringLike:
+                aws:TagKeys: [eks-cluster-*, kubernetes-*]
       ManagedPolicyArns: !If [HasReadPolicies, !Ref ReadPolicies, !Ref AWS::NoValue]
       Policies:
         # Denials, so that no policy in ReadPolicies can turn this into a role that applies.
@@ -149,9 +154,15 @@ Resources:
           - Effect: Allow
             Principal:
               AWS: !Ref ApplyPrincipals
-            Action:
-              - sts:AssumeRole
-              - sts:TagSession
+            Action: sts:AssumeRole
+          # EKS Pod Identity's tags are transitive, so a session passes them on.
+          - Effect: Allow
+            Principal:
+              AWS: !Ref ApplyPrincipals
+            Action: sts:TagSession
+            Condition:
+              ForAllValues:StringLike:
+                aws:TagKeys: [eks-cluster-*, kubernetes-*]
       ManagedPolicyArns: !If [HasReadPolicies, !Ref ReadPolicies, !Ref AWS::NoValue]
       Policies:
         - PolicyName: apply

@@ -40,3 +40,5 @@ jobs:
           role-duration-seconds: 21600
           aws-region: ${{ vars.AWS_REGION }}
       - uses: OWNER/stackgate@COMMIT
+        with:
+          cache: true # see stackgate-install.yml

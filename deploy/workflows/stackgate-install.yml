@@ -23,4 +23,5 @@ jobs:
     steps:
       - uses: OWNER/stackgate@COMMIT
         with:
+          cache: true
           install-only: true

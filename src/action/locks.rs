@@ -68,7 +68,7 @@ pub struct RefLocks {
     /// A write takes three requests, so all but taking locks waits for the next one.
     pending: Mutex<Vec<LockEdit>>,
     /// The table once this run has locked its stacks. No other run changes their rows from then on.
-    held: Mutex<Option<LockTable>>,
+    held: Mutex<Option<(BTreeSet<StackKey>, LockTable)>>,
 }
 
 impl RefLocks {
@@ -108,10 +108,12 @@ impl RefLocks {
         Ok(result)
     }
 
-    async fn read(&self) -> Result<LockTable> {
-        let held = self.held.lock().await.clone();
+    /// Reads the table. Nobody else changes the claims on what this run has locked, so for `stacks`
+    /// that are all among those, it is as the run left it.
+    async fn read(&self, stacks: &BTreeSet<StackKey>) -> Result<LockTable> {
+        let held = self.held.lock().await.clone().filter(|(locked, _)| stacks.is_subset(locked));
         let mut table = match held {
-            Some(table) => table,
+            Some((_, table)) => table,
             None => self.document.read().await?,
         };
         table.apply(&self.pending.lock().await);
@@ -123,7 +125,7 @@ impl RefLocks {
 #[async_trait]
 impl Locks for RefLocks {
     async fn claims_on(&self, stacks: &BTreeSet<StackKey>) -> Result<Vec<Claim>> {
-        let LockTable { locks, diverged } = self.read().await?;
+        let LockTable { locks, diverged } = self.read(stacks).await?;
         let kinds = [(ClaimKind::Lock, locks), (ClaimKind::Diverged, diverged)];
         let claims = kinds.into_iter().flat_map(|(kind, rows)| {
             rows.into_iter().map(move |LockRow { stack, pull }| {
@@ -135,7 +137,7 @@ impl Locks for RefLocks {
     }
 
     async fn locked_by(&self, holder: &Holder) -> Result<BTreeSet<StackKey>> {
-        let locks = self.read().await?.locks.into_iter();
+        let locks = self.read(&BTreeSet::new()).await?.locks.into_iter();
         Ok(locks.filter(|row| row.pull == holder.pull).map(|row| row.stack).collect())
     }
 
@@ -143,7 +145,7 @@ impl Locks for RefLocks {
         let taken =
             self.write(|table| table.lock(stacks, holder.pull).then(|| table.clone())).await?;
         let is_taken = taken.is_some();
-        *self.held.lock().await = taken;
+        *self.held.lock().await = taken.map(|table| (stacks.clone(), table));
         Ok(is_taken)
     }
 

@@ -115,8 +115,12 @@ async fn waiting_for_build(
     let mut jobs = Vec::new();
     if let Some(landed) = client.pull_landed_as(commit).await? {
         // Once it is applied, later merges may change its stacks, so it is not planned again.
-        let shown = client.statuses(commit).await?.into_iter().find(|it| it.context == APPLY);
-        if shown.is_none_or(|status| status.state != StatusState::Success) {
+        let is_green = async |commit| {
+            let shown = client.statuses(commit).await?.into_iter().find(|it| it.context == APPLY);
+            anyhow::Ok(shown.is_some_and(|status| status.state == StatusState::Success))
+        };
+        // The commit alone may be green as the head of another pull request.
+        if !(is_green(commit).await? && is_green(&landed.head.sha).await?) {
             let (number, head, action) = (landed.number, landed.head.sha, PullAction::Merged);
             let merge = EventKind::Pull { number, head, action, at: None, base: None };
             jobs.push((number, JobKind::GitHub(merge)));

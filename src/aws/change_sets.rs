@@ -156,13 +156,16 @@ impl AwsClients {
     /// Why a change set failed. Of a nested stack's failure the root tells only the child's ARN.
     async fn rejections(&self, mut arn: String, mut page: Described) -> Vec<Rejection> {
         let mut rejections = Vec::new();
-        for _ in 0..NESTING_LIMIT {
+        for depth in 0..NESTING_LIMIT {
             let reason = filled(page.status_reason.clone())
                 .unwrap_or_else(|| format!("The change set is `{}`.", status(&page)));
             let rejection = Rejection::new(&reason);
             let child = rejection.nested_change_set().map(str::to_owned);
             rejections.push(rejection);
-            rejections.extend(self.objections(&arn, &reason).await);
+            // A child's address is not known here, and a wrong one would lift its masking.
+            let placed =
+                |it: Rejection| Rejection { address: it.address.filter(|_| depth == 0), ..it };
+            rejections.extend(self.objections(&arn, &reason).await.into_iter().map(placed));
             let Some(child) = child else { break };
             let described = self.describe_page(&child, false, None).await;
             let Some(described) = readable(&child, described) else { break };

@@ -6,7 +6,7 @@
 use super::compare::{Differs, compare_options};
 use super::documented::Documented;
 use super::movement::{Movement, says};
-use super::placeholders::placeholders;
+use super::placeholders::{may_move_unseen, placeholders};
 use super::rereads::rereads;
 use crate::catalog::{Effect, Fact, NESTED_STACK, Schema, Schemas};
 use crate::model::impact::{Behaviour, Impact, Remainder};
@@ -176,6 +176,7 @@ impl Prover<'_> {
             && (placeholders(self.after, address, is).iter())
                 .any(|origin| matches!(origin, Origin::Lookup(Lookup::Export(_))));
         was.value == is.value
+            && !may_move_unseen(address, is)
             && (is_remapped
                 || is_imported
                 || is.references.iter().any(|origin| origin.resource().is_some()))

@@ -40,6 +40,13 @@ pub(super) fn placeholders<'a>(
     origins
 }
 
+/// Whether a property in a nested stack reads an SSM parameter. Only the child's change set can tell
+/// whether that has moved, since its deployed value is not read.
+pub(super) fn may_move_unseen(address: &Address, property: &Property) -> bool {
+    address.ancestors().next().is_some()
+        && property.reads.iter().any(|it| matches!(it, Origin::Lookup(Lookup::Ssm(_))))
+}
+
 /// Finds the entries that may be listed for placeholders alone: each of the attributes that `names`
 /// gives reads a placeholder, or another such entry.
 fn suspects<'e>(
@@ -53,8 +60,9 @@ fn suspects<'e>(
             let resource = after.resources.get(&entry.address);
             resource.and_then(|it| it.field(name)).is_some_and(|property| {
                 let mut read = property.reads.iter().filter_map(Origin::resource);
-                read.any(|it| found.contains(it))
-                    || !placeholders(after, &entry.address, property).is_empty()
+                !may_move_unseen(&entry.address, property)
+                    && (read.any(|it| found.contains(it))
+                        || !placeholders(after, &entry.address, property).is_empty())
             })
         };
         let is_suspect = |entry: &&Entry| {
@@ -82,7 +90,15 @@ pub fn doubt_placeholders(before: &EvaluatedStack, after: &EvaluatedStack, entri
             doubted.remove(&local.address);
         }
     }
-    for entry in entries.iter_mut().filter(|it| is_sure(it) && doubted.contains(&it.address)) {
+    let is_edited = |entry: &Entry| {
+        let [was, is] = [before, after].map(|it| it.resources.get(&entry.address));
+        entry.forced_by.iter().any(|name| {
+            let [was, is] = [was, is].map(|it| Some(&it?.field(name)?.value));
+            was != is
+        })
+    };
+    let is_doubted = |it: &Entry| is_sure(it) && doubted.contains(&it.address) && !is_edited(it);
+    for entry in entries.iter_mut().filter(|it| is_doubted(it)) {
         entry.certain = false;
         entry.milder.insert(Action::Update);
     }

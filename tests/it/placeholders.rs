@@ -86,6 +86,28 @@ async fn a_reader_of_a_value_that_moves_is_still_replaced() {
 }
 
 #[tokio::test]
+async fn an_ssm_value_that_moves_inside_a_child_is_gated_beside_a_placeholder() {
+    let typed = "Parameters: {Name: {Type: 'AWS::SSM::Parameter::Value<String>', Default: /name}, ";
+    for (b, old, new, gated) in [
+        (B, "/${Team}/", "/${Team}/${Name}/", "B/Role"),
+        (SELECTING, "QueueName: jobs", "QueueName: !Ref Name", "B"),
+    ] {
+        let aws = Aws::start().await;
+        aws.trust_placeholders();
+        aws.put_parameter("/name", "old").await;
+        let b =
+            b.replace("Parameters: {", typed).replace(old, new).replace("RoleName: worker, ", "");
+        let project = project(&aws, ROOT, &b).await;
+        project.run("apply --yes").await.ok();
+
+        aws.put_parameter("/name", "new").await;
+        project.edit("root.yaml", "one", "two");
+        let plan = project.plan().await.ok();
+        assert!(destructive(&plan).contains(&gated.to_owned()), "{plan}");
+    }
+}
+
+#[tokio::test]
 async fn a_child_that_fails_on_its_placeholder_is_forecast_and_still_gated() {
     let aws = Aws::start().await;
     let project = project(&aws, ROOT, SELECTING).await;

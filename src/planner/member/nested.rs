@@ -6,7 +6,7 @@ use super::change::{MemberChange, is_carried};
 use crate::catalog::{NESTED_STACK, Schemas};
 use crate::forecast::{forecast, lists_only_placeholders, may_pass_placeholders, may_update};
 use crate::model::{Action, Digest, Entry, MemberPlan};
-use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched, Rejection};
+use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched};
 use crate::template::StackInputs;
 
 /// Leaves the nested stacks out of a request that has failed in one of them, if a placeholder may
@@ -18,10 +18,12 @@ pub fn flat_after_failure(
 ) -> ChangeSetRequest {
     let answer = fetched.answers.get(&request.key).map(Arc::as_ref);
     let Some(ChangeSetResult::Rejected(reasons)) = answer else { return request };
-    let is_nested = |it: &Rejection| {
-        it.nested_change_set().is_some() || it.message.contains("{{IntrinsicFunction:")
-    };
-    if !reasons.iter().any(is_nested) || !may_pass_placeholders(&after.evaluate()) {
+    let says = |words: &str| reasons.iter().any(|it| it.message.contains(words));
+    let is_nested = reasons.iter().any(|it| it.nested_change_set().is_some());
+    // What a hook or early validation refuses must not get past it unexamined.
+    let is_objection = says("hook(s)") || says("AWS::EarlyValidation");
+    let is_suspect = says("{{IntrinsicFunction:") || (is_nested && !is_objection);
+    if !is_suspect || !may_pass_placeholders(&after.evaluate()) {
         return request;
     }
     let key = Digest::of("stackgate.flat.v1", &request.key);
@@ -53,8 +55,19 @@ impl MemberChange<'_> {
         let local = forecast(self.before, self.after, &Schemas::default());
         plan.problems.extend(local.problems);
         let Some(foreseen) = local.entries else { return };
+        // What an SSM-typed parameter of a deployed child came to is not known, so it may have moved.
+        let reads_ssm = |parent: &Entry| {
+            let own = self
+                .after
+                .children
+                .iter()
+                .filter(|(at, _)| **at == parent.address || at.is_inside(&parent.address));
+            parent.action == Action::Update
+                && own.flat_map(|(_, it)| it.parameters().values()).any(|it| it.is_ssm())
+        };
         let is_unread = |it: &&mut Entry| {
             it.opaque
+                && !reads_ssm(it)
                 && it.resource_type == NESTED_STACK
                 && matches!(it.action, Action::Create | Action::Update)
         };

@@ -47,7 +47,14 @@ impl Doctor<'_> {
         if let Depth::Deploy { cancel } = depth
             && !findings.iter().any(Diagnosis::is_failure)
         {
-            findings.extend(deployment::examine(self.engine, self.environment, cancel).await);
+            if self.environment.profile.is_some() && self.environment.account().is_none() {
+                let detail =
+                    "none was deployed, since only its profile says which account it is in";
+                let fix = "Give the environment its `account`.";
+                findings.push(Diagnosis::warning(format!("{name}: trial stack"), detail, fix));
+            } else {
+                findings.extend(deployment::examine(self.engine, self.environment, cancel).await);
+            }
         }
         findings
     }

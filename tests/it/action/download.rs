@@ -61,6 +61,9 @@ async fn the_source_is_built_only_where_there_is_no_release() {
     let checkout = testkit::tools::checkout().display();
     assert!(call.starts_with(&format!("{checkout} no-keys install --locked --path .")), "{call}");
 
+    let untagged = [("github.action_ref", &*"a".repeat(40)), ("inputs.releases-url", "")];
+    run(&mut runner, &untagged).await.ends("built", 0);
+
     let sha256 = runner.archive_sha256();
     fs::remove_file(runner.archive()).unwrap();
     let job = run(&mut runner, &[]).await.ends("built", 0);

@@ -156,6 +156,7 @@ fn applies(statement: &Value, request: &Request) -> bool {
             match operator.as_str() {
                 "Null" => (*wanted == "true") == value.is_none(),
                 "StringLike" => value.is_some_and(|value| like(wanted, value)),
+                "ForAllValues:StringLike" => value.is_none_or(|value| like(wanted, value)),
                 "StringNotLike" => !value.is_some_and(|value| like(wanted, value)),
                 "StringEquals" => {
                     value.is_some_and(|value| many(wanted).iter().any(|it| it == value))

@@ -15,9 +15,8 @@ pub const HOLDS: &str = "holds";
 /// What a probe found, in a few words. An error says that the assumption is false, or was not tested.
 pub type Answer = Result<&'static str>;
 
-/// The most that a probe may take, and then its clean-up.
+/// The most that a probe may take.
 const PROBE_TIME: Duration = Duration::from_secs(11 * 60);
-const CLEAN_UP_TIME: Duration = Duration::from_secs(5 * 60);
 
 /// One assumption, as a function of the place `L` where it is tried.
 pub struct Probe<L> {
@@ -104,14 +103,22 @@ impl Suite {
             }
             Err(error) => (false, format!("{error:#}")),
         };
-        if let Err(error) = within(CLEAN_UP_TIME, S::clean_up(lab)).await {
+        if let Err(error) = S::clean_up(lab).await {
             (passed, detail) = (false, format!("{detail}. NOT CLEANED UP: {error:#}"));
         }
         Row { probe: probe.name(), passed, detail }
     }
 }
 
-async fn within<T>(time: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+/// Fails with every error among the results.
+pub fn all_of(results: Vec<Result<()>>) -> Result<()> {
+    let errors =
+        Vec::from_iter(results.into_iter().filter_map(Result::err).map(|it| format!("{it:#}")));
+    if errors.is_empty() { Ok(()) } else { Err(anyhow!(errors.join("; "))) }
+}
+
+/// Gives up on work that takes longer than `time`.
+pub async fn within<T>(time: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(anyhow!("it took over {time:?}")))
 }
 

@@ -16,6 +16,16 @@ pub fn is_empty(set: &Value) -> bool {
     set["Status"] == "FAILED" && sentences.iter().any(|it| set.text("StatusReason").contains(it))
 }
 
+/// Whether a described change set has failed. It is an error if its reason has none of these words.
+pub fn failed_for(set: &Value, words: &[&str]) -> Result<bool> {
+    let (has_failed, reason) = (set["Status"] == "FAILED", set.text("StatusReason"));
+    ensure!(
+        !has_failed || words.iter().any(|it| reason.contains(it)),
+        "the change set failed: {reason}"
+    );
+    Ok(has_failed)
+}
+
 /// The lines of a nested stack's resource.
 pub fn child(id: &str, url: &str, more: &str) -> String {
     format!(
@@ -167,7 +177,7 @@ pub async fn name_in_use(lab: Lab) -> Answer {
     );
     lab.deploy(&lab.stack("old"), body(&template)).await?;
     let set = lab.try_plan(&lab.stack("new"), body(&template)).await?;
-    Ok(if set["Status"] == "FAILED" {
+    Ok(if failed_for(&set, &["ResourceExistenceCheck"])? {
         "the change set fails"
     } else {
         "noticed only while executing"

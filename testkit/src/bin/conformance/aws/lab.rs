@@ -1,12 +1,17 @@
 //! One probe's corner of the account: what it makes there, and removing that again.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use testkit::aws::{Aws, Loose};
 
 use super::client::{Client, refusal};
+use crate::probe::{all_of, within};
+
+/// The most that one stack may take to go.
+const STACK_TIME: Duration = Duration::from_secs(4 * 60);
 
 /// A resource that is free, and quick to make.
 pub const TOPIC: &str = "Resources:\n  Topic: {Type: AWS::SNS::Topic}\n";
@@ -226,7 +231,7 @@ impl Lab {
         Ok(format!("https://s3.{}.amazonaws.com{path}", self.client.region))
     }
 
-    /// Tries to remove everything, and fails with the first thing that stays.
+    /// Tries to remove everything, and fails with all that stays.
     pub async fn clean_up(&self) -> Result<()> {
         let (Made { stacks, parameters, buckets, objects }, mut results) =
             (self.made().clone(), Vec::new());
@@ -238,7 +243,7 @@ impl Lab {
             results.push(delete(path).await);
         }
         for stack in stacks.into_iter().rev() {
-            results.push(self.delete_stack(&stack).await.context(stack));
+            results.push(within(STACK_TIME, self.delete_stack(&stack)).await.context(stack));
         }
         for path in buckets {
             results.push(delete(path).await);
@@ -247,7 +252,7 @@ impl Lab {
             let deleted = self.client.ssm("DeleteParameter", json!({"Name": name})).await;
             results.push(refusal(deleted, &["ParameterNotFound"]).map(drop).context(name));
         }
-        results.into_iter().collect()
+        all_of(results)
     }
 
     async fn delete_stack(&self, stack: &str) -> Result<()> {

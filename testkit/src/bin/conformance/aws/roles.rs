@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use testkit::aws::Loose;
 
-use super::change_sets::is_empty;
+use super::change_sets::{failed_for, is_empty};
 use super::client::refusal;
 use super::lab::{Lab, MORE, TOPIC, body, with};
 use crate::probe::{Answer, HOLDS};
@@ -25,7 +25,7 @@ fn allow(lab: &Lab, actions: &[&str]) -> Value {
         "arn:aws:cloudformation:*:aws:transform/*".to_owned(),
         format!("arn:aws:iam::{own}:role/{prefix}-*"),
         format!("arn:aws:sns:*:{own}:{prefix}-*"),
-        format!("arn:aws:s3:::{prefix}/*"),
+        format!("arn:aws:s3:::{prefix}*"),
     ];
     json!({"Effect": "Allow", "Action": actions, "Resource": resources})
 }
@@ -62,7 +62,7 @@ async fn role(lab: &Lab, name: &str, statements: Value) -> Result<(String, Lab)>
 
 async fn service_role(lab: &Lab) -> Result<Value> {
     let statements =
-        json!([allow(lab, &["sns:*", "s3:GetObject", "cloudformation:CreateChangeSet"])]);
+        json!([allow(lab, &["sns:*", "s3:Get*", "s3:List*", "cloudformation:CreateChangeSet"])]);
     Ok(json!({"RoleARN": role(lab, "service", statements).await?.0}))
 }
 
@@ -97,7 +97,7 @@ pub async fn import_alone(lab: Lab) -> Answer {
     let words = "you cannot modify or add";
     Ok(match lab.try_plan(&lab.stack("app"), with(with(body(template), import), passed)).await {
         Ok(set) if set.text("StatusReason").contains(words) => "refused",
-        Ok(_) => "allowed",
+        Ok(set) => failed_for(&set, &[]).map(|_| "allowed")?,
         failed => refusal(failed, &[words]).map(|_| "refused")?,
     })
 }
@@ -151,5 +151,5 @@ pub async fn include_credentials(lab: Lab) -> Answer {
     let include = json!({"Name": "AWS::Include", "Parameters": {"Location": format!("s3://{}/part", lab.prefix)}});
     let request = with(body(format!("{TOPIC}  Fn::Transform: {include}")), passed);
     let set = planner.try_plan(&lab.stack("app"), request).await?;
-    Ok(if set["Status"] == "FAILED" { "the caller's" } else { "the service role's" })
+    Ok(if failed_for(&set, &DENIED)? { "the caller's" } else { "the service role's" })
 }

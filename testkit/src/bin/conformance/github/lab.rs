@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use testkit::aws::Loose;
 use testkit::github::{NewPull, Pull, Repo};
 
-use crate::probe::Patience;
+use crate::probe::{Patience, all_of};
 
 #[derive(Clone)]
 pub struct Lab {
@@ -144,17 +144,20 @@ impl Lab {
         Ok(Opened { number, base, head, base_tip, head_tip, stand_in })
     }
 
-    /// Deletes the refs, which closes their pull requests. Fails with the first that stays.
+    /// Deletes the refs, which closes their pull requests. Fails with all that stay.
     pub async fn clean_up(&self) -> Result<()> {
         let (made, mut results) = (self.made().clone(), Vec::new());
         for name in made.into_iter().rev() {
             let deleted = self.send(&format!("DELETE /git/refs/{name}"), Value::Null).await;
-            let check = |(status, _)| {
-                ensure!([204, 422].contains(&status), "deleting {name}: {status}");
+            let check = |(status, reply): (u16, Value)| {
+                ensure!(
+                    status == 204 || reply["message"] == "Reference does not exist",
+                    "deleting {name}: {status}"
+                );
                 Ok(())
             };
             results.push(deleted.and_then(check));
         }
-        results.into_iter().collect()
+        all_of(results)
     }
 }

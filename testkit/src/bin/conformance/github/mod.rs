@@ -47,7 +47,11 @@ impl Scratch {
         let scratch = Self::new(api, repository, token.context("GITHUB_TOKEN is not set")?, None)?;
         let (status, _) =
             scratch.0.send("GET /contents/stackgate.yml", serde_json::Value::Null).await?;
-        ensure!(status != 200, "the repository has a `stackgate.yml`. Name a scratch repository");
+        ensure!(
+            status == 404,
+            "the repository may have a `stackgate.yml`. Name a scratch repository"
+        );
+        scratch.0.get("/").await?;
         Ok(scratch)
     }
 

@@ -29,8 +29,10 @@ pub async fn edit_history(lab: Lab) -> Answer {
     ensure!(fresh.await?["lastEditedAt"].is_null(), "a new comment counts as edited");
 
     lab.call(&format!("PATCH /issues/comments/{}", said["id"]), json!({"body": "second"})).await?;
-    let edited = || async { Ok(Some(node().await?).filter(|it| it["lastEditedAt"].is_string())) };
-    let edited = lab.patience.until("the edit", edited).await?;
+    // A workflow takes longer than this to start.
+    tokio::time::sleep(lab.patience.every).await;
+    let edited = node().await?;
+    ensure!(edited["lastEditedAt"].is_string(), "the edit does not show");
     let revisions = edited["userContentEdits"].list("nodes");
     ensure!(
         revisions.len() == 2 && revisions[0]["editor"]["login"].is_string(),
