@@ -25,7 +25,9 @@ pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
         let indent = &line[..line.len() - line.trim_start().len()];
         let message = match line.trim_start() {
             rest if rest.starts_with("```") => "This is a Markdown code fence. Remove it.",
-            rest if rest.starts_with("//") => "`//` starts no comment here. Use `#`, or remove it.",
+            rest if rest.starts_with("//") => {
+                "JSON has no comments, and YAML's start with `#`. Remove this one."
+            }
             rest if indent.contains('\u{a0}') || rest.contains(":\u{a0}") => {
                 "This line has a no-break space. Type an ordinary space in its place."
             }

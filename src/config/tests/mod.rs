@@ -396,7 +396,7 @@ fn the_schema_has_exactly_the_keys_that_are_read() {
 fn what_a_bad_copy_leaves_is_named() {
     for (text, expected) in [
         ("```yaml\na: 1\n```", "1: This is a Markdown code fence"),
-        ("// Note\n{\n\"a\": 1\n}", "1: `//` starts no comment here"),
+        ("// Note\n{\n\"a\": 1\n}", "1: JSON has no comments"),
         ("a: 1\nb:\u{a0}2\nc: 3", "2: This line has a no-break space"),
         ("a:\n\tb: 1", "2: YAML cannot be indented with tabs"),
     ] {
