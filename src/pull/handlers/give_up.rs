@@ -6,21 +6,25 @@ use tracing::warn;
 use super::{apply_end, apply_reply};
 use crate::engine::{Execution, Journal, Step};
 use crate::gate::Stage;
-use crate::github::StatusState;
+use crate::github::{EventKind, StatusState};
 use crate::model::{Failure, MemberPlan, Outcome};
 use crate::pull::lag::ReadLag;
 use crate::pull::publish::show_not_applied;
 use crate::pull::stored::ApplyCertainty;
 use crate::pull::{JobContext, JobResult, PLAN, PullRequest, Reply, Trigger};
 use crate::pull::{is_github_outage, statuses};
-use crate::store::{ApplyEnd, Class, LatestPlan};
+use crate::store::{ApplyEnd, Class, JobKind, LatestPlan};
 
 /// Tells the pull request of the failure. It uses neither git nor AWS, since either may be failing.
 pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
     let Some((number, trigger)) = &Trigger::of(&cx.job) else { return Ok(()) };
+    let mut unseen_head = None;
     let pull = &mut match PullRequest::read(cx, cx.key(*number), trigger).await {
         // That may be the very failure that is to be told.
         Err(error) if error.is::<ReadLag>() => {
+            if let JobKind::GitHub(EventKind::Pull { head, .. }) = &cx.job.kind {
+                unseen_head = Some(head);
+            }
             let repository = cx.client.repository().await?;
             PullRequest::read_once(cx, cx.key(*number), trigger, repository).await?
         }
@@ -46,7 +50,7 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
             "If this pull request still holds locks, `/unlock` releases them."
         }
         None if class == Class::Plan => {
-            shown = pull.statuses().set(&pull.head.sha, PLAN, failed).await;
+            shown = pull.statuses().set(unseen_head.unwrap_or(&pull.head.sha), PLAN, failed).await;
             "Say `/plan` to try again."
         }
         None if class == Class::Apply => {

@@ -28,6 +28,7 @@ pub fn behind_event(job: &JobKind, read: &Pull) -> Option<ReadLag> {
     let is_undone = matches!(action, PullAction::Pushed { before } if *before == read.head.sha);
     match at.map_or(Ordering::Equal, |at| read.updated_at.cmp(&at)) {
         _ if is_shown => None,
+        _ if matches!(action, PullAction::Merged) => Some(Certain(what)),
         Ordering::Less => Some(Certain(what)),
         Ordering::Equal if is_final => Some(Certain(what)),
         Ordering::Equal => Some(Possible(what)),
@@ -148,6 +149,7 @@ mod tests {
             ("reopened since", PullAction::Closed, open("b", 11), "believed"),
             ("reopened at once", PullAction::Closed, open("b", 10), "doubted"),
             ("a merge is never undone", PullAction::Merged, open("b", 10), "old"),
+            ("whatever its payload's time", PullAction::Merged, open("b", 11), "old"),
             ("a stale payload", PullAction::Ended, open("b", 11), "doubted"),
         ] {
             let (number, head, at) = (PullNumber(1), "b".into(), Some(time(10)));

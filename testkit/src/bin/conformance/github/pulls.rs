@@ -100,7 +100,7 @@ pub async fn rebase_merge(lab: Lab) -> Answer {
     let before = lab.push(&base, &base_tip).await?;
     let path = format!("/pulls/{number}");
     match stand_in {
-        Some(pull) => drop(pull.squash("admin")),
+        Some(pull) => drop(pull.rebase_merge("admin")),
         None => {
             lab.current(&path, |it| it["mergeable"] == true).await?;
             lab.call(&format!("PUT {path}/merge"), json!({"merge_method": "rebase"})).await?;
