@@ -88,6 +88,9 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         Some(Command::Plan(_) | Command::Unlock) => handle(&job).await,
         Some(Command::Approve(_)) => {
             let approve = async |_: &RunLock| {
+                if let Err(error) = run.vet_with(&job, said.id).await {
+                    tracing::warn!("Could not read the comments: {error:#}");
+                }
                 run.handle(&replan).await?;
                 run.handle(&job).await
             };

@@ -17,7 +17,7 @@ use super::{RunReport, Runner, edits};
 use crate::engine::Engine;
 use crate::github::Client;
 use crate::model::{Plan, PullNumber};
-use crate::pull::{self, JobContext, JobResult};
+use crate::pull::{self, JobContext, JobResult, LagWait, ReadLag};
 use crate::source::{ArtifactCache, GitCache};
 use crate::store::{Job, LatestPlan, PullKey, PullStore, Store, WritePermit};
 
@@ -114,6 +114,20 @@ impl<'a> ActionRun<'a> {
             None => edits::vet(self.client, self.key.number).await?,
         };
         Ok(vetted.insert(unedited).clone())
+    }
+
+    /// Vets the comments for a run that this `/approve` has started, which a lagging list may lack.
+    /// After an error they are vetted by the first job, which can tell the pull request.
+    pub async fn vet_with(&self, job: &Job, approval: i64) -> Result<()> {
+        let mut wait = LagWait::new(&self.context(job));
+        loop {
+            let unedited = self.unedited(true).await?;
+            let sign =
+                (!unedited.contains_key(&approval)).then_some(ReadLag::Possible("the approval"));
+            if !wait.again(sign).await? {
+                return Ok(());
+            }
+        }
     }
 
     /// Checks a fork offline, and writes nothing to GitHub.

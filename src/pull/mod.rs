@@ -39,6 +39,7 @@ pub use comments::alteration::WITHDRAWN;
 pub use context::{JobContext, JobResult};
 pub use handlers::{answer_queue, canceller, give_up, handle, prepare, preview};
 pub use host::{HolderState, Host};
+pub use lag::{LagWait, ReadLag};
 pub use outage::is_github_outage;
 pub use status::{APPLY, PLAN};
 pub use trigger::{Trigger, queue, route};

@@ -13,7 +13,8 @@ use crate::pull::{Command, JobResult, PullRequest, Reply, approvals, names};
 
 /// Puts the planned members of each group that an approval names in the place of that name.
 async fn with_groups_spelt_out(pull: &PullRequest<'_>, approve: &Approve) -> Result<Approve> {
-    if approve.names.is_empty() {
+    // A host that keeps no approvals reads them from the comments again, where no config is at hand.
+    if approve.names.is_empty() || !pull.cx.host.keeps_plans() {
         return Ok(approve.clone());
     }
     let commits = Commits::fetch(pull).await?;

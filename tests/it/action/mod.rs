@@ -274,6 +274,16 @@ async fn a_missing_permission_is_named_and_a_lost_answer_is_survived() {
 }
 
 #[tokio::test]
+async fn an_approval_counts_although_the_first_reads_lack_it() {
+    let runner = Runner::with_topic(ONE).await;
+    let pull = runner.planned("new").await;
+    runner.github.stick_reads("issues/list-comments", 3);
+    approve(&pull);
+    runner.run().await.step.ok();
+    assert_replied(&pull, "Ready to apply");
+}
+
+#[tokio::test]
 async fn a_push_is_planned_although_the_first_reads_lack_it() {
     let runner = Runner::with_topic(ONE).await;
     let pull = runner.planned("new").await;

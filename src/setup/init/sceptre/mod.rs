@@ -68,7 +68,7 @@ impl Project<'_> {
             own.iter().filter_map(|it| it.strip_prefix(&inside)).filter(is_stack).collect_vec();
         let names = sets.iter().map(|(name, _)| &**name).filter(|it| !it.is_empty()).collect_vec();
 
-        let (mut read, secrets) = (Vec::new(), RefCell::default());
+        let (mut read, secrets) = (Vec::new(), RefCell::<Vec<String>>::default());
         for (name, variables) in &sets {
             let mut reader =
                 ProjectReader::new(self.files, &folder, variables.load(&**self.files)?);
@@ -118,13 +118,15 @@ impl Project<'_> {
                 }
             }
         }
+        let mut secrets = secrets.into_inner();
+        secrets.extend(given.secret_values(&secrets));
         for (_, set, stack) in &mut read {
             if let TemplateSource::Generated(generated) = &mut stack.source
                 && let Some((_, variables)) = sets.iter().find(|(name, _)| name == set)
             {
-                generated.options = variables.options(self.folder, &secrets.borrow(), notes);
+                generated.options = variables.options(self.folder, &secrets, notes);
             }
-            keep_out(stack, &secrets.borrow(), notes);
+            keep_out(stack, &secrets, notes);
         }
         Ok(self.place(read, &names))
     }
@@ -190,7 +192,8 @@ impl Project<'_> {
 
 /// Takes out the parameters and tags that have a secret in them, which then stay as they are deployed.
 fn keep_out(stack: &mut DraftStack, secrets: &[String], notes: &mut Notes) {
-    let is_secret = |text: &str| secrets.iter().any(|it| reveals(text, it));
+    let is_secret =
+        |text: &str| secrets.iter().any(|it| !it.is_empty() && (text == it || reveals(text, it)));
     let file = stack.id.rsplit_once('@').map_or("", |(file, _)| file);
     let mut note = |name: &str| {
         notes

@@ -47,17 +47,27 @@ impl SceptreVariables {
         Ok(self.values.iter().fold(from_files, |all, (name, it)| with(&all, name, it.into())))
     }
 
-    /// The same as options for a Sceptre that runs in the folder `project`. A value that is part of
+    /// The values of `--var` that are part of one of `secrets`, as they were typed.
+    pub fn secret_values(&self, secrets: &[String]) -> Vec<String> {
+        let is_secret = |(name, value): &&(String, String)| {
+            // YAML may have made a number of it, as it makes 83 of `0123`.
+            let root = Document::parse(name, value.as_bytes()).ok().map(|it| it.root);
+            let typed = root.map(|it| Written { path: name, text: value }.value(&it).to_string());
+            let is_in = |secret: &String| {
+                [value].into_iter().chain(&typed).any(|it| it == secret || reveals(secret, it))
+            };
+            secrets.iter().any(is_in)
+        };
+        self.values.iter().filter(is_secret).map(|(_, value)| value.clone()).collect()
+    }
+
+    /// Returns the variables as options for a Sceptre that runs in the folder `project`. A value that is
     /// one of `secrets`, or is called like one, is replaced: the script is to be committed.
     pub fn options(&self, project: &str, secrets: &[String], notes: &mut Notes) -> Vec<String> {
         let up = "../".repeat(project.split('/').filter(|it| !it.is_empty()).count());
         let files = self.files.iter().map(|path| format!("--var-file={up}{path}"));
         let values = self.values.iter().map(|(name, value)| {
-            // YAML may have made a number of it, as it makes 83 of `0123`.
-            let root = Document::parse(name, value.as_bytes()).ok().map(|it| it.root);
-            let typed = root.map(|it| Written { path: name, text: value }.value(&it).to_string());
-            let is_in = |secret: &String| [value].into_iter().chain(&typed).any(|it| it == secret || reveals(secret, it));
-            let is_secret = sounds_secret(name) || secrets.iter().any(is_in);
+            let is_secret = sounds_secret(name) || secrets.contains(value);
             if is_secret {
                 notes.assumed.insert(format!(
                     "`--var {name}` is a secret, so the build is given `withheld`. No template may use it."

@@ -285,8 +285,8 @@ fn a_secret_is_written_nowhere_whatever_it_is_part_of() {
             ("config/b.yaml", "template: {path: b.py}"),
             ("templates/b.py", ""),
         ];
-        let word = if secret == "hunter2" { secret } else { "plain" };
-        let values = [("pin", secret), ("word", word), ("n", "2")]
+
+        let values = [("pin", secret), ("word", secret), ("n", "2")]
             .map(|(a, b)| (a.to_owned(), b.to_owned()));
         let it = draft_with(
             &files,
