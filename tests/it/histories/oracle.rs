@@ -54,9 +54,14 @@ pub struct Reviews {
 impl Approval {
     /// Whether the member's part of the comment has the value, other than as an old one.
     fn shows(&self, member: Member, value: &str) -> bool {
-        let heading = format!("<summary><code>{member:?}</code>");
-        let folds = self.comment.split(&heading).skip(1);
-        let mut lines = folds.filter_map(|it| it.split("</details>").next()).flat_map(str::lines);
+        let (heading, name) = (format!("<code>{member:?}</code>"), format!("`{member:?}`"));
+        // Stacks that change alike share a fold, which names them in a line.
+        let is_own = |fold: &&str| {
+            fold.starts_with(&heading)
+                || fold.lines().any(|it| it.starts_with("- The same in") && it.contains(&name))
+        };
+        let folds = self.comment.split("<summary>").filter_map(|it| it.split("</details>").next());
+        let mut lines = folds.filter(is_own).flat_map(str::lines);
         // Of a topic that does not exist yet, a plan can show the name but not the ARN.
         let value = value.rsplit(':').next().unwrap_or(value);
         lines.any(|line| !line.starts_with('-') && line.contains(value))
