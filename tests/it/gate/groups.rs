@@ -150,8 +150,10 @@ components: {{app: {{template: app.yaml, parameters: {{Label: {value}}}}}}}"
     w.aws.deploy("app", LABELLED, &[("Label", secret)]).await;
 
     let pr = w.open(config("plain")).await;
-    pr.approve("reviewer").await;
     pr.squash("admin").await;
+    pr.says("author", "/plan").await;
+    pr.approve("reviewer").await;
+    pr.says("author", "/apply").await;
     assert_eq!(w.aws.outputs("app").await["Label"], "plain", "{:?}", pr.replies());
     assert!(!pr.plan_comment().contains(secret), "{}", pr.plan_comment());
     w.finish().await;
