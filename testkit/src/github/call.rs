@@ -87,13 +87,13 @@ pub(super) struct Reply {
     pub status: u16,
     pub json: Value,
     /// A body that is not JSON.
-    bytes: Vec<u8>,
+    bytes: Box<[u8]>,
     headers: Vec<(String, String)>,
 }
 
 impl Reply {
     pub fn new(status: u16, json: Value) -> Self {
-        Self { status, json, bytes: Vec::new(), headers: Vec::new() }
+        Self { status, json, bytes: Box::default(), headers: Vec::new() }
     }
 
     pub fn ok(json: Value) -> Self {
@@ -109,7 +109,7 @@ impl Reply {
     }
 
     pub fn raw(bytes: Vec<u8>) -> Self {
-        Self { bytes, ..Self::ok(Value::Null) }
+        Self { bytes: bytes.into(), ..Self::ok(Value::Null) }
     }
 
     pub fn redirect(url: &Url) -> Self {
