@@ -21,14 +21,6 @@ inputs:
   releases-url:
     description: Where releases are downloaded from, if not from this action's own repository.
     default: ""
-  cache:
-    description: >-
-      With `true`, a build of the source is kept in the Actions cache and taken from there. Any job
-      that runs on the default branch can then replace the program.
-    default: "false"
-  install-only:
-    description: With `true`, it only gets the program, which puts a build of the source in the cache.
-    default: "false"
 
 outputs:
   result:
@@ -60,6 +52,7 @@ outputs:
     value: ${{ steps.run.outputs.plan-file }}
 
 # Values reach the scripts as variables only: an expression inside `run` would be shell code.
+# No step uses another action: a runner fetches those even where it skips them, and an allow-list may refuse.
 runs:
   using: composite
   steps:
@@ -69,38 +62,13 @@ runs:
       env:
         STACKGATE_INSTALL: ${{ inputs.install }}
         STACKGATE_SHA256: ${{ inputs.sha256 }}
-        STACKGATE_USE_CACHE: ${{ inputs.cache }}
         STACKGATE_RELEASES_URL: ${{ inputs.releases-url }}
         STACKGATE_ACTION_REPOSITORY: ${{ github.action_repository }}
         STACKGATE_ACTION_REF: ${{ github.action_ref }}
       run: bash "$GITHUB_ACTION_PATH/scripts/action-install"
-    - id: restore
-      name: Look for an earlier build
-      if: steps.install.outputs.key != ''
-      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-      with:
-        key: ${{ steps.install.outputs.key }}
-        path: ${{ steps.install.outputs.cache }}
-    - id: build
-      name: Build stackgate
-      if: steps.install.outputs.cache != ''
-      shell: bash
-      env:
-        STACKGATE_CACHE: ${{ steps.install.outputs.cache }}
-        STACKGATE_USE_CACHE: ${{ inputs.cache }}
-      run: bash "$GITHUB_ACTION_PATH/scripts/action-install" build
-    # Saved at once, since a job that fails, as a refused /apply does, would save nothing at its end.
-    - id: save
-      name: Keep the build
-      if: steps.build.outputs.keep == 'true'
-      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-      with:
-        key: ${{ steps.install.outputs.key }}
-        path: ${{ steps.install.outputs.cache }}
     # `exec`, so that the signal of a cancelled run reaches stackgate, which then cleans up.
     - id: run
       name: Run stackgate
-      if: inputs.install-only != 'true'
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}

@@ -34,11 +34,10 @@ jobs:
       pull-requests: write
       statuses: write
     steps:
+      - uses: OWNER/stackgate/cache@COMMIT # see stackgate-install.yml
       - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.STACKGATE_COMMAND_ROLE }}
           role-duration-seconds: 21600
           aws-region: ${{ vars.AWS_REGION }}
       - uses: OWNER/stackgate@COMMIT
-        with:
-          cache: true # see stackgate-install.yml

@@ -21,7 +21,4 @@ jobs:
     runs-on: ubuntu-latest
     concurrency: stackgate-install
     steps:
-      - uses: OWNER/stackgate@COMMIT
-        with:
-          cache: true
-          install-only: true
+      - uses: OWNER/stackgate/cache@COMMIT

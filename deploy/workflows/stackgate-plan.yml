@@ -27,6 +27,7 @@ jobs:
       pull-requests: write
       statuses: write
     steps:
+      - uses: OWNER/stackgate/cache@COMMIT # see stackgate-install.yml
       # A fork gets no AWS credentials, and is checked offline.
       - if: github.event.pull_request.head.repo.full_name == github.repository
         # Dependabot's runs may get no OIDC token. Most of them touch no stack, and so need none.
@@ -37,5 +38,3 @@ jobs:
           role-duration-seconds: 21600
           aws-region: ${{ vars.AWS_REGION }}
       - uses: OWNER/stackgate@COMMIT
-        with:
-          cache: true # see stackgate-install.yml

@@ -88,8 +88,16 @@ async fn one_build_serves_every_run_until_the_source_changes() {
     let mut runner = runner().await;
     fs::remove_file(runner.archive()).unwrap();
     let source = tempfile::tempdir().unwrap();
-    let copied =
-        ["Cargo.toml", "Cargo.lock", "build.rs", "src", "migrations", "templates", "scripts"];
+    let copied = [
+        "Cargo.toml",
+        "Cargo.lock",
+        "build.rs",
+        "src",
+        "migrations",
+        "templates",
+        "scripts",
+        "cache",
+    ];
     let mut copy = tokio::process::Command::new("cp");
     copy.current_dir(testkit::tools::checkout()).arg("-r").args(copied).arg(source.path());
     testkit::cli::Run::of(&mut copy).await.ok();
@@ -103,7 +111,8 @@ async fn one_build_serves_every_run_until_the_source_changes() {
         payload: Default::default(),
         ..opened.clone()
     };
-    assert!(has_built(&runner.run_event(&dispatch).await.ends("", 0)));
+    let job = runner.run_event(&dispatch).await;
+    assert!(has_built(&job) && job.step.code == 0, "{}", job.step);
     assert!(!has_built(&runner.run_event(&opened).await.ends("built", 0)));
     pull.says("author", "/plan");
     let said = runner.event();

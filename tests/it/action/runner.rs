@@ -134,43 +134,51 @@ impl Runner {
 
     /// Leaves the workflow run `id` open.
     pub async fn run_as(&self, id: u64, event: &Event) -> Job {
-        let action = yaml("action.yml");
         let folder = TempDir::new().unwrap();
+        let mut variables = self.variables(id, event, folder.path());
+        let source = PathBuf::from(&variables["GITHUB_ACTION_PATH"]);
+        let (mut last, mut log, mut outputs) = (None::<Run>, String::new(), Variables::new());
+        for used in job(event)["steps"].as_array().unwrap() {
+            let name = used["uses"].as_str().unwrap().trim_end_matches("@COMMIT");
+            let Some(path) = name.strip_prefix("OWNER/stackgate") else {
+                let goes_on =
+                    used["continue-on-error"].as_str().is_some_and(|it| it.contains(DEPENDABOT));
+                assert!(goes_on || !is_by_dependabot(event), "the job lacks an OIDC token");
+                continue;
+            };
+            let action = yaml(&format!(".{path}/action.yml"));
+            let mut context = self.inputs(&action, used, event);
+            variables
+                .insert("GITHUB_ACTION_PATH".to_owned(), format!("{}{path}", source.display()));
+            for step in action["runs"]["steps"].as_array().unwrap() {
+                assert!(step["uses"].is_null() || !path.is_empty(), "the Action needs no other");
+                if last.as_ref().is_some_and(|it| it.code != 0) || !holds(&step["if"], &context) {
+                    continue;
+                }
+                if step["uses"].is_string() {
+                    self.use_cache(step, event, &context);
+                    continue;
+                }
+                let run = run_step(step, &variables, &mut context, folder.path()).await;
+                log.push_str(&last.insert(run).stdout);
+            }
+            let declared = action["outputs"].as_object().into_iter().flatten();
+            outputs
+                .extend(declared.map(|(name, it)| (name.clone(), expand(&it["value"], &context))));
+        }
+        let summary = fs::read_to_string(folder.path().join("summary")).unwrap_or_default();
+        Job { step: last.expect("a step"), log, outputs, summary, folder }
+    }
+
+    /// The context in which the workflow's step `used` runs an action.
+    fn inputs(&self, action: &Value, used: &Value, event: &Event) -> Variables {
         let mut context = Variables::from([("github.token".to_owned(), self.token(event))]);
         for (name, input) in action["inputs"].as_object().unwrap() {
-            context.insert(format!("inputs.{name}"), expand(&input["default"], &context));
-        }
-        let job = job(event);
-        let steps = job["steps"].as_array().unwrap();
-        for (name, value) in steps.last().unwrap()["with"].as_object().into_iter().flatten() {
-            context.insert(format!("inputs.{name}"), value.to_string());
+            let value = used["with"].get(name).unwrap_or(&input["default"]);
+            context.insert(format!("inputs.{name}"), expand(value, &context));
         }
         context.extend(self.context.clone());
-        let variables = self.variables(id, event, folder.path());
-        let goes_on =
-            steps[0]["continue-on-error"].as_str().is_some_and(|it| it.contains(DEPENDABOT));
-        assert!(goes_on || !is_by_dependabot(event), "the job ends for want of an OIDC token");
-
-        let (mut last, mut log) = (None, String::new());
-        let steps = action["runs"]["steps"].as_array().unwrap();
-        for step in steps {
-            if !holds(&step["if"], &context) {
-                continue;
-            }
-            if step["uses"].is_string() {
-                self.use_cache(step, event, &context);
-                continue;
-            }
-            let run = run_step(step, &variables, &mut context, folder.path()).await;
-            log.push_str(&run.stdout);
-            if last.insert(run).code != 0 {
-                break;
-            }
-        }
-        let outputs = action["outputs"].as_object().unwrap().iter();
-        let outputs = outputs.map(|(name, it)| (name.clone(), expand(&it["value"], &context)));
-        let summary = fs::read_to_string(folder.path().join("summary")).unwrap_or_default();
-        Job { step: last.expect("a step"), log, outputs: outputs.collect(), summary, folder }
+        context
     }
 
     /// Does what `actions/cache` does. A pull request has a scope of its own, and may read the default
@@ -242,7 +250,8 @@ async fn run_step(
     assert!(!code.contains("${{"), "step `{id}` puts an expression into a shell");
     let (file, output) = (folder.join(format!("{id}.sh")), folder.join(format!("{id}.output")));
     fs::write(&file, code).and_then(|()| fs::write(&output, "")).unwrap();
-    let own = step["env"].as_object().unwrap().iter().map(|(name, it)| (name, expand(it, context)));
+    let own = step["env"].as_object().into_iter().flatten();
+    let own = own.map(|(name, it)| (name, expand(it, context)));
     let mut bash = Command::new("bash");
     bash.args(["--noprofile", "--norc", "-eo", "pipefail"]).arg(file).current_dir(folder);
     bash.env_clear().envs(variables).envs(own).env("GITHUB_OUTPUT", &output).kill_on_drop(true);
