@@ -33,7 +33,8 @@ pub fn child(id: &str, url: &str, more: &str) -> String {
     )
 }
 
-fn nested(template: String) -> Value {
+/// A request that also asks for the change sets of nested stacks.
+pub fn nested(template: String) -> Value {
     with(body(template), json!({"IncludeNestedStacks": true}))
 }
 
@@ -182,4 +183,23 @@ pub async fn name_in_use(lab: Lab) -> Answer {
     } else {
         "noticed only while executing"
     })
+}
+
+pub async fn child_name(lab: Lab) -> Answer {
+    let (stack, _) = parent(&lab).await?;
+    let larger = lab.upload("larger", TOPIC.to_owned() + MORE).await?;
+    let set = lab.plan(&stack, nested(TOPIC.to_owned() + &child("Child", &larger, ""))).await?;
+    let inner = lab.finished(entry(&set, "Child").text("ChangeSetId")).await?;
+    let name = inner.text("ChangeSetName");
+    ensure!(name.starts_with(set.text("ChangeSetName")), "the child's is called {name}");
+    Ok(HOLDS)
+}
+
+pub async fn name_length(lab: Lab) -> Answer {
+    let template = "Resources:
+  Targets:
+    Type: AWS::ElasticLoadBalancingV2::TargetGroup
+    Properties: {TargetType: lambda, Name: !Sub '${AWS::StackName}-targets'}";
+    let set = lab.try_plan(&lab.stack("scratch"), body(template)).await?;
+    Ok(if failed_for(&set, &["EarlyValidation"])? { "checked" } else { "not checked" })
 }

@@ -49,6 +49,21 @@ pub fn body(template: impl Into<String>) -> Value {
     json!({"TemplateBody": template.into()})
 }
 
+/// A template with a `Function` in Python, whose role may do nothing, not even write a log.
+pub fn with_function(code: Value) -> Value {
+    let trust = json!({"Statement": [
+        {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "lambda.amazonaws.com"}},
+    ]});
+    let function = json!({
+        "Runtime": "python3.13", "Handler": "index.handle", "Role": {"Fn::GetAtt": ["Role", "Arn"]},
+        "Timeout": 30, "Code": code,
+    });
+    json!({"Resources": {
+        "Role": {"Type": "AWS::IAM::Role", "Properties": {"AssumeRolePolicyDocument": trust}},
+        "Function": {"Type": "AWS::Lambda::Function", "Properties": function},
+    }})
+}
+
 /// The entry of a described change set for this logical id, or null.
 pub fn entry<'a>(change_set: &'a Value, id: &str) -> &'a Value {
     let mut entries = change_set.list("Changes").iter().map(|it| &it["ResourceChange"]);

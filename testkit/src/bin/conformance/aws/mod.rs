@@ -3,7 +3,9 @@
 mod change_sets;
 mod client;
 mod executions;
+mod hooks;
 mod lab;
+mod replacements;
 mod roles;
 mod values;
 
@@ -31,15 +33,24 @@ pub fn probes() -> Vec<Probe<Lab>> {
         change_sets::nested_placeholder => "fails with IncludeNestedStacks",
         change_sets::nested_removal => "its resources are not listed",
         change_sets::name_in_use => "noticed only while executing",
+        change_sets::child_name => HOLDS,
+        change_sets::name_length => "not checked",
         executions::request_token => "a repeat is accepted",
         executions::repeated_deletion => "a repeat is accepted",
-        executions::replacement_events => HOLDS,
-        executions::cancel_keeps_old => HOLDS,
+        executions::kept_alarms => HOLDS,
         executions::failed_clean_up => "early validation warns",
         executions::stored_zip => HOLDS,
+        replacements::replacement_events => HOLDS,
+        replacements::deleting_first => HOLDS,
+        replacements::replaced_by_provider => HOLDS,
+        replacements::cancel_keeps_old => HOLDS,
+        replacements::placeholder_execution => HOLDS,
+        hooks::change_set_hook => HOLDS,
+        hooks::resource_hook => HOLDS,
         values::masked_and_mangled => "other characters become ?",
         values::exports => HOLDS,
         values::ssm_reference => "the change set does not see it",
+        values::output_reference => "the change set does not see it",
         values::processed_reference => HOLDS,
         values::ssm_dates => HOLDS,
         values::conditional_upload => HOLDS,
@@ -51,6 +62,8 @@ pub fn probes() -> Vec<Probe<Lab>> {
         roles::tag_permission => "not needed",
         roles::change_set_name => "the name is enough",
         roles::include_credentials => "the service role's",
+        roles::transform_permission => "not needed",
+        roles::session_tags => "not needed",
     ]
 }
 

@@ -17,7 +17,7 @@ const PLANNING: [&str; 3] = [
 const DENIED: [&str; 3] = ["AccessDenied", "not authorized", "Access Denied"];
 
 /// Allows these actions on the probe's own things, and on AWS's transforms.
-fn allow(lab: &Lab, actions: &[&str]) -> Value {
+pub fn allow(lab: &Lab, actions: &[&str]) -> Value {
     let (own, prefix) = (&lab.account, &lab.prefix);
     let resources = [
         format!("arn:aws:cloudformation:*:{own}:stack/{prefix}-*"),
@@ -30,11 +30,12 @@ fn allow(lab: &Lab, actions: &[&str]) -> Value {
     json!({"Effect": "Allow", "Action": actions, "Resource": resources})
 }
 
-/// Makes a role that CloudFormation and this account can assume. Returns its ARN, and the lab as
+/// Makes a role that CloudFormation, its hooks and this account can assume. Returns its ARN, and the lab as
 /// that role has it.
-async fn role(lab: &Lab, name: &str, statements: Value) -> Result<(String, Lab)> {
+pub async fn role(lab: &Lab, name: &str, statements: Value) -> Result<(String, Lab)> {
     let (stack, account) = (lab.stack(name), &lab.account);
-    let principal = json!({"Service": "cloudformation.amazonaws.com", "AWS": account});
+    let services = ["cloudformation.amazonaws.com", "hooks.cloudformation.amazonaws.com"];
+    let principal = json!({"Service": services, "AWS": account});
     let trust = json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal});
     let document = |statements: Value| json!({"Version": "2012-10-17", "Statement": statements});
     let properties = json!({
@@ -152,4 +153,24 @@ pub async fn include_credentials(lab: Lab) -> Answer {
     let request = with(body(format!("{TOPIC}  Fn::Transform: {include}")), passed);
     let set = planner.try_plan(&lab.stack("app"), request).await?;
     Ok(if failed_for(&set, &DENIED)? { "the caller's" } else { "the service role's" })
+}
+
+pub async fn transform_permission(lab: Lab) -> Answer {
+    let transforms = "arn:aws:cloudformation:*:aws:transform/*";
+    let denial = json!({"Effect": "Deny", "Action": "cloudformation:*", "Resource": transforms});
+    let (_, planner) = role(&lab, "planner", json!([allow(&lab, &PLANNING), denial])).await?;
+    let request = body(format!("Transform: AWS::LanguageExtensions\n{TOPIC}"));
+    let is_denied = match planner.try_plan(&lab.stack("app"), request).await {
+        Ok(set) => failed_for(&set, &DENIED)?,
+        failed => refusal(failed, &DENIED)?.is_some(),
+    };
+    Ok(if is_denied { "needed" } else { "not needed" })
+}
+
+pub async fn session_tags(lab: Lab) -> Answer {
+    let (arn, _) = role(&lab, "untagged", json!([allow(&lab, &PLANNING)])).await?;
+    let tags = json!([{"Key": "pod", "Value": "probe"}]);
+    let request = json!({"RoleArn": arn, "RoleSessionName": "probe", "Tags": tags});
+    let refused = refusal(lab.client.sts("AssumeRole", request).await, &["TagSession"])?;
+    Ok(refused.map_or("not needed", |_| "needed"))
 }

@@ -15,7 +15,11 @@ fn parameter_template(lab: &Lab) -> String {
 }
 
 fn reader_template(lab: &Lab) -> String {
-    let properties = json!({"TopicName": format!("{{{{resolve:ssm:{}}}}}", lab.parameter())});
+    topic_called(&format!("{{{{resolve:ssm:{}}}}}", lab.parameter()).into())
+}
+
+fn topic_called(name: &Value) -> String {
+    let properties = json!({"TopicName": name});
     format!("Resources:\n  Topic: {{Type: AWS::SNS::Topic, Properties: {properties}}}\n")
 }
 
@@ -60,12 +64,28 @@ pub async fn ssm_reference(lab: Lab) -> Answer {
     lab.put_parameter(&format!("{stack}-old")).await?;
     lab.deploy(&stack, body(&template)).await?;
     lab.put_parameter(&format!("{stack}-new")).await?;
-    let set = lab.plan(&stack, body(template + MORE)).await?;
+    after_the_move(&lab, &stack, template).await
+}
+
+pub async fn output_reference(lab: Lab) -> Answer {
+    let (source, stack) = (lab.stack("source"), lab.stack("app"));
+    let gives = |age: &str| body(format!("{TOPIC}Outputs: {{Name: {{Value: {stack}-{age}}}}}"));
+    let name = json!({"Fn::GetStackOutput": {"StackName": source, "OutputName": "Name"}});
+    let template = topic_called(&name);
+    lab.deploy(&source, gives("old")).await?;
+    lab.deploy(&stack, body(&template)).await?;
+    lab.deploy(&source, gives("new")).await?;
+    after_the_move(&lab, &stack, template).await
+}
+
+/// Updates something else in a stack whose topic takes its name from a value that has moved.
+async fn after_the_move(lab: &Lab, stack: &str, template: String) -> Answer {
+    let set = lab.plan(stack, body(template + MORE)).await?;
     lab.execute(&set).await?;
     Ok(
         match (
             entry(&set, "Topic").is_null(),
-            lab.physical_id(&stack, "Topic").await?.ends_with("-new"),
+            lab.physical_id(stack, "Topic").await?.ends_with("-new"),
         ) {
             (true, true) => "the change set does not see it",
             (false, _) => "the change set sees it",

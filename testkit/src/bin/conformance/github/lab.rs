@@ -41,11 +41,12 @@ impl Lab {
         self.made.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Starts a request such as `GET /pulls/1`, under the repository.
+    /// Starts a request such as `GET /pulls/1`, under the repository, or `GET //user`, outside it.
     pub fn request(&self, line: &str) -> Result<reqwest::RequestBuilder> {
         let (method, path) = line.split_once(' ').context("a method and a path")?;
         let url = match path {
             "/graphql" => format!("{}/graphql", self.api.trim_end_matches("/v3")),
+            _ if path.starts_with("//") => format!("{}{}", self.api, &path[1..]),
             _ => format!("{}/repos/{}{}", self.api, self.repository, path.trim_end_matches('/')),
         };
         Ok(self.http.request(method.parse()?, url).bearer_auth(&self.token))

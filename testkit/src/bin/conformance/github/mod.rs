@@ -1,5 +1,6 @@
 //! The probes of GitHub, and the repository that they run in.
 
+mod accounts;
 mod builds;
 mod lab;
 mod pulls;
@@ -19,15 +20,20 @@ pub fn probes() -> Vec<Probe<Lab>> {
         refs::fast_forward => "not checked outside branches",
         refs::compare_and_swap => HOLDS,
         refs::fetch_by_id => HOLDS,
+        refs::fetch_without_trees => HOLDS,
         refs::push_activity => HOLDS,
         refs::status_limit => "a long description is refused",
         pulls::edit_history => HOLDS,
+        pulls::hidden_comment => HOLDS,
         pulls::deleted_comment => HOLDS,
         pulls::comment_limit => HOLDS,
         pulls::stale_reads => "no lag was seen",
         pulls::merge_base => "base.sha stays behind",
         pulls::rebase_merge => HOLDS,
         builds::artifact => HOLDS,
+        accounts::route_by_id => HOLDS,
+        accounts::missing_team => "the token may not read teams",
+        accounts::hourly_limit => "1,000, as a workflow has",
     ]
 }
 

@@ -45,6 +45,25 @@ pub async fn edit_history(lab: Lab) -> Answer {
     Ok(HOLDS)
 }
 
+pub async fn hidden_comment(lab: Lab) -> Answer {
+    let pull = lab.open_pull().await?;
+    let said = comment(&lab, pull.number, "first").await?;
+    match pull.stand_in {
+        Some(pull) => pull.hide_comment("admin", said["id"].as_u64().unwrap_or_default()),
+        None => {
+            let hide = "mutation($id: ID!) {
+                minimizeComment(input: {subjectId: $id, classifier: OUTDATED}) { clientMutationId } }";
+            let reply = lab.graphql(hide, json!({"id": said["node_id"]})).await?;
+            ensure!(reply["errors"].is_null(), "hiding it: {}", reply["errors"]);
+        }
+    }
+    // As long as an edit is given to show.
+    tokio::time::sleep(lab.patience.every).await;
+    let node = history(&lab, &said).await?["data"]["nodes"][0].take();
+    ensure!(node.is_object() && node["lastEditedAt"].is_null(), "it counts as edited: {node}");
+    Ok(HOLDS)
+}
+
 pub async fn deleted_comment(lab: Lab) -> Answer {
     let said = comment(&lab, lab.open_pull().await?.number, "first").await?;
     lab.call(&format!("DELETE /issues/comments/{}", said["id"]), Value::Null).await?;

@@ -56,14 +56,13 @@ pub async fn compare_and_swap(lab: Lab) -> Answer {
     Ok(HOLDS)
 }
 
-pub async fn fetch_by_id(lab: Lab) -> Answer {
+/// Fetches, with this option, a commit that is no branch's tip. Returns the objects that it brought.
+async fn fetch(lab: &Lab, option: &str) -> Result<String> {
     let commit = lab.commit(None, "file", "first").await?;
     lab.push(&lab.branch("moved", &commit).await?, &commit).await?;
     let (folder, repository) = (tempfile::tempdir()?, lab.get("/").await?);
     let login = BASE64_STANDARD.encode(format!("x-access-token:{}", lab.token));
-    for arguments in
-        [&["init", "--bare"][..], &["fetch", "--depth=1", repository.text("clone_url"), &commit]]
-    {
+    let git = async |arguments: &[&str]| {
         let mut git = Command::new("git");
         git.args(arguments).current_dir(&folder).kill_on_drop(true);
         git.envs([
@@ -74,7 +73,22 @@ pub async fn fetch_by_id(lab: Lab) -> Answer {
         let done =
             git.env("GIT_CONFIG_VALUE_0", format!("Authorization: Basic {login}")).output().await?;
         ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
-    }
+        Ok(String::from_utf8(done.stdout)?)
+    };
+    git(&["init", "--bare"]).await?;
+    git(&["remote", "add", "origin", repository.text("clone_url")]).await?;
+    git(&["fetch", option, "origin", &commit]).await?;
+    git(&["cat-file", "--batch-all-objects", "--batch-check"]).await
+}
+
+pub async fn fetch_by_id(lab: Lab) -> Answer {
+    ensure!(fetch(&lab, "--depth=1").await?.contains("blob"), "its file did not come");
+    Ok(HOLDS)
+}
+
+pub async fn fetch_without_trees(lab: Lab) -> Answer {
+    let objects = fetch(&lab, "--filter=tree:0").await?;
+    ensure!(objects.contains("commit") && !objects.contains("tree"), "it brought {objects}");
     Ok(HOLDS)
 }
 
