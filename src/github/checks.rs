@@ -89,6 +89,13 @@ impl Client {
         }
         Ok(())
     }
+
+    /// Tells GitHub to open this App's check suite with its first check run, and not at each push.
+    pub async fn open_suites_on_demand(&self, app: i64) -> Result<()> {
+        let body = json!({"auto_trigger_checks": [{"app_id": app, "setting": false}]});
+        let route = self.route("/check-suites/preferences");
+        self.api.patch::<IgnoredAny>(&route, &body).await.map(drop)
+    }
 }
 
 fn output(run: &CheckRun, annotations: &[Annotation]) -> Value {

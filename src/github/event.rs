@@ -61,6 +61,8 @@ pub enum EventKind {
         /// Empty for a fork.
         numbers: Vec<PullNumber>,
     },
+    /// GitHub has opened a check suite for the App with this id, as it does at each push.
+    SuiteOpened { head: CommitSha, app: i64 },
     /// An attempt at a run of the workflow in this file has ended, well or not.
     RunEnded {
         head: CommitSha,
@@ -126,7 +128,7 @@ impl Event {
             "issue_comment" => read(payload, comment),
             "pull_request_review" => read(payload, review),
             "merge_group" => read(payload, merge_group),
-            "check_run" | "check_suite" => read(payload, rerun),
+            "check_run" | "check_suite" => read(payload, check),
             "workflow_run" => read(payload, run_ended),
             "push" => read(payload, push),
             _ => Ok(None),
@@ -148,7 +150,7 @@ impl EventKind {
             }
             Self::Rerun { external_id: Some(id), .. } => id.parse().ok().map(PullNumber),
             Self::Rerun { numbers, .. } => numbers.first().copied(),
-            Self::RunEnded { .. } | Self::Push { .. } => None,
+            Self::SuiteOpened { .. } | Self::RunEnded { .. } | Self::Push { .. } => None,
         }
     }
 }
@@ -298,13 +300,19 @@ struct CheckPayload {
 struct Check {
     external_id: Option<String>,
     pull_requests: Vec<PullField>,
+    head_sha: Option<CommitSha>,
+    app: Option<WithId>,
 }
 
-fn rerun(CheckPayload { action, check_run }: CheckPayload) -> Option<EventKind> {
-    (action? == "rerequested").then(|| EventKind::Rerun {
-        external_id: check_run.external_id.filter(|id| !id.is_empty()),
-        numbers: check_run.pull_requests.iter().map(|pull| pull.number).collect(),
-    })
+fn check(CheckPayload { action, check_run: check }: CheckPayload) -> Option<EventKind> {
+    match action?.as_str() {
+        "requested" => Some(EventKind::SuiteOpened { head: check.head_sha?, app: check.app?.id }),
+        "rerequested" => Some(EventKind::Rerun {
+            external_id: check.external_id.filter(|id| !id.is_empty()),
+            numbers: check.pull_requests.iter().map(|pull| pull.number).collect(),
+        }),
+        _ => None,
+    }
 }
 
 #[derive(Deserialize)]

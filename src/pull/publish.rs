@@ -42,7 +42,7 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
         let waiting = status.members_due(&ApplyTiming::AfterMerge);
         pull.stored.expect_merge(&commits.rules.id, &waiting);
     }
-    // GitHub opens a check suite for the App at each push, which stays queued until it has a run.
+    // A suite that GitHub has opened for the App stays queued until it has a run.
     let needs_check =
         (has_content || pull.cx.is_of_app()) && !plan.awaits_build && !pull.stored.state().reported;
     let statuses = pull.statuses();

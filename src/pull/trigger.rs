@@ -102,7 +102,9 @@ impl Trigger {
             }
             EventKind::MergeGroup { head, .. } => Self::Enqueued(head),
             EventKind::Rerun { .. } => Self::Replan,
-            EventKind::RunEnded { .. } | EventKind::Push { .. } => return None,
+            EventKind::SuiteOpened { .. } | EventKind::RunEnded { .. } | EventKind::Push { .. } => {
+                return None;
+            }
         })
     }
 
@@ -144,6 +146,7 @@ pub fn route(job: &Job) -> Option<Route> {
     match job.kind {
         JobKind::Drift => Some(shared("drift", Class::Plan)),
         JobKind::GitHub(EventKind::RunEnded { .. }) => Some(shared("runs", Class::Quick)),
+        JobKind::GitHub(EventKind::SuiteOpened { .. }) => Some(shared("suites", Class::Quick)),
         _ => Trigger::of(job).map(|(number, trigger)| trigger.route(number)),
     }
 }

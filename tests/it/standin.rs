@@ -87,7 +87,12 @@ async fn every_route_and_event_is_shaped_as_github_describes_it() {
 }
 
 async fn tour_pull_requests(client: &Client, repo: &Repo) {
+    repo.open_suites_at_each_push();
     let pull = repo.open([("b.txt", "two")]);
+    let preference = json!({"app_id": github::APP_ID, "setting": false});
+    client
+        .ok("PATCH ~/check-suites/preferences", json!({"auto_trigger_checks": [preference]}))
+        .await;
     repo.open_as(NewPull { fork: true, draft: true, ..NewPull::by("stranger") }, [("c", "")]);
     repo.push("main", [("d.txt", "four")]);
     pull.update_branch("author");

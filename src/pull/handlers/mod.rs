@@ -12,6 +12,7 @@ mod give_up;
 mod merge;
 mod plan;
 mod queue;
+mod suite;
 mod unlock;
 
 use anyhow::Result;
@@ -36,6 +37,9 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
         JobKind::Drift => return drift::check(cx).await,
         JobKind::GitHub(EventKind::RunEnded { head, workflow, run }) => {
             return built::announce(cx, head, workflow, run.as_ref()).await;
+        }
+        JobKind::GitHub(EventKind::SuiteOpened { head, app }) => {
+            return suite::end(cx, head, *app).await;
         }
         _ => {}
     }

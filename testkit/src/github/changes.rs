@@ -131,6 +131,7 @@ impl State {
             "pusher": {"name": sender},
         });
         self.emit("push", repo, sender, joined(moved, push));
+        self.open_suite(repo, sender, branch, after, commit);
 
         let follows = |issue: &&Issue| {
             issue.closed_at.is_none()

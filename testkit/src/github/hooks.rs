@@ -93,7 +93,8 @@ impl State {
         });
         let event =
             Event { name: name.to_owned(), guid: guid(), payload: joined(envelope, fields) };
-        let subscribed = name == "check_run" || self.app.events.iter().any(|wanted| wanted == name);
+        let subscribed =
+            name.starts_with("check_") || self.app.events.iter().any(|wanted| wanted == name);
         let hooks = &mut self.hooks;
         hooks.events.push(event.clone());
         if hooks.url.is_none() || !subscribed {

@@ -30,6 +30,7 @@ mod server;
 mod shapes;
 mod smart_http;
 mod state;
+mod suites;
 
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -139,6 +140,7 @@ impl GitHub {
             comments: Vec::new(),
             statuses: Vec::new(),
             check_runs: Vec::new(),
+            suites: Default::default(),
             activity: Vec::new(),
             workflow_runs: Default::default(),
             workflow_limit: RateLimit::fresh(RateLimit::WORKFLOWS),

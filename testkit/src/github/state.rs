@@ -118,6 +118,7 @@ pub(super) struct RepoState {
     pub comments: Vec<Comment>,
     pub statuses: Vec<Status>,
     pub check_runs: Vec<CheckRun>,
+    pub suites: super::suites::Suites,
     /// Each move of a branch, as the API lists it.
     pub activity: Vec<Value>,
     /// Whether each has finished, by id.

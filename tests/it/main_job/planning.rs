@@ -47,6 +47,23 @@ async fn a_pull_request_that_touches_no_component_passes_at_once() {
 }
 
 #[tokio::test]
+async fn no_check_suite_stays_queued_on_a_commit_that_is_never_planned() {
+    let w = repository(NETWORK_ONLY).start().await;
+    w.repo.open_suites_at_each_push();
+    let push = async |text: &str| {
+        let commit = w.repo.push("main", [("README.md", text)]);
+        w.idle().await;
+        assert_eq!(w.repo.queued_suites(), [""; 0], "{text}");
+        w.repo.check_runs(&commit).len()
+    };
+    w.faults.add(When::named("checks/set-suites-preferences").once(), Fault::Deny);
+    assert_eq!(push("GitHub refuses the preference").await, 1);
+    assert_eq!(push("GitHub takes it").await, 1);
+    assert_eq!(push("No suite is opened").await, 0);
+    w.finish().await;
+}
+
+#[tokio::test]
 async fn a_plan_leaves_nothing_and_executes_nothing() {
     let w = with_network(repository(NETWORK_ONLY)).await;
     let assert_no_trace = async |case: &str| {

@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 
 use url::form_urlencoded;
 
-use super::builds;
 use super::call::{Answer, Call};
 use super::state::State;
+use super::{builds, suites};
 
 pub(super) struct Route {
     pub operation: &'static str,
@@ -97,6 +97,7 @@ static ROUTES: &[Route] = routes! {
     "checks/create" POST "/repos/{owner}/{repo}/check-runs" CHECKS => checks::create_run;
     "checks/update" PATCH "/repos/{owner}/{repo}/check-runs/{check_run_id}" CHECKS => checks::update_run;
     "checks/list-for-ref" GET "/repos/{owner}/{repo}/commits/{ref}/check-runs" CHECKS => checks::runs;
+    "checks/set-suites-preferences" PATCH "/repos/{owner}/{repo}/check-suites/preferences" CHECKS => suites::set_preferences;
     "actions/get-workflow-run" GET "/repos/{owner}/{repo}/actions/runs/{run_id}" ACTIONS => checks::workflow_run;
 
     "actions/list-workflow-runs" GET "/repos/{owner}/{repo}/actions/workflows/{workflow_id}/runs" ACTIONS => builds::runs;
