@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::cdk::{Part, Slot};
 use super::environment::ON_REPLACE;
 use super::link::Names;
 use super::reader::{ANY, Format, PATH, Reader, given};
@@ -15,8 +16,10 @@ use crate::model::{Problem, StackSettings};
 use crate::template::{Document, Field, Node, decode};
 
 /// An environment's overrides take all but the last.
-pub const KEYS: [&str; 16] = [
+pub const KEYS: [&str; 18] = [
     "template",
+    "cdk",
+    "stacks",
     "template_urls",
     "stack",
     "parameter_files",
@@ -40,7 +43,7 @@ pub const MAX_INPUT_BYTES: usize = 64 << 20;
 /// The start of a throw-away stack's name. The plan role may delete no other stack.
 pub const SCRATCH_PREFIX: &str = "stackgate-plan-";
 
-const STACK: Format = Format {
+pub const STACK: Format = Format {
     expected: "a name of up to 128 letters, digits and `-` that starts with a letter",
     accepts: |text| {
         text.len() <= 128
@@ -70,7 +73,7 @@ impl<'n> Layers<'n> {
         KEYS[..KEYS.len() - 1].iter().flat_map(|key| self.all(key)).map(size).sum()
     }
 
-    fn last(self, key: &str) -> Option<&'n Field> {
+    pub fn last(self, key: &str) -> Option<&'n Field> {
         self.all(key).last()
     }
 }
@@ -98,7 +101,8 @@ pub struct MemberBuilder<'a> {
 }
 
 impl MemberBuilder<'_> {
-    pub fn member(&mut self, layers: Layers, scope: &Scope) -> Member {
+    pub fn member(&mut self, slot: &Slot) -> Member {
+        let (layers, scope, is_cdk) = (slot.layers, slot.scope, !matches!(slot.part, Part::Whole));
         let (Field { key: component, line, .. }, environment) =
             (layers.component, &scope.environment);
         self.reader.variables = scope.variables.clone();
@@ -113,9 +117,11 @@ impl MemberBuilder<'_> {
             name: self.names.of(&environment.name, component),
             component: component.clone(),
             environment: environment.name.clone(),
-            stack: stack_name(reader, layers).unwrap_or_default(),
+            stack: (!is_cdk).then(|| stack_name(reader, layers)).flatten().unwrap_or_default(),
             template,
             urls,
+            app: None,
+            cdk: None,
             files: BTreeSet::new(),
             shared_files: BTreeMap::new(),
             parameters: Parameters::new(),
@@ -129,15 +135,20 @@ impl MemberBuilder<'_> {
         };
         match layers.last("template") {
             Some(_) => {}
-            None if member.destroy => {}
+            None if member.destroy || is_cdk => {}
             // An unknown key is reported already, and is most likely this one, misspelt.
             None if layers.component.value.fields().iter().any(|it| !KEYS.contains(&&*it.key)) => {}
             None => self.reader.error(*line, format!("`{component}` needs a `template:` path.")),
         }
         // Each of these wins over those before it.
         let mut kept = self.add_shared(&mut member, scope);
+        slot.part.fill(&mut member, &self.names, &mut kept);
         self.add_files(&mut member, layers);
         self.add_parameters(&mut member, layers);
+        if is_cdk {
+            // Each is for those of the app's stacks that declare it.
+            member.parameters.values_mut().for_each(|it| it.is_shared = true);
+        }
         self.add_settings(&mut member, layers, &mut kept);
         member.note_unset(&kept, environment.version);
         self.link(&mut member, layers);
@@ -249,9 +260,12 @@ impl MemberBuilder<'_> {
             }
         }
         settings.tags.take_if(|_| matches!(tags, Some(None)));
-        settings.termination_protection =
-            protection.flatten().and_then(|it| reader.termination_protection(it));
-        settings.notification_arns = topics.flatten().map(|it| reader.arns(it));
+        if let Some(field) = protection {
+            settings.termination_protection = field.and_then(|it| reader.termination_protection(it));
+        }
+        if let Some(field) = topics {
+            settings.notification_arns = field.map(|it| reader.arns(it));
+        }
         settings.rollback = rollback.flatten().map(|it| reader.rollback(it));
         let imports = Vec::from_iter(layers.all("import").flat_map(|field| reader.map(field)));
         settings.imports = imports.iter().map(|it| (it.key.clone(), reader.import(it))).collect();

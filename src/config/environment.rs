@@ -7,7 +7,7 @@ use super::{ApplyWhen, Environment, Holes, OnReplace, Version};
 use crate::model::BOT_SUFFIX;
 use crate::template::Field;
 
-pub const KEYS: [&str; 24] = [
+pub const KEYS: [&str; 25] = [
     "region",
     "regions",
     "account",
@@ -20,6 +20,7 @@ pub const KEYS: [&str; 24] = [
     "apply_role",
     "service_role",
     "artifact_bucket",
+    "cdk_qualifier",
     "after",
     "approvals",
     "approvers",
@@ -50,6 +51,13 @@ const BUCKET: Format = Format {
     accepts: |text| {
         (3..=63).contains(&text.len())
             && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+    },
+};
+const QUALIFIER: Format = Format {
+    expected: "the `--qualifier` of `cdk bootstrap`: up to 10 letters, digits, `-` and `_`",
+    accepts: |text| {
+        (1..=10).contains(&text.len())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     },
 };
 const ROLE: Format = Format {
@@ -107,6 +115,7 @@ pub fn read(reader: &mut Reader, block: &Field, place: &Place, version: Version)
             "profile" => it.profile = reader.text(field, &ANY),
             "service_role" => it.service_role = reader.text(field, &ROLE),
             "artifact_bucket" => it.artifact_bucket = reader.text(field, &BUCKET),
+            "cdk_qualifier" => it.cdk_qualifier = reader.text(field, &QUALIFIER).unwrap_or_default(),
             "after" => it.after = reader.texts(field, &ANY),
             "approvals" => it.approvals = reader.number(field, 100).unwrap_or(it.approvals),
             "approvers" => it.approvers = reader.texts(field, &APPROVER),

@@ -8,7 +8,7 @@ use super::reader::{Format, Reader, check_name, given};
 use crate::template::{Field, Kind};
 
 // A region becomes part of a host name, so it may hold no `/` or the like.
-const REGION: Format = Format {
+pub const REGION: Format = Format {
     expected: "a region such as `eu-west-1`",
     accepts: |text| {
         text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
@@ -16,7 +16,7 @@ const REGION: Format = Format {
             && text.ends_with(|last: char| last.is_ascii_digit())
     },
 };
-const ACCOUNT: Format = Format {
+pub const ACCOUNT: Format = Format {
     expected: "an account's 12 digits",
     accepts: |text| text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit()),
 };

@@ -1,7 +1,8 @@
 //! References from one member to others, turned from what is written into members' names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::cdk::{Part, Slot};
 use super::reader::advice;
 use super::scope::Scopes;
 use super::{Environment, Member};
@@ -10,16 +11,21 @@ use crate::model::MemberName;
 /// Every member's name, by environment and component.
 pub struct Names<'a> {
     scopes: &'a Scopes<'a>,
-    members: BTreeMap<&'a str, BTreeMap<&'a str, MemberName>>,
+    members: BTreeMap<&'a str, BTreeMap<String, MemberName>>,
+    /// The members that stand for a whole assembly.
+    stand_ins: BTreeSet<MemberName>,
 }
 
 impl<'a> Names<'a> {
-    /// Names each of these components, which are given with their environments.
-    pub fn new(scopes: &'a Scopes, placed: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut names = Self { scopes, members: BTreeMap::new() };
-        for (environment, component) in placed {
-            let name = names.of(environment, component);
-            names.members.entry(environment).or_default().insert(component, name);
+    /// Names the member of each slot.
+    pub fn new(scopes: &'a Scopes, slots: &[Slot<'a>]) -> Self {
+        let mut names = Self { scopes, members: BTreeMap::new(), stand_ins: BTreeSet::new() };
+        for slot in slots {
+            let Some(local) = slot.local_name() else { continue };
+            let environment = slot.scope.environment.name.as_str();
+            let name = names.of(environment, &local);
+            names.stand_ins.extend(matches!(slot.part, Part::Unread(..)).then(|| name.clone()));
+            names.members.entry(environment).or_default().insert(local, name);
         }
         names
     }
@@ -33,7 +39,16 @@ impl<'a> Names<'a> {
     }
 
     fn get(&self, environment: &str, component: &str) -> Option<&MemberName> {
-        self.members.get(environment)?.get(component)
+        let members = self.members.get(environment)?;
+        let stand_in = || members.get(component.split_once(':')?.0);
+        members.get(component).or_else(|| stand_in().filter(|it| self.stand_ins.contains(it)))
+    }
+
+    /// The stacks of a `cdk:` component.
+    fn stacks(&self, environment: &str, component: &str) -> Vec<&MemberName> {
+        let start = format!("{component}:");
+        let later = self.members.get(environment).into_iter().flat_map(|it| it.range(start.clone()..));
+        later.take_while(|(local, _)| local.starts_with(&start)).map(|(_, name)| name).collect()
     }
 
     /// Finds the one member that a value is taken from.
@@ -56,7 +71,8 @@ impl<'a> Names<'a> {
     /// Finds the members that `depends_on` names. In another group, that is each of its own.
     pub fn all(&self, reader: &Member, written: &str) -> Result<Vec<MemberName>, String> {
         let (environments, component) = self.environments(reader, written)?;
-        let found = environments.iter().filter_map(|it| self.get(it, component));
+        let found = (environments.iter())
+            .flat_map(|it| self.get(it, component).into_iter().chain(self.stacks(it, component)));
         match (Vec::from_iter(found.cloned()), environments.first()) {
             (found, Some(first)) if found.is_empty() => Ok(vec![self.find(first, component)?]),
             (found, _) => Ok(found),
@@ -77,6 +93,9 @@ impl<'a> Names<'a> {
 
     fn find(&self, environment: &str, component: &str) -> Result<MemberName, String> {
         self.get(environment, component).cloned().ok_or_else(|| {
+            if let Some(stack) = self.stacks(environment, component).first() {
+                return format!("`{component}` is a CDK app. Name one of its stacks, as in `{stack}`.");
+            }
             match self.members.values().find_map(|members| members.get(component)) {
                 Some(other) => format!(
                     "`{component}` is not in the environment `{environment}`. Add it there, or write \
@@ -84,7 +103,7 @@ impl<'a> Names<'a> {
                 ),
                 None => {
                     let known = self.members.get(environment).into_iter().flat_map(BTreeMap::keys);
-                    let advice = advice(component, known.copied());
+                    let advice = advice(component, known.map(String::as_str));
                     format!("There is no component `{component}`. {advice}")
                 }
             }

@@ -19,7 +19,7 @@ pub const KEYS: [&str; 6] =
 const MISNAMED: [&str; 3] = ["stackgate.yaml", ".stackgate.yml", ".stackgate.yaml"];
 const DEPENDENTS: [(&str, Dependents); 2] =
     [("affected", Dependents::Affected), ("always", Dependents::Always)];
-const MAX_MEMBERS: usize = 10_000;
+pub const MAX_MEMBERS: usize = 10_000;
 const MAX_PROBLEMS: usize = 50;
 
 /// `rules` has the environments that decide `${account}` and `${region}` in place of the file's own.
@@ -88,16 +88,18 @@ fn read(
     scopes.place_under(rules);
     let (placed, environments) = (place_all(&mut reader, root, &scopes), scopes.environments());
 
-    let pairs = placed.iter().map(|(it, scope)| (&*scope.environment.name, &*it.component.key));
-    let (names, (read, parsed)) = (Names::new(&scopes, pairs), Default::default());
+    let slots = super::cdk::expand(&mut reader, files, placed, rules);
+    let (names, (read, parsed)) = (Names::new(&scopes, &slots), Default::default());
     let mut builder =
         MemberBuilder { reader, files, builds: &builds, names, read, parsed, bytes: 0 };
-    let mut members = Vec::new();
-    for (layers, scope) in placed {
-        members.push(builder.member(layers, scope));
+    let (mut members, mut apps) = (Vec::new(), Vec::new());
+    for slot in &slots {
+        let member = builder.member(slot);
+        apps.extend(member.stands_for().map(|_| Arc::new(member.clone())));
+        members.extend(slot.local_name().map(|_| member));
         if builder.bytes > MAX_INPUT_BYTES {
             let message = "The members' settings and parameter files add up to more than 64 MiB.";
-            builder.reader.error(layers.component.line, message);
+            builder.reader.error(slot.layers.component.line, message);
             break;
         }
         let reader = &builder.reader;
@@ -108,7 +110,7 @@ fn read(
     check_stacks(&mut builder.reader, &members, &environments);
     let members = members.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect();
     let (dependents, problems) = (dependents.unwrap_or_default(), builder.reader.problems);
-    (Config { builds, dependents, environments, members }, problems)
+    (Config { builds, dependents, environments, members, apps }, problems)
 }
 
 type Placed<'a> = Vec<(Layers<'a>, &'a Scope<'a>)>;
@@ -172,10 +174,16 @@ fn check_stacks(reader: &mut Reader, members: &[Member], all: &Environments) {
         let account = environment.account().ok_or(&environment.profile);
         let stack = (account, &environment.region, &member.stack);
         if let Some(first) = owners.insert(stack, &member.name) {
+            let fix = match member.cdk {
+                Some(_) => "Rename one, or give each environment its own `account` or `stacks`".to_owned(),
+                None => format!(
+                    "Give each its own name, as `stack: ${{env}}-{}` does, or each environment its `account`",
+                    member.component
+                ),
+            };
             let message = format!(
-                "`{first}` and `{}` are both the stack `{}` in one account and region. Give each \
-                 its own name, as `stack: ${{env}}-{}` does, or each environment its `account`.",
-                member.name, member.stack, member.component
+                "`{first}` and `{}` are both the stack `{}` in one account and region. {fix}.",
+                member.name, member.stack
             );
             reader.error(member.line, message);
         }

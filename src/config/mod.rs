@@ -1,6 +1,7 @@
 //! `stackgate.yml` and parameter files, validated into members.
 
 mod builds;
+mod cdk;
 mod component;
 mod duration;
 mod environment;
@@ -25,6 +26,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use builds::Build;
+pub use cdk::{CdkApp, CdkStack, StackPatterns};
 pub use component::SCRATCH_PREFIX;
 pub use duration::duration;
 pub use parameter_file::ParameterFile;
@@ -52,6 +54,9 @@ pub struct Config {
     pub dependents: Dependents,
     pub environments: BTreeMap<String, Arc<Environment>>,
     pub members: BTreeMap<MemberName, Arc<Member>>,
+    /// The stand-in of each `cdk:` component in each of its environments. It is among `members` only
+    /// while its assembly is absent or cannot be used.
+    pub apps: Vec<Arc<Member>>,
 }
 
 /// Which members downstream of a changed one are planned: those whose inputs may move, or all.
@@ -76,6 +81,8 @@ pub struct Environment {
     pub apply_role: Option<String>,
     pub service_role: Option<String>,
     pub artifact_bucket: Option<String>,
+    /// Names the CDK bootstrap whose bucket and repository may be written.
+    pub cdk_qualifier: String,
     /// Names of environments, never of groups.
     pub after: Vec<String>,
     pub approvals: u32,
@@ -111,6 +118,7 @@ impl Default for Environment {
             apply_role: None,
             service_role: None,
             artifact_bucket: None,
+            cdk_qualifier: cdk::DEFAULT_QUALIFIER.to_owned(),
             after: Vec::new(),
             approvals: 1,
             approvers: Vec::new(),
@@ -177,6 +185,10 @@ pub struct Member {
     /// A path or an `s3://` URL. Empty where `destroy` is set and the component names none.
     pub template: String,
     pub urls: TemplateUrls,
+    /// Set on every member of a `cdk:` component.
+    pub app: Option<Arc<CdkApp>>,
+    /// Its stack in the assembly. A stand-in has none, and an empty `stack`.
+    pub cdk: Option<Arc<CdkStack>>,
     /// Parameter, tag and stack policy files, and those that `{file:}` names.
     pub files: BTreeSet<String>,
     /// What `{file:}` names in each of the environment's parameters. It is the member's only if its
@@ -250,11 +262,12 @@ impl Config {
 
     /// Like [`Self::same_in`], for a template that `declares` only some of the environment's parameters.
     pub fn same_for(&self, member: &Member, other: &Self, declares: impl Fn(&str) -> bool) -> bool {
-        let twin = other.member_of(&member.environment, &member.component);
+        let twin = other.member_of(&member.environment, member.name.local());
         twin.is_some_and(|twin| self.resolved(member, &declares) == other.resolved(twin, &declares))
     }
 
-    /// A component in an environment, whether or not its name has the environment in it.
+    /// A component in an environment, or one `component:STACK`, whether or not its name has the
+    /// environment in it.
     pub fn member_of(&self, environment: &str, component: &str) -> Option<&Arc<Member>> {
         let names = [MemberName(format!("{environment}/{component}")), component.into()];
         let mut members = names.iter().filter_map(|name| self.members.get(name));
@@ -277,6 +290,8 @@ impl Config {
             stack,
             template,
             urls,
+            app,
+            cdk,
             files: _,
             shared_files: _,
             parameters,
@@ -307,6 +322,7 @@ impl Config {
                 region,
                 service_role,
                 artifact_bucket,
+                cdk_qualifier: _,
                 name: _,
                 group: _,
                 profile: _,
@@ -331,6 +347,7 @@ impl Config {
         (
             (place, cleared),
             (stack, template, urls, settings, destroy),
+            (app, cdk),
             parameters.collect::<Vec<_>>(),
             depends_on.iter().map(identity).collect::<BTreeSet<_>>(),
             problems.iter().filter(|it| it.is_error()).map(|it| &it.message).collect::<Vec<_>>(),
@@ -338,17 +355,24 @@ impl Config {
     }
 
     /// The members that a word names: a member, a component, an environment, a group of
-    /// environments, a component in a group, or `all`.
+    /// environments, a component in a group, or `all`. Where an assembly is not at hand, that is its
+    /// stand-in, or any `component:STACK` that `stacks` allows.
     pub fn named(&self, word: &str) -> BTreeSet<MemberName> {
+        let (word, stack) = word.split_once(':').map_or((word, None), |(it, stack)| (it, Some(stack)));
         let named = |it: &&Arc<Member>| {
             let group = self.environments.get(&it.environment).map(|it| &it.group);
             let is_place =
                 |word: &str| word == it.environment || group.is_some_and(|it| it == word);
             match word.split_once('/') {
                 Some((place, component)) => is_place(place) && component == it.component,
-                None => word == ALL || word == it.component || is_place(word),
+                None => word == it.component || (stack.is_none() && (word == ALL || is_place(word))),
             }
         };
-        self.members.values().filter(named).map(|member| member.name.clone()).collect()
+        let name = |it: &Arc<Member>| match stack {
+            Some(stack) if it.app.is_none() || !it.may_be(stack) => None,
+            Some(stack) if it.cdk.is_none() => Some(it.name.with_stack(stack)),
+            _ => Some(it.name.clone()),
+        };
+        self.members.values().filter(named).filter_map(name).collect()
     }
 }

@@ -22,7 +22,8 @@ impl Config {
         }
         for member in config.members.values_mut() {
             let Some(environment) = rules.environments.get(&member.environment) else { continue };
-            let merged = rules.member_of(&member.environment, &member.component);
+            let merged = (rules.app_of(&member.environment, &member.component))
+                .or_else(|| rules.member_of(&member.environment, &member.component));
             let on_replace = merged.map_or(environment.on_replace, |it| it.on_replace);
             if member.on_replace != on_replace {
                 Arc::make_mut(member).on_replace = on_replace;
@@ -31,8 +32,8 @@ impl Config {
         config
     }
 
-    /// `${account}` and `${region}` must say where a stack really goes, and `rules` decide that. So
-    /// a config that would move an environment is read again.
+    /// `${account}`, `${region}` and the placing of an assembly's stacks must say where a stack really
+    /// goes, and `rules` decide that. So a config that would move an environment is read again.
     fn placed_under(&self, rules: &Self, files: &dyn Files) -> Self {
         let is_moved = |own: &&Arc<Environment>| {
             let differs =
@@ -42,7 +43,8 @@ impl Config {
                     || differs(own.region.as_deref(), merged.region.as_deref())
             })
         };
-        let filled = self.environments.values().filter(|it| it.version == Version::Two);
+        let filled = (self.environments.values())
+            .filter(|it| it.version == Version::Two || !self.apps.is_empty());
         let moved = BTreeSet::from_iter(filled.filter(is_moved).map(|it| &it.name));
         if moved.is_empty() {
             return self.clone();

@@ -53,6 +53,13 @@ pub fn bundle(
     objects: &Objects,
 ) -> Result<Bundle, Broken> {
     let MemberNode { member, environment, .. } = node;
+    if let Some(app) = member.stands_for() {
+        // Where the assembly is there and cannot be used, the member's own problems say why.
+        let is_absent = tree.files.stat(&member.template).is_err();
+        let message = format!("`{}` holds no cloud assembly. Run `cdk synth`.", app.root);
+        let problems = Vec::from_iter(is_absent.then(|| Problem::error(message)));
+        return Err(Broken { problems, files: BTreeSet::new(), unread: None, is_absent });
+    }
     let inputs = |template: Arc<Template>| {
         let alone = MemberNode { bundle: Some(Ok(Bundle::bare(template.clone()))), ..node.clone() };
         alone.offline_side(&tree.config).unwrap_or_else(|| node.inputs(template))

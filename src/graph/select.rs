@@ -36,7 +36,7 @@ pub fn unclaimed<'a>(nodes: &[MemberNode], changes: &'a Changes) -> impl Iterato
 pub fn kept_settings(config: &Config, base: &Config) -> Vec<Problem> {
     let mut kept = BTreeMap::<_, Vec<_>>::new();
     for member in config.members.values().filter(|member| !member.destroy) {
-        let Some(old) = base.member_of(&member.environment, &member.component) else { continue };
+        let Some(old) = base.member_of(&member.environment, member.name.local()) else { continue };
         let environment = &config.environments[&member.environment];
         for (setting, why) in &member.unset {
             if matches!(why, Unset::LeftOut(_))
@@ -64,7 +64,8 @@ pub fn once_foreign(config: &Config, base: &Config) -> BTreeMap<MemberName, BTre
         matches!(it, ParameterValue::StackOutput { .. } | ParameterValue::Export(_))
     };
     let rewired = |(name, member): (&MemberName, &Arc<Member>)| {
-        let old = base.member_of(&member.environment, &member.component)?;
+        let Member { environment, component, .. } = &**member;
+        let old = base.member_of(environment, name.local()).or(base.app_of(environment, component))?;
         let now = |name: &String| member.parameters.get(name).map(|it| &it.value);
         let gone =
             old.values().filter(|(name, was, it)| is_foreign(it) && now(name) != Some(&was.value));

@@ -12,7 +12,8 @@ use super::{
     ValueChange, any_error,
 };
 
-/// A member's name: `component`, or `env/component` where there are several environments.
+/// A member's name: `component`, or `env/component` where there are several environments. A stack of
+/// a `cdk:` component has `:STACK` after that.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct MemberName(pub String);
@@ -20,6 +21,27 @@ pub struct MemberName(pub String);
 impl MemberName {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The name without its environment.
+    pub fn local(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(_, local)| local)
+    }
+
+    /// The name of one stack of the `cdk:` component that this names.
+    pub fn with_stack(&self, stack: &str) -> Self {
+        Self(format!("{self}:{stack}"))
+    }
+
+    /// Whether it is `other`, or a stack of the `cdk:` component that `other` names.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.strip_prefix(&other.0).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    }
+
+    /// Whether it is within one of `names`.
+    pub fn is_among(&self, names: &BTreeSet<Self>) -> bool {
+        let component = self.0.split_once(':').map(|(component, _)| Self::from(component));
+        names.contains(self) || component.is_some_and(|it| names.contains(&it))
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod background;
 pub mod browser;
+pub mod cdk;
 pub mod cli;
 pub mod company;
 pub mod demo;

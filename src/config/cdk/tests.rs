@@ -1,0 +1,1 @@
+//! Assemblies, made into members.
