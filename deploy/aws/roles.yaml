@@ -270,6 +270,7 @@ Resources:
               - cloudformation:ListHookResults
               - cloudformation:ListImports
               - cloudformation:ListStackResources
+              - cloudformation:ListStacks
             Resource: "*"
           - Sid: DetectDrift
             Effect: Allow

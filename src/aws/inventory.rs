@@ -20,18 +20,32 @@ pub struct DeployedStack {
 impl AwsClients {
     /// Reads all the stacks that are not deleted, sorted by name.
     pub async fn deployed_stacks(&self) -> Result<Vec<DeployedStack>, AwsError> {
+        let listed = self.stack_summaries().await?;
+        let read = try_join_all(listed.into_iter().map(|it| self.deployed_stack(it))).await?;
+        let mut stacks: Vec<_> = read.into_iter().flatten().collect();
+        stacks.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(stacks)
+    }
+
+    /// Lists the names of the stacks that are not deleted, nested, or only made for a change set.
+    pub async fn stack_names(&self) -> Result<Vec<String>, AwsError> {
+        let is_own = |it: &StackSummary| {
+            filled(it.parent_id.clone()).is_none()
+                && it.stack_status != Some(StackStatus::ReviewInProgress)
+        };
+        let listed = self.stack_summaries().await?.into_iter().filter(is_own);
+        listed
+            .map(|it| it.stack_name.ok_or_else(|| AwsError::incomplete("ListStacks", "stack name")))
+            .collect()
+    }
+
+    async fn stack_summaries(&self) -> Result<Vec<StackSummary>, AwsError> {
         // Without a filter, the list has each stack that was deleted in the last 90 days.
         let statuses = StackStatus::values().iter().map(|it| StackStatus::from(*it));
         let statuses = statuses.filter(|it| *it != StackStatus::DeleteComplete).collect();
         let request = self.cloudformation.list_stacks().set_stack_status_filter(Some(statuses));
         let send = |token| request.clone().set_next_token(token).send();
-        let listed =
-            self.all_pages("ListStacks", send, |page| (page.stack_summaries, page.next_token));
-        let read =
-            try_join_all(listed.await?.into_iter().map(|it| self.deployed_stack(it))).await?;
-        let mut stacks: Vec<_> = read.into_iter().flatten().collect();
-        stacks.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(stacks)
+        self.all_pages("ListStacks", send, |page| (page.stack_summaries, page.next_token)).await
     }
 
     /// Returns `None` for a stack that was deleted after it was listed.

@@ -2,6 +2,7 @@
 
 pub mod artifacts;
 mod behaviour;
+pub mod cdk;
 mod data;
 mod names;
 mod schema;

@@ -261,7 +261,8 @@ impl MemberBuilder<'_> {
         }
         settings.tags.take_if(|_| matches!(tags, Some(None)));
         if let Some(field) = protection {
-            settings.termination_protection = field.and_then(|it| reader.termination_protection(it));
+            settings.termination_protection =
+                field.and_then(|it| reader.termination_protection(it));
         }
         if let Some(field) = topics {
             settings.notification_arns = field.map(|it| reader.arns(it));

@@ -115,7 +115,9 @@ pub fn read(reader: &mut Reader, block: &Field, place: &Place, version: Version)
             "profile" => it.profile = reader.text(field, &ANY),
             "service_role" => it.service_role = reader.text(field, &ROLE),
             "artifact_bucket" => it.artifact_bucket = reader.text(field, &BUCKET),
-            "cdk_qualifier" => it.cdk_qualifier = reader.text(field, &QUALIFIER).unwrap_or_default(),
+            "cdk_qualifier" => {
+                it.cdk_qualifier = reader.text(field, &QUALIFIER).unwrap_or_default()
+            }
             "after" => it.after = reader.texts(field, &ANY),
             "approvals" => it.approvals = reader.number(field, 100).unwrap_or(it.approvals),
             "approvers" => it.approvers = reader.texts(field, &APPROVER),

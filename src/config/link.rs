@@ -47,7 +47,8 @@ impl<'a> Names<'a> {
     /// The stacks of a `cdk:` component.
     fn stacks(&self, environment: &str, component: &str) -> Vec<&MemberName> {
         let start = format!("{component}:");
-        let later = self.members.get(environment).into_iter().flat_map(|it| it.range(start.clone()..));
+        let later =
+            self.members.get(environment).into_iter().flat_map(|it| it.range(start.clone()..));
         later.take_while(|(local, _)| local.starts_with(&start)).map(|(_, name)| name).collect()
     }
 

@@ -110,7 +110,7 @@ fn read(
     check_stacks(&mut builder.reader, &members, &environments);
     let members = members.into_iter().map(|it| (it.name.clone(), Arc::new(it))).collect();
     let (dependents, problems) = (dependents.unwrap_or_default(), builder.reader.problems);
-    (Config { builds, dependents, environments, members, apps }, problems)
+    (Config { builds, dependents, environments, members, apps, merged_apps: Vec::new() }, problems)
 }
 
 type Placed<'a> = Vec<(Layers<'a>, &'a Scope<'a>)>;
@@ -175,7 +175,9 @@ fn check_stacks(reader: &mut Reader, members: &[Member], all: &Environments) {
         let stack = (account, &environment.region, &member.stack);
         if let Some(first) = owners.insert(stack, &member.name) {
             let fix = match member.cdk {
-                Some(_) => "Rename one, or give each environment its own `account` or `stacks`".to_owned(),
+                Some(_) => {
+                    "Rename one, or give each environment its own `account` or `stacks`".to_owned()
+                }
                 None => format!(
                     "Give each its own name, as `stack: ${{env}}-{}` does, or each environment its `account`",
                     member.component

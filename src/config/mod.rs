@@ -26,7 +26,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use builds::Build;
-pub use cdk::{CdkApp, CdkStack, StackPatterns};
+pub use cdk::{CdkApp, CdkStack, StackPatterns, twins_among};
 pub use component::SCRATCH_PREFIX;
 pub use duration::duration;
 pub use parameter_file::ParameterFile;
@@ -57,6 +57,8 @@ pub struct Config {
     /// The stand-in of each `cdk:` component in each of its environments. It is among `members` only
     /// while its assembly is absent or cannot be used.
     pub apps: Vec<Arc<Member>>,
+    /// The same of the default branch, in a config that is [`Self::under`] its rules.
+    pub merged_apps: Vec<Arc<Member>>,
 }
 
 /// Which members downstream of a changed one are planned: those whose inputs may move, or all.
@@ -356,23 +358,23 @@ impl Config {
 
     /// The members that a word names: a member, a component, an environment, a group of
     /// environments, a component in a group, or `all`. Where an assembly is not at hand, that is its
-    /// stand-in, or any `component:STACK` that `stacks` allows.
+    /// stand-in, also for any `component:STACK` that `stacks` allows.
     pub fn named(&self, word: &str) -> BTreeSet<MemberName> {
-        let (word, stack) = word.split_once(':').map_or((word, None), |(it, stack)| (it, Some(stack)));
+        let (word, stack) =
+            word.split_once(':').map_or((word, None), |(it, stack)| (it, Some(stack)));
         let named = |it: &&Arc<Member>| {
             let group = self.environments.get(&it.environment).map(|it| &it.group);
             let is_place =
                 |word: &str| word == it.environment || group.is_some_and(|it| it == word);
             match word.split_once('/') {
                 Some((place, component)) => is_place(place) && component == it.component,
-                None => word == it.component || (stack.is_none() && (word == ALL || is_place(word))),
+                None => {
+                    word == it.component || (stack.is_none() && (word == ALL || is_place(word)))
+                }
             }
         };
-        let name = |it: &Arc<Member>| match stack {
-            Some(stack) if it.app.is_none() || !it.may_be(stack) => None,
-            Some(stack) if it.cdk.is_none() => Some(it.name.with_stack(stack)),
-            _ => Some(it.name.clone()),
-        };
-        self.members.values().filter(named).filter_map(name).collect()
+        let has_stack =
+            |it: &&Arc<Member>| stack.is_none_or(|name| it.app.is_some() && it.may_be(name));
+        self.members.values().filter(named).filter(has_stack).map(|it| it.name.clone()).collect()
     }
 }

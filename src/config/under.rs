@@ -12,6 +12,7 @@ impl Config {
     pub fn under(&self, rules: &Self, files: &dyn Files) -> Self {
         let mut config = self.placed_under(rules, files);
         config.builds.clone_from(&rules.builds);
+        config.merged_apps.clone_from(&rules.apps);
         if rules.dependents == Dependents::Always {
             config.dependents = Dependents::Always;
         }

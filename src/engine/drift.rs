@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 
 use super::fetch::parse_deployed;
 use super::session::EngineSession;
-use super::{Checkout, Engine, Run, Selection};
+use super::{Checkout, Engine, Run, Selection, strays};
 use crate::aws::{AwsClients, AwsError, Children, DriftResults, nested_stacks, walk_nested};
 use crate::masking::drift::{Suspects, mask};
 use crate::model::drift::{self, Drift, Drifted, MemberDrift};
@@ -38,6 +38,9 @@ impl Engine {
             run.cancel.is_cancelled().then(|| Problem::error("The check was cancelled."));
         // A plan's warnings are about applying it.
         let errors = plan.problems.into_iter().filter(Problem::is_error);
+        let mut listed = plan.app_stacks;
+        listed.retain(|environment, _| environments.contains(environment));
+        let errors = errors.chain(strays::warnings(&listed, |_| false));
         Ok(Drift { members, problems: errors.chain(cancelled).collect() })
     }
 }
@@ -46,7 +49,8 @@ async fn examine(session: &EngineSession<'_>, mut plan: MemberPlan) -> MemberDri
     plan.problems.retain(Problem::is_error);
     let mut member = MemberDrift { plan, resources: Vec::new(), applied_from: None };
     let is_restricted = session.tree.limits.contains_key(&member.plan.environment);
-    if !is_restricted && !session.run.cancel.is_cancelled() {
+    let is_stand_in = member.plan.stack.name.is_empty();
+    if !is_restricted && !is_stand_in && !session.run.cancel.is_cancelled() {
         session.stage(&member.plan.name, Activity::DetectingDrift);
         if let Err(error) = detect_all(session, &mut member).await
             && !member.plan.problems.iter().any(|it| it.message == error.to_string())

@@ -117,6 +117,9 @@ pub struct Execution {
     /// The names of the exports that its nested stacks make.
     #[serde(default)]
     pub nested_exports: BTreeSet<String>,
+    /// The region of each SSM parameter that it writes outside its own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ssm_regions: BTreeMap<String, String>,
     /// The outputs that are made from a `NoEcho` value.
     #[serde(default)]
     pub secret_outputs: BTreeSet<String>,

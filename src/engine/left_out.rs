@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::CredentialSource;
-use crate::catalog::SSM_PARAMETER;
+use crate::catalog::{SSM_PARAMETER, cdk};
 use crate::config::ParameterValue;
 use crate::graph::{Graph, MemberNode};
 use crate::model::prose::{code, short_list};
@@ -47,7 +47,10 @@ pub fn moves_shared_values(spec: &Spec) -> bool {
 fn moves(spec: &Spec, kind: EdgeKind) -> bool {
     match kind {
         EdgeKind::Output | EdgeKind::Import | EdgeKind::StackOutput => !spec.outputs.is_empty(),
-        EdgeKind::Ssm => spec.entries.iter().any(|entry| entry.resource_type == SSM_PARAMETER),
+        EdgeKind::Ssm => spec
+            .entries
+            .iter()
+            .any(|it| [SSM_PARAMETER, cdk::EXPORT_WRITER].contains(&&*it.resource_type)),
         _ => false,
     }
 }

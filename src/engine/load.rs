@@ -10,11 +10,11 @@ use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
 use super::{Checkout, Engine, left_out, objects};
-use crate::config::Member;
+use crate::config::{CdkApp, Member};
 use crate::planner::context::Purpose;
 
 use crate::graph::{Graph, MemberNode, Restriction};
-use crate::model::{MemberName, Problem, StackKey};
+use crate::model::{MemberName, Problem, StackKey, any_error};
 use crate::package::{Broken, Bundle, Objects, Origins, TemplateCache, Urls};
 use crate::template::{Evaluations, Template};
 
@@ -32,7 +32,10 @@ impl Engine {
             let region = environment.region.clone().or(ambient_region.clone()).unwrap_or_default();
             let node = MemberNode {
                 key: StackKey { account, region, name: member.stack.clone() },
-                limit: tree.limits.get(&member.environment).cloned(),
+                // A stand-in has no stack to ask about.
+                limit: tree.limits.get(&member.environment).cloned().or_else(|| {
+                    Some(Restriction::Forbidden(no_assembly(member, member.stands_for()?)))
+                }),
                 bundle: None,
                 member: member.clone(),
                 environment,
@@ -55,9 +58,9 @@ pub fn bundle(
     let MemberNode { member, environment, .. } = node;
     if let Some(app) = member.stands_for() {
         // Where the assembly is there and cannot be used, the member's own problems say why.
-        let is_absent = tree.files.stat(&member.template).is_err();
-        let message = format!("`{}` holds no cloud assembly. Run `cdk synth`.", app.root);
-        let problems = Vec::from_iter(is_absent.then(|| Problem::error(message)));
+        let is_absent = !any_error(&member.problems) && tree.files.stat(&member.template).is_err();
+        let is_unsaid = is_absent && tree.limits.contains_key(&member.environment);
+        let problems = Vec::from_iter(is_unsaid.then(|| Problem::error(no_assembly(member, app))));
         return Err(Broken { problems, files: BTreeSet::new(), unread: None, is_absent });
     }
     let inputs = |template: Arc<Template>| {
@@ -70,6 +73,17 @@ pub fn bundle(
     match &member.urls.root {
         Some(object) => origins.load_object(object),
         None => origins.load_path(&member.template),
+    }
+}
+
+/// Says why a stand-in cannot be planned.
+fn no_assembly(member: &Member, CdkApp { root, .. }: &CdkApp) -> String {
+    match any_error(&member.problems) {
+        true => format!("No stack of the assembly in `{root}` is used until that is mended."),
+        false => format!(
+            "`{root}` holds no cloud assembly. Run `cdk synth`. For a pull request, merge a build \
+             that makes it, under `builds`."
+        ),
     }
 }
 

@@ -14,6 +14,7 @@ mod origin;
 mod request;
 mod session;
 mod status;
+mod strays;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -88,7 +89,9 @@ impl Engine {
             let before = selection.before_merge.as_ref().unwrap_or(&base.config);
             session.keep_rewired_masked(select::once_foreign(&tree.config, before));
         }
-        seeds.extend(selection.also.iter().filter(|name| members.contains_key(name)).cloned());
+        seeds.extend(
+            members.values().filter(|it| it.is_meant(&selection.also)).map(|it| it.name.clone()),
+        );
         seeds.retain(|name| session.only.is_none_or(|only| only.contains(name)));
         if seeds.is_empty() {
             return Ok(plan);
@@ -101,6 +104,15 @@ impl Engine {
             if let Some(only) = session.only {
                 plan.problems.extend(left_out::warnings(&graph, &plan, only));
             }
+            let base = selection.base.as_ref().map(|base| &base.config);
+            let configs = [&tree.config].into_iter().chain(base).chain(&selection.before_merge);
+            let apps = Vec::from_iter(configs.flat_map(|it| it.apps.iter().chain(&it.merged_apps)));
+            let planned = Vec::from_iter(plan.members.iter().map(|member| member.name.clone()));
+            plan.app_stacks = strays::list(&session, &graph, &apps, &planned).await;
+            let was_member = |stack: &str| {
+                base.is_some_and(|it| it.members.values().any(|it| it.stack == stack))
+            };
+            plan.problems.extend(strays::warnings(&plan.app_stacks, was_member));
             anyhow::Ok(())
         };
         if let Err(error) = solve.await {

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::session::EngineSession;
-use super::{Checkout, Engine, Run, Selection, fetch, load};
+use super::{Checkout, Engine, Run, Selection, fetch, load, strays};
 use crate::aws::{AwsClients, StackEvent};
 use crate::graph::{Graph, MemberNode, Restriction};
 use crate::masking::{DeployedOutputs, Taints, shown_outputs};
@@ -39,11 +39,14 @@ impl Engine {
         session.only = selection.only.as_ref();
         let read = async {
             let graph = load::graph(&session, self.nodes(tree).await?, &chosen).await?;
-            anyhow::Ok(read_all(&session, &graph, &chosen).await)
+            let (apps, names) = (Vec::from_iter(&tree.config.apps), Vec::from_iter(chosen.clone()));
+            let listed = strays::list(&session, &graph, &apps, &names);
+            let (members, listed) = tokio::join!(read_all(&session, &graph, &chosen), listed);
+            anyhow::Ok(Deployments { members, problems: strays::warnings(&listed, |_| false) })
         };
         let cancelled = || Err(Problem::error("It was cancelled.").into());
         Ok(match run.cancel.run_until_cancelled(read).await.unwrap_or_else(cancelled) {
-            Ok(members) => Deployments { members, problems: Vec::new() },
+            Ok(deployments) => deployments,
             Err(error) => Deployments { members: Vec::new(), problems: vec![error.downcast()?] },
         })
     }
@@ -96,6 +99,12 @@ async fn read(session: &EngineSession<'_>, node: &MemberNode) -> StackReading {
         Some(Restriction::Offline(why) | Restriction::Forbidden(why)) => Err(why.clone()),
         None => fill(session, node, &mut reading).await.map_err(|error| format!("{error:#}")),
     };
+    if node.member.stands_for().is_some() {
+        reading
+            .deployment
+            .problems
+            .extend(node.member.problems.iter().filter(|it| it.is_error()).cloned());
+    }
     reading.deployment.problems.extend(filled.err().map(Problem::error));
     reading
 }

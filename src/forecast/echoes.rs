@@ -11,7 +11,7 @@ use super::rereads::rereads;
 use crate::catalog::{Effect, Fact, NESTED_STACK, Schema, Schemas};
 use crate::model::impact::{Behaviour, Impact, Remainder};
 use crate::model::{Action, Entry};
-use crate::template::{EvaluatedStack, Lookup, Origin, Resource, Unknown};
+use crate::template::{EvaluatedStack, Lookup, Origin, Resource, Unknown, Value};
 
 /// Both sides of a change, for proving what it leaves alone. It goes by the bundled schemas only, so
 /// that a plan and its apply agree.
@@ -155,6 +155,9 @@ impl Prover<'_> {
         if name == "Tags" && (self.stack_tags_differ || parents.any(is_retagged)) {
             return false;
         }
+        if name == "Metadata" && differs_only_for_cdk(before, after) {
+            return true;
+        }
         let (Some(was), Some(is)) = (before.field(name), after.field(name)) else { return false };
         let is_still = |Unknown { origin, .. }: &Unknown| match origin {
             Origin::Pseudo(name) => name != "AWS::NotificationARNs",
@@ -183,6 +186,15 @@ impl Prover<'_> {
             && is.value.unknowns().into_iter().all(is_still)
             && rereads(&is.value).is_empty()
     }
+}
+
+/// Whether a resource's `Metadata` differs, and only in the keys that CDK writes for its own use.
+fn differs_only_for_cdk(before: &Resource, after: &Resource) -> bool {
+    let is_still = |value: &&Value| value.is_known() && rereads(value).is_empty();
+    let authored = after.authored_metadata().filter(|it| it.values().all(is_still));
+    before.attribute("Metadata") != after.attribute("Metadata")
+        && authored.is_some()
+        && authored == before.authored_metadata()
 }
 
 /// Whether anything about a resource rests on an input that is not known yet.

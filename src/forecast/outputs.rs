@@ -71,9 +71,13 @@ pub fn offered_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, &Va
 
 fn ssm_values(stack: &EvaluatedStack) -> impl Iterator<Item = (&str, Offered<'_>)> {
     let parameters = stack.resources.values().filter(|it| it.resource_type == SSM_PARAMETER);
-    parameters.filter_map(|it| {
+    let own = parameters.filter_map(|it| {
         Some((it.property("Name")?.text()?, (it.property("Value")?, it.condition.as_ref())))
-    })
+    });
+    own.chain(stack.resources.values().flat_map(|it| {
+        let exports = it.cross_region_exports().into_iter().flat_map(|(_, exports)| exports);
+        exports.map(|(name, value)| (name.as_str(), (value, it.condition.as_ref())))
+    }))
 }
 
 struct Predictor<'a> {

@@ -6,7 +6,7 @@ use super::approvers::tally;
 use super::coverage::Coverage;
 
 use super::order::{pending_upstreams, waits};
-use super::rules::Rules;
+use super::rules::{Rules, owners};
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
 use crate::impact::Risk;
@@ -80,19 +80,19 @@ pub fn unplanned_change(plan: &Plan, facts: &Facts) -> Option<&'static str> {
     let is_dropped = |owner: &Member| {
         let mut files = owner.files.iter().chain([&owner.template]);
         let is_it =
-            |m: &MemberPlan| m.environment == owner.environment && m.stack.name == owner.stack;
+            |m: &MemberPlan| m.environment == owner.environment && owner.may_be(&m.stack.name);
         files.any(|path| facts.changes.touches(path)) && !plan.members.iter().any(is_it)
     };
     let mut offline = plan.members.iter().filter(|member| member.status() == Status::Checked);
     offline.find_map(|member| {
-        let mut namesakes = facts.rules.members.values().filter(|it| it.stack == member.stack.name);
+        let mut namesakes = owners(&member.stack.name, &facts.rules).into_iter();
         if facts.rules_broken && facts.changes.paths().any(|path| path != FILE) {
             Some(BROKEN)
         } else if facts.stage == Stage::Merged {
             None
         } else if facts.rules.environments.contains_key(&member.environment) {
             Some("It was checked offline only. Say /plan")
-        } else if namesakes.any(|owner| is_dropped(owner)) {
+        } else if namesakes.any(is_dropped) {
             Some("It changes a stack and renames its environment. Merge the new name first")
         } else {
             None
@@ -139,7 +139,7 @@ fn choose<'a>(
 ) -> BTreeSet<&'a MemberName> {
     let pending = || plan.members.iter().filter(|member| !member.is_settled());
     if let Some(named) = named {
-        return pending().map(|member| &member.name).filter(|name| named.contains(name)).collect();
+        return pending().map(|member| &member.name).filter(|name| name.is_among(named)).collect();
     }
     let due: BTreeSet<_> =
         pending().filter(|m| timing(m, plan, facts) == ApplyTiming::Now).map(|m| &m.name).collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Approval, Ownership};
-use crate::config::{Config, Member};
+use crate::config::{Config, Member, StackPatterns};
 use crate::files::Changes;
 use crate::model::{Login, MemberName, MemberPlan, Receipt, Spec, StackKey};
 
@@ -96,13 +96,21 @@ pub struct MemberIdentity {
     pub member: MemberName,
     pub environment: String,
     pub stack: String,
+    /// The names that it stands for, where it is a CDK app whose assembly is not at hand.
+    #[serde(default, skip_serializing_if = "StackPatterns::is_empty")]
+    pub stands_for: StackPatterns,
 }
 
 impl MemberIdentity {
     /// Whether this is the planned member, by its name or by its stack.
     pub fn is(&self, planned: &MemberPlan) -> bool {
-        self.member == planned.name
-            || (self.environment == planned.environment && self.stack == planned.stack.name)
+        planned.name.is_within(&self.member)
+            || (self.environment == planned.environment && self.may_be(&planned.stack.name))
+    }
+
+    /// Whether it is the stack of this name, or stands for it.
+    pub fn may_be(&self, stack: &str) -> bool {
+        (self.stack == stack && !stack.is_empty()) || self.stands_for.allow(stack)
     }
 }
 
@@ -112,6 +120,7 @@ impl From<&Member> for MemberIdentity {
             member: member.name.clone(),
             environment: member.environment.clone(),
             stack: member.stack.clone(),
+            stands_for: member.stands_for().map(|app| app.stacks.clone()).unwrap_or_default(),
         }
     }
 }

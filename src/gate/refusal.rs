@@ -81,6 +81,22 @@ pub enum Reason {
     )]
     TwinUnplanned(MemberName),
     #[error(
+        "comes `after` the app `{0}`, and this plan has no stack of that. Keep its stacks in the \
+         assembly. If it has none there, first merge `environments` for it that say so."
+    )]
+    AppUnplanned(MemberName),
+    #[error(
+        "comes `after` the app `{0}`, whose deployed stacks this plan could not list. Give the plan \
+         role `cloudformation:ListStacks`, then say `/plan`."
+    )]
+    AppUnlisted(MemberName),
+    #[error(
+        "comes `after` the app `{app}`, and this plan lacks its deployed stack `{stack}`. Keep that \
+         in the assembly, delete it by a component with `destroy: true`, or first merge `stacks` \
+         that leave it out."
+    )]
+    LeftApp { app: MemberName, stack: String },
+    #[error(
         "is linked to `{other}`, which has changed on `{branch}` in a way that this plan does not \
          know of. Update the branch."
     )]
@@ -123,7 +139,9 @@ impl Reason {
             Self::Waits(_) | Self::WaitsElsewhere { .. } => {
                 "the stacks before it applied".to_owned()
             }
-            Self::TwinUnplanned(twin) => format!("`{twin}` in its plan"),
+            Self::TwinUnplanned(twin) | Self::AppUnplanned(twin) => format!("`{twin}` in its plan"),
+            Self::AppUnlisted(app) => format!("a list of the stacks of `{app}`"),
+            Self::LeftApp { stack, .. } => format!("the stack `{stack}` in its plan"),
             Self::Behind(_) | Self::Linked { .. } => "an update of the branch".to_owned(),
             Self::Overtaken(_) | Self::UnownedAtMerge => "a newer pull request".to_owned(),
             Self::Locked(holder) => format!("{holder} to release its locks"),

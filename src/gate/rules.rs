@@ -49,13 +49,15 @@ impl<'a> Rules<'a> {
         ownership: Option<&'a Ownership>,
     ) -> Option<Self> {
         let own = config.environments.get(&member.environment)?;
-        let mut namesakes =
-            config.members.values().filter(|other| other.stack == member.stack.name);
-        let owner = namesakes.find(|other| other.environment == member.environment);
-        let mut all =
-            vec![Rule { environment: own, owner: owner.map(|owner| &**owner), config, ownership }];
-        if owner.is_none() {
-            all.extend(claims(&member.stack, config, ownership));
+        let rule = |owner| Rule { environment: own, owner, config, ownership };
+        let mut here = owners(&member.stack.name, config);
+        here.retain(|owner| owner.environment == member.environment);
+        let mut all = Vec::from_iter(here.iter().copied().map(Some).map(rule));
+        all.extend(here.is_empty().then(|| rule(None)));
+        // An app's assembly says which environment a stack goes to, so that settles nothing.
+        if here.iter().all(|owner| owner.app.is_some()) {
+            let claims = claims(&member.stack, config, ownership).into_iter();
+            all.extend(claims.filter(|it| it.environment.name != member.environment));
         }
         let named = all
             .iter()
@@ -93,11 +95,23 @@ impl<'a> Rules<'a> {
     /// Whether the member is among `places`, under its own name or its stack's.
     pub fn is_among(&self, places: &BTreeSet<MemberIdentity>) -> bool {
         places.iter().any(|place| {
-            place.member == self.member.name
-                || (place.stack == self.member.stack.name
+            self.member.name.is_within(&place.member)
+                || (place.may_be(&self.member.stack.name)
                     && self.iter().any(|rule| rule.environment.name == place.environment))
         })
     }
+}
+
+/// The members that have a stack of this name. In an environment where none has, it is the stand-in of
+/// each CDK app whose `stacks` allow the name.
+pub(super) fn owners<'a>(stack: &str, config: &'a Config) -> Vec<&'a Member> {
+    let named = config.members.values().filter(|it| it.stack == stack && it.stands_for().is_none());
+    let mut owners = Vec::from_iter(named.map(|it| &**it));
+    let is_free = |app: &&Member| owners.iter().all(|it| it.environment != app.environment);
+    let apps = config.apps.iter().map(|it| &**it).filter(|app| app.may_be(stack));
+    let apps = Vec::from_iter(apps.filter(is_free));
+    owners.extend(apps);
+    owners
 }
 
 /// The rules of each member that may be this stack.
@@ -106,8 +120,7 @@ fn claims<'a>(
     config: &'a Config,
     ownership: Option<&'a Ownership>,
 ) -> Vec<Rule<'a>> {
-    let namesakes = config.members.values().filter(|owner| owner.stack == stack.name);
-    let rules = namesakes.filter_map(|owner| {
+    let rules = owners(&stack.name, config).into_iter().filter_map(|owner| {
         Some(Rule {
             environment: config.environments.get(&owner.environment)?,
             owner: Some(owner),

@@ -161,6 +161,8 @@ pub struct Graph {
     ssm_writers: BTreeMap<StackKey, MemberName>,
     /// The accounts and regions that have a member whose template is not at hand, each with no name.
     unseen: BTreeSet<StackKey>,
+    /// The environments that have a stand-in, whose account and region may never be asked for.
+    unseen_apps: BTreeSet<String>,
 }
 
 impl Graph {
@@ -175,6 +177,10 @@ impl Graph {
             if comes_from_elsewhere && node.lacks_templates() {
                 graph.unseen.insert(node.beside(""));
             }
+            if node.member.stands_for().is_some() {
+                graph.unseen.insert(node.beside(""));
+                graph.unseen_apps.insert(node.member.environment.clone());
+            }
             graph.nodes.insert(node.name().clone(), Arc::new(node));
         }
         graph.link()
@@ -184,6 +190,7 @@ impl Graph {
     /// Any export or SSM parameter may then be that member's secret.
     pub fn has_unseen_beside(&self, node: &MemberNode) -> bool {
         self.unseen.contains(&node.beside(""))
+            || self.unseen_apps.contains(&node.member.environment)
     }
 
     /// Adds the names that only deployed values could tell.
@@ -193,6 +200,7 @@ impl Graph {
             refs.reads.extend(more.reads);
             refs.exports.extend(more.exports);
             refs.ssm_writes.extend(more.ssm_writes);
+            refs.ssm_regions.extend(more.ssm_regions);
         }
         self.link()
     }
@@ -210,7 +218,11 @@ impl Graph {
         for (name, node) in &self.nodes {
             let made_here = |it: &String| (node.beside(it), name.clone());
             self.exporters.extend(self.refs[name].exports.keys().map(made_here));
-            self.ssm_writers.extend(self.refs[name].ssm_writes.iter().map(made_here));
+            for parameter in &self.refs[name].ssm_writes {
+                let region = self.refs[name].ssm_regions.get(parameter).unwrap_or(&node.key.region);
+                let key = StackKey { region: region.clone(), ..node.beside(parameter) };
+                self.ssm_writers.insert(key, name.clone());
+            }
         }
         self.find_sources();
         self.edges =
@@ -257,9 +269,13 @@ impl Graph {
         for from in &node.member.depends_on {
             add(from, EdgeKind::DependsOn, format!("has `{from}` in `depends_on`"));
         }
-        let twin = |environment| MemberName(format!("{environment}/{}", node.member.component));
-        let twins = node.environment.after.iter().map(twin);
-        edges.extend(twins.filter(|it| self.nodes.contains_key(it)).map(Edge::after));
+        for environment in &node.environment.after {
+            let kin = self.config.members_of(environment, &node.member.component);
+            let twins =
+                config::twins_among(kin, node.member.path_in_stage(), |it| it.path_in_stage());
+            let twins = twins.into_iter().map(|it| it.name.clone());
+            edges.extend(twins.filter(|it| self.nodes.contains_key(it)).map(Edge::after));
+        }
         Vec::from_iter(edges)
     }
 
@@ -289,6 +305,7 @@ impl Graph {
         let Member { name, environment, component, template, .. } = &*node.member;
         let plan = MemberPlan::new(name.clone(), environment, component, node.key.clone());
         let (files, edges) = (node.files(), self.edges[name].clone());
-        MemberPlan { template: template.clone(), files, edges, ..plan }
+        let path_in_stage = node.member.path_in_stage().map(str::to_owned);
+        MemberPlan { template: template.clone(), path_in_stage, files, edges, ..plan }
     }
 }

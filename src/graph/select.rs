@@ -61,11 +61,14 @@ pub fn kept_settings(config: &Config, base: &Config) -> Vec<Problem> {
 /// The parameters of each member that took a value from a stack of someone else's in the base.
 pub fn once_foreign(config: &Config, base: &Config) -> BTreeMap<MemberName, BTreeSet<String>> {
     let is_foreign = |it: &ParameterValue| {
+        // Nothing is known of the secrets in an assembly that is not at hand.
         matches!(it, ParameterValue::StackOutput { .. } | ParameterValue::Export(_))
+            || matches!(it, ParameterValue::Output { member, .. } if base.members[member].stands_for().is_some())
     };
     let rewired = |(name, member): (&MemberName, &Arc<Member>)| {
         let Member { environment, component, .. } = &**member;
-        let old = base.member_of(environment, name.local()).or(base.app_of(environment, component))?;
+        let old =
+            base.member_of(environment, name.local()).or(base.app_of(environment, component))?;
         let now = |name: &String| member.parameters.get(name).map(|it| &it.value);
         let gone =
             old.values().filter(|(name, was, it)| is_foreign(it) && now(name) != Some(&was.value));
@@ -79,14 +82,26 @@ pub fn abandoned(config: &Config, base: &Config) -> Vec<Problem> {
     let by_stack = config.members.values().into_group_map_by(|member| &member.stack);
     let agree = |a: &Option<String>, b: &Option<String>| a.is_none() || b.is_none() || a == b;
     let still_named = |old: &Member| {
+        // What becomes of each of an app's stacks is told from what is deployed.
+        if old.stands_for().is_some() {
+            return config.app_of(&old.environment, &old.component).is_some();
+        }
         let was = &base.environments[&old.environment];
+        let stand_ins = by_stack.get(&String::new()).into_iter().flatten();
         let namesakes = by_stack.get(&old.stack).into_iter().flatten();
+        let namesakes = namesakes.chain(stand_ins.filter(|it| it.may_be(&old.stack)));
         let mut homes = namesakes.map(|new| &config.environments[&new.environment]);
         homes.any(|is| agree(&was.account, &is.account) && agree(&was.region, &is.region))
     };
-    let warning = |Member { name, stack, .. }: &Member| {
+    let warning = |old @ Member { name, stack, .. }: &Member| {
         let fix = "To delete it, keep a component that names it, with `destroy: true`.";
         match config.members.get(name) {
+            _ if let Some(app) = old.stands_for() => Problem::warning(format!(
+                "`{name}` is no longer a CDK app. Its stacks ({}) are left as they are. To delete one, \
+                 add a component with its `stack` and `destroy: true`.",
+                app.stacks
+            ))
+            .in_file(config::FILE),
             Some(new) => Problem::warning(format!(
                 "`{name}` no longer names stack `{stack}` where it is deployed. That stack is left as it is. {fix}"
             ))

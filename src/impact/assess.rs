@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{protections, stack_sets};
-use crate::catalog::{Effect, Fact, Holds, STACK_SET, Schemas, is_custom};
+use crate::catalog::{Effect, Fact, Holds, STACK_SET, Schemas, cdk, is_custom};
 use crate::forecast::{Movement, Prover, is_cluster_member};
-use crate::model::impact::{Assessment, Behaviour, Impact, Impacts};
+use crate::model::impact::{Assessment, Behaviour, Impact, Impacts, Remainder};
 use crate::model::{Action, Address, Entry};
 use crate::template::{EvaluatedStack, Resource, StackInputs};
 
@@ -49,13 +49,17 @@ fn of_resources(prover: &Prover, deployed: &EvaluatedStack, entries: &[Entry]) -
     for (entry, proved, documented) in itertools::izip!(entries, &proved, &documented) {
         let is_known = !is_custom(&entry.resource_type) || keeps_provider(entry);
         let behaviour = documented.of(entry).filter(|_| is_known);
+        // Only here, so that whatever reads it still counts as changing.
+        let is_noise = entry.resource_type == cdk::ANALYTICS;
+        let [proved, documented] =
+            [proved, documented].map(|it| if is_noise { &Remainder::Nothing } else { it });
         let assessment = Assessment {
             proved: proved.clone(),
             documented: documented.clone(),
             behaviour: behaviour.and_then(|entry| prover.behaviour(entry, &settled)),
             in_cluster: deployed.resources.get(&entry.address).is_some_and(is_cluster_member),
             keeps_provider: keeps_provider(entry),
-            unprotects: protections::of_resource(prover, entry),
+            unprotects: if is_noise { Vec::new() } else { protections::of_resource(prover, entry) },
             is_unwritten: prover.sides(entry).is_none(),
             ..Assessment::default()
         };

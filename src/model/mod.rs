@@ -33,7 +33,7 @@ pub use entry::{Action, Counts, Entry, Fate};
 pub use ids::{BOT_SUFFIX, CommitSha, Login, PullNumber};
 pub use lookup::LookupKey;
 pub use outcome::{Failure, Outcome, Snapshot};
-pub use plan::{Edge, EdgeKind, MemberName, MemberPlan, Plan, source_stacks};
+pub use plan::{AppStacks, Edge, EdgeKind, MemberName, MemberPlan, Plan, source_stacks};
 pub use problem::{Problem, Severity, any_error};
 pub use progress::{Activity, ProgressEvent};
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};

@@ -40,8 +40,12 @@ impl MemberName {
 
     /// Whether it is within one of `names`.
     pub fn is_among(&self, names: &BTreeSet<Self>) -> bool {
-        let component = self.0.split_once(':').map(|(component, _)| Self::from(component));
-        names.contains(self) || component.is_some_and(|it| names.contains(&it))
+        names.contains(self) || names.contains(&self.whole())
+    }
+
+    /// The name without any `:STACK`, which stands for its whole component.
+    pub fn whole(&self) -> Self {
+        self.0.split(':').next().unwrap_or_default().into()
     }
 }
 
@@ -69,6 +73,22 @@ pub struct Plan {
     /// but shown as pending.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_build: bool,
+    /// By environment, where the plan concerns a CDK app there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub app_stacks: BTreeMap<String, AppStacks>,
+}
+
+/// The deployed stacks of one environment that have a name which some `stacks` allows.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AppStacks {
+    Listed {
+        members: BTreeSet<String>,
+        /// Those that no member is.
+        strays: BTreeSet<String>,
+    },
+    /// With AWS's reason.
+    Unlisted(String),
 }
 
 impl Plan {
@@ -112,6 +132,9 @@ pub struct MemberPlan {
     pub name: MemberName,
     pub environment: String,
     pub component: String,
+    /// The construct path below its stage, which a CDK stack shares with its twins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path_in_stage: Option<String>,
     pub stack: StackKey,
     #[serde(flatten)]
     pub state: MemberState,
@@ -148,6 +171,7 @@ impl MemberPlan {
             name,
             environment: environment.to_owned(),
             component: component.to_owned(),
+            path_in_stage: None,
             stack,
             state: MemberState::Checked,
             template: String::new(),

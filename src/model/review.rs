@@ -22,6 +22,10 @@ pub struct Review {
     /// The changing resources under each value that other stacks can read, by the name of the
     /// output or SSM parameter.
     pub feeds: BTreeMap<String, BTreeSet<Address>>,
+    /// The construct path of each entry that CDK made, below its stack. The author chooses it, so it
+    /// is shown only beside the type and the logical id.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub constructs: BTreeMap<Address, String>,
 }
 
 /// What changes in one resource, and why.

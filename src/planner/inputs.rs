@@ -9,6 +9,7 @@ use super::live::LiveStack;
 use super::offline::must_have_values;
 use super::queries::{Halt, gather};
 use super::upstream::{self, NextValue, Reading};
+use crate::catalog::cdk::BOOTSTRAP_PARAMETER;
 use crate::config::{Assignment, ParameterValue};
 use crate::graph::MemberNode;
 use crate::masking::{InputText, Secrets};
@@ -179,6 +180,8 @@ pub fn parameters(
         if value.is_none() {
             let problem;
             (value, problem) = unassigned(name, declared, previous.get(name), assignment.is_some());
+            let is_cdks = node.member.cdk.is_some() && name == BOOTSTRAP_PARAMETER;
+            let problem = problem.filter(|it| it.is_error() || !is_cdks);
             problems.extend(problem.map(|it| it.at(&node.member.template, declared.line)));
         }
         missing.extend(value.is_none().then_some(name.as_str()));

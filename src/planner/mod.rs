@@ -4,6 +4,7 @@
 //! and runs it again.
 
 mod affected;
+mod cdk;
 mod changes;
 pub mod context;
 mod foreign;

@@ -7,7 +7,7 @@ use super::affected::is_affected;
 use super::context::{Context, MemberAnalysis, Members, Planned, Purpose};
 use super::member::plan_member;
 use super::queries::{ChangeSetRequest, Fetched, Halt, Queries, Query};
-use super::{names, offline, promotion, removals};
+use super::{cdk, names, offline, promotion, removals};
 use crate::graph::{Graph, MemberNode};
 use crate::masking::Secrets;
 use crate::model::{MemberName, MemberState, any_error};
@@ -109,6 +109,7 @@ fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
     let mut planned = Planned { plan: cx.graph.blank(node), analysis, secrets };
     node.offline_side(&cx.graph.config).inspect(|side| planned.secrets.add(side));
     planned.plan.problems = offline::problems(cx, node)?;
+    planned.plan.problems.extend(cdk::problems(cx, node));
     if node.limit.is_some() || any_error(&planned.plan.problems) {
         offline::check(cx, node, &mut planned.plan);
     } else if let Err(halt) = plan_member(cx, node, &mut planned) {
@@ -120,6 +121,7 @@ fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
             Halt::Failed(problems) => planned.plan.problems.extend(problems),
         }
     }
+    cdk::present(node, &mut planned);
     planned.plan.problems.sort();
     planned.plan.problems.dedup();
     if any_error(&planned.plan.problems) {

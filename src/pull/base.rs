@@ -69,12 +69,13 @@ fn links(planned: &[MemberPlan], known: &Graph, tip: &Graph) -> BTreeMap<MemberN
     let (old, new) = (edges(known), edges(tip));
     let kept = BTreeSet::from_iter(stacks(tip).map(|(_, stack)| stack));
     let lost: BTreeSet<_> =
-        stacks(known).filter(|(_, it)| !kept.contains(it)).map(|(name, _)| name).collect();
+        stacks(known).filter(|(_, it)| !kept.contains(it)).map(|(name, _)| name.clone()).collect();
     let link = |member: &MemberPlan| {
         let reader =
             new.difference(&old).find(|(from, ..)| from.is(member)).map(|(_, to, _)| &to.member);
         let upstreams = member.edges.iter().filter(|edge| edge.kind != EdgeKind::After);
-        let other = reader.or(upstreams.map(|edge| &edge.from).find(|from| lost.contains(from)))?;
+        let other =
+            reader.or(upstreams.map(|edge| &edge.from).find(|from| from.is_among(&lost)))?;
         Some((member.name.clone(), other.clone()))
     };
     planned.iter().filter_map(link).collect()
@@ -91,5 +92,8 @@ fn edges(graph: &Graph) -> BTreeSet<(MemberIdentity, MemberIdentity, &str)> {
 /// The environment and stack of each member that is not to be deleted.
 fn stacks(graph: &Graph) -> impl Iterator<Item = (&MemberName, (&str, &str))> {
     let kept = graph.config.members.values().filter(|member| !member.destroy);
-    kept.map(|it| (&it.name, (it.environment.as_str(), it.stack.as_str())))
+    kept.map(|it| {
+        let stack = if it.stands_for().is_some() { it.name.local() } else { &it.stack };
+        (&it.name, (it.environment.as_str(), stack))
+    })
 }

@@ -111,7 +111,7 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Pl
     });
     let mut plan =
         pull.cx.engine.plan(&tree, &selection, &pull.run(&subject.id, Arc::new(drop))).await?;
-    if let Some(obstacle) = builds.obstacle_to(&plan, tree.config.dependents) {
+    if let Some(obstacle) = builds.obstacle_to(&plan, &tree.config) {
         return Ok((obstacle, builds.record()));
     }
     plan.problems.extend(unlisted);
@@ -175,6 +175,24 @@ fn remarks(pull: &PullRequest, commits: &Commits, plan: &Plan) -> Vec<Problem> {
     remarks
 }
 
+/// Says which `component:STACK` of a command the plan lacks. Until the assembly is read, any name that
+/// `stacks` allows may be one.
+pub fn not_in_assembly(version: &Revision, given: &[String], plan: &Plan) -> Option<String> {
+    let is_unread = |it: &MemberName| version.config.members.contains_key(&it.whole());
+    let is_absent = |word: &&String| {
+        let meant = version.config.meant_by(word);
+        word.contains(':') && meant.iter().all(|it| is_unread(it) && plan.member(it).is_none())
+    };
+    let absent = Vec::from_iter(given.iter().filter(is_absent));
+    let planned = plan.members.iter().map(|member| &member.name);
+    (!absent.is_empty() && !plan.failed()).then(|| match plan.members.is_empty() {
+        true => format!("the plan has no stack called {}.", names(absent)),
+        false => {
+            format!("the plan has no stack called {}. It has {}.", names(absent), names(planned))
+        }
+    })
+}
+
 /// Finds the members that a command names, or says which names are unknown. Returns `None` where
 /// it names nothing, or the config is broken.
 pub fn named(version: &Revision, given: &[String]) -> Result<Option<BTreeSet<MemberName>>, String> {
@@ -184,7 +202,7 @@ pub fn named(version: &Revision, given: &[String]) -> Result<Option<BTreeSet<Mem
     }
     let unknown: Vec<_> = given.iter().filter(|name| config.named(name).is_empty()).collect();
     if unknown.is_empty() {
-        return Ok(Some(given.iter().flat_map(|name| config.named(name)).collect()));
+        return Ok(Some(given.iter().flat_map(|name| config.meant_by(name)).collect()));
     }
     let known = match config.members.len() {
         0 => format!("`{FILE}` has no components."),

@@ -94,7 +94,9 @@ pub fn approval_by(
         "no plan of this pull request has that digest. Copy the command from the plan comment.";
     let members = &plans.max_by_key(|plan| plan.members.len()).ok_or(unknown)?.members;
     let is_named = |member: &MemberName, name: &String| {
-        [ALL, member.as_str()].into_iter().chain(member.as_str().split('/')).any(|it| it == name)
+        let is_called =
+            |it: &MemberName| it.as_str() == name || it.as_str().split('/').any(|it| it == name);
+        name == ALL || is_called(member) || is_called(&member.whole())
     };
     if let Some(name) = names.iter().find(|name| !members.keys().any(|it| is_named(it, name))) {
         return Err(format!(

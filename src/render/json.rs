@@ -50,6 +50,12 @@ fn planned_member(member: &MemberPlan) -> Value {
         json!(spec.iter().flat_map(|spec| &spec.settings.capabilities).collect::<Vec<_>>());
     json["counts"] = counts(spec.and_then(|spec| spec.counts()));
     json["entries"] = entries(spec.map_or(&[], |spec| &spec.entries), &member.impacts);
+    let listed = json["entries"].as_array_mut().into_iter().flatten();
+    for (json, entry) in listed.zip(spec.into_iter().flat_map(|spec| &spec.entries)) {
+        if let Some(path) = member.review.constructs.get(&entry.address) {
+            json["construct_path"] = json!(path);
+        }
+    }
     json["destructive"] = json!(member.impacts.destructive);
     json["parameter_changes"] = changes(&member.parameter_changes);
     json["output_changes"] = changes(spec.map_or(&no_outputs, |spec| &spec.outputs));

@@ -5,6 +5,7 @@
 
 use super::Reported;
 use super::tree::{Fields, ValueTree};
+use crate::catalog::cdk;
 use crate::forecast::Movement;
 use crate::masking::{MaskedSide, Reach};
 use crate::model::{Action, Address, Entry};
@@ -84,7 +85,7 @@ impl<'a> Sides<'a> {
             .map(|(name, it)| (name.clone(), ValueTree::evaluated(&it.value, moves).readable(name)))
             .collect();
         self.mask_child_parameters(entry, &mut fields);
-        fields
+        without_cdk_keys(fields)
     }
 
     fn mask_child_parameters(&self, entry: &Entry, fields: &mut Fields) {
@@ -116,7 +117,7 @@ impl<'a> Sides<'a> {
                 }
             }
             self.mask_child_parameters(entry, &mut fields);
-            Some(fields)
+            Some(without_cdk_keys(fields))
         };
         let mut pair = Pair::default();
         if had(entry) {
@@ -135,6 +136,18 @@ impl<'a> Sides<'a> {
             side.as_ref().is_none_or(|side| side.may_hold_secret(entry, name, self.reach))
         })
     }
+}
+
+/// Drops the plain values that CDK keeps in `Metadata` for its own use.
+fn without_cdk_keys(mut fields: Fields) -> Fields {
+    if let Some(ValueTree::Map(metadata)) = fields.get_mut("Metadata") {
+        let had_keys = !metadata.is_empty();
+        metadata.retain(|key, it| !(cdk::is_own_key(key) && matches!(it, ValueTree::Text(_))));
+        if had_keys && metadata.is_empty() {
+            fields.remove("Metadata");
+        }
+    }
+    fields
 }
 
 fn had(entry: &Entry) -> bool {

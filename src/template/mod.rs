@@ -2,6 +2,7 @@
 
 mod cache;
 mod capabilities;
+mod cdk;
 mod check;
 mod eval;
 mod functions;
@@ -115,6 +116,8 @@ pub struct CrossStackRefs {
     pub outputs: BTreeSet<String>,
     /// The names of the SSM parameters that its resources write.
     pub ssm_writes: BTreeSet<String>,
+    /// The region of each of those that is not written in the stack's own.
+    pub ssm_regions: BTreeMap<String, String>,
     /// A condition, the name of a lookup, or a mapping key in a nested stack reads `AWS::StackName`.
     pub needs_real_name: bool,
     /// A macro, an include, a remote child or an unknown name may add outputs or exports to these.

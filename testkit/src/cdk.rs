@@ -35,7 +35,9 @@ impl Stack {
     pub fn new(path: &str) -> Self {
         let id = id_of(path);
         let role = |kind: &str| {
-            format!("arn:${{AWS::Partition}}:iam::${{AWS::AccountId}}:role/cdk-hnb659fds-{kind}-role-${{AWS::AccountId}}-${{AWS::Region}}")
+            format!(
+                "arn:${{AWS::Partition}}:iam::${{AWS::AccountId}}:role/cdk-hnb659fds-{kind}-role-${{AWS::AccountId}}-${{AWS::Region}}"
+            )
         };
         let artifact = json!({
             "type": "aws:cloudformation:stack",
@@ -50,7 +52,8 @@ impl Stack {
                 "cloudFormationExecutionRoleArn": role("cfn-exec"),
             },
         });
-        let too_old = json!({"Fn::Contains": [["1", "2", "3", "4", "5"], {"Ref": "BootstrapVersion"}]});
+        let too_old =
+            json!({"Fn::Contains": [["1", "2", "3", "4", "5"], {"Ref": "BootstrapVersion"}]});
         let template = json!({
             "Resources": {},
             "Parameters": {"BootstrapVersion": {
@@ -133,14 +136,14 @@ impl Stack {
         });
         self = self.resource(construct, "AWS::Lambda::Function", properties);
         let metadata = &mut self.template["Resources"][logical_id(construct)]["Metadata"];
-        (metadata["aws:asset:path"], metadata["aws:asset:property"]) = (json!(folder), json!("Code"));
+        (metadata["aws:asset:path"], metadata["aws:asset:property"]) =
+            (json!(folder), json!("Code"));
         self
     }
 
     fn add_asset(&mut self, hash: &str, extension: &str, source: Value) {
         let destination = json!({"bucketName": BUCKET, "objectKey": format!("{hash}.{extension}")});
-        self.assets["files"][hash] =
-            json!({"source": source, "destinations": {"current_account-current_region": destination}});
+        self.assets["files"][hash] = json!({"source": source, "destinations": {"current_account-current_region": destination}});
     }
 }
 
@@ -161,7 +164,10 @@ impl Assembly {
     pub fn of(stacks: impl IntoIterator<Item = Stack>) -> Self {
         let mut files = BTreeMap::new();
         let mut manifests = BTreeMap::<String, Map<String, Value>>::new();
-        manifests.entry(String::new()).or_default().insert("Tree".into(), json!({"type": "cdk:tree"}));
+        manifests
+            .entry(String::new())
+            .or_default()
+            .insert("Tree".into(), json!({"type": "cdk:tree"}));
         for mut stack in stacks {
             let (id, mut folder) = (id_of(&stack.path), String::new());
             if let Some((stage, _)) = stack.path.split_once('/') {

@@ -3,6 +3,7 @@
 mod accounts;
 mod action;
 mod builds;
+mod cdk;
 mod commands;
 mod drift;
 mod evaluations;

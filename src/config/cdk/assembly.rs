@@ -150,7 +150,9 @@ pub fn read(files: &dyn Files, root: &str) -> Option<Result<Vec<ListedStack>, Pr
     let mut reader = AssemblyReader { files, root, stacks: Vec::new(), stages: 0, bytes: 0 };
     let read = reader.stage(root, "", 0).and_then(|()| reader.check_validation());
     Some(read.and_then(|()| match reader.stacks.is_empty() {
-        true => Err(Problem::error("The assembly has no stack. Add one to the app.").in_file(manifest)),
+        true => {
+            Err(Problem::error("The assembly has no stack. Add one to the app.").in_file(manifest))
+        }
         false => Ok(reader.stacks),
     }))
 }
@@ -209,7 +211,13 @@ impl AssemblyReader<'_> {
     }
 
     /// Reads what the manifest itself says of a stack. An error is a clause.
-    fn stack(&self, folder: &str, stage: &str, id: &str, it: &Artifact) -> Result<CdkStack, String> {
+    fn stack(
+        &self,
+        folder: &str,
+        stage: &str,
+        id: &str,
+        it: &Artifact,
+    ) -> Result<CdkStack, String> {
         let Properties { stack_name, template_file, .. } = &it.properties;
         let name = stack_name.as_deref().unwrap_or(id);
         if !(STACK.accepts)(name) {
@@ -217,7 +225,10 @@ impl AssemblyReader<'_> {
         }
         let environment = it.environment.as_deref().unwrap_or_default();
         let (account, region) = account_and_region(environment).ok_or_else(|| {
-            format!("has the environment {}, which is not `aws://ACCOUNT/REGION`", quoted(environment))
+            format!(
+                "has the environment {}, which is not `aws://ACCOUNT/REGION`",
+                quoted(environment)
+            )
         })?;
         let path = clip(it.display_name.as_deref().unwrap_or(id), MAX_TEXT_BYTES);
         let metadata = it.additional_metadata_file.as_deref();
@@ -250,7 +261,9 @@ impl AssemblyReader<'_> {
         for id in &stack.dependencies {
             match all.get(id).map(|it| (it.kind, it.properties.file.as_deref())) {
                 Some((ArtifactKind::Stack | ArtifactKind::Inert, _)) => {}
-                Some((ArtifactKind::Assets, file)) => drop(paths.insert(self.path(folder, "file", file)?)),
+                Some((ArtifactKind::Assets, file)) => {
+                    paths.insert(self.path(folder, "file", file)?);
+                }
                 Some((ArtifactKind::Stage | ArtifactKind::Unknown, _)) => {
                     let why = "whose type this release cannot deploy. Upgrade stackgate";
                     return Err(format!("depends on {}, {why}", quoted(id)));
@@ -297,7 +310,9 @@ impl AssemblyReader<'_> {
                     warnings.push("CDK has more warnings, which `cdk synth` prints.".to_owned());
                 }
                 // Older releases of CDK have a stack's tags only here.
-                ("aws:cdk:stack-tags", Some(EntryData::Tags(tags))) if it.properties.tags.is_none() => {
+                ("aws:cdk:stack-tags", Some(EntryData::Tags(tags)))
+                    if it.properties.tags.is_none() =>
+                {
                     stack.tags.extend(tags.iter().map(|it| (it.key.clone(), it.value.clone())));
                 }
                 _ => {}

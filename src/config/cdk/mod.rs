@@ -72,6 +72,19 @@ impl CdkStack {
     }
 }
 
+/// Picks a stack's twins from its component's stacks in one earlier environment: those with the same
+/// construct path below their stage. The app chooses its paths, so where there is none, it is all.
+pub fn twins_among<T>(
+    mut kin: Vec<T>,
+    path: Option<&str>,
+    path_of: impl Fn(&T) -> Option<&str>,
+) -> Vec<T> {
+    if kin.iter().any(|it| path_of(it) == path) {
+        kin.retain(|it| path_of(it) == path);
+    }
+    kin
+}
+
 impl Member {
     /// Its app, if it stands for all the stacks that the app may have.
     pub fn stands_for(&self) -> Option<&CdkApp> {
@@ -81,6 +94,12 @@ impl Member {
     /// Whether it is the stack of this name, or stands for it.
     pub fn may_be(&self, stack: &str) -> bool {
         self.stands_for().map_or(self.stack == stack, |app| app.stacks.allow(stack))
+    }
+
+    /// Whether `names` has it, its app, or a stack that it stands for.
+    pub fn is_meant(&self, names: &BTreeSet<MemberName>) -> bool {
+        self.name.is_among(names)
+            || (self.stands_for().is_some() && names.iter().any(|it| it.is_within(&self.name)))
     }
 
     /// What it shares with its twins, besides its component.
@@ -93,6 +112,16 @@ impl Config {
     /// The stand-in of a `cdk:` component in an environment, whether or not its assembly is at hand.
     pub fn app_of(&self, environment: &str, component: &str) -> Option<&Arc<Member>> {
         self.apps.iter().find(|it| it.environment == environment && it.component == component)
+    }
+
+    /// Like [`Self::named`], but `component:STACK` stays one stack where its assembly is not at hand.
+    /// Whether there is such a stack is then not known.
+    pub fn meant_by(&self, word: &str) -> BTreeSet<MemberName> {
+        let narrowed = |name: MemberName| match word.split_once(':') {
+            Some((_, stack)) if self.members[&name].cdk.is_none() => name.with_stack(stack),
+            _ => name,
+        };
+        self.named(word).into_iter().map(narrowed).collect()
     }
 
     /// The members of a component in an environment: one, or the stacks of its assembly.

@@ -35,7 +35,10 @@ const REFUSED: [(&str, &str); 5] = [
     ("template_urls", "The assembly has its nested templates."),
     ("stack", "The app names its stacks, and `stacks` lists the names that it may use."),
     ("import", "Use `cdk import`."),
-    ("destroy", "Take the stack out of the app, and add a component with its `stack` and `destroy: true`."),
+    (
+        "destroy",
+        "Take the stack out of the app, and add a component with its `stack` and `destroy: true`.",
+    ),
 ];
 
 /// What one member is made from.
@@ -121,10 +124,11 @@ impl<'a> Home<'a> {
     /// Counts how much of a stack's account and region the environment states. Returns `None` where
     /// it states another.
     fn fit(&self, stack: &CdkStack) -> Option<u8> {
-        let part = |wanted: &Option<String>, stated: Option<&str>| match wanted.as_deref().zip(stated) {
-            Some((wanted, stated)) => (wanted == stated).then_some(1),
-            None => Some(0),
-        };
+        let part =
+            |wanted: &Option<String>, stated: Option<&str>| match wanted.as_deref().zip(stated) {
+                Some((wanted, stated)) => (wanted == stated).then_some(1),
+                None => Some(0),
+            };
         let account = part(&stack.account, self.environment.account())?;
         Some(account + part(&stack.region, self.environment.region.as_deref())?)
     }
@@ -141,11 +145,13 @@ pub fn expand<'a>(
     for (layers, scope) in placed {
         if layers.last("cdk").is_none() {
             if let Some(field) = layers.last("stacks") {
-                reader.error(field.line, "`stacks` goes with `cdk`. For a template, write `stack`.");
+                reader
+                    .error(field.line, "`stacks` goes with `cdk`. For a template, write `stack`.");
             }
             slots.push(Slot { layers, scope, part: Part::Whole });
         } else if let Some(app) = read_app(reader, layers, scope) {
-            let environment = rules.get(&scope.environment.name).map_or(&scope.environment, |it| it);
+            let environment =
+                rules.get(&scope.environment.name).map_or(&scope.environment, |it| it);
             let homes = apps.entry((&layers.component.key, app.root.clone())).or_default();
             homes.push(Home { layers, scope, app: Arc::new(app), environment });
         }
@@ -183,7 +189,8 @@ fn read_app(reader: &mut Reader, layers: Layers, scope: &Scope) -> Option<CdkApp
     let folder = layers.last("cdk")?;
     let root = reader.path(folder)?;
     if root.is_empty() || files::file_name(&root).ends_with(".json") {
-        return reader.fail(folder.line, "`cdk` takes the folder that a synth writes, such as `cdk.out`.");
+        return reader
+            .fail(folder.line, "`cdk` takes the folder that a synth writes, such as `cdk.out`.");
     }
     let Some(listed) = layers.last("stacks") else {
         let message = format!(
@@ -201,19 +208,30 @@ fn read_app(reader: &mut Reader, layers: Layers, scope: &Scope) -> Option<CdkApp
 }
 
 /// Makes a slot of each stack in each environment that it goes to, but no more than `most`.
-fn place<'a>(stacks: &[ListedStack], homes: &[Home<'a>], most: usize) -> Result<Vec<Slot<'a>>, Problem> {
-    let here = |it: &CdkStack, message| Problem::error(message).in_file(files::child(&it.assembly, MANIFEST));
+fn place<'a>(
+    stacks: &[ListedStack],
+    homes: &[Home<'a>],
+    most: usize,
+) -> Result<Vec<Slot<'a>>, Problem> {
+    let here = |it: &CdkStack, message| {
+        Problem::error(message).in_file(files::child(&it.assembly, MANIFEST))
+    };
     let (mut placed, mut taken) = (Vec::new(), BTreeMap::new());
     for ListedStack { stack, .. } in stacks {
         let own = homes_of(stack, homes).map_err(|message| here(stack, message))?;
         for home in &own {
             let environment = &home.environment.name;
             if let Some(first) = taken.insert((environment, &stack.name), &stack.path) {
-                return Err(here(stack, format!(
-                    "{} and {} are both the stack `{}` in the environment `{environment}`. Give \
+                return Err(here(
+                    stack,
+                    format!(
+                        "{} and {} are both the stack `{}` in the environment `{environment}`. Give \
                      each its own name, or its own environment.",
-                    code(first), code(&stack.path), stack.name
-                )));
+                        code(first),
+                        code(&stack.path),
+                        stack.name
+                    ),
+                ));
             }
         }
         if taken.len() > most {
@@ -227,7 +245,8 @@ fn place<'a>(stacks: &[ListedStack], homes: &[Home<'a>], most: usize) -> Result<
         for home in own {
             let firsts = dependencies.iter().flat_map(|&first| {
                 let name = &stacks[first].stack.name;
-                nearest(home, &placed[first]).map(move |it| (it.environment.name.clone(), name.clone()))
+                nearest(home, &placed[first])
+                    .map(move |it| (it.environment.name.clone(), name.clone()))
             });
             let firsts = Vec::from_iter(firsts);
             edges += firsts.len();
@@ -243,9 +262,13 @@ fn place<'a>(stacks: &[ListedStack], homes: &[Home<'a>], most: usize) -> Result<
 
 /// The copies of a dependency that a stack waits for: that in its own environment, or else those in
 /// its group, or else all.
-fn nearest<'h, 'a>(own: &Home, homes: &[&'h Home<'a>]) -> impl Iterator<Item = &'h Home<'a>> + use<'h, 'a> {
+fn nearest<'h, 'a>(
+    own: &Home,
+    homes: &[&'h Home<'a>],
+) -> impl Iterator<Item = &'h Home<'a>> + use<'h, 'a> {
     let own = own.environment;
-    let nearness = |it: &&Home| (it.environment.name == own.name, it.environment.group == own.group);
+    let nearness =
+        |it: &&Home| (it.environment.name == own.name, it.environment.group == own.group);
     homes.iter().copied().max_set_by_key(nearness).into_iter()
 }
 

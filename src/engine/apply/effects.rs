@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::event_log::StackEvents;
 use crate::aws::StackEvent;
-use crate::catalog::{Holds, NESTED_STACK, Schema, is_custom};
+use crate::catalog::{Holds, NESTED_STACK, Schema, cdk, is_custom};
 use crate::model::effects::{
     Effects, Leftover, ReplacementResult, ResourceChange, UnapprovedReplacement,
 };
@@ -32,7 +32,8 @@ pub struct Allowance<'a> {
 pub fn effects(stacks: &[StackEvents], allowance: &Allowance) -> Effects {
     let status = stacks.first().and_then(|root| root.status()).unwrap_or_default();
     let mut effects = Effects::default();
-    for (address, history) in histories(stacks) {
+    let is_real = |(_, it): &(_, ResourceEvents)| it.resource_type != cdk::ANALYTICS;
+    for (address, history) in histories(stacks).into_iter().filter(is_real) {
         let resource_type = history.resource_type.to_owned();
         let is_replacement = history.shows_replacement()
             || (history.has_new_id() && !allowance.lets_id_change(&address, &resource_type));
@@ -83,7 +84,10 @@ pub fn add_silent_deletions(effects: &mut Effects, stacks: &[StackEvents], entri
         let mut left = effects.orphans.iter().chain(&effects.retained);
         let is_left = entry.fate == Some(Fate::Retained)
             || left.any(|stack| entry.address.is_inside(&stack.address));
-        if !is_left && !histories.contains_key(&entry.address) {
+        if !is_left
+            && !histories.contains_key(&entry.address)
+            && entry.resource_type != cdk::ANALYTICS
+        {
             let Entry { address, resource_type, action, .. } = entry.clone();
             effects.changes.push(ResourceChange { address, resource_type, action, planned: true });
         }

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 use super::compare::paused;
 use super::monitor::Monitor;
-use super::receipt::values_left;
+use super::receipt::{values_left, values_left_abroad};
 use crate::aws::{AwsClients, AwsError, ExecutionStatus, StackEvent, poll_interval};
 use crate::engine::journal::Request;
 use crate::engine::session::EngineSession;
@@ -203,6 +203,8 @@ impl Executor<'_> {
                     let exports = &self.execution.nested_exports;
                     outcome.values =
                         values_left(self.clients, &member.stack, &stack, exports, &events).await;
+                    let abroad = values_left_abroad(self.session, self.execution, &events).await;
+                    outcome.values.extend(abroad);
                 }
                 let before = &self.execution.outputs_before;
                 let mut moved = fingerprints(&stack);

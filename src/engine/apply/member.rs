@@ -130,6 +130,7 @@ impl MemberApply<'_> {
             change_set: kept.map(|kept| kept.pending),
             outputs_before: stack.map(|stack| execute::fingerprints(stack)).unwrap_or_default(),
             nested_exports: planned.nested_exports(),
+            ssm_regions: planned.analysis.refs.ssm_regions.clone(),
             unread_secrets: planned.secrets.unread.clone(),
             unread_deployed_secrets: deployed.unread,
             secret_readers: planned.secret_readers(),

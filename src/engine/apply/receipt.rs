@@ -3,8 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
+use itertools::Itertools;
+
 use crate::aws::{AwsClients, AwsError, StackEvent};
-use crate::catalog::SSM_PARAMETER;
+use crate::catalog::{SSM_PARAMETER, cdk};
+use crate::engine::Execution;
+use crate::engine::session::EngineSession;
+use crate::graph::EnvironmentRegion;
 use crate::model::{SharedValue, StackKey, ValueHash};
 use crate::planner::live::LiveStack;
 
@@ -38,6 +43,41 @@ pub async fn values_left(
     values
 }
 
+/// Reads the SSM parameters that an execution left in other regions, as [`values_left`] does in its own.
+/// One counts only if it was last written while one of CDK's writers was at work.
+pub async fn values_left_abroad(
+    session: &EngineSession<'_>,
+    execution: &Execution,
+    events: &[StackEvent],
+) -> BTreeSet<ValueHash> {
+    let (member, mut values) = (&execution.member, BTreeSet::new());
+    if was_changed_again(&execution.stack_id, events) {
+        return values;
+    }
+    let times = write_times(events, cdk::EXPORT_WRITER);
+    let names = execution.ssm_regions.iter().map(|(name, region)| (region.clone(), name.clone()));
+    for (region, names) in names.into_group_map() {
+        let site = EnvironmentRegion { environment: member.environment.clone(), region };
+        let read =
+            async { anyhow::Ok(session.clients(&site).await?.ssm_parameters(&names).await?) };
+        let found = read.await.unwrap_or_else(|error| {
+            tracing::warn!(
+                "Could not read what `{}` offers in {}: {error:#}",
+                member.stack,
+                site.region
+            );
+            Vec::new()
+        });
+        let own = found
+            .iter()
+            .filter(|it| times.iter().any(|(_, time)| time.contains(&it.written_millis)));
+        values.extend(own.map(|it| {
+            ValueHash::new(&member.stack, &SharedValue::Ssm(it.name.clone()), &it.value)
+        }));
+    }
+    values
+}
+
 type Values = Vec<(SharedValue, String)>;
 
 async fn exports(clients: &AwsClients, names: &BTreeSet<String>) -> Result<Values, AwsError> {
@@ -60,8 +100,13 @@ async fn ssm_parameters(clients: &AwsClients, events: &[StackEvent]) -> Result<V
 
 /// When each SSM parameter that the events show to be created or updated was worked on, by name.
 fn ssm_write_times(events: &[StackEvent]) -> BTreeMap<String, RangeInclusive<i64>> {
-    let (mut starts, mut times) = (BTreeMap::new(), BTreeMap::new());
-    for event in events.iter().filter(|event| event.resource_type == SSM_PARAMETER) {
+    write_times(events, SSM_PARAMETER).into_iter().collect()
+}
+
+/// When each resource of a type was created or updated, after its physical id.
+fn write_times(events: &[StackEvent], resource_type: &str) -> Vec<(String, RangeInclusive<i64>)> {
+    let (mut starts, mut times) = (BTreeMap::new(), Vec::new());
+    for event in events.iter().filter(|event| event.resource_type == resource_type) {
         let resource = (&event.stack_id, &event.logical_id);
         match (event.status.as_str(), &event.physical_id) {
             ("CREATE_IN_PROGRESS" | "UPDATE_IN_PROGRESS", _) => {
@@ -69,7 +114,7 @@ fn ssm_write_times(events: &[StackEvent]) -> BTreeMap<String, RangeInclusive<i64
             }
             ("CREATE_COMPLETE" | "UPDATE_COMPLETE", Some(name)) => {
                 let start = starts.remove(&resource).unwrap_or(event.millis);
-                times.insert(name.clone(), start - CLOCK_SKEW_MILLIS..=event.millis);
+                times.push((name.clone(), start - CLOCK_SKEW_MILLIS..=event.millis));
             }
             _ => {}
         }

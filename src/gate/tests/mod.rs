@@ -1,4 +1,5 @@
 mod approvals;
+mod apps;
 mod holes;
 mod model;
 mod rules;
@@ -88,7 +89,12 @@ fn plan(members: impl IntoIterator<Item = MemberPlan>) -> Plan {
 
 fn place(member: &MemberPlan) -> MemberIdentity {
     let (environment, stack) = (member.environment.clone(), member.stack.name.clone());
-    MemberIdentity { member: member.name.clone(), environment, stack }
+    MemberIdentity {
+        member: member.name.clone(),
+        environment,
+        stack,
+        stands_for: Default::default(),
+    }
 }
 
 /// A `!` after a login adds `--destructive`.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::deployed::DeployedState;
+use crate::catalog::Schemas;
 use crate::forecast::{
     OutputPredictions, Prediction, RereadingStack, doubt_placeholders, forecast, hazards,
-    predict_outputs,
+    may_update, predict_outputs,
 };
 use crate::impact::{assess, stack_protections_removed};
 use crate::masking::{Secrets, hardened, published_secrets};
@@ -26,6 +27,8 @@ pub struct MemberChange<'a> {
     /// See [`DeployedState::expanded`].
     pub expanded: Option<&'a StackInputs>,
     pub readers: &'a RereadingStack,
+    /// CloudFormation will read another version of CDK's bootstrap, which neither side shows.
+    pub bootstrap_moved: bool,
 }
 
 impl MemberChange<'_> {
@@ -44,7 +47,9 @@ impl MemberChange<'_> {
         plan.setting_changes = changes::settings(settings, &effective);
         let mut reported: &BTreeMap<Address, Reported> = &BTreeMap::new();
         let answer = match request.and_then(|request| queries.answer(request.clone())) {
-            Some(ChangeSetResult::Changes { entries, .. }) if self.is_idle(entries, plan) => {
+            Some(ChangeSetResult::Changes { entries, .. })
+                if self.is_idle(entries, plan) || self.only_rereads_bootstrap(entries, plan) =>
+            {
                 Some(&ChangeSetResult::NoChanges)
             }
             answer => answer,
@@ -126,6 +131,19 @@ impl MemberChange<'_> {
             plan.impacts = impacts;
         }
         Ok(predicted)
+    }
+
+    /// Whether a change set does nothing but note a new version of CDK's bootstrap.
+    fn only_rereads_bootstrap(&self, entries: &[Entry], plan: &MemberPlan) -> bool {
+        let is_same = |before: &StackInputs| {
+            before.template.root().to_json() == self.after.template.root().to_json()
+                && !may_update(before, self.after, &Schemas::default())
+        };
+        self.bootstrap_moved
+            && entries.is_empty()
+            && self.readers.moved.is_empty()
+            && !plan.setting_changes.keys().any(|name| is_carried(name))
+            && self.before.is_some_and(is_same)
     }
 
     /// A deployed output that neither template lists is a macro's, and does not go while one runs.

@@ -16,7 +16,7 @@ use super::context::{Context, MemberAnalysis, Planned, Purpose};
 use super::inputs::{self, Lookups, Resolved};
 use super::queries::{ChangeSetRequest, Halt, gather};
 use super::upstream::assigned_reading;
-use super::{changes, offline};
+use super::{cdk, changes, offline};
 use crate::forecast::{RereadingStack, passed_names};
 use crate::graph::MemberNode;
 use crate::model::{
@@ -65,7 +65,10 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         children: package.children.clone(),
         ..node.inputs(package.template.clone())
     };
-    let lookups = inputs::lookups(cx, node, &mut after)?;
+    let mut lookups = inputs::lookups(cx, node, &mut after)?;
+    let live = deployed.stack.map(Arc::as_ref);
+    let bootstrap_moved =
+        cdk::set_bootstrap_aside(node, live, &mut after, &mut lookups, &mut plan.problems);
     let mut before = deployed.side(lookups.deployed());
     before.iter().chain([&after]).for_each(|side| secrets.add(side));
     secrets.add_unread(&after);
@@ -120,6 +123,7 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         after: &after,
         expanded: expanded.as_ref(),
         readers: &readers,
+        bootstrap_moved,
     };
     let predicted = change.describe(&mut spec, request.as_ref(), plan, secrets)?;
 

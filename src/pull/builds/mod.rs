@@ -6,7 +6,7 @@
 mod fetch;
 mod runs;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,11 +17,11 @@ pub use runs::{BuildOrigin, Lack};
 
 use super::commits::{Commits, Revision};
 use super::{JobContext, PullRequest, names};
-use crate::config::{Build, Dependents, FILE};
+use crate::config::{Build, Config, Dependents, FILE};
 use crate::engine::moves_shared_values;
 use crate::gate::{MemberIdentity, Push};
 use crate::graph::MemberNode;
-use crate::model::{MemberName, Plan, Problem, Spec};
+use crate::model::{EdgeKind, MemberName, Plan, Problem, Spec};
 use crate::source::Artifact;
 use crate::store::{PlanBuilds, UsedBuild};
 
@@ -112,12 +112,22 @@ impl Builds {
 
     /// Returns what stands in for a plan that cannot do without a build. That is one with a member
     /// that lacks it, or one that may affect such a member, whose imports are not known.
-    pub fn obstacle_to(&self, plan: &Plan, dependents: Dependents) -> Option<Plan> {
+    pub fn obstacle_to(&self, plan: &Plan, config: &Config) -> Option<Plan> {
+        let dependents = config.dependents;
+        let is_app =
+            |name: &MemberName| config.members.get(name).is_some_and(|it| it.app.is_some());
         let reaches_others =
             |spec: &Spec| dependents == Dependents::Always || moves_shared_values(spec);
         match plan.members.iter().filter_map(|it| it.pending()).any(reaches_others) {
             true => self.obstacle(self.unbuilt()),
-            false => self.obstacle(plan.members.iter().map(|member| &member.name)),
+            false => self.obstacle(plan.members.iter().flat_map(|member| {
+                // Without its assembly, not even the name of an app's stack is known.
+                let edges = member
+                    .edges
+                    .iter()
+                    .filter(|it| matches!(it.kind, EdgeKind::Output | EdgeKind::Stack));
+                edges.map(|edge| &edge.from).filter(|it| is_app(it)).chain([&member.name])
+            })),
         }
     }
 
@@ -135,7 +145,11 @@ impl Builds {
         let (bare, built) = (version.offline(rules), self.lay_over(version).await?.offline(rules));
         let (bare, built) = (cx.engine.nodes(&bare).await?, cx.engine.nodes(&built).await?);
         let (mut problems, builds) = (BTreeSet::new(), &rules.config.builds);
-        for (bare, built) in bare.iter().zip(&built) {
+        let bare = BTreeMap::from_iter(bare.iter().map(|node| (node.name().clone(), node)));
+        for built in &built {
+            let Some(bare) = bare.get(built.name()).or(bare.get(&built.name().whole())) else {
+                continue;
+            };
             // The config names these itself, so a change to one is planned.
             let mut before = bare.files();
             before.extend(built.member.shared_files.values().flatten().cloned());
@@ -160,7 +174,7 @@ impl Builds {
     pub fn obstacle<'m>(&self, members: impl IntoIterator<Item = &'m MemberName>) -> Option<Plan> {
         let members = BTreeSet::from_iter(members);
         let needed =
-            self.lacking.iter().filter(|(_, users)| users.iter().any(|it| members.contains(it)));
+            self.lacking.iter().filter(|(_, users)| members.iter().any(|it| it.is_among(users)));
         let (waiting, failed): (Vec<_>, Vec<_>) =
             needed.map(|(lack, _)| lack).partition(|lack| matches!(lack, Lack::Waiting(_)));
         let awaits_build = failed.is_empty();

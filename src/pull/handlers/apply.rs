@@ -16,7 +16,7 @@ use crate::pull::approvals::catch_up;
 use crate::pull::builds::{self, Builds, Lack};
 use crate::pull::commits::{self, Commits, forbidden};
 use crate::pull::outage::outage_of_aws;
-use crate::pull::planning::{named, plan_and_publish};
+use crate::pull::planning::{named, not_in_assembly, plan_and_publish};
 use crate::pull::publish::publish;
 use crate::pull::status::PlanStatus;
 use crate::pull::stored::ApplyCertainty;
@@ -64,6 +64,9 @@ pub async fn command(
     };
     if let Some(waiting) = status.plan.problems.first().filter(|_| status.plan.awaits_build) {
         return pull.comments.refuse(format!("Not applied. {waiting}")).await;
+    }
+    if let Some(why) = not_in_assembly(commits.subject(), names, &status.plan) {
+        return pull.comments.refuse(format!("Not applied: {why}")).await;
     }
     let request = ApplyRequest { by: said.sender.actor(), chosen, commits, status };
     authorize(pull, request).await

@@ -25,7 +25,8 @@ async fn with_groups_spelt_out(pull: &PullRequest<'_>, approve: &Approve) -> Res
     let spelt = |name: &String| {
         let place = name.split('/').next().unwrap_or_default();
         let is_group = config.environments.values().any(|it| it.group == place && it.name != place);
-        let members = config.named(name).into_iter().filter(|it| is_group && planned.contains(&it));
+        let meant = config.meant_by(name);
+        let members = planned.iter().filter(|it| is_group && it.is_among(&meant));
         let members = Vec::from_iter(members.map(|it| it.to_string()));
         if members.is_empty() { vec![name.clone()] } else { members }
     };

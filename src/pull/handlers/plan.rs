@@ -6,7 +6,7 @@ use crate::gate::{PublishedPlan, Stage};
 use crate::model::{Plan, PullNumber};
 use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
-use crate::pull::planning::{self, named, plan_and_publish};
+use crate::pull::planning::{self, named, not_in_assembly, plan_and_publish};
 use crate::pull::publish::refresh;
 
 use crate::pull::{JobContext, JobResult, PullRequest, Reply, Trigger, trust};
@@ -60,6 +60,9 @@ pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> R
              checked offline. Read it, then say `/plan` again."
         ),
         Some(latest) if latest.plan.awaits_build => render::plan_status(&latest.plan),
+        Some(latest) if let Some(why) = not_in_assembly(commits.subject(), names, &latest.plan) => {
+            format!("Planned `{commit}`, but {why}")
+        }
         Some(latest) => format!("Planned `{commit}`. {}", render::plan_status(&latest.plan)),
     };
     pull.comments.answer(Reply::new(answer), result).await

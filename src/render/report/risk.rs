@@ -48,7 +48,7 @@ impl RiskLine {
     }
 
     fn about(member: &MemberPlan, entry: &Entry, tone: Tone, verb: &str) -> Self {
-        let line = Self::new(member, tone, verb, format!("{} in", resource(entry)));
+        let line = Self::new(member, tone, verb, format!("{} in", named(member, entry)));
         let place = member.review.resources.get(&entry.address).and_then(|it| it.place.clone());
         Self { certain: entry.certain, place: place.unwrap_or(line.place.clone()), ..line }
     }
@@ -110,6 +110,10 @@ pub(super) fn is_risky(member: &MemberPlan, entry: &Entry) -> bool {
 
 fn resource(entry: &Entry) -> String {
     format!("{} ({})", code(&entry.address), code(&entry.resource_type))
+}
+
+fn named(member: &MemberPlan, entry: &Entry) -> String {
+    resource(entry) + &shown::constructs(member, [&entry.address])
 }
 
 fn stack_risk(member: &MemberPlan, spec: &Spec) -> Option<RiskLine> {
@@ -189,9 +193,10 @@ fn fate(entry: &Entry, assessment: &Assessment) -> (Tone, &'static str) {
 fn rename(member: &MemberPlan, entry: &Entry) -> Option<String> {
     let rename = member.review.renames.iter().find(|rename| rename.from == entry.address)?;
     Some(format!(
-        "This looks like a rename to {}, which starts afresh: keep the old logical id to keep the \
+        "This looks like a rename to {}{}, which starts afresh: keep the old logical id to keep the \
          resource.",
-        code(&rename.to)
+        code(&rename.to),
+        shown::constructs(member, [&rename.to])
     ))
 }
 
@@ -243,7 +248,7 @@ fn unprotected<'a>(member: &'a MemberPlan, spec: &'a Spec) -> impl Iterator<Item
             let what = format!("{} in each instance of {}", resource(inner), code(&entry.address));
             it.unprotects.iter().map(move |it| (it, what.clone()))
         });
-        let all = assessment.unprotects.iter().map(|it| (it, resource(entry))).chain(inside);
+        let all = assessment.unprotects.iter().map(|it| (it, named(member, entry))).chain(inside);
         all.map(move |(it, what)| RiskLine {
             what: format!("{it} of {what} in").into(),
             ..RiskLine::about(member, entry, Tone::Warn, verb(it, !assessment.is_unwritten))
@@ -303,9 +308,10 @@ fn notable_lines(
     alike.sort_by(|a, _, b, _| b.0.cmp(&a.0));
     lines.extend(alike.into_iter().map(|((impact, (lead, detail), resource_type), entries)| {
         let what = format!(
-            "{} ({}) in",
+            "{} ({}){} in",
             listed(entries.iter().map(|it| &it.address)),
-            code(resource_type)
+            code(resource_type),
+            shown::constructs(member, entries.iter().map(|it| &it.address))
         );
         let tone = if impact == Impact::Interruption { Tone::Busy } else { Tone::Quiet };
         // What it does alone would contradict the line of the resource that it rolls.

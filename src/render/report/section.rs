@@ -37,6 +37,8 @@ pub struct Block {
     pub action: Option<Action>,
     pub title: Text,
     pub resource_type: Text,
+    /// ` at ` and its construct path, or empty.
+    pub construct: Text,
     /// Such as `may be replaced`.
     pub happens: Text,
     /// A whole sentence, or empty.
@@ -103,10 +105,12 @@ impl Block {
             .filter(|_| !risk::is_risky(member, entry))
             .map(|because| format!("{} {happens} because {because}.", code(&entry.address)));
         let detail = member.review.resources.get(&entry.address);
+        let construct = member.review.constructs.get(&entry.address);
         Self {
             action: Some(entry.action),
             title: (&entry.address).into(),
             resource_type: (&entry.resource_type).into(),
+            construct: construct.map(|path| format!(" at {path}")).unwrap_or_default().into(),
             happens: happens.into(),
             cause: cause.unwrap_or_default().into(),
             lines: property_lines(member, entry),

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::Tone;
 use super::fold::{Foldable, fold, stacks};
+use super::{Tone, shown};
 use crate::model::Plan;
 use crate::model::prose::code;
 use crate::model::review::SecurityChange;
@@ -30,16 +30,16 @@ impl Foldable for Security {
 
 /// Lists the rows, the broad ones first and the rare ones before the common.
 pub(super) fn rows(plan: &Plan) -> Vec<Security> {
-    let row = |change: &SecurityChange| Security {
+    let row = |member, change: &SecurityChange| Security {
         tone: if change.marks.is_empty() { Tone::Quiet } else { Tone::Bad },
         sign: if change.added { '+' } else { '−' },
-        resource: code(&change.address).into(),
+        resource: (code(&change.address) + &shown::constructs(member, [&change.address])).into(),
         kind: (&change.kind).into(),
         rule: (&change.rule).into(),
         marks: change.marks.join(", ").into(),
     };
     let rows =
-        plan.members.iter().flat_map(|m| m.review.security.iter().map(move |it| (m, row(it))));
+        plan.members.iter().flat_map(|m| m.review.security.iter().map(move |it| (m, row(m, it))));
     let rows = fold(rows.collect()).into_iter();
     let rows = rows.sorted_by_key(|(members, row)| (Reverse(row.tone), members.len()));
     rows.map(|(members, row)| Security {

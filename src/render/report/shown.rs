@@ -1,9 +1,10 @@
 //! A member's entries as people are told of them: what may really happen, and each thing once.
 
+use crate::catalog::cdk;
 use crate::impact::impact_of;
 use crate::model::impact::{Impact, Impacts, StackSetChange};
 use crate::model::prose::{code, short_list};
-use crate::model::{Action, Counts, Entry, Fate, MemberPlan};
+use crate::model::{Action, Address, Counts, Entry, Fate, MemberPlan};
 
 /// Leaves echoes out, and makes one replacement of a new version's create and delete.
 pub fn entries(listed: &[Entry], impacts: &Impacts) -> Vec<Entry> {
@@ -26,11 +27,22 @@ pub fn entries_of(member: &MemberPlan) -> Vec<Entry> {
 
 /// Says in one line which entries are echoes, if any are.
 pub fn echoes(listed: &[Entry], impacts: &Impacts) -> Option<String> {
-    let echoes = listed.iter().filter(|it| impacts.of(&it.address).expected(it).is_none());
+    let listed = listed.iter().filter(|it| it.resource_type != cdk::ANALYTICS);
+    let echoes = listed.filter(|it| impacts.of(&it.address).expected(it).is_none());
     let names = super::listed(echoes.map(|entry| &entry.address));
     (!names.is_empty()).then(|| {
         format!("Unchanged, though CloudFormation lists them, since what they read stays the same: {names}")
     })
+}
+
+/// Says which constructs made these resources, as `` at `Orders` ``. It is empty where CDK made none.
+pub fn constructs<'a>(
+    member: &MemberPlan,
+    addresses: impl IntoIterator<Item = &'a Address>,
+) -> String {
+    let paths = addresses.into_iter().filter_map(|it| member.review.constructs.get(it));
+    let paths = super::listed(paths);
+    if paths.is_empty() { paths } else { format!(" at {paths}") }
 }
 
 /// Whether the resource leaves its stack, and goes on existing.

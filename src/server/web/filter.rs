@@ -89,7 +89,7 @@ fn is(block: &Block, action: &str) -> bool {
 
 fn mentions(block: &Block, words: &str) -> bool {
     let lines = block.lines.iter().map(|line| &line.text);
-    let mut texts = [&block.title, &block.resource_type].into_iter().chain(lines);
+    let mut texts = [&block.title, &block.resource_type, &block.construct].into_iter().chain(lines);
     texts.any(|text| text.plain().to_lowercase().contains(words))
 }
 

@@ -81,6 +81,7 @@ async fn an_execution_begins_once_and_only_under_its_lease() {
         outputs_before: Default::default(),
         secret_outputs: Default::default(),
         nested_exports: Default::default(),
+        ssm_regions: Default::default(),
         unread_secrets: Default::default(),
         token: "token".into(),
         started: 0,

@@ -68,6 +68,11 @@ impl<'a> TemplateScope<'a, '_> {
                 let names = resource.property("Name").map(Value::alternatives);
                 self.run.stack.refs.ssm_writes.extend(names.into_iter().flatten());
             }
+            _ if let Some((region, exports)) = resource.cross_region_exports() => {
+                let refs = &mut self.run.stack.refs;
+                refs.ssm_writes.extend(exports.keys().cloned());
+                refs.ssm_regions.extend(exports.keys().map(|it| (it.clone(), region.to_owned())));
+            }
             _ => {}
         }
         resource

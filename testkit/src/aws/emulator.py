@@ -13,6 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ministack.app import main
+from ministack.core.responses import get_account_id, request_scope
+from ministack.services import ssm
 from ministack.services.cloudformation import changesets, engine, handlers
 from ministack.services.cloudformation.provisioners import (
     _RESOURCE_HANDLERS as HANDLERS,
@@ -38,6 +40,22 @@ def create_stand_in(
     logical_id: str, properties: Mapping, stack: str
 ) -> tuple[str, Mapping]:
     return f"{stack}-{logical_id}-{uuid.uuid4().hex[:12]}", {}
+
+
+def write_exports(logical_id: str, properties: Mapping, stack: str) -> Any:
+    """Does what CDK's writer of a reference across regions does, without running its code."""
+    writer = properties["WriterProps"]
+    with request_scope(get_account_id(), writer["region"]):
+        for name, value in writer["exports"].items():
+            ssm._put_parameter(
+                {"Name": name, "Value": value, "Type": "String", "Overwrite": True}
+            )
+    return f"{stack}-{logical_id}", {}
+
+
+def read_exports(logical_id: str, properties: Mapping, stack: str) -> Any:
+    """The same for its reader, whose attributes are the values that it was given."""
+    return f"{stack}-{logical_id}", dict(properties["ReaderProps"]["imports"])
 
 
 def with_vpc_attributes(handler: Handler, properties_at: int) -> Handler:
@@ -84,6 +102,11 @@ for module in (changesets, engine, handlers):
     module._resolve_parameters = with_lower_case_booleans(module._resolve_parameters)
 for name in MISSING_TYPES:
     HANDLERS.setdefault(name, {"create": create_stand_in, "delete": lambda *_: None})
+for name, create in (("Writer", write_exports), ("Reader", read_exports)):
+    HANDLERS[f"Custom::CrossRegionExport{name}"] = {
+        "create": create,
+        "delete": lambda *_: None,
+    }
 vpc = HANDLERS["AWS::EC2::VPC"]
 vpc["create"] = with_vpc_attributes(vpc["create"], 1)
 vpc["update"] = with_vpc_attributes(vpc["update"], 2)
