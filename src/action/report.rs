@@ -53,7 +53,7 @@ impl RunReport {
         let mut summary = render::sentence(&self.headline());
         if let Some(plan) = &self.plan {
             let file = runner.temp.join("stackgate-plan.json");
-            let json = serde_json::to_string_pretty(&render::json::plan(plan))?;
+            let json = render::json::pretty(render::json::plan(plan));
             std::fs::write(&file, json).with_context(|| format!("writing {}", file.display()))?;
             outputs.push(("plan-file", file.display().to_string()));
             outputs.push(("digest", plan.digest().to_string()));

@@ -35,7 +35,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit> {
         }
     };
     match args.format {
-        OutputFormat::Json => print(&format!("{:#}", render::json::check(&plan)))?,
+        OutputFormat::Json => print(&render::json::pretty(render::json::check(&plan)))?,
         format => format.print(&plan, render::Extent::Check)?,
     }
     Ok(if plan.failed() { Exit::Failed } else { Exit::Done })

@@ -40,7 +40,7 @@ pub async fn run(args: DriftArgs) -> Result<Exit> {
     print(&match args.format {
         OutputFormat::Text => render::drift::text(&drift),
         OutputFormat::Markdown => render::drift::markdown(&drift),
-        OutputFormat::Json => format!("{:#}", render::drift::json(&drift)),
+        OutputFormat::Json => render::json::pretty(render::drift::json(&drift)),
     })?;
     let failed = drift.failed() || (args.fail_on_drift && drift.found());
     Ok(if failed { Exit::Failed } else { Exit::Done })

@@ -87,13 +87,13 @@ pub fn run(args: &ForecastArgs) -> Result<Exit> {
         ForecastFormat::Text => {
             render::forecast(entries, &report.impacts, &report.review, &report.problems)
         }
-        ForecastFormat::Json => serde_json::to_string_pretty(&json!({
+        ForecastFormat::Json => render::json::pretty(json!({
             "source": if entries.is_some() { EntrySource::Forecast } else { EntrySource::None },
             "counts": render::json::counts(entries.map(Counts::of)),
             "entries": render::json::entries(entries.unwrap_or_default(), &report.impacts),
             "destructive": report.impacts.destructive,
             "problems": report.problems,
-        }))?,
+        })),
     })?;
     Ok(if any_error(&report.problems) { Exit::Failed } else { Exit::Done })
 }

@@ -31,7 +31,7 @@ impl OutputFormat {
         print(&match self {
             Self::Text => render::text(plan, extent, wants_colour()),
             Self::Markdown => render::markdown(plan),
-            Self::Json => format!("{:#}", render::json::plan(plan)),
+            Self::Json => render::json::pretty(render::json::plan(plan)),
         })
     }
 }

@@ -28,7 +28,7 @@ struct Listed {
 pub fn write(path: &Path, plan: &Plan) -> Result<()> {
     let mut json = render::json::plan(plan);
     json["saved"] = serde_json::to_value(plan)?;
-    std::fs::write(path, format!("{json:#}\n"))
+    std::fs::write(path, render::json::pretty(json) + "\n")
         .with_context(|| format!("saving the plan to `{}`", path.display()))
 }
 

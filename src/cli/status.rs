@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use super::scope::{Credentials, Only};
 use super::{Exit, local, print};
 use crate::model::deployment::Deployments;
-use crate::render::deployments;
+use crate::render::{self, deployments};
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
@@ -41,7 +41,7 @@ pub async fn run(args: StatusArgs) -> Result<Exit> {
     };
     print(&match args.format {
         StatusFormat::Text => deployments::text(&found),
-        StatusFormat::Json => format!("{:#}", deployments::json(&found)),
+        StatusFormat::Json => render::json::pretty(deployments::json(&found)),
     })?;
     Ok(if found.failed() { Exit::Failed } else { Exit::Done })
 }

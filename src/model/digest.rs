@@ -72,3 +72,16 @@ impl TryFrom<String> for Digest {
         text.parse()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn keys_are_hashed_in_sorted_order_at_every_depth() {
+        let digest = Digest::of("tag", &json!({"b": [{"z": 1, "y": 2}], "a": null}));
+        assert_eq!(digest, Digest::of_bytes(r#"["tag",{"a":null,"b":[{"y":2,"z":1}]}]"#));
+    }
+}

@@ -10,6 +10,13 @@ use crate::model::{
     Counts, Entry, EntrySource, MASK, MemberPlan, Outcome, Plan, Shown, Status, ValueChange,
 };
 
+/// Writes a document for people and programs to read, with its keys sorted. A [`Value`] keeps them in
+/// the order of insertion, since Guard's evaluator turns on `serde_json`'s `preserve_order`.
+pub fn pretty(mut document: Value) -> String {
+    document.sort_all_objects();
+    format!("{document:#}")
+}
+
 /// What `plan` and `apply` print.
 pub fn plan(plan: &Plan) -> Value {
     let members: Vec<_> = plan.members.iter().map(planned_member).collect();

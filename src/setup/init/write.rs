@@ -261,7 +261,10 @@ impl Writer<'_> {
         let rollback = settings.rollback.as_ref().filter(|it| **it != Rollback::default());
         let policy = settings.stack_policy.as_ref().map(|text| {
             let json = serde_json::from_str::<serde_json::Value>(text);
-            json.map_or("keep".to_owned(), |it| it.to_string().replace("${", "$${"))
+            json.map_or("keep".to_owned(), |mut it| {
+                it.sort_all_objects();
+                it.to_string().replace("${", "$${")
+            })
         });
         let plain = [
             ("template", Some(template)),

@@ -3,6 +3,7 @@
 mod applying;
 mod asking;
 mod credentials;
+mod key_order;
 mod links;
 mod network;
 mod only;

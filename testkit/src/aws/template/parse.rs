@@ -11,7 +11,9 @@ pub fn parse(text: &str) -> Result<Value, String> {
     if events.iter().any(|event| matches!(event, Event::Alias { .. })) {
         return Err("YAML aliases are not allowed in CloudFormation templates".to_owned());
     }
-    let template = node(&mut events.into_iter()).filter(Value::is_object);
+    let mut template = node(&mut events.into_iter()).filter(Value::is_object);
+    // The order of keys means nothing to CloudFormation.
+    template.iter_mut().for_each(Value::sort_all_objects);
     template.ok_or_else(|| "unsupported structure.".to_owned())
 }
 
