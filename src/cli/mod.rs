@@ -19,6 +19,7 @@ mod scope;
 mod serve;
 mod setup;
 mod status;
+mod templates_out;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;

@@ -28,7 +28,7 @@ use tokio::task::block_in_place;
 pub use credentials::CredentialSource;
 pub use journal::{Execution, Journal, MemoryJournal, PendingChangeSet, Step};
 pub use origin::RunOrigin;
-pub use request::{Applied, Base, Checkout, Progress, Run, Selection};
+pub use request::{Applied, Base, Checkout, Packages, Progress, Run, Selection};
 pub use verdict::ApplyOutcome;
 
 use crate::aws::Aws;
@@ -78,6 +78,16 @@ impl Engine {
     /// member, AWS's refusals included, is in the plan; `Err` is a failure of the journal. A
     /// cancelled run cleans up and returns early.
     pub async fn plan(&self, tree: &Checkout, selection: &Selection, run: &Run) -> Result<Plan> {
+        Ok(self.plan_and_package(tree, selection, run).await?.0)
+    }
+
+    /// Plans as [`Self::plan`] does, and also returns what was packaged on the way.
+    pub async fn plan_and_package(
+        &self,
+        tree: &Checkout,
+        selection: &Selection,
+        run: &Run,
+    ) -> Result<(Plan, Packages)> {
         let mut session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
         session.only = selection.only.as_ref();
         let nodes = self.nodes(tree).await?;
@@ -94,7 +104,7 @@ impl Engine {
         );
         seeds.retain(|name| session.only.is_none_or(|only| only.contains(name)));
         if seeds.is_empty() {
-            return Ok(plan);
+            return Ok((plan, Packages::new()));
         }
         plan.problems.extend(unused_parameters(&nodes));
         let solve = async {
@@ -118,7 +128,7 @@ impl Engine {
         if let Err(error) = solve.await {
             plan.problems.insert(0, error.downcast::<Problem>()?);
         }
-        Ok(plan)
+        Ok((plan, session.packages()))
     }
 
     /// The members whose own files or configuration differ from `base`. Offline.

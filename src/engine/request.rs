@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::files::{Changes, Files};
 use crate::graph::Restriction;
 use crate::model::{MemberName, MemberPlan, ProgressEvent};
+use crate::package::Package;
 
 /// The version of a repository that is planned.
 #[derive(Clone)]
@@ -56,6 +57,9 @@ pub struct Run {
     /// Start nothing more, and cancel running updates.
     pub cancel: CancellationToken,
 }
+
+/// Each member's templates, as they are sent to CloudFormation.
+pub type Packages = BTreeMap<MemberName, Arc<Package>>;
 
 /// The receiver of a run's progress. It must not block.
 pub type Progress = Arc<dyn Fn(ProgressEvent) + Send + Sync>;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
-use super::{Checkout, Engine, PendingChangeSet, Run, cleanup, fetch, unique_id};
+use super::{Checkout, Engine, Packages, PendingChangeSet, Run, cleanup, fetch, unique_id};
 use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
@@ -112,6 +112,12 @@ impl<'a> EngineSession<'a> {
             let names = planned.secrets.outputs.clone();
             self.memory().lasting.published_secrets.insert(name.clone(), names);
         }
+    }
+
+    /// The members that have been packaged so far.
+    pub fn packages(&self) -> Packages {
+        let made = self.memory().lasting.packages.clone().into_iter();
+        made.filter_map(|(member, package)| Some((member, package.ok()?))).collect()
     }
 
     /// Moves the warnings about a member into its plan.

@@ -11,6 +11,7 @@ mod resources;
 mod scrub;
 mod sides;
 mod taint;
+mod templates;
 
 pub use input::InputText;
 pub use outputs::{DeployedOutputs, shown_outputs};
@@ -18,3 +19,4 @@ pub use resources::published_secrets;
 pub use scrub::{Secrets, is_any, secret_readers};
 pub use sides::{MaskedSide, Reach, hardened};
 pub use taint::Taints;
+pub use templates::without_secrets;

@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use crate::impact::impact_of;
 use crate::model::impact::Impacts;
+use crate::model::review::{PropertyChange, Review, SecurityChange};
 use crate::model::{
-    Counts, Entry, EntrySource, MASK, MemberPlan, Outcome, Plan, Shown, Status, ValueChange,
+    Address, Counts, Entry, EntrySource, MASK, MemberName, MemberPlan, Outcome, Plan, Shown,
+    Status, ValueChange,
 };
 
 /// Writes a document for people and programs to read, with its keys sorted. A [`Value`] keeps them in
@@ -67,9 +69,61 @@ fn planned_member(member: &MemberPlan) -> Value {
     json["parameter_changes"] = changes(&member.parameter_changes);
     json["output_changes"] = changes(spec.map_or(&no_outputs, |spec| &spec.outputs));
     json["setting_changes"] = changes(&member.setting_changes);
+    let review = &member.review;
+    json["property_changes"] = property_changes(review);
+    json["property_changes_omitted"] =
+        json!(review.resources.values().map(|it| it.omitted).sum::<usize>());
+    json["security_changes"] = review.security.iter().map(security_change).collect();
+    json["security_changes_omitted"] = json!(review.security_omitted);
     json["blocked_by"] = json!(member.blocked_by());
     json["outcome"] = member.outcome().map_or(Value::Null, outcome);
     json
+}
+
+/// The values are the comment's, which were masked before they were stored. A side that is absent
+/// has no key.
+fn property_changes(review: &Review) -> Value {
+    let change = |address: &Address, it: &PropertyChange| -> Value {
+        let sides = [("before", &it.before), ("after", &it.after)];
+        let sides = sides.into_iter().filter_map(|(side, text)| Some((side, text.as_deref()?)));
+        [("address", address.as_str()), ("path", &it.path)].into_iter().chain(sides).collect()
+    };
+    let resources = review.resources.iter();
+    resources.flat_map(|(at, detail)| detail.changes.iter().map(move |it| change(at, it))).collect()
+}
+
+fn security_change(change: &SecurityChange) -> Value {
+    json!({
+        "address": change.address,
+        "change": if change.added { "added" } else { "removed" },
+        "kind": change.kind,
+        "rule": change.rule,
+        "marks": change.marks,
+    })
+}
+
+/// What `plan --templates-out` writes beside the templates. `files` has each member's, by the
+/// address of the stack.
+pub fn template_index(
+    plan: &Plan,
+    files: &BTreeMap<&MemberName, BTreeMap<Address, String>>,
+) -> Value {
+    let member = |member: &MemberPlan| {
+        let mut nested = files.get(&member.name).cloned().unwrap_or_default();
+        json!({
+            "member": member.name,
+            "environment": member.environment,
+            "account": member.stack.account,
+            "region": member.stack.region,
+            "stack": member.stack.name,
+            "operation": member.spec().map(|spec| spec.operation),
+            "parameters": values(&member.parameters),
+            "template": nested.remove(&Address::default()),
+            "nested": nested,
+        })
+    };
+    let members: Value = plan.members.iter().map(member).collect();
+    json!({"version": 1, "digest": plan.digest(), "failed": plan.failed(), "members": members})
 }
 
 pub fn counts(counts: Option<Counts>) -> Value {

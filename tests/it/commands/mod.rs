@@ -7,6 +7,7 @@ mod key_order;
 mod links;
 mod network;
 mod only;
+mod other_tools;
 mod planning;
 mod secrets;
 mod status;
