@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tracing::Level;
 
-use super::Exit;
+use super::{Exit, note};
 use crate::action::{self, RunReport, Runner};
 use crate::pull::JobResult;
 use crate::render;
@@ -14,10 +14,10 @@ pub async fn run() -> Result<Exit> {
     logging::start(Level::INFO, logging::LogFormat::Text)?;
     // The runner obeys commands in a step's log, and this log quotes the pull request.
     let resume = hex::encode(rand::random::<[u8; 16]>());
-    eprintln!("::stop-commands::{resume}");
+    note(&format!("::stop-commands::{resume}"));
     let report = action::run(&runner, stop_on_signal()?).await;
     let report = report.unwrap_or_else(|error| RunReport::failure(&error));
-    eprintln!("{}\n::{resume}::", render::plain(&report.headline()));
+    note(&format!("{}\n::{resume}::", render::plain(&report.headline())));
     report.deliver(&runner)?;
     Ok(match report.done {
         None | Some(JobResult::Noted | JobResult::Planned | JobResult::Applied) => Exit::Done,

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::local::{self, OutputFormat};
 use super::scope::{self, Credentials, Only};
-use super::{Exit, confirm, progress, saved};
+use super::{Exit, confirm, note, progress, saved};
 use crate::config::ALL;
 use crate::engine::{ApplyOutcome, Checkout, Engine, Run};
 use crate::gate::{Authorization, authorize_saved};
@@ -91,7 +91,7 @@ impl Apply {
         let plan = self.engine.plan(&self.tree, &selection, &self.run_with_progress()).await?;
         if plan.failed() || plan.members.iter().all(MemberPlan::is_settled) {
             format.print(&plan, Extent::Whole)?;
-            eprintln!("Nothing was applied.");
+            note("Nothing was applied.");
             return Ok(if plan.failed() { Exit::Failed } else { Exit::Done });
         }
         // Whoever is asked must see the plan, and a program that reads stdout wants one document.
@@ -99,7 +99,7 @@ impl Apply {
         if is_text && (*yes || !confirm::is_possible() || std::io::stdout().is_terminal()) {
             format.print(&plan, Extent::Whole)?;
         } else {
-            eprintln!("{}", render::text(&plan, Extent::Whole, false).trim_end());
+            note(render::text(&plan, Extent::Whole, false).trim_end());
         }
         match self.approve(&plan).await {
             Ok(authorization) => self.execute(plan, &authorization, "the plan above").await,
@@ -135,7 +135,7 @@ impl Apply {
         Ok(match applied.verdict {
             ApplyOutcome::Applied => Exit::Done,
             ApplyOutcome::Paused => {
-                eprintln!("Paused. Plan again, review what is left, and apply that.");
+                note("Paused. Plan again, review what is left, and apply that.");
                 Exit::Paused
             }
             ApplyOutcome::Failed => Exit::Failed,
@@ -169,7 +169,7 @@ fn differences(plan: &Plan, approved: &str) -> Vec<String> {
 }
 
 fn refuse(reasons: &[impl ToString]) -> Exit {
-    eprintln!("Nothing was applied.");
-    reasons.iter().for_each(|reason| eprintln!("- {}", plain(&reason.to_string())));
+    note("Nothing was applied.");
+    reasons.iter().for_each(|reason| note(&format!("- {}", plain(&reason.to_string()))));
     Exit::Refused
 }

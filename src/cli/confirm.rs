@@ -4,6 +4,7 @@ use std::io::{IsTerminal, stdin};
 
 use tokio_util::sync::CancellationToken;
 
+use super::output::{note, prompt};
 use crate::model::Plan;
 use crate::model::prose::counted;
 
@@ -22,11 +23,11 @@ pub async fn ask(plan: &Plan, cancel: &CancellationToken) -> Result<(), &'static
         return Err(NOBODY);
     }
     let stacks = plan.members.iter().filter(|member| !member.is_settled()).count();
-    eprint!("\nApply this plan to {}? [y/N] ", counted(stacks, "stack"));
+    prompt(&format!("\nApply this plan to {}? [y/N] ", counted(stacks, "stack")));
     let line = tokio::task::spawn_blocking(|| stdin().lines().next()?.ok());
     let answer = cancel.run_until_cancelled(line).await.and_then(|line| line.ok().flatten());
     if answer.is_none() {
-        eprintln!();
+        note("");
     }
     let is_yes = |it: String| ["y", "yes"].contains(&it.trim().to_lowercase().as_str());
     if answer.is_some_and(is_yes) { Ok(()) } else { Err("The answer was not `yes`.") }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Exit, local, print};
+use super::{Exit, local, note, print};
 use crate::setup::doctor::{self, Depth, Diagnosis};
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct DoctorArgs {
 pub async fn run(args: DoctorArgs) -> Result<Exit> {
     let mut depth = Depth::Plan;
     if args.deploy {
-        eprintln!("Deploying a trial stack in each environment, which takes a few minutes.");
+        note("Deploying a trial stack in each environment, which takes a few minutes.");
         depth = Depth::Deploy { cancel: local::run(Arc::new(drop))?.cancel };
     }
     let findings = doctor::examine(&args.dir, args.config.as_deref(), &depth).await;

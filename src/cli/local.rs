@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use tokio_util::sync::CancellationToken;
 
-use super::{print, wants_colour};
+use super::{note, output, print, wants_colour};
 use crate::config::{self, Config};
 use crate::engine::{Base, Checkout, MemoryJournal, Progress, Run, RunOrigin};
 use crate::model::{Plan, Problem, Starter};
 use crate::render::{self, Extent};
+use crate::server::{Stop, StopSignals};
 use crate::{package, source};
 
 /// A changed file that is larger is not read to see whether it is a saved plan.
@@ -84,24 +84,18 @@ fn committed(dir: &Path) -> Option<RunOrigin> {
 }
 
 /// A run that the first Ctrl-C or SIGTERM cancels, so that it still cleans up. The second ends it.
+/// A pipe or a terminal that closes cancels it too, and counts as neither.
 pub fn run(progress: Progress) -> Result<Run> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let cancel = CancellationToken::new();
+    let (mut signals, cancel) = (StopSignals::listen()?, output::until_gone());
     let token = cancel.clone();
     tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if token.is_cancelled() {
-                std::process::exit(130);
-            }
-            eprintln!("Cancelling and cleaning up. Interrupt again to stop at once.");
+        while signals.next().await == Stop::HungUp {
             token.cancel();
         }
+        token.cancel();
+        note("Cancelling and cleaning up. Interrupt again to stop at once.");
+        while signals.next().await == Stop::HungUp {}
+        std::process::exit(130);
     });
     let session = format!("cli-{}", std::env::var("USER").unwrap_or_default());
     let origin = RunOrigin { starter: Starter::Terminal, ..RunOrigin::default() };

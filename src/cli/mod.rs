@@ -11,6 +11,7 @@ mod drift;
 mod forecast;
 mod init;
 mod local;
+mod output;
 mod plan;
 mod probe;
 mod progress;
@@ -21,11 +22,12 @@ mod setup;
 mod status;
 mod templates_out;
 
-use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use output::{note, print, wants_colour};
 
 /// Plans CloudFormation stacks on a pull request, and applies exactly what was approved.
 #[derive(Parser)]
@@ -83,7 +85,7 @@ const THREAD_STACK: usize = 16 << 20;
 
 pub fn main() -> ExitCode {
     let exit = start(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        note(&format!("error: {error:#}"));
         Exit::Failed
     });
     ExitCode::from(exit as u8)
@@ -116,17 +118,4 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Doctor(args) => doctor::run(args).await,
         CliCommand::Probe(args) => probe::run(args).await,
     }
-}
-
-/// Writes a result to stdout. Unlike `println!`, it does not panic when the reader has gone.
-fn print(text: &str) -> Result<()> {
-    match writeln!(std::io::stdout().lock(), "{}", text.trim_end()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
-    }
-}
-
-fn wants_colour() -> bool {
-    std::io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }

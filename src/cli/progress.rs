@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use super::note;
 use crate::engine::Progress;
 use crate::model::{Activity, MemberName, ProgressEvent};
 use crate::render::plain;
@@ -30,7 +31,7 @@ pub fn on_stderr() -> Progress {
         };
         let line = plain(&format!("{member}: {words}"));
         if display.is_hidden() {
-            return eprintln!("{line}");
+            return note(&line);
         }
         let mut spinners = spinners.lock().unwrap_or_else(PoisonError::into_inner);
         if over {

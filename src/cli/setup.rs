@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use url::Url;
 
-use super::{Exit, print};
+use super::{Exit, note, print};
 use crate::server::{http_url, parse_repositories};
 use crate::setup::{GitHubSite, Registration, SettingsFolder, register};
 
@@ -66,7 +66,8 @@ pub async fn run(args: SetupArgs) -> Result<Exit> {
         repositories: args.repositories,
         folder,
     };
-    let announce = |url: &str| eprintln!("Open this in a browser on this machine:\n\n  {url}\n");
+    let announce =
+        |url: &str| note(&format!("Open this in a browser on this machine:\n\n  {url}\n"));
     let install = register(registration, args.port.unwrap_or(0), announce).await?;
     let file = file.display();
     print(&format!(

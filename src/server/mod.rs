@@ -1,6 +1,7 @@
 //! The service: webhooks in, stored jobs, workers, and the maintenance that keeps it tidy.
 
 mod access;
+mod connections;
 mod drift;
 mod fairness;
 mod host;
@@ -10,8 +11,10 @@ pub mod logging;
 mod maintenance;
 mod metrics;
 mod outage;
+mod readiness;
 mod routes;
 mod settings;
+mod signals;
 mod sources;
 mod web;
 mod workers;
@@ -22,13 +25,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 pub use access::parse_repositories;
 pub use settings::{Settings, database_url, http_url};
+pub use signals::{Stop, StopSignals, stop_on_signal};
 
 use crate::engine::Engine;
 use crate::github::App;
@@ -55,7 +59,7 @@ struct Service {
     stopping: CancellationToken,
 }
 
-/// Runs until SIGTERM or SIGINT.
+/// Runs until SIGTERM, SIGINT or SIGHUP.
 pub async fn serve(settings: Settings) -> Result<()> {
     let stopping = stop_on_signal()?;
     let service = Arc::new(Service::new(settings, stopping).await?);
@@ -73,12 +77,11 @@ pub async fn serve(settings: Settings) -> Result<()> {
     info!(%address, version = env!("CARGO_PKG_VERSION"), "Listening on http://{address}");
 
     let upkeep = service.stopping.run_until_cancelled(maintenance::run(&service));
-    let (answered, (), _) =
-        tokio::join!(answer(listener, router, &service), workers::run(&service), upkeep);
+    tokio::join!(answer(listener, router, &service), workers::run(&service), upkeep);
     // An unreachable database must not keep the process from ending.
     let closing = tokio::time::timeout(workers::LAST_WRITE, service.store.close());
     info!(clean = closing.await.is_ok(), "Stopped");
-    answered
+    Ok(())
 }
 
 impl Service {
@@ -103,13 +106,10 @@ impl Service {
     }
 }
 
-async fn answer(listener: TcpListener, router: axum::Router, service: &Service) -> Result<()> {
-    let server = axum::serve(listener, router)
-        .with_graceful_shutdown(service.stopping.clone().cancelled_owned());
+async fn answer(listener: TcpListener, router: axum::Router, service: &Service) {
     tokio::select! {
-        served = server => served.context("serving HTTP"),
-        // A page that streams an apply's progress never ends by itself.
-        () = service.out_of_grace() => Ok(()),
+        () = connections::serve(listener, router, &service.stopping) => {}
+        () = service.out_of_grace() => {}
     }
 }
 
@@ -117,20 +117,4 @@ async fn answer(listener: TcpListener, router: axum::Router, service: &Service) 
 async fn in_time<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(DATABASE_TIMEOUT, query).await;
     answer.context("the database does not answer")?
-}
-
-pub fn stop_on_signal() -> Result<CancellationToken> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let stopping = CancellationToken::new();
-    let stop = stopping.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        info!("Stopping");
-        stop.cancel();
-    });
-    Ok(stopping)
 }

@@ -5,37 +5,41 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use tokio::sync::Semaphore;
+use futures::TryStreamExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tracing::{debug, error, warn};
 
 use super::Service;
 use super::intake::IntakeResult;
+use super::readiness::Readiness;
 use crate::github::{Event, is_signed};
 
 /// GitHub sends nothing larger.
 const MAX_BODY: usize = 25 << 20;
 
-/// A body is held before its signature can be checked. Few real ones pass this size, and those take
-/// turns, so that strangers cannot fill the memory with a handful of requests.
-const LARGE_BODY: u64 = 1 << 20;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
+/// A body is held before its signature can be checked. Few real ones pass this size. What they send
+/// beyond it comes out of [`SHARED_BYTES`], so that strangers can neither fill the memory nor keep
+/// an ordinary webhook out.
+const OWN_BYTES: usize = 128 << 10;
+static SHARED_BYTES: Semaphore = Semaphore::const_new(3 * MAX_BODY);
 
 /// GitHub has stopped waiting by then.
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn router(service: &Arc<Service>) -> Router {
+    let readiness = Arc::new(Readiness::default());
     Router::new()
         .route("/webhook", post(webhook))
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
+        .route("/readyz", get(move |service| ready(service, readiness)))
         .route("/metrics", get(metrics))
         .with_state(service.clone())
 }
@@ -49,6 +53,10 @@ fn unsigned() -> ErrorReply {
 
 fn too_large() -> ErrorReply {
     ErrorReply(StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the limit is 25 MB".into())
+}
+
+fn busy() -> ErrorReply {
+    ErrorReply(StatusCode::SERVICE_UNAVAILABLE, "busy", "it will be fetched later".into())
 }
 
 fn malformed(why: impl Into<String>) -> ErrorReply {
@@ -71,7 +79,7 @@ async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Er
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let signature = header("x-hub-signature-256").ok_or_else(unsigned)?;
     let body = timeout(BODY_TIMEOUT, read(body)).await;
-    let body = body.map_err(|_| malformed("the body came too slowly"))??;
+    let (body, room) = body.map_err(|_| malformed("the body came too slowly"))??;
     if !is_signed(&body, signature, &service.settings.github.webhook_secrets) {
         warn!("Refused a webhook: its signature does not match the webhook secret");
         return Err(unsigned());
@@ -87,7 +95,7 @@ async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Er
         malformed(format!("{error:#}"))
     })?;
     // Many requests may be waiting for the disk.
-    drop(body);
+    drop((body, room));
     debug!(delivery, "Received a `{name}` event");
     service.accept(delivery, event.map(Into::into)).await.map_err(|error| {
         error!(delivery, "Could not accept delivery {delivery}: {error:#}");
@@ -95,14 +103,24 @@ async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Er
     })
 }
 
-async fn read(body: Body) -> Result<Bytes, ErrorReply> {
-    let _turn = match body.size_hint().upper() {
-        Some(size) if size > MAX_BODY as u64 => return Err(too_large()),
-        Some(size) if size <= LARGE_BODY => None,
-        _ => LARGE_BODIES.acquire().await.ok(),
-    };
-    // The other way to fail is a sender that has gone, and it reads no answer.
-    axum::body::to_bytes(body, MAX_BODY).await.map_err(|_| too_large())
+/// Reads a body, and returns it with the room that it takes. Only bytes that have arrived take any.
+async fn read(body: Body) -> Result<(Vec<u8>, SemaphorePermit<'static>), ErrorReply> {
+    if body.size_hint().lower() > MAX_BODY as u64 {
+        return Err(too_large());
+    }
+    let take = |bytes: usize| SHARED_BYTES.try_acquire_many(bytes as u32).map_err(|_| busy());
+    let (mut chunks, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), take(0)?);
+    while let Some(chunk) =
+        chunks.try_next().await.map_err(|_| malformed("the body is cut short"))?
+    {
+        let size = bytes.len() + chunk.len();
+        if size > MAX_BODY {
+            return Err(too_large());
+        }
+        room.merge(take(size.saturating_sub(OWN_BYTES) - room.num_permits())?);
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok((bytes, room))
 }
 
 /// A hook whose content type is `form` wraps its JSON in a field.
@@ -112,13 +130,17 @@ fn payload(body: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// GitHub and AWS are left out: without them the server can still store events for later.
-async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, &'static str) {
+async fn ready(
+    State(service): State<Arc<Service>>,
+    readiness: Arc<Readiness>,
+) -> (StatusCode, &'static str) {
     if service.stopping.is_cancelled() {
         return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
     }
-    match timeout(PROBE_TIMEOUT, service.store.now()).await {
-        Ok(Ok(_)) => (StatusCode::OK, "ready\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    match timeout(PROBE_TIMEOUT, readiness.can_store(&service.store)).await {
+        Ok(true) => (StatusCode::OK, "ready\n"),
+        Ok(false) => (StatusCode::SERVICE_UNAVAILABLE, "the database cannot store events\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
     }
 }
 

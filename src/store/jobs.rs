@@ -8,7 +8,8 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::watch;
 
 use super::sql::{bind, decode};
-use super::{Job, Store, Tx, WritePermit};
+use super::{Job, JobKind, Store, Tx, WritePermit};
+use crate::github::Repo;
 
 /// Where a job waits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,6 +56,22 @@ impl Store {
         end_backoffs(&mut tx, &new).await?;
         tx.commit().await?;
         Ok(is_new)
+    }
+
+    /// Makes the writes that storing a delivery makes, takes them back, and commits.
+    pub async fn rehearse_enqueue(&self) -> Result<()> {
+        let id = format!("rehearsal-{:032x}", rand::random::<u128>());
+        let repository = Repo { id: 0, full_name: String::new() };
+        let job = Job { repository, installation: None, sender: None, kind: JobKind::Drift };
+        let route = Route { queue: id.clone(), class: Class::Quick, supersedes: false };
+        let new = NewJob { id, job, route };
+        let mut tx = self.begin().await?;
+        self.add_deliveries(&mut tx, std::slice::from_ref(&new)).await?;
+        self.add_jobs(&mut tx, &[&new]).await?;
+        for sql in ["DELETE FROM jobs WHERE id = $1", "DELETE FROM deliveries WHERE id = $1"] {
+            self.statement(sql, &[&new.id]).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
     }
 
     /// Returns the ids of those that are no repeat.

@@ -182,6 +182,11 @@ fn the_pure_folders_do_no_io() {
 }
 
 #[test]
+fn nothing_prints_in_a_way_that_panics_when_the_reader_has_gone() {
+    assert_eq!(offenders(|_| true, &["println!", "print!"]), [""; 0], "use `cli/output.rs`");
+}
+
+#[test]
 fn the_types_of_each_client_stay_in_its_folder() {
     for (home, word) in [
         ("aws", "aws_sdk_"),

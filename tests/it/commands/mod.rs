@@ -3,6 +3,7 @@
 mod applying;
 mod asking;
 mod credentials;
+mod endings;
 mod key_order;
 mod links;
 mod network;
