@@ -2,6 +2,7 @@
 
 mod action;
 mod apply;
+mod audit;
 mod check;
 mod completions;
 mod confirm;
@@ -61,6 +62,8 @@ enum CliCommand {
     Serve(serve::ServeArgs),
     /// Back up, restore or move the server's database
     Db(db::DbArgs),
+    /// Print the server's audit log as JSON lines, the oldest first
+    Audit(audit::AuditArgs),
     /// Handle one GitHub Actions event; action.yml runs this
     Action,
     /// Register the GitHub App, and write the server's settings
@@ -113,6 +116,7 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Completions(args) => completions::run(&args, Cli::command()),
         CliCommand::Serve(args) => serve::run(args).await,
         CliCommand::Db(args) => db::run(args).await,
+        CliCommand::Audit(args) => audit::run(args).await,
         CliCommand::Action => action::run().await,
         CliCommand::Setup(args) => setup::run(args).await,
         CliCommand::Doctor(args) => doctor::run(args).await,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::Result;
 use super::types::WithId;
-use super::{Client, encode};
+use super::{Client, User, encode};
 use crate::model::CommitSha;
 use crate::model::prose::clip;
 use crate::render::{Annotation, CheckOutput};
@@ -64,6 +64,25 @@ impl Client {
     /// Lists a commit's statuses, newest first.
     pub async fn statuses(&self, commit: &CommitSha) -> Result<Vec<CommitStatus>> {
         self.api.list(&self.route(format!("/commits/{}/statuses", encode(commit.as_str())))).await
+    }
+
+    /// Whether the commit's newest status of that context is this very one, set by this client's
+    /// account. Only the newest hundred are looked at.
+    pub async fn shows_as_ours(&self, commit: &CommitSha, status: &CommitStatus) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Listed {
+            creator: Option<User>,
+            #[serde(flatten)]
+            status: CommitStatus,
+        }
+
+        let route = format!("/commits/{}/statuses?per_page=100", encode(commit.as_str()));
+        let listed: Vec<Listed> = self.api.get(&self.route(route)).await?;
+        let newest =
+            listed.iter().find(|it| it.status.context.eq_ignore_ascii_case(&status.context));
+        Ok(newest.is_some_and(|it| {
+            it.status == *status && it.creator.as_ref().is_some_and(|user| self.is_us(user))
+        }))
     }
 
     /// Adds a status, which hides the earlier ones of its context.

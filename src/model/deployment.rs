@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{MemberName, Problem, Shown, StackKey, Trace, any_error};
 
@@ -47,7 +48,7 @@ pub enum StackState {
 }
 
 /// An operation on a stack, as its events tell it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PastOperation {
     /// The time of its latest event.
     pub at: Option<Timestamp>,

@@ -3,6 +3,8 @@
 //!
 //! Neither is part of the stack, so neither moves a digest.
 
+use serde::{Deserialize, Serialize};
+
 use super::{CommitSha, PullNumber};
 
 const PREFIX: &str = "stackgate";
@@ -13,7 +15,8 @@ const UNCOMMITTED: &str = "dirty";
 const ID_DIGITS: usize = 16;
 
 /// What started a plan or an apply.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Starter {
     PullRequest(PullNumber),
     Terminal,
@@ -23,7 +26,7 @@ pub enum Starter {
 }
 
 /// What started an operation on a stack, and from which files.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trace {
     pub starter: Starter,
     pub commit: Option<CommitSha>,

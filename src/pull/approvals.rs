@@ -8,9 +8,9 @@ use tracing::warn;
 use super::comments::restore::restore;
 use super::lag::{LagWait, ReadLag};
 use super::status::PlanStatus;
-use super::trust::{dismissal_event, review_event};
-use super::{Evidence, PullRequest, Reply, Trigger, names};
-use crate::gate::{ApprovalEvent, ApprovalKind};
+use super::trust::{dismissal_event, is_dismissal, review_event};
+use super::{Evidence, PullRequest, Reply, Trigger, audit, names};
+use crate::gate::{ApprovalEvent, ApprovalKind, Tally};
 use crate::github::{PullReview, ReviewState};
 use crate::model::{Login, MemberName};
 use crate::store::AuditEntry;
@@ -85,9 +85,29 @@ pub async fn record(pull: &mut PullRequest<'_>, event: ApprovalEvent) -> Result<
                 .map(|(name, digest)| entry(action(*digest)).of(name, Some(**digest)))
                 .collect()
         }
-        ApprovalKind::Withdraw | ApprovalKind::Void { .. } => vec![entry("withdrew")],
+        // Anyone who may write can dismiss a review, so its author has not withdrawn it.
+        ApprovalKind::Withdraw if is_dismissal(&event.id) => vec![entry("had a review dismissed")],
+        ApprovalKind::Withdraw => vec![entry("withdrew")],
+        ApprovalKind::Void { .. } => vec![entry("had a review go stale")],
     };
     pull.stored.record(event, &audit).await
+}
+
+/// Audits where the approvals that the gate weighs for the first time do not count.
+pub async fn audit_uncounted(pull: &mut PullRequest<'_>, status: &PlanStatus) -> Result<()> {
+    if status.tallies.is_empty() {
+        return Ok(());
+    }
+    let (stored, mut lines) = (&pull.stored, Vec::new());
+    for event in stored.approvals().iter().filter(|it| !stored.state().weighed.contains(&it.id)) {
+        let entries = audit::uncounted(event, stored.published(), status);
+        lines.extend(entries.into_iter().map(|entry| (event.id.as_str(), entry)));
+    }
+    if !lines.is_empty() {
+        pull.store.audit_approvals(&lines).await?;
+    }
+    pull.stored.note_weighed();
+    Ok(())
 }
 
 /// Says where an approving review does not count, since GitHub shows a green tick for each.
@@ -116,24 +136,38 @@ pub async fn explain_reviews(
     Ok(ids)
 }
 
+/// Why a person's approval does not count for a member.
+#[derive(derive_more::Display)]
+pub enum Uncounted<'a> {
+    #[display("`{_0}` {_1}")]
+    Barred(&'a Login, &'a str),
+    #[display("it was for an earlier plan: {_0}")]
+    Outdated(&'a str),
+    #[display("it was withdrawn or is void, or was not clearly for the plan that is shown now")]
+    Lacking,
+}
+
+/// Returns `None` where the person's approval counts.
+pub fn why_not<'a>(tally: &'a Tally, login: &'a Login) -> Option<Uncounted<'a>> {
+    let barred = tally.discounted.get(login).map(|why| Uncounted::Barred(login, why));
+    let outdated = tally.outdated.get(login).map(|how| Uncounted::Outdated(how));
+    (!tally.approvers.contains(login)).then(|| barred.or(outdated).unwrap_or(Uncounted::Lacking))
+}
+
 /// Lists the members for which a person's approval counts, and a sentence for each reason why not.
 pub fn worth<'s>(status: &'s PlanStatus, login: &Login) -> (Vec<&'s MemberName>, Vec<String>) {
     let (mut counted, mut uncounted) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     let again = format!("Read the plan, then say `/approve {}`.", status.plan.digest().short());
     for (member, tally) in &status.tallies {
-        if tally.approvers.contains(login) {
-            counted.push(member);
-        } else {
-            let why = match (tally.discounted.get(login), tally.outdated.get(login)) {
-                (Some(why), _) => format!("`{login}` {why}."),
-                (None, Some(how)) => format!("it was for an earlier plan: {how}. {again}"),
-                (None, None) => format!(
-                    "it was withdrawn or is void, or was not clearly for the plan that is shown \
-                     now. {again}"
-                ),
-            };
-            uncounted.entry(why).or_default().push(member);
-        }
+        let why = match why_not(tally, login) {
+            None => {
+                counted.push(member);
+                continue;
+            }
+            Some(why @ Uncounted::Barred(..)) => format!("{why}."),
+            Some(why) => format!("{why}. {again}"),
+        };
+        uncounted.entry(why).or_default().push(member);
     }
     let sentences =
         uncounted.into_iter().map(|(why, members)| format!("{}: {why}", names(members)));

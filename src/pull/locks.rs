@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use tracing::warn;
 
-use super::{HolderState, JobContext, PullRequest, statuses};
+use super::{HolderState, JobContext, PullRequest, audit, statuses};
 use crate::model::{MemberPlan, StackKey, source_stacks};
-use crate::store::{Claim, ClaimKind, Holder, JobKind};
+use crate::store::{AuditEntry, Claim, ClaimKind, Holder, JobKind};
 
 /// Releases the holder's locks on these stacks. Unless it is merged, that leaves them diverged: what
 /// it applied is on no branch that anyone else starts from.
@@ -30,6 +30,22 @@ pub async fn release(
     refresh_others(cx, holder, stacks).await
 }
 
+/// Releases the locks of a holder that is no longer open, and says so in its audit log.
+async fn release_ended(
+    cx: &JobContext,
+    holder: &Holder,
+    stacks: &BTreeSet<StackKey>,
+    state: HolderState,
+) -> Result<()> {
+    if !stacks.is_empty() {
+        let when = if state == HolderState::Merged { "after the merge" } else { "with no merge" };
+        let detail = format!("{}, {when}", audit::stack_names(stacks));
+        let entry = AuditEntry::by_stackgate("unlocked").noting(detail);
+        cx.pull_store(holder.key()).audit(entry).await?;
+    }
+    release(cx, holder, stacks, state).await
+}
+
 /// Releases a closed or merged pull request's locks. It does nothing while that is open.
 pub async fn release_if_closed(pull: &PullRequest<'_>) -> Result<()> {
     if pull.is_open() {
@@ -41,7 +57,7 @@ pub async fn release_if_closed(pull: &PullRequest<'_>) -> Result<()> {
     if !cx.host.keeps_plans() && !stacks.is_empty() {
         statuses::show_unlocked(pull).await?;
     }
-    release(cx, &holder, &stacks, HolderState::of(pull)).await?;
+    release_ended(cx, &holder, &stacks, HolderState::of(pull)).await?;
     if pull.is_merged() {
         for stack in &pull.stored.state().executed {
             cx.locks.release(stack, ClaimKind::Diverged, &holder).await?;
@@ -86,7 +102,7 @@ pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result
             }
         };
         if !cx.host.is_applying(holder).await? {
-            release(cx, holder, &locks.locked_by(holder).await?, state).await?;
+            release_ended(cx, holder, &locks.locked_by(holder).await?, state).await?;
             released = true;
         }
     }

@@ -10,6 +10,7 @@
 
 mod adoption;
 mod approvals;
+mod audit;
 mod base;
 mod builds;
 mod command;
@@ -28,6 +29,7 @@ mod progress;
 mod publish;
 mod pushes;
 mod request;
+mod stack_records;
 mod status;
 mod statuses;
 mod stored;

@@ -23,6 +23,7 @@ pub async fn show(
     mut events: UnboundedReceiver<Option<ProgressEvent>>,
 ) {
     let Some(mut latest) = pull.stored.latest().cloned() else { return };
+    live.clear_earlier_results(&mut latest.plan);
     let (mut wait, mut changed) = (FIRST_EDIT, true);
     let mut due = Instant::now() + wait;
     loop {

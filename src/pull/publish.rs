@@ -11,6 +11,7 @@ use crate::gate::{ApplyTiming, PublishedPlan};
 use crate::github::StatusState;
 use crate::model::{CommitSha, Plan};
 use crate::render::{self, NextStep, PullContext};
+use crate::store::Standing;
 
 /// Shows the current plan as things stand now, without planning.
 pub async fn refresh(pull: &mut PullRequest<'_>) -> Result<JobResult> {
@@ -37,7 +38,10 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
     let has_content = !(plan.members.is_empty() && plan.problems.is_empty());
     let has_comment = has_content || pull.comments.plan().is_some();
     let body = has_comment.then(|| render::comment(plan, &context));
+    let standing = standing(&context);
+    pull.stored.show_standing(standing);
     pull.stored.show_destructive(plan);
+    approvals::audit_uncounted(pull, &status).await?;
     if pull.is_open() {
         let waiting = status.members_due(&ApplyTiming::AfterMerge);
         pull.stored.expect_merge(&commits.rules.id, &waiting);
@@ -68,6 +72,17 @@ pub async fn publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<Pl
     Ok(status)
 }
 
+fn standing(context: &PullContext) -> Standing {
+    let next = context.next.clone().unwrap_or_default();
+    Standing {
+        notices: context.notices.clone(),
+        next: next.summary,
+        reasons: next.reasons,
+        commands: next.commands,
+        approvers: context.approvals.iter().map(|approval| approval.login.clone()).collect(),
+    }
+}
+
 /// The plan is stored as published first, since people may see it even if we hear no answer.
 async fn show(
     pull: &mut PullRequest<'_>,
@@ -96,7 +111,8 @@ pub async fn show_not_applied(pull: &mut PullRequest<'_>, why: &str) -> Result<(
         let (summary, commands) = (format!("{NOT_APPLIED}."), vec!["/apply".to_owned()]);
         let next = Some(NextStep { summary, commands, ..NextStep::default() });
         let context = PullContext { next, ..plan_comment::frame(pull, latest) };
-        let body = render::comment(&latest.plan, &context);
+        let (body, standing) = (render::comment(&latest.plan, &context), standing(&context));
+        pull.stored.show_standing(standing);
         plan_comment::write(pull, body).await?;
     }
     set

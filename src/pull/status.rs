@@ -221,12 +221,16 @@ impl PlanStatus {
         let due = self.members_due(&ApplyTiming::Now);
         let after_merge = self.members_due(&ApplyTiming::AfterMerge);
         let named = (due.is_empty() && !after_merge.is_empty()).then_some(&after_merge);
-        let mut refusals =
-            gate::authorize(&self.plan, named, &self.facts).err().unwrap_or_default();
+        // Naming those without write access would let any stranger's review cost an edit.
+        let mut facts = self.facts.clone();
+        facts.approvals.retain(|it| self.facts.people.get(&it.login).is_some_and(|it| it.writes));
+        let mut refusals = gate::authorize(&self.plan, named, &facts).err().unwrap_or_default();
         refusals.retain(|refusal| refusal.reason != Reason::AfterMerge);
         if named.is_none() {
             // They must be approved before the merge, though `/apply` leaves them out.
-            for (member, tally) in self.tallies.iter().filter(|(it, _)| after_merge.contains(it)) {
+            let tallies = (!after_merge.is_empty()).then(|| gate::tallies(&self.plan, &facts));
+            for (member, tally) in tallies.iter().flatten().filter(|it| after_merge.contains(it.0))
+            {
                 refusals.extend(tally.missing.iter().map(|reason| reason.clone().of(member)));
             }
         }

@@ -8,9 +8,9 @@ use tokio::sync::OnceCell;
 use super::status::{APPLY, PlanStatus, UNLOCKED};
 use super::{JobContext, PullRequest};
 use crate::github::{CheckRun, CommitStatus, Conclusion, OpenPull, StatusState};
-use crate::model::{CommitSha, PullNumber};
+use crate::model::{CommitSha, Digest, PullNumber};
 use crate::render;
-use crate::store::JobKind;
+use crate::store::{JobKind, ReportPlace};
 
 /// A check run with a status's name would have to pass as well as that status.
 const CHECK: &str = "stackgate";
@@ -51,7 +51,7 @@ impl<'a> Statuses<'a> {
                 return Ok(());
             }
         }
-        Ok(cx.client.set_status(commit, &status).await?)
+        set_unless_shown(cx, commit, &status).await
     }
 
     /// Makes a status that links to the pull request's plan.
@@ -75,6 +75,23 @@ impl<'a> Statuses<'a> {
         };
         Ok(self.cx.client.create_check_run(commit, &run).await?)
     }
+}
+
+/// Sets a status, unless that would change nothing. Both our record and GitHub must say so: the
+/// record misses what others wrote, and GitHub's answer may lag behind our own last write.
+async fn set_unless_shown(
+    cx: &JobContext,
+    commit: &CommitSha,
+    status: &CommitStatus,
+) -> Result<()> {
+    let place = ReportPlace { repository: cx.job.repository.id, commit, name: &status.context };
+    let content = Digest::of("stackgate.status", status);
+    if cx.store.is_last_report(place, content).await?
+        && cx.client.shows_as_ours(commit, status).await.unwrap_or(false)
+    {
+        return Ok(());
+    }
+    cx.store.report(place, content, cx.client.set_status(commit, status)).await
 }
 
 /// Sets the apply's status on each of [`apply_commits`].

@@ -7,8 +7,10 @@ use anyhow::Result;
 use crate::config::Build;
 use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::github::Pull;
-use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey};
-use crate::store::{AuditEntry, LatestPlan, PlanComment, PullSighting, PullState, PullStore};
+use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey, Status};
+use crate::store::{
+    AuditEntry, LatestPlan, PlanComment, PullSighting, PullState, PullStore, Standing,
+};
 
 /// A job's copy of the stored state. An `async` transition is stored before it returns; any other
 /// is stored with the next one.
@@ -131,6 +133,7 @@ impl<'a> StoredPull<'a> {
             let again = last.commit == new.commit && last.plan.digest() == new.plan.digest();
             if again || last.plan.awaits_build { last.previous } else { Some(last.plan) }
         });
+        self.state.edition = Some(new.plan.digest());
         self.latest = Some(LatestPlan { previous, ..new });
         self.save_plan(ApplyCertainty::Known).await
     }
@@ -138,6 +141,7 @@ impl<'a> StoredPull<'a> {
     async fn save_plan(&mut self, certainty: ApplyCertainty) -> Result<()> {
         self.state.outdated = certainty == ApplyCertainty::InDoubt;
         self.state.reported = false;
+        self.state.standing = None;
         self.store.save(&self.state, self.latest()).await
     }
 
@@ -158,6 +162,16 @@ impl<'a> StoredPull<'a> {
         let shown =
             |it: &MemberPlan| Some((it.pending()?.digest(), it.impacts.destructive.clone()));
         self.state.destructive.extend(plan.members.iter().filter_map(shown));
+    }
+
+    /// Notes what the comment is about to say around the plan, for the plan's page.
+    pub fn show_standing(&mut self, standing: Standing) {
+        self.state.standing = Some(standing);
+    }
+
+    /// Notes that the gate has weighed every approval so far.
+    pub fn note_weighed(&mut self) {
+        self.state.weighed = self.approvals.iter().map(|event| event.id.clone()).collect();
     }
 
     /// Notes what a merge would find: the default branch's commit, and whether any member waits.
@@ -203,6 +217,9 @@ impl<'a> StoredPull<'a> {
             if let Some(latest) = &mut self.latest {
                 latest.plan.put(member.clone());
             }
+        }
+        if members.iter().any(|member| member.status() == Status::Paused) {
+            self.state.edition = self.latest().map(|latest| latest.plan.digest());
         }
         let planned = std::mem::take(&mut self.state.applying);
         if !executed.is_empty() {

@@ -24,6 +24,11 @@ pub fn dismissal_event(id: i64) -> String {
     format!("dismissal-{id}")
 }
 
+/// Whether an event's id is from [`dismissal_event`].
+pub fn is_dismissal(event: &str) -> bool {
+    event.starts_with("dismissal-")
+}
+
 /// Everything from which approvals are read.
 pub struct Evidence<'a> {
     pub comments: &'a [Comment],

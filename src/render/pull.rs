@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Activity, Address, MemberName, Plan, ProgressEvent};
+use crate::model::{Activity, Address, MemberName, MemberState, Plan, ProgressEvent};
 
 /// What a pull request adds to the comment. Every part is optional, so fill it with
 /// `..PullContext::default()`.
@@ -63,6 +63,15 @@ impl Live {
     pub fn new(members: impl IntoIterator<Item = MemberName>) -> Self {
         let waiting = Steps { stage: Some(Activity::Waiting), ..Steps::default() };
         Self { members: members.into_iter().map(|name| (name, waiting.clone())).collect() }
+    }
+
+    /// Takes out of the plan how an earlier apply ended for the members that this one will reach.
+    pub fn clear_earlier_results(&self, plan: &mut Plan) {
+        for member in plan.members.iter_mut().filter(|it| self.members.contains_key(&it.name)) {
+            if let Some(spec) = member.pending().cloned() {
+                member.state = MemberState::Planned(spec);
+            }
+        }
     }
 
     /// Takes in one event. A member that has finished is shown as the plan has it, so put it there

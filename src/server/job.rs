@@ -187,6 +187,7 @@ impl Attempt {
             LeaseState::Cancelled => self.cancel.cancel(),
             LeaseState::Lost => return Err(LeaseLost.into()),
         }
+        self.service.store.name_repository(&job.job.repository).await?;
         pull::handle(&job).await.map(drop)
     }
 

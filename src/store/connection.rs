@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use derive_more::Display;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migrator};
@@ -101,6 +101,25 @@ impl Store {
         };
         let store = Self { _claim: claim, ..Self::connect(location).await? };
         store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Opens a database that a server of this release has set up, and may be using.
+    pub async fn open_beside_server(url: &str) -> Result<Self> {
+        let location = DatabaseLocation::parse(url)?;
+        if let DatabaseLocation::Sqlite(path) = &location {
+            ensure!(path.is_file(), "there is no database at {}", path.display());
+        }
+        let store = Self::connect(location).await?;
+        let versions =
+            store.rows("SELECT version FROM _sqlx_migrations ORDER BY version", &[]).await;
+        let versions: Vec<(i64,)> =
+            versions.with_context(|| format!("{} is not stackgate's", store.location))?;
+        ensure!(
+            versions.into_iter().eq(MIGRATOR.iter().map(|migration| (migration.version,))),
+            "{} is from another release of stackgate: use the server's own release",
+            store.location
+        );
         Ok(store)
     }
 

@@ -4,8 +4,10 @@
 
 mod approvals;
 mod audit;
+mod audit_export;
 mod builds;
 mod claims;
+mod commit_reports;
 mod connection;
 mod examine;
 mod job;
@@ -16,15 +18,18 @@ mod pages;
 mod pulls;
 mod replies;
 mod sql;
+mod stacks;
 #[cfg(test)]
 mod tests;
 mod transfer;
 mod upkeep;
 
 pub use approvals::PushRecord;
-pub use audit::{AuditEntry, AuditLine};
+pub use audit::{AuditEntry, AuditLine, NOT_COUNTED};
+pub use audit_export::AuditedRepository;
 pub use builds::{PlanBuilds, Uploads, UsedBuild, WatchedRuns};
 pub use claims::{Claim, ClaimKind, Holder, Locks};
+pub use commit_reports::ReportPlace;
 pub use connection::Store;
 pub use job::{Job, JobKind};
 pub use jobs::{Class, NewJob, Route};
@@ -32,9 +37,10 @@ pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
 pub use leases::{
     AttemptEnd, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
 };
-pub use pages::PageRevision;
+pub use pages::{PageRevision, RunningApply, Standing};
 pub use pulls::{LatestPlan, PlanComment, PullKey, PullSighting, PullState, PullStore};
 pub use replies::PostedReply;
+pub use stacks::{StackApply, StackCheck, StackFact, StackRecord};
 pub use transfer::{backup, copy, restore};
 pub use upkeep::{Backlog, TaskRun};
 

@@ -8,7 +8,7 @@ use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
 use super::sql::{Bind, SqlBindings, Statement, bind};
-use super::{PlanBuilds, Store, WatchedRuns, WritePermit};
+use super::{PlanBuilds, Standing, Store, WatchedRuns, WritePermit};
 use crate::gate::FlagLimits;
 use crate::github::Pull;
 use crate::model::{
@@ -65,6 +65,15 @@ pub struct PullState {
     pub receipts: Vec<Receipt>,
     /// The approving reviews that need no more explaining.
     pub explained: BTreeSet<String>,
+    /// The approval events that the gate has weighed, so that the audit log has any that it did not count.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub weighed: BTreeSet<String>,
+    /// What the comment says around the latest plan, once that is published.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Standing>,
+    /// The latest plan's digest when it last had something new to read. Filling holes leaves it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edition: Option<Digest>,
     /// Something was left for the merge to apply, so the merge commit gets the apply's status too.
     pub after_merge: bool,
     pub closed: bool,
@@ -158,8 +167,7 @@ impl PullStore<'_> {
     }
 
     pub async fn state(&self) -> Result<PullState> {
-        let sql = "SELECT state FROM pulls WHERE repository_id = $1 AND pull = $2";
-        Ok(self.store.json(sql, &[&self.key]).await?.pop().unwrap_or_default())
+        Ok(self.store.pull_state(self.key).await?.unwrap_or_default())
     }
 
     pub async fn latest_plan(&self) -> Result<Option<LatestPlan>> {

@@ -85,6 +85,7 @@ impl Store {
     /// good: its signature never expires, so only that row keeps it from being obeyed twice.
     pub async fn prune_jobs(&self, before: i64) -> Result<()> {
         self.run("DELETE FROM jobs WHERE finished_at < $1", &[&before]).await?;
+        self.run("DELETE FROM commit_reports WHERE written_at < $1", &[&before]).await?;
         let sql = "DELETE FROM deliveries
                    WHERE command_key IS NULL AND received_at < $1 AND received_at < {now} - $2
                      AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = deliveries.id)";

@@ -105,6 +105,12 @@ impl Browser {
         self.until("!window.left && document.readyState == 'complete'").await;
     }
 
+    /// Runs a script that leaves the page, such as a click, and waits until the next has loaded.
+    pub async fn follow(&self, script: &str) {
+        self.run(&format!("window.left = true; {script}")).await;
+        self.until("!window.left && document.readyState == 'complete'").await;
+    }
+
     /// The value of a JavaScript expression; null if it throws.
     pub async fn run(&self, script: &str) -> Value {
         let params = json!({"expression": script, "returnByValue": true, "awaitPromise": true});

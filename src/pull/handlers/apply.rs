@@ -22,7 +22,7 @@ use crate::pull::status::PlanStatus;
 use crate::pull::stored::ApplyCertainty;
 use crate::pull::trigger::CommandComment;
 use crate::pull::{JobResult, PullRequest, Reply};
-use crate::pull::{base, facts, locks, progress, statuses, trust};
+use crate::pull::{audit, base, facts, locks, progress, statuses, trust};
 use crate::render::Live;
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -113,7 +113,7 @@ pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Res
         Err(refusals) => {
             (apply_reply::refusal(&status, &refusals), apply_reply::turned_down(&refusals))
         }
-        Ok(_) if !relock(pull, &status).await? => {
+        Ok(_) if !relock(pull, &status, &by).await? => {
             (Reply::new(format!("Not applied. {OUTRUN}")), JobResult::Refused)
         }
         Ok(authorization) if authorization.members().is_empty() => {
@@ -128,7 +128,8 @@ pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Res
         Ok(authorization) => {
             let (commit, rules) = (commits.subject().id.clone(), commits.rules.id.clone());
             let record = ApplyRecord { login: by, commit, rules, authorization, end: None };
-            pull.store.save_apply(&record, &audit(&record)).await?;
+            let matched = audit::matched_forecasts(&record.authorization, &status.facts);
+            pull.store.save_apply(&record, &[matched, audit(&record)].concat()).await?;
             return carry_out(pull, record).await;
         }
     };
@@ -144,10 +145,14 @@ fn to_relock(status: &PlanStatus) -> BTreeSet<StackKey> {
 }
 
 /// Takes back the locks on [`to_relock`]. Returns false where another pull request holds one.
-async fn relock(pull: &PullRequest<'_>, status: &PlanStatus) -> Result<bool> {
+async fn relock(pull: &PullRequest<'_>, status: &PlanStatus, by: &Login) -> Result<bool> {
     let (locks, holder, stacks) = (&pull.cx.locks, pull.holder(), to_relock(status));
     if !stacks.is_empty() && !locks.lock(&stacks, &holder).await? {
         return Ok(false);
+    }
+    if !stacks.is_empty() {
+        let entry = AuditEntry::new(by, "locked again").noting(audit::stack_names(&stacks));
+        pull.store.audit(entry).await?;
     }
     for stack in &stacks {
         locks.release(stack, ClaimKind::Diverged, &holder).await?;

@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::apply_reply;
 use crate::gate::Authorization;
-use crate::model::{MemberPlan, StackKey, Status};
+use crate::model::{StackKey, Status};
 use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
 use crate::pull::publish::publish;
 use crate::pull::stored::ApplyCertainty;
-use crate::pull::{JobResult, PullRequest, locks};
-use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
+use crate::pull::{JobResult, PullRequest, audit, locks, stack_records};
+use crate::store::{ApplyEnd, ApplyRecord, ClaimKind};
 
 /// Shows the plan as it is after an apply whose end is stored, and answers.
 pub async fn report(pull: &PullRequest<'_>, end: &ApplyEnd) -> Result<JobResult> {
@@ -33,9 +33,12 @@ pub async fn store(
     certainty: ApplyCertainty,
 ) -> Result<()> {
     let (cx, locks, holder) = (pull.cx, &pull.cx.locks, pull.holder());
-    let audit: Vec<_> = end.members.iter().map(|member| audit(&record, member)).collect();
+    let ending = |member| audit::ending(&record, member, end.stopped.as_deref());
+    let audit: Vec<_> = end.members.iter().map(ending).collect();
     let record = ApplyRecord { end: Some(end.clone()), ..record };
     pull.store.save_apply(&record, &audit).await?;
+    let records = stack_records::of_apply(&record, holder.pull, &end.members);
+    cx.journal().record_applies(holder.repository.id, &records).await?;
     let executed = pull.stored.end_apply(&end.members, certainty).await?;
     for stack in &(&stacks(&record.authorization) - &pull.stored.state().executed) {
         locks.release(stack, ClaimKind::Lock, &holder).await?;
@@ -56,17 +59,4 @@ pub async fn store(
 /// The stacks that an apply locks.
 pub fn stacks(authorization: &Authorization) -> BTreeSet<StackKey> {
     authorization.members().iter().map(|cleared| cleared.member().stack.clone()).collect()
-}
-
-fn audit(record: &ApplyRecord, member: &MemberPlan) -> AuditEntry {
-    let action = match member.status() {
-        Status::Applied => "applied",
-        Status::Failed => "failed to apply",
-        Status::Paused => "paused",
-        Status::Blocked | Status::Planned | Status::Checked => "did not apply",
-    };
-    let snapshots = member.outcome().into_iter().flat_map(|outcome| &outcome.snapshots);
-    let snapshots: String = snapshots.map(|it| format!(", snapshot {}", it.id)).collect();
-    let detail = format!("commit {}{snapshots}", record.commit);
-    AuditEntry::new(&record.login, action).of(&member.name, member.digest()).noting(detail)
 }

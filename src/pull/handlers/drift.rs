@@ -12,7 +12,7 @@ use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
 use crate::pull::builds::{BuildOrigin, Builds};
 use crate::pull::commits::{Revision, forbidden, versions};
-use crate::pull::{JobContext, JobResult};
+use crate::pull::{JobContext, JobResult, stack_records};
 use crate::store::ClaimKind;
 
 /// Checks every environment's stacks against its branch, and brings the report up to date.
@@ -22,6 +22,7 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
         return Ok(JobResult::Noted);
     };
     let mut drift = Drift { problems: rules.problems.clone(), ..Drift::default() };
+    let (began, mut deployed) = (cx.store.now().await?, Vec::new());
     for (branch, environments) in by_branch(&rules, &repository.default_branch) {
         let subject = match branch == repository.default_branch {
             true => Some(rules.clone()),
@@ -46,17 +47,26 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
         };
         let run = cx.run(format!("{}-drift", repository.full_name), origin, Arc::new(drop));
         let found = cx.engine.drift(&tree, &Selection::default(), &environments, &run).await?;
+        // The repository's page also shows what was applied from elsewhere.
+        if cx.pages.is_some() && !found.members.is_empty() {
+            let only = Some(found.members.iter().map(|it| it.plan.name.clone()).collect());
+            let selection = Selection { only, ..Selection::default() };
+            deployed.extend(cx.engine.status(&tree, &selection, &run).await?.members);
+        }
         let is_built = |name| builds.unbuilt().all(|it| it != name);
         drift.members.extend(found.members.iter().filter(|it| is_built(&it.plan.name)).cloned());
         drift.problems.extend(found.problems);
     }
     ensure!(!cx.cancel.is_cancelled(), "the drift check was cancelled");
     drift.members.sort_by(|a, b| a.plan.name.cmp(&b.plan.name));
+    let (records, is_whole) =
+        (stack_records::of_check(&drift, &deployed), drift.problems.is_empty());
+    cx.journal().record_checks(cx.job.repository.id, began, &records, is_whole).await?;
     name_unmerged(cx, &mut drift).await?;
     if !repository.private {
         drift.mask_every_value();
     }
-    drift_report::publish(&cx.client, &rules.id, &drift).await?;
+    drift_report::publish(cx, &rules.id, &drift).await?;
     Ok(JobResult::Noted)
 }
 

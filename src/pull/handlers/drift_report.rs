@@ -4,9 +4,11 @@ use anyhow::Result;
 use tracing::warn;
 
 use crate::github::{self, CheckRun, Client, CommitStatus, Conclusion, IssueState, StatusState};
-use crate::model::CommitSha;
 use crate::model::drift::Drift;
+use crate::model::{CommitSha, Digest};
+use crate::pull::JobContext;
 use crate::render::{self, CheckOutput};
+use crate::store::ReportPlace;
 
 const TITLE: &str = "Stacks have drifted, or could not be checked";
 const MARKER: &str = "<!-- stackgate:drift -->";
@@ -14,7 +16,8 @@ const STATUS: &str = "stackgate/drift";
 const CHECK: &str = "stackgate drift";
 
 /// Reports a check, for which the default branch was at `tip`.
-pub async fn publish(client: &Client, tip: &CommitSha, drift: &Drift) -> Result<()> {
+pub async fn publish(cx: &JobContext, tip: &CommitSha, drift: &Drift) -> Result<()> {
+    let client = &cx.client;
     let is_refused = match write_issue(client, drift).await {
         // Issues are turned off, or the App may not write them.
         Err(error) if matches!(error.status(), Some(403 | 410)) => {
@@ -25,7 +28,7 @@ pub async fn publish(client: &Client, tip: &CommitSha, drift: &Drift) -> Result<
     };
     let shown = client.statuses(tip).await?.into_iter().find(|it| it.context == STATUS);
     if shown.is_some() || (is_refused && needs_attention(drift)) {
-        mark_commit(client, tip, drift, shown).await?;
+        mark_commit(cx, tip, drift, shown).await?;
     }
     Ok(())
 }
@@ -54,7 +57,7 @@ async fn write_issue(client: &Client, drift: &Drift) -> Result<(), github::Error
 
 /// The status has the headline, and a check run has the whole report.
 async fn mark_commit(
-    client: &Client,
+    cx: &JobContext,
     tip: &CommitSha,
     drift: &Drift,
     shown: Option<CommitStatus>,
@@ -68,17 +71,21 @@ async fn mark_commit(
     let status = CommitStatus { context: STATUS.to_owned(), state, description, target_url: None };
     // A commit takes only 1,000 statuses of one name.
     let is_new = shown.as_ref() != Some(&status);
-    if is_new || needs_attention(drift) {
-        let summary = render::drift::markdown(drift);
+    let summary = render::drift::markdown(drift);
+    let place = ReportPlace { repository: cx.job.repository.id, commit: tip, name: CHECK };
+    let content = Digest::of_bytes(&summary);
+    if is_new || !cx.store.is_last_report(place, content).await? {
         let output = CheckOutput { title, summary, annotations: Vec::new() };
         let (name, external_id) = (CHECK.to_owned(), "drift".to_owned());
         let run = CheckRun { name, external_id, conclusion, details_url: None, output };
-        if let Err(error) = client.create_check_run(tip, &run).await {
+        if let Err(error) =
+            cx.store.report(place, content, cx.client.create_check_run(tip, &run)).await
+        {
             warn!("Could not post the drift report: {error}");
         }
     }
     if is_new {
-        client.set_status(tip, &status).await?;
+        cx.client.set_status(tip, &status).await?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Signed cookies. The key comes from the App's own secrets, so every replica reads every cookie
 //! and nothing is stored.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, header};
@@ -15,7 +16,7 @@ use sha2::{Digest, Sha512};
 
 /// The name and lifetime of one of our cookies.
 pub struct Cookie {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     pub life: Duration,
 }
 
@@ -88,7 +89,7 @@ mod tests {
     #[test]
     fn only_an_unaltered_fresh_cookie_of_ours_is_read() {
         let cookies = |secret: &str| Cookies::new([&"key".into(), &secret.into()], true);
-        let kind = |name| Cookie { name, life: Duration::from_secs(60) };
+        let kind = |name: &'static str| Cookie { name: name.into(), life: Duration::from_secs(60) };
         let at = |second| Timestamp::from_second(second).unwrap();
         let set = cookies("a").set(&kind("one"), &"reader", at(0));
         assert!(set.starts_with("__Host-one=") && set.ends_with("HttpOnly; SameSite=Lax; Secure"));

@@ -1,7 +1,6 @@
 //! Which of a plan's changes a page shows. It lives in the address, so it can be shared.
 
-use serde::Deserialize;
-
+use super::page::Params;
 use crate::render::report::{Block, Section};
 
 /// Resources on one page.
@@ -9,12 +8,11 @@ const PAGE: usize = 1000;
 const ACTIONS: [&str; 5] = ["delete", "replace", "update", "create", "import"];
 
 /// Which of a plan's resources the page shows, from its query string.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub member: String,
     pub action: String,
-    /// Looked for in addresses, types and values, in any case.
+    /// Looked for in the names of members, and in addresses, types and values, in any case.
     pub q: String,
     /// From 0.
     page: usize,
@@ -25,21 +23,33 @@ pub struct Matches {
     pub sections: Vec<Section>,
     /// Each action that the other filters leave, with its count and its link.
     pub actions: Vec<(&'static str, usize, String)>,
+    /// On all of its pages.
     pub resources: usize,
+    /// With no filter.
+    pub unfiltered: usize,
     pub earlier: Option<String>,
     pub later: Option<String>,
 }
 
 impl Filter {
+    pub fn new(params: &Params) -> Self {
+        let [member, action, q] = ["member", "action", "q"].map(|it| params.text(it).to_owned());
+        Self { member, action, q, page: params.text("page").parse().unwrap_or_default() }
+    }
+
     pub fn is_set(&self) -> bool {
         !(self.member.is_empty() && self.action.is_empty() && self.q.is_empty())
     }
 
     pub fn apply(&self, mut sections: Vec<Section>) -> Matches {
+        let unfiltered = resources(&sections).count();
         sections.retain(|section| self.member.is_empty() || section.name.plain() == self.member);
         let words = self.q.trim().to_lowercase();
         if !words.is_empty() {
-            retain(&mut sections, |block| mentions(block, &words));
+            sections.retain_mut(|section| {
+                section.name.plain().to_lowercase().contains(&words)
+                    || narrow(section, |block| mentions(block, &words))
+            });
         }
         let actions = ACTIONS.into_iter().filter_map(|action| {
             let count = resources(&sections).filter(|block| is(block, action)).count();
@@ -49,7 +59,7 @@ impl Filter {
         });
         let actions = actions.collect();
         if !self.action.is_empty() {
-            retain(&mut sections, |block| is(block, &self.action));
+            sections.retain_mut(|section| narrow(section, |block| is(block, &self.action)));
         }
         let resources = resources(&sections).count();
         let page = self.page.min(resources.saturating_sub(1) / PAGE);
@@ -59,6 +69,7 @@ impl Filter {
             sections,
             actions,
             resources,
+            unfiltered,
             earlier: page.checked_sub(1).map(link),
             later: ((page + 1) * PAGE < resources).then(|| link(page + 1)),
         }
@@ -93,12 +104,11 @@ fn mentions(block: &Block, words: &str) -> bool {
     texts.any(|text| text.plain().to_lowercase().contains(words))
 }
 
-fn retain(sections: &mut Vec<Section>, keep: impl Fn(&Block) -> bool) {
-    sections.retain_mut(|section| {
-        section.resources.retain(&keep);
-        section.values.retain(&keep);
-        !(section.resources.is_empty() && section.values.is_empty())
-    });
+/// Drops the other blocks, and says whether any is left.
+fn narrow(section: &mut Section, keep: impl Fn(&Block) -> bool) -> bool {
+    section.resources.retain(&keep);
+    section.values.retain(&keep);
+    !(section.resources.is_empty() && section.values.is_empty())
 }
 
 /// A member without resources is on the first page.
@@ -131,6 +141,7 @@ mod tests {
 
         for (member, action, q, expected) in [
             ("service-001", "", "", 300),
+            ("", "", "Service-001", 300),
             ("", "delete", "", 4),
             ("", "", " dynamodb", 4),
             ("service-001", "delete", "", 0),

@@ -1,19 +1,23 @@
 //! The pages for people: a plan, its apply as it runs, and a repository's stacks and audit log.
 
+mod audit;
 mod cookies;
 mod filter;
 mod graph;
 mod page;
+mod place;
 mod plan;
 mod readers;
 mod repository;
 mod sign_in;
+mod stacks;
+mod trouble;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderName, HeaderValue, header};
-use axum::middleware::map_response;
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -54,7 +58,7 @@ pub(super) fn address(settings: &Settings) -> Option<url::Url> {
 }
 
 pub(super) fn router(service: &Arc<Service>) -> Router {
-    let Some(web) = Web::new(service) else { return Router::new() };
+    let Some(web) = Web::new(service).map(Arc::new) else { return Router::new() };
     let asset = |kind: &'static str, body: &'static str| {
         get(async move || ([(header::CONTENT_TYPE, kind)], body))
     };
@@ -63,15 +67,19 @@ pub(super) fn router(service: &Arc<Service>) -> Router {
         .route("/auth/sign-in", get(sign_in::start))
         .route("/auth/callback", get(sign_in::finish))
         .route("/auth/sign-out", post(sign_in::end))
-        .route("/repos", get(repository::find))
+        .route("/repos", get(place::find))
         .route("/repos/{owner}/{name}", get(repository::show))
+        .route("/repos/{owner}/{name}/live", get(repository::live))
+        .route("/repos/{owner}/{name}/audit.jsonl", get(audit::export))
         .route("/repos/{owner}/{name}/pull/{number}", get(plan::show))
         .route("/repos/{owner}/{name}/pull/{number}/live", get(plan::live))
         .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))
         .route("/assets/live.js", asset("text/javascript; charset=utf-8", SCRIPT))
         .route("/assets/icon.svg", asset("image/svg+xml", ICON))
+        .fallback(place::nearest)
+        .layer(from_fn_with_state(web.clone(), trouble::explain))
         .layer(map_response(harden))
-        .with_state(Arc::new(web))
+        .with_state(web)
 }
 
 impl Web {

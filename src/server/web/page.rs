@@ -1,10 +1,14 @@
-//! What every page shares: its frame, its clock, and how it fails.
+//! What every page shares: its frame, its query and its clock.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use askama::Template;
+use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 use jiff::Timestamp;
-use tracing::error;
 
 use super::Web;
 use crate::github::User;
@@ -17,27 +21,6 @@ pub struct Frame {
     pub login: Option<String>,
 }
 
-/// Why a page cannot be shown.
-#[derive(derive_more::From)]
-pub enum Trouble {
-    NotSignedIn,
-    NotFound,
-    NoPlan,
-    #[from]
-    Fault(anyhow::Error),
-}
-
-/// A page, or why there is none.
-type Served = Result<Response, Trouble>;
-
-#[derive(Template)]
-#[template(path = "web/trouble.html")]
-struct TroublePage {
-    frame: Frame,
-    title: &'static str,
-    advice: &'static str,
-}
-
 impl Web {
     pub(super) fn frame(&self, user: Option<&User>) -> Frame {
         let public = self.service.settings.public_url.as_ref();
@@ -47,42 +30,34 @@ impl Web {
             login: user.map(|user| user.login.clone()),
         }
     }
-
-    pub(super) fn or_trouble(&self, user: Option<&User>, result: Served) -> Response {
-        let (status, title, advice) = match result {
-            Ok(response) => return response,
-            Err(Trouble::NotSignedIn) => (
-                StatusCode::BAD_REQUEST,
-                "You are not signed in",
-                "The sign-in was cancelled, took too long, or began in another browser.",
-            ),
-            Err(Trouble::NotFound) => (
-                StatusCode::NOT_FOUND,
-                "Nothing to show",
-                "There is no such repository here, or you cannot read it on GitHub.",
-            ),
-            Err(Trouble::NoPlan) => (
-                StatusCode::NOT_FOUND,
-                "No plan",
-                "This pull request has no plan yet, or was closed long ago. If it is being planned, \
-                 reload in a moment.",
-            ),
-            Err(Trouble::Fault(error)) => {
-                error!("Could not serve a page: {error:#}");
-                let advice = "GitHub or the database did not answer as expected. The server's log says more.";
-                (StatusCode::SERVICE_UNAVAILABLE, "Try again", advice)
-            }
-        };
-        (status, html(&TroublePage { frame: self.frame(user), title, advice })).into_response()
-    }
 }
 
 pub fn html(page: &impl Template) -> Response {
     page.render().map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
+/// An address's query. People edit addresses, so no query is an error.
+pub struct Params(BTreeMap<String, String>);
+
+impl Params {
+    /// The last value of that name. It is empty where there is none.
+    pub fn text(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Params {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let query = parts.uri.query().unwrap_or_default();
+        Ok(Self(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect()))
+    }
+}
+
 /// A time on a page. It is shown in UTC, which CloudTrail and the server's log use too.
-pub struct Time(Timestamp);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub Timestamp);
 
 impl Time {
     pub fn from_millis(millis: i64) -> Self {

@@ -3,21 +3,24 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
+use axum::response::IntoResponse;
+use itertools::Itertools;
 
 use super::Web;
 use super::filter::{Filter, Matches};
 use super::graph::Diagram;
-use super::page::{self, Frame, Time, Trouble};
+use super::page::{self, Frame, Params, Time};
 use super::readers::Visit;
 use super::sign_in::Visitor;
-use crate::model::{ProgressEvent, PullNumber, Status};
+use super::trouble::{Served, Trouble};
+use crate::model::{Plan, ProgressEvent, PullNumber, Status};
 use crate::render::report::{Cut, Report, Tone};
 use crate::render::{Live, Text};
-use crate::store::{ApplyEvent, PageRevision, PullKey, Store};
+use crate::store::{
+    ApplyEvent, LatestPlan, PageRevision, PullKey, PullState, RunningApply, Standing, Store,
+};
 
 const EVENTS_SHOWN: usize = 200;
 /// Of risks, of security changes and of notes. The filters reach every resource.
@@ -36,6 +39,15 @@ struct PlanPage {
     found: Matches,
 }
 
+impl PlanPage {
+    /// The names to filter by. The one in the address is among them, even if the plan lacks it.
+    fn members(&self) -> Vec<String> {
+        let planned = self.view.report.rows.iter().map(|row| row.name.plain());
+        let names = planned.chain([self.filter.member.as_str()]).filter(|name| !name.is_empty());
+        names.unique().map(str::to_owned).collect()
+    }
+}
+
 /// The part of the page that keeps itself up to date.
 #[derive(Template)]
 #[template(path = "web/overview.html")]
@@ -47,6 +59,9 @@ struct View {
     revision: String,
     applying: bool,
     digest: String,
+    /// Another one means that the changes on an open page are of an earlier plan.
+    edition: String,
+    standing: Standing,
     commit: String,
     planned: Time,
     report: Report,
@@ -68,23 +83,15 @@ pub async fn show(
     State(web): State<Arc<Web>>,
     Visitor(user): Visitor,
     Path((owner, name, number)): PullPath,
-    Query(filter): Query<Filter>,
-) -> Response {
-    let page = async {
-        let repo = web.readable(&user, (&owner, &name), Visit::Opened).await?;
-        let (store, key) = (&web.service.store, PullKey { repository: repo.id, number });
-        let mut view = View::load(store, key, store.revision(key).await?).await?;
-        let found = filter.apply(std::mem::take(&mut view.report.sections));
-        let (frame, repository) = (web.frame(Some(&user)), repo.full_name);
-        Ok(page::html(&PlanPage { frame, repository, number, view, filter, found }))
-    };
-    web.or_trouble(Some(&user), page.await)
-}
-
-/// The query by which an open page asks whether its plan has moved on.
-#[derive(Deserialize)]
-pub struct Poll {
-    seen: String,
+    params: Params,
+) -> Served {
+    let repo = web.readable(&user, (&owner, &name), Visit::Opened).await?;
+    let (store, key) = (&web.service.store, PullKey { repository: repo.id, number });
+    let mut view = View::load(store, key, store.revision(key).await?).await?;
+    let filter = Filter::new(&params);
+    let found = filter.apply(std::mem::take(&mut view.report.sections));
+    let (frame, repository) = (web.frame(Some(&user)), repo.full_name);
+    Ok(page::html(&PlanPage { frame, repository, number, view, filter, found }))
 }
 
 /// Answers a page that keeps itself up to date. It polls, so that any replica can answer, through any
@@ -92,20 +99,17 @@ pub struct Poll {
 pub async fn live(
     State(web): State<Arc<Web>>,
     Path((owner, name, number)): PullPath,
-    Query(Poll { seen }): Query<Poll>,
+    params: Params,
     headers: HeaderMap,
-) -> Response {
-    let part = async {
-        let user = web.user(&headers).ok_or(Trouble::NotSignedIn)?;
-        let repo = web.readable(&user, (&owner, &name), Visit::Polled).await?;
-        let (store, key) = (&web.service.store, PullKey { repository: repo.id, number });
-        let revision = store.revision(key).await?;
-        if seen == label(revision) {
-            return Ok(StatusCode::NO_CONTENT.into_response());
-        }
-        Ok(page::html(&Overview { view: View::load(store, key, revision).await? }))
-    };
-    web.or_trouble(None, part.await)
+) -> Served {
+    let user = web.user(&headers).ok_or(Trouble::SignedOut)?;
+    let repo = web.readable(&user, (&owner, &name), Visit::Polled).await?;
+    let (store, key) = (&web.service.store, PullKey { repository: repo.id, number });
+    let revision = store.revision(key).await?;
+    if params.text("seen") == label(revision) {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    }
+    Ok(page::html(&Overview { view: View::load(store, key, revision).await? }))
 }
 
 fn label(PageRevision { updated_at, event, applying }: PageRevision) -> String {
@@ -114,9 +118,17 @@ fn label(PageRevision { updated_at, event, applying }: PageRevision) -> String {
 
 impl View {
     async fn load(store: &Store, key: PullKey, revision: PageRevision) -> Result<Self, Trouble> {
-        let mut latest = store.latest_plan(key).await?.ok_or(Trouble::NoPlan)?;
+        let state = store.pull_state(key).await?.ok_or(Trouble::NoPlan)?;
+        let missing =
+            if state.outdated && !state.closed { Trouble::Planning } else { Trouble::NoPlan };
+        let mut latest = store.latest_plan(key).await?.ok_or(missing)?;
+        let running = if revision.applying { store.running_apply(key).await? } else { None };
         // A member's progress is the sum of its events; afterwards the plan holds the outcome.
-        let mut after = if revision.applying { 0 } else { revision.event - EVENTS_SHOWN as i64 };
+        let mut after = match &running {
+            Some(running) if running.has_events => 0,
+            Some(_) => revision.event,
+            None => revision.event - EVENTS_SHOWN as i64,
+        };
         let mut events: Vec<ApplyEvent> = Vec::new();
         while after < revision.event {
             let batch = store.apply_events(key, after).await?;
@@ -125,17 +137,18 @@ impl View {
         }
         // A large plan takes long enough to hold up webhooks on the same thread.
         let build = move || {
-            let mut live = Live::default();
-            for ApplyEvent { event, .. } in events.iter().filter(|_| revision.applying) {
-                live.record(event);
-                if let ProgressEvent::Finished(member) = event {
-                    latest.plan.put((**member).clone());
-                }
-            }
-            let report = Report::new(&latest.plan, revision.applying.then_some(&live));
+            let edition = state.edition.unwrap_or_else(|| latest.plan.digest()).short();
+            let live = running.and_then(|running| replay(&mut latest.plan, running, &events));
+            let report = Report::new(&latest.plan, live.as_ref());
             Self {
                 revision: label(revision),
-                applying: revision.applying,
+                applying: live.is_some(),
+                edition,
+                standing: if live.is_some() {
+                    Standing::default()
+                } else {
+                    standing(state, &latest)
+                },
                 digest: latest.plan.digest().short(),
                 commit: latest.commit.short().to_owned(),
                 planned: Time::from_millis(latest.planned_at),
@@ -147,9 +160,47 @@ impl View {
         Ok(tokio::task::spawn_blocking(build).await.map_err(anyhow::Error::from)?)
     }
 
+    fn sentence(&self, text: &str) -> Text {
+        text.into()
+    }
+
     fn cut<'a, T>(&self, items: &'a [T]) -> Cut<'a, T> {
         Cut::new(items, ITEMS_SHOWN)
     }
+}
+
+/// Brings the plan up to where an apply has come. Returns `None` once that has ended, though its job
+/// may still be reporting.
+fn replay(plan: &mut Plan, running: RunningApply, events: &[ApplyEvent]) -> Option<Live> {
+    if let Some(end) = running.record.end {
+        end.members.into_iter().for_each(|member| plan.put(member));
+        return None;
+    }
+    let cleared = running.record.authorization.members().iter();
+    let mut live = Live::new(cleared.map(|it| it.member().name.clone()));
+    live.clear_earlier_results(plan);
+    for ApplyEvent { event, .. } in events {
+        live.record(event);
+        if let ProgressEvent::Finished(member) = event {
+            plan.put((**member).clone());
+        }
+    }
+    Some(live)
+}
+
+/// What the comment says around the plan, unless the pull request has moved on since.
+fn standing(state: PullState, latest: &LatestPlan) -> Standing {
+    let is_behind = state.seen.is_some_and(|seen| seen.open && seen.head != latest.commit);
+    let notice = match state.standing {
+        Some(standing) if state.closed || !(state.outdated || is_behind) => return standing,
+        _ if state.closed => "The pull request is closed or merged.",
+        _ if is_behind => "This plan is of an earlier commit. The newest has no plan yet.",
+        _ if state.outdated => {
+            "This plan may be out of date: another is being made, or the last job did not finish."
+        }
+        _ => return Standing::default(),
+    };
+    Standing { notices: vec![notice.to_owned()], ..Standing::default() }
 }
 
 impl Happening {

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 use super::Web;
-use super::page::Trouble;
+use super::place::is_name;
+use super::trouble::Trouble;
 use crate::github::{Client, Repo, User};
 
 /// The checks come out of the rate limit that plans and applies need. So one person causes a
@@ -80,9 +81,4 @@ impl ReadAccessCache {
             periods.entry(key).or_insert_with(|| (Instant::now(), CachedAccess::default()));
         slot.clone()
     }
-}
-
-pub fn is_name(text: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    (1..=100).contains(&text.len()) && text.bytes().all(is_allowed) && !matches!(text, "." | "..")
 }

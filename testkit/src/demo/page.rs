@@ -10,7 +10,7 @@ use pulldown_cmark::{Event, Options, Parser};
 use serde::Deserialize;
 use tokio::net::TcpListener;
 
-use crate::github::{Comment, Issue, Pull, Review, Status};
+use crate::github::{Comment, Issue, Pull, Review, Status, Verdict};
 
 const PEOPLE: [&str; 3] = ["reviewer", "author", "reader"];
 
@@ -38,14 +38,7 @@ struct Entry {
 
 impl From<Comment> for Entry {
     fn from(comment: Comment) -> Self {
-        let trusted = comment.is_by_bot();
-        let options = Options::ENABLE_TABLES | Options::ENABLE_GFM | Options::ENABLE_STRIKETHROUGH;
-        let events = Parser::new_ext(&comment.body, options).map(|event| match event {
-            Event::Html(text) | Event::InlineHtml(text) if !trusted => Event::Text(text),
-            other => other,
-        });
-        let mut html = String::new();
-        pulldown_cmark::html::push_html(&mut html, events);
+        let html = markdown(&comment.body, comment.is_by_bot());
         let action = if comment.earlier.is_empty() { "commented" } else { "commented · edited" };
         Self {
             id: comment.id,
@@ -57,13 +50,25 @@ impl From<Comment> for Entry {
     }
 }
 
+/// Only HTML that is `trusted` stays HTML.
+fn markdown(text: &str, trusted: bool) -> String {
+    let options = Options::ENABLE_TABLES | Options::ENABLE_GFM | Options::ENABLE_STRIKETHROUGH;
+    let events = Parser::new_ext(text, options).map(|event| match event {
+        Event::Html(text) | Event::InlineHtml(text) if !trusted => Event::Text(text),
+        other => other,
+    });
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, events);
+    html
+}
+
 impl From<Review> for Entry {
-    fn from(Review { id, author, .. }: Review) -> Self {
+    fn from(Review { id, author, body, .. }: Review) -> Self {
         Self {
             id,
             author,
             action: "approved these changes",
-            html: String::new(),
+            html: markdown(&body, false),
             seen_by_bot: false,
         }
     }
@@ -126,7 +131,7 @@ async fn act(
         ));
     }
     if act.approve.is_some() {
-        pull.review(&act.login, crate::github::Verdict::Approved);
+        pull.review_saying(&act.login, Verdict::Approved, &act.body);
     } else if !act.body.trim().is_empty() {
         pull.says(&act.login, &act.body);
     }
@@ -139,6 +144,7 @@ fn html(template: &impl Template) -> Result<Html<String>, StatusCode> {
 
 /// Serves the page at `/` until the future is dropped.
 pub async fn serve_page(listener: TcpListener, pull: Pull) -> Result<()> {
+    pull.show_at(format!("http://{}/", listener.local_addr()?).parse()?);
     let whole = async |State(pull): State<Pull>| html(&Page::of(&pull));
     let live = async |State(pull): State<Pull>| html(&Page::of(&pull).as_live());
     let router = axum::Router::new().route("/", get(whole).post(act)).route("/live", get(live));

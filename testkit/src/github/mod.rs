@@ -103,6 +103,7 @@ impl GitHub {
             sign_ins: Default::default(),
             manifests: Default::default(),
             browser_user: "reviewer".to_owned(),
+            site: None,
             hooks: Default::default(),
             replicas: Default::default(),
             rate_limit: RateLimit::fresh(RateLimit::INSTALLATION),

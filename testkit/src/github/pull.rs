@@ -26,6 +26,11 @@ impl Pull {
         format!("{}/{}/pull/{}", self.repo.github.web_url(), self.repo.name, self.number)
     }
 
+    /// Has every link to a page on GitHub lead to `url`, where this pull request is shown.
+    pub fn show_at(&self, url: url::Url) {
+        self.repo.github.state().site = Some(url);
+    }
+
     /// Its title, author and the rest of what it shares with an issue.
     pub fn issue(&self) -> Issue {
         self.repo.read(|repo| repo.issue(self.number).clone())

@@ -63,6 +63,11 @@ async fn handle(extract::State(hub): extract::State<Arc<Hub>>, head: Parts, body
     let by_id = path.contains("/repositories/");
     let by_name = by_id.then(|| hub.state().path_by_name(path, hub.api_prefix)).flatten();
     let found = routes::find(method, by_name.as_deref().unwrap_or(path), hub.api_prefix);
+    let wants_page = incoming.header("accept").is_some_and(|it| it.starts_with("text/html"));
+    let site = (wants_page && found.is_none()).then(|| hub.state().site.clone()).flatten();
+    if let Some(site) = site {
+        return Reply::redirect(&site);
+    }
     let operation = match &found {
         Some((route, _)) => route.operation,
         None if path.contains(".git/") => "git",

@@ -27,6 +27,8 @@ pub(super) struct State {
     pub manifests: HashMap<String, Value>,
     /// Who is signed in to GitHub in the browser.
     pub browser_user: String,
+    /// Where a browser is sent that asks for a page of GitHub's own.
+    pub site: Option<url::Url>,
     pub hooks: Hooks,
     pub replicas: super::replica::Replicas,
     /// Of every token that is not a workflow's.

@@ -11,11 +11,12 @@ async fn a_reader_signs_in_reads_a_plan_and_watches_it_apply() {
     let (w, browser) = tokio::join!(deployed(repository().sign_in()), Browser::start());
     let hostile = NETWORK.replace("one", &format!("'{HOSTILE}'"));
     let pr = w.open([renamed_topic(), ("network.yaml", hostile)]).await;
-    let page = pr.status("stackgate/plan").target_url.unwrap();
+    let page = plan_page(&pr);
 
     a_stranger_is_refused(&w, &browser, &page).await;
     w.github.sign_in_as("reader");
     browser.open(&page).await;
+    browser.follow("document.querySelector('#trouble .primary').click()").await;
     for expected in ["reader", "Plan: ≤2 to replace", "forces replacement", HOSTILE] {
         assert_mentions(&browser.text().await, expected);
     }

@@ -2,8 +2,10 @@
 
 mod browser;
 mod comment;
+mod history;
+mod navigation;
 mod pictures;
-mod sign_in;
+pub mod sign_in;
 
 use std::time::Duration;
 
@@ -35,6 +37,10 @@ async fn deployed(repository: Builder) -> World {
     let topic = w.aws.outputs("network").await["TopicArn"].clone();
     w.aws.deploy("app", APP, &[("TopicArn", &topic)]).await;
     w
+}
+
+fn plan_page(pr: &PullRequest<'_>) -> String {
+    pr.status("stackgate/plan").target_url.unwrap()
 }
 
 /// Replaces the topic, and so the subscription in `app`.

@@ -39,4 +39,13 @@ async fn take() {
         browser.view(1100, scheme).await;
         browser.screenshot("body", 1400, &images.join(format!("plan-{scheme}.png"))).await;
     }
+
+    let pr = w.watch(pull);
+    pr.approve("author").await;
+    pr.approve_destructive("reviewer").await;
+    pr.says("author", "/apply").await;
+    pr.merge("author").await;
+    browser.view(1100, "light").await;
+    browser.open(&format!("{}/repos/acme/infra", w.url())).await;
+    browser.screenshot("body", 900, &images.join("repository.png")).await;
 }

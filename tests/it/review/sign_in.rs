@@ -6,7 +6,7 @@ use testkit::faults::{Fault, When};
 use super::*;
 
 /// A new connection each time, so that the replicas take turns.
-async fn get(url: &str, cookie: &str) -> Response {
+pub async fn get(url: &str, cookie: &str) -> Response {
     let client = Client::builder().redirect(redirect::Policy::none()).no_proxy().build().unwrap();
     client.get(url).header(header::COOKIE, cookie).send().await.unwrap()
 }
@@ -27,7 +27,7 @@ async fn begin(w: &World, login: &str, to: &str) -> (String, String) {
     (location(&get(location(&start), "").await).to_owned(), cookie(&start))
 }
 
-async fn session(w: &World, login: &str) -> String {
+pub async fn session(w: &World, login: &str) -> String {
     let (callback, attempt) = begin(w, login, "/").await;
     cookie(&get(&callback, &attempt).await)
 }
@@ -55,6 +55,21 @@ async fn a_sign_in_is_bound_to_its_browser_and_stays_on_the_site() {
     assert_eq!(location(&get(&callback, &attempt).await), format!("{}/repos/acme/infra", w.url()));
     assert_eq!(get(&callback, &attempt).await.status(), 400, "a code works once");
 
+    // Two tabs of one browser, and then a sign-in that is cancelled.
+    let tabs = [
+        begin(&w, "reader", "/repos/acme/one").await,
+        begin(&w, "reader", "/repos/acme/two").await,
+    ];
+    let jar =
+        std::collections::BTreeMap::from_iter(tabs.iter().map(|it| it.1.split_once('=').unwrap()));
+    let jar = Vec::from_iter(jar.iter().map(|(name, value)| format!("{name}={value}"))).join("; ");
+    for ((callback, _), name) in tabs.iter().zip(["one", "two"]) {
+        assert_eq!(location(&get(callback, &jar).await), format!("{}/repos/acme/{name}", w.url()));
+    }
+    let (callback, attempt) = begin(&w, "reader", "/repos/acme/infra/pull/1").await;
+    let cancelled = get(&callback.replace("code=", "error="), &attempt).await.text().await.unwrap();
+    assert_mentions(&cancelled, "/auth/sign-in?to=%2Frepos%2Facme%2Finfra%2Fpull%2F1");
+
     for to in ["https://elsewhere.invalid", "@elsewhere.invalid", "/%0Aheader"] {
         let (callback, attempt) = begin(&w, "reader", to).await;
         assert_eq!(location(&get(&callback, &attempt).await), format!("{}/", w.url()), "{to}");
@@ -77,6 +92,10 @@ async fn any_replica_serves_a_reader_for_as_long_as_github_allows() {
         assert_mentions(&shown.text().await.unwrap(), "network");
         assert_eq!(get(url, &stranger).await.status(), 404, "{url}");
         assert!([303, 400].contains(&get(url, "").await.status().as_u16()), "{url}");
+    }
+    let export = format!("{}/audit.jsonl", pages[2]);
+    for (cookie, status) in [(&*reader, 200), (&stranger, 404), ("", 303)] {
+        assert_eq!(get(&export, cookie).await.status(), status);
     }
     let missing = get(&format!("{}/repos/acme/missing", w.url()), &stranger).await;
     let hidden = get(&pages[2], &stranger).await;
