@@ -1,5 +1,5 @@
-# Obeys /plan, /approve, /apply and the other commands. Copy to .github/workflows/, and set the
-# repository variables STACKGATE_COMMAND_ROLE and AWS_REGION.
+# Obeys /plan, /approve, /apply and the other commands, on pull requests and on issues. Copy to
+# .github/workflows/, and set the repository variables STACKGATE_COMMAND_ROLE and AWS_REGION.
 #
 # A comment runs the default branch's copy of this file, and the role trusts no other. Never check
 # out or run the pull request's code here: stackgate fetches its files itself, as data.
@@ -22,15 +22,15 @@ jobs:
   command:
     # A command further down is not obeyed, but its writer is told so.
     if: >-
-      github.event.workflow_run || (github.event.issue.pull_request &&
-      (startsWith(github.event.comment.body, '/') || contains(github.event.comment.body, '/apply')))
+      github.event.workflow_run ||
+      startsWith(github.event.comment.body, '/') || contains(github.event.comment.body, '/apply')
     runs-on: ubuntu-latest
     permissions:
       actions: read # to see whether the run that has the pull request's turn is alive
       checks: write
       contents: write # to keep plans and locks under refs/stackgate/
       id-token: write
-      issues: read # for the edit history of comments
+      issues: write # to answer on an issue, and for the edit history of comments
       pull-requests: write
       statuses: write
     steps:

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gate::PublishedPlan;
 use crate::model::{CommitSha, Digest, MemberName, Plan, StackKey};
-use crate::store::PullState;
+use crate::store::{IssueRecord, PullState};
 
 /// An approval of an older plan has to be given again.
 const MAX_PLANS: usize = 100;
@@ -24,6 +24,9 @@ pub struct PullRecord {
     selected: BTreeSet<MemberName>,
     executed: BTreeSet<StackKey>,
     vetted: Option<CommitSha>,
+    /// It can only add authors and spend approvals: the comments and the stacks say those too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    issue: Option<IssueRecord>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -36,8 +39,8 @@ struct ShownPlan {
 
 impl PullRecord {
     pub fn state(&self) -> PullState {
-        let Self { selected, executed, vetted, .. } = self.clone();
-        PullState { selected, executed, vetted, ..PullState::default() }
+        let Self { selected, executed, vetted, issue, .. } = self.clone();
+        PullState { selected, executed, vetted, issue, ..PullState::default() }
     }
 
     pub fn published(&self) -> impl Iterator<Item = PublishedPlan> {
@@ -51,7 +54,7 @@ impl PullRecord {
 
     pub fn keep_state(&mut self, state: PullState) {
         self.selected = &state.selected | &state.applying;
-        (self.executed, self.vetted) = (state.executed, state.vetted);
+        (self.executed, self.vetted, self.issue) = (state.executed, state.vetted, state.issue);
     }
 
     /// This record as it would be if every change of the plan had been executed.

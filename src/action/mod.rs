@@ -4,6 +4,7 @@
 //! keeps for later runs is in git refs. Any writer can rewrite those, so they hold nothing that
 //! could let an unapproved change through: see [`memory`].
 
+mod awaited_builds;
 mod cancel;
 mod edits;
 mod host;
@@ -46,8 +47,12 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
     let client = runner.client(&job.repository)?;
     if let JobKind::GitHub(EventKind::RunEnded { head, .. }) = &job.kind {
         let mut report = RunReport::default();
-        for (number, kind) in waiting_for_build(&client, head).await? {
-            let run = ActionRun::new(runner, &client, number, cancel.clone()).await?;
+        let mut waiting = waiting_for_build(&client, head).await?;
+        let issues = awaited_builds::take(&client, head).await?;
+        waiting.extend(issues.iter().map(|&number| (number, JobKind::Replan { number })));
+        for (number, kind) in waiting {
+            let on_issue = issues.contains(&number);
+            let run = ActionRun::new(runner, &client, number, on_issue, cancel.clone()).await?;
             let job = Job { kind, ..job.clone() };
             report = exclusively(&run, async |_| run.handle(&job).await).await?;
         }
@@ -64,7 +69,8 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         }
         Some(found) => found,
     };
-    let run = &ActionRun::new(runner, &client, number, cancel).await?;
+    let on_issue = matches!(&trigger, Trigger::Command(said) if said.on_issue);
+    let run = &ActionRun::new(runner, &client, number, on_issue, cancel).await?;
     // GitHub gives such a run a token that cannot write, and no way into AWS.
     if runner.event_name == "pull_request" && client.pull(number).await?.is_fork() {
         return run.preview(&job).await;
@@ -79,9 +85,9 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         }
         _ => return handle(&replan).await,
     };
-    let writes = client.permission(&said.sender.actor()).await?.can_write();
+    let is_obeyed = run.obeys(&job, &said).await?;
     // The gate decides on a plan that was made in this run, never on a stored one.
-    match said.command.ok().filter(|_| writes) {
+    match said.command.ok().filter(|_| is_obeyed) {
         None | Some(Command::Help | Command::Cancel) => {
             Ok(RunReport::of(run.handle(&job).await?, None))
         }
@@ -159,5 +165,6 @@ async fn exclusively(
     let ended = lock.end().await;
     let done = done?;
     flushed.and(ended)?;
+    run.await_builds().await?;
     Ok(RunReport::of(done, run.plan().await?))
 }

@@ -42,7 +42,7 @@ impl RunReport {
         let unexplained =
             matches!(self.done, Some(JobResult::Paused | JobResult::Refused | JobResult::Failed));
         let note = match self.note.as_str() {
-            "" if unexplained => "The pull request says why.",
+            "" if unexplained => "The pull request or issue says why.",
             note => note,
         };
         format!("Result: {}. {note}", self.result()).trim_end().to_owned()

@@ -13,11 +13,11 @@ use tracing::warn;
 use super::host::ActionHost;
 use super::locks::RefLocks;
 use super::memory::PullRecord;
-use super::{RunReport, Runner, edits};
+use super::{RunReport, Runner, awaited_builds, edits};
 use crate::engine::Engine;
 use crate::github::Client;
 use crate::model::{Plan, PullNumber};
-use crate::pull::{self, JobContext, JobResult, LagWait, ReadLag};
+use crate::pull::{self, CommandComment, JobContext, JobResult, LagWait, ReadLag};
 use crate::source::{ArtifactCache, GitCache};
 use crate::store::{Job, LatestPlan, PullKey, PullStore, Store, WritePermit};
 
@@ -29,6 +29,8 @@ pub struct ActionRun<'a> {
     pub runner: &'a Runner,
     pub client: &'a Client,
     pub key: PullKey,
+    /// The event says so, and never a ref.
+    on_issue: bool,
     pub cancel: CancellationToken,
     pub locks: Arc<RefLocks>,
     engine: Arc<Engine>,
@@ -46,6 +48,7 @@ impl<'a> ActionRun<'a> {
         runner: &'a Runner,
         client: &'a Client,
         number: PullNumber,
+        on_issue: bool,
         cancel: CancellationToken,
     ) -> Result<Self> {
         let folder =
@@ -56,6 +59,7 @@ impl<'a> ActionRun<'a> {
             runner,
             client,
             key: PullKey { repository: client.repo().id, number },
+            on_issue,
             cancel,
             locks: Arc::new(RefLocks::new(client)),
             engine: Arc::new(Engine::from_env()?),
@@ -70,6 +74,20 @@ impl<'a> ActionRun<'a> {
     /// Does a job.
     pub async fn handle(&self, job: &Job) -> Result<JobResult> {
         self.persist(job, pull::handle).await
+    }
+
+    /// Whether the job's command is obeyed, going by who said it.
+    pub async fn obeys(&self, job: &Job, said: &CommandComment) -> Result<bool> {
+        pull::is_obeyed(&self.context(job), said).await
+    }
+
+    /// Has the end of a build plan an issue again, where its last plan waits for one.
+    pub async fn await_builds(&self) -> Result<()> {
+        let latest = self.store.latest_plan(self.key).await?;
+        match latest.filter(|it| self.on_issue && it.plan.awaits_build) {
+            Some(latest) => awaited_builds::add(self.client, self.key.number, &latest.commit).await,
+            None => Ok(()),
+        }
     }
 
     /// Makes the plan that an `/apply` decides on, and shows nothing unless that fails.
@@ -148,7 +166,9 @@ impl<'a> ActionRun<'a> {
         for published in memory.published() {
             store.add_published(&[], &published).await?;
         }
-        store.save(&memory.state(), None).await
+        let mut state = memory.state();
+        state.issue = self.on_issue.then(|| state.issue.take().unwrap_or_default());
+        store.save(&state, None).await
     }
 
     /// Adds the state, and the plan that the pull request shows now, to what later runs will find.
@@ -171,10 +191,10 @@ impl<'a> ActionRun<'a> {
         Ok(self.store.latest_plan(self.key).await?.map(|latest| latest.plan))
     }
 
-    /// That plan, unless the pull request is merged, and so can take no more pushes.
+    /// That plan, unless it is of an issue or a merged pull request, which take no pushes.
     pub async fn revertible_plan(&self) -> Result<Option<Plan>> {
         let store = PullStore { store: &self.store, permit: &permit(), key: self.key };
-        if store.state().await?.closed { Ok(None) } else { self.plan().await }
+        if self.on_issue || store.state().await?.closed { Ok(None) } else { self.plan().await }
     }
 
     fn host(&self, unedited: BTreeMap<i64, String>) -> Arc<ActionHost> {

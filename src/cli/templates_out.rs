@@ -61,7 +61,10 @@ impl TemplateFolder {
                 files.entry(member).or_default().insert(address.clone(), name);
             }
         }
-        self.write(INDEX, &(render::json::pretty(render::json::template_index(plan, &files)) + "\n"))
+        self.write(
+            INDEX,
+            &(render::json::pretty(render::json::template_index(plan, &files)) + "\n"),
+        )
     }
 
     fn write(&self, name: &str, text: &str) -> Result<()> {

@@ -4,10 +4,10 @@ use super::group::Place;
 use super::reader::{ANY, Format, Reader, given};
 use super::variables::{ACCOUNT, REGION};
 use super::{ApplyWhen, Environment, Holes, OnReplace, Version};
-use crate::model::BOT_SUFFIX;
+use crate::model::{ACTIONS_BOT, BOT_SUFFIX};
 use crate::template::Field;
 
-pub const KEYS: [&str; 25] = [
+pub const KEYS: [&str; 26] = [
     "region",
     "regions",
     "account",
@@ -25,6 +25,7 @@ pub const KEYS: [&str; 25] = [
     "approvals",
     "approvers",
     "trusted_bots",
+    "automation",
     "holes",
     "apply",
     "branch",
@@ -83,6 +84,11 @@ const BOT: Format = Format {
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     },
 };
+const AUTOMATION: Format = Format {
+    expected: "the login of a GitHub App of your own, such as `acme-deployer` (any writer can act \
+               as `github-actions`)",
+    accepts: |text| (BOT.accepts)(text) && bot_name(text) + BOT_SUFFIX != ACTIONS_BOT,
+};
 const RESOURCE_TYPE: Format = Format {
     expected: "resource types such as `AWS::ECS::TaskDefinition`",
     accepts: |text| text.contains("::"),
@@ -124,6 +130,10 @@ pub fn read(reader: &mut Reader, block: &Field, place: &Place, version: Version)
             "trusted_bots" => {
                 let written: Vec<String> = reader.texts(field, &BOT);
                 it.trusted_bots = written.iter().map(|it| bot_name(it) + BOT_SUFFIX).collect();
+            }
+            "automation" => {
+                let written: Vec<String> = reader.texts(field, &AUTOMATION);
+                it.automation = written.iter().map(|it| bot_name(it) + BOT_SUFFIX).collect();
             }
             "holes" => it.holes = reader.choice(field, &HOLES).unwrap_or_default(),
             "apply" => it.apply = reader.choice(field, &APPLY).unwrap_or_default(),

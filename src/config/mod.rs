@@ -92,6 +92,8 @@ pub struct Environment {
     pub approvers: Vec<String>,
     /// The bots whose changes cost no extra approval, in lower case and ending in `[bot]`.
     pub trusted_bots: BTreeSet<String>,
+    /// The Apps that may say `/plan` and `/apply`, written as in `trusted_bots`.
+    pub automation: BTreeSet<String>,
     pub holes: Holes,
     pub apply: ApplyWhen,
     pub branch: Option<String>,
@@ -125,6 +127,7 @@ impl Default for Environment {
             approvals: 1,
             approvers: Vec::new(),
             trusted_bots: BTreeSet::new(),
+            automation: BTreeSet::new(),
             holes: Holes::default(),
             apply: ApplyWhen::default(),
             branch: None,
@@ -334,6 +337,7 @@ impl Config {
                 approvals: _,
                 approvers: _,
                 trusted_bots: _,
+                automation: _,
                 holes: _,
                 apply: _,
                 branch: _,

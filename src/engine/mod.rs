@@ -11,6 +11,7 @@ mod limits;
 mod load;
 mod objects;
 mod origin;
+mod past;
 mod request;
 mod session;
 mod status;
@@ -28,6 +29,7 @@ use tokio::task::block_in_place;
 pub use credentials::CredentialSource;
 pub use journal::{Execution, Journal, MemoryJournal, PendingChangeSet, Step};
 pub use origin::RunOrigin;
+pub use past::StackPast;
 pub use request::{Applied, Base, Checkout, Packages, Progress, Run, Selection};
 pub use verdict::ApplyOutcome;
 

@@ -147,14 +147,16 @@ async fn deployed_side(
 }
 
 /// Whether an event says that the stack has become what an operation asked for.
-fn is_completion(event: &StackEvent) -> bool {
+pub(super) fn is_completion(event: &StackEvent) -> bool {
     let completed = ["CREATE_COMPLETE", "UPDATE_COMPLETE", "IMPORT_COMPLETE"];
     event.of_stack && completed.contains(&event.status.as_str())
 }
 
 /// Finds the last operation that completed, and the latest one if that has not. `events` are oldest
 /// first. A token is read where an operation began, since a cancellation brings its own.
-fn last_operations(events: &[StackEvent]) -> (Option<PastOperation>, Option<PastOperation>) {
+pub(super) fn last_operations(
+    events: &[StackEvent],
+) -> (Option<PastOperation>, Option<PastOperation>) {
     let starts = ["CREATE", "UPDATE", "IMPORT", "DELETE"];
     let is_start = |event: &&StackEvent| {
         let verb = event.status.strip_suffix("_IN_PROGRESS");

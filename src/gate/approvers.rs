@@ -47,7 +47,8 @@ pub(super) fn tally(
 ) -> Tally {
     let mut tally = Tally::default();
     let Some(rules) = Rules::of(member, facts) else { return tally };
-    let (given, outdated) = sort_out(member, spec, &twins(member, &rules, plan), &rules, coverage);
+    let twins = twins(member, &rules, plan);
+    let (given, outdated) = sort_out(member, spec, &twins, &rules, coverage, facts);
     let pushers = pushers(member, &rules, plan, facts);
     tally.outdated = outdated;
     let panel = |rule| Panel::new(member, rule, &rules, &pushers, facts);
@@ -92,6 +93,7 @@ fn sort_out<'a>(
     twins: &[&MemberPlan],
     rules: &Rules,
     coverage: &Coverage<'a>,
+    facts: &Facts,
 ) -> (Vec<&'a Approval>, BTreeMap<Login, String>) {
     let (mut given, mut outdated) = (Vec::new(), BTreeMap::new());
     for (approval, verdict) in coverage.of(&member.name) {
@@ -101,6 +103,9 @@ fn sort_out<'a>(
             plans.is_some_and(|(approved, now)| !still_tries_out(approved, now, spec))
         };
         let how = match verdict {
+            _ if facts.issue.as_ref().is_some_and(|it| it.is_spent(approval, &member.name)) => {
+                "an apply since then has spent that approval"
+            }
             Verdict::WithinForecast if !rules.trusts_forecasts() => {
                 "it was a forecast, and its environment has `holes: reapprove`"
             }
@@ -123,6 +128,7 @@ fn sort_out<'a>(
 /// The people who may approve a member under one rule.
 struct Panel<'a> {
     facts: &'a Facts,
+    member: MemberName,
     pushers: &'a BTreeSet<&'a Login>,
     needed: usize,
     /// A bot that changed the member and is not in `trusted_bots`. It costs one more approval.
@@ -157,7 +163,8 @@ impl<'a> Panel<'a> {
             .find(|it| it.is_bot() && !rule.environment.trusted_bots.contains(it.as_str()))
             .filter(|_| rule.environment.approvals > 0);
         let needed = rule.environment.approvals as usize + usize::from(bot.is_some());
-        Self { facts, pushers, needed, bot, restricted: !approvers.is_empty(), names, owned }
+        let (member, restricted) = (member.name.clone(), !approvers.is_empty());
+        Self { facts, member, pushers, needed, bot, restricted, names, owned }
     }
 
     /// Adds to the tally, and returns the approvals that count towards `approvals`.
@@ -243,10 +250,13 @@ impl<'a> Panel<'a> {
     fn objection(&self, login: &Login) -> Option<&'static str> {
         // Under `approvals: 0` one person works alone, and confirms their own destructive changes.
         let needs_others = self.needed > 0;
+        let issue = self.facts.issue.as_ref();
         if !self.facts.people.get(login).is_some_and(|person| person.writes) {
             Some("has no write access")
         } else if needs_others && *login == self.facts.author {
             Some("is the author")
+        } else if needs_others && issue.is_some_and(|it| it.is_planner(login, &self.member)) {
+            Some("said `/plan`, so is an author")
         } else if needs_others && self.pushers.contains(login) {
             Some("pushed a change to it, or to a stack that it reads from")
         } else {

@@ -10,7 +10,9 @@ use super::rules::{Rules, owners};
 use super::{Authorization, Cleared, Facts, Reason, Refusal, Stage};
 use crate::config::{ApplyWhen, Config, FILE, Member};
 use crate::impact::Risk;
-use crate::model::{MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error};
+use crate::model::{
+    Login, MemberName, MemberPlan, MemberState, Plan, Spec, Status, ValueHash, any_error,
+};
 
 /// When a pull request is to apply a member.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,7 +47,7 @@ fn own_timing(member: &MemberPlan, facts: &Facts) -> ApplyTiming {
         return ApplyTiming::Elsewhere(branch.clone());
     }
     let after_merge = environments().any(|e| e.apply == ApplyWhen::AfterMerge);
-    if after_merge && facts.stage != Stage::Merged {
+    if after_merge && facts.stage != Stage::Merged && facts.issue.is_none() {
         ApplyTiming::AfterMerge
     } else {
         ApplyTiming::Now
@@ -178,6 +180,9 @@ fn clear(
     };
     reasons.extend(waits(member, &rules, plan, chosen, branch_of));
     reasons.extend(behind(member, &rules, facts));
+    let is_unlisted =
+        |bot: &&Login| rules.iter().any(|it| !it.environment.automation.contains(bot.as_str()));
+    reasons.extend(facts.applying_bot.iter().find(is_unlisted).cloned().map(Reason::Unautomated));
     reasons.extend(facts.locked.get(&member.stack).cloned().map(Reason::Locked));
     if !reasons.is_empty() {
         return Err(reasons);
@@ -214,7 +219,11 @@ fn behind(member: &MemberPlan, rules: &Rules, facts: &Facts) -> Option<Reason> {
             other: facts.behind.links.get(&member.name)?.clone(),
         }
     };
-    Some(if facts.stage == Stage::Merged { Reason::Overtaken(branch) } else { reason })
+    Some(match facts.stage {
+        _ if facts.issue.is_some() => Reason::BranchMoved(branch),
+        Stage::Merged => Reason::Overtaken(branch),
+        Stage::Draft | Stage::Open | Stage::Closed => reason,
+    })
 }
 
 /// The values that the sources of a member's holes left, where they are applied already.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Ownership};
+use super::{Approval, IssueFacts, Ownership};
 use crate::config::{Config, Member, StackPatterns};
 use crate::files::Changes;
 use crate::model::{Login, MemberName, MemberPlan, Receipt, Spec, StackKey};
@@ -26,8 +26,13 @@ pub struct Facts {
     pub default_branch: String,
     pub base_branch: String,
     pub stage: Stage,
+    /// Empty on an issue, where it does not matter who opened that.
     pub author: Login,
-    /// The files that the pull request changes.
+    /// Set where the commands are said on an issue.
+    pub issue: Option<IssueFacts>,
+    /// The bot that has said `/apply`, if one has.
+    pub applying_bot: Option<Login>,
+    /// The files that the pull request changes. On an issue, every file counts.
     pub changes: Changes,
     /// The members whose settings it changes in `stackgate.yml`.
     pub reconfigured: BTreeSet<MemberIdentity>,
@@ -102,6 +107,16 @@ pub struct MemberIdentity {
 }
 
 impl MemberIdentity {
+    pub fn of(planned: &MemberPlan) -> Self {
+        let (environment, stack) = (planned.environment.clone(), planned.stack.name.clone());
+        Self {
+            member: planned.name.clone(),
+            environment,
+            stack,
+            stands_for: StackPatterns::default(),
+        }
+    }
+
     /// Whether this is the planned member, by its name or by its stack.
     pub fn is(&self, planned: &MemberPlan) -> bool {
         planned.name.is_within(&self.member)

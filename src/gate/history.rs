@@ -41,6 +41,8 @@ pub type FlagLimits = BTreeMap<Digest, BTreeSet<Address>>;
 /// One person's approval that still stands.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Approval {
+    /// That of its [`ApprovalEvent`].
+    pub id: String,
     pub login: Login,
     /// The digests of the members that it approves.
     pub digests: BTreeSet<Digest>,
@@ -75,6 +77,7 @@ pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
                 if !digests.is_empty() && !is_void(id) =>
             {
                 approvals.push(Approval {
+                    id: id.clone(),
                     login: login.clone(),
                     digests: digests.clone(),
                     destructive: *destructive,

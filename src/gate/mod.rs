@@ -7,6 +7,7 @@ mod decide;
 
 mod facts;
 mod history;
+mod issue;
 mod order;
 mod ownership;
 mod refusal;
@@ -28,6 +29,7 @@ pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
 pub use history::{
     Approval, ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed, standing,
 };
+pub use issue::IssueFacts;
 pub use ownership::Ownership;
 pub use refusal::{Reason, Refusal, remedy};
 

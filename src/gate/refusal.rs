@@ -6,8 +6,8 @@ use std::fmt;
 use indexmap::IndexSet;
 
 use crate::impact::Risk;
-use crate::model::MemberName;
 use crate::model::prose::{and_list, code, short_list};
+use crate::model::{Login, MemberName};
 
 /// The most clauses in one reason. More would bury the next step.
 const CLAUSES_SHOWN: usize = 5;
@@ -111,9 +111,14 @@ pub enum Reason {
          `/plan all` on a newer pull request."
     )]
     Overtaken(String),
+    #[error("has changed on `{0}` since this plan was made. Say `/plan`.")]
+    BranchMoved(String),
+    #[error("is in an environment without `{0}` under `automation`. A person must say `/apply`.")]
+    Unautomated(Login),
     #[error(
         "is locked by {0}. Merge or close that pull request, or say `/unlock` there. If it is \
-         deleted, or stackgate no longer serves its repository, say `/unlock` here."
+         deleted, or stackgate no longer serves its repository, say `/unlock` here. An issue holds \
+         a lock only until its apply ends."
     )]
     Locked(String),
 }
@@ -144,6 +149,8 @@ impl Reason {
             Self::LeftApp { stack, .. } => format!("the stack `{stack}` in its plan"),
             Self::Behind(_) | Self::Linked { .. } => "an update of the branch".to_owned(),
             Self::Overtaken(_) | Self::UnownedAtMerge => "a newer pull request".to_owned(),
+            Self::BranchMoved(_) => "a new plan".to_owned(),
+            Self::Unautomated(_) => "a person's `/apply`".to_owned(),
             Self::Locked(holder) => format!("{holder} to release its locks"),
         })
     }

@@ -10,6 +10,7 @@ use super::ancestry::MergeBases;
 use super::api::{Result, retry};
 use super::recent::RecentAnswers;
 use super::{Api, Comment, Options, Repo, User};
+use crate::model::ACTIONS_BOT;
 
 /// How long a token that is handed to git stays good, at least.
 const GIT_TOKEN_LIFE: Duration = Duration::from_mins(10);
@@ -43,7 +44,7 @@ impl Client {
     /// Makes a client from a workflow's token, which writes as `github-actions[bot]`.
     pub fn of_action(options: &Options, repo: Repo, token: SecretString) -> anyhow::Result<Self> {
         let api = Arc::new(Api::with_token(options, token.clone())?);
-        Ok(Self::new(api, repo, Some(token), "github-actions[bot]".to_owned()))
+        Ok(Self::new(api, repo, Some(token), ACTIONS_BOT.to_owned()))
     }
 
     pub(super) fn new(

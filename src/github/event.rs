@@ -36,7 +36,6 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         base: Option<String>,
     },
-    /// On a pull request, never on an issue.
     Comment {
         number: PullNumber,
         id: i64,
@@ -44,6 +43,13 @@ pub enum EventKind {
         /// When it was written or last edited.
         at: Timestamp,
         action: CommentAction,
+        /// Otherwise it is on a pull request.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        on_issue: bool,
+    },
+    Issue {
+        number: PullNumber,
+        action: IssueAction,
     },
     Review {
         number: PullNumber,
@@ -53,7 +59,10 @@ pub enum EventKind {
         stray: Vec<String>,
     },
     /// A merge queue waits for our statuses on `head`.
-    MergeGroup { head: CommitSha, head_ref: String },
+    MergeGroup {
+        head: CommitSha,
+        head_ref: String,
+    },
     /// Someone pressed "Re-run" on our check.
     Rerun {
         /// What the check run was created with; `None` for a whole suite.
@@ -62,7 +71,10 @@ pub enum EventKind {
         numbers: Vec<PullNumber>,
     },
     /// GitHub has opened a check suite for the App with this id, as it does at each push.
-    SuiteOpened { head: CommitSha, app: i64 },
+    SuiteOpened {
+        head: CommitSha,
+        app: i64,
+    },
     /// An attempt at a run of the workflow in this file has ended, well or not.
     RunEnded {
         head: CommitSha,
@@ -72,7 +84,12 @@ pub enum EventKind {
     },
 
     /// To a branch, never a tag.
-    Push { branch: String, before: CommitSha, after: CommitSha, to_default_branch: bool },
+    Push {
+        branch: String,
+        before: CommitSha,
+        after: CommitSha,
+        to_default_branch: bool,
+    },
 }
 
 /// Names the attempt at a workflow run that has ended.
@@ -104,6 +121,16 @@ pub enum PullAction {
     Ended,
 }
 
+/// What has happened to an issue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IssueAction {
+    Closed,
+    Reopened,
+    /// It was deleted, or moved to another repository.
+    Gone,
+}
+
 /// What has happened to a comment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -126,6 +153,7 @@ impl Event {
         let event = match name {
             "pull_request" | "pull_request_target" => read(payload, pull),
             "issue_comment" => read(payload, comment),
+            "issues" => read(payload, issue),
             "pull_request_review" => read(payload, review),
             "merge_group" => read(payload, merge_group),
             "check_run" | "check_suite" => read(payload, check),
@@ -138,11 +166,17 @@ impl Event {
 }
 
 impl EventKind {
-    /// The pull request that this is about, where the event says.
+    /// Whether the number in [`Self::pull`] is an issue's.
+    pub fn is_on_issue(&self) -> bool {
+        matches!(self, Self::Issue { .. } | Self::Comment { on_issue: true, .. })
+    }
+
+    /// The pull request or issue that this is about, where the event says.
     pub fn pull(&self) -> Option<PullNumber> {
         match self {
             Self::Pull { number, .. }
             | Self::Comment { number, .. }
+            | Self::Issue { number, .. }
             | Self::Review { number, .. } => Some(*number),
             // `refs/heads/gh-readonly-queue/BRANCH/pr-NUMBER-COMMIT`
             Self::MergeGroup { head_ref, .. } => {
@@ -235,7 +269,7 @@ struct CommentPayload {
 }
 
 fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<EventKind> {
-    issue.pull_request?;
+    let on_issue = issue.pull_request.is_none();
     let action = match action.as_str() {
         "created" => CommentAction::Created {
             command: first_line(&comment.body),
@@ -246,7 +280,23 @@ fn comment(CommentPayload { action, issue, comment }: CommentPayload) -> Option<
         _ => return None,
     };
     let Comment { id, user: author, updated_at: at, .. } = comment;
-    Some(EventKind::Comment { number: issue.number, id, author, at, action })
+    Some(EventKind::Comment { number: issue.number, id, author, at, action, on_issue })
+}
+
+#[derive(Deserialize)]
+struct IssuePayload {
+    action: String,
+    issue: PullField,
+}
+
+fn issue(IssuePayload { action, issue }: IssuePayload) -> Option<EventKind> {
+    let action = match action.as_str() {
+        "closed" => IssueAction::Closed,
+        "reopened" => IssueAction::Reopened,
+        "deleted" | "transferred" => IssueAction::Gone,
+        _ => return None,
+    };
+    issue.pull_request.is_none().then_some(EventKind::Issue { number: issue.number, action })
 }
 
 #[derive(Deserialize)]

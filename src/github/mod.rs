@@ -29,9 +29,9 @@ pub use app::{App, Delivery};
 pub use checks::{CheckRun, CommitStatus, Conclusion, StatusState};
 pub use client::Client;
 pub use edits::EditHistory;
-pub use event::{CommentAction, EndedRun, Event, EventKind, PullAction};
+pub use event::{CommentAction, EndedRun, Event, EventKind, IssueAction, PullAction};
 pub use pulls::OpenPull;
-pub use repos::TeamAccess;
+pub use repos::{BranchActivity, TeamAccess};
 pub use signature::is_signed;
 pub use types::{
     Comment, IssueState, Permission, Pull, PullReview, Repo, Repository, ReviewState, User,

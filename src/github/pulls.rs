@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::api::{Result, or_missing};
 use super::types::Branch;
-use super::{Client, Comment, Pull, PullReview, encode};
+use super::{Client, Comment, Pull, PullReview, User, encode};
 use crate::model::{CommitSha, PullNumber};
 
 /// An open pull request, as a list of them has it.
@@ -23,6 +23,8 @@ pub struct OpenPull {
 pub struct LandedPull {
     pub number: PullNumber,
     pub head: Branch,
+    /// The author, unless the account is deleted.
+    pub user: Option<User>,
     merged_at: Option<Timestamp>,
     merge_commit_sha: Option<CommitSha>,
 }

@@ -192,6 +192,7 @@ fn of_a_comment_only_a_command_is_kept() {
         assert_eq!(stored["created"]["command"], json!(command), "{body}");
         assert!(!stored.to_string().contains("private"), "{stored}");
     }
+    assert!(!parse(&event).unwrap().kind.is_on_issue());
     event.payload["issue"].as_object_mut().unwrap().remove("pull_request");
-    assert_eq!(parse(&event), None, "a comment on an issue");
+    assert!(parse(&event).unwrap().kind.is_on_issue());
 }

@@ -76,9 +76,21 @@ pub struct Pull {
     pub head: Branch,
     /// Its `sha` is neither the branch's tip nor the merge base.
     pub base: Branch,
+    /// Set where an issue stands for a pull request: see [`super::issues::Issue::into_pull`].
+    #[serde(skip)]
+    pub issue_body: Option<String>,
 }
 
 impl Pull {
+    pub fn is_issue(&self) -> bool {
+        self.issue_body.is_some()
+    }
+
+    /// What to call it in a sentence.
+    pub fn noun(&self) -> &'static str {
+        if self.is_issue() { "issue" } else { "pull request" }
+    }
+
     pub fn is_open(&self) -> bool {
         self.state == IssueState::Open
     }

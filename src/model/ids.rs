@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// How the login of a GitHub App ends. No person's can.
 pub const BOT_SUFFIX: &str = "[bot]";
 
+/// The login of every workflow's own token, which any writer can use.
+pub const ACTIONS_BOT: &str = "github-actions[bot]";
+
 /// The full id of a git commit.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CommitSha(String);
@@ -62,7 +65,7 @@ impl Borrow<str> for Login {
     }
 }
 
-/// The number of a pull request within its repository.
+/// The number of a pull request within its repository, or of an issue: the two share their numbers.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::From,
 )]

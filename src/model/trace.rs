@@ -19,6 +19,7 @@ const ID_DIGITS: usize = 16;
 #[serde(rename_all = "kebab-case")]
 pub enum Starter {
     PullRequest(PullNumber),
+    Issue(PullNumber),
     Terminal,
     /// A scheduled job, or a release that did not say.
     #[default]
@@ -40,6 +41,7 @@ impl Trace {
     pub fn token(&self, id: &str) -> String {
         let starter = match self.starter {
             Starter::PullRequest(number) => Some(format!("pr{number}")),
+            Starter::Issue(number) => Some(format!("issue{number}")),
             Starter::Terminal => Some(TERMINAL.to_owned()),
             Starter::Unnamed => None,
         };
@@ -57,7 +59,10 @@ impl Trace {
         let starter = match parts.next_if(|it| !is_commit(it)) {
             None => Starter::Unnamed,
             Some(TERMINAL) => Starter::Terminal,
-            Some(word) => Starter::PullRequest(PullNumber(word.strip_prefix("pr")?.parse().ok()?)),
+            Some(word) => match word.strip_prefix("issue") {
+                Some(number) => Starter::Issue(PullNumber(number.parse().ok()?)),
+                None => Starter::PullRequest(PullNumber(word.strip_prefix("pr")?.parse().ok()?)),
+            },
         };
         let commit = parts.next_if(|it| is_commit(it)).map(CommitSha::from);
         let uncommitted = parts.next_if_eq(&UNCOMMITTED).is_some();
@@ -69,6 +74,7 @@ impl Trace {
     pub fn words(&self, commit: fn(&CommitSha) -> &str) -> String {
         let starter = match self.starter {
             Starter::PullRequest(number) => format!("pull request #{number}"),
+            Starter::Issue(number) => format!("issue #{number}"),
             Starter::Terminal => "a terminal".to_owned(),
             Starter::Unnamed => PREFIX.to_owned(),
         };
@@ -100,6 +106,7 @@ mod tests {
         let last = Starter::PullRequest(PullNumber(i64::MAX));
         for (starter, digits, uncommitted, shape) in [
             (Starter::PullRequest(PullNumber(12)), 40, false, "stackgate-pr12-C-ID"),
+            (Starter::Issue(PullNumber(12)), 64, false, "stackgate-issue12-C-ID"),
             (Starter::Terminal, 40, true, "stackgate-cli-C-dirty-ID"),
             (Starter::Terminal, 0, false, "stackgate-cli-ID"),
             (Starter::Unnamed, 40, false, "stackgate-C-ID"),

@@ -24,6 +24,8 @@ A command is the first line of a new comment, from someone with write access.
 | `/unlock` | Releases the stacks that this pull request has locked, or a lock in its way whose holder is gone. |
 | `/help` | Shows this. |
 
+On an issue, `/plan NAME…` plans the default branch, and the others act on that plan.
+
 Each also works as `/stackgate plan`, and so on.";
 
 /// What someone asks of stackgate.

@@ -63,7 +63,10 @@ impl Commits {
             tokio::try_join!(tip_of(pull, default), tip_of(pull, base))?
         };
         let head = &pull.head.sha;
-        let merge_base = merge_base(pull, target(pull, &tip), head).await?;
+        let merge_base = match pull.is_issue() {
+            true => head.clone(),
+            false => merge_base(pull, target(pull, &tip), head).await?,
+        };
         let [head, merge_base, tip, rules] =
             versions(cx, repository, [head, &merge_base, &tip, &rules]).await?;
         let mut merged = None;
@@ -90,6 +93,11 @@ impl Commits {
     /// What the pull request changes.
     pub fn changes(&self) -> Changes {
         self.through_builds(self.head.commit.changes_since(&self.merge_base.commit))
+    }
+
+    /// Every file of the head, as if all were new.
+    pub fn everything(&self) -> Changes {
+        self.through_builds(self.head.commit.all_as_changes())
     }
 
     /// Adds that what is built changes with its sources.
@@ -155,7 +163,7 @@ impl Revision {
             Restriction::Offline(if rules.problems.is_empty() {
                 format!(
                     "Checked offline only, since the default branch has no environment `{name}` \
-                     yet. Merge it, then say `/plan all` on any pull request."
+                     yet. Merge it, then say `/plan {name}` on an issue."
                 )
             } else {
                 format!("Checked offline only, since the default branch's `{FILE}` is broken.")

@@ -8,10 +8,10 @@ use tokio::task::spawn_blocking;
 use super::PullRequest;
 use super::commits::{Commits, Revision};
 use super::status::PlanStatus;
-use super::{base, builds, locks, people, pushes};
+use super::{base, builds, issue, locks, people, pushes};
 use crate::config::FILE;
 use crate::files::{self, Changes, FileError, Files, Stat};
-use crate::gate::{self, CodeOwners, Facts, MemberIdentity, Ownership};
+use crate::gate::{self, CodeOwners, Facts, IssueFacts, MemberIdentity, Ownership};
 use crate::model::Plan;
 use crate::store::{Claim, ClaimKind};
 
@@ -23,7 +23,7 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
     let stored = &pull.stored;
     let plan = stored.latest().map(|it| it.plan.clone()).unwrap_or_default();
     let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
-    let changes = commits.changes();
+    let changes = if pull.is_issue() { commits.everything() } else { commits.changes() };
     let mut facts = Facts {
         rules: commits.rules.config.clone(),
         rules_broken: !commits.rules.problems.is_empty(),
@@ -37,6 +37,7 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
         base_branch: pull.base.name.clone(),
         stage: pull.stage(),
         author: pull.user.actor(),
+        issue: pull.is_issue().then(IssueFacts::default),
         teams_unreadable: !pull.cx.host.reads_teams(),
         reconfigured: reconfigured(commits, &changes),
         changes,
@@ -55,6 +56,9 @@ pub async fn gather(pull: &PullRequest<'_>, commits: &Commits) -> Result<PlanSta
             pushes::pushes(pull, commits, approvers),
             base::behind(commits, &plan.members),
         )?;
+        if let Some(on_issue) = &mut facts.issue {
+            (*on_issue, facts.pushes) = issue::facts::gather(pull, &commits.rules.config).await?;
+        }
         facts.pushes.extend(builds::rebuilds(pull));
     }
     Ok(weigh(pull, plan, facts, &claims))

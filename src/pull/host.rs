@@ -61,11 +61,14 @@ pub enum HolderState {
     Merged,
     /// It is deleted, or open in a repository that is not served. Nothing said or done there arrives.
     Unheard,
+    /// It is an issue, whose locks end with its apply.
+    Issue,
 }
 
 impl HolderState {
     pub fn of(pull: &Pull) -> Self {
         match (pull.is_merged(), pull.is_open()) {
+            _ if pull.is_issue() => Self::Issue,
             (true, _) => Self::Merged,
             (false, true) => Self::Open,
             (false, false) => Self::Closed,
@@ -74,6 +77,10 @@ impl HolderState {
 
     /// Reads the state of a pull request in the client's repository.
     pub async fn read(client: &Client, number: PullNumber) -> Result<Self> {
-        Ok(client.find_pull(number).await?.as_ref().map_or(Self::Unheard, Self::of))
+        Ok(match client.find_pull(number).await? {
+            Some(pull) => Self::of(&pull),
+            None if client.is_issue(number).await? => Self::Issue,
+            None => Self::Unheard,
+        })
     }
 }

@@ -18,7 +18,7 @@ pub async fn release(
     state: HolderState,
 ) -> Result<()> {
     let diverges = match state {
-        HolderState::Merged => false,
+        HolderState::Merged | HolderState::Issue => false,
         HolderState::Open | HolderState::Closed | HolderState::Unheard => true,
     };
     for stack in stacks {
@@ -38,7 +38,11 @@ async fn release_ended(
     state: HolderState,
 ) -> Result<()> {
     if !stacks.is_empty() {
-        let when = if state == HolderState::Merged { "after the merge" } else { "with no merge" };
+        let when = match state {
+            HolderState::Merged => "after the merge",
+            HolderState::Issue => "after its apply",
+            HolderState::Open | HolderState::Closed | HolderState::Unheard => "with no merge",
+        };
         let detail = format!("{}, {when}", audit::stack_names(stacks));
         let entry = AuditEntry::by_stackgate("unlocked").noting(detail);
         cx.pull_store(holder.key()).audit(entry).await?;
@@ -93,7 +97,7 @@ pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result
             Ok(HolderState::Open) => continue,
             // This repository is served, so only one of its own is known to have been deleted.
             Ok(HolderState::Unheard) if !is_here => continue,
-            Ok(state @ (HolderState::Merged | HolderState::Closed | HolderState::Unheard)) => state,
+            Ok(state) => state,
             Err(error) if is_here => return Err(error),
             // The lock stands, and another repository's trouble does not stop this one's job.
             Err(error) => {

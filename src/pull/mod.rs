@@ -4,6 +4,8 @@
 //! works on a [`PullRequest`]: what GitHub says of it, its comments, and what is stored of it. What
 //! differs between the App and the Action is behind [`Host`].
 //!
+//! An issue goes the same way, as a pull request that changes no file: see [`issue`].
+//!
 //! An event only says that something happened: each job reads the pull request again, until the read
 //! is no older than the event. A job may be run again after a crash at any point, so each step is safe
 //! to repeat and the reply comes last.
@@ -11,6 +13,7 @@
 mod adoption;
 mod approvals;
 mod audit;
+mod automation;
 mod base;
 mod builds;
 mod command;
@@ -20,6 +23,7 @@ mod context;
 mod facts;
 mod handlers;
 mod host;
+mod issue;
 mod lag;
 mod locks;
 mod outage;
@@ -36,6 +40,7 @@ mod stored;
 mod trigger;
 mod trust;
 
+pub use automation::is_obeyed;
 pub use command::Command;
 pub use comments::alteration::WITHDRAWN;
 pub use context::{JobContext, JobResult};
@@ -44,7 +49,7 @@ pub use host::{HolderState, Host};
 pub use lag::{LagWait, ReadLag};
 pub use outage::is_github_outage;
 pub use status::{APPLY, PLAN};
-pub use trigger::{Trigger, queue, route};
+pub use trigger::{CommandComment, Trigger, queue, route};
 pub use trust::Evidence;
 
 use comments::Comments;

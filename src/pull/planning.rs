@@ -10,13 +10,16 @@ use super::builds::{self, Builds};
 use super::commits::{Commits, Merged, Revision, forbidden};
 use super::publish::publish;
 use super::status::{APPLY, PLAN, planning_failed};
-use super::{JobResult, PullRequest, names};
+use super::{JobResult, PullRequest, issue, names};
 use crate::config::FILE;
 use crate::engine::{Base, Selection};
 use crate::github::StatusState::Pending;
 use crate::graph::Restriction;
 use crate::model::{MemberName, Plan, Problem, StackKey};
-use crate::store::{LatestPlan, PlanBuilds};
+use crate::store::{IssueFindings, LatestPlan, PlanBuilds};
+
+/// A plan, with the builds that it is made from, and on an issue who is behind its changes.
+type MadePlan = (Plan, PlanBuilds, Option<IssueFindings>);
 
 /// Plans the pull request, stores the plan, and shows it.
 pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<JobResult> {
@@ -31,23 +34,23 @@ pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> 
     let statuses = pull.statuses();
     let pending = statuses.set(commit, PLAN, (Pending, "Planning"));
     let (plan, pending) = tokio::join!(plan(pull, commits), pending);
-    let ((plan, builds), ()) = (plan?, pending?);
+    let (made, ()) = (plan?, pending?);
     if pull.cx.cancel.is_cancelled() {
         let cancelled = "The plan was cancelled. Say /plan to plan again";
         pull.statuses().set(commit, PLAN, (Pending, cancelled)).await?;
         return Ok(JobResult::Noted);
     }
-    let result = result(&plan);
-    store(pull, commits, plan, builds, planned_at).await?;
+    let result = result(&made.0);
+    store(pull, commits, made, planned_at).await?;
     publish(pull, commits).await.map(|_| result)
 }
 
 /// Plans the pull request and stores the plan, for a later job to show.
 pub async fn plan_unseen(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<JobResult> {
     let planned_at = pull.cx.store.now().await?;
-    let (plan, builds) = plan(pull, commits).await?;
+    let made = plan(pull, commits).await?;
     if !pull.cx.cancel.is_cancelled() {
-        store(pull, commits, plan, builds, planned_at).await?;
+        store(pull, commits, made, planned_at).await?;
     }
     Ok(JobResult::Noted)
 }
@@ -55,8 +58,7 @@ pub async fn plan_unseen(pull: &mut PullRequest<'_>, commits: &Commits) -> Resul
 async fn store(
     pull: &mut PullRequest<'_>,
     commits: &Commits,
-    plan: Plan,
-    builds: PlanBuilds,
+    (plan, builds, issue): MadePlan,
     planned_at: i64,
 ) -> Result<()> {
     let (commit, base_branch) = (commits.subject().id.clone(), pull.base.name.clone());
@@ -64,7 +66,9 @@ async fn store(
         // A merged pull request plans what it planned before, and this plan does not say.
         pull.stored.select(pull.stored.members().iter().map(|it| it.name.clone()).collect());
     }
-    let latest = LatestPlan { plan, commit, base_branch, planned_at, previous: None, builds };
+    let issue = pull.is_issue().then(|| issue.unwrap_or_default());
+    let latest =
+        LatestPlan { plan, commit, base_branch, planned_at, previous: None, builds, issue };
     pull.stored.replace_plan(latest).await
 }
 
@@ -77,14 +81,13 @@ pub fn result(plan: &Plan) -> JobResult {
     }
 }
 
-/// Asks the engine for the plan, and returns it with the builds that it is made from. It stores and
-/// shows nothing.
-pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, PlanBuilds)> {
+/// Asks the engine for the plan. It stores and shows nothing.
+pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan> {
     let subject = commits.subject();
     let versions = [subject, &commits.merge_base, &commits.tip];
     let unused = versions.iter().all(|it| it.config.environments.is_empty());
     if unused || !subject.problems.is_empty() || pull.cx.cancel.is_cancelled() {
-        return Ok((Plan::broken(subject.problems.clone()), PlanBuilds::default()));
+        return Ok((Plan::broken(subject.problems.clone()), PlanBuilds::default(), None));
     }
     let (mut builds, rules) = (Builds::default(), &commits.rules);
     let mut selection = selection(pull, commits).await?;
@@ -95,7 +98,7 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Pl
             builds = Builds::fetch(pull.cx, subject, rules, builds::origin(pull)).await?;
         }
         if let Some(obstacle) = builds.obstacle(&selected) {
-            return Ok((obstacle, builds.record()));
+            return Ok((obstacle, builds.record(), None));
         }
         // Or a member whose parameter file is built would always differ.
         base.config = builds.lay_over(commits.known()).await?.config_under(rules);
@@ -103,22 +106,23 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<(Plan, Pl
     let unlisted = builds.unlisted_sources(pull.cx, subject, rules).await?;
     let subject = builds.lay_over(subject).await?;
     if !subject.problems.is_empty() {
-        return Ok((Plan::broken(subject.problems), builds.record()));
+        return Ok((Plan::broken(subject.problems), builds.record(), None));
     }
     let tree = subject.tree(&commits.rules, |environment| {
         let fork = pull.is_unvetted().then(|| Restriction::Offline(String::new()));
         fork.or_else(|| forbidden(environment, pull.cx.roles.as_ref()))
     });
-    let mut plan =
-        pull.cx.engine.plan(&tree, &selection, &pull.run(&subject.id, Arc::new(drop))).await?;
+    let run = pull.run(&subject.id, Arc::new(drop));
+    let mut plan = pull.cx.engine.plan(&tree, &selection, &run).await?;
     if let Some(obstacle) = builds.obstacle_to(&plan, &tree.config) {
-        return Ok((obstacle, builds.record()));
+        return Ok((obstacle, builds.record(), None));
     }
+    let findings = issue::examine(pull, commits, (&tree, &run), &plan).await?;
     plan.problems.extend(unlisted);
     plan.problems.extend(builds.gaps().chain(builds::remarks(commits)));
     plan.problems.extend(unknown_to_branch(&pull.base.name, commits, &plan).await?);
     plan.problems.extend(remarks(pull, commits, &plan));
-    Ok((plan, builds.record()))
+    Ok((plan, builds.record(), findings))
 }
 
 async fn selection(pull: &PullRequest<'_>, commits: &Commits) -> Result<Selection> {

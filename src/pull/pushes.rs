@@ -14,18 +14,22 @@ use super::commits::{self, Commits, Revision};
 use crate::config::FILE;
 use crate::files::Files;
 use crate::gate::{MemberIdentity, Push};
-use crate::model::Login;
+use crate::github::BranchActivity;
+use crate::model::{CommitSha, Login};
 use crate::store::PushRecord;
 
 /// Who pushed where GitHub names nobody, as with a deploy key. It counts as a bot.
 pub const UNNAMED: &str = "unknown[bot]";
 
-/// The pushes of these people, and of every bot.
+/// The pushes of these people, and of every bot. An issue has no branch of its own, so it has none.
 pub async fn pushes(
     pull: &PullRequest<'_>,
     commits: &Commits,
     people: BTreeSet<Login>,
 ) -> Result<Vec<Push>> {
+    if pull.is_issue() {
+        return Ok(Vec::new());
+    }
     let mut records = pull.store.pushes().await?;
     records.extend(branch_activity(pull, commits).await?);
     records.retain(|record| people.contains(&record.login) || record.login.is_bot());
@@ -54,18 +58,22 @@ async fn branch_activity(pull: &PullRequest<'_>, commits: &Commits) -> Result<Ve
     if pull.is_fork() {
         return Ok(Vec::new());
     }
-    let newest_first = pull.cx.client.activity(&pull.head.name).await?;
+    Ok(pushes_until(pull.cx.client.activity(&pull.head.name).await?, &commits.merge_base.id))
+}
+
+/// The pushes to a branch since it was made, or was last at `base`.
+pub fn pushes_until(newest_first: Vec<BranchActivity>, base: &CommitSha) -> Vec<PushRecord> {
     let records = newest_first
         .into_iter()
         // A merged pull request's branch may have been deleted since.
         .skip_while(|push| push.after.is_null())
-        .take_while(|push| !push.after.is_null() && push.after != commits.merge_base.id)
+        .take_while(|push| !push.after.is_null() && push.after != *base)
         .map(|push| PushRecord {
             login: push.actor.map_or(UNNAMED.into(), |actor| actor.actor()),
             before: push.before,
             after: push.after,
         });
-    Ok(records.collect())
+    records.collect()
 }
 
 async fn touched_by(

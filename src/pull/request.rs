@@ -5,7 +5,7 @@ use derive_more::Deref;
 
 use super::lag::{LagWait, ReadLag, signs};
 use super::statuses::Statuses;
-use super::{Comments, JobContext, StoredPull, Trigger};
+use super::{Comments, JobContext, StoredPull, Trigger, issue};
 use crate::engine::{Progress, Run, RunOrigin};
 use crate::gate::Stage;
 use crate::github::{self, Pull, Repository};
@@ -80,10 +80,15 @@ impl<'a> PullRequest<'a> {
         trigger: &'a Trigger,
         repository: Repository,
     ) -> Result<Self> {
-        let (found, mut comments) = tokio::try_join!(
-            async { Ok(cx.client.pull(key.number).await?) },
-            Comments::read(cx, key, trigger),
-        )?;
+        let is_issue = issue::is_subject(cx, key).await?;
+        let found = async {
+            match is_issue {
+                true => issue::read(cx, key, trigger, &repository).await,
+                false => Ok(cx.client.pull(key.number).await?),
+            }
+        };
+        let (found, mut comments) =
+            tokio::try_join!(found, Comments::read(cx, key, trigger, is_issue))?;
         let store = cx.pull_store(key);
         let stored = StoredPull::read(store, &found).await?;
         comments.plan_id = stored.state().comment.id;
@@ -131,7 +136,8 @@ impl<'a> PullRequest<'a> {
     /// The address of its plan's page, where pages are served.
     pub fn link(&self) -> Option<String> {
         let pages = self.cx.pages.as_ref()?.as_str().trim_end_matches('/');
-        Some(format!("{pages}/repos/{}/pull/{}", self.repository.full_name, self.key.number))
+        let kind = if self.is_issue() { "issues" } else { "pull" };
+        Some(format!("{pages}/repos/{}/{kind}/{}", self.repository.full_name, self.key.number))
     }
 
     /// Starts to set statuses in this pull request's name.
@@ -142,12 +148,16 @@ impl<'a> PullRequest<'a> {
     /// Starts a run of the engine on a commit, in this pull request's name.
     pub fn run(&self, commit: &CommitSha, progress: Progress) -> Run {
         let (repository, number) = (&self.repository.full_name, self.key.number);
+        let (starter, kind) = match self.is_issue() {
+            true => (Starter::Issue(number), "issue"),
+            false => (Starter::PullRequest(number), "pr"),
+        };
         let origin = RunOrigin {
-            starter: Starter::PullRequest(number),
+            starter,
             repository: Some(repository.clone()),
             commit: Some(commit.clone()),
             ..RunOrigin::default()
         };
-        self.cx.run(format!("{repository}-pr{number}"), origin, progress)
+        self.cx.run(format!("{repository}-{kind}{number}"), origin, progress)
     }
 }

@@ -189,7 +189,11 @@ impl PlanStatus {
         };
         let plan = Some(Command::Plan(Vec::new()));
         Some(match () {
-            () if self.facts.stage == Stage::Closed => say("The pull request is closed.", None),
+            () if self.facts.stage == Stage::Closed => match self.facts.issue {
+                Some(_) if self.tallies.is_empty() => return None,
+                Some(_) => say("The issue is closed.", None),
+                None => say("The pull request is closed.", None),
+            },
             () if self.plan.awaits_build && self.unvetted => {
                 say("Read it, then have it planned.", plan)
             }
@@ -197,7 +201,7 @@ impl PlanStatus {
                 say("It is planned when the build ends. If that goes unheard, plan it.", plan)
             }
             () if planning_failed(&self.plan) && self.tallies.is_empty() => say(
-                match self.is_open() {
+                match self.is_open() && self.facts.issue.is_none() {
                     true => "Fix the errors and push. If the cause was elsewhere, plan again.",
                     false => {
                         "Fix the errors in a new pull request. If the cause was elsewhere, plan again."

@@ -23,6 +23,8 @@ pub struct Statuses<'a> {
     cx: &'a JobContext,
     number: PullNumber,
     is_merged: bool,
+    /// An issue sets none: the default branch's commit has those of its own pull request.
+    is_issue: bool,
     link: Option<String>,
     open_pulls: OnceCell<Vec<OpenPull>>,
 }
@@ -30,12 +32,16 @@ pub struct Statuses<'a> {
 impl<'a> Statuses<'a> {
     pub fn new(pull: &PullRequest<'a>) -> Self {
         let (number, is_merged) = (pull.key.number, pull.is_merged());
-        Self { cx: pull.cx, number, is_merged, link: pull.link(), open_pulls: OnceCell::new() }
+        let (is_issue, link) = (pull.is_issue(), pull.link());
+        Self { cx: pull.cx, number, is_merged, is_issue, link, open_pulls: OnceCell::new() }
     }
 
     /// Sets one status. A status is the commit's, so where a merged pull request's commit is the
     /// head of an open one, success is left for that one to report.
     pub async fn set(&self, commit: &CommitSha, context: &str, to: StateAndText<'_>) -> Result<()> {
+        if self.is_issue {
+            return Ok(());
+        }
         let (cx, status) = (self.cx, self.make(context, to));
         // Where the open one cannot be made to report again, a pending status would never be lifted.
         let yields = status.state == StatusState::Success
@@ -62,6 +68,9 @@ impl<'a> Statuses<'a> {
 
     /// Posts the check run, which carries the plan's annotations.
     pub async fn post_check_run(&self, commit: &CommitSha, status: &PlanStatus) -> Result<()> {
+        if self.is_issue {
+            return Ok(());
+        }
         let run = CheckRun {
             name: CHECK.to_owned(),
             external_id: self.number.to_string(),

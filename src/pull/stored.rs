@@ -7,7 +7,9 @@ use anyhow::Result;
 use crate::config::Build;
 use crate::gate::{ApprovalEvent, PublishedPlan};
 use crate::github::Pull;
-use crate::model::{CommitSha, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey, Status};
+use crate::model::{
+    CommitSha, Login, MemberName, MemberPlan, Operation, Plan, Receipt, StackKey, Status,
+};
 use crate::store::{
     AuditEntry, LatestPlan, PlanComment, PullSighting, PullState, PullStore, Standing,
 };
@@ -42,13 +44,15 @@ impl<'a> StoredPull<'a> {
         // While it was closed its stacks were not watched, and its locks are gone.
         state.outdated |= state.closed && pull.is_open();
         state.closed = !pull.is_open();
+        state.issue = pull.is_issue().then(|| state.issue.take().unwrap_or_default());
         Ok(Self { store, state, latest, published, approvals })
     }
 
     /// Notes how the pull request was found, unless it has been found newer.
     pub fn note_sighting(&mut self, pull: &Pull) {
         let sighting = PullSighting::from(pull);
-        if self.state.seen.as_ref().is_none_or(|seen| seen.at <= sighting.at) {
+        // An issue's head moves although the issue does not.
+        if !pull.is_issue() && self.state.seen.as_ref().is_none_or(|seen| seen.at <= sighting.at) {
             self.state.seen = Some(sighting);
         }
     }
@@ -102,6 +106,14 @@ impl<'a> StoredPull<'a> {
         self.state.selected.extend(members);
     }
 
+    /// Takes in a `/plan` with these members. An issue also remembers who said it.
+    pub fn ask(&mut self, by: Login, members: BTreeSet<MemberName>) {
+        match &mut self.state.issue {
+            Some(record) => record.ask(by, members, &mut self.state.selected),
+            None => self.select(members),
+        }
+    }
+
     /// Lets a fork's commit be planned against AWS.
     pub fn vet(&mut self, commit: CommitSha) {
         self.state.vetted = Some(commit);
@@ -142,6 +154,9 @@ impl<'a> StoredPull<'a> {
         self.state.outdated = certainty == ApplyCertainty::InDoubt;
         self.state.reported = false;
         self.state.standing = None;
+        if let Some((record, latest)) = self.state.issue.as_mut().zip(self.latest.as_ref()) {
+            record.note_plan(&latest.plan);
+        }
         self.store.save(&self.state, self.latest()).await
     }
 
@@ -198,12 +213,19 @@ impl<'a> StoredPull<'a> {
         self.invalidate_plan().await
     }
 
-    /// Puts what became of these members in the plan. Returns the stacks that were executed.
+    /// Puts what became of these members in the plan. Returns the stacks that were executed. On an
+    /// issue, that spends their approvals up to the comment `last_comment`.
     pub async fn end_apply(
         &mut self,
         members: &[MemberPlan],
-        certainty: ApplyCertainty,
+        mut certainty: ApplyCertainty,
+        last_comment: i64,
     ) -> Result<BTreeSet<StackKey>> {
+        let is_new = |it: &MemberPlan| self.members().iter().all(|old| old.name != it.name);
+        if self.state.issue.is_some() && members.iter().any(is_new) {
+            // Only a plan finds out who pushed to a member.
+            certainty = ApplyCertainty::InDoubt;
+        }
         Receipt::add_all(&mut self.state.receipts, members);
         let mut executed = BTreeSet::new();
         for member in members {
@@ -226,7 +248,10 @@ impl<'a> StoredPull<'a> {
             self.select(planned);
             self.select(members.iter().map(|member| member.name.clone()).collect());
         }
-        self.state.executed.extend(executed.iter().cloned());
+        match &mut self.state.issue {
+            Some(record) => executed.iter().for_each(|stack| record.spend(stack, last_comment)),
+            None => self.state.executed.extend(executed.iter().cloned()),
+        }
         self.save_plan(certainty).await?;
         Ok(executed)
     }

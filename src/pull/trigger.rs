@@ -1,8 +1,10 @@
 //! What a job asks of a pull request, and in which queue it waits. Pure.
 
 use super::command::{Command, Misuse};
-use crate::github::{CommentAction, EventKind, PullAction, PullReview, ReviewState, User};
-use crate::model::{CommitSha, Login, PullNumber};
+use crate::github::{
+    CommentAction, EventKind, IssueAction, PullAction, PullReview, ReviewState, User,
+};
+use crate::model::{ACTIONS_BOT, CommitSha, Login, PullNumber};
 use crate::store::{Class, Job, JobKind, PushRecord, Route};
 
 /// Why a job looks at a pull request. No handler reads GitHub's event.
@@ -35,6 +37,8 @@ pub struct CommandComment {
     pub at: i64,
     pub sender: User,
     pub command: Result<Command, Misuse>,
+    /// Otherwise it is on a pull request.
+    pub on_issue: bool,
 }
 
 /// Someone else's edit or deletion of a comment that a bot wrote.
@@ -78,15 +82,21 @@ impl Trigger {
                 id,
                 at,
                 action: CommentAction::Created { command, stray },
+                on_issue,
                 ..
             } => {
                 let command = command.and_then(|line| Command::parse(&line));
                 let command = command.or_else(|| Misuse::misplaced(&stray).map(Err));
-                // Our own comments come back as events too, so no bot is obeyed.
-                let command = command.filter(|_| !sender.is_bot())?;
+                // Our own comments come back as events too, and they quote commands.
+                let command = command.filter(|it| {
+                    let is_guess = it.as_ref().is_err_and(Misuse::is_guess);
+                    !(sender.is_bot() && (is_guess || sender.actor().as_str() == ACTIONS_BOT))
+                })?;
                 let (at, sender) = (at.as_second(), sender.clone());
-                Self::Command(CommandComment { id, at, sender, command })
+                Self::Command(CommandComment { id, at, sender, command, on_issue })
             }
+            EventKind::Issue { action: IssueAction::Reopened, .. } => Self::Replan,
+            EventKind::Issue { .. } => Self::Refresh,
             EventKind::Comment { id, at, action, author, .. } => {
                 let author = author.filter(|it| it.is_bot() && it.id != sender.id)?;
                 let (at, deleted) = (at.as_second(), action == CommentAction::Deleted);
@@ -130,6 +140,8 @@ impl Trigger {
             }
             Self::Command(comment) => match comment.command {
                 Ok(Command::Plan(_)) => Class::Plan,
+                // It plans again where the default branch has moved.
+                Ok(Command::Approve(_)) if comment.on_issue => Class::Plan,
                 Ok(Command::Apply(_)) => Class::Apply,
                 Ok(Command::Approve(_) | Command::Cancel | Command::Unlock | Command::Help)
                 | Err(_) => Class::Quick,

@@ -14,6 +14,11 @@ pub fn comment_event(id: i64) -> String {
     format!("comment-{id}")
 }
 
+/// The id of the comment that made an approval event, if one did.
+pub fn comment_of(event: &str) -> Option<i64> {
+    event.strip_prefix("comment-")?.parse().ok()
+}
+
 /// The id of the approval event that a review makes.
 pub fn review_event(id: i64) -> String {
     format!("review-{id}")
@@ -96,7 +101,7 @@ pub fn approval_by(
 ) -> Result<ApprovalKind, String> {
     let plans = published.iter().filter(|plan| plan.digest.hex().starts_with(digest));
     let unknown =
-        "no plan of this pull request has that digest. Copy the command from the plan comment.";
+        "no plan that was shown here has that digest. Copy the command from the plan comment.";
     let members = &plans.max_by_key(|plan| plan.members.len()).ok_or(unknown)?.members;
     let is_named = |member: &MemberName, name: &String| {
         let is_called =

@@ -112,9 +112,10 @@ impl<'a> CommentContent<'a> {
     fn new(plan: &Plan, pull: &'a PullContext<'a>) -> Self {
         let texts = |sentences: &[String]| sentences.iter().map(Text::from).collect();
         let next = pull.next.clone().unwrap_or_default();
+        let masked = pull.is_masked.then(|| plan.with_every_value_masked());
         Self {
             pull,
-            report: Report::folded(plan, pull.live),
+            report: Report::folded(masked.as_ref().unwrap_or(plan), pull.live),
             notices: texts(&pull.notices),
             next: next.summary.into(),
             reasons: texts(&next.reasons),

@@ -85,17 +85,19 @@ pub fn json(all: &Deployments) -> Value {
 }
 
 fn operation_json(PastOperation { at, trace }: &PastOperation) -> Value {
-    let (from, pull_request) = match trace.as_ref().map(|trace| trace.starter) {
-        Some(Starter::PullRequest(number)) => ("pull-request", Some(number)),
-        Some(Starter::Terminal) => ("terminal", None),
-        Some(Starter::Unnamed) => ("stackgate", None),
-        None => ("outside", None),
+    let (from, pull_request, issue) = match trace.as_ref().map(|trace| trace.starter) {
+        Some(Starter::PullRequest(number)) => ("pull-request", Some(number), None),
+        Some(Starter::Issue(number)) => ("issue", None, Some(number)),
+        Some(Starter::Terminal) => ("terminal", None, None),
+        Some(Starter::Unnamed) => ("stackgate", None, None),
+        None => ("outside", None, None),
     };
     let Trace { commit, uncommitted, .. } = trace.clone().unwrap_or_default();
     json!({
         "at": at,
         "from": from,
         "pull_request": pull_request,
+        "issue": issue,
         "commit": commit,
         "uncommitted_changes": uncommitted,
     })

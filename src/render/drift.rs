@@ -12,8 +12,9 @@ const MARKDOWN_BYTES: usize = 60_000;
 const LINES_PER_MEMBER: usize = 40;
 const VALUE_CHARACTERS: usize = 200;
 const ADVICE: &str = "To keep a change that was made by hand, make it in the template too. To undo it, \
-    change the resource back: applying an unchanged template does not. To catch up with the files, say \
-    `/plan all` on any pull request.";
+    change the resource back: applying an unchanged template does not.";
+/// With more, the advice is to plan all.
+const NAMES_TO_PLAN: usize = 20;
 
 /// A sentence, and how deep it is in a list.
 type ListItem = (usize, String);
@@ -67,7 +68,24 @@ pub fn markdown(drift: &Drift) -> String {
         }
         body += &section;
     }
-    if drift.found() { format!("{body}\n{ADVICE}\n") } else { body }
+    if drift.found() { format!("{body}\n{ADVICE}{}\n", catching_up(drift)) } else { body }
+}
+
+/// Says how to apply the stacks that differ from the files, but for those of an unmerged pull request.
+fn catching_up(drift: &Drift) -> String {
+    let due =
+        drift.members.iter().filter(|it| it.unapplied().is_some() && it.applied_from.is_none());
+    let names = match Vec::from_iter(due.map(|it| it.plan.name.as_str())) {
+        names if names.is_empty() => return String::new(),
+        names if names.len() > NAMES_TO_PLAN => "all".to_owned(),
+        names => names.join(" "),
+    };
+    let advice = format!(
+        "To catch up with the files, say {} on the drift issue, or on any other. Once someone else has \
+         approved that plan, say `/apply`.",
+        code(format!("/plan {names}"))
+    );
+    format!("\n\n{}", sentence(&advice))
 }
 
 fn sections(drift: &Drift) -> impl Iterator<Item = (String, Vec<ListItem>)> {

@@ -24,6 +24,8 @@ pub struct PullContext<'a> {
     pub live: Option<&'a Live>,
     /// The plan's web page.
     pub link: Option<String>,
+    /// No value is shown, only what changes.
+    pub is_masked: bool,
 }
 
 /// What is still needed before the plan can be applied.

@@ -23,7 +23,7 @@ pub const PERMISSIONS: [AppPermission; 9] = [
     essential("pull_requests", true, "the plan's comment"),
     essential("statuses", true, "the two statuses"),
     AppPermission {
-        writes_for: Some("the drift issue"),
+        writes_for: Some("the drift issue, and commands on issues"),
         ..essential("issues", true, "commands, and the drift issue")
     },
     optional("checks", true, "annotations on a template's lines"),
@@ -34,8 +34,9 @@ pub const PERMISSIONS: [AppPermission; 9] = [
 
 /// The events that the App subscribes to, each with whether it is essential. GitHub adds `check_run`
 /// to any App that writes checks.
-pub const EVENTS: [(&str, bool); 5] = [
+pub const EVENTS: [(&str, bool); 6] = [
     ("issue_comment", true),
+    ("issues", false),
     ("pull_request", true),
     ("pull_request_review", true),
     ("merge_group", false),

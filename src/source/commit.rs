@@ -54,6 +54,16 @@ impl Commit {
         Changes::new(paths, self.links().clone())
     }
 
+    /// The commit as if each of its files were new. It does no I/O.
+    pub fn all_as_changes(&self) -> Changes {
+        let Index { objects, links, .. } = &self.0.0;
+        let empty =
+            Index { objects: objects.clone(), folders: HashMap::new(), links: BTreeMap::new() };
+        let mut paths = BTreeSet::new();
+        self.0.0.add_unlike(&empty, &mut paths);
+        Changes::new(paths, links.clone())
+    }
+
     pub(super) fn storage(&self) -> &impl Storage {
         &self.0.0
     }

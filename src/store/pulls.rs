@@ -8,7 +8,7 @@ use serde_json::to_string as to_json;
 use sqlx::AssertSqlSafe;
 
 use super::sql::{Bind, SqlBindings, Statement, bind};
-use super::{PlanBuilds, Standing, Store, WatchedRuns, WritePermit};
+use super::{IssueFindings, IssueRecord, PlanBuilds, Standing, Store, WatchedRuns, WritePermit};
 use crate::gate::FlagLimits;
 use crate::github::Pull;
 use crate::model::{
@@ -58,6 +58,7 @@ pub struct PullState {
     pub reported: bool,
     /// The default branch's commit, as last seen while the pull request was open.
     pub rules: Option<CommitSha>,
+    /// These stay locked until the pull request ends, so an issue has none.
     pub executed: BTreeSet<StackKey>,
     /// Stack ids.
     pub created: BTreeSet<String>,
@@ -77,6 +78,9 @@ pub struct PullState {
     /// Something was left for the merge to apply, so the merge commit gets the apply's status too.
     pub after_merge: bool,
     pub closed: bool,
+    /// Set where it is an issue, and no pull request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issue: Option<IssueRecord>,
     /// The addresses that the plan comment shows as destructive, which are all that the flag allows.
     pub destructive: FlagLimits,
     pub watched: WatchedRuns,
@@ -153,6 +157,9 @@ pub struct LatestPlan {
     pub previous: Option<Plan>,
     #[serde(default)]
     pub builds: PlanBuilds,
+    /// Set where it is an issue's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<IssueFindings>,
 }
 
 impl PullStore<'_> {

@@ -23,6 +23,7 @@ mod released;
 mod repositories;
 mod rereads;
 mod review;
+mod rollout;
 mod service;
 mod sources;
 mod stack_life;

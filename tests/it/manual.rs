@@ -181,14 +181,14 @@ impl Recipe {
         plan
     }
 
-    /// Merges a step that adds an environment, and plans `name` on another pull request.
+    /// Merges a step that adds an environment, and plans `name` on an issue.
     async fn merge_and_plan(&self, name: &str) -> PullRequest<'_> {
         let pr = self.open(0).await;
         assert_eq!(pr.status("stackgate/apply").state, "success", "{}", pr.plan_comment());
         pr.merge("author").await;
-        let other = self.w.open([("README.md", "Hello")]).await;
-        other.says("author", &format!("/plan {name}")).await;
-        other
+        let issue = self.w.issue();
+        issue.says("author", &format!("/plan {name}")).await;
+        issue
     }
 
     /// The stacks that were executed since the example was deployed.
@@ -230,9 +230,9 @@ async fn an_image_is_promoted_with_ordinary_reviews() {
 #[tokio::test]
 async fn an_environment_is_merged_and_then_applied() {
     let recipe = Recipe::start("Add an environment").await;
-    let pr = recipe.merge_and_plan("dev").await;
-    pr.approve("reviewer").await;
-    apply_and_merge(&pr).await;
+    let issue = recipe.merge_and_plan("dev").await;
+    issue.approve("reviewer").await;
+    issue.says("author", "/apply").await;
     assert_eq!(recipe.executed(), ["data", "web"]);
     assert_eq!(recipe.at("333333333333", HOME).status("web").await.unwrap(), "CREATE_COMPLETE");
     recipe.w.finish().await;
@@ -241,9 +241,9 @@ async fn an_environment_is_merged_and_then_applied() {
 #[tokio::test]
 async fn a_region_is_added_and_the_first_one_is_left_alone() {
     let recipe = Recipe::start("Add a region").await;
-    let pr = recipe.merge_and_plan("prod").await;
-    pr.approve("reviewer").await;
-    apply_and_merge(&pr).await;
+    let issue = recipe.merge_and_plan("prod").await;
+    issue.approve("reviewer").await;
+    issue.says("author", "/apply").await;
     assert_eq!(recipe.executed(), ["data", "web"]);
     assert_eq!(recipe.at(PROD, "us-east-1").status("web").await.unwrap(), "CREATE_COMPLETE");
     recipe.w.finish().await;

@@ -115,7 +115,7 @@ async fn tour_pull_requests(client: &Client, repo: &Repo) {
     client.get("~/issues?state=all ~/collaborators/maintainer/permission ~/branches/main").await;
     client.get("~/compare/main...change-1 ~/commits/change-1/statuses").await;
     client.get("~/commits/change-1/check-runs ~/commits/change-1/pulls ~/activity").await;
-    client.get("~/issues/1/events").await;
+    client.get("~/issues/1/events ~/issues/3").await;
     client.get(&format!("{comment} ~/actions/runs/{}", repo.start_run())).await;
     client.ok(&format!("DELETE {comment}"), Value::Null).await;
 

@@ -138,3 +138,21 @@ fn a_review_approves_the_one_digest_that_its_commit_had() {
         assert_eq!(reviewed(&published, &"a".into(), 10), expected.into_iter().collect(), "{case}");
     }
 }
+
+#[test]
+fn a_bot_applies_only_where_every_rule_lists_it() {
+    for (case, rules, logins, expected) in [
+        ("listed and approved", "automation: ci", &["reviewer"][..], "cleared"),
+        ("listed, with no approval", "automation: ci", &[], "has 0 of 1 approvals"),
+        ("listed, and none is needed", "automation: ci, approvals: 0", &[], "cleared"),
+        ("only trusted", "trusted_bots: ci", &["reviewer"], "A person must say `/apply`"),
+        ("another is listed", "automation: cd, approvals: 0", &[], "without `ci[bot]`"),
+    ] {
+        let facts = Facts { applying_bot: Some("ci[bot]".into()), ..prod(rules) };
+        check(case, member("prod", "app"), facts, logins, expected);
+    }
+    // The merge that lists it is held to the rules from before.
+    let (earlier_rules, applying_bot) = (prod("").rules, Some("ci[bot]".into()));
+    let facts = Facts { earlier_rules, applying_bot, ..prod("automation: ci") };
+    check("newly listed", member("prod", "app"), facts, &["reviewer"], "A person must say");
+}

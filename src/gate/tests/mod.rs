@@ -100,6 +100,7 @@ fn place(member: &MemberPlan) -> MemberIdentity {
 /// A `!` after a login adds `--destructive`.
 fn approved(mut facts: Facts, plan: &Plan, logins: &[&str]) -> Facts {
     facts.approvals.extend(logins.iter().map(|login| Approval {
+        id: (*login).to_owned(),
         login: login.trim_end_matches('!').into(),
         digests: plan.members.iter().filter_map(MemberPlan::digest).collect(),
         destructive: login.ends_with('!'),

@@ -23,11 +23,21 @@ pub struct Comments<'a> {
     pub replies: Vec<PostedReply>,
     /// Names the answer to this job, whichever delivery brought it.
     answer_key: String,
+    /// The answer is to a bot, which needs its result in a form that it can read.
+    answers_bot: bool,
+    /// An issue has no reviews.
+    is_issue: bool,
 }
 
 impl<'a> Comments<'a> {
     /// Lists the conversation, with the records of the bot's replies.
-    pub async fn read(cx: &'a JobContext, key: PullKey, trigger: &Trigger) -> Result<Self> {
+    pub async fn read(
+        cx: &'a JobContext,
+        key: PullKey,
+        trigger: &Trigger,
+        is_issue: bool,
+    ) -> Result<Self> {
+        let answers_bot = matches!(trigger, Trigger::Command(said) if said.sender.is_bot());
         let answer_key = match trigger {
             Trigger::Command(comment) => comment.id.to_string(),
             Trigger::CommentChanged(change) => change.id.to_string(),
@@ -36,7 +46,17 @@ impl<'a> Comments<'a> {
         // Before the comments, or a reply that another job posts in between would seem deleted.
         let replies = cx.pull_store(key).replies().await?;
         let (listed, reviews) = Default::default();
-        let mut comments = Self { cx, key, listed, reviews, plan_id: None, replies, answer_key };
+        let mut comments = Self {
+            cx,
+            key,
+            listed,
+            reviews,
+            plan_id: None,
+            replies,
+            answer_key,
+            answers_bot,
+            is_issue,
+        };
         comments.list().await?;
         Ok(comments)
     }
@@ -44,8 +64,9 @@ impl<'a> Comments<'a> {
     /// Lists the comments and reviews, however old GitHub's answer is.
     pub async fn list(&mut self) -> Result<()> {
         let (client, number) = (&self.cx.client, self.key.number);
-        (self.listed, self.reviews) =
-            tokio::try_join!(client.comments(number), client.reviews(number))?;
+        let reviews =
+            async { if self.is_issue { Ok(Vec::new()) } else { client.reviews(number).await } };
+        (self.listed, self.reviews) = tokio::try_join!(client.comments(number), reviews)?;
         Ok(())
     }
 
@@ -97,6 +118,7 @@ impl<'a> Comments<'a> {
 
     /// Posts this job's one answer, and passes its result on.
     pub async fn answer(&self, reply: Reply, result: JobResult) -> Result<JobResult> {
+        let reply = if self.answers_bot { reply.with_result(result) } else { reply };
         self.say(&self.answer_key, reply).await.map(|()| result)
     }
 

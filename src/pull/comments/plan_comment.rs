@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::alteration::hash;
 use crate::github::Comment;
-use crate::pull::PullRequest;
+use crate::pull::{PullRequest, issue};
 use crate::render::PullContext;
 use crate::store::LatestPlan;
 
@@ -14,7 +14,8 @@ pub const MARKER: &str = "<!-- stackgate:plan -->";
 /// What every version of the comment says around the plan.
 pub fn frame<'a>(pull: &PullRequest, latest: &'a LatestPlan) -> PullContext<'a> {
     let head = latest.commit.as_str();
-    PullContext { marker: MARKER, head, link: pull.link(), ..PullContext::default() }
+    let (link, is_masked) = (pull.link(), issue::is_masked(pull));
+    PullContext { marker: MARKER, head, link, is_masked, ..PullContext::default() }
 }
 
 /// Gives the comment this text, which is recorded first. Returns GitHub's time of the write.

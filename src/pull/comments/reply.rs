@@ -5,6 +5,7 @@ use std::fmt::Write;
 use derive_more::Display;
 
 use crate::model::prose::{code, short_list};
+use crate::pull::JobResult;
 use crate::render::sentence;
 
 /// Keeps a reply within GitHub's limit, and readable.
@@ -40,6 +41,11 @@ impl Reply {
             let _ = write!(self.0, "\n- and {} more", items.len() - MAX_ITEMS);
         }
         self
+    }
+
+    /// Adds a last line that people do not see, for a script to read.
+    pub fn with_result(self, result: JobResult) -> Self {
+        Self(format!("{}\n\n<!-- stackgate:result {} -->", self.0, <&str>::from(result)))
     }
 
     /// Adds a paragraph, if there is one.

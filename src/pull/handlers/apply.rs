@@ -22,7 +22,7 @@ use crate::pull::status::PlanStatus;
 use crate::pull::stored::ApplyCertainty;
 use crate::pull::trigger::CommandComment;
 use crate::pull::{JobResult, PullRequest, Reply};
-use crate::pull::{audit, base, facts, locks, progress, statuses, trust};
+use crate::pull::{audit, base, facts, issue, locks, progress, statuses, trust};
 use crate::render::Live;
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -48,7 +48,16 @@ pub async fn command(
 ) -> Result<JobResult> {
     catch_up(pull).await?;
     if pull.stage() == Stage::Closed {
-        return pull.comments.refuse("Not applied: the pull request is closed.").await;
+        return pull.comments.refuse(format!("Not applied: the {} is closed.", pull.noun())).await;
+    }
+    if issue::is_idle(pull) {
+        let was_planned = !pull.stored.state().selected.is_empty();
+        let (first, result) = match was_planned {
+            true => ("Nothing to apply: the plan has no changes left.", JobResult::Applied),
+            false => ("Not applied: nothing is planned on this issue.", JobResult::Refused),
+        };
+        let reply = Reply::new(first).then(Some(issue::HOW_TO_PLAN));
+        return pull.comments.answer(reply, result).await;
     }
     // The event of a later `/cancel` may have arrived first, and found nothing.
     if canceller(&pull.cx.client, &pull.comments.listed, said.id).await?.is_some() {
@@ -59,9 +68,10 @@ pub async fn command(
         Ok(chosen) => chosen,
         Err(why) => return pull.comments.refuse(format!("Not applied: {why}")).await,
     };
-    let Some(status) = fresh_status(pull, &commits, said.at).await? else {
+    let Some(mut status) = fresh_status(pull, &commits, said.at).await? else {
         return pull.comments.refuse(CANCELLED).await;
     };
+    status.facts.applying_bot = said.sender.is_bot().then(|| said.sender.actor());
     if let Some(waiting) = status.plan.problems.first().filter(|_| status.plan.awaits_build) {
         return pull.comments.refuse(format!("Not applied. {waiting}")).await;
     }

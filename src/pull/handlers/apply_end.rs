@@ -11,6 +11,7 @@ use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
 use crate::pull::publish::publish;
 use crate::pull::stored::ApplyCertainty;
+use crate::pull::trust::comment_of;
 use crate::pull::{JobResult, PullRequest, audit, locks, stack_records};
 use crate::store::{ApplyEnd, ApplyRecord, ClaimKind};
 
@@ -39,12 +40,17 @@ pub async fn store(
     pull.store.save_apply(&record, &audit).await?;
     let records = stack_records::of_apply(&record, holder.pull, &end.members);
     cx.journal().record_applies(holder.repository.id, &records).await?;
-    let executed = pull.stored.end_apply(&end.members, certainty).await?;
-    for stack in &(&stacks(&record.authorization) - &pull.stored.state().executed) {
-        locks.release(stack, ClaimKind::Lock, &holder).await?;
-    }
+    // A list that lags may lack an approval which is stored.
+    let approvals = pull.stored.approvals().iter().filter_map(|it| comment_of(&it.id));
+    let last_comment = pull.comments.listed.iter().map(|it| it.id).chain(approvals).max();
+    let executed =
+        pull.stored.end_apply(&end.members, certainty, last_comment.unwrap_or(0)).await?;
     for stack in &executed {
         locks.mark(stack, ClaimKind::Applied, &holder).await?;
+    }
+    let released = &stacks(&record.authorization) - &pull.stored.state().executed;
+    for stack in &released {
+        locks.release(stack, ClaimKind::Lock, &holder).await?;
     }
     let applied = end.members.iter().filter(|member| member.status() == Status::Applied);
     let applied: BTreeSet<_> = applied.map(|member| member.stack.clone()).collect();
@@ -53,7 +59,8 @@ pub async fn store(
             locks.release(&claim.stack, claim.kind, &claim.holder).await?;
         }
     }
-    locks::refresh_others(cx, &holder, &executed).await
+    let concerned = if pull.is_issue() { &released } else { &executed };
+    locks::refresh_others(cx, &holder, concerned).await
 }
 
 /// The stacks that an apply locks.

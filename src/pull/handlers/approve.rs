@@ -9,7 +9,7 @@ use crate::pull::commits::Commits;
 use crate::pull::publish::publish;
 use crate::pull::trigger::CommandComment;
 use crate::pull::trust::{approval_by, comment_event};
-use crate::pull::{Command, JobResult, PullRequest, Reply, approvals, names};
+use crate::pull::{Command, JobResult, PullRequest, Reply, approvals, issue, names};
 
 /// Puts the planned members of each group that an approval names in the place of that name.
 async fn with_groups_spelt_out(pull: &PullRequest<'_>, approve: &Approve) -> Result<Approve> {
@@ -59,6 +59,15 @@ pub async fn command(
     // Before the reviews, so that a request for changes within the same second wins.
     approvals::record(pull, ApprovalEvent { id, login: login.clone(), at, stance }).await?;
     approvals::take_in(pull).await?;
+    if pull.current_plan().is_none() && pull.is_issue() {
+        if !pull.is_open() {
+            return pull.comments.refuse("There is nothing to approve: the issue is closed.").await;
+        } else if issue::is_idle(pull) {
+            return pull.comments.refuse("There is nothing to approve.").await;
+        }
+        // The default branch has moved, and no push plans an issue.
+        super::plan::replan(pull).await?;
+    }
     if pull.current_plan().is_none() {
         let outdated = "Noted, but the newest commit has no plan yet. The approval will hold for \
                         each stack whose plan stays the same.";

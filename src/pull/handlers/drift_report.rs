@@ -11,7 +11,8 @@ use crate::render::{self, CheckOutput};
 use crate::store::ReportPlace;
 
 const TITLE: &str = "Stacks have drifted, or could not be checked";
-const MARKER: &str = "<!-- stackgate:drift -->";
+/// The first line of the drift issue.
+pub const MARKER: &str = "<!-- stackgate:drift -->";
 const STATUS: &str = "stackgate/drift";
 const CHECK: &str = "stackgate drift";
 

@@ -19,15 +19,17 @@ use anyhow::Result;
 use tracing::warn;
 
 pub use cancel::canceller;
+pub use drift_report::MARKER as DRIFT_MARKER;
 pub use give_up::give_up;
 pub use plan::{prepare, preview};
 pub use queue::answer_queue;
 
 use super::approvals::catch_up;
+use super::automation::{self, Admission};
 use super::command::{HELP, Misuse};
 use super::publish::refresh;
 use super::trigger::CommandComment;
-use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption};
+use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption, issue};
 use crate::github::{EventKind, PullReview};
 use crate::store::JobKind;
 
@@ -50,6 +52,7 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
     // A superseded push ends here, so a run of pushes costs GitHub's write limit no more than one.
     if matches!(trigger, Trigger::Pushed(_) if cx.cancel.is_cancelled())
         || matches!(trigger, Trigger::CommentChanged(it) if !cx.client.is_us(&it.author))
+        || issue::dismiss(cx, cx.key(*number)).await?
     {
         return Ok(JobResult::Noted);
     }
@@ -99,7 +102,13 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
     if let Some(record) = pull.store.apply_record().await? {
         return apply::carry_out(pull, record).await;
     }
-    if !cx.client.permission(&sender.actor()).await?.can_write() {
+    if sender.is_bot() {
+        match automation::admit(cx, said).await? {
+            Admission::Obeyed => {}
+            Admission::Refused(why) => return pull.comments.refuse(why).await,
+            Admission::Ignored => return Ok(JobResult::Noted),
+        }
+    } else if !cx.client.permission(&sender.actor()).await?.can_write() {
         return deny(pull, said).await;
     }
     let acknowledge = async {
@@ -111,7 +120,7 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
     };
     let work = async {
         match command {
-            Ok(Command::Plan(names)) => plan::command(pull, said.at, names).await,
+            Ok(Command::Plan(names)) => plan::command(pull, said, names).await,
             Ok(Command::Approve(it)) => approve::command(pull, said, it).await,
             Ok(Command::Apply(names)) => apply::command(pull, said, names).await,
             Ok(Command::Cancel) => cancel::command(pull, &sender.actor()).await,

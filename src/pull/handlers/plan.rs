@@ -8,9 +8,10 @@ use crate::pull::approvals::catch_up;
 use crate::pull::commits::Commits;
 use crate::pull::planning::{self, named, not_in_assembly, plan_and_publish};
 use crate::pull::publish::refresh;
-
-use crate::pull::{JobContext, JobResult, PullRequest, Reply, Trigger, trust};
+use crate::pull::trigger::CommandComment;
+use crate::pull::{JobContext, JobResult, PullRequest, Reply, Trigger, issue, trust};
 use crate::render;
+use crate::store::AuditEntry;
 
 /// Plans a pull request that has changed, unless its latest plan still holds.
 pub async fn changed(pull: &mut PullRequest<'_>) -> Result<JobResult> {
@@ -23,24 +24,37 @@ pub async fn changed(pull: &mut PullRequest<'_>) -> Result<JobResult> {
 
 /// Plans an open pull request, whatever was planned before.
 pub async fn replan(pull: &mut PullRequest<'_>) -> Result<JobResult> {
-    if !pull.is_open() {
+    if !pull.is_open() || issue::is_idle(pull) {
         return Ok(JobResult::Noted);
     }
     let commits = Commits::fetch(pull).await?;
     plan_and_publish(pull, &commits).await
 }
 
-/// Handles a `/plan NAME…` that was said at the time `at`.
-pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> Result<JobResult> {
+/// Handles `/plan NAME…`.
+pub async fn command(
+    pull: &mut PullRequest<'_>,
+    said: &CommandComment,
+    names: &[String],
+) -> Result<JobResult> {
     if pull.stage() == Stage::Closed {
-        return pull.comments.refuse("Not planned: the pull request is closed.").await;
+        return pull.comments.refuse(format!("Not planned: the {} is closed.", pull.noun())).await;
     }
     catch_up(pull).await?;
     let commits = Commits::fetch(pull).await?;
-    match named(commits.subject(), names) {
-        Ok(members) => pull.stored.select(members.unwrap_or_default()),
+    let chosen = named(commits.subject(), names).and_then(|members| match pull.is_issue() {
+        true => issue::plannable(pull, &commits, members),
+        false => Ok((members.unwrap_or_default(), None)),
+    });
+    let (members, left_out) = match chosen {
+        Ok(chosen) => chosen,
         Err(why) => return pull.comments.refuse(format!("Not planned: {why}")).await,
+    };
+    if pull.is_issue() {
+        let asked = AuditEntry::new(&said.sender.actor(), "asked for a plan");
+        pull.store.audit(asked.noting(names.join(" "))).await?;
     }
+    pull.stored.ask(said.sender.actor(), members);
     // A host that keeps the latest plan knows which was last. Another has only the times to go by.
     let (keeps_plans, latest) = (pull.cx.host.keeps_plans(), pull.stored.latest());
     let is_last = |plan: &PublishedPlan, shown: &[&PublishedPlan]| match keeps_plans {
@@ -48,7 +62,9 @@ pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> R
         false => shown.iter().all(|other| other.at <= plan.at),
     };
     let head = pull.head.sha.clone();
-    if pull.is_fork() && trust::vouches_for(pull.stored.published(), &head, at, is_last) {
+    // Vouching for a fork takes someone who has read it.
+    let may_vouch = pull.is_fork() && !said.sender.is_bot();
+    if may_vouch && trust::vouches_for(pull.stored.published(), &head, said.at, is_last) {
         pull.stored.vet(head);
     }
     let result = plan_and_publish(pull, &commits).await?;
@@ -65,7 +81,7 @@ pub async fn command(pull: &mut PullRequest<'_>, at: i64, names: &[String]) -> R
         }
         Some(latest) => format!("Planned `{commit}`. {}", render::plan_status(&latest.plan)),
     };
-    pull.comments.answer(Reply::new(answer), result).await
+    pull.comments.answer(Reply::new(answer).then(left_out), result).await
 }
 
 /// Plans a pull request, and writes nothing to GitHub. Returns `None` unless it is open.
@@ -74,14 +90,14 @@ pub async fn preview(cx: &JobContext, number: PullNumber) -> Result<Option<(JobR
     if !pull.is_open() {
         return Ok(None);
     }
-    let (plan, _) = planning::plan(pull, &Commits::fetch(pull).await?).await?;
+    let (plan, ..) = planning::plan(pull, &Commits::fetch(pull).await?).await?;
     Ok(Some((planning::result(&plan), plan)))
 }
 
 /// Plans a pull request for the `/apply` that comes next, which shows the plan with its answer.
 pub async fn prepare(cx: &JobContext, number: PullNumber) -> Result<JobResult> {
     let pull = &mut PullRequest::read(cx, cx.key(number), &Trigger::Replan).await?;
-    if pull.stage() == Stage::Closed {
+    if pull.stage() == Stage::Closed || issue::is_idle(pull) {
         return Ok(JobResult::Noted);
     }
     let commits = Commits::fetch(pull).await?;

@@ -37,7 +37,11 @@ async fn unlock_stranded(pull: &PullRequest<'_>, by: &Login, claims: &[Claim]) -
 async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
     let (cx, holder) = (pull.cx, pull.holder());
     let stacks = cx.locks.locked_by(&holder).await?;
-    if stacks.is_empty() {
+    if stacks.is_empty() && pull.is_issue() {
+        return Ok(Reply::new(
+            "This issue holds no locks. To release a pull request's, say `/unlock` there.",
+        ));
+    } else if stacks.is_empty() {
         return Ok(Reply::new(
             "This pull request holds no locks. To release another's, say `/unlock` there.",
         ));
@@ -48,6 +52,9 @@ async fn unlock_own(pull: &PullRequest<'_>, by: &Login) -> Result<Reply> {
     statuses::show_unlocked(pull).await?;
     locks::release(cx, &holder, &stacks, HolderState::of(pull)).await?;
     cx.host.later(cx, JobKind::Refresh { number: pull.key.number }).await?;
+    if pull.is_issue() {
+        return Ok(Reply::new(format!("Unlocked {held}.")));
+    }
     Ok(Reply::new(format!(
         "Unlocked {held}. Nothing was rolled back, so other plans will say that this pull request \
          left them diverged."

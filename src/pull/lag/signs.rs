@@ -4,13 +4,17 @@
 use std::cmp::Ordering;
 
 use super::ReadLag::{self, Certain, Possible};
-use crate::github::{Comment, EventKind, Pull, PullAction, PullReview, ReviewState};
+use crate::github::{Comment, EventKind, IssueAction, Pull, PullAction, PullReview, ReviewState};
 use crate::pull::Trigger;
 use crate::pull::comments::alteration::hash;
 use crate::store::{JobKind, PlanComment, PostedReply, PullSighting};
 
 /// Compares a pull request with the job's event.
 pub fn behind_event(job: &JobKind, read: &Pull) -> Option<ReadLag> {
+    if let JobKind::GitHub(EventKind::Issue { action, .. }) = job {
+        let is_shown = read.is_open() == (*action == IssueAction::Reopened);
+        return (!is_shown).then_some(Possible("the issue's state"));
+    }
     let JobKind::GitHub(EventKind::Pull { head, action, at, base, .. }) = job else { return None };
     let (is_shown, what) = match action {
         PullAction::Opened | PullAction::Reopened => (read.is_open(), "the reopening"),

@@ -73,6 +73,8 @@ pub(super) fn router(service: &Arc<Service>) -> Router {
         .route("/repos/{owner}/{name}/audit.jsonl", get(audit::export))
         .route("/repos/{owner}/{name}/pull/{number}", get(plan::show))
         .route("/repos/{owner}/{name}/pull/{number}/live", get(plan::live))
+        .route("/repos/{owner}/{name}/issues/{number}", get(plan::show))
+        .route("/repos/{owner}/{name}/issues/{number}/live", get(plan::live))
         .route("/assets/style.css", asset("text/css; charset=utf-8", STYLE))
         .route("/assets/live.js", asset("text/javascript; charset=utf-8", SCRIPT))
         .route("/assets/icon.svg", asset("image/svg+xml", ICON))

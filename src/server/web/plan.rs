@@ -57,6 +57,8 @@ struct Overview {
 
 struct View {
     revision: String,
+    /// The step before the number in its address on GitHub.
+    route: &'static str,
     applying: bool,
     digest: String,
     /// Another one means that the changes on an open page are of an earlier plan.
@@ -139,8 +141,11 @@ impl View {
         let build = move || {
             let edition = state.edition.unwrap_or_else(|| latest.plan.digest()).short();
             let live = running.and_then(|running| replay(&mut latest.plan, running, &events));
-            let report = Report::new(&latest.plan, live.as_ref());
+            let is_masked = latest.issue.as_ref().is_some_and(|it| it.is_masked);
+            let masked = is_masked.then(|| latest.plan.with_every_value_masked());
+            let report = Report::new(masked.as_ref().unwrap_or(&latest.plan), live.as_ref());
             Self {
+                route: if latest.issue.is_some() { "issues" } else { "pull" },
                 revision: label(revision),
                 applying: live.is_some(),
                 edition,
@@ -193,6 +198,7 @@ fn standing(state: PullState, latest: &LatestPlan) -> Standing {
     let is_behind = state.seen.is_some_and(|seen| seen.open && seen.head != latest.commit);
     let notice = match state.standing {
         Some(standing) if state.closed || !(state.outdated || is_behind) => return standing,
+        _ if state.closed && state.issue.is_some() => "The issue is closed.",
         _ if state.closed => "The pull request is closed or merged.",
         _ if is_behind => "This plan is of an earlier commit. The newest has no plan yet.",
         _ if state.outdated => {

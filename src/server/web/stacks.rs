@@ -171,7 +171,7 @@ fn elsewhere(operation: &PastOperation, checked: Time) -> Deployed {
     let trace = operation.trace.as_ref();
     let words = trace.map_or("outside stackgate".to_owned(), |trace| match trace.starter {
         // The number may be another repository's, so it is no link.
-        Starter::PullRequest(number) => format!("from #{number}"),
+        Starter::PullRequest(number) | Starter::Issue(number) => format!("from #{number}"),
         Starter::Terminal => "from a terminal".to_owned(),
         _ => "by stackgate".to_owned(),
     });

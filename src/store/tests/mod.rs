@@ -79,6 +79,7 @@ fn command(id: &str, comment: i64) -> NewJob {
     };
     let at = jiff::Timestamp::UNIX_EPOCH;
     let JobKind::GitHub(event) = &mut job.job.kind else { unreachable!() };
-    *event = EventKind::Comment { number: PullNumber(1), id: comment, author: None, at, action };
+    let number = PullNumber(1);
+    *event = EventKind::Comment { number, id: comment, author: None, at, action, on_issue: false };
     job
 }

@@ -45,6 +45,7 @@ impl App {
             "pull_request",
             "pull_request_review",
             "issue_comment",
+            "issues",
             "push",
             "merge_group",
             "workflow_run",

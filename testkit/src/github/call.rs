@@ -19,6 +19,8 @@ pub(super) struct Call {
     pub body: Value,
     pub accept: String,
     pub has_credentials: bool,
+    /// Its method is not `GET`.
+    pub writes: bool,
     /// `owner/name`, on a repository's routes.
     pub repo: String,
     pub grant: Option<Grant>,

@@ -111,6 +111,11 @@ impl State {
         }
     }
 
+    pub fn emit_issue(&mut self, repo: &str, number: u64, sender: &str, fields: Value) {
+        let issue = json!({"issue": self.issue_json(self.repo(repo), number)});
+        self.emit("issues", repo, sender, joined(issue, fields));
+    }
+
     pub fn emit_pull(&mut self, repo: &str, number: u64, sender: &str, fields: Value) {
         self.repo_mut(repo).pull_mut(number).updated_at = now();
         let pull =

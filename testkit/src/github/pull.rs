@@ -334,7 +334,14 @@ impl Pull {
     }
 
     fn emit(&self, sender: &str, fields: serde_json::Value) {
-        self.repo.github.state().emit_pull(&self.repo.name, self.number, sender, fields);
+        match self.issue().pull {
+            Some(_) => {
+                self.repo.github.state().emit_pull(&self.repo.name, self.number, sender, fields)
+            }
+            None => {
+                self.repo.github.state().emit_issue(&self.repo.name, self.number, sender, fields)
+            }
+        }
     }
 
     fn emit_review(&self, sender: &str, action: &str, review: &Review) {

@@ -15,7 +15,8 @@ use super::state::{Comment, Issue, RepoState, State};
 /// The most that a seeded read lags.
 pub const LONGEST_LAG: Duration = Duration::from_millis(400);
 
-const LAGGING: [&str; 9] = [
+const LAGGING: [&str; 10] = [
+    "issues/get",
     "pulls/get",
     "pulls/list",
     "pulls/list-reviews",

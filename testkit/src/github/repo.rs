@@ -107,11 +107,16 @@ impl Repo {
 
     /// `admin` commits straight to a branch. A new branch starts from the default one.
     pub fn push(&self, branch: &str, files: impl Into<Files>) -> String {
+        self.push_as("admin", branch, files)
+    }
+
+    /// The commit names `admin`, as anyone can make it: only the event and the activity tell who pushed.
+    pub fn push_as(&self, pusher: &str, branch: &str, files: impl Into<Files>) -> String {
         let mut state = self.github.state();
         let repo = state.repo_mut(&self.name);
         let parent = repo.git.tip(branch).or_else(|| repo.git.tip(&repo.default_branch));
         let sha = repo.git.commit("admin", parent.as_deref(), &files.into()).expect("committing");
-        state.move_branch(&self.name, branch, &sha, "admin").expect("moving the branch");
+        state.move_branch(&self.name, branch, &sha, pusher).expect("moving the branch");
         sha
     }
 
@@ -159,6 +164,27 @@ impl Repo {
         let number = state.add_issue(&self.name, new.author, new.title, Some(pull));
         state.emit_pull(&self.name, number, new.author, serde_json::json!({"action": "opened"}));
         Pull { repo: self.clone(), number }
+    }
+
+    /// Opens an issue. It takes the verbs of a pull request that are about comments and closing.
+    pub fn open_issue(&self, author: &str) -> Pull {
+        self.thread(self.github.state().add_issue(&self.name, author, "Deploy", None))
+    }
+
+    /// The pull request or issue with this number.
+    pub fn thread(&self, number: u64) -> Pull {
+        Pull { repo: self.clone(), number }
+    }
+
+    /// The installation token of another App, which can read, and write with these permissions.
+    pub fn app_token(&self, login: &str, write: &[&str]) -> String {
+        let grant = auth::Grant {
+            login: login.to_owned(),
+            repos: vec![self.name.clone()],
+            permissions: auth::permissions(&["metadata"], write),
+            expires_at: jiff::Timestamp::MAX,
+        };
+        self.github.state().issue_token("ghs_", grant)
     }
 
     /// The issues that are not pull requests.
@@ -210,7 +236,7 @@ impl Repo {
             login: auth::ACTIONS_LOGIN.to_owned(),
             repos: vec![self.name.clone()],
             permissions: auth::permissions(
-                &["metadata", "contents", "actions", "pull_requests"],
+                &["metadata", "contents", "actions", "issues", "pull_requests"],
                 write,
             ),
             expires_at: jiff::Timestamp::MAX,

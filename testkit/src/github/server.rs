@@ -18,7 +18,7 @@ use super::state::{Request, State};
 use super::{Hub, hooks, smart_http};
 use crate::faults::{self, Refusal, Side};
 
-const FORBIDDEN: &str = "Resource not accessible by integration";
+pub(super) const FORBIDDEN: &str = "Resource not accessible by integration";
 
 pub(super) async fn run(hub: Arc<Hub>, listener: std::net::TcpListener) {
     listener.set_nonblocking(true).expect("setting up the socket");
@@ -140,6 +140,7 @@ fn serve_route(state: &mut State, incoming: &Incoming, (route, params): Found) -
         body: incoming.fields(),
         accept: incoming.header("accept").unwrap_or_default().to_owned(),
         has_credentials: incoming.header("authorization").is_some(),
+        writes: incoming.head.method != "GET",
         repo,
         grant,
     };

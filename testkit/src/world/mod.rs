@@ -239,6 +239,11 @@ impl World {
         pull
     }
 
+    /// `reader` opens an issue.
+    pub fn issue(&self) -> PullRequest<'_> {
+        self.watch(self.repo.open_issue("reader"))
+    }
+
     /// Gives the waiting verbs to a pull request that was opened without waiting, in any repository.
     pub fn watch(&self, pull: github::Pull) -> PullRequest<'_> {
         PullRequest { world: self, pull }

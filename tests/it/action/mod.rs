@@ -4,6 +4,7 @@ mod approvals;
 mod budget;
 mod download;
 mod edits;
+mod issues;
 mod network;
 mod outage;
 pub mod runner;

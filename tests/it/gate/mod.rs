@@ -8,6 +8,7 @@ mod groups;
 mod holders;
 mod holes;
 mod impact;
+mod issues;
 mod lag;
 mod merges;
 mod moves;

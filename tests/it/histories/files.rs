@@ -241,7 +241,7 @@ impl Tree {
         let approvers = prod_approver.map(|it| format!(", approvers: '@{it}'")).unwrap_or_default();
         let after = if prod_after_staging { ", after: staging" } else { "" };
         let mut config = format!(
-            "version: 1\nenvironments: {{staging: {{on_replace: allow, approvals: {staging_approvals}}}, \
+            "version: 1\nenvironments: {{staging: {{on_replace: allow, automation: deployer, approvals: {staging_approvals}}}, \
              prod: {{on_replace: allow, approvals: {prod_approvals}{approvers}{after}}}}}\ncomponents:\n"
         );
         for (name, entry) in &self.entries {

@@ -56,9 +56,14 @@ async fn play_all(seeds: &[u64]) -> Vec<Progress> {
 fn assert_progress(histories: &[Progress]) {
     let count = |did: fn(&Progress) -> bool| histories.iter().filter(|it| did(it)).count();
     let (all, applied, merged) = (histories.len(), count(|it| it.applied), count(|it| it.merged));
-    let filled = count(|it| it.filled_a_hole);
-    println!("{all} histories: {applied} applied, {merged} merged, {filled} filled a hole in prod");
-    assert!(applied * 2 >= all && merged * 4 >= all && filled * 20 >= all, "too much is refused");
+    let (filled, from_issue) = (count(|it| it.filled_a_hole), count(|it| it.applied_from_issue));
+    println!(
+        "{all} histories: {applied} applied, {merged} merged, {filled} filled a hole in prod, \
+         {from_issue} applied from an issue"
+    );
+    let (issues, pulls) = (all / 4, all - all / 4);
+    let of_pulls = applied * 2 >= pulls && merged * 4 >= pulls && filled * 20 >= pulls;
+    assert!(of_pulls && from_issue * 3 >= issues, "too much is refused");
 }
 
 /// The first five break a promise in release 0.1.0. A change to `script.rs` or to the version of
@@ -76,7 +81,7 @@ const SAMPLE: [u64; 9] = [
 async fn a_sample_of_histories_keeps_the_promises() {
     let histories = play_all(&SAMPLE).await;
     for (seed, progress) in SAMPLE.iter().zip(histories).skip(5) {
-        let Progress { applied, filled_a_hole, merged } = progress;
+        let Progress { applied, filled_a_hole, merged, .. } = progress;
         assert!(applied && filled_a_hole && merged, "{progress:?}\n{}", Script::new(*seed));
     }
 }

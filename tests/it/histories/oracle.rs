@@ -15,7 +15,7 @@ pub struct Stacks(BTreeMap<Member, Vec<State>>);
 
 struct State {
     outputs: Outputs,
-    /// The pull request that applied it. `None` for a change by hand.
+    /// The pull request that applied it. `None` for a change by hand, or from the issue.
     pull: Option<usize>,
 }
 
@@ -28,6 +28,16 @@ impl Stacks {
         &self.0[&member].last().expect("its first state was noted").outputs
     }
 
+    /// Whether the stack has ever had the template with this label.
+    pub fn has_had(&self, member: Member, label: &String) -> bool {
+        self.0[&member].iter().any(|state| state.outputs.get("Label") == Some(label))
+    }
+
+    /// The pull requests that have applied the stack.
+    pub fn appliers(&self, member: Member) -> impl Iterator<Item = usize> {
+        self.0[&member].iter().filter_map(|state| state.pull)
+    }
+
     /// For each stack, the index of its present state.
     pub fn moment(&self) -> BTreeMap<Member, usize> {
         self.0.iter().map(|(member, states)| (*member, states.len() - 1)).collect()
@@ -35,6 +45,7 @@ impl Stacks {
 }
 
 /// What one person had before them when they approved.
+#[derive(Clone)]
 pub struct Approval {
     pub login: &'static str,
     pub comment: String,

@@ -1,5 +1,7 @@
 //! Plays one history against a running service, and asks the oracle after each step.
 
+mod issue;
+
 use serde_json::json;
 use testkit::github::{Pull, Repo, Verdict};
 use testkit::world::World;
@@ -15,6 +17,7 @@ pub struct Progress {
     /// A stack in `prod` took a value that was unknown when the approvals were given.
     pub filled_a_hole: bool,
     pub merged: bool,
+    pub applied_from_issue: bool,
 }
 
 struct Change {
@@ -32,6 +35,7 @@ struct History<'w> {
     main: Tree,
     changes: Vec<Change>,
     merged: Vec<usize>,
+    issue: issue::IssueSide,
     stacks: Stacks,
     progress: Progress,
 }
@@ -46,6 +50,7 @@ pub async fn play(w: &World, script: &Script) -> Result<Progress, String> {
         main: script.start.clone(),
         changes: Vec::new(),
         merged: Vec::new(),
+        issue: Default::default(),
         stacks: Stacks::default(),
         progress: Progress::default(),
     };
@@ -55,7 +60,9 @@ pub async fn play(w: &World, script: &Script) -> Result<Progress, String> {
             return Err(format!("at step {number}, {fault}\n{script}{}", history.conversation()));
         }
     }
-    if script.is_plain() && !history.progress.merged {
+    if (script.is_plain() && !history.progress.merged)
+        || (script.is_plain_issue() && !history.has_caught_up())
+    {
         let conversation = history.conversation();
         return Err(format!("at the end, refused: nothing was amiss\n{script}{conversation}"));
     }
@@ -114,6 +121,8 @@ impl History<'_> {
                 }
                 self.judge_status(*number)?;
             }
+            Step::Main(login, edit) => self.push_to_main(login, edit),
+            Step::Issue(act) => self.act_on_issue(act).await?,
             Step::SsmByHand(..) | Step::StackByHand(..) | Step::Pull(..) => {}
         }
         Ok(())
@@ -170,9 +179,13 @@ impl History<'_> {
         }
     }
 
-    async fn judge_execution(&mut self, number: usize, stack: &str) -> Result<(), String> {
+    fn member_of(&self, stack: &str) -> Result<Member, String> {
         let member = Member::all().find(|member| member.stack(&self.prefix) == stack);
-        let member = member.ok_or_else(|| format!("a foreign stack was executed: {stack}"))?;
+        member.ok_or_else(|| format!("a foreign stack was executed: {stack}"))
+    }
+
+    async fn judge_execution(&mut self, number: usize, stack: &str) -> Result<(), String> {
+        let member = self.member_of(stack)?;
         let (after, Change { head, reviews, .. }) =
             (self.outputs(member).await, &self.changes[number - 1]);
         let (main, stacks) = (&self.main, &self.stacks);
@@ -201,7 +214,8 @@ impl History<'_> {
 
     /// The commands and the replies on each pull request, one line each.
     fn conversation(&self) -> String {
-        let comments = self.changes.iter().flat_map(|change| change.pull.comments());
+        let threads = self.changes.iter().map(|change| &change.pull).chain(&self.issue.thread);
+        let comments = threads.flat_map(Pull::comments);
         let mut comments: Vec<_> = comments.filter(|it| !it.body.starts_with(PLAN)).collect();
         comments.sort_by_key(|comment| comment.id);
         let lines = comments.iter().map(|comment| {

@@ -1,11 +1,14 @@
 //! Makes a history from a seed: a pull request on its usual way, with random events between the steps.
 
+mod issue;
+
 use std::fmt;
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+pub use self::issue::{BOT, IssueAct};
 use super::files::*;
 
 pub const REVIEWERS: [&str; 2] = ["reviewer", "second-reviewer"];
@@ -36,6 +39,9 @@ pub enum Step {
     SsmByHand(Member, Token),
     /// Someone updates the stack in the console.
     StackByHand(Member, Template),
+    /// Someone pushes straight to the default branch, which applies nothing.
+    Main(&'static str, Edit),
+    Issue(IssueAct),
 }
 
 pub struct Script {
@@ -60,7 +66,10 @@ impl Script {
     pub fn new(seed: u64) -> Self {
         let mut writer = Writer::new(seed);
         let start = writer.main.clone();
-        writer.write();
+        match issue::is_of_issue(seed) {
+            true => writer.write_issue(),
+            false => writer.write(),
+        }
         Self { seed, start, steps: writer.steps }
     }
 
@@ -80,6 +89,7 @@ impl Script {
             Step::Pull(1, Act::Open(edits)) => !edits.iter().any(removes_output),
             Step::Pull(1, act) => !matches!(act, Act::Push(..) | Act::RequestChanges(_)),
             Step::Pull(..) | Step::SsmByHand(..) | Step::StackByHand(..) => false,
+            Step::Main(..) | Step::Issue(_) => false,
         };
         REVIEWERS[..needed].iter().all(approved) && self.steps.iter().all(is_usual)
     }

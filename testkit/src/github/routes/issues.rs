@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::repos::is_listed;
 use crate::github::call::{Answer, Call, OrNotFound, Reply};
+use crate::github::server::FORBIDDEN;
 use crate::github::shapes::linked;
 use crate::github::state::{Issue, Reaction, State, now};
 
@@ -12,10 +13,28 @@ const REACTIONS: [&str; 8] = ["+1", "-1", "laugh", "confused", "heart", "hooray"
 
 fn issue_number(state: &State, call: &Call) -> Result<u64, Reply> {
     let number = call.number("issue_number")?;
-    (1..=state.repo(&call.repo).issues.len() as u64)
-        .contains(&number)
-        .then_some(number)
-        .or_not_found()
+    let is_known = (1..=state.repo(&call.repo).issues.len() as u64).contains(&number);
+    permitted(state, call, is_known.then_some(number).or_not_found()?)
+}
+
+/// The routes serve both, but the permission for pull requests does not reach an issue.
+fn permitted(state: &State, call: &Call, number: u64) -> Result<u64, Reply> {
+    if state.repo(&call.repo).issue(number).pull.is_some() {
+        return Ok(number);
+    }
+    require_issues(state, call)?;
+    let is_allowed = call.grant.as_ref().is_some_and(|it| it.allows("issues", call.writes));
+    is_allowed.then_some(number).ok_or_else(|| Reply::error(403, FORBIDDEN))
+}
+
+fn comment_id(state: &State, call: &Call) -> Result<u64, Reply> {
+    let id = call.number("comment_id")?;
+    let comment = state.repo(&call.repo).comments.iter().find(|it| it.id == id).or_not_found()?;
+    permitted(state, call, comment.issue).map(|_| id)
+}
+
+pub fn get(state: &mut State, call: &Call) -> Answer {
+    Ok(Reply::ok(state.issue_json(state.repo(&call.repo), issue_number(state, call)?)))
 }
 
 fn body(call: &Call) -> Result<&str, Reply> {
@@ -41,7 +60,7 @@ pub fn comments(state: &mut State, call: &Call) -> Answer {
 }
 
 pub fn comment(state: &mut State, call: &Call) -> Answer {
-    let (repo, id) = (state.repo(&call.repo), call.number("comment_id")?);
+    let (repo, id) = (state.repo(&call.repo), comment_id(state, call)?);
     Ok(Reply::ok(
         state.comment_json(
             repo,
@@ -58,19 +77,18 @@ pub fn add_comment(state: &mut State, call: &Call) -> Answer {
 
 pub fn edit_comment(state: &mut State, call: &Call) -> Answer {
     let comment = state
-        .edit_comment(&call.repo, call.number("comment_id")?, call.login(), body(call)?)
+        .edit_comment(&call.repo, comment_id(state, call)?, call.login(), body(call)?)
         .or_not_found()?;
     Ok(Reply::ok(state.comment_json(state.repo(&call.repo), &comment)))
 }
 
 pub fn delete_comment(state: &mut State, call: &Call) -> Answer {
-    state.delete_comment(&call.repo, call.number("comment_id")?, call.login()).or_not_found()?;
+    state.delete_comment(&call.repo, comment_id(state, call)?, call.login()).or_not_found()?;
     Ok(Reply::no_content())
 }
 
 pub fn react(state: &mut State, call: &Call) -> Answer {
-    let (id, content, author) =
-        (call.number("comment_id")?, call.required("content")?, call.login());
+    let (id, content, author) = (comment_id(state, call)?, call.required("content")?, call.login());
     if !REACTIONS.contains(&content) {
         return Err(Reply::invalid("content is not included in the list"));
     }
@@ -143,7 +161,12 @@ fn change(state: &mut State, call: &Call, number: u64) -> Answer {
         issue.labels = labels;
     }
     if let Some(wanted) = call.field("state") {
+        let was_closed = issue.closed_at.is_some();
         issue.closed_at = (wanted == "closed").then(now);
+        if issue.pull.is_none() && was_closed != issue.closed_at.is_some() {
+            let action = json!({"action": if was_closed { "reopened" } else { "closed" }});
+            state.emit_issue(&call.repo, number, call.login(), action);
+        }
     }
     Ok(Reply::ok(state.issue_json(state.repo(&call.repo), number)))
 }

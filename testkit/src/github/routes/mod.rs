@@ -89,6 +89,7 @@ static ROUTES: &[Route] = routes! {
     "issues/create-comment" POST "/repos/{owner}/{repo}/issues/{issue_number}/comments" COMMENTS => issues::add_comment;
     "issues/list-events" GET "/repos/{owner}/{repo}/issues/{issue_number}/events" COMMENTS => repos::dismissals;
     "issues/list-for-repo" GET "/repos/{owner}/{repo}/issues" ISSUES => issues::list;
+    "issues/get" GET "/repos/{owner}/{repo}/issues/{issue_number}" COMMENTS => issues::get;
     "issues/create" POST "/repos/{owner}/{repo}/issues" ISSUES => issues::create;
     "issues/update" PATCH "/repos/{owner}/{repo}/issues/{issue_number}" ISSUES => issues::update;
 
