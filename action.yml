@@ -21,10 +21,25 @@ inputs:
   releases-url:
     description: Where releases are downloaded from, if not from this action's own repository.
     default: ""
+  notify-slack-url:
+    description: A Slack incoming webhook that gets notifications. Give it from a secret.
+    default: ""
+  notify-slack-events:
+    description: Which of applied, failed, paused, emergency and recovered go to Slack. Empty is all.
+    default: ""
+  notify-webhook-url:
+    description: An address that gets notifications as signed JSON. Give it from a secret.
+    default: ""
+  notify-webhook-secret:
+    description: The key that signs them, as the Standard Webhooks specification has it.
+    default: ""
+  notify-webhook-events:
+    description: Which notifications go to that address. Empty is all.
+    default: ""
 
 outputs:
   result:
-    description: planned, applied, paused, refused, failed, noted or ignored.
+    description: planned, applied, recovered, paused, refused, failed, noted or ignored.
     value: ${{ steps.run.outputs.result }}
   digest:
     description: The plan's digest.
@@ -72,5 +87,10 @@ runs:
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
+        STACKGATE_NOTIFY_SLACK_URL: ${{ inputs.notify-slack-url }}
+        STACKGATE_NOTIFY_SLACK_EVENTS: ${{ inputs.notify-slack-events }}
+        STACKGATE_NOTIFY_WEBHOOK_URL: ${{ inputs.notify-webhook-url }}
+        STACKGATE_NOTIFY_WEBHOOK_SECRET: ${{ inputs.notify-webhook-secret }}
+        STACKGATE_NOTIFY_WEBHOOK_EVENTS: ${{ inputs.notify-webhook-events }}
         STACKGATE_PROGRAM: ${{ steps.install.outputs.program }}
       run: exec "$STACKGATE_PROGRAM" action

@@ -17,6 +17,7 @@ mod impact;
 mod masking;
 mod model;
 mod network;
+mod notify;
 mod package;
 mod planner;
 mod pull;

@@ -32,6 +32,8 @@ pub enum Redirects {
     SameOrigin,
     /// For a client that sends no credentials.
     Anywhere,
+    /// For a client that posts. A redirect can turn that into a `GET`, whose success says nothing.
+    Never,
 }
 
 impl NetworkSettings {
@@ -63,6 +65,7 @@ impl NetworkSettings {
         let policy = match redirects {
             Redirects::SameOrigin => Policy::custom(within_origin),
             Redirects::Anywhere => Policy::limited(MAX_REDIRECTS),
+            Redirects::Never => Policy::none(),
         };
         // A signed address must not be passed on as the referrer.
         let mut builder = reqwest::Client::builder().no_proxy().referer(false).redirect(policy);

@@ -198,6 +198,7 @@ Resources:
                 Effect: Allow
                 Action:
                   - cloudformation:CancelUpdateStack
+                  - cloudformation:ContinueUpdateRollback
                   - cloudformation:DeleteStack
                   - cloudformation:SetStackPolicy
                   - cloudformation:UpdateTerminationProtection

@@ -30,7 +30,7 @@ jobs:
       checks: write
       contents: write # to keep plans and locks under refs/stackgate/
       id-token: write
-      issues: write # to answer on an issue, and for the edit history of comments
+      issues: write # to answer on an issue, to open an emergency's, and for the edit history of comments
       pull-requests: write
       statuses: write
     steps:
@@ -41,3 +41,5 @@ jobs:
           role-duration-seconds: 21600
           aws-region: ${{ vars.AWS_REGION }}
       - uses: OWNER/stackgate@COMMIT
+        # with:
+        #   notify-slack-url: ${{ secrets.STACKGATE_SLACK_URL }} # see docs/notifications.md

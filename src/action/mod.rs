@@ -10,6 +10,7 @@ mod edits;
 mod host;
 mod locks;
 mod memory;
+mod notifications;
 mod pace;
 mod ref_document;
 mod report;
@@ -91,7 +92,7 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
         None | Some(Command::Help | Command::Cancel) => {
             Ok(RunReport::of(run.handle(&job).await?, None))
         }
-        Some(Command::Plan(_) | Command::Unlock) => handle(&job).await,
+        Some(Command::Plan(_) | Command::Unlock | Command::Recover(_)) => handle(&job).await,
         Some(Command::Approve(_)) => {
             let approve = async |_: &RunLock| {
                 if let Err(error) = run.vet_with(&job, said.id).await {
@@ -102,9 +103,14 @@ pub async fn run(runner: &Runner, cancel: CancellationToken) -> Result<RunReport
             };
             exclusively(run, approve).await
         }
-        Some(Command::Apply(_)) => {
+        Some(command @ (Command::Apply(_) | Command::Emergency(_))) => {
             let comment = ApplyComment { id: said.id, at: said.at };
             let watched = async |lock: &RunLock| {
+                if matches!(command, Command::Emergency(_))
+                    && let Err(error) = run.vet_with(&job, said.id).await
+                {
+                    tracing::warn!("Could not read the comments: {error:#}");
+                }
                 tokio::select! {
                     done = apply(run, lock, &replan, &job) => done,
                     never = cancel::watch(run, comment) => match never {},
@@ -149,8 +155,15 @@ async fn apply(run: &ActionRun<'_>, lock: &RunLock, replan: &Job, job: &Job) -> 
     run.handle(job).await
 }
 
-/// Does the work while no other run works on the pull request.
+/// Does the work while no other run works on the pull request, and sends its notifications.
 async fn exclusively(
+    run: &ActionRun<'_>,
+    work: impl AsyncFnOnce(&RunLock) -> Result<JobResult>,
+) -> Result<RunReport> {
+    notifications::sent_beside(run, Box::pin(in_turn(run, work))).await
+}
+
+async fn in_turn(
     run: &ActionRun<'_>,
     work: impl AsyncFnOnce(&RunLock) -> Result<JobResult>,
 ) -> Result<RunReport> {

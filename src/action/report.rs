@@ -18,11 +18,12 @@ pub struct RunReport {
     pub done: Option<JobResult>,
     plan: Option<Plan>,
     note: String,
+    warning: String,
 }
 
 impl RunReport {
     pub(super) fn of(done: JobResult, plan: Option<Plan>) -> Self {
-        Self { done: Some(done), plan, note: String::new() }
+        Self { done: Some(done), plan, ..Self::default() }
     }
 
     pub fn failure(error: &anyhow::Error) -> Self {
@@ -32,6 +33,11 @@ impl RunReport {
     /// Adds a sentence to the report. It may hold anyone's text.
     pub(super) fn noting(self, note: &str) -> Self {
         Self { note: note.to_owned(), ..self }
+    }
+
+    /// Adds a sentence on something that went wrong beside the work.
+    pub(super) fn warning(self, warning: &str) -> Self {
+        Self { warning: warning.to_owned(), ..self }
     }
 
     fn result(&self) -> &'static str {
@@ -45,7 +51,8 @@ impl RunReport {
             "" if unexplained => "The pull request or issue says why.",
             note => note,
         };
-        format!("Result: {}. {note}", self.result()).trim_end().to_owned()
+        let result = format!("Result: {}. {note}", self.result());
+        format!("{} {}", result.trim_end(), self.warning).trim_end().to_owned()
     }
 
     pub fn deliver(&self, runner: &Runner) -> Result<()> {

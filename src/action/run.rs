@@ -36,7 +36,7 @@ pub struct ActionRun<'a> {
     engine: Arc<Engine>,
     git: Arc<GitCache>,
     artifacts: Arc<ArtifactCache>,
-    store: Store,
+    pub store: Store,
     /// What [`edits::vet`] has found.
     vetted: Mutex<Option<BTreeMap<i64, String>>>,
     _folder: TempDir,
@@ -216,6 +216,7 @@ impl<'a> ActionRun<'a> {
             cancel: self.cancel.clone(),
             roles: None,
             pages: None,
+            receivers: self.runner.receivers.clone(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a GitHub runner tells a step.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::duration;
 use crate::github::{Client, Event, Options, Repo};
+use crate::notify::Receivers;
 
 /// The runner's variables.
 pub struct Runner {
@@ -21,6 +23,9 @@ pub struct Runner {
     pub(super) temp: PathBuf,
     pub(super) output_file: PathBuf,
     pub(super) summary_file: PathBuf,
+    pub(super) receivers: Arc<Receivers>,
+    /// Why nothing is notified. That does not stop the run, which may be an emergency.
+    pub(super) receivers_error: Option<String>,
 }
 
 /// One attempt at a workflow run.
@@ -38,7 +43,10 @@ impl Runner {
         };
         let pace = "STACKGATE_GITHUB_WRITE_INTERVAL";
         let write_interval = variable(pace).map_or(Ok(Duration::from_secs(1)), |it| duration(&it));
+        let receivers = super::notifications::receivers();
         Ok(Self {
+            receivers_error: receivers.as_ref().err().map(|error| format!("{error:#}")),
+            receivers: Arc::new(receivers.unwrap_or_default()),
             event_name: variable("GITHUB_EVENT_NAME")?,
             event_file: variable("GITHUB_EVENT_PATH")?.into(),
             token: variable("GITHUB_TOKEN")?.into(),

@@ -81,6 +81,19 @@ impl AwsClients {
         self.call("CancelUpdateStack", || request.clone().send()).await.map(drop)
     }
 
+    /// It never sends a role, which would become the stack's for good.
+    pub async fn continue_rollback(
+        &self,
+        stack_id: &str,
+        skip: Vec<String>,
+        token: &str,
+    ) -> Result<(), AwsError> {
+        let request = self.cloudformation.continue_update_rollback().stack_name(stack_id);
+        let skip = Some(skip).filter(|skip| !skip.is_empty());
+        let request = request.set_resources_to_skip(skip).client_request_token(token);
+        self.call("ContinueUpdateRollback", || request.clone().send()).await.map(drop)
+    }
+
     pub async fn set_termination_protection(
         &self,
         stack_id: &str,

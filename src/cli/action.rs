@@ -21,6 +21,7 @@ pub async fn run() -> Result<Exit> {
     report.deliver(&runner)?;
     Ok(match report.done {
         None | Some(JobResult::Noted | JobResult::Planned | JobResult::Applied) => Exit::Done,
+        Some(JobResult::Recovered) => Exit::Done,
         Some(JobResult::Failed) => Exit::Failed,
         Some(JobResult::Refused) => Exit::Refused,
         Some(JobResult::Paused) => Exit::Paused,

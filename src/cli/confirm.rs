@@ -23,7 +23,12 @@ pub async fn ask(plan: &Plan, cancel: &CancellationToken) -> Result<(), &'static
         return Err(NOBODY);
     }
     let stacks = plan.members.iter().filter(|member| !member.is_settled()).count();
-    prompt(&format!("\nApply this plan to {}? [y/N] ", counted(stacks, "stack")));
+    question(&format!("Apply this plan to {}?", counted(stacks, "stack")), cancel).await
+}
+
+/// Asks for a yes, where that [`is_possible`].
+pub async fn question(question: &str, cancel: &CancellationToken) -> Result<(), &'static str> {
+    prompt(&format!("\n{question} [y/N] "));
     let line = tokio::task::spawn_blocking(|| stdin().lines().next()?.ok());
     let answer = cancel.run_until_cancelled(line).await.and_then(|line| line.ok().flatten());
     if answer.is_none() {

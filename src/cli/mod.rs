@@ -16,6 +16,7 @@ mod output;
 mod plan;
 mod probe;
 mod progress;
+mod recover;
 mod saved;
 mod scope;
 mod serve;
@@ -48,6 +49,8 @@ enum CliCommand {
     Apply(apply::ApplyArgs),
     /// Show each stack, its state and outputs, and the commit and pull request that last applied it
     Status(status::StatusArgs),
+    /// Name the resources that a failed rollback is stuck at, and continue it
+    Recover(recover::RecoverArgs),
     /// Work out offline the most that a change to one stack may do
     Forecast(forecast::ForecastArgs),
     /// Report resources that were changed by hand, and stacks that differ from the files
@@ -109,6 +112,7 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Plan(args) => plan::run(args).await,
         CliCommand::Apply(args) => apply::run(args).await,
         CliCommand::Status(args) => status::run(args).await,
+        CliCommand::Recover(args) => recover::run(args).await,
         CliCommand::Forecast(args) => forecast::run(&args),
         CliCommand::Drift(args) => drift::run(args).await,
         CliCommand::Init(args) => init::run(args).await,

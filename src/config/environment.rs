@@ -7,7 +7,7 @@ use super::{ApplyWhen, Environment, Holes, OnReplace, Version};
 use crate::model::{ACTIONS_BOT, BOT_SUFFIX};
 use crate::template::Field;
 
-pub const KEYS: [&str; 26] = [
+pub const KEYS: [&str; 27] = [
     "region",
     "regions",
     "account",
@@ -27,6 +27,7 @@ pub const KEYS: [&str; 26] = [
     "trusted_bots",
     "automation",
     "holes",
+    "emergency",
     "apply",
     "branch",
     "macros",
@@ -76,6 +77,10 @@ const APPROVER: Format = Format {
                 name.splitn(2, '/').all(word)
             })
     },
+};
+const PERSON_OR_TEAM: Format = Format {
+    expected: "`\"@person\"` or `\"@org/team\"`",
+    accepts: |text| text.starts_with('@') && (APPROVER.accepts)(text),
 };
 const BOT: Format = Format {
     expected: "a bot's login, such as `dependabot` or `\"dependabot[bot]\"`",
@@ -136,6 +141,10 @@ pub fn read(reader: &mut Reader, block: &Field, place: &Place, version: Version)
                 it.automation = written.iter().map(|it| bot_name(it) + BOT_SUFFIX).collect();
             }
             "holes" => it.holes = reader.choice(field, &HOLES).unwrap_or_default(),
+            "emergency" => {
+                let written: Vec<String> = reader.texts(field, &PERSON_OR_TEAM);
+                it.emergency = written.iter().map(|it| it.to_lowercase()).collect();
+            }
             "apply" => it.apply = reader.choice(field, &APPLY).unwrap_or_default(),
             "branch" => it.branch = reader.text(field, &ANY),
             "macros" => it.macros = reader.texts(field, &ANY),

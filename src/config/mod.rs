@@ -95,6 +95,8 @@ pub struct Environment {
     /// The Apps that may say `/plan` and `/apply`, written as in `trusted_bots`.
     pub automation: BTreeSet<String>,
     pub holes: Holes,
+    /// Who may apply without approvals: `@person` or `@org/team`, in lower case. Empty is nobody.
+    pub emergency: BTreeSet<String>,
     pub apply: ApplyWhen,
     pub branch: Option<String>,
     pub macros: BTreeSet<String>,
@@ -129,6 +131,7 @@ impl Default for Environment {
             trusted_bots: BTreeSet::new(),
             automation: BTreeSet::new(),
             holes: Holes::default(),
+            emergency: BTreeSet::new(),
             apply: ApplyWhen::default(),
             branch: None,
             macros: BTreeSet::new(),
@@ -339,6 +342,7 @@ impl Config {
                 trusted_bots: _,
                 automation: _,
                 holes: _,
+                emergency: _,
                 apply: _,
                 branch: _,
                 macros: _,

@@ -12,6 +12,7 @@ mod load;
 mod objects;
 mod origin;
 mod past;
+mod recover;
 mod request;
 mod session;
 mod status;

@@ -25,7 +25,7 @@ pub struct RunOrigin {
 
 impl RunOrigin {
     /// Makes a new request token for an operation on the stack that is made from `files`.
-    pub(super) fn token(&self, files: &BTreeSet<String>) -> String {
+    pub fn token(&self, files: &BTreeSet<String>) -> String {
         self.trace(files).token(&unique_id())
     }
 

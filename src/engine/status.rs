@@ -139,6 +139,15 @@ async fn deployed_side(
     if stack.outputs.is_empty() {
         return Ok(None);
     }
+    deployed_inputs(clients, node, stack).await
+}
+
+/// Reads what the stack was made from. Returns `None` where its template cannot be parsed.
+pub(super) async fn deployed_inputs(
+    clients: &AwsClients,
+    node: &MemberNode,
+    stack: &LiveStack,
+) -> Result<Option<StackInputs>> {
     let Definition { template, children, .. } = fetch::definition(clients, node, &stack.id).await?;
     let given = |text: &str| if text == MASK { Given::Masked } else { Given::Known(text.into()) };
     let parameters = stack.parameters.iter().map(|(name, it)| (name.clone(), given(&it.value)));

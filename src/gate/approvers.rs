@@ -71,10 +71,31 @@ pub(super) fn tally(
     tally
 }
 
+/// Counts approvals of something that is done to a member's stack and is no plan, so that nobody
+/// has pushed it. Returns the tally, and those that count under each rule.
+pub(super) fn count_for_stack<'g>(
+    member: &MemberPlan,
+    rules: &Rules,
+    given: &[&'g Approval],
+    facts: &Facts,
+) -> (Tally, Vec<Vec<&'g Approval>>) {
+    let (mut tally, nobody) = (Tally::default(), BTreeSet::new());
+    let panels = rules.iter().map(|rule| Panel::new(member, rule, rules, &nobody, facts));
+    let counted = panels.map(|panel| panel.count(given, &mut tally)).collect();
+    (tally, counted)
+}
+
 /// The teams whose membership the gate will ask about.
 pub fn teams_named(plan: &Plan, facts: &Facts) -> BTreeSet<String> {
+    teams_of(plan.members.iter().filter(|member| !member.is_settled()), facts)
+}
+
+pub(super) fn teams_of<'m>(
+    members: impl IntoIterator<Item = &'m MemberPlan>,
+    facts: &Facts,
+) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    for member in plan.members.iter().filter(|member| !member.is_settled()) {
+    for member in members {
         let Some(rules) = Rules::of(member, facts) else { continue };
         let nobody = BTreeSet::new();
         for panel in rules.iter().map(|rule| Panel::new(member, rule, &rules, &nobody, facts)) {
@@ -197,17 +218,9 @@ impl<'a> Panel<'a> {
         });
         let outdated = (tally.outdated.iter())
             .map(|(login, how)| format!(" `{login}` approved an earlier plan: {how}."));
-        let names_team = self.names.iter().any(|name| name.contains('/'));
-        let teams = (names_team && self.facts.teams_unreadable).then(|| {
-            " The Action cannot read teams, so name people on the default branch.".to_owned()
-        });
-        let unread = (self.facts.unread_teams.iter())
-            .filter(|(team, _)| self.names.contains(*team))
-            .map(|(team, why)| format!(" `{team}` counts as empty: it {why}."));
         let notes = bot
             .into_iter()
-            .chain(teams)
-            .chain(unread)
+            .chain(self.facts.notes_on_teams(&self.names))
             .chain(barred)
             .chain(partial)
             .chain(outdated)
@@ -265,8 +278,7 @@ impl<'a> Panel<'a> {
     }
 
     fn is_one_of(&self, login: &Login, names: &BTreeSet<String>) -> bool {
-        names.contains(&format!("@{login}"))
-            || self.facts.people.get(login).is_some_and(|person| !person.teams.is_disjoint(names))
+        self.facts.people.get(login).is_some_and(|person| person.is_one_of(login, names))
     }
 }
 

@@ -123,6 +123,10 @@ pub fn authorize(
     .into_iter()
     .filter_map(|(holds, reason)| holds.then_some(Refusal { member: None, reason }))
     .collect();
+    let outdated = facts.emergency.as_ref().and_then(|emergency| emergency.mismatch(plan));
+    if let Some(reason) = outdated {
+        return Err(vec![Refusal { member: None, reason }]);
+    }
     let (chosen, coverage) = (choose(plan, named, facts), Coverage::new(plan, facts));
     let mut members = Vec::new();
     for member in plan.members.iter().filter(|member| chosen.contains(&member.name)) {
@@ -166,7 +170,10 @@ fn clear(
     let (Some(spec), Some(rules)) = (member.spec(), Rules::of(member, facts)) else {
         return Err(vec![Reason::Unplanned]);
     };
-    let tally = tally(member, spec, plan, coverage, facts);
+    let tally = match &facts.emergency {
+        Some(emergency) => emergency.tally(spec, &rules, facts),
+        None => tally(member, spec, plan, coverage, facts),
+    };
     reasons.extend(tally.missing);
     // With no approval needed, `/apply` itself is the approval, of what its writer could see.
     if tally.needed == 0 && tally.approvers.is_empty() && facts.unseen.contains(&member.name) {

@@ -57,6 +57,22 @@ pub struct Facts {
     pub locked: BTreeMap<StackKey, String>,
     /// The members whose digest was published only after the command was given.
     pub unseen: BTreeSet<MemberName>,
+    /// Stands in for the approvals, in the one apply that declares it.
+    pub emergency: Option<super::Emergency>,
+}
+
+impl Facts {
+    /// A sentence for each reason why a team among `names` counts as empty. Each starts with a space.
+    pub(super) fn notes_on_teams(&self, names: &BTreeSet<String>) -> Vec<String> {
+        let names_team = names.iter().any(|name| name.contains('/'));
+        let teams = (names_team && self.teams_unreadable).then(|| {
+            " The Action cannot read teams, so name people on the default branch.".to_owned()
+        });
+        let unread = (self.unread_teams.iter())
+            .filter(|(team, _)| names.contains(*team))
+            .map(|(team, why)| format!(" `{team}` counts as empty: it {why}."));
+        teams.into_iter().chain(unread).collect()
+    }
 }
 
 /// What the base branch has gained that the pull request lacks.
@@ -85,6 +101,13 @@ pub struct Person {
     pub writes: bool,
     /// Such as `@acme/platform`. Only those in [`super::teams_named`] matter.
     pub teams: BTreeSet<String>,
+}
+
+impl Person {
+    /// Whether `names` has this person's login, or one of their teams.
+    pub(super) fn is_one_of(&self, login: &Login, names: &BTreeSet<String>) -> bool {
+        names.contains(&format!("@{login}")) || !self.teams.is_disjoint(names)
+    }
 }
 
 /// A push to the pull request's branch.

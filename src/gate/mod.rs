@@ -4,12 +4,13 @@ mod approvers;
 mod codeowners;
 mod coverage;
 mod decide;
-
+mod emergency;
 mod facts;
 mod history;
 mod issue;
 mod order;
 mod ownership;
+mod recovery;
 mod refusal;
 mod rules;
 #[cfg(test)]
@@ -24,13 +25,14 @@ pub use codeowners::CodeOwners;
 pub use decide::{
     ApplyTiming, authorize, authorize_saved, has_lost_its_rules, judge, timing, unplanned_change,
 };
-
+pub use emergency::{Emergency, emergency_teams};
 pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
 pub use history::{
     Approval, ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed, standing,
 };
 pub use issue::IssueFacts;
 pub use ownership::Ownership;
+pub use recovery::{ClearedRecovery, authorize_own_recovery, authorize_recovery, recovery_teams};
 pub use refusal::{Reason, Refusal, remedy};
 
 use crate::impact::{ImpactRules, Risk};

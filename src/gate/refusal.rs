@@ -121,6 +121,30 @@ pub enum Reason {
          a lock only until its apply ends."
     )]
     Locked(String),
+    #[error(
+        "The plan has changed since the digest that the emergency names. Read the plan comment, \
+         and repeat the command with `{0}`."
+    )]
+    EmergencyOutdated(String),
+    #[error(
+        "falls under `{environment}`, whose `emergency` list on the default branch does not have \
+         `{login}`. {}{}", ask(.listed), .notes.concat()
+    )]
+    NotInEmergency {
+        login: Login,
+        environment: String,
+        listed: BTreeSet<String>,
+        notes: Vec<String>,
+    },
+    #[error("{}. To allow that, end the command with `--destructive`.", clauses(.0))]
+    DestructiveEmergency(Vec<Risk>),
+    #[error("would have resources skipped. That needs `/approve` with `--destructive`.")]
+    Skipping,
+    #[error(
+        "would be left with resources that do not match its template. Run again with \
+         `--destructive` to allow that."
+    )]
+    SkippingInTerminal,
 }
 
 impl Reason {
@@ -134,6 +158,10 @@ impl Reason {
             Self::Approvals { .. } | Self::Destructive(_) | Self::DestructiveSaved(_) => {
                 return None;
             }
+            Self::Skipping | Self::SkippingInTerminal => return None,
+            Self::EmergencyOutdated(_)
+            | Self::NotInEmergency { .. }
+            | Self::DestructiveEmergency(_) => "another emergency, or its approvals".to_owned(),
             Self::Draft => "to be marked ready for review".to_owned(),
             Self::Closed => "to be reopened".to_owned(),
             Self::Broken | Self::Unplanned => "its errors fixed".to_owned(),
@@ -158,6 +186,7 @@ impl Reason {
     /// Whether one more approval could remove it.
     pub fn wants_approval(&self) -> bool {
         matches!(self, Self::Approvals { .. } | Self::CodeOwner { .. } | Self::Destructive(_))
+            || *self == Self::Skipping
     }
 }
 
@@ -197,6 +226,13 @@ fn protect(risks: &[Risk]) -> &'static str {
 
 fn any_of(names: &BTreeSet<String>) -> String {
     Vec::from_iter(names.iter().map(code)).join(" or ")
+}
+
+fn ask(listed: &BTreeSet<String>) -> String {
+    match listed.is_empty() {
+        true => "It has nobody, so have the plan approved.".to_owned(),
+        false => format!("Ask {}, or have the plan approved.", any_of(listed)),
+    }
 }
 
 fn from(approvers: &BTreeSet<String>) -> String {

@@ -64,9 +64,10 @@ impl Client {
         Ok(issues)
     }
 
-    pub async fn create_issue(&self, title: &str, body: &str) -> Result<()> {
+    /// Opens an issue, and returns its number.
+    pub async fn create_issue(&self, title: &str, body: &str) -> Result<i64> {
         let issue = json!({"title": title, "body": body});
-        self.api.post::<IgnoredAny>(&self.route("/issues"), &issue).await.map(drop)
+        Ok(self.api.post::<Issue>(&self.route("/issues"), &issue).await?.number)
     }
 
     /// Replaces an issue's text, and opens or closes it.

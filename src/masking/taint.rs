@@ -9,7 +9,7 @@ use super::published_secrets;
 use crate::config::ParameterValue;
 use crate::graph::{Graph, MemberNode};
 use crate::model::MemberName;
-use crate::template::{Given, Lookup};
+use crate::template::{Given, Lookup, StackInputs};
 
 /// The secrets that one member takes from others, and offers to them.
 pub struct Taint {
@@ -58,6 +58,22 @@ impl Taints {
             Lookup::Ssm(name) | Lookup::StackOutput { output: name, .. } => name,
         };
         self.publishes(from, name)
+    }
+
+    /// The starts of the addresses of a side's resources that may hold a secret: one of its own, or
+    /// one that the member takes from another stack.
+    pub fn secret_readers(
+        &self,
+        graph: &Graph,
+        node: &MemberNode,
+        mut side: StackInputs,
+    ) -> BTreeSet<String> {
+        let parameters = self.member(node.name()).parameters.iter();
+        side.parameters.extend(parameters.map(|name| (name.clone(), Given::Masked)));
+        let reads = side.evaluate().refs.reads.clone().into_keys();
+        let secret_reads = reads.filter(|lookup| self.finds_secret(graph, node, lookup));
+        side.lookups.extend(secret_reads.map(|lookup| (lookup, Given::Masked)));
+        super::secret_readers(&side)
     }
 
     /// Whether this output or SSM parameter of a member is made from a secret.

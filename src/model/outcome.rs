@@ -51,4 +51,9 @@ impl Failure {
     pub fn new(address: Option<Address>, reason: String) -> Self {
         Self { address, reason, stack_status: None }
     }
+
+    /// Whether its rollback failed too, so that the stack takes no change until it is recovered.
+    pub fn is_stuck(&self) -> bool {
+        self.stack_status.as_deref() == Some(super::recovery::ROLLBACK_FAILED)
+    }
 }

@@ -14,7 +14,7 @@ use super::{
 
 /// A member's name: `component`, or `env/component` where there are several environments. A stack of
 /// a `cdk:` component has `:STACK` after that.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct MemberName(pub String);
 

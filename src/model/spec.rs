@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Counts, Digest, Entry, LookupKey, MemberName};
 
 /// A stack's identity. Offline, an account or region that the config leaves out is empty.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StackKey {
     pub account: String,
     pub region: String,

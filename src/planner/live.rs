@@ -53,6 +53,8 @@ pub enum Condition {
     FailedCreate,
     Stable,
     Busy,
+    /// An update failed, and so did its rollback, which can be continued.
+    RollbackFailed,
     Stuck {
         remedy: &'static str,
     },
@@ -70,9 +72,7 @@ impl LiveStack {
             | "IMPORT_COMPLETE"
             | "IMPORT_ROLLBACK_COMPLETE" => Condition::Stable,
             status if status.ends_with("_IN_PROGRESS") => Condition::Busy,
-            "UPDATE_ROLLBACK_FAILED" => stuck(
-                "Fix the resource that failed, then run `aws cloudformation continue-update-rollback`",
-            ),
+            crate::model::recovery::ROLLBACK_FAILED => Condition::RollbackFailed,
             "CREATE_FAILED" | "UPDATE_FAILED" => stuck("Run `aws cloudformation rollback-stack`"),
             "DELETE_FAILED" | "ROLLBACK_FAILED" => stuck(
                 "Run `aws cloudformation delete-stack`, with `--retain-resources` for what cannot be deleted",

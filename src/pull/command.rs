@@ -4,8 +4,10 @@ use std::fmt;
 
 use strsim::damerau_levenshtein;
 
+use super::urgent::{EmergencyApply, Recover};
+
 const DIGEST_DIGITS: std::ops::RangeInclusive<usize> = 32..=64;
-const VERBS: [&str; 6] = ["plan", "approve", "apply", "cancel", "unlock", "help"];
+const VERBS: [&str; 7] = ["plan", "approve", "apply", "recover", "cancel", "unlock", "help"];
 
 /// The answer to `/help`.
 pub const HELP: &str = "\
@@ -20,6 +22,9 @@ A command is the first line of a new comment, from someone with write access.
 | `/approve DIGEST NAME… --destructive` | Allows only those of the stacks that it names. |
 | `/apply` | Applies the approved plan. |
 | `/apply NAME…` | Applies only those stacks, components or environments. |
+| `/apply DIGEST --emergency REASON` | Applies that plan without approvals, for someone in the environment's `emergency` list. `--destructive` allows its destructive changes. |
+| `/recover NAME` | Names what a stack's failed rollback is stuck at, and continues it. |
+| `/recover NAME --skip ADDRESS…` | Continues it without those resources, once that is approved. |
 | `/cancel` | Starts nothing more, and cancels running updates. |
 | `/unlock` | Releases the stacks that this pull request has locked, or a lock in its way whose holder is gone. |
 | `/help` | Shows this. |
@@ -36,6 +41,8 @@ pub enum Command {
     Approve(Approve),
     /// With the members, components or environments to narrow to.
     Apply(Vec<String>),
+    Emergency(EmergencyApply),
+    Recover(Recover),
     Cancel,
     Unlock,
     Help,
@@ -80,6 +87,14 @@ pub enum Misuse {
     Misplaced(&'static str),
     #[error("`/{0}` takes no arguments: it acts on the whole pull request.")]
     Arguments(&'static str),
+    #[error(
+        "An emergency takes the plan's digest and a reason, on one line: \
+         `/apply DIGEST --emergency REASON`, and optionally `--destructive` at its end. The plan \
+         comment has the digest."
+    )]
+    Emergency,
+    #[error("`/recover` takes one stack: `/recover NAME`, or `/recover NAME --skip ADDRESS…`.")]
+    Recover,
 }
 
 impl Misuse {
@@ -100,10 +115,15 @@ impl Command {
     /// Reads a comment. Returns `None` where it is conversation, or another bot's command.
     pub fn parse(comment: &str) -> Option<Result<Self, Misuse>> {
         let line = comment.trim_start_matches('\u{feff}').trim_start().lines().next()?;
-        let mut words = line.split([',', ' ', '\t', '\u{a0}']).filter(|word| !word.is_empty());
+        let mut words = words(line);
         let first = words.next()?.strip_prefix('/')?;
         let addressed = first.eq_ignore_ascii_case("stackgate");
         let verb = if addressed { words.next().unwrap_or("help") } else { first };
+        if verb.eq_ignore_ascii_case("apply")
+            && let Some(emergency) = EmergencyApply::parse(line.split_once(verb)?.1)
+        {
+            return Some(emergency.map(Self::Emergency));
+        }
         match VERBS.into_iter().find(|known| known.eq_ignore_ascii_case(verb)) {
             Some(verb) => Some(Self::with_arguments(verb, words.collect())),
             None => {
@@ -117,9 +137,9 @@ impl Command {
         }
     }
 
-    /// Whether a comment is a well-formed `/approve`.
+    /// Whether a comment is a well-formed `/approve`, or an emergency, which stands in for one.
     pub fn is_approve(comment: &str) -> bool {
-        matches!(Self::parse(comment), Some(Ok(Self::Approve(_))))
+        matches!(Self::parse(comment), Some(Ok(Self::Approve(_) | Self::Emergency(_))))
     }
 
     /// The command's name, without its slash.
@@ -127,7 +147,8 @@ impl Command {
         match self {
             Self::Plan(_) => "plan",
             Self::Approve(_) => "approve",
-            Self::Apply(_) => "apply",
+            Self::Apply(_) | Self::Emergency(_) => "apply",
+            Self::Recover(_) => "recover",
             Self::Cancel => "cancel",
             Self::Unlock => "unlock",
             Self::Help => "help",
@@ -138,6 +159,7 @@ impl Command {
         let words: Vec<_> = words.iter().map(|word| word.trim_matches('`').to_owned()).collect();
         match verb {
             "help" => Ok(Self::Help),
+            "recover" => Recover::parse(&words).map(Self::Recover),
             "approve" => Self::approve(words),
             "plan" | "apply"
                 if words
@@ -158,13 +180,9 @@ impl Command {
     fn approve(words: Vec<String>) -> Result<Self, Misuse> {
         let (flags, mut names): (Vec<_>, Vec<_>) =
             words.into_iter().partition(|word| is_flag(word));
-        let digest = names.first().ok_or(Misuse::Approve)?.to_lowercase();
-        let digest = digest.strip_prefix("sha256:").unwrap_or(&digest).to_owned();
+        let digest = names.first().and_then(|word| digest_in(word)).ok_or(Misuse::Approve)?;
         names.remove(0);
-        if !DIGEST_DIGITS.contains(&digest.len())
-            || !digest.bytes().all(|b| b.is_ascii_hexdigit())
-            || !flags.iter().all(|flag| flag.eq_ignore_ascii_case("--destructive"))
-        {
+        if !flags.iter().all(|flag| flag.eq_ignore_ascii_case("--destructive")) {
             return Err(Misuse::Approve);
         }
         if flags.is_empty() && !names.is_empty() {
@@ -174,8 +192,20 @@ impl Command {
     }
 }
 
+pub(super) fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split([',', ' ', '\t', '\u{a0}']).filter(|word| !word.is_empty())
+}
+
+/// Reads a word as the start of a digest, in lower-case hex.
+pub(super) fn digest_in(word: &str) -> Option<String> {
+    let word = word.to_lowercase();
+    let digest = word.strip_prefix("sha256:").unwrap_or(&word);
+    let is_hex = digest.bytes().all(|b| b.is_ascii_hexdigit());
+    (is_hex && DIGEST_DIGITS.contains(&digest.len())).then(|| digest.to_owned())
+}
+
 /// Whether a word starts with a hyphen, or with the dash that a phone makes of two.
-fn is_flag(word: &str) -> bool {
+pub(super) fn is_flag(word: &str) -> bool {
     word.starts_with(['-', '—', '–'])
 }
 
@@ -191,6 +221,8 @@ impl fmt::Display for Command {
                 let flag = destructive.then(|| "--destructive".to_owned());
                 [digest].into_iter().chain(names).chain(&flag).try_for_each(|it| write!(f, " {it}"))
             }
+            Self::Emergency(arguments) => write!(f, " {arguments}"),
+            Self::Recover(arguments) => write!(f, " {arguments}"),
             Self::Cancel | Self::Unlock | Self::Help => Ok(()),
         }
     }

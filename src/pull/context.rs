@@ -10,6 +10,7 @@ use super::Host;
 use crate::engine::{Engine, Progress, Run, RunOrigin};
 use crate::github::Client;
 use crate::model::{Digest, PullNumber};
+use crate::notify::Receivers;
 use crate::source::{ArtifactCache, GitCache};
 use crate::store::{Job, JobStore, Locks, PullKey, PullStore, Store, WritePermit};
 
@@ -31,6 +32,8 @@ pub struct JobContext {
     pub roles: Option<GlobSet>,
     /// Where the plan pages are served, if they are.
     pub pages: Option<Url>,
+    /// Who is to be notified of what.
+    pub receivers: Arc<Receivers>,
 }
 
 /// What came of a job.
@@ -41,6 +44,7 @@ pub enum JobResult {
     Noted,
     Planned,
     Applied,
+    Recovered,
     Paused,
     Refused,
     Failed,

@@ -92,7 +92,7 @@ fn weigh(pull: &PullRequest<'_>, mut plan: Plan, mut facts: Facts, claims: &[Cla
 }
 
 /// Reads nothing unless an environment has `codeowners` among its approvers.
-async fn ownership(pull: &PullRequest<'_>, rules: &Revision) -> Result<Ownership> {
+pub async fn ownership(pull: &PullRequest<'_>, rules: &Revision) -> Result<Ownership> {
     let mut approvers = rules.config.environments.values().flat_map(|it| &it.approvers);
     if !approvers.any(|name| name.eq_ignore_ascii_case(gate::CODEOWNERS)) {
         return Ok(Ownership::default());

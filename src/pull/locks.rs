@@ -89,7 +89,15 @@ pub async fn refresh_others(
 /// Reads the claims on these members' stacks. A lock is released here if its holder was closed and
 /// the event never came.
 pub async fn claims_on(pull: &PullRequest<'_>, members: &[MemberPlan]) -> Result<Vec<Claim>> {
-    let (cx, locks, stacks) = (pull.cx, &pull.cx.locks, planned_stacks(members));
+    claims_on_stacks(pull, planned_stacks(members)).await
+}
+
+/// Does the same as [`claims_on`] for stacks that need not be planned.
+pub async fn claims_on_stacks(
+    pull: &PullRequest<'_>,
+    stacks: BTreeSet<StackKey>,
+) -> Result<Vec<Claim>> {
+    let (cx, locks) = (pull.cx, &pull.cx.locks);
     let (claims, mut released) = (locks.claims_on(&stacks).await?, false);
     for holder in other_holders(pull, &claims) {
         let is_here = holder.repository.id == pull.key.repository;

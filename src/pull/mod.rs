@@ -26,6 +26,7 @@ mod host;
 mod issue;
 mod lag;
 mod locks;
+mod notifications;
 mod outage;
 mod people;
 mod planning;
@@ -39,6 +40,7 @@ mod statuses;
 mod stored;
 mod trigger;
 mod trust;
+mod urgent;
 
 pub use automation::is_obeyed;
 pub use command::Command;

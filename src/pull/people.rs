@@ -13,12 +13,24 @@ use crate::model::Login;
 const FORBIDDEN: &str = "cannot be read, since the App lacks the permission `members: read`";
 const UNKNOWN: &str = "does not exist, or is in an organization where the App cannot see it";
 
-/// Asks after everyone who has approved, and says which of `teams` could not be read, and why. Such
-/// a team counts as empty, so that the people who are named beside it still count.
-pub async fn approvers(
+/// What GitHub says of some people, and the teams that could not be read, each with why.
+type Answers = (BTreeMap<Login, Person>, BTreeMap<String, &'static str>);
+
+/// Asks after everyone who has approved.
+pub async fn approvers(pull: &PullRequest<'_>, teams: BTreeSet<String>) -> Result<Answers> {
+    let events = pull.stored.approvals().iter();
+    let approved = events.filter(|it| matches!(it.stance, ApprovalKind::Approve { .. }));
+    let logins = approved.map(|event| event.login.clone()).collect();
+    ask_after(pull, logins, teams).await
+}
+
+/// Asks after these people. One of `teams` that cannot be read counts as empty, so that the people
+/// who are named beside it still count.
+pub async fn ask_after(
     pull: &PullRequest<'_>,
+    logins: BTreeSet<Login>,
     mut teams: BTreeSet<String>,
-) -> Result<(BTreeMap<Login, Person>, BTreeMap<String, &'static str>)> {
+) -> Result<Answers> {
     let client = &pull.cx.client;
     if !pull.cx.host.reads_teams() {
         teams.clear();
@@ -28,9 +40,6 @@ pub async fn approvers(
     let access: BTreeMap<_, _> = teams.iter().cloned().zip(try_join_all(asked).await?).collect();
     teams.retain(|team| access.get(team) != Some(&TeamAccess::Forbidden));
 
-    let events = pull.stored.approvals().iter();
-    let approved = events.filter(|it| matches!(it.stance, ApprovalKind::Approve { .. }));
-    let logins: BTreeSet<_> = approved.map(|event| event.login.clone()).collect();
     let people: Vec<_> = logins.iter().map(|it| person(client, it, &teams)).collect();
     let people = try_join_all(people).await?;
 

@@ -123,6 +123,7 @@ impl Trigger {
         let Self::Command(said) = self else { return false };
         match said.command {
             Ok(Command::Plan(_) | Command::Apply(_) | Command::Approve(_)) => false,
+            Ok(Command::Emergency(_) | Command::Recover(_)) => false,
             Ok(Command::Cancel | Command::Unlock | Command::Help) | Err(_) => true,
         }
     }
@@ -142,7 +143,7 @@ impl Trigger {
                 Ok(Command::Plan(_)) => Class::Plan,
                 // It plans again where the default branch has moved.
                 Ok(Command::Approve(_)) if comment.on_issue => Class::Plan,
-                Ok(Command::Apply(_)) => Class::Apply,
+                Ok(Command::Apply(_) | Command::Emergency(_) | Command::Recover(_)) => Class::Apply,
                 Ok(Command::Approve(_) | Command::Cancel | Command::Unlock | Command::Help)
                 | Err(_) => Class::Quick,
             },

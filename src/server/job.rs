@@ -220,6 +220,7 @@ impl Attempt {
             cancel: cancel.clone(),
             roles: service.settings.access.roles(name)?,
             pages: web::address(&service.settings),
+            receivers: service.settings.receivers.clone(),
             job,
         }))
     }

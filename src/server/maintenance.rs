@@ -13,6 +13,7 @@ use super::Service;
 use super::intake::IntakeResult;
 use crate::engine::PendingChangeSet;
 use crate::github::{Delivery, Event};
+use crate::notify::Courier;
 use crate::store::{TaskRun, millis};
 
 /// A delivery can show in GitHub's log late, and GitHub's clock is not the database's.
@@ -27,7 +28,13 @@ pub async fn run(service: &Service) {
         repeat(service, "janitor", |_| sweep(service)),
         repeat(service, "retention", |run| prune(service, run)),
         super::drift::schedule(service),
+        send_notifications(service),
     );
+}
+
+async fn send_notifications(Service { store, settings, .. }: &Service) {
+    let (poll, retry_delay) = (settings.jobs.poll, settings.jobs.retry_delay);
+    Courier { store, receivers: &settings.receivers, poll, retry_delay }.run().await;
 }
 
 async fn repeat(service: &Service, name: &str, task: impl AsyncFn(TaskRun) -> Result<()>) {
@@ -100,6 +107,10 @@ async fn sweep_one(service: &Service, pending: PendingChangeSet) -> Result<()> {
 async fn prune(service: &Service, run: TaskRun) -> Result<()> {
     let before = run.now - millis(service.settings.retention);
     service.store.prune_plans(before).await?;
+    let unsent = service.store.prune_notifications(before).await?;
+    if unsent > 0 {
+        warn!(unsent, "Dropped {unsent} notifications that were not accepted within `retention`");
+    }
     service.store.prune_jobs(before).await
 }
 

@@ -18,6 +18,8 @@ const PENDING: Family = Family("jobs_pending", "gauge", "Jobs queued or running,
 const RUNNING: Family = Family("jobs_running", "gauge", "Jobs running, on all replicas.");
 const OLDEST: Family =
     Family("oldest_queued_job_seconds", "gauge", "Age of the oldest queued job.");
+const UNSENT: Family =
+    Family("notifications_unsent", "gauge", "Notifications that a receiver has not accepted yet.");
 const BUILD: Family = Family("build_info", "gauge", "The release that is running.");
 
 /// Name, type and help.
@@ -60,6 +62,7 @@ impl Metrics {
         if let Some(backlog) = backlog {
             families.insert(PENDING, [(String::new(), backlog.pending as f64)].into());
             families.insert(RUNNING, [(String::new(), backlog.running as f64)].into());
+            families.insert(UNSENT, [(String::new(), backlog.unsent_notifications as f64)].into());
             families.insert(OLDEST, [(String::new(), backlog.oldest.as_secs_f64())].into());
         }
         let mut text = String::new();

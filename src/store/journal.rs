@@ -21,6 +21,20 @@ pub struct ApplyRecord {
     pub rules: CommitSha,
     pub authorization: Authorization,
     pub end: Option<ApplyEnd>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emergency: Option<EmergencyRecord>,
+}
+
+/// The emergency that stood in for an apply's approvals.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EmergencyRecord {
+    pub reason: String,
+    /// The id of the comment that declared it.
+    pub comment: i64,
+    /// The number of the issue for its review.
+    pub review: Option<i64>,
+    /// GitHub may have been asked to open that issue.
+    pub review_requested: bool,
 }
 
 /// How an apply ended.
@@ -96,11 +110,11 @@ impl PullStore<'_> {
 }
 
 impl Store {
-    /// Whether an apply has been authorized, and its job has not ended.
+    /// Whether an apply or a recovery has been authorized, and its job has not ended.
     pub async fn is_applying(&self, key: PullKey) -> Result<bool> {
-        let sql = "SELECT COUNT(*) FROM applies JOIN jobs ON jobs.id = applies.job_id
-                   WHERE applies.repository_id = $1 AND applies.pull = $2
-                     AND jobs.finished_at IS NULL";
+        let sql = "SELECT COUNT(*) FROM jobs WHERE finished_at IS NULL AND id IN (
+                       SELECT job_id FROM applies WHERE repository_id = $1 AND pull = $2
+                       UNION SELECT job_id FROM recoveries WHERE repository_id = $1 AND pull = $2)";
         self.row(sql, &[&key]).await.map(|(count,): (i64,)| count > 0)
     }
 

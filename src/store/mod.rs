@@ -15,8 +15,10 @@ mod job;
 mod jobs;
 mod journal;
 mod leases;
+mod notifications;
 mod pages;
 mod pulls;
+mod recoveries;
 mod replies;
 mod sql;
 mod stacks;
@@ -35,12 +37,14 @@ pub use connection::Store;
 pub use issues::{IssueFindings, IssueRecord};
 pub use job::{Job, JobKind};
 pub use jobs::{Class, NewJob, Route};
-pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord};
+pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord, EmergencyRecord};
 pub use leases::{
     AttemptEnd, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
 };
+pub use notifications::Outgoing;
 pub use pages::{PageRevision, RunningApply, Standing};
 pub use pulls::{LatestPlan, PlanComment, PullKey, PullSighting, PullState, PullStore};
+pub use recoveries::RecoveryRecord;
 pub use replies::PostedReply;
 pub use stacks::{StackApply, StackCheck, StackFact, StackRecord};
 pub use transfer::{backup, copy, restore};

@@ -16,8 +16,17 @@ use crate::model::{
 };
 
 /// The tables that retention empties. Locks and the audit log stay.
-const PRUNED: [&str; 8] =
-    ["replies", "plans", "specs", "words", "pushes", "applies", "apply_events", "pulls"];
+const PRUNED: [&str; 9] = [
+    "replies",
+    "plans",
+    "specs",
+    "words",
+    "pushes",
+    "applies",
+    "apply_events",
+    "recoveries",
+    "pulls",
+];
 
 /// Names a pull request in any repository.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

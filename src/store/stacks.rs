@@ -81,6 +81,18 @@ impl JobStore {
         self.store.write(&self.permit, writes).await
     }
 
+    /// Stores the status in which a recovery has left a stack whose last apply failed.
+    pub async fn record_recovery(&self, stack: &StackKey, status: &str) -> Result<()> {
+        let (stack, sql) = (stack.to_string(), "SELECT record FROM stack_records WHERE stack = $1");
+        for mut record in self.store.json::<StackRecord>(sql, &[&stack]).await? {
+            let StackFact::Failed(apply) = &mut record.fact else { continue };
+            apply.status = Some(status.to_owned());
+            let sql = "UPDATE stack_records SET record = $2 WHERE stack = $1 AND kind = 'failed'";
+            self.write(sql, &[&stack, &to_json(&record)?]).await?;
+        }
+        Ok(())
+    }
+
     fn put(&self, repository: i64, at: i64, record: &StackRecord) -> Result<Statement> {
         let sql =
             "INSERT INTO stack_records (stack, kind, repository_id, job_id, happened_at, record)

@@ -29,6 +29,8 @@ pub struct Backlog {
     pub running: i64,
     /// The age of the oldest queued job.
     pub oldest: Duration,
+    /// Counted once for each receiver that has not accepted it.
+    pub unsent_notifications: i64,
 }
 
 impl Store {
@@ -60,10 +62,11 @@ impl Store {
 
     pub async fn backlog(&self) -> Result<Backlog> {
         let sql = "SELECT COUNT(*), COUNT(CASE WHEN state = 'running' THEN 1 END),
-                          COALESCE({now} - MIN(CASE WHEN state = 'queued' THEN created_at END), 0)
+                          COALESCE({now} - MIN(CASE WHEN state = 'queued' THEN created_at END), 0),
+                          (SELECT COUNT(*) FROM notifications WHERE sent_at IS NULL)
                    FROM jobs WHERE finished_at IS NULL";
-        let (pending, running, age) = self.row(sql, &[]).await?;
-        Ok(Backlog { pending, running, oldest: duration(age) })
+        let (pending, running, age, unsent_notifications) = self.row(sql, &[]).await?;
+        Ok(Backlog { pending, running, oldest: duration(age), unsent_notifications })
     }
 
     /// Ends every lease in an SQLite file: it has one server, so whoever held them has gone.

@@ -10,5 +10,6 @@ pub mod demo;
 pub mod faults;
 pub mod github;
 pub mod postgres;
+pub mod receiver;
 pub mod tools;
 pub mod world;

@@ -28,9 +28,10 @@ const IMPORTS: &[(&str, &str)] = &[
     ("engine", "model files catalog template config package graph impact masking planner gate aws"),
     ("github", "model network render"),
     ("store", "model gate engine github"),
-    ("pull", "model files source config graph gate render aws engine github store"),
-    ("server", "model source config gate render aws engine github store pull"),
-    ("action", "model source config gate render engine github store pull"),
+    ("notify", "model network render store"),
+    ("pull", "model files source config graph gate render aws engine github store notify"),
+    ("server", "model source config gate render aws engine github store notify pull"),
+    ("action", "model source config gate render engine github store notify pull"),
     (
         "setup",
         "model files catalog template source config package masking gate aws engine github store server",

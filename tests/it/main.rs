@@ -15,6 +15,7 @@ mod layout;
 mod main_job;
 mod manual;
 mod masking;
+mod night;
 mod own_name;
 mod placeholders;
 mod recorded;

@@ -4,7 +4,7 @@
 mod cause;
 mod compare;
 mod effects;
-mod event_log;
+pub(super) mod event_log;
 mod execute;
 mod member;
 mod monitor;

@@ -1,6 +1,7 @@
 mod approvals;
 mod apps;
 mod holes;
+mod incidents;
 mod model;
 mod rules;
 

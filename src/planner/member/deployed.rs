@@ -35,6 +35,7 @@ impl<'a> DeployedState<'a> {
         let Some(live) = stack else { return Self::of(cx, node, None) };
         let remedy = match live.condition() {
             Condition::Busy => "Wait until that operation ends",
+            Condition::RollbackFailed => &crate::model::recovery::remedy(node.name()),
             Condition::Stuck { remedy } => remedy,
             Condition::Empty | Condition::FailedCreate | Condition::Stable => {
                 return Self::of(cx, node, stack);

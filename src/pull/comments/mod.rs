@@ -11,6 +11,9 @@ use super::{JobContext, JobResult, Reply, Trigger};
 use crate::github::{self, Comment, PullReview};
 use crate::store::{PostedReply, PullKey};
 
+/// What stands before and after a reply's key, in its first line.
+const MARKER: (&str, &str) = ("<!-- stackgate:reply ", " -->");
+
 /// The conversation on a pull request, as one job has listed it.
 pub struct Comments<'a> {
     cx: &'a JobContext,
@@ -91,14 +94,19 @@ impl<'a> Comments<'a> {
         self.has_said(&self.answer_key)
     }
 
-    /// A reply's record decides, since a writer can add a marker to a comment or take one away.
     fn has_said(&self, key: &str) -> bool {
+        self.keys_said().any(|said| said == key)
+    }
+
+    /// The keys of the bot's replies. A reply's record decides, since a writer can add a marker to a
+    /// comment or take one away.
+    pub fn keys_said(&self) -> impl Iterator<Item = &str> {
         let unrecorded = (self.ours())
             .filter(|it| self.cx.host.vets_replies() || alteration::looks_unedited(it))
             .filter(|it| Some(it.id) != self.plan_id && self.record_of(it.id).is_none());
         let recorded = self.replies.iter().map(|reply| &reply.body);
-        let marker = marker(key);
-        recorded.chain(unrecorded.map(|it| &it.body)).any(|body| body.starts_with(&marker))
+        let bodies = recorded.chain(unrecorded.map(|it| &it.body));
+        bodies.filter_map(|body| Some(body.strip_prefix(MARKER.0)?.split_once(MARKER.1)?.0))
     }
 
     /// Posts a reply, unless one with this key is there. After a failed post the job fails, and its
@@ -107,13 +115,18 @@ impl<'a> Comments<'a> {
         if self.has_said(key) {
             return Ok(());
         }
-        let body = format!("{}\n{reply}", marker(key));
+        let body = format!("{}{key}{}\n{reply}", MARKER.0, MARKER.1);
         let posted = self.cx.client.create_comment(self.key.number, &body).await;
         if posted.as_ref().is_err_and(github::Error::is_outage) {
             // No record would tell the next attempt that its list is too old to have the reply.
             tokio::time::sleep(self.cx.host.lag_limit()).await;
         }
         self.cx.pull_store(self.key).save_reply(&(&posted?).into()).await
+    }
+
+    /// Posts a reply that goes before this job's answer, once. `step` tells it from any other.
+    pub async fn say_first(&self, step: &str, reply: Reply) -> Result<()> {
+        self.say(&format!("{step}-{}", self.answer_key), reply).await
     }
 
     /// Posts this job's one answer, and passes its result on.
@@ -126,8 +139,4 @@ impl<'a> Comments<'a> {
     pub async fn refuse(&self, why: impl AsRef<str>) -> Result<JobResult> {
         self.answer(Reply::new(why), JobResult::Refused).await
     }
-}
-
-fn marker(key: &str) -> String {
-    format!("<!-- stackgate:reply {key} -->")
 }

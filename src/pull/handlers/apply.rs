@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::mpsc::unbounded_channel;
 
 use super::apply_end::{self, stacks};
-use super::{apply_reply, canceller};
+use super::{apply_reply, canceller, emergency};
 use crate::engine::Journal;
 use crate::gate::{self, Stage};
 use crate::github::StatusState;
@@ -22,7 +22,7 @@ use crate::pull::status::PlanStatus;
 use crate::pull::stored::ApplyCertainty;
 use crate::pull::trigger::CommandComment;
 use crate::pull::{JobResult, PullRequest, Reply};
-use crate::pull::{audit, base, facts, issue, locks, progress, statuses, trust};
+use crate::pull::{audit, base, facts, issue, locks, notifications, progress, statuses, trust};
 use crate::render::Live;
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -40,7 +40,7 @@ pub struct ApplyRequest {
     pub status: PlanStatus,
 }
 
-/// Handles `/apply NAME…`.
+/// Handles `/apply NAME…`, with or without `--emergency`.
 pub async fn command(
     pull: &mut PullRequest<'_>,
     said: &CommandComment,
@@ -68,6 +68,13 @@ pub async fn command(
         Ok(chosen) => chosen,
         Err(why) => return pull.comments.refuse(format!("Not applied: {why}")).await,
     };
+    let declared = match emergency::read(pull) {
+        Ok(declared) => declared,
+        Err(why) => {
+            emergency::audit_refusal(pull).await?;
+            return pull.comments.refuse(format!("Not applied: {why}")).await;
+        }
+    };
     let Some(mut status) = fresh_status(pull, &commits, said.at).await? else {
         return pull.comments.refuse(CANCELLED).await;
     };
@@ -77,6 +84,9 @@ pub async fn command(
     }
     if let Some(why) = not_in_assembly(commits.subject(), names, &status.plan) {
         return pull.comments.refuse(format!("Not applied: {why}")).await;
+    }
+    if let Some(declared) = declared {
+        emergency::add_to_facts(pull, &mut status, declared).await?;
     }
     let request = ApplyRequest { by: said.sender.actor(), chosen, commits, status };
     authorize(pull, request).await
@@ -118,12 +128,19 @@ pub async fn fresh_status(
 
 /// Asks the gate, stores what it allows, and carries that out.
 pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Result<JobResult> {
-    let ApplyRequest { by, chosen, commits, status } = request;
-    let (reply, result) = match gate::authorize(&status.plan, chosen.as_ref(), &status.facts) {
+    let ApplyRequest { by, chosen, commits, mut status } = request;
+    let verdict = gate::authorize(&status.plan, chosen.as_ref(), &status.facts);
+    // The advice in a refusal is on commands that have no emergency.
+    status.facts.emergency = None;
+    let (reply, result) = match verdict {
         Err(refusals) => {
+            emergency::audit_refusal(pull).await?;
+            let reasons = Vec::from_iter(refusals.iter().take(3).map(ToString::to_string));
+            notifications::merge_not_applied(pull, &reasons.join(" ")).await?;
             (apply_reply::refusal(&status, &refusals), apply_reply::turned_down(&refusals))
         }
         Ok(_) if !relock(pull, &status, &by).await? => {
+            notifications::merge_not_applied(pull, OUTRUN).await?;
             (Reply::new(format!("Not applied. {OUTRUN}")), JobResult::Refused)
         }
         Ok(authorization) if authorization.members().is_empty() => {
@@ -137,7 +154,8 @@ pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Res
         }
         Ok(authorization) => {
             let (commit, rules) = (commits.subject().id.clone(), commits.rules.id.clone());
-            let record = ApplyRecord { login: by, commit, rules, authorization, end: None };
+            let (end, emergency) = (None, emergency::record(pull));
+            let record = ApplyRecord { login: by, commit, rules, authorization, end, emergency };
             let matched = audit::matched_forecasts(&record.authorization, &status.facts);
             pull.store.save_apply(&record, &[matched, audit(&record)].concat()).await?;
             return carry_out(pull, record).await;
@@ -174,10 +192,14 @@ async fn relock(pull: &PullRequest<'_>, status: &PlanStatus, by: &Login) -> Resu
 pub async fn carry_out(pull: &mut PullRequest<'_>, mut record: ApplyRecord) -> Result<JobResult> {
     let end = match record.end.take() {
         Some(end) => end,
-        None => execute(pull, &record).await?,
+        None => {
+            emergency::announce(pull, &mut record).await?;
+            execute(pull, &record).await?
+        }
     };
-    apply_end::store(pull, record, &end, ApplyCertainty::Known).await?;
-    apply_end::report(pull, &end).await
+    apply_end::store(pull, &mut record, &end, ApplyCertainty::Known).await?;
+    let review = emergency::conclude(pull, &mut record, &end).await?;
+    apply_end::report(pull, &end, review).await
 }
 
 async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<ApplyEnd> {
@@ -230,9 +252,13 @@ fn audit(record: &ApplyRecord) -> Vec<AuditEntry> {
     let entry = |cleared: &gate::Cleared| {
         let approvers = Vec::from_iter(cleared.approvers().iter().map(Login::as_str)).join(", ");
         let approvers = if approvers.is_empty() { "nobody else" } else { &approvers };
-        AuditEntry::new(&record.login, "began applying")
+        let (action, grounds) = match &record.emergency {
+            Some(it) => ("began applying in an emergency", format!("reason: {}", it.reason)),
+            None => ("began applying", format!("approved by {approvers}")),
+        };
+        AuditEntry::new(&record.login, action)
             .of(&cleared.member().name, cleared.member().digest())
-            .noting(format!("commit {}, approved by {approvers}", record.commit))
+            .noting(format!("commit {}, {grounds}", record.commit))
     };
     record.authorization.members().iter().map(entry).collect()
 }

@@ -4,6 +4,7 @@ use crate::engine::ApplyOutcome;
 use crate::gate::{Reason, Refusal};
 use crate::model::{Failure, MemberPlan, Status};
 use crate::pull::status::PlanStatus;
+use crate::pull::urgent::Recover;
 use crate::pull::{Command, JobResult, Reply, names};
 use crate::render::report::{Surprise, surprises};
 use crate::store::ApplyEnd;
@@ -28,34 +29,50 @@ pub fn turned_down(refusals: &[Refusal]) -> JobResult {
     if failed { JobResult::Failed } else { JobResult::Refused }
 }
 
-/// Says what an apply did, and what to do next.
-pub fn report(end: &ApplyEnd, status: &PlanStatus) -> Reply {
+/// Says in a sentence or two how an apply ended.
+pub fn headline(end: &ApplyEnd) -> String {
     let applied = end.members.iter().filter(|member| member.is_settled()).count();
-    let (first, has_run) = match end.verdict {
+    let first = match end.verdict {
         ApplyOutcome::PlanChanged => {
-            ("Not applied: the plan is no longer what was approved.".to_owned(), false)
+            "Not applied: the plan is no longer what was approved.".to_owned()
         }
-        ApplyOutcome::PlanningFailed => (
+        ApplyOutcome::PlanningFailed => {
             "Not applied: it could not be planned again. Once the cause is fixed, say `/apply`."
-                .to_owned(),
-            false,
-        ),
-        _ if end.members.is_empty() => ("Not applied.".to_owned(), false),
-        ApplyOutcome::Applied => {
-            (format!("Applied {}.", names(end.members.iter().map(|m| &m.name))), true)
+                .to_owned()
         }
+        _ if end.members.is_empty() => "Not applied.".to_owned(),
+        ApplyOutcome::Applied => format!("Applied {}.", names(end.members.iter().map(|m| &m.name))),
         ApplyOutcome::Paused | ApplyOutcome::Failed => {
-            (format!("Applied {applied} of {}.", end.members.len()), true)
+            format!("Applied {applied} of {}.", end.members.len())
         }
     };
-    let first = [Some(first), end.stopped.clone()].into_iter().flatten().collect::<Vec<_>>();
+    [Some(first), end.stopped.clone()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// A sentence for each member that did not simply apply, and for each thing that was not planned.
+pub fn details(end: &ApplyEnd) -> Vec<String> {
+    let has_run = !matches!(end.verdict, ApplyOutcome::PlanChanged | ApplyOutcome::PlanningFailed);
     let notable = end.members.iter().filter(|member| match member.status() {
         Status::Applied => member.outcome().is_some_and(|it| !it.snapshots.is_empty()),
         Status::Planned => has_run && !member.is_settled(),
         Status::Checked | Status::Failed | Status::Blocked | Status::Paused => true,
     });
     let surprises = end.members.iter().flat_map(surprises).map(Surprise::sentence);
-    let command = status.next().and_then(|next| next.commands.into_iter().next());
+    notable.map(line).chain(surprises).collect()
+}
+
+/// Says what an apply did, and what to do next.
+pub fn report(end: &ApplyEnd, status: &PlanStatus) -> Reply {
+    let is_stuck = |it: &&MemberPlan| {
+        it.outcome().and_then(|it| it.failure.as_ref()).is_some_and(Failure::is_stuck)
+    };
+    let recover = end
+        .members
+        .iter()
+        .find(is_stuck)
+        .map(|it| Recover { name: it.name.to_string(), skip: Vec::new() });
+    let command =
+        recover.map(Command::Recover).or_else(|| status.next()?.commands.into_iter().next());
     let names_apply = end.verdict == ApplyOutcome::PlanningFailed
         || matches!(command, Some(Command::Approve(_) | Command::Apply(_)));
     let remind = status.owes_apply() && !names_apply;
@@ -63,10 +80,11 @@ pub fn report(end: &ApplyEnd, status: &PlanStatus) -> Reply {
         Command::Approve(_) => {
             format!("Read the plan comment. To go on, say `{command}`, then `/apply`.")
         }
+        Command::Recover(_) => format!("The rollback failed too. To finish it, say `{command}`."),
         _ => format!("To go on, say `{command}`."),
     });
-    Reply::new(first.join(" "))
-        .list(notable.map(line).chain(surprises))
+    Reply::new(headline(end))
+        .list(details(end))
         .then(next)
         .then(remind.then_some("It is merged, so the rest needs an `/apply`."))
 }

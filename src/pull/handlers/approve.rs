@@ -45,19 +45,24 @@ pub async fn command(
     }
     restore(pull).await?;
     let approve = &with_groups_spelt_out(pull, approve).await?;
-    let stance =
-        match approval_by(pull.stored.published(), approve, &pull.stored.state().destructive) {
-            Ok(stance) => stance,
-            Err(why) => return pull.comments.refuse(format!("Not approved: {why}")).await,
-        };
+    let skipping = super::skipping::offered(pull, approve);
+    let published = skipping.as_ref().map_or(pull.stored.published(), std::slice::from_ref);
+    let stance = match approval_by(published, approve, &pull.stored.state().destructive) {
+        Ok(stance) => stance,
+        Err(why) => return pull.comments.refuse(format!("Not approved: {why}")).await,
+    };
     // One that has gone or changed since could have been given while the comment was altered.
     let listed = pull.comments.listed.iter().find(|it| it.id == said.id);
     if listed.and_then(|it| Command::parse(&it.body)).as_ref() != Some(&said.command) {
         let changed = "Not approved: the `/approve` comment was edited or deleted.";
         return pull.comments.refuse(changed).await;
     }
+    let event = ApprovalEvent { id, login: login.clone(), at, stance };
+    if let Some(offer) = skipping {
+        return super::skipping::approve(pull, &offer, event).await;
+    }
     // Before the reviews, so that a request for changes within the same second wins.
-    approvals::record(pull, ApprovalEvent { id, login: login.clone(), at, stance }).await?;
+    approvals::record(pull, event).await?;
     approvals::take_in(pull).await?;
     if pull.current_plan().is_none() && pull.is_issue() {
         if !pull.is_open() {

@@ -12,7 +12,7 @@ use crate::model::drift::Drift;
 use crate::model::{Problem, any_error};
 use crate::pull::builds::{BuildOrigin, Builds};
 use crate::pull::commits::{Revision, forbidden, versions};
-use crate::pull::{JobContext, JobResult, stack_records};
+use crate::pull::{JobContext, JobResult, notifications, stack_records};
 use crate::store::ClaimKind;
 
 /// Checks every environment's stacks against its branch, and brings the report up to date.
@@ -66,6 +66,7 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
     if !repository.private {
         drift.mask_every_value();
     }
+    notifications::drift(cx, &repository, &rules.id, &drift).await?;
     drift_report::publish(cx, &rules.id, &drift).await?;
     Ok(JobResult::Noted)
 }

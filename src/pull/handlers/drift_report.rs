@@ -44,7 +44,7 @@ async fn write_issue(client: &Client, drift: &Drift) -> Result<(), github::Error
     let needs_attention = needs_attention(drift);
     let issues = client.own_issues().await?;
     match issues.iter().find(|issue| issue.body.as_ref().is_some_and(|it| it.starts_with(MARKER))) {
-        None if needs_attention => client.create_issue(TITLE, &body).await,
+        None if needs_attention => client.create_issue(TITLE, &body).await.map(drop),
         Some(issue)
             if issue.body.as_deref().map(str::trim) != Some(body.trim())
                 || (issue.state == IssueState::Open && !needs_attention) =>

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tracing::warn;
 
-use super::{apply_end, apply_reply};
+use super::{apply_end, apply_reply, emergency, recover};
 use crate::engine::{Execution, Journal, Step};
 use crate::gate::Stage;
 use crate::github::{EventKind, StatusState};
@@ -11,8 +11,8 @@ use crate::model::{Failure, MemberPlan, Outcome};
 use crate::pull::lag::ReadLag;
 use crate::pull::publish::show_not_applied;
 use crate::pull::stored::ApplyCertainty;
+use crate::pull::{Command, is_github_outage, notifications, statuses};
 use crate::pull::{JobContext, JobResult, PLAN, PullRequest, Reply, Trigger};
-use crate::pull::{is_github_outage, statuses};
 use crate::store::{ApplyEnd, Class, JobKind, LatestPlan};
 
 /// Tells the pull request of the failure. It uses neither git nor AWS, since either may be failing.
@@ -30,15 +30,23 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
         }
         read => read?,
     };
+    if let Some(record) = pull.store.recovery_record().await? {
+        return recover::abandon(pull, record, error).await;
+    }
     let (class, failed) = (trigger.route(*number).class, (StatusState::Error, error));
-    let (mut shown, mut members) = (Ok(()), Vec::new());
+    let (mut shown, mut members, mut review) = (Ok(()), Vec::new(), None);
+    let recovers =
+        matches!(trigger, Trigger::Command(it) if matches!(it.command, Ok(Command::Recover(_))));
     let next = match pull.store.apply_record().await? {
         Some(mut record) => {
             let end = match record.end.take() {
                 Some(end) => end,
                 None => abandoned(cx.journal().executions().await?),
             };
-            apply_end::store(pull, record, &end, ApplyCertainty::InDoubt).await?;
+            apply_end::store(pull, &mut record, &end, ApplyCertainty::InDoubt).await?;
+            review = emergency::conclude(pull, &mut record, &end).await.unwrap_or_else(|error| {
+                Some(format!("This was an emergency, so have someone review it. Its issue could not be written: {error}"))
+            });
             shown = match pull.is_merged() {
                 true => show_not_applied(pull, error).await,
                 false => statuses::set_apply(pull, failed).await,
@@ -53,7 +61,11 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
             shown = pull.statuses().set(unseen_head.unwrap_or(&pull.head.sha), PLAN, failed).await;
             "Say `/plan` to try again."
         }
-        None if class == Class::Apply => {
+        None if class == Class::Apply && !recovers => {
+            if matches!(trigger, Trigger::Command(_)) || pull.stored.state().after_merge {
+                notifications::not_applied(pull, &format!("stackgate has given up: {error}"))
+                    .await?;
+            }
             let settled = |it: &LatestPlan| it.plan.members.iter().all(MemberPlan::is_settled);
             if matches!(trigger, Trigger::Merged(_) | Trigger::Built(_))
                 && !pull.current_plan().is_some_and(settled)
@@ -68,7 +80,7 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
         None => "Once the cause is fixed, say `/plan`.",
     };
     let reply = Reply::new(format!("stackgate has given up after several attempts: {error}"));
-    let reply = reply.list(members.iter().map(apply_reply::line)).then(Some(next));
+    let reply = reply.list(members.iter().map(apply_reply::line)).then(Some(next)).then(review);
     pull.comments.answer(reply, JobResult::Failed).await?;
     match shown {
         // The status may be green still, so it is worth waiting for. The reply is not repeated.

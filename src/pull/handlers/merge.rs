@@ -13,7 +13,7 @@ use crate::pull::commits::Commits;
 use crate::pull::outage::outage_of_aws;
 use crate::pull::publish::{refresh, show_not_applied};
 use crate::pull::status::{NOT_APPLIED, planning_failed};
-use crate::pull::{JobResult, PullRequest, Reply, locks, names, statuses};
+use crate::pull::{JobResult, PullRequest, Reply, locks, names, notifications, statuses};
 
 /// Applies what was left for the merge, or says why it has not.
 pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult> {
@@ -60,6 +60,7 @@ pub async fn merged(pull: &mut PullRequest<'_>, by: &Login) -> Result<JobResult>
         let is_owed = pull.stored.state().after_merge && status.owes_apply();
         if planning_failed(plan) || is_stuck || is_owed {
             let next = format!("{NOT_APPLIED}. Do what the plan comment says, then say `/apply`.");
+            notifications::merge_not_applied(pull, "The plan comment says why.").await?;
             pull.comments.answer(Reply::new(next), JobResult::Noted).await?;
         }
         return Ok(JobResult::Noted);

@@ -8,10 +8,13 @@ mod built;
 mod cancel;
 mod drift;
 mod drift_report;
+mod emergency;
 mod give_up;
 mod merge;
 mod plan;
 mod queue;
+mod recover;
+mod skipping;
 mod suite;
 mod unlock;
 
@@ -102,6 +105,9 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
     if let Some(record) = pull.store.apply_record().await? {
         return apply::carry_out(pull, record).await;
     }
+    if let Some(record) = pull.store.recovery_record().await? {
+        return recover::carry_out(pull, record).await;
+    }
     if sender.is_bot() {
         match automation::admit(cx, said).await? {
             Admission::Obeyed => {}
@@ -112,7 +118,7 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
         return deny(pull, said).await;
     }
     let acknowledge = async {
-        if matches!(command, Ok(Command::Plan(_) | Command::Apply(_)))
+        if command.as_ref().is_ok_and(|it| matches!(it.verb(), "plan" | "apply" | "recover"))
             && let Err(error) = cx.client.acknowledge(*id).await
         {
             warn!(%error, "Could not acknowledge comment {id}");
@@ -123,6 +129,8 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
             Ok(Command::Plan(names)) => plan::command(pull, said, names).await,
             Ok(Command::Approve(it)) => approve::command(pull, said, it).await,
             Ok(Command::Apply(names)) => apply::command(pull, said, names).await,
+            Ok(Command::Emergency(it)) => apply::command(pull, said, &it.names).await,
+            Ok(Command::Recover(it)) => recover::command(pull, said, it).await,
             Ok(Command::Cancel) => cancel::command(pull, &sender.actor()).await,
             Ok(Command::Unlock) => unlock::command(pull, &sender.actor()).await,
             Ok(Command::Help) => {

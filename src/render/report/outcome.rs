@@ -128,7 +128,12 @@ fn setbacks(member: &MemberPlan, outcome: &Outcome) -> Vec<Note> {
         label: "Paused",
         text: format!("at {name}: {difference}").into(),
     });
-    failure.chain(differences).collect()
+    let stuck = outcome.failure.iter().filter(|failure| failure.is_stuck()).map(|_| Note {
+        tone: Tone::Bad,
+        label: "Stuck",
+        text: format!("in {name}: {}.", crate::model::recovery::remedy(&member.name)).into(),
+    });
+    failure.chain(stuck).chain(differences).collect()
 }
 
 fn root_cause(failure: &Failure) -> String {

@@ -4,6 +4,7 @@
 mod tests;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,7 @@ use super::logging::LogFormat;
 use super::sources::{Sources, variable};
 use crate::config::duration;
 use crate::github::Options;
+use crate::notify::Receivers;
 
 /// The server's settings, validated.
 pub struct Settings {
@@ -30,6 +32,7 @@ pub struct Settings {
     pub upkeep_interval: Duration,
     pub drift_interval: Option<Duration>,
     pub retention: Duration,
+    pub receivers: Arc<Receivers>,
     pub log_level: Level,
     pub log_format: LogFormat,
 }
@@ -115,6 +118,7 @@ impl Settings {
             upkeep_interval: from.or("upkeep_interval", "1m", positive_duration)?,
             drift_interval: from.get("drift_interval", positive_duration)?,
             retention: from.or("retention", "90d", positive_duration)?,
+            receivers: Arc::new(receivers(from)?),
             log_level: from.or("log", "info", level)?,
             log_format: from.or("log_format", "json", log_format)?,
         };
@@ -135,6 +139,14 @@ pub fn database_url(file: Option<&Path>) -> Result<SecretString> {
 
 fn database_url_in(from: &Sources) -> Result<SecretString> {
     Ok(from.secret("database_url")?.unwrap_or_else(|| "sqlite://stackgate.db".into()))
+}
+
+fn receivers(from: &Sources) -> Result<Receivers> {
+    let setting = |key: &str| match key.ends_with("_events") {
+        true => from.get(key, |list| Ok(list.into())),
+        false => from.secret(key),
+    };
+    Receivers::read(setting, |key| format!("`{key}` ({})", variable(key)))
 }
 
 fn app_id(text: &str) -> Result<u64> {

@@ -25,13 +25,14 @@ use crate::store::{AuditLine, AuditedRepository, NOT_COUNTED, Store};
 const LINES: usize = 100;
 
 /// The words by which an action stands out, the gravest first.
-const TONES: [(&str, Tone); 8] = [
+const TONES: [(&str, Tone); 9] = [
     ("emergency", Tone::Bad),
     ("failed", Tone::Bad),
     ("altered", Tone::Bad),
     ("overr", Tone::Warn),
     ("destructive", Tone::Warn),
     ("recover", Tone::Warn),
+    ("skipping", Tone::Warn),
     ("paused", Tone::Warn),
     ("applied", Tone::Good),
 ];

@@ -145,6 +145,8 @@ pub struct Rules {
     /// Where this is set, nobody else may approve for `prod`.
     pub prod_approver: Option<&'static str>,
     pub prod_after_staging: bool,
+    /// Who may declare an emergency in `staging`, and in `prod`.
+    pub on_call: [Option<&'static str>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -236,13 +238,15 @@ impl Tree {
     /// The rules and each entry are one line, between lines that never change, so that git merges
     /// them as [`Self::merged`] does.
     fn config(&self, prefix: &str) -> String {
-        let Rules { staging_approvals, prod_approvals, prod_approver, prod_after_staging } =
+        let Rules { staging_approvals, prod_approvals, prod_approver, prod_after_staging, on_call } =
             self.rules;
+        let [staging_list, prod_list] =
+            on_call.map(|it| it.map(|it| format!(", emergency: '@{it}'")).unwrap_or_default());
         let approvers = prod_approver.map(|it| format!(", approvers: '@{it}'")).unwrap_or_default();
         let after = if prod_after_staging { ", after: staging" } else { "" };
         let mut config = format!(
-            "version: 1\nenvironments: {{staging: {{on_replace: allow, automation: deployer, approvals: {staging_approvals}}}, \
-             prod: {{on_replace: allow, approvals: {prod_approvals}{approvers}{after}}}}}\ncomponents:\n"
+            "version: 1\nenvironments: {{staging: {{on_replace: allow, automation: deployer, approvals: {staging_approvals}{staging_list}}}, \
+             prod: {{on_replace: allow, approvals: {prod_approvals}{approvers}{after}{prod_list}}}}}\ncomponents:\n"
         );
         for (name, entry) in &self.entries {
             config += &format!("  # {name}\n  {}\n", entry.line(*name, prefix));

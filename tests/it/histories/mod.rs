@@ -64,6 +64,9 @@ fn assert_progress(histories: &[Progress]) {
     let (issues, pulls) = (all / 4, all - all / 4);
     let of_pulls = applied * 2 >= pulls && merged * 4 >= pulls && filled * 20 >= pulls;
     assert!(of_pulls && from_issue * 3 >= issues, "too much is refused");
+    let urgent = count(|it| it.emergency);
+    println!("{urgent} executed something in an emergency");
+    assert!(urgent * 50 >= all, "too much is refused");
 }
 
 /// The first five break a promise in release 0.1.0. A change to `script.rs` or to the version of

@@ -58,6 +58,8 @@ pub struct Approval {
 pub struct Reviews {
     /// Without those that were withdrawn.
     pub approvals: Vec<Approval>,
+    /// What someone has read before an emergency, with the digest that they copied.
+    pub read: Option<(Approval, String)>,
     /// Who has pushed a change to which component's template.
     pub pushers: BTreeSet<(&'static str, char)>,
 }
@@ -110,6 +112,8 @@ pub struct Execution<'a> {
     pub head: &'a Tree,
     pub reviews: &'a Reviews,
     pub stacks: &'a Stacks,
+    /// What its writer had read, where the step is an emergency.
+    pub emergency: Option<&'a Approval>,
 }
 
 impl Execution<'_> {
@@ -117,6 +121,9 @@ impl Execution<'_> {
     pub fn check_approvals(&self) -> Result<(), String> {
         let Self { member, after, reviews, stacks, .. } = *self;
         let rules = self.main.rules;
+        if let Some(read) = self.emergency {
+            return self.check_emergency(read);
+        }
         let (needed, only) = match member.env {
             Env::Staging => (rules.staging_approvals, None),
             Env::Prod => (rules.prod_approvals, rules.prod_approver),
@@ -138,6 +145,21 @@ impl Execution<'_> {
             "not approved: {member:?} went from {before:?} to {after:?}. That needs {needed} \
              approvals, and has {approvers:?}"
         ))
+    }
+
+    /// The default branch lists whoever declared it, and they were shown each new value.
+    fn check_emergency(&self, read: &Approval) -> Result<(), String> {
+        let Self { member, after, stacks, .. } = *self;
+        let (listed, login) = (self.main.rules.on_call[member.env as usize], read.login);
+        if listed != Some(login) {
+            return Err(format!(
+                "no emergency: {login} changed {member:?}, whose list has {listed:?}"
+            ));
+        }
+        let before = stacks.now(member);
+        read.allows(member, before, after, stacks).then_some(()).ok_or_else(|| {
+            format!("no emergency: {member:?} went from {before:?} to {after:?}, which {login} had not read")
+        })
     }
 
     /// Under `after`, a template or a deletion reaches `prod` only once `staging` has had it.

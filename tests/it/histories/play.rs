@@ -18,6 +18,8 @@ pub struct Progress {
     pub filled_a_hole: bool,
     pub merged: bool,
     pub applied_from_issue: bool,
+    /// A stack was executed in an emergency.
+    pub emergency: bool,
 }
 
 struct Change {
@@ -116,9 +118,12 @@ impl History<'_> {
                 let earlier = self.w.aws.executions().len();
                 self.act(*number, act);
                 self.w.idle().await;
+                let is_emergency = matches!(act, Act::Emergency(_));
                 for stack in self.w.aws.executed().split_off(earlier) {
-                    self.judge_execution(*number, &stack).await?;
+                    self.judge_execution(*number, &stack, is_emergency).await?;
+                    self.progress.emergency |= is_emergency;
                 }
+                self.judge_reviews()?;
                 self.judge_status(*number)?;
             }
             Step::Main(login, edit) => self.push_to_main(login, edit),
@@ -151,6 +156,17 @@ impl History<'_> {
             }
             Act::Plan => drop(pull.says("author", "/plan")),
             Act::Apply(ref names) => drop(pull.says("author", &format!("/apply {names}"))),
+            Act::Read(login) => {
+                let comment = plan_comment(pull).filter(|it| it.contains("/approve "));
+                let (files, moment) = (head.clone(), self.stacks.moment());
+                reviews.read = comment
+                    .map(|comment| (Approval { login, comment, files, moment }, pull.digest()));
+            }
+            Act::Emergency(login) => {
+                if let Some((_, digest)) = &reviews.read {
+                    pull.says(login, &format!("/apply {digest} --emergency down --destructive"));
+                }
+            }
             Act::Approve(login) | Act::Review(login) => {
                 let Some(comment) = plan_comment(pull) else { return };
                 if matches!(act, Act::Review(_)) {
@@ -184,18 +200,33 @@ impl History<'_> {
         member.ok_or_else(|| format!("a foreign stack was executed: {stack}"))
     }
 
-    async fn judge_execution(&mut self, number: usize, stack: &str) -> Result<(), String> {
+    async fn judge_execution(
+        &mut self,
+        number: usize,
+        stack: &str,
+        is_emergency: bool,
+    ) -> Result<(), String> {
         let member = self.member_of(stack)?;
         let (after, Change { head, reviews, .. }) =
             (self.outputs(member).await, &self.changes[number - 1]);
         let (main, stacks) = (&self.main, &self.stacks);
-        let execution = Execution { member, after: &after, main, head, reviews, stacks };
+        let emergency = reviews.read.as_ref().filter(|_| is_emergency).map(|(read, _)| read);
+        let execution = Execution { member, after: &after, main, head, reviews, stacks, emergency };
         execution.check_approvals()?;
         execution.check_order()?;
         self.progress.applied |= after != *stacks.now(member);
         self.progress.filled_a_hole |= member.env == Env::Prod && execution.fills_a_hole();
         self.stacks.note(member, after, Some(number));
         Ok(())
+    }
+
+    /// An emergency that has executed something has one open issue, and any other has none.
+    fn judge_reviews(&self) -> Result<(), String> {
+        let issues = self.repo.issues().into_iter();
+        let open =
+            issues.filter(|it| it.title.contains("emergency") && it.closed_at.is_none()).count();
+        let is_right = open == usize::from(self.progress.emergency);
+        is_right.then_some(()).ok_or_else(|| format!("not reviewed: {open} issues are open"))
     }
 
     /// A green pull request vouches for the files that merging it would give.

@@ -13,6 +13,8 @@ use super::files::*;
 
 pub const REVIEWERS: [&str; 2] = ["reviewer", "second-reviewer"];
 
+const ON_CALL: &str = "maintainer";
+
 /// What someone does on a pull request.
 #[derive(Clone, Debug)]
 pub enum Act {
@@ -27,6 +29,10 @@ pub enum Act {
     RequestChanges(&'static str),
     /// `/apply`, with these names.
     Apply(String),
+    /// Someone reads the plan comment, as they would before an emergency.
+    Read(&'static str),
+    /// `/apply DIGEST --emergency`, with the digest that this person last read.
+    Emergency(&'static str),
     /// Happens only where `stackgate/apply` is green and nothing conflicts, as branch rules have it.
     Merge,
 }
@@ -70,7 +76,31 @@ impl Script {
             true => writer.write_issue(),
             false => writer.write(),
         }
-        Self { seed, start, steps: writer.steps }
+        let mut script = Self { seed, start, steps: writer.steps };
+        script.add_emergency();
+        script
+    }
+
+    /// Gives every sixth history, which is never an issue's, an emergency. It has dice of its own, so that the rest of a history
+    /// is the same with it and without.
+    fn add_emergency(&mut self) {
+        if !self.seed.is_multiple_of(6) {
+            return;
+        }
+        let mut random = StdRng::seed_from_u64(!self.seed);
+        let mut person = |odds: f64| if random.random_bool(odds) { ON_CALL } else { "author" };
+        self.start.rules.on_call = [Some(person(0.85)), Some(person(0.85))];
+        let login = person(0.8);
+        for step in &mut self.steps {
+            if let Step::Pull(_, Act::Push(_, Edit::Rules(rules))) = step {
+                rules.on_call = [Some(login); 2];
+            }
+        }
+        let merge = self.steps.iter().position(|it| matches!(it, Step::Pull(1, Act::Merge)));
+        let read = random.random_range(1..merge.expect("the first pull request is merged"));
+        let declared = (read + 1 + random.random_range(0..3)).min(self.steps.len());
+        self.steps.insert(read, Step::Pull(1, Act::Read(login)));
+        self.steps.insert(declared, Step::Pull(1, Act::Emergency(login)));
     }
 
     /// Whether one sound pull request is approved by enough people and applied, with no event in
@@ -87,7 +117,9 @@ impl Script {
             |edit: &Edit| matches!(edit, Edit::Template(_, it) if it.out == Out::Nothing);
         let is_usual = |step: &Step| match step {
             Step::Pull(1, Act::Open(edits)) => !edits.iter().any(removes_output),
-            Step::Pull(1, act) => !matches!(act, Act::Push(..) | Act::RequestChanges(_)),
+            Step::Pull(1, act) => {
+                !matches!(act, Act::Push(..) | Act::RequestChanges(_) | Act::Emergency(_))
+            }
             Step::Pull(..) | Step::SsmByHand(..) | Step::StackByHand(..) => false,
             Step::Main(..) | Step::Issue(_) => false,
         };
@@ -365,5 +397,6 @@ fn rules(random: &mut StdRng) -> Rules {
         prod_approvals,
         prod_approver,
         prod_after_staging: random.random_bool(0.5),
+        on_call: [None; 2],
     }
 }

@@ -136,6 +136,14 @@ async fn each_phase_makes_only_calls_that_its_role_allows() {
     project.run("doctor").await.ok();
     assert_includes(&allowed(&roles, &[PLAN, APPLY], &aws.calls()[drifted..]), "CreateChangeSet");
 
+    let stuck = aws.calls().len();
+    aws.wedge("app", &[("Child/Topic", "Topic is gone")]);
+    project.run("recover app --yes --skip Child/Topic --destructive").await.ok();
+    assert_includes(
+        &allowed(&roles, &[PLAN, APPLY], &aws.calls()[stuck..]),
+        "ContinueUpdateRollback",
+    );
+
     let examined = aws.calls().len();
     project.run("doctor --deploy").await.ok();
     let actions = allowed(&roles, &[PLAN, APPLY], &aws.calls()[examined..]);
@@ -230,6 +238,7 @@ async fn the_plan_role_changes_nothing_and_the_apply_role_executes_only_its_own(
         ("create with no change set", on("CreateStack", "stackgate-plan-1"), false, false),
         ("lift protection", on("UpdateTerminationProtection", "app"), false, true),
         ("cancel an update", on("CancelUpdateStack", "app"), false, true),
+        ("continue a rollback", on("ContinueUpdateRollback", "app"), false, true),
         ("add an artifact", put.clone().with("s3:if-none-match", "*"), true, true),
         ("overwrite an artifact", put, false, true),
         ("read a template source", read("s3:GetObject", "parts/a"), true, false),

@@ -160,7 +160,7 @@ impl Log<'_> {
         }
     }
 
-    fn enter(&mut self, status: &str, reason: Option<&str>, time: &Value) {
+    pub fn enter(&mut self, status: &str, reason: Option<&str>, time: &Value) {
         self.record(json!({
             "LogicalResourceId": self.stack_id.split('/').nth(1), "PhysicalResourceId": self.stack_id,
             "ResourceType": NESTED_STACK, "ResourceStatus": status, "ResourceStatusReason": reason,
@@ -177,7 +177,7 @@ impl Log<'_> {
     }
 
     /// A nested stack's events get no token, since AWS does not promise one.
-    fn record(&mut self, mut event: Value) {
+    pub fn record(&mut self, mut event: Value) {
         if let Ok(stack) = self.region.stack(self.stack_id) {
             return stack.record(event);
         }

@@ -7,6 +7,7 @@ mod model;
 mod operations;
 mod proposal;
 mod reads;
+mod rollbacks;
 mod steps;
 
 use std::sync::Arc;
@@ -41,6 +42,7 @@ impl CloudFormation {
             "CreateStack" | "UpdateStack" => self.deploy(request).await,
             "DeleteStack" => self.delete_stack(&request).await,
             "CancelUpdateStack" => self.cancel_update(request).await,
+            "ContinueUpdateRollback" => self.continue_rollback(&request),
             "UpdateTerminationProtection" => self.with(|region| {
                 let stack = region.stack(request.text("StackName"))?;
                 stack.protected = request["EnableTerminationProtection"] == "true";

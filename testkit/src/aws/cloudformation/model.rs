@@ -57,6 +57,7 @@ pub struct Stack {
     /// The `ClientRequestToken` of the latest operation.
     pub token: Option<String>,
     pub pending: Option<Arc<Pending>>,
+    pub obstacles: super::rollbacks::Obstacles,
 }
 
 impl Stack {

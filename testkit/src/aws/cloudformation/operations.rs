@@ -487,6 +487,9 @@ fn roll_back(
     let mut reason = None;
     if verb == "UPDATE" {
         Log { region, stack_id }.roll_back(begun);
+        if !super::rollbacks::attempt(region, stack_id) {
+            return false;
+        }
         let stack = region.stack(stack_id).expect("stacks are kept");
         stack.enter("UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS", None);
         reason = Log { region, stack_id }.clean_up_rollback(begun);

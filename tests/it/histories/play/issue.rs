@@ -85,9 +85,11 @@ impl History<'_> {
         let reviews = &Reviews {
             approvals: self.issue.approvals[spent..].to_vec(),
             pushers: authors.map(|login| (login, member.component)).collect(),
+            read: None,
         };
         let (main, stacks) = (&self.main, &self.stacks);
-        let execution = Execution { member, after: &after, main, head: main, reviews, stacks };
+        let execution =
+            Execution { member, after: &after, main, head: main, reviews, stacks, emergency: None };
         execution.check_approvals()?;
         execution.check_order()?;
         self.progress.applied_from_issue |= after != *stacks.now(member);

@@ -1,0 +1,236 @@
+//! Finishing a rollback that has failed: finding what is stuck, and having CloudFormation go on.
+
+mod stuck;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::time::{Instant, sleep};
+use tracing::info;
+
+use super::session::EngineSession;
+use super::{Checkout, Engine, Run, load, status};
+use crate::aws::{AwsClients, AwsError, StackEvent, poll_interval, walk_nested};
+use crate::config::Config;
+use crate::gate::ClearedRecovery;
+use crate::graph::{EnvironmentRegion, Graph, MemberNode, Restriction};
+use crate::masking::{Secrets, Taints};
+use crate::model::prose::{code, short_list};
+use crate::model::recovery::{FailedRollback, ROLLBACK_FAILED, RecoveryEnd};
+use crate::model::{MemberName, Problem};
+use crate::planner::context::Purpose;
+use crate::planner::live::LiveStack;
+
+/// How long the events may lack a continuation that CloudFormation has accepted.
+const START_LIMIT: Duration = Duration::from_secs(120);
+const NAMES_SHOWN: usize = 12;
+
+impl Engine {
+    /// Reads the failed rollback of the member that `name` names. `proposed` is the version whose
+    /// update may have failed, and is read only for what it makes secret. An error is a [`Problem`]
+    /// that says why there is none, or else a failure of the journal.
+    pub async fn failed_rollback(
+        &self,
+        tree: &Checkout,
+        name: &str,
+        proposed: Option<&Checkout>,
+        run: &Run,
+    ) -> Result<FailedRollback> {
+        let mut session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
+        let name = only_member(&tree.config, name)?;
+        let chosen = BTreeSet::from([name.clone()]);
+        session.only = Some(&chosen);
+        let graph = load::graph(&session, self.nodes(tree).await?, &chosen).await?;
+        let proposed = match proposed {
+            Some(tree) => self.graph(tree).await?,
+            None => None,
+        };
+        let examined = examine(&session, &graph, &graph.nodes[&name], proposed.as_ref()).await;
+        examined.map_err(|error| Problem::error(format!("{error:#}")).into())
+    }
+
+    /// Continues the rollback, and follows it to its end. Run again with the same `token`, it only
+    /// follows what it has begun. After an error the rollback may be running.
+    pub async fn recover(
+        &self,
+        tree: &Checkout,
+        cleared: &ClearedRecovery,
+        token: &str,
+        run: &Run,
+    ) -> Result<RecoveryEnd> {
+        let session = EngineSession::begin(self, tree, run, Purpose::Apply).await?;
+        let (rollback, skip) =
+            (&cleared.recovery().rollback, cleared.recovery().resources_to_skip());
+        let FailedRollback { member, environment, stack, stack_id, .. } = rollback;
+        let site =
+            EnvironmentRegion { environment: environment.clone(), region: stack.region.clone() };
+        let clients = session.clients(&site).await?;
+        // The list was approved for the stack as it was, so it is never sent to one that has moved.
+        if latest_event(&clients, rollback).await?.is_none() {
+            info!(%member, stack = stack_id, token, ?skip, "Continuing the rollback of `{member}`");
+            match clients.continue_rollback(stack_id, skip, token).await {
+                Ok(()) => {}
+                Err(error) if error.is_repeat() => {}
+                Err(error) if !error.is_refusal() => return Err(error.into()),
+                // The refusal may be of a repeat, whose first sending had taken effect.
+                Err(_) if has_moved(&clients, rollback).await? => {}
+                Err(error) => return Ok(RecoveryEnd::Failed(error.to_string())),
+            }
+        }
+        let status = follow(&clients, rollback).await?;
+        info!(%member, stack = stack_id, token, status, "The rollback of `{member}` ended");
+        Ok(match status.as_str() {
+            ROLLBACK_FAILED => {
+                RecoveryEnd::StillStuck(read(&clients, rollback.clone()).await?.into())
+            }
+            "UPDATE_ROLLBACK_COMPLETE" => RecoveryEnd::Recovered(status),
+            _ => RecoveryEnd::Failed(format!("another operation has left it in `{status}`.")),
+        })
+    }
+}
+
+fn only_member(config: &Config, name: &str) -> Result<MemberName, Problem> {
+    let list = |names: Vec<&MemberName>| {
+        let names = Vec::from_iter(names.into_iter().map(|name| code(name.as_str())));
+        short_list(&names, NAMES_SHOWN, ", ", " and ")
+    };
+    let mut found = config.named(name);
+    if found.is_empty() {
+        found.extend(
+            config.members.values().filter(|it| it.stack == name).map(|it| it.name.clone()),
+        );
+    }
+    Err(Problem::error(match Vec::from_iter(&found)[..] {
+        [only] => return Ok(only.clone()),
+        [] => format!(
+            "{} is not among the stacks that can be recovered here, which are: {}.",
+            code(name),
+            list(config.members.keys().collect())
+        ),
+        _ => format!(
+            "{} is several stacks. Name one of {}.",
+            code(name),
+            list(found.iter().collect())
+        ),
+    }))
+}
+
+async fn examine(
+    session: &EngineSession<'_>,
+    graph: &Graph,
+    node: &MemberNode,
+    proposed: Option<&Graph>,
+) -> Result<FailedRollback> {
+    if let Some(Restriction::Offline(why) | Restriction::Forbidden(why)) = &node.limit {
+        bail!("{why}");
+    }
+    ensure!(
+        node.member.stands_for().is_none(),
+        "the stacks of `{}` are not known without its CDK assembly. Build it again, which for \
+         `/recover` is the default branch's build.",
+        node.name()
+    );
+    let (clients, name) = (session.clients(&node.site()).await?, &node.key.name);
+    let stack = clients.stack(name).await?;
+    let stack = stack.with_context(|| format!("the stack `{name}` does not exist."))?;
+    ensure!(!stack.is_nested, "`{name}` is a nested stack. Recover the stack that holds it.");
+    ensure!(
+        stack.status == ROLLBACK_FAILED,
+        "the stack `{name}` is `{}`, and only one in `{ROLLBACK_FAILED}` has a rollback to continue.",
+        stack.status
+    );
+    let rollback = FailedRollback {
+        member: node.name().clone(),
+        environment: node.member.environment.clone(),
+        component: node.member.component.clone(),
+        stack: node.key.clone(),
+        secret_holders: secret_holders(&clients, &stack, node, graph, proposed).await,
+        stack_id: stack.id,
+        ..FailedRollback::default()
+    };
+    Ok(read(&clients, rollback).await?)
+}
+
+/// Finds the resources that may hold a secret, as the stack is deployed or in a version of its files.
+/// Where that cannot be told, it is all of them.
+async fn secret_holders(
+    clients: &AwsClients,
+    stack: &LiveStack,
+    node: &MemberNode,
+    graph: &Graph,
+    proposed: Option<&Graph>,
+) -> BTreeSet<String> {
+    let deployed = status::deployed_inputs(clients, node, stack).await;
+    let Some(deployed) = deployed.ok().flatten().filter(|_| !node.lacks_templates()) else {
+        return [String::new()].into();
+    };
+    let mut secrets = Secrets::default();
+    for graph in [graph].into_iter().chain(proposed) {
+        // Other people's stacks are not read here, so whatever is taken from one may be a secret.
+        let taints = Taints::of(graph, &|_, _, _| true);
+        let is_same = |it: &&Arc<MemberNode>| it.name() == node.name() || it.key == node.key;
+        for version in graph.nodes.values().filter(is_same) {
+            for side in [deployed.clone()].into_iter().chain(version.offline_side(&graph.config)) {
+                secrets.unread.extend(taints.secret_readers(graph, version, side));
+            }
+        }
+    }
+    secrets.unread
+}
+
+/// Fills in what the stack's events show now.
+async fn read(clients: &AwsClients, rollback: FailedRollback) -> Result<FailedRollback, AwsError> {
+    let events = clients.events_back_to(&rollback.stack_id, stuck::begins_update).await?;
+    let update = stuck::latest_update(&events);
+    let since = update.first().map_or(0, |event| event.millis);
+    let failures = walk_nested(&rollback.stack_id, |address, id| async move {
+        let failures = match address.is_root() {
+            true => stuck::failures(update),
+            false => {
+                let mut events = clients.events_back_to(&id, |it| it.millis < since).await?;
+                events.retain(|event| event.millis >= since);
+                stuck::failures(&events)
+            }
+        };
+        let children = stuck::children(&failures);
+        Ok((failures, children))
+    });
+    let mut stuck = stuck::resources(&failures.await?);
+    let mut secrets = Secrets::default();
+    secrets.unread.clone_from(&rollback.secret_holders);
+    stuck.iter_mut().for_each(|it| it.reason = secrets.reason(Some(&it.address), &it.reason));
+    let id = |event: Option<&StackEvent>| event.map(|it| it.id.clone()).unwrap_or_default();
+    let last_event = id(update.iter().rfind(|event| event.of_stack));
+    Ok(FailedRollback { update_event: id(update.first()), last_event, stuck, ..rollback })
+}
+
+/// The stack's own latest event, if it has had one since the rollback was read.
+async fn latest_event(
+    clients: &AwsClients,
+    rollback: &FailedRollback,
+) -> Result<Option<StackEvent>, AwsError> {
+    let events = clients.events_back_to(&rollback.stack_id, |event| event.of_stack).await?;
+    let latest = events.into_iter().rfind(|event| event.of_stack);
+    Ok(latest.filter(|event| event.id != rollback.last_event))
+}
+
+async fn has_moved(clients: &AwsClients, rollback: &FailedRollback) -> Result<bool, AwsError> {
+    let stack = clients.stack(&rollback.stack_id).await?;
+    Ok(stack.is_none_or(|it| it.status != ROLLBACK_FAILED)
+        || latest_event(clients, rollback).await?.is_some())
+}
+
+/// Waits until the stack is at rest, and returns its status. The events decide, since the status
+/// is the same before a continuation has begun and after it has failed.
+async fn follow(clients: &AwsClients, rollback: &FailedRollback) -> Result<String, AwsError> {
+    let started = Instant::now();
+    loop {
+        match latest_event(clients, rollback).await? {
+            Some(event) if !event.is_in_progress() => return Ok(event.status),
+            None if started.elapsed() > START_LIMIT => return Err(AwsError::no_sign_of_execution()),
+            Some(_) | None => sleep(poll_interval(started.elapsed())).await,
+        }
+    }
+}
