@@ -73,10 +73,13 @@ fn gap_in_app(app: &Member, apps: &[&Member], rules: &Rules, plan: &Plan) -> Opt
         return Some(Reason::AppUnlisted(app.name.clone()));
     };
     let is_here = |environment: &String| *environment == app.environment;
+    let planned = plan.members.iter().filter(|it| is_here(&it.environment));
+    let planned = BTreeSet::from_iter(planned.map(|it| &it.stack.name));
+    // A stack of another component is waited for as that.
     let is_accounted_for = |stack: &&String| {
-        let others = rules.iter().flat_map(|rule| owners(stack, rule.config));
-        plan.members.iter().any(|it| is_here(&it.environment) && it.stack.name == **stack)
-            || others.into_iter().any(|it| is_here(&it.environment) && it.app.is_none())
+        let mut others = rules.iter().flat_map(|rule| owners(stack, rule.config));
+        planned.contains(stack)
+            || others.any(|it| is_here(&it.environment) && it.app.is_none())
     };
     let mut deployed = strays.iter().chain(members).filter(|stack| app.may_be(stack));
     let stack = deployed.find(|stack| !is_accounted_for(stack))?;

@@ -14,7 +14,7 @@ use super::{JobResult, PullRequest, issue, names};
 use crate::config::FILE;
 use crate::engine::{Base, Selection};
 use crate::github::StatusState::Pending;
-use crate::graph::Restriction;
+use crate::graph::{Restriction, select};
 use crate::model::{MemberName, Plan, Problem, StackKey};
 use crate::store::{IssueFindings, LatestPlan, PlanBuilds};
 
@@ -92,10 +92,12 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
     let (mut builds, rules) = (Builds::default(), &commits.rules);
     let mut selection = selection(pull, commits).await?;
     if let Some(base) = selection.base.as_mut().filter(|_| !rules.config.builds.is_empty()) {
+        let tree = subject.offline(rules);
+        let bare = commits.engine.nodes(&tree).await?;
         let selected =
-            &commits.engine.touched(&subject.offline(rules), base).await? | &selection.also;
+            &select::touched(&bare, &tree.config, &base.config, &base.changes) | &selection.also;
         if !selected.is_empty() {
-            builds = Builds::fetch(pull.cx, subject, rules, builds::origin(pull)).await?;
+            builds = Builds::fetch_for(bare, pull.cx, subject, rules, builds::origin(pull)).await?;
         }
         if let Some(obstacle) = builds.obstacle(&selected) {
             return Ok((obstacle, builds.record(), None));
@@ -103,8 +105,8 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
         // Or a member whose parameter file is built would always differ.
         base.config = builds.lay_over(commits.known()).await?.config_under(rules);
     }
-    let unlisted = builds.unlisted_sources(pull.cx, subject, rules).await?;
     let subject = builds.lay_over(subject).await?;
+    let unlisted = builds.unlisted_sources(pull.cx, &subject, rules).await?;
     if !subject.problems.is_empty() {
         return Ok((Plan::broken(subject.problems), builds.record(), None));
     }

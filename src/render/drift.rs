@@ -91,7 +91,9 @@ fn catching_up(drift: &Drift) -> String {
 fn sections(drift: &Drift) -> impl Iterator<Item = (String, Vec<ListItem>)> {
     let members = drift.members.iter().map(|member| {
         let plan = &member.plan;
-        (format!("{} (stack {})", code(plan.name.as_str()), code(&plan.stack.name)), lines(member))
+        let stack = Some(&plan.stack.name).filter(|name| !name.is_empty());
+        let stack = stack.map(|name| format!(" (stack {})", code(name))).unwrap_or_default();
+        (format!("{}{stack}", code(plan.name.as_str())), lines(member))
     });
     let general = ("Problems".to_owned(), drift.problems.iter().map(problem).collect());
     [general].into_iter().chain(members).filter(|(_, lines): &(_, Vec<_>)| !lines.is_empty())

@@ -27,7 +27,7 @@ pub struct MemberApply<'a> {
     pub left: BTreeSet<ValueHash>,
 }
 
-fn failed(member: MemberPlan, reason: String) -> MemberPlan {
+pub fn failed(member: MemberPlan, reason: String) -> MemberPlan {
     let failure = Some(Failure::new(None, reason));
     member.finished(Outcome { failure, ..Outcome::default() })
 }

@@ -48,7 +48,12 @@ struct Applier<'a> {
 pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -> Result<Applied> {
     let waiting = authorization.members().iter().map(|it| (it.member().name.clone(), it));
     let waiting: BTreeMap<_, _> = waiting.collect();
-    if let Some(name) = waiting.keys().find(|it| !session.tree.config.members.contains_key(it)) {
+    let members = &session.tree.config.members;
+    let lost = Vec::from_iter(waiting.keys().filter(|it| !members.contains_key(it)).cloned());
+    // A build may have gone while one of its stacks executes, which is still followed to its end.
+    let has_stand_in =
+        |name: &MemberName| members.get(&name.whole()).is_some_and(|it| it.stands_for().is_some());
+    if let Some(name) = lost.iter().find(|it| !has_stand_in(it)) {
         bail!("`{name}` is in the plan, but not in the config. Plan again");
     }
     let nodes = session.engine.nodes(session.tree).await?;
@@ -57,6 +62,11 @@ pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -
     let mut applier = Applier { session, graph, waiting, done, left };
 
     let resumed = applier.resume().await?;
+    for name in &lost {
+        let Some(cleared) = applier.waiting.get(name) else { continue };
+        let why = "Its cloud assembly is missing, or cannot be used. Build it again.".to_owned();
+        applier.record(member::failed(cleared.member().clone(), why));
+    }
     applier.block_dependents(|name| {
         approved(authorization, name).map(MemberPlan::depends_on).unwrap_or_default()
     });
@@ -95,8 +105,8 @@ impl<'a> Applier<'a> {
             node.and_then(|it| it.offline_side(&graph.config)).inspect(|side| secrets.add(side));
             secrets.outputs.clone_from(&execution.secret_outputs);
             secrets.unread = &execution.unread_secrets | &execution.secret_readers;
-            // A template in S3 may have gone since, and with it the names of its secrets.
-            if node.is_some_and(|it| matches!(it.bundle, Some(Err(_)))) {
+            // A build or a template in S3 may have gone since, and with it the names of its secrets.
+            if node.is_none_or(|it| matches!(it.bundle, Some(Err(_)))) {
                 secrets.unread.insert(String::new());
             }
             async move {

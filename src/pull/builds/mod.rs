@@ -33,6 +33,8 @@ pub struct Builds {
     used: Vec<UsedBuild>,
     /// Each with the members that are made from it.
     lacking: Vec<(Lack, BTreeSet<MemberName>)>,
+    /// The members as they are without any build.
+    bare: Vec<MemberNode>,
 }
 
 impl Builds {
@@ -43,12 +45,23 @@ impl Builds {
         rules: &Revision,
         origin: Option<BuildOrigin<'_>>,
     ) -> Result<Self> {
-        let mut builds = Self::default();
         if rules.config.builds.is_empty() {
-            return Ok(builds);
+            return Ok(Self::default());
         }
-        let nodes = cx.engine.nodes(&version.offline(rules)).await?;
-        let wanted = rules.config.builds.iter().map(|build| (build, users(build, &nodes)));
+        let bare = cx.engine.nodes(&version.offline(rules)).await?;
+        Self::fetch_for(bare, cx, version, rules, origin).await
+    }
+
+    /// Does as [`Self::fetch`], for a caller that has loaded the version's members.
+    pub async fn fetch_for(
+        bare: Vec<MemberNode>,
+        cx: &JobContext,
+        version: &Revision,
+        rules: &Revision,
+        origin: Option<BuildOrigin<'_>>,
+    ) -> Result<Self> {
+        let mut builds = Self { bare, ..Self::default() };
+        let wanted = rules.config.builds.iter().map(|build| (build, users(build, &builds.bare)));
         let wanted = Vec::from_iter(wanted.filter(|(_, users)| !users.is_empty()));
         let one = async |build: &Build| {
             version.commit.has_room_for(&build.path).map_err(|why| {
@@ -132,7 +145,7 @@ impl Builds {
     }
 
     /// Finds the tracked files that only a built template leads to, and that are not among its
-    /// build's `sources`. An edit of one would select nothing.
+    /// build's `sources`. An edit of one would select nothing. `version` has the builds laid over it.
     pub async fn unlisted_sources(
         &self,
         cx: &JobContext,
@@ -142,10 +155,9 @@ impl Builds {
         if self.folders.is_empty() {
             return Ok(Vec::new());
         }
-        let (bare, built) = (version.offline(rules), self.lay_over(version).await?.offline(rules));
-        let (bare, built) = (cx.engine.nodes(&bare).await?, cx.engine.nodes(&built).await?);
+        let built = cx.engine.nodes(&version.offline(rules)).await?;
         let (mut problems, builds) = (BTreeSet::new(), &rules.config.builds);
-        let bare = BTreeMap::from_iter(bare.iter().map(|node| (node.name().clone(), node)));
+        let bare = BTreeMap::from_iter(self.bare.iter().map(|node| (node.name().clone(), node)));
         for built in &built {
             let Some(bare) = bare.get(built.name()).or(bare.get(&built.name().whole())) else {
                 continue;

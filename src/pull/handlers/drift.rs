@@ -36,10 +36,9 @@ pub async fn check(cx: &JobContext) -> Result<JobResult> {
         let origin = BuildOrigin::Push { repository: cx.job.repository.id, branch };
         let builds = Builds::fetch(cx, &subject, &rules, Some(origin)).await?;
         drift.problems.extend(builds.lacks().map(|lack| Problem::warning(lack.to_string())));
-        let tree = builds
-            .lay_over(&subject)
-            .await?
-            .tree(&rules, |environment| forbidden(environment, cx.roles.as_ref()));
+        let built = builds.lay_over(&subject).await?;
+        drift.problems.extend(built.problems.iter().cloned());
+        let tree = built.tree(&rules, |environment| forbidden(environment, cx.roles.as_ref()));
         let origin = RunOrigin {
             repository: Some(repository.full_name.clone()),
             commit: Some(subject.id.clone()),

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::fold::{Foldable, fold};
 use super::{Tone, cause, listed, outcome, risk, shown, table};
+use crate::catalog::cdk;
 use crate::model::prose::{code, counted};
 use crate::model::review::{MASKED, UNKNOWN};
 use crate::model::{
@@ -267,6 +268,10 @@ fn place(member: &MemberPlan) -> String {
 
 fn notes(member: &MemberPlan, spec: &Spec) -> Vec<String> {
     let mut facts = Vec::from_iter(shown::echoes(&spec.entries, &member.impacts));
+    let is_analytics = |entry: &Entry| entry.resource_type == cdk::ANALYTICS;
+    if !spec.entries.is_empty() && spec.entries.iter().all(is_analytics) {
+        facts.push("CDK's record of its own version and constructs is updated".to_owned());
+    }
     if !spec.settings.capabilities.is_empty() {
         facts.push(format!("With {}", listed(&spec.settings.capabilities)));
     }
