@@ -78,8 +78,7 @@ fn gap_in_app(app: &Member, apps: &[&Member], rules: &Rules, plan: &Plan) -> Opt
     // A stack of another component is waited for as that.
     let is_accounted_for = |stack: &&String| {
         let mut others = rules.iter().flat_map(|rule| owners(stack, rule.config));
-        planned.contains(stack)
-            || others.any(|it| is_here(&it.environment) && it.app.is_none())
+        planned.contains(stack) || others.any(|it| is_here(&it.environment) && it.app.is_none())
     };
     let mut deployed = strays.iter().chain(members).filter(|stack| app.may_be(stack));
     let stack = deployed.find(|stack| !is_accounted_for(stack))?;

@@ -69,12 +69,24 @@ pub fn once_foreign(config: &Config, base: &Config) -> BTreeMap<MemberName, BTre
         let Member { environment, component, .. } = &**member;
         let old =
             base.member_of(environment, name.local()).or(base.app_of(environment, component))?;
-        let now = |name: &String| member.parameters.get(name).map(|it| &it.value);
-        let gone =
-            old.values().filter(|(name, was, it)| is_foreign(it) && now(name) != Some(&was.value));
+        let now = |name: &String| member.parameters.get(name).map(|it| by_component(&it.value));
+        let gone = (old.values()).filter(|(name, was, it)| {
+            is_foreign(it) && now(name) != Some(by_component(&was.value))
+        });
         Some((name.clone(), gone.map(|(name, ..)| name.clone()).collect()))
     };
     config.members.iter().filter_map(rewired).collect()
+}
+
+/// A value as a version without its assemblies has it, which knows no stack of an app.
+fn by_component(value: &ParameterValue) -> ParameterValue {
+    let mut value = value.clone();
+    for item in value.items_mut() {
+        if let ParameterValue::Output { member, .. } | ParameterValue::Stack(member) = item {
+            *member = member.whole();
+        }
+    }
+    value
 }
 
 /// A warning for each stack that the base manages and the new config no longer names.

@@ -55,7 +55,11 @@ pub async fn unplanned_users(
     mut changed: BTreeSet<MemberIdentity>,
     planned: &[MemberPlan],
 ) -> Result<Vec<MemberName>> {
-    changed.retain(|member| !planned.iter().any(|it| member.is(it)));
+    // An app need not have a stack in each of its environments.
+    let is_its_app = |app: &MemberIdentity, it: &MemberPlan| {
+        !app.stands_for.is_empty() && app.member.local() == it.component
+    };
+    changed.retain(|member| !planned.iter().any(|it| member.is(it) || is_its_app(member, it)));
     if changed.is_empty() {
         return Ok(Vec::new());
     }

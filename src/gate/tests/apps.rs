@@ -3,7 +3,7 @@
 use super::*;
 use crate::config::Member;
 use crate::gate::{Behind, Push};
-use crate::model::{AppStacks, Edge};
+use crate::model::AppStacks;
 
 const HERE: &str = "account: '111111111111', region: eu-west-1";
 
@@ -103,9 +103,7 @@ fn after_waits_for_all_that_is_deployed_under_an_apps_names() {
         ("all were dropped", 2, vec![], true, "has no stack of that"),
         ("AWS did not say", 2, vec![settled(web()), settled(data())], false, "ListStacks"),
     ] {
-        let mut prod = stack("prod", "Prod/Web");
-        prod.edges.extend(earlier.iter().map(|it| Edge::after(it.name.clone())));
-        let mut plan = plan(earlier.into_iter().chain([prod]));
+        let mut plan = plan(earlier.into_iter().chain([stack("prod", "Prod/Web")]));
         let deployed = ["Staging-Web", "Staging-Data"].map(str::to_owned).into();
         let listed = match is_listed {
             true => AppStacks::Listed { members: BTreeSet::new(), strays: deployed },
