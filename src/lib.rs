@@ -20,6 +20,7 @@ mod network;
 mod notify;
 mod package;
 mod planner;
+mod policy;
 mod pull;
 mod render;
 mod review;

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::PublishedPlan;
-use crate::model::{CommitSha, Digest, MemberName, Plan, StackKey};
+use crate::model::{CommitSha, Digest, FindingIds, MemberName, Plan, StackKey};
 use crate::store::{IssueRecord, PullState};
 
 /// An approval of an older plan has to be given again.
@@ -31,8 +31,10 @@ pub struct PullRecord {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct ShownPlan {
-    /// All that the plan's digest is made from. The digest itself is never read from here.
+    /// With `findings`, all that the plan's digest is made from. That itself is never read from here.
     members: BTreeMap<MemberName, Option<Digest>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    findings: FindingIds,
     commit: CommitSha,
     at: Option<i64>,
 }
@@ -44,8 +46,9 @@ impl PullRecord {
     }
 
     pub fn published(&self) -> impl Iterator<Item = PublishedPlan> {
-        self.plans.iter().map(|ShownPlan { members, commit, at }| PublishedPlan {
-            digest: Plan::digest_of(members),
+        self.plans.iter().map(|ShownPlan { members, findings, commit, at }| PublishedPlan {
+            digest: Plan::digest_of(members, findings),
+            findings: findings.clone(),
             commit: commit.clone(),
             members: members.iter().filter_map(|(name, it)| Some((name.clone(), (*it)?))).collect(),
             at: *at,
@@ -68,8 +71,9 @@ impl PullRecord {
 
     pub fn add_plan(&mut self, plan: &Plan, shown: &PublishedPlan) {
         let (members, commit) = (plan.member_digests(), shown.commit.clone());
-        if !self.plans.iter().any(|old| old.members == members && old.commit == commit) {
-            self.plans.push(ShownPlan { members, commit, at: shown.at });
+        let new = ShownPlan { members, findings: plan.finding_ids(), commit, at: shown.at };
+        if !self.plans.iter().any(|old| ShownPlan { at: new.at, ..old.clone() } == new) {
+            self.plans.push(new);
         }
         self.plans.drain(..self.plans.len().saturating_sub(MAX_PLANS));
     }

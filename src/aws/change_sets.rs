@@ -10,7 +10,7 @@ use futures::future::{BoxFuture, join_all};
 
 use super::call::{filled, or_none};
 use super::entries::entry;
-use super::nested::{NESTING_LIMIT, walk_nested};
+use super::nested::{Children, NESTING_LIMIT, walk_nested};
 use super::stacks::COMPOSITE_ALARM;
 use super::{AwsClients, AwsError};
 use crate::catalog::NESTED_STACK;
@@ -237,10 +237,7 @@ impl AwsClients {
     pub async fn reported(&self, arn: &str) -> BTreeMap<Address, Reported> {
         let read = |_, arn: String| async move {
             let changes = self.child_changes(&arn, true).await.unwrap_or_default();
-            let children = changes.iter().filter_map(|change| {
-                Some((change.logical_resource_id.clone()?, filled(change.change_set_id.clone())?))
-            });
-            let children = children.collect();
+            let children = nested_change_sets(&changes);
             Ok((changes, children))
         };
         let parse = |context: Option<String>| serde_json::from_str(&context?).ok();
@@ -253,6 +250,25 @@ impl AwsClients {
             }
         }
         reported
+    }
+
+    /// Reads the templates of a change set and of those nested in it, after their transforms, by
+    /// address. One that cannot be read is `None`.
+    pub async fn processed_templates(
+        &self,
+        arn: &str,
+    ) -> Result<BTreeMap<Address, Option<String>>, AwsError> {
+        let read = |_, arn: String| async move {
+            let request = self.cloudformation.get_template().change_set_name(&arn);
+            let request = request.template_stage(sdk::TemplateStage::Processed);
+            let (reply, changes) = tokio::join!(
+                self.call("GetTemplate", || request.clone().send()),
+                self.child_changes(&arn, false),
+            );
+            let children = nested_change_sets(&changes.unwrap_or_default());
+            Ok((readable(&arn, reply).and_then(|it| it.template_body), children))
+        };
+        walk_nested(arn, read).await
     }
 
     async fn changes(
@@ -322,6 +338,13 @@ impl AwsClients {
         let is_deleted = |status: &sdk::ChangeSetStatus| status.as_str().starts_with("DELETE_");
         Ok(summaries.await?.iter().any(|summary| !summary.status().is_some_and(is_deleted)))
     }
+}
+
+fn nested_change_sets(changes: &[ResourceChange]) -> Children {
+    let child = |change: &ResourceChange| {
+        Some((change.logical_resource_id.clone()?, filled(change.change_set_id.clone())?))
+    };
+    changes.iter().filter_map(child).collect()
 }
 
 /// Logs why a change set that a plan can do without could not be read.

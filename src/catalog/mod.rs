@@ -6,6 +6,7 @@ pub mod cdk;
 mod data;
 mod names;
 mod schema;
+mod shape;
 
 pub use behaviour::{Clause, Effect, Fact, Test};
 pub use data::{
@@ -14,6 +15,7 @@ pub use data::{
 };
 pub use names::{NameScope, name_property};
 pub use schema::{Schema, Schemas};
+pub use shape::Shape;
 
 pub const NESTED_STACK: &str = "AWS::CloudFormation::Stack";
 pub const STACK_SET: &str = "AWS::CloudFormation::StackSet";

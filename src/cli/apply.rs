@@ -35,6 +35,10 @@ pub struct ApplyArgs {
     #[arg(long, value_name = "NAMES", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = ALL, value_delimiter = ',')]
     destructive: Vec<String>,
+    /// Also lift the plan's blocking findings: all, or those of these members, components or environments
+    #[arg(long = "override", value_name = "NAMES", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = ALL, value_delimiter = ',')]
+    overrides: Vec<String>,
     #[command(flatten)]
     credentials: Credentials,
     #[arg(long, value_enum, default_value = "text")]
@@ -54,6 +58,7 @@ pub async fn run(args: ApplyArgs) -> Result<Exit> {
     };
     let apply = Apply {
         destructive: scope::named(&tree.config, "--destructive", &args.destructive)?,
+        overridden: scope::named(&tree.config, "--override", &args.overrides)?,
         engine: args.credentials.engine()?,
         run: local::traced_run(&args.dir)?,
         tree,
@@ -71,6 +76,8 @@ struct Apply {
     tree: Checkout,
     /// The members whose destructive changes are allowed.
     destructive: BTreeSet<MemberName>,
+    /// The members whose findings are lifted.
+    overridden: BTreeSet<MemberName>,
     engine: Engine,
     run: Run,
 }
@@ -118,7 +125,8 @@ impl Apply {
     }
 
     fn authorize(&self, plan: &Plan) -> Result<Authorization, Exit> {
-        authorize_saved(plan, &self.tree.config, &self.destructive).map_err(|why| refuse(&why))
+        authorize_saved(plan, &self.tree.config, &self.destructive, &self.overridden)
+            .map_err(|why| refuse(&why))
     }
 
     /// Applies what the gate cleared, and prints the results. `approved` is what to call the plan.

@@ -21,6 +21,9 @@ pub struct CheckArgs {
     only: Only,
     #[arg(long, value_enum, default_value = "text")]
     format: OutputFormat,
+    /// Fail on a blocking policy's findings too, although a deployed stack may have them already
+    #[arg(long)]
+    strict: bool,
 }
 
 pub async fn run(args: CheckArgs) -> Result<Exit> {
@@ -38,5 +41,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit> {
         OutputFormat::Json => print(&render::json::pretty(render::json::check(&plan)))?,
         format => format.print(&plan, render::Extent::Check)?,
     }
-    Ok(if plan.failed() { Exit::Failed } else { Exit::Done })
+    let is_blocked = plan.members.iter().any(|it| it.blocking_findings().next().is_some());
+    let fails = plan.has_broken_rules() || (args.strict && is_blocked);
+    Ok(if plan.failed() || fails { Exit::Failed } else { Exit::Done })
 }

@@ -1,6 +1,5 @@
 //! What the commands that work on a folder share: its config, a run, and the output formats.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -45,9 +44,7 @@ pub fn tree(dir: &Path) -> Result<Result<Checkout, Plan>> {
         vec![Problem::error(message).in_file(config::FILE)]
     };
     let config = Config::load(&*files).and_then(|config| config.ok_or_else(missing));
-    Ok(config
-        .map(|config| Checkout { files, config: Arc::new(config), limits: BTreeMap::new() })
-        .map_err(Plan::broken))
+    Ok(config.map(|config| Checkout::trusted(files, config)).map_err(Plan::broken))
 }
 
 /// Loads the merge base with a git revision, and how the folder differs from it.

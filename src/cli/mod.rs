@@ -75,6 +75,8 @@ enum CliCommand {
     Doctor(doctor::DoctorArgs),
     /// Exit with 0 if the server on this machine is ready
     Probe(probe::ProbeArgs),
+    #[command(name = crate::engine::RULES_COMMAND, hide = true)]
+    EvaluateRules,
 }
 
 /// How a command ends. Usage errors, code 2, are clap's.
@@ -99,6 +101,10 @@ pub fn main() -> ExitCode {
 
 fn start(command: CliCommand) -> Result<Exit> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, CliCommand::EvaluateRules) {
+        // It awaits nothing, and the stacks of idle threads would count against its memory.
+        builder.worker_threads(1);
+    }
     let runtime = builder.enable_all().thread_stack_size(THREAD_STACK).build()?;
     let exit = runtime.block_on(run(command));
     // A blocking read that a dropped job left behind must not hold up the exit.
@@ -125,5 +131,6 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Setup(args) => setup::run(args).await,
         CliCommand::Doctor(args) => doctor::run(args).await,
         CliCommand::Probe(args) => probe::run(args).await,
+        CliCommand::EvaluateRules => crate::engine::serve_rules().map(|()| Exit::Done),
     }
 }

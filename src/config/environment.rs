@@ -7,7 +7,7 @@ use super::{ApplyWhen, Environment, Holes, OnReplace, Version};
 use crate::model::{ACTIONS_BOT, BOT_SUFFIX};
 use crate::template::Field;
 
-pub const KEYS: [&str; 27] = [
+pub const KEYS: [&str; 28] = [
     "region",
     "regions",
     "account",
@@ -31,6 +31,7 @@ pub const KEYS: [&str; 27] = [
     "apply",
     "branch",
     "macros",
+    "policies",
     "template_sources",
     "replace_freely",
     "stateful",
@@ -66,7 +67,7 @@ const ROLE: Format = Format {
     expected: "a role's ARN, such as `arn:aws:iam::111111111111:role/NAME`",
     accepts: |text| text.starts_with("arn:") && text.contains(":role/"),
 };
-const APPROVER: Format = Format {
+pub(super) const APPROVER: Format = Format {
     expected: "`\"@person\"`, `\"@org/team\"` or `codeowners`",
     accepts: |text| {
         text == "codeowners"
@@ -148,6 +149,7 @@ pub fn read(reader: &mut Reader, block: &Field, place: &Place, version: Version)
             "apply" => it.apply = reader.choice(field, &APPLY).unwrap_or_default(),
             "branch" => it.branch = reader.text(field, &ANY),
             "macros" => it.macros = reader.texts(field, &ANY),
+            "policies" => it.policies = super::policies::read_all(reader, field),
             "template_sources" => it.template_sources = super::template::sources(reader, field),
             "replace_freely" => it.replace_freely = reader.texts(field, &RESOURCE_TYPE),
             "stateful" => {

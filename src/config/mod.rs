@@ -9,6 +9,7 @@ mod group;
 mod link;
 mod load;
 mod parameter_file;
+mod policies;
 mod reader;
 mod scope;
 mod settings;
@@ -30,6 +31,7 @@ pub use cdk::{CdkApp, CdkStack, StackPatterns, twins_among};
 pub use component::SCRATCH_PREFIX;
 pub use duration::duration;
 pub use parameter_file::ParameterFile;
+pub use policies::Policy;
 use serde::{Deserialize, Serialize};
 pub use settings::{Setting, Unset};
 pub use tag_file::TagFile;
@@ -100,6 +102,7 @@ pub struct Environment {
     pub apply: ApplyWhen,
     pub branch: Option<String>,
     pub macros: BTreeSet<String>,
+    pub policies: Vec<Policy>,
     /// Where in S3 templates may be read.
     pub template_sources: Vec<S3Prefix>,
     pub replace_freely: BTreeSet<String>,
@@ -135,6 +138,7 @@ impl Default for Environment {
             apply: ApplyWhen::default(),
             branch: None,
             macros: BTreeSet::new(),
+            policies: Vec::new(),
             template_sources: Vec::new(),
             replace_freely: BTreeSet::new(),
             stateful: BTreeSet::new(),
@@ -349,6 +353,7 @@ impl Config {
                 template_sources: _,
                 replace_freely: _,
                 stateful: _,
+                policies: _,
                 version: _,
                 on_replace: _,
             } = &**environment;

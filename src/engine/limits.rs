@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-/// How long the engine waits for AWS.
+/// How long the engine waits.
 pub struct TimeLimits {
-    /// For one request.
+    /// For one request to AWS.
     pub request: Duration,
     /// For a stack or a database that is in an operation.
     pub busy: Duration,
+    /// For one policy's rules on one member.
+    pub rules: Duration,
 }
 
 impl TimeLimits {
@@ -23,6 +25,7 @@ impl TimeLimits {
         Ok(Self {
             request: read("STACKGATE_AWS_TIMEOUT_SECONDS", 30)?,
             busy: read("STACKGATE_BUSY_WAIT_SECONDS", 600)?,
+            rules: read("STACKGATE_POLICY_TIMEOUT_SECONDS", 60)?,
         })
     }
 }

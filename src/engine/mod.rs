@@ -5,6 +5,7 @@ mod cleanup;
 mod credentials;
 mod drift;
 mod fetch;
+mod guard_process;
 mod journal;
 mod left_out;
 mod limits;
@@ -12,6 +13,7 @@ mod load;
 mod objects;
 mod origin;
 mod past;
+mod policies;
 mod recover;
 mod request;
 mod session;
@@ -28,9 +30,11 @@ use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
 pub use credentials::CredentialSource;
+pub use guard_process::{RULES_COMMAND, serve_rules};
 pub use journal::{Execution, Journal, MemoryJournal, PendingChangeSet, Step};
 pub use origin::RunOrigin;
 pub use past::StackPast;
+pub use policies::PolicySource;
 pub use request::{Applied, Base, Checkout, Packages, Progress, Run, Selection};
 pub use verdict::ApplyOutcome;
 

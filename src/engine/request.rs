@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{ApplyOutcome, Journal, RunOrigin};
+use super::{ApplyOutcome, Journal, PolicySource, RunOrigin};
 use crate::config::Config;
 use crate::files::{Changes, Files};
 use crate::graph::Restriction;
@@ -21,6 +21,17 @@ pub struct Checkout {
     pub config: Arc<Config>,
     /// By environment.
     pub limits: BTreeMap<String, Restriction>,
+    /// The versions whose policies judge the members.
+    pub policies: Vec<PolicySource>,
+}
+
+impl Checkout {
+    /// A version that is obeyed as it is, with its own policies, as a terminal's working tree is.
+    pub fn trusted(files: Arc<dyn Files>, config: Config) -> Self {
+        let config = Arc::new(config);
+        let policies = vec![PolicySource { config: config.clone(), files: files.clone() }];
+        Self { files, config, limits: BTreeMap::new(), policies }
+    }
 }
 
 /// Which members are planned.

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
+use super::policies::{self, PolicyCache};
 use super::{Checkout, Engine, Packages, PendingChangeSet, Run, cleanup, fetch, unique_id};
 use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
@@ -34,6 +35,7 @@ pub struct EngineSession<'a> {
     pub purpose: Purpose,
     /// See [`super::Selection::only`].
     pub only: Option<&'a BTreeSet<MemberName>>,
+    pub policies: PolicyCache,
     memory: Mutex<SessionCache>,
 }
 
@@ -78,7 +80,8 @@ impl<'a> EngineSession<'a> {
                 Err(error) => tracing::warn!("Left change set `{name}` to the janitor: {error:#}"),
             }
         }
-        Ok(Self { engine, tree, run, purpose, only: None, memory: Mutex::default() })
+        let (policies, memory) = Default::default();
+        Ok(Self { engine, tree, run, purpose, only: None, policies, memory })
     }
 
     fn memory(&self) -> MutexGuard<'_, SessionCache> {
@@ -189,6 +192,10 @@ impl<'a> EngineSession<'a> {
             }
             match pass {
                 Pass::Done(mut members) => {
+                    let judged = policies::judge(self, &graph, &mut members);
+                    if self.run.cancel.run_until_cancelled(judged).await.is_none() {
+                        continue;
+                    }
                     if self.purpose == Purpose::Plan {
                         super::drift::warn(self, &mut members).await;
                     }
@@ -273,6 +280,7 @@ impl<'a> EngineSession<'a> {
             {
                 *reported = clients.reported(&change_set.arn).await;
             }
+            policies::read_processed(self, graph, request, &clients, &change_set.arn).await;
             if self.purpose == Purpose::Apply && !request.scratch {
                 self.stage(member, Activity::Ready);
                 let kept = Kept { member: member.clone(), clients, pending, change_set };

@@ -19,6 +19,8 @@ pub struct Tally {
     pub approvers: BTreeSet<Login>,
     /// Those of them who allowed destructive changes.
     pub destructive: BTreeSet<Login>,
+    /// Those of them who overrode a finding.
+    pub overriders: BTreeSet<Login>,
     /// The people who approved but do not count, each with why: a clause such as `is the author`.
     pub discounted: BTreeMap<Login, &'static str>,
     /// The people who approved another plan of the stack, each with how this one differs.
@@ -68,6 +70,7 @@ pub(super) fn tally(
         !counted.iter().all(|given| given.iter().any(|it| allows(it, Some(&risk.address()))))
     });
     tally.missing.extend((!risks.is_empty()).then_some(Reason::Destructive(risks)));
+    super::findings::weigh(member, &given, facts, &mut tally);
     tally
 }
 
@@ -97,6 +100,7 @@ pub(super) fn teams_of<'m>(
     let mut names = BTreeSet::new();
     for member in members {
         let Some(rules) = Rules::of(member, facts) else { continue };
+        names.extend(member.blocking_findings().flat_map(|it| it.owners.iter().cloned()));
         let nobody = BTreeSet::new();
         for panel in rules.iter().map(|rule| Panel::new(member, rule, &rules, &nobody, facts)) {
             names.extend(panel.names.into_iter().chain(panel.owned.into_values().flatten()));
@@ -278,7 +282,7 @@ impl<'a> Panel<'a> {
     }
 
     fn is_one_of(&self, login: &Login, names: &BTreeSet<String>) -> bool {
-        self.facts.people.get(login).is_some_and(|person| person.is_one_of(login, names))
+        self.facts.is_one_of(login, names)
     }
 }
 

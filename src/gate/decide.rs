@@ -195,7 +195,12 @@ fn clear(
         return Err(reasons);
     }
     let (approvers, source_values) = (tally.approvers, Some(source_values(spec, plan)));
-    Ok(Cleared { approvers, source_values, ..cleared(member, spec, &rules) })
+    Ok(Cleared {
+        approvers,
+        overriders: tally.overriders,
+        source_values,
+        ..cleared(member, spec, &rules)
+    })
 }
 
 /// The terms on which a member is applied, whichever way it was approved.
@@ -207,6 +212,7 @@ fn cleared(member: &MemberPlan, spec: &Spec, rules: &Rules) -> Cleared {
         within_forecast: rules.trusts_forecasts(),
         snapshots: impact_rules.snapshots(&spec.entries),
         approvers: BTreeSet::new(),
+        overriders: BTreeSet::new(),
         source_values: Some(BTreeSet::new()),
         destructive: Some(
             impact_rules.risks(spec, &member.impacts).iter().map(Risk::address).collect(),
@@ -255,11 +261,13 @@ pub fn judge(plan: &mut Plan, facts: &Facts) {
 }
 
 /// Clears a saved plan for `stackgate apply`, where running the command is the approval.
-/// `destructive` has the members whose destructive changes it allows.
+/// `destructive` has the members whose destructive changes it allows, and `overridden` those whose
+/// findings it lifts.
 pub fn authorize_saved(
     plan: &Plan,
     config: &Config,
     destructive: &BTreeSet<MemberName>,
+    overridden: &BTreeSet<MemberName>,
 ) -> Result<Authorization, Vec<Refusal>> {
     let (mut members, mut refusals) = (Vec::new(), Vec::new());
     if any_error(&plan.problems) {
@@ -275,6 +283,10 @@ pub fn authorize_saved(
         let risks = rules.risks(spec, &BTreeSet::new());
         if !risks.is_empty() && !destructive.contains(name) {
             refusals.push(Reason::DestructiveSaved(risks).of(name));
+        }
+        let findings = Vec::from_iter(member.blocking_findings().map(|it| it.title()));
+        if !findings.is_empty() && !overridden.contains(name) {
+            refusals.push(Reason::FindingsSaved(findings).of(name));
         }
         members.push(cleared(member, spec, &rules));
     }

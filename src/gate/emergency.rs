@@ -1,5 +1,5 @@
-//! An emergency: one listed person stands in for the approvals of one plan, in one apply. Every
-//! other rule of the gate holds.
+//! An emergency: one listed person stands in for the approvals and overrides of one plan, in one
+//! apply. Every other rule of the gate holds.
 
 use std::collections::BTreeSet;
 
@@ -45,7 +45,9 @@ impl Emergency {
         let mut risks = rules.risks(spec, &facts.created);
         risks.retain(|risk| !self.approval.allows(&digest, Some(&risk.address())));
         missing.extend((!risks.is_empty()).then_some(Reason::DestructiveEmergency(risks)));
-        Tally { approvers: [login.clone()].into(), needed: 1, missing, ..Tally::default() }
+        // The plan's digest binds its findings, so these are the ones that the person saw.
+        let approvers = BTreeSet::from([login.clone()]);
+        Tally { overriders: approvers.clone(), approvers, needed: 1, missing, ..Tally::default() }
     }
 }
 

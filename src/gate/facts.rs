@@ -73,6 +73,11 @@ impl Facts {
             .map(|(team, why)| format!(" `{team}` counts as empty: it {why}."));
         teams.into_iter().chain(unread).collect()
     }
+
+    /// Whether a person is among `names`, or in one of those teams.
+    pub(super) fn is_one_of(&self, login: &Login, names: &BTreeSet<String>) -> bool {
+        self.people.get(login).is_some_and(|person| person.is_one_of(login, names))
+    }
 }
 
 /// What the base branch has gained that the pull request lacks.

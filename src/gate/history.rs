@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, CommitSha, Digest, Login, MemberName, Plan, Status};
+use crate::model::{
+    Address, CommitSha, Digest, Finding, FindingIds, Login, MemberName, Plan, Status,
+};
 
 /// An approval, or the end of one. It is stored on first sight and never changed, since GitHub can
 /// move a review to a later commit.
@@ -27,6 +29,9 @@ pub enum ApprovalKind {
         destructive: bool,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         limits: FlagLimits,
+        /// The findings that `--override` was said of.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        overrides: FindingIds,
     },
     /// Ends everything that the person approved before.
     Withdraw,
@@ -48,9 +53,15 @@ pub struct Approval {
     pub digests: BTreeSet<Digest>,
     pub destructive: bool,
     pub limits: FlagLimits,
+    pub overrides: FindingIds,
 }
 
 impl Approval {
+    /// Whether it asks to lift a finding. The id names the stack, and outlasts the filling of a hole.
+    pub(super) fn overrides(&self, finding: &Finding) -> bool {
+        self.overrides.values().any(|ids| ids.contains(&finding.id))
+    }
+
     /// Whether it allows a destructive change at an address, or with `None` at any, in the member
     /// that has this digest.
     pub(super) fn allows(&self, digest: &Digest, address: Option<&Address>) -> bool {
@@ -73,7 +84,7 @@ pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
     let mut approvals = Vec::new();
     for ApprovalEvent { id, login, stance, .. } in events {
         match stance {
-            ApprovalKind::Approve { digests, destructive, limits }
+            ApprovalKind::Approve { digests, destructive, limits, overrides }
                 if !digests.is_empty() && !is_void(id) =>
             {
                 approvals.push(Approval {
@@ -82,6 +93,7 @@ pub fn standing(history: &[ApprovalEvent]) -> Vec<Approval> {
                     digests: digests.clone(),
                     destructive: *destructive,
                     limits: limits.clone(),
+                    overrides: overrides.clone(),
                 });
             }
             ApprovalKind::Withdraw => approvals.retain(|approval| approval.login != *login),
@@ -98,6 +110,9 @@ pub struct PublishedPlan {
     pub commit: CommitSha,
     /// The members that have changes to approve, and those whose applies others may read from.
     pub members: BTreeMap<MemberName, Digest>,
+    /// The findings that its digest binds.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub findings: FindingIds,
     /// `None` until GitHub has confirmed it: people may have seen it, or not.
     pub at: Option<i64>,
 }
@@ -107,7 +122,8 @@ impl PublishedPlan {
         let members =
             plan.members.iter().filter(|m| !m.is_settled() || m.status() == Status::Applied);
         let members = members.filter_map(|m| Some((m.name.clone(), m.digest()?))).collect();
-        Self { digest: plan.digest(), commit: commit.clone(), members, at }
+        let findings = plan.finding_ids();
+        Self { digest: plan.digest(), commit: commit.clone(), members, findings, at }
     }
 
     pub fn shown_by(&self, time: i64) -> bool {

@@ -6,6 +6,7 @@ mod coverage;
 mod decide;
 mod emergency;
 mod facts;
+mod findings;
 mod history;
 mod issue;
 mod order;
@@ -27,6 +28,7 @@ pub use decide::{
 };
 pub use emergency::{Emergency, emergency_teams};
 pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
+pub use findings::policing;
 pub use history::{
     Approval, ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed, standing,
 };
@@ -36,7 +38,7 @@ pub use recovery::{ClearedRecovery, authorize_own_recovery, authorize_recovery, 
 pub use refusal::{Reason, Refusal, remedy};
 
 use crate::impact::{ImpactRules, Risk};
-use crate::model::{Address, Login, MemberPlan, ValueHash};
+use crate::model::{Address, Finding, Login, MemberPlan, ValueHash};
 
 /// The gate's permission to apply these members. Only the gate can make one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +69,9 @@ pub struct Cleared {
     /// judge a plan again before executing it.
     #[serde(default)]
     destructive: Option<BTreeSet<Address>>,
+    /// The owners whose overrides lifted its findings.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    overriders: BTreeSet<Login>,
 }
 
 impl Cleared {
@@ -97,6 +102,17 @@ impl Cleared {
         let mut risks = self.replacement_rules.risks(spec, &now.impacts);
         risks.retain(|risk| !allowed.contains(&risk.address()));
         risks
+    }
+
+    /// Lists the blocking findings of a new plan of the member that it was not cleared with.
+    pub fn not_overridden<'p>(&self, now: &'p MemberPlan) -> impl Iterator<Item = &'p Finding> {
+        let lifted = BTreeSet::from_iter(self.member.blocking_findings().map(|it| it.id));
+        now.blocking_findings().filter(move |finding| !lifted.contains(&finding.id))
+    }
+
+    /// The owners whose overrides lifted its findings.
+    pub fn overriders(&self) -> &BTreeSet<Login> {
+        &self.overriders
     }
 
     /// The addresses to snapshot before they are replaced or deleted.

@@ -64,6 +64,10 @@ pub enum Reason {
     Destructive(Vec<Risk>),
     #[error("{}. Run again with `--destructive` to allow that.{}", clauses(.0), protect(.0))]
     DestructiveSaved(Vec<Risk>),
+    #[error("is blocked by {}. Fix that{}.{}", clauses(.findings), or_override(.owners), .notes.concat())]
+    Findings { findings: Vec<String>, owners: BTreeSet<String>, notes: Vec<String> },
+    #[error("is blocked by {}. Fix that, or run again with `--override`.", clauses(.0))]
+    FindingsSaved(Vec<String>),
     #[error("has no plan that can be applied here. Plan again.")]
     UnplannedSaved,
     #[error("was planned anew after that command. Read the plan, then `/apply` again.")]
@@ -162,6 +166,10 @@ impl Reason {
             Self::EmergencyOutdated(_)
             | Self::NotInEmergency { .. }
             | Self::DestructiveEmergency(_) => "another emergency, or its approvals".to_owned(),
+            Self::Findings { owners, .. } if owners.is_empty() => "its findings fixed".to_owned(),
+            Self::Findings { .. } | Self::FindingsSaved(_) => {
+                "its findings fixed or overridden".to_owned()
+            }
             Self::Draft => "to be marked ready for review".to_owned(),
             Self::Closed => "to be reopened".to_owned(),
             Self::Broken | Self::Unplanned => "its errors fixed".to_owned(),
@@ -181,6 +189,11 @@ impl Reason {
             Self::Unautomated(_) => "a person's `/apply`".to_owned(),
             Self::Locked(holder) => format!("{holder} to release its locks"),
         })
+    }
+
+    /// Whether an owner's `/approve` with `--override` could remove it.
+    pub fn wants_override(&self) -> bool {
+        matches!(self, Self::Findings { owners, .. } if !owners.is_empty())
     }
 
     /// Whether one more approval could remove it.
@@ -221,6 +234,13 @@ fn protect(risks: &[Risk]) -> &'static str {
         " `on_replace: protect` would still ask about this, but not about routine replacements."
     } else {
         ""
+    }
+}
+
+fn or_override(owners: &BTreeSet<String>) -> String {
+    match owners.is_empty() {
+        true => ": the policy names no `owners` who could override it".to_owned(),
+        false => format!(", or have {} say `/approve` with `--override`", any_of(owners)),
     }
 }
 

@@ -115,7 +115,7 @@ pub(super) fn owners<'a>(stack: &str, config: &'a Config) -> Vec<&'a Member> {
 }
 
 /// The rules of each member that may be this stack.
-fn claims<'a>(
+pub(super) fn claims<'a>(
     stack: &StackKey,
     config: &'a Config,
     ownership: Option<&'a Ownership>,

@@ -121,7 +121,8 @@ impl ImpactRule {
             .any(|it| it.strip_suffix('*').map_or(*it == name, |start| name.starts_with(start)))
     }
 
-    fn holds(&self, entry: &Entry, assessment: &Assessment) -> Holds {
+    /// What an entry's resource holds, with the environment's `stateful` types.
+    pub fn holds(&self, entry: &Entry, assessment: &Assessment) -> Holds {
         if self.lists_as_stateful(entry) { Holds::Data } else { holds(entry, assessment) }
     }
 

@@ -16,7 +16,7 @@ mod templates;
 pub use input::InputText;
 pub use outputs::{DeployedOutputs, shown_outputs};
 pub use resources::published_secrets;
-pub use scrub::{Secrets, is_any, secret_readers};
+pub use scrub::{Secrets, has_secrets, is_any, secret_readers};
 pub use sides::{MaskedSide, Reach, hardened};
 pub use taint::Taints;
 pub use templates::without_secrets;

@@ -148,6 +148,12 @@ pub(super) fn may_quote_values(reason: &str) -> bool {
     !NAMES_ONLY.iter().any(|start| reason.starts_with(start))
 }
 
+/// Whether any value of a side, or of its nested stacks, may be made from a `NoEcho` value.
+pub fn has_secrets(side: &StackInputs) -> bool {
+    let mut declared = side.children.values().flat_map(|child| child.parameters().values());
+    declared.any(|it| it.no_echo) || side.evaluate().inputs.values().any(Value::is_secret)
+}
+
 /// Returns what [`Secrets::unread`] is for a side once all of its values are forgotten, as they are
 /// after a restart.
 pub fn secret_readers(side: &StackInputs) -> BTreeSet<String> {

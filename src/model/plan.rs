@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::impact::Impacts;
 use super::review::Review;
 use super::{
-    Digest, Hole, MemberState, Outcome, Problem, Provenance, Shown, Spec, StackKey, Status,
-    ValueChange, any_error,
+    Digest, Finding, FindingIds, FindingKind, Hole, MemberState, Outcome, Problem, Provenance,
+    Shown, Spec, StackKey, Status, ValueChange, any_error,
 };
 
 /// A member's name: `component`, or `env/component` where there are several environments. A stack of
@@ -97,15 +97,31 @@ impl Plan {
     }
 
     pub fn digest(&self) -> Digest {
-        Self::digest_of(&self.member_digests())
+        Self::digest_of(&self.member_digests(), &self.finding_ids())
+    }
+
+    /// The findings that an override of this plan lifts.
+    pub fn finding_ids(&self) -> FindingIds {
+        let ids = |member: &MemberPlan| {
+            let ids = BTreeSet::from_iter(member.blocking_findings().map(|it| it.id));
+            (!ids.is_empty()).then(|| member.digest())?.zip(Some(ids))
+        };
+        self.members.iter().filter_map(ids).collect()
     }
 
     pub fn member_digests(&self) -> BTreeMap<MemberName, Option<Digest>> {
         self.members.iter().map(|member| (member.name.clone(), member.digest())).collect()
     }
 
-    pub fn digest_of(members: &BTreeMap<MemberName, Option<Digest>>) -> Digest {
-        Digest::of("stackgate.plan.v1", members)
+    /// It binds any blocking findings too, so that an override names exactly those that it lifts.
+    pub fn digest_of(
+        members: &BTreeMap<MemberName, Option<Digest>>,
+        findings: &FindingIds,
+    ) -> Digest {
+        match findings.is_empty() {
+            true => Digest::of("stackgate.plan.v1", members),
+            false => Digest::of("stackgate.plan.findings.v1", &(members, findings)),
+        }
     }
 
     pub fn member(&self, name: &MemberName) -> Option<&MemberPlan> {
@@ -118,6 +134,11 @@ impl Plan {
             Ok(at) => self.members[at] = member,
             Err(at) => self.members.insert(at, member),
         }
+    }
+
+    /// Whether some policy's rules could not be run.
+    pub fn has_broken_rules(&self) -> bool {
+        self.members.iter().flat_map(|it| &it.findings).any(|it| it.kind == FindingKind::Broken)
     }
 
     pub fn failed(&self) -> bool {
@@ -160,6 +181,9 @@ pub struct MemberPlan {
     /// says so. An apply keeps them masked.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub inherited_secrets: BTreeSet<String>,
+    /// What the policies of its environment say against it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     pub review: Review,
     pub problems: Vec<Problem>,
 }
@@ -184,6 +208,7 @@ impl MemberPlan {
             setting_changes: BTreeMap::new(),
             impacts: Impacts::default(),
             inherited_secrets: BTreeSet::new(),
+            findings: Vec::new(),
             review: Review::default(),
             problems: Vec::new(),
         }
@@ -239,6 +264,11 @@ impl MemberPlan {
     pub fn sources(&self) -> impl Iterator<Item = &Hole> {
         let holes = self.spec().into_iter().flat_map(|spec| spec.holes()).map(|(_, hole)| hole);
         holes.chain(self.provenance.origins().map(|origin| &origin.source))
+    }
+
+    /// The findings that must be overridden before it is applied.
+    pub fn blocking_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.blocks())
     }
 
     pub fn depends_on(&self) -> BTreeSet<&MemberName> {

@@ -78,6 +78,8 @@ pub struct MemberAnalysis {
     /// The deployed side and the new one.
     pub before: Option<StackInputs>,
     pub after: Option<StackInputs>,
+    /// The deployed side after its transforms. It does not know which values are secret.
+    pub expanded: Option<StackInputs>,
     pub refs: CrossStackRefs,
     pub predicted: OutputPredictions,
     /// The members whose changes move one of its inputs.

@@ -72,7 +72,7 @@ async fn dismissed_as_stale(pull: &PullRequest<'_>, reviews: &[&PullReview]) -> 
 pub async fn record(pull: &mut PullRequest<'_>, event: ApprovalEvent) -> Result<()> {
     let entry = |action| AuditEntry::new(&event.login, action).noting(event.id.replace('-', " "));
     let audit = match &event.stance {
-        ApprovalKind::Approve { digests, destructive, limits } => {
+        ApprovalKind::Approve { digests, destructive, limits, overrides } => {
             let action =
                 |digest| match *destructive && limits.get(digest).is_none_or(|it| !it.is_empty()) {
                     true => "approved destructive",
@@ -80,10 +80,10 @@ pub async fn record(pull: &mut PullRequest<'_>, event: ApprovalEvent) -> Result<
                 };
             let members = pull.stored.published().iter().flat_map(|plan| &plan.members);
             let members: BTreeSet<_> = members.filter(|(_, d)| digests.contains(d)).collect();
-            members
-                .iter()
-                .map(|(name, digest)| entry(action(*digest)).of(name, Some(**digest)))
-                .collect()
+            let overriding = members.iter().filter(|(_, digest)| overrides.contains_key(digest));
+            let overriding = overriding.map(|it| (it, "approved with override"));
+            let lines = members.iter().map(|it| (it, action(it.1))).chain(overriding);
+            lines.map(|((name, digest), action)| entry(action).of(name, Some(**digest))).collect()
         }
         // Anyone who may write can dismiss a review, so its author has not withdrawn it.
         ApprovalKind::Withdraw if is_dismissal(&event.id) => vec![entry("had a review dismissed")],

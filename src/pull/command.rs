@@ -7,6 +7,8 @@ use strsim::damerau_levenshtein;
 use super::urgent::{EmergencyApply, Recover};
 
 const DIGEST_DIGITS: std::ops::RangeInclusive<usize> = 32..=64;
+const DESTRUCTIVE: &str = "--destructive";
+const OVERRIDE: &str = "--override";
 const VERBS: [&str; 7] = ["plan", "approve", "apply", "recover", "cancel", "unlock", "help"];
 
 /// The answer to `/help`.
@@ -20,6 +22,7 @@ A command is the first line of a new comment, from someone with write access.
 | `/approve DIGEST` | Approves that plan. The plan comment has it ready to copy. |
 | `/approve DIGEST --destructive` | Also allows its destructive changes. |
 | `/approve DIGEST NAME… --destructive` | Allows only those of the stacks that it names. |
+| `/approve DIGEST --override` | Also lifts its blocking findings, if you own their policy. It takes names too. |
 | `/apply` | Applies the approved plan. |
 | `/apply NAME…` | Applies only those stacks, components or environments. |
 | `/apply DIGEST --emergency REASON` | Applies that plan without approvals, for someone in the environment's `emergency` list. `--destructive` allows its destructive changes. |
@@ -54,7 +57,9 @@ pub struct Approve {
     /// The start of a plan's digest, in lower-case hex.
     pub digest: String,
     pub destructive: bool,
-    /// The members, components or environments that the flag is for. With none, it is for all.
+    /// It has `--override`.
+    pub overrides: bool,
+    /// The members, components or environments that the flags are for. With none, they are for all.
     pub names: Vec<String>,
 }
 
@@ -65,7 +70,7 @@ pub enum Misuse {
     UnknownVerb,
     #[error(
         "`/approve` takes the plan's digest, 32 hex digits or more, and optionally \
-         `--destructive`. The plan comment has the command ready to copy."
+         `--destructive` or `--override`. The plan comment has the command ready to copy."
     )]
     Approve,
     #[error(
@@ -75,6 +80,8 @@ pub enum Misuse {
     NamesWithoutFlag,
     #[error("`--destructive` goes with `/approve DIGEST`, and not with `/{0}`.")]
     Destructive(&'static str),
+    #[error("`--override` goes with `/approve DIGEST`, and not with `/{0}`.")]
+    Override(&'static str),
     #[error(
         "`/{0}` takes no flags, only names of stacks, components or environments: `/{0} NAME`."
     )]
@@ -168,6 +175,9 @@ impl Command {
             {
                 Err(Misuse::Destructive(verb))
             }
+            "plan" | "apply" if words.iter().any(|it| it.eq_ignore_ascii_case(OVERRIDE)) => {
+                Err(Misuse::Override(verb))
+            }
             "plan" | "apply" if words.iter().any(|word| is_flag(word)) => Err(Misuse::Flag(verb)),
             "plan" => Ok(Self::Plan(words)),
             "apply" => Ok(Self::Apply(words)),
@@ -182,13 +192,15 @@ impl Command {
             words.into_iter().partition(|word| is_flag(word));
         let digest = names.first().and_then(|word| digest_in(word)).ok_or(Misuse::Approve)?;
         names.remove(0);
-        if !flags.iter().all(|flag| flag.eq_ignore_ascii_case("--destructive")) {
+        let flags = Vec::from_iter(flags.iter().map(|flag| flag.to_lowercase()));
+        if !flags.iter().all(|flag| flag == DESTRUCTIVE || flag == OVERRIDE) {
             return Err(Misuse::Approve);
         }
         if flags.is_empty() && !names.is_empty() {
             return Err(Misuse::NamesWithoutFlag);
         }
-        Ok(Self::Approve(Approve { digest, destructive: !flags.is_empty(), names }))
+        let [destructive, overrides] = [DESTRUCTIVE, OVERRIDE].map(|it| flags.contains(&it.into()));
+        Ok(Self::Approve(Approve { digest, destructive, overrides, names }))
     }
 }
 
@@ -217,9 +229,13 @@ impl fmt::Display for Command {
             Self::Plan(names) | Self::Apply(names) => {
                 names.iter().try_for_each(|name| write!(f, " {name}"))
             }
-            Self::Approve(Approve { digest, destructive, names }) => {
-                let flag = destructive.then(|| "--destructive".to_owned());
-                [digest].into_iter().chain(names).chain(&flag).try_for_each(|it| write!(f, " {it}"))
+            Self::Approve(Approve { digest, destructive, overrides, names }) => {
+                let flags = destructive
+                    .then_some(DESTRUCTIVE)
+                    .into_iter()
+                    .chain(overrides.then_some(OVERRIDE));
+                let words = [digest].into_iter().chain(names).map(String::as_str);
+                words.chain(flags).try_for_each(|it| write!(f, " {it}"))
             }
             Self::Emergency(arguments) => write!(f, " {arguments}"),
             Self::Recover(arguments) => write!(f, " {arguments}"),
@@ -236,10 +252,20 @@ mod tests {
     fn reads_the_first_line() {
         let hex = "0123456789abcdef0123456789abcdef";
         let approve = |destructive| {
-            Some(Ok(Command::Approve(Approve { digest: hex.into(), destructive, names: vec![] })))
+            Some(Ok(Command::Approve(Approve {
+                digest: hex.into(),
+                destructive,
+                overrides: false,
+                names: vec![],
+            })))
         };
-        let narrowed =
-            Approve { digest: hex.into(), destructive: true, names: vec!["prod/Db".into()] };
+        let narrowed = Approve {
+            digest: hex.into(),
+            destructive: true,
+            overrides: false,
+            names: vec!["prod/Db".into()],
+        };
+        let overriding = Approve { destructive: false, overrides: true, ..narrowed.clone() };
         let apply = |names: &[&str]| {
             Some(Ok(Command::Apply(names.iter().map(|name| (*name).to_owned()).collect())))
         };
@@ -276,6 +302,12 @@ mod tests {
                 &format!("/approve {hex} --destructive prod/Db"),
                 Some(Ok(Command::Approve(narrowed))),
             ),
+            (
+                "an override",
+                &format!("/approve {hex} prod/Db --Override"),
+                Some(Ok(Command::Approve(overriding))),
+            ),
+            ("an override on apply", "/apply --override", Some(Err(Misuse::Override("apply")))),
             ("names alone", &format!("/approve {hex} prod"), Some(Err(Misuse::NamesWithoutFlag))),
             ("narrowed unlock", "/unlock app", Some(Err(Misuse::Arguments("unlock")))),
         ] {

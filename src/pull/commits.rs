@@ -11,7 +11,7 @@ use tracing::warn;
 use super::lag::{LagWait, ReadLag};
 use super::{JobContext, PullRequest};
 use crate::config::{Config, Environment, FILE};
-use crate::engine::{Base, Checkout, Engine};
+use crate::engine::{Base, Checkout, Engine, PolicySource};
 use crate::files::{Changes, Files};
 use crate::gate::MemberIdentity;
 use crate::github::Repository;
@@ -175,7 +175,13 @@ impl Revision {
                 None => Some((name.clone(), unmerged(name))),
             })
             .collect();
-        Checkout { files: self.files.clone(), config: self.config_under(rules), limits }
+        let (files, policies) = (self.files.clone(), vec![rules.policies()]);
+        Checkout { files, config: self.config_under(rules), limits, policies }
+    }
+
+    /// This version's policies, which come from git alone and never from a build.
+    pub fn policies(&self) -> PolicySource {
+        PolicySource { config: self.config.clone(), files: self.commit.files() }
     }
 }
 

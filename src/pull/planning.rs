@@ -110,10 +110,12 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
     if !subject.problems.is_empty() {
         return Ok((Plan::broken(subject.problems), builds.record(), None));
     }
-    let tree = subject.tree(&commits.rules, |environment| {
+    let mut tree = subject.tree(&commits.rules, |environment| {
         let fork = pull.is_unvetted().then(|| Restriction::Offline(String::new()));
         fork.or_else(|| forbidden(environment, pull.cx.roles.as_ref()))
     });
+    // So that a merge cannot loosen the policies of its own apply.
+    tree.policies.extend(commits.merged.as_ref().map(|merged| merged.rules.policies()));
     let run = pull.run(&subject.id, Arc::new(drop));
     let mut plan = pull.cx.engine.plan(&tree, &selection, &run).await?;
     if let Some(obstacle) = builds.obstacle_to(&plan, &tree.config) {
@@ -177,6 +179,14 @@ fn remarks(pull: &PullRequest, commits: &Commits, plan: &Plan) -> Vec<Problem> {
         let note = "Changes to `environments` take effect once they are merged. This plan and \
                     its approvals follow the default branch's.";
         remarks.push(Problem::note(note).in_file(FILE));
+    }
+    let policies = commits.rules.config.environments.values().flat_map(|it| &it.policies);
+    let (policies, changes) = (BTreeSet::from_iter(policies), commits.changes());
+    let rule_file = changes.paths().find(|path| policies.iter().any(|it| it.has_file(path)));
+    if let Some(path) = rule_file.filter(|_| pull.is_open()) {
+        let note = "Changes to rules take effect once they are merged. This plan is judged by the \
+                    default branch's. `stackgate check` tries the new ones.";
+        remarks.push(Problem::note(note).in_file(path));
     }
     remarks
 }

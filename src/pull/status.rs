@@ -174,6 +174,7 @@ impl PlanStatus {
         }
         let approval = |(login, members): (&Login, BTreeSet<MemberName>)| render::ShownApproval {
             destructive: members.iter().any(|name| self.tallies[name].destructive.contains(login)),
+            overrides: members.iter().any(|name| self.tallies[name].overriders.contains(login)),
             login: login.to_string(),
             members,
         };
@@ -246,7 +247,12 @@ impl PlanStatus {
             (Some(remedy), true) => format!("It needs {remedy}. After that, {merge}."),
         };
         let apply = (refusals.is_empty() && named.is_none()).then(|| Command::Apply(Vec::new()));
-        let commands = [self.approve_command(&refusals), apply, self.ready_command(&refusals)];
+        let commands = [
+            self.approve_command(&refusals),
+            self.override_command(&refusals),
+            apply,
+            self.ready_command(&refusals),
+        ];
         Next {
             summary,
             reasons: refusals.iter().map(Refusal::to_string).collect(),
@@ -261,9 +267,23 @@ impl PlanStatus {
         let approve = Approve {
             digest: self.plan.digest().short().to_string(),
             destructive,
+            overrides: false,
             names: Vec::new(),
         };
         reasons.any(Reason::wants_approval).then_some(Command::Approve(approve))
+    }
+
+    /// The `/approve` with which an owner would lift the findings among these refusals.
+    pub fn override_command(&self, refusals: &[Refusal]) -> Option<Command> {
+        let digest = self.plan.digest().short();
+        let approve = Approve { digest, destructive: false, overrides: true, names: Vec::new() };
+        refusals.iter().any(|it| it.reason.wants_override()).then_some(Command::Approve(approve))
+    }
+
+    /// Whether a finding that nobody has overridden stands in the way of some member.
+    pub fn is_blocked_by_findings(&self) -> bool {
+        let mut missing = self.tallies.values().flat_map(|tally| &tally.missing);
+        missing.any(|reason| matches!(reason, Reason::Findings { .. }))
     }
 
     /// The narrower `/apply` that the gate would let through.

@@ -7,7 +7,7 @@ use super::command::{Approve, Command};
 use crate::config::ALL;
 use crate::gate::{ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed};
 use crate::github::{Comment, PullReview, ReviewState};
-use crate::model::{CommitSha, Digest, MemberName};
+use crate::model::{CommitSha, Digest, FindingIds, MemberName};
 
 /// The id of the approval event that a comment makes.
 pub fn comment_event(id: i64) -> String {
@@ -77,6 +77,7 @@ impl Evidence<'_> {
             digests: digests.unwrap_or_default(),
             destructive: false,
             limits: FlagLimits::new(),
+            overrides: FindingIds::new(),
         };
         Some(ApprovalEvent { id: review_event(review.id), login: user.actor(), at, stance })
     }
@@ -96,13 +97,14 @@ fn withdrawal(review: &PullReview, dismissed: i64) -> Option<ApprovalEvent> {
 /// comment last showed as destructive, and is empty where the host does not keep them.
 pub fn approval_by(
     published: &[PublishedPlan],
-    Approve { digest, destructive, names }: &Approve,
+    Approve { digest, destructive, overrides, names }: &Approve,
     shown: &FlagLimits,
 ) -> Result<ApprovalKind, String> {
     let plans = published.iter().filter(|plan| plan.digest.hex().starts_with(digest));
     let unknown =
         "no plan that was shown here has that digest. Copy the command from the plan comment.";
-    let members = &plans.max_by_key(|plan| plan.members.len()).ok_or(unknown)?.members;
+    let PublishedPlan { members, findings, .. } =
+        plans.max_by_key(|plan| plan.members.len()).ok_or(unknown)?;
     let is_named = |member: &MemberName, name: &String| {
         let is_called =
             |it: &MemberName| it.as_str() == name || it.as_str().split('/').any(|it| it == name);
@@ -114,8 +116,11 @@ pub fn approval_by(
             super::names(members.keys())
         ));
     }
+    let is_meant = |member: &_| names.is_empty() || names.iter().any(|name| is_named(member, name));
+    let lifted = members.iter().filter(|(member, _)| *overrides && is_meant(member));
+    let overrides = lifted.filter_map(|(_, it)| Some((*it, findings.get(it)?.clone()))).collect();
     let limit = |(member, digest): (&MemberName, &Digest)| {
-        let is_meant = names.is_empty() || names.iter().any(|name| is_named(member, name));
+        let is_meant = is_meant(member);
         let allowed = shown.get(digest).filter(|_| is_meant).cloned().unwrap_or_default();
         (*destructive && !(is_meant && shown.is_empty())).then_some((*digest, allowed))
     };
@@ -123,6 +128,7 @@ pub fn approval_by(
         digests: members.values().copied().collect(),
         destructive: *destructive,
         limits: members.iter().filter_map(limit).collect(),
+        overrides,
     })
 }
 
@@ -153,6 +159,7 @@ mod tests {
     fn plan(commit: &str, at: Option<i64>) -> PublishedPlan {
         let digest = Digest::of_bytes(commit);
         PublishedPlan {
+            findings: FindingIds::new(),
             digest,
             commit: commit.into(),
             members: [("app".into(), digest)].into(),

@@ -1,4 +1,4 @@
-//! The check run, which puts errors and destructive changes on the template's own lines.
+//! The check run, which puts errors, findings and destructive changes on the template's own lines.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +6,15 @@ use serde::Serialize;
 
 use super::escape::plain;
 use super::report::TopLines;
+use super::report::findings::FindingLine;
 use super::{PullContext, comment, plan_status};
 use crate::model::prose::clip;
-use crate::model::{Plan, Problem, S3Object, Severity};
+use crate::model::{Finding, Plan, Problem, S3Object, Severity};
 
 /// What GitHub takes in one request.
 const ANNOTATIONS: usize = 50;
 const MESSAGE_CHARACTERS: usize = 4000;
+const TITLE_CHARACTERS: usize = 255;
 
 /// What a check run shows.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,10 +63,14 @@ pub fn check_run(plan: &Plan, link: Option<&str>) -> CheckOutput {
             &risk.plain(),
         )
     });
+    let (stopping, findings): (Vec<_>, Vec<_>) =
+        FindingLine::all(plan).into_iter().partition(|it| it.stops);
     let annotations = errors
         .into_iter()
         .filter_map(Annotation::of)
+        .chain(stopping.into_iter().filter_map(Annotation::of_finding))
         .chain(risks)
+        .chain(findings.into_iter().filter_map(Annotation::of_finding))
         .chain(others.into_iter().filter_map(Annotation::of))
         .filter(|it| !it.path.is_empty() && !S3Object::is_named_by(&it.path));
     CheckOutput {
@@ -87,6 +93,17 @@ impl Annotation {
             title: title.to_owned(),
             message: clip(&plain(message), MESSAGE_CHARACTERS),
         }
+    }
+
+    fn of_finding(line: FindingLine) -> Option<Self> {
+        let Finding { file, line: at, rule, new, .. } = line.finding;
+        let level = match (line.stops, new) {
+            (true, _) => AnnotationLevel::Failure,
+            (false, true) => AnnotationLevel::Warning,
+            (false, false) => AnnotationLevel::Notice,
+        };
+        let title = clip(&plain(&format!("Policy {rule}")), TITLE_CHARACTERS);
+        Some(Self::new(file.as_ref()?, at.unwrap_or(1), level, &title, &line.sentence("")))
     }
 
     fn of(problem: &Problem) -> Option<Self> {

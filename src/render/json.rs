@@ -8,8 +8,8 @@ use crate::impact::impact_of;
 use crate::model::impact::Impacts;
 use crate::model::review::{PropertyChange, Review, SecurityChange};
 use crate::model::{
-    Address, Counts, Entry, EntrySource, MASK, MemberName, MemberPlan, Outcome, Plan, Shown,
-    Status, ValueChange,
+    Address, Counts, Entry, EntrySource, Finding, MASK, MemberName, MemberPlan, Outcome, Plan,
+    Shown, Status, ValueChange,
 };
 
 /// Writes a document for people and programs to read, with its keys sorted. A [`Value`] keeps them in
@@ -45,6 +45,15 @@ fn checked_member(member: &MemberPlan) -> Value {
         "holes": holes.map(|(input, hole)| json!({"input": input, "from": hole.from})).collect::<Vec<_>>(),
         "source": member.spec().map_or(EntrySource::None, |spec| spec.source),
         "problems": member.problems,
+        "findings": member.findings.iter().map(finding).collect::<Value>(),
+    })
+}
+
+fn finding(finding: &Finding) -> Value {
+    let Finding { kind, rule, level, address, message, file, line, new, .. } = finding;
+    json!({
+        "rule": rule, "level": level, "address": address, "message": message, "file": file,
+        "line": line, "new": new, "kind": kind, "blocks": finding.blocks(),
     })
 }
 

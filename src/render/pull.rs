@@ -45,6 +45,8 @@ pub struct ShownApproval {
     pub login: String,
     pub members: BTreeSet<MemberName>,
     pub destructive: bool,
+    /// It lifts findings.
+    pub overrides: bool,
 }
 
 /// How far a running apply has come, by member.

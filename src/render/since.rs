@@ -71,5 +71,6 @@ fn addresses(member: &MemberPlan, action: Action) -> BTreeSet<Address> {
 pub(super) fn approval(approval: &ShownApproval) -> Text {
     let members = listed(approval.members.iter().map(|name| name.as_str()));
     let destructive = if approval.destructive { ", destructive changes included" } else { "" };
-    format!("{} for {members}{destructive}", code(&approval.login)).into()
+    let overrides = if approval.overrides { ", findings overridden" } else { "" };
+    format!("{} for {members}{destructive}{overrides}", code(&approval.login)).into()
 }

@@ -1,7 +1,7 @@
 //! The descriptions of the two commit statuses.
 
 use super::escape::plain;
-use super::report::shown;
+use super::report::{findings, shown};
 use crate::model::prose::{clip, counted};
 use crate::model::{Entry, MemberPlan, Operation, Plan, Spec, Status};
 
@@ -41,6 +41,7 @@ pub fn plan_status(plan: &Plan) -> String {
             ]),
         )
     };
+    text.extend(findings::blocking(plan).map(|it| format!("; {it}")));
     if let Some(error) = plan.members.iter().flat_map(|m| &m.problems).find(|p| p.is_error()) {
         text = format!("{text}. {error}");
     }

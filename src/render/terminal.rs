@@ -35,7 +35,9 @@ pub enum Extent {
 pub fn text(plan: &Plan, extent: Extent, colour: bool) -> String {
     let mut report = Report::folded(plan, None);
     match extent {
-        Extent::Check if plan.failed() => report.headline = "Check failed".to_owned().into(),
+        Extent::Check if plan.failed() || plan.has_broken_rules() => {
+            report.headline = "Check failed".to_owned().into()
+        }
         Extent::Whole | Extent::Check => {}
         Extent::Summary => report.sections.clear(),
         Extent::Results => {

@@ -1,13 +1,14 @@
 //! The plans that a pull request was shown, what people said of them, and who pushed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use serde_json::to_string as to_json;
 
 use super::{AuditEntry, PullStore};
 use crate::gate::{ApprovalEvent, PublishedPlan};
-use crate::model::{CommitSha, Login, MemberPlan, Spec};
+use crate::model::{CommitSha, Digest, FindingIds, Login, MemberName, MemberPlan, Spec};
 
 /// Who moved a pull request's head, and from where to where.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, sqlx::FromRow)]
@@ -21,6 +22,14 @@ pub struct PushRecord {
     pub after: CommitSha,
 }
 
+/// The `members` column of a published plan.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Listed {
+    Members(BTreeMap<MemberName, Digest>),
+    WithFindings(BTreeMap<MemberName, Digest>, FindingIds),
+}
+
 impl PullStore<'_> {
     /// Stores a plan, with the specs of its `members`, before it is shown, and again with GitHub's
     /// time once it is. The first time stays.
@@ -31,7 +40,11 @@ impl PullStore<'_> {
                    SET members = excluded.members,
                        shown_at = COALESCE(plans.shown_at, excluded.shown_at)";
         let (digest, commit) = (plan.digest.to_string(), plan.commit.as_str());
-        let (digests, at) = (to_json(&plan.members)?, plan.at.unwrap_or(-1));
+        let listed = match plan.findings.is_empty() {
+            true => Listed::Members(plan.members.clone()),
+            false => Listed::WithFindings(plan.members.clone(), plan.findings.clone()),
+        };
+        let (digests, at) = (to_json(&listed)?, plan.at.unwrap_or(-1));
         let mut writes = vec![self.statement(sql, &[&digest, &commit, &digests, &at])];
         for spec in members.iter().filter_map(MemberPlan::pending) {
             let sql = "INSERT INTO specs (repository_id, pull, digest, spec)
@@ -45,9 +58,12 @@ impl PullStore<'_> {
         let sql = "SELECT digest, commit_id, members, COALESCE(shown_at, -1) FROM plans
                    WHERE repository_id = $1 AND pull = $2";
         let plan = |(digest, commit, members, at): (String, String, String, i64)| {
-            let (digest, members) = (digest.parse()?, serde_json::from_str(&members)?);
-            let at = (at >= 0).then_some(at);
-            Ok(PublishedPlan { digest, commit: commit.into(), members, at })
+            let (members, findings) = match serde_json::from_str(&members)? {
+                Listed::Members(members) => (members, FindingIds::new()),
+                Listed::WithFindings(members, findings) => (members, findings),
+            };
+            let (digest, at) = (digest.parse()?, (at >= 0).then_some(at));
+            Ok(PublishedPlan { digest, commit: commit.into(), members, findings, at })
         };
         self.store.rows(sql, &[&self.key]).await?.into_iter().map(plan).collect()
     }

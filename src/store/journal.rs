@@ -19,6 +19,9 @@ pub struct ApplyRecord {
     pub commit: CommitSha,
     /// The default branch's commit, whose environments it uses.
     pub rules: CommitSha,
+    /// After a merge, the default branch's commit before it, if that has policies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_rules: Option<CommitSha>,
     pub authorization: Authorization,
     pub end: Option<ApplyEnd>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{Secret, Value};
 
 /// An unquoted number that CloudFormation may not read as it is typed, such as `1.10` or `0755`.
-pub(super) const NUMBER: &str = "Number";
+pub const NUMBER: &str = "Number";
 pub const BASE64: &str = "Fn::Base64";
 
 impl Value {

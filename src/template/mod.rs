@@ -24,7 +24,7 @@ use crate::model::Address;
 
 pub use cache::Evaluations;
 pub use eval::{Bindings, Locator, StackScope};
-pub use functions::{BASE64, dynamic_references, ssm_references};
+pub use functions::{BASE64, NUMBER, dynamic_references, ssm_references};
 pub use loops::Loops;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};

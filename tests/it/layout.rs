@@ -21,11 +21,15 @@ const IMPORTS: &[(&str, &str)] = &[
     ("impact", "model catalog template config forecast"),
     ("masking", "model catalog template config graph forecast"),
     ("review", "model catalog template forecast masking"),
+    ("policy", "model files catalog template config impact masking"),
     ("planner", "model catalog template config package graph forecast impact masking review"),
     ("gate", "model files config impact"),
     ("render", "model catalog graph impact"),
     ("aws", "model catalog package review planner"),
-    ("engine", "model files catalog template config package graph impact masking planner gate aws"),
+    (
+        "engine",
+        "model files catalog template config package graph impact masking policy planner gate aws",
+    ),
     ("github", "model network render"),
     ("store", "model gate engine github"),
     ("notify", "model network render store"),
@@ -43,8 +47,7 @@ const IMPORTS: &[(&str, &str)] = &[
 ];
 
 /// The folders that only decide, and leave I/O to their callers.
-const PURE: &str =
-    "model files catalog template config graph forecast impact masking review planner gate render";
+const PURE: &str = "model files catalog template config graph forecast impact masking review policy planner gate render";
 
 fn rust_files(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -18,6 +18,7 @@ mod masking;
 mod night;
 mod own_name;
 mod placeholders;
+mod policies;
 mod recorded;
 mod recovery;
 mod released;

@@ -30,6 +30,12 @@ pub fn compare(
         differences
             .extend(unallowed.map(|it| format!("it {it}, which no `--destructive` allowed")));
     }
+    // The policies have judged this plan afresh, with any holes filled.
+    if differences.is_empty() {
+        differences.extend(cleared.not_overridden(now).map(|finding| {
+            format!("it has a finding of {} that nobody has overridden", finding.title())
+        }));
+    }
     let is_filled = approved.has_holes() && !spec.has_holes();
     if is_filled && spec.has_changes() && !cleared.within_forecast() {
         let why = "its inputs are known now, and its environment has `holes: reapprove`";

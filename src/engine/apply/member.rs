@@ -53,6 +53,11 @@ impl MemberApply<'_> {
             let outcome = self.unchanged(&planned).await?;
             return Ok(planned.plan.finished(outcome));
         }
+        // Nothing is left to wait for, so a rule that still waits would never be judged.
+        if let Some(finding) = planned.plan.findings.iter().find(|it| it.is_owed()) {
+            let why = format!("{} could not be judged", finding.title());
+            return Ok(paused(planned.plan, vec![why]));
+        }
         let snapshots = match self.prepare(&planned).await {
             Ok(snapshots) => snapshots,
             Err(it) => return Ok(failed(planned.plan, planned.secrets.scrub(&format!("{it:#}")))),

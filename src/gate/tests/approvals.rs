@@ -129,6 +129,7 @@ fn a_review_approves_the_one_digest_that_its_commit_had() {
         ("a second may have been seen", vec![("a", one, Some(5)), ("a", two, None)], None),
     ] {
         let published = plans.into_iter().map(|(commit, digest, at)| PublishedPlan {
+            findings: BTreeMap::new(),
             digest,
             commit: commit.into(),
             members: [("app".into(), digest)].into(),

@@ -1,5 +1,6 @@
 mod approvals;
 mod apps;
+mod findings;
 mod holes;
 mod incidents;
 mod model;
@@ -106,6 +107,7 @@ fn approved(mut facts: Facts, plan: &Plan, logins: &[&str]) -> Facts {
         digests: plan.members.iter().filter_map(MemberPlan::digest).collect(),
         destructive: login.ends_with('!'),
         limits: BTreeMap::new(),
+        overrides: BTreeMap::new(),
     }));
     facts
 }

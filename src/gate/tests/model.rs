@@ -121,7 +121,15 @@ impl Story {
             self.model.approve(who, member, version, destructive);
         }
         let digests = plan_of(versions).members.iter().filter_map(MemberPlan::digest).collect();
-        self.say(who, ApprovalKind::Approve { digests, destructive, limits: Default::default() });
+        self.say(
+            who,
+            ApprovalKind::Approve {
+                digests,
+                destructive,
+                limits: Default::default(),
+                overrides: Default::default(),
+            },
+        );
     }
 
     fn review(&mut self, who: &'static str) {
@@ -142,7 +150,12 @@ impl Story {
         let digests = reviewed(&self.published, &commit.to_string().into(), at);
         self.say(
             who,
-            ApprovalKind::Approve { digests, destructive: false, limits: Default::default() },
+            ApprovalKind::Approve {
+                digests,
+                destructive: false,
+                limits: Default::default(),
+                overrides: Default::default(),
+            },
         );
     }
 

@@ -251,12 +251,16 @@ fn a_refusal_gives_every_reason() {
 fn a_saved_plan_needs_the_flag_and_no_approval() {
     let (plan, rules) = (plan([doing(Replace, "SNS::Topic", Deleted)]), prod("approvals: 2").rules);
     assert!(
-        authorize_saved(&plan, &rules, &["prod/db".into()].into()).unwrap_err()[0]
-            .to_string()
-            .contains("`--destructive`")
+        authorize_saved(&plan, &rules, &["prod/db".into()].into(), &BTreeSet::new()).unwrap_err()
+            [0]
+        .to_string()
+        .contains("`--destructive`")
     );
     assert_eq!(
-        authorize_saved(&plan, &rules, &["prod/app".into()].into()).unwrap().members().len(),
+        authorize_saved(&plan, &rules, &["prod/app".into()].into(), &BTreeSet::new())
+            .unwrap()
+            .members()
+            .len(),
         1
     );
 }

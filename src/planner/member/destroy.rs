@@ -38,6 +38,7 @@ pub fn destroy(mut deployed: DeployedState, planned: &mut Planned) -> Result<(),
         };
         plan.impacts = assess([before.as_ref(), None, expanded.as_ref()], &spec.entries);
         plan.review = review(before.as_ref(), None, &spec.entries, &BTreeMap::new());
+        analysis.expanded = expanded;
     }
     if let Some(stack) = deployed.stack {
         spec.outputs = changes::outputs(&stack.outputs, &gone, secrets);

@@ -130,7 +130,8 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
     plan.state = MemberState::Planned(spec);
     let (stack, moved_by) = (deployed.stack.cloned(), moved_by(cx, node, &lookups));
     let (after, refs) = (Some(after), lookups.refs);
-    planned.analysis = MemberAnalysis { stack, before, after, refs, predicted, moved_by, request };
+    planned.analysis =
+        MemberAnalysis { stack, before, after, expanded, refs, predicted, moved_by, request };
     Ok(())
 }
 

@@ -106,6 +106,8 @@ pub async fn fresh_status(
         || !status.stale.is_empty()
         || !status.unlocked.is_empty()
         || status.plan.members.iter().any(|member| member.spec().is_none())
+        // The default branch may have mended or dropped the rule.
+        || (status.is_blocked_by_findings() && pull.cx.host.keeps_plans())
         || builds::was_lacking(pull)
         || gate::has_lost_its_rules(&status.plan, &status.facts)
         || base::merge_adds_links(commits, pull.stored.latest()).await?
@@ -154,8 +156,19 @@ pub async fn authorize(pull: &mut PullRequest<'_>, request: ApplyRequest) -> Res
         }
         Ok(authorization) => {
             let (commit, rules) = (commits.subject().id.clone(), commits.rules.id.clone());
+            let earlier = commits.merged.as_ref().map(|merged| &merged.rules);
+            let earlier_rules =
+                earlier.filter(|it| it.config.has_policies()).map(|it| it.id.clone());
             let (end, emergency) = (None, emergency::record(pull));
-            let record = ApplyRecord { login: by, commit, rules, authorization, end, emergency };
+            let record = ApplyRecord {
+                login: by,
+                commit,
+                rules,
+                earlier_rules,
+                authorization,
+                end,
+                emergency,
+            };
             let matched = audit::matched_forecasts(&record.authorization, &status.facts);
             pull.store.save_apply(&record, &[matched, audit(&record)].concat()).await?;
             return carry_out(pull, record).await;
@@ -220,7 +233,12 @@ async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<App
             // What is executing is still followed to its end, and the rest fails for lack of its files.
             Err(Ok(_)) => Builds::default(),
         };
-    let tree = builds.lay_over(&version).await?.tree(&rules, |it| forbidden(it, cx.roles.as_ref()));
+    let mut tree =
+        builds.lay_over(&version).await?.tree(&rules, |it| forbidden(it, cx.roles.as_ref()));
+    if let Some(earlier) = &record.earlier_rules {
+        let [earlier] = commits::versions(cx, &pull.repository, [earlier]).await?;
+        tree.policies.push(earlier.policies());
+    }
     statuses::set_apply(pull, (StatusState::Pending, "Applying")).await?;
 
     let (sender, events) = unbounded_channel();
@@ -260,5 +278,16 @@ fn audit(record: &ApplyRecord) -> Vec<AuditEntry> {
             .of(&cleared.member().name, cleared.member().digest())
             .noting(format!("commit {}, {grounds}", record.commit))
     };
-    record.authorization.members().iter().map(entry).collect()
+    let members = record.authorization.members();
+    members.iter().flat_map(override_entry).chain(members.iter().map(entry)).collect()
+}
+
+/// Records which findings an apply goes ahead with, and who lifted them.
+fn override_entry(cleared: &gate::Cleared) -> Option<AuditEntry> {
+    let (member, owners) = (cleared.member(), cleared.overriders());
+    let findings = Vec::from_iter(member.blocking_findings().map(|it| it.title().replace('`', "")));
+    let owners_named = Vec::from_iter(owners.iter().map(Login::as_str)).join(", ");
+    let entry = AuditEntry::new(owners.first()?, "overrode").of(&member.name, member.digest());
+    (!findings.is_empty())
+        .then(|| entry.noting(format!("{}, by {owners_named}", findings.join("; "))))
 }

@@ -125,5 +125,8 @@ pub fn refusal(status: &PlanStatus, refusals: &[Refusal]) -> Reply {
         .then(
             approve.map(|command| format!("To approve this plan, say `{command}`. Then `/apply`.")),
         )
+        .then(
+            status.override_command(refusals).map(|it| format!("An owner overrides with `{it}`.")),
+        )
         .then(ready.map(|command| format!("`{command}` would apply what is ready.")))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::gate::ApprovalEvent;
+use crate::gate::{ApprovalEvent, Reason};
 use crate::pull::command::Approve;
 use crate::pull::comments::restore::{restore, voiding};
 use crate::pull::commits::Commits;
@@ -86,6 +86,19 @@ pub async fn command(
         (true, false) => format!("The approval by `{login}` counts for nothing."),
         (false, _) => format!("`{login}` approved {}.", names(&counted)),
     };
+    let overridden = status.tallies.iter().filter(|(_, it)| it.overriders.contains(&login));
+    let overridden = Vec::from_iter(overridden.map(|(member, _)| member));
+    let first = match approve.overrides && !overridden.is_empty() {
+        true => format!("{first} That overrides findings in {}.", names(overridden)),
+        false => first,
+    };
+    // Whoever tried to override is told what still stands, and why.
+    let standing =
+        status.tallies.iter().filter(|_| approve.overrides).flat_map(|(member, tally)| {
+            let findings = tally.missing.iter().filter(|it| matches!(it, Reason::Findings { .. }));
+            findings.map(|reason| reason.clone().of(member).to_string())
+        });
+    let uncounted = uncounted.into_iter().chain(standing);
     let next = status.next().filter(|_| !counted.is_empty()).map(|next| next.summary);
     let result = if counted.is_empty() { JobResult::Refused } else { JobResult::Noted };
     pull.comments.answer(Reply::new(first).list(uncounted).then(next), result).await

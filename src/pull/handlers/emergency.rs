@@ -42,7 +42,12 @@ pub fn read(pull: &PullRequest) -> Result<Option<Emergency>, String> {
     if listed.and_then(|it| Command::parse(&it.body)).as_ref() != Some(&said.command) {
         return Err("the comment was edited or deleted.".to_owned());
     }
-    let approve = Approve { digest: digest.clone(), destructive: *destructive, names: Vec::new() };
+    let approve = Approve {
+        digest: digest.clone(),
+        destructive: *destructive,
+        overrides: true,
+        names: Vec::new(),
+    };
     let stance = approval_by(pull.stored.published(), &approve, &pull.stored.state().destructive)?;
     let (id, login) = (comment_event(said.id), said.sender.actor());
     let voidings = pull.stored.approvals().iter();
@@ -195,10 +200,15 @@ fn planned_changes(member: &MemberPlan) -> String {
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.action));
     let changes =
         Vec::from_iter(entries.iter().map(|it| format!("{} {}", it.action, code(&it.address))));
-    match short_list(&changes, CHANGES_SHOWN, ", ", " and ") {
+    let planned = match short_list(&changes, CHANGES_SHOWN, ", ", " and ") {
         changes if changes.is_empty() => {
             format!("`{}` lists no change to a resource.", member.name)
         }
         changes => format!("`{}`: {changes}.", member.name),
+    };
+    let findings = Vec::from_iter(member.blocking_findings().map(|it| it.title()));
+    match short_list(&findings, CHANGES_SHOWN, ", ", " and ") {
+        findings if findings.is_empty() => planned,
+        findings => format!("{planned} It overrides {findings}."),
     }
 }

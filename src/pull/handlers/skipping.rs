@@ -47,7 +47,13 @@ pub fn offered(pull: &PullRequest, approve: &Approve) -> Option<PublishedPlan> {
 
 fn as_plan(member: MemberName, digest: Digest) -> PublishedPlan {
     let members = [(member, digest)].into();
-    PublishedPlan { digest, commit: CommitSha::default(), members, at: None }
+    PublishedPlan {
+        digest,
+        commit: CommitSha::default(),
+        members,
+        findings: Default::default(),
+        at: None,
+    }
 }
 
 /// Stores an approval of an offer, and answers it.

@@ -1,6 +1,6 @@
 //! The first line: where things stand, and what the plan does.
 
-use super::{Tone, TopLines, effects, shown};
+use super::{Tone, TopLines, effects, findings, shown};
 use crate::model::effects::{Effects, ReplacementResult};
 use crate::model::prose::counted;
 use crate::model::{EntrySource, MemberPlan, Operation, Plan, Spec, Status};
@@ -19,6 +19,9 @@ pub(super) fn headline(plan: &Plan, applying: bool, top: &TopLines) -> (Tone, St
             text += &format!("; {} {state}", counted(count, noun));
             tone = tone.max(least);
         }
+    }
+    if let Some(findings) = findings::blocking(plan).filter(|_| !applying) {
+        (tone, text) = (tone.max(Tone::Warn), format!("{text}; {findings}"));
     }
     (tone, text)
 }

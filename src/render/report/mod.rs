@@ -3,6 +3,7 @@
 
 mod cause;
 mod effects;
+pub(super) mod findings;
 mod fold;
 mod headline;
 mod outcome;
@@ -100,7 +101,11 @@ impl Report {
 
     fn with_sections(plan: &Plan, live: Option<&Live>, mut sections: Vec<Section>) -> Self {
         let (top, security) = (TopLines::new(plan), security::rows(plan));
-        let (troubles, warnings) = outcome::notes(plan);
+        let (mut troubles, mut warnings) = outcome::notes(plan);
+        let (blocking, others) = findings::notes(plan);
+        troubles.extend(blocking);
+        warnings.extend(others);
+        warnings.sort_by_key(|note| Reverse(note.tone));
         let (tone, headline) = headline::headline(plan, live.is_some(), &top);
         sections.sort_by_key(|section| Reverse(section.tone));
         let order = Order::new(plan);

@@ -107,6 +107,7 @@ fn everywhere(text: &str) -> (Plan, String) {
         notices: all(),
         next: Some(NextStep { summary: text.to_owned(), reasons: all(), commands: Vec::new() }),
         approvals: vec![ShownApproval {
+            overrides: false,
             login: text.into(),
             members: [text.into()].into(),
             destructive: false,

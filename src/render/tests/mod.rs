@@ -58,6 +58,7 @@ fn after_a_push_it_says_what_changed_and_what_holds() {
     previous.members.retain(|member| member.name.as_str() != "macro");
     let plan = plans::holes();
     let approval = ShownApproval {
+        overrides: false,
         login: "reviewer".into(),
         members: ["network".into()].into(),
         destructive: true,

@@ -103,7 +103,7 @@ impl TrialStack<'_> {
         ensure!(!plan.failed(), "its plan failed: {}", reasons(&plan.problems, &plan.members));
         ensure!(!plan.members.iter().all(MemberPlan::is_settled), "its plan has no changes");
         let destructive = tree.config.members.keys().cloned().collect();
-        let authorization = authorize_saved(&plan, &tree.config, &destructive)
+        let authorization = authorize_saved(&plan, &tree.config, &destructive, &Default::default())
             .map_err(|refusals| anyhow!("{}", refusals.iter().join(" ")))?;
         let applied = self.engine.apply(tree, &authorization, &run).await?;
         match applied.verdict {

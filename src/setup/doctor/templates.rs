@@ -1,6 +1,5 @@
 //! Whether each environment's plan role can read the templates that its members take from S3.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -20,7 +19,7 @@ const READ_FIX: &str = "Correct the URL, or put its ARN, such as arn:aws:s3:::BU
                         TemplateSources of deploy/aws/roles.yaml.";
 
 pub async fn examine(files: Arc<dyn Files>, config: Config) -> Vec<Diagnosis> {
-    let tree = Checkout { files, config: Arc::new(config), limits: BTreeMap::new() };
+    let tree = Checkout::trusted(files, config);
     let environments = tree.config.environments.values();
     let mut findings = Vec::from_iter(environments.filter_map(|it| outside(&tree.config, it)));
     // The other checks report an engine that cannot be made.

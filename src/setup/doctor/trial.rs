@@ -1,6 +1,5 @@
 //! The small projects that `doctor` plans and deploys in an environment's name.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -32,9 +31,10 @@ impl TrialProject {
             Config::load(&*files).ok().flatten().context("the trial's config is invalid")?;
         for default in config.environments.values_mut() {
             let name = default.name.clone();
-            *default = Arc::new(Environment { name, after: Vec::new(), ..environment.clone() });
+            let (after, policies) = Default::default();
+            *default = Arc::new(Environment { name, after, policies, ..environment.clone() });
         }
-        let tree = Checkout { files, config: Arc::new(config), limits: BTreeMap::new() };
+        let tree = Checkout::trusted(files, config);
         Ok(Self { tree, _folder: folder })
     }
 }

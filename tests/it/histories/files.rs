@@ -147,6 +147,19 @@ pub struct Rules {
     pub prod_after_staging: bool,
     /// Who may declare an emergency in `staging`, and in `prod`.
     pub on_call: [Option<&'static str>; 2],
+    /// `prod` has [`POLICY`], which [`POLICY_OWNER`] may override.
+    pub prod_policy: bool,
+}
+
+pub const POLICY_OWNER: &str = "reviewer";
+
+/// No topic shows a token that ends in 3 or 7. One can come from a template, a literal or a hole.
+const POLICY: &str = r"Resources.Topic.Properties.DisplayName != /v\d\d[37]/";
+
+/// Whether a stack with these outputs breaks [`POLICY`].
+pub fn breaks_policy(outputs: &BTreeMap<String, String>) -> bool {
+    let mut shown = ["Label"].iter().chain(&INPUTS).filter_map(|key| outputs.get(*key));
+    shown.any(|value| value.rsplit_once('v').is_some_and(|(_, it)| it.ends_with(['3', '7'])))
 }
 
 #[derive(Clone, Debug)]
@@ -232,21 +245,30 @@ impl Tree {
     /// `prefix` begins the name of each stack.
     pub fn files(&self, prefix: &str) -> Files {
         let templates = self.templates.iter().map(|(name, it)| (format!("{name}.yaml"), it.text()));
-        Files::from_iter(templates).with("stackgate.yml", self.config(prefix))
+        let files = Files::from_iter(templates).with("policy.guard", POLICY);
+        files.with("stackgate.yml", self.config(prefix))
     }
 
     /// The rules and each entry are one line, between lines that never change, so that git merges
     /// them as [`Self::merged`] does.
     fn config(&self, prefix: &str) -> String {
-        let Rules { staging_approvals, prod_approvals, prod_approver, prod_after_staging, on_call } =
-            self.rules;
+        let Rules {
+            staging_approvals,
+            prod_approvals,
+            prod_approver,
+            prod_after_staging,
+            on_call,
+            prod_policy,
+        } = self.rules;
         let [staging_list, prod_list] =
             on_call.map(|it| it.map(|it| format!(", emergency: '@{it}'")).unwrap_or_default());
         let approvers = prod_approver.map(|it| format!(", approvers: '@{it}'")).unwrap_or_default();
         let after = if prod_after_staging { ", after: staging" } else { "" };
+        let policy = format!(", policies: {{files: policy.guard, owners: '@{POLICY_OWNER}'}}");
+        let policy = if prod_policy { &policy } else { "" };
         let mut config = format!(
             "version: 1\nenvironments: {{staging: {{on_replace: allow, automation: deployer, approvals: {staging_approvals}{staging_list}}}, \
-             prod: {{on_replace: allow, approvals: {prod_approvals}{approvers}{after}{prod_list}}}}}\ncomponents:\n"
+             prod: {{on_replace: allow, approvals: {prod_approvals}{approvers}{after}{prod_list}{policy}}}}}\ncomponents:\n"
         );
         for (name, entry) in &self.entries {
             config += &format!("  # {name}\n  {}\n", entry.line(*name, prefix));

@@ -67,6 +67,7 @@ fn assert_progress(histories: &[Progress]) {
     let urgent = count(|it| it.emergency);
     println!("{urgent} executed something in an emergency");
     assert!(urgent * 50 >= all, "too much is refused");
+    println!("{} overrode a finding", count(|it| it.overrode));
 }
 
 /// The first five break a promise in release 0.1.0. A change to `script.rs` or to the version of

@@ -51,6 +51,7 @@ pub struct Approval {
     pub comment: String,
     pub files: Tree,
     pub moment: BTreeMap<Member, usize>,
+    pub overrides: bool,
 }
 
 /// The people on one pull request.
@@ -174,6 +175,32 @@ impl Execution<'_> {
             return Ok(());
         }
         Err(format!("out of order: {member:?} got the template {label:?} before {twin:?}"))
+    }
+
+    /// What breaks the policy reaches `prod` only if its owner was shown that finding, and overrode
+    /// it, or an emergency did. Returns whether that was needed.
+    pub fn check_policy(&self) -> Result<bool, String> {
+        let Self { member, after, main, reviews, stacks, .. } = *self;
+        let before = stacks.now(member);
+        let is_old = ["Label"].iter().chain(&INPUTS).all(|key| before.get(*key) == after.get(*key));
+        if !main.rules.prod_policy || member.env != Env::Prod || !breaks_policy(after) || is_old {
+            return Ok(false);
+        }
+        let name = format!("`{member:?}`");
+        let is_finding = |line: &str| line.contains("**Blocking policy**") && line.contains(&name);
+        let lifts = |it: &Approval| {
+            it.login == POLICY_OWNER
+                && it.overrides
+                && it.comment.lines().any(is_finding)
+                && it.allows(member, before, after, stacks)
+        };
+        let may_approve = main.rules.prod_approver.is_none_or(|only| only == POLICY_OWNER)
+            && !reviews.pushers.contains(&(POLICY_OWNER, member.component));
+        let was_read = self.emergency.is_some_and(|it| it.comment.lines().any(is_finding));
+        if was_read || (may_approve && reviews.approvals.iter().any(lifts)) {
+            return Ok(true);
+        }
+        Err(format!("against policy: {member:?} went from {before:?} to {after:?}"))
     }
 
     /// Whether it takes a value that no approval showed, as a filled hole does.

@@ -20,6 +20,8 @@ pub struct Progress {
     pub applied_from_issue: bool,
     /// A stack was executed in an emergency.
     pub emergency: bool,
+    /// A stack in `prod` was changed against its policy, by an override.
+    pub overrode: bool,
 }
 
 struct Change {
@@ -159,8 +161,9 @@ impl History<'_> {
             Act::Read(login) => {
                 let comment = plan_comment(pull).filter(|it| it.contains("/approve "));
                 let (files, moment) = (head.clone(), self.stacks.moment());
-                reviews.read = comment
-                    .map(|comment| (Approval { login, comment, files, moment }, pull.digest()));
+                reviews.read = comment.map(|comment| {
+                    (Approval { login, comment, files, moment, overrides: true }, pull.digest())
+                });
             }
             Act::Emergency(login) => {
                 if let Some((_, digest)) = &reviews.read {
@@ -169,15 +172,17 @@ impl History<'_> {
             }
             Act::Approve(login) | Act::Review(login) => {
                 let Some(comment) = plan_comment(pull) else { return };
+                let overrides = matches!(act, Act::Approve(_)) && comment.contains("--override");
                 if matches!(act, Act::Review(_)) {
                     pull.review(login, Verdict::Approved);
                 } else if comment.contains("/approve ") {
-                    pull.says(login, &format!("/approve {} --destructive", pull.digest()));
+                    let flag = if overrides { " --override" } else { "" };
+                    pull.says(login, &format!("/approve {} --destructive{flag}", pull.digest()));
                 } else {
                     return;
                 }
                 let (files, moment) = (head.clone(), self.stacks.moment());
-                reviews.approvals.push(Approval { login, comment, files, moment });
+                reviews.approvals.push(Approval { login, comment, files, moment, overrides });
             }
             Act::RequestChanges(login) => {
                 pull.review(login, Verdict::ChangesRequested);
@@ -214,6 +219,7 @@ impl History<'_> {
         let execution = Execution { member, after: &after, main, head, reviews, stacks, emergency };
         execution.check_approvals()?;
         execution.check_order()?;
+        self.progress.overrode |= execution.check_policy()?;
         self.progress.applied |= after != *stacks.now(member);
         self.progress.filled_a_hole |= member.env == Env::Prod && execution.fills_a_hole();
         self.stacks.note(member, after, Some(number));

@@ -23,7 +23,8 @@ pub enum Act {
     /// Rebases, and keeps the pull request's side of a conflict.
     Rebase,
     Plan,
-    /// `/approve DIGEST --destructive`, with the digest that the comment offers.
+    /// `/approve DIGEST --destructive`, with the digest that the comment offers, and with
+    /// `--override` if it offers that.
     Approve(&'static str),
     Review(&'static str),
     RequestChanges(&'static str),
@@ -123,7 +124,8 @@ impl Script {
             Step::Pull(..) | Step::SsmByHand(..) | Step::StackByHand(..) => false,
             Step::Main(..) | Step::Issue(_) => false,
         };
-        REVIEWERS[..needed].iter().all(approved) && self.steps.iter().all(is_usual)
+        let is_approved = REVIEWERS[..needed].iter().all(approved);
+        is_approved && self.steps.iter().all(is_usual) && !self.start.rules.prod_policy
     }
 }
 
@@ -143,7 +145,10 @@ impl Writer {
         let mut random = StdRng::seed_from_u64(seed);
         let template = Template { label: Token(0), topic: Token(0), out: Out::TopicArn };
         let tree = Tree {
-            rules: rules(&mut random),
+            rules: Rules {
+                prod_policy: seed % 7 == 3 && !issue::is_of_issue(seed),
+                ..rules(&mut random)
+            },
             entries: COMPONENTS.map(|name| (name, Entry::default())).into(),
             templates: COMPONENTS.map(|name| (name, template)).into(),
         };
@@ -398,5 +403,6 @@ fn rules(random: &mut StdRng) -> Rules {
         prod_approver,
         prod_after_staging: random.random_bool(0.5),
         on_call: [None; 2],
+        prod_policy: false,
     }
 }

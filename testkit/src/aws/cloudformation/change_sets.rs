@@ -75,6 +75,7 @@ impl CloudFormation {
             let stale = stack.status != REVIEW && !Arc::ptr_eq(&stack.deployed, &deployed);
             let set_name = request.text("ChangeSetName");
             let mut set = ChangeSet {
+                nesting: Vec::new(),
                 id: self.place.arn("changeSet", set_name),
                 name: set_name.to_owned(),
                 stack_id: stack.id.clone(),
@@ -172,6 +173,7 @@ impl CloudFormation {
         let stack_id = entry["PhysicalResourceId"].as_str().map_or_else(new_stack, str::to_owned);
         let mut child = parent.child(self.place.arn("changeSet", &name));
         (child.name, child.stack_id) = (name, stack_id);
+        child.nesting = [&parent.nesting[..], &[entry.text("LogicalResourceId").into()]].concat();
         let failure = changes.is_empty().then(|| NO_CHANGES.to_owned());
         self.fill(&mut child, Outcome { changes, failure }, family);
         for view in [&mut child.plain, &mut child.with_values] {

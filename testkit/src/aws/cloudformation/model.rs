@@ -115,6 +115,8 @@ pub struct ChangeSet {
     pub ready: Instant,
     pub execution: String,
     pub root: Option<String>,
+    /// The logical ids that lead from the root's stack to its own.
+    pub nesting: Vec<String>,
 }
 
 impl ChangeSet {

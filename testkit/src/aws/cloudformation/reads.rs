@@ -84,15 +84,22 @@ impl CloudFormation {
             self.forward(request).await?.text("TemplateBody").to_owned()
         } else {
             let name = request.text("StackName");
-            let proposal = self.with(|region| match request.get("ChangeSetName") {
-                Some(_) => Ok(region.change_set(&request)?.proposal.clone()),
+            let (proposal, nesting) = self.with(|region| match request.get("ChangeSetName") {
+                Some(_) => {
+                    region.change_set(&request).map(|it| (it.proposal.clone(), it.nesting.clone()))
+                }
                 None => {
-                    Ok(region.stack(name).map_err(|_| no_stack_with_id(name))?.deployed.clone())
+                    let stack = region.stack(name).map_err(|_| no_stack_with_id(name))?;
+                    Ok((stack.deployed.clone(), Vec::new()))
                 }
             })?;
             let processed =
                 proposal.processed.as_ref().filter(|_| request["TemplateStage"] != "Original");
-            processed.unwrap_or(&proposal.body).clone()
+            match nesting.iter().try_fold(&proposal.version, |it, id| it.children.get(id)) {
+                _ if nesting.is_empty() => processed.unwrap_or(&proposal.body).clone(),
+                Some(child) => child.template.to_string(),
+                None => return Err(Error::invalid("The nested change set has no template")),
+            }
         };
         Ok(json!({"TemplateBody": ascii(&body), "StagesAvailable": ["Original", "Processed"]}))
     }

@@ -5,6 +5,7 @@ mod check;
 mod commands;
 mod fleet;
 mod peers;
+mod policies;
 mod report;
 mod service;
 
@@ -24,6 +25,7 @@ struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
     Plan,
+    Policies,
     Comment,
     Accounts,
     Throttled,
@@ -42,6 +44,7 @@ async fn main() {
     for part in parts {
         let rows = match part {
             Part::Plan => commands::plan(peers).await,
+            Part::Policies => policies::plan().await,
             Part::Comment => service::comment().await,
             Part::Accounts => accounts::plan().await,
             Part::Throttled => commands::throttled().await,

@@ -70,7 +70,7 @@ impl History<'_> {
         let files =
             self.issue.versions.iter().find(|(id, _)| is_shown(id)).expect("it names its commit");
         let (files, moment) = (files.1.clone(), self.stacks.moment());
-        self.issue.approvals.push(Approval { login, comment, files, moment });
+        self.issue.approvals.push(Approval { login, comment, files, moment, overrides: false });
     }
 
     async fn judge_issue_execution(&mut self, member: Member) -> Result<(), String> {

@@ -1,0 +1,107 @@
+//! Guard's evaluator in a process of its own, so that a crash, a loop or a huge result ends only that.
+//!
+//! The process is this same program. It gets the rules and the documents on stdin, and nothing else:
+//! no variables, and so no keys. It writes one event a line.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use crate::policy::guard::{self, RuleFile};
+use crate::policy::{Document, Judgement, RuleSet};
+
+/// The hidden command that calls [`serve_rules`].
+pub const RULES_COMMAND: &str = "evaluate-rules";
+
+const MAX_MEMORY: u64 = 2 << 30;
+const MAX_OUTPUT: u64 = 32 << 20;
+
+/// Runs a policy's rules on the documents. Whatever goes wrong is in the result, as a trouble.
+pub async fn judge(rules: &RuleSet, documents: &[Document], limit: Duration) -> Judgement {
+    let mut output = Vec::new();
+    let run = tokio::time::timeout(limit, converse(rules, documents, limit, &mut output));
+    let stopped = match run.await {
+        Err(_) => format!("ran out of its {} s", limit.as_secs_f64()),
+        Ok(Err(error)) => format!("could not be started ({error:#})"),
+        Ok(Ok(())) if output.len() as u64 >= MAX_OUTPUT => "found too much to report".to_owned(),
+        Ok(Ok(())) => "crashed or ran out of memory".to_owned(),
+    };
+    let events = serde_json::Deserializer::from_slice(&output).into_iter();
+    Judgement::new(rules, events.map_while(Result::ok).collect(), &stopped)
+}
+
+/// The process is killed when this ends or is dropped.
+async fn converse(
+    rules: &RuleSet,
+    documents: &[Document],
+    limit: Duration,
+    output: &mut Vec<u8>,
+) -> Result<()> {
+    let request = serde_json::to_vec(&(&rules.files, documents, limit.as_secs()))?;
+    // What a panic prints may quote a secret.
+    let mut child = Command::new(this_program()?)
+        .arg(RULES_COMMAND)
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        // Ctrl-C is for the parent, which would take the end of this one for a crash.
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()?;
+    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
+    // One that dies while it reads has written no last event, which is how that is told.
+    let write = async move { drop(stdin.write_all(&request).await) };
+    let mut stdout = stdout.take(MAX_OUTPUT);
+    tokio::join!(write, stdout.read_to_end(output)).1?;
+    Ok(())
+}
+
+/// On Linux it is found even after an upgrade has replaced the file.
+fn this_program() -> std::io::Result<PathBuf> {
+    let running = Path::new("/proc/self/exe");
+    if running.exists() { Ok(running.to_owned()) } else { std::env::current_exe() }
+}
+
+/// The work of the process: reads a request from stdin, and writes its events to stdout.
+pub fn serve_rules() -> Result<()> {
+    let request = std::io::read_to_string(std::io::stdin())?;
+    let (files, documents, seconds): (Vec<RuleFile>, Vec<Document>, u64) =
+        serde_json::from_str(&request)?;
+    confine(seconds)?;
+    let mut stdout = std::io::stdout().lock();
+    guard::run(&files, &documents, &mut |event| {
+        if writeln!(stdout, "{}", serde_json::json!(event)).is_err() {
+            std::process::exit(1);
+        }
+    });
+    Ok(())
+}
+
+/// Limits this process. It also ends by itself if its parent is killed, and leaves no core dump,
+/// which would hold secrets.
+fn confine(seconds: u64) -> Result<()> {
+    for (resource, most, is_vital) in [
+        (libc::RLIMIT_CORE, 0, true),
+        (libc::RLIMIT_CPU, seconds.saturating_add(2), true),
+        // macOS has no such limit.
+        (libc::RLIMIT_DATA, MAX_MEMORY, cfg!(target_os = "linux")),
+    ] {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: both calls only read or write `limit`, which outlives them.
+        let is_set = unsafe {
+            libc::getrlimit(resource, &raw mut limit) == 0 && {
+                let most = most.min(limit.rlim_cur);
+                limit = libc::rlimit { rlim_cur: most, rlim_max: most };
+                libc::setrlimit(resource, &raw const limit) == 0
+            }
+        };
+        ensure!(is_set || !is_vital, "setting a limit: {}", std::io::Error::last_os_error());
+    }
+    Ok(())
+}
