@@ -71,7 +71,8 @@ pub async fn run(args: RecoverArgs) -> Result<Exit> {
 
     note("Continuing the rollback.");
     let token = run.origin.token(&BTreeSet::new());
-    let end = run.cancel.run_until_cancelled(engine.recover(&tree, &cleared, &token, &run)).await;
+    let end =
+        run.cancel.run_until_cancelled(engine.recover(&tree, &cleared, &token, false, &run)).await;
     let end = end.context("a rollback cannot be cancelled, so it may still be running")??;
     show(&cleared.recovery().summary(&end), end.stuck())?;
     if let RecoveryEnd::StillStuck(now) = &end {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::model::recovery::ROLLBACK_FAILED;
 use crate::model::{Address, Digest, MASK, Rollback};
 use crate::template::Template;
 
@@ -72,7 +73,7 @@ impl LiveStack {
             | "IMPORT_COMPLETE"
             | "IMPORT_ROLLBACK_COMPLETE" => Condition::Stable,
             status if status.ends_with("_IN_PROGRESS") => Condition::Busy,
-            crate::model::recovery::ROLLBACK_FAILED => Condition::RollbackFailed,
+            ROLLBACK_FAILED => Condition::RollbackFailed,
             "CREATE_FAILED" | "UPDATE_FAILED" => stuck("Run `aws cloudformation rollback-stack`"),
             "DELETE_FAILED" | "ROLLBACK_FAILED" => stuck(
                 "Run `aws cloudformation delete-stack`, with `--retain-resources` for what cannot be deleted",

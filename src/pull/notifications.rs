@@ -51,9 +51,9 @@ impl News {
     }
 }
 
-/// Stores a notification about a pull request.
+/// Stores a notification about a pull request or an issue.
 pub async fn tell(pull: &PullRequest<'_>, news: News) -> Result<()> {
-    let page = format!("pull/{}", pull.key.number);
+    let page = format!("{}/{}", if pull.is_issue() { "issues" } else { "pull" }, pull.key.number);
     store(pull.cx, &news.of_job(pull.cx, &pull.repository, &page), None).await
 }
 

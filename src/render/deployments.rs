@@ -6,7 +6,7 @@ use super::forecast::problem;
 use super::{json, plain};
 use crate::model::deployment::{Deployment, Deployments, PastOperation, StackState};
 use crate::model::prose::counted;
-use crate::model::{CommitSha, MASK, Shown, Starter, Trace};
+use crate::model::{CommitSha, MASK, Shown, Starter, Trace, recovery};
 
 /// Renders a block for each stack, and a line that counts them.
 pub fn text(all: &Deployments) -> String {
@@ -40,6 +40,8 @@ fn block(member: &Deployment) -> String {
     let mut rows = vec![("Stack", place.join(", "))];
     rows.extend(member.applied.iter().map(|it| ("Applied", operation(it))));
     rows.extend(member.attempted.iter().map(|it| ("Attempted", operation(it))));
+    let is_stuck = state == recovery::ROLLBACK_FAILED;
+    rows.extend(is_stuck.then(|| ("Stuck", format!("{}.", recovery::remedy(&member.name)))));
     for (at, (name, value)) in member.outputs.iter().enumerate() {
         let value = if let Shown::Text(text) = value { text } else { MASK };
         rows.push((if at == 0 { "Outputs" } else { "" }, format!("{name} = {value}")));

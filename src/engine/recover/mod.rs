@@ -51,13 +51,14 @@ impl Engine {
         examined.map_err(|error| Problem::error(format!("{error:#}")).into())
     }
 
-    /// Continues the rollback, and follows it to its end. Run again with the same `token`, it only
-    /// follows what it has begun. After an error the rollback may be running.
+    /// Continues the rollback, and follows it to its end. `resumed` says that an earlier attempt may
+    /// have sent the request with this `token`. After an error the rollback may be running.
     pub async fn recover(
         &self,
         tree: &Checkout,
         cleared: &ClearedRecovery,
         token: &str,
+        resumed: bool,
         run: &Run,
     ) -> Result<RecoveryEnd> {
         let session = EngineSession::begin(self, tree, run, Purpose::Apply).await?;
@@ -66,9 +67,18 @@ impl Engine {
         let FailedRollback { member, environment, stack, stack_id, .. } = rollback;
         let site =
             EnvironmentRegion { environment: environment.clone(), region: stack.region.clone() };
-        let clients = session.clients(&site).await?;
-        // The list was approved for the stack as it was, so it is never sent to one that has moved.
-        if latest_event(&clients, rollback).await?.is_none() {
+        let look = async {
+            let clients = session.clients(&site).await?;
+            let has_begun = latest_event(&clients, rollback).await?.is_some();
+            // The list was approved for the stack as it was, so it is never sent to one that has moved.
+            ensure!(resumed || !has_begun, "someone else has begun an operation on its stack.");
+            anyhow::Ok((clients, has_begun))
+        };
+        let (clients, has_begun) = match look.await {
+            Err(error) if !resumed => return Ok(RecoveryEnd::Failed(format!("{error:#}"))),
+            found => found?,
+        };
+        if !has_begun {
             info!(%member, stack = stack_id, token, ?skip, "Continuing the rollback of `{member}`");
             match clients.continue_rollback(stack_id, skip, token).await {
                 Ok(()) => {}
@@ -76,6 +86,10 @@ impl Engine {
                 Err(error) if !error.is_refusal() => return Err(error.into()),
                 // The refusal may be of a repeat, whose first sending had taken effect.
                 Err(_) if has_moved(&clients, rollback).await? => {}
+                Err(error) if error.is("AccessDenied") => {
+                    let fix = "The apply role of the latest `deploy/aws/roles.yaml` allows it.";
+                    return Ok(RecoveryEnd::Failed(format!("{error}. {fix}")));
+                }
                 Err(error) => return Ok(RecoveryEnd::Failed(error.to_string())),
             }
         }

@@ -7,6 +7,7 @@ use crate::config::Setting;
 use crate::graph::MemberNode;
 use crate::impact::{ImpactRule, ImpactRules};
 use crate::masking::InputText;
+use crate::model::recovery;
 use crate::model::{Deployed, Digest, EntrySource, Operation, Problem, Spec, StackSettings};
 use crate::planner::changes;
 use crate::planner::context::Context;
@@ -35,7 +36,7 @@ impl<'a> DeployedState<'a> {
         let Some(live) = stack else { return Self::of(cx, node, None) };
         let remedy = match live.condition() {
             Condition::Busy => "Wait until that operation ends",
-            Condition::RollbackFailed => &crate::model::recovery::remedy(node.name()),
+            Condition::RollbackFailed => &recovery::remedy(node.name()),
             Condition::Stuck { remedy } => remedy,
             Condition::Empty | Condition::FailedCreate | Condition::Stable => {
                 return Self::of(cx, node, stack);

@@ -106,7 +106,7 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
         return apply::carry_out(pull, record).await;
     }
     if let Some(record) = pull.store.recovery_record().await? {
-        return recover::carry_out(pull, record).await;
+        return recover::resume(pull, record).await;
     }
     if sender.is_bot() {
         match automation::admit(cx, said).await? {

@@ -17,7 +17,7 @@ use crate::pull::commits::{self, Commits, Revision, forbidden};
 use crate::pull::notifications::{self, News};
 use crate::pull::trigger::CommandComment;
 use crate::pull::urgent::Recover;
-use crate::pull::{Command, JobResult, PullRequest, Reply, locks};
+use crate::pull::{Command, JobResult, PullRequest, Reply, locks, names};
 use crate::store::{AuditEntry, ClaimKind, RecoveryRecord};
 
 const OUTRUN: &str = "another pull request locked it first.";
@@ -79,7 +79,8 @@ pub async fn command(
     let keeps_lock = keeps_lock && !pull.is_issue();
     let record = RecoveryRecord { login, rules, cleared, token, keeps_lock, end: None };
     pull.store.save_recovery(&record, &audit(&record, "began recovering")).await?;
-    carry_out(pull, record).await
+    let end = execute(pull, &record, false).await?;
+    finish(pull, record, end).await
 }
 
 /// Reads the stack that the command names. The inner error says why there is nothing to continue.
@@ -111,28 +112,32 @@ async fn default_tree(pull: &PullRequest<'_>, rules: &Revision) -> Result<Checko
 }
 
 /// Runs a stored recovery from wherever an earlier attempt stopped, and reports it.
-pub async fn carry_out(pull: &PullRequest<'_>, record: RecoveryRecord) -> Result<JobResult> {
+pub async fn resume(pull: &PullRequest<'_>, record: RecoveryRecord) -> Result<JobResult> {
     let end = match record.end.clone() {
         Some(end) => end,
-        None => execute(pull, &record).await?,
+        None => execute(pull, &record, true).await?,
     };
     finish(pull, record, end).await
 }
 
-async fn execute(pull: &PullRequest<'_>, record: &RecoveryRecord) -> Result<RecoveryEnd> {
+async fn execute(
+    pull: &PullRequest<'_>,
+    record: &RecoveryRecord,
+    resumed: bool,
+) -> Result<RecoveryEnd> {
     let (cx, recovery) = (pull.cx, record.cleared.recovery());
     if !cx.locks.lock(&[recovery.rollback.stack.clone()].into(), &pull.holder()).await? {
         return Ok(RecoveryEnd::Failed(OUTRUN.to_owned()));
     }
     let next = match recovery.skip.len() {
         0 => "Continuing the rollback.".to_owned(),
-        _ => format!("Continuing the rollback without {}.", crate::pull::names(&recovery.skip)),
+        _ => format!("Continuing the rollback without {}.", names(&recovery.skip)),
     };
     let reply = Reply::new(recovery.rollback.headline()).list(&recovery.rollback.stuck);
     pull.comments.say_first("recovering", reply.then(Some(next))).await?;
     let [rules] = commits::versions(cx, &pull.repository, [&record.rules]).await?;
     let (tree, run) = (rules.offline(&rules), pull.run(&rules.id, Arc::new(drop)));
-    cx.engine.recover(&tree, &record.cleared, &record.token, &run).await
+    cx.engine.recover(&tree, &record.cleared, &record.token, resumed, &run).await
 }
 
 /// Ends a recovery whose job has failed for the last time. It uses neither git nor AWS.

@@ -11,7 +11,7 @@ use crate::model::{CommitSha, Digest, MemberName};
 use crate::pull::command::Approve;
 use crate::pull::commits::Revision;
 use crate::pull::urgent::Recover;
-use crate::pull::{Command, Evidence, JobResult, PullRequest, Reply, facts, people};
+use crate::pull::{Command, Evidence, JobResult, PullRequest, Reply, facts, names, people};
 use crate::store::AuditEntry;
 
 /// Begins the key of the reply that offers a digest. The digest and the member follow.
@@ -75,7 +75,7 @@ pub async fn approve(
     pull.stored.record(event, &Vec::from_iter(audit)).await?;
     let reply = Reply::new(format!(
         "`{login}` approved the skipping in {}.{flag} Repeat that `/recover`, which counts the approvals.",
-        crate::pull::names(offer.members.keys())
+        names(offer.members.keys())
     ));
     pull.comments.answer(reply, JobResult::Noted).await
 }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::section::shown;
 use super::{Note, Surprise, Tone, effects, surprises};
 use crate::model::prose::code;
+use crate::model::recovery::remedy;
 use crate::model::{Failure, MemberPlan, Operation, Outcome, Plan, Problem, Severity, Status};
 use crate::render::escape::Text;
 
@@ -131,7 +132,7 @@ fn setbacks(member: &MemberPlan, outcome: &Outcome) -> Vec<Note> {
     let stuck = outcome.failure.iter().filter(|failure| failure.is_stuck()).map(|_| Note {
         tone: Tone::Bad,
         label: "Stuck",
-        text: format!("in {name}: {}.", crate::model::recovery::remedy(&member.name)).into(),
+        text: format!("in {name}: {}.", remedy(&member.name)).into(),
     });
     failure.chain(stuck).chain(differences).collect()
 }

@@ -138,12 +138,16 @@ Resources:
         .says("is not a stuck resource");
     project.run("recover app --yes --skip Child/Topic").await.exits(3).says("--destructive");
     assert_eq!(skipped(&aws).len(), 0);
+    project.run("status").await.says("`stackgate recover app`");
+    aws.faults().add(When::named("ContinueUpdateRollback").once(), Fault::Deny);
+    project.run("recover app --yes").await.exits(1).says("deploy/aws/roles.yaml");
+    let denied = skipped(&aws).len();
 
     let again = project.run("recover app --yes --skip Child/Topic --destructive").await.exits(1);
     assert!(!again.says("add `--skip Holder --destructive`").to_string().contains("hunter2"));
     aws.obstruct_rollback("app", &[]);
     project.run("recover app --yes").await.ok().says("Recovered app");
-    let [nested, _] = &skipped(&aws)[..] else { panic!() };
+    let [nested, _] = &skipped(&aws)[denied..] else { panic!() };
     assert!(
         nested[0].as_str().is_some_and(|it| it.starts_with("app-Child") && it.ends_with(".Topic")),
         "{nested}"
