@@ -1,9 +1,12 @@
 //! A repository's files, as the pure code sees them. `source` supplies them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Cursor, Read};
 use std::ops::Bound;
 use std::sync::Arc;
 
+/// The most that is read whole, or packaged as one file: just above what Lambda takes.
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 /// The most symlinks that one path may go through, as on Linux.
 const MAX_LINKS: usize = 40;
 
@@ -11,6 +14,11 @@ const MAX_LINKS: usize = 40;
 /// symlink can leave the root. Calls may block.
 pub trait Files: Send + Sync {
     fn read(&self, path: &str) -> Result<Arc<[u8]>, FileError>;
+
+    /// Reads a file of any size, a piece at a time.
+    fn open(&self, path: &str) -> Result<Box<dyn Read + '_>, FileError> {
+        Ok(Box::new(Cursor::new(self.read(path)?)))
+    }
 
     /// What is at a path, after symlinks, without reading it.
     fn stat(&self, path: &str) -> Result<Stat, FileError>;
@@ -58,6 +66,11 @@ pub enum FileError {
 impl FileError {
     pub fn unreadable(path: &str, reason: impl ToString) -> Self {
         Self::Unreadable { path: path.to_owned(), reason: reason.to_string() }
+    }
+
+    /// The error for a file of more than [`MAX_FILE_BYTES`].
+    pub fn too_large(path: &str) -> Self {
+        Self::unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))
     }
 }
 

@@ -50,6 +50,10 @@ pub use pace::{Polling, poll_interval};
 /// rate limiter's queue ahead of a small one.
 const CONCURRENT_REQUESTS: usize = 16;
 
+/// Objects that one job moves to or from an account and region at a time. Each may take a temporary
+/// file.
+const CONCURRENT_TRANSFERS: usize = 8;
+
 /// How to reach an account and region.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AwsAccess {
@@ -104,6 +108,7 @@ pub struct AwsClients {
     s3: OnceLock<aws_sdk_s3::Client>,
     shared: Arc<Shared>,
     slots: Semaphore,
+    transfers: Semaphore,
 }
 
 impl Aws {
@@ -198,6 +203,7 @@ impl Aws {
             s3: OnceLock::new(),
             config,
             slots: Semaphore::new(CONCURRENT_REQUESTS),
+            transfers: Semaphore::new(CONCURRENT_TRANSFERS),
         })
     }
 }

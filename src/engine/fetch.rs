@@ -111,9 +111,12 @@ async fn build_package(
         // Nothing is uploaded, and the rest of the package is still worth checking.
         (Some(_), _) => Some(Bucket { name: "bucket".into(), url: PLACEHOLDER_URL.into() }),
     };
-    let (files, node) = (session.tree.files.clone(), node.clone());
+    let (files, cache, node) = (session.tree.files.clone(), session.uploads.clone(), node.clone());
+    let _turn = session.packagers.acquire().await;
     let packaged = spawn_blocking(move || match &node.bundle {
-        Some(Ok(bundle)) => package::package(&*files, bundle, bucket.as_ref()).map(Arc::new),
+        Some(Ok(bundle)) => {
+            package::package_with(&*files, bundle, bucket.as_ref(), &cache).map(Arc::new)
+        }
         _ => Err(Vec::new()),
     });
     packaged.await.map_err(|error| vec![Problem::error(format!("Packaging failed: {error}"))])?

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::block_in_place;
 
 use super::policies::{self, PolicyCache};
@@ -17,7 +17,7 @@ use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Activity, Digest, MemberName, MemberPlan, Problem, ProgressEvent};
-use crate::package::Package;
+use crate::package::{Package, UploadCache};
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::LiveStack;
 use crate::planner::pass::{Pass, run_pass};
@@ -26,6 +26,8 @@ use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Fetched};
 /// Another execution on a stack deletes its change sets. The stack is then read again.
 const OVERTAKEN_LIMIT: usize = 3;
 const KEPT_OVERTAKEN: &str = "Other operations on the stack kept replacing the change set.";
+/// Members that are packaged at a time. Each may take a temporary file as large as its code.
+const CONCURRENT_PACKAGES: usize = 4;
 
 /// The state of one plan or apply: its connections, packages and change sets.
 pub struct EngineSession<'a> {
@@ -36,6 +38,8 @@ pub struct EngineSession<'a> {
     /// See [`super::Selection::only`].
     pub only: Option<&'a BTreeSet<MemberName>>,
     pub policies: PolicyCache,
+    pub uploads: Arc<UploadCache>,
+    pub packagers: Semaphore,
     memory: Mutex<SessionCache>,
 }
 
@@ -80,8 +84,9 @@ impl<'a> EngineSession<'a> {
                 Err(error) => tracing::warn!("Left change set `{name}` to the janitor: {error:#}"),
             }
         }
-        let (policies, memory) = Default::default();
-        Ok(Self { engine, tree, run, purpose, only: None, policies, memory })
+        let (policies, uploads, memory) = Default::default();
+        let packagers = Semaphore::new(CONCURRENT_PACKAGES);
+        Ok(Self { engine, tree, run, purpose, only: None, policies, uploads, packagers, memory })
     }
 
     fn memory(&self) -> MutexGuard<'_, SessionCache> {
@@ -300,8 +305,8 @@ impl<'a> EngineSession<'a> {
         let bucket = node.environment.artifact_bucket.as_deref().unwrap_or_default();
         let uploads = package.uploads.iter().map(async |upload| {
             if self.purpose == Purpose::Plan {
-                clients.upload(bucket, upload).await?;
-            } else if clients.upload_checked(bucket, upload).await? {
+                clients.upload(bucket, upload, &self.tree.files).await?;
+            } else if clients.upload_checked(bucket, upload, &self.tree.files).await? {
                 let url = format!("s3://{bucket}/{}", upload.key);
                 let message =
                     format!("`{url}` had been altered. It was uploaded again before use.");

@@ -1,6 +1,7 @@
 //! SHA-256 over canonical JSON with a format tag.
 
 use std::fmt;
+use std::io::{self, Read, Write};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,21 @@ pub struct Digest([u8; 32]);
 impl Digest {
     pub fn of_bytes(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    /// Copies all of `from` to `to`, a piece at a time. Returns the hash and the size of it.
+    pub fn of_copy(mut from: impl Read, mut to: impl Write) -> io::Result<(Self, u64)> {
+        let (mut hash, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 16]);
+        while let read @ 1.. = from.read(&mut buffer)? {
+            hash.update(&buffer[..read]);
+            to.write_all(&buffer[..read])?;
+            size += read as u64;
+        }
+        Ok((hash.into(), size))
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
     }
 
     /// Hashes a value as canonical JSON. The tag keeps digests of different things, and of
@@ -34,6 +50,12 @@ impl Digest {
     /// The 32 hex digits that `/approve` needs at the least.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..16])
+    }
+}
+
+impl From<Sha256> for Digest {
+    fn from(hash: Sha256) -> Self {
+        Self(hash.finalize().into())
     }
 }
 

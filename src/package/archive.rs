@@ -1,25 +1,34 @@
 //! Zips whose bytes depend only on the files' names, contents and executable bits.
 
-use std::io::{Cursor, Write};
-use std::sync::Arc;
+use std::io::{self, Read, Seek, Write};
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use super::is_saved_plan;
+use super::saved_plan::reads_as_saved_plan;
 use crate::files::{self, FileError, Files, Stat};
 
 /// Lambda's limit, unzipped.
 const MAX_BYTES: u64 = 250 << 20;
+/// A file that is no longer than this is read only once.
+const START_BYTES: u64 = 1 << 20;
 
-/// Whether the bytes are a zip archive.
-pub fn is_zip(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"PK\x03\x04")
+/// Whether a file is a zip archive.
+pub fn is_zip(files: &dyn Files, path: &str) -> Result<bool, FileError> {
+    let mut start = Vec::new();
+    let read = files.open(path)?.take(4).read_to_end(&mut start);
+    read.map_err(|error| FileError::unreadable(path, error))?;
+    Ok(start == b"PK\x03\x04")
 }
 
 /// Makes a zip archive of files. `paths` are sorted, and are named in the zip from `folder`. A saved
 /// plan is left out: it would change the very code that it is the plan of.
-pub fn zip(files: &dyn Files, folder: &str, paths: &[String]) -> Result<Arc<[u8]>, FileError> {
+pub fn zip(
+    files: &dyn Files,
+    folder: &str,
+    paths: &[String],
+    out: impl Write + Seek,
+) -> Result<(), FileError> {
     let (mut total, mut modes) = (0, Vec::new());
     for path in paths {
         let Stat::File { size, executable } = files.stat(path)? else {
@@ -36,14 +45,21 @@ pub fn zip(files: &dyn Files, folder: &str, paths: &[String]) -> Result<Arc<[u8]
     let options = SimpleFileOptions::default()
         .compression_method(CompressionMethod::Stored)
         .last_modified_time(DateTime::default());
-    let (mut zip, inside) = (ZipWriter::new(Cursor::new(Vec::new())), files::child(folder, ""));
+    let (mut zip, inside) = (ZipWriter::new(out), files::child(folder, ""));
     for (path, mode) in paths.iter().zip(modes) {
-        let (name, bytes) = (path.strip_prefix(&inside).unwrap_or(path), files.read(path)?);
-        if is_saved_plan(&bytes) {
+        let (mut file, mut start) = (files.open(path)?, Vec::new());
+        let unreadable = |error| FileError::unreadable(path, error);
+        file.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+        let is_plan = match (start.len() as u64) < START_BYTES {
+            true => reads_as_saved_plan(&start[..]),
+            false => reads_as_saved_plan(files.open(path)?),
+        };
+        if is_plan {
             continue;
         }
+        let name = path.strip_prefix(&inside).unwrap_or(path);
         zip.start_file(name, options.unix_permissions(mode)).map_err(failed)?;
-        zip.write_all(&bytes).map_err(|error| failed(error.into()))?;
+        io::copy(&mut start.chain(file), &mut zip).map_err(unreadable)?;
     }
-    Ok(zip.finish().map_err(failed)?.into_inner().into())
+    zip.finish().map(drop).map_err(failed)
 }

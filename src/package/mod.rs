@@ -1,10 +1,12 @@
 //! Nested templates and local artifacts, turned into content-addressed uploads. `aws` uploads them.
 
 mod archive;
+mod blob;
 mod build;
 mod bundle;
 mod cache;
 mod load;
+mod memo;
 mod named;
 mod pack;
 mod saved_plan;
@@ -16,10 +18,12 @@ mod urls;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use blob::{Blob, Payload, PayloadBody};
 pub use bundle::{Broken, Bundle, is_template};
 pub use cache::TemplateCache;
 pub use load::{Origins, load, load_loose};
-pub use pack::{MAX_INLINE_BYTES, package};
+pub use memo::UploadCache;
+pub use pack::{MAX_INLINE_BYTES, package, package_with};
 pub use saved_plan::is_saved_plan;
 pub use urls::{Objects, Urls, spelled};
 
@@ -64,5 +68,5 @@ pub enum Body {
 #[derive(Debug, Clone)]
 pub struct Upload {
     pub key: String,
-    pub bytes: Arc<[u8]>,
+    pub blob: Blob,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pack::{MAX_INLINE_BYTES, MAX_TEMPLATE_BYTES, key_of};
-use super::{Body, Package, Upload};
+use super::{Blob, Body, Package, Upload};
 use crate::catalog::{SAM_APPLICATION, is_sam};
 use crate::template::{Field, Kind, Node};
 
@@ -34,9 +34,10 @@ impl Package {
         let body = match text.len() {
             size if size <= MAX_INLINE_BYTES => Body::Inline(text),
             size if size <= MAX_TEMPLATE_BYTES => {
-                let key = key_of(text.as_bytes(), ".template");
+                let blob = Blob::of_bytes(text.into_bytes());
+                let key = key_of(&blob, ".template");
                 let url = format!("{}/{key}", self.bucket_url.as_ref()?);
-                uploads.push(Upload { key, bytes: text.into_bytes().into() });
+                uploads.push(Upload { key, blob });
                 Body::Url(url)
             }
             _ => return None,

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::bundle::Link;
 use super::cache::ParsedTemplate;
 use super::sites::{self, Site};
-use super::{Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, archive, build};
+use super::{
+    Blob, Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, UploadCache, archive, build,
+};
 use crate::catalog::artifacts::{Content, Form};
-use crate::files::{self, FileError, Files, Stat};
+use crate::files::{self, FileError, Files, MAX_FILE_BYTES, Stat};
 use crate::model::{Address, Digest, Problem};
 use crate::template::{Document, MAX_BYTES, Node, Template};
 
@@ -17,8 +19,8 @@ pub const MAX_INLINE_BYTES: usize = 51_200;
 pub(super) const MAX_TEMPLATE_BYTES: usize = 1_000_000;
 /// A template whose children are at URLs is packaged once for each stack that is made from it.
 const MAX_PACKAGED_BYTES: usize = 64 << 20;
-/// A member's uploads are held in memory.
-const MAX_UPLOAD_BYTES: usize = 512 << 20;
+/// Bounds the work of one member, since even a plan hashes and uploads all of this.
+const MAX_UPLOAD_BYTES: u64 = 512 << 20;
 
 /// Stands for a template that an offline check did not read. It is no URL, so AWS would refuse it.
 const UNREAD: &str = "unread";
@@ -34,7 +36,17 @@ pub fn package(
     bundle: &Bundle,
     bucket: Option<&Bucket>,
 ) -> Result<Package, Vec<Problem>> {
-    let mut packer = Packer { files, bundle, bucket, made: Made::default() };
+    package_with(files, bundle, bucket, &UploadCache::default())
+}
+
+/// As [`package`], with what has been made of the same files for other members.
+pub fn package_with(
+    files: &dyn Files,
+    bundle: &Bundle,
+    bucket: Option<&Bucket>,
+    cache: &UploadCache,
+) -> Result<Package, Vec<Problem>> {
+    let mut packer = Packer { files, bundle, bucket, cache, made: Made::default() };
     let path = bundle.template.file();
     let (template, text) = packer.template(path, &Address::default());
     let digest = Digest::of_bytes(&*text);
@@ -52,7 +64,7 @@ pub fn package(
         body,
         template,
         children: bundle.children.iter().map(packaged).collect(),
-        uploads: uploads.into_iter().map(|(key, bytes)| Upload { key, bytes }).collect(),
+        uploads: uploads.into_iter().map(|(key, blob)| Upload { key, blob }).collect(),
         bucket_url: bucket.map(|bucket| bucket.url.clone()),
         digest,
         macros: Vec::from_iter(macros),
@@ -66,8 +78,8 @@ fn instance(bundle: &Bundle, path: &str, address: &Address) -> (String, Address)
 }
 
 /// The key under which these bytes are uploaded.
-pub(super) fn key_of(bytes: &[u8], extension: &str) -> String {
-    format!("stackgate/{}{extension}", Digest::of_bytes(bytes).hex())
+pub(super) fn key_of(blob: &Blob, extension: &str) -> String {
+    format!("stackgate/{}{extension}", blob.digest.hex())
 }
 
 /// A sentence that says why something cannot be packaged.
@@ -83,6 +95,7 @@ struct Packer<'a> {
     files: &'a dyn Files,
     bundle: &'a Bundle,
     bucket: Option<&'a Bucket>,
+    cache: &'a UploadCache,
     made: Made,
 }
 
@@ -92,8 +105,8 @@ struct Made {
     templates: HashMap<(String, Address), (Arc<Template>, Arc<str>)>,
     /// The key of what was made from each path. Many functions often share one.
     keys: HashMap<(String, Content), String>,
-    uploads: BTreeMap<String, Arc<[u8]>>,
-    upload_bytes: usize,
+    uploads: BTreeMap<String, Blob>,
+    upload_bytes: u64,
     template_bytes: usize,
     macros: BTreeSet<(String, String, u32)>,
     problems: BTreeSet<Problem>,
@@ -138,7 +151,7 @@ impl<'a> Packer<'a> {
         }
         let bucket =
             self.bucket(&format!("The template is over {MAX_INLINE_BYTES} bytes, so it"))?;
-        let key = self.upload(text.as_bytes().into(), ".template")?;
+        let key = self.upload(Blob::of_bytes(text.as_bytes()), ".template")?;
         Ok(Body::Url(format!("{}/{key}", bucket.url)))
     }
 
@@ -176,7 +189,7 @@ impl<'a> Packer<'a> {
         let key = match site.content {
             Content::Template => {
                 let (_, text) = self.template(path, &address.child(&site.resource));
-                self.upload(text.into(), ".template")?
+                self.upload(Blob::of_bytes(text), ".template")?
             }
             Content::Include => self.once(path, site.content, |it| it.include(path))?,
             _ if self.files.stat(path)? == Stat::Folder => self.folder(path, site)?,
@@ -195,7 +208,7 @@ impl<'a> Packer<'a> {
     }
 
     fn folder(&mut self, folder: &str, site: &Site) -> Result<String, PackError> {
-        let paths = self.files.list(folder)?;
+        let paths = self.cache.listings.get(folder, || self.files.list(folder).map(Arc::from))?;
         if paths.is_empty() {
             return Err(PackError(format!("The folder `{folder}` has no files.")));
         }
@@ -208,8 +221,8 @@ impl<'a> Packer<'a> {
                  {BUILD_ADVICE}"
             )));
         }
-        let zip = |it: &mut Self| it.upload(archive::zip(it.files, folder, &paths)?, ".zip");
-        self.once(folder, Content::Zip, zip)
+        let zip = self.cache.zips.get(folder, || Blob::of_zip(self.files, folder, paths))?;
+        self.upload(zip, ".zip")
     }
 
     fn once(
@@ -228,15 +241,18 @@ impl<'a> Packer<'a> {
     }
 
     fn file(&mut self, path: &str, content: Content) -> Result<String, PackError> {
-        let bytes = self.files.read(path)?;
-        if content != Content::File && !archive::is_zip(&bytes) {
-            let zip = archive::zip(self.files, files::parent(path), &[path.to_owned()])?;
-            return self.upload(zip, ".zip");
+        if matches!(self.files.stat(path)?, Stat::File { size, .. } if size > MAX_FILE_BYTES) {
+            return Err(FileError::too_large(path).into());
         }
+        if content != Content::File && !archive::is_zip(self.files, path)? {
+            let zip = || Blob::of_zip(self.files, files::parent(path), [path.to_owned()].into());
+            return self.upload(self.cache.zips.get(path, zip)?, ".zip");
+        }
+        let blob = self.cache.files.get(path, || Blob::of_file(self.files, path))?;
         // Some services, such as Glue, go by the extension.
         let extension = path.rfind('.').map(|dot| &path[dot..]);
         let is_plain = |it: &&str| it[1..].bytes().all(|byte| byte.is_ascii_alphanumeric());
-        self.upload(bytes, extension.filter(is_plain).unwrap_or_default())
+        self.upload(blob, extension.filter(is_plain).unwrap_or_default())
     }
 
     fn include(&mut self, path: &str) -> Result<String, PackError> {
@@ -248,7 +264,7 @@ impl<'a> Packer<'a> {
             .map_err(|problem| PackError(format!("The included file is broken: {problem}")))?;
         self.note_macros(path, root.macros(), &sites::remote_in_snippet(&root));
         // CloudFormation reads neither aliases nor short forms in an included file.
-        self.upload(root.to_json().into_bytes().into(), ".json")
+        self.upload(Blob::of_bytes(root.to_json().into_bytes()), ".json")
     }
 
     fn note_macros(&mut self, file: &str, named: Vec<(String, u32)>, remote: &[u32]) {
@@ -266,14 +282,14 @@ impl<'a> Packer<'a> {
         })
     }
 
-    fn upload(&mut self, bytes: Arc<[u8]>, extension: &str) -> Result<String, PackError> {
-        let key = key_of(&bytes, extension);
-        let added = if self.made.uploads.contains_key(&key) { 0 } else { bytes.len() };
+    fn upload(&mut self, blob: Blob, extension: &str) -> Result<String, PackError> {
+        let key = key_of(&blob, extension);
+        let added = if self.made.uploads.contains_key(&key) { 0 } else { blob.size };
         if self.made.upload_bytes + added > MAX_UPLOAD_BYTES {
             return Err(PackError("The component's uploads are over 512 MiB. Split it.".into()));
         }
         self.made.upload_bytes += added;
-        self.made.uploads.insert(key.clone(), bytes);
+        self.made.uploads.insert(key.clone(), blob);
         Ok(key)
     }
 }

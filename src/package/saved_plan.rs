@@ -1,5 +1,7 @@
 //! Telling a saved plan from the files around it.
 
+use std::io::{BufRead, BufReader, Read};
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -27,8 +29,16 @@ struct StoredPlan {
 /// Whether a file is one that `stackgate plan --out` wrote. Its content tells, since the plans of
 /// earlier runs may lie around under any name.
 pub fn is_saved_plan(bytes: &[u8]) -> bool {
-    let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
-    serde_json::from_slice::<SavedPlan>(bytes).is_ok()
+    reads_as_saved_plan(bytes)
+}
+
+/// As [`is_saved_plan`]. Of most files it reads only the start.
+pub(super) fn reads_as_saved_plan(file: impl Read) -> bool {
+    let mut file = BufReader::new(file);
+    if file.fill_buf().is_ok_and(|start| start.starts_with(BYTE_ORDER_MARK)) {
+        file.consume(BYTE_ORDER_MARK.len());
+    }
+    serde_json::from_reader::<_, SavedPlan>(file).is_ok()
 }
 
 #[cfg(test)]

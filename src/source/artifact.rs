@@ -124,7 +124,7 @@ impl Artifact {
     }
 
     /// The reader fails where the bytes do not have the size and checksum that the index gives.
-    fn reader(&self, path: &str) -> Result<impl Read> {
+    pub(super) fn reader(&self, path: &str) -> Result<impl Read + use<'_>> {
         let ZipEntry { place, is_deflated, size, .. } =
             self.entries.get(path).context("it is not in the artifact")?;
         let entry = self.zip.get_entry(*place)?;

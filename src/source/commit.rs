@@ -1,6 +1,7 @@
 //! The files of one commit, read as objects and never checked out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -133,6 +134,11 @@ impl Storage for Index {
 
     fn bytes(&self, real: &str) -> Result<Vec<u8>> {
         self.objects.blob(&self.entry(real).context("it is not in the commit")?.id)
+    }
+
+    fn reader(&self, real: &str) -> Result<Box<dyn Read + '_>> {
+        let entry = self.entry(real).context("it is not in the commit")?;
+        Ok(Box::new(self.objects.stream(&entry.id)?))
     }
 
     fn content_id(&self, real: &str) -> Option<String> {

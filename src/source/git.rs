@@ -1,6 +1,6 @@
 //! Running git, and reading objects through it.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
 use std::sync::{Mutex, PoisonError};
@@ -99,6 +99,39 @@ impl GitObjects {
         let bytes = reader.blob(id).with_context(|| format!("git could not read object {id}"))?;
         *slot = Some(reader);
         Ok(bytes)
+    }
+
+    /// Reads a large blob through a git of its own, so that other reads need not wait for it.
+    pub fn stream(&self, id: &str) -> Result<BlobStream> {
+        // Below this threshold, git would hold the whole blob in its own memory.
+        let mut command =
+            self.git.command(&["-c", "core.bigFileThreshold=1m", "cat-file", "blob", id]);
+        let mut child = command.stderr(Stdio::null()).spawn().context(NOT_STARTED)?;
+        let bytes = child.stdout.take().context(NOT_STARTED)?;
+        Ok(BlobStream { child, bytes })
+    }
+}
+
+/// One blob. It ends in an error if git does.
+pub struct BlobStream {
+    child: Child,
+    bytes: ChildStdout,
+}
+
+impl Read for BlobStream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.bytes.read(buffer)?;
+        if read == 0 && !buffer.is_empty() && !self.child.wait()?.success() {
+            return Err(io::Error::other("git could not read it to the end"));
+        }
+        Ok(read)
+    }
+}
+
+impl Drop for BlobStream {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 

@@ -1,5 +1,6 @@
 //! A commit's files with its builds among them, as a working tree has them after a local build.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -76,6 +77,13 @@ impl Storage for Overlay {
         match self.built(real) {
             Some((artifact, path)) => artifact.bytes(path),
             None => self.commit.storage().bytes(real),
+        }
+    }
+
+    fn reader(&self, real: &str) -> Result<Box<dyn Read + '_>> {
+        match self.built(real) {
+            Some((artifact, path)) => Ok(Box::new(artifact.reader(path)?)),
+            None => self.commit.storage().reader(real),
         }
     }
 

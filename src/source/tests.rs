@@ -205,3 +205,15 @@ async fn lost_objects_are_a_failure_and_not_a_missing_file() {
     let [again] = cache.fetch(&checkout.remote(), [&id]).await.unwrap();
     assert_eq!(&*again.files().read("a").unwrap(), b"1");
 }
+
+#[tokio::test]
+async fn a_large_file_is_read_in_pieces_while_others_are_read() {
+    let large = "0123456789".repeat(110_000);
+    let checkout = Checkout::new(&[("large", &large), ("small", "1")]);
+    for files in checkout.both().await {
+        let (mut reader, mut text) = (files.open("large").unwrap(), String::new());
+        assert_eq!(*files.read("small").unwrap(), *b"1");
+        std::io::Read::read_to_string(&mut reader, &mut text).unwrap();
+        assert!(text == large);
+    }
+}

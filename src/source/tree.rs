@@ -1,11 +1,12 @@
 //! What every source of files shares: symlinks, limits, and naming the cause of a failed read.
 
+use std::io::{Cursor, Read};
 use std::sync::Arc;
 
-use crate::files::{self, FileError, Files, Stat};
+use crate::files::{self, FileError, Files, MAX_FILE_BYTES, Stat};
 
-/// Just above the largest package that Lambda takes.
-const MAX_FILE_BYTES: u64 = 256 << 20;
+/// A smaller file is read whole, even by a caller that takes it in pieces.
+const MIN_STREAMED_BYTES: u64 = 1 << 20;
 /// Symlinks to folders can multiply a listing without end.
 const MAX_LISTED: usize = 500_000;
 const MAX_DEPTH: usize = 100;
@@ -27,6 +28,11 @@ pub trait Storage: Send + Sync {
     fn names(&self, real: &str) -> anyhow::Result<Vec<String>>;
 
     fn bytes(&self, real: &str) -> anyhow::Result<Vec<u8>>;
+
+    /// Reads a large file a piece at a time.
+    fn reader(&self, real: &str) -> anyhow::Result<Box<dyn Read + '_>> {
+        Ok(Box::new(Cursor::new(self.bytes(real)?)))
+    }
 
     /// Whether listings leave this out.
     fn is_ignored(&self, _real: &str) -> anyhow::Result<bool> {
@@ -134,7 +140,7 @@ impl<S: Storage> Files for FileTree<S> {
         let bytes = match self.find_or_explain(path)? {
             (_, Stat::Folder) => return refuse("it is a folder, or a symlink to one"),
             (_, Stat::File { size, .. }) if size > MAX_FILE_BYTES => {
-                return refuse("it is larger than 256 MiB");
+                return Err(FileError::too_large(path));
             }
             (real, _) => self.0.bytes(&real).map_err(failed(path))?,
         };
@@ -145,6 +151,15 @@ impl<S: Storage> Files for FileTree<S> {
             );
         }
         Ok(bytes.into())
+    }
+
+    fn open(&self, path: &str) -> Result<Box<dyn Read + '_>, FileError> {
+        match self.find_or_explain(path)? {
+            (real, Stat::File { size, .. }) if size >= MIN_STREAMED_BYTES => {
+                self.0.reader(&real).map_err(failed(path))
+            }
+            _ => Ok(Box::new(Cursor::new(self.read(path)?))),
+        }
     }
 
     fn stat(&self, path: &str) -> Result<Stat, FileError> {

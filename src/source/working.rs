@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -114,6 +115,10 @@ impl Storage for Disk {
 
     fn bytes(&self, real: &str) -> Result<Vec<u8>> {
         Ok(fs::read(self.root.join(real))?)
+    }
+
+    fn reader(&self, real: &str) -> Result<Box<dyn Read + '_>> {
+        Ok(Box::new(fs::File::open(self.root.join(real))?))
     }
 
     /// Where git tracks nothing yet, any file counts that it does not ignore.

@@ -25,7 +25,7 @@ const IMPORTS: &[(&str, &str)] = &[
     ("planner", "model catalog template config package graph forecast impact masking review"),
     ("gate", "model files config impact"),
     ("render", "model catalog graph impact"),
-    ("aws", "model catalog package review planner"),
+    ("aws", "model files catalog package review planner"),
     (
         "engine",
         "model files catalog template config package graph impact masking policy planner gate aws",

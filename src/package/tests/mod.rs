@@ -1,6 +1,5 @@
+mod uploads;
 mod urls;
-
-use std::io::Cursor;
 
 use super::*;
 use crate::model::Problem;
@@ -23,9 +22,12 @@ fn inline(package: &Package) -> &str {
     text
 }
 
-fn zipped(package: &Package) -> Vec<String> {
+fn zipped(package: &Package, files: &[(&str, &str)]) -> Vec<String> {
     let upload = package.uploads.iter().find(|upload| upload.key.ends_with(".zip")).unwrap();
-    zip::ZipArchive::new(Cursor::new(&upload.bytes)).unwrap().file_names().map(Into::into).collect()
+    let payload = upload.blob.payload(&*in_memory(files)).unwrap();
+    let PayloadBody::File(path) = &payload.body else { panic!("it is kept in memory") };
+    let zip = zip::ZipArchive::new(std::fs::File::open(path).unwrap()).unwrap();
+    zip.file_names().map(Into::into).collect()
 }
 
 #[test]
@@ -38,7 +40,7 @@ fn a_template_with_nothing_local_is_sent_as_it_is() {
     let large = format!("{template}#{}", " ".repeat(51_200));
     let package = packaged(&large, &[]).unwrap();
     assert!(matches!(&package.body, Body::Url(url) if url.ends_with(&package.uploads[0].key)));
-    assert_eq!(&*package.uploads[0].bytes, large.as_bytes());
+    assert_eq!(package.uploads[0].blob.bytes(), Some(large.as_bytes()));
 }
 
 #[test]
@@ -87,8 +89,9 @@ fn a_zip_has_the_same_key_in_every_release() {
         "Globals: {{Function: {{CodeUri: src, Handler: a.run}}}}\n{}",
         resource("Serverless::Function", "")
     );
-    let package = packaged(&template, &[("app/src/lib/b.py", "2"), ("app/src/a.py", "1")]).unwrap();
-    assert_eq!(zipped(&package), ["a.py", "lib/b.py"]);
+    let code = [("app/src/lib/b.py", "2"), ("app/src/a.py", "1")];
+    let package = packaged(&template, &code).unwrap();
+    assert_eq!(zipped(&package, &code), ["a.py", "lib/b.py"]);
     let keys: Vec<_> = package.uploads.iter().map(|upload| &upload.key).collect();
     assert_eq!(
         keys,

@@ -142,7 +142,7 @@ fn what_is_in_s3_is_sent_as_a_copy_and_searched_for_macros() {
         Vec::from_iter(package.macros.iter().map(|(name, file, _)| format!("{name} {file}")));
     assert_eq!(macros, ["Mine s3://platform/shared/deep/leaf", "Theirs s3://platform/shared/more"]);
     assert_eq!((bundle.unread.len(), package.uploads.len()), (0, 3));
-    let sent = package.uploads.iter().map(|it| String::from_utf8_lossy(&it.bytes));
+    let sent = package.uploads.iter().map(|it| String::from_utf8_lossy(it.blob.bytes().unwrap()));
     assert!(sent.chain([inline(&package).into()]).all(|text| !text.contains("platform")));
 }
 

@@ -1,5 +1,7 @@
 //! Each environment's credentials, account, roles and bucket.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 
@@ -8,14 +10,15 @@ use super::{Depth, Diagnosis, deployment};
 use crate::aws::AwsAccess;
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Engine, Selection};
+use crate::files::Files;
 use crate::model::Severity;
-use crate::package::Upload;
+use crate::package::{Blob, Upload};
 
 const TRIAL_CONFIG: &str = "version: 1\ncomponents: {stackgate-doctor: {template: trial.yaml}}";
 const TRIAL_TEMPLATE: &str =
     "Resources: {Trial: {Type: 'AWS::CloudFormation::WaitConditionHandle'}}";
 
-pub async fn examine(config: &Config, depth: &Depth) -> Vec<Diagnosis> {
+pub async fn examine(files: &Arc<dyn Files>, config: &Config, depth: &Depth) -> Vec<Diagnosis> {
     let fix = "Correct the variable, or unset it.";
     let engine = match Engine::from_env() {
         Ok(engine) => engine,
@@ -24,13 +27,14 @@ pub async fn examine(config: &Config, depth: &Depth) -> Vec<Diagnosis> {
     let environments = config
         .environments
         .values()
-        .map(|it| Doctor { engine: &engine, environment: it }.all(depth));
+        .map(|it| Doctor { engine: &engine, files, environment: it }.all(depth));
     join_all(environments).await.into_iter().flatten().collect()
 }
 
 /// The checks of one environment.
 struct Doctor<'a> {
     engine: &'a Engine,
+    files: &'a Arc<dyn Files>,
     environment: &'a Environment,
 }
 
@@ -100,9 +104,10 @@ impl Doctor<'_> {
                    pass the `service_role`, which must trust cloudformation.amazonaws.com.";
         let mut findings = vec![Diagnosis::of(&subject, trial, fix)];
         if let Some(bucket) = &environment.artifact_bucket {
-            let upload = Upload { key: "stackgate/doctor".to_owned(), bytes: b"\n"[..].into() };
-            let stored =
-                clients.upload(bucket, &upload).await.map(|()| format!("can use `{bucket}`"));
+            let upload =
+                Upload { key: "stackgate/doctor".to_owned(), blob: Blob::of_bytes(*b"\n") };
+            let stored = clients.upload(bucket, &upload, self.files).await;
+            let stored = stored.map(|()| format!("can use `{bucket}`"));
             let fix = format!(
                 "Deploy deploy/aws/artifacts.yaml in {place}, and set `artifact_bucket` to its \
                  output. Another bucket needs s3:GetObject and s3:PutObject for both roles."

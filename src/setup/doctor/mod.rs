@@ -103,7 +103,7 @@ async fn repository(dir: &Path, has_server: bool, depth: &Depth) -> Vec<Diagnosi
         Ok(Some((files, config))) => {
             let detail = format!("valid; members: {}", config.members.len());
             let mut findings = vec![Diagnosis::fine(FILE, detail)];
-            findings.extend(environment::examine(&config, depth).await);
+            findings.extend(environment::examine(&files, &config, depth).await);
             findings.extend(templates::examine(files, config).await);
             findings
         }
