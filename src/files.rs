@@ -27,6 +27,16 @@ pub trait Files: Send + Sync {
     /// that leads nowhere is listed too, so that reading it names the trouble.
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError>;
 
+    /// As [`Self::list`], with what git ignores.
+    fn list_all(&self, folder: &str) -> Result<Vec<String>, FileError> {
+        self.list(folder)
+    }
+
+    /// Where a path leads, after symlinks.
+    fn real_path(&self, path: &str) -> Result<String, FileError> {
+        Ok(path.to_owned())
+    }
+
     /// A name for a file's content, where one is known without reading it. Caches use it as a key.
     fn content_id(&self, path: &str) -> Option<String>;
 

@@ -1,11 +1,13 @@
 //! AWS. The SDK's types stop here.
 
+mod assets;
 mod call;
 mod change_sets;
 mod credentials;
 mod drift;
 mod entries;
 mod events;
+mod images;
 mod inventory;
 mod limiter;
 mod login;
@@ -31,6 +33,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
+use aws_sdk_s3::types::ServerSideEncryptionByDefault;
 use aws_sdk_sts::config::SharedCredentialsProvider;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OnceCell, Semaphore};
@@ -106,6 +109,9 @@ pub struct AwsClients {
     cloudformation: aws_sdk_cloudformation::Client,
     ssm: OnceLock<aws_sdk_ssm::Client>,
     s3: OnceLock<aws_sdk_s3::Client>,
+    ecr: OnceLock<aws_sdk_ecr::Client>,
+    /// How each bucket that has been asked encrypts by default.
+    encryptions: tokio::sync::Mutex<BTreeMap<String, Option<ServerSideEncryptionByDefault>>>,
     shared: Arc<Shared>,
     slots: Semaphore,
     transfers: Semaphore,
@@ -201,6 +207,8 @@ impl Aws {
             cloudformation: aws_sdk_cloudformation::Client::new(&config),
             ssm: OnceLock::new(),
             s3: OnceLock::new(),
+            ecr: OnceLock::new(),
+            encryptions: Default::default(),
             config,
             slots: Semaphore::new(CONCURRENT_REQUESTS),
             transfers: Semaphore::new(CONCURRENT_TRANSFERS),

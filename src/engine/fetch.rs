@@ -11,13 +11,14 @@ use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
-use super::CachedSchema;
 use super::session::EngineSession;
+use super::{CachedSchema, assets};
 use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_stacks, walk_nested};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::config::Setting;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Activity, Address, Digest, Problem, StackKey};
+use crate::package::assets::with_assets;
 use crate::package::{self, Bucket, Package};
 use crate::planner::live::{Condition, Contents, Definition, LiveStack};
 use crate::planner::queries::{Fetched, Query};
@@ -91,6 +92,11 @@ async fn ask(session: &EngineSession<'_>, graph: &Graph, query: Query) -> Result
             let value = session.clients(&site).await?.ssm_parameter(&name).await?;
             Box::new(|fetched| drop(fetched.ssm.insert((site, name), value)))
         }
+        Query::Asset(query) => {
+            let (site, at, expected) = &query;
+            let stored = session.clients(site).await?.stored_asset(at, *expected).await?;
+            Box::new(|fetched| drop(fetched.assets.insert(query, stored.map(Arc::new))))
+        }
         Query::Schema(site, resource_type) => {
             let schema = schema(session, &site, &resource_type).await;
             Box::new(|fetched| {
@@ -105,8 +111,11 @@ async fn build_package(
     session: &EngineSession<'_>,
     node: &Arc<MemberNode>,
 ) -> Result<Arc<Package>, Vec<Problem>> {
-    let bucket = match (&node.limit, &node.environment.artifact_bucket) {
-        (None, Some(name)) => Some(session.engine.aws().await.bucket(name, &node.key.region)),
+    let target = assets::target(&session.tree.config, node);
+    let bootstrap_bucket = target.as_ref().map(|it| it.bootstrap.bucket());
+    let bucket = match (&node.limit, bootstrap_bucket.or(node.environment.artifact_bucket.clone()))
+    {
+        (None, Some(name)) => Some(session.engine.aws().await.bucket(&name, &node.key.region)),
         (None, None) => None,
         // Nothing is uploaded, and the rest of the package is still worth checking.
         (Some(_), _) => Some(Bucket { name: "bucket".into(), url: PLACEHOLDER_URL.into() }),
@@ -115,7 +124,11 @@ async fn build_package(
     let _turn = session.packagers.acquire().await;
     let packaged = spawn_blocking(move || match &node.bundle {
         Some(Ok(bundle)) => {
-            package::package_with(&*files, bundle, bucket.as_ref(), &cache).map(Arc::new)
+            let package = package::package_with(&*files, bundle, bucket.as_ref(), &cache)?;
+            Ok(Arc::new(match &target {
+                Some(target) => with_assets(package, &*files, bundle, target, &cache)?,
+                None => package,
+            }))
         }
         _ => Err(Vec::new()),
     });

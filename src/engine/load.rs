@@ -9,7 +9,7 @@ use itertools::Itertools;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
-use super::{Checkout, Engine, left_out, objects};
+use super::{Checkout, Engine, assets, left_out, objects};
 use crate::config::{CdkApp, Member};
 use crate::planner::context::Purpose;
 
@@ -70,6 +70,10 @@ pub fn bundle(
     let (paths, sources) = (&member.urls.paths, &environment.template_sources[..]);
     let urls = Urls { paths, environment: &environment.name, sources, objects };
     let origins = Origins { files: &*tree.files, cache, urls, inputs: &inputs };
+    if let Some(stack) = &member.cdk {
+        let assembly = assets::assembly(&tree.config, &stack.root);
+        return origins.load_cdk(&member.template, &assembly, &stack.asset_manifests);
+    }
     match &member.urls.root {
         Some(object) => origins.load_object(object),
         None => origins.load_path(&member.template),

@@ -1,6 +1,7 @@
 //! The planner, the applier and the janitor. They know nothing of GitHub.
 
 mod apply;
+mod assets;
 mod cleanup;
 mod credentials;
 mod drift;

@@ -12,11 +12,12 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::block_in_place;
 
 use super::policies::{self, PolicyCache};
-use super::{Checkout, Engine, Packages, PendingChangeSet, Run, cleanup, fetch, unique_id};
+use super::{Checkout, Engine, Packages, PendingChangeSet, Run, assets, cleanup, fetch, unique_id};
 use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Activity, Digest, MemberName, MemberPlan, Problem, ProgressEvent};
+use crate::package::assets::Asset;
 use crate::package::{Package, UploadCache};
 use crate::planner::context::{Members, Purpose};
 use crate::planner::live::LiveStack;
@@ -40,6 +41,7 @@ pub struct EngineSession<'a> {
     pub policies: PolicyCache,
     pub uploads: Arc<UploadCache>,
     pub packagers: Semaphore,
+    pub published: assets::Published,
     memory: Mutex<SessionCache>,
 }
 
@@ -49,7 +51,7 @@ type Connection = OnceCell<Result<Arc<AwsClients>, String>>;
 #[derive(Default)]
 struct SessionCache {
     clients: BTreeMap<(EnvironmentRegion, Purpose), Arc<Connection>>,
-    /// What each [`EngineSession::solve`] starts from. It has nothing of what is deployed.
+    /// What each [`EngineSession::solve`] starts from. It has nothing of the deployed stacks.
     lasting: Fetched,
     /// The change sets that an apply may execute, by [`ChangeSetRequest::key`].
     kept: BTreeMap<Digest, Kept>,
@@ -84,9 +86,20 @@ impl<'a> EngineSession<'a> {
                 Err(error) => tracing::warn!("Left change set `{name}` to the janitor: {error:#}"),
             }
         }
-        let (policies, uploads, memory) = Default::default();
+        let (policies, uploads, published, memory) = Default::default();
         let packagers = Semaphore::new(CONCURRENT_PACKAGES);
-        Ok(Self { engine, tree, run, purpose, only: None, policies, uploads, packagers, memory })
+        Ok(Self {
+            engine,
+            tree,
+            run,
+            purpose,
+            only: None,
+            policies,
+            uploads,
+            packagers,
+            published,
+            memory,
+        })
     }
 
     fn memory(&self) -> MutexGuard<'_, SessionCache> {
@@ -217,6 +230,7 @@ impl<'a> EngineSession<'a> {
                         fetched.taints = Arc::default();
                     }
                     self.memory().lasting.packages.extend(fetched.packages.clone());
+                    self.memory().lasting.assets.extend(fetched.assets.clone());
                 }
                 Pass::Propose(requests) => {
                     let answers = requests.iter().map(|request| self.propose(&graph, request));
@@ -302,6 +316,11 @@ impl<'a> EngineSession<'a> {
     /// that it has not read.
     pub async fn prepare(&self, node: &MemberNode, package: &Package) -> Result<Arc<AwsClients>> {
         let clients = self.clients(&node.site()).await?;
+        if let Some(bucket) = &package.bootstrap_bucket {
+            let uploads = package.uploads.iter().map(|it| Asset::of_upload(it, bucket));
+            assets::publish(self, &clients, &Vec::from_iter(uploads)).await?;
+            return Ok(clients);
+        }
         let bucket = node.environment.artifact_bucket.as_deref().unwrap_or_default();
         let uploads = package.uploads.iter().map(async |upload| {
             if self.purpose == Purpose::Plan {

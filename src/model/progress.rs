@@ -36,6 +36,8 @@ pub enum Activity {
     Planned,
     /// Its change set is ready, and is kept until the members before it are applied.
     Ready,
+    /// Its CDK code and images are being uploaded.
+    Publishing,
     /// The resource at this address is being snapshotted.
     Snapshotting(Address),
     Executing,
@@ -57,6 +59,7 @@ impl fmt::Display for Activity {
             Self::Planned => "planned",
             Self::Ready => "waiting for its turn",
             Self::Snapshotting(address) => return write!(f, "taking a snapshot of {address}"),
+            Self::Publishing => "publishing its assets",
             Self::Executing => "executing",
             Self::Cancelling => "cancelling",
             Self::DeletingStack => "deleting the stack",

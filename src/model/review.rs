@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Address;
+use super::{Address, Digest};
 
 pub const MASKED: &str = "(masked)";
 pub const UNKNOWN: &str = "(known after apply)";
@@ -26,6 +26,8 @@ pub struct Review {
     /// is shown only beside the type and the logical id.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub constructs: BTreeMap<Address, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub assets: Vec<AssetChange>,
 }
 
 /// What changes in one resource, and why.
@@ -39,6 +41,32 @@ pub struct Detail {
     pub omitted: usize,
     /// The one that explains most comes first.
     pub causes: Vec<Cause>,
+}
+
+/// A CDK asset that the stack does not run on yet. Only the names of its files are kept.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AssetChange {
+    /// What CDK calls it, such as `Handler/Code`.
+    pub name: String,
+    /// `s3://BUCKET/KEY`, or `REPOSITORY:TAG`.
+    pub destination: String,
+    /// Of its contents.
+    pub digest: Digest,
+    /// Such as `a zip of 5 files`.
+    pub summary: String,
+    /// The files that differ from those of the zip that it takes the place of.
+    pub files: BTreeMap<String, FileChange>,
+    /// How many more differ than are kept.
+    pub omitted: usize,
+}
+
+/// How a file of an asset differs. `Changed` is in its bytes or its executable bit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FileChange {
+    Added,
+    Changed,
+    Removed,
 }
 
 /// A line of a file in the repository.

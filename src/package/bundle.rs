@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::assets::Manifests;
 use super::cache::ParsedTemplate;
 use crate::files::Files;
 use crate::model::{Address, Problem, S3Object};
@@ -32,6 +33,8 @@ pub struct Bundle {
     pub(super) links: BTreeMap<(Address, usize), Link>,
     /// The included files that are in S3, by URL.
     pub(super) snippets: BTreeMap<String, Arc<[u8]>>,
+    /// A CDK stack's asset manifests.
+    pub(super) assets: Option<Arc<Manifests>>,
 }
 
 /// What a nested template's or an included file's location stands for.
@@ -39,6 +42,8 @@ pub struct Bundle {
 pub(super) enum Link {
     /// This path, or the object with this URL.
     To(String),
+    /// A nested template of a CDK stack, whose URL already names the key that it is to have.
+    Asset { path: String, key: String },
     /// An object in [`Bundle::unread`].
     Unread,
 }
@@ -58,6 +63,7 @@ impl Bundle {
             sources,
             links,
             snippets,
+            assets: None,
         }
     }
 }

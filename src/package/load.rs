@@ -1,8 +1,10 @@
 //! Loading a template with its children, from the repository and from what has been read of S3.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::assets::{self, Assembly, Manifests};
 use super::bundle::{Broken, Bundle, Link};
 use super::cache::{ParsedTemplate, TemplateCache};
 use super::sites::Site;
@@ -29,10 +31,40 @@ pub struct Origins<'a> {
 impl Origins<'_> {
     /// Loads a template of the repository with its children.
     pub fn load_path(self, path: &str) -> Result<Bundle, Broken> {
+        self.load_with_assets(path, None)
+    }
+
+    /// Loads a CDK stack's template with the children that its asset manifests list.
+    pub fn load_cdk(
+        self,
+        path: &str,
+        assembly: &Assembly,
+        manifests: &[String],
+    ) -> Result<Bundle, Broken> {
+        let mut files = BTreeSet::from_iter(manifests.iter().cloned());
+        files.insert(path.to_owned());
+        let mut loaded = match Manifests::read(self.files, assembly, manifests) {
+            Ok(assets) => {
+                files.extend(assets.entries.iter().map(|it| it.path.clone()));
+                self.load_with_assets(path, Some(Arc::new(assets)))
+            }
+            Err(problems) => {
+                Err(Broken { problems, files: BTreeSet::new(), unread: None, is_absent: false })
+            }
+        };
+        loaded.as_mut().map_or_else(|it| &mut it.files, |it| &mut it.files).extend(files);
+        loaded
+    }
+
+    fn load_with_assets(
+        self,
+        path: &str,
+        assets: Option<Arc<Manifests>>,
+    ) -> Result<Bundle, Broken> {
         let unreadable = |error| Problem::error(format!("The template {error}.")).in_file(path);
         let files = [path.to_owned()].into();
         match self.cache.source(self.files, path, unreadable) {
-            Ok(root) => Loader::run(&root, Source::Repository(self)),
+            Ok(root) => Loader::run(&root, Source::Repository(self), assets),
             Err(problem) => {
                 let is_absent = self.files.stat(path).is_err();
                 Err(Broken { problems: vec![problem], files, unread: None, is_absent })
@@ -49,7 +81,7 @@ impl Origins<'_> {
         let bytes = (self.urls.bytes(object).map_err(|why| broken(Problem::error(why), None))?)
             .ok_or_else(|| broken(not_checked(object), Some(Box::new(object.clone()))))?;
         let root = self.cache.object(object, &bytes).map_err(|problem| broken(problem, None))?;
-        Loader::run(&root, Source::Repository(self))
+        Loader::run(&root, Source::Repository(self), None)
     }
 }
 
@@ -70,7 +102,7 @@ pub fn load_loose(
     read: &dyn Fn(&str) -> Option<Vec<u8>>,
 ) -> Result<Bundle, Vec<Problem>> {
     let root = Arc::new(ParsedTemplate::parse(path, bytes).map_err(|problem| vec![problem])?);
-    Loader::run(&root, Source::Loose(read)).map_err(|broken| broken.problems)
+    Loader::run(&root, Source::Loose(read), None).map_err(|broken| broken.problems)
 }
 
 /// Where nested templates are read.
@@ -93,7 +125,11 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn run(root: &Arc<ParsedTemplate>, source: Source) -> Result<Bundle, Broken> {
+    fn run(
+        root: &Arc<ParsedTemplate>,
+        source: Source,
+        assets: Option<Arc<Manifests>>,
+    ) -> Result<Bundle, Broken> {
         let template = root.template.clone();
         let (urls, inputs) = match source {
             Source::Repository(origins) if root.survey.nests() => {
@@ -104,6 +140,7 @@ impl Loader<'_> {
         };
         let (locator, bindings) = Locator::new(&inputs);
         let (mut bundle, uses_objects) = (Bundle::bare(template), root.object.is_some());
+        bundle.assets = assets;
         bundle.files.extend((!uses_objects).then(|| root.template.file().to_owned()));
         let (above, problems) = Default::default();
         let mut loader = Loader { source, urls, locator, bundle, above, uses_objects, problems };
@@ -166,6 +203,19 @@ impl Loader<'_> {
     fn locate_url(&mut self, scope: StackScope, site: &Site) -> Result<Option<Location>, String> {
         let holder = site.holder(scope.template.root());
         let Some(written) = holder.and_then(|it| it.get(site.key)) else { return Ok(None) };
+        if let (Some(manifests), Source::Repository(origins)) = (&self.bundle.assets, self.source)
+            && let Some(asset) = assets::source_of(manifests, written)
+        {
+            manifests
+                .assembly
+                .confine(origins.files, &asset.path)
+                .map_err(|it| format!("{it}."))?;
+            return Ok(Some(match site.content {
+                Content::Template => Location::Asset(asset.path.clone(), asset.key.clone()),
+                // Its key is no hash of its bytes, so it is uploaded as any included file is.
+                _ => Location::Path(asset.path.clone()),
+            }));
+        }
         let value = self.locator.value(scope, written);
         let Some(url) = urls::spelled(&value) else { return Ok(None) };
         let location = self.urls.locate(&url, written, &mut |it| self.locator.value(scope, it))?;
@@ -198,6 +248,12 @@ impl Loader<'_> {
                 self.check_room(&path, &scope.address.child(&site.resource)).map_err(problem)?;
                 self.read_path(&path, site, problem)?
             }
+            Location::Asset(path, key) => {
+                self.check_room(&path, &scope.address.child(&site.resource)).map_err(problem)?;
+                let child = self.read_path(&path, site, problem)?;
+                self.bundle.links.insert(link, Link::Asset { path, key });
+                child
+            }
             Location::Object(object) => self.read_object(object, scope, link, site)?,
         };
         let Some(child) = child else { return Ok(()) };
@@ -217,7 +273,8 @@ impl Loader<'_> {
         site: &Site,
         problem: impl Fn(String) -> Problem,
     ) -> Result<Option<Arc<ParsedTemplate>>, Problem> {
-        let how = if site.path.is_none() { " `template_urls` maps this URL to it." } else { "" };
+        let is_mapped = site.path.is_none() && self.bundle.assets.is_none();
+        let how = if is_mapped { " `template_urls` maps this URL to it." } else { "" };
         let unreadable = |error| problem(format!("The nested template {error}.{how}"));
         match self.source {
             Source::Repository(it) => it.cache.source(it.files, path, unreadable).map(Some),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::Blob;
+use super::assets::{Folder, Image, Manifests};
 use crate::files::FileError;
 
 /// The results for one version of a repository, by path.
@@ -12,6 +13,9 @@ pub struct UploadCache {
     pub(super) listings: Memo<Result<Arc<[String]>, FileError>>,
     pub(super) files: Memo<Result<Blob, FileError>>,
     pub(super) zips: Memo<Result<Blob, FileError>>,
+    pub(super) manifests: Memo<Option<Arc<Manifests>>>,
+    pub(super) folders: Memo<Result<Arc<Folder>, FileError>>,
+    pub(super) images: Memo<Result<Arc<Image>, FileError>>,
 }
 
 /// Computes each path's value once. A second caller waits for the first.

@@ -1,6 +1,7 @@
 //! Nested templates and local artifacts, turned into content-addressed uploads. `aws` uploads them.
 
 mod archive;
+pub mod assets;
 mod blob;
 mod build;
 mod bundle;
@@ -51,6 +52,10 @@ pub struct Package {
     pub uploads: Vec<Upload>,
     /// The [`Bucket::url`] of the uploads, if the environment has a bucket.
     pub bucket_url: Option<String>,
+    /// The bucket that a CDK stack's uploads go to, in place of the environment's own.
+    pub bootstrap_bucket: Option<String>,
+    /// A CDK stack's code and images, which only an apply publishes.
+    pub assets: Vec<assets::Asset>,
     /// Binds the bytes of every template and artifact.
     pub digest: Digest,
     /// Macros that are not AWS's own, in any template or included file, with file and line.

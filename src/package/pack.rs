@@ -7,7 +7,8 @@ use super::bundle::Link;
 use super::cache::ParsedTemplate;
 use super::sites::{self, Site};
 use super::{
-    Blob, Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, UploadCache, archive, build,
+    Blob, Body, Bucket, Bundle, Package, REMOTE_TEMPLATES, Upload, UploadCache, archive, assets,
+    build,
 };
 use crate::catalog::artifacts::{Content, Form};
 use crate::files::{self, FileError, Files, MAX_FILE_BYTES, Stat};
@@ -21,6 +22,9 @@ pub(super) const MAX_TEMPLATE_BYTES: usize = 1_000_000;
 const MAX_PACKAGED_BYTES: usize = 64 << 20;
 /// Bounds the work of one member, since even a plan hashes and uploads all of this.
 const MAX_UPLOAD_BYTES: u64 = 512 << 20;
+
+/// Starts each key that stackgate makes.
+pub(super) const KEY_PREFIX: &str = "stackgate/";
 
 /// Stands for a template that an offline check did not read. It is no URL, so AWS would refuse it.
 const UNREAD: &str = "unread";
@@ -66,6 +70,8 @@ pub fn package_with(
         children: bundle.children.iter().map(packaged).collect(),
         uploads: uploads.into_iter().map(|(key, blob)| Upload { key, blob }).collect(),
         bucket_url: bucket.map(|bucket| bucket.url.clone()),
+        bootstrap_bucket: None,
+        assets: Vec::new(),
         digest,
         macros: Vec::from_iter(macros),
     })
@@ -79,7 +85,7 @@ fn instance(bundle: &Bundle, path: &str, address: &Address) -> (String, Address)
 
 /// The key under which these bytes are uploaded.
 pub(super) fn key_of(blob: &Blob, extension: &str) -> String {
-    format!("stackgate/{}{extension}", blob.digest.hex())
+    format!("{KEY_PREFIX}{}{extension}", blob.digest.hex())
 }
 
 /// A sentence that says why something cannot be packaged.
@@ -160,6 +166,12 @@ impl<'a> Packer<'a> {
         for (index, site) in source.survey.sites.iter().enumerate() {
             let location = match (self.bundle.links.get(&(address.clone(), index)), &site.path) {
                 (Some(Link::To(name)), _) => self.location(name, site, address),
+                (Some(Link::Asset { path, key }), _) => {
+                    match self.nested_asset(path, key, site, address).transpose() {
+                        Some(location) => location,
+                        None => continue,
+                    }
+                }
                 (Some(Link::Unread), _) => Ok(Node::string(UNREAD, site.line)),
                 (None, Some(written)) => (source.target(written).map_err(PackError::from))
                     .and_then(|path| self.location(&path, site, address)),
@@ -205,6 +217,30 @@ impl<'a> Packer<'a> {
                 Node::map([(for_bucket, text(bucket.name.clone())), (for_key, text(key))], line)
             }
         })
+    }
+
+    /// Uploads a CDK stack's nested template under CDK's key, which must be its hash. Returns a new
+    /// location only where packaging has changed the template.
+    fn nested_asset(
+        &mut self,
+        path: &str,
+        key: &str,
+        site: &Site,
+        address: &Address,
+    ) -> Result<Option<Node>, PackError> {
+        let source = &*self.bundle.sources[path];
+        let text = assets::published_text(&source.text, key).ok_or_else(|| {
+            PackError(format!(
+                "The key of the nested template `{path}` is not its hash, so the file is not as CDK \
+                 wrote it. Run `cdk synth` again, and edit nothing that it writes."
+            ))
+        })?;
+        let (template, _) = self.template(path, &address.child(&site.resource));
+        if !Arc::ptr_eq(&template, &source.template) {
+            return self.location(path, site, address).map(Some);
+        }
+        self.made.uploads.insert(key.to_owned(), Blob::of_bytes(text));
+        Ok(None)
     }
 
     fn folder(&mut self, folder: &str, site: &Site) -> Result<String, PackError> {

@@ -28,6 +28,8 @@ pub struct Urls<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Location {
     Path(String),
+    /// The path of a CDK stack's nested template, and the key that CDK gave it.
+    Asset(String, String),
     Object(S3Object),
 }
 

@@ -86,6 +86,8 @@ pub struct MemberAnalysis {
     pub moved_by: BTreeSet<MemberName>,
     /// The change set that was asked for.
     pub request: Option<ChangeSetRequest>,
+    /// What must be published before it is executed.
+    pub assets: Vec<crate::package::assets::Asset>,
 }
 
 /// What follows from the physical names that a member takes from other members.

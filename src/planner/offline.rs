@@ -9,6 +9,7 @@ use crate::config::{self, Assignment, ParameterValue, Version};
 use crate::forecast::predict_outputs;
 use crate::graph::{MemberNode, Restriction};
 use crate::model::{MemberPlan, Problem, Shown};
+use crate::package::assets::Asset;
 use crate::package::{Bundle, Package, REMOTE_TEMPLATES};
 use crate::template::{GapKind, Given, StackInputs, Template};
 
@@ -116,7 +117,11 @@ fn package_problems(node: &MemberNode, bundle: &Bundle, package: &Package) -> Ve
     };
     let mut problems: Vec<_> = forbidden.map(refusal).collect();
     let has_uploads = !package.uploads.is_empty() || !bundle.unread.is_empty();
-    if has_uploads && environment.artifact_bucket.is_none() {
+    if node.limit.is_some() {
+        let unbuilt = |it: &Asset| Some(it.here(Problem::warning(it.unbuilt()?)));
+        problems.extend(package.assets.iter().filter_map(unbuilt));
+    }
+    if has_uploads && environment.artifact_bucket.is_none() && package.bootstrap_bucket.is_none() {
         problems.push(node.here(Problem::warning(format!(
             "`{}` has to be uploaded: planning it needs an `artifact_bucket` in environment `{}`.",
             node.member.template, environment.name

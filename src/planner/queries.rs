@@ -16,6 +16,7 @@ use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::masking::Taints;
 use crate::model::{Address, Digest, Entry, MemberName, Problem, ResourceImport, StackSettings};
 use crate::package::Package;
+use crate::package::assets::{Contents, Destination};
 use crate::review::Reported;
 use crate::template::Lookup;
 
@@ -39,7 +40,11 @@ pub enum Query {
     Importers(EnvironmentRegion, String),
     Ssm(EnvironmentRegion, String),
     Schema(EnvironmentRegion, String),
+    Asset(AssetQuery),
 }
+
+/// Asks what an asset's destination holds. If that has the digest, its files need not be listed.
+pub type AssetQuery = (EnvironmentRegion, Destination, Option<Digest>);
 
 /// A change set to ask for. It has no `Debug`, since its parameters may hold secrets.
 #[derive(Clone)]
@@ -134,6 +139,7 @@ pub struct Fetched {
     pub exporters: BTreeMap<EnvironmentRegion, BTreeMap<String, String>>,
     pub importers: BTreeMap<(EnvironmentRegion, String), Vec<String>>,
     pub ssm: BTreeMap<(EnvironmentRegion, String), SsmValue>,
+    pub assets: BTreeMap<AssetQuery, Option<Arc<Contents>>>,
     pub schemas: Schemas,
     /// Traced from the graph on first use, which an offline check never makes.
     pub taints: Arc<OnceLock<Taints>>,
@@ -267,6 +273,18 @@ impl<'a> Queries<'a> {
     pub fn ssm(&self, node: &MemberNode, name: &str) -> Result<&'a SsmValue, Halt> {
         let key = (node.site(), name.to_owned());
         self.fetched.ssm.get(&key).ok_or_else(|| self.ask(Query::Ssm(key.0, key.1)))
+    }
+
+    /// Returns what a destination holds, or `None` where it is free.
+    pub fn asset(
+        &self,
+        node: &MemberNode,
+        at: &Destination,
+        expected: Option<Digest>,
+    ) -> Result<Option<&'a Contents>, Halt> {
+        let key = (node.site(), at.clone(), expected);
+        let stored = self.fetched.assets.get(&key).map(Option::as_deref);
+        stored.ok_or_else(|| self.ask(Query::Asset(key)))
     }
 
     /// The bundled rules serve until the live ones arrive.

@@ -84,6 +84,9 @@ fn planned_member(member: &MemberPlan) -> Value {
         json!(review.resources.values().map(|it| it.omitted).sum::<usize>());
     json["security_changes"] = review.security.iter().map(security_change).collect();
     json["security_changes_omitted"] = json!(review.security_omitted);
+    if !review.assets.is_empty() {
+        json["assets"] = json!(review.assets);
+    }
     json["blocked_by"] = json!(member.blocked_by());
     json["outcome"] = member.outcome().map_or(Value::Null, outcome);
     json

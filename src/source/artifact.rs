@@ -103,6 +103,11 @@ impl Artifact {
         Ok(hash.finalize().to_vec())
     }
 
+    /// Lists its files, each with whether it is executable.
+    pub fn files(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.entries.iter().map(|(path, entry)| (path.as_str(), entry.executable))
+    }
+
     pub(super) fn stat(&self, path: &str) -> Option<Stat> {
         let file = self.entries.get(path);
         let file = file.map(|&ZipEntry { size, executable, .. }| Stat::File { size, executable });
@@ -124,7 +129,7 @@ impl Artifact {
     }
 
     /// The reader fails where the bytes do not have the size and checksum that the index gives.
-    pub(super) fn reader(&self, path: &str) -> Result<impl Read + use<'_>> {
+    pub fn reader(&self, path: &str) -> Result<impl Read + use<'_>> {
         let ZipEntry { place, is_deflated, size, .. } =
             self.entries.get(path).context("it is not in the artifact")?;
         let entry = self.zip.get_entry(*place)?;

@@ -86,6 +86,17 @@ impl<S: Storage> FileTree<S> {
         })
     }
 
+    fn walk(&self, folder: &str, with_ignored: bool) -> Result<Vec<String>, FileError> {
+        let (real, Stat::Folder) = self.find_or_explain(folder)? else {
+            return Err(FileError::unreadable(folder, "it is a file, not a folder"));
+        };
+        let mut walk =
+            Walk { tree: self, with_ignored, above: Vec::new(), steps: 0, found: Vec::new() };
+        walk.folder(folder, real).map_err(failed(folder))?;
+        walk.found.sort();
+        Ok(walk.found)
+    }
+
     fn in_another_case(&self, path: &str) -> Option<String> {
         path.split('/').try_fold(String::new(), |folder, name| {
             let names = self.0.names(&self.find(&folder).ok()?.0).ok()?;
@@ -98,6 +109,7 @@ impl<S: Storage> FileTree<S> {
 /// One listing. `above` has the real folders that are being walked, to notice a loop.
 struct Walk<'a, S> {
     tree: &'a FileTree<S>,
+    with_ignored: bool,
     above: Vec<String>,
     steps: usize,
     found: Vec<String>,
@@ -108,7 +120,7 @@ impl<S: Storage> Walk<'_, S> {
         anyhow::ensure!(self.above.len() < MAX_DEPTH, "it is more than {MAX_DEPTH} folders deep");
         let storage = &self.tree.0;
         // Whoever names an ignored folder, such as a build's output, wants all of it.
-        let whole = storage.is_ignored(&real)?;
+        let whole = self.with_ignored || storage.is_ignored(&real)?;
         self.above.push(real.clone());
         for name in storage.names(&real)? {
             self.steps += 1;
@@ -167,13 +179,15 @@ impl<S: Storage> Files for FileTree<S> {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {
-        let (real, Stat::Folder) = self.find_or_explain(folder)? else {
-            return Err(FileError::unreadable(folder, "it is a file, not a folder"));
-        };
-        let mut walk = Walk { tree: self, above: Vec::new(), steps: 0, found: Vec::new() };
-        walk.folder(folder, real).map_err(failed(folder))?;
-        walk.found.sort();
-        Ok(walk.found)
+        self.walk(folder, false)
+    }
+
+    fn list_all(&self, folder: &str) -> Result<Vec<String>, FileError> {
+        self.walk(folder, true)
+    }
+
+    fn real_path(&self, path: &str) -> Result<String, FileError> {
+        Ok(self.find_or_explain(path)?.0)
     }
 
     fn is_tracked(&self, path: &str) -> Result<bool, FileError> {

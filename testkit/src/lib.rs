@@ -9,6 +9,7 @@ pub mod company;
 pub mod demo;
 pub mod faults;
 pub mod github;
+pub mod oci;
 pub mod postgres;
 pub mod receiver;
 pub mod tools;

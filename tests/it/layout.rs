@@ -15,7 +15,7 @@ const IMPORTS: &[(&str, &str)] = &[
     ("network", ""),
     ("source", "files network"),
     ("config", "model files template"),
-    ("package", "model files catalog template"),
+    ("package", "model files catalog template source"),
     ("graph", "model files template config package"),
     ("forecast", "model catalog template"),
     ("impact", "model catalog template config forecast"),
@@ -38,7 +38,7 @@ const IMPORTS: &[(&str, &str)] = &[
     ("action", "model source config gate render engine github store notify pull"),
     (
         "setup",
-        "model files catalog template source config package masking gate aws engine github store server",
+        "model files catalog template source config package masking planner gate aws engine github store server",
     ),
     (
         "cli",

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod action;
+mod assets;
 mod builds;
 mod cdk;
 mod commands;

@@ -9,12 +9,13 @@ use super::compare::{compare, paused};
 use super::{execute, receipt, snapshots};
 use crate::engine::journal::Request;
 use crate::engine::session::{EngineSession, Kept};
-use crate::engine::{Execution, Step};
+use crate::engine::{Execution, Step, assets};
 use crate::gate::Cleared;
 use crate::graph::Graph;
 use crate::masking::Secrets;
 use crate::model::{
-    Failure, MemberPlan, MemberState, Operation, Outcome, Problem, Snapshot, Status, ValueHash,
+    Activity, Failure, MemberPlan, MemberState, Operation, Outcome, Problem, Snapshot, Status,
+    ValueHash,
 };
 use crate::planner::context::Planned;
 
@@ -107,6 +108,15 @@ impl MemberApply<'_> {
     }
 
     async fn prepare(&self, planned: &Planned) -> Result<Vec<Snapshot>> {
+        if planned.operation() != Some(Operation::Settings) && !planned.analysis.assets.is_empty() {
+            let clients = self.session.clients_for(&planned.plan).await?;
+            self.session.stage(&planned.plan.name, Activity::Publishing);
+            let publish = assets::publish(self.session, &clients, &planned.analysis.assets);
+            match self.session.run.cancel.run_until_cancelled(Box::pin(publish)).await {
+                Some(published) => published?,
+                None => return Ok(Vec::new()),
+            }
+        }
         let snapshots = snapshots::take(self.session, self.cleared, planned).await?;
         // Lambda and others read their objects only during the execution.
         if let Some(request) = &planned.analysis.request {

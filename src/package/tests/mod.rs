@@ -1,3 +1,4 @@
+mod assets;
 mod uploads;
 mod urls;
 

@@ -1,5 +1,6 @@
 //! One member's plan, from what was fetched and the plans of the members before it.
 
+mod assets;
 mod change;
 mod deployed;
 mod destroy;
@@ -40,6 +41,8 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
     let mut deployed = deployed?;
     let package = cx.queries.package(node.name()).ok_or(Halt::Waiting)?;
     let package = package.as_ref().map_err(|problems| Halt::Failed(problems.clone()))?;
+    // AWS is asked about these together with the inputs.
+    let assets = assets::plan(&deployed, &package.assets);
     upstream?;
 
     let mut parameters =
@@ -69,6 +72,8 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
     let live = deployed.stack.map(Arc::as_ref);
     let bootstrap_moved =
         cdk::set_bootstrap_aside(node, live, &mut after, &mut lookups, &mut plan.problems);
+    let assets = assets?;
+    plan.problems.extend(assets.problems);
     let mut before = deployed.side(lookups.deployed());
     before.iter().chain([&after]).for_each(|side| secrets.add(side));
     secrets.add_unread(&after);
@@ -127,11 +132,22 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
     };
     let predicted = change.describe(&mut spec, request.as_ref(), plan, secrets)?;
 
+    plan.review.assets = if spec.has_changes() { assets.changes } else { Vec::new() };
     plan.state = MemberState::Planned(spec);
     let (stack, moved_by) = (deployed.stack.cloned(), moved_by(cx, node, &lookups));
     let (after, refs) = (Some(after), lookups.refs);
-    planned.analysis =
-        MemberAnalysis { stack, before, after, expanded, refs, predicted, moved_by, request };
+    let assets = assets.to_publish;
+    planned.analysis = MemberAnalysis {
+        stack,
+        before,
+        after,
+        expanded,
+        refs,
+        predicted,
+        moved_by,
+        request,
+        assets,
+    };
     Ok(())
 }
 

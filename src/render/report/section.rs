@@ -9,7 +9,7 @@ use super::fold::{Foldable, fold};
 use super::{Tone, cause, listed, outcome, risk, shown, table};
 use crate::catalog::cdk;
 use crate::model::prose::{code, counted};
-use crate::model::review::{MASKED, UNKNOWN};
+use crate::model::review::{AssetChange, FileChange, MASKED, UNKNOWN};
 use crate::model::{
     Action, Entry, EntrySource, MemberName, MemberPlan, Operation, Plan, Shown, Spec, Status,
     ValueChange,
@@ -94,6 +94,23 @@ impl Block {
 
     fn values(title: &str, lines: Vec<ValueLine>) -> Option<Self> {
         (!lines.is_empty()).then(|| Self { title: title.into(), lines, ..Self::default() })
+    }
+
+    /// Names each asset that is new to the stack, and under it the files that differ.
+    fn assets(assets: &[AssetChange]) -> Option<Self> {
+        let lines = assets.iter().flat_map(|AssetChange { name, summary, files, .. }| {
+            let files = files.iter().map(move |(file, how)| {
+                let sign = match how {
+                    FileChange::Added => '+',
+                    FileChange::Changed => '~',
+                    FileChange::Removed => '-',
+                };
+                ValueLine::new(sign, name, &quoted(&Shown::Text(file.clone())))
+            });
+            std::iter::once(ValueLine::new(' ', name, summary)).chain(files)
+        });
+        let omitted = assets.iter().map(|it| it.omitted).sum();
+        Self::values("Assets", lines.collect()).map(|block| Self { omitted, ..block })
     }
 
     fn resource(plan: &Plan, member: &MemberPlan, entry: &Entry) -> Self {
@@ -244,6 +261,7 @@ impl Section {
         self.values = groups
             .into_iter()
             .filter_map(|(title, changes)| Block::values(title, value_lines(changes)))
+            .chain(Block::assets(&member.review.assets))
             .collect();
         self.resources = entries.iter().map(|e| Block::resource(plan, member, e)).collect();
         self.resources.sort_by_key(|block| Reverse(block.action));

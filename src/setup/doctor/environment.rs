@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures::future::join_all;
 
 use super::trial::{self, SESSION, TrialProject};
-use super::{Depth, Diagnosis, deployment};
+use super::{Depth, Diagnosis, bootstrap, deployment};
 use crate::aws::AwsAccess;
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Engine, Selection};
@@ -24,10 +24,10 @@ pub async fn examine(files: &Arc<dyn Files>, config: &Config, depth: &Depth) -> 
         Ok(engine) => engine,
         Err(error) => return vec![Diagnosis::failure("AWS", error, fix)],
     };
-    let environments = config
-        .environments
-        .values()
-        .map(|it| Doctor { engine: &engine, files, environment: it }.all(depth));
+    let environments = config.environments.values().map(|environment| {
+        let has_cdk = config.apps.iter().any(|it| it.environment == environment.name);
+        Doctor { engine: &engine, files, environment, has_cdk }.all(depth)
+    });
     join_all(environments).await.into_iter().flatten().collect()
 }
 
@@ -36,6 +36,7 @@ struct Doctor<'a> {
     engine: &'a Engine,
     files: &'a Arc<dyn Files>,
     environment: &'a Environment,
+    has_cdk: bool,
 }
 
 impl Doctor<'_> {
@@ -113,6 +114,9 @@ impl Doctor<'_> {
                  output. Another bucket needs s3:GetObject and s3:PutObject for both roles."
             );
             findings.push(Diagnosis::of(&subject, stored, &fix));
+        }
+        if self.has_cdk {
+            findings.push(bootstrap::examine(&subject, &clients, environment).await);
         }
         findings
     }

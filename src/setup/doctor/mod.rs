@@ -1,6 +1,7 @@
 //! Tests a set-up by using it, and gives each failure its fix.
 
 mod app;
+mod bootstrap;
 mod deployment;
 mod environment;
 mod templates;

@@ -14,7 +14,7 @@ from typing import Any
 
 from ministack.app import main
 from ministack.core.responses import get_account_id, request_scope
-from ministack.services import ssm
+from ministack.services import s3, ssm
 from ministack.services.cloudformation import changesets, engine, handlers
 from ministack.services.cloudformation.provisioners import (
     _RESOURCE_HANDLERS as HANDLERS,
@@ -98,6 +98,17 @@ def with_lower_case_booleans(resolve: Handler) -> Handler:
     return handle
 
 
+def with_default_kms_key(resolve: Handler) -> Handler:
+    """Lets an upload ask for `aws:kms` and name no key, for which S3 takes its own."""
+
+    def handle(headers: Mapping, bucket: str) -> Any:
+        default = {"x-amz-server-side-encryption-aws-kms-key-id": "alias/aws/s3"}
+        return resolve({**default, **headers}, bucket)
+
+    return handle
+
+
+s3._resolve_sse_write_headers = with_default_kms_key(s3._resolve_sse_write_headers)
 for module in (changesets, engine, handlers):
     module._resolve_parameters = with_lower_case_booleans(module._resolve_parameters)
 for name in MISSING_TYPES:

@@ -54,7 +54,10 @@ impl Exchange {
         } else if let Some((_, action)) =
             header("x-amz-target").and_then(|target| target.split_once('.'))
         {
-            (action.to_owned(), serde_json::from_slice(&body).unwrap_or_default())
+            let mut parameters: Value = serde_json::from_slice(&body).unwrap_or_default();
+            // The log would otherwise keep every image that is pushed.
+            parameters.as_object_mut().map(|it| it.remove("layerPartBlob"));
+            (action.to_owned(), parameters)
         } else {
             let form = wire::read_form(&body);
             (form.text("Action").to_owned(), form)
@@ -143,12 +146,29 @@ impl Exchange {
                 self.cloud.check_rds(&self.call).await?;
                 return self.pass_through().await;
             }
+            "ecr" => {
+                let (status, reply) = self.cloud.ecr(&self.call, &self.body).await?;
+                return Ok(respond(status, "application/x-amz-json-1.1", reply.to_string()));
+            }
+            "s3" if self.has_another_owner() => {
+                return Err(Error::new(403, "AccessDenied", "Access Denied"));
+            }
             "s3" if let Some(redirect) = self.redirect() => return Ok(redirect),
             _ => return self.pass_through().await,
         };
         let inner = wire::write_xml(&format!("{action}Result"), &result)
             + &wire::write_xml("ResponseMetadata", &json!({"RequestId": unique_id()}));
         Ok(respond(200, "text/xml", format!("<{action}Response>{inner}</{action}Response>")))
+    }
+
+    /// Whether the request's bucket does not belong to the account that it expects.
+    fn has_another_owner(&self) -> bool {
+        let Call { parameters, place, .. } = &self.call;
+        let is_foreign =
+            self.cloud.script().foreign_buckets.iter().any(|it| parameters["Bucket"] == *it);
+        parameters["ExpectedBucketOwner"]
+            .as_str()
+            .is_some_and(|it| is_foreign || it != place.account)
     }
 
     /// The one region in which the request's bucket answers, if a test has given it one.
@@ -248,14 +268,22 @@ fn s3_call(parts: &Parts) -> (String, Value) {
     let path = parts.uri.path().trim_start_matches('/');
     let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
     let (initial, rest) = parts.method.as_str().split_at(1);
-    let action = format!(
-        "{initial}{}{}",
-        rest.to_lowercase(),
-        if key.is_empty() { "Bucket" } else { "Object" }
-    );
-    let if_none_match = parts.headers.get("if-none-match").and_then(|value| value.to_str().ok());
     let query = parts.uri.query();
-    (action, json!({"Bucket": bucket, "Key": key, "Query": query, "IfNoneMatch": if_none_match}))
+    let subject = match key {
+        "" if query.is_some_and(|it| it.starts_with("encryption")) => "BucketEncryption",
+        "" => "Bucket",
+        _ => "Object",
+    };
+    let header = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
+    let parameters = json!({
+        "Bucket": bucket,
+        "Key": key,
+        "Query": query,
+        "IfNoneMatch": header("if-none-match"),
+        "ExpectedBucketOwner": header("x-amz-expected-bucket-owner"),
+        "ServerSideEncryption": header("x-amz-server-side-encryption"),
+    });
+    (format!("{initial}{}{subject}", rest.to_lowercase()), parameters)
 }
 
 fn respond(status: u16, content_type: &str, body: String) -> Response {

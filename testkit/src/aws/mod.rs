@@ -5,7 +5,9 @@
 //! emulator and are kept apart by their accounts, so take those from [`Aws::account`] and
 //! [`new_account`] rather than writing them out.
 
+mod bootstrap;
 mod cloudformation;
+mod ecr;
 mod emulator;
 mod front;
 mod helpers;
@@ -64,7 +66,7 @@ pub struct Caller {
 /// A request that reached the proxy.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// As in IAM: `cloudformation`, `s3`, `ssm`, `sts`, `rds` or `dynamodb`.
+    /// As in IAM: `cloudformation`, `s3`, `ecr`, `ssm`, `sts`, `rds` or `dynamodb`.
     pub service: String,
     pub action: String,
     pub parameters: Value,
@@ -106,6 +108,8 @@ struct State {
     executions: Vec<Execution>,
     /// How many more snapshots each instance or cluster refuses.
     busy_databases: HashMap<String, usize>,
+    /// By the name of an ECR repository.
+    layers: HashMap<(Place, String), ecr::Layers>,
 }
 
 struct Cloud {

@@ -87,6 +87,8 @@ pub struct Script {
     hooks: Vec<(String, Value)>,
     /// The buckets that answer in one region only, as all of S3's do.
     pub bucket_regions: BTreeMap<String, String>,
+    /// The buckets that refuse a request which expects the caller to own them.
+    pub foreign_buckets: Vec<String>,
     timings: Vec<(String, Timing)>,
     alterations: Vec<(String, Alteration)>,
     recordings: Vec<(String, Arc<Recording>)>,
@@ -110,6 +112,7 @@ impl Default for Script {
             unreadable: Vec::new(),
             hooks: Vec::new(),
             bucket_regions: BTreeMap::new(),
+            foreign_buckets: Vec::new(),
             timings: Vec::new(),
             alterations: Vec::new(),
             recordings: Vec::new(),

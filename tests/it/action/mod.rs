@@ -48,7 +48,7 @@ impl Runner {
         pull
     }
 
-    async fn says(&self, pull: &Pull, login: &str, text: &str) -> Job {
+    pub async fn says(&self, pull: &Pull, login: &str, text: &str) -> Job {
         pull.says(login, text);
         self.run().await
     }
@@ -62,7 +62,7 @@ async fn serve(routes: axum::Router) -> (String, AbortOnDropHandle<std::io::Resu
 }
 
 /// Comments without waiting for its run, which an approval does not need. Returns its id.
-fn approve(pull: &Pull) -> u64 {
+pub fn approve(pull: &Pull) -> u64 {
     pull.says("reviewer", &format!("/approve {}", pull.digest()))
 }
 

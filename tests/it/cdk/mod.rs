@@ -9,14 +9,7 @@ use testkit::cdk::{Assembly, BOOTSTRAP_VERSION, Stack, logical_id};
 
 /// Makes what `cdk bootstrap` leaves in an account and region.
 async fn bootstrap(aws: &Aws) {
-    let bucket = format!("cdk-hnb659fds-assets-{}-{}", aws.account(), aws.region());
-    let place = match aws.region() {
-        "us-east-1" => String::new(),
-        region => format!(
-            "<CreateBucketConfiguration><LocationConstraint>{region}</LocationConstraint></CreateBucketConfiguration>"
-        ),
-    };
-    aws.put_object(&bucket, "", place).await;
+    aws.bootstrap_cdk().await;
     aws.put_parameter(BOOTSTRAP_VERSION, "21").await;
 }
 

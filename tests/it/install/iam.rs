@@ -30,7 +30,9 @@ impl Request {
         let text = |name: &str| call.parameters[name].as_str();
         let is_versioned = text("Query").is_some_and(|query| query.contains("versionId="));
         let version = if is_versioned { "Version" } else { "" };
-        let action = format!("{}:{}{version}", call.service, call.action.replace("Head", "Get"));
+        let name = call.action.replace("Head", "Get");
+        let name = name.replace("BucketEncryption", "EncryptionConfiguration");
+        let action = format!("{}:{name}{version}", call.service);
         let mut request = Self::new(&action, resource(call));
         request = request.with("aws:ResourceAccount", &call.place.account);
         for (parameter, key) in
@@ -79,8 +81,12 @@ impl Request {
 fn resource(call: &Call) -> String {
     let text = |name: &str| call.parameters[name].as_str();
     let (region, account) = (&call.place.region, &call.place.account);
+    if let Some(name) = text("repositoryName").or(call.parameters["repositoryNames"][0].as_str()) {
+        return format!("arn:aws:ecr:{region}:{account}:repository/{name}");
+    }
     match (call.stack(), text("Bucket").zip(text("Key"))) {
         (Some(stack), _) => format!("arn:aws:cloudformation:{region}:{account}:stack/{stack}/id"),
+        (_, Some((bucket, ""))) => format!("arn:aws:s3:::{bucket}"),
         (_, Some((bucket, key))) => format!("arn:aws:s3:::{bucket}/{key}"),
         _ => text("ChangeSetName").unwrap_or("*").to_owned(),
     }

@@ -1,5 +1,6 @@
 //! Installing: the role templates, `setup`, `doctor` and `probe`.
 
+mod bootstrap;
 mod doctor;
 mod iam;
 mod roles;

@@ -9,8 +9,8 @@ use testkit::cli::Project;
 use super::iam::{Request, Roles};
 use super::shipped;
 
-const PLAN: &str = "stackgate-plan";
-const APPLY: &str = "stackgate-apply";
+pub const PLAN: &str = "stackgate-plan";
+pub const APPLY: &str = "stackgate-apply";
 
 const CONFIG: &str = "
 version: 1
@@ -56,7 +56,7 @@ Resources:
 const CHILD: &str = "Resources: {Topic: {Type: AWS::SNS::Topic}}";
 const POLICY: &str = r#"{"Statement": [{"Effect": "Allow", "Action": "Update:*", "Principal": "*", "Resource": "*"}]}"#;
 
-async fn deploy_roles(aws: &Aws) {
+pub async fn deploy_roles(aws: &Aws) {
     let server = aws.role("server");
     let parameters = [
         ("PlanPrincipals", server.as_str()),
@@ -68,7 +68,7 @@ async fn deploy_roles(aws: &Aws) {
 }
 
 /// Checks that each call was made as one of these roles, whose policy allows it. Returns the actions.
-fn allowed(roles: &Roles, callers: &[&str], calls: &[Call]) -> BTreeSet<String> {
+pub fn allowed(roles: &Roles, callers: &[&str], calls: &[Call]) -> BTreeSet<String> {
     let check = |call: &Call| {
         let role = call.caller.role.as_deref().and_then(|arn| arn.rsplit('/').next());
         let role = role.filter(|role| callers.contains(role));
@@ -82,7 +82,7 @@ fn allowed(roles: &Roles, callers: &[&str], calls: &[Call]) -> BTreeSet<String> 
 }
 
 #[track_caller]
-fn assert_includes(actions: &BTreeSet<String>, expected: &str) {
+pub fn assert_includes(actions: &BTreeSet<String>, expected: &str) {
     let missing: Vec<_> = expected.split_whitespace().filter(|it| !actions.contains(*it)).collect();
     assert!(missing.is_empty(), "the scenario no longer calls {missing:?}, only {actions:?}");
 }
