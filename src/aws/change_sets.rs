@@ -72,7 +72,8 @@ impl AwsClients {
             |(key, value): (&String, &String)| sdk::Tag::builder().key(key).value(value).build();
         let capabilities = settings.capabilities.iter().map(|name| name.as_str().into());
         let topics = settings.notification_arns.as_ref().map(|arns| arns.iter().cloned().collect());
-        let nests = wanted.imports.is_empty() && wanted.nested_failure.is_none();
+        let nests =
+            wanted.imports.is_empty() && wanted.nested_failure.is_none() && !wanted.is_trial;
         let mut request = self
             .cloudformation
             .create_change_set()

@@ -39,6 +39,14 @@ impl AwsClients {
         self.template_at(stack_id, sdk::TemplateStage::Processed).await
     }
 
+    /// A change set's root template after its transforms, as far as those have run.
+    pub async fn change_set_template(&self, arn: &str) -> Result<String, AwsError> {
+        let request = self.cloudformation.get_template().change_set_name(arn);
+        let request = request.template_stage(sdk::TemplateStage::Processed);
+        let reply = self.call("GetTemplate", || request.clone().send()).await?;
+        reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
+    }
+
     async fn template_at(&self, id: &str, stage: sdk::TemplateStage) -> Result<String, AwsError> {
         let request = self.cloudformation.get_template().stack_name(id).template_stage(stage);
         let reply = self.call("GetTemplate", || request.clone().send()).await?;

@@ -1,6 +1,6 @@
 //! The properties that may hold a local path, which packaging replaces with a location in S3.
 
-use super::{NESTED_STACK, SAM_APPLICATION, SAM_FUNCTION};
+use super::{NESTED_STACK, SAM_APPLICATION, SAM_FUNCTION, STACK_SET};
 
 /// How the location of an upload is written.
 #[derive(Debug, Clone, Copy)]
@@ -28,22 +28,30 @@ const PAIR: Form = Form::Pair("Bucket", "Key");
 const S3_PAIR: Form = Form::Pair("S3Bucket", "S3Key");
 
 /// What `aws cloudformation package` and `sam package` upload: type, property, content and form.
-pub const PROPERTIES: [(&str, &str, Content, Form); 22] = {
+/// A `*` in a property's path stands for every key.
+pub const PROPERTIES: [(&str, &str, Content, Form); 29] = {
     use Content::{Code, File, Template, Zip};
     use Form::{Uri, Url};
     [
         (NESTED_STACK, "TemplateURL", Template, Url),
         (SAM_APPLICATION, "Location", Template, Url),
         (SAM_FUNCTION, "CodeUri", Code, Uri),
+        ("AWS::Serverless::WebFunction", "CodeUri", Code, Uri),
         ("AWS::Serverless::LayerVersion", "ContentUri", Code, Uri),
         ("AWS::Serverless::Api", "DefinitionUri", File, Uri),
         ("AWS::Serverless::HttpApi", "DefinitionUri", File, Uri),
         ("AWS::Serverless::GraphQLApi", "SchemaUri", File, Uri),
+        ("AWS::Serverless::GraphQLApi", "Functions.*.CodeUri", File, Uri),
+        ("AWS::Serverless::GraphQLApi", "Resolvers.*.*.CodeUri", File, Uri),
         ("AWS::Serverless::StateMachine", "DefinitionUri", File, PAIR),
         ("AWS::Lambda::Function", "Code", Code, S3_PAIR),
         ("AWS::Lambda::LayerVersion", "Content", Code, S3_PAIR),
         ("AWS::StepFunctions::StateMachine", "DefinitionS3Location", File, PAIR),
         ("AWS::ApiGateway::RestApi", "BodyS3Location", File, PAIR),
+        ("AWS::ApiGatewayV2::Api", "BodyS3Location", File, PAIR),
+        (STACK_SET, "TemplateURL", File, Url),
+        ("AWS::CloudFormation::ModuleVersion", "ModulePackage", File, Uri),
+        ("AWS::CloudFormation::ResourceVersion", "SchemaHandlerPackage", File, Uri),
         ("AWS::AppSync::GraphQLSchema", "DefinitionS3Location", File, Uri),
         ("AWS::AppSync::Resolver", "CodeS3Location", File, Uri),
         ("AWS::AppSync::Resolver", "RequestMappingTemplateS3Location", File, Uri),

@@ -40,6 +40,11 @@ pub fn is_custom(resource_type: &str) -> bool {
     resource_type.starts_with("Custom::") || resource_type == "AWS::CloudFormation::CustomResource"
 }
 
+/// Whether the type is a nested stack, or becomes one through SAM.
+pub fn is_nested_stack(resource_type: &str) -> bool {
+    matches!(resource_type, NESTED_STACK | SAM_APPLICATION)
+}
+
 /// Whether the type is a registry module, which CloudFormation expands into other resources.
 pub fn is_module(resource_type: &str) -> bool {
     resource_type.ends_with("::MODULE")

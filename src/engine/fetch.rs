@@ -13,7 +13,9 @@ use tracing::{info, warn};
 
 use super::session::EngineSession;
 use super::{CachedSchema, assets};
-use crate::aws::{AwsClients, AwsError, Children, Polling, StackEvent, nested_stacks, walk_nested};
+use crate::aws::{
+    AwsClients, AwsError, ChangeSet, Children, Polling, StackEvent, nested_stacks, walk_nested,
+};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::config::Setting;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
@@ -189,6 +191,16 @@ pub async fn definition(
 pub fn parse_deployed(stack_id: &str, text: &str) -> Option<Arc<Template>> {
     let parsed = Template::parse("the deployed template", text.as_bytes()).map(Arc::new);
     parsed.inspect_err(|it| warn!(line = it.line, "Cannot parse the template of `{stack_id}`")).ok()
+}
+
+/// Reads a change set's processed template. A plan can do without one, and then proves less.
+pub async fn processed(clients: &AwsClients, change_set: &ChangeSet) -> Option<Arc<Template>> {
+    let ChangeSet { arn, stack_id } = change_set;
+    let text = clients.change_set_template(arn).await;
+    let text =
+        text.inspect_err(|error| warn!("Cannot read the template of `{arn}`: {error}")).ok()?;
+    // Where a transform has failed, the template comes back as it was sent.
+    parse_deployed(stack_id, &text).filter(|template| template.transforms().is_empty())
 }
 
 async fn template_and_children(

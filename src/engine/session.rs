@@ -246,6 +246,7 @@ impl<'a> EngineSession<'a> {
                         }
                     }
                     self.memory().lasting.answers.extend(fetched.answers.clone());
+                    fetched.processed.extend(self.memory().lasting.processed.clone());
                 }
             }
         }
@@ -291,7 +292,13 @@ impl<'a> EngineSession<'a> {
         };
         let unanswered = |error: AwsError| Some(ChangeSetResult::Unanswered(error.to_string()));
         let mut answer = clients.answer(&change_set.arn).await.unwrap_or_else(unanswered);
-        if let Some(ChangeSetResult::Changes { entries, reported, .. }) = &mut answer {
+        if answer.as_ref().is_some_and(|answer| request.needs_processed(answer)) {
+            let processed = fetch::processed(&clients, &change_set).await;
+            self.memory().lasting.processed.extend(processed.map(|it| (request.key, it)));
+        }
+        if let Some(ChangeSetResult::Changes { entries, reported, .. }) = &mut answer
+            && !request.is_trial
+        {
             // The template alone tells what is created or deleted, unless a transform expands it.
             let Package { template, children, .. } = &*request.package;
             if entries.iter().any(|entry| !entry.attributes.is_empty())

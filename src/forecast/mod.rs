@@ -13,6 +13,7 @@ mod placeholders;
 mod removals;
 mod rereads;
 mod rules;
+pub mod sam;
 #[cfg(test)]
 mod tests;
 
@@ -70,16 +71,19 @@ pub fn deletion(before: &StackInputs) -> Option<Vec<Entry>> {
     })
 }
 
+/// Says that there is no forecast, because of this problem with the new side.
+pub fn no_forecast(problem: &Problem) -> Problem {
+    Problem { message: because(problem, ""), ..problem.clone() }
+}
+
+fn because(problem: &Problem, whose: &str) -> String {
+    format!("The resources {whose}cannot be listed, so there is no forecast. {}", problem.message)
+}
+
 /// A deployed child that cannot be read stands in the way only if it stays.
 fn why_unlisted(before: &EvaluatedStack, after: &EvaluatedStack) -> Option<Problem> {
-    let because = |problem: &Problem, whose: &str| {
-        format!(
-            "The resources {whose}cannot be listed, so there is no forecast. {}",
-            problem.message
-        )
-    };
     if let Some(gap) = after.gaps.last() {
-        return Some(Problem { message: because(&gap.problem, ""), ..gap.problem.clone() });
+        return Some(no_forecast(&gap.problem));
     }
     let gap = before.gaps.iter().rfind(|gap| match &gap.kind {
         GapKind::Child(address) => after.resources.contains_key(address),

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::diff::Diff;
-use crate::catalog::{NESTED_STACK, Schemas};
+use crate::catalog::{NESTED_STACK, Schemas, is_nested_stack};
 use crate::model::{Action, Address, Entry};
 use crate::template::{EvaluatedStack, Lookup, Origin, Property};
 
@@ -18,7 +18,7 @@ pub fn may_pass_placeholders(stack: &EvaluatedStack) -> bool {
 
 /// The origins of the placeholders that the nested stack at this address is given.
 fn passed<'a>(stack: &'a EvaluatedStack, address: &Address) -> impl Iterator<Item = &'a Origin> {
-    let child = stack.resources.get(address).filter(|it| it.resource_type == NESTED_STACK);
+    let child = stack.resources.get(address).filter(|it| is_nested_stack(&it.resource_type));
     let reads = child.and_then(|it| it.properties.get("Parameters")).map(|it| &it.references);
     reads.into_iter().flatten().filter(|origin| match origin {
         Origin::Ref(_) | Origin::Attribute(..) => true,

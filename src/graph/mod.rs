@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::config::{self, Assignment, Config, Environment, Member, ParameterValue};
-use crate::model::{Edge, EdgeKind, MemberName, MemberPlan, Problem, StackKey};
+use crate::model::{Address, Edge, EdgeKind, MemberName, MemberPlan, Problem, StackKey};
 use crate::package::{Broken, Bundle};
 use crate::template::{CrossStackRefs, Evaluations, Given, Lookup, StackInputs, Template};
 pub use order::{Edges, order};
@@ -98,6 +98,11 @@ impl MemberNode {
         }
     }
 
+    /// Returns its [`StackInputs::assembled`].
+    pub fn assembled(&self) -> BTreeMap<Address, Arc<Template>> {
+        self.bundle.iter().flatten().flat_map(|bundle| bundle.assembled.clone()).collect()
+    }
+
     /// Returns the new side, as far as the files alone tell.
     pub fn offline_side(&self, config: &Config) -> Option<StackInputs> {
         let bundle = self.bundle.as_ref()?.as_ref().ok()?;
@@ -111,6 +116,7 @@ impl MemberNode {
             parameters: self.member.parameters.iter().filter_map(given).collect(),
             tags: self.member.settings.tags.clone().unwrap_or_default(),
             children: bundle.children.clone(),
+            assembled: bundle.assembled.clone(),
             ..self.inputs(bundle.template.clone())
         })
     }

@@ -7,7 +7,7 @@ use super::{protections, stack_sets};
 use crate::catalog::{Effect, Fact, Holds, STACK_SET, Schemas, cdk, is_custom};
 use crate::forecast::{Movement, Prover, is_cluster_member};
 use crate::model::impact::{Assessment, Behaviour, Impact, Impacts, Remainder};
-use crate::model::{Action, Address, Entry};
+use crate::model::{Action, Address, Entry, OPEN_HASH};
 use crate::template::{EvaluatedStack, Resource, StackInputs};
 
 /// Assesses a change's entries, whether they are a change set's or a forecast's. A side is `None`
@@ -106,7 +106,7 @@ fn is_one_series(prover: &Prover, [old, new]: [&Address; 2], row: &Fact) -> bool
     match (was, prover.after.resources.get(new).and_then(owner)) {
         (None, None) => {
             let stems = [old, new].map(|id| id.trim_end_matches(|it: char| it.is_ascii_hexdigit()));
-            stems[0] == stems[1]
+            stems[0] == stems[1] || new.stands_for(old)
         }
         (was, is) => was == is,
     }
@@ -118,7 +118,7 @@ fn new_versions<'e>(
     prover: &Prover,
     entries: &'e [Entry],
 ) -> Vec<(&'e Address, &'e Address, &'static Fact)> {
-    let with = |action| entries.iter().filter(move |it| it.action == action && it.certain);
+    let with = |action| entries.iter().filter(move |it| it.action == action);
     let mut candidates = Vec::new();
     for old in with(Action::Delete) {
         let Some(row) = Fact::of(&old.resource_type).find(|row| row.effect == Effect::HashedId)
@@ -130,7 +130,12 @@ fn new_versions<'e>(
             let shared = old.address.bytes().zip(new.address.bytes()).take_while(|(a, b)| a == b);
             // The hash is the end of the id, so at least a word comes before it.
             let shared = shared.count().saturating_sub(parent.len());
-            if shared >= "Layer".len()
+            let has_same_stem =
+                old.address.with_open_hash().is_some_and(|it| it.stands_for(&new.address));
+            // Where the hash is open, the two happen together or not at all.
+            let is_open = has_same_stem && new.address.ends_with(OPEN_HASH);
+            if (shared >= "Layer".len() || has_same_stem)
+                && ((old.certain && new.certain) || is_open)
                 && new.address.parent() == parent
                 && is_one_series(prover, [&old.address, &new.address], row)
             {

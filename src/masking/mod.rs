@@ -17,6 +17,6 @@ pub use input::InputText;
 pub use outputs::{DeployedOutputs, shown_outputs};
 pub use resources::published_secrets;
 pub use scrub::{Secrets, has_secrets, is_any, secret_readers};
-pub use sides::{MaskedSide, Reach, hardened};
+pub use sides::{MaskedSide, Reach, hardened, may_copy_secrets};
 pub use taint::Taints;
 pub use templates::without_secrets;

@@ -16,7 +16,7 @@ use crate::template::{EvaluatedStack, Origin, Property, StackInputs, Value};
 /// only the properties that a resource is likely to return: an attribute may repeat the property of
 /// its name, a `Ref` may be a name, and a custom resource or a nested stack may return anything.
 pub fn published_secrets(side: &StackInputs) -> BTreeSet<String> {
-    let stack = side.evaluate();
+    let stack = side.with_includes().as_ref().unwrap_or(side).evaluate();
     let secret = offered_values(&stack).filter(|(_, value)| returns_a_secret(&stack, value));
     secret.map(|(name, _)| name.to_owned()).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::resources::Holders;
-use crate::catalog::SAM_TRANSFORM;
+use crate::catalog::{SAM_TRANSFORM, is_sam};
 use crate::model::{Address, Entry};
 use crate::template::{
     EvaluatedStack, Given, Lookup, Node, Origin, Resource, StackInputs, Template, Value,
@@ -88,6 +88,28 @@ pub fn hardened(side: &StackInputs, other: Option<&StackInputs>) -> StackInputs 
         }
     }
     side
+}
+
+/// Whether a transform may have copied the value of a secret parameter into either side's processed
+/// template, where nothing marks it as one.
+pub fn may_copy_secrets(before: Option<&StackInputs>, after: &StackInputs) -> bool {
+    let before = before.map(|side| hardened(side, Some(after)));
+    let after = hardened(after, before.as_ref());
+    before.iter().chain([&after]).any(|side| {
+        let stack = side.evaluate();
+        let secret = stack.inputs.iter().filter_map(|(origin, value)| match origin {
+            Origin::Parameter(name) if value.is_secret() => Some(name.as_str()),
+            _ => None,
+        });
+        let names = BTreeSet::from_iter(secret);
+        // SAM copies nothing into a resource that is not its own.
+        let resources = side.template.section("Resources").iter().map(|it| &it.value);
+        let own = resources.filter(|it| it.get("Type").and_then(Node::text).is_none_or(is_sam));
+        let has_others = side.template.transforms().iter().any(|(name, _)| name != SAM_TRANSFORM);
+        !names.is_empty()
+            && (has_others
+                || own.chain(side.template.root().get("Globals")).any(|it| strays(it, &names)))
+    })
 }
 
 fn no_echo(template: &Template) -> impl Iterator<Item = &str> {

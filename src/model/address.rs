@@ -11,7 +11,27 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Address(String);
 
+/// Ends a logical id in place of SAM's hash, where that is not known before the apply.
+pub const OPEN_HASH: &str = "<hash>";
+const HASH_DIGITS: usize = 10;
+
 impl Address {
+    /// This address with [`OPEN_HASH`] for its hash. Returns `None` where it ends in neither.
+    pub fn with_open_hash(&self) -> Option<Self> {
+        if self.ends_with(OPEN_HASH) {
+            return Some(self.clone());
+        }
+        let (stem, hash) = self.split_at_checked(self.len().checked_sub(HASH_DIGITS)?)?;
+        let is_hash = hash.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        is_hash.then(|| format!("{stem}{OPEN_HASH}").into())
+    }
+
+    /// Whether this is `actual`, or is `actual` with its hash left open.
+    pub fn stands_for(&self, actual: &Self) -> bool {
+        self == actual
+            || (self.ends_with(OPEN_HASH) && actual.with_open_hash().as_ref() == Some(self))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

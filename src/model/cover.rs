@@ -142,8 +142,12 @@ fn unequal_entries(approved: &[Entry], now: &[Entry]) -> Vec<Difference> {
 
 /// Lists what `actual` does beyond `forecast`. Doing less is no breach.
 pub fn breaches(forecast: &[Entry], actual: &[Entry]) -> Vec<Difference> {
-    let forecast = by_address(forecast);
-    actual.iter().filter_map(|entry| breach(forecast.get(&entry.address).copied(), entry)).collect()
+    let mut forecast = by_address(forecast);
+    // An entry whose hash is open stands for one resource, and no more.
+    let mut take = |address: &Address| {
+        forecast.remove(address).or_else(|| forecast.remove(&address.with_open_hash()?))
+    };
+    actual.iter().filter_map(|entry| breach(take(&entry.address), entry)).collect()
 }
 
 fn breach(forecast: Option<&Entry>, actual: &Entry) -> Option<Difference> {

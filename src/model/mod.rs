@@ -30,7 +30,7 @@ mod state;
 mod text;
 mod trace;
 
-pub use address::Address;
+pub use address::{Address, OPEN_HASH};
 pub use cover::{Difference, covers};
 pub use digest::Digest;
 pub use entry::{Action, Counts, Entry, Fate};

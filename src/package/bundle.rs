@@ -18,6 +18,8 @@ pub struct Bundle {
     pub template: Arc<Template>,
     /// The nested templates that are at hand, at any depth, by address.
     pub children: BTreeMap<Address, Arc<Template>>,
+    /// See [`crate::template::StackInputs::assembled`].
+    pub assembled: BTreeMap<Address, Arc<Template>>,
     /// Every file and folder of the repository that it is made from, the template included.
     pub files: BTreeSet<String>,
     /// The objects in S3 that it needs and was not given, each with a note that says so.
@@ -56,6 +58,7 @@ impl Bundle {
         Self {
             template,
             children,
+            assembled: BTreeMap::new(),
             files,
             unread,
             has_unknown_urls,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::assets::{self, Assembly, Manifests};
 use super::bundle::{Broken, Bundle, Link};
 use super::cache::{ParsedTemplate, TemplateCache};
+use super::includes::Includes;
 use super::sites::Site;
 use super::urls::{self, Location, Urls};
 use crate::catalog::artifacts::Content;
@@ -121,6 +122,7 @@ struct Loader<'a> {
     above: Vec<String>,
     /// Whether anything that it is made from is in S3.
     uses_objects: bool,
+    includes: Includes,
     problems: Vec<Problem>,
 }
 
@@ -142,8 +144,9 @@ impl Loader<'_> {
         let (mut bundle, uses_objects) = (Bundle::bare(template), root.object.is_some());
         bundle.assets = assets;
         bundle.files.extend((!uses_objects).then(|| root.template.file().to_owned()));
-        let (above, problems) = Default::default();
-        let mut loader = Loader { source, urls, locator, bundle, above, uses_objects, problems };
+        let (above, includes, problems) = Default::default();
+        let mut loader =
+            Loader { source, urls, locator, bundle, above, uses_objects, includes, problems };
         loader.visit(root, &Address::default(), &bindings);
 
         let Loader { mut bundle, mut problems, uses_objects, .. } = loader;
@@ -176,6 +179,9 @@ impl Loader<'_> {
             self.problems.extend(followed.err());
         }
         self.above.pop();
+        if let Source::Repository(Origins { files, .. }) = self.source {
+            self.problems.extend(self.includes.assemble(files, source, address, &mut self.bundle));
+        }
     }
 
     /// Finds where a site leads. Returns `None` for a URL that is left to CloudFormation.

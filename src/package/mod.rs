@@ -6,6 +6,7 @@ mod blob;
 mod build;
 mod bundle;
 mod cache;
+mod includes;
 mod load;
 mod memo;
 mod named;

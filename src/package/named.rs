@@ -30,6 +30,12 @@ impl Package {
         if root == *self.template.root() {
             return None;
         }
+        self.with_root(root)
+    }
+
+    /// This package with an edited root template, which is never to be executed. `None` where that is
+    /// too large to send.
+    pub fn with_root(&self, root: Node) -> Option<Self> {
         let (text, mut uploads) = (root.to_json(), self.uploads.clone());
         let body = match text.len() {
             size if size <= MAX_INLINE_BYTES => Body::Inline(text),

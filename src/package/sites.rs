@@ -1,5 +1,6 @@
 //! The places in a template that point to other files.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::catalog::artifacts::{Content, Form, PROPERTIES};
@@ -44,6 +45,30 @@ impl Site {
         })
     }
 
+    /// The local paths in the file that this site includes, with their lines in that file.
+    pub fn paths_in_included(&self, root: &Node, file: &Node) -> Vec<(String, u32)> {
+        // The file under the keys that lead to its call, with the type of the resource that it is in.
+        fn placed(node: &Node, route: &[usize], file: &Node) -> Option<Node> {
+            let (&at, rest) = route.split_first()?;
+            if let Some(item) = node.items().get(at) {
+                let mut items = vec![Node::string("", node.line); at.min(2)];
+                items.push(placed(item, rest, file)?);
+                return Some(Node { line: node.line, kind: Kind::List(items) });
+            }
+            let Field { key, value, .. } = node.fields().get(at)?;
+            let kind = node.get("Type").filter(|it| it.text().is_some());
+            let around = Node::map(kind.map(|it| ("Type", it.clone())), node.line);
+            Some(around.merged(match is_transform(key) {
+                true => file.clone(),
+                false => Node::map([(key, placed(value, rest, file)?)], node.line),
+            }))
+        }
+        let Some(alone) = placed(root, &self.route, file) else { return Vec::new() };
+        let is_written = |it: &Site| it.holder(&alone).is_some_and(|map| map.get(it.key).is_some());
+        let sites = Survey::of(&alone).sites.into_iter().filter(is_written);
+        sites.filter_map(|it| Some((it.path?, it.line))).collect()
+    }
+
     /// Puts `value` in the place of what is written.
     pub fn rewrite(&self, root: &mut Node, value: Node) {
         let holder = self.route.iter().try_fold(root, |node, &at| match &mut node.kind {
@@ -84,12 +109,31 @@ impl<'a> Cursor<'a> {
         Some(self.step(at, &field.value))
     }
 
-    /// The site at a dotted path, if what is there, or else `absent`, is a local path or may be the
-    /// URL of a template.
-    fn site(&self, path: &'static str, content: Content, absent: Option<&'a Node>) -> Option<Site> {
+    /// What is under a key of this map, or with `*` under each of them.
+    fn each(&self, key: &str) -> Vec<Self> {
+        let fields = self.node.fields().iter().enumerate();
+        let named = fields.filter(|(_, it)| key == "*" || it.key == key);
+        named.map(|(at, field)| self.step(at, &field.value)).collect()
+    }
+
+    /// The sites at a dotted path: wherever a local path is, or what may be the URL of a template.
+    /// `absent` stands in where the path's last key is missing.
+    fn sites(&self, path: &'static str, content: Content, absent: Option<&'a Node>) -> Vec<Site> {
         let mut steps = path.split('.');
-        let key = steps.next_back()?;
-        let holder = steps.try_fold(self.clone(), |cursor, step| cursor.get(step))?;
+        let key = steps.next_back().unwrap_or(path);
+        let holders = steps.fold(vec![self.clone()], |cursors, step| {
+            cursors.iter().flat_map(|cursor| cursor.each(step)).collect()
+        });
+        holders.into_iter().filter_map(|holder| self.site(holder, key, content, absent)).collect()
+    }
+
+    fn site(
+        &self,
+        holder: Self,
+        key: &'static str,
+        content: Content,
+        absent: Option<&'a Node>,
+    ) -> Option<Site> {
         let node = holder.node.get(key).or(absent)?;
         let is_local = |it: &&str| !(it.is_empty() || it.contains("://") || it.contains("{{"));
         let path = node.text().filter(is_local).map(str::to_owned);
@@ -111,6 +155,18 @@ impl<'a> Cursor<'a> {
     }
 }
 
+fn is_transform(key: &str) -> bool {
+    matches!(key, "Transform" | "Fn::Transform")
+}
+
+/// Whether an `ImageUri` names what only `sam package` could push: a tag that `sam build` left in
+/// its own Docker, or an archive.
+fn is_local_image(uri: &str) -> bool {
+    !uri.contains(['/', '{'])
+        || uri.starts_with('.')
+        || [".tar", ".tar.gz", ".tgz"].iter().any(|end| uri.ends_with(end))
+}
+
 fn at<'a>(node: &'a Node, path: &str) -> Option<&'a Node> {
     path.split('.').try_fold(node, Node::get)
 }
@@ -125,6 +181,19 @@ fn is_built(resource: &Node, logical_id: &str, path: &str) -> bool {
         || sam_id.is_some_and(|id| is_named(id) || is_named(logical_id))
 }
 
+/// The paths in a mapping that `sam build` wrote for the resources of a loop. It names such a
+/// mapping `SAM`, the property and the loop.
+fn built_in_loop(name: &str, mapping: &Cursor) -> Vec<Site> {
+    let rows = PROPERTIES.iter().filter(|row| row.2 != Content::Template);
+    let keys = rows.filter_map(|row| Some((row.1.rsplit('.').next()?, row.2)));
+    let is_named = |key: &str| name.strip_prefix("SAM").is_some_and(|it| it.starts_with(key));
+    // The longest counts, since `CodeUri` starts with `Code`.
+    let named = keys.filter(|(key, _)| is_named(key)).min_by_key(|(key, _)| Reverse(key.len()));
+    let Some((key, content)) = named else { return Vec::new() };
+    let content = if content == Content::Code { Content::Zip } else { content };
+    mapping.each("*").iter().flat_map(|item| item.sites(key, content, None)).collect()
+}
+
 /// The settings that SAM gives every function, by name.
 type Globals<'a> = HashMap<&'a str, &'a Node>;
 
@@ -136,7 +205,11 @@ impl Survey {
             survey.resources(&globals.map(|it| (it.key.as_str(), &it.value)).collect(), &resources);
         }
         for (path, content) in ELSEWHERE {
-            survey.sites.extend(top.site(path, content, None));
+            survey.sites.extend(top.sites(path, content, None));
+        }
+        let mappings = top.get("Mappings").map(|it| it.each("*")).unwrap_or_default();
+        for (field, mapping) in root.section("Mappings").iter().zip(mappings) {
+            survey.sites.extend(built_in_loop(&field.key, &mapping));
         }
         survey.includes(root, &mut Vec::new(), false);
         survey.remote.extend(made_by_loops(root, &Loops::of(root)));
@@ -174,43 +247,43 @@ impl Survey {
         let absent = needs_code.then(|| global("CodeUri").unwrap_or(&own_folder));
 
         for &(_, path, content, form) in PROPERTIES.iter().filter(|row| row.0 == kind) {
-            let site = resource.get("Properties").and_then(|it| it.site(path, content, absent));
-            let Some(site) = site else {
-                self.remote.extend((content == Content::Template).then_some(node.line));
-                continue;
-            };
-            let is_ready =
-                skip_build || site.path.as_ref().is_some_and(|it| is_built(node, id, it));
-            let content = if content == Content::Code && is_ready { Content::Zip } else { content };
-            if content == Content::Code && at(node, "Metadata.BuildMethod").is_some() {
-                self.builds.push((id.to_owned(), "has a `BuildMethod`", site.line));
-                continue;
+            let sites = resource.get("Properties").map(|it| it.sites(path, content, absent));
+            let sites = sites.unwrap_or_default();
+            self.remote
+                .extend((sites.is_empty() && content == Content::Template).then_some(node.line));
+            for site in sites {
+                let is_ready =
+                    skip_build || site.path.as_ref().is_some_and(|it| is_built(node, id, it));
+                let content =
+                    if content == Content::Code && is_ready { Content::Zip } else { content };
+                if content == Content::Code && at(node, "Metadata.BuildMethod").is_some() {
+                    self.builds.push((id.to_owned(), "has a `BuildMethod`", site.line));
+                    continue;
+                }
+                let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
+                let (resource, declared_at) = (id.to_owned(), node.line);
+                let has_layers = setting("Layers").is_some();
+                self.sites.push(Site {
+                    resource,
+                    declared_at,
+                    content,
+                    form,
+                    runtime,
+                    has_layers,
+                    ..site
+                });
             }
-            let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
-            let (resource, declared_at) = (id.to_owned(), node.line);
-            let has_layers = setting("Layers").is_some();
-            self.sites.push(Site {
-                resource,
-                declared_at,
-                content,
-                form,
-                runtime,
-                has_layers,
-                ..site
-            });
         }
-        let image = setting("ImageUri").or(at(node, "Properties.Code.ImageUri"));
-        // `sam build` leaves a tag that only its own Docker knows.
-        let has_image = image.is_some_and(|it| it.text().is_none_or(|it| it.contains(['/', '{'])));
-        if let Some(docker) = at(node, "Metadata.Dockerfile").or(at(node, "Metadata.DockerContext"))
-            && kind.ends_with("::Function")
-            && !has_image
-        {
-            self.builds.push((
-                id.to_owned(),
-                "is an image without an `ImageUri` in a registry",
-                docker.line,
-            ));
+        let docker = at(node, "Metadata.Dockerfile").or(at(node, "Metadata.DockerContext"));
+        let unpushed = match setting("ImageUri").or(at(node, "Properties.Code.ImageUri")) {
+            Some(image) => {
+                image.text().is_some_and(is_local_image).then(|| docker.unwrap_or(image))
+            }
+            None => docker.filter(|_| setting("CodeUri").or(setting("InlineCode")).is_none()),
+        };
+        if let Some(unpushed) = unpushed.filter(|_| kind.ends_with("::Function")) {
+            let how = "is an image without an `ImageUri` in a registry";
+            self.builds.push((id.to_owned(), how, unpushed.line));
         }
     }
 
@@ -218,13 +291,13 @@ impl Survey {
     fn includes(&mut self, node: &Node, route: &mut Vec<usize>, is_call: bool) {
         if is_call && node.get("Name").and_then(Node::text) == Some(INCLUDE) {
             let call = Cursor { node, route: route.clone() };
-            match call.site("Parameters.Location", Content::Include, None) {
+            match call.sites("Parameters.Location", Content::Include, None).pop() {
                 Some(site) => self.sites.push(site),
                 None => self.remote.push(node.line),
             }
         }
         let items = node.items().iter().map(|item| (item, is_call));
-        let is_transform = |key: &str| matches!(key, "Transform" | "Fn::Transform");
+
         let fields = node.fields().iter().map(|it| (&it.value, is_transform(&it.key)));
         for (index, (child, is_call)) in items.chain(fields).enumerate() {
             route.push(index);

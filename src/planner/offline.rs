@@ -11,7 +11,7 @@ use crate::graph::{MemberNode, Restriction};
 use crate::model::{MemberPlan, Problem, Shown};
 use crate::package::assets::Asset;
 use crate::package::{Bundle, Package, REMOTE_TEMPLATES};
-use crate::template::{GapKind, Given, StackInputs, Template};
+use crate::template::{CrossStackRefs, GapKind, Given, StackInputs, Template};
 
 /// Returns what is wrong with a member whatever is deployed, or `None` while it is being packaged.
 pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
@@ -144,6 +144,9 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
     }
     let Some(side) = node.offline_side(&cx.graph.config) else { return };
     plan.problems.extend(side.check());
+    // What `check` has not read of S3 has a note of its own, and a plan reads it.
+    let refs = (!node.lacks_templates()).then(|| &cx.graph.refs[node.name()]);
+    plan.problems.extend(refs.and_then(|refs| unread_wiring(cx, node, refs)));
     plan.problems
         .extend(node.member.values().filter_map(|(_, given, it)| absent_output(cx, given, it)));
 
@@ -155,6 +158,20 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
         plan.problems.push(node.here(Problem::warning(message)));
     }
     plan.parameters = shown(&side);
+}
+
+/// Says that a part of a member cannot be read, if there is another member that it could be tied to.
+pub fn unread_wiring(cx: &Context, node: &MemberNode, refs: &CrossStackRefs) -> Option<Problem> {
+    let part = refs.unread.first()?;
+    let is_beside = |it: &MemberNode| it.name() != node.name() && it.beside("") == node.beside("");
+    cx.graph.nodes.values().any(|it| is_beside(it)).then(|| Problem {
+        message: format!(
+            "{} So the stack may import, export or read more than is seen here. If that ties it to \
+             another component, say so with `depends_on`.",
+            part.message
+        ),
+        ..part.clone()
+    })
 }
 
 /// Returns the message for parameters that have no value.

@@ -12,13 +12,14 @@ use jiff::Timestamp;
 
 use super::live::{Definition, Inventory, LiveStack};
 use crate::catalog::Schemas;
+use crate::forecast::sam::is_expandable;
 use crate::graph::{EnvironmentRegion, MemberNode};
 use crate::masking::Taints;
 use crate::model::{Address, Digest, Entry, MemberName, Problem, ResourceImport, StackSettings};
 use crate::package::Package;
 use crate::package::assets::{Contents, Destination};
 use crate::review::Reported;
-use crate::template::Lookup;
+use crate::template::{Lookup, Template};
 
 /// Something that the planner needs the engine to fetch or make.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +68,22 @@ pub struct ChangeSetRequest {
     pub imports: Vec<(String, String, ResourceImport)>,
     /// Why CloudFormation could not plan the nested stacks. Where this is set, they are left out.
     pub nested_failure: Option<Rejection>,
+    /// It has made-up values, is asked for its processed template alone, and is never executed.
+    pub is_trial: bool,
+}
+
+impl ChangeSetRequest {
+    /// Whether the planner has a use for the processed template, given this answer. A trial may fail
+    /// for its made-up values after the transforms have run.
+    pub fn needs_processed(&self, answer: &ChangeSetResult) -> bool {
+        match answer {
+            ChangeSetResult::Unanswered(_) => false,
+            ChangeSetResult::NoChanges | ChangeSetResult::Rejected(_) => self.is_trial,
+            ChangeSetResult::Changes { .. } => {
+                self.is_trial || (self.updates && is_expandable(&self.package.template))
+            }
+        }
+    }
 }
 
 /// What came of asking for a change set.
@@ -153,6 +170,8 @@ pub struct Fetched {
     pub schemas_asked: BTreeSet<String>,
     /// By [`ChangeSetRequest::key`].
     pub answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
+    /// The root template of a change set after its transforms, by [`ChangeSetRequest::key`].
+    pub processed: BTreeMap<Digest, Arc<Template>>,
 }
 
 /// Why a member's planning stops.

@@ -18,7 +18,7 @@ use crate::model::{
     Action, Edge, EdgeKind, Entry, Fate, MemberName, MemberState, Problem, Spec, Status, any_error,
     reads_as,
 };
-use crate::template::Lookup;
+use crate::template::{Lookup, StackInputs};
 
 /// Gives each member its final edges, and fails or blocks those that cannot be applied.
 pub fn settle(graph: &Graph, queries: &Queries, members: &mut Members) {
@@ -131,10 +131,16 @@ impl Upstream<'_> {
             let mut children = analysis.before.iter().flat_map(|before| before.children.keys());
             let is_it = key.name == stack
                 || children.any(|child| stack.starts_with(&format!("{}-{child}-", key.name)));
+            let (lookup, refs) = (Lookup::Export(export.to_owned()), &analysis.refs);
+            // An import that neither side shows is in a part that cannot be read, and may stay there.
+            let was_seen =
+                |before: &StackInputs| before.evaluate().refs.reads.contains_key(&lookup);
             is_it
                 && *key == self.node.beside(&key.name)
                 && planned.has_changes()
-                && !analysis.refs.reads.contains_key(&Lookup::Export(export.to_owned()))
+                && !refs.reads.contains_key(&lookup)
+                && ((refs.unread.is_empty() && !refs.has_unnamed_import)
+                    || analysis.before.as_ref().is_some_and(was_seen))
         };
         self.members.iter().find(drops).map(|(name, _)| name)
     }

@@ -11,7 +11,7 @@ use super::functions::is_inexact_number;
 use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
 use super::{EvaluatedStack, Field, GapKind, Given, Kind, Node, StackInputs, Style, Template};
-use crate::catalog::{Schema, is_custom, is_module, is_sam};
+use crate::catalog::{SAM_TRANSFORM, Schema, is_custom, is_module, is_sam};
 use crate::model::{Address, Problem};
 
 const PSEUDO_PARAMETERS: [&str; 8] = [
@@ -130,7 +130,15 @@ fn check_template(template: &Template, address: &str, stack: &EvaluatedStack) ->
             !matches!(gap.kind, GapKind::Child(_))
                 && gap.problem.file.as_deref() == Some(template.file())
         });
-    if !is_rewritten {
+    let mut resources = template.section("Resources").iter().filter(|_| !has_loops);
+    let of_sam = resources.find(|it| it.value.get("Type").and_then(Node::text).is_some_and(is_sam));
+    if let Some(Field { key, line, .. }) = of_sam {
+        // Its references may well be to what SAM would make, so this names the one cause.
+        let message = format!(
+            "`{key}` is a SAM resource, so the template needs `Transform: {SAM_TRANSFORM}`."
+        );
+        found.push((*line, Problem::warning(message)));
+    } else if !is_rewritten {
         found.extend(malformed(root));
         found.extend(unresolved(root));
     }

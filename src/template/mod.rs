@@ -6,6 +6,7 @@ mod cdk;
 mod check;
 mod eval;
 mod functions;
+mod includes;
 mod loops;
 mod node;
 mod parse;
@@ -20,7 +21,7 @@ mod value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::Address;
+use crate::model::{Address, Problem};
 
 pub use cache::Evaluations;
 pub use eval::{Bindings, Locator, StackScope};
@@ -86,6 +87,9 @@ pub struct StackInputs {
     pub account: Option<String>,
     /// The templates of nested stacks at any depth, by address (`Child`, `Child/Grandchild`).
     pub children: BTreeMap<Address, Arc<Template>>,
+    /// Each template that includes files, with those in their places, by its stack's address. They
+    /// are read for [`CrossStackRefs`] alone, since a deployed template's files are not at hand.
+    pub assembled: BTreeMap<Address, Arc<Template>>,
     /// Where [`Self::evaluate`] remembers its results.
     pub evaluations: Evaluations,
 }
@@ -102,6 +106,7 @@ impl StackInputs {
             region: None,
             account: None,
             children: BTreeMap::new(),
+            assembled: BTreeMap::new(),
             evaluations: Evaluations::default(),
         }
     }
@@ -122,6 +127,10 @@ pub struct CrossStackRefs {
     pub needs_real_name: bool,
     /// A macro, an include, a remote child or an unknown name may add outputs or exports to these.
     pub incomplete: bool,
+    /// A note for each part of the stack that cannot be read, and so may have more of all these.
+    pub unread: Vec<Problem>,
+    /// It imports something whose name is not known.
+    pub has_unnamed_import: bool,
 }
 
 /// Where a template reads a lookup.

@@ -1,8 +1,11 @@
 //! A YAML or JSON document as a tree that remembers its lines.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use itertools::Itertools;
+
+use super::references::function_of;
 
 /// Short forms are stored as long ones: `!Ref X` is the map `{Ref: X}`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -138,6 +141,51 @@ impl Node {
         } else if let Kind::Map(fields) = &mut self.kind {
             fields.push(Field { key: key.to_owned(), line: value.line, value });
         }
+    }
+
+    /// Lays `over` on this node, as SAM lays a resource's properties on `Globals`: maps are merged
+    /// and lists are joined. In any other case, a call of a function included, `over` wins.
+    pub fn merged(self, over: Self) -> Self {
+        // An include has been replaced by its file before SAM runs.
+        let is_call = |node| function_of(node).is_some_and(|(name, _)| name != "Fn::Transform");
+        if is_call(&self) || is_call(&over) {
+            return over;
+        }
+        let kind = match (self.kind, over.kind) {
+            (Kind::List(first), Kind::List(more)) => Kind::List([first, more].concat()),
+            (Kind::Map(under), Kind::Map(over)) => {
+                let mut under: HashMap<_, _> =
+                    under.into_iter().enumerate().map(|it| (it.1.key.clone(), it)).collect();
+                let merge = |field: Field| match under.remove(&field.key) {
+                    Some((_, old)) => Field { value: old.value.merged(field.value), ..field },
+                    None => field,
+                };
+                let over = over.into_iter().map(merge).collect_vec();
+                let rest = under.into_values().sorted_by_key(|it| it.0).map(|it| it.1);
+                Kind::Map(rest.chain(over).collect())
+            }
+            (_, kind) => kind,
+        };
+        Self { line: over.line, kind }
+    }
+
+    /// This node with all that is in it on one line.
+    pub fn on_line(mut self, line: u32) -> Self {
+        self.walk_mut(&mut |node| {
+            node.line = line;
+            node.fields_mut().iter_mut().for_each(|field| field.line = line);
+        });
+        self
+    }
+
+    /// Visits this node and every node under it, children first.
+    pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        match &mut self.kind {
+            Kind::List(items) => items.iter_mut().for_each(|item| item.walk_mut(visit)),
+            Kind::Map(fields) => fields.iter_mut().for_each(|field| field.value.walk_mut(visit)),
+            Kind::Scalar(..) => {}
+        }
+        visit(self);
     }
 
     /// Visits this node and every node under it, parents first.

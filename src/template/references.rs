@@ -50,6 +50,13 @@ pub(super) fn references(definition: &Node) -> Vec<Reference<'_>> {
     found
 }
 
+impl Node {
+    /// The parameters, resources and conditions that an expression names, in any branch.
+    pub fn referenced_names(&self) -> impl Iterator<Item = &str> {
+        references(self).into_iter().map(|it| it.name)
+    }
+}
+
 /// The nodes that may name what a resource depends on: its `DependsOn`, and any items of that.
 pub(super) fn depends_on(definition: &Node) -> impl Iterator<Item = &Node> {
     definition.get("DependsOn").into_iter().flat_map(|it| it.items().iter().chain([it]))

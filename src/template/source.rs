@@ -132,7 +132,7 @@ impl Template {
     }
 
     /// Every resource, whatever its condition. One inside a loop is there once.
-    pub(super) fn written_resources(&self) -> Vec<&Field> {
+    pub fn written_resources(&self) -> Vec<&Field> {
         let mut resources = Vec::new();
         let mut pending: Vec<&Field> = self.section("Resources").iter().collect();
         while let Some(field) = pending.pop() {

@@ -12,5 +12,6 @@ pub mod github;
 pub mod oci;
 pub mod postgres;
 pub mod receiver;
+pub mod sam;
 pub mod tools;
 pub mod world;

@@ -27,6 +27,7 @@ mod repositories;
 mod rereads;
 mod review;
 mod rollout;
+mod sam;
 mod service;
 mod sources;
 mod stack_life;

@@ -105,7 +105,7 @@ impl Allowance<'_> {
     }
     fn foresees(&self, address: &Address, resource_type: &str, action: Action) -> bool {
         let covers = |entry: &Entry| {
-            if entry.address == *address {
+            if entry.address.stands_for(address) {
                 entry.opaque || entry.may(action) || action == Action::Update
             } else {
                 let is_wholesale = matches!(action, Action::Create | Action::Delete);

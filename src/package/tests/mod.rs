@@ -1,4 +1,5 @@
 mod assets;
+mod sam;
 mod uploads;
 mod urls;
 

@@ -6,10 +6,10 @@ use super::deployed::DeployedState;
 use crate::catalog::Schemas;
 use crate::forecast::{
     OutputPredictions, Prediction, RereadingStack, doubt_placeholders, forecast, hazards,
-    may_update, predict_outputs,
+    may_update, no_forecast, predict_outputs, sam,
 };
 use crate::impact::{assess, stack_protections_removed};
-use crate::masking::{Secrets, hardened, published_secrets};
+use crate::masking::{Secrets, hardened, may_copy_secrets, published_secrets};
 use crate::model::{
     Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem, Severity, Spec,
 };
@@ -29,7 +29,18 @@ pub struct MemberChange<'a> {
     pub readers: &'a RereadingStack,
     /// CloudFormation will read another version of CDK's bootstrap, which neither side shows.
     pub bootstrap_moved: bool,
+    /// Set for a SAM member that has no change set.
+    pub trial: Option<&'a Trial>,
 }
+
+/// Both sides of a change, with SAM's work done in their root templates.
+pub struct ProcessedSides {
+    pub before: Option<StackInputs>,
+    pub after: StackInputs,
+}
+
+/// The sides that a SAM member is forecast from, or why it has no forecast.
+pub type Trial = Result<ProcessedSides, Problem>;
 
 impl MemberChange<'_> {
     /// Takes the entries from CloudFormation's answer. The forecast stands in while that is awaited,
@@ -73,6 +84,7 @@ impl MemberChange<'_> {
                     |it| Problem { severity: Severity::Warning, ..self.locate(it, secrets) };
                 plan.problems.extend(warnings.iter().map(warning));
                 let mut entries = self.with_fates(entries);
+                sam::open_redeployments(self.after, &mut entries);
                 if let Some(before) = self.before {
                     doubt_placeholders(&before.evaluate(), &self.after.evaluate(), &mut entries);
                 }
@@ -121,13 +133,17 @@ impl MemberChange<'_> {
         }
         // Neither is worked out for a prediction, which an answer is about to replace.
         if answer.is_some() || request.is_none() {
-            let mut impacts = assess([self.before, Some(self.after), self.expanded], &spec.entries);
+            let processed = request.and_then(|request| self.processed(request));
+            let forecast = self.trial.and_then(|trial| trial.as_ref().ok());
+            let (before, after) = self.sides(processed.as_ref().or(forecast));
+            let mut impacts = assess([before, Some(after), self.expanded], &spec.entries);
             impacts.unprotects = stack_protections_removed(settings, &effective);
             self.deployed.impact_rules().judge(spec, &mut impacts);
-            let found = |before| hazards(before, self.after, &spec.entries, &impacts);
-            plan.problems.extend(self.before.into_iter().flat_map(found));
-            plan.review =
-                review(self.before, Some(self.after), &impacts.expected(&spec.entries), reported);
+            let (before, after) =
+                self.sides(forecast.filter(|_| !may_copy_secrets(self.before, self.after)));
+            let found = |before| hazards(before, after, &spec.entries, &impacts);
+            plan.problems.extend(before.into_iter().flat_map(found));
+            plan.review = review(before, Some(after), &impacts.expected(&spec.entries), reported);
             plan.impacts = impacts;
         }
         Ok(predicted)
@@ -144,6 +160,14 @@ impl MemberChange<'_> {
             && self.readers.moved.is_empty()
             && !plan.setting_changes.keys().any(|name| is_carried(name))
             && self.before.is_some_and(is_same)
+    }
+
+    /// The processed sides where there are any, and otherwise those that are written.
+    fn sides<'s>(
+        &'s self,
+        processed: Option<&'s ProcessedSides>,
+    ) -> (Option<&'s StackInputs>, &'s StackInputs) {
+        processed.map_or((self.before, self.after), |it| (it.before.as_ref(), &it.after))
     }
 
     /// A deployed output that neither template lists is a macro's, and does not go while one runs.
@@ -171,7 +195,15 @@ impl MemberChange<'_> {
             problems?.push(Problem::note(note));
             return None;
         }
-        let forecast = forecast(self.before, self.after, &cx.queries.fetched.schemas);
+        let schemas = &cx.queries.fetched.schemas;
+        let forecast = match self.trial {
+            None => forecast(self.before, self.after, schemas),
+            Some(Ok(sides)) => sam::forecast(sides.before.as_ref(), &sides.after, schemas),
+            Some(Err(why)) => {
+                problems?.push(no_forecast(why));
+                return None;
+            }
+        };
         if let Some(problems) = problems {
             problems.extend(forecast.problems);
             for entry in forecast.entries.iter().flatten().filter(|it| !it.attributes.is_empty()) {
@@ -194,7 +226,7 @@ impl MemberChange<'_> {
         entries
     }
 
-    fn locate(&self, rejection: &Rejection, secrets: &Secrets) -> Problem {
+    pub(super) fn locate(&self, rejection: &Rejection, secrets: &Secrets) -> Problem {
         let (address, after) = (rejection.address.as_ref(), self.after.evaluate());
         let problem = Problem::error(secrets.reason(address, &rejection.message));
         match address.and_then(|address| after.resources.get(address)) {

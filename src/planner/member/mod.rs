@@ -7,6 +7,7 @@ mod destroy;
 mod inherited;
 mod moved;
 mod nested;
+mod sam;
 mod scratch;
 mod unlisted;
 
@@ -66,6 +67,7 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         parameters: parameters.iter().map(|(name, value)| (name.clone(), value.given())).collect(),
         tags: tags.cloned().unwrap_or_default(),
         children: package.children.clone(),
+        assembled: node.assembled(),
         ..node.inputs(package.template.clone())
     };
     let mut lookups = inputs::lookups(cx, node, &mut after)?;
@@ -89,6 +91,7 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         parameters.iter().filter_map(|(name, it)| Some((name.clone(), it.shown_with_holes()?)));
     plan.parameters.extend(lists);
     plan.problems.extend(after.check());
+    plan.problems.extend(offline::unread_wiring(cx, node, &lookups.refs));
     plan.problems.extend(deployed.cleared_later());
     plan.problems.extend(inputs::perhaps_mangled(cx, node, &parameters));
     plan.problems.extend(lookups.problems(&node.member.template));
@@ -107,7 +110,8 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         return Err(Halt::Failed(Vec::new()));
     }
 
-    let request = match propose(&deployed, &spec, package, &parameters) {
+    let proposal = propose(&deployed, &spec, package, &parameters);
+    let request = match proposal.clone() {
         _ if spec.has_holes() || !waits.is_empty() => None,
         scratch if scratch.scratch => {
             let (name, fetched) = (&node.key.name, cx.queries.fetched);
@@ -129,7 +133,10 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         expanded: expanded.as_ref(),
         readers: &readers,
         bootstrap_moved,
+        trial: None,
     };
+    let trial = if request.is_none() { change.trial(proposal, &spec, secrets)? } else { None };
+    let change = MemberChange { trial: trial.as_ref(), ..change };
     let predicted = change.describe(&mut spec, request.as_ref(), plan, secrets)?;
 
     plan.review.assets = if spec.has_changes() { assets.changes } else { Vec::new() };
@@ -197,5 +204,6 @@ fn propose(
         settings: changes::settings_to_send(&spec.settings, made),
         imports: imports.collect(),
         nested_failure: None,
+        is_trial: false,
     }
 }

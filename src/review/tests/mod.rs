@@ -23,6 +23,7 @@ pub fn side(text: &str, parameters: &[(&str, &str)]) -> StackInputs {
         region: Some("eu-west-1".to_owned()),
         account: Some("111111111111".to_owned()),
         children: BTreeMap::new(),
+        assembled: BTreeMap::new(),
         evaluations: Default::default(),
     }
 }

@@ -33,6 +33,8 @@ pub struct DraftBuilds {
     is_sam_shared: bool,
     /// The commands that install the tools.
     installs: BTreeSet<String>,
+    /// The versions of Python that functions run on. `sam build` needs the very same.
+    pythons: BTreeSet<String>,
     /// The templates that are already rendered, by path.
     rendered: BTreeMap<String, String>,
     /// The templates that do not exist until the script has run.
@@ -89,9 +91,11 @@ impl DraftBuilds {
             }
         }
         let (name, to) = (quoted(files::file_name(path)), quoted(&output));
-        build
-            .commands
-            .insert(within(folder, &format!("sam build --template-file {name} --build-dir {to}")));
+        let has_loops = template.is_some_and(Template::has_extensions);
+        let loops = if has_loops { " --language-extensions" } else { "" };
+        let command = format!("sam build --template-file {name} --build-dir {to}{loops}");
+        build.commands.insert(within(folder, &command));
+        self.pythons.extend(template.into_iter().flat_map(pythons));
         self.installs.insert("pipx install aws-sam-cli".to_owned());
         let built = files::join(folder, &format!("{output}/template.yaml")).unwrap_or_default();
         self.awaited.extend(files.stat(&built).is_err().then(|| built.clone()));
@@ -155,6 +159,12 @@ impl DraftBuilds {
 
     fn workflow(&self) -> String {
         let mut text = WORKFLOW_START.to_owned();
+        for version in &self.pythons {
+            text += &format!(
+                "      - uses: actions/setup-python@v6\n        with:\n          \
+                 python-version: \"{version}\"\n"
+            );
+        }
         for command in self.installs.iter().chain([&format!("sh {SCRIPT}")]) {
             text += &format!("      - run: {}\n", serde_json::Value::from(&**command));
         }
@@ -203,19 +213,34 @@ const WORKFLOW_START: &str = "\
 # of pull requests that nobody has approved yet.
 name: stackgate build
 
-on: push
+on:
+  push:
+    branches: [\"**\"]
+  pull_request: # for forks, whose pushes run elsewhere
 
 permissions:
   contents: read
 
 jobs:
   build:
+    if: github.event_name == 'push' || github.event.pull_request.head.repo.full_name != github.repository
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v7
         with:
+          ref: ${{ github.event.pull_request.head.sha || github.sha }}
           persist-credentials: false
 ";
+
+/// The versions of Python that a template's functions and layers are built for.
+fn pythons(template: &Template) -> Vec<String> {
+    let mut runtimes = Vec::new();
+    template.root().walk(&mut |node| {
+        runtimes.extend(["Runtime", "BuildMethod"].iter().filter_map(|key| node.get(key)?.text()));
+    });
+    let minors = runtimes.into_iter().filter_map(|it| it.strip_prefix("python3.")?.parse().ok());
+    minors.map(|minor: u8| format!("3.{minor}")).collect()
+}
 
 /// The command that installs Sceptre with the project's own plugins, where it lists them.
 fn install_sceptre(files: &dyn Files, project: &str) -> String {

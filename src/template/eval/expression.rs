@@ -60,6 +60,7 @@ impl<'a> TemplateScope<'a, '_> {
                 let (name, trace) = self.traced(|scope| scope.eval(argument));
                 self.absorb(&trace);
                 let found = self.look_up(&name, Lookup::Export, &trace, line);
+                self.run.stack.refs.has_unnamed_import |= found.is_none();
                 found.unwrap_or_else(|| Value::call(function, [name]))
             }
             ("Fn::GetStackOutput", _) => self.stack_output(argument),

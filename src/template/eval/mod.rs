@@ -4,6 +4,7 @@ mod expression;
 mod inputs;
 mod locator;
 mod loops;
+mod sam;
 mod sections;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -12,7 +13,9 @@ pub use locator::{Bindings, Locator, StackScope};
 
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{EvaluationGap, GapKind};
-use super::{EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value};
+use super::{
+    CrossStackRefs, EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value,
+};
 use crate::model::{Address, Problem};
 
 /// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
@@ -32,6 +35,18 @@ struct Evaluator<'s> {
 
 /// Evaluates a side, and says how much work that took.
 pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
+    let (mut stack, work) = run_as_written(side);
+    let Some(assembled) = side.with_includes() else { return (stack, work) };
+    let (whole, more) = run_as_written(&assembled);
+    if more <= MAX_WORK {
+        stack.refs = CrossStackRefs { outputs: stack.refs.outputs, ..whole.refs };
+        stack.inputs.extend(whole.inputs);
+        stack.secrets.extend(whole.secrets);
+    }
+    (stack, work.saturating_add(more))
+}
+
+fn run_as_written(side: &StackInputs) -> (EvaluatedStack, usize) {
     let mut run = Evaluator { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
     let parameters = run.root_parameters();
     let (address, template) = (Address::default(), &*side.template);
@@ -129,6 +144,7 @@ impl Evaluator<'_> {
     }
 
     fn gap(&mut self, kind: GapKind, problem: Problem) {
+        self.stack.refs.unread.extend((kind != GapKind::Generated).then(|| problem.clone()));
         self.stack.gaps.push(EvaluationGap { kind, problem });
     }
 
@@ -166,6 +182,7 @@ struct TemplateScope<'a, 's> {
     parameters: &'a BoundParameters,
     root: &'a Node,
     mappings: Option<&'a Node>,
+    globals: Option<&'a Node>,
     resources: HashMap<&'a str, &'a Field>,
     conditions: HashMap<&'a str, &'a Node>,
     /// `None` while it is being worked out.
@@ -193,6 +210,7 @@ impl<'a, 's> TemplateScope<'a, 's> {
             parameters,
             root,
             mappings: root.get("Mappings"),
+            globals: root.get("Globals"),
             resources: section("Resources").map(|it| (it.key.as_str(), it)).collect(),
             conditions: section("Conditions").map(|it| (it.key.as_str(), &it.value)).collect(),
             decided: HashMap::new(),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::{
     BoundParameters, Outputs, StackPosition, TemplateScope, ValueTrace, origin_weight, weight,
 };
-use crate::catalog::{NESTED_STACK, RESOURCE_ATTRIBUTES, SSM_PARAMETER, is_module};
-use crate::model::Address;
+use crate::catalog::{RESOURCE_ATTRIBUTES, SSM_PARAMETER, is_module, is_nested_stack};
+use crate::model::{Address, Problem};
 use crate::template::references::{depends_on, function_of};
 use crate::template::{Field, GapKind, Node, Output, Property, Resource, Template, Value};
 
@@ -14,6 +14,7 @@ impl<'a> TemplateScope<'a, '_> {
     pub(super) fn sections(mut self) -> Outputs {
         let root = self.root;
         root.section("Resources").iter().for_each(|field| self.visit(field));
+        self.read_other_sections();
         let outputs = root.section("Outputs").iter();
         outputs.filter_map(|it| Some((it.key.clone(), self.output(it)?))).collect()
     }
@@ -41,6 +42,8 @@ impl<'a> TemplateScope<'a, '_> {
         let Some(condition) = self.existence(&field.value) else { return };
         if is_module(resource_type) {
             let message = format!("Only CloudFormation can expand the module `{}`.", field.key);
+            let note = Problem::note(&message).at(self.place.template.file(), field.line);
+            self.run.stack.refs.unread.push(note);
             self.gap(GapKind::Generated, field.line, message);
         }
         let outer = self.current.replace(&field.key);
@@ -54,16 +57,20 @@ impl<'a> TemplateScope<'a, '_> {
         let definition = &field.value;
         depends_on(definition).filter_map(Node::text).for_each(|name| self.note_edge(name));
         let attributes = RESOURCE_ATTRIBUTES.iter().filter_map(|name| definition.field(name));
+        let merged = self.with_globals(kind, definition);
         let resource = Resource {
             resource_type: kind.to_owned(),
             file: self.place.template.file().to_owned(),
             line: field.line,
             condition,
             attributes: self.each_property(attributes),
-            properties: self.properties(definition),
+            properties: self.properties(merged.as_ref().or(definition.get("Properties"))),
         };
+        if let Some(connectors) = definition.get("Connectors") {
+            self.read_lookups(connectors);
+        }
         match kind {
-            NESTED_STACK => self.child(field, &resource),
+            _ if is_nested_stack(kind) => self.child(field, &resource),
             SSM_PARAMETER => {
                 let names = resource.property("Name").map(Value::alternatives);
                 self.run.stack.refs.ssm_writes.extend(names.into_iter().flatten());
@@ -78,8 +85,8 @@ impl<'a> TemplateScope<'a, '_> {
         resource
     }
 
-    fn properties(&mut self, definition: &Node) -> BTreeMap<String, Property> {
-        let Some(node) = definition.get("Properties") else { return BTreeMap::new() };
+    fn properties(&mut self, written: Option<&Node>) -> BTreeMap<String, Property> {
+        let Some(node) = written else { return BTreeMap::new() };
         if function_of(node).is_none() {
             return self.each_property(node.fields());
         }
@@ -195,7 +202,7 @@ impl<'a> TemplateScope<'a, '_> {
     /// The value of a local child's output, which evaluates the child if that is still to do.
     pub(super) fn child_output(&mut self, logical_id: &str, name: &str) -> Option<Value> {
         let field = self.search(logical_id)?;
-        if field.value.get("Type")?.text() != Some(NESTED_STACK) {
+        if !is_nested_stack(field.value.get("Type")?.text()?) {
             return None;
         }
         // The child exists, or not, whatever branch asks for it.

@@ -108,7 +108,27 @@ def with_default_kms_key(resolve: Handler) -> Handler:
     return handle
 
 
+def with_values_for_sam(apply: Handler) -> Handler:
+    """Gives SAM the parameters' values, as AWS does. MiniStack leaves it only their defaults."""
+
+    def handle(template: Mapping, provided: Any = None, previous: Any = None) -> Any:
+        declared = template.get("Parameters")
+        if not declared or "AWS::Serverless" not in str(template.get("Transform")):
+            return apply(template, provided, previous)
+        values = engine._transform_parameters(template, provided, previous)
+        filled = copy.deepcopy(declared)
+        for name, value in values.items():
+            filled[name]["Default"] = value
+        processed = apply({**template, "Parameters": filled}, provided, previous)
+        processed["Parameters"] = declared
+        return processed
+
+    return handle
+
+
 s3._resolve_sse_write_headers = with_default_kms_key(s3._resolve_sse_write_headers)
+for module in (changesets, handlers):
+    module._apply_transforms = with_values_for_sam(module._apply_transforms)
 for module in (changesets, engine, handlers):
     module._resolve_parameters = with_lower_case_booleans(module._resolve_parameters)
 for name in MISSING_TYPES:

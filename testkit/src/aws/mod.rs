@@ -26,6 +26,7 @@ use std::time::Instant;
 use axum::serve::ListenerExt;
 pub use script::{Finding, Recording, Replacement, Timing};
 use serde_json::Value;
+pub use template::parse as parse_template;
 use tokio_util::task::AbortOnDropHandle;
 pub use wire::{Error, Loose, Reply, read_reply, write_form};
 
