@@ -58,6 +58,20 @@ def read_exports(logical_id: str, properties: Mapping, stack: str) -> Any:
     return f"{stack}-{logical_id}", dict(properties["ReaderProps"]["imports"])
 
 
+def with_other_regions(resolve: Handler) -> Handler:
+    """Lets `Fn::GetStackOutput` read in its `Region`, which MiniStack ignores."""
+
+    def handle(value: Any, *arguments: Any, **options: Any) -> Any:
+        call = value.get("Fn::GetStackOutput") if isinstance(value, dict) else None
+        region = call.get("Region") if isinstance(call, dict) else None
+        if not isinstance(region, str):
+            return resolve(value, *arguments, **options)
+        with request_scope(get_account_id(), region):
+            return resolve(value, *arguments, **options)
+
+    return handle
+
+
 def with_vpc_attributes(handler: Handler, properties_at: int) -> Handler:
     """Adds the attributes that MiniStack's VPC lacks to what its `create` or `update` returns."""
 
@@ -131,6 +145,7 @@ for module in (changesets, handlers):
     module._apply_transforms = with_values_for_sam(module._apply_transforms)
 for module in (changesets, engine, handlers):
     module._resolve_parameters = with_lower_case_booleans(module._resolve_parameters)
+engine._resolve_refs = with_other_regions(engine._resolve_refs)
 for name in MISSING_TYPES:
     HANDLERS.setdefault(name, {"create": create_stand_in, "delete": lambda *_: None})
 for name, create in (("Writer", write_exports), ("Reader", read_exports)):

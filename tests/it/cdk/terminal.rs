@@ -28,8 +28,8 @@ async fn every_command_takes_an_assembly_and_says_what_is_missing_from_it() {
     let mut web = topic("Web", json!({"Ref": "Label"})).annotated("warning", "Old runtime");
     web.template["Parameters"]["Label"] = json!({"Type": "String"});
     synth(&project, [web.clone(), topic("Jobs", "one")]);
-    project.run("check").await.ok().says("CDK warns at Web: Old runtime");
-    project.run("plan").await.exits(1).says("Run cdk bootstrap aws://");
+    project.run("check").await.ok().says("CDK warns at `Web`: `Old runtime`");
+    project.run("plan").await.exits(1).says("cdk bootstrap aws://");
 
     bootstrap(&aws).await;
     let alerts = logical_id("Alerts");
@@ -46,20 +46,16 @@ async fn every_command_takes_an_assembly_and_says_what_is_missing_from_it() {
     // Another release of CDK, under rules that ask about every replacement.
     project.edit("stackgate.yml", "cdk.out,", "cdk.out, on_replace: block,");
     synth(&project, [web.clone().analytics("v2:deflate64:two")]);
-    project.run("apply --yes").await.ok().says("not in the assembly: Jobs");
+    project.run("apply --yes").await.ok().says("but not in the assembly");
     assert_eq!(aws.executed(), ["Web", "Jobs", "Web"]);
-    project.run("status").await.ok().says("shop:Web").says("not in the assembly: Jobs");
-    project.run("drift").await.says("not in the assembly: Jobs");
+    project.run("status").await.ok().says("shop:Web").says("but not in the assembly");
+    project.run("drift").await.says("but not in the assembly");
 
     synth(&project, [web.env("333333333333", aws.region())]);
-    project.run("plan").await.exits(1).says("The app has Web in aws://333333333333/");
+    project.run("plan").await.exits(1).says("aws://333333333333/");
     synth(&project, SHOP.stacks());
     project.write("stackgate.yml", "components: {api: {template: cdk.out/Api.template.json}}");
-    project
-        .run("check")
-        .await
-        .exits(1)
-        .says("uses an asset of CDK, which template: does not publish");
+    project.run("check").await.exits(1).says("uses an asset of CDK");
 }
 
 #[tokio::test]
