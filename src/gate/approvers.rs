@@ -8,7 +8,7 @@ use super::order::{still_tries_out, twins};
 use super::ownership::{Owners, owners};
 use super::rules::{Rule, Rules};
 use super::{Approval, Facts, MemberIdentity, Reason, Stage};
-use crate::model::{Address, Login, MemberName, MemberPlan, Plan, Spec};
+use crate::model::{Address, Digest, Login, MemberName, MemberPlan, Plan, Spec};
 
 /// The name in `approvers` that stands for the owners of the changed files.
 pub const CODEOWNERS: &str = "codeowners";
@@ -21,6 +21,8 @@ pub struct Tally {
     pub destructive: BTreeSet<Login>,
     /// Those of them who overrode a finding.
     pub overriders: BTreeSet<Login>,
+    /// The ids of the findings that they overrode.
+    pub overridden: BTreeSet<Digest>,
     /// The people who approved but do not count, each with why: a clause such as `is the author`.
     pub discounted: BTreeMap<Login, &'static str>,
     /// The people who approved another plan of the stack, each with how this one differs.

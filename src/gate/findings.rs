@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::rules::{Rules, claims};
 use super::{Approval, Facts, Reason, Tally};
 use crate::config::{Config, Environment};
-use crate::model::{Finding, Login, MemberPlan};
+use crate::model::{Finding, Login, MemberName, MemberPlan, Plan};
 
 /// Lists the environments whose policies hold for a member's stack in one version of the default
 /// branch, whichever environment a pull request puts that stack in.
@@ -27,7 +27,10 @@ pub(super) fn weigh(member: &MemberPlan, given: &[&Approval], facts: &Facts, tal
             it.overrides(finding) && objection(&it.login, finding, facts, tally).is_none()
         };
         match given.iter().find(lifts) {
-            Some(approval) => drop(tally.overriders.insert(approval.login.clone())),
+            Some(approval) => {
+                tally.overriders.insert(approval.login.clone());
+                tally.overridden.insert(finding.id);
+            }
             None => standing.entry(&finding.owners).or_default().push(finding),
         }
     }
@@ -43,6 +46,17 @@ pub(super) fn weigh(member: &MemberPlan, given: &[&Approval], facts: &Facts, tal
             owners: owners.clone(),
             notes: Vec::from_iter(notes),
         });
+    }
+}
+
+/// Marks the findings that are overridden, so that what is shown of them is what the gate goes by.
+pub fn mark_overridden(plan: &mut Plan, tallies: &BTreeMap<MemberName, Tally>) {
+    for member in &mut plan.members {
+        let Some(tally) = tallies.get(&member.name) else { continue };
+        member
+            .findings
+            .iter_mut()
+            .for_each(|it| it.is_overridden = tally.overridden.contains(&it.id));
     }
 }
 

@@ -28,7 +28,7 @@ pub use decide::{
 };
 pub use emergency::{Emergency, emergency_teams};
 pub use facts::{Behind, Facts, MemberIdentity, Person, Push, Stage};
-pub use findings::policing;
+pub use findings::{mark_overridden, policing};
 pub use history::{
     Approval, ApprovalEvent, ApprovalKind, FlagLimits, PublishedPlan, reviewed, standing,
 };

@@ -52,6 +52,9 @@ pub struct Finding {
     pub line: Option<u32>,
     /// The deployed stack does not have it already. False while it is pending.
     pub new: bool,
+    /// An override holds for it. This is only for display: the gate goes by the approvals.
+    #[serde(skip)]
+    pub is_overridden: bool,
 }
 
 impl Finding {

@@ -279,6 +279,7 @@ impl Finder<'_> {
             file: problem.file.filter(|it| !it.is_empty()),
             line: problem.line,
             new: true,
+            is_overridden: false,
         }
     }
 

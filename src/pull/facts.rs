@@ -79,8 +79,10 @@ fn weigh(pull: &PullRequest<'_>, mut plan: Plan, mut facts: Facts, claims: &[Cla
         map.insert(stack.clone(), holder.seen_from(&us.repository));
     }
     gate::judge(&mut plan, &facts);
+    let tallies = gate::tallies(&plan, &facts);
+    gate::mark_overridden(&mut plan, &tallies);
     PlanStatus {
-        tallies: gate::tallies(&plan, &facts),
+        tallies,
         unvetted: pull.is_unvetted() && (plan.awaits_build || !plan.members.is_empty()),
         merge_applies: pull.cx.host.applies_on_merge(),
         unlocked: unlocked.into_keys().collect(),

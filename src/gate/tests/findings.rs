@@ -16,6 +16,7 @@ fn finding(rule: &str, owners: &[&str]) -> Finding {
         file: None,
         line: None,
         new: true,
+        is_overridden: false,
     }
 }
 

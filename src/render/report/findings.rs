@@ -65,7 +65,7 @@ fn is_old(finding: &Finding) -> bool {
 }
 
 fn stops(member: &MemberPlan, finding: &Finding) -> bool {
-    finding.blocks() && member.status() != Status::Applied
+    finding.blocks() && !finding.is_overridden && member.status() != Status::Applied
 }
 
 /// The notes on findings that stop an apply, and those on the rest.

@@ -187,7 +187,8 @@ impl Execution<'_> {
             return Ok(false);
         }
         let name = format!("`{member:?}`");
-        let is_finding = |line: &str| line.contains("**Blocking policy**") && line.contains(&name);
+        let is_finding =
+            |line: &str| line.contains("policy** `policy.guard` fails") && line.contains(&name);
         let lifts = |it: &Approval| {
             it.login == POLICY_OWNER
                 && it.overrides

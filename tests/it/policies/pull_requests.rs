@@ -41,6 +41,7 @@ async fn a_finding_stands_until_an_owner_overrides_what_was_shown() {
     assert_says(&pr.says("author", "/apply").await, "`site` is blocked by `no_public_buckets`");
     let reply = pr.says("maintainer", &format!("/approve {first} --override")).await;
     assert_says(&reply, "That overrides findings in `site`");
+    assert_says(&pr.plan_comment(), "**Overridden policy** `no_public_buckets`");
 
     // The stored plan does not know of the new rule, but the last check before the execution does.
     w.repo.push("main", [("policies/named.guard", NAMED)]);
