@@ -260,14 +260,10 @@ impl AwsClients {
         arn: &str,
     ) -> Result<BTreeMap<Address, Option<String>>, AwsError> {
         let read = |_, arn: String| async move {
-            let request = self.cloudformation.get_template().change_set_name(&arn);
-            let request = request.template_stage(sdk::TemplateStage::Processed);
-            let (reply, changes) = tokio::join!(
-                self.call("GetTemplate", || request.clone().send()),
-                self.child_changes(&arn, false),
-            );
+            let (text, changes) =
+                tokio::join!(self.change_set_template(&arn), self.child_changes(&arn, false));
             let children = nested_change_sets(&changes.unwrap_or_default());
-            Ok((readable(&arn, reply).and_then(|it| it.template_body), children))
+            Ok((readable(&arn, text), children))
         };
         walk_nested(arn, read).await
     }

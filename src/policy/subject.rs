@@ -12,7 +12,7 @@ use crate::config::Environment;
 use crate::impact::{ImpactRule, impact_of};
 use crate::masking::has_secrets;
 use crate::model::{Action, Address, Entry, EntrySource, Fate, MemberPlan, Operation, Problem};
-use crate::template::{GapKind, Kind, Node, StackInputs, Template};
+use crate::template::{GapKind, Node, StackInputs, Template};
 
 /// What is known of both sides of a member's change.
 #[derive(Default)]
@@ -181,12 +181,11 @@ fn expand(member: &MemberPlan, written: &StackInputs, sides: &Sides) -> StackInp
         let is_plain = |it: &Arc<Template>| {
             it.transforms().is_empty() && !it.resource_types().into_iter().any(generates)
         };
-        if own.is_some_and(is_plain) {
+        // Where a transform has not run, the template comes back as it was sent.
+        if own.is_some_and(is_plain) || !template.transforms().is_empty() {
             continue;
         }
-        let mut root = template.root().clone();
-        root.set("Transform", Node { line: 1, kind: Kind::List(Vec::new()) });
-        let template = Arc::new(template.with_root(root));
+        let template = template.clone();
         match at.is_root() {
             true => side.template = template,
             false => drop(side.children.insert(at.clone(), template)),

@@ -70,7 +70,7 @@ fn what_cannot_be_seen_denies_unless_a_later_plan_will_see_it() {
         ("SAM's expansion", sam, Some(made), false, no_role, "Violation FRole"),
         ("SAM's own type", sam, Some(made), false, no_sam, "Violation F"),
         ("no expansion", sam, None, false, no_role, "Unjudged"),
-        ("an expansion that is none", sam, Some(sam), false, no_role, "Unjudged F"),
+        ("an expansion that is none", sam, Some(sam), false, no_role, "Unjudged"),
         ("no expansion yet", sam, None, true, no_role, "Pending"),
         ("a child out of reach", remote, None, false, no_role, "Unjudged Child"),
     ] {

@@ -72,19 +72,20 @@ fn assert_progress(histories: &[Progress]) {
 
 /// The first five break a promise in release 0.1.0. A change to `script.rs` or to the version of
 /// `rand` gives each seed another history, so choose these again after one.
-const SAMPLE: [u64; 9] = [
+const SAMPLE: [u64; 10] = [
     1720, // After the upstream is applied, a literal is pushed in place of a hole.
     2840, // The upstream is changed after the approval, and applied under weaker rules.
     435,  // The SSM parameter that fills a hole is overwritten by hand.
     679,  // The pull request drops the twin that `after` waits for.
     851,  // Another pull request adds a dependent of the topic that this one replaces.
+    108,  // A template breaks the policy, which only its owner may override.
     1639, 83, 2182, 2410, // Nothing is amiss, so each must be applied and merged.
 ];
 
 #[tokio::test]
 async fn a_sample_of_histories_keeps_the_promises() {
     let histories = play_all(&SAMPLE).await;
-    for (seed, progress) in SAMPLE.iter().zip(histories).skip(5) {
+    for (seed, progress) in SAMPLE.iter().zip(histories).skip(6) {
         let Progress { applied, filled_a_hole, merged, .. } = progress;
         assert!(applied && filled_a_hole && merged, "{progress:?}\n{}", Script::new(*seed));
     }
