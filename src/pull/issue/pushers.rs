@@ -23,7 +23,7 @@ const MOVES_A_FETCH: usize = 16;
 /// A member whose last applied version has not been reached yet.
 struct Unapplied<'a> {
     member: &'a MemberPlan,
-    /// Its template and code are deployed, so only its settings can be unapplied.
+    /// Its template, code and settings are deployed, so only its parameters can be unapplied.
     has_template: bool,
     /// What it was last applied from.
     applied: Option<Revision>,
@@ -89,7 +89,9 @@ async fn unapplied<'a>(
     let of = |member: &'a MemberPlan| {
         let StackPast { commit, has_template, .. } = pasts.get(&member.name)?;
         let applied = commit.as_ref().and_then(|commit| applied.get(commit)).cloned();
-        Some(Unapplied { member, has_template: *has_template, applied })
+        // A CDK stack's settings come from its assembly, as its template does.
+        let has_template = *has_template && member.setting_changes.is_empty();
+        Some(Unapplied { member, has_template, applied })
     };
     plan.members.iter().filter_map(of).collect()
 }
@@ -122,7 +124,8 @@ impl Unapplied<'_> {
         if is.map_or(was.is_some(), |member| !now.config.same_in(member, &before.config)) {
             return true;
         }
-        let inputs = is.iter().flat_map(|member| &member.files);
+        let inputs =
+            is.iter().flat_map(|it| it.files.iter().chain(it.shared_files.values().flatten()));
         inputs.chain(files.iter().filter(|_| !self.has_template)).any(|path| {
             // Any file can reach a build, whatever its `sources` say.
             let is_built = rules.config.builds.iter().any(|build| build.holds(path));

@@ -1,7 +1,7 @@
 //! An app that CI builds, so that no version but the pull request's own has its stacks.
 
 use testkit::aws::new_account;
-use testkit::github::Verdict;
+use testkit::github::{NewRun, Verdict};
 use testkit::world::{PullRequest, World};
 
 use super::*;
@@ -70,6 +70,27 @@ async fn an_app_is_applied_from_its_build_and_each_change_reads_as_what_it_is() 
     assert_says(&comment, "Environment.Variables.QUEUE");
     pr.says("reviewer", &format!("/approve {} shop --destructive", pr.digest())).await;
     assert_says(&pr.says("author", "/apply").await, "Applied `shop:Shop-Api`");
+    w.finish().await;
+}
+
+#[tokio::test]
+async fn an_issue_applies_an_app_a_stack_at_a_time_and_any_file_makes_an_author() {
+    let w = world([("stackgate.yml", CONFIG), ("infra/app.ts", "0")]).start().await;
+    bootstrap(&w.aws).await;
+    let commit = w.repo.push_as("second-reviewer", "main", [("README.md", "")]);
+    let other = w.open([("other.md", "")]).await.new_run("build.yml");
+    let run = w.repo.start_build(NewRun { commit, branch: "main".to_owned(), ..other });
+    run.succeed("cdk-out", Assembly::of(["A", "B"].map(|it| topic(&format!("Shop-{it}"), it))));
+
+    let issue = w.issue();
+    issue.says("author", "/plan shop").await;
+    assert_says(&issue.approve("second-reviewer").await, "pushed a change");
+    issue.approve("reviewer").await;
+    issue.says("author", "/apply shop:Shop-A").await;
+    issue.says("maintainer", "/plan shop:Shop-A").await;
+    assert_says(&issue.approve("author").await, "`shop:Shop-B`: `author` said `/plan`");
+    let reply = issue.says("author", "/apply").await;
+    assert_eq!(w.aws.executed(), ["Shop-A", "Shop-B"], "{reply}");
     w.finish().await;
 }
 

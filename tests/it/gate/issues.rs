@@ -59,6 +59,10 @@ async fn a_value_in_ssm_is_rolled_out_and_its_approval_is_spent() {
     assert_says(&issue.approve("author").await, "`author` approved `app`");
     assert_executes(&w, &issue, "author", &["app"]).await;
 
+    let from_fork = NewPull { fork: true, ..NewPull::by("stranger") };
+    let fork = w.open_as(from_fork, [("app.yaml", format!("{READER}\nDescription: new"))]).await;
+    assert_says(&fork.says(BOT, "/plan").await, "only checked offline");
+
     assert!(w.repo.statuses(&tip).is_empty() && w.repo.check_runs(&tip).is_empty());
     assert_eq!(openapi::departures(&w.github), [""; 0]);
     w.finish().await;

@@ -91,6 +91,15 @@ async fn a_sample_of_histories_keeps_the_promises() {
     }
 }
 
+/// Each breaks a promise where a rule of issues is taken out of the gate.
+const ISSUE_SAMPLE: [u64; 3] = [5, 9, 13];
+
+#[tokio::test]
+async fn a_sample_of_histories_on_an_issue_keeps_the_promises() {
+    let histories = play_all(&ISSUE_SAMPLE).await;
+    assert!(histories.iter().any(|it| it.applied_from_issue), "{histories:?}");
+}
+
 #[tokio::test]
 #[ignore = "takes many minutes: run scripts/histories"]
 async fn many_histories_keep_the_promises() {
