@@ -86,6 +86,11 @@ impl Pull {
         self.issue_body.is_some()
     }
 
+    /// The step before its number in its address.
+    pub fn route(&self) -> &'static str {
+        if self.is_issue() { "issues" } else { "pull" }
+    }
+
     /// What to call it in a sentence.
     pub fn noun(&self) -> &'static str {
         if self.is_issue() { "issue" } else { "pull request" }

@@ -20,6 +20,7 @@ fn mask_member(member: &mut MemberPlan) {
         change.before.iter_mut().chain(&mut change.after).for_each(|it| *it = MASKED.to_owned());
     }
     member.review.security.iter_mut().for_each(|it| it.rule = MASKED.to_owned());
+    member.findings.iter_mut().for_each(|it| it.message = MASKED.to_owned());
     let mask_spec = |spec: &mut Spec| spec.outputs.values_mut().for_each(mask_change);
     match &mut member.state {
         MemberState::Checked | MemberState::PlanFailed | MemberState::PlanBlocked { .. } => {}

@@ -53,7 +53,7 @@ impl News {
 
 /// Stores a notification about a pull request or an issue.
 pub async fn tell(pull: &PullRequest<'_>, news: News) -> Result<()> {
-    let page = format!("{}/{}", if pull.is_issue() { "issues" } else { "pull" }, pull.key.number);
+    let page = format!("{}/{}", pull.route(), pull.key.number);
     store(pull.cx, &news.of_job(pull.cx, &pull.repository, &page), None).await
 }
 

@@ -136,8 +136,8 @@ impl<'a> PullRequest<'a> {
     /// The address of its plan's page, where pages are served.
     pub fn link(&self) -> Option<String> {
         let pages = self.cx.pages.as_ref()?.as_str().trim_end_matches('/');
-        let kind = if self.is_issue() { "issues" } else { "pull" };
-        Some(format!("{pages}/repos/{}/{kind}/{}", self.repository.full_name, self.key.number))
+        let (repository, number) = (&self.repository.full_name, self.key.number);
+        Some(format!("{pages}/repos/{repository}/{}/{number}", self.route()))
     }
 
     /// Starts to set statuses in this pull request's name.
