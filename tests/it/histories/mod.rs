@@ -91,7 +91,7 @@ async fn a_sample_of_histories_keeps_the_promises() {
     }
 }
 
-/// Each breaks a promise where a rule of issues is taken out of the gate.
+/// One seed in four makes a history of an issue.
 const ISSUE_SAMPLE: [u64; 3] = [5, 9, 13];
 
 #[tokio::test]
