@@ -100,6 +100,13 @@ async fn a_sample_of_histories_on_an_issue_keeps_the_promises() {
     assert!(histories.iter().any(|it| it.applied_from_issue), "{histories:?}");
 }
 
+/// In the second, the plan changes after it is read.
+#[tokio::test]
+async fn an_emergency_in_a_history_executes_only_what_was_read() {
+    let histories = play_all(&[42, 60]).await;
+    assert_eq!(Vec::from_iter(histories.iter().map(|it| it.emergency)), [true, false]);
+}
+
 #[tokio::test]
 #[ignore = "takes many minutes: run scripts/histories"]
 async fn many_histories_keep_the_promises() {

@@ -159,7 +159,7 @@ impl History<'_> {
             Act::Plan => drop(pull.says("author", "/plan")),
             Act::Apply(ref names) => drop(pull.says("author", &format!("/apply {names}"))),
             Act::Read(login) => {
-                let comment = plan_comment(pull).filter(|it| it.contains("/approve "));
+                let comment = plan_comment(pull).filter(|it| it.contains("plan <code>"));
                 let (files, moment) = (head.clone(), self.stacks.moment());
                 reviews.read = comment.map(|comment| {
                     (Approval { login, comment, files, moment, overrides: true }, pull.digest())
