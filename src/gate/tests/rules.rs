@@ -239,7 +239,7 @@ fn a_refusal_gives_every_reason() {
     The pull request is a draft. Mark it ready for review.
     `prod/app` has 0 of 1 approvals. `author` is the author, and does not count.
     `prod/app` replaces `It` (`AWS::S3::Bucket`). That needs `/approve` with `--destructive`. `on_replace: protect` would still ask about this, but not about routine replacements.
-    `prod/app` is locked by #7. Merge or close that pull request, or say `/unlock` there. If it is deleted, or stackgate no longer serves its repository, say `/unlock` here.
+    `prod/app` is locked by #7. Merge or close that pull request, or say `/unlock` there. If it is deleted, or stackgate no longer serves its repository, say `/unlock` here. An issue holds a lock only until its apply ends.
     ");
     assert_eq!(
         remedy(&authorize(&plan, None, &facts).unwrap_err()).unwrap(),
