@@ -70,11 +70,9 @@ pub enum EventKind {
         /// Empty for a fork.
         numbers: Vec<PullNumber>,
     },
-    /// GitHub has opened a check suite for the App with this id, as it does at each push.
-    SuiteOpened {
-        head: CommitSha,
-        app: i64,
-    },
+    /// GitHub has queued a check suite for the App with this id, as it does at each push, and at a
+    /// re-run that names no pull request.
+    SuiteOpened { head: CommitSha, app: i64 },
     /// An attempt at a run of the workflow in this file has ended, well or not.
     RunEnded {
         head: CommitSha,
@@ -355,12 +353,15 @@ struct Check {
 }
 
 fn check(CheckPayload { action, check_run: check }: CheckPayload) -> Option<EventKind> {
+    let rerun = EventKind::Rerun {
+        external_id: check.external_id.filter(|id| !id.is_empty()),
+        numbers: check.pull_requests.iter().map(|pull| pull.number).collect(),
+    };
     match action?.as_str() {
-        "requested" => Some(EventKind::SuiteOpened { head: check.head_sha?, app: check.app?.id }),
-        "rerequested" => Some(EventKind::Rerun {
-            external_id: check.external_id.filter(|id| !id.is_empty()),
-            numbers: check.pull_requests.iter().map(|pull| pull.number).collect(),
-        }),
+        "rerequested" if rerun.pull().is_some() => Some(rerun),
+        "requested" | "rerequested" => {
+            Some(EventKind::SuiteOpened { head: check.head_sha?, app: check.app?.id })
+        }
         _ => None,
     }
 }

@@ -59,6 +59,7 @@ async fn no_check_suite_stays_queued_on_a_commit_that_is_never_planned() {
     w.faults.add(When::named("checks/set-suites-preferences").once(), Fault::Deny);
     assert_eq!(push("GitHub refuses the preference").await, 1);
     assert_eq!(push("GitHub takes it").await, 1);
+    w.repo.rerun_suite("author", &w.repo.tip("main"));
     assert_eq!(push("No suite is opened").await, 0);
     w.finish().await;
 }

@@ -44,7 +44,7 @@ pub fn probes() -> Vec<Probe<Lab>> {
         replacements::deleting_first => HOLDS,
         replacements::replaced_by_provider => HOLDS,
         replacements::cancel_keeps_old => HOLDS,
-        replacements::placeholder_execution => HOLDS,
+        replacements::placeholder_execution => "it is listed, and does not happen",
         hooks::change_set_hook => HOLDS,
         hooks::resource_hook => HOLDS,
         values::masked_and_mangled => "other characters become ?",

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use testkit::aws::{Loose, Replacement, Timing};
 
-use super::change_sets::{child, nested};
-use super::lab::{Lab, MORE, TOPIC, body, with_function};
+use super::change_sets::{child, failed_for, nested};
+use super::lab::{Lab, MORE, TOPIC, body, entry, with_function};
 use crate::probe::{Answer, HOLDS};
 
 const ANNOUNCEMENT: &str = "Requested update requires the creation of a new physical resource";
@@ -143,7 +143,15 @@ pub async fn placeholder_execution(lab: Lab) -> Answer {
         + &child("B", &lab.upload("b", takes).await?, "Parameters: {Name: !GetAtt A.Outputs.Name}");
     lab.deploy(&stack, body(&template)).await?;
     let inner = lab.physical_id(&stack, "B").await?;
-    lab.deploy(&stack, nested(template + MORE)).await?;
+    let set = lab.try_plan(&stack, nested(template + MORE)).await?;
+    if failed_for(&set, &["Nested change set"])? {
+        return Ok("the change set fails");
+    }
+    let is_listed = match entry(&set, "B")["ChangeSetId"].as_str() {
+        Some(id) => !entry(&lab.finished(id).await?, "Topic").is_null(),
+        None => false,
+    };
+    lab.execute(&set).await?;
     ensure!(!lab.events(&inner).await?.iter().any(announces), "the child's topic was replaced");
-    Ok(HOLDS)
+    Ok(if is_listed { "it is listed, and does not happen" } else { "none is listed" })
 }
