@@ -4,6 +4,7 @@ pub mod aws;
 pub mod background;
 pub mod browser;
 pub mod cdk;
+pub mod cdk_cli;
 pub mod cli;
 pub mod company;
 pub mod demo;

@@ -20,6 +20,7 @@ mod night;
 mod own_name;
 mod placeholders;
 mod policies;
+mod real_cdk;
 mod recorded;
 mod recovery;
 mod released;

@@ -1,5 +1,6 @@
 //! The demo: `examples/orders` is deployed, and a pull request changes all three of its stacks.
 
+mod cdk;
 mod page;
 mod story;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::cdk::CdkDemo;
 pub use self::page::serve_page;
 pub use self::story::play;
 use crate::aws::Timing;

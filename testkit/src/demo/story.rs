@@ -32,7 +32,7 @@ pub async fn play(world: &World, pull: Pull) -> Result<()> {
     Ok(())
 }
 
-fn heading(text: &str) {
+pub(super) fn heading(text: &str) {
     println!("\n==> {text}\n");
 }
 
@@ -43,7 +43,7 @@ fn quote(comment: &str) {
     visible.for_each(|line| println!("{}", format!("    {line}").trim_end()));
 }
 
-fn show_plan(pull: &Pull) {
+pub(super) fn show_plan(pull: &Pull) {
     quote(&pull.plan_comment());
     for context in ["stackgate/plan", "stackgate/apply"] {
         let status = pull.status(context);
@@ -51,7 +51,7 @@ fn show_plan(pull: &Pull) {
     }
 }
 
-async fn say(pull: &PullRequest<'_>, author: &str, command: &str) {
+pub(super) async fn say(pull: &PullRequest<'_>, author: &str, command: &str) {
     heading(&format!("{author} says {command}"));
     quote(&pull.says(author, command).await);
 }

@@ -29,7 +29,7 @@ function decorate(entry) {
 async function refresh() {
   const fresh = document.createElement("div");
   fresh.innerHTML = await (await fetch("/live")).text();
-  for (const entry of [...fresh.children]) {
+  for (const entry of Array.from(fresh.children)) {
     if (shown.get(entry.id) === entry.outerHTML) continue;
     shown.set(entry.id, entry.outerHTML);
     const old = document.getElementById(entry.id);

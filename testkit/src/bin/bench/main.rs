@@ -1,6 +1,7 @@
 //! The benchmark that `scripts/bench` runs. `docs/performance.md` describes the method.
 
 mod accounts;
+mod cdk;
 mod check;
 mod commands;
 mod fleet;
@@ -17,7 +18,7 @@ struct Options {
     /// Runs only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
-    /// Leaves out Sceptre and the AWS CLI
+    /// Leaves out Sceptre, the AWS CLI and the CDK CLI
     #[arg(long)]
     no_peers: bool,
 }
@@ -30,6 +31,7 @@ enum Part {
     Accounts,
     Throttled,
     Apply,
+    Cdk,
     Large,
     Webhooks,
     Check,
@@ -49,6 +51,7 @@ async fn main() {
             Part::Accounts => accounts::plan().await,
             Part::Throttled => commands::throttled().await,
             Part::Apply => commands::apply(peers).await,
+            Part::Cdk => cdk::rows(!peers.is_empty()).await,
             Part::Large => service::large_repository().await,
             Part::Webhooks => service::webhooks().await,
             Part::Check => check::rows().await,
