@@ -26,6 +26,8 @@ jobs:
       - run: npm ci
       # Lookups are answered from the committed cdk.context.json.
       - run: npx cdk synth --quiet --no-lookups
+        # An app that reads CDK_DEFAULT_ACCOUNT or CDK_DEFAULT_REGION needs these:
+        # env: {CDK_DEFAULT_ACCOUNT: "111111111111", AWS_REGION: eu-west-1}
       - run: sh stackgate-images.sh cdk.out
       - uses: actions/upload-artifact@v7
         with:

@@ -1,4 +1,5 @@
 # A CDK app. docs/cdk.md explains it, and `scripts/demo --cdk` plays a pull request on it.
+# For a repository of your own, run `npm install` and commit its lock file.
 version: 2
 
 builds:

@@ -72,7 +72,10 @@ pub enum EventKind {
     },
     /// GitHub has queued a check suite for the App with this id, as it does at each push, and at a
     /// re-run that names no pull request.
-    SuiteOpened { head: CommitSha, app: i64 },
+    SuiteOpened {
+        head: CommitSha,
+        app: i64,
+    },
     /// An attempt at a run of the workflow in this file has ended, well or not.
     RunEnded {
         head: CommitSha,

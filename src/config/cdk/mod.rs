@@ -17,6 +17,7 @@ pub use patterns::StackPatterns;
 pub(super) use place::{Part, Slot, expand};
 
 use super::{Config, Member};
+use crate::files::Files;
 use crate::model::{MemberName, Problem, StackKey};
 
 /// The qualifier of a bootstrap that was given none.
@@ -70,6 +71,12 @@ impl CdkStack {
         self.account.as_ref().is_none_or(|it| *it == key.account)
             && self.region.as_ref().is_none_or(|it| *it == key.region)
     }
+}
+
+/// Reads the stacks of the assembly in a folder, with no config. Returns `None` where there is none.
+pub fn stacks_of_assembly(files: &dyn Files, root: &str) -> Option<Result<Vec<CdkStack>, Problem>> {
+    let listed = assembly::read(files, root)?;
+    Some(listed.map(|stacks| stacks.into_iter().map(|it| it.stack).collect()))
 }
 
 /// Picks a stack's twins from its component's stacks in one earlier environment: those with the same

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::cdk;
 use super::names::{self, stem};
-use super::stack::{Generated, TemplateSource};
+use super::stack::{CdkSource, Generated, TemplateSource};
 use crate::files::{self, Files};
 use crate::template::Template;
 
 pub const SCRIPT: &str = "stackgate-build.sh";
 pub const WORKFLOW: &str = ".github/workflows/stackgate-build.yml";
+const IMAGES_SCRIPT: &str = "stackgate-images.sh";
 const SCEPTRE_FOLDER: &str = ".sceptre-build";
 /// A config may have only so many builds, so more SAM applications than this share one.
 const MAX_SAM_BUILDS: usize = 10;
@@ -60,8 +62,33 @@ impl DraftBuilds {
             TemplateSource::File(path) => Some(path.clone()),
             TemplateSource::Sam(path) => Some(self.add_sam(files, path, template)),
             TemplateSource::Generated(it) => Some(self.add_sceptre(files, it)),
+            TemplateSource::Cdk(app) => Some(self.add_cdk(files, app)),
             TemplateSource::S3(_) | TemplateSource::Unknown(_) => None,
         }
+    }
+
+    fn add_cdk(&mut self, files: &dyn Files, app: &CdkSource) -> String {
+        let CdkSource { folder, output, .. } = app;
+        let build = self.all.entry(output.clone()).or_default();
+        build.key = app.key();
+        build.sources.extend([files::child(folder, "**"), IMAGES_SCRIPT.to_owned()]);
+        let mut before = String::from_iter(
+            app.variables.iter().map(|(name, it)| format!("{name}={} ", quoted(it))),
+        );
+        for (home, packages) in cdk::packages_of(files, folder) {
+            self.installs.insert(within(home, packages.install));
+            build.sources.extend((home != folder).then(|| files::child(home, packages.file)));
+            before += packages.prefix;
+        }
+        if !cdk::brings_cli(files, folder) {
+            self.installs.insert("npm install --global aws-cdk".to_owned());
+        }
+        // `--call` finds the CLI among the app's packages, or else on the PATH, and downloads nothing.
+        let synth = within(folder, &format!("{before}npx --call 'cdk synth --quiet --no-lookups'"));
+        let assembly = quoted(&format!("./{output}"));
+        build.commands.insert(format!("{synth} && sh {IMAGES_SCRIPT} {assembly}"));
+        self.awaited.extend(files.stat(output).is_err().then(|| output.clone()));
+        output.clone()
     }
 
     fn add_sam(&mut self, files: &dyn Files, path: &str, template: Option<&Template>) -> String {
@@ -140,6 +167,10 @@ impl DraftBuilds {
             vec![(SCRIPT.to_owned(), self.script()), (WORKFLOW.to_owned(), self.workflow())];
         let rendering = self.all.keys().filter(|it| it.ends_with(SCEPTRE_FOLDER));
         all.extend(rendering.map(|it| (format!("{it}/.gitignore"), "*\n".to_owned())));
+        if self.all.values().any(|it| it.sources.contains(IMAGES_SCRIPT)) {
+            let script = include_str!("../../../templates/stackgate-images.sh");
+            all.push((IMAGES_SCRIPT.to_owned(), script.to_owned()));
+        }
         all.extend(self.rendered.clone());
         all
     }

@@ -32,9 +32,11 @@ pub struct Account {
 }
 
 /// The deployed stacks, each with what the `drafted` ones add: its files, links and environment.
+/// Those that are named in `of_apps` are left to their CDK apps.
 pub fn stacks(
     accounts: &[Account],
     drafted: &[DraftStack],
+    of_apps: &BTreeSet<&String>,
     templates: &Templates,
     notes: &mut Notes,
 ) -> Vec<DraftStack> {
@@ -45,7 +47,9 @@ pub fn stacks(
     let mut stacks = Vec::new();
     for account in accounts {
         let first = stacks.len();
-        for deployed in account.stacks.iter().filter(|it| !it.is_nested) {
+        for deployed in
+            account.stacks.iter().filter(|it| !it.is_nested && !of_apps.contains(&it.name))
+        {
             match matcher.stack(account, deployed, notes) {
                 Ok(stack) => stacks.push(stack),
                 Err(why) => notes.leave_out(

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod builds;
+mod cdk;
 mod deployed;
 mod environments;
 mod layout;
@@ -78,13 +79,14 @@ impl ConfigDraft {
     ) -> Result<Self> {
         let mut paths = files.list("")?;
         paths.retain(|path| !path.split('/').any(|part| SKIPPED.contains(&part)));
+        let mut notes = Notes::default();
+        let apps = cdk::stacks(&**files, &mut paths, &mut notes);
         let projects = sceptre::projects(&**files, &paths);
         ensure!(
             !projects.is_empty() || (variables.files.is_empty() && variables.values.is_empty()),
             "`--var` and `--var-file` are for Sceptre, and no `config/config.yaml` here has a `project_code`"
         );
         let found = paths.extract_if(.., |it| package::is_template(&**files, it)).collect_vec();
-        let mut notes = Notes::default();
         let templates = Templates::load(&**files, &found, &mut notes);
 
         let mut stacks = Vec::new();
@@ -104,7 +106,9 @@ impl ConfigDraft {
         let of_files = matching::stacks(&**files, &paths, &templates, &mut notes);
         stacks.extend(samconfig::merge(of_sam, of_files, &mut notes));
         if let Some(accounts) = deployed {
-            stacks = deployed::stacks(accounts, &stacks, &templates, &mut notes);
+            let of_apps =
+                apps.iter().filter_map(DraftStack::app).flat_map(|it| &it.names).collect();
+            stacks = deployed::stacks(accounts, &stacks, &of_apps, &templates, &mut notes);
         }
         let mut lone = templates.unused(&stacks, &mut notes);
         let is_sceptres = |path: &str| {
@@ -120,6 +124,7 @@ impl ConfigDraft {
         }
         stacks.extend(templates::lone_stacks(&lone, &stacks, &mut notes));
         templates::note_unreadable(&**files, &paths, &stacks, &mut notes);
+        stacks.extend(apps);
         Ok(Self::assemble(&**files, &templates, stacks, notes))
     }
 

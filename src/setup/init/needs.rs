@@ -64,7 +64,10 @@ impl<'a> Packager<'a> {
             TemplateSource::Generated(it) => {
                 needs.uploads |= it.text.as_ref().is_some_and(|text| text.len() > MAX_INLINE_BYTES);
             }
-            TemplateSource::File(_) | TemplateSource::Sam(_) | TemplateSource::Unknown(_) => {}
+            TemplateSource::File(_)
+            | TemplateSource::Sam(_)
+            | TemplateSource::Cdk(_)
+            | TemplateSource::Unknown(_) => {}
         }
         needs
     }

@@ -19,7 +19,8 @@ impl ConfigDraft {
         let (drafted, open): (Vec<_>, Vec<_>) =
             self.components().partition(|it| it[0].stack.is_drafted());
         let stacks = |components: &[&[super::DraftMember]]| {
-            count(components.iter().map(|it| it.len()).sum(), "stack")
+            let members = components.iter().copied().flatten();
+            count(members.map(|it| it.stack.app().map_or(1, |app| app.names.len())).sum(), "stack")
         };
         let mut text = match (drafted.len(), self.environments().len()) {
             (0, _) => {
@@ -44,7 +45,8 @@ impl ConfigDraft {
 
     /// Whether any stack's name is a guess.
     pub fn guesses_names(&self) -> bool {
-        self.members.iter().any(|it| it.stack.name.is_none() || it.stack.is_named_by_folder)
+        let mut stacks = self.members.iter().map(|it| &it.stack).filter(|it| it.app().is_none());
+        stacks.any(|it| it.name.is_none() || it.is_named_by_folder)
     }
 
     /// The rest of the report: each heading with its lines, of which there may be none.

@@ -50,6 +50,8 @@ pub enum TemplateSource {
     Sam(String),
     /// A template that Sceptre makes.
     Generated(Generated),
+    /// The stacks that a CDK app has in one environment.
+    Cdk(CdkSource),
     S3(String),
     /// It is not known, for this reason. The component is drafted as a comment.
     Unknown(String),
@@ -58,6 +60,27 @@ pub enum TemplateSource {
 impl Default for TemplateSource {
     fn default() -> Self {
         Self::Unknown(String::new())
+    }
+}
+
+/// A CDK app, as far as it is in one environment.
+#[derive(Clone, PartialEq, Eq)]
+pub struct CdkSource {
+    /// The folder of its `cdk.json`.
+    pub folder: String,
+    /// The folder of its cloud assembly.
+    pub output: String,
+    pub qualifier: Option<String>,
+    /// The names of its stacks. None are known without an assembly.
+    pub names: BTreeSet<String>,
+    /// The variables that tell a synth without credentials the app's one account or region.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl CdkSource {
+    /// What its component and its build are named from.
+    pub fn key(&self) -> String {
+        format!("{}#cdk", if self.folder.is_empty() { "app" } else { &self.folder })
     }
 }
 
@@ -167,10 +190,16 @@ impl DraftStack {
     pub fn path(&self) -> Option<&str> {
         match &self.source {
             TemplateSource::File(path) | TemplateSource::Sam(path) => Some(path),
-            TemplateSource::Generated(_) | TemplateSource::S3(_) | TemplateSource::Unknown(_) => {
-                None
-            }
+            TemplateSource::Generated(_)
+            | TemplateSource::Cdk(_)
+            | TemplateSource::S3(_)
+            | TemplateSource::Unknown(_) => None,
         }
+    }
+
+    /// Its app, if it stands for stacks of the CDK's.
+    pub fn app(&self) -> Option<&CdkSource> {
+        if let TemplateSource::Cdk(app) = &self.source { Some(app) } else { None }
     }
 
     /// Whether its template is known, so that it is written as more than a comment.

@@ -39,8 +39,10 @@ const COMPONENTS: &str = "
 components:";
 
 /// The order in which a component's keys are written.
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "template",
+    "cdk",
+    "stacks",
     "template_urls",
     "<<",
     "stack",
@@ -119,6 +121,7 @@ fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&DraftMember]
     writeln!(f, "  {}:", scalar(name))?;
     let place = members.first().map(|it| it.stack.place.clone()).unwrap_or_default();
     let bucket = members.iter().find_map(|it| it.stack.bucket.clone());
+    let qualifier = members.iter().find_map(|it| it.stack.app()?.qualifier.clone());
     let account = place.account.as_deref().unwrap_or("111111111111");
     let role = |name| Some(format!("arn:aws:iam::{account}:role/{name}"));
     for (key, value, example) in [
@@ -129,6 +132,7 @@ fn write_environment(f: &mut Formatter<'_>, name: &str, members: &[&DraftMember]
         ("apply_role", &place.role, role("stackgate-apply")),
         ("service_role", &place.service_role, role("cloudformation")),
         ("artifact_bucket", &bucket, Some("my-artifacts".to_owned())),
+        ("cdk_qualifier", &qualifier, None),
     ] {
         match (value, example) {
             (Some(value), _) if key == "account" && place.is_stand_in => {
@@ -165,7 +169,13 @@ impl DraftMember {
     /// The settings that nothing is known of, after the name of the anchor that keeps them.
     fn kept(&self) -> Option<(String, Vec<Setting>)> {
         let DraftStack { settings, files, .. } = &self.stack;
+        let is_app = self.stack.app().is_some();
         let is_set = |setting: &Setting| match setting {
+            Setting::Tags | Setting::TerminationProtection | Setting::NotificationArns
+                if is_app =>
+            {
+                true
+            }
             Setting::Tags => {
                 settings.tags.is_some() || files.tags.is_some() || !files.tag_files.is_empty()
             }
@@ -176,6 +186,7 @@ impl DraftMember {
         let (set, kept): (Vec<_>, Vec<_>) = Setting::ALL.into_iter().partition(is_set);
         let name = match &set[..] {
             [] => "keep".to_owned(),
+            _ if is_app => "keep-for-cdk".to_owned(),
             _ => format!("keep-but-{}", set.iter().join("-and-")),
         };
         self.keeps_settings().then_some((name, kept))
@@ -240,6 +251,12 @@ impl Writer<'_> {
 
     fn lines(&self, member: &DraftMember) -> Lines {
         let DraftMember { environment, component, stack, needs, path } = member;
+        let kept = member.kept().map(|(name, _)| format!("*{name}"));
+        if let Some(app) = stack.app() {
+            let names = if app.names.is_empty() { list(["*"]) } else { list(&app.names) };
+            let lines = [("cdk", Some(scalar(&app.output))), ("stacks", Some(names)), ("<<", kept)];
+            return lines.into_iter().filter_map(|(key, it)| Some(((key, None), it?))).collect();
+        }
         let (settings, files) = (&stack.settings, &stack.files);
         let template = match (&stack.source, path) {
             (_, Some(path)) => scalar(path),
@@ -268,7 +285,7 @@ impl Writer<'_> {
         });
         let plain = [
             ("template", Some(template)),
-            ("<<", member.kept().map(|(name, _)| format!("*{name}"))),
+            ("<<", kept),
             ("stack", Some(scalar(stack.name.as_ref().unwrap_or(&guess)))),
             ("depends_on", some(upstreams.collect())),
             ("parameter_files", some(files.parameter_files.clone())),

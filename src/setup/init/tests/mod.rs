@@ -1,5 +1,6 @@
 //! Drafts of small repositories, read back as configs.
 
+mod cdk;
 mod deployed;
 mod layouts;
 mod sceptre;
