@@ -155,6 +155,10 @@ pub fn expand<'a>(
             let homes = apps.entry((&layers.component.key, app.root.clone())).or_default();
             homes.push(Home { layers, scope, app: Arc::new(app), environment });
         }
+        // Each environment reads its own copy of `stacks`, and meets each mistake in it again.
+        if layers.last("cdk").is_some() && reader.is_exhausted() {
+            return Vec::new();
+        }
     }
     let mut assemblies = BTreeMap::new();
     for ((_, root), homes) in apps {

@@ -187,6 +187,15 @@ fn a_wrong_component_is_named_with_its_fix() {
 }
 
 #[test]
+fn no_more_apps_are_read_after_too_many_mistakes() {
+    let app = format!("{{cdk: out, stacks: [{}]}}", ["[]"; 700].join(", "));
+    let config = format!("components:\n  one: {app}\n  two: {app}");
+    let files = in_memory(&[("stackgate.yml", config.as_str())]);
+    let problems = Config::load(&*files).unwrap_err();
+    assert_eq!(problems.len(), 1, "{problems:?}");
+}
+
+#[test]
 fn without_its_assembly_one_member_stands_for_the_app() {
     let config = "components:
   shop: {cdk: out, stacks: 'Shop-*'}
