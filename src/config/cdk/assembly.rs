@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use super::CdkStack;
 use crate::config::component::STACK;
@@ -108,15 +109,15 @@ type Metadata = BTreeMap<String, Vec<MetadataEntry>>;
 struct MetadataEntry {
     #[serde(rename = "type")]
     kind: String,
-    data: Option<EntryData>,
+    /// Left as text, since its shape goes by the type, and a tree of it can be many times its size.
+    data: Option<Box<RawValue>>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum EntryData {
-    Text(String),
-    Tags(Vec<Tag>),
-    Other(IgnoredAny),
+impl MetadataEntry {
+    /// Returns its data, if that has this shape.
+    fn data_as<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.data.as_ref()?.get()).ok()
+    }
 }
 
 #[derive(Deserialize)]
@@ -286,34 +287,33 @@ impl AssemblyReader<'_> {
         let constructs = it.metadata.iter().chain(&more);
         let entries = constructs.flat_map(|(path, all)| all.iter().map(move |it| (path, it)));
         let mut warnings = Vec::new();
-        for (path, MetadataEntry { kind, data }) in entries {
+        for (path, entry) in entries {
             let said = || {
-                let text = if let Some(EntryData::Text(text)) = data { text.as_str() } else { "" };
-                let text = code(clip(text, ANNOTATION_CHARS));
+                let text = entry.data_as::<String>().unwrap_or_default();
+                let text = code(clip(&text, ANNOTATION_CHARS));
                 format!("at {}: {text}", quoted(path.trim_start_matches('/')))
             };
             let refusal = |message: String| Err(Problem::error(message).in_file(file));
-            match (kind.as_str(), data) {
-                ("aws:cdk:error", _) => {
+            match entry.kind.as_str() {
+                "aws:cdk:error" => {
                     return refusal(format!("The synth failed {}. Fix the app.", said()));
                 }
-                ("aws:cdk:asset", _) => {
+                "aws:cdk:asset" => {
                     return refusal(format!(
                         "{} has assets of the legacy synthesizer. Use the default one.",
                         code(&stack.name)
                     ));
                 }
-                ("aws:cdk:warning", _) if warnings.len() < ANNOTATIONS_SHOWN => {
+                "aws:cdk:warning" if warnings.len() < ANNOTATIONS_SHOWN => {
                     warnings.push(format!("CDK warns {}", said()));
                 }
-                ("aws:cdk:warning", _) if warnings.len() == ANNOTATIONS_SHOWN => {
+                "aws:cdk:warning" if warnings.len() == ANNOTATIONS_SHOWN => {
                     warnings.push("CDK has more warnings, which `cdk synth` prints.".to_owned());
                 }
                 // Older releases of CDK have a stack's tags only here.
-                ("aws:cdk:stack-tags", Some(EntryData::Tags(tags)))
-                    if it.properties.tags.is_none() =>
-                {
-                    stack.tags.extend(tags.iter().map(|it| (it.key.clone(), it.value.clone())));
+                "aws:cdk:stack-tags" if it.properties.tags.is_none() => {
+                    let tags = entry.data_as::<Vec<Tag>>().unwrap_or_default();
+                    stack.tags.extend(tags.into_iter().map(|it| (it.key, it.value)));
                 }
                 _ => {}
             }

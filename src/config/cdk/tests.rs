@@ -101,6 +101,21 @@ fn a_member_has_its_stacks_settings_below_the_components_own() {
 }
 
 #[test]
+fn metadata_is_read_by_its_type_and_may_hold_anything_else() {
+    let entries = json!({"/Web": [
+        {"type": "aws:cdk:stack-tags", "data": [{"Key": "team", "Value": "web"}]},
+        {"type": "aws:cdk:warning", "data": {"Ref": "Name"}},
+        {"type": "aws:cdk:analytics:construct", "data": [0, {"a": null}]},
+        {"type": "aws:cdk:logicalId", "data": null},
+        {"type": "other"},
+    ]});
+    let assembly = Assembly::of([Stack::new("Web")]).edit("Web.metadata.json", |it| *it = entries);
+    let config = load(CONFIG, Some(assembly)).unwrap();
+    let stack = config.members[&"staging/shop:Web".into()].cdk.as_ref().unwrap();
+    assert_eq!((json!(stack.tags), stack.warnings.len()), (json!({"team": "web"}), 1));
+}
+
+#[test]
 fn an_assembly_that_cannot_be_trusted_is_refused_whole() {
     let one = |stack: Stack| Assembly::of([stack, Stack::new("Fine")]);
     let web = || Stack::new("Web");
