@@ -142,6 +142,11 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
     plan.review.assets = if spec.has_changes() { assets.changes } else { Vec::new() };
     plan.state = MemberState::Planned(spec);
     let (stack, moved_by) = (deployed.stack.cloned(), moved_by(cx, node, &lookups));
+    // It was made before `before` forgot the values that may have moved.
+    let expanded = expanded.map(|side| match &before {
+        Some(before) => StackInputs { lookups: before.lookups.clone(), ..side },
+        None => side,
+    });
     let (after, refs) = (Some(after), lookups.refs);
     let assets = assets.to_publish;
     planned.analysis = MemberAnalysis {

@@ -97,6 +97,27 @@ async fn a_public_bucket_is_stopped_however_it_is_made() {
 }
 
 #[tokio::test]
+async fn a_value_that_moved_since_the_stack_read_it_makes_no_old_finding() {
+    let aws = Aws::start().await;
+    let config = config("", "up: {template: up.yaml}, site: {template: bucket.yaml}");
+    let output = "{'Fn::GetStackOutput': {StackName: up, OutputName: Acl}}";
+    let (up, site) = (SOURCE.replace("PublicRead", "Private"), BUCKET.replace("!Ref Acl", output));
+    let project = Project::new([
+        ("stackgate.yml", config.as_str()),
+        (RULES, NO_PUBLIC_BUCKETS),
+        ("up.yaml", up.as_str()),
+        ("bucket.yaml", site.as_str()),
+    ])
+    .on(&aws);
+    project.run("apply --yes").await.ok();
+    project.write("up.yaml", SOURCE);
+    project.run("apply --yes --only up").await.ok();
+
+    project.write("bucket.yaml", format!("{site}      Tags: [{{Key: a, Value: b}}]\n"));
+    project.run("apply --yes").await.exits(3).says("`site` is blocked by `no_public_buckets`");
+}
+
+#[tokio::test]
 async fn rules_that_crash_loop_or_are_missing_deny() {
     let config = config("", "site: {template: bucket.yaml}");
     let project = Project::new([("stackgate.yml", config.as_str()), ("bucket.yaml", BUCKET)]);
