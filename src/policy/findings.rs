@@ -240,8 +240,11 @@ fn match_deployed(subject: &Subject, new: &mut [Breach], old: Vec<Breach>) {
 fn may_be_old(subject: &Subject, breach: &Breach) -> bool {
     let entry = subject.entry(&breach.spot.address).filter(|_| breach.spot.part == Part::Resource);
     let is_listed = |step: &Step| matches!(step, Step::Key(key) if entry.is_some_and(|it| it.attributes.contains(key)));
+    let spec = subject.member.spec();
     match (breach.kind, breach.spot.part) {
         (FindingKind::Broken | FindingKind::Pending, _) | (_, Part::Plan | Part::Entry) => false,
+        // A deletion gives no resource another value.
+        _ if spec.is_some_and(|it| it.operation == Operation::Destroy) => true,
         _ if breach.is_reread => entry.is_none(),
         // The same expression may have another value, and then CloudFormation lists the property.
         (FindingKind::Unjudged, _) => {

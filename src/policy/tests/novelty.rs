@@ -94,4 +94,6 @@ fn a_stack_that_is_deleted_is_judged_only_by_what_that_does() {
     let deletion = Change { before, entries, ..Change::default() };
     assert_eq!(deletion.verdict(NO_PUBLIC_BUCKETS), "");
     assert_eq!(deletion.verdict("Plan.Entries[ Action == 'delete' ] empty"), "Violation It");
+    let before = Some(bucket("AccessControl: !GetAtt Code.Acl"));
+    assert_eq!(Change { before, ..deletion }.verdict(NO_PUBLIC_BUCKETS), "");
 }
