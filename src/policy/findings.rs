@@ -241,10 +241,16 @@ fn may_be_old(subject: &Subject, breach: &Breach) -> bool {
     let entry = subject.entry(&breach.spot.address).filter(|_| breach.spot.part == Part::Resource);
     let is_listed = |step: &Step| matches!(step, Step::Key(key) if entry.is_some_and(|it| it.attributes.contains(key)));
     let spec = subject.member.spec();
+    let is_hidden = || {
+        let mut entries = spec.into_iter().flat_map(|it| &it.entries);
+        entries.any(|it| it.opaque && breach.spot.address.is_inside(&it.address))
+    };
     match (breach.kind, breach.spot.part) {
         (FindingKind::Broken | FindingKind::Pending, _) | (_, Part::Plan | Part::Entry) => false,
         // A deletion gives no resource another value.
         _ if spec.is_some_and(|it| it.operation == Operation::Destroy) => true,
+        // Inside an opaque nested stack, a resource may change without an entry of its own.
+        (kind, _) if is_hidden() && (breach.is_reread || kind == FindingKind::Unjudged) => false,
         _ if breach.is_reread => entry.is_none(),
         // The same expression may have another value, and then CloudFormation lists the property.
         (FindingKind::Unjudged, _) => {

@@ -67,6 +67,16 @@ fn an_unknown_is_old_only_while_cloudformation_does_not_list_it() {
         let change = Change { entries, ..change(unknown(), unknown()) };
         assert_eq!(change.verdict(NO_PUBLIC_BUCKETS), expected, "{listed}");
     }
+    let child =
+        "Resources: {It: {Type: AWS::S3::Bucket, Properties: {AccessControl: !GetAtt Code.Acl}}}";
+    let nested =
+        || side("Resources: {Site: {Type: AWS::CloudFormation::Stack}}").nesting("Site", child);
+    for (opaque, expected) in [(false, "old Unjudged Site/It"), (true, "Unjudged Site/It")] {
+        let update = Entry::new("Site", "AWS::CloudFormation::Stack", Action::Update);
+        let entries = vec![Entry { opaque, ..update }];
+        let change = Change { entries, ..change(nested(), nested()) };
+        assert_eq!(change.verdict(NO_PUBLIC_BUCKETS), expected, "{opaque}");
+    }
 }
 
 #[test]
