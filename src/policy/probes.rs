@@ -198,10 +198,15 @@ fn in_comparison<'a>(clause: &mut GuardAccessClause<'a>) -> Probes<'a> {
         (CmpOperator::Exists, _) => Depth::Presence,
         (CmpOperator::Empty, _) if is_selection => Depth::Presence,
         (_, None) => Depth::Outline,
-        (_, Some(value)) if value.to_string().contains("resolve") => Depth::Reference,
+        (_, Some(value)) if names_a_reference(&value.to_string()) => Depth::Reference,
         (_, Some(_)) => Depth::Whole,
     };
     [in_query(query, depth), in_values(compare_with.as_mut_slice(), depth)].concat()
+}
+
+/// Whether a text has the word of `{{resolve:…}}`. `route53resolver` does not.
+fn names_a_reference(text: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "resolve")
 }
 
 /// A variable is probed where it is used. That cannot see what a function or `some` has dropped.

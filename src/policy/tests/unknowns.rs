@@ -101,4 +101,6 @@ fn a_value_that_no_plan_will_know_denies_but_an_identifier_does_not() {
         verdict(stored, "Resources.It.Properties.MasterUserPassword == /resolve:secrets/"),
         ""
     );
+    let other = "Resources.It.Properties.MasterUserPassword not in ['route53resolver:*']";
+    assert_eq!(verdict(stored, other), "Unjudged It");
 }
