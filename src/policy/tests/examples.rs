@@ -35,6 +35,7 @@ fn the_rules_on_resources_stop_what_they_name_and_nothing_else() {
         ("EC2::SecurityGroup", "GroupDescription: none".into(), false),
         ("EC2::SecurityGroup", open("IpProtocol: tcp, FromPort: 443, ToPort: 443"), false),
         ("EC2::SecurityGroup", open("IpProtocol: tcp, FromPort: '22', ToPort: '22'"), true),
+        ("EC2::SecurityGroup", open("IpProtocol: TCP, FromPort: 22, ToPort: 22"), true),
         ("EC2::SecurityGroup", open("IpProtocol: 6, FromPort: 1024, ToPort: 65535"), true),
         ("EC2::SecurityGroupIngress", "CidrIpv6: '::/0', IpProtocol: -1".into(), true),
         ("EC2::SecurityGroupIngress", "CidrIp: 10.0.0.0/8, IpProtocol: -1".into(), false),
