@@ -136,7 +136,8 @@ fn of_verdict<'a>(
         let is_provisional = document.notes.provisional.contains(&spot.address);
         let kind = if is_provisional { FindingKind::Pending } else { kind };
         let mut reread = document.notes.reread.iter();
-        let is_reread = reread.any(|it| *it == check.path || is_under(it, &check.path));
+        let is_reread = reread
+            .any(|it| *it == check.path || is_under(it, &check.path) || is_under(&check.path, it));
         Breach { kind, verdict, spot, check, detail, is_reread, is_new: true }
     };
     let (mut all, mut awaited) = (Vec::new(), Vec::new());

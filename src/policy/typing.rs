@@ -73,8 +73,13 @@ impl Writer<'_> {
         }
         for (name, it) in &resource.properties {
             let shape = Shape::of(&resource.resource_type, name);
-            json["Properties"][name] =
-                self.value(&it.value, shape, &format!("{path}/Properties/{name}"));
+            let path = format!("{path}/Properties/{name}");
+            json["Properties"][name] = self.value(&it.value, shape, &path);
+            // What an SSM-typed parameter came to is known only of a deployed root stack.
+            let reads_ssm = it.reads.iter().any(|it| matches!(it, Origin::Lookup(Lookup::Ssm(_))));
+            if reads_ssm && !self.document.notes.stack.is_root() {
+                self.document.notes.reread.insert(path);
+            }
         }
         drop_suppressions(&mut json);
         json

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::model::Action;
+use crate::template::Lookup;
 
 fn change(before: StackInputs, after: StackInputs) -> Change {
     Change { before: Some(before), ..Change::to(after) }
@@ -77,6 +78,19 @@ fn an_unknown_is_old_only_while_cloudformation_does_not_list_it() {
         let change = Change { entries, ..change(nested(), nested()) };
         assert_eq!(change.verdict(NO_PUBLIC_BUCKETS), expected, "{opaque}");
     }
+}
+
+#[test]
+fn a_nested_stack_s_value_from_ssm_is_new_whenever_its_resource_changes() {
+    let root = "Resources: {Site: {Type: AWS::CloudFormation::Stack, Properties: {Parameters: {Acl: /acl}}}}";
+    let child = "Parameters: {Acl: {Type: 'AWS::SSM::Parameter::Value<String>'}}
+Resources: {It: {Type: AWS::S3::Bucket, Properties: {AccessControl: !Ref Acl}}}";
+    let nested =
+        || side(root).nesting("Site", child).finding(Lookup::Ssm("/acl".into()), "PublicRead");
+    let same = change(nested(), nested());
+    assert_eq!(same.verdict(NO_PUBLIC_BUCKETS), "old Violation Site/It");
+    let entries = vec![Entry::new("Site/It", "AWS::S3::Bucket", Action::Update)];
+    assert_eq!(Change { entries, ..same }.verdict(NO_PUBLIC_BUCKETS), "Violation Site/It");
 }
 
 #[test]
