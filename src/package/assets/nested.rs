@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::{AssetKind, Entry, Manifests};
 use crate::model::{Digest, partition};
-use crate::template::Node;
+use crate::template::{Kind, Node};
 
 const PSEUDO_PARAMETERS: [&str; 3] = ["AWS::AccountId", "AWS::Region", "AWS::URLSuffix"];
 
@@ -50,7 +50,9 @@ fn fixed_text(node: &Node) -> Option<String> {
             (!rest.contains(['$', '{'])).then(|| text.to_owned())
         }
         ("Fn::Join", [separator, parts]) if separator.text() == Some("") => {
-            parts.items().iter().map(fixed_text).collect()
+            // A function in the place of the list may give any text.
+            let Kind::List(parts) = &parts.kind else { return None };
+            parts.iter().map(fixed_text).collect()
         }
         _ => None,
     }

@@ -220,7 +220,9 @@ fn a_nested_template_is_trusted_only_under_its_own_hash_at_a_fixed_url() {
     let key = key_of_json(CHILD);
     let plain = url(BUCKET, &key)["Fn::Sub"].clone();
     app.template["Parameters"] = json!({"Bucket": {"Type": "String", "Default": BUCKET}});
+    let computed = json!({"Fn::Split": [",", "https://theirs.s3.amazonaws.com/t.json?"]});
     for elsewhere in [
+        json!({"Fn::Join": ["", [{"Fn::Join": ["", computed]}, url(BUCKET, &key)]]}),
         url("theirs", &key),
         url("${Bucket}", &key),
         url(BUCKET, &format!("{key}?versionId=1")),
