@@ -27,6 +27,11 @@ pub fn source_of<'a>(manifests: &'a Manifests, url: &Node) -> Option<&'a Entry> 
         if suffix.as_str() != "${AWS::URLSuffix}" && Some(suffix.as_str()) != own {
             return None;
         }
+        // In another partition, anyone may own a bucket of the same name.
+        let region = region.as_str();
+        if region != "${AWS::Region}" && !parts[3].ends_with(&format!("-{region}")) {
+            return None;
+        }
     }
     let mut files = manifests.entries.iter().filter(|it| it.kind == AssetKind::File);
     files.find(|it| it.store == parts[3] && it.key == parts[4])

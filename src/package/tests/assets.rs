@@ -228,6 +228,7 @@ fn a_nested_template_is_trusted_only_under_its_own_hash_at_a_fixed_url() {
         url(BUCKET, &format!("{key}?versionId=1")),
         json!({"Fn::Sub": [plain, {"AWS::AccountId": "222"}]}),
         json!({"Fn::Sub": format!("https://s3.eu-west-1.example.com/{BUCKET}/{key}")}),
+        json!({"Fn::Sub": format!("https://s3.cn-north-1.amazonaws.com.cn/{BUCKET}/{key}")}),
         plain.clone(),
     ] {
         app.template["Resources"]["Child"]["Properties"]["TemplateURL"] = elsewhere.clone();
