@@ -1,7 +1,7 @@
 //! Reading the stacks of a cloud assembly from its manifests.
 //!
 //! A manifest is the pull request's data. The roles and the template's URL that it names are never
-//! read. Its version rises with every added field, so any is taken.
+//! used. Its version rises with every added field, so any is taken.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::CdkStack;
+use super::{CdkStack, is_bootstrap_role};
 use crate::config::component::STACK;
 use crate::config::group::{ACCOUNT, REGION};
 use crate::config::reader::Format;
@@ -95,6 +95,8 @@ struct Properties {
     template_file: Option<String>,
     stack_name: Option<String>,
     tags: Option<BTreeMap<String, String>>,
+    assume_role_arn: Option<String>,
+    cloud_formation_execution_role_arn: Option<String>,
     termination_protection: bool,
     notification_arns: Option<BTreeSet<String>>,
     file: Option<String>,
@@ -234,7 +236,12 @@ impl AssemblyReader<'_> {
         let path = clip(it.display_name.as_deref().unwrap_or(id), MAX_TEXT_BYTES);
         let metadata = it.additional_metadata_file.as_deref();
         let metadata = metadata.map(|it| self.path(folder, "additionalMetadataFile", Some(it)));
+        let roles =
+            [&it.properties.assume_role_arn, &it.properties.cloud_formation_execution_role_arn];
+        let roles =
+            roles.into_iter().flatten().filter(|it| !it.is_empty() && !is_bootstrap_role(it));
         Ok(CdkStack {
+            own_roles: roles.map(|it| clip(it, MAX_TEXT_BYTES)).collect(),
             name: name.to_owned(),
             root: self.root.to_owned(),
             assembly: folder.to_owned(),

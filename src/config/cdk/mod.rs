@@ -52,6 +52,8 @@ pub struct CdkStack {
     pub account: Option<String>,
     pub region: Option<String>,
     pub tags: BTreeMap<String, String>,
+    /// The roles that the app would be deployed with, but for a bootstrap's. None is ever used.
+    pub own_roles: Vec<String>,
     pub termination_protection: bool,
     /// `None` keeps what is deployed.
     pub notification_arns: Option<BTreeSet<String>>,
@@ -71,6 +73,11 @@ impl CdkStack {
         self.account.as_ref().is_none_or(|it| *it == key.account)
             && self.region.as_ref().is_none_or(|it| *it == key.region)
     }
+}
+
+/// Whether a role is named as `cdk bootstrap` names its own.
+pub fn is_bootstrap_role(arn: &str) -> bool {
+    arn.contains(":role/cdk-")
 }
 
 /// Reads the stacks of the assembly in a folder, with no config. Returns `None` where there is none.

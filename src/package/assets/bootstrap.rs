@@ -1,6 +1,7 @@
 //! The bucket and the repository that `cdk bootstrap` makes, which are all that may be written.
 
 use super::{AssetKind, Entry};
+use crate::config::is_bootstrap_role;
 use crate::model::prose::code;
 
 const ACCOUNT: &str = "${AWS::AccountId}";
@@ -57,6 +58,8 @@ impl Bootstrap {
             format!("the region {}", code(region))
         } else if let Some(account) = account.filter(|it| !it.is_empty() && !is_account(it)) {
             format!("the account {}", code(account))
+        } else if let Some(role) = entry.role.as_deref().filter(|it| !is_bootstrap_role(it)) {
+            format!("the role {}", code(role))
         } else {
             return Ok(());
         };

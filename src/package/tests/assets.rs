@@ -150,7 +150,7 @@ fn the_template_is_sent_as_written_and_the_digest_binds_what_it_names() {
     }
     app.manifest["files"]["code"]["displayName"] = "Renamed".into();
     app.manifest["files"]["code"]["destinations"]["to"]["assumeRoleArn"] =
-        "arn:aws:iam::111:role/a".into();
+        "arn:aws:iam::111:role/cdk-a".into();
     assert_eq!(Some(app.package().unwrap().digest), digests.pop());
 
     app.files.insert("out/code/index.js", "3".into());
@@ -172,6 +172,7 @@ fn a_manifest_that_reaches_beyond_its_assembly_or_its_bootstrap_is_refused() {
         ("/files/unused/destinations/to", "bucketName", json!("theirs"), "is meant for the bucket"),
         (to, "region", json!("us-east-1"), "is meant for the region `us-east-1`"),
         (to, "assumeRoleArn", json!("arn:${AWS::Partition}:iam::222:role/a"), "the account `222`"),
+        (to, "assumeRoleArn", json!("arn:aws:iam::${AWS::AccountId}:role/admin"), "the role `"),
         (
             &format!("{image}/destinations/to"),
             "repositoryName",

@@ -51,7 +51,7 @@ impl App {
             "destinations": {"here": {
                 "bucketName": BUCKET,
                 "objectKey": key,
-                "assumeRoleArn": "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/admin",
+                "assumeRoleArn": "arn:${AWS::Partition}:iam::${AWS::AccountId}:role/cdk-hnb659fds-file-publishing-role",
             }},
         });
     }

@@ -119,8 +119,8 @@ async fn the_default_branchs_rules_hold_for_stacks_that_only_the_pull_request_li
     }
     let stack = |path: &str, account: &str, label: &str| {
         (topic(path, label).env(account, "us-east-1"))
-            .property("assumeRoleArn", json!(role(&other, "admin")))
-            .property("cloudFormationExecutionRoleArn", json!(role(account, "admin")))
+            .property("assumeRoleArn", json!(role(&other, "cdk-admin")))
+            .property("cloudFormationExecutionRoleArn", json!(role(account, "cdk-admin")))
     };
     let app = |label| {
         let stacks = [("Staging/Jobs", &staging), ("Staging/Web", &staging), ("Prod/Web", &prod)];
@@ -129,6 +129,12 @@ async fn the_default_branchs_rules_hold_for_stacks_that_only_the_pull_request_li
     let pr = w.open([("stackgate.yml", config.replace(&prod, &other))]).await;
     let comment = push(&w, &pr, Assembly::of([stack("Prod/Web", &other, "one")])).await;
     assert_says(&comment, "which is none of the component's environments");
+    assert_says(&pr.says("author", "/apply").await, "Not applied");
+
+    let pr = w.open([("infra/app.ts", "1")]).await;
+    let admin = json!(role(&prod, "admin"));
+    let greedy = stack("Prod/Web", &prod, "one").property("cloudFormationExecutionRoleArn", admin);
+    assert_says(&push(&w, &pr, Assembly::of([greedy])).await, "asks for the role");
     assert_says(&pr.says("author", "/apply").await, "Not applied");
 
     let pr = w.open([("infra/app.ts", "1")]).await;
@@ -165,9 +171,7 @@ async fn the_default_branchs_rules_hold_for_stacks_that_only_the_pull_request_li
 
     assert_eq!(w.aws.executed().len(), 2);
     let calls = format!("{:?}", ["AssumeRole", "CreateChangeSet"].map(|it| w.aws.calls_to(it)));
-    assert!(
-        calls.contains("role/gate") && !calls.contains("role/admin") && !calls.contains(&other)
-    );
+    assert!(calls.contains("role/gate") && !calls.contains("admin") && !calls.contains(&other));
     w.finish().await;
 }
 
