@@ -86,6 +86,11 @@ async fn an_image_goes_to_staging_by_itself_and_to_prod_after_one_approval() {
     w.aws.fail_execution("app-staging", "Topic", "The image does not start");
     dispatch("app:2").await.exits(1).says("Staging was not applied. Issue #1 says why");
     assert_eq!(w.aws.parameter("/prod/app/image").await, None);
+    // An approval there is of staging, and prod was never planned.
+    let given =
+        [("github.event.issue.number", "1"), ("github.event.comment.user.login", "reviewer")];
+    run(&w, "issue_comment", &given).await.ok().says("Prod is not applied yet. Issue #1");
+    assert!(w.repo.thread(1).issue().closed_at.is_none());
 
     dispatch("app:3").await.ok().says("Prod is not applied yet. Issue #2");
     assert_eq!(w.aws.outputs("app-staging").await["Image"], "app:3");

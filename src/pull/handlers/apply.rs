@@ -50,15 +50,6 @@ pub async fn command(
     if pull.stage() == Stage::Closed {
         return pull.comments.refuse(format!("Not applied: the {} is closed.", pull.noun())).await;
     }
-    if issue::is_idle(pull) {
-        let was_planned = !pull.stored.state().selected.is_empty();
-        let (first, result) = match was_planned {
-            true => ("Nothing to apply: the plan has no changes left.", JobResult::Applied),
-            false => ("Not applied: nothing is planned on this issue.", JobResult::Refused),
-        };
-        let reply = Reply::new(first).then(Some(issue::HOW_TO_PLAN));
-        return pull.comments.answer(reply, result).await;
-    }
     // The event of a later `/cancel` may have arrived first, and found nothing.
     if canceller(&pull.cx.client, &pull.comments.listed, said.id).await?.is_some() {
         return pull.comments.refuse(CANCELLED).await;
@@ -68,6 +59,18 @@ pub async fn command(
         Ok(chosen) => chosen,
         Err(why) => return pull.comments.refuse(format!("Not applied: {why}")).await,
     };
+    if let Some(why) = chosen.as_ref().and_then(|chosen| issue::none_planned(pull, chosen)) {
+        return pull.comments.refuse(format!("Not applied: {why}")).await;
+    }
+    if issue::is_idle(pull) {
+        let was_planned = !pull.stored.state().selected.is_empty();
+        let (first, result) = match was_planned {
+            true => ("Nothing to apply: the plan has no changes left.", JobResult::Applied),
+            false => ("Not applied: nothing is planned on this issue.", JobResult::Refused),
+        };
+        let reply = Reply::new(first).then(Some(issue::HOW_TO_PLAN));
+        return pull.comments.answer(reply, result).await;
+    }
     let declared = match emergency::read(pull) {
         Ok(declared) => declared,
         Err(why) => {

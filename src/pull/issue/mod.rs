@@ -82,6 +82,17 @@ pub fn is_idle(pull: &PullRequest) -> bool {
     pull.stored.state().issue.as_ref().is_some_and(|record| record.unsettled.is_empty())
 }
 
+/// Says so where an issue has planned none of the members that an `/apply` names. Unlike on a pull
+/// request, that does not mean that they have no changes.
+pub fn none_planned(pull: &PullRequest, chosen: &BTreeSet<MemberName>) -> Option<String> {
+    let members = pull.stored.members().iter().map(|member| &member.name);
+    let mut planned = pull.stored.state().selected.iter().chain(members);
+    let is_chosen =
+        |name: &MemberName| chosen.iter().any(|it| it.is_within(name) || name.is_within(it));
+    let is_unplanned = pull.is_issue() && !planned.any(is_chosen);
+    is_unplanned.then(|| format!("this issue has no plan of {}. {HOW_TO_PLAN}", names(chosen)))
+}
+
 /// Whether plans are shown there without their values, as the drift report is in a public
 /// repository: what differs from the files may have been typed in by hand.
 pub fn is_masked(pull: &PullRequest) -> bool {
