@@ -73,12 +73,14 @@ jobs:
 
             # Says a command on the issue, waits for stackgate's answer, and prints its result.
             say() {
-              local id result=""
-              id=$(api POST "issues/$ISSUE/comments" "$(jq -n --arg body "$1" '{body: $body}')" | jq .id)
+              local said id since result=""
+              said=$(api POST "issues/$ISSUE/comments" "$(jq -n --arg body "$1" '{body: $body}')")
+              id=$(jq .id <<<"$said")
+              since=$(jq -r '.created_at | fromdate - 1 | todate' <<<"$said")
               echo "Said $1 on #$ISSUE. If no answer comes, is this App under automation?" >&2
               while [[ -z $result ]]; do
                 sleep "$POLL_SECONDS"
-                result=$(api GET "issues/$ISSUE/comments?per_page=100" |
+                result=$(api GET "issues/$ISSUE/comments?per_page=100&since=$since" |
                   jq -r --arg marker "<!-- stackgate:reply $id -->" '.[] | select(.user.type == "Bot")
                     | .body | select(startswith($marker))
                     | capture("<!-- stackgate:result (?<it>[a-z]+) -->$").it')
