@@ -39,10 +39,15 @@ impl Engine {
         run: &Run,
     ) -> Result<FailedRollback> {
         let mut session = EngineSession::begin(self, tree, run, Purpose::Plan).await?;
+        let stack = name.split_once(':').map(|(_, stack)| stack);
         let name = only_member(&tree.config, name)?;
         let chosen = BTreeSet::from([name.clone()]);
         session.only = Some(&chosen);
-        let graph = load::graph(&session, self.nodes(tree).await?, &chosen).await?;
+        let mut nodes = self.nodes(tree).await?;
+        if let Some(node) = nodes.iter_mut().find(|it| *it.name() == name) {
+            name_stack(node, stack, tree)?;
+        }
+        let graph = load::graph(&session, nodes, &chosen).await?;
         let proposed = match proposed {
             Some(tree) => self.graph(tree).await?,
             None => None,
@@ -131,6 +136,26 @@ fn only_member(config: &Config, name: &str) -> Result<MemberName, Problem> {
     }))
 }
 
+/// Gives the stand-in of a CDK app the `stack` that the command names, which its `stacks` allow. A
+/// rollback needs no template, so it can be continued where the assembly has expired.
+fn name_stack(node: &mut MemberNode, stack: Option<&str>, tree: &Checkout) -> Result<(), Problem> {
+    if node.member.stands_for().is_none() {
+        return Ok(());
+    }
+    // CloudFormation would take a stack's id too, but locks and rules go by its name.
+    let is_name =
+        |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let Some(stack) = stack.filter(is_name) else {
+        let app = node.name();
+        return Err(Problem::error(format!(
+            "`{app}` is a CDK app whose assembly is not at hand. Name its stack, as in `{app}:STACK`."
+        )));
+    };
+    node.key.name = stack.to_owned();
+    node.limit = tree.limits.get(&node.member.environment).cloned();
+    Ok(())
+}
+
 async fn examine(
     session: &EngineSession<'_>,
     graph: &Graph,
@@ -140,12 +165,6 @@ async fn examine(
     if let Some(Restriction::Offline(why) | Restriction::Forbidden(why)) = &node.limit {
         bail!("{why}");
     }
-    ensure!(
-        node.member.stands_for().is_none(),
-        "the stacks of `{}` are not known without its CDK assembly. Build it again, which for \
-         `/recover` is the default branch's build.",
-        node.name()
-    );
     let (clients, name) = (session.clients(&node.site()).await?, &node.key.name);
     let stack = clients.stack(name).await?;
     let stack = stack.with_context(|| format!("the stack `{name}` does not exist."))?;
@@ -156,7 +175,10 @@ async fn examine(
         stack.status
     );
     let rollback = FailedRollback {
-        member: node.name().clone(),
+        member: match node.member.stands_for() {
+            Some(_) => node.name().with_stack(name),
+            None => node.name().clone(),
+        },
         environment: node.member.environment.clone(),
         component: node.member.component.clone(),
         stack: node.key.clone(),
@@ -176,8 +198,10 @@ async fn secret_holders(
     graph: &Graph,
     proposed: Option<&Graph>,
 ) -> BTreeSet<String> {
-    let deployed = status::deployed_inputs(clients, node, stack).await;
-    let Some(deployed) = deployed.ok().flatten().filter(|_| !node.lacks_templates()) else {
+    if node.lacks_templates() {
+        return [String::new()].into();
+    }
+    let Some(deployed) = status::deployed_inputs(clients, node, stack).await.ok().flatten() else {
         return [String::new()].into();
     };
     let mut secrets = Secrets::default();

@@ -92,7 +92,7 @@ async fn examine(
     if let Some(problem) = commits.rules.problems.first() {
         return Ok(Err(format!("the default branch's config is broken. {problem}")));
     }
-    let tree = default_tree(pull, &commits.rules).await?;
+    let tree = default_tree(pull, &commits.rules, name).await?;
     let run = pull.run(&commits.rules.id, Arc::new(drop));
     let proposed = commits.subject().offline(&commits.rules);
     Ok(match pull.cx.engine.failed_rollback(&tree, name, Some(&proposed), &run).await {
@@ -102,12 +102,14 @@ async fn examine(
 }
 
 /// The default branch with its builds, which alone says which stacks and roles there are.
-async fn default_tree(pull: &PullRequest<'_>, rules: &Revision) -> Result<Checkout> {
+async fn default_tree(pull: &PullRequest<'_>, rules: &Revision, name: &str) -> Result<Checkout> {
     let (cx, branch) = (pull.cx, pull.repository.default_branch.as_str());
     let origin = BuildOrigin::Push { repository: cx.job.repository.id, branch };
     let built = Builds::fetch(cx, rules, rules, Some(origin)).await?.lay_over(rules).await?;
-    // A stack's name and roles are known even where a build has expired.
-    let version = if built.problems.is_empty() { &built } else { rules };
+    // A stack's name and roles are known even where a build has expired. An app's `stacks` also
+    // allow one that a pull request has made, and that this assembly lacks.
+    let is_unmerged = name.contains(':') && built.config.named(name).is_empty();
+    let version = if built.problems.is_empty() && !is_unmerged { &built } else { rules };
     Ok(version.tree(rules, |environment| forbidden(environment, cx.roles.as_ref())))
 }
 

@@ -201,3 +201,20 @@ Outputs: {Arn: {Value: !Ref Arn}}";
     runner.run().await.ends("applied", 0);
     assert_eq!(runner.aws.outputs("site").await, runner.aws.outputs("Shop-Web").await);
 }
+
+#[tokio::test]
+async fn a_stack_that_the_default_branch_allows_is_recovered_without_its_assembly() {
+    let w = world([("stackgate.yml", CONFIG), ("infra/app.ts", "0")]).start().await;
+    for stack in ["Shop-Data", "Billing"] {
+        w.aws.deploy(stack, "Resources: {Topic: {Type: 'AWS::SNS::Topic'}}", &[]).await;
+        w.aws.wedge(stack, &[("Topic", "Topic is gone")]);
+        w.aws.obstruct_rollback(stack, &[]);
+    }
+    let issue = w.issue();
+    assert_says(&issue.says("maintainer", "/recover shop").await, "as in `shop:STACK`");
+    assert_says(&issue.says("maintainer", "/recover shop:Billing").await, "is not among");
+    let reply = issue.says("maintainer", "/recover shop:Shop-Data").await;
+    assert_says(&reply, "Recovered `shop:Shop-Data`");
+    assert_eq!(w.aws.calls_to("ContinueUpdateRollback").len(), 1);
+    w.finish().await;
+}
