@@ -12,7 +12,7 @@ use crate::model::notification::{NotificationKind, NotifiedMember};
 use crate::model::recovery::{FailedRollback, Recovery, RecoveryEnd};
 use crate::model::{Login, Problem};
 use crate::pull::approvals::catch_up;
-use crate::pull::builds::{BuildOrigin, Builds};
+use crate::pull::builds::{self, BuildOrigin, Builds};
 use crate::pull::commits::{self, Commits, Revision, forbidden};
 use crate::pull::notifications::{self, News};
 use crate::pull::trigger::CommandComment;
@@ -94,7 +94,10 @@ async fn examine(
     }
     let tree = default_tree(pull, &commits.rules, name).await?;
     let run = pull.run(&commits.rules.id, Arc::new(drop));
-    let proposed = commits.subject().offline(&commits.rules);
+    // A template that is built shows its secrets only with its build.
+    let (subject, rules) = (commits.subject(), &commits.rules);
+    let built = Builds::fetch(pull.cx, subject, rules, builds::origin(pull)).await?;
+    let proposed = built.lay_over(subject).await?.offline(rules);
     Ok(match pull.cx.engine.failed_rollback(&tree, name, Some(&proposed), &run).await {
         Ok(rollback) => rollback.skipping(skip),
         Err(error) => Err(error.downcast::<Problem>()?.message),

@@ -176,3 +176,29 @@ async fn an_issue_recovers_a_stack_and_applies_the_default_branch_in_an_emergenc
     assert_eq!(w.aws.executed(), ["app"]);
     w.finish().await;
 }
+
+#[tokio::test]
+async fn a_secret_that_only_the_pull_requests_build_has_is_not_quoted() {
+    const CONFIG: &str = "version: 2
+builds: {app: {workflow: build.yml, artifact: out, path: out, sources: [src]}}
+components: {app: {template: app.yaml}}
+";
+    const BUILT: &str = "
+Parameters: {Key: {Type: String, NoEcho: true, Default: hunter2-new}}
+Resources:
+  Topic: {Type: AWS::SNS::Topic, Properties: {DisplayName: !Ref Key}}
+";
+    let plain = topic("one");
+    let base = [("stackgate.yml", CONFIG), ("app.yaml", plain.as_str()), ("src/app.ts", "0")];
+    let w = world(base).start().await;
+    w.aws.deploy("app", &plain, &[]).await;
+    w.aws.wedge("app", &[("Topic", "Cannot undo hunter2-new")]);
+    let pr = w.open([("stackgate.yml", CONFIG.replace("app.yaml", "out/app.yaml"))]).await;
+    w.repo.start_build(pr.new_run("build.yml")).succeed("out", [("app.yaml", BUILT)]);
+    w.idle().await;
+
+    let reply = pr.says("author", "/recover app").await;
+    assert_says(&reply, "The reason is withheld");
+    assert!(!reply.contains("hunter2"), "{reply}");
+    w.finish().await;
+}
