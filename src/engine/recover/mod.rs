@@ -48,12 +48,19 @@ impl Engine {
             name_stack(node, stack, tree)?;
         }
         let graph = load::graph(&session, nodes, &chosen).await?;
+        let is_proposed = proposed.is_some();
         let proposed = match proposed {
             Some(tree) => self.graph(tree).await?,
             None => None,
         };
         let examined = examine(&session, &graph, &graph.nodes[&name], proposed.as_ref()).await;
-        examined.map_err(|error| Problem::error(format!("{error:#}")).into())
+        let mut rollback = examined.map_err(|error| Problem::error(format!("{error:#}")))?;
+        // A version that cannot be read may have given any resource a secret.
+        let is_unread = |it: &Arc<MemberNode>| it.lacks_templates() && name.is_within(it.name());
+        if is_proposed && proposed.is_none_or(|graph| graph.nodes.values().any(is_unread)) {
+            rollback.secret_holders.insert(String::new());
+        }
+        Ok(rollback)
     }
 
     /// Continues the rollback, and follows it to its end. `resumed` says that an earlier attempt may
