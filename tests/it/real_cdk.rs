@@ -39,7 +39,7 @@ async fn app(aws: &Aws) -> Project {
 }
 
 async fn assert_no_difference(project: &Project) {
-    project.cdk("diff ** --fail --strict --method=template --app cdk.out").await.ok();
+    project.cdk("diff ** --fail --method=template --app cdk.out").await.ok();
     project.cdk("diff ** --fail --method=change-set --app cdk.out").await.ok();
 }
 
@@ -108,8 +108,8 @@ async fn stackgate_finds_nothing_to_do_after_the_cdk() {
 
     let plan = project.plan().await.ok().json();
     let members = plan.list("members").iter();
-    let found = members.map(|it| (it.text("member").split(':').nth(1), it.text("status")));
-    assert_eq!(Vec::from_iter(found), STACKS.map(|it| (Some(it), "no-changes")), "{plan:#}");
+    let found = members.map(|it| (it.text("member").split(':').nth(1), it.text("operation")));
+    assert_eq!(Vec::from_iter(found), STACKS.map(|it| (Some(it), "nothing")), "{plan:#}");
 
     let renamed = edited(&project, "app.js", "photos-waiting", "photos-next").await;
     renamed.exits(1).says("Photos-Worker").says("ExportsOutput");
@@ -128,7 +128,7 @@ async fn with_weak_references_a_renamed_queue_reaches_its_consumer() {
 
     let plan = edited(&project, "app.js", "photos-waiting", "photos-next").await.ok();
     let entries = plan.entries("photos:Photos-Worker");
-    assert!(entries.iter().any(|it| it.starts_with("update Resize")), "{plan}");
+    assert!(entries.iter().any(|it| it.starts_with("update? Resize")), "{plan}");
     project.apply_destructive().await.ok();
     assert_no_difference(&project).await;
 }

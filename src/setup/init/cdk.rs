@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde::Deserialize;
 
+use super::environments::DEFAULT;
 use super::stack::{CdkSource, DraftPlace, DraftStack, Notes, TemplateSource};
 use crate::config::{self, CdkStack};
 use crate::files::{self, Files};
@@ -96,7 +97,7 @@ fn places(files: &dyn Files, source: CdkSource, notes: &mut Notes) -> Vec<DraftS
     let source = CdkSource { variables, ..source };
     let draft = |Part { stage, place, names }| DraftStack {
         key: source.key(),
-        environment: stage,
+        environment: stage.or(Some(DEFAULT.to_owned())),
         place,
         source: TemplateSource::Cdk(CdkSource { names, ..source.clone() }),
         ..DraftStack::default()

@@ -9,7 +9,7 @@ use super::stack::{DraftPlace, DraftStack, Notes};
 use crate::config::account_of;
 use crate::files;
 
-const DEFAULT: &str = "default";
+pub const DEFAULT: &str = "default";
 /// The environment of the stacks that nothing places, where others are placed.
 pub const UNASSIGNED: &str = "unassigned";
 /// With more service roles than this, an environment for each would be no help.
