@@ -34,7 +34,10 @@ impl MemberChange<'_> {
         let Some(answer) = queries.answer(request) else { return Ok(None) };
         let file = &self.deployed.node.member.template;
         let deployed = self.expanded.map(|side| &side.template);
-        let processed = match (processed, answer, deployed) {
+        // A stand-in can switch off the very branch that was edited, and so find no changes.
+        let unchanged =
+            deployed.filter(|_| stand_ins.values(&self.after.template).next().is_none());
+        let processed = match (processed, answer, unchanged) {
             (Some(processed), ..) | (None, ChangeSetResult::NoChanges, Some(processed)) => {
                 processed
             }

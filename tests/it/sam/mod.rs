@@ -5,6 +5,7 @@ mod real_cli;
 
 use testkit::aws::Aws;
 use testkit::cli::{Project, Run};
+use testkit::faults::{Fault, When};
 
 use crate::world;
 
@@ -106,6 +107,26 @@ async fn a_wrong_forecast_or_none_costs_a_second_approval() {
     let plan = project.plan().await.ok().says("A transform reads `Name` here");
     assert_eq!(plan.member("api")["source"], "none");
     assert_eq!(aws.litter().await, Vec::<String>::new());
+}
+
+#[tokio::test]
+async fn a_trial_that_finds_no_changes_does_not_hide_an_edited_branch() {
+    let aws = Aws::start().await;
+    let api = "\
+Transform: AWS::Serverless-2016-10-31
+Parameters: {Name: {Type: String}}
+Conditions: {IsFirst: !Equals [!Ref Name, first]}
+Resources:
+  Queue: {Type: AWS::SQS::Queue, Properties: {DelaySeconds: !If [IsFirst, 5, 1]}}
+";
+    aws.deploy("api", api, &[("Name", "other")]).await;
+    aws.faults().add(When::named("GetTemplate").containing("ChangeSetName"), Fault::Deny);
+    let config = CHAIN.replace("Arn: {output: events.Arn}, ", "");
+    let api = api.replace("IsFirst, 5", "IsFirst, 9");
+    let files = [("stackgate.yml", &*config), ("events.yaml", EVENTS), ("api.yaml", &api)];
+    let project = Project::new(files).on(&aws);
+    let plan = project.plan().await.ok().says("did not return the processed template");
+    assert_eq!(plan.member("api")["source"], "none");
 }
 
 #[tokio::test]
