@@ -43,6 +43,7 @@ pub use self::pull::PullRequest;
 pub use self::service::Service;
 use crate::aws::Aws;
 use crate::background;
+use crate::cli::Run;
 use crate::faults::Faults;
 use crate::github::{self, Files, GitHub, NewPull, Repo};
 use crate::postgres::{self, Postgres};
@@ -298,6 +299,17 @@ impl World {
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("HOME", self.folder()).env("TMPDIR", self.folder()).envs(&self.env);
         command
+    }
+
+    /// What `stackgate audit` exports, as lines of `ACTOR ACTION MEMBER: DETAIL`.
+    pub async fn audit_log(&self) -> Vec<String> {
+        let run = Run::of(tokio::process::Command::from(self.command()).arg("audit")).await.ok();
+        let told = |line: &str| {
+            let line: serde_json::Value = serde_json::from_str(line).expect("each line is JSON");
+            let word = |key: &str| line[key].as_str().unwrap_or_default();
+            format!("{} {} {}: {}", word("actor"), word("action"), word("member"), word("detail"))
+        };
+        run.stdout.lines().map(told).collect()
     }
 
     /// The service's public address, which outlives restarts and spreads over the replicas.

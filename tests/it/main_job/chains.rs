@@ -108,6 +108,8 @@ async fn a_change_set_that_exceeds_its_forecast_pauses_until_it_is_approved() {
     assert_eq!(w.aws.executed(), ["network"], "{reply}");
     assert_mentions(&pr.row("app"), "paused");
     assert_mentions(&pr.row("app"), "0 | 0 | 1 | 1");
+    let paused = format!("stackgate paused app: commit {}, it would delete `Queue`", pr.head());
+    assert_mentions(&w.audit_log().await.join("\n"), &paused);
     assert_ne!(pr.status("stackgate/apply").state, "success");
 
     let reply = pr.says("author", "/apply").await;

@@ -3,12 +3,13 @@ use testkit::receiver::{Mood, Receiver};
 
 use super::*;
 use crate::action::runner::Runner;
+use crate::review::sign_in::{get, session};
 
 const RULES: &str = "approvals: 2, emergency: ['@Maintainer']";
 
 #[tokio::test]
 async fn an_emergency_applies_only_the_plan_that_a_listed_person_saw_and_is_reviewed_once() {
-    let w = started(RULES, |it| it).await;
+    let w = started(RULES, Builder::sign_in).await;
     let loosened = files("emergency: ['@author']").into_iter().chain(app("two"));
     let pr = w.open(testkit::github::Files::from_iter(loosened)).await;
     let first = emergency(&pr, "down");
@@ -55,7 +56,7 @@ async fn an_emergency_applies_only_the_plan_that_a_listed_person_saw_and_is_revi
     // It was no approval, so the next change needs those as ever.
     pr.push(app("four")).await;
     assert_says(&pr.says("maintainer", "/apply").await, "has 0 of 2 approvals");
-    let audit = stored(&w).await.0;
+    let audit = w.audit_log().await;
     let began = Vec::from_iter(audit.iter().filter(|it| it.contains("began applying")));
     assert!(
         matches!(began[..], [it] if it.starts_with("maintainer began applying in an emergency app")
@@ -63,6 +64,10 @@ async fn an_emergency_applies_only_the_plan_that_a_listed_person_saw_and_is_revi
         "{audit:#?}"
     );
     assert_eq!(audit[0], "author was refused an emergency : down");
+    let page = get(&format!("{}/repos/acme/infra", w.url()), &session(&w, "reader").await).await;
+    let page = page.text().await.unwrap();
+    assert_says(&page, r#"<span class="action bad">began applying in an emergency</span>"#);
+    assert!(page.contains("checkout is down") && !page.contains("<b>"), "{page}");
     w.finish().await;
 }
 

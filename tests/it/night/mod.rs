@@ -50,16 +50,11 @@ fn offered(reply: &str) -> String {
     command.unwrap_or_else(|| panic!("no `/approve` in:\n{reply}")).to_owned()
 }
 
-/// The audit log as lines of `ACTOR ACTION MEMBER: DETAIL`, and all that the database holds.
-async fn stored(w: &World) -> (Vec<String>, String) {
+/// All that the database holds.
+fn stored(w: &World) -> String {
     let file = w.folder().join(format!("backup-{}.db", rand::random::<u32>()));
     assert!(w.command().args(["db", "backup"]).arg(&file).output().unwrap().status.success());
-    let bytes = std::fs::read(&file).unwrap();
-    sqlx::any::install_default_drivers();
-    let database = sqlx::AnyPool::connect(&format!("sqlite://{}", file.display())).await.unwrap();
-    let sql = "SELECT actor || ' ' || action || ' ' || member || ': ' || detail FROM audit ORDER BY sequence";
-    let audit = sqlx::query_scalar(sql).fetch_all(&database).await.unwrap();
-    (audit, String::from_utf8_lossy(&bytes).into_owned())
+    String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned()
 }
 
 #[track_caller]

@@ -80,7 +80,7 @@ async fn no_receiver_holds_up_an_apply_and_no_notification_is_lost_to_one_or_to_
     assert_says(&messages[0].body, "Reason: &lt;!channel&gt; is *down*");
     assert_says(&messages[1].body, "Limit exceeded");
     assert_says(&messages[1].body, failed.json["id"].as_str().unwrap());
-    let kept = w.logs() + &stored(&w).await.1;
+    let kept = w.logs() + &stored(&w);
     assert!(!kept.contains(SECRET_PATH) && !kept.contains(KEY));
     w.finish().await;
 }

@@ -67,7 +67,7 @@ async fn a_failed_rollback_is_continued_under_the_lock_and_skips_only_what_was_a
     w.aws.wedge("app", &[("Topic", "Gone again")]);
     assert_ne!(offered(&pr.says("author", skip).await), approve);
     assert_eq!(w.aws.status("app").await.unwrap(), STUCK);
-    let audit = stored(&w).await.0;
+    let audit = w.audit_log().await;
     for line in [
         "author failed to recover app: ",
         "author recovered app: skipping Topic, approved by reviewer",

@@ -58,10 +58,7 @@ async fn a_finding_stands_until_an_owner_overrides_what_was_shown() {
 
     pr.says("maintainer", &format!("/approve {} --override", pr.digest())).await;
     assert_says(&pr.says("author", "/apply").await, "Applied `site`");
-    let mut export = tokio::process::Command::from(w.command());
-    let dump = w.folder().join("backup.db");
-    assert!(export.args(["db", "backup"]).arg(&dump).output().await.unwrap().status.success());
-    let audit = String::from_utf8_lossy(&std::fs::read(dump).unwrap()).into_owned();
+    let audit = w.audit_log().await.join("\n");
     assert!(audit.contains("approved with override"));
     assert!(audit.contains("no_public_buckets for Files; named for Files, by maintainer"));
     w.finish().await;

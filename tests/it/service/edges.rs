@@ -1,5 +1,8 @@
 //! Slow clients, a database that takes no writes, and events that change nothing.
 
+use std::time::Duration;
+
+use futures::future::join_all;
 use testkit::faults::{Fault, When};
 use testkit::github::Verdict;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -26,12 +29,20 @@ async fn clients_that_stall_and_a_github_that_hangs_are_given_up_and_hold_up_no_
         stream.write_all(sent.as_bytes()).await.unwrap();
         stalled.push((stream, answer));
     }
-    let body = format!("{{}}{}", " ".repeat(2 << 20)).into_bytes();
-    let secret = Some(w.github.webhook_secret());
-    let hook = Hook { event: "sponsorship".into(), delivery: "large".into(), body, secret };
-    assert_eq!(hook.send(&w.service()).await, "202 ignored");
+    assert_eq!(hook_of(&w, 2 << 20).send(&w.service()).await, "202 ignored");
     let late = w.service().metric(r#"stackgate_webhooks_total{result="malformed"}"#).await;
     assert_eq!(late.unwrap_or_default(), 0., "it waited for the stalled ones to be given up");
+
+    // Four bodies that lack their ends are more than may be held, and a small one still gets in.
+    let most = format!("{head}content-length: {}\r\n\r\n{}", 25 << 20, " ".repeat(20 << 20));
+    let unfinished = join_all([(); 4].map(async |()| {
+        let mut stream = TcpStream::connect(w.service().address()).await.unwrap();
+        (stream.write_all(most.as_bytes()).await, stream)
+    }));
+    let _unfinished = unfinished.await;
+    let refused = async || w.service().metric(r#"stackgate_webhooks_total{result="busy"}"#).await;
+    until("one is refused", async || refused().await >= Some(1.)).await;
+    assert_eq!(hook_of(&w, 100 << 10).send(&w.service()).await, "202 ignored");
 
     w.faults.add(When::named("repos/get-collaborator-permission-level"), Fault::Hang);
     let page = get(&format!("{}/repos/acme/infra", w.url()), &reader).await;
@@ -40,13 +51,23 @@ async fn clients_that_stall_and_a_github_that_hangs_are_given_up_and_hold_up_no_
 
     for (mut stream, answer) in stalled {
         let mut text = String::new();
-        let closed = tokio::time::timeout(PATIENCE, stream.read_to_string(&mut text));
+        let closed =
+            tokio::time::timeout(Duration::from_secs(60), stream.read_to_string(&mut text));
         closed.await.expect("the server closes the connection").unwrap();
         assert!(text.starts_with(answer), "{text}");
     }
 }
 
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+/// A signed event of no interest, padded to about that size.
+fn hook_of(w: &World, bytes: usize) -> Hook {
+    let (body, secret) = (format!("{{}}{}", " ".repeat(bytes)), w.github.webhook_secret());
+    Hook {
+        event: "sponsorship".into(),
+        delivery: "any".into(),
+        body: body.into(),
+        secret: Some(secret),
+    }
+}
 
 #[tokio::test]
 async fn the_server_is_ready_only_while_it_can_store_an_event() {
