@@ -67,10 +67,10 @@ fn objection(
     facts: &Facts,
     tally: &Tally,
 ) -> Option<&'static str> {
-    if !facts.is_one_of(login, &finding.owners) {
-        Some("is not an owner of the policy")
-    } else if let Some(why) = tally.discounted.get(login) {
+    if let Some(why) = tally.discounted.get(login) {
         Some(why)
+    } else if !facts.is_one_of(login, &finding.owners) {
+        Some("is not an owner of the policy")
     } else {
         (!tally.approvers.contains(login)).then_some("is not among its approvers")
     }
