@@ -18,8 +18,8 @@ fn released_migrations_are_never_edited() {
         (2, "a0c393e312208993"),
         (3, "611f4ff8c1cb7bc1"),
         (4, "113edc5845c4f874"),
-        (7, "b50528ae067649ae"),
-        (8, "921c3bab12d26327"),
+        (5, "b50528ae067649ae"),
+        (6, "921c3bab12d26327"),
     ];
     assert_eq!(sums, released.map(|(version, sum)| (version, sum.to_owned())));
 }
