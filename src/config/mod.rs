@@ -27,9 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use builds::Build;
-pub use cdk::{
-    CdkApp, CdkStack, StackPatterns, is_bootstrap_role, stacks_of_assembly, twins_among,
-};
+pub use cdk::{CdkApp, CdkStack, StackPatterns, stacks_of_assembly, twins_among};
 pub use component::SCRATCH_PREFIX;
 pub use duration::duration;
 pub use parameter_file::ParameterFile;

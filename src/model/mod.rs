@@ -3,6 +3,7 @@
 //! These types are also the stored forms. They depend on nothing else in the crate.
 
 mod address;
+pub mod bootstrap;
 pub mod cover;
 pub mod deployment;
 mod digest;

@@ -9,12 +9,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{CdkStack, is_bootstrap_role};
+use super::CdkStack;
 use crate::config::component::STACK;
 use crate::config::group::{ACCOUNT, REGION};
 use crate::config::reader::Format;
 use crate::files::{self, FileError, Files};
 use crate::model::Problem;
+use crate::model::bootstrap::is_bootstrap_role;
 use crate::model::prose::{clip, code, short_list};
 
 pub const MANIFEST: &str = "manifest.json";

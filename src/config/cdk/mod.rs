@@ -75,11 +75,6 @@ impl CdkStack {
     }
 }
 
-/// Whether a role is named as `cdk bootstrap` names its own.
-pub fn is_bootstrap_role(arn: &str) -> bool {
-    arn.contains(":role/cdk-")
-}
-
 /// Reads the stacks of the assembly in a folder, with no config. Returns `None` where there is none.
 pub fn stacks_of_assembly(files: &dyn Files, root: &str) -> Option<Result<Vec<CdkStack>, Problem>> {
     let listed = assembly::read(files, root)?;

@@ -1,7 +1,7 @@
 //! The bucket and the repository that `cdk bootstrap` makes, which are all that may be written.
 
 use super::{AssetKind, Entry};
-use crate::config::is_bootstrap_role;
+use crate::model::bootstrap::is_bootstrap_role;
 use crate::model::prose::code;
 
 const ACCOUNT: &str = "${AWS::AccountId}";
