@@ -19,6 +19,8 @@ new lambda.Function(pages, "Render", {
   handler: "render.handle",
   code: lambda.Code.fromAsset("render"),
   environment: { TOPIC: topic.topicArn },
+  // The emulator forgets a role's ARN when it updates the nested stack that holds it.
+  role: cdk.aws_iam.Role.fromRoleName(pages, "Role", "render"),
 });
 const cover = new cdk.aws_s3_assets.Asset(album, "Cover", { path: "render/render.py" });
 new cdk.CfnOutput(album, "CoverKey", { value: cover.s3ObjectKey });
@@ -109,7 +111,11 @@ async fn stackgate_finds_nothing_to_do_after_the_cdk() {
     let plan = project.plan().await.ok().json();
     let members = plan.list("members").iter();
     let found = members.map(|it| (it.text("member").split(':').nth(1), it.text("operation")));
-    assert_eq!(Vec::from_iter(found), STACKS.map(|it| (Some(it), "nothing")), "{plan:#}");
+    assert_eq!(
+        BTreeMap::from_iter(found),
+        STACKS.map(|it| (Some(it), "nothing")).into(),
+        "{plan:#}"
+    );
 
     let renamed = edited(&project, "app.js", "photos-waiting", "photos-next").await;
     renamed.exits(1).says("Photos-Worker").says("ExportsOutput");

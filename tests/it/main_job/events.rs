@@ -1,7 +1,7 @@
 //! Payloads that GitHub really sent, from the optional corpus.
 
 use serde_json::Value;
-use testkit::github::{Event, id_of};
+use testkit::github::{APP_ID, Event, id_of};
 use testkit::tools;
 
 use super::*;
@@ -18,6 +18,8 @@ fn readdressed(mut payload: Value, pr: &testkit::github::Pull) -> Value {
         ("/pull_request/number", pr.number().into()),
         ("/check_run/pull_requests/0/number", pr.number().into()),
         ("/check_suite/pull_requests/0/number", pr.number().into()),
+        ("/check_run/head_sha", pr.head().into()),
+        ("/check_run/app/id", APP_ID.into()),
         ("/merge_group/head_ref", queue.into()),
         ("/merge_group/head_sha", pr.head().into()),
         ("/merge_group/base_sha", repo.tip("main").into()),

@@ -7,10 +7,14 @@ use super::{CloudFormation, merged};
 use crate::aws::wire::{Error, Loose, Reply};
 
 impl CloudFormation {
-    /// Nested stacks are known to the emulator alone, and asked for by their ids.
+    /// Nested stacks are known to the emulator alone, and asked for by their ids or, by the CDK, their names.
     fn is_nested(&self, request: &Value) -> bool {
         let name = request.text("StackName");
-        name.starts_with("arn:") && self.with(|region| region.stack(name).is_err())
+        self.with(|region| {
+            let mut names = region.nested_events.keys().map(|id| id.split('/').nth(1));
+            (name.starts_with("arn:") || names.any(|it| it == Some(name)))
+                && region.stack(name).is_err()
+        })
     }
 
     pub(super) async fn describe_stacks(&self, request: Value) -> Reply {
