@@ -57,7 +57,9 @@ impl Engine {
         let mut rollback = examined.map_err(|error| Problem::error(format!("{error:#}")))?;
         // A version that cannot be read may have given any resource a secret.
         let is_unread = |it: &Arc<MemberNode>| it.lacks_templates() && name.is_within(it.name());
-        if is_proposed && proposed.is_none_or(|graph| graph.nodes.values().any(is_unread)) {
+        if is_proposed
+            && proposed.is_none_or(|it| it.nodes.is_empty() || it.nodes.values().any(is_unread))
+        {
             rollback.secret_holders.insert(String::new());
         }
         Ok(rollback)
