@@ -239,10 +239,12 @@ impl AssemblyReader<'_> {
         let metadata = metadata.map(|it| self.path(folder, "additionalMetadataFile", Some(it)));
         let roles =
             [&it.properties.assume_role_arn, &it.properties.cloud_formation_execution_role_arn];
-        let roles =
-            roles.into_iter().flatten().filter(|it| !it.is_empty() && !is_bootstrap_role(it));
+        let own = |role: &Option<String>| {
+            let role = role.as_deref().filter(|it| !it.is_empty() && !is_bootstrap_role(it));
+            role.map(|it| clip(it, MAX_TEXT_BYTES))
+        };
         Ok(CdkStack {
-            own_roles: roles.map(|it| clip(it, MAX_TEXT_BYTES)).collect(),
+            own_roles: roles.map(own),
             name: name.to_owned(),
             root: self.root.to_owned(),
             assembly: folder.to_owned(),

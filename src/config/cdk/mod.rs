@@ -52,8 +52,9 @@ pub struct CdkStack {
     pub account: Option<String>,
     pub region: Option<String>,
     pub tags: BTreeMap<String, String>,
-    /// The roles that the app would be deployed with, but for a bootstrap's. None is ever used.
-    pub own_roles: Vec<String>,
+    /// The role that the CDK would deploy it as, and the one that it would give to CloudFormation.
+    /// A bootstrap's is left out, and neither is ever used.
+    pub own_roles: [Option<String>; 2],
     pub termination_protection: bool,
     /// `None` keeps what is deployed.
     pub notification_arns: Option<BTreeSet<String>>,

@@ -315,17 +315,22 @@ fn homes_of<'h, 'a>(stack: &CdkStack, homes: &'h [Home<'a>]) -> Result<Vec<&'h H
 
 /// An app that asks for a role of its own may count on that role's limits, which would not hold.
 fn check_roles(stack: &CdkStack, environment: &Environment) -> Result<(), String> {
-    let used = [&environment.apply_role, &environment.service_role].into_iter().flatten();
-    let used = Vec::from_iter(used.map(|arn| files::file_name(arn)));
-    let Some(role) = stack.own_roles.iter().find(|it| !used.contains(&files::file_name(it))) else {
-        return Ok(());
-    };
-    Err(format!(
-        "The stack `{}` asks for the role {}, but only the roles of the environment `{}` are used. \
-         Take it out of the app's synthesizer, or merge it as that environment's `apply_role` or \
-         `service_role`.",
-        stack.name,
-        code(role),
-        environment.name
-    ))
+    let used =
+        [("apply_role", &environment.apply_role), ("service_role", &environment.service_role)];
+    for (asked, (key, used)) in stack.own_roles.iter().zip(used) {
+        // By name, since a manifest leaves the account and the partition open.
+        if let Some(role) = asked
+            && used.as_deref().map(files::file_name) != Some(files::file_name(role))
+        {
+            return Err(format!(
+                "The stack `{}` asks for the role {}, but only the roles of the environment `{}` \
+                 are used. Take it out of the app's synthesizer, or merge it as that \
+                 environment's `{key}`.",
+                stack.name,
+                code(role),
+                environment.name
+            ));
+        }
+    }
+    Ok(())
 }

@@ -132,8 +132,9 @@ async fn the_default_branchs_rules_hold_for_stacks_that_only_the_pull_request_li
     assert_says(&pr.says("author", "/apply").await, "Not applied");
 
     let pr = w.open([("infra/app.ts", "1")]).await;
-    let admin = json!(role(&prod, "admin"));
-    let greedy = stack("Prod/Web", &prod, "one").property("cloudFormationExecutionRoleArn", admin);
+    // The environment has this role, but does not give it to CloudFormation.
+    let gate = json!(role(&prod, "gate"));
+    let greedy = stack("Prod/Web", &prod, "one").property("cloudFormationExecutionRoleArn", gate);
     assert_says(&push(&w, &pr, Assembly::of([greedy])).await, "asks for the role");
     assert_says(&pr.says("author", "/apply").await, "Not applied");
 
