@@ -129,6 +129,15 @@ Resources:
     assert_eq!(plan.member("api")["source"], "none");
 }
 
+/// Under `AlwaysDeploy`, SAM names a deployment by the time in seconds, so within one it makes no other.
+async fn next_second() {
+    let second = || jiff::Timestamp::now().as_second();
+    let now = second();
+    while second() == now {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}
+
 #[tokio::test]
 async fn new_code_and_a_new_route_need_no_flag_even_where_every_replacement_does() {
     let aws = Aws::start().await;
@@ -139,6 +148,7 @@ async fn new_code_and_a_new_route_need_no_flag_even_where_every_replacement_does
     project.plan().await.ok();
     project.apply().await.ok();
 
+    next_second().await;
     project.edit("api.yaml", "print(1", "print(2");
     let put = "        Put: {Type: Api, Properties: {Path: /orders, Method: put}}\n";
     project.write("api.yaml", project.read("api.yaml") + put);
@@ -152,12 +162,7 @@ async fn new_code_and_a_new_route_need_no_flag_even_where_every_replacement_does
             if is_hashed.contains(&true) { &["routine"][..] } else { &["change", "echo"] };
         assert!(harmless.contains(&entry["impact"].as_str().unwrap()), "{entry}");
     }
-    // The deployment's hash is of the time, in seconds.
-    let second = || jiff::Timestamp::now().as_second();
-    let planned = second();
-    while second() == planned {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
+    next_second().await;
     let applied = project.apply().await.ok();
     let changes = applied.member("api")["outcome"]["changes"].as_array().unwrap().clone();
     let deployments = changes.iter().filter(|it| it["type"] == "AWS::ApiGateway::Deployment");
