@@ -10,7 +10,7 @@ use super::{pace, run_lock};
 use crate::gate::ApprovalEvent;
 use crate::github::Client;
 use crate::model::PullNumber;
-use crate::pull::{Evidence, HolderState, Host, JobContext};
+use crate::pull::{Evidence, HeldAnswers, HolderState, Host, JobContext};
 use crate::store::{Holder, JobKind, PullKey};
 
 /// The host of one job in a workflow run.
@@ -65,6 +65,11 @@ impl Host for ActionHost {
 
     fn keeps_plans(&self) -> bool {
         false
+    }
+
+    /// Any writer could edit an answer that was kept in the refs.
+    fn held_answers(&self) -> Option<&HeldAnswers> {
+        None
     }
 
     fn progress_interval(&self) -> Duration {

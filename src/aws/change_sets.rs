@@ -26,8 +26,8 @@ const TOO_SLOW: &str = "CloudFormation did not finish the change set in 15 minut
 const NO_CHANGES: [&str; 2] =
     ["The submitted information didn't contain changes", "No updates are to be performed"];
 
-/// A change set's entries, and the warnings about them.
-type Listing = (Vec<Entry>, Vec<Rejection>);
+/// A change set's entries, the warnings about them, and whether some warnings could not be read.
+type Listing = (Vec<Entry>, Vec<Rejection>, bool);
 
 /// The ids of a change set that was created.
 #[derive(Debug, Clone)]
@@ -149,9 +149,15 @@ impl AwsClients {
             return Ok(ChangeSetResult::Rejected(self.rejections(arn.to_owned(), page).await));
         }
         let changes = self.changes(arn, false, page).await?;
-        let (mut entries, warnings) = self.listing(arn, Address::default(), changes).await;
+        let (mut entries, warnings, is_partial) =
+            self.listing(arn, Address::default(), changes).await;
         entries.sort_by(|a, b| a.address.cmp(&b.address));
-        Ok(ChangeSetResult::Changes { entries, reported: BTreeMap::new(), warnings })
+        Ok(ChangeSetResult::Changes {
+            entries,
+            reported: BTreeMap::new(),
+            warnings,
+            is_whole: !is_partial,
+        })
     }
 
     /// Why a change set failed. Of a nested stack's failure the root tells only the child's ARN.
@@ -185,17 +191,19 @@ impl AwsClients {
         Box::pin(async move {
             // Early validation warns of what cannot be made or deleted, so it is asked only then.
             let is_in_place = |it| entry(&stack, it).action == Action::Update;
-            let mut warnings = Vec::new();
+            let mut warnings = Some(Vec::new());
             if !changes.iter().all(is_in_place) {
-                warnings = readable(arn, self.warnings(arn, &stack).await).unwrap_or_default();
+                warnings = readable(arn, self.warnings(arn, &stack).await);
             }
+            let (mut is_partial, mut warnings) = (warnings.is_none(), warnings.unwrap_or_default());
             let each = changes.iter().map(|change| self.with_children(&stack, change));
             let mut entries = Vec::new();
-            for (more_entries, more_warnings) in join_all(each).await {
+            for (more_entries, more_warnings, lacks_some) in join_all(each).await {
                 entries.extend(more_entries);
                 warnings.extend(more_warnings);
+                is_partial |= lacks_some;
             }
-            (entries, warnings)
+            (entries, warnings, is_partial)
         })
     }
 
@@ -213,12 +221,12 @@ impl AwsClients {
         if children.is_none() {
             (parent.certain, parent.opaque) = (false, true);
         }
-        let (mut entries, warnings) = match arn.zip(children) {
+        let (mut entries, warnings, is_partial) = match arn.zip(children) {
             Some((arn, changes)) => self.listing(&arn, parent.address.clone(), changes).await,
             None => Listing::default(),
         };
         entries.push(parent);
-        (entries, warnings)
+        (entries, warnings, is_partial)
     }
 
     /// Reads a nested change set's changes. Returns `None` where they cannot be read, for whatever
@@ -234,23 +242,25 @@ impl AwsClients {
     }
 
     /// The view with property values, by address. It leaves resources out without saying so, and is
-    /// for display alone: so what cannot be read is left out too.
-    pub async fn reported(&self, arn: &str) -> BTreeMap<Address, Reported> {
+    /// for display alone: so what cannot be read is left out too. Also says whether all was read.
+    pub async fn reported(&self, arn: &str) -> (BTreeMap<Address, Reported>, bool) {
         let read = |_, arn: String| async move {
-            let changes = self.child_changes(&arn, true).await.unwrap_or_default();
-            let children = nested_change_sets(&changes);
+            let changes = self.child_changes(&arn, true).await;
+            let children = nested_change_sets(changes.as_deref().unwrap_or_default());
             Ok((changes, children))
         };
         let parse = |context: Option<String>| serde_json::from_str(&context?).ok();
         let mut reported = BTreeMap::new();
-        for (stack, changes) in readable(arn, walk_nested(arn, read).await).unwrap_or_default() {
-            for change in changes {
+        let stacks = readable(arn, walk_nested(arn, read).await);
+        let has_all = stacks.as_ref().is_some_and(|it| it.values().all(Option::is_some));
+        for (stack, changes) in stacks.unwrap_or_default() {
+            for change in changes.unwrap_or_default() {
                 let address = stack.child(&change.logical_resource_id.unwrap_or_default());
                 let (before, after) = (parse(change.before_context), parse(change.after_context));
                 reported.insert(address, Reported { before, after });
             }
         }
-        reported
+        (reported, has_all)
     }
 
     /// Reads the templates of a change set and of those nested in it, after their transforms, by

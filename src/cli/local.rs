@@ -96,5 +96,6 @@ pub fn run(progress: Progress) -> Result<Run> {
     });
     let session = format!("cli-{}", std::env::var("USER").unwrap_or_default());
     let origin = RunOrigin { starter: Starter::Terminal, ..RunOrigin::default() };
-    Ok(Run { session, origin, journal: Arc::new(MemoryJournal::default()), progress, cancel })
+    let journal = Arc::new(MemoryJournal::default());
+    Ok(Run { session, origin, journal, progress, reuse: None, cancel })
 }

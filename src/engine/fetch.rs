@@ -175,10 +175,14 @@ pub async fn definition(
         || node.member.asks_to_clear(Setting::StackPolicy);
     let policy =
         async { if sets_policy { clients.stack_policy(stack_id).await } else { Ok(None) } };
-    let stacks = walk_nested(stack_id, |_, id| template_and_children(clients, id));
+    let stacks = walk_nested(stack_id, |_, id| async move {
+        let (read, children) = template_and_children(clients, id.clone()).await?;
+        Ok(((id, read), children))
+    });
     let (policy, stacks) = tokio::try_join!(policy, stacks)?;
     definition.stack_policy = policy;
-    for (address, (text, template)) in stacks {
+    for (address, (id, (text, template))) in stacks {
+        definition.nested_ids.extend((!address.is_root()).then_some(id));
         definition.texts.insert(address.clone(), text);
         definition.children.extend(template.map(|template| (address, template)));
     }

@@ -17,6 +17,7 @@ mod past;
 mod policies;
 mod recover;
 mod request;
+mod reuse;
 mod session;
 mod status;
 mod strays;
@@ -37,6 +38,7 @@ pub use origin::RunOrigin;
 pub use past::StackPast;
 pub use policies::PolicySource;
 pub use request::{Applied, Base, Checkout, Packages, Progress, Run, Selection};
+pub use reuse::{KeptAnswer, Reuse};
 pub use verdict::ApplyOutcome;
 
 use crate::aws::Aws;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{ApplyOutcome, Journal, PolicySource, RunOrigin};
+use super::{ApplyOutcome, Journal, PolicySource, Reuse, RunOrigin};
 use crate::config::Config;
 use crate::files::{Changes, Files};
 use crate::graph::Restriction;
@@ -65,6 +65,8 @@ pub struct Run {
     pub origin: RunOrigin,
     pub journal: Arc<dyn Journal>,
     pub progress: Progress,
+    /// What CloudFormation answered to the last plan, where that is kept.
+    pub reuse: Option<Arc<Reuse>>,
     /// Start nothing more, and cancel running updates.
     pub cancel: CancellationToken,
 }

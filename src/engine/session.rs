@@ -12,7 +12,9 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::block_in_place;
 
 use super::policies::{self, PolicyCache};
-use super::{Checkout, Engine, Packages, PendingChangeSet, Run, assets, cleanup, fetch, unique_id};
+use super::{
+    Checkout, Engine, Packages, PendingChangeSet, Run, assets, cleanup, fetch, reuse, unique_id,
+};
 use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
@@ -197,11 +199,12 @@ impl<'a> EngineSession<'a> {
     }
 
     /// Plans `seeds` against what is deployed now. A change set that this session has already made
-    /// for the very same inputs is used again. An error is a [`Problem`] of the plan as a whole,
-    /// or else a failure of the journal.
+    /// for the very same inputs is used again, and so is an answer in [`Run::reuse`]. An error is a
+    /// [`Problem`] of the plan as a whole, or else a failure of the journal.
     pub async fn solve(&self, graph: &Graph, seeds: &BTreeSet<MemberName>) -> Result<Members> {
         let (mut graph, mut fetched) = (Cow::Borrowed(graph), self.memory().lasting.clone());
         let mut overtaken: BTreeMap<MemberName, usize> = BTreeMap::new();
+        fetched.keeps_answers = reuse::of(self).is_some();
         loop {
             let pass =
                 block_in_place(|| run_pass(&graph, seeds, self.only, &fetched, self.purpose));
@@ -210,6 +213,7 @@ impl<'a> EngineSession<'a> {
             }
             match pass {
                 Pass::Done(mut members) => {
+                    block_in_place(|| reuse::classify(self, &members));
                     let judged = policies::judge(self, &graph, &mut members);
                     if self.run.cancel.run_until_cancelled(judged).await.is_none() {
                         continue;
@@ -233,12 +237,17 @@ impl<'a> EngineSession<'a> {
                     self.memory().lasting.assets.extend(fetched.assets.clone());
                 }
                 Pass::Propose(requests) => {
+                    // These go first, since they may show that others need no change set.
+                    if reuse::recall(self, &graph, &requests, &mut fetched).await {
+                        continue;
+                    }
                     let answers = requests.iter().map(|request| self.propose(&graph, request));
                     for (request, answer) in requests.iter().zip(join_all(answers).await) {
                         let times = overtaken.entry(request.member.clone()).or_default();
                         let gave_up = || ChangeSetResult::Unanswered(KEPT_OVERTAKEN.to_owned());
                         let answer = answer?.or((*times == OVERTAKEN_LIMIT).then(gave_up));
                         if let Some(answer) = answer {
+                            reuse::note(self, &graph, request, &answer).await;
                             fetched.answers.insert(request.key, Arc::new(answer));
                         } else {
                             *times += 1;
@@ -296,7 +305,7 @@ impl<'a> EngineSession<'a> {
             let processed = fetch::processed(&clients, &change_set).await;
             self.memory().lasting.processed.extend(processed.map(|it| (request.key, it)));
         }
-        if let Some(ChangeSetResult::Changes { entries, reported, .. }) = &mut answer
+        if let Some(ChangeSetResult::Changes { entries, reported, is_whole, .. }) = &mut answer
             && !request.is_trial
         {
             // The template alone tells what is created or deleted, unless a transform expands it.
@@ -304,7 +313,8 @@ impl<'a> EngineSession<'a> {
             if entries.iter().any(|entry| !entry.attributes.is_empty())
                 || children.values().chain([template]).any(|it| !it.transforms().is_empty())
             {
-                *reported = clients.reported(&change_set.arn).await;
+                let (values, has_all) = clients.reported(&change_set.arn).await;
+                (*reported, *is_whole) = (values, *is_whole && has_all);
             }
             policies::read_processed(self, graph, request, &clients, &change_set.arn).await;
             if self.purpose == Purpose::Apply && !request.scratch {

@@ -126,6 +126,8 @@ pub struct Definition {
     /// `None` where CloudFormation took a template that cannot be read here.
     pub template: Option<Arc<Template>>,
     pub children: BTreeMap<Address, Arc<Template>>,
+    /// The ids of its nested stacks, at any depth.
+    pub nested_ids: Vec<String>,
     /// Read only where the config sets or clears one.
     pub stack_policy: Option<String>,
 }

@@ -17,6 +17,7 @@ pub mod pass;
 pub mod promotion;
 pub mod queries;
 mod removals;
+pub mod reuse;
 mod upstream;
 
 pub use inputs::unassigned;

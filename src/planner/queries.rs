@@ -53,6 +53,8 @@ pub struct ChangeSetRequest {
     pub member: MemberName,
     /// Of everything that the change set is made from: equal keys can share one.
     pub key: Digest,
+    /// Like `key`, but it holds from one plan to the next. `None` where the answer is not to be kept.
+    pub basis: Option<Digest>,
     /// The stack is deployed and stable.
     pub updates: bool,
     /// It is made under a throw-away stack name, and can never be executed.
@@ -95,6 +97,8 @@ pub enum ChangeSetResult {
         reported: BTreeMap<Address, Reported>,
         /// What early validation objects to, although the change set can be executed.
         warnings: Vec<Rejection>,
+        /// No read of its values or its warnings has failed.
+        is_whole: bool,
     },
     /// CloudFormation refused it, in words that may quote a value.
     Rejected(Vec<Rejection>),
@@ -168,6 +172,8 @@ pub struct Fetched {
     /// The parameters that the base takes from a stack of someone else's, which may have been a secret.
     pub once_foreign: BTreeMap<MemberName, BTreeSet<String>>,
     pub schemas_asked: BTreeSet<String>,
+    /// Answers outlive this plan, so each request needs its [`ChangeSetRequest::basis`].
+    pub keeps_answers: bool,
     /// By [`ChangeSetRequest::key`].
     pub answers: BTreeMap<Digest, Arc<ChangeSetResult>>,
     /// The root template of a change set after its transforms, by [`ChangeSetRequest::key`].

@@ -81,6 +81,7 @@ impl JobContext {
             origin,
             journal: Arc::new(self.journal()),
             progress,
+            reuse: None,
             cancel: self.cancel.clone(),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Evidence, JobContext};
+use super::{Evidence, HeldAnswers, JobContext};
 use crate::gate::ApprovalEvent;
 use crate::github::{Client, Pull};
 use crate::model::PullNumber;
@@ -45,6 +45,9 @@ pub trait Host: Send + Sync {
 
     /// Whether a plan outlives the job that made it, so that a later job can publish it again.
     fn keeps_plans(&self) -> bool;
+
+    /// Where CloudFormation's secret answers wait for the next push. A host without one reuses no answer.
+    fn held_answers(&self) -> Option<&HeldAnswers>;
 
     /// The longest time between two edits that show an apply's progress.
     fn progress_interval(&self) -> Duration;

@@ -10,9 +10,9 @@ use super::builds::{self, Builds};
 use super::commits::{Commits, Merged, Revision, forbidden};
 use super::publish::publish;
 use super::status::{APPLY, PLAN, planning_failed};
-use super::{JobResult, PullRequest, issue, names};
+use super::{JobResult, PullRequest, issue, names, reuse};
 use crate::config::FILE;
-use crate::engine::{Base, Selection};
+use crate::engine::{Base, Run, Selection};
 use crate::github::StatusState::Pending;
 use crate::graph::{Restriction, select};
 use crate::model::{MemberName, Plan, Problem, StackKey};
@@ -81,8 +81,10 @@ pub fn result(plan: &Plan) -> JobResult {
     }
 }
 
-/// Asks the engine for the plan. It stores and shows nothing.
+/// Asks the engine for the plan. It shows nothing, and stores only CloudFormation's answers.
 pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan> {
+    // First, so that a `/plan` which must wait for a build still voids the answers.
+    let reuse = reuse::begin(pull).await?;
     let subject = commits.subject();
     let versions = [subject, &commits.merge_base, &commits.tip];
     let unused = versions.iter().all(|it| it.config.environments.is_empty());
@@ -116,8 +118,9 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
     });
     // So that a merge cannot loosen the policies of its own apply.
     tree.policies.extend(commits.merged.as_ref().map(|merged| merged.rules.policies()));
-    let run = pull.run(&subject.id, Arc::new(drop));
+    let run = Run { reuse, ..pull.run(&subject.id, Arc::new(drop)) };
     let mut plan = pull.cx.engine.plan(&tree, &selection, &run).await?;
+    reuse::keep(pull, run.reuse.as_deref()).await?;
     if let Some(obstacle) = builds.obstacle_to(&plan, &tree.config) {
         return Ok((obstacle, builds.record(), None));
     }

@@ -10,7 +10,7 @@ use super::Service;
 use crate::gate::ApprovalEvent;
 use crate::github;
 
-use crate::pull::{self, Evidence, HolderState, Host, JobContext};
+use crate::pull::{self, Evidence, HeldAnswers, HolderState, Host, JobContext};
 use crate::store::{Holder, Job, JobKind, NewJob, PullKey};
 
 #[async_trait]
@@ -75,6 +75,10 @@ impl Host for Service {
 
     fn keeps_plans(&self) -> bool {
         true
+    }
+
+    fn held_answers(&self) -> Option<&HeldAnswers> {
+        Some(&self.answers)
     }
 
     /// GitHub allows an installation about 500 writes an hour, which several long applies must share

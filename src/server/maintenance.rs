@@ -29,7 +29,18 @@ pub async fn run(service: &Service) {
         repeat(service, "retention", |run| prune(service, run)),
         super::drift::schedule(service),
         send_notifications(service),
+        prune_held_answers(service),
     );
+}
+
+/// Every replica does this, for its own memory.
+async fn prune_held_answers(Service { answers, store, settings, .. }: &Service) {
+    loop {
+        sleep(settings.upkeep_interval).await;
+        if let Err(error) = answers.prune(store).await {
+            warn!("Could not drop CloudFormation's old answers from memory: {error:#}");
+        }
+    }
 }
 
 async fn send_notifications(Service { store, settings, .. }: &Service) {
@@ -107,6 +118,7 @@ async fn sweep_one(service: &Service, pending: PendingChangeSet) -> Result<()> {
 async fn prune(service: &Service, run: TaskRun) -> Result<()> {
     let before = run.now - millis(service.settings.retention);
     service.store.prune_plans(before).await?;
+    service.store.prune_answers().await?;
     let unsent = service.store.prune_notifications(before).await?;
     if unsent > 0 {
         warn!(unsent, "Dropped {unsent} notifications that were not accepted within `retention`");

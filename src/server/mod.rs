@@ -36,6 +36,7 @@ pub use signals::{Stop, StopSignals, stop_on_signal};
 
 use crate::engine::Engine;
 use crate::github::App;
+use crate::pull::HeldAnswers;
 
 use crate::source::{ArtifactCache, GitCache};
 use crate::store::Store;
@@ -52,6 +53,7 @@ struct Service {
     engine: Arc<Engine>,
     git: Arc<GitCache>,
     artifacts: Arc<ArtifactCache>,
+    answers: HeldAnswers,
     intake: Intake,
     metrics: Metrics,
     /// Tells this replica's workers of a new job. The others find it when they poll.
@@ -95,8 +97,20 @@ impl Service {
 
         let intake = Intake::start(store.clone());
         let (metrics, work) = (Metrics::default(), Notify::new());
-        let artifacts = Arc::default();
-        Ok(Self { settings, store, app, engine, git, artifacts, intake, metrics, work, stopping })
+        let (artifacts, answers) = Default::default();
+        Ok(Self {
+            settings,
+            store,
+            app,
+            engine,
+            git,
+            artifacts,
+            answers,
+            intake,
+            metrics,
+            work,
+            stopping,
+        })
     }
 
     /// Returns once the server has been stopping for its whole `shutdown_grace`.

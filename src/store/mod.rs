@@ -2,6 +2,7 @@
 //!
 //! Every statement runs on both: `$1` for values, only `TEXT` and `BIGINT` columns, ids made here.
 
+mod answers;
 mod approvals;
 mod audit;
 mod audit_export;
@@ -27,6 +28,7 @@ mod tests;
 mod transfer;
 mod upkeep;
 
+pub use answers::AnswerRow;
 pub use approvals::PushRecord;
 pub use audit::{AuditEntry, AuditLine, NOT_COUNTED};
 pub use audit_export::AuditedRepository;

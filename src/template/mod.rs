@@ -131,6 +131,8 @@ pub struct CrossStackRefs {
     pub unread: Vec<Problem>,
     /// It imports something whose name is not known.
     pub has_unnamed_import: bool,
+    /// It makes a lookup of any kind that `reads` may lack, since its name is not known.
+    pub has_unnamed_lookup: bool,
 }
 
 /// Where a template reads a lookup.

@@ -26,6 +26,7 @@ mod recovery;
 mod released;
 mod repositories;
 mod rereads;
+mod reuse;
 mod review;
 mod rollout;
 mod sam;

@@ -78,7 +78,7 @@ impl MemberChange<'_> {
                 spec.operation = without_resources(plan);
                 Some(Vec::new())
             }
-            Some(ChangeSetResult::Changes { entries, reported: values, warnings }) => {
+            Some(ChangeSetResult::Changes { entries, reported: values, warnings, .. }) => {
                 reported = values;
                 let warning =
                     |it| Problem { severity: Severity::Warning, ..self.locate(it, secrets) };

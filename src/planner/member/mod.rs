@@ -1,6 +1,7 @@
 //! One member's plan, from what was fetched and the plans of the members before it.
 
 mod assets;
+mod basis;
 mod change;
 mod deployed;
 mod destroy;
@@ -18,7 +19,7 @@ use super::context::{Context, MemberAnalysis, Planned, Purpose};
 use super::inputs::{self, Lookups, Resolved};
 use super::queries::{ChangeSetRequest, Halt, gather};
 use super::upstream::assigned_reading;
-use super::{cdk, changes, offline};
+use super::{cdk, changes, offline, reuse};
 use crate::forecast::{RereadingStack, passed_names};
 use crate::graph::MemberNode;
 use crate::model::{
@@ -71,6 +72,8 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         ..node.inputs(package.template.clone())
     };
     let mut lookups = inputs::lookups(cx, node, &mut after)?;
+    // This has the bootstrap's version too, which CloudFormation reads like any other value.
+    let looked_up = cx.queries.fetched.keeps_answers.then(|| reuse::looked_up(&lookups)).flatten();
     let live = deployed.stack.map(Arc::as_ref);
     let bootstrap_moved =
         cdk::set_bootstrap_aside(node, live, &mut after, &mut lookups, &mut plan.problems);
@@ -120,6 +123,7 @@ pub fn plan_member(cx: &Context, node: &MemberNode, planned: &mut Planned) -> Re
         real => Some(real),
     };
     let request = request.map(|it| nested::flat_after_failure(it, &after, cx.queries.fetched));
+    let request = request.map(|it| basis::with_basis(it, &deployed, &after, looked_up));
     let expanded = deployed.expanded(before.as_ref())?;
     // What a change set leaves out is the same in both templates, so the new one can stand in.
     let readers = match expanded.as_ref().or(deployed.definition.map(|_| &after)) {
@@ -200,6 +204,7 @@ fn propose(
     ChangeSetRequest {
         member: deployed.node.name().clone(),
         key: spec.digest(),
+        basis: None,
         updates: spec.operation == Operation::Update,
         scratch: spec.operation == Operation::Recreate
             || (spec.operation == Operation::Create && deployed.cx.purpose == Purpose::Plan),

@@ -22,7 +22,9 @@ use crate::pull::status::PlanStatus;
 use crate::pull::stored::ApplyCertainty;
 use crate::pull::trigger::CommandComment;
 use crate::pull::{JobResult, PullRequest, Reply};
-use crate::pull::{audit, base, facts, issue, locks, notifications, progress, statuses, trust};
+use crate::pull::{
+    audit, base, facts, issue, locks, notifications, progress, reuse, statuses, trust,
+};
 use crate::render::Live;
 use crate::store::{ApplyEnd, ApplyRecord, AuditEntry, ClaimKind};
 
@@ -225,6 +227,9 @@ async fn execute(pull: &mut PullRequest<'_>, record: &ApplyRecord) -> Result<App
         return Ok(ApplyEnd { stopped: Some(OUTRUN.to_owned()), ..ApplyEnd::default() });
     }
     pull.stored.begin_apply().await?;
+    // The apply may find that CloudFormation now says something else, which no push must undo.
+    let members = authorization.members().iter().map(|it| it.member().name.clone());
+    reuse::forget(pull, members.collect()).await?;
     let [version, rules] = commits::versions(cx, &pull.repository, [commit, rules]).await?;
     let builds =
         match Builds::of_latest_plan(pull, &rules).await.map_err(anyhow::Error::downcast::<Lack>) {

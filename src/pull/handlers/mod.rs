@@ -32,7 +32,7 @@ use super::automation::{self, Admission};
 use super::command::{HELP, Misuse};
 use super::publish::refresh;
 use super::trigger::CommandComment;
-use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption, issue};
+use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption, issue, reuse};
 use crate::github::{EventKind, PullReview};
 use crate::store::JobKind;
 
@@ -60,6 +60,9 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
         return Ok(JobResult::Noted);
     }
     let pull = &mut PullRequest::read(cx, cx.key(*number), trigger).await?;
+    if !pull.is_open() {
+        reuse::forget_all(pull).await?;
+    }
     if adoption::is_unused(pull).await? {
         return Ok(JobResult::Noted);
     }

@@ -46,6 +46,7 @@ pub fn run() -> Run {
         origin: RunOrigin::default(),
         journal: Arc::new(MemoryJournal::default()),
         progress: Arc::new(drop),
+        reuse: None,
         cancel: CancellationToken::new(),
     }
 }

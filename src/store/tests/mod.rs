@@ -1,5 +1,6 @@
 //! These run on SQLite, or on PostgreSQL under `STACKGATE_TEST_DATABASE=postgres`.
 
+mod answers;
 mod audit;
 mod connection;
 mod jobs;

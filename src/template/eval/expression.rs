@@ -278,6 +278,7 @@ impl<'a> TemplateScope<'a, '_> {
             }
             _ => None,
         };
+        self.run.stack.refs.has_unnamed_lookup |= found.is_none();
         found.unwrap_or_else(|| Value::call("Fn::GetStackOutput", [arguments]))
     }
 

@@ -102,6 +102,7 @@ impl Evaluator<'_> {
             self.stack.inputs.insert(origin.clone(), value);
             trace.references.insert(origin);
         }
+        self.stack.refs.has_unnamed_lookup |= name.expose().is_none() || found.is_empty();
         match name {
             Value::Text(_) => found.pop(),
             _ if found.is_empty() => None,

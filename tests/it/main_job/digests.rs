@@ -16,7 +16,7 @@ async fn the_same_state_gives_the_same_digest() {
     assert_eq!(pr.digest(), digest, "rebased");
     w.restart().await;
     assert_eq!(w.open(change).await.digest(), digest, "another pull request and process");
-    assert_eq!(w.aws.calls_to("CreateChangeSet").len(), 8, "each time, AWS was asked");
+    assert_eq!(w.aws.calls_to("CreateChangeSet").len(), 6, "AWS was asked, but for the rebase");
     w.finish().await;
 }
 

@@ -51,7 +51,7 @@ fn offered(reply: &str) -> String {
 }
 
 /// All that the database holds.
-fn stored(w: &World) -> String {
+pub fn stored(w: &World) -> String {
     let file = w.folder().join(format!("backup-{}.db", rand::random::<u32>()));
     assert!(w.command().args(["db", "backup"]).arg(&file).output().unwrap().status.success());
     String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned()

@@ -39,6 +39,7 @@ impl CloudFormation {
             "DescribeEvents" => self.describe_events(&request),
             "ListHookResults" => self.list_hook_results(&request),
             "ExecuteChangeSet" => self.execute_change_set(&request).await,
+            "UpdateStack" if self.is_nested(&request) => self.forward(request).await,
             "CreateStack" | "UpdateStack" => self.deploy(request).await,
             "DeleteStack" => self.delete_stack(&request).await,
             "CancelUpdateStack" => self.cancel_update(request).await,

@@ -8,7 +8,7 @@ use crate::aws::wire::{Error, Loose, Reply};
 
 impl CloudFormation {
     /// Nested stacks are known to the emulator alone, and asked for by their ids or, by the CDK, their names.
-    fn is_nested(&self, request: &Value) -> bool {
+    pub(super) fn is_nested(&self, request: &Value) -> bool {
         let name = request.text("StackName");
         self.with(|region| {
             let mut names = region.nested_events.keys().map(|id| id.split('/').nth(1));

@@ -7,6 +7,7 @@ mod commands;
 mod fleet;
 mod peers;
 mod policies;
+mod pushes;
 mod report;
 mod service;
 
@@ -28,6 +29,7 @@ enum Part {
     Plan,
     Policies,
     Comment,
+    Pushes,
     Accounts,
     Throttled,
     Apply,
@@ -48,6 +50,7 @@ async fn main() {
             Part::Plan => commands::plan(peers).await,
             Part::Policies => policies::plan().await,
             Part::Comment => service::comment().await,
+            Part::Pushes => pushes::rows().await,
             Part::Accounts => accounts::plan().await,
             Part::Throttled => commands::throttled().await,
             Part::Apply => commands::apply(peers).await,

@@ -17,7 +17,7 @@ const WEBHOOKS_A_SECOND: u32 = 200;
 const WEBHOOK_SECONDS: u32 = 60;
 
 /// Serves a repository with `fleet` in it, of which `deployed` exists.
-async fn serve(fleet: Fleet, deployed: Fleet) -> World {
+pub async fn serve(fleet: Fleet, deployed: Fleet) -> World {
     let world =
         World::builder(tools::stackgate(), fleet.files(Edit::None)).default_pauses().start().await;
     deployed.deploy(&world.aws).await;
