@@ -89,7 +89,7 @@ impl AwsClients {
             .set_tags(settings.tags.as_ref().map(|tags| tags.iter().map(tag).collect()))
             .set_notification_arns(topics);
         request = match &wanted.package.body {
-            Body::Inline(text) => request.template_body(text),
+            Body::Inline(text) => request.template_body(&**text),
             Body::Url(url) => request.template_url(url),
         };
         if let Some(rollback) = &settings.rollback {

@@ -33,6 +33,7 @@ pub async fn run(args: CheckArgs) -> Result<Exit> {
             let offline = |name: &String| (name.clone(), Restriction::Offline(String::new()));
             tree.limits = tree.config.environments.keys().map(offline).collect();
             Engine::from_env()?
+                .for_one_check()
                 .plan(&tree, &args.only.selection(&tree.config)?, &local::run(Arc::new(drop))?)
                 .await?
         }

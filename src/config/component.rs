@@ -12,7 +12,7 @@ use super::values::Parameters;
 use super::variables::COMPONENT;
 use super::{Assignment, FILE, Member, ParameterFile, ParameterValue, Setting, TagFile};
 use crate::files::{FileError, Files};
-use crate::model::{Problem, StackSettings};
+use crate::model::{Problem, StackSettings, capped};
 use crate::template::{Document, Field, Node, decode};
 
 /// An environment's overrides take all but the last.
@@ -158,6 +158,7 @@ impl MemberBuilder<'_> {
             // Its files are often deleted in the same change.
             member.problems.clear();
         }
+        member.problems = capped(member.problems);
         member
     }
 

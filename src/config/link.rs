@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cdk::{Part, Slot};
-use super::reader::advice;
 use super::scope::Scopes;
 use super::{Environment, Member};
 use crate::model::MemberName;
@@ -104,7 +103,7 @@ impl<'a> Names<'a> {
                 ),
                 None => {
                     let known = self.members.get(environment).into_iter().flat_map(BTreeMap::keys);
-                    let advice = advice(component, known.map(String::as_str));
+                    let advice = self.scopes.advice(component, known.map(String::as_str));
                     format!("There is no component `{component}`. {advice}")
                 }
             }

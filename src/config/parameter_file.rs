@@ -8,7 +8,7 @@ use super::shorthand::{self, PARAMETER, Structure};
 use super::tag_file::{Tags, field_named};
 use super::text_file::FilePiece;
 use super::values::Parameters;
-use crate::model::Problem;
+use crate::model::{Problem, capped};
 use crate::template::{Field, Kind, Node};
 
 const TEMPLATE: &str = "template-file-path";
@@ -45,7 +45,7 @@ impl ParameterFile {
                 FilePiece::Document(root) => file.read_document(reader, root),
             });
         }
-        Self { problems: reader.problems, ..file }
+        Self { problems: capped(reader.problems), ..file }
     }
 
     fn read_document(&mut self, reader: &mut Reader, root: &Node) {

@@ -3,8 +3,12 @@
 use super::ALL;
 use super::variables::Variables;
 use crate::files;
-use crate::model::Problem;
+use crate::model::spelling::comparable;
+use crate::model::{Problem, capped};
 use crate::template::{Field, Kind, Node};
+
+/// How many errors, and how many warnings, are kept while one file is read. Far fewer are shown.
+const MAX_KEPT: usize = 5000;
 
 /// A kind of text, with how to describe it to someone who got it wrong.
 pub struct Format {
@@ -62,10 +66,14 @@ pub fn advice<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Strin
     let known: Vec<_> = known.into_iter().collect();
     let word: String = word.chars().take(100).flat_map(char::to_lowercase).collect();
     let likeness = |other: &str| strsim::jaro_winkler(&word, &other.to_lowercase());
-    let nearest = known.iter().map(|it| (likeness(it), it)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let nearest = comparable(&word, known.iter().copied())
+        .map(|it| (likeness(it), it))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
         Some((likeness, near)) if likeness > 0.82 => format!("Did you mean `{near}`?"),
-        _ if known.len() > 20 => "Check the spelling.".to_owned(),
+        _ if known.len() > 20 || known.iter().any(|it| it.len() > 255) => {
+            "Check the spelling.".to_owned()
+        }
         _ => format!("Choose from `{}`.", known.join("`, `")),
     }
 }
@@ -98,11 +106,15 @@ impl<'a> Reader<'a> {
 
     pub fn error(&mut self, line: u32, message: impl Into<String>) {
         self.errors += 1;
-        self.problems.push(Problem::error(message).at(self.file, line));
+        if self.errors <= MAX_KEPT {
+            self.problems.push(Problem::error(message).at(self.file, line));
+        }
     }
 
     pub fn warn(&mut self, line: u32, message: impl Into<String>) {
-        self.problems.push(Problem::warning(message).at(self.file, line));
+        if self.problems.len() < MAX_KEPT {
+            self.problems.push(Problem::warning(message).at(self.file, line));
+        }
     }
 
     pub fn fail<T>(&mut self, line: u32, message: impl Into<String>) -> Option<T> {
@@ -113,6 +125,9 @@ impl<'a> Reader<'a> {
     /// Reports each key that is not one of `known`.
     pub fn only<'n>(&mut self, fields: impl IntoIterator<Item = &'n Field>, known: &[&str]) {
         for field in fields.into_iter().filter(|field| !known.contains(&field.key.as_str())) {
+            if self.is_exhausted() {
+                return;
+            }
             let advice = advice(&field.key, known.iter().copied());
             self.error(field.line, format!("Unknown key `{}`. {advice}", field.key));
         }
@@ -131,7 +146,7 @@ impl<'a> Reader<'a> {
         let mut warnings = Vec::from_iter(self.problems.extract_if(known.., |it| !it.is_error()));
         warnings.sort();
         warnings.dedup();
-        warnings
+        capped(warnings)
     }
 
     /// Reads a path, and returns it as one from the repository's root.

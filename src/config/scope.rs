@@ -1,5 +1,6 @@
 //! The environments of a config while it is being read: their names, their order and their inputs.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
@@ -11,6 +12,8 @@ use crate::model::Problem;
 use crate::template::{Field, Node};
 
 const MAX_ENVIRONMENTS: usize = 500;
+/// Of all the searches for misspelt names in one config, in pairs of characters.
+const MAX_COMPARED: usize = 100_000_000;
 
 /// The environments of a config, by name.
 pub type Environments = BTreeMap<String, Arc<Environment>>;
@@ -30,6 +33,8 @@ pub struct Scopes<'n> {
     pub all: BTreeMap<String, Scope<'n>>,
     /// The environments that each name stands for: itself, or all of a group.
     names: BTreeMap<String, Vec<String>>,
+    /// What [`Self::advice`] has compared so far.
+    compared: Cell<usize>,
 }
 
 impl<'n> Scopes<'n> {
@@ -113,9 +118,19 @@ impl<'n> Scopes<'n> {
     /// The environments that a name stands for, or the sentence that says that there are none.
     pub fn named(&self, name: &str) -> Result<&[String], String> {
         self.names.get(name).map(Vec::as_slice).ok_or_else(|| {
-            let advice = advice(name, self.names.keys().map(String::as_str));
+            let advice = self.advice(name, self.names.keys().map(String::as_str));
             format!("There is no environment `{name}`. {advice}")
         })
+    }
+
+    /// Advice on a misspelt environment or component. A config may have many thousands of both the
+    /// names and the mistakes, so only the first mistakes get a search.
+    pub fn advice<'a>(&self, word: &str, known: impl Iterator<Item = &'a str>) -> String {
+        if self.compared.get() > MAX_COMPARED {
+            return "Check the spelling.".to_owned();
+        }
+        let count = |it: &&str| self.compared.update(|sum| sum + (it.len() + 4) * (word.len() + 4));
+        advice(word, known.inspect(count))
     }
 
     /// Makes `${account}` and `${region}` in members say where `rules` has them deployed.

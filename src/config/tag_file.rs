@@ -6,7 +6,7 @@ use super::reader::Reader;
 use super::settings::is_empty;
 use super::shorthand::{self, TAG};
 use super::text_file::FilePiece;
-use crate::model::Problem;
+use crate::model::{Problem, capped};
 use crate::template::{Field, Kind, Node};
 
 /// A stack's tags, by key.
@@ -37,7 +37,7 @@ impl TagFile {
                 tags = reader.tags_in(section.unwrap_or(root));
             }
         });
-        Self { tags, problems: reader.problems }
+        Self { tags, problems: capped(reader.problems) }
     }
 }
 

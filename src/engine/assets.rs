@@ -41,7 +41,33 @@ pub fn target(config: &Config, node: &MemberNode) -> Option<Target> {
 
 /// What one run has seen to be in place, so that stacks which share an asset send it once.
 #[derive(Default)]
-pub struct Published(Mutex<BTreeMap<Placed, Arc<OnceCell<()>>>>);
+pub struct Published {
+    assets: Once<Placed>,
+    /// By bucket and key.
+    uploads: Once<(String, String)>,
+}
+
+type Once<K> = Mutex<BTreeMap<K, Arc<OnceCell<()>>>>;
+
+impl Published {
+    /// Lets one member `send` an object while the others that need it wait. Each of those then runs
+    /// its own `send`, which finds the object in place, if its role may see it.
+    pub async fn after_the_first<F: Future<Output = Result<()>>>(
+        &self,
+        bucket: &str,
+        key: &str,
+        send: impl Fn() -> F,
+    ) -> Result<()> {
+        let uploads = || self.uploads.lock().unwrap_or_else(PoisonError::into_inner);
+        let cell = uploads().entry((bucket.to_owned(), key.to_owned())).or_default().clone();
+        let mut sent = None;
+        cell.get_or_init(async || sent = Some(send().await)).await;
+        match sent {
+            Some(result) => result,
+            None => send().await,
+        }
+    }
+}
 
 /// A destination, with the contents that it has.
 type Placed = (Destination, Option<Digest>);
@@ -53,7 +79,7 @@ pub async fn publish(
     assets: &[Asset],
 ) -> Result<()> {
     let all = assets.iter().map(async |asset| {
-        let copies = || session.published.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let copies = || session.published.assets.lock().unwrap_or_else(PoisonError::into_inner);
         let cell = copies().entry((asset.destination.clone(), asset.digest())).or_default().clone();
         cell.get_or_try_init(|| publish_one(session, clients, asset)).await.copied()
     });

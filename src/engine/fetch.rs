@@ -41,7 +41,15 @@ pub async fn answer(
     queries: BTreeSet<Query>,
     fetched: &mut Fetched,
 ) {
-    let answers = join_all(queries.iter().map(|query| ask(session, graph, query.clone()))).await;
+    // A query that is being answered takes tens of kilobytes, so none is begun before its turn.
+    let in_turn = async |query: &Query| {
+        let _turn = match query {
+            Query::Package(_) => Some(session.packagers.acquire().await),
+            _ => None,
+        };
+        Box::pin(ask(session, graph, query.clone())).await
+    };
+    let answers = join_all(queries.iter().map(in_turn)).await;
     for (query, answer) in queries.into_iter().zip(answers) {
         match answer {
             Ok(learn) => learn(fetched),
@@ -123,7 +131,6 @@ async fn build_package(
         (Some(_), _) => Some(Bucket { name: "bucket".into(), url: PLACEHOLDER_URL.into() }),
     };
     let (files, cache, node) = (session.tree.files.clone(), session.uploads.clone(), node.clone());
-    let _turn = session.packagers.acquire().await;
     let packaged = spawn_blocking(move || match &node.bundle {
         Some(Ok(bundle)) => {
             let package = package::package_with(&*files, bundle, bucket.as_ref(), &cache)?;

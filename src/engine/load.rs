@@ -9,7 +9,7 @@ use itertools::Itertools;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
-use super::{Checkout, Engine, assets, left_out, objects};
+use super::{Checkout, Engine, assets, left_out, objects, summaries};
 use crate::config::{CdkApp, Member};
 use crate::planner::context::Purpose;
 
@@ -26,6 +26,7 @@ impl Engine {
         let ambient_region =
             std::env::var("AWS_REGION").or_else(|_| std::env::var("AWS_DEFAULT_REGION")).ok();
         let (evaluations, config) = (Evaluations::default(), tree.config.clone());
+        let check = self.is_for_check.then(|| (tree.clone(), cache.clone()));
         let node = move |member: &Arc<Member>| {
             let environment = tree.config.environments[&member.environment].clone();
             let account = environment.account().unwrap_or_default().to_owned();
@@ -40,10 +41,14 @@ impl Engine {
                 member: member.clone(),
                 environment,
                 evaluations: evaluations.clone(),
+                summary: None,
             };
             let load = || bundle(&node, &tree, &cache, &Objects::new());
             MemberNode { bundle: (!member.destroy).then(load), ..node }
         };
+        if let Some((tree, cache)) = check {
+            return Ok(block_in_place(|| summaries::nodes(&tree, &cache, node)));
+        }
         Ok(spawn_blocking(move || config.members.values().map(node).collect()).await?)
     }
 }

@@ -21,6 +21,7 @@ mod reuse;
 mod session;
 mod status;
 mod strays;
+mod summaries;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -58,6 +59,8 @@ pub struct Engine {
     /// Loaded on first use: looking for a region can reach the network, which offline work must not.
     aws: OnceCell<Aws>,
     templates: Arc<TemplateCache>,
+    /// See [`Self::for_one_check`].
+    is_for_check: bool,
     schemas: Mutex<BTreeMap<(String, String), CachedSchema>>,
 }
 
@@ -69,8 +72,20 @@ struct CachedSchema {
 impl Engine {
     /// Makes an engine with the time limits that the environment variables set.
     pub fn from_env() -> Result<Self> {
-        let (credentials, aws, templates, schemas) = Default::default();
-        Ok(Self { limits: TimeLimits::from_env()?, credentials, aws, templates, schemas })
+        let (credentials, aws, templates, is_for_check, schemas) = Default::default();
+        Ok(Self {
+            limits: TimeLimits::from_env()?,
+            credentials,
+            aws,
+            templates,
+            is_for_check,
+            schemas,
+        })
+    }
+
+    /// Makes it load on every core, and keep nothing for a later run. Only a terminal may.
+    pub fn for_one_check(self) -> Self {
+        Self { is_for_check: true, ..self }
     }
 
     /// Makes it reach environments in another way than through their roles. Only a terminal may.

@@ -341,7 +341,8 @@ impl<'a> EngineSession<'a> {
         let bucket = node.environment.artifact_bucket.as_deref().unwrap_or_default();
         let uploads = package.uploads.iter().map(async |upload| {
             if self.purpose == Purpose::Plan {
-                clients.upload(bucket, upload, &self.tree.files).await?;
+                let send = || clients.upload(bucket, upload, &self.tree.files);
+                self.published.after_the_first(bucket, &upload.key, send).await?;
             } else if clients.upload_checked(bucket, upload, &self.tree.files).await? {
                 let url = format!("s3://{bucket}/{}", upload.key);
                 let message =

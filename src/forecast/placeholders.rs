@@ -35,7 +35,8 @@ pub(super) fn placeholders<'a>(
 ) -> Vec<&'a Origin> {
     let mut origins = Vec::new();
     for parent in address.ancestors() {
-        origins.extend(passed(stack, &parent).filter(|it| property.reads.contains(it)));
+        origins
+            .extend(passed(stack, &parent).filter(|it| property.reads.binary_search(it).is_ok()));
     }
     origins
 }

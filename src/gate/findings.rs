@@ -10,6 +10,9 @@ use crate::model::{Finding, Login, MemberName, MemberPlan, Plan};
 /// Lists the environments whose policies hold for a member's stack in one version of the default
 /// branch, whichever environment a pull request puts that stack in.
 pub fn policing<'a>(member: &'a MemberPlan, config: &'a Config) -> Vec<&'a Environment> {
+    if config.environments.values().all(|it| it.policies.is_empty()) {
+        return Vec::new();
+    }
     let rules = match Rules::in_config(member, config, None) {
         Some(rules) => Vec::from_iter(rules.iter()),
         None => claims(&member.stack, config, None),

@@ -3,6 +3,7 @@
 mod order;
 mod parameters;
 pub mod select;
+mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use crate::package::{Broken, Bundle};
 use crate::template::{CrossStackRefs, Evaluations, Given, Lookup, StackInputs, Template};
 pub use order::{Edges, order};
 pub use parameters::unused_parameters;
+use summary::Summary;
 
 /// An environment's credentials, in a region.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +43,8 @@ pub struct MemberNode {
     pub bundle: Option<Result<Bundle, Broken>>,
     /// All members of a run share these.
     pub evaluations: Evaluations,
+    /// Where it has one, an offline check evaluates nothing more.
+    pub summary: Option<Arc<Summary>>,
 }
 
 impl MemberNode {
@@ -121,12 +125,15 @@ impl MemberNode {
         })
     }
 
-    fn offline_refs(&self, config: &Config) -> CrossStackRefs {
-        let Some(mut side) = self.offline_side(config) else { return CrossStackRefs::default() };
+    fn offline_refs(&self, config: &Config) -> Arc<CrossStackRefs> {
+        if let Some(summary) = &self.summary {
+            return summary.refs.clone();
+        }
+        let Some(mut side) = self.offline_side(config) else { return Arc::default() };
         // Names that hold the account or region still match each other while those are not known.
         side.account.get_or_insert_with(|| "${AWS::AccountId}".to_owned());
         side.region.get_or_insert_with(|| "${AWS::Region}".to_owned());
-        side.evaluate().refs.clone()
+        Arc::new(side.evaluate().refs.clone())
     }
 
     /// Returns the key of something named in the member's own account and region.
@@ -169,6 +176,8 @@ pub struct Graph {
     unseen: BTreeSet<StackKey>,
     /// The environments that have a stand-in, whose account and region may never be asked for.
     unseen_apps: BTreeSet<String>,
+    /// For each parameter file, the names in it that a template which is given them declares.
+    declared_in_files: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Graph {
@@ -176,7 +185,7 @@ impl Graph {
     pub fn new(config: Arc<Config>, nodes: Vec<MemberNode>) -> Result<Self, Problem> {
         let mut graph = Self { config, ..Self::default() };
         for node in nodes.into_iter().map(MemberNode::without_undeclared) {
-            graph.refs.insert(node.name().clone(), Arc::new(node.offline_refs(&graph.config)));
+            graph.refs.insert(node.name().clone(), node.offline_refs(&graph.config));
             graph.stacks.entry(node.key.clone()).or_default().push(node.name().clone());
             let comes_from_elsewhere =
                 !graph.config.builds.is_empty() || !node.environment.template_sources.is_empty();
@@ -231,6 +240,7 @@ impl Graph {
             }
         }
         self.find_sources();
+        self.find_declared();
         self.edges =
             self.nodes.iter().map(|(name, it)| (name.clone(), self.edges_of(it))).collect();
         self.order = order(&self.edges)
@@ -304,6 +314,15 @@ impl Graph {
     /// Returns the members that name a stack. More than one is a mistake in the config.
     pub fn members_on(&self, stack: &StackKey) -> &[MemberName] {
         self.stacks.get(stack).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether another member is in the same account and region.
+    pub fn has_other_beside(&self, node: &MemberNode) -> bool {
+        let (place, own) = (node.beside(""), &node.key);
+        let later = self.stacks.range(place..);
+        let beside =
+            later.take_while(|(it, _)| it.account == own.account && it.region == own.region);
+        beside.flat_map(|(_, members)| members).any(|name| name != node.name())
     }
 
     /// A member's plan before anything is known about it.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Graph, MemberNode};
-use crate::config::{Assignment, ParameterValue};
+use crate::config::{Assignment, FILE, ParameterValue};
 use crate::model::{MemberName, Problem};
 use crate::template::{Lookup, Template};
 
@@ -70,7 +70,10 @@ impl Graph {
             });
             for (parameter, given) in Vec::from_iter(changed) {
                 let Some(node) = self.nodes.get_mut(&name) else { continue };
-                let parameters = &mut Arc::make_mut(&mut Arc::make_mut(node).member).parameters;
+                let node = Arc::make_mut(node);
+                // A value from either source is unknown, but without one the default counts.
+                node.summary.take_if(|_| given.is_none());
+                let parameters = &mut Arc::make_mut(&mut node.member).parameters;
                 parameters.remove(&parameter);
                 parameters.extend(given.map(|given| (parameter, given)));
             }
@@ -79,6 +82,21 @@ impl Graph {
             let foreign = Vec::from_iter(lookups.filter(|it| self.is_foreign(node, it)));
             self.foreign.extend((!foreign.is_empty()).then_some((name, foreign)));
         }
+    }
+
+    pub(super) fn find_declared(&mut self) {
+        self.declared_in_files.clear();
+        for node in self.nodes.values() {
+            let from_files = node.member.parameters.iter().filter(|(_, it)| it.file != FILE);
+            for (name, given) in from_files.filter(|(name, _)| node.declares(name) == Some(true)) {
+                self.declared_in_files.entry(given.file.clone()).or_default().insert(name.clone());
+            }
+        }
+    }
+
+    /// Whether any member takes this parameter from this parameter file, and declares it.
+    pub fn is_declared_for(&self, file: &str, parameter: &str) -> bool {
+        self.declared_in_files.get(file).is_some_and(|names| names.contains(parameter))
     }
 
     fn as_output(&self, reader: &MemberNode, lookup: &Lookup) -> Option<ParameterValue> {

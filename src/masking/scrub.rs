@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use super::InputText;
 use super::resources::Holders;
 use crate::catalog::{is_module, is_sam};
+use crate::config::Config;
+use crate::graph::MemberNode;
 use crate::model::{Address, MASK, MemberPlan, Shown};
 use crate::template::{GapKind, Given, Origin, Secret, StackInputs, Value};
 
@@ -45,6 +47,19 @@ pub struct Secrets {
 impl Secrets {
     /// Adds every secret of a side whose value is known, those of its nested stacks included.
     pub fn add(&mut self, side: &StackInputs) {
+        self.add_inputs(side);
+        self.parts.extend(side.evaluate().secret_parts());
+    }
+
+    /// Adds the secrets that the files alone tell of a member.
+    pub fn add_offline(&mut self, node: &MemberNode, config: &Config) {
+        let Some(side) = node.offline_side(config) else { return };
+        let Some(summary) = &node.summary else { return self.add(&side) };
+        self.add_inputs(&side);
+        self.parts.extend(summary.secret_parts.iter().cloned());
+    }
+
+    fn add_inputs(&mut self, side: &StackInputs) {
         for (name, declared) in side.template.parameters().iter().filter(|(_, it)| it.no_echo) {
             self.values.extend(side.parameters.get(name).and_then(Given::expose).map(Secret::from));
             self.values.extend(declared.default.as_deref().map(Secret::from));
@@ -53,13 +68,6 @@ impl Secrets {
             if let Given::Secret(value) = given {
                 self.values.insert(value.clone());
             }
-        }
-        let stack = side.evaluate();
-        let properties = stack.resources.values().flat_map(|it| it.properties.values());
-        self.parts.extend(properties.flat_map(|it| it.value.secrets()));
-        for secret in &stack.secrets {
-            let items = secret.expose().split(',').map(|item| Secret::from(item.trim()));
-            self.parts.extend(items.chain([secret.clone()]));
         }
     }
 

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// How many problems are reported from one check of a template, or of a file of parameters or tags.
+pub const MAX_PROBLEMS: usize = 100;
+
 /// How much a problem matters. Only an error fails a plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,6 +67,25 @@ impl fmt::Display for Problem {
             _ => f.write_str(&self.message),
         }
     }
+}
+
+/// Cuts a long list to its worst [`MAX_PROBLEMS`], and adds a note at the first that is left out.
+pub fn capped(mut problems: Vec<Problem>) -> Vec<Problem> {
+    if problems.len() <= MAX_PROBLEMS {
+        return problems;
+    }
+    problems
+        .sort_by(|a, b| (a.severity, &a.file, a.line, a).cmp(&(b.severity, &b.file, b.line, b)));
+    problems.dedup();
+    problems.truncate(MAX_PROBLEMS + 1);
+    if let Some(next) = problems.get_mut(MAX_PROBLEMS) {
+        next.severity = Severity::Note;
+        next.message = format!(
+            "Only {MAX_PROBLEMS} problems are shown, and the next is here. Mend those first."
+        );
+    }
+    problems.shrink_to_fit();
+    problems
 }
 
 pub fn any_error(problems: &[Problem]) -> bool {

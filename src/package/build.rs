@@ -120,10 +120,28 @@ fn package_json_asks(text: &str) -> Option<Vec<String>> {
 }
 
 impl Manifest {
+    fn matters_to(&self, site: &Site) -> bool {
+        let is_for = |runtime: &str| self.runtimes.iter().any(|it| runtime.starts_with(it));
+        // Without a runtime, a source file may be a helper of code that needs no build.
+        let is_source = self.name.starts_with('.') && !self.name.ends_with("proj");
+        site.runtime.as_deref().map_or(!is_source, is_for)
+    }
+
     fn read(&self, files: &dyn Files, path: &str) -> Result<Option<Vec<String>>, FileError> {
         let bytes = files.read_up_to(path, MAX_MANIFEST_BYTES)?;
         Ok(decode(path, &bytes).ok().and_then(|text| (self.asks)(&text)))
     }
+}
+
+/// Names all that [`unbuilt`] goes by, so that the functions which share a folder share the answer.
+pub fn question(folder: &str, site: &Site) -> String {
+    let facts = MANIFESTS.iter().map(|it| it.matters_to(site)).chain([stands_alone(site)]);
+    facts.map(|holds| if holds { '1' } else { '0' }).chain(folder.chars()).collect()
+}
+
+/// Whether the code is known to have nothing to import from but its own folder and its runtime.
+fn stands_alone(site: &Site) -> bool {
+    site.runtime.is_some() && !site.has_layers
 }
 
 /// Returns the manifest whose build has not been run for the code of a site. `paths` are the files
@@ -138,12 +156,7 @@ pub fn unbuilt(
     let names = || paths.iter().filter_map(|path| Some((path.strip_prefix(&inside)?, path)));
     let mut imported = None;
     for manifest in &MANIFESTS {
-        let is_for = |runtime: &str| manifest.runtimes.iter().any(|it| runtime.starts_with(it));
-        // Without a runtime, a source file may be a helper of code that needs no build.
-        let is_source = manifest.name.starts_with('.') && !manifest.name.ends_with("proj");
-        if !site.runtime.as_deref().map_or(!is_source, is_for)
-            || names().any(|(name, _)| (manifest.is_output)(name))
-        {
+        if !manifest.matters_to(site) || names().any(|(name, _)| (manifest.is_output)(name)) {
             continue;
         }
         let is_manifest = |name: &str| {
@@ -156,7 +169,7 @@ pub fn unbuilt(
             if manifest.read(files, path)?.is_none_or(|packages| !packages.is_empty()) {
                 return Ok(Some(path.clone()));
             }
-        } else if site.runtime.is_some() && !site.has_layers {
+        } else if stands_alone(site) {
             // One above the folder is often for tools, so it counts only for what the code imports.
             for (path, packages) in above(files, folder, manifest) {
                 let imported =

@@ -69,6 +69,20 @@ impl Bundle {
             assets: None,
         }
     }
+
+    /// Lets go of the trees of the templates that packaging does not rewrite.
+    pub fn drop_trees(&mut self) {
+        for source in self.sources.values_mut() {
+            if source.survey.sites.iter().all(|it| it.path.is_none() && self.links.is_empty()) {
+                *source = source.without_tree();
+            }
+        }
+        for template in self.children.values_mut().chain([&mut self.template]) {
+            if let Some(source) = self.sources.get(template.file()) {
+                *template = source.template.clone();
+            }
+        }
+    }
 }
 
 /// Why a template cannot be loaded, with the files that were looked at, so that it is still selected.

@@ -1,33 +1,54 @@
 //! Parsed templates, which all jobs share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use indexmap::IndexMap;
 
 use super::sites::Survey;
 use crate::files::{self, FileError, Files};
 use crate::model::{Digest, Problem, S3Object};
-use crate::template::{MAX_BYTES, Template, decode};
+use crate::template::{MAX_BYTES, Template};
 
-/// Of source text. The trees take about ten times as much.
-const MAX_CACHED_BYTES: usize = 16 << 20;
+/// Of memory, with the trees and so with aliases expanded. Real templates take about seven times
+/// their files' size.
+const MAX_CACHED_BYTES: usize = 96 << 20;
+/// What even an empty template takes, with its key.
+const ENTRY_BYTES: usize = 1024;
 
 /// A template file, parsed and ready to be packaged.
 #[derive(Debug)]
 pub(super) struct ParsedTemplate {
     pub template: Arc<Template>,
     /// The file's own text, less a byte order mark.
-    pub text: String,
+    pub text: Arc<str>,
     pub survey: Survey,
     /// Where it was read, if that was in S3.
     pub object: Option<S3Object>,
+    /// About how much memory it takes.
+    bytes: usize,
+    without_tree: OnceLock<Arc<Self>>,
 }
 
 impl ParsedTemplate {
     pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Problem> {
-        let template = Template::parse(path, bytes)?;
-        let (text, survey) = (decode(path, bytes)?.into_owned(), Survey::of(template.root()));
-        Ok(Self { survey, template: Arc::new(template), text, object: None })
+        let template = Arc::new(Template::parse(path, bytes)?);
+        let (text, root) = (template.text().cloned().unwrap_or_default(), template.root());
+        let survey = Survey::of(root);
+        let bytes = ENTRY_BYTES + text.len() + root.bytes_in_memory() + survey.bytes_in_memory();
+        Ok(Self { survey, template, text, object: None, bytes, without_tree: OnceLock::new() })
+    }
+
+    /// See [`Template::without_tree`]. All who ask get the same one.
+    pub fn without_tree(&self) -> Arc<Self> {
+        let make = || Self {
+            template: Arc::new(self.template.without_tree()),
+            text: self.text.clone(),
+            survey: self.survey.clone(),
+            object: self.object.clone(),
+            bytes: self.bytes,
+            without_tree: OnceLock::new(),
+        };
+        self.without_tree.get_or_init(|| Arc::new(make())).clone()
     }
 
     /// Returns the path, from the repository's root, that a local path points to.
@@ -75,6 +96,15 @@ impl TemplateCache {
         })
     }
 
+    /// Drops every version of a file that will not be asked for again.
+    pub fn forget(&self, path: &str) {
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let gone = Vec::from_iter(cached.sources.extract_if(.., |(file, _), _| file == path));
+        cached.bytes -= gone.iter().map(|(_, source)| source.bytes).sum::<usize>();
+        // Freeing a tree takes long, and others need not wait for it.
+        drop(cached);
+    }
+
     fn get_or_parse(
         &self,
         key: (String, String),
@@ -92,13 +122,29 @@ impl TemplateCache {
 
 impl Cached {
     fn insert(&mut self, key: (String, String), source: Arc<ParsedTemplate>) {
-        self.bytes += source.text.len();
-        self.bytes -= self.sources.insert(key, source).map_or(0, |same| same.text.len());
+        self.bytes += source.bytes;
+        self.bytes -= self.sources.insert(key, source).map_or(0, |same| same.bytes);
         // Plans read templates in one order, so dropping the oldest would drop each one just before
         // its next use in a repository that is larger than the cache.
         while self.bytes > MAX_CACHED_BYTES {
             let any = rand::random_range(0..self.sources.len());
-            self.bytes -= self.sources.swap_remove_index(any).map_or(0, |(_, it)| it.text.len());
+            self.bytes -= self.sources.swap_remove_index(any).map_or(0, |(_, it)| it.bytes);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_file_counts_for_what_its_aliases_make() {
+        let text = format!("a: &a {}\nb: [{}]", "x".repeat(10_000), "*a,".repeat(700));
+        let source = Arc::new(ParsedTemplate::parse("t.yaml", text.as_bytes()).unwrap());
+        let mut cached = Cached::default();
+        for n in 0..100 {
+            cached.insert((n.to_string(), String::new()), source.clone());
+        }
+        assert_eq!(cached.sources.len(), MAX_CACHED_BYTES / 7_100_000);
     }
 }

@@ -12,7 +12,7 @@ use super::sites::Site;
 use super::urls::{self, Location, Urls};
 use crate::catalog::artifacts::Content;
 use crate::files::{self, Files};
-use crate::model::{Address, Problem, S3Object};
+use crate::model::{Address, Problem, S3Object, capped};
 use crate::template::{Bindings, Locator, StackInputs, StackScope, Template};
 
 const MAX_CHILDREN: usize = 500;
@@ -140,7 +140,8 @@ impl Loader<'_> {
             Source::Repository(origins) => (origins.urls, StackInputs::new(template.clone())),
             Source::Loose(_) => (Urls::NONE, StackInputs::new(template.clone())),
         };
-        let (locator, bindings) = Locator::new(&inputs);
+        let (mut locator, nests) = (Locator::new(&inputs), root.survey.nests());
+        let bindings = if nests { locator.root_bindings() } else { Bindings::default() };
         let (mut bundle, uses_objects) = (Bundle::bare(template), root.object.is_some());
         bundle.assets = assets;
         bundle.files.extend((!uses_objects).then(|| root.template.file().to_owned()));
@@ -159,7 +160,12 @@ impl Loader<'_> {
         if problems.is_empty() {
             return Ok(bundle);
         }
-        Err(Broken { problems, files: bundle.files, unread: None, is_absent: false })
+        Err(Broken {
+            problems: capped(problems),
+            files: bundle.files,
+            unread: None,
+            is_absent: false,
+        })
     }
 
     fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &Address, bindings: &Bindings) {
@@ -282,6 +288,9 @@ impl Loader<'_> {
         let is_mapped = site.path.is_none() && self.bundle.assets.is_none();
         let how = if is_mapped { " `template_urls` maps this URL to it." } else { "" };
         let unreadable = |error| problem(format!("The nested template {error}.{how}"));
+        if let Some(source) = self.bundle.sources.get(path).filter(|it| it.object.is_none()) {
+            return Ok(Some(source.clone()));
+        }
         match self.source {
             Source::Repository(it) => it.cache.source(it.files, path, unreadable).map(Some),
             Source::Loose(read) => read(path)

@@ -11,6 +11,8 @@ use crate::files::FileError;
 #[derive(Default)]
 pub struct UploadCache {
     pub(super) listings: Memo<Result<Arc<[String]>, FileError>>,
+    /// By [`super::build::question`].
+    pub(super) unbuilt: Memo<Result<Option<String>, FileError>>,
     pub(super) files: Memo<Result<Blob, FileError>>,
     pub(super) zips: Memo<Result<Blob, FileError>>,
     pub(super) manifests: Memo<Option<Arc<Manifests>>>,

@@ -66,7 +66,7 @@ pub struct Package {
 /// How a template is given to CloudFormation.
 #[derive(Debug, Clone)]
 pub enum Body {
-    Inline(String),
+    Inline(Arc<str>),
     Url(String),
 }
 

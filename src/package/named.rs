@@ -38,7 +38,7 @@ impl Package {
     pub fn with_root(&self, root: Node) -> Option<Self> {
         let (text, mut uploads) = (root.to_json(), self.uploads.clone());
         let body = match text.len() {
-            size if size <= MAX_INLINE_BYTES => Body::Inline(text),
+            size if size <= MAX_INLINE_BYTES => Body::Inline(text.into()),
             size if size <= MAX_TEMPLATE_BYTES => {
                 let blob = Blob::of_bytes(text.into_bytes());
                 let key = key_of(&blob, ".template");

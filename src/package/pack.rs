@@ -12,7 +12,7 @@ use super::{
 };
 use crate::catalog::artifacts::{Content, Form};
 use crate::files::{self, FileError, Files, MAX_FILE_BYTES, Stat};
-use crate::model::{Address, Digest, Problem};
+use crate::model::{Address, Digest, MAX_PROBLEMS, Problem, capped};
 use crate::template::{Document, MAX_BYTES, Node, Template};
 
 /// CloudFormation's limits for a template in a request, and for one in S3.
@@ -58,7 +58,7 @@ pub fn package_with(
     let Made { templates, uploads, macros, mut problems, .. } = packer.made;
     let body = body.map_err(|PackError(why)| problems.insert(Problem::error(why).in_file(path)));
     let Some(body) = body.ok().filter(|_| problems.is_empty()) else {
-        return Err(Vec::from_iter(problems));
+        return Err(capped(Vec::from_iter(problems)));
     };
     let packaged = |(at, child): (&Address, &Arc<Template>)| {
         let made = templates.get(&instance(bundle, child.file(), at));
@@ -89,6 +89,7 @@ pub(super) fn key_of(blob: &Blob, extension: &str) -> String {
 }
 
 /// A sentence that says why something cannot be packaged.
+#[derive(Clone)]
 struct PackError(String);
 
 impl From<FileError> for PackError {
@@ -110,7 +111,7 @@ struct Made {
     /// Each packaged template with its text, by [`instance`].
     templates: HashMap<(String, Address), (Arc<Template>, Arc<str>)>,
     /// The key of what was made from each path. Many functions often share one.
-    keys: HashMap<(String, Content), String>,
+    keys: HashMap<(String, Content), Result<String, PackError>>,
     uploads: BTreeMap<String, Blob>,
     upload_bytes: u64,
     template_bytes: usize,
@@ -140,8 +141,7 @@ impl<'a> Packer<'a> {
         let as_written = Arc::ptr_eq(&template, &source.template)
             && !template.uses_aliases()
             && source.text.len() <= MAX_TEMPLATE_BYTES;
-        let text = if as_written { source.text.clone() } else { template.root().to_json() };
-        let text = Arc::<str>::from(text);
+        let text = if as_written { source.text.clone() } else { template.to_json().into() };
         if text.len() > MAX_TEMPLATE_BYTES {
             let message = "The template is over CloudFormation's limit of 1 MB. Split it.";
             self.made.problems.insert(Problem::error(message).in_file(path));
@@ -151,19 +151,22 @@ impl<'a> Packer<'a> {
     }
 
     /// How the root template is sent.
-    fn body(&mut self, text: &str) -> Result<Body, PackError> {
+    fn body(&mut self, text: &Arc<str>) -> Result<Body, PackError> {
         if text.len() <= MAX_INLINE_BYTES {
-            return Ok(Body::Inline(text.to_owned()));
+            return Ok(Body::Inline(text.clone()));
         }
         let bucket =
             self.bucket(&format!("The template is over {MAX_INLINE_BYTES} bytes, so it"))?;
-        let key = self.upload(Blob::of_bytes(text.as_bytes()), ".template")?;
+        let key = self.upload(Blob::of_bytes(text.clone()), ".template")?;
         Ok(Body::Url(format!("{}/{key}", bucket.url)))
     }
 
     fn rewritten(&mut self, source: &ParsedTemplate, address: &Address) -> Arc<Template> {
         let (file, mut root) = (source.template.file(), None);
         for (index, site) in source.survey.sites.iter().enumerate() {
+            if self.made.problems.len() > MAX_PROBLEMS {
+                break;
+            }
             let location = match (self.bundle.links.get(&(address.clone(), index)), &site.path) {
                 (Some(Link::To(name)), _) => self.location(name, site, address),
                 (Some(Link::Asset { path, key }), _) => {
@@ -248,8 +251,10 @@ impl<'a> Packer<'a> {
         if paths.is_empty() {
             return Err(PackError(format!("The folder `{folder}` has no files.")));
         }
+        let unbuilt = || build::unbuilt(self.files, folder, &paths, site);
         if site.content == Content::Code
-            && let Some(manifest) = build::unbuilt(self.files, folder, &paths, site)?
+            && let Some(manifest) =
+                self.cache.unbuilt.get(&build::question(folder, site), unbuilt)?
         {
             let id = &site.resource;
             return Err(PackError(format!(
@@ -269,11 +274,11 @@ impl<'a> Packer<'a> {
     ) -> Result<String, PackError> {
         let made_from = (path.to_owned(), content);
         if let Some(key) = self.made.keys.get(&made_from) {
-            return Ok(key.clone());
+            return key.clone();
         }
-        let key = make(self)?;
+        let key = make(self);
         self.made.keys.insert(made_from, key.clone());
-        Ok(key)
+        key
     }
 
     fn file(&mut self, path: &str, content: Content) -> Result<String, PackError> {

@@ -5,9 +5,12 @@ use std::collections::HashMap;
 
 use crate::catalog::artifacts::{Content, Form, PROPERTIES};
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION, SAM_FUNCTION};
+use crate::model::prose::clip;
 use crate::template::{Field, Kind, Loops, Node};
 
 const INCLUDE: &str = "AWS::Include";
+/// Of a path or a logical id, of which each site has a copy. `Globals` gives one path to many.
+const MAX_TEXT: usize = 1024;
 
 /// As [`PROPERTIES`], for those outside `Resources`.
 const ELSEWHERE: [(&str, Content); 3] = [
@@ -83,7 +86,7 @@ impl Site {
 }
 
 /// Everything in one template that points outside it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Survey {
     pub sites: Vec<Site>,
     /// The lines that may bring in a template through no site, which therefore cannot be read.
@@ -135,8 +138,8 @@ impl<'a> Cursor<'a> {
         absent: Option<&'a Node>,
     ) -> Option<Site> {
         let node = holder.node.get(key).or(absent)?;
-        let is_local = |it: &&str| !(it.is_empty() || it.contains("://") || it.contains("{{"));
-        let path = node.text().filter(is_local).map(str::to_owned);
+        let is_local = |it: &String| !(it.is_empty() || it.contains("://") || it.contains("{{"));
+        let path = node.text().map(|it| clip(it, MAX_TEXT)).filter(is_local);
         if path.is_none() && !matches!(content, Content::Template | Content::Include) {
             return None;
         }
@@ -218,6 +221,12 @@ impl Survey {
         survey
     }
 
+    /// About how much memory it takes.
+    pub fn bytes_in_memory(&self) -> usize {
+        let texts = |it: &Site| it.resource.len() + it.path.as_ref().map_or(0, String::len);
+        self.sites.iter().map(|site| 2 * size_of::<Site>() + texts(site)).sum()
+    }
+
     /// Whether it has a nested template or an included file.
     pub fn nests(&self) -> bool {
         self.sites.iter().any(|it| matches!(it.content, Content::Template | Content::Include))
@@ -260,8 +269,8 @@ impl Survey {
                     self.builds.push((id.to_owned(), "has a `BuildMethod`", site.line));
                     continue;
                 }
-                let runtime = setting("Runtime").and_then(Node::text).map(str::to_owned);
-                let (resource, declared_at) = (id.to_owned(), node.line);
+                let runtime = setting("Runtime").and_then(Node::text).map(|it| clip(it, 64));
+                let (resource, declared_at) = (clip(id, MAX_TEXT), node.line);
                 let has_layers = setting("Layers").is_some();
                 self.sites.push(Site {
                     resource,
@@ -341,11 +350,11 @@ fn made_by_loops(root: &Node, loops: &Loops) -> Vec<u32> {
             lines.extend(hidden.then_some(resource.line));
         }
     }
-    root.walk(&mut |node| {
+    root.walk_maps(&mut |node| {
         for key in ["Transform", "Fn::Transform"] {
             // The body of a loop is a map of its own, which the walk reaches too.
             let makes_key = |it: &Field| it.key != key && loops.may_make(&it.key, key);
-            let is_made = node.fields().iter().any(makes_key);
+            let is_made = !loops.is_empty() && node.fields().iter().any(makes_key);
             for call in node.transform_calls(loops, key) {
                 let includes = call.names.iter().any(|name| name.text() == Some(INCLUDE));
                 let is_written = !is_made

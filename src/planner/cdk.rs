@@ -42,13 +42,13 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Vec<Problem> {
 fn unpublished_asset(node: &MemberNode) -> Option<Problem> {
     let bundle = node.bundle.as_ref()?.as_ref().ok().filter(|_| node.member.app.is_none())?;
     let mut templates = [&bundle.template].into_iter().chain(bundle.children.values());
-    let (template, user) = templates.find_map(|it| Some((it, it.asset_user()?)))?;
+    let (template, (user, line)) = templates.find_map(|it| Some((it, it.asset_user()?)))?;
     let message = format!(
         "{} uses an asset of CDK, which `template:` does not publish. Name the assembly's folder \
          with `cdk:` and `stacks:` instead.",
-        code(&user.key)
+        code(user)
     );
-    Some(Problem::error(message).at(template.file(), user.line))
+    Some(Problem::error(message).at(template.file(), *line))
 }
 
 /// Takes the bootstrap's version out of a member's inputs, since no resource reads it. Returns whether

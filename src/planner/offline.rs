@@ -1,6 +1,7 @@
 //! What the files alone tell about a member. Every member is checked so before AWS is asked.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -8,10 +9,14 @@ use super::context::Context;
 use crate::config::{self, Assignment, ParameterValue, Version};
 use crate::forecast::predict_outputs;
 use crate::graph::{MemberNode, Restriction};
-use crate::model::{MemberPlan, Problem, Shown};
+use crate::model::spelling::comparable;
+use crate::model::{MAX_PROBLEMS, MemberPlan, Problem, Shown, capped};
 use crate::package::assets::Asset;
 use crate::package::{Bundle, Package, REMOTE_TEMPLATES};
-use crate::template::{CrossStackRefs, GapKind, Given, StackInputs, Template};
+use crate::template::{CrossStackRefs, GapKind, Given, Node, StackInputs, Template};
+
+/// The most that CloudFormation takes in one template, and so the most that a message lists.
+const MAX_OUTPUTS: usize = 200;
 
 /// Returns what is wrong with a member whatever is deployed, or `None` while it is being packaged.
 pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
@@ -57,13 +62,7 @@ pub fn problems(cx: &Context, node: &MemberNode) -> Option<Vec<Problem>> {
 /// Whether a value in a parameter file is there for another member, whose template declares it.
 /// Version 1 warns of those too.
 fn is_anothers(cx: &Context, node: &MemberNode, name: &str, given: &Assignment) -> bool {
-    let takes_it = |other: &MemberNode| {
-        other.member.parameters.get(name).is_some_and(|it| it.file == given.file)
-            && matches!(&other.bundle, Some(Ok(it)) if it.template.parameters().contains_key(name))
-    };
-    node.environment.version == Version::Two
-        && given.file != config::FILE
-        && cx.graph.nodes.values().any(|it| takes_it(it))
+    node.environment.version == Version::Two && cx.graph.is_declared_for(&given.file, name)
 }
 
 /// Whether a build makes the member's template, and this is `stackgate check`, which needs no build.
@@ -77,22 +76,29 @@ fn awaits_build(cx: &Context, node: &MemberNode) -> bool {
 /// warning.
 pub fn undeclared(parameters: &BTreeMap<String, Assignment>, template: &Template) -> Vec<Problem> {
     let (declared, path) = (template.parameters(), template.file());
+    let is_error =
+        |it: &Assignment| it.file == config::FILE && it.value != ParameterValue::Previous;
     let problem = |(name, assignment): (&String, &Assignment)| {
         let distance =
             |other: &str| strsim::levenshtein(&other.to_lowercase(), &name.to_lowercase());
-        let fix = match declared.keys().find(|other| distance(other) <= 1) {
+        let alike = declared.keys().filter(|it| it.len().abs_diff(name.len()) <= 1);
+        let fix = match comparable(name, alike.map(String::as_str)).find(|it| distance(it) <= 1) {
             Some(other) => format!("Did you mean `{other}`?"),
             None => "Remove it, or declare it.".to_owned(),
         };
         let message = format!("Parameters: [{name}] do not exist in the template `{path}`");
-        let Assignment { value, file, line, .. } = assignment;
-        if file == config::FILE && *value != ParameterValue::Previous {
+        let Assignment { file, line, .. } = assignment;
+        if is_error(assignment) {
             Problem::error(format!("{message}. {fix}")).at(file, *line)
         } else {
             Problem::warning(format!("{message}, so it is left out. {fix}")).at(file, *line)
         }
     };
-    parameters.iter().filter(|(name, _)| !declared.contains_key(*name)).map(problem).collect()
+    let mut strangers = Vec::from_iter(parameters.iter().filter(|it| !declared.contains_key(it.0)));
+    if strangers.len() > MAX_PROBLEMS {
+        strangers.sort_by_key(|(_, it)| (!is_error(it), &it.file, it.line));
+    }
+    capped(strangers.into_iter().take(MAX_PROBLEMS + 1).map(problem).collect())
 }
 
 fn package_problems(node: &MemberNode, bundle: &Bundle, package: &Package) -> Vec<Problem> {
@@ -115,7 +121,7 @@ fn package_problems(node: &MemberNode, bundle: &Bundle, package: &Package) -> Ve
         if node.limit.is_some() { Problem::warning(message) } else { Problem::error(message) }
             .at(file, *line)
     };
-    let mut problems: Vec<_> = forbidden.map(refusal).collect();
+    let mut problems: Vec<_> = forbidden.take(MAX_PROBLEMS + 1).map(refusal).collect();
     let has_uploads = !package.uploads.is_empty() || !bundle.unread.is_empty();
     if node.limit.is_some() {
         let unbuilt = |it: &Asset| Some(it.here(Problem::warning(it.unbuilt()?)));
@@ -128,13 +134,18 @@ fn package_problems(node: &MemberNode, bundle: &Bundle, package: &Package) -> Ve
         ))));
     }
     let imported = node.member.settings.imports.keys();
-    for logical_id in imported.filter(|id| package.template.resource_type(id).is_none()) {
+    let written = LazyCell::new(|| {
+        let resources = package.template.section("Resources").iter();
+        let typed = resources.filter(|it| it.value.get("Type").and_then(Node::text).is_some());
+        BTreeSet::from_iter(typed.map(|it| &it.key))
+    });
+    for logical_id in imported.filter(|id| !written.contains(id)).take(MAX_PROBLEMS + 1) {
         problems.push(node.here(Problem::error(format!(
             "`{logical_id}` cannot be imported: `{}` has no such resource. Add it, or remove it from `import`.",
             node.member.template
         ))));
     }
-    problems
+    capped(problems)
 }
 
 /// The rest of the check, for a member that AWS is not asked about.
@@ -143,12 +154,13 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
         plan.problems.extend((!reason.is_empty()).then(|| Problem::note(reason)));
     }
     let Some(side) = node.offline_side(&cx.graph.config) else { return };
-    plan.problems.extend(side.check());
+    plan.problems
+        .extend(node.summary.as_ref().map_or_else(|| side.check(), |it| it.problems.clone()));
     // What `check` has not read of S3 has a note of its own, and a plan reads it.
     let refs = (!node.lacks_templates()).then(|| &cx.graph.refs[node.name()]);
     plan.problems.extend(refs.and_then(|refs| unread_wiring(cx, node, refs)));
-    plan.problems
-        .extend(node.member.values().filter_map(|(_, given, it)| absent_output(cx, given, it)));
+    let absent = node.member.values().filter_map(|(_, given, it)| absent_output(cx, given, it));
+    plan.problems.extend(capped(absent.take(MAX_PROBLEMS + 1).collect()));
 
     let required = side.template.parameters().iter().filter(|(_, it)| it.default.is_none());
     let required = required.map(|(name, _)| name.as_str());
@@ -163,8 +175,7 @@ pub fn check(cx: &Context, node: &MemberNode, plan: &mut MemberPlan) {
 /// Says that a part of a member cannot be read, if there is another member that it could be tied to.
 pub fn unread_wiring(cx: &Context, node: &MemberNode, refs: &CrossStackRefs) -> Option<Problem> {
     let part = refs.unread.first()?;
-    let is_beside = |it: &MemberNode| it.name() != node.name() && it.beside("") == node.beside("");
-    cx.graph.nodes.values().any(|it| is_beside(it)).then(|| Problem {
+    cx.graph.has_other_beside(node).then(|| Problem {
         message: format!(
             "{} So the stack may import, export or read more than is seen here. If that ties it to \
              another component, say so with `depends_on`.",
@@ -206,7 +217,7 @@ pub fn may_gain_outputs(side: &StackInputs) -> bool {
 /// Returns the message for an output that is not among those that a member `has`.
 pub fn no_such_output<T>(upstream: &MemberNode, output: &str, has: &BTreeMap<String, T>) -> String {
     let (name, template) = (upstream.name(), &upstream.member.template);
-    let others = has.keys().join("`, `");
+    let others = has.keys().take(MAX_OUTPUTS).join("`, `");
     let others = if has.is_empty() { others } else { format!(", or use one of `{others}`") };
     format!("`{name}` has no output `{output}`. Add it to `{template}`{others}.")
 }

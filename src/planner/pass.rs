@@ -107,7 +107,7 @@ fn unplanned_earlier(cx: &Context) -> Vec<MemberName> {
 fn plan(cx: &Context, node: &MemberNode) -> Option<Planned> {
     let (analysis, secrets) = (MemberAnalysis::default(), Secrets::default());
     let mut planned = Planned { plan: cx.graph.blank(node), analysis, secrets };
-    node.offline_side(&cx.graph.config).inspect(|side| planned.secrets.add(side));
+    planned.secrets.add_offline(node, &cx.graph.config);
     planned.plan.problems = offline::problems(cx, node)?;
     planned.plan.problems.extend(cdk::problems(cx, node));
     if node.limit.is_some() || any_error(&planned.plan.problems) {

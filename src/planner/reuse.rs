@@ -62,7 +62,10 @@ pub(super) fn basis(
         return None;
     }
     let stacks: Vec<_> = stacks.iter().map(|it| state(it)).collect::<Option<_>>()?;
-    let (Body::Inline(body) | Body::Url(body)) = &request.package.body;
+    let body = match &request.package.body {
+        Body::Inline(text) => text.as_bytes(),
+        Body::Url(url) => url.as_bytes(),
+    };
     let text = |(at, child): (_, &Arc<Template>)| (at, Digest::of_bytes(child.root().to_json()));
     let children: BTreeMap<&Address, _> = request.package.children.iter().map(text).collect();
     // The request's key binds the account, the region, the name and the deployed templates.

@@ -23,7 +23,7 @@ pub fn causes(sides: &Sides, entry: &Entry) -> Vec<Cause> {
     let mut causes = Vec::new();
     for attribute in attributes {
         let Some(Property { reads, value, .. }) = resource.field(attribute) else { continue };
-        let mut reads = reads.clone();
+        let mut reads = BTreeSet::from_iter(reads.iter().cloned());
         value.any(&mut |part| {
             let names = ssm_references(part.text().unwrap_or_default());
             reads.extend(names.map(|it| template::Origin::Lookup(Lookup::Ssm(it.to_owned()))));

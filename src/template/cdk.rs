@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Field, Node, Resource, Template, Value};
+use super::{Field, NameMap, Node, Resource, Template, Value};
 use crate::catalog::cdk::{ASSET_KEY, BOOTSTRAP_PARAMETER, EXPORT_WRITER, PATH_KEY, is_own_key};
 
 /// The hex digits of an asset's hash.
@@ -26,7 +26,7 @@ impl Template {
 
     /// Finds a resource or an output that uses one of CDK's assets. One that only names the bootstrap's
     /// bucket, as a policy does, is not such.
-    pub fn asset_user(&self) -> Option<&Field> {
+    pub(super) fn find_asset_user(&self) -> Option<&Field> {
         let is_store = |text: &str| text.contains("cdk-") && text.contains("-assets-");
         let has_hash = |text: &str| {
             text.split(|c: char| !c.is_ascii_hexdigit()).any(|run| run.len() == HASH_DIGITS)
@@ -59,7 +59,7 @@ fn has_text(node: &Node, test: impl Fn(&str) -> bool) -> bool {
 impl Resource {
     /// The region that it writes SSM parameters in, and their values by name, if it is the writer of a
     /// strong reference across regions.
-    pub fn cross_region_exports(&self) -> Option<(&str, &BTreeMap<String, Value>)> {
+    pub fn cross_region_exports(&self) -> Option<(&str, &NameMap<Value>)> {
         let writer =
             self.property("WriterProps").filter(|_| self.resource_type == EXPORT_WRITER)?;
         let Value::Map(exports) = writer.get("exports")? else { return None };

@@ -2,7 +2,8 @@
 //!
 //! An error is only what CloudFormation is sure to refuse. Its words are kept where people know them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use petgraph::graph::DiGraph;
@@ -12,7 +13,8 @@ use super::references::{Target, function_of, references};
 use super::source::{LANGUAGE_EXTENSIONS, parameter_text};
 use super::{EvaluatedStack, Field, GapKind, Given, Kind, Node, StackInputs, Style, Template};
 use crate::catalog::{SAM_TRANSFORM, Schema, is_custom, is_module, is_sam};
-use crate::model::{Address, Problem};
+use crate::model::spelling::comparable;
+use crate::model::{Address, MAX_PROBLEMS, Problem, capped};
 
 const PSEUDO_PARAMETERS: [&str; 8] = [
     "AWS::AccountId",
@@ -40,9 +42,13 @@ impl StackInputs {
         if let Some(gap) = stack.gaps.iter().find(|gap| gap.kind == GapKind::TooLarge) {
             return vec![gap.problem.clone()];
         }
-        let mut problems = BTreeSet::from_iter(self.refused_values());
+        let mut problems = BTreeSet::from_iter(self.refused_values().take(MAX_PROBLEMS + 1));
         let children = self.children.iter().map(|(address, child)| (address.as_str(), child));
-        for (address, template) in children.chain([("", &self.template)]) {
+        // Stacks of one template differ only in what their loops make.
+        let all = children.chain([("", &self.template)]).unique_by(|&(address, template)| {
+            (Arc::as_ptr(template), stack.unrolled.contains_key(address).then_some(address))
+        });
+        for (address, template) in all {
             let found = check_template(template, address, stack);
             problems.extend(found.into_iter().map(|(line, it)| it.at(template.file(), line)));
             problems.extend(template.duplicates());
@@ -52,7 +58,7 @@ impl StackInputs {
         problems.extend(stack.problems.iter().cloned());
         let mut problems = Vec::from_iter(problems);
         problems.sort_by(|a, b| (a.severity, &a.file, a.line).cmp(&(b.severity, &b.file, b.line)));
-        problems
+        capped(problems)
     }
 
     fn refused_values(&self) -> impl Iterator<Item = Problem> {
@@ -67,7 +73,7 @@ impl StackInputs {
             let items = match parameter.is_list() {
                 _ if parameter.is_ssm() => return None,
                 true if is_allowed_whole(&field.value, value) => return None,
-                true => value.split(',').map(str::trim).collect(),
+                true => unlisted_items(&field.value, value),
                 false => vec![value.as_str()],
             };
             let rule = items.iter().find_map(|item| broken_rule(&field.value, item, secret))?;
@@ -82,18 +88,30 @@ impl StackInputs {
 /// not sure to refuse this.
 fn is_allowed_whole(declaration: &Node, list: &str) -> bool {
     let items = |text: &str| text.split(',').map(str::trim).join(",");
-    let allowed = declaration.get("AllowedValues").map_or(&[][..], Node::items);
-    allowed.iter().filter_map(parameter_text).any(|it| items(&it) == items(list))
+    let list = items(list);
+    allowed_values(declaration).iter().filter_map(parameter_text).any(|it| items(&it) == list)
+}
+
+fn allowed_values(declaration: &Node) -> &[Node] {
+    declaration.get("AllowedValues").map_or(&[], Node::items)
+}
+
+/// The first items of a list that are not spelt as one of its `AllowedValues`. Each is then held
+/// against all of those, since it may be the same number.
+fn unlisted_items<'a>(declaration: &Node, list: &'a str) -> Vec<&'a str> {
+    const MOST: usize = 16;
+    let allowed: HashSet<_> = allowed_values(declaration).iter().filter_map(Node::text).collect();
+    list.split(',').map(str::trim).filter(|it| !allowed.contains(it)).unique().take(MOST).collect()
 }
 
 fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> {
     let number = |text: &str| text.trim().parse::<f64>().ok().filter(|it| it.is_finite());
     let limit = |key| number(declaration.get(key)?.text()?);
-    let allowed = declaration.get("AllowedValues").map_or(&[][..], Node::items);
+    let (allowed, as_number) = (allowed_values(declaration), number(value));
     let matches = |it: &Node| {
         it.text() == Some(value)
             || parameter_text(it).as_deref() == Some(value)
-            || it.plain().and_then(number).is_some_and(|it| Some(it) == number(value))
+            || (as_number.is_some() && it.plain().and_then(number) == as_number)
     };
     if !allowed.is_empty() && !allowed.iter().any(matches) {
         let listed = allowed.iter().filter_map(Node::text).join("`, `");
@@ -102,7 +120,7 @@ fn broken_rule(declaration: &Node, value: &str, secret: bool) -> Option<String> 
     }
     let (size, least, most, unit) = match declaration.get("Type")?.text()? {
         "String" => (value.chars().count() as f64, "MinLength", "MaxLength", " characters long"),
-        "Number" => match number(value) {
+        "Number" => match as_number {
             Some(size) => (size, "MinValue", "MaxValue", ""),
             None => return (!value.is_empty()).then(|| "be a number".to_owned()),
         },
@@ -157,7 +175,9 @@ fn malformed(root: &Node) -> Vec<LineProblem> {
     }
     for (kind, needs) in [("Parameter", "Type"), ("Resource", "Type"), ("Output", "Value")] {
         for Field { key, line, value } in root.section(&format!("{kind}s")) {
-            let message = if key.starts_with("Fn::ForEach") {
+            let message = if found.len() > MAX_PROBLEMS {
+                break;
+            } else if key.starts_with("Fn::ForEach") {
                 format!("`{key}` needs `Transform: {LANGUAGE_EXTENSIONS}`.")
             } else if key.is_empty() || !key.chars().all(|it| it.is_ascii_alphanumeric()) {
                 format!("{kind} name {key} is non alphanumeric.")
@@ -173,7 +193,7 @@ fn malformed(root: &Node) -> Vec<LineProblem> {
 }
 
 fn unresolved(root: &Node) -> Vec<LineProblem> {
-    let names = |name| root.section(name).iter().map(|it| it.key.as_str()).collect::<HashSet<_>>();
+    let names = |name| root.section(name).iter().map(|it| it.key.as_str()).collect::<BTreeSet<_>>();
     let (resources, conditions) = (names("Resources"), names("Conditions"));
     let mut referable = &names("Parameters") | &resources;
     referable.extend(PSEUDO_PARAMETERS);
@@ -186,11 +206,12 @@ fn unresolved(root: &Node) -> Vec<LineProblem> {
                 Target::Condition => (&conditions, "condition"),
             };
             let name = reference.name;
-            if declared.contains(name) || found.len() >= 100 {
+            if declared.contains(name) || found.len() > MAX_PROBLEMS {
                 continue;
             }
-            let short = declared.iter().filter(|it| name.len() < 256 && it.len() < 256);
-            let close = short.map(|it| (strsim::osa_distance(it, name), it)).filter(|it| it.0 <= 2);
+            let alike = declared.iter().copied().filter(|it| it.len().abs_diff(name.len()) <= 2);
+            let close = comparable(name, alike).map(|it| (strsim::osa_distance(it, name), it));
+            let close = close.filter(|it| it.0 <= 2);
             let hint =
                 close.min().map_or(String::new(), |(_, it)| format!(" Did you mean `{it}`?"));
             let message = format!(
@@ -204,6 +225,9 @@ fn unresolved(root: &Node) -> Vec<LineProblem> {
 
 /// YAML that CloudFormation takes, but not as its writer meant it. `key` is the nearest one above.
 fn surprises(key: &str, node: &Node, found: &mut Vec<LineProblem>) {
+    if found.len() > MAX_PROBLEMS {
+        return;
+    }
     let function = function_of(node);
     if let Some(("Fn::Sub", argument)) = function
         && let Kind::Scalar(text, Style::Block) = &argument.items().first().unwrap_or(argument).kind
@@ -229,9 +253,12 @@ fn surprises(key: &str, node: &Node, found: &mut Vec<LineProblem>) {
 }
 
 /// Schemas go stale, so these are only notes.
-fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
-    let mut notes = Vec::new();
+fn unknown_to_the_schemas(stack: &EvaluatedStack) -> BTreeSet<Problem> {
+    let mut notes = BTreeSet::new();
     for resource in stack.resources.values() {
+        if notes.len() > MAX_PROBLEMS {
+            break;
+        }
         let (name, file) = (&resource.resource_type, &resource.file);
         if is_custom(name) || is_sam(name) || is_module(name) {
             continue;
@@ -240,38 +267,42 @@ fn unknown_to_the_schemas(stack: &EvaluatedStack) -> Vec<Problem> {
             let message = format!(
                 "`{name}` is not a type that this release knows, so a forecast may take any change to it as a replacement."
             );
-            notes.push(Problem::note(message).at(file, resource.line));
+            notes.insert(Problem::note(message).at(file, resource.line));
             continue;
         };
         for (property, found) in &resource.properties {
-            if !schema.properties.contains(property) && !property.starts_with("Fn::") {
+            let is_known = schema.properties.contains(property) || property.starts_with("Fn::");
+            if !is_known && notes.len() <= MAX_PROBLEMS {
                 let message = format!(
                     "`{property}` is not a property of `{name}` that this release knows, so a forecast may take a change to it as a replacement."
                 );
-                notes.push(Problem::note(message).at(file, found.line));
+                notes.insert(Problem::note(message).at(file, found.line));
             }
         }
     }
     notes
 }
 
-/// Whether a reference is still its resource's own once the transform has run. SAM moves most of
-/// them, such as those of `Events`, to resources that it makes.
-fn outlasts_sam(stack: &EvaluatedStack, from: &Address, to: &Address) -> bool {
-    let Some(resource) = stack.resources.get(from).filter(|it| is_sam(&it.resource_type)) else {
-        return true;
-    };
-    let kept = ["Environment", "Parameters", "Role"].map(|name| resource.properties.get(name));
-    kept.into_iter().flatten().flat_map(|it| &it.references).any(|it| it.resource() == Some(to))
+/// For each of SAM's resources, those that it still refers to once the transform has run. SAM moves
+/// most references, such as those of `Events`, to resources that it makes.
+fn outlasting_sam(stack: &EvaluatedStack) -> HashMap<&Address, HashSet<&Address>> {
+    let of_sam = stack.resources.iter().filter(|(_, it)| is_sam(&it.resource_type));
+    let kept = of_sam.map(|(address, resource)| {
+        let kept = ["Environment", "Parameters", "Role"].map(|name| resource.properties.get(name));
+        let origins = kept.into_iter().flatten().flat_map(|it| &it.references);
+        (address, origins.filter_map(|it| it.resource()).collect())
+    });
+    kept.collect()
 }
 
 /// A cycle that only an unknown condition closes is a warning.
 fn cycle(stack: &EvaluatedStack) -> Option<Problem> {
+    let kept = outlasting_sam(stack);
     let find = |only_certain: bool| {
         let edges = stack.edges.iter().filter(|(.., certain)| *certain || !only_certain);
-        let edges = edges.filter(|(from, to, _)| outlasts_sam(stack, from, to));
+        let edges = edges.filter(|(from, to, _)| kept.get(from).is_none_or(|it| it.contains(to)));
         let mut graph = DiGraph::<&str, ()>::new();
-        let mut nodes = std::collections::HashMap::new();
+        let mut nodes = HashMap::new();
         for (from, to, _) in edges {
             let [from, to] =
                 [from, to].map(|it| *nodes.entry(it).or_insert_with(|| graph.add_node(it)));

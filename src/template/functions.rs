@@ -30,7 +30,10 @@ impl Value {
     }
 
     pub(super) fn list(items: impl IntoIterator<Item = Value>) -> Self {
-        Self::List(items.into_iter().filter(|item| *item != Self::Absent).collect())
+        let items = items.into_iter();
+        let mut list = Vec::with_capacity(items.size_hint().0);
+        list.extend(items.filter(|item| !matches!(item, Self::Absent)));
+        Self::List(list)
     }
 
     pub(super) fn tainted_if(mut self, secret: bool) -> Self {
@@ -129,25 +132,25 @@ impl Value {
 /// One form for `Fn::Sub` and `Fn::Join`, so that rewriting one as the other is no change.
 pub(super) fn concat(parts: impl IntoIterator<Item = Value>) -> Value {
     let mut joined: Vec<Value> = Vec::new();
-    let flat = parts.into_iter().flat_map(|part| match part {
-        Value::Concat(inner) => inner,
-        part => vec![part],
-    });
-    for part in flat {
-        match (joined.last_mut(), part) {
-            (_, Value::Absent) => {}
-            (_, Value::Text(text)) if text.is_empty() => {}
-            (Some(Value::Text(last)), Value::Text(text)) => last.push_str(&text),
-            (
-                Some(last @ (Value::Text(_) | Value::Secret(_))),
-                Value::Text(text) | Value::Secret(Secret(text)),
-            ) => {
-                last.taint();
-                if let Value::Secret(Secret(last)) = last {
-                    last.push_str(&text);
-                }
+    let mut add = |part| match (joined.last_mut(), part) {
+        (_, Value::Absent) => {}
+        (_, Value::Text(text)) if text.is_empty() => {}
+        (Some(Value::Text(last)), Value::Text(text)) => last.push_str(&text),
+        (
+            Some(last @ (Value::Text(_) | Value::Secret(_))),
+            Value::Text(text) | Value::Secret(Secret(text)),
+        ) => {
+            last.taint();
+            if let Value::Secret(Secret(last)) = last {
+                last.push_str(&text);
             }
-            (_, part) => joined.push(part),
+        }
+        (_, part) => joined.push(part),
+    };
+    for part in parts {
+        match part {
+            Value::Concat(inner) => inner.into_iter().for_each(&mut add),
+            part => add(part),
         }
     }
     match joined.len() {
@@ -259,7 +262,12 @@ pub(super) enum Piece<'a> {
 /// The parts of a `Fn::Sub` string.
 pub(super) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
-    while let Some((head, tail)) = text.split_once("${") {
+    // A search for one character starts far more quickly than one for a text.
+    let start = |text: &str| {
+        text.match_indices('$').find(|it| text[it.0 + 1..].starts_with('{')).map(|it| it.0)
+    };
+    while let Some(at) = start(text) {
+        let (head, tail) = (&text[..at], &text[at + 2..]);
         if let Some(literal) = tail.strip_prefix('!') {
             pieces.extend([Piece::Text(head), Piece::Text("${")]);
             text = literal;

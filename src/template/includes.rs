@@ -1,5 +1,7 @@
 //! A template with the files that `AWS::Include` brings in written in their places.
 
+use itertools::Itertools;
+
 use super::{Field, Kind, Node, StackInputs, Template};
 
 /// Gives the contents of the file that a call of a transform includes, if that is at hand.
@@ -58,5 +60,7 @@ fn assemble(node: &Node, keys: &[&str], included: Included) -> Node {
             own.push(Field { key: key.clone(), line: *line, value });
         }
     }
-    files.into_iter().fold(Node { line: node.line, kind: Kind::Map(own) }, Node::merged)
+    // In pairs, or each of many files would copy all that came before it.
+    let all = [Node { line: node.line, kind: Kind::Map(own) }].into_iter().chain(files);
+    all.tree_reduce(Node::merged).unwrap_or_else(|| node.clone())
 }

@@ -33,6 +33,11 @@ impl Loops {
         Self { all_open: true, ..Self::default() }
     }
 
+    /// Whether there is no loop, so that each key is as it is written.
+    pub fn is_empty(&self) -> bool {
+        !self.all_open && self.items.is_empty() && self.open.is_empty()
+    }
+
     fn add(&mut self, identifier: &Node, collection: &Node) {
         // With one of these characters, a text could make a placeholder for another loop to fill.
         let plain = |node: &Node| {
@@ -68,7 +73,8 @@ impl Loops {
 
     /// Whether `written` may read `text` once each `${Identifier}` and `&{Identifier}` is filled in.
     pub fn may_make(&self, written: &str, text: &str) -> bool {
-        let Some(start) = written.find(['$', '&']) else { return written == text };
+        let start = if self.is_empty() { None } else { written.find(['$', '&']) };
+        let Some(start) = start else { return written == text };
         let end = written.rsplit_once('}').map_or("", |(_, end)| end);
         let (mut rest, mut reached) = (&written[start..], BTreeSet::from([start]));
         if !text.starts_with(&written[..start]) || !text.ends_with(end) {
@@ -82,8 +88,7 @@ impl Loops {
             }
             let Some(items) = self.items.get(identifier) else {
                 // One loop may make the identifier of another.
-                return identifier.contains('{')
-                    && !(self.items.is_empty() && self.open.is_empty());
+                return identifier.contains('{');
             };
             let literal;
             (literal, rest) = after.split_at(after.find(['$', '&']).unwrap_or(after.len()));

@@ -7,7 +7,9 @@ mod check;
 mod eval;
 mod functions;
 mod includes;
+mod json;
 mod loops;
+mod name_map;
 mod node;
 mod parse;
 mod references;
@@ -27,6 +29,7 @@ pub use cache::Evaluations;
 pub use eval::{Bindings, Locator, StackScope};
 pub use functions::{BASE64, NUMBER, dynamic_references, ssm_references};
 pub use loops::Loops;
+pub use name_map::NameMap;
 pub use node::{Field, Kind, Node, Style};
 pub use parse::{Document, MAX_BYTES, decode};
 pub use source::{Parameter, Template};
@@ -35,7 +38,7 @@ pub use stack::{EvaluatedStack, GapKind, Output, Property, Resource};
 pub use value::{Origin, Secret, Unknown, Value};
 
 /// An input's value. It has no `Debug`, since it may be that of a `NoEcho` parameter.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Given {
     Known(String),
     /// Known, but made from a `NoEcho` value. A `NoEcho` parameter is tainted whatever it is given.

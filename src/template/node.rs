@@ -195,6 +195,28 @@ impl Node {
         self.fields().iter().for_each(|field| field.value.walk(visit));
     }
 
+    /// Visits every map among this node and those under it, parents first.
+    pub fn walk_maps<'a>(&'a self, visit: &mut impl FnMut(&'a Node)) {
+        self.walk(&mut |node| {
+            if node.is_map() {
+                visit(node);
+            }
+        });
+    }
+
+    /// About how much memory it takes, with all that is in it.
+    pub fn bytes_in_memory(&self) -> usize {
+        /// The least that an allocator hands out.
+        const ALLOCATION: usize = 32;
+        let mut bytes = 0;
+        self.walk(&mut |node| {
+            let key = |it: &Field| size_of::<String>() + ALLOCATION + it.key.len();
+            bytes += size_of::<Self>() + ALLOCATION + node.fields().iter().map(key).sum::<usize>();
+            bytes += if let Kind::Scalar(text, _) = &node.kind { text.len() } else { 0 };
+        });
+        bytes
+    }
+
     /// Compact JSON in which numbers keep their digits. It is all ASCII, because `GetTemplate`
     /// gives escapes back intact and turns other characters into `?`.
     pub fn to_json(&self) -> String {
@@ -222,6 +244,16 @@ impl fmt::Display for Node {
             Kind::List(items) => write!(f, "[{}]", items.iter().format(",")),
             Kind::Map(fields) => write!(f, "{{{}}}", fields.iter().format(",")),
         }
+    }
+}
+
+/// Whether two of the fields have one key.
+pub(super) fn has_repeats(fields: &[Field]) -> bool {
+    match fields.len() {
+        0..=32 => {
+            (1..fields.len()).any(|at| fields[..at].iter().any(|it| it.key == fields[at].key))
+        }
+        _ => !fields.iter().map(|it| &it.key).all_unique(),
     }
 }
 

@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_saphyr::granit_parser::{self as yaml, Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::node::{Field, Kind, Node, Style};
+use super::json;
+use super::node::{Field, Kind, Node, Style, has_repeats};
 use super::spelling::{json_comment, missing_space};
-use crate::model::Problem;
+use crate::model::{MAX_PROBLEMS, Problem};
 
 /// CloudFormation takes 1 MB. A source may be larger, since packaging drops comments and indents.
 pub const MAX_BYTES: usize = 4 << 20;
@@ -27,7 +28,7 @@ pub struct Document {
     pub root: Node,
     /// Aliases or merge keys were expanded. CloudFormation refuses both, so send [`Node::to_json`].
     pub uses_aliases: bool,
-    /// The keys that are repeated. The last value wins, as in CloudFormation.
+    /// The first keys that are repeated. The last value wins, as in CloudFormation.
     pub duplicates: Vec<DuplicateKey>,
 }
 
@@ -58,21 +59,36 @@ pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> 
     Err(Problem::error("This is not UTF-8 text. Save the file as UTF-8.").at(file, line as u32))
 }
 
+/// As [`decode`], for a file that is to be parsed.
+pub(super) fn text_of<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
+    if bytes.len() > MAX_BYTES {
+        let message = format!("The file is larger than {} MiB. Split it.", MAX_BYTES >> 20);
+        return Err(Problem::error(message).in_file(file));
+    }
+    decode(file, bytes)
+}
+
 impl Document {
     /// Reads YAML or JSON. `file` is what problems are reported against.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Problem> {
-        if bytes.len() > MAX_BYTES {
-            let message = format!("The file is larger than {} MiB. Split it.", MAX_BYTES >> 20);
-            return Err(Problem::error(message).in_file(file));
+        Self::parse_text(file, &text_of(file, bytes)?)
+    }
+
+    pub(super) fn parse_text(file: &str, text: &str) -> Result<Self, Problem> {
+        match json::read(text) {
+            Some(root) => Ok(Self { root, uses_aliases: false, duplicates: Vec::new() }),
+            None => Self::parse_yaml(file, text),
         }
-        let text = decode(file, bytes)?;
-        if let Some(line) = json_comment(&text) {
+    }
+
+    pub(super) fn parse_yaml(file: &str, text: &str) -> Result<Self, Problem> {
+        if let Some(line) = json_comment(text) {
             let message = "JSON has no comments. Remove this one, or write the file as YAML.";
             return Err(Problem::error(message).at(file, line));
         }
-        let disguised = disguise_dashes(&text);
+        let disguised = disguise_dashes(text);
         let is_disguised = disguised.is_some();
-        let (mut text, mut reparsed) = (disguised.map_or(text, Cow::Owned), 0);
+        let (mut text, mut reparsed) = (disguised.map_or(Cow::Borrowed(text), Cow::Owned), 0);
         loop {
             let (parsed, missing_space) = Self::parse_once(file, &text, is_disguised);
             reparsed += text.len();
@@ -96,13 +112,15 @@ impl Document {
             events: Parser::new_from_str_with_options(text, options),
             disguised,
             anchors: HashMap::new(),
+            open_fields: Vec::new(),
             size: Size::default(),
             uses_aliases: false,
             duplicates: Vec::new(),
             missing_space: None,
         };
         let root = reader.document();
-        let TreeBuilder { uses_aliases, duplicates, missing_space, .. } = reader;
+        let TreeBuilder { uses_aliases, mut duplicates, missing_space, .. } = reader;
+        duplicates.sort_by_key(|it| it.line);
         (root.map(|root| Self { root, uses_aliases, duplicates }), missing_space)
     }
 }
@@ -166,6 +184,8 @@ struct TreeBuilder<'a> {
     /// See [`disguise_dashes`].
     disguised: bool,
     anchors: HashMap<usize, (Node, Size)>,
+    /// Those of all the maps that are open, so that each map is allocated once, at its size.
+    open_fields: Vec<Field>,
     size: Size,
     uses_aliases: bool,
     duplicates: Vec<DuplicateKey>,
@@ -211,16 +231,18 @@ impl<'a> TreeBuilder<'a> {
     /// Parses the next node. Returns `None` at the end of a list, a map or the file.
     fn node(&mut self, depth: usize) -> Result<Option<Node>, Problem> {
         let Some((event, line)) = self.next()? else { return Ok(None) };
-        let (anchor, tag) = (event.anchor_id(), event.tag().cloned());
+        let anchor = event.anchor_id();
         let bytes = event.scalar().map_or(0, |(text, _)| text.len());
         self.grow(Size { nodes: 1, bytes, depth }, line)?;
-        let kind = match event {
-            Event::Scalar { value, style, .. } if self.disguised => {
-                Kind::Scalar(value.replace(DASH, "-"), style_of(style))
+        let (kind, tag) = match event {
+            Event::Scalar { value, style, tag, .. } if self.disguised && !value.is_ascii() => {
+                (Kind::Scalar(value.replace(DASH, "-"), style_of(style)), tag)
             }
-            Event::Scalar { value, style, .. } => Kind::Scalar(value.into_owned(), style_of(style)),
-            Event::SequenceStart { .. } => Kind::List(self.items(depth + 1)?),
-            Event::MappingStart { .. } => Kind::Map(self.fields(depth + 1)?),
+            Event::Scalar { value, style, tag, .. } => {
+                (Kind::Scalar(value.into_owned(), style_of(style)), tag)
+            }
+            Event::SequenceStart { tag, .. } => (Kind::List(self.items(depth + 1)?), tag),
+            Event::MappingStart { tag, .. } => (Kind::Map(self.fields(depth + 1)?), tag),
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, depth, line).map(Some),
             _ => return Ok(None),
         };
@@ -270,8 +292,7 @@ impl<'a> TreeBuilder<'a> {
     }
 
     fn fields(&mut self, depth: usize) -> Result<Vec<Field>, Problem> {
-        let mut fields: IndexMap<String, (u32, Node)> = IndexMap::new();
-        let mut merged = Vec::new();
+        let (start, mut merged) = (self.open_fields.len(), Vec::new());
         while let Some(Node { line, kind }) = self.node(depth)? {
             let Kind::Scalar(key, style) = kind else {
                 let message = "A key must be plain text. Put quotes around text that starts \
@@ -281,9 +302,22 @@ impl<'a> TreeBuilder<'a> {
             let Some(value) = self.node(depth)? else { break };
             if key == "<<" && style == Style::Plain {
                 merged.extend(self.merge(value)?);
-                continue;
+            } else {
+                self.open_fields.push(Field { key, line, value });
             }
-            if let Some(&(earlier_line, _)) = fields.get(&key) {
+        }
+        let written = Vec::from_iter(self.open_fields.drain(start..));
+        let is_plain = merged.is_empty() && !has_repeats(&written);
+        Ok(if is_plain { written } else { self.each_key_once(written, merged) })
+    }
+
+    /// The last that is written wins, and then the first that is merged.
+    fn each_key_once(&mut self, written: Vec<Field>, merged: Vec<Field>) -> Vec<Field> {
+        let mut fields: IndexMap<String, (u32, Node)> = IndexMap::new();
+        for Field { key, line, value } in written {
+            if let Some(&(earlier_line, _)) = fields.get(&key)
+                && self.duplicates.len() <= MAX_PROBLEMS
+            {
                 self.duplicates.push(DuplicateKey { key: key.clone(), line, earlier_line });
             }
             fields.insert(key, (line, value));
@@ -291,7 +325,7 @@ impl<'a> TreeBuilder<'a> {
         for Field { key, line, value } in merged {
             fields.entry(key).or_insert((line, value));
         }
-        Ok(fields.into_iter().map(|(key, (line, value))| Field { key, line, value }).collect())
+        fields.into_iter().map(|(key, (line, value))| Field { key, line, value }).collect()
     }
 
     fn merge(&mut self, value: Node) -> Result<Vec<Field>, Problem> {
@@ -315,7 +349,7 @@ impl<'a> TreeBuilder<'a> {
             _ if tag.is_yaml_core_schema() => return Ok(node),
             ("", "!") | ("!", "") => return Ok(node),
             ("!", name @ ("Ref" | "Condition")) => name.to_owned(),
-            ("!", name) => format!("Fn::{name}"),
+            ("!", name) => ["Fn::", name].concat(),
             _ => {
                 let message = format!("CloudFormation does not read the tag `{}`.", tag.original());
                 return Err(self.error(line, message));

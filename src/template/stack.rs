@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::OnceLock;
 
-use super::{CrossStackRefs, Node, Origin, Secret, Value};
+use super::{CrossStackRefs, NameMap, Node, Origin, Secret, Value};
 use crate::model::{Address, Problem};
 
 /// All that one evaluation of a template finds: the stack, its ties to others, and its problems.
@@ -28,9 +28,27 @@ pub struct EvaluatedStack {
     pub(super) unrolled: BTreeMap<Address, Node>,
     /// The result of [`super::StackInputs::check`], once that has been asked for.
     pub(super) checked: OnceLock<Vec<Problem>>,
+    pub(super) read_place: PlaceReads,
+}
+
+/// Which parts of a stack's place an evaluation has read. It holds whatever the others are.
+#[derive(Clone, Copy, Default)]
+pub(super) struct PlaceReads {
+    pub stack_name: bool,
+    pub region: bool,
+    pub account: bool,
 }
 
 impl EvaluatedStack {
+    /// Lists what the templates make of secrets: the properties that hold one, the parameters of
+    /// nested stacks, and the items of lists.
+    pub fn secret_parts(&self) -> impl Iterator<Item = Secret> {
+        let properties = self.resources.values().flat_map(|it| it.properties.values());
+        let items = self.secrets.iter().flat_map(|it| it.expose().split(','));
+        let items = items.map(|item| Secret::from(item.trim()));
+        properties.flat_map(|it| it.value.secrets()).chain(items).chain(self.secrets.clone())
+    }
+
     /// Whether the resources that are written keep their meaning: no macro can rewrite them, and
     /// the evaluation came to its end.
     pub fn is_as_written(&self) -> bool {
@@ -69,9 +87,9 @@ pub struct Resource {
     /// `Some` where it exists only if this unknown condition is true.
     pub condition: Option<Value>,
     /// By top-level name. Those that come to `AWS::NoValue` are left out.
-    pub properties: BTreeMap<String, Property>,
+    pub properties: NameMap<Property>,
     /// `Metadata`, `DeletionPolicy`, `UpdateReplacePolicy`, `CreationPolicy` and `UpdatePolicy`.
-    pub attributes: BTreeMap<String, Property>,
+    pub attributes: NameMap<Property>,
 }
 
 impl Resource {
@@ -94,10 +112,11 @@ impl Resource {
 pub struct Property {
     pub line: u32,
     pub value: Value,
-    /// Every parameter, lookup and resource that went into the value, known or not.
-    pub reads: BTreeSet<Origin>,
+    /// Every parameter, lookup and resource that went into the value, known or not. Each is
+    /// there once, in order.
+    pub reads: Vec<Origin>,
     /// Those of `reads` that it refers to itself, rather than through a condition.
-    pub references: BTreeSet<Origin>,
+    pub references: Vec<Origin>,
 }
 
 /// An evaluated output.

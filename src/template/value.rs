@@ -1,13 +1,12 @@
 //! What an expression comes to: known where it can be, and otherwise the expression that is left.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use derive_more::{Display, From};
 use itertools::Itertools;
 
-use super::Lookup;
 use super::functions::NUMBER;
+use super::{Lookup, NameMap};
 use crate::model::{Address, MASK};
 
 /// What an expression comes to. Numbers and booleans are text, as they are to CloudFormation.
@@ -22,7 +21,7 @@ pub enum Value {
     /// Known, but made from a `NoEcho` value.
     Secret(Secret),
     List(Vec<Value>),
-    Map(BTreeMap<String, Value>),
+    Map(NameMap<Value>),
     Unknown(Box<Unknown>),
     /// What is left of `Fn::Sub` or `Fn::Join`: two or more parts, not all of them known.
     Concat(Vec<Value>),
@@ -34,7 +33,7 @@ pub enum Value {
 }
 
 /// A `NoEcho` value, or text made from one. It has no `Display`, and its `Debug` is a mask.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, From)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, From)]
 #[from(&str)]
 pub struct Secret(pub(super) String);
 
@@ -124,7 +123,7 @@ impl Value {
             Self::Map(map) => (&[][..], Some(map)),
             _ => (&[][..], None),
         };
-        slice.iter().chain(map.into_iter().flat_map(BTreeMap::values))
+        slice.iter().chain(map.into_iter().flat_map(NameMap::values))
     }
 
     /// Whether this value, or any inside it, passes the test.
@@ -142,10 +141,14 @@ impl Value {
 
     /// Returns every known secret in it.
     pub fn secrets(&self) -> Vec<Secret> {
-        match self {
-            Self::Secret(secret) => vec![secret.clone()],
-            _ => self.children().flat_map(Self::secrets).collect(),
-        }
+        let mut secrets = Vec::new();
+        self.any(&mut |value| {
+            if let Self::Secret(secret) = value {
+                secrets.push(secret.clone());
+            }
+            false
+        });
+        secrets
     }
 
     /// Whether nothing in it is unknown.

@@ -109,7 +109,8 @@ pub fn inputs(
 
 /// Follows a stack's nested templates, at any depth.
 pub fn urls(side: &StackInputs, all: &Templates) -> NestedUrls {
-    let (mut locator, bindings) = Locator::new(side);
+    let mut locator = Locator::new(side);
+    let bindings = locator.root_bindings();
     let mut pending: Vec<(&Template, Bindings)> = vec![(&side.template, bindings)];
     let (mut urls, mut seen, address) =
         (NestedUrls::default(), BTreeSet::new(), Address::default());

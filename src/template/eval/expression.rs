@@ -1,19 +1,20 @@
 //! Expressions, and the intrinsic functions that read the template.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use super::TemplateScope;
 use super::inputs::reads_stack_name;
-use super::{TemplateScope, node_weight, weight};
+use super::work::{GLANCES, node_weight, weight};
 use crate::model::Problem;
 use crate::template::functions::{self, BASE64, NUMBER, Piece, concat};
 use crate::template::references::function_of;
-use crate::template::{Field, Kind, Lookup, Node, Origin, Value};
+use crate::template::{Field, Kind, Lookup, NameMap, Node, Origin, Style, Value};
 
 impl<'a> TemplateScope<'a, '_> {
     pub(super) fn eval(&mut self, node: &Node) -> Value {
-        if !self.run.spend(node_weight(node)) {
+        if !self.run.enter(node) {
             return Value::Absent;
         }
         self.run.depth += 1;
@@ -33,6 +34,9 @@ impl<'a> TemplateScope<'a, '_> {
     fn function(&mut self, function: &str, argument: &Node) -> Value {
         let line = argument.line;
         match (function, argument.items()) {
+            ("Ref", _) if let Kind::Scalar(name, Style::Quoted) = &argument.kind => {
+                if self.run.enter(argument) { self.reference(name, line) } else { Value::Absent }
+            }
             ("Ref", _) => match self.eval(argument) {
                 Value::Text(name) => self.reference(&name, line),
                 name => self.any_resource(function, name),
@@ -85,12 +89,15 @@ impl<'a> TemplateScope<'a, '_> {
     fn apply(&mut self, function: &str, arguments: Vec<Value>) -> Value {
         // These two can give far more than they take, so they are paid for first.
         let affordable = match (function, &arguments[..]) {
-            ("Fn::Join", [with, Value::List(items)]) => self.run.pay_for(with, items.len()),
+            ("Fn::Join", [with, list @ Value::List(items)]) => {
+                self.run.pay_for(with, items.len()) && self.run.pay_to_search(list)
+            }
             ("Fn::Split", [on, text]) => {
                 let texts = text.expose().zip(on.expose());
                 self.run.spend(texts.map_or(0, |(text, on)| text.matches(on).count()))
             }
             ("Fn::Cidr", _) => self.run.spend(256),
+            ("Fn::Select", [_, list]) => self.run.pay_to_search(list),
             _ => true,
         };
         let result = affordable.then(|| functions::apply(function, &arguments)).flatten();
@@ -109,12 +116,17 @@ impl<'a> TemplateScope<'a, '_> {
     }
 
     fn unknown(&mut self, origin: Origin) -> Value {
+        // With its place in the trace, it takes the room of several values.
+        self.run.spend(2);
         self.trace.references.insert(origin.clone());
         Value::unknown(origin)
     }
 
     /// A reference whose target is not known may be to any resource.
     fn any_resource(&mut self, function: &str, argument: Value) -> Value {
+        if self.run.is_spent() {
+            return Value::Absent;
+        }
         let ids = self.resources.keys().sorted();
         let addresses = ids.map(|id| self.place.address.child(id)).collect_vec();
         self.run.spend(addresses.iter().map(|it| weight(it)).sum());
@@ -152,10 +164,11 @@ impl<'a> TemplateScope<'a, '_> {
             variables.map(|it| (it.key.as_str(), self.eval(&it.value))).collect();
         let part = |piece| match piece {
             Piece::Text(text) => Value::from(text),
+            _ if !self.run.spend(1) => Value::Absent,
             Piece::Unsure(inside) => {
+                self.run.spend(2);
                 Value::call("Fn::Sub", [Value::Text(format!("${{{inside}}}"))])
             }
-            Piece::Variable(_) if !self.run.spend(1) => Value::Absent,
             Piece::Variable(name) => match (variables.get(name), name.split_once('.')) {
                 (Some(value), _) => self.run.copy(value),
                 (None, Some((id, attribute))) => self.attribute(id, attribute, text.line),
@@ -209,7 +222,7 @@ impl<'a> TemplateScope<'a, '_> {
             }
         };
         if self.run.spend(decided.1.weight()) {
-            self.trace.through_conditions.extend(decided.1.all().cloned());
+            self.trace.through_conditions.extend(decided.1.all());
         }
         let value = self.run.copy(&decided.0);
         self.decided.insert(name, Some(decided));
@@ -249,7 +262,7 @@ impl<'a> TemplateScope<'a, '_> {
     /// What the keys lead to. An unknown key leaves a map of all that it could choose.
     fn narrow(&mut self, node: &Node, keys: &[Value]) -> Option<Value> {
         let Some((key, rest)) = keys.split_first() else { return Some(self.eval(node)) };
-        self.run.spend(node.fields().len() / 16 + node_weight(node)).then_some(())?;
+        self.run.spend(node.fields().len() / GLANCES + node_weight(node)).then_some(())?;
         if let Some(key) = key.expose() {
             let boolean =
                 |it: &&Field| matches!(key, "true" | "false") && it.key.eq_ignore_ascii_case(key);
@@ -257,7 +270,7 @@ impl<'a> TemplateScope<'a, '_> {
             return self.narrow(&field.value, rest);
         }
         let choice = |it: &Field| Some((it.key.clone(), self.narrow(&it.value, rest)?));
-        let choices: BTreeMap<_, _> = node.fields().iter().filter_map(choice).collect();
+        let choices: NameMap<_> = node.fields().iter().filter_map(choice).collect();
         (!choices.is_empty()).then_some(Value::Map(choices))
     }
 
@@ -284,7 +297,7 @@ impl<'a> TemplateScope<'a, '_> {
 
     /// `Fn::ToJsonString`, from the tree, which knows the order of keys and what is a number.
     fn json(&mut self, node: &Node) -> Value {
-        if !self.run.spend(node_weight(node)) {
+        if !self.run.enter(node) {
             return Value::Absent;
         }
         let enclosed = |open: &str, members: Vec<Value>, close: &str| {
@@ -292,7 +305,7 @@ impl<'a> TemplateScope<'a, '_> {
                 .unwrap_or_else(|| Value::call("Fn::Join", [",".into(), Value::list(members)]));
             concat([open.into(), members, close.into()])
         };
-        match (&node.kind, function_of(node)) {
+        let json = match (&node.kind, function_of(node)) {
             (_, Some(("Fn::If", arguments))) if let [condition, yes, no] = arguments.items() => {
                 self.choose(condition, |scope, holds| scope.json(if holds { yes } else { no }))
             }
@@ -308,7 +321,9 @@ impl<'a> TemplateScope<'a, '_> {
                 };
                 enclosed("{", fields.iter().map(member).collect(), "}")
             }
-        }
+        };
+        // Each level around it copies it again.
+        if self.run.pay_to_search(&json) { json } else { Value::Absent }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Parameters, pseudo parameters and lookups.
 
-use super::{BoundParameters, Evaluator, TemplateScope, ValueTrace};
+use super::{BoundParameters, Evaluator, TemplateScope, ValueTrace, weight};
 use crate::model::partition;
 use crate::template::functions::ssm_references;
 use crate::template::{Given, Lookup, Origin, Parameter, Read, Template, Unknown, Value};
@@ -17,6 +17,8 @@ fn value_of(given: &Given, origin: Origin) -> Value {
 }
 
 const UNKNOWN: Given = Given::Unknown { from: None };
+/// The work that a lookup counts for when it is first read, since several lists then have it.
+const LOOKUP_WORK: usize = 16;
 
 impl Evaluator<'_> {
     pub(super) fn root_parameters(&mut self) -> BoundParameters {
@@ -26,7 +28,7 @@ impl Evaluator<'_> {
             let default = parameter.default.clone().map_or(UNKNOWN, Given::Known);
             let given = value_of(side.parameters.get(name).unwrap_or(&default), origin.clone());
             let mut trace =
-                ValueTrace { references: [origin.clone()].into(), ..ValueTrace::default() };
+                ValueTrace { references: vec![origin.clone()].into(), ..ValueTrace::default() };
             let value = self.typed(parameter, given, &mut trace, parameter.line);
             self.stack.inputs.insert(origin, value.clone());
             (name.clone(), (value, trace))
@@ -47,10 +49,27 @@ impl Evaluator<'_> {
                 Some(default) => Value::from(default.as_str()),
                 None => Value::call("Missing", [name.as_str().into()]),
             };
-            let value = self.typed(parameter, or_default(given, &default), &mut trace, line);
+            self.spend(weight(name));
+            let given = self.or_default(given, &default);
+            let value = self.typed(parameter, given, &mut trace, line);
             (name.clone(), (value, trace))
         };
         child.parameters().iter().map(bind).collect()
+    }
+
+    fn or_default(&mut self, given: Value, default: &Value) -> Value {
+        match given {
+            Value::Absent => self.copy(default),
+            Value::If(parts) => {
+                let [condition, yes, no] = *parts;
+                Value::choice(
+                    condition,
+                    self.or_default(yes, default),
+                    self.or_default(no, default),
+                )
+            }
+            given => given,
+        }
     }
 
     /// What a `Ref` to the parameter gives.
@@ -73,7 +92,7 @@ impl Evaluator<'_> {
         }
         self.stack.secrets.extend(value.secrets());
         match value.expose() {
-            Some(text) if declared.is_list() => {
+            Some(text) if declared.is_list() && self.spend(text.matches(',').count()) => {
                 Value::list(text.split(',').map(|item| item.trim().into()))
                     .tainted_if(value.is_secret())
             }
@@ -91,7 +110,8 @@ impl Evaluator<'_> {
     ) -> Option<Value> {
         let certain = self.doubt == 0 && name.text().is_some();
         let mut found = Vec::new();
-        for lookup in name.alternatives().into_iter().map(lookup) {
+        for lookup in self.alternatives(name).into_iter().map(lookup) {
+            self.spend(if self.stack.refs.reads.contains_key(&lookup) { 0 } else { LOOKUP_WORK });
             let read = self.stack.refs.reads.entry(lookup.clone());
             read.or_insert(Read { line, certain }).certain |= certain;
             let absent = if matches!(lookup, Lookup::Ssm(_)) { &UNKNOWN } else { &Given::Kept };
@@ -111,24 +131,17 @@ impl Evaluator<'_> {
     }
 }
 
-fn or_default(given: Value, default: &Value) -> Value {
-    match given {
-        Value::Absent => default.clone(),
-        Value::If(parts) => {
-            let [condition, yes, no] = *parts;
-            Value::choice(condition, or_default(yes, default), or_default(no, default))
-        }
-        given => given,
-    }
-}
-
 pub(super) fn reads_stack_name(trace: &ValueTrace) -> bool {
     trace.all().any(|origin| matches!(origin, Origin::Pseudo(name) if name == "AWS::StackName"))
 }
 
-impl TemplateScope<'_, '_> {
+impl<'s> TemplateScope<'_, 's> {
     pub(super) fn pseudo(&mut self, name: &str) -> Option<Value> {
-        let side = self.run.side;
+        let (side, read) = (self.run.side, &mut self.run.stack.read_place);
+        let noted = |is_read: &mut bool, part: &'s Option<String>| {
+            *is_read = true;
+            part.as_deref()
+        };
         let known = match name {
             "AWS::NoValue" => return Some(Value::Absent),
             "AWS::StackName" | "AWS::StackId" if !self.place.address.is_root() => {
@@ -136,11 +149,15 @@ impl TemplateScope<'_, '_> {
                 let stack = Value::unknown(Origin::Ref(self.place.address.clone()));
                 return Some(Value::call(name, [stack]));
             }
-            "AWS::StackName" => side.stack_name.as_deref(),
-            "AWS::AccountId" => side.account.as_deref(),
-            "AWS::Region" => side.region.as_deref(),
-            "AWS::Partition" => side.region.as_deref().and_then(partition).map(|it| it.0),
-            "AWS::URLSuffix" => side.region.as_deref().and_then(partition).map(|it| it.1),
+            "AWS::StackName" => noted(&mut read.stack_name, &side.stack_name),
+            "AWS::AccountId" => noted(&mut read.account, &side.account),
+            "AWS::Region" => noted(&mut read.region, &side.region),
+            "AWS::Partition" => {
+                noted(&mut read.region, &side.region).and_then(partition).map(|it| it.0)
+            }
+            "AWS::URLSuffix" => {
+                noted(&mut read.region, &side.region).and_then(partition).map(|it| it.1)
+            }
             "AWS::StackId" | "AWS::NotificationARNs" => None,
             _ => return None,
         };
@@ -165,6 +182,7 @@ impl TemplateScope<'_, '_> {
     /// Notes the `{{resolve:ssm:…}}` in a finished value. The text stays, as it does in a change set.
     pub(super) fn note_dynamic_references(&mut self, value: &Value, line: u32) {
         match value {
+            Value::Text(text) if !text.contains('{') => {}
             Value::Text(text) => {
                 for name in ssm_references(text) {
                     let line = self.place.root_line.unwrap_or(line);

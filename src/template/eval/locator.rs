@@ -2,7 +2,7 @@
 
 use super::{BoundParameters, Evaluator, StackPosition, TemplateScope, ValueTrace};
 use crate::model::Address;
-use crate::template::{EvaluatedStack, Node, StackInputs, Template, Value};
+use crate::template::{Node, StackInputs, Template, Value};
 
 /// An evaluator of single expressions. It evaluates one whether or not its resource's condition
 /// holds, and all of them share one limit of work.
@@ -21,12 +21,13 @@ pub struct StackScope<'a> {
 }
 
 impl<'s> Locator<'s> {
-    /// Returns a locator for a side, with the bindings of its root stack.
-    pub fn new(side: &'s StackInputs) -> (Self, Bindings) {
-        let mut run =
-            Evaluator { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
-        let bindings = Bindings(run.root_parameters());
-        (Self(run), bindings)
+    pub fn new(side: &'s StackInputs) -> Self {
+        Self(Evaluator::new(side))
+    }
+
+    /// Returns the bindings of the side's root stack.
+    pub fn root_bindings(&mut self) -> Bindings {
+        Bindings(self.0.root_parameters())
     }
 
     /// Evaluates an expression. Past the limit of work, the result is `Absent`.
@@ -35,8 +36,7 @@ impl<'s> Locator<'s> {
             return text.into();
         }
         let StackScope { address, template, bindings } = scope;
-        let names = template.section("Resources").len() + template.section("Conditions").len();
-        if !self.0.spend(1 + names / 16) {
+        if self.0.is_spent() || !self.0.pay_for_scope(template) {
             return Value::Absent;
         }
         let place =
@@ -53,7 +53,7 @@ impl<'s> Locator<'s> {
             return Bindings::default();
         }
         let one =
-            |name: &String| (name.clone(), (self.0.copy(&all.at(name)), ValueTrace::default()));
+            |name: &String| (name.clone(), (self.0.copy_at(&all, name), ValueTrace::default()));
         let passed = child.parameters().keys().map(one).collect();
         Bindings(self.0.child_parameters(child, passed, properties.line))
     }

@@ -2,9 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{TemplateScope, node_weight};
+use super::TemplateScope;
+use super::work::MAX_WORK;
 use crate::model::Problem;
 use crate::template::functions::NUMBER;
+use crate::template::node::has_repeats;
 use crate::template::references::function_of;
 use crate::template::{Field, GapKind, Kind, Node, Value};
 
@@ -17,7 +19,7 @@ impl TemplateScope<'_, '_> {
 
     fn unroll(&mut self, node: &Node) -> Node {
         let line = node.line;
-        if !self.run.spend(node_weight(node)) {
+        if !self.run.enter(node) {
             return Node::string("", line);
         }
         let kind = match (&node.kind, function_of(node)) {
@@ -38,7 +40,7 @@ impl TemplateScope<'_, '_> {
             (Kind::Scalar(..), _) => node.kind.clone(),
             (Kind::List(items), _) => Kind::List(items.iter().map(|it| self.unroll(it)).collect()),
             (Kind::Map(fields), _) => {
-                let mut unrolled = Vec::new();
+                let mut unrolled = Vec::with_capacity(fields.len());
                 self.unroll_fields(fields, &mut unrolled);
                 self.refuse_repeats(&unrolled);
                 Kind::Map(unrolled)
@@ -60,14 +62,26 @@ impl TemplateScope<'_, '_> {
                 continue;
             };
             for item in items {
-                if !self.run.spend(1) {
-                    return;
-                }
+                self.run.spend(1 + identifier.len() / 64);
                 self.bindings.push((identifier.to_owned(), item));
                 self.unroll_fields(body.fields(), unrolled);
                 self.bindings.pop();
+                if self.run.is_spent() {
+                    return self.blame_loop(field);
+                }
             }
         }
+    }
+
+    /// Says that the limit of work was passed in a loop. An outer one then takes the blame.
+    fn blame_loop(&mut self, field: &Field) {
+        let message = format!(
+            "The template is too large: with `{}` unrolled, it comes to more than {MAX_WORK} values. \
+             Loop over fewer items, or split it.",
+            field.key
+        );
+        let problem = Problem::error(message).at(self.place.template.file(), field.line);
+        self.run.excess = (!self.run.is_too_deep).then_some(problem);
     }
 
     /// Items that are secret count as unknown, since they would show in logical ids.
@@ -90,17 +104,24 @@ impl TemplateScope<'_, '_> {
             if !text.contains('{') || !self.run.spend(1 + (text.len() + growth) / 64) {
                 break;
             }
-            let alphanumeric = item.replace(|it: char| !it.is_ascii_alphanumeric(), "");
-            text = text
-                .replace(&format!("${{{identifier}}}"), item)
-                .replace(&format!("&{{{identifier}}}"), &alphanumeric);
+            if identifier.len() > text.len() {
+                continue;
+            }
+            text = text.replace(&["${", identifier, "}"].concat(), item);
+            if text.contains('&') {
+                let alphanumeric = item.replace(|it: char| !it.is_ascii_alphanumeric(), "");
+                text = text.replace(&["&{", identifier, "}"].concat(), &alphanumeric);
+            }
         }
         self.run.spend(text.len() / 64);
         text
     }
 
     fn refuse_repeats(&mut self, fields: &[Field]) {
-        if let Some(Field { key, line, .. }) = fields.iter().duplicates_by(|it| &it.key).next() {
+        if !self.run.is_spent()
+            && has_repeats(fields)
+            && let Some(Field { key, line, .. }) = fields.iter().duplicates_by(|it| &it.key).next()
+        {
             let message =
                 format!("`Fn::ForEach` makes `{key}` twice. Put its identifier in the key.");
             self.report(*line, Problem::error(message));

@@ -6,23 +6,24 @@ mod locator;
 mod loops;
 mod sam;
 mod sections;
+mod trace;
+mod work;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 pub use locator::{Bindings, Locator, StackScope};
+use trace::ValueTrace;
+use work::{GLANCES, MAX_WORK, origin_weight, weight};
 
 use super::source::LANGUAGE_EXTENSIONS;
 use super::stack::{EvaluationGap, GapKind};
-use super::{
-    CrossStackRefs, EvaluatedStack, Field, Node, Origin, Output, StackInputs, Template, Value,
-};
+use super::{CrossStackRefs, EvaluatedStack, Field, Node, Output, StackInputs, Template, Value};
 use crate::model::{Address, Problem};
 
-/// In units of one value or 64 bytes of text, over a template and its children. A megabyte of real
-/// templates takes about 100,000.
-const MAX_WORK: usize = 1_000_000;
-/// Of expressions, counting the conditions and children that they lead into.
-const MAX_DEPTH: usize = 150;
+/// The work that a problem counts for beside its text.
+const PROBLEM_WORK: usize = 8;
+/// Of one evaluation, with the repeats that loops and nested stacks make.
+const MAX_WARNINGS: usize = 2000;
 
 struct Evaluator<'s> {
     side: &'s StackInputs,
@@ -31,6 +32,11 @@ struct Evaluator<'s> {
     depth: usize,
     /// How many unknown conditions stand between the root and what is being evaluated.
     doubt: usize,
+    /// How far it has come in the template that is being evaluated, or had when it passed a limit.
+    line: u32,
+    is_too_deep: bool,
+    /// Which limit was passed, and where.
+    excess: Option<Problem>,
 }
 
 /// Evaluates a side, and says how much work that took.
@@ -38,6 +44,9 @@ pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
     let (mut stack, work) = run_as_written(side);
     let Some(assembled) = side.with_includes() else { return (stack, work) };
     let (whole, more) = run_as_written(&assembled);
+    stack.read_place.stack_name |= whole.read_place.stack_name;
+    stack.read_place.region |= whole.read_place.region;
+    stack.read_place.account |= whole.read_place.account;
     if more <= MAX_WORK {
         stack.refs = CrossStackRefs { outputs: stack.refs.outputs, ..whole.refs };
         stack.inputs.extend(whole.inputs);
@@ -47,19 +56,15 @@ pub(super) fn run(side: &StackInputs) -> (EvaluatedStack, usize) {
 }
 
 fn run_as_written(side: &StackInputs) -> (EvaluatedStack, usize) {
-    let mut run = Evaluator { side, stack: EvaluatedStack::default(), work: 0, depth: 0, doubt: 0 };
+    let mut run = Evaluator::new(side);
     let parameters = run.root_parameters();
     let (address, template) = (Address::default(), &*side.template);
     let place = StackPosition { address, template, condition: None, root_line: None };
     let outputs = run.template(&place, &parameters).into_iter();
     run.stack.outputs = outputs.map(|(name, (output, _))| (name, output)).collect();
     run.stack.refs.outputs = run.stack.outputs.keys().cloned().collect();
-    if run.is_spent() {
-        let problem = Problem::error(
-            "The template is too large or too deeply nested once its loops, conditions and \
-             functions are worked out. Simplify or split it.",
-        );
-        run.gap(GapKind::TooLarge, problem.in_file(side.template.file()));
+    if let Some(problem) = run.excess.take() {
+        run.gap(GapKind::TooLarge, problem);
     }
     run.stack.refs.incomplete |= run.stack.gaps.iter().any(|gap| gap.kind != GapKind::Generated);
     (run.stack, run.work)
@@ -76,55 +81,29 @@ struct StackPosition<'t> {
     root_line: Option<u32>,
 }
 
-/// What went into a value.
-#[derive(Debug, Clone, Default)]
-struct ValueTrace {
-    references: BTreeSet<Origin>,
-    through_conditions: BTreeSet<Origin>,
-}
-
-impl ValueTrace {
-    fn all(&self) -> impl Iterator<Item = &Origin> {
-        self.references.union(&self.through_conditions)
-    }
-
-    fn weight(&self) -> usize {
-        self.references.iter().chain(&self.through_conditions).map(origin_weight).sum()
-    }
-}
-
-fn weight(text: &str) -> usize {
-    1 + text.len() / 64
-}
-
-fn origin_weight(origin: &Origin) -> usize {
-    match origin {
-        Origin::Parameter(name) | Origin::Pseudo(name) => weight(name),
-        Origin::Ref(address) => weight(address),
-        Origin::Attribute(..) | Origin::Lookup(_) => weight(&origin.to_string()),
-    }
-}
-
-/// The work that a value counts for, without what is inside it.
-fn own_weight(value: &Value) -> usize {
-    match value {
-        Value::Unknown(unknown) => origin_weight(&unknown.origin),
-        Value::Map(map) => 1 + map.keys().map(|key| key.len() / 64).sum::<usize>(),
-        Value::Call(function, _) => weight(function),
-        _ => weight(value.expose().unwrap_or_default()),
-    }
-}
-
-fn node_weight(node: &Node) -> usize {
-    let keys = node.fields().iter().map(|field| field.key.len() / 64);
-    weight(node.text().unwrap_or_default()) + keys.sum::<usize>()
-}
-
 type BoundParameters = HashMap<String, (Value, ValueTrace)>;
 type Outputs = BTreeMap<String, (Output, ValueTrace)>;
 
-impl Evaluator<'_> {
+impl<'s> Evaluator<'s> {
+    fn new(side: &'s StackInputs) -> Self {
+        let (stack, work, depth, doubt, is_too_deep, excess) = Default::default();
+        Self { side, stack, work, depth, doubt, line: 1, is_too_deep, excess }
+    }
+
     fn template(&mut self, place: &StackPosition, parameters: &BoundParameters) -> Outputs {
+        let (earlier, outer_line) = (self.work, self.line);
+        let outputs = self.unroll_and_evaluate(place, parameters);
+        self.explain_excess(place, earlier);
+        self.line = outer_line;
+        outputs
+    }
+
+    fn unroll_and_evaluate(
+        &mut self,
+        place: &StackPosition,
+        parameters: &BoundParameters,
+    ) -> Outputs {
+        self.pay_for_scope(place.template);
         let transforms = place.template.transforms().iter();
         for (name, line) in transforms.filter(|(name, _)| name != LANGUAGE_EXTENSIONS) {
             let keeps_meaning =
@@ -139,39 +118,24 @@ impl Evaluator<'_> {
         }
         let unrolled = TemplateScope::new(self, place, parameters, written).unroll_template();
         let outputs = TemplateScope::new(self, place, parameters, &unrolled).sections();
-        self.stack.unrolled.insert(place.address.clone(), unrolled);
+        self.stack.unrolled.extend((!self.is_spent()).then(|| (place.address.clone(), unrolled)));
         outputs
     }
 
+    /// Pays for finding a template's sections, and the names in them.
+    fn pay_for_scope(&mut self, template: &Template) -> bool {
+        let sections = ["Resources", "Conditions", "Outputs"].map(|it| template.section(it).len());
+        let names = template.root().fields().len() + template.transforms().len();
+        self.spend(1 + (names + sections.iter().sum::<usize>()) / GLANCES)
+    }
+
     fn gap(&mut self, kind: GapKind, problem: Problem) {
+        let is_paid = self.spend(PROBLEM_WORK + weight(&problem.message));
+        if !is_paid && kind != GapKind::TooLarge && self.stack.gaps.len() > MAX_WARNINGS {
+            return;
+        }
         self.stack.refs.unread.extend((kind != GapKind::Generated).then(|| problem.clone()));
         self.stack.gaps.push(EvaluationGap { kind, problem });
-    }
-
-    fn is_spent(&self) -> bool {
-        self.work > MAX_WORK
-    }
-
-    /// Counts work against the limit. Returns false once that is passed, and from then on.
-    fn spend(&mut self, work: usize) -> bool {
-        self.work = self.work.saturating_add(work);
-        if self.depth > MAX_DEPTH {
-            self.work = usize::MAX;
-        }
-        !self.is_spent()
-    }
-
-    /// A copy that is paid for, so that values which feed each other cannot grow without bound.
-    fn copy(&mut self, value: &Value) -> Value {
-        if !self.is_spent() && self.pay_for(value, 1) { value.clone() } else { Value::Absent }
-    }
-
-    fn pay_for(&mut self, value: &Value, times: usize) -> bool {
-        self.depth += 1;
-        let paid = self.spend(times.saturating_mul(own_weight(value)))
-            && value.children().all(|child| self.pay_for(child, times));
-        self.depth -= 1;
-        paid
     }
 }
 
@@ -225,13 +189,13 @@ impl<'a, 's> TemplateScope<'a, 's> {
     fn traced<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (T, ValueTrace) {
         let outer = std::mem::take(&mut self.trace);
         let result = work(self);
-        (result, std::mem::replace(&mut self.trace, outer))
+        (result, std::mem::replace(&mut self.trace, outer).settled())
     }
 
     fn absorb(&mut self, trace: &ValueTrace) {
         if self.run.spend(trace.weight()) {
-            self.trace.references.extend(trace.references.iter().cloned());
-            self.trace.through_conditions.extend(trace.through_conditions.iter().cloned());
+            self.trace.references.extend(trace.references.iter());
+            self.trace.through_conditions.extend(trace.through_conditions.iter());
         }
     }
 
@@ -243,7 +207,10 @@ impl<'a, 's> TemplateScope<'a, 's> {
     }
 
     fn report(&mut self, line: u32, problem: Problem) {
-        self.run.stack.problems.push(problem.at(self.place.template.file(), line));
+        let has_room = problem.is_error() || self.run.stack.problems.len() < MAX_WARNINGS;
+        if has_room && self.run.spend(PROBLEM_WORK + weight(&problem.message)) {
+            self.run.stack.problems.push(problem.at(self.place.template.file(), line));
+        }
     }
 
     /// Warns of something that fails only if it is reached, where it certainly is.

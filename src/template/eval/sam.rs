@@ -1,19 +1,22 @@
 //! The parts of a template that only a transform reads, and that end up in resources all the same.
 
-use super::TemplateScope;
+use super::work::node_weight;
+use super::{GLANCES, TemplateScope};
 use crate::template::{Kind, Node};
 
 impl TemplateScope<'_, '_> {
     /// A SAM resource's properties over those that `Globals` gives its type. Returns `None` where
     /// it gives none.
     pub(super) fn with_globals(&mut self, kind: &str, definition: &Node) -> Option<Node> {
-        let globals = self.globals?.get(kind.strip_prefix("AWS::Serverless::")?)?;
+        let (all, kind) = (self.globals?, kind.strip_prefix("AWS::Serverless::")?);
+        self.run.spend(all.fields().len() / GLANCES);
+        let globals = all.get(kind)?;
         let ignored = definition.get("IgnoreGlobals");
         if ignored.and_then(Node::text) == Some("*") {
             return None;
         }
         let (ignored, mut size) = (ignored.map_or(&[][..], Node::items), 0);
-        globals.walk(&mut |_| size += 1);
+        globals.walk(&mut |node| size += node_weight(node));
         self.run.spend(size + globals.fields().len() * ignored.len()).then_some(())?;
         let mut fields = globals.fields().to_vec();
         fields.retain(|field| ignored.iter().all(|it| it.text() != Some(&field.key)));

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    BoundParameters, Outputs, StackPosition, TemplateScope, ValueTrace, origin_weight, weight,
+    BoundParameters, GLANCES, Outputs, StackPosition, TemplateScope, ValueTrace, origin_weight,
+    weight,
 };
 use crate::catalog::{RESOURCE_ATTRIBUTES, SSM_PARAMETER, is_module, is_nested_stack};
 use crate::model::{Address, Problem};
 use crate::template::references::{depends_on, function_of};
-use crate::template::{Field, GapKind, Node, Output, Property, Resource, Template, Value};
+use crate::template::{Field, GapKind, NameMap, Node, Output, Property, Resource, Template, Value};
 
 impl<'a> TemplateScope<'a, '_> {
     pub(super) fn sections(mut self) -> Outputs {
@@ -34,11 +35,14 @@ impl<'a> TemplateScope<'a, '_> {
 
     fn visit(&mut self, field: &'a Field) {
         let is_visited = self.visited.contains_key(field.key.as_str());
-        if is_visited || !self.run.spend(8 + weight(&self.place.address)) {
+        let names = self.place.address.len() + field.key.len() + self.place.template.file().len();
+        let searched = field.value.fields().len() / GLANCES;
+        if is_visited || !self.run.spend(9 + names / 64 + searched) {
             return;
         }
         self.visited.insert(&field.key, Outputs::new());
         let Some(resource_type) = field.value.get("Type").and_then(Node::text) else { return };
+        self.run.spend(resource_type.len() / 64);
         let Some(condition) = self.existence(&field.value) else { return };
         if is_module(resource_type) {
             let message = format!("Only CloudFormation can expand the module `{}`.", field.key);
@@ -72,21 +76,24 @@ impl<'a> TemplateScope<'a, '_> {
         match kind {
             _ if is_nested_stack(kind) => self.child(field, &resource),
             SSM_PARAMETER => {
-                let names = resource.property("Name").map(Value::alternatives);
+                let names = resource.property("Name").map(|it| self.run.alternatives(it));
                 self.run.stack.refs.ssm_writes.extend(names.into_iter().flatten());
             }
             _ if let Some((region, exports)) = resource.cross_region_exports() => {
-                let refs = &mut self.run.stack.refs;
-                refs.ssm_writes.extend(exports.keys().cloned());
-                refs.ssm_regions.extend(exports.keys().map(|it| (it.clone(), region.to_owned())));
+                if self.run.spend(exports.len().saturating_mul(weight(region))) {
+                    let refs = &mut self.run.stack.refs;
+                    refs.ssm_writes.extend(exports.keys().cloned());
+                    refs.ssm_regions
+                        .extend(exports.keys().map(|it| (it.clone(), region.to_owned())));
+                }
             }
             _ => {}
         }
         resource
     }
 
-    fn properties(&mut self, written: Option<&Node>) -> BTreeMap<String, Property> {
-        let Some(node) = written else { return BTreeMap::new() };
+    fn properties(&mut self, written: Option<&Node>) -> NameMap<Property> {
+        let Some(node) = written else { return NameMap::default() };
         if function_of(node).is_none() {
             return self.each_property(node.fields());
         }
@@ -107,11 +114,11 @@ impl<'a> TemplateScope<'a, '_> {
         }
         let each = 1 + whole.reads.iter().map(origin_weight).sum::<usize>();
         if !self.run.spend(names.len().saturating_mul(each)) {
-            return BTreeMap::new();
+            return NameMap::default();
         }
         let property = |name: &String| {
             let (reads, references) = (whole.reads.clone(), whole.references.clone());
-            let value = self.run.copy(&whole.value.at(name));
+            let value = self.run.copy_at(&whole.value, name);
             (name.clone(), Property { line: whole.line, value, reads, references })
         };
         names.into_iter().map(property).collect()
@@ -120,23 +127,28 @@ impl<'a> TemplateScope<'a, '_> {
     fn each_property<'f>(
         &mut self,
         fields: impl IntoIterator<Item = &'f Field>,
-    ) -> BTreeMap<String, Property> {
-        let all = fields.into_iter().map(|it| (it.key.clone(), self.property(&it.value, it.line)));
+    ) -> NameMap<Property> {
+        let all = fields.into_iter().map(|it| {
+            self.run.spend(weight(&it.key));
+            (it.key.clone(), self.property(&it.value, it.line))
+        });
         all.filter(|(_, property)| property.value != Value::Absent).collect()
     }
 
     fn property(&mut self, node: &Node, line: u32) -> Property {
         let (value, trace) = self.traced(|scope| scope.eval(node));
         self.note_dynamic_references(&value, line);
-        let reads = trace.all().cloned().collect();
-        Property { line, value, reads, references: trace.references }
+        let ValueTrace { references, through_conditions: mut reads } = trace;
+        reads.extend(references.iter());
+        Property { line, value, reads: reads.into_sorted(), references: references.into_sorted() }
     }
 
     fn note_edge(&mut self, to: &str) {
-        if let Some(from) = self.current {
+        if let Some(from) = self.current.filter(|_| !self.run.is_spent()) {
             let [from, to] = [from, to].map(|id| self.place.address.child(id));
-            self.run.spend((from.len() + to.len()) / 64);
-            self.run.stack.edges.push((from, to, self.run.doubt == 0));
+            if self.run.spend(1 + (from.len() + to.len()) / 64) {
+                self.run.stack.edges.push((from, to, self.run.doubt == 0));
+            }
         }
     }
 
@@ -158,7 +170,7 @@ impl<'a> TemplateScope<'a, '_> {
     /// Finds a resource whose keys are about to be searched, and pays for that search.
     fn search(&mut self, logical_id: &str) -> Option<&'a Field> {
         let field = *self.resources.get(logical_id)?;
-        self.run.spend(field.value.fields().len() / 16).then_some(field)
+        self.run.spend(field.value.fields().len() / GLANCES).then_some(field)
     }
 
     fn child(&mut self, field: &'a Field, resource: &Resource) {
@@ -191,9 +203,13 @@ impl<'a> TemplateScope<'a, '_> {
                 self.traced(|scope| written.get(name).map_or(Value::Absent, |it| scope.eval(it)))
             }
             None => {
-                self.run.spend(all.reads.iter().map(origin_weight).sum());
-                let (references, through_conditions) = (all.references.clone(), all.reads.clone());
-                (self.run.copy(&all.value.at(name)), ValueTrace { references, through_conditions })
+                if self.run.is_spent() || !self.run.spend(all.reads.iter().map(origin_weight).sum())
+                {
+                    return Default::default();
+                }
+                let [references, through_conditions] =
+                    [&all.references, &all.reads].map(|it| it.clone().into());
+                (self.run.copy_at(&all.value, name), ValueTrace { references, through_conditions })
             }
         };
         child.parameters().keys().map(|name| (name.clone(), one(name))).collect()
@@ -222,6 +238,7 @@ impl<'a> TemplateScope<'a, '_> {
     fn output(&mut self, field: &Field) -> Option<(Output, ValueTrace)> {
         let definition = &field.value;
         let written = definition.get("Value")?;
+        self.run.spend(4 + weight(&field.key));
         let condition = self.existence(definition)?;
         self.doubting(condition.is_some(), |scope| {
             let (value, trace) = scope.traced(|scope| scope.eval(written));
@@ -229,8 +246,10 @@ impl<'a> TemplateScope<'a, '_> {
             let export = definition.get("Export").map(|it| scope.eval(it).at("Name"));
             let export = export.filter(|name| *name != Value::Absent);
             if let Some(export) = &export {
-                let (refs, names) = (&mut scope.run.stack.refs, export.alternatives());
-                let output = scope.place.address.child(&field.key);
+                let (names, output) =
+                    (scope.run.alternatives(export), scope.place.address.child(&field.key));
+                scope.run.spend(names.len() * weight(&output));
+                let refs = &mut scope.run.stack.refs;
                 refs.incomplete |= names.is_empty();
                 refs.exports.extend(names.into_iter().map(|name| (name, output.to_string())));
             }

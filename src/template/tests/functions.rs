@@ -214,8 +214,15 @@ fn a_template_that_grows_without_bound_is_refused() {
         ),
     ] {
         let problems = side(&text).check();
+        let cause = match case {
+            "nested loops" => "too large: with `Fn::ForEach::L` unrolled",
+            _ if case.contains("chain") => "too deeply nested",
+            _ => "too large",
+        };
         assert!(
-            problems[0].is_error() && problems[0].message.contains("too large"),
+            problems[0].is_error()
+                && problems[0].line.is_some()
+                && problems[0].message.contains(cause),
             "{case}: {problems:?}"
         );
     }

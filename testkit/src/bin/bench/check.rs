@@ -1,7 +1,8 @@
 //! `stackgate check` on many components.
 
-use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fs};
 
 use serde_json::Value;
 use testkit::aws::Loose;
@@ -19,8 +20,26 @@ pub async fn rows() -> Vec<Row> {
     let paths = index.as_object().into_iter().flatten().map(|(path, _)| path);
     let templates: Vec<_> = paths.map(|path| read(path)).collect();
 
-    let ((small, size), (large, _)) = (check(&templates, 500).await, check(&templates, 5000).await);
-    let base = Base { name: "500", time: small.time };
+    let released = env::var_os("STACKGATE_RELEASED_BINARY").map(PathBuf::from);
+    let released = released.expect("STACKGATE_RELEASED_BINARY, which scripts/bench sets");
+
+    let ((few, size), (many, _)) = (project(&templates, 500), project(&templates, 5000));
+    let own = tools::stackgate();
+    // They take turns, so that a change in the machine's speed reaches them alike.
+    let mut runs = [const { Vec::new() }; 3];
+    for _ in 0..3 {
+        runs[0].push(check(&few, &own, 500).await);
+        runs[1].push(check(&many, &own, 5000).await);
+        runs[2].push(check(&many, &released, 5000).await);
+    }
+    let [small, large, released] = runs.map(|mut runs| {
+        runs.sort_by_key(|run| run.time);
+        runs[1]
+    });
+    let (of_few, of_release) = (
+        Base { name: "500", time: small.time },
+        Base { name: "release 0.1.0", time: released.time },
+    );
     vec![
         Row::new(
             format!("`check` 500 components ({} MB of real templates)", size / 1_000_000),
@@ -29,14 +48,17 @@ pub async fn rows() -> Vec<Row> {
         .target("< 1 s", small.time < Duration::from_secs(1))
         .target("< 200 MB", small.megabytes < 200.0),
         Row::new("`check` 5,000", large)
-            .within(11.0, &base)
+            .within(0.5, &of_release)
+            .within(11.0, &of_few)
+            .target("≤ 250 MB", large.megabytes <= 250.0)
             .target("≤ 11 × the memory", large.megabytes <= 11.0 * small.megabytes),
+        Row::new("", released).by("release 0.1.0"),
     ]
 }
 
-/// The median of three runs, and the templates' size. Each component has a file and bytes of its own,
-/// so that no cache helps.
-async fn check(templates: &[String], count: usize) -> (Measured, usize) {
+/// Returns a repository, and its templates' size. Each component has a file and bytes of its own, so
+/// that no cache helps.
+fn project(templates: &[String], count: usize) -> (Project, usize) {
     let project = Project::new([("README.md", "")]).with_env("AWS_REGION", "us-east-1");
     let (mut config, mut size) = ("version: 1\ncomponents:\n".to_owned(), 0);
     for (n, template) in templates.iter().cycle().take(count).enumerate() {
@@ -46,14 +68,12 @@ async fn check(templates: &[String], count: usize) -> (Measured, usize) {
         size += template.len();
     }
     project.write("stackgate.yml", config);
-    let mut runs = Vec::new();
-    for _ in 0..3 {
-        // Copies of a template export the same names, which `check` rightly reports.
-        let (run, measured) =
-            measure(&project, None, &tools::stackgate(), &["check", "--format", "json"]).await;
-        assert_eq!(run.json().list("members").len(), count, "{}", run.stderr);
-        runs.push(measured);
-    }
-    runs.sort_by_key(|run| run.time);
-    (runs[1], size)
+    (project, size)
+}
+
+async fn check(project: &Project, program: &Path, count: usize) -> Measured {
+    // Copies of a template export the same names, which `check` rightly reports.
+    let (run, measured) = measure(project, None, program, &["check", "--format", "json"]).await;
+    assert_eq!(run.json().list("members").len(), count, "{}", run.stderr);
+    measured
 }

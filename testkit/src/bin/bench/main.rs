@@ -10,6 +10,7 @@ mod policies;
 mod pushes;
 mod report;
 mod service;
+mod uploads;
 
 use clap::{Parser, ValueEnum};
 
@@ -37,6 +38,7 @@ enum Part {
     Large,
     Webhooks,
     Check,
+    Uploads,
 }
 
 #[tokio::main]
@@ -58,6 +60,7 @@ async fn main() {
             Part::Large => service::large_repository().await,
             Part::Webhooks => service::webhooks().await,
             Part::Check => check::rows().await,
+            Part::Uploads => uploads::rows().await,
         };
         for row in rows {
             println!("{row}");

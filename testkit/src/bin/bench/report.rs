@@ -13,6 +13,8 @@ pub struct Measured {
     /// To AWS, throttled ones included.
     pub calls: usize,
     pub megabytes: f64,
+    /// Of the program and the system together. It is known only from [`measure`].
+    pub cpu: Duration,
 }
 
 /// Runs a program under GNU time, which reports the memory of its largest process.
@@ -24,18 +26,18 @@ pub async fn measure(
 ) -> (Run, Measured) {
     let calls = || aws.map_or(0, |aws| aws.calls().len());
     let mut command = project.command("time");
-    command.args(["--quiet", "--format=%M", "--output=../memory"]).arg(program).args(arguments);
+    command
+        .args(["--quiet", "--format=%M %U %S", "--output=../memory"])
+        .arg(program)
+        .args(arguments);
     let (before, start) = (calls(), Instant::now());
     let run = Run::of(&mut command).await;
     let time = start.elapsed();
-    (
-        run,
-        Measured {
-            time,
-            calls: calls() - before,
-            megabytes: megabytes(&project.read("../memory")),
-        },
-    )
+    let usage = project.read("../memory");
+    let (memory, times) = usage.trim().split_once(' ').expect("the report of GNU time");
+    let seconds = times.split(' ').map(|it| it.parse::<f64>().expect("a time")).sum();
+    let (calls, cpu) = (calls() - before, Duration::from_secs_f64(seconds));
+    (run, Measured { time, calls, megabytes: megabytes(memory), cpu })
 }
 
 /// The most that a running process has held.
@@ -86,6 +88,11 @@ impl Row {
         }
     }
 
+    /// Makes it the row of another tool.
+    pub fn by(self, tool: &'static str) -> Self {
+        Self { tool, ..self }
+    }
+
     pub fn figure(mut self, figure: String) -> Self {
         self.figures.push(figure);
         self
@@ -118,8 +125,13 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { work, tool, measured: Measured { time, calls, megabytes }, figures, targets } =
-            self;
+        let Self {
+            work,
+            tool,
+            measured: Measured { time, calls, megabytes, .. },
+            figures,
+            targets,
+        } = self;
         let names = |wanted: fn(bool) -> bool| {
             let chosen = targets.iter().filter(|(_, met)| wanted(*met));
             chosen.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("; ")

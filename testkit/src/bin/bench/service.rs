@@ -38,6 +38,7 @@ async fn open(world: &World, files: impl Into<Files>) -> Measured {
     world.finish().await;
     assert_eq!(pull.status("stackgate/plan").state, "success");
     Measured {
+        cpu: Duration::ZERO,
         time,
         calls: world.aws.calls().len() - calls,
         megabytes: peak_megabytes(world.service().pid()),
@@ -107,6 +108,7 @@ pub async fn webhooks() -> Vec<Row> {
     let answers: Vec<_> =
         join_all(answers).await.into_iter().map(|answer| answer.expect("no panic")).collect();
     let measured = Measured {
+        cpu: Duration::ZERO,
         time: start.elapsed(),
         calls: world.aws.calls().len(),
         megabytes: peak_megabytes(world.service().pid()),
