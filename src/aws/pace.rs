@@ -11,6 +11,9 @@ use super::AwsError;
 /// How often a change set is looked at while its time is not expected to be up.
 const OCCASIONALLY: Duration = Duration::from_secs(10);
 
+/// Few change sets are ready sooner, so until then not even the first is polled closely.
+const SELDOM_SOONER: Duration = Duration::from_secs(4);
+
 /// The pause between two polls. Little ends within seconds, and many stacks run at once, so after a
 /// first few polls it is at least half a second.
 pub fn poll_interval(elapsed: Duration) -> Duration {
@@ -78,7 +81,8 @@ impl Pace {
                 }
                 return Ok(Some(value));
             }
-            let interval = if leader.is_some() { close_interval } else { poll_interval };
+            let is_close = leader.is_some() && (!early.is_zero() || asked >= SELDOM_SOONER);
+            let interval = if is_close { close_interval } else { poll_interval };
             sleep(interval(started.elapsed())).await;
         }
         Ok(None)

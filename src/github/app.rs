@@ -52,15 +52,28 @@ impl App {
 
     pub async fn client(&self, installation: i64, repo: &Repo) -> Result<Client> {
         let client = self.unnamed_client(installation, repo).await?;
+        let account = self.account(&client.api).await?;
+        Ok(Client { login: account.login, account: account.id, ..client })
+    }
+
+    /// Finds out which account the App writes as, so that the first job need not. Any installation's
+    /// token can ask.
+    pub async fn learn_account(&self) -> Result<()> {
+        let some: Vec<WithId> = self.api.get("/app/installations?per_page=1").await?;
+        let Some(installation) = some.first() else { return Ok(()) };
+        self.account(&self.as_installation(installation.id)?).await.map(drop)
+    }
+
+    async fn account(&self, installation: &Api) -> Result<AppAccount> {
         let account = match self.account.get() {
             Some(account) => account.clone(),
-            None => AppAccount::look_up(&self.api, &client.api).await?,
+            None => AppAccount::look_up(&self.api, installation).await?,
         };
         if account.id.is_some() {
             // Another job may have been first, with the same account.
             let _ = self.account.set(account.clone());
         }
-        Ok(Client { login: account.login, account: account.id, ..client })
+        Ok(account)
     }
 
     /// A repository's client, before it is told whose account it writes as.

@@ -1,14 +1,15 @@
 //! Pull requests, with their comments and reviews.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::{Result, or_missing};
 use super::types::Branch;
-use super::{Client, Comment, Pull, PullReview, User, encode};
+use super::{Client, Comment, Pull, PullReview, Repository, User, encode};
 use crate::model::{CommitSha, PullNumber};
 
 /// An open pull request, as a list of them has it.
@@ -44,6 +45,22 @@ impl Client {
 
     pub async fn pull(&self, number: PullNumber) -> Result<Pull> {
         self.api.get(&self.route(format!("/pulls/{number}"))).await
+    }
+
+    /// Reads a pull request, and the repository that GitHub sends as its base's. Returns `None` if it
+    /// is missing, or the repository's name has moved: [`Self::repository`] sorts that out.
+    pub async fn pull_with_repository(
+        &self,
+        number: PullNumber,
+    ) -> Result<Option<(Pull, Repository)>> {
+        let found = self.api.find::<Value>(&self.route(format!("/pulls/{number}"))).await?;
+        let both = found.and_then(|it| {
+            Pull::deserialize(&it).ok().zip(Repository::deserialize(&it["base"]["repo"]).ok())
+        });
+        let is_renamed = self.is_renamed.load(Ordering::Relaxed);
+        Ok(both.filter(|(_, it)| {
+            it.id == self.repo.id && (it.full_name != self.repo.full_name) == is_renamed
+        }))
     }
 
     /// Reads a pull request, unless it was deleted, as GitHub does to spam.

@@ -81,6 +81,11 @@ impl ImpactRules {
         entries.iter().filter(|_| wanted).filter(at_risk).map(|it| it.address.clone()).collect()
     }
 
+    /// Whether [`Self::replaces_freely`] holds for every type.
+    pub fn replaces_all_freely(&self) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|rule| rule.on_replace == OnReplace::Allow)
+    }
+
     /// Whether any resource of this type may be replaced with neither the flag nor a snapshot.
     pub fn replaces_freely(&self, resource_type: &str) -> bool {
         let entry = Entry::new("", resource_type, Action::Replace);
@@ -258,4 +263,22 @@ fn keeps_no_copy(entry: &Entry) -> bool {
         Some(Fate::Deleted) | None => false,
     };
     entry.destroys_or_replaces() && !kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_rules_that_all_allow_replacements_need_no_watch() {
+        use OnReplace::{Allow, Block, Protect, SnapshotFirst};
+        let rules = |all: &[OnReplace]| {
+            let rule = |it: &OnReplace| ImpactRule { on_replace: *it, ..ImpactRule::default() };
+            ImpactRules(all.iter().map(rule).collect())
+        };
+        assert!(rules(&[Allow, Allow]).replaces_all_freely());
+        for strict in [&[][..], &[Block], &[Protect], &[SnapshotFirst], &[Allow, Protect]] {
+            assert!(!rules(strict).replaces_all_freely(), "{strict:?}");
+        }
+    }
 }

@@ -20,8 +20,13 @@ pub async fn is_unused(pull: &PullRequest<'_>) -> Result<bool> {
     if !is_unasked || was_planned || !pull.cx.is_of_app() {
         return Ok(false);
     }
-    let (client, mut branches) =
-        (&pull.cx.client, vec![&pull.repository.default_branch, &pull.base.name]);
+    let client = &pull.cx.client;
+    // The head nearly always settles it, and in one request. Its failure matters only if it must.
+    let in_head = client.may_have(&pull.head.sha, FILE).await;
+    if matches!(in_head, Ok(true)) {
+        return Ok(false);
+    }
+    let mut branches = vec![&pull.repository.default_branch, &pull.base.name];
     branches.dedup();
     for branch in branches {
         if let Some(tip) = client.branch_tip(branch).await?
@@ -30,5 +35,5 @@ pub async fn is_unused(pull: &PullRequest<'_>) -> Result<bool> {
             return Ok(false);
         }
     }
-    Ok(!client.may_have(&pull.head.sha, FILE).await?)
+    Ok(!in_head?)
 }

@@ -31,11 +31,9 @@ impl<'a> PullRequest<'a> {
     /// Reads a pull request, its comments, and what is stored of it. It waits while GitHub's
     /// answers are older than the job's event, or than what is stored.
     pub async fn read(cx: &'a JobContext, key: PullKey, trigger: &'a Trigger) -> Result<Self> {
-        // First, since it finds out whether the repository still has the job's name for it.
-        let repository = cx.client.recent_repository().await?;
         let mut wait = LagWait::new(cx);
         loop {
-            let read = Self::read_once(cx, key, trigger, repository.clone()).await;
+            let read = Self::read_once(cx, key, trigger).await;
             let sign = match &read {
                 Ok(pull) => pull.lag(),
                 Err(error) => (error.downcast_ref().and_then(github::Error::status) == Some(404))
@@ -74,21 +72,8 @@ impl<'a> PullRequest<'a> {
     }
 
     /// Reads the same as [`Self::read`], and believes GitHub's first answers.
-    pub async fn read_once(
-        cx: &'a JobContext,
-        key: PullKey,
-        trigger: &'a Trigger,
-        repository: Repository,
-    ) -> Result<Self> {
-        let is_issue = issue::is_subject(cx, key).await?;
-        let found = async {
-            match is_issue {
-                true => issue::read(cx, key, trigger, &repository).await,
-                false => Ok(cx.client.pull(key.number).await?),
-            }
-        };
-        let (found, mut comments) =
-            tokio::try_join!(found, Comments::read(cx, key, trigger, is_issue))?;
+    pub async fn read_once(cx: &'a JobContext, key: PullKey, trigger: &'a Trigger) -> Result<Self> {
+        let (repository, found, mut comments) = ask_github(cx, key, trigger).await?;
         let store = cx.pull_store(key);
         let stored = StoredPull::read(store, &found).await?;
         comments.plan_id = stored.state().comment.id;
@@ -160,4 +145,34 @@ impl<'a> PullRequest<'a> {
         };
         self.cx.run(format!("{repository}-{kind}{number}"), origin, progress)
     }
+}
+
+/// Reads the repository, the pull request or issue, and its conversation.
+async fn ask_github<'a>(
+    cx: &'a JobContext,
+    key: PullKey,
+    trigger: &Trigger,
+) -> Result<(Repository, Pull, Comments<'a>)> {
+    let is_issue = issue::is_subject(cx, key).await?;
+    let conversation = || Comments::read(cx, key, trigger, is_issue);
+    // A workflow's client keeps the repository, which it needs for more than this.
+    if cx.is_of_app() && !is_issue {
+        // Or each of the reads would ask for a token of its own, where the last has run out.
+        cx.client.git_token().await?;
+        let (found, comments) =
+            tokio::join!(cx.client.pull_with_repository(key.number), conversation());
+        if let Some((found, repository)) = found? {
+            return Ok((repository, found, comments?));
+        }
+    }
+    // First, since it finds out whether the repository still has the job's name for it.
+    let repository = cx.client.recent_repository().await?;
+    let found = async {
+        match is_issue {
+            true => issue::read(cx, key, trigger, &repository).await,
+            false => Ok(cx.client.pull(key.number).await?),
+        }
+    };
+    let (found, comments) = tokio::try_join!(found, conversation())?;
+    Ok((repository, found, comments))
 }

@@ -44,6 +44,8 @@ use intake::Intake;
 use metrics::Metrics;
 
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a start waits for GitHub, which it can do without.
+const GREETING: Duration = Duration::from_secs(3);
 
 /// What the routes, the workers and the maintenance share.
 struct Service {
@@ -65,6 +67,9 @@ struct Service {
 pub async fn serve(settings: Settings) -> Result<()> {
     let stopping = stop_on_signal()?;
     let service = Arc::new(Service::new(settings, stopping).await?);
+    if !matches!(tokio::time::timeout(GREETING, service.app.learn_account()).await, Ok(Ok(()))) {
+        info!("GitHub did not name the App's account, so the first job will ask");
+    }
     let listen = &service.settings.listen;
     let listener =
         TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;

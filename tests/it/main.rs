@@ -4,6 +4,7 @@ mod accounts;
 mod action;
 mod assets;
 mod builds;
+mod calls;
 mod cdk;
 mod commands;
 mod drift;

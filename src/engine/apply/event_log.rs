@@ -41,6 +41,7 @@ pub struct StackEvents<'a> {
 /// Which nested stacks to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NestedScope {
+    None,
     /// Those that their parent is working on, or has worked on since they were last read.
     Active,
     All,
@@ -66,6 +67,9 @@ impl EventLog {
         clients: &AwsClients,
         scope: NestedScope,
     ) -> Result<(), AwsError> {
+        if scope == NestedScope::None {
+            return Ok(());
+        }
         let (mut result, mut visited) = (Ok(()), BTreeSet::new());
         loop {
             let mentions = self.last_mentions();

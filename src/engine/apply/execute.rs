@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use super::compare::paused;
 use super::monitor::Monitor;
 use super::receipt::{values_left, values_left_abroad};
-use crate::aws::{AwsClients, AwsError, ExecutionStatus, StackEvent, poll_interval};
+use super::schedule::{Quickest, Schedule, TRUST_IN_EVENTS};
+use crate::aws::{AwsClients, AwsError, ExecutionStatus, StackEvent};
 use crate::engine::journal::Request;
 use crate::engine::session::EngineSession;
 use crate::engine::{Execution, Step};
@@ -47,6 +48,7 @@ struct Executor<'a> {
     execution: &'a Execution,
     secrets: &'a Secrets,
     monitor: Mutex<Monitor<'a>>,
+    schedule: Schedule<'a>,
 }
 
 /// Sends the request of a recorded execution, and follows it to its end. `resumed` says that an
@@ -55,6 +57,7 @@ pub async fn carry_out(
     session: &EngineSession<'_>,
     execution: Execution,
     secrets: &Secrets,
+    quickest: &Quickest,
     resumed: bool,
 ) -> Result<MemberPlan> {
     if execution.finished {
@@ -65,8 +68,11 @@ pub async fn carry_out(
     let (name, stack, token) = (&member.name, &execution.stack_id, &execution.token);
     let unfit = || format!("the record of `{name}` names nothing that can be executed");
     let request = execution.request().with_context(unfit)?;
-    let monitor = Mutex::new(Monitor::new(session, &clients, &execution, secrets));
-    let executor = Executor { session, clients: &clients, execution: &execution, secrets, monitor };
+    let monitor = Monitor::new(session, &clients, &execution, secrets);
+    let schedule = Schedule { quickest, is_watched: monitor.is_watching() };
+    let monitor = Mutex::new(monitor);
+    let executor =
+        Executor { session, clients: &clients, execution: &execution, secrets, monitor, schedule };
     info!(member = %name, stack, token, ?request, resumed, "Execution of `{name}` begins");
     let unseen = || format!("`{name}` may be executing, but cannot be followed");
     let end = match request {
@@ -103,7 +109,13 @@ impl Executor<'_> {
             return Ok(End::Overtaken);
         }
         let sent = Instant::now();
-        self.follow(|| self.execution_end(arn, sent)).await
+        let confirmed = Mutex::new(sent);
+        let end = self.follow(|| self.execution_end(arn, sent, &confirmed)).await?;
+        if let (End::Succeeded(_), Some(millis)) = (&end, self.monitor.lock().await.millis_taken())
+        {
+            self.schedule.quickest.note(millis);
+        }
+        Ok(end)
     }
 
     async fn is_available(&self, arn: &str) -> Result<bool, AwsError> {
@@ -157,8 +169,17 @@ impl Executor<'_> {
         F: Future<Output = Result<Option<End>, AwsError>>,
     {
         let (name, started) = (&self.execution.member.name, Instant::now());
-        let mut last_seen = started;
+        let (mut last_seen, mut due) = (started, self.schedule.first());
+        let mut is_cancelled = false;
         loop {
+            // A cancellation cuts one pause short.
+            tokio::select! {
+                () = sleep_until(started + due) => {}
+                () = self.session.run.cancel.cancelled(), if !is_cancelled => is_cancelled = true,
+            }
+            let is_watched = self.schedule.is_watched || is_cancelled;
+            due = Schedule { is_watched, ..self.schedule }.after(started.elapsed());
+            self.monitor.lock().await.look().await;
             match end().await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => last_seen = Instant::now(),
@@ -167,10 +188,7 @@ impl Executor<'_> {
                 }
                 Err(error) => warn!("Cannot see the execution of `{name}`: {error}"),
             }
-            let interval = poll_interval(started.elapsed());
-            let pause = sleep(interval);
-            self.monitor.lock().await.look(interval).await;
-            pause.await;
+            self.monitor.lock().await.pass_on_cancellation().await;
         }
     }
 
@@ -235,30 +253,25 @@ impl Executor<'_> {
         }
     }
 
-    /// A stack can still show its old status just after `ExecuteChangeSet`, so the change set or
-    /// the execution's own events say when it is over, and the stack is read after that.
-    async fn execution_end(&self, arn: &str, sent: Instant) -> Result<Option<End>, AwsError> {
-        let succeeded = match self.clients.execution_status(arn).await? {
-            // Nothing promises that the change set's status follows every end.
-            ExecutionStatus::Available | ExecutionStatus::Running => {
-                let status = self.monitor.lock().await.status().map(str::to_owned);
-                match status.filter(|status| !status.ends_with("_IN_PROGRESS")) {
-                    Some(status) => is_success(&status),
-                    None => return self.check_running(sent).await.map(|()| None),
-                }
-            }
-            ExecutionStatus::Complete => true,
-            ExecutionStatus::Failed => false,
-            // A later execution has deleted it. Its events remain.
-            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
-                let mut monitor = self.monitor.lock().await;
-                let events = monitor.stack_events().await?;
-                match events.iter().find(|event| event.of_stack && !event.is_in_progress()) {
-                    Some(last) => is_success(&last.status),
-                    None if events.is_empty() && self.execution.age() > START_LIMIT => false,
-                    None => return Ok(None),
-                }
-            }
+    /// A stack can still show its old status just after `ExecuteChangeSet`, so the execution's own
+    /// events or the change set say when it is over, and the stack is read after that. `confirmed` is
+    /// when the change set last said that it runs.
+    async fn execution_end(
+        &self,
+        arn: &str,
+        sent: Instant,
+        confirmed: &Mutex<Instant>,
+    ) -> Result<Option<End>, AwsError> {
+        let mut confirmed = confirmed.lock().await;
+        let status = self.monitor.lock().await.status().map(str::to_owned);
+        let succeeded = match status {
+            Some(status) if !status.ends_with("_IN_PROGRESS") => Some(is_success(&status)),
+            Some(_) if confirmed.elapsed() < TRUST_IN_EVENTS => return Ok(None),
+            _ => self.ask_change_set(arn, sent).await?,
+        };
+        let Some(succeeded) = succeeded else {
+            *confirmed = Instant::now();
+            return Ok(None);
         };
         Ok(match self.clients.stack(&self.execution.stack_id).await? {
             Some(stack) if matches!(stack.condition(), Condition::Busy) => None,
@@ -266,6 +279,27 @@ impl Executor<'_> {
                 Some(End::Succeeded(Some(Box::new(stack))))
             }
             stack => Some(End::Failed(stack.map(|stack| stack.status))),
+        })
+    }
+
+    /// Whether the execution has succeeded. Returns `None` while it runs.
+    async fn ask_change_set(&self, arn: &str, sent: Instant) -> Result<Option<bool>, AwsError> {
+        Ok(match self.clients.execution_status(arn).await? {
+            ExecutionStatus::Available | ExecutionStatus::Running => {
+                self.check_running(sent).await.map(|()| None)?
+            }
+            ExecutionStatus::Complete => Some(true),
+            ExecutionStatus::Failed => Some(false),
+            // A later execution has deleted it. Its events remain.
+            ExecutionStatus::Obsolete | ExecutionStatus::Gone => {
+                let mut monitor = self.monitor.lock().await;
+                let events = monitor.stack_events().await?;
+                match events.iter().find(|event| event.of_stack && !event.is_in_progress()) {
+                    Some(last) => Some(is_success(&last.status)),
+                    None if events.is_empty() && self.execution.age() > START_LIMIT => Some(false),
+                    None => None,
+                }
+            }
         })
     }
 

@@ -6,6 +6,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use anyhow::{Context, Result};
 
 use super::compare::{compare, paused};
+use super::schedule::Quickest;
 use super::{execute, receipt, snapshots};
 use crate::engine::journal::Request;
 use crate::engine::session::{EngineSession, Kept};
@@ -23,6 +24,7 @@ use crate::planner::context::Planned;
 pub struct MemberApply<'a> {
     pub session: &'a EngineSession<'a>,
     pub graph: &'a Graph,
+    pub quickest: &'a Quickest,
     pub cleared: &'a Cleared,
     /// The values that the members before it have left in this apply.
     pub left: BTreeSet<ValueHash>,
@@ -156,6 +158,6 @@ impl MemberApply<'_> {
             finished: false,
         };
         self.session.run.journal.begin(&execution).await?;
-        execute::carry_out(self.session, execution, &planned.secrets, false).await
+        execute::carry_out(self.session, execution, &planned.secrets, self.quickest, false).await
     }
 }

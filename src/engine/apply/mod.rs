@@ -9,6 +9,7 @@ mod execute;
 mod member;
 mod monitor;
 mod receipt;
+mod schedule;
 mod snapshots;
 mod withdraw;
 
@@ -33,10 +34,12 @@ use crate::model::{
 use crate::planner::context::Members;
 use compare::{compare, paused};
 use member::MemberApply;
+use schedule::Quickest;
 
 struct Applier<'a> {
     session: &'a EngineSession<'a>,
     graph: &'a Graph,
+    quickest: &'a Quickest,
     /// The members that have not been started.
     waiting: BTreeMap<MemberName, &'a Cleared>,
     done: BTreeMap<MemberName, MemberPlan>,
@@ -58,8 +61,8 @@ pub async fn apply(session: &EngineSession<'_>, authorization: &Authorization) -
     }
     let nodes = session.engine.nodes(session.tree).await?;
     let graph = &load::graph(session, nodes, &waiting.keys().cloned().collect()).await?;
-    let (done, left) = Default::default();
-    let mut applier = Applier { session, graph, waiting, done, left };
+    let (quickest, done, left) = Default::default();
+    let mut applier = Applier { session, graph, quickest: &quickest, waiting, done, left };
 
     let resumed = applier.resume().await?;
     for name in &lost {
@@ -96,7 +99,7 @@ impl<'a> Applier<'a> {
     /// Sees the executions of earlier attempts to their end. Returns whether there were any, apart
     /// from those that are withdrawn.
     async fn resume(&mut self) -> Result<bool> {
-        let (session, graph) = (self.session, self.graph);
+        let (session, graph, quickest) = (self.session, self.graph, self.quickest);
         let executions = session.run.journal.executions().await?;
         let mut resumed = false;
         let ends = join_all(executions.into_iter().map(|execution| {
@@ -114,7 +117,8 @@ impl<'a> Applier<'a> {
                     return anyhow::Ok(None);
                 }
                 let step = execution.step;
-                Ok(Some((step, execute::carry_out(session, execution, &secrets, true).await?)))
+                let member = execute::carry_out(session, execution, &secrets, quickest, true);
+                Ok(Some((step, member.await?)))
             }
         }));
         for end in ends.await {
@@ -177,7 +181,7 @@ impl<'a> Applier<'a> {
     }
 
     async fn run(&mut self, fresh: &Members) -> Result<()> {
-        let (session, graph) = (self.session, self.graph);
+        let (session, graph, quickest) = (self.session, self.graph, self.quickest);
         let upstream =
             |name: &_| fresh.get(name).map(|it| it.plan.depends_on()).unwrap_or_default();
         let mut unfinished: BTreeSet<MemberName> = self.waiting.keys().cloned().collect();
@@ -190,7 +194,7 @@ impl<'a> Applier<'a> {
                 let is_ready = |name: &_| upstream(name).iter().all(|it| !unfinished.contains(it));
                 for (_, cleared) in self.waiting.extract_if(.., |name, _| is_ready(name)) {
                     let left = self.left.clone();
-                    running.push(MemberApply { session, graph, cleared, left }.run());
+                    running.push(MemberApply { session, graph, quickest, cleared, left }.run());
                 }
             }
             match running.next().await {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::cause::root_cause;
 use super::effects::{Allowance, add_silent_deletions, effects};
@@ -17,9 +17,6 @@ use crate::masking::Secrets;
 use crate::model::effects::Effects;
 use crate::model::{Action, Activity, Entry, Failure, Operation, ProgressEvent};
 
-/// The least time between looks at an update's events. Others, which cannot be cancelled, are looked
-/// at half as often.
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// The events can lag behind the stack's status, so the last of them is waited for, briefly.
 const LAST_EVENT_WAITS: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(1)];
 
@@ -51,7 +48,7 @@ pub struct Monitor<'a> {
     log: EventLog,
     /// The ids of the events that were shown as progress.
     shown: BTreeSet<String>,
-    last_look: Instant,
+    looks: u64,
     cancellation: Cancellation,
     gap: Option<MissingEvents>,
 }
@@ -73,7 +70,7 @@ impl<'a> Monitor<'a> {
             deletion_secrets,
             log: EventLog::new(execution),
             shown: BTreeSet::new(),
-            last_look: Instant::now(),
+            looks: 0,
             cancellation: Cancellation::NotSent,
             gap: None,
         }
@@ -84,23 +81,36 @@ impl<'a> Monitor<'a> {
         self.log.read_root(self.clients).await
     }
 
-    /// Reads the new events if it is time to, and cancels the update if it must stop. It is called
-    /// about every `poll_interval` while the execution runs.
-    pub async fn look(&mut self, poll_interval: Duration) {
-        let updates = self.execution.operation() == Some(Operation::Update);
-        if updates && self.session.run.cancel.is_cancelled() {
-            self.cancel().await;
+    /// Whether the execution may begin a replacement for which it must be cancelled.
+    pub fn is_watching(&self) -> bool {
+        self.updates() && !self.execution.replacement_rules.replaces_all_freely()
+    }
+
+    /// Only an update can be cancelled.
+    fn updates(&self) -> bool {
+        self.execution.operation() == Some(Operation::Update)
+    }
+
+    /// Reads the new events, and cancels the update if it oversteps. Events that serve only to show
+    /// progress are read at every other look.
+    pub async fn look(&mut self) {
+        self.looks += 1;
+        if self.is_watching() || self.looks.is_multiple_of(2) {
+            self.read(NestedScope::Active).await;
+        } else if self.execution.request() != Some(Request::DeleteStack) {
+            self.read(NestedScope::None).await;
         }
-        let interval = if updates { LOOK_INTERVAL } else { 2 * LOOK_INTERVAL.max(poll_interval) };
-        if self.last_look.elapsed() < interval {
-            return;
-        }
-        self.last_look = Instant::now();
-        self.read(NestedScope::Active).await;
         // The status is this execution's own, so that nobody's later update is cancelled.
         if self.log.status() == Some("UPDATE_IN_PROGRESS")
             && !self.raw_effects().unapproved_replacements.is_empty()
         {
+            self.cancel().await;
+        }
+    }
+
+    /// Cancels the update if the run is cancelled. Call it only when no end has been found.
+    pub async fn pass_on_cancellation(&mut self) {
+        if self.updates() && self.session.run.cancel.is_cancelled() && !self.has_ended() {
             self.cancel().await;
         }
     }
@@ -124,6 +134,9 @@ impl<'a> Monitor<'a> {
 
     async fn read(&mut self, scope: NestedScope) {
         let own = self.log.read_root(self.clients).await.err().map(MissingEvents::Stack);
+        // After the end, `finish` reads them all.
+        let is_over = scope == NestedScope::Active && self.has_ended();
+        let scope = if is_over { NestedScope::None } else { scope };
         let nested = self.log.read_nested(self.clients, scope).await.err();
         self.gap = own.or(nested.map(MissingEvents::NestedStack));
         let member = &self.execution.member.name;
@@ -201,9 +214,17 @@ impl<'a> Monitor<'a> {
             .then(|| self.log.with_later_operations())
     }
 
-    /// The stack's last status in this execution, by the events that have been read.
+    /// The stack's last status in this execution, by its events. Returns `None` where they show
+    /// nothing of it, or the last look could not read them.
     pub fn status(&self) -> Option<&str> {
-        self.log.status()
+        let is_blind = matches!(self.gap, Some(MissingEvents::Stack(_)));
+        self.log.status().filter(|_| !is_blind || self.has_ended())
+    }
+
+    /// How long the execution took by CloudFormation's clock, once its events show its end.
+    pub fn millis_taken(&self) -> Option<u64> {
+        let events = self.log.stacks().first().filter(|_| self.has_ended())?.events;
+        events.last()?.millis.checked_sub(events.first()?.millis)?.try_into().ok()
     }
 
     fn has_ended(&self) -> bool {

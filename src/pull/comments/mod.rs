@@ -60,7 +60,11 @@ impl<'a> Comments<'a> {
             answers_bot,
             is_issue,
         };
-        comments.list().await?;
+        if is_new(cx, key, trigger).await? {
+            comments.listed = cx.client.comments(key.number).await?;
+        } else {
+            comments.list().await?;
+        }
         Ok(comments)
     }
 
@@ -139,4 +143,14 @@ impl<'a> Comments<'a> {
     pub async fn refuse(&self, why: impl AsRef<str>) -> Result<JobResult> {
         self.answer(Reply::new(why), JobResult::Refused).await
     }
+}
+
+/// Whether the pull request has just been opened, and was never shown a plan. Its reviews can then
+/// neither approve nor withdraw anything, and every later job lists them.
+async fn is_new(cx: &JobContext, key: PullKey, trigger: &Trigger) -> Result<bool> {
+    let store = cx.pull_store(key);
+    Ok(matches!(trigger, Trigger::Opened)
+        && cx.is_of_app()
+        && store.published().await?.is_empty()
+        && store.approval_events().await?.is_empty())
 }

@@ -25,8 +25,7 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
             if let JobKind::GitHub(EventKind::Pull { head, .. }) = &cx.job.kind {
                 unseen_head = Some(head);
             }
-            let repository = cx.client.repository().await?;
-            PullRequest::read_once(cx, cx.key(*number), trigger, repository).await?
+            PullRequest::read_once(cx, cx.key(*number), trigger).await?
         }
         read => read?,
     };

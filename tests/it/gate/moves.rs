@@ -29,6 +29,7 @@ async fn a_renamed_app_still_knows_its_comments() {
 async fn an_app_whose_account_is_hidden_outlasts_a_rename_too() {
     let w = deployed("").await;
     w.faults.add(When::named("users/get-by-username"), Fault::Deny);
+    w.restart().await;
     let pr = w.open(app("two")).await;
     w.github.rename_app("deployer");
     assert_says(&pr.approve("reviewer").await, "approved `app`");
@@ -64,6 +65,9 @@ async fn a_job_goes_on_when_its_repository_is_renamed() {
 async fn a_stored_job_keeps_to_its_repository_when_another_takes_the_name() {
     let w = strict().await;
     let other = w.github.repo("acme/other", [("README.md", "")]);
+    // It has a pull request of the same number.
+    w.watch(other.open([("README.md", "Hello")]));
+    w.idle().await;
     w.github.set_webhooks(Webhooks::Held);
     let pr = w.watch(w.repo.open(app("two")));
     w.repo.rename("acme/platform");

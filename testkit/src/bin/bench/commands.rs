@@ -10,7 +10,7 @@ use testkit::tools;
 
 use crate::fleet::{Edit, Fleet, ONE_CHANGE_SET, TIMING, TWELVE};
 use crate::peers::Peer;
-use crate::report::{Base, Measured, Row, measure};
+use crate::report::{Base, Measured, Row, measure, profile};
 
 const RATE_LIMIT: u32 = 10;
 const EVEN: [u64; 12] = [10; 12];
@@ -76,11 +76,19 @@ struct Rollout {
     edit: Edit,
     /// Each stack's execution.
     seconds: [u64; 12],
+    /// The most calls to AWS, where that is a target.
+    calls: Option<usize>,
+    /// Whether the rules forbid replacements, as they do by default.
+    is_watched: bool,
 }
 
 impl Rollout {
     async fn prepare(self) -> (Aws, Project) {
         let (aws, project) = TWELVE.edited(self.edit).await;
+        if self.is_watched {
+            let config = project.read("stackgate.yml").replace("on_replace: allow, ", "");
+            project.write("stackgate.yml", config);
+        }
         aws.set_timing(Timing::default());
         project.plan().await.ok();
         aws.set_timing(TIMING);
@@ -109,12 +117,14 @@ impl Rollout {
     }
 
     async fn rows(self, peers: &[Peer], place: u32, ready: Vec<(Aws, Project)>) -> Vec<Row> {
-        let turn = |tool: usize| tokio::time::sleep(STAGGER * (place + 3 * tool as u32));
+        let turn = |tool: usize| tokio::time::sleep(STAGGER * (place + 4 * tool as u32));
         let ours = async {
             let (aws, project) = &ready[0];
             turn(peers.len()).await;
             let (run, measured) = stackgate(aws, project, "apply --plan ../plan.json").await;
             assert_eq!(aws.executed().len(), 12, "{}", run.ok());
+            let calls = aws.calls();
+            profile(self.work, calls.iter().rev().take(measured.calls).map(|it| &*it.action));
             measured
         };
         let theirs =
@@ -124,26 +134,37 @@ impl Rollout {
             });
         let (ours, theirs) = tokio::join!(ours, join_all(theirs));
         let base = self.critical_path();
-        Row::new(self.work, ours).within(1.1, &base).beside(&base, theirs)
+        let mut row = Row::new(self.work, ours).within(1.1, &base);
+        if let Some(most) = self.calls {
+            row = row.target(format!("≤ {most} calls"), ours.calls <= most);
+        }
+        row.beside(&base, theirs)
     }
 }
 
 pub async fn apply(peers: &[Peer]) -> Vec<Row> {
+    let plain = Rollout {
+        work: "Apply those 12",
+        edit: Edit::Update,
+        seconds: EVEN,
+        calls: None,
+        is_watched: false,
+    };
     let rollouts = [
-        (Rollout { work: "Apply those 12", edit: Edit::Update, seconds: EVEN }, peers),
+        (Rollout { calls: Some(240), ..plain }, peers),
         (
-            Rollout {
-                work: "Apply them, with executions of 5 to 30 s",
-                edit: Edit::Update,
-                seconds: UNEVEN,
-            },
+            Rollout { work: "Apply them, with executions of 5 to 30 s", seconds: UNEVEN, ..plain },
             peers,
         ),
         (
+            Rollout { work: "Apply them, with holes at every level", edit: Edit::Replace, ..plain },
+            &[],
+        ),
+        (
             Rollout {
-                work: "Apply them, with holes at every level",
-                edit: Edit::Replace,
-                seconds: EVEN,
+                work: "Apply them, each watched for replacements",
+                is_watched: true,
+                ..plain
             },
             &[],
         ),

@@ -1,5 +1,6 @@
 //! Taking a measurement, and printing it as a row.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
@@ -54,6 +55,13 @@ fn proc_field(file: &str, name: &str) -> String {
     let text = fs::read_to_string(format!("/proc/{file}")).expect("the benchmark runs on Linux");
     let value = text.lines().find_map(|line| line.strip_prefix(name)?.split_once(':'));
     value.map_or("unknown", |(_, value)| value.trim()).to_owned()
+}
+
+/// Tells on the standard error what a row's calls were, by name.
+pub fn profile<'a>(work: &str, names: impl IntoIterator<Item = &'a str>) {
+    let mut counts = BTreeMap::<_, usize>::new();
+    names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    eprintln!("{work}: {counts:?}");
 }
 
 pub fn heading() -> String {

@@ -11,7 +11,7 @@ use testkit::tools;
 use testkit::world::World;
 
 use crate::fleet::{Edit, Fleet, ONE_CHANGE_SET, TIMING, TWELVE};
-use crate::report::{Base, Measured, Row, peak_megabytes};
+use crate::report::{Base, Measured, Row, peak_megabytes, profile};
 
 const WEBHOOKS_A_SECOND: u32 = 200;
 const WEBHOOK_SECONDS: u32 = 60;
@@ -49,14 +49,29 @@ pub async fn comment() -> Vec<Row> {
     let world = serve(TWELVE, TWELVE).await;
     let before = world.github.requests().len();
     let measured = open(&world, TWELVE.templates(Edit::Update)).await;
-    let mut requests = world.github.requests().split_off(before);
-    requests.retain(|request| request.operation != "git");
-    let (all, writes) = (requests.len(), requests.iter().filter(|it| it.method != "GET").count());
+    let (all, writes) = requests_since(&world, before, "A first plan");
+
+    let pull = world.open([TWELVE.stacks()[0].file(Edit::Update)]).await;
+    let before = world.github.requests().len();
+    pull.push(TWELVE.templates(Edit::Update)).await;
+    let (again, rewrites) = requests_since(&world, before, "A second push");
+
     let row = Row::new("The same, from webhook to comment", measured);
     vec![
         row.within(1.4, &ONE_CHANGE_SET)
-            .figure(format!("{all} GitHub requests, {writes} of them writes")),
+            .figure(format!("{all} GitHub requests, {writes} of them writes"))
+            .figure(format!("{again} and {rewrites} for a second push"))
+            .target("≤ 12 requests", all.max(again) <= 12)
+            .target("≤ 6 writes", writes.max(rewrites) <= 6),
     ]
+}
+
+/// Counts the requests to GitHub's API after the first `before`, and the writes among them.
+fn requests_since(world: &World, before: usize, work: &str) -> (usize, usize) {
+    let mut requests = world.github.requests().split_off(before);
+    requests.retain(|request| request.operation != "git");
+    profile(work, requests.iter().map(|it| it.operation));
+    (requests.len(), requests.iter().filter(|it| it.method != "GET").count())
 }
 
 pub async fn large_repository() -> Vec<Row> {
