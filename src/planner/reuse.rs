@@ -11,13 +11,13 @@ use super::inputs::Lookups;
 use super::live::{Condition, Definition, LiveStack};
 use super::queries::{ChangeSetRequest, ChangeSetResult};
 use super::upstream::NextValue;
-use crate::catalog::is_module;
+use crate::catalog::{NESTED_STACK, is_custom, is_module};
 use crate::forecast::{Reread, RereadingStack};
 use crate::masking::{Reach, has_secrets};
 use crate::model::{Address, Digest, Entry};
 use crate::package::Body;
 use crate::review::Reported;
-use crate::template::{StackInputs, Template, Value, dynamic_references};
+use crate::template::{EvaluatedStack, Origin, StackInputs, Template, Value, dynamic_references};
 
 /// Hashes what each lookup finds now. Returns `None` where one of them cannot be read.
 pub(super) fn looked_up(lookups: &Lookups) -> Option<Digest> {
@@ -82,7 +82,8 @@ fn state(stack: &LiveStack) -> Option<Json> {
 }
 
 /// Whether a member's answer, or what went into it, may hold a secret. The values view masks none
-/// that can be relied on, and may fill in a dynamic reference.
+/// that can be relied on, and has more than a plan shows: all of a changed resource's properties,
+/// with their references filled in.
 pub fn may_hold_secret(analysis: &MemberAnalysis) -> bool {
     let refers = |value: &Value| {
         value.any(&mut |it| dynamic_references(it.expose().unwrap_or_default()).next().is_some())
@@ -92,14 +93,30 @@ pub fn may_hold_secret(analysis: &MemberAnalysis) -> bool {
         let resources = stack.resources.values();
         let mut fields =
             resources.flat_map(|it| it.properties.values().chain(it.attributes.values()));
+        let is_suspect = |origin: &Origin| may_be_a_credential(&stack, origin);
         has_secrets(side)
             || Reach::of(side) != Reach::Nowhere
-            || fields.any(|it| refers(&it.value))
+            || fields.any(|it| refers(&it.value) || it.reads.iter().any(is_suspect))
             || stack.outputs.values().any(|it| refers(&it.value))
     };
     analysis.after.is_none()
         || analysis.stack.iter().any(|it| it.no_echo_parameters().next().is_some())
         || analysis.before.iter().chain(&analysis.after).any(holds)
+}
+
+/// Whether it is an attribute that may do more than name its resource, as `SecretAccessKey` does.
+fn may_be_a_credential(stack: &EvaluatedStack, origin: &Origin) -> bool {
+    const IDENTIFIERS: [&str; 9] =
+        ["arn", "id", "name", "url", "uri", "address", "port", "endpoint", "version"];
+    let Origin::Attribute(address, name) = origin else { return false };
+    match stack.resources.get(address).map(|it| it.resource_type.as_str()) {
+        // What a child's output is made from is among the reads too.
+        Some(NESTED_STACK) => false,
+        Some(kind) if !is_custom(kind) => {
+            !IDENTIFIERS.iter().any(|end| name.to_lowercase().ends_with(end))
+        }
+        _ => true,
+    }
 }
 
 /// A change set that has changes, as it is written down.
@@ -205,13 +222,18 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_on_either_side_keeps_an_answer_secret() {
+    fn a_secret_on_either_triedkeeps_an_answer_secret() {
         let hidden = format!("Parameters: {{Key: {{Type: String, NoEcho: true}}}}\n{PLAIN}");
         let open = format!("Parameters: {{Key: {{Type: String}}}}\n{PLAIN}");
         let importing = |given: Given| {
             side(&with("!ImportValue team")).finding(Lookup::Export("team".into()), given)
         };
-        for (case, side_, expected) in [
+        let through_child = |attribute: &str| {
+            let parent = with("!GetAtt A.Outputs.O").replace(" T}", " AWS::CloudFormation::Stack}");
+            let child = format!("{PLAIN}\nOutputs: {{O: {{Value: !GetAtt A.{attribute}}}}}");
+            side(&parent).nesting("A", &child)
+        };
+        for (case, tried, expected) in [
             ("a plain parameter", side(&open).given("Key", "a"), false),
             ("a plain import", importing("a".into()), false),
             ("NoEcho", side(&hidden).given("Key", "a"), true),
@@ -220,9 +242,14 @@ mod tests {
             ("another's output", side(&open).given("Key", Given::Secret("a".into())), true),
             ("another's export", importing(Given::Secret("a".into())), true),
             ("an import that was not traced", side(&with("!ImportValue team")), true),
+            ("an identifier", side(&with("!GetAtt A.QueueArn")), false),
+            ("a credential", side(&with("!GetAtt A.SecretAccessKey")), true),
+            ("a custom attribute", side(&with("!GetAtt A.Id").replace(" T}", " Custom::T}")), true),
+            ("a child's identifier", through_child("Arn"), false),
+            ("a child's credential", through_child("SecretAccessKey"), true),
             ("a dynamic reference", side(&with("['{{resolve:ssm-secure:/a:1}}']")), true),
         ] {
-            for (before, after) in [(side_.clone(), side(PLAIN)), (side(PLAIN), side_)] {
+            for (before, after) in [(tried.clone(), side(PLAIN)), (side(PLAIN), tried)] {
                 let (before, after) = (Some(before), Some(after));
                 let analysis = MemberAnalysis { before, after, ..MemberAnalysis::default() };
                 assert_eq!(may_hold_secret(&analysis), expected, "{case}");
