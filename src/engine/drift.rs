@@ -126,7 +126,7 @@ async fn masked(
 pub(super) async fn warn(session: &EngineSession<'_>, members: &mut Members) {
     let warn = async |Planned { plan, analysis, .. }: &mut Planned| {
         let (entries, stack) = (&plan.spec()?.entries, analysis.stack.as_ref()?);
-        if !stack.drifted || entries.iter().all(|entry| entry.action < Action::Update) {
+        if entries.iter().all(|entry| entry.action < Action::Update) {
             return None;
         }
         let warnings = match session.clients_for(plan).await.ok()?.drift_results(&stack.id).await {
@@ -138,5 +138,7 @@ pub(super) async fn warn(session: &EngineSession<'_>, members: &mut Members) {
         plan.problems.extend(warnings);
         Some(())
     };
-    join_all(Vec::from_iter(members.values_mut().map(warn))).await;
+    // Each of these takes tens of kilobytes, even if it ends at once.
+    let drifted = members.values_mut().filter(|it| it.analysis.stack.iter().any(|it| it.drifted));
+    join_all(Vec::from_iter(drifted.map(warn))).await;
 }
