@@ -65,7 +65,7 @@ pub(super) fn compare(before: &Value, after: &Value, moves: Moves) -> Differs {
                 );
             }
             let at = |value: &Value, key| value.get(key).cloned().unwrap_or(Value::Absent);
-            let keys = was.keys().chain(is.keys().filter(|key| !was.contains_key(*key)));
+            let keys = was.keys().chain(is.keys().filter(|key| !was.contains_key(key)));
             Differs::worst(keys.map(|key| compare(&at(before, key), &at(after, key), moves)))
         }
         (Value::List(was), Value::List(is)) if was.len() == is.len() => match pairwise(was, is) {

@@ -64,7 +64,7 @@ impl Value {
     pub fn at_path(&self, path: &[&str]) -> Self {
         let Some((key, rest)) = path.split_first() else { return self.clone() };
         match self {
-            Self::Map(map) => map.get(*key).map_or(Self::Absent, |value| value.at_path(rest)),
+            Self::Map(map) => map.get(key).map_or(Self::Absent, |value| value.at_path(rest)),
             Self::List(items) => {
                 // Some schemas leave the `*` out.
                 let rest = if *key == "*" { rest } else { path };

@@ -79,13 +79,12 @@ impl<'a> TemplateScope<'a, '_> {
                 let names = resource.property("Name").map(|it| self.run.alternatives(it));
                 self.run.stack.refs.ssm_writes.extend(names.into_iter().flatten());
             }
-            _ if let Some((region, exports)) = resource.cross_region_exports() => {
-                if self.run.spend(exports.len().saturating_mul(weight(region))) {
-                    let refs = &mut self.run.stack.refs;
-                    refs.ssm_writes.extend(exports.keys().cloned());
-                    refs.ssm_regions
-                        .extend(exports.keys().map(|it| (it.clone(), region.to_owned())));
-                }
+            _ if let Some((region, exports)) = resource.cross_region_exports()
+                && self.run.spend(exports.len().saturating_mul(weight(region))) =>
+            {
+                let refs = &mut self.run.stack.refs;
+                refs.ssm_writes.extend(exports.keys().cloned());
+                refs.ssm_regions.extend(exports.keys().map(|it| (it.clone(), region.to_owned())));
             }
             _ => {}
         }
