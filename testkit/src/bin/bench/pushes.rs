@@ -28,7 +28,7 @@ async fn push(world: &World, pull: &Pull, files: impl Into<Files>) -> (Measured,
     }
     let (calls, megabytes) =
         (world.aws.calls().len() - calls, peak_megabytes(world.service().pid()));
-    (Measured { time, calls, megabytes }, made() - change_sets)
+    (Measured { time, calls, megabytes, ..Measured::default() }, made() - change_sets)
 }
 
 pub async fn rows() -> Vec<Row> {
