@@ -50,7 +50,7 @@ pub trait Files: Send + Sync {
         match self.stat(path) {
             Ok(Stat::File { size, .. }) if size > limit => Err(FileError::unreadable(
                 path,
-                format!("it has {size} bytes, and the limit is {limit}"),
+                format!("it has {size} bytes, and the limit is {limit}; make it smaller"),
             )),
             _ => self.read(path),
         }
@@ -80,7 +80,8 @@ impl FileError {
 
     /// The error for a file of more than [`MAX_FILE_BYTES`].
     pub fn too_large(path: &str) -> Self {
-        Self::unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))
+        let limit = MAX_FILE_BYTES >> 20;
+        Self::unreadable(path, format!("it is larger than {limit} MiB; make it smaller"))
     }
 }
 
@@ -135,7 +136,11 @@ pub fn resolve(
                     None => real = next,
                     Some(target) if target.starts_with('/') => return Err(outside()),
                     Some(_) if links == MAX_LINKS => {
-                        return Err(FileError::unreadable(path, "its symlinks form a loop"));
+                        let why = format!(
+                            "its symlinks form a loop, or are more than {MAX_LINKS}; link to the \
+                             file itself"
+                        );
+                        return Err(FileError::unreadable(path, why));
                     }
                     Some(target) => {
                         links += 1;

@@ -78,3 +78,22 @@ impl PullRecord {
         self.plans.drain(..self.plans.len().saturating_sub(MAX_PLANS));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_limit_the_oldest_plan_is_forgotten() {
+        let row = "Plans of a pull request that the Action remembers";
+        testkit::limits::cuts(row, 100, |count| {
+            let (mut record, plan) = (PullRecord::default(), Plan::default());
+            for nth in 0..count {
+                let (digest, commit) = (plan.digest(), nth.to_string().as_str().into());
+                let (members, findings, at) = Default::default();
+                record.add_plan(&plan, &PublishedPlan { digest, commit, members, findings, at });
+            }
+            record.published().next().unwrap().commit.to_string().parse().unwrap()
+        });
+    }
+}

@@ -77,7 +77,8 @@ impl AwsError {
 
     /// The error for stacks that are nested deeper than stackgate follows them.
     pub(super) fn nested_too_deep() -> Self {
-        let message = format!("they are nested more than {NESTING_LIMIT} levels deep");
+        let message =
+            format!("they are nested more than {NESTING_LIMIT} levels deep; flatten them");
         Self { action: "Reading the stacks", code: None, message, kind: ErrorKind::Refused }
     }
 

@@ -20,7 +20,7 @@ use crate::planner::queries::{ChangeSetRequest, ChangeSetResult, Rejection};
 use crate::review::Reported;
 
 /// Macros and large nested stacks take minutes.
-const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);
+pub(super) const CREATION_LIMIT: Duration = Duration::from_secs(15 * 60);
 const TOO_SLOW: &str = "CloudFormation did not finish the change set in 15 minutes.";
 
 const NO_CHANGES: [&str; 2] =

@@ -9,7 +9,7 @@ use super::{AwsClients, AwsError, Polling};
 use crate::model::Shown;
 use crate::model::drift::{Drifted, PropertyDrift};
 
-const PATIENCE: Duration = Duration::from_mins(20);
+pub(super) const PATIENCE: Duration = Duration::from_mins(20);
 
 const NO_REASON: &str = "No reason was given.";
 

@@ -226,7 +226,23 @@ fn session_name(session: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::session_name;
+    use std::time::Duration;
+
+    use testkit::limits::stated_time;
+
+    use super::{change_sets, drift, pace, session_name, snapshots};
+
+    #[tokio::test]
+    async fn a_wait_goes_on_within_its_limit_and_ends_once_the_time_is_up() {
+        assert_eq!(change_sets::CREATION_LIMIT, stated_time("The making of a change set", 15 * 60));
+        assert_eq!(drift::PATIENCE, stated_time("A stack's drift detection", 20 * 60));
+        assert_eq!(snapshots::SNAPSHOT_LIMIT, stated_time("A snapshot", 6 * 3600));
+        for (left, goes_on) in [(Duration::from_hours(1), true), (Duration::ZERO, false)] {
+            assert_eq!(pace::Polling::for_up_to(left).pause().await, goes_on);
+            let ready = pace::Pace::default().wait(left, || async { Ok(Some(())) }).await;
+            assert_eq!(ready.unwrap().is_some(), goes_on);
+        }
+    }
 
     #[test]
     fn a_session_name_is_one_that_sts_takes_and_keeps_the_pull_request() {

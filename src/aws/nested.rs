@@ -54,8 +54,9 @@ mod tests {
         };
         let expected = [("", 0), ("C", 1), ("C/C", 2)].map(|(at, depth)| (at.into(), depth));
         assert_eq!(chain(2).await.unwrap(), expected.into());
-        assert_eq!(chain(NESTING_LIMIT).await.unwrap().len(), NESTING_LIMIT + 1);
-        let error = chain(NESTING_LIMIT + 1).await.unwrap_err();
+        let most = testkit::limits::stated("Depth of deployed nested stacks", 16);
+        assert_eq!(chain(most).await.unwrap().len(), most + 1);
+        let error = chain(most + 1).await.unwrap_err();
         assert!(error.to_string().contains("more than 16 levels deep"), "{error}");
     }
 }

@@ -8,7 +8,7 @@ use super::call::or_none;
 use super::{AwsClients, AwsError, Polling};
 use crate::catalog::SnapshotKind;
 
-const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
+pub(super) const SNAPSHOT_LIMIT: Duration = Duration::from_secs(6 * 60 * 60);
 
 impl AwsClients {
     /// Returns the snapshot's id once it is available, or `None` for an instance whose data is its

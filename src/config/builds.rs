@@ -65,7 +65,8 @@ pub(super) fn read_all(reader: &mut Reader, root: &Node) -> Vec<Build> {
     let mut builds: Vec<Build> = Vec::new();
     let fields = given(root, "builds").map_or(&[][..], |field| reader.map(field));
     if let Some(extra) = fields.get(MAX_BUILDS) {
-        reader.error(extra.line, format!("There are more than {MAX_BUILDS} builds."));
+        let fix = "Have one artifact hold several folders.";
+        reader.error(extra.line, format!("There are more than {MAX_BUILDS} builds. {fix}"));
     }
     for field in fields.iter().take(MAX_BUILDS) {
         let Some(build) = read(reader, field) else { continue };

@@ -10,7 +10,7 @@ use super::scope::{Environments, Scope, Scopes};
 use super::variables::Variables;
 use super::{Config, Dependents, FILE, Member, Version};
 use crate::files::{FileError, Files};
-use crate::model::Problem;
+use crate::model::{Problem, first_errors};
 use crate::template::{Document, Field, Kind, MAX_BYTES, Node};
 
 pub const KEYS: [&str; 6] =
@@ -43,8 +43,7 @@ pub fn load(files: &dyn Files, rules: &Environments) -> Result<Option<Config>, V
     // A component's mistake is met once for each of its environments.
     problems.sort_by(|a, b| (a.line, a).cmp(&(b.line, b)));
     problems.dedup();
-    problems.truncate(MAX_PROBLEMS);
-    Err(problems)
+    Err(first_errors(problems, MAX_PROBLEMS))
 }
 
 fn find(files: &dyn Files) -> Result<Option<Arc<[u8]>>, Problem> {
@@ -89,6 +88,8 @@ fn read(
     let (placed, environments) = (place_all(&mut reader, root, &scopes), scopes.environments());
 
     let slots = super::cdk::expand(&mut reader, files, placed, rules);
+    // Only errors may end the reading early, or a config would pass with members missing.
+    reader.problems.retain(Problem::is_error);
     let (names, (read, parsed)) = (Names::new(&scopes, &slots), Default::default());
     let mut builder =
         MemberBuilder { reader, files, builds: &builds, names, read, parsed, bytes: 0 };
@@ -98,7 +99,8 @@ fn read(
         apps.extend(member.stands_for().map(|_| Arc::new(member.clone())));
         members.extend(slot.local_name().map(|_| member));
         if builder.bytes > MAX_INPUT_BYTES {
-            let message = "The members' settings and parameter files add up to more than 64 MiB.";
+            let message = "The members' settings and parameter files add up to more than 64 MiB. \
+                           Give each member only the files that it needs.";
             builder.reader.error(slot.layers.component.line, message);
             break;
         }
@@ -113,6 +115,10 @@ fn read(
     (Config { builds, dependents, environments, members, apps, merged_apps: Vec::new() }, problems)
 }
 
+pub fn too_many_members() -> String {
+    format!("There are more than {MAX_MEMBERS} members. Move some to another repository.")
+}
+
 type Placed<'a> = Vec<(Layers<'a>, &'a Scope<'a>)>;
 
 fn place_all<'a>(reader: &mut Reader, root: &'a Node, scopes: &'a Scopes) -> Placed<'a> {
@@ -120,7 +126,7 @@ fn place_all<'a>(reader: &mut Reader, root: &'a Node, scopes: &'a Scopes) -> Pla
     for component in given(root, "components").map_or(&[][..], |field| reader.map(field)) {
         placed.extend(place(reader, component, scopes));
         if placed.len() > MAX_MEMBERS {
-            reader.error(component.line, format!("There are more than {MAX_MEMBERS} members."));
+            reader.error(component.line, too_many_members());
             return Vec::new();
         }
     }

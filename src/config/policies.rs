@@ -83,7 +83,8 @@ pub(super) fn read_all(reader: &mut Reader, field: &Field) -> Vec<Policy> {
         _ => std::slice::from_ref(&field.value),
     };
     if let Some(extra) = items.get(MAX_POLICIES) {
-        reader.error(extra.line, format!("There are more than {MAX_POLICIES} policies."));
+        let fix = "List several `files` in one.";
+        reader.error(extra.line, format!("There are more than {MAX_POLICIES} policies. {fix}"));
     }
     items.iter().take(MAX_POLICIES).filter_map(|item| read(reader, item)).collect()
 }

@@ -47,7 +47,10 @@ impl<'n> Scopes<'n> {
             scopes.add_block(reader, block, version, &mut lines);
             reader.variables = outer.clone();
             if scopes.all.len() > MAX_ENVIRONMENTS {
-                let message = format!("There are more than {MAX_ENVIRONMENTS} environments.");
+                let message = format!(
+                    "There are more than {MAX_ENVIRONMENTS} environments. Move some to another \
+                     repository."
+                );
                 reader.error(block.line, message);
                 break;
             }

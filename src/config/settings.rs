@@ -162,7 +162,10 @@ impl Reader<'_> {
         }
         let arns: BTreeSet<_> = self.texts(field, &ARN);
         if arns.len() > 5 {
-            self.error(field.line, format!("CloudFormation takes at most 5 `{}`.", field.key));
+            self.error(
+                field.line,
+                format!("CloudFormation takes at most 5 `{}`. Remove some.", field.key),
+            );
         }
         arns
     }
@@ -188,7 +191,7 @@ impl Reader<'_> {
         if alarms.len() > 5 && metric.len().max(composite.len()) <= 5 {
             self.error(
                 field.line,
-                "CloudFormation takes at most 5 alarms, of both kinds together.",
+                "CloudFormation takes at most 5 alarms, of both kinds together. Join some in a composite alarm.",
             );
         }
         Rollback { alarms, composite, monitoring_minutes: minutes.unwrap_or_default() }

@@ -3,7 +3,7 @@
 //! No message here quotes a value, which may be `NoEcho`.
 
 use super::reader::{Reader, stray_text};
-use crate::template::{Document, Node, decode, json_comment};
+use crate::template::{Document, Node, PAST_LIMIT, decode, json_comment};
 
 /// The words with which a shell script sets a variable.
 const SHELL_WORDS: [&str; 5] = ["export", "set", "declare", "readonly", "local"];
@@ -46,6 +46,9 @@ impl Reader<'_> {
             Ok(document) => {
                 self.problems.extend(document.duplicates.iter().map(|it| it.warning(self.file)));
                 Some(document)
+            }
+            Err(problem) if problem.message.ends_with(PAST_LIMIT) => {
+                self.fail(problem.line.unwrap_or(1), problem.message)
             }
             // The parser's own words may quote the file.
             Err(problem) => {

@@ -137,9 +137,8 @@ impl Reader<'_> {
                 let fix = "Write `\"\"` for an empty string, or remove it to use the default.";
                 self.fail(node.line, format!("`{name}` has no value. {fix}"))
             }
-            Kind::List(items) if items.len() > MAX_ITEMS => {
-                self.fail(node.line, format!("`{name}` has more than {MAX_ITEMS} items."))
-            }
+            Kind::List(items) if items.len() > MAX_ITEMS => self
+                .fail(node.line, format!("`{name}` has more than {MAX_ITEMS} items. Shorten it.")),
             Kind::List(items) => {
                 let items = items.iter().map(|item| self.item(name, item));
                 items.collect::<Option<_>>().map(ParameterValue::list)

@@ -115,7 +115,8 @@ impl Reader<'_> {
         let mut vars = BTreeMap::new();
         let fields = self.map(block);
         if let Some(extra) = fields.get(MAX_VARS) {
-            self.error(extra.line, format!("`vars` has more than {MAX_VARS} variables."));
+            let fix = "Move values into parameter files.";
+            self.error(extra.line, format!("`vars` has more than {MAX_VARS} variables. {fix}"));
         }
         for field in fields.iter().take(MAX_VARS) {
             let name = &field.key;
@@ -212,7 +213,8 @@ impl Reader<'_> {
             return self.fail(line, format!("`${{{name}}}` is made from itself. Write it out."));
         }
         if within.len() == MAX_DEPTH {
-            let message = format!("Variables may be made from others only {MAX_DEPTH} deep.");
+            let message =
+                format!("Variables may be made from others only {MAX_DEPTH} deep. Write one out.");
             return self.fail(line, message);
         }
         within.push(name.to_owned());
@@ -236,8 +238,8 @@ impl Reader<'_> {
         }
         self.filled_bytes += text.len() + TEXT_OVERHEAD;
         if self.is_exhausted() {
-            let message =
-                "With their variables filled in, the settings add up to more than 64 MiB.";
+            let message = "With their variables filled in, the settings add up to more than 64 MiB. \
+                           Shorten the variables.";
             return self.fail(line, message);
         }
         Some(())

@@ -28,11 +28,20 @@ pub async fn judge(rules: &RuleSet, documents: &[Document], limit: Duration) -> 
     let stopped = match run.await {
         Err(_) => format!("ran out of its {} s", limit.as_secs_f64()),
         Ok(Err(error)) => format!("could not be started ({error:#})"),
-        Ok(Ok(())) if output.len() as u64 >= MAX_OUTPUT => "found too much to report".to_owned(),
         Ok(Ok(())) => "crashed or ran out of memory".to_owned(),
     };
-    let events = serde_json::Deserializer::from_slice(&output).into_iter();
-    Judgement::new(rules, events.map_while(Result::ok).collect(), &stopped)
+    judgement(rules, &output, &stopped)
+}
+
+/// Reads what the process wrote. Unless that has its last event, `stopped` says why not.
+fn judgement(rules: &RuleSet, output: &[u8], stopped: &str) -> Judgement {
+    let too_much = format!("found too much to report (over {} MiB)", MAX_OUTPUT >> 20);
+    let (output, stopped) = match output.len() as u64 > MAX_OUTPUT {
+        true => (&output[..MAX_OUTPUT as usize], too_much.as_str()),
+        false => (output, stopped),
+    };
+    let events = serde_json::Deserializer::from_slice(output).into_iter();
+    Judgement::new(rules, events.map_while(Result::ok).collect(), stopped)
 }
 
 /// The process is killed when this ends or is dropped.
@@ -57,7 +66,7 @@ async fn converse(
     let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
     // One that dies while it reads has written no last event, which is how that is told.
     let write = async move { drop(stdin.write_all(&request).await) };
-    let mut stdout = stdout.take(MAX_OUTPUT);
+    let mut stdout = stdout.take(MAX_OUTPUT + 1);
     tokio::join!(write, stdout.read_to_end(output)).1?;
     Ok(())
 }
@@ -104,4 +113,47 @@ fn confine(seconds: u64) -> Result<()> {
         ensure!(is_set || !is_vital, "setting a limit: {}", std::io::Error::last_os_error());
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::limits::holds;
+
+    use super::*;
+    use crate::config::Policy;
+    use crate::model::Level;
+
+    #[test]
+    #[ignore = "run by scripts/check-limits"]
+    fn the_limit_on_the_result() {
+        let policy = Policy { files: Vec::new(), level: Level::Block, owners: Default::default() };
+        let rules = RuleSet { policy, files: Vec::new(), troubles: Vec::new() };
+        let done = serde_json::json!(guard::Event::Done { rules: 1 }).to_string();
+        holds("Guard's result", 32 << 20, "too much to report (over 32 MiB)", |bytes| {
+            let output = " ".repeat(bytes - done.len()) + &done;
+            let mut troubles = judgement(&rules, output.as_bytes(), "crashed").troubles;
+            troubles.pop().map_or(Ok(()), |trouble| Err(trouble.problem))
+        });
+    }
+
+    /// A limit is for a whole process, so this test runs itself again in one of its own.
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_limit_on_memory() {
+        const CONFINED: &str = "STACKGATE_TEST_CONFINED";
+        let most = testkit::limits::stated("Guard's memory", 2 << 30);
+        if std::env::var_os(CONFINED).is_some() {
+            confine(60).unwrap();
+            // Nothing is written to these. The program's own data counts too.
+            let fits = |bytes| {
+                std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok()
+            };
+            return assert_eq!([most - (64 << 20), most + 1].map(fits), [true, false]);
+        }
+        let name = std::thread::current().name().unwrap().to_owned();
+        let mut again = std::process::Command::new(this_program().unwrap());
+        let output = again.args(["--exact", &name]).env(CONFINED, "1").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains("ok. 1 passed"), "{said}");
+    }
 }

@@ -59,7 +59,8 @@ pub async fn read_templates(
     let mut online = Vec::from_iter(nodes.iter_mut().filter(|node| node.limit.is_none()));
     online.retain(|node| is_needed(node) && (is_open(node) || !unread(node).is_empty()));
     while !online.is_empty() {
-        downloads.read(session, online.iter().flat_map(|node| unread(node)).collect()).await;
+        let wanted = online.iter().flat_map(|node| unread(node)).collect();
+        downloads.read(wanted, |read| download(session, read)).await;
         block_in_place(|| online.iter_mut().for_each(|node| downloads.load(session, node)));
         online.retain(|node| !unread(node).is_empty());
     }
@@ -78,14 +79,17 @@ fn unread(node: &MemberNode) -> Vec<ObjectRead> {
 
 impl Downloads {
     /// Gives each of these reads its result.
-    async fn read(&mut self, session: &EngineSession<'_>, wanted: BTreeSet<ObjectRead>) {
+    async fn read<F>(&mut self, wanted: BTreeSet<ObjectRead>, download: impl Fn(ObjectRead) -> F)
+    where
+        F: Future<Output = (ObjectRead, Result<Arc<[u8]>, ReadFailure>)>,
+    {
         let mut wanted = Vec::from_iter(wanted);
         wanted.retain(|(site, object)| {
             !self.objects.get(site).is_some_and(|it| it.contains_key(object))
         });
         let allowed = Vec::from_iter(wanted.iter().take(MAX_READS - self.reads).cloned());
         self.reads += allowed.len();
-        let requests = Vec::from_iter(allowed.into_iter().map(|it| download(session, it)));
+        let requests = Vec::from_iter(allowed.into_iter().map(download));
         let mut answers = stream::iter(requests).buffered(CONCURRENT_READS);
         while self.bytes <= MAX_TOTAL_BYTES
             && let Some((read, answer)) = answers.next().await
@@ -95,7 +99,7 @@ impl Downloads {
         for (site, object) in wanted {
             let refusal = format!(
                 "`{object}` was not read, since one plan reads at most {MAX_READS} objects and {} \
-                 MiB of templates from S3.",
+                 MiB of templates from S3. Keep some of them in the repository.",
                 MAX_TOTAL_BYTES >> 20
             );
             self.objects.entry(site).or_default().entry(object).or_insert(Err(refusal));
@@ -107,6 +111,9 @@ impl Downloads {
             Ok(bytes) => {
                 if self.contents.insert(bytes.clone()) {
                     self.bytes += bytes.len();
+                }
+                if self.bytes > MAX_TOTAL_BYTES {
+                    return;
                 }
                 Ok(self.contents.get(&bytes).cloned().unwrap_or(bytes))
             }
@@ -199,5 +206,36 @@ fn remedy(error: &ObjectError) -> (&'static str, bool) {
         ),
         ObjectError::Aws(error) if error.is_refusal() => ("Check the URL and the version", false),
         ObjectError::Aws(_) | ObjectError::BrokenOff => ("Try again", true),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use testkit::limits::holds;
+
+    use super::*;
+
+    /// Reads two objects, which hold the same byte, after what `so_far` has read.
+    fn read_two(mut so_far: Downloads) -> Result<(), String> {
+        let site = EnvironmentRegion { environment: "prod".into(), region: "eu-west-1".into() };
+        let read = |url| (site.clone(), S3Object::parse(url).unwrap());
+        let wanted = ["s3://parts/a", "s3://parts/b"].map(read).into();
+        let download = |read| std::future::ready((read, Ok(Arc::from(&b"x"[..]))));
+        so_far.read(wanted, download).now_or_never().unwrap();
+        so_far.objects[&site].values().try_for_each(|answer| answer.clone().map(drop))
+    }
+
+    #[test]
+    fn the_limits_on_what_a_plan_reads() {
+        let refusal =
+            "`s3://parts/b` was not read…20000 objects…Keep some of them in the repository";
+        holds("Objects that one plan reads from S3", 20_000, refusal, |count| {
+            read_two(Downloads { reads: count - 2, ..Downloads::default() })
+        });
+        let refusal = "`s3://parts/a` was not read…64 MiB…Keep some of them in the repository";
+        holds("The size of those objects", 64 << 20, refusal, |bytes| {
+            read_two(Downloads { bytes: bytes - 1, ..Downloads::default() })
+        });
     }
 }

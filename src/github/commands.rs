@@ -41,6 +41,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_command_past_the_limit_is_not_obeyed_but_answered() {
+        let most = testkit::limits::stated("A command in a comment", 4096);
+        let [at, past] = [most, most + 1].map(|all| format!("/plan {}", "é".repeat(all - 6)));
+        assert_eq!((first_line(&at), first_line(&past)), (Some(at), None));
+        assert_eq!(stray_verbs(&past), ["plan"]);
+    }
+
+    #[test]
     fn only_what_was_meant_as_a_command_is_a_stray_verb() {
         for (body, expected) in [
             ("LGTM\r\n/Apply prod", &["apply"][..]),

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use axum::extract::{Path, RawQuery};
+use axum::routing::get;
 use serde_json::json;
 use testkit::faults::{Fault, When};
 use testkit::github::{self as stand_in, GitHub, Verdict};
+use testkit::limits::stated;
 
 use super::*;
 use crate::model::{CommitSha, PullNumber};
@@ -49,6 +52,28 @@ async fn lists_are_read_to_their_last_page() {
     let said: Vec<_> = (0..5).map(|n| it.pull.says("reviewer", &n.to_string()) as i64).collect();
     let comments = it.client.comments(it.number).await.unwrap();
     assert_eq!(comments.iter().map(|comment| comment.id).collect::<Vec<_>>(), said);
+}
+
+#[tokio::test]
+#[ignore = "run by scripts/check-limits"]
+async fn a_list_past_the_limit_is_an_error_and_never_a_short_list() {
+    // The stand-in makes a whole list for each page. Here the route says how many pages there are.
+    let page = async |Path(pages): Path<usize>, RawQuery(query): RawQuery| {
+        let nth = query.unwrap().strip_prefix("page=").map_or(1, |nth| nth.parse().unwrap());
+        let rel = if nth < pages { "next" } else { "first" };
+        ([("link", format!("</?page={}>; rel=\"{rel}\"", nth + 1))], format!("[{nth}]"))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let api_url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/{pages}", get(page))).into_future(),
+    );
+    let api = Api::anonymous(&Options { api_url, ..Options::default() }).unwrap();
+
+    let most = stated("Pages of a list from GitHub", 1000);
+    assert_eq!(api.list::<usize>(&format!("/{most}")).await.unwrap(), Vec::from_iter(1..=most));
+    let error = api.list::<usize>(&format!("/{}", most + 1)).await.unwrap_err().to_string();
+    assert!(error.contains("GET /1001") && error.contains("more than 1000 pages"), "{error}");
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ pub use ids::{ACTIONS_BOT, BOT_SUFFIX, CommitSha, Login, PullNumber};
 pub use lookup::LookupKey;
 pub use outcome::{Failure, Outcome, Snapshot};
 pub use plan::{AppStacks, Edge, EdgeKind, MemberName, MemberPlan, Plan, source_stacks};
-pub use problem::{MAX_PROBLEMS, Problem, Severity, any_error, capped};
+pub use problem::{MAX_PROBLEMS, Problem, Severity, any_error, capped, first_errors};
 pub use progress::{Activity, ProgressEvent};
 pub use provenance::{Provenance, Receipt, ValueHash, ValueOrigin};
 pub use region::partition;

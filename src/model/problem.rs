@@ -88,6 +88,17 @@ pub fn capped(mut problems: Vec<Problem>) -> Vec<Problem> {
     problems
 }
 
+/// Keeps the first `most` errors, and adds one that says so if there are more. Unlike with
+/// [`capped`], the search may have ended early, so no place is named for the next.
+pub fn first_errors(mut errors: Vec<Problem>, most: usize) -> Vec<Problem> {
+    if errors.len() > most {
+        errors.truncate(most);
+        let more = format!("There are more than {most} errors. Fix these to see the rest.");
+        errors.push(Problem::error(more));
+    }
+    errors
+}
+
 pub fn any_error(problems: &[Problem]) -> bool {
     problems.iter().any(Problem::is_error)
 }

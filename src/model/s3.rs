@@ -40,7 +40,7 @@ pub enum S3UrlError {
     Key,
     #[error("only `?versionId=` may follow the key. Remove the rest")]
     Query,
-    #[error("its version is not an S3 version id")]
+    #[error("its version is not an S3 version id, which has up to 1,024 bytes")]
     Version,
     #[error("it takes no `*` and no version. A bucket or a folder covers all that is under it")]
     Pattern,

@@ -24,8 +24,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_search_leaves_out_long_names_and_ends_early_among_many() {
-        let (longest, longer) = ("a".repeat(MAX_NAME), "a".repeat(MAX_NAME + 1));
+    fn a_search_leaves_out_names_past_the_limit_and_ends_early_among_many() {
+        let most = testkit::limits::stated("A name for which a spelling is suggested", 255);
+        let (longest, longer) = ("a".repeat(most), "a".repeat(most + 1));
         let count = |word: &str, name: &str, times| comparable(word, vec![name; times]).count();
         assert_eq!(count(&longest, &longest, 1), 1);
         assert_eq!([count(&longer, "a", 1), count("a", &longer, 1)], [0, 0]);

@@ -38,7 +38,10 @@ pub fn zip(
         modes.push(if executable { 0o755 } else { 0o644 });
     }
     if total > MAX_BYTES {
-        return Err(FileError::unreadable(folder, "it holds more than 250 MiB"));
+        return Err(FileError::unreadable(
+            folder,
+            "it holds more than 250 MiB, which is Lambda's limit; make it smaller",
+        ));
     }
     let failed = |error: zip::result::ZipError| FileError::unreadable(folder, error);
     // Nothing is compressed: a new version of a compressor would change every key and digest.

@@ -12,7 +12,7 @@ use super::sites::Site;
 use super::urls::{self, Location, Urls};
 use crate::catalog::artifacts::Content;
 use crate::files::{self, Files};
-use crate::model::{Address, Problem, S3Object, capped};
+use crate::model::{Address, Problem, S3Object, first_errors};
 use crate::template::{Bindings, Locator, StackInputs, StackScope, Template};
 
 const MAX_CHILDREN: usize = 500;
@@ -122,6 +122,10 @@ struct Loader<'a> {
     above: Vec<String>,
     /// Whether anything that it is made from is in S3.
     uses_objects: bool,
+    /// How many nested stacks have a template in S3 that is not at hand.
+    unread_stacks: usize,
+    /// The included files that are in S3, whether at hand or not.
+    included: BTreeSet<String>,
     includes: Includes,
     problems: Vec<Problem>,
 }
@@ -145,9 +149,19 @@ impl Loader<'_> {
         let (mut bundle, uses_objects) = (Bundle::bare(template), root.object.is_some());
         bundle.assets = assets;
         bundle.files.extend((!uses_objects).then(|| root.template.file().to_owned()));
-        let (above, includes, problems) = Default::default();
-        let mut loader =
-            Loader { source, urls, locator, bundle, above, uses_objects, includes, problems };
+        let (above, unread_stacks, included, includes, problems) = Default::default();
+        let mut loader = Loader {
+            source,
+            urls,
+            locator,
+            bundle,
+            above,
+            uses_objects,
+            unread_stacks,
+            included,
+            includes,
+            problems,
+        };
         loader.visit(root, &Address::default(), &bindings);
 
         let Loader { mut bundle, mut problems, uses_objects, .. } = loader;
@@ -160,12 +174,8 @@ impl Loader<'_> {
         if problems.is_empty() {
             return Ok(bundle);
         }
-        Err(Broken {
-            problems: capped(problems),
-            files: bundle.files,
-            unread: None,
-            is_absent: false,
-        })
+        let problems = first_errors(problems, MAX_PROBLEMS);
+        Err(Broken { problems, files: bundle.files, unread: None, is_absent: false })
     }
 
     fn visit(&mut self, source: &Arc<ParsedTemplate>, address: &Address, bindings: &Bindings) {
@@ -174,7 +184,7 @@ impl Loader<'_> {
         self.above.push(file.to_owned());
         let scope = StackScope { address, template: &source.template, bindings };
         for (index, site) in source.survey.sites.iter().enumerate() {
-            if self.problems.len() >= MAX_PROBLEMS {
+            if self.problems.len() > MAX_PROBLEMS {
                 break;
             }
             let followed = match self.locate(source, scope, site) {
@@ -313,12 +323,13 @@ impl Loader<'_> {
         self.uses_objects = true;
         if site.content == Content::Template {
             self.check_room(&name, &scope.address.child(&site.resource)).map_err(problem)?;
-        } else if self.bundle.snippets.len() + self.bundle.unread.len() >= MAX_CHILDREN {
+        } else if self.included.insert(name.clone()) && self.included.len() > MAX_CHILDREN {
             let excess =
                 format!("More than {MAX_CHILDREN} files come from S3. Split the component.");
             return Err(problem(excess));
         }
         let Some(bytes) = self.urls.bytes(&object).map_err(problem)? else {
+            self.unread_stacks += usize::from(site.content == Content::Template);
             self.bundle.links.insert(link, Link::Unread);
             let note = not_checked(&object).at(file, site.line);
             self.bundle.unread.entry(object).or_insert(note);
@@ -337,8 +348,8 @@ impl Loader<'_> {
         Err(if self.above.iter().any(|it| it == name) {
             format!("`{name}` is nested in itself: {} → {name}.", self.above.join(" → "))
         } else if self.above.len() > MAX_NESTING {
-            format!("Stacks are nested more than {MAX_NESTING} deep.")
-        } else if self.bundle.children.len() + self.bundle.unread.len() >= MAX_CHILDREN {
+            format!("Stacks are nested more than {MAX_NESTING} deep. Make this one a component.")
+        } else if self.bundle.children.len() + self.unread_stacks >= MAX_CHILDREN {
             format!("There are more than {MAX_CHILDREN} nested stacks. Split the component.")
         } else if self.bundle.children.contains_key(address) {
             format!("Two nested stacks are called `{address}`. Rename one.")

@@ -64,3 +64,61 @@ pub fn add_edges(graph: &Graph, members: &mut Members) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use testkit::limits::{holds, numbered};
+
+    use super::*;
+    use crate::config::{Config, FILE};
+    use crate::model::{Action, Entry};
+    use crate::planner::context::Planned;
+    use crate::render::tests::plans;
+    use crate::source::in_memory;
+
+    #[test]
+    fn the_limit_on_pairs() {
+        let row = "Pairs of a changed stack and one that it waits for by `after`";
+        let refusal = "stackgate.yml:…more than 250000 pairs…Apply the earlier environments first";
+        holds(row, 250_000, refusal, |pairs| {
+            let component = |name, environments| {
+                format!(
+                    " {name}: {{template: t, stack: '${{env}}-{name}', environments: {environments}}}\n"
+                )
+            };
+            let text = format!(
+                "version: 2\nenvironments: {{a: , b: {{after: a}}, c: , d: {{after: c}}}}\ncomponents:\n{}{}",
+                numbered(500, &component("c#", "[a, b]")),
+                numbered(pairs - 500 * 500, &component("extra", "[c, d]")),
+            );
+            let config = Config::load(&*in_memory(&[(FILE, &text)])).unwrap().unwrap();
+            let (mut graph, mut members) = (Graph::default(), Members::new());
+            for (name, member) in &config.members {
+                let mut plan =
+                    plans::listing(name.as_str(), vec![Entry::new("R", "T", Action::Update)]);
+                plan.environment.clone_from(&member.environment);
+                let node = MemberNode {
+                    member: member.clone(),
+                    environment: config.environments[&member.environment].clone(),
+                    key: plan.stack.clone(),
+                    limit: None,
+                    bundle: None,
+                    evaluations: Default::default(),
+                    summary: Default::default(),
+                };
+                graph.nodes.insert(name.clone(), Arc::new(node));
+                let (analysis, secrets) = Default::default();
+                members.insert(name.clone(), Planned { plan, analysis, secrets });
+            }
+            add_edges(&graph, &mut members);
+            let (earlier, later) = (&members[&"a/c0".into()].plan, &members[&"b/c0".into()].plan);
+            assert_eq!(earlier.status(), Status::Planned);
+            match later.status() {
+                Status::Planned if later.edges.len() == 500 => Ok(()),
+                _ => Err(later.problems[0].clone()),
+            }
+        });
+    }
+}

@@ -89,7 +89,8 @@ pub enum Misuse {
     #[error("That is not a command. Did you mean `/{0}`?")]
     Misspelt(&'static str),
     #[error(
-        "`/{0}` was not obeyed: a command must be the first line of a new comment, as plain text."
+        "`/{0}` was not obeyed: a command must be the first line of a new comment, as plain text. \
+         It may have 4,096 characters."
     )]
     Misplaced(&'static str),
     #[error("`/{0}` takes no arguments: it acts on the whole pull request.")]

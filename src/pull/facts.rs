@@ -139,3 +139,15 @@ fn reconfigured(commits: &Commits, changes: &Changes) -> BTreeSet<MemberIdentity
     let differing = now.members.values().filter(|member| !now.same_in(member, &before));
     differing.map(|member| MemberIdentity::from(&**member)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_limit_on_codeowners() {
+        let refusal = "`CODEOWNERS`…the limit is 3145728; make it smaller";
+        testkit::limits::holds("`CODEOWNERS`", 3 << 20, refusal, |bytes| {
+            let files = [("CODEOWNERS", "* @owner")];
+            super::codeowners(&*crate::source::with_sizes(&files, &[("CODEOWNERS", bytes)]))
+        });
+    }
+}

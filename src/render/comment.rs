@@ -180,3 +180,19 @@ impl CommentPage<'_> {
         Cut { more: if limit == 0 { 0 } else { cut.more + block.omitted }, ..cut }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_page_past_the_limit_is_given_up_for_a_shorter_one() {
+        testkit::limits::holds("The plan comment", 65_000, "", |bytes| {
+            // Tidying ends the last line.
+            let mut page = Bounded::default();
+            page.write_str(&"x".repeat(bytes - 1)).map(|()| assert_eq!(tidy(&page.0).len(), bytes))
+        });
+    }
+}

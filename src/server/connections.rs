@@ -106,19 +106,66 @@ impl OpenConnections {
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
+    use testkit::limits::{stated, stated_time};
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
 
     #[tokio::test]
     async fn at_the_limit_only_a_connection_that_has_had_its_turn_makes_room() {
         let mut open = OpenConnections::default();
-        (0..MAX_CONNECTIONS).for_each(|_| open.add(std::future::pending()));
+        for _ in 0..stated("Open connections", 512) {
+            assert_eq!(open.make_room().now_or_never(), Some(()));
+            open.add(std::future::pending());
+        }
         open.by_age.iter_mut().for_each(|(since, _)| *since += LIFETIME);
         assert_eq!(open.make_room().now_or_never(), None);
 
-        open.by_age[0].0 = Instant::now() - FAIR_TURN;
+        open.by_age[0].0 = Instant::now() - Duration::from_secs(2);
         open.make_room().await;
-        assert_eq!(open.by_age.len(), MAX_CONNECTIONS - 1);
+        assert_eq!(open.by_age.len(), 511);
         assert!(open.tasks.join_next().await.unwrap().unwrap_err().is_cancelled());
+    }
+
+    /// Sends a request after a pause, to a route that takes a while. Returns the answer's status.
+    async fn status(pause: Duration, request: &str, work: Duration) -> Option<String> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let router = Router::new().fallback(move || sleep(work));
+        tokio::spawn(exchange(listener.accept().await.unwrap().0, router, Default::default()));
+        sleep(pause).await;
+        client.write_all(request.as_bytes()).await.ok()?;
+        let mut answer = [0; 12];
+        client.read_exact(&mut answer).await.ok()?;
+        Some(String::from_utf8_lossy(&answer[9..]).into_owned())
+    }
+
+    fn head(bytes: usize) -> String {
+        let start = "GET / HTTP/1.1\r\nx: ";
+        format!("{start}{}\r\n\r\n", "x".repeat(bytes - start.len() - 4))
+    }
+
+    #[tokio::test]
+    async fn the_limit_on_the_size_of_headers() {
+        let (most, none) = (stated("A request's headers", 64 << 10), Duration::ZERO);
+        assert_eq!(status(none, &head(most), none).await.unwrap(), "200");
+        // One that is a byte longer is refused before that byte arrives.
+        assert_eq!(status(none, &head(most + 1)[..most], none).await.unwrap(), "431");
+    }
+
+    #[tokio::test]
+    #[ignore = "run by scripts/check-limits"]
+    async fn the_limits_on_a_connections_time() {
+        let (head, none, margin) = (head(100), Duration::ZERO, Duration::from_secs(2));
+        let to_send = stated_time("The time for the headers", 10);
+        let in_all = stated_time("A connection", 5 * 60);
+        let (early, late, quick, slow) = tokio::join!(
+            status(to_send - margin, &head, none),
+            status(to_send + margin, &head, none),
+            status(none, &head, in_all - margin),
+            status(none, &head, in_all + margin),
+        );
+        assert_eq!([early, quick], [Some("200".to_owned()), Some("200".to_owned())]);
+        assert_eq!([late, slow], [None, None]);
     }
 }

@@ -52,7 +52,7 @@ fn unsigned() -> ErrorReply {
 }
 
 fn too_large() -> ErrorReply {
-    ErrorReply(StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the limit is 25 MB".into())
+    ErrorReply(StatusCode::PAYLOAD_TOO_LARGE, "too-large", "the limit is 25 MiB".into())
 }
 
 fn busy() -> ErrorReply {
@@ -78,8 +78,7 @@ async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Er
     let (head, body) = request.into_parts();
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let signature = header("x-hub-signature-256").ok_or_else(unsigned)?;
-    let body = timeout(BODY_TIMEOUT, read(body)).await;
-    let (body, room) = body.map_err(|_| malformed("the body came too slowly"))??;
+    let (body, room) = read_in_time(body).await?;
     if !is_signed(&body, signature, &service.settings.github.webhook_secrets) {
         warn!("Refused a webhook: its signature does not match the webhook secret");
         return Err(unsigned());
@@ -101,6 +100,11 @@ async fn receive(service: &Service, request: Request) -> Result<IntakeResult, Er
         error!(delivery, "Could not accept delivery {delivery}: {error:#}");
         ErrorReply(StatusCode::SERVICE_UNAVAILABLE, "not-stored", "it will be fetched later".into())
     })
+}
+
+async fn read_in_time(body: Body) -> Result<(Vec<u8>, SemaphorePermit<'static>), ErrorReply> {
+    let late = |_| malformed("the body came too slowly: the limit is 10 seconds");
+    timeout(BODY_TIMEOUT, read(body)).await.map_err(late)?
 }
 
 /// Reads a body, and returns it with the room that it takes. Only bytes that have arrived take any.
@@ -148,4 +152,51 @@ async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
     let backlog = timeout(PROBE_TIMEOUT, service.store.backlog()).await.ok().and_then(Result::ok);
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     (content_type, service.metrics.render(backlog.as_ref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, stream};
+    use testkit::limits::{cuts, holds, stated_time};
+
+    use super::*;
+
+    fn said(ErrorReply(status, _, advice): ErrorReply) -> String {
+        format!("{status}: {advice}")
+    }
+
+    fn room(body: Body) -> Result<SemaphorePermit<'static>, String> {
+        read(body).now_or_never().unwrap().map(|(_, room)| room).map_err(said)
+    }
+
+    #[test]
+    fn the_limits_on_the_size_of_bodies() {
+        let declared = |bytes| room(vec![0u8; bytes].into());
+        let chunked =
+            |bytes| room(Body::from_stream(stream::iter([std::io::Result::Ok(vec![0u8; bytes])])));
+        holds("A webhook's body", 25 << 20, "413…the limit is 25 MiB", declared);
+        holds("A webhook's body", 25 << 20, "413…the limit is 25 MiB", chunked);
+        cuts("A body that always has room", 128 << 10, |bytes| {
+            declared(bytes).unwrap().num_permits()
+        });
+
+        let held = [20 << 20; 3].map(|bytes| declared(bytes + (128 << 10)).unwrap());
+        holds("The room that bodies share", 75 << 20, "503…fetched later", |bytes| {
+            declared(bytes - (60 << 20) + (128 << 10))
+        });
+        drop(held);
+    }
+
+    #[tokio::test]
+    #[ignore = "run by scripts/check-limits"]
+    async fn the_limit_on_the_time_for_a_body() {
+        let after = async |pause| {
+            let chunk = tokio::time::sleep(pause).map(|()| std::io::Result::Ok("{}"));
+            read_in_time(Body::from_stream(stream::once(chunk))).await.map(drop).map_err(said)
+        };
+        let (most, margin) = (stated_time("The time for the body", 10), Duration::from_secs(2));
+        let (early, late) = tokio::join!(after(most - margin), after(most + margin));
+        let refusal = "400 Bad Request: the body came too slowly: the limit is 10 seconds";
+        assert_eq!((early, late), (Ok(()), Err(refusal.to_owned())));
+    }
 }

@@ -54,10 +54,7 @@ impl Artifact {
             let name = str::from_utf8(name.as_bytes()).ok().context("a name in it is not UTF-8")?;
             let path = checked_path(name.strip_suffix('/').unwrap_or(name))?;
             count += 1;
-            ensure!(
-                count + folders.len() <= MAX_ENTRIES,
-                "it has more than {MAX_ENTRIES} files and folders"
-            );
+            check_count(count)?;
             if record.is_dir() {
                 continue;
             }
@@ -69,7 +66,7 @@ impl Artifact {
             };
             let (place, size) = (record.wayfinder(), record.uncompressed_size_hint());
             unpacked = unpacked.saturating_add(size);
-            ensure!(unpacked <= MAX_UNPACKED_BYTES, "it unpacks to more than 4 GiB");
+            ensure!(unpacked <= MAX_UNPACKED_BYTES, "it unpacks to more than 4 GiB; upload less");
             let executable = record.mode().permissions() & 0o100 != 0;
             let earlier =
                 entries.insert(path.to_owned(), ZipEntry { place, is_deflated, size, executable });
@@ -82,6 +79,8 @@ impl Artifact {
                 }
                 step = files::parent(step);
             }
+            // The root is no folder of its own.
+            check_count(entries.len() + folders.len() - 1)?;
         }
         if let Some(both) = entries.keys().find(|path| folders.contains_key(*path)) {
             bail!("`{both}` is both a file and a folder");
@@ -143,8 +142,17 @@ impl Artifact {
     }
 }
 
+fn check_count(count: usize) -> Result<()> {
+    ensure!(count <= MAX_ENTRIES, "it has more than {MAX_ENTRIES} files and folders; upload less");
+    Ok(())
+}
+
 fn checked_path(path: &str) -> Result<&str> {
-    ensure!(path.len() <= MAX_PATH_BYTES, "a path in it is longer than {MAX_PATH_BYTES} bytes");
+    ensure!(
+        path.len() <= MAX_PATH_BYTES,
+        "a path in it is longer than {MAX_PATH_BYTES} bytes; shorten the one that starts with `{:.80}`",
+        path.escape_debug().to_string()
+    );
     let is_plain = path.split('/').all(|step| !matches!(step, "" | "." | ".."))
         && !path.contains(|letter: char| letter == '\\' || letter.is_control());
     ensure!(is_plain, "`{}` is not a path inside its folder", path.escape_debug());
@@ -166,7 +174,7 @@ impl ArtifactCache {
         kept.insert(key, artifact);
         while kept.len() > MAX_CACHED
             || kept.values().map(|it| it.size).sum::<u64>() > MAX_ARTIFACT_BYTES
-            || kept.values().map(|it| it.entries.len() + it.folders.len()).sum::<usize>()
+            || kept.values().map(|it| it.entries.len() + it.folders.len() - 1).sum::<usize>()
                 > MAX_ENTRIES
         {
             kept.shift_remove_index(0);
@@ -178,6 +186,7 @@ impl ArtifactCache {
 mod tests {
     use std::io::Write;
 
+    use testkit::limits::holds;
     use zip::write::SimpleFileOptions;
 
     use super::*;
@@ -238,7 +247,6 @@ mod tests {
     fn a_zip_that_is_not_a_plain_folder_is_refused_whole() {
         let of = |files: &[(&str, &str)]| zipped(files, SimpleFileOptions::default());
         let two = of(&[("a", ""), ("b", "")]);
-        let deep = Vec::from_iter((0..500).map(|top| format!("{top}/{}x", "d/".repeat(450))));
         for (bytes, expected) in [
             (of(&[("../stackgate.yml", "")]), "is not a path inside its folder"),
             (of(&[("a/../../b", "")]), "is not a path inside its folder"),
@@ -246,19 +254,42 @@ mod tests {
             (of(&[("a\\b", "")]), "is not a path inside its folder"),
             (of(&[("link", "-> ../secret")]), "`link` is a symlink"),
             (of(&[("a", ""), ("a/b", "")]), "`a` is both a file and a folder"),
-            (of(&[(&"a".repeat(1025), "")]), "longer than 1024 bytes"),
-            (
-                of(&Vec::from_iter(deep.iter().map(|it| (it.as_str(), "")))),
-                "more than 200000 files",
-            ),
-            (forge(two.clone(), NAME, b"a"), "it has `a` twice"),
-            (forge(two, SIZE, &[0, 0, 0, 0xF0]), "it unpacks to more than 4 GiB"),
+            (forge(two, NAME, b"a"), "it has `a` twice"),
             (of(&[]), "it is empty"),
             (b"Resources: {}".to_vec(), "it is no zip file"),
         ] {
             let error = open(&bytes).err().expect(expected).to_string();
             assert!(error.contains(expected), "{error}");
         }
+    }
+
+    #[test]
+    fn the_limits_of_an_artifact() {
+        let stored =
+            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        let of = |paths: &[String]| {
+            zipped(&Vec::from_iter(paths.iter().map(|path| (path.as_str(), ""))), stored)
+        };
+        let refusal = "longer than 1024 bytes; shorten the one that starts with `aaa";
+        holds("A path in an artifact", 1024, refusal, |bytes| open(&of(&["a".repeat(bytes)])));
+
+        holds("An artifact, unpacked", 4 << 30, "more than 4 GiB; upload less", |bytes| {
+            let (two, half) = (of(&["a".into(), "b".into()]), 2u32 << 30);
+            let mut zip = forge(two, SIZE, &half.to_le_bytes());
+            let last = zip.windows(4).rposition(|it| it == b"PK\x01\x02").unwrap();
+            zip[last + SIZE..][..4]
+                .copy_from_slice(&((bytes - half as usize) as u32).to_le_bytes());
+            open(&zip)
+        });
+
+        let refusal = "more than 200000 files and folders; upload less";
+        holds("An artifact's files and folders", 200_000, refusal, |count| {
+            let deep = (0..count / 50).map(|top| format!("{top}/{}x", "d/".repeat(48)));
+            let paths = Vec::from_iter(deep.chain((0..count % 50).map(|nth| format!("x{nth}"))));
+            let cache = ArtifactCache::default();
+            cache.put((1, 1), Arc::new(open(&of(&paths))?));
+            cache.get((1, 1)).context("it is not kept for its apply")
+        });
     }
 
     #[test]

@@ -47,9 +47,14 @@ impl Git {
         // Each pipe has its own reader, since git stops when either is full.
         let (read, output) = std::thread::scope(|scope| {
             let output = scope.spawn(|| child.wait_with_output());
-            (stdout.take(MAX_OUTPUT).read_to_end(&mut bytes), output.join())
+            (stdout.take(MAX_OUTPUT + 1).read_to_end(&mut bytes), output.join())
         });
-        ensure!((read? as u64) < MAX_OUTPUT, "the repository has more than about 500,000 files");
+        ensure!(
+            read? as u64 <= MAX_OUTPUT,
+            "the repository has more than about 500,000 files, since git's listing is over {} MiB; \
+             keep the stacks in a smaller one",
+            MAX_OUTPUT >> 20
+        );
         let Ok(output) = output else { bail!("waiting for `git {}`", args[0]) };
         succeeded(args[0], &output?)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())

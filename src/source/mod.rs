@@ -18,6 +18,6 @@ pub use artifact::{Artifact, ArtifactCache, MAX_ARTIFACT_BYTES};
 pub use cache::{GitCache, Remote};
 pub use commit::Commit;
 #[cfg(test)]
-pub use memory::in_memory;
+pub use memory::{in_memory, with_sizes};
 pub use outage::GitOutage;
 pub use working::{checked_out, working_tree, working_tree_base};

@@ -1,3 +1,5 @@
+mod limits;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;

@@ -117,14 +117,20 @@ struct Walk<'a, S> {
 
 impl<S: Storage> Walk<'_, S> {
     fn folder(&mut self, path: &str, real: String) -> anyhow::Result<()> {
-        anyhow::ensure!(self.above.len() < MAX_DEPTH, "it is more than {MAX_DEPTH} folders deep");
+        anyhow::ensure!(
+            self.above.len() < MAX_DEPTH,
+            "it is more than {MAX_DEPTH} folders deep; flatten it"
+        );
         let storage = &self.tree.0;
         // Whoever names an ignored folder, such as a build's output, wants all of it.
         let whole = self.with_ignored || storage.is_ignored(&real)?;
         self.above.push(real.clone());
         for name in storage.names(&real)? {
             self.steps += 1;
-            anyhow::ensure!(self.steps <= MAX_LISTED, "it holds more than {MAX_LISTED} files");
+            anyhow::ensure!(
+                self.steps <= MAX_LISTED,
+                "it holds more than {MAX_LISTED} files and folders; name a smaller folder"
+            );
             let (path, real) = (files::child(path, &name), files::child(&real, &name));
             if !whole && storage.is_ignored(&real)? {
                 continue;

@@ -46,7 +46,8 @@ impl Reader<'_> {
     fn node(&mut self, depth: usize) -> Option<Node> {
         let (first, line) = (self.peek()?, self.line);
         self.nodes += 1;
-        if depth > MAX_DEPTH || self.nodes > MAX_NODES {
+        let levels = depth + usize::from(matches!(first, b'[' | b'{'));
+        if levels > MAX_DEPTH || self.nodes > MAX_NODES {
             return None;
         }
         let kind = match first {

@@ -31,7 +31,7 @@ pub use functions::{BASE64, NUMBER, dynamic_references, ssm_references};
 pub use loops::Loops;
 pub use name_map::NameMap;
 pub use node::{Field, Kind, Node, Style};
-pub use parse::{Document, MAX_BYTES, decode};
+pub use parse::{Document, MAX_BYTES, PAST_LIMIT, decode};
 pub use source::{Parameter, Template};
 pub use spelling::json_comment;
 pub use stack::{EvaluatedStack, GapKind, Output, Property, Resource};

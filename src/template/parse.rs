@@ -15,11 +15,14 @@ use crate::model::{MAX_PROBLEMS, Problem};
 /// CloudFormation takes 1 MB. A source may be larger, since packaging drops comments and indents.
 pub const MAX_BYTES: usize = 4 << 20;
 pub const MAX_DEPTH: usize = 100;
-/// Scalars, lists and maps, with aliases expanded. A megabyte of real templates has about 70,000.
+/// Keys, scalars, lists and maps, with aliases expanded. A megabyte of real templates has about 70,000.
 pub const MAX_NODES: usize = 500_000;
 
 /// How much text may be parsed again for one file, after spellings of YAML 1.1 are mended.
 const MAX_REPARSED_BYTES: usize = 4 * MAX_BYTES;
+
+/// Ends the message for a document that is past a limit. Unlike others, that quotes nothing of it.
+pub const PAST_LIMIT: &str = "Simplify or split it.";
 
 /// A parsed YAML or JSON file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -167,7 +170,9 @@ struct Size {
 impl Size {
     fn of(node: &Node) -> Self {
         let keys: usize = node.fields().iter().map(|field| field.key.len()).sum();
-        let own = Self { nodes: 1, bytes: keys + node.text().map_or(0, str::len), depth: 0 };
+        let (nodes, bytes) = (1 + node.fields().len(), keys + node.text().map_or(0, str::len));
+        // As where it is written, an empty list or map is a level too.
+        let own = Self { nodes, bytes, depth: usize::from(!matches!(node.kind, Kind::Scalar(..))) };
         let children = node.items().iter().chain(node.fields().iter().map(|field| &field.value));
         children.map(Self::of).fold(own, |sum, child| Self {
             nodes: sum.nodes + child.nodes,
@@ -233,7 +238,9 @@ impl<'a> TreeBuilder<'a> {
         let Some((event, line)) = self.next()? else { return Ok(None) };
         let anchor = event.anchor_id();
         let bytes = event.scalar().map_or(0, |(text, _)| text.len());
-        self.grow(Size { nodes: 1, bytes, depth }, line)?;
+        // The end of a list is no value, and an alias counts as what it names.
+        let nodes = usize::from(event.is_node() && !matches!(event, Event::Alias { .. }));
+        self.grow(Size { nodes, bytes, depth }, line)?;
         let (kind, tag) = match event {
             Event::Scalar { value, style, tag, .. } if self.disguised && !value.is_ascii() => {
                 (Kind::Scalar(value.replace(DASH, "-"), style_of(style)), tag)
@@ -270,7 +277,7 @@ impl<'a> TreeBuilder<'a> {
         } else {
             return Ok(());
         };
-        Err(self.error(line, format!("The file {excess}. Simplify or split it.")))
+        Err(self.error(line, format!("The file {excess}. {PAST_LIMIT}")))
     }
 
     fn alias(&mut self, anchor: usize, depth: usize, line: u32) -> Result<Node, Problem> {

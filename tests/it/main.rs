@@ -14,6 +14,7 @@ mod gate;
 mod histories;
 mod install;
 mod layout;
+mod limits;
 mod main_job;
 mod manual;
 mod masking;

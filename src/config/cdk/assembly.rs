@@ -282,7 +282,9 @@ impl AssemblyReader<'_> {
                 None => return Err(format!("depends on {}, which is not listed", quoted(id))),
             }
             if paths.len() > MAX_ASSET_MANIFESTS {
-                return Err(format!("has more than {MAX_ASSET_MANIFESTS} asset manifests"));
+                return Err(format!(
+                    "has more than {MAX_ASSET_MANIFESTS} asset manifests. Split it"
+                ));
             }
         }
         Ok(Vec::from_iter(paths))
@@ -351,10 +353,13 @@ impl AssemblyReader<'_> {
     /// Resolves a path that a manifest in `folder` gives under `key`. An error is a clause.
     fn path(&self, folder: &str, key: &str, written: Option<&str>) -> Result<String, String> {
         let written = written.ok_or_else(|| format!("has no `{key}`"))?;
-        let is_inside = |path: &String| {
-            files::is_within(path, self.root) && path != folder && path.len() <= MAX_TEXT_BYTES
-        };
+        let is_inside = |path: &String| files::is_within(path, self.root) && path != folder;
         let path = files::join(folder, written).ok().filter(is_inside);
+        if path.as_ref().is_some_and(|path| path.len() > MAX_TEXT_BYTES) {
+            return Err(format!(
+                "has a `{key}` of more than {MAX_TEXT_BYTES} bytes. Shorten its id"
+            ));
+        }
         path.ok_or_else(|| {
             format!("has the `{key}` {}, which is no path inside `{}`", quoted(written), self.root)
         })
@@ -366,7 +371,8 @@ impl AssemblyReader<'_> {
         let bytes = bytes.map_err(|why| Problem::error(format!("{why}. {FIX}")).in_file(path))?;
         self.bytes += bytes.len();
         if self.bytes > MAX_BYTES {
-            let message = "The manifests and their metadata add up to more than 512 MiB.";
+            let message =
+                "The manifests and their metadata add up to more than 512 MiB. Split the app.";
             return Err(Problem::error(message).in_file(path));
         }
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
@@ -391,8 +397,12 @@ fn account_and_region(environment: &str) -> Option<(Option<String>, Option<Strin
 /// Each of a stack's members holds a copy of these.
 fn check_settings(stack: &CdkStack) -> Result<(), String> {
     let is_long = |(key, value): (&String, &String)| key.len() + value.len() > MAX_TAG_BYTES;
-    if stack.tags.len() > MAX_TAGS || stack.tags.iter().any(is_long) {
-        return Err(format!("has more than {MAX_TAGS} tags, or one that is too long"));
+    if stack.tags.len() > MAX_TAGS {
+        return Err(format!("has more than {MAX_TAGS} tags. Remove some"));
+    }
+    if let Some((key, _)) = stack.tags.iter().find(|tag| is_long(*tag)) {
+        let key = quoted(key);
+        return Err(format!("has a tag {key} of more than {MAX_TAG_BYTES} bytes. Shorten it"));
     }
     let topics = Vec::from_iter(stack.notification_arns.iter().flatten());
     let is_arn = |it: &&String| it.starts_with("arn:") && it.len() <= MAX_TEXT_BYTES;

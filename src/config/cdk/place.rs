@@ -10,7 +10,7 @@ use super::patterns::is_reserved;
 use super::{CdkApp, CdkStack, StackPatterns};
 use crate::config::component::Layers;
 use crate::config::link::Names;
-use crate::config::load::MAX_MEMBERS;
+use crate::config::load::{MAX_MEMBERS, too_many_members};
 use crate::config::reader::{Format, Reader};
 use crate::config::scope::{Environments, Scope};
 use crate::config::variables::COMPONENT;
@@ -160,17 +160,21 @@ pub fn expand<'a>(
             return Vec::new();
         }
     }
-    let mut assemblies = BTreeMap::new();
+    // The stand-in of an app whose stacks are members is none itself.
+    let (mut assemblies, mut stand_ins) = (BTreeMap::new(), 0);
     for ((_, root), homes) in apps {
         let read = assemblies.entry(root).or_insert_with_key(|root| assembly::read(files, root));
         let stacks = read.as_ref().map(|read| match read {
-            Ok(stacks) => place(stacks, &homes, MAX_MEMBERS.saturating_sub(slots.len())),
+            Ok(stacks) => {
+                place(stacks, &homes, MAX_MEMBERS.saturating_sub(slots.len() - stand_ins))
+            }
             Err(problem) => Err(problem.clone()),
         });
         match stacks.transpose() {
             Ok(Some(stacks)) => {
                 slots.extend(homes.iter().map(|home| home.slot(Part::App(home.app.clone()))));
                 slots.extend(stacks);
+                stand_ins += homes.len();
             }
             unread => {
                 let problem = unread.err();
@@ -206,7 +210,8 @@ fn read_app(reader: &mut Reader, layers: Layers, scope: &Scope) -> Option<CdkApp
     let known = reader.errors;
     let patterns: BTreeSet<String> = reader.texts(listed, &PATTERN);
     if reader.errors == known && !(1..=MAX_PATTERNS).contains(&patterns.len()) {
-        return reader.fail(listed.line, format!("`stacks` takes 1 to {MAX_PATTERNS} names."));
+        let message = format!("`stacks` takes 1 to {MAX_PATTERNS} names. A `*` stands for many.");
+        return reader.fail(listed.line, message);
     }
     Some(CdkApp { root, stacks: StackPatterns(Vec::from_iter(patterns)) })
 }
@@ -239,7 +244,7 @@ fn place<'a>(
             }
         }
         if taken.len() > most {
-            return Err(here(stack, format!("There are more than {MAX_MEMBERS} members.")));
+            return Err(here(stack, too_many_members()));
         }
         placed.push(own);
     }
@@ -255,7 +260,9 @@ fn place<'a>(
             let firsts = Vec::from_iter(firsts);
             edges += firsts.len();
             if edges > MAX_DEPENDENCIES {
-                let message = format!("The stacks have more than {MAX_DEPENDENCIES} dependencies.");
+                let message = format!(
+                    "The stacks have more than {MAX_DEPENDENCIES} dependencies. Split the app."
+                );
                 return Err(here(stack, message));
             }
             slots.push(home.slot(Part::Stack(home.app.clone(), shared.clone(), firsts)));

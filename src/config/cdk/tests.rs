@@ -1,5 +1,7 @@
 //! Assemblies, made into members.
 
+mod limits;
+
 use serde_json::{Value, json};
 use testkit::cdk::{Assembly, Stack};
 

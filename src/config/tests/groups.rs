@@ -178,9 +178,6 @@ fn a_small_config_cannot_multiply_without_end() {
     let regions = Vec::from_iter((0..5000).map(|n| format!("eu-west-{n}"))).join(", ");
     let block = format!("a: {{accounts: [{accounts}], regions: [{regions}]}}");
     assert_refused(&format!("version: 2\nenvironments: {{{block}}}"), "more than 500 environments");
-
-    let vars = String::from_iter((0..1001).map(|n| format!("v{n}: x, ")));
-    assert_refused(&format!("version: 2\nvars: {{{vars}}}"), "more than 1000 variables");
 }
 
 #[test]

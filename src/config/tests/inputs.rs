@@ -59,13 +59,9 @@ fn a_bad_source_is_refused() {
             expected,
         );
     }
-    for (path, expected) in
-        [("none.sh", "`none.sh` does not exist"), ("large.sh", "has 4097 bytes")]
-    {
-        let member = app("", &format!("parameters: {{P: {{file: {path}}}}}"));
-        assert!(member.problems[0].message.contains(expected), "{:?}", member.problems);
-        assert!(member.files.contains(path));
-    }
+    let member = app("", "parameters: {P: {file: none.sh}}");
+    assert!(member.problems[0].message.contains("`none.sh` does not exist"));
+    assert!(member.files.contains("none.sh"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 mod files;
 mod groups;
 mod inputs;
+mod limits;
 
 use rand::prelude::*;
 
@@ -60,7 +61,6 @@ fn load(config: &str) -> Result<Config, Vec<Problem>> {
         ("policy.yaml", "Statement: [{Effect: Deny}]"),
         ("tags.json", r#"[{"Key": "file", "Value": "${env}"}, {"Key": "own", "Value": "file"}]"#),
         ("boot.sh", "\u{feff}echo ${HOME}\n"),
-        ("large.sh", &"x".repeat(4097)),
     ]);
     Config::load(&*files).map(Option::unwrap)
 }
@@ -406,13 +406,4 @@ fn what_a_bad_copy_leaves_is_named() {
         }
     }
     assert!(ParameterFile::parse("params", b"\n").problems[0].message.contains("empty"));
-}
-
-#[test]
-fn a_small_config_cannot_ask_for_gigabytes() {
-    let components: String =
-        (0..999).map(|n| format!(" c{n}: {{template: t, parameter_files: p}}\n")).collect();
-    let large = format!("A={}", "x".repeat(1_000_000));
-    let files = in_memory(&[(FILE, &format!("components:\n{components}")), ("p", &large)]);
-    assert!(Config::load(&*files).unwrap_err()[0].message.contains("more than 64 MiB"));
 }

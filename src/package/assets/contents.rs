@@ -117,7 +117,7 @@ impl Folder {
         if paths.is_empty() {
             return refuse("it has no files");
         } else if paths.len() > MAX_FILES {
-            return refuse(&format!("it has more than {MAX_FILES} files"));
+            return refuse(&format!("it has more than {MAX_FILES} files; bundle them"));
         }
         for path in &paths {
             assembly.confine(files, path)?;
@@ -131,7 +131,7 @@ impl Folder {
             modes.push(executable);
         }
         if size > MAX_ASSET_BYTES {
-            return refuse(&format!("it holds more than {} GiB", MAX_ASSET_BYTES >> 30));
+            return refuse(&format!("it holds more than {} GiB; split it", MAX_ASSET_BYTES >> 30));
         }
         let (inside, mut hashed) = (files::child(folder, ""), BTreeMap::new());
         for (path, executable) in paths.iter().zip(modes) {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::files::{FileError, Files, Stat};
 use crate::model::prose::code;
-use crate::model::{Digest, Problem};
+use crate::model::{Digest, Problem, first_errors};
 use crate::package::{Blob, Bundle, Package, UploadCache};
 
 /// Bounds the work of one member, since even a plan hashes all of this.
@@ -36,9 +36,9 @@ pub fn with_assets(
     let Some(own) = &bundle.assets else { return Ok(package) };
     let misdirected = |it: &Entry| Some(it.problem(bootstrap.check(it).err()?));
     let mut problems =
-        Vec::from_iter(own.entries.iter().filter_map(misdirected).take(MAX_PROBLEMS));
+        Vec::from_iter(own.entries.iter().filter_map(misdirected).take(MAX_PROBLEMS + 1));
     if !problems.is_empty() {
-        return Err(problems);
+        return Err(first_errors(problems, MAX_PROBLEMS));
     }
 
     // A broken manifest fails its own stack.
@@ -79,12 +79,12 @@ pub fn with_assets(
             problems
                 .push(entry.problem(format!("The stack's assets are over {limit} GiB. Split it.")));
         }
-        if total > MAX_TOTAL_BYTES || problems.len() >= MAX_PROBLEMS {
+        if total > MAX_TOTAL_BYTES || problems.len() > MAX_PROBLEMS {
             break;
         }
     }
     if !problems.is_empty() {
-        return Err(problems);
+        return Err(first_errors(problems, MAX_PROBLEMS));
     }
     if !assets.is_empty() {
         let bound = Vec::from_iter(assets.iter().map(|it| (&it.destination, it.digest())));
@@ -119,7 +119,7 @@ fn source(
         }
         (_, Stat::File { size, .. }) if size > MAX_ASSET_BYTES => {
             let limit = MAX_ASSET_BYTES >> 30;
-            Err(FileError::unreadable(path, format!("it is larger than {limit} GiB")))
+            Err(FileError::unreadable(path, format!("it is larger than {limit} GiB; split it")))
         }
         _ => {
             let blob = cache.files.get(path, || Blob::of_file(files, path))?;

@@ -18,6 +18,8 @@ const MAX_ENTRIES: usize = 10_000;
 const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 const MAX_KEPT_BYTES: usize = 16 << 20;
 const MAX_INDEX_DEPTH: usize = 4;
+/// No archive that Docker writes of one image comes near those limits.
+const ONE_IMAGE: &str = "write one image to it, with `docker buildx build`";
 
 const INDEXES: [&str; 2] = [
     "application/vnd.oci.image.index.v1+json",
@@ -89,7 +91,11 @@ impl Image {
             let Stat::File { size, .. } = files.stat(path)? else {
                 bail!("it is a folder; pack it with `tar`");
             };
-            ensure!(size <= MAX_IMAGE_BYTES, "it is larger than {} GiB", MAX_IMAGE_BYTES >> 30);
+            ensure!(
+                size <= MAX_IMAGE_BYTES,
+                "it is larger than {} GiB; build a smaller image",
+                MAX_IMAGE_BYTES >> 30
+            );
             Layout::read(files.open(path)?)?.image(path, size)
         };
         read().map_err(|error| FileError::unreadable(path, error))
@@ -135,6 +141,7 @@ impl Layout {
             }?;
             ensure!(read == size, "it is cut short");
             let Some(blob) = blob else {
+                check_document(name, size)?;
                 layout.index = Some(bytes);
                 return Ok(ControlFlow::Continue(()));
             };
@@ -144,7 +151,7 @@ impl Layout {
                 kept += bytes.len();
                 ensure!(
                     kept <= MAX_KEPT_BYTES,
-                    "its manifests are over {} MiB",
+                    "its manifests are over {} MiB; {ONE_IMAGE}",
                     MAX_KEPT_BYTES >> 20
                 );
                 layout.documents.insert(blob, bytes);
@@ -196,7 +203,10 @@ impl Layout {
             }
             level = below.into_iter().map(|it| self.document(it)).try_collect()?;
         }
-        ensure!(level.is_empty(), "its indexes are nested more than {MAX_INDEX_DEPTH} deep");
+        ensure!(
+            level.is_empty(),
+            "its indexes are nested more than {MAX_INDEX_DEPTH} deep; {ONE_IMAGE}"
+        );
         // `docker save` lists every platform of a base image, and holds only those that it has.
         found.retain(|digest, _| self.sizes.contains_key(digest));
         let count = found.len();
@@ -205,9 +215,16 @@ impl Layout {
     }
 
     fn document(&self, digest: Digest) -> Result<&[u8]> {
+        check_document(&digest.to_string(), self.sizes.get(&digest).copied().unwrap_or(0))?;
         let bytes = self.documents.get(&digest).map(Vec::as_slice);
         bytes.with_context(|| format!("it lacks the manifest `{digest}`"))
     }
+}
+
+fn check_document(name: &str, size: u64) -> Result<()> {
+    let limit = MAX_DOCUMENT_BYTES >> 20;
+    ensure!(size <= MAX_DOCUMENT_BYTES, "`{name}` in it is over {limit} MiB; {ONE_IMAGE}");
+    Ok(())
 }
 
 /// The parser's own message could quote the file.
@@ -228,7 +245,7 @@ fn each_file(
     let mut archive = tar::Archive::new(BufReader::with_capacity(1 << 16, archive));
     // A layout's names fit the plain header, and an extended one would be read into memory whole.
     for (count, entry) in archive.entries().context(NO_TAR)?.raw(true).enumerate() {
-        ensure!(count < MAX_ENTRIES, "it has more than {MAX_ENTRIES} entries");
+        ensure!(count < MAX_ENTRIES, "it has more than {MAX_ENTRIES} entries; {ONE_IMAGE}");
         let mut entry = entry.context(NO_TAR)?;
         let (name, size) =
             (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::AssetKind;
 use crate::files::{self, FileError, Files};
-use crate::model::Problem;
 use crate::model::prose::{clip, code};
+use crate::model::{Problem, first_errors};
 use crate::package::pack::KEY_PREFIX;
 use crate::template::{Document, Field, MAX_BYTES, Node};
 
@@ -67,10 +67,9 @@ impl Manifests {
             }
         }
         problems.extend(clashes(&entries));
-        problems.truncate(MAX_PROBLEMS);
         match problems.is_empty() {
             true => Ok(Self { assembly: assembly.clone(), entries }),
-            false => Err(problems),
+            false => Err(first_errors(problems, MAX_PROBLEMS)),
         }
     }
 }
@@ -259,8 +258,10 @@ impl Reader<'_> {
 fn check_key(key: &str, is_tag: bool) -> Result<(), &'static str> {
     let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let is_step = |step: &str| !matches!(step, "" | "." | "..") && step.bytes().all(fits);
-    if key.len() > if is_tag { MAX_TAG_BYTES } else { MAX_KEY_BYTES } {
-        Err("is too long. Shorten the synthesizer's prefix")
+    if is_tag && key.len() > MAX_TAG_BYTES {
+        Err("is too long: ECR takes 300 bytes. Shorten the synthesizer's prefix")
+    } else if key.len() > MAX_KEY_BYTES {
+        Err("is too long: S3 takes 1024 bytes. Shorten the synthesizer's prefix")
     } else if !key.split('/').all(is_step) || (is_tag && key.contains('/')) {
         Err("may have only letters, digits, `.`, `_`, `-` and, between an object's folders, `/`. \
              Change the synthesizer's prefix, or the file's extension")

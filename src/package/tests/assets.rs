@@ -1,13 +1,15 @@
 //! CDK's asset manifests, and what is made of them.
 
+mod limits;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
 
 use serde_json::{Value, json};
 use testkit::oci::{INDEX, Layout};
 
 use super::*;
+use crate::files::Files;
 use crate::package::assets::{
     Assembly, AssetSource, Bootstrap, Target, earlier_key, published_text, with_assets,
 };
@@ -76,7 +78,12 @@ impl App {
         fs::write(self.path("out/stage/assets.json"), format!("{:#}", self.manifest)).unwrap();
         self.files.iter().for_each(|(path, bytes)| fs::write(self.path(path), bytes).unwrap());
         let paths = ["out/stage/main.json", "out/stage/assets.json", "out/other.json"];
-        package_at(self.folder.path(), "out", paths, ["q", "111", "eu-west-1"])
+        package_of(
+            &*working_tree(self.folder.path()).unwrap(),
+            "out",
+            paths,
+            ["q", "111", "eu-west-1"],
+        )
     }
 
     #[track_caller]
@@ -89,15 +96,14 @@ impl App {
     }
 }
 
-fn package_at(
-    folder: &Path,
+fn package_of(
+    files: &dyn Files,
     root: &str,
     [template, manifest, neighbour]: [&str; 3],
     bootstrap: [&str; 3],
 ) -> Result<Package, Vec<Problem>> {
-    let (files, cache) = (working_tree(folder).unwrap(), TemplateCache::default());
-    let origins =
-        Origins { files: &*files, cache: &cache, urls: Urls::NONE, inputs: &StackInputs::new };
+    let cache = TemplateCache::default();
+    let origins = Origins { files, cache: &cache, urls: Urls::NONE, inputs: &StackInputs::new };
     let assembly = Assembly { root: root.to_owned(), build: None };
     let bundle =
         origins.load_cdk(template, &assembly, &[manifest.to_owned()]).map_err(|it| it.problems)?;
@@ -105,14 +111,8 @@ fn package_at(
     let (bootstrap, neighbours) =
         (Bootstrap { qualifier, account, region }, vec![neighbour.to_owned()]);
     let bucket = Bucket { name: bootstrap.bucket(), url: "https://s3.example/bootstrap".into() };
-    let package = package(&*files, &bundle, Some(&bucket))?;
-    with_assets(
-        package,
-        &*files,
-        &bundle,
-        &Target { bootstrap, neighbours },
-        &UploadCache::default(),
-    )
+    let package = package(files, &bundle, Some(&bucket))?;
+    with_assets(package, files, &bundle, &Target { bootstrap, neighbours }, &UploadCache::default())
 }
 
 fn destinations(package: &Package) -> Vec<String> {
@@ -336,7 +336,8 @@ fn the_assets_of_a_real_assembly_are_all_found() {
     let (folder, paths) =
         (testkit::tools::test_data("cdk-app"), paths.each_ref().map(String::as_str));
     for bootstrap in [["hnb659fds", "111111111111", "eu-west-1"], ["hnb659fds", "", ""]] {
-        let package = package_at(&folder, "extras.out", paths, bootstrap).unwrap();
+        let package =
+            package_of(&*working_tree(&folder).unwrap(), "extras.out", paths, bootstrap).unwrap();
         assert_eq!(
             (package.children.len(), package.uploads.len(), package.macros.len()),
             (1, 1, 0)

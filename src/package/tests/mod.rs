@@ -1,4 +1,5 @@
 mod assets;
+mod limits;
 mod sam;
 mod uploads;
 mod urls;

@@ -33,7 +33,7 @@ fn nesting(url: &str) -> String {
 }
 
 /// Loads `main.yaml`, or else the object `root`, where `s3://platform/shared/` may be read.
-fn loaded(root: &str, in_s3: &[(&str, &str)]) -> Result<(Bundle, Package), String> {
+pub fn loaded(root: &str, in_s3: &[(&str, &str)]) -> Result<(Bundle, Package), String> {
     let files = in_memory(&[&[("main.yaml", root)], &FILES[..]].concat());
     let object =
         |(url, text): &(&str, &str)| (S3Object::parse(url).unwrap(), Ok(text.as_bytes().into()));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::deployed::DeployedState;
 use crate::model::Problem;
 use crate::model::prose::{clip, code, counted};
-use crate::model::review::AssetChange;
+use crate::model::review::{AssetChange, FileChange};
 use crate::package::assets::{
     Asset, AssetKind, AssetSource, Contents, Destination, earlier_key, mentions,
 };
@@ -104,8 +104,7 @@ impl Surveyed<'_> {
         let (mut files, mut differing) = (BTreeMap::new(), 0);
         let summary = match (&self.asset.source, self.earlier.filter(|it| it.file_count() > 0)) {
             (AssetSource::Folder(folder), Some(earlier)) => {
-                let listed = folder.contents.since(earlier).take(FILES_OF_ASSET.min(*room));
-                files.extend(listed.map(|(name, how)| (clip(name, MAX_NAME_CHARS), how)));
+                files = listed(folder.contents.since(earlier), room);
                 differing = folder.contents.since(earlier).count();
                 let all = counted(folder.contents.file_count(), "file");
                 format!(
@@ -124,7 +123,6 @@ impl Surveyed<'_> {
             }
             (AssetSource::Unbuilt(_), _) => return None,
         };
-        *room -= files.len();
         Some(AssetChange {
             name: self.asset.name.clone(),
             destination: self.asset.destination.to_string(),
@@ -133,5 +131,37 @@ impl Surveyed<'_> {
             omitted: differing - files.len(),
             files,
         })
+    }
+}
+
+/// Keeps the first of an asset's changed files, and takes them off `room`.
+fn listed<'a>(
+    changed: impl Iterator<Item = (&'a str, FileChange)>,
+    room: &mut usize,
+) -> BTreeMap<String, FileChange> {
+    let kept = changed.take(FILES_OF_ASSET.min(*room));
+    let files = BTreeMap::from_iter(kept.map(|(name, how)| (clip(name, MAX_NAME_CHARS), how)));
+    *room -= files.len();
+    files
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::limits::cuts;
+
+    use super::*;
+
+    #[test]
+    fn the_limits_on_changed_files() {
+        let left_out = |count: usize, in_each: usize| {
+            let (names, mut room) =
+                (Vec::from_iter((0..count).map(|n| n.to_string())), FILES_OF_MEMBER);
+            let kept = |asset: &[String]| {
+                listed(asset.iter().map(|name| (name.as_str(), FileChange::Added)), &mut room).len()
+            };
+            count - names.chunks(in_each).map(kept).sum::<usize>()
+        };
+        cuts("Changed files of an asset", 30, |count| left_out(count, count));
+        cuts("Changed files of a stack's assets", 200, |count| left_out(count, 30));
     }
 }

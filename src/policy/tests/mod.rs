@@ -1,4 +1,5 @@
 mod examples;
+mod limits;
 mod novelty;
 mod unknowns;
 mod values;

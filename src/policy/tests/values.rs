@@ -109,10 +109,4 @@ fn rules_that_cannot_run_deny_and_a_flood_is_cut() {
         let [it] = &found[..] else { panic!("{rules}: {found:?}") };
         assert!(it.blocks() && it.line == line && it.message.contains(expected), "{rules}: {it:?}");
     }
-    let many = String::from_iter((0..300).map(|n| format!("  R{n}: {{Type: T}}\n")));
-    let found =
-        Change::to(side(&format!("Resources:\n{many}"))).findings("Resources.*.Type == 'U'");
-    assert!(
-        found.len() == 201 && found[200].blocks() && found[200].message.starts_with("100 more")
-    );
 }

@@ -98,23 +98,17 @@ async fn download(cx: &JobContext, build: &Build, upload: &RunArtifact) -> Resul
         return Ok(artifact);
     }
     let refused = |why: &dyn std::fmt::Display| Lack::failed(build, format!("is refused: {why}."));
-    let too_large = || refused(&"its artifact is larger than 2 GiB").into();
-    if upload.size_in_bytes > MAX_ARTIFACT_BYTES {
-        return Err(too_large());
-    }
+    check_download(build, upload.size_in_bytes, Duration::ZERO)?;
     let gone = || Lack::failed(build, format!("has lost its artifact. {AGAIN}"));
     let mut body = cx.client.download(upload.id).await?.ok_or_else(gone)?;
-    let deadline = Instant::now() + MAX_DOWNLOAD_TIME;
+    let started = Instant::now();
     let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
     let (mut hash, mut size) = (Sha256::new(), 0);
     while let Some(bytes) = body.next().await? {
         size += bytes.len() as u64;
-        if size > MAX_ARTIFACT_BYTES {
-            return Err(too_large());
-        }
-        if cx.cancel.is_cancelled() || Instant::now() > deadline {
-            let what =
-                "was not downloaded: that was cancelled, or took over 15 minutes. Say `/plan`.";
+        check_download(build, size, started.elapsed())?;
+        if cx.cancel.is_cancelled() {
+            let what = "was not downloaded: that was cancelled. Say `/plan`.";
             return Err(Lack::failed(build, what).into());
         }
         hash.update(&bytes);
@@ -129,4 +123,38 @@ async fn download(cx: &JobContext, build: &Build, upload: &RunArtifact) -> Resul
     let artifact = Arc::new(opened.map_err(|why| refused(&why))?);
     cx.artifacts.put(key, artifact.clone());
     Ok(artifact)
+}
+
+/// Refuses a download that has grown too large, or has taken too long.
+fn check_download(build: &Build, bytes: u64, taken: Duration) -> Result<(), Lack> {
+    let what = if bytes > MAX_ARTIFACT_BYTES {
+        "is refused: its artifact is larger than 2 GiB. Upload less."
+    } else if taken > MAX_DOWNLOAD_TIME {
+        "was not downloaded: that took over 15 minutes. Say `/plan`."
+    } else {
+        return Ok(());
+    };
+    Err(Lack::failed(build, what))
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::limits::holds;
+
+    use super::*;
+    use crate::config::Config;
+    use crate::source::in_memory;
+
+    #[test]
+    fn the_limits_of_a_download() {
+        let config = "builds: {app: {workflow: b.yml, artifact: a, path: out, sources: src}}";
+        let config = Config::load(&*in_memory(&[("stackgate.yml", config)])).unwrap().unwrap();
+        let check = |bytes: usize, seconds: usize| {
+            check_download(&config.builds[0], bytes as u64, Duration::from_secs(seconds as u64))
+        };
+        let refusal = "`app`…larger than 2 GiB. Upload less.";
+        holds("An artifact, as downloaded", 2 << 30, refusal, |bytes| check(bytes, 0));
+        let refusal = "`app`…over 15 minutes. Say `/plan`.";
+        holds("An artifact's download", 15 * 60, refusal, |seconds| check(0, seconds));
+    }
 }

@@ -134,6 +134,7 @@ pub fn choose(
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
+    use testkit::limits::stated;
 
     use super::*;
     use crate::config::Config;
@@ -160,7 +161,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_named_workflows_run_of_that_commit_on_its_own_branch_counts() {
+    fn only_the_named_workflows_runs_of_that_commit_on_its_own_branch_count_up_to_a_limit() {
         let (push, fork) =
             (BuildOrigin::Push { repository: 1, branch: "work" }, BuildOrigin::Fork(Some(1)));
         let (good, failed) = (json!({}), json!({"conclusion": "failure"}));
@@ -179,7 +180,8 @@ mod tests {
             (push, vec![json!({"conclusion": "skipped"})], "Failed(\"The build `app` was skipped"),
             (fork, vec![good.clone(), good.clone()], "[2, 1]"),
             (fork, vec![failed, good.clone()], "failed: run 1"),
-            (fork, vec![good.clone(); 6], "more than 5 runs"),
+            (fork, vec![good.clone(); stated("A fork's runs of one commit", 5)], "[5, 4, 3, 2, 1]"),
+            (fork, vec![good.clone(); 6], "`app` has more than 5 runs of this commit. Push a new"),
             (fork, vec![json!({"event": "pull_request_target"})], "has no `pull_request` run"),
             (fork, vec![json!({"conclusion": "action_required"})], "needs a maintainer's approval"),
             (

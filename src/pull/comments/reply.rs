@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use derive_more::Display;
 
-use crate::model::prose::{code, short_list};
+use crate::model::prose::{clip, code, short_list};
 use crate::pull::JobResult;
 use crate::render::sentence;
 
@@ -34,8 +34,7 @@ impl Reply {
             self.0.push('\n');
         }
         for item in items.iter().take(MAX_ITEMS) {
-            let item: String = item.chars().take(MAX_ITEM_CHARS).collect();
-            let _ = write!(self.0, "\n- {}", sentence(&item));
+            let _ = write!(self.0, "\n- {}", sentence(&clip(item, MAX_ITEM_CHARS)));
         }
         if items.len() > MAX_ITEMS {
             let _ = write!(self.0, "\n- and {} more", items.len() - MAX_ITEMS);
@@ -62,4 +61,23 @@ pub fn names(names: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 10;
     let names: Vec<_> = names.into_iter().map(|name| code(name.to_string())).collect();
     short_list(&names, SHOWN, ", ", " and ")
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::limits::stated;
+
+    use super::*;
+
+    #[test]
+    fn a_list_past_its_limits_says_so() {
+        let list = |items: Vec<String>| Reply::new("First").list(items).to_string();
+        let most = stated("Items in a reply's list", 30);
+        let [at, past] = [most, most + 1].map(|count| list(vec!["item".into(); count]));
+        assert_eq!((at.matches("- item").count(), past), (most, format!("{at}\n- and 1 more")));
+
+        let most = stated("One such item", 1000);
+        assert!(list(vec!["é".repeat(most)]).ends_with(&"é".repeat(most)));
+        assert!(list(vec!["é".repeat(most + 1)]).ends_with("é…"));
+    }
 }

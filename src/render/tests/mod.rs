@@ -1,4 +1,5 @@
 mod hostile;
+mod limits;
 pub mod plans;
 mod routine;
 

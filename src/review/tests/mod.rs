@@ -1,3 +1,4 @@
+mod limits;
 mod secrets;
 mod security;
 mod values;

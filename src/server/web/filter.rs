@@ -128,6 +128,16 @@ mod tests {
     use crate::render::tests::plans;
 
     #[test]
+    fn a_resource_past_the_limit_starts_another_page() {
+        let most = testkit::limits::stated("Resources on a web page", 1000);
+        for (count, later) in [(most, None), (most + 1, Some("?page=1#changes"))] {
+            let sections = Report::new(&plans::huge(1, count, 2), None).sections;
+            let page = Filter::default().apply(sections);
+            assert_eq!((resources(&page.sections).count(), page.later.as_deref()), (most, later));
+        }
+    }
+
+    #[test]
     fn every_resource_of_a_large_plan_is_on_exactly_one_page() {
         let plan = plans::huge(7, 300, 2);
         let found = |filter: Filter| filter.apply(Report::new(&plan, None).sections);

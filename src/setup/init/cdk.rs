@@ -177,3 +177,15 @@ pub fn brings_cli(files: &dyn Files, folder: &str) -> bool {
         listed.is_ok_and(|it| String::from_utf8_lossy(&it).contains("\"aws-cdk\""))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_limit_on_the_settings() {
+        let refusal = "`cdk.json`…the limit is 1048576; make it smaller";
+        testkit::limits::holds("A `cdk.json`", 1 << 20, refusal, |bytes| {
+            let files = [("cdk.json", r#"{"app": "node app.js"}"#)];
+            super::source(&*crate::source::with_sizes(&files, &[("cdk.json", bytes)]), "cdk.json")
+        });
+    }
+}

@@ -126,3 +126,34 @@ impl Evaluator<'_> {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use testkit::limits::holds;
+
+    use super::*;
+    use crate::template::tests::side;
+
+    #[test]
+    fn the_limits_of_an_evaluation() {
+        let side = side("Resources:\n R: {Type: T, Properties: {P: a}}");
+        let (address, template) = (Default::default(), &*side.template);
+        let place = StackPosition { address, template, condition: None, root_line: None };
+        let (_, own) = crate::template::eval::run(&side);
+
+        let refusal = "t.yaml:…more than 1000000 values. Simplify or split it.";
+        holds("Steps of evaluation", 1_000_000, refusal, |steps| {
+            let mut run = Evaluator { work: steps - own, ..Evaluator::new(&side) };
+            let parameters = run.root_parameters();
+            run.template(&place, &parameters);
+            run.excess.map_or(Ok(()), Err)
+        });
+        let refusal = "t.yaml:2: …more than 150 levels deep…Shorten the chain.";
+        holds("Depth of evaluation", 150, refusal, |depth| {
+            let mut run = Evaluator { depth, ..Evaluator::new(&side) };
+            run.enter(&template.section("Resources")[0].value);
+            run.explain_excess(&place, 0);
+            run.excess.map_or(Ok(()), Err)
+        });
+    }
+}

@@ -11,7 +11,7 @@ fn lines(count: usize, line: &str) -> String {
 }
 
 #[test]
-fn many_problems_are_cut_to_the_worst() {
+fn problems_past_the_limit_are_cut_to_the_worst() {
     let topic = "Resources:\n T:\n  Type: AWS::SNS::Topic\n  Properties:\n";
     let error = "Outputs: {O: {Value: !Ref Missing}}";
     for (case, line) in [
@@ -26,8 +26,11 @@ fn many_problems_are_cut_to_the_worst() {
         let last = &problems[MAX_PROBLEMS];
         assert!(last.severity == Severity::Note && last.message.starts_with("Only 100"), "{case}");
     }
-    let exactly = side(&format!("{topic}{}", lines(MAX_PROBLEMS, "   P#: a"))).check();
-    assert!(exactly.iter().all(|it| it.message.contains("is not a property")));
+    let row = "Problems from the check of a member's templates, or from a parameter or tag file";
+    testkit::limits::cuts(row, 100, |count| {
+        let problems = side(&format!("{topic}{}", lines(count, "   P#: a"))).check();
+        count - problems.iter().filter(|it| it.message.contains("is not a property")).count()
+    });
 }
 
 #[test]

@@ -1,8 +1,10 @@
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use testkit::limits::holds;
+
 use super::template;
-use crate::template::{Document, MAX_BYTES, StackInputs, Template};
+use crate::template::{Document, StackInputs, Template};
 
 fn json(bytes: impl AsRef<[u8]>) -> String {
     Document::parse("t.yaml", bytes.as_ref()).unwrap().root.to_json()
@@ -96,14 +98,54 @@ fn a_bad_file_is_refused_with_its_line() {
         ("a Jinja placeholder", b"A: {{ name }}".to_vec(), "t:1: A key must be plain text"),
         ("an alias in itself", b"A: &a [*a]".to_vec(), "inside the value"),
         ("empty", Vec::new(), "not a CloudFormation template"),
-        ("size", vec![b' '; MAX_BYTES + 1], "larger than 4 MiB"),
-        ("depth", format!("{}{}", "[".repeat(150), "]".repeat(150)).into_bytes(), "100 levels"),
         ("depth by aliases", format!("a0: &a0 x\n{tower}").into_bytes(), "100 levels"),
         ("expansion", format!("a0: &a0 x\n{bomb}").into_bytes(), "more than 500000 values"),
     ] {
         let problem = Template::parse("t", &bytes).unwrap_err().to_string();
         assert!(problem.contains(says), "{case}: {problem}");
     }
+}
+
+fn parsed(text: String) -> Result<Document, crate::model::Problem> {
+    Document::parse("t", text.as_bytes())
+}
+
+#[test]
+fn the_limit_on_a_documents_size() {
+    let refusal = "t: The file is larger than 4 MiB. Split it.";
+    holds("A document", 4 << 20, refusal, |bytes| parsed("#".repeat(bytes)));
+}
+
+#[test]
+fn the_limit_on_nesting_is_the_same_in_json_and_through_an_alias() {
+    let nested = |levels, inner| format!("{}{inner}{}", "[".repeat(levels), "]".repeat(levels));
+    let (row, refusal) = ("Nesting of lists and maps", "t:2: …100 levels deep. Simplify or split");
+    for inner in ["", "1"] {
+        holds(row, 100, refusal, |levels| parsed(format!("\n{}", nested(levels, inner))));
+        holds(row, 100, refusal, |levels| {
+            parsed(format!("\n{{\"A\": {}}}", nested(levels - 1, inner)))
+        });
+        holds(row, 100, refusal, |levels| {
+            parsed(format!("A: &a {}\nB: {}", nested(50, inner), nested(levels - 51, "*a")))
+        });
+    }
+}
+
+#[test]
+fn the_limits_on_what_aliases_expand_to() {
+    let refusal = "t:3: The file has more than 500000 values, …. Simplify or split it.";
+    holds("Keys and values", 500_000, refusal, |count| {
+        // The anchor names 1,000, which count twice. The file has six others, besides the `x`s.
+        let (named, aliases) = ("{k: v}, ".repeat(333), "*a, ".repeat(497));
+        let rest = "x, ".repeat(count - 499_006);
+        parsed(format!("A: &a [{named}]\nB: [{aliases}]\nC: [{rest}]"))
+    });
+    let refusal = "t:3: The file is larger than 8 MiB, …. Simplify or split it.";
+    holds("The text of keys and values", 8 << 20, refusal, |bytes| {
+        let (named, aliases) = ("x".repeat(8 << 10), "*a, ".repeat(1021));
+        let rest = "x".repeat(bytes - 1023 * named.len() - "ABC".len());
+        parsed(format!("A: &a {named}\nB: [{aliases}]\nC: {rest}"))
+    });
 }
 
 #[test]

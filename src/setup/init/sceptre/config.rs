@@ -263,7 +263,10 @@ fn to_json(
     options: Kwargs,
 ) -> Result<String, minijinja::Error> {
     let mut left = MAX_JSON_VALUES;
-    let sorted = sorted(value, 0, &mut left).ok_or(ErrorKind::OutOfFuel)?;
+    let sorted = sorted(value, 0, &mut left).ok_or_else(|| {
+        let why = format!("`tojson` takes {MAX_JSON_VALUES} values, {MAX_JSON_DEPTH} levels deep");
+        minijinja::Error::new(ErrorKind::OutOfFuel, why)
+    })?;
     let json = minijinja::filters::tojson(&sorted, indent, options)?.to_string();
     let escaped = json.encode_utf16().map(|unit| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
@@ -289,9 +292,61 @@ fn sorted(value: &Value, depth: usize, left: &mut usize) -> Option<Value> {
 /// Says where and why a file could not be rendered, without quoting a value.
 pub fn describe(path: &str, error: &minijinja::Error) -> String {
     let file = error.name().map_or(path.to_owned(), |it| files::child(files::parent(path), it));
-    format!(
-        "{file}:{}: its Jinja cannot be rendered here: {}.",
-        error.line().unwrap_or(1),
-        error.kind()
-    )
+    // The detail of any other kind of error may quote a secret.
+    let why = match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, Some(limit)) => format!("{limit}. Simplify it"),
+        (ErrorKind::OutOfFuel, None) => format!("it takes more than {FUEL} steps. Simplify it"),
+        (ErrorKind::WriteFailure, _) => format!("it makes over {} MiB. Split it", MAX_BYTES >> 20),
+        (kind, _) => kind.to_string(),
+    };
+    format!("{file}:{}: its Jinja cannot be rendered here: {why}.", error.line().unwrap_or(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::limits::{holds, stated};
+
+    use super::*;
+    use crate::source::in_memory;
+
+    /// Renders a text, in which `it` is the given value.
+    fn rendered(text: &str, it: Value) -> Result<String, String> {
+        let (files, context) = (in_memory(&[("a.yaml", text)]), Value::from_pairs([("it", it)]));
+        render(&files, "a.yaml", context, &StackConfig::default())
+            .map_err(|error| describe("a.yaml", &error))
+    }
+
+    #[test]
+    fn the_limits_on_text_and_depth() {
+        holds("The text that it renders", 4 << 20, "a.yaml:…over 4 MiB. Split it.", |bytes| {
+            rendered("{{ it }}", "x".repeat(bytes).into())
+        });
+        holds(
+            "Depth of one `tojson`",
+            100,
+            "a.yaml:1: …100 levels deep. Simplify it.",
+            |levels| {
+                let nested = (1..levels).fold(Value::from(1), |inner, _| vec![inner].into());
+                rendered("{{ it | tojson }}", nested)
+            },
+        );
+    }
+
+    #[test]
+    #[ignore = "run by scripts/check-limits"]
+    fn the_limits_on_values_and_steps() {
+        holds(
+            "Values in one `tojson`",
+            100_000,
+            "a.yaml:1: …100000 values…Simplify it.",
+            |count| rendered("{{ it | tojson }}", vec![Value::from(1); count - 1].into()),
+        );
+        // A turn of an empty loop takes three steps, and the loop itself a few.
+        let turns = stated("Steps to render a file of Sceptre's", 2_000_000) / 3;
+        let looping =
+            |turns| rendered("{% for _ in it %}{% endfor %}", vec![Value::from(1); turns].into());
+        looping(turns - 5).unwrap();
+        let refusal = looping(turns + 1).unwrap_err();
+        assert!(refusal.starts_with("a.yaml:1: ") && refusal.contains("more than 2000000 steps"));
+    }
 }

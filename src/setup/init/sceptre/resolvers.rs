@@ -179,7 +179,7 @@ impl Resolvers<'_> {
     }
 
     fn resolve_tag(&self, tag: &Tag, seen: &mut BTreeSet<String>, depth: usize) -> Option<Yaml> {
-        if self.steps.replace(self.steps.get() + 1) > MAX_STEPS {
+        if self.steps.replace(self.steps.get() + 1) >= MAX_STEPS {
             return None;
         }
         let argument = self.resolve(&tag.argument, seen, depth)?;
@@ -230,4 +230,28 @@ pub fn is_no_value(value: &Yaml) -> bool {
 pub fn text(value: &Yaml) -> Option<String> {
     let is_scalar = matches!(value.kind(), ValueKind::String | ValueKind::Number | ValueKind::Bool);
     Some(value.to_string()).filter(|it| is_scalar && !it.contains(UNSET))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resolver_past_the_limit_is_not_worked_out() {
+        let (path, text) = ("a.yaml", "!join ['-', [a, b]]");
+        let value =
+            Written { path, text }.value(&Document::parse(path, text.as_bytes()).unwrap().root);
+        let (files, config) = (crate::source::in_memory(&[]), StackConfig::default());
+        testkit::limits::holds(
+            "Resolvers that are worked out for one stack",
+            10_000,
+            "open",
+            |count| {
+                let (id, steps) = (&str::to_owned, &Cell::new(count - 1));
+                let resolvers =
+                    Resolvers { files: &*files, project: "", config: &config, id, steps };
+                resolvers.literal(&value, &mut BTreeSet::new()).ok_or("open")
+            },
+        );
+    }
 }

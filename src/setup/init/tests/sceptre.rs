@@ -300,6 +300,17 @@ fn a_secret_is_written_nowhere_whatever_it_is_part_of() {
 }
 
 #[test]
+fn a_chain_of_resolvers_past_the_limit_is_listed() {
+    let refusal = "config/a.yaml:3: `!stack_attr`";
+    testkit::limits::holds("`!stack_attr`s that lead to each other", 8, refusal, |count| {
+        let link = |at: usize| format!("!stack_attr sceptre_user_data.l{at}");
+        let data = String::from_iter((1..count).map(|at| format!("  l{at}: {}\n", link(at + 1))));
+        let it = with_size(&format!("{}\nsceptre_user_data:\n{data}  l{count}: x", link(1)));
+        if it.value("a", "Size") == text("x") { Ok(()) } else { Err(it.report) }
+    });
+}
+
+#[test]
 fn resolvers_that_multiply_are_given_up() {
     let level = |at: usize| {
         format!("  l{at}: [{}]\n", format!("!stack_attr sceptre_user_data.l{}, ", at + 1).repeat(9))
