@@ -71,7 +71,7 @@ mod tests {
     use crate::model::PullNumber;
 
     #[test]
-    fn the_oldest_answer_goes_once_the_memory_is_full() {
+    fn the_oldest_answer_goes_once_the_memory_is_past_its_limit() {
         let (held, ticket) = (HeldAnswers::default(), |n: u8| Digest::of_bytes([n]));
         let pull = |n: u8| PullKey { repository: 1, number: PullNumber(n.into()) };
         let hold = |n: u8, bytes: usize| {
@@ -80,7 +80,7 @@ mod tests {
             held.hold(pull(n), [(ticket(n), ("app".into(), answer))].into());
         };
         let left = || Vec::from_iter((1..=3).filter(|n| held.get(&ticket(*n)).is_some()));
-        hold(1, HELD_BYTES - 256);
+        hold(1, testkit::limits::stated("Answers in one replica's memory", 32 << 20) - 256);
         hold(2, 256);
         assert_eq!(left(), [1, 2]);
         hold(3, 256);

@@ -114,8 +114,10 @@ mod tests {
             let all = within_limits(&earlier, new.collect()).into_iter();
             Vec::from_iter(all.filter(|(_, it)| it.is_none()).map(|(member, _)| member.to_string()))
         };
-        assert_eq!(dropped(&[], &[(1, ANSWER_BYTES), (2, ANSWER_BYTES + 1)]), ["2"]);
-        let full = Vec::from_iter((0..PULL_BYTES / ANSWER_BYTES).map(|n| (n, ANSWER_BYTES)));
+        let one = testkit::limits::stated("One answer", 1 << 20);
+        let all = testkit::limits::stated("One pull request's answers", 8 << 20);
+        assert_eq!(dropped(&[], &[(1, one), (2, one + 1)]), ["2"]);
+        let full = Vec::from_iter((0..all / one).map(|n| (n, one)));
         assert_eq!(dropped(&full, &full[..2]), [""; 0]);
         assert_eq!(dropped(&full, &[(9, 256)]), ["7"]);
         assert_eq!(dropped(&[], &[&full[..], &[(9, 256)]].concat()), ["9"]);
