@@ -9,6 +9,8 @@ use std::sync::Arc;
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 /// The most symlinks that one path may go through, as on Linux.
 const MAX_LINKS: usize = 40;
+/// The longest path that a file may name, as on Linux.
+pub const MAX_PATH_BYTES: usize = 4096;
 
 /// One version of a repository's files. Paths are from its root, with `/`, and neither a path nor a
 /// symlink can leave the root. Calls may block.
@@ -106,6 +108,11 @@ pub fn is_within(path: &str, folder: &str) -> bool {
 
 /// Turns a path that someone wrote, relative to `folder`, into one from the root.
 pub fn join(folder: &str, written: &str) -> Result<String, FileError> {
+    if written.len() > MAX_PATH_BYTES {
+        let start = format!("{}…", &written[..written.floor_char_boundary(60)]);
+        let reason = format!("it is longer than {MAX_PATH_BYTES} bytes; write a shorter path");
+        return Err(FileError::unreadable(&start, reason));
+    }
     let path = written.replace('\\', "/");
     if path.starts_with('/') || path.get(1..3) == Some(":/") {
         return Err(FileError::unreadable(written, "it is absolute; write a relative path"));

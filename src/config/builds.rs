@@ -1,6 +1,6 @@
 //! The `builds:` block: folders that a workflow makes, and that are planned as if they were committed.
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::reader::{ANY, Format, Reader, given};
 use crate::files::{self, Changes};
@@ -9,6 +9,8 @@ use crate::template::{Field, Node};
 const KEYS: [&str; 4] = ["workflow", "artifact", "path", "sources"];
 /// Each costs requests to GitHub in every plan.
 const MAX_BUILDS: usize = 20;
+/// Of all the patterns of one build, which are compiled together.
+const MAX_SOURCES_BYTES: usize = 64 << 10;
 const WORKFLOWS: &str = ".github/workflows";
 
 /// A workflow's artifact, which becomes a folder among a commit's files.
@@ -97,9 +99,11 @@ fn read(reader: &mut Reader, field: &Field) -> Option<Build> {
     let path = path.and_then(|it| folder(&reader.text(it, &FOLDER)?));
     let mut sources: Vec<String> = reader.texts(sources?, &PATTERN);
     sources = sources.iter().filter_map(|pattern| files::join("", pattern).ok()).collect();
+    let fits = sources.iter().map(|it| it.len().max(1)).sum::<usize>() <= MAX_SOURCES_BYTES;
     sources.extend(workflow.as_deref().map(globset::escape));
-    let matcher =
-        matcher(&sources).or_else(|| reader.fail(field.line, "`sources` is too long."))?;
+    let matcher = fits.then(|| matcher(&sources)).flatten().or_else(|| {
+        reader.fail(field.line, "`sources` is too long. Name folders in place of their files.")
+    })?;
     let name = field.key.clone();
     Some(Build { name, workflow: workflow?, artifact: artifact?, path: path?, sources, matcher })
 }
@@ -118,7 +122,7 @@ const PATTERN: Format = Format {
     expected: "files, folders or patterns from the repository's root, such as `src/**`",
     accepts: |text| {
         let pattern = files::join("", text).ok().filter(|_| !text.starts_with('!'));
-        pattern.is_some_and(|pattern| matcher(&[pattern]).is_some())
+        pattern.is_some_and(|pattern| Glob::new(&pattern).is_ok())
     },
 };
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cdk::{Part, Slot};
 use super::environment::ON_REPLACE;
+use super::growth::Weight;
 use super::link::Names;
 use super::reader::{ANY, Format, PATH, Reader, given};
 use super::scope::Scope;
@@ -219,6 +220,7 @@ impl MemberBuilder<'_> {
             };
             let parse = |path: &String| ParameterFile::parse(path, &bytes);
             let file = self.parsed.entry(path).or_insert_with_key(parse).clone();
+            self.bytes += file.growth(bytes.len());
             member.parameters.extend(file.parameters);
             member.problems.extend(file.problems);
             let settings = &mut member.settings;
@@ -230,6 +232,7 @@ impl MemberBuilder<'_> {
         for (path, line) in self.paths(layers, "tag_files") {
             let Some(bytes) = self.file(member, "tag file", &path, (FILE, line)) else { continue };
             let file = TagFile::parse(&path, &bytes);
+            self.bytes += file.growth(bytes.len());
             member.settings.tags.get_or_insert_default().extend(file.tags);
             member.problems.extend(file.problems);
         }
@@ -284,6 +287,7 @@ impl MemberBuilder<'_> {
             Document::parse(&path, &bytes).map_err(|it| member.problems.push(it)).ok()?;
         let mut reader = Reader::new(&path);
         let policy = reader.stack_policy(&document.root);
+        self.bytes += policy.growth(bytes.len());
         member.problems.extend(reader.problems);
         policy
     }
@@ -292,6 +296,9 @@ impl MemberBuilder<'_> {
     fn link(&mut self, member: &mut Member, layers: Layers) {
         let listed = layers.last("depends_on").map(|field| self.reader.list(field, &ANY));
         for (written, line) in listed.unwrap_or_default() {
+            if self.bytes > MAX_INPUT_BYTES || self.reader.is_exhausted() {
+                break;
+            }
             match self.names.all(member, &written) {
                 Ok(names) => {
                     self.bytes += names.len() * size_of::<Node>();

@@ -65,7 +65,7 @@ const QUALIFIER: Format = Format {
 };
 const ROLE: Format = Format {
     expected: "a role's ARN, such as `arn:aws:iam::111111111111:role/NAME`",
-    accepts: |text| text.starts_with("arn:") && text.contains(":role/"),
+    accepts: |text| text.starts_with("arn:") && text.contains(":role/") && text.len() <= 2048,
 };
 pub(super) const APPROVER: Format = Format {
     expected: "`\"@person\"`, `\"@org/team\"` or `codeowners`",

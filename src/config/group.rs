@@ -12,6 +12,7 @@ pub const REGION: Format = Format {
     expected: "a region such as `eu-west-1`",
     accepts: |text| {
         text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && text.len() < 64
             && text.split('-').count() >= 3
             && text.ends_with(|last: char| last.is_ascii_digit())
     },
@@ -81,7 +82,7 @@ fn choices(
     let mut all: Vec<_> = match &field.value.kind {
         Kind::Map(named) if singular == "account" => {
             let choice = |it: &Field| {
-                check_name(reader, it);
+                check_name(reader, it).then_some(())?;
                 Some(Choice {
                     name: it.key.clone(),
                     value: reader.text(it, format)?,

@@ -135,7 +135,9 @@ fn place_all<'a>(reader: &mut Reader, root: &'a Node, scopes: &'a Scopes) -> Pla
 
 /// The environments that a component is in.
 fn place<'a>(reader: &mut Reader, component: &'a Field, scopes: &'a Scopes) -> Placed<'a> {
-    check_name(reader, component);
+    if !check_name(reader, component) {
+        return Vec::new();
+    }
     let fields = reader.map(component);
     reader.only(fields, &component::KEYS);
     let Some(listed) = component.value.field("environments") else {

@@ -6,6 +6,7 @@ mod component;
 mod duration;
 mod environment;
 mod group;
+mod growth;
 mod link;
 mod load;
 mod parameter_file;

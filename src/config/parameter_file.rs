@@ -149,10 +149,10 @@ fn read_pair(reader: &mut Reader, into: &mut Parameters, text: &str, line: u32) 
     if is_shorthand(text) {
         match PARAMETER.parse(text) {
             Ok(all) => {
+                let has_quotes = text.contains(['"', '\'']);
                 for structure in &all {
                     read_entry(reader, into, &entry(structure, line));
-                    let bare = shorthand::get(structure, "ParameterValue")
-                        .filter(|_| !text.contains(['"', '\'']));
+                    let bare = shorthand::get(structure, "ParameterValue").filter(|_| !has_quotes);
                     bare.inspect(|value| reader.warn_if_ambiguous(value, line));
                 }
             }

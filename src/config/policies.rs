@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::environment::APPROVER;
 use super::reader::{Format, Reader, given};
@@ -20,7 +20,8 @@ const PATTERN: Format = Format {
     accepts: |text| {
         let pattern =
             files::join("", text).ok().filter(|it| !it.is_empty() && !it.starts_with('!'));
-        pattern.is_some_and(|pattern| matcher(&pattern).is_some())
+        // Each environment of a group reads it, and compiling is slow.
+        pattern.is_some_and(|pattern| Glob::new(&pattern).is_ok())
     },
 };
 const OWNER: Format = Format {

@@ -78,10 +78,12 @@ pub fn advice<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Strin
     }
 }
 
-/// Names are typed after `/plan`, and `/` and `.` have meanings in references.
-pub fn check_name(reader: &mut Reader, field: &Field) {
+/// Names are typed after `/plan`, and `/` and `.` have meanings in references. Returns false for one
+/// that is too long to read on with, since each of its members would copy it.
+pub fn check_name(reader: &mut Reader, field: &Field) -> bool {
     let name = &field.key;
-    let fits = name.len() <= 100
+    let is_short = name.len() <= 100;
+    let fits = is_short
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     if name == ALL {
@@ -91,6 +93,7 @@ pub fn check_name(reader: &mut Reader, field: &Field) {
             format!("`{name}` cannot be a name. Use up to 100 letters, digits, `-` and `_`.");
         reader.error(field.line, message);
     }
+    is_short
 }
 
 impl<'a> Reader<'a> {

@@ -75,7 +75,9 @@ impl<'n> Scopes<'n> {
         version: Version,
         lines: &mut BTreeMap<String, u32>,
     ) {
-        check_name(reader, block);
+        if !check_name(reader, block) {
+            return;
+        }
         let fields = reader.map(block);
         reader.only(fields, &environment::KEYS);
         reader.add_vars(&block.value);

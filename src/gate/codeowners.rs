@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use globset::{GlobBuilder, GlobMatcher};
+use super::path_pattern::PathPattern;
 
 /// The lines of a CODEOWNERS file.
 #[derive(Debug, Clone, Default)]
@@ -10,7 +10,7 @@ pub struct CodeOwners(Vec<Line>);
 
 #[derive(Debug, Clone)]
 struct Line {
-    patterns: Vec<GlobMatcher>,
+    patterns: Vec<PathPattern>,
     owners: BTreeSet<String>,
 }
 
@@ -25,7 +25,8 @@ impl CodeOwners {
 
     /// The owners of a path, in lower case. The last line that matches decides.
     pub fn of(&self, path: &str) -> BTreeSet<String> {
-        let matches = |line: &&Line| line.patterns.iter().any(|pattern| pattern.is_match(path));
+        let steps = Vec::from_iter(path.split('/'));
+        let matches = |line: &&Line| line.patterns.iter().any(|pattern| pattern.matches(&steps));
         self.0.iter().rfind(matches).map(|line| line.owners.clone()).unwrap_or_default()
     }
 }
@@ -35,20 +36,14 @@ impl Line {
         let line = line.replace("\\ ", "\0");
         let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
         let pattern = words.next().filter(|word| !word.starts_with('!'))?.replace('\0', " ");
-        let patterns = globs(&pattern)
-            .iter()
-            .map(|glob| GlobBuilder::new(glob).literal_separator(true).build().ok())
-            .map(|glob| Some(glob?.compile_matcher()))
-            .collect::<Option<_>>()?;
+        let patterns =
+            globs(&pattern).iter().map(|it| PathPattern::parse(it)).collect::<Option<_>>()?;
         Some(Self { patterns, owners: words.map(str::to_lowercase).collect() })
     }
 }
 
 fn globs(pattern: &str) -> Vec<String> {
-    let literal = ["[", "]", "{", "}"]
-        .iter()
-        .fold(pattern.to_owned(), |text, mark| text.replace(mark, &format!("\\{mark}")));
-    let path = literal.trim_end_matches('/');
+    let path = pattern.trim_end_matches('/');
     let glob = match path.strip_prefix('/') {
         Some(anchored) => anchored.to_owned(),
         None if path.contains('/') => path.to_owned(),
@@ -87,10 +82,17 @@ mod tests {
             ("my\\ stacks/", "my stacks/app.yaml", true),
             ("[a].yaml", "a.yaml", false),
             ("#*", "app.yaml", false),
+            ("\\[id\\]/", "app/[id]/page.yaml", true),
         ] {
             let owners = CodeOwners::parse(&format!("{pattern} @owner")).of(path);
             assert_eq!(!owners.is_empty(), owned, "{pattern} on {path}");
         }
+    }
+
+    #[test]
+    fn a_pattern_of_any_length_is_read() {
+        let file = CodeOwners::parse(&format!("{} @long", "?".repeat(200_000)));
+        assert_eq!([file.of("a").len(), file.of(&"a".repeat(200_000)).len()], [0, 1]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod history;
 mod issue;
 mod order;
 mod ownership;
+mod path_pattern;
 mod recovery;
 mod refusal;
 mod rules;

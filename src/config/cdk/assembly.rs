@@ -67,7 +67,7 @@ struct Artifact {
     environment: Option<String>,
     display_name: Option<String>,
     #[serde(default)]
-    dependencies: Vec<String>,
+    dependencies: BTreeSet<String>,
     #[serde(default)]
     metadata: Metadata,
     additional_metadata_file: Option<String>,
@@ -209,7 +209,8 @@ impl AssemblyReader<'_> {
             }
             let inner = self.path(folder, "directoryName", properties.directory_name.as_deref());
             let inner = inner.map_err(|why| here(format!("The stage {} {why}.", quoted(id))))?;
-            self.stage(&inner, properties.display_name.as_deref().unwrap_or(path), depth + 1)?;
+            let name = clip(properties.display_name.as_deref().unwrap_or(path), MAX_TEXT_BYTES);
+            self.stage(&inner, &name, depth + 1)?;
         }
         Ok(())
     }
@@ -389,7 +390,7 @@ fn account_and_region(environment: &str) -> Option<(Option<String>, Option<Strin
     let (account, region) = environment.strip_prefix("aws://")?.split_once('/')?;
     let part = |text: &str, open: &str, format: &Format| match text == open {
         true => Some(None),
-        false => (text.len() < 64 && (format.accepts)(text)).then(|| Some(text.to_owned())),
+        false => (format.accepts)(text).then(|| Some(text.to_owned())),
     };
     part(account, ANY_ACCOUNT, &ACCOUNT).zip(part(region, ANY_REGION, &REGION))
 }

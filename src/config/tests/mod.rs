@@ -1,3 +1,4 @@
+mod blowups;
 mod files;
 mod groups;
 mod inputs;

@@ -147,6 +147,10 @@ impl Reader<'_> {
                     Ok(all) => entries.extend(all.into_iter().map(Ok)),
                     Err(problem) => entries.push(Err(problem)),
                 }
+                // The stack fails either way: for one of the errors, or else for their number.
+                if entries.len() > MAX_ASSETS {
+                    return Ok(entries);
+                }
             }
         }
         Ok(entries)

@@ -121,6 +121,9 @@ impl Evaluator<'_> {
             found.push(self.copy(&value));
             self.stack.inputs.insert(origin.clone(), value);
             trace.references.insert(origin);
+            if self.is_spent() {
+                break;
+            }
         }
         self.stack.refs.has_unnamed_lookup |= name.expose().is_none() || found.is_empty();
         match name {

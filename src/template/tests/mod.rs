@@ -1,3 +1,4 @@
+mod blowups;
 mod bounds;
 mod checks;
 mod corpus;
