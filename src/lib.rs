@@ -10,6 +10,9 @@ mod config;
 mod engine;
 mod files;
 mod forecast;
+#[cfg(test)]
+#[path = "../fuzz/src/targets/mod.rs"]
+mod fuzz_targets;
 mod gate;
 mod github;
 mod graph;

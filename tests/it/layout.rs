@@ -202,3 +202,37 @@ fn the_types_of_each_client_stay_in_its_folder() {
         assert_ne!(offenders(|name| name == home, &[word]), [""; 0]);
     }
 }
+
+/// Only `scripts/fuzz` builds `fuzz/`, which includes some of the sources.
+#[test]
+fn the_fuzzer_has_the_modules_and_crates_that_its_sources_use() {
+    let read = |path| std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path));
+    let [main, own, product] =
+        ["fuzz/src/main.rs", "fuzz/Cargo.toml", "Cargo.toml"].map(|path| read(path).unwrap());
+    let is_whole = |name: &str| main.contains(&format!("\nmod {name};"));
+    let has_item = |name: &str, item: &str| {
+        let block = main.split_once(&format!("\nmod {name} {{")).map_or("", |it| it.1);
+        let block = block.split("\n}").next().unwrap();
+        block.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == item)
+    };
+    let depends = |manifest: &str, name: &str| {
+        manifest.lines().any(|line| line.replace('-', "_").split([' ', '.']).next() == Some(name))
+    };
+    let (mut lacking, mut checked) = (BTreeSet::new(), 0);
+    for (module, code) in modules() {
+        let (home, file) = module.split_once("::").unwrap_or((&module, "mod.rs"));
+        if !is_whole(home) && !has_item(home, file) {
+            continue;
+        }
+        checked += 1;
+        lacking.extend(paths(&code).into_iter().filter(|path| {
+            match Vec::from_iter(path.split("::"))[..] {
+                ["crate", name, item, ..] => !is_whole(name) && !has_item(name, item),
+                ["super", item, ..] => !is_whole(home) && !has_item(home, item),
+                [name, ..] => !name.is_empty() && depends(&product, name) && !depends(&own, name),
+                [] => false,
+            }
+        }));
+    }
+    assert!(checked > 50 && lacking.is_empty(), "add these to fuzz/: {lacking:?}");
+}
