@@ -222,7 +222,7 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_on_either_triedkeeps_an_answer_secret() {
+    fn a_secret_on_either_side_keeps_an_answer_secret() {
         let hidden = format!("Parameters: {{Key: {{Type: String, NoEcho: true}}}}\n{PLAIN}");
         let open = format!("Parameters: {{Key: {{Type: String}}}}\n{PLAIN}");
         let importing = |given: Given| {

@@ -20,6 +20,7 @@ fn released_migrations_are_never_edited() {
         (4, "113edc5845c4f874"),
         (5, "b50528ae067649ae"),
         (6, "921c3bab12d26327"),
+        (7, "03cf4ea575b4b529"),
     ];
     assert_eq!(sums, released.map(|(version, sum)| (version, sum.to_owned())));
 }
