@@ -10,20 +10,20 @@ use super::{Api, Client, User, encode};
 #[derive(Clone)]
 pub(super) struct AppAccount {
     pub login: String,
-    /// `None` where GitHub does not show the account to the installation.
+    /// `None` where GitHub does not show the account to whoever asked.
     pub id: Option<i64>,
 }
 
 impl AppAccount {
-    /// Asks for the App's name with its own signature, and for the account with an installation's token.
-    pub async fn look_up(app: &Api, installation: &Api) -> Result<Self> {
+    /// Asks for the App's name with its own signature, and has `asker` look for its account.
+    pub async fn look_up(app: &Api, asker: &Api) -> Result<Self> {
         #[derive(Deserialize)]
         struct AppSlug {
             slug: String,
         }
 
         let login = format!("{}[bot]", app.get::<AppSlug>("/app").await?.slug);
-        let user = find_user(installation, &format!("/users/{}", encode(&login))).await?;
+        let user = find_user(asker, &format!("/users/{}", encode(&login))).await?;
         Ok(Self { login, id: user.map(|it| it.id) })
     }
 }

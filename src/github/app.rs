@@ -56,18 +56,16 @@ impl App {
         Ok(Client { login: account.login, account: account.id, ..client })
     }
 
-    /// Finds out which account the App writes as, so that the first job need not. Any installation's
-    /// token can ask.
+    /// Finds out which account the App writes as, if that is public, so that the first job need not.
+    /// It asks as nobody, since no token is made before a repository's job needs one.
     pub async fn learn_account(&self) -> Result<()> {
-        let some: Vec<WithId> = self.api.get("/app/installations?per_page=1").await?;
-        let Some(installation) = some.first() else { return Ok(()) };
-        self.account(&self.as_installation(installation.id)?).await.map(drop)
+        self.account(&Api::anonymous(&self.api.options)?).await.map(drop)
     }
 
-    async fn account(&self, installation: &Api) -> Result<AppAccount> {
+    async fn account(&self, asker: &Api) -> Result<AppAccount> {
         let account = match self.account.get() {
             Some(account) => account.clone(),
-            None => AppAccount::look_up(&self.api, installation).await?,
+            None => AppAccount::look_up(&self.api, asker).await?,
         };
         if account.id.is_some() {
             // Another job may have been first, with the same account.
