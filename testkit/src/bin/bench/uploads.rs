@@ -1,10 +1,10 @@
 //! Planning one large Lambda folder in many environments.
 
 use rand::prelude::*;
-use testkit::aws::Aws;
+use testkit::aws::{Aws, Loose};
 use testkit::cli::Project;
 
-use crate::commands::{planned, stackgate};
+use crate::commands::stackgate;
 use crate::report::{Measured, Row};
 
 const MEGABYTES: usize = 200;
@@ -58,7 +58,9 @@ async fn plan(aws: &Aws, project: &Project, environments: usize) -> Measured {
     project.write("stackgate.yml", config);
     let earlier = aws.calls_to("PutObject").len();
     let (run, measured) = stackgate(aws, project, "plan --format json").await;
-    assert_eq!(planned(&run.ok()), environments);
+    let plan = run.ok().json();
+    let created = plan.list("members").iter().filter(|it| it["counts"]["create"] == 1).count();
+    assert_eq!(created, environments);
     assert!(aws.calls_to("PutObject").len() > earlier);
     measured
 }
