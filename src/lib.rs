@@ -4,6 +4,7 @@
 
 mod action;
 mod aws;
+mod budget;
 mod catalog;
 mod cli;
 mod config;

@@ -35,6 +35,11 @@ impl Host for ActionHost {
         true
     }
 
+    /// Each run has a machine to itself.
+    fn takes(&self, _: bool) -> bool {
+        true
+    }
+
     fn reads_teams(&self) -> bool {
         false
     }

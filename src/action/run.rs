@@ -216,6 +216,7 @@ impl<'a> ActionRun<'a> {
             cancel: self.cancel.clone(),
             roles: None,
             pages: None,
+            overrun: None,
             receivers: self.runner.receivers.clone(),
         }
     }

@@ -77,6 +77,8 @@ enum CliCommand {
     Probe(probe::ProbeArgs),
     #[command(name = crate::engine::RULES_COMMAND, hide = true)]
     EvaluateRules,
+    #[command(name = crate::server::JOB_COMMAND, hide = true)]
+    RunJob,
 }
 
 /// How a command ends. Usage errors, code 2, are clap's.
@@ -101,8 +103,8 @@ pub fn main() -> ExitCode {
 
 fn start(command: CliCommand) -> Result<Exit> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    if matches!(command, CliCommand::EvaluateRules) {
-        // It awaits nothing, and the stacks of idle threads would count against its memory.
+    if matches!(command, CliCommand::EvaluateRules | CliCommand::RunJob) {
+        // The stacks of idle threads would count against its memory.
         builder.worker_threads(1);
     }
     let runtime = builder.enable_all().thread_stack_size(THREAD_STACK).build()?;
@@ -131,6 +133,7 @@ async fn run(command: CliCommand) -> Result<Exit> {
         CliCommand::Setup(args) => setup::run(args).await,
         CliCommand::Doctor(args) => doctor::run(args).await,
         CliCommand::Probe(args) => probe::run(args).await,
+        CliCommand::RunJob => crate::server::serve_job().await.map(|()| Exit::Done),
         CliCommand::EvaluateRules => crate::engine::serve_rules().map(|()| Exit::Done),
     }
 }

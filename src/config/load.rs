@@ -95,6 +95,7 @@ fn read(
         MemberBuilder { reader, files, builds: &builds, names, read, parsed, bytes: 0 };
     let (mut members, mut apps) = (Vec::new(), Vec::new());
     for slot in &slots {
+        crate::budget::checkpoint();
         let member = builder.member(slot);
         apps.extend(member.stands_for().map(|_| Arc::new(member.clone())));
         members.extend(slot.local_name().map(|_| member));

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
-use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
 use super::session::EngineSession;
@@ -16,6 +15,7 @@ use super::{CachedSchema, assets};
 use crate::aws::{
     AwsClients, AwsError, ChangeSet, Children, Polling, StackEvent, nested_stacks, walk_nested,
 };
+use crate::budget::spawn_blocking;
 use crate::catalog::{NESTED_STACK, SAM_APPLICATION};
 use crate::config::Setting;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};

@@ -4,14 +4,13 @@
 //! no variables, and so no keys. It writes one event a line.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
 
+use crate::budget::process;
 use crate::policy::guard::{self, RuleFile};
 use crate::policy::{Document, Judgement, RuleSet};
 
@@ -53,16 +52,7 @@ async fn converse(
 ) -> Result<()> {
     let request = serde_json::to_vec(&(&rules.files, documents, limit.as_secs()))?;
     // What a panic prints may quote a secret.
-    let mut child = Command::new(this_program()?)
-        .arg(RULES_COMMAND)
-        .env_clear()
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        // Ctrl-C is for the parent, which would take the end of this one for a crash.
-        .process_group(0)
-        .kill_on_drop(true)
-        .spawn()?;
+    let mut child = process::command(RULES_COMMAND)?.env_clear().stderr(Stdio::null()).spawn()?;
     let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
     // One that dies while it reads has written no last event, which is how that is told.
     let write = async move { drop(stdin.write_all(&request).await) };
@@ -71,47 +61,19 @@ async fn converse(
     Ok(())
 }
 
-/// On Linux it is found even after an upgrade has replaced the file.
-fn this_program() -> std::io::Result<PathBuf> {
-    let running = Path::new("/proc/self/exe");
-    if running.exists() { Ok(running.to_owned()) } else { std::env::current_exe() }
-}
-
 /// The work of the process: reads a request from stdin, and writes its events to stdout.
 pub fn serve_rules() -> Result<()> {
     let request = std::io::read_to_string(std::io::stdin())?;
     let (files, documents, seconds): (Vec<RuleFile>, Vec<Document>, u64) =
         serde_json::from_str(&request)?;
-    confine(seconds)?;
+    process::make_expendable()?;
+    process::confine(MAX_MEMORY, Duration::from_secs(seconds))?;
     let mut stdout = std::io::stdout().lock();
     guard::run(&files, &documents, &mut |event| {
         if writeln!(stdout, "{}", serde_json::json!(event)).is_err() {
             std::process::exit(1);
         }
     });
-    Ok(())
-}
-
-/// Limits this process. It also ends by itself if its parent is killed, and leaves no core dump,
-/// which would hold secrets.
-fn confine(seconds: u64) -> Result<()> {
-    for (resource, most, is_vital) in [
-        (libc::RLIMIT_CORE, 0, true),
-        (libc::RLIMIT_CPU, seconds.saturating_add(2), true),
-        // macOS has no such limit.
-        (libc::RLIMIT_DATA, MAX_MEMORY, cfg!(target_os = "linux")),
-    ] {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: both calls only read or write `limit`, which outlives them.
-        let is_set = unsafe {
-            libc::getrlimit(resource, &raw mut limit) == 0 && {
-                let most = most.min(limit.rlim_cur);
-                limit = libc::rlimit { rlim_cur: most, rlim_max: most };
-                libc::setrlimit(resource, &raw const limit) == 0
-            }
-        };
-        ensure!(is_set || !is_vital, "setting a limit: {}", std::io::Error::last_os_error());
-    }
     Ok(())
 }
 
@@ -143,7 +105,7 @@ mod tests {
         const CONFINED: &str = "STACKGATE_TEST_CONFINED";
         let most = testkit::limits::stated("Guard's memory", 2 << 30);
         if std::env::var_os(CONFINED).is_some() {
-            confine(60).unwrap();
+            process::confine(MAX_MEMORY, Duration::from_mins(1)).unwrap();
             // Nothing is written to these. The program's own data counts too.
             let fits = |bytes| {
                 std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok()
@@ -151,7 +113,7 @@ mod tests {
             return assert_eq!([most - (64 << 20), most + 1].map(fits), [true, false]);
         }
         let name = std::thread::current().name().unwrap().to_owned();
-        let mut again = std::process::Command::new(this_program().unwrap());
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
         let output = again.args(["--exact", &name]).env(CONFINED, "1").output().unwrap();
         let said = String::from_utf8_lossy(&output.stdout);
         assert!(said.contains("ok. 1 passed"), "{said}");

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::future::join_all;
 use itertools::Itertools;
-use tokio::task::{block_in_place, spawn_blocking};
 
 use super::session::EngineSession;
 use super::{Checkout, Engine, assets, left_out, objects, summaries};
+use crate::budget::{block_in_place, spawn_blocking};
 use crate::config::{CdkApp, Member};
 use crate::planner::context::Purpose;
 

@@ -30,7 +30,6 @@ use std::time::Instant;
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
-use tokio::task::block_in_place;
 
 pub use credentials::CredentialSource;
 pub use guard_process::{RULES_COMMAND, serve_rules};
@@ -43,6 +42,7 @@ pub use reuse::{KeptAnswer, Reuse};
 pub use verdict::ApplyOutcome;
 
 use crate::aws::Aws;
+use crate::budget::{self, block_in_place};
 use crate::gate::Authorization;
 use crate::graph::{Graph, MemberNode, select, unused_parameters};
 use crate::model::{MemberName, Plan, Problem};
@@ -108,6 +108,16 @@ impl Engine {
 
     /// Plans as [`Self::plan`] does, and also returns what was packaged on the way.
     pub async fn plan_and_package(
+        &self,
+        tree: &Checkout,
+        selection: &Selection,
+        run: &Run,
+    ) -> Result<(Plan, Packages)> {
+        let made = budget::until(&run.cancel, self.make_plan(tree, selection, run)).await;
+        made.unwrap_or_else(|| Ok((Plan::cancelled(), Packages::new())))
+    }
+
+    async fn make_plan(
         &self,
         tree: &Checkout,
         selection: &Selection,

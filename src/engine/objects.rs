@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use tokio::task::block_in_place;
 
 use super::load::bundle;
 use super::session::EngineSession;
 use crate::aws::ObjectError;
+use crate::budget::block_in_place;
 use crate::graph::{EnvironmentRegion, MemberNode, Restriction};
 use crate::model::{MemberName, S3Object};
 use crate::package::Objects;

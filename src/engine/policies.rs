@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::StreamExt;
-use tokio::task::block_in_place;
 use tracing::warn;
 
 use super::fetch::parse_deployed;
 use super::guard_process;
 use super::session::EngineSession;
 use crate::aws::AwsClients;
+use crate::budget::block_in_place;
 use crate::config::{Config, Environment, Policy, Setting};
 use crate::files::Files;
 use crate::gate::policing;

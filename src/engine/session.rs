@@ -9,13 +9,13 @@ use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::sync::{OnceCell, Semaphore};
-use tokio::task::block_in_place;
 
 use super::policies::{self, PolicyCache};
 use super::{
     Checkout, Engine, Packages, PendingChangeSet, Run, assets, cleanup, fetch, reuse, unique_id,
 };
 use crate::aws::{AwsAccess, AwsClients, AwsError, ChangeSet};
+use crate::budget::block_in_place;
 use crate::config::SCRATCH_PREFIX;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode};
 use crate::model::{Activity, Digest, MemberName, MemberPlan, Problem, ProgressEvent};
@@ -209,7 +209,7 @@ impl<'a> EngineSession<'a> {
             let pass =
                 block_in_place(|| run_pass(&graph, seeds, self.only, &fetched, self.purpose));
             if self.run.cancel.is_cancelled() {
-                return Err(Problem::error("The plan was cancelled.").into());
+                return Err(Problem::cancelled().into());
             }
             match pass {
                 Pass::Done(mut members) => {

@@ -30,8 +30,10 @@ pub struct Options {
     pub api_url: String,
     /// For one request, from connecting to its last byte.
     pub timeout: Duration,
-    /// The steady pace of writes, after a short burst.
+    /// The steady pace of writes, after a burst.
     pub write_interval: Duration,
+    /// Writes that may go out back to back.
+    pub write_burst: u32,
 }
 
 impl Default for Options {
@@ -40,6 +42,9 @@ impl Default for Options {
             api_url: "https://api.github.com".to_owned(),
             timeout: Duration::from_secs(20),
             write_interval: Duration::from_secs(1),
+            // With one more each second, a minute has at most 80, which is GitHub's limit, and a
+            // lone plan never waits.
+            write_burst: 20,
         }
     }
 }
@@ -137,7 +142,7 @@ impl Api {
         Ok(Self {
             crab: crab.map_err(|error| anyhow::anyhow!(explain(&error)))?,
             http,
-            limiter: Arc::new(WriteLimiter::new(options.write_interval)),
+            limiter: Arc::new(WriteLimiter::new(options.write_interval, options.write_burst)),
             options: Arc::new(options),
         })
     }

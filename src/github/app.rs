@@ -152,6 +152,6 @@ impl App {
     }
 
     fn new_limiter(&self) -> Arc<WriteLimiter> {
-        Arc::new(WriteLimiter::new(self.api.options.write_interval))
+        Arc::new(WriteLimiter::new(self.api.options.write_interval, self.api.options.write_burst))
     }
 }

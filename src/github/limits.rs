@@ -7,10 +7,6 @@ use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
-/// Writes that may go out back to back. With one more each second, a minute has at most 80, which
-/// is GitHub's limit, and a lone plan never waits.
-const BURST: u32 = 20;
-
 /// What GitHub asks for when it names no time.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(60);
 
@@ -20,15 +16,16 @@ const MAX_PAUSE: Duration = Duration::from_secs(3600);
 /// Spaces out one caller's writes, to stay within GitHub's limits.
 pub struct WriteLimiter {
     write_interval: Duration,
+    burst: u32,
     paused_until: Mutex<Instant>,
     /// When the writes so far would have ended, had each waited its interval.
     writes_end: Mutex<Instant>,
 }
 
 impl WriteLimiter {
-    pub fn new(write_interval: Duration) -> Self {
+    pub fn new(write_interval: Duration, burst: u32) -> Self {
         let now = Instant::now();
-        Self { write_interval, paused_until: now.into(), writes_end: now.into() }
+        Self { write_interval, burst, paused_until: now.into(), writes_end: now.into() }
     }
 
     pub async fn wait_to_read(&self) {
@@ -55,7 +52,7 @@ impl WriteLimiter {
     fn reserve_write(&self, now: Instant) -> Duration {
         let mut end = lock(&self.writes_end);
         *end = now.max(*end) + self.write_interval;
-        end.saturating_duration_since(now + self.write_interval * BURST)
+        end.saturating_duration_since(now + self.write_interval * self.burst)
     }
 }
 
@@ -113,7 +110,10 @@ mod tests {
 
     #[test]
     fn a_minute_has_at_most_eighty_writes_and_the_first_do_not_wait() {
-        let limiter = WriteLimiter::new(Duration::from_secs(1));
+        let limiter = WriteLimiter::new(
+            Duration::from_secs(1),
+            crate::github::Options::default().write_burst,
+        );
         let now = Instant::now();
         let waits: Vec<_> = (0..200).map(|_| limiter.reserve_write(now).as_secs()).collect();
         assert_eq!(waits.iter().filter(|wait| **wait == 0).count(), 20);

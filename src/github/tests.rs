@@ -27,8 +27,12 @@ impl Fixture {
         let github = GitHub::with(stand_in::Options { enterprise: true, ..Default::default() });
         let repo = github.repo("acme/infra", [("a", "1")]);
         let pull = repo.open([("a", "2")]);
-        let options =
-            Options { api_url: github.api_url(), timeout, write_interval: Duration::ZERO };
+        let options = Options {
+            api_url: github.api_url(),
+            timeout,
+            write_interval: Duration::ZERO,
+            write_burst: 1,
+        };
         let key = stand_in::private_key_pem().to_string().into();
         let app = App::new(&options, stand_in::APP_ID, &key).unwrap();
         let name = Repo { id: repo.id() as i64, full_name: repo.name().to_owned() };

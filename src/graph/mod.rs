@@ -249,6 +249,7 @@ impl Graph {
     }
 
     fn edges_of(&self, node: &MemberNode) -> Vec<Edge> {
+        crate::budget::checkpoint();
         let mut edges = BTreeSet::new();
         let mut add = |from: &MemberName, kind, reason| {
             if from != node.name() || kind == EdgeKind::Output {

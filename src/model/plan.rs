@@ -96,6 +96,11 @@ impl Plan {
         Self { problems, ..Self::default() }
     }
 
+    /// What is left of a plan that was cancelled.
+    pub fn cancelled() -> Self {
+        Self::broken(vec![Problem::cancelled()])
+    }
+
     pub fn digest(&self) -> Digest {
         Self::digest_of(&self.member_digests(), &self.finding_ids())
     }

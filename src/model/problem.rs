@@ -32,6 +32,11 @@ impl Problem {
         Self::new(Severity::Error, message)
     }
 
+    /// The error of a plan that was cancelled.
+    pub fn cancelled() -> Self {
+        Self::error("The plan was cancelled.")
+    }
+
     pub fn warning(message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, message)
     }

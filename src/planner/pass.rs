@@ -80,6 +80,7 @@ pub fn run_pass(
 /// Adds each member that is asked for or affected to `cx`.
 fn plan_all(cx: &mut Context) {
     for name in &cx.graph.order {
+        crate::budget::checkpoint();
         if !cx.may_plan(name) {
             continue;
         }

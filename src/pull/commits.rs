@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use globset::GlobSet;
-use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::lag::{LagWait, ReadLag};
-use super::{JobContext, PullRequest};
+use super::{JobContext, Misplaced, PullRequest, overrun};
+use crate::budget::{Overrun, spawn_blocking};
 use crate::config::{Config, Environment, FILE};
 use crate::engine::{Base, Checkout, Engine, PolicySource};
 use crate::files::{Changes, Files};
@@ -42,6 +42,8 @@ pub struct Commits {
     pub rules: Revision,
     pub merged: Option<Merged>,
     pub engine: Arc<Engine>,
+    /// Set where the head is not read. It then has the base branch's files, and a broken config.
+    pub overrun: Option<Overrun>,
 }
 
 /// The versions that only a merged pull request has.
@@ -55,6 +57,10 @@ impl Commits {
     /// Asks GitHub where the branches are now, and fetches their commits.
     pub async fn fetch(pull: &PullRequest<'_>) -> Result<Self> {
         let (cx, repository) = (pull.cx, &pull.repository);
+        let overrun = pull.overrun();
+        if overrun.is_none() && !cx.host.takes(pull.is_unvetted()) {
+            return Err(Misplaced.into());
+        }
         let (base, default) = (&pull.base.name, &repository.default_branch);
         let (rules, tip) = if base == default {
             let tip = tip_of(pull, default).await?;
@@ -62,13 +68,16 @@ impl Commits {
         } else {
             tokio::try_join!(tip_of(pull, default), tip_of(pull, base))?
         };
-        let head = &pull.head.sha;
-        let merge_base = match pull.is_issue() {
+        let head = if overrun.is_some() { &tip } else { &pull.head.sha };
+        let merge_base = match pull.is_issue() || overrun.is_some() {
             true => head.clone(),
             false => merge_base(pull, target(pull, &tip), head).await?,
         };
-        let [head, merge_base, tip, rules] =
+        let [mut head, merge_base, tip, rules] =
             versions(cx, repository, [head, &merge_base, &tip, &rules]).await?;
+        if let Some(problems) = overrun.map(overrun::problems) {
+            head = Revision { id: pull.head.sha.clone(), config: Arc::default(), problems, ..head };
+        }
         let mut merged = None;
         if let Some(landed) = pull.landed() {
             // A merge into another branch does not move the default one.
@@ -77,7 +86,7 @@ impl Commits {
             let [landed, rules] = versions(cx, repository, [landed, &before]).await?;
             merged = Some(Merged { landed, rules });
         }
-        Ok(Self { head, merge_base, tip, rules, merged, engine: cx.engine.clone() })
+        Ok(Self { head, merge_base, tip, rules, merged, engine: cx.engine.clone(), overrun })
     }
 
     /// What is planned and applied.

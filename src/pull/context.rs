@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Host;
+use crate::budget::Overrun;
 use crate::engine::{Engine, Progress, Run, RunOrigin};
 use crate::github::Client;
 use crate::model::{Digest, PullNumber};
@@ -34,6 +35,8 @@ pub struct JobContext {
     pub pages: Option<Url>,
     /// Who is to be notified of what.
     pub receivers: Arc<Receivers>,
+    /// Set where the job has just passed its budget, and is run again to say so.
+    pub overrun: Option<Overrun>,
 }
 
 /// What came of a job.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use tokio::task::spawn_blocking;
 
 use super::PullRequest;
 use super::commits::{Commits, Revision};
 use super::status::PlanStatus;
 use super::{base, builds, issue, locks, people, pushes};
+use crate::budget::spawn_blocking;
 use crate::config::FILE;
 use crate::files::{self, Changes, FileError, Files, Stat};
 use crate::gate::{self, CodeOwners, Facts, IssueFacts, MemberIdentity, Ownership};

@@ -28,6 +28,9 @@ pub trait Host: Send + Sync {
     /// Whether the token may ask who is in a team.
     fn reads_teams(&self) -> bool;
 
+    /// Whether this process is the one to read a head that is, or is not, an unvetted fork's.
+    fn takes(&self, is_unvetted: bool) -> bool;
+
     /// Cancels the pull request's earlier plans and applies. Returns false if there are surely none.
     async fn cancel(&self, cx: &JobContext, pull: PullKey) -> Result<bool>;
 

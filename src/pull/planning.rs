@@ -10,16 +10,32 @@ use super::builds::{self, Builds};
 use super::commits::{Commits, Merged, Revision, forbidden};
 use super::publish::publish;
 use super::status::{APPLY, PLAN, planning_failed};
-use super::{JobResult, PullRequest, issue, names, reuse};
+use super::{JobResult, PullRequest, issue, names, overrun, reuse};
+use crate::budget::{self, Overrun};
 use crate::config::FILE;
 use crate::engine::{Base, Run, Selection};
 use crate::github::StatusState::Pending;
 use crate::graph::{Restriction, select};
-use crate::model::{MemberName, Plan, Problem, StackKey};
+use crate::model::{CommitSha, MemberName, Plan, Problem, StackKey};
 use crate::store::{IssueFindings, LatestPlan, PlanBuilds};
 
-/// A plan, with the builds that it is made from, and on an issue who is behind its changes.
-type MadePlan = (Plan, PlanBuilds, Option<IssueFindings>);
+/// A plan, with what is stored beside it.
+#[derive(Default)]
+pub struct MadePlan {
+    pub plan: Plan,
+    /// The builds that it is made from.
+    builds: PlanBuilds,
+    /// On an issue, who is behind its changes.
+    issue: Option<IssueFindings>,
+    /// Why the commit was not read, if it was not.
+    overrun: Option<Overrun>,
+}
+
+impl MadePlan {
+    fn from_builds(plan: Plan, builds: &Builds) -> Self {
+        Self { plan, builds: builds.record(), ..Self::default() }
+    }
+}
 
 /// Plans the pull request, stores the plan, and shows it.
 pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> Result<JobResult> {
@@ -40,8 +56,8 @@ pub async fn plan_and_publish(pull: &mut PullRequest<'_>, commits: &Commits) -> 
         pull.statuses().set(commit, PLAN, (Pending, cancelled)).await?;
         return Ok(JobResult::Noted);
     }
-    let result = result(&made.0);
-    store(pull, commits, made, planned_at).await?;
+    let result = result(&made.plan);
+    store(pull, commit, made, planned_at).await?;
     publish(pull, commits).await.map(|_| result)
 }
 
@@ -50,25 +66,42 @@ pub async fn plan_unseen(pull: &mut PullRequest<'_>, commits: &Commits) -> Resul
     let planned_at = pull.cx.store.now().await?;
     let made = plan(pull, commits).await?;
     if !pull.cx.cancel.is_cancelled() {
-        store(pull, commits, made, planned_at).await?;
+        store(pull, &commits.subject().id, made, planned_at).await?;
     }
     Ok(JobResult::Noted)
 }
 
+/// Stores a failed plan of the head, which says that it is too much for a job.
+pub async fn store_refusal(pull: &mut PullRequest<'_>, overrun: Overrun) -> Result<()> {
+    let plan = Plan::broken(overrun::problems(overrun));
+    let made = MadePlan { plan, overrun: Some(overrun), ..MadePlan::default() };
+    let (head, now) = (pull.head.sha.clone(), pull.cx.store.now().await?);
+    store(pull, &head, made, now).await
+}
+
 async fn store(
     pull: &mut PullRequest<'_>,
-    commits: &Commits,
-    (plan, builds, issue): MadePlan,
+    commit: &CommitSha,
+    MadePlan { plan, builds, issue, overrun }: MadePlan,
     planned_at: i64,
 ) -> Result<()> {
-    let (commit, base_branch) = (commits.subject().id.clone(), pull.base.name.clone());
+    overrun::require_room_for(&plan);
+    let (commit, base_branch) = (commit.clone(), pull.base.name.clone());
     if pull.is_merged() && plan.members.is_empty() {
         // A merged pull request plans what it planned before, and this plan does not say.
         pull.stored.select(pull.stored.members().iter().map(|it| it.name.clone()).collect());
     }
     let issue = pull.is_issue().then(|| issue.unwrap_or_default());
-    let latest =
-        LatestPlan { plan, commit, base_branch, planned_at, previous: None, builds, issue };
+    let latest = LatestPlan {
+        plan,
+        commit,
+        base_branch,
+        planned_at,
+        previous: None,
+        builds,
+        issue,
+        overrun,
+    };
     pull.stored.replace_plan(latest).await
 }
 
@@ -83,13 +116,19 @@ pub fn result(plan: &Plan) -> JobResult {
 
 /// Asks the engine for the plan. It shows nothing, and stores only CloudFormation's answers.
 pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan> {
+    let made = budget::until(&pull.cx.cancel, make_plan(pull, commits)).await;
+    made.unwrap_or_else(|| Ok(MadePlan { plan: Plan::cancelled(), ..MadePlan::default() }))
+}
+
+async fn make_plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan> {
     // First, so that a `/plan` which must wait for a build still voids the answers.
     let reuse = reuse::begin(pull).await?;
     let subject = commits.subject();
     let versions = [subject, &commits.merge_base, &commits.tip];
     let unused = versions.iter().all(|it| it.config.environments.is_empty());
     if unused || !subject.problems.is_empty() || pull.cx.cancel.is_cancelled() {
-        return Ok((Plan::broken(subject.problems.clone()), PlanBuilds::default(), None));
+        let plan = Plan::broken(subject.problems.clone());
+        return Ok(MadePlan { plan, overrun: commits.overrun, ..MadePlan::default() });
     }
     let (mut builds, rules) = (Builds::default(), &commits.rules);
     let mut selection = selection(pull, commits).await?;
@@ -102,7 +141,7 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
             builds = Builds::fetch_for(bare, pull.cx, subject, rules, builds::origin(pull)).await?;
         }
         if let Some(obstacle) = builds.obstacle(&selected) {
-            return Ok((obstacle, builds.record(), None));
+            return Ok(MadePlan::from_builds(obstacle, &builds));
         }
         // Or a member whose parameter file is built would always differ.
         base.config = builds.lay_over(commits.known()).await?.config_under(rules);
@@ -110,7 +149,7 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
     let subject = builds.lay_over(subject).await?;
     let unlisted = builds.unlisted_sources(pull.cx, &subject, rules).await?;
     if !subject.problems.is_empty() {
-        return Ok((Plan::broken(subject.problems), builds.record(), None));
+        return Ok(MadePlan::from_builds(Plan::broken(subject.problems), &builds));
     }
     let mut tree = subject.tree(&commits.rules, |environment| {
         let fork = pull.is_unvetted().then(|| Restriction::Offline(String::new()));
@@ -122,14 +161,14 @@ pub async fn plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan>
     let mut plan = pull.cx.engine.plan(&tree, &selection, &run).await?;
     reuse::keep(pull, run.reuse.as_deref()).await?;
     if let Some(obstacle) = builds.obstacle_to(&plan, &tree.config) {
-        return Ok((obstacle, builds.record(), None));
+        return Ok(MadePlan::from_builds(obstacle, &builds));
     }
     let findings = issue::examine(pull, commits, (&tree, &run), &plan).await?;
     plan.problems.extend(unlisted);
     plan.problems.extend(builds.gaps().chain(builds::remarks(commits)));
     plan.problems.extend(unknown_to_branch(&pull.base.name, commits, &plan).await?);
     plan.problems.extend(remarks(pull, commits, &plan));
-    Ok((plan, builds.record(), findings))
+    Ok(MadePlan { issue: findings, ..MadePlan::from_builds(plan, &builds) })
 }
 
 async fn selection(pull: &PullRequest<'_>, commits: &Commits) -> Result<Selection> {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::PullRequest;
 use super::commits::{self, Commits, Revision};
+use crate::budget::spawn_blocking;
 use crate::config::FILE;
 use crate::files::Files;
 use crate::gate::{MemberIdentity, Push};

@@ -6,6 +6,7 @@ use derive_more::Deref;
 use super::lag::{LagWait, ReadLag, signs};
 use super::statuses::Statuses;
 use super::{Comments, JobContext, StoredPull, Trigger, issue};
+use crate::budget::Overrun;
 use crate::engine::{Progress, Run, RunOrigin};
 use crate::gate::Stage;
 use crate::github::{self, Pull, Repository};
@@ -105,6 +106,11 @@ impl<'a> PullRequest<'a> {
                 && latest.base_branch == self.base.name
                 && (latest.commit == self.head.sha || Some(&latest.commit) == self.landed())
         })
+    }
+
+    /// Why the head is not read, if its plan was refused for that. What a merge has landed always is.
+    pub fn overrun(&self) -> Option<Overrun> {
+        self.current_plan()?.overrun.filter(|_| !self.is_merged())
     }
 
     /// Whether the head is a fork's commit that nobody with write access has asked to plan.

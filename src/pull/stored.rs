@@ -133,8 +133,13 @@ impl<'a> StoredPull<'a> {
     }
 
     /// Keeps the latest plan from counting until another is saved.
-    pub async fn invalidate_plan(&mut self) -> Result<()> {
+    pub fn doubt_plan(&mut self) {
         self.state.outdated = true;
+    }
+
+    /// As [`Self::doubt_plan`], and stores that.
+    pub async fn invalidate_plan(&mut self) -> Result<()> {
+        self.doubt_plan();
         self.save().await
     }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::Service;
+use super::{Role, Service};
 use crate::gate::ApprovalEvent;
 use crate::github;
 
@@ -30,6 +30,10 @@ impl Host for Service {
 
     fn reads_teams(&self) -> bool {
         true
+    }
+
+    fn takes(&self, is_unvetted: bool) -> bool {
+        is_unvetted == (self.role == Role::ForksJob)
     }
 
     async fn cancel(&self, cx: &JobContext, key: PullKey) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::store::{Backlog, Class};
+use crate::store::{Backlog, Lane};
 
 /// Upper bounds in seconds, from a webhook's answer to a long apply.
 const BUCKETS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.25, 1., 5., 15., 60., 300., 1800., 7200.];
@@ -43,8 +43,8 @@ impl Metrics {
         self.add(WEBHOOKS, [("{result=\"recovered\"}".to_owned(), 1.)]);
     }
 
-    pub fn attempt(&self, class: Class, result: &str, took: Duration) {
-        let class = format!("class=\"{}\"", class.as_ref());
+    pub fn attempt(&self, lane: Lane, result: &str, took: Duration) {
+        let class = format!("class=\"{}\"", lane.name());
         self.add(ATTEMPTS, [(format!("{{{class},result=\"{result}\"}}"), 1.)]);
         self.observe(JOB_TIME, Some(&class), took);
     }
@@ -106,8 +106,8 @@ mod tests {
     #[test]
     fn a_histogram_counts_each_time_in_every_bucket_that_holds_it() {
         let metrics = Metrics::default();
-        metrics.attempt(Class::Plan, "done", Duration::from_secs(1));
-        metrics.attempt(Class::Plan, "done", Duration::from_secs(10));
+        metrics.attempt(Lane::Of(crate::store::Class::Plan), "done", Duration::from_secs(1));
+        metrics.attempt(Lane::Of(crate::store::Class::Plan), "done", Duration::from_secs(10));
         let text = metrics.render(None);
         for line in [
             r#"stackgate_job_attempts_total{class="plan",result="done"} 2"#,

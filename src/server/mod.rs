@@ -1,6 +1,8 @@
 //! The service: webhooks in, stored jobs, workers, and the maintenance that keeps it tidy.
 
 mod access;
+mod apart;
+mod attempt;
 mod connections;
 mod drift;
 mod fairness;
@@ -31,9 +33,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 pub use access::parse_repositories;
+pub use apart::{JOB_COMMAND, serve_job};
 pub use settings::{Settings, database_url, http_url};
 pub use signals::{Stop, StopSignals, stop_on_signal};
 
+use crate::budget::MemoryPool;
 use crate::engine::Engine;
 use crate::github::App;
 use crate::pull::HeldAnswers;
@@ -47,9 +51,21 @@ const DATABASE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a start waits for GitHub, which it can do without.
 const GREETING: Duration = Duration::from_secs(3);
 
+/// What a process is there for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Server,
+    /// One job that reads a fork which nobody has vetted.
+    ForksJob,
+    /// One job that may have brought a server down.
+    LoneJob,
+}
+
 /// What the routes, the workers and the maintenance share.
 struct Service {
     settings: Settings,
+    role: Role,
+    memory: MemoryPool,
     store: Store,
     app: App,
     engine: Arc<Engine>,
@@ -66,7 +82,9 @@ struct Service {
 /// Runs until SIGTERM, SIGINT or SIGHUP.
 pub async fn serve(settings: Settings) -> Result<()> {
     let stopping = stop_on_signal()?;
-    let service = Arc::new(Service::new(settings, stopping).await?);
+    let store = Store::open(settings.database_url.expose_secret()).await?;
+    store.end_leases_of_last_run().await?;
+    let service = Arc::new(Service::new(settings, Role::Server, store, stopping)?);
     if !matches!(tokio::time::timeout(GREETING, service.app.learn_account()).await, Ok(Ok(()))) {
         info!("GitHub did not name the App's account, so the first job will ask");
     }
@@ -92,19 +110,24 @@ pub async fn serve(settings: Settings) -> Result<()> {
 }
 
 impl Service {
-    async fn new(settings: Settings, stopping: CancellationToken) -> Result<Self> {
+    fn new(
+        settings: Settings,
+        role: Role,
+        store: Store,
+        stopping: CancellationToken,
+    ) -> Result<Self> {
         let github = &settings.github;
         let app = App::new(&github.options, github.app_id, &github.private_key)?;
-        let store = Store::open(settings.database_url.expose_secret()).await?;
-        store.end_leases_of_last_run().await?;
         let engine = Arc::new(Engine::from_env()?);
         let git = Arc::new(GitCache::new(std::env::temp_dir()));
 
         let intake = Intake::start(store.clone());
         let (metrics, work) = (Metrics::default(), Notify::new());
-        let (artifacts, answers) = Default::default();
+        let (artifacts, answers, memory) = Default::default();
         Ok(Self {
             settings,
+            role,
+            memory,
             store,
             app,
             engine,

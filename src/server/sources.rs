@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
@@ -18,6 +19,16 @@ pub struct Sources {
     file: BTreeMap<String, Spanned<Value>>,
     /// The keys that were asked for: any other in the file is a mistake.
     known: RefCell<BTreeSet<String>>,
+    snapshot: RefCell<Snapshot>,
+}
+
+/// What the settings were read from, so that a job's process gets the same whatever has happened to
+/// the files since. It holds secrets.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// With each secret in the place of the name of its file.
+    variables: BTreeMap<String, String>,
+    file: String,
 }
 
 struct GivenSetting {
@@ -45,7 +56,18 @@ impl Sources {
         let file: Option<_> = serde_saphyr::from_str(text)
             .map_err(|error| anyhow!("{}: {}", path.display(), error.without_snippet()))?;
         let file = file.unwrap_or_default();
-        Ok(Self { variables, path: path.to_owned(), file, known: RefCell::default() })
+        let snapshot = Snapshot { variables: variables.clone(), file: text.to_owned() }.into();
+        Ok(Self { variables, path: path.to_owned(), file, known: RefCell::default(), snapshot })
+    }
+
+    /// Reads the same settings again, and no file.
+    pub fn restore(snapshot: Snapshot) -> Result<Self> {
+        Self::new(snapshot.variables, Path::new(""), &snapshot.file)
+    }
+
+    /// What [`Self::restore`] needs. Call it once every secret has been read.
+    pub fn snapshot(&self) -> Snapshot {
+        self.snapshot.borrow().clone()
     }
 
     pub fn get<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
@@ -72,7 +94,11 @@ impl Sources {
                 bail!("{} and {} are both set: keep one", one.origin, other.origin)
             }
             (None, Some(file), folder) => {
-                read_secret(&folder.join(file.text)).map(Some).context(file.origin)
+                let secret = read_secret(&folder.join(file.text)).context(file.origin)?;
+                let variables = &mut self.snapshot.borrow_mut().variables;
+                variables.remove(&variable(&file_key));
+                variables.insert(variable(key), secret.expose_secret().to_owned());
+                Ok(Some(secret))
             }
             (secret, None, _) => Ok(secret.map(|secret| secret.text.into())),
         }

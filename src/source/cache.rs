@@ -18,15 +18,18 @@ use itertools::Itertools;
 use secrecy::{ExposeSecret, SecretString};
 use tempfile::TempDir;
 use tokio::process::Command;
-use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::Commit;
 use super::git::{self, Git, GitObjects};
 use super::outage::{GitOutage, classify};
+use crate::budget::{self, spawn_blocking};
 
 const PREFIX: &str = "stackgate-git-";
 const OWNER: &str = "owner";
 const FETCH_TIMEOUT: Duration = Duration::from_secs(300);
+/// How often a fetch is held against the job's budget.
+const FETCH_POLL: Duration = Duration::from_millis(50);
 const MAX_REMOTES: usize = 32;
 /// Each fetch adds a pack, and git looks through all of them.
 const MAX_COMMITS: usize = 200;
@@ -35,11 +38,17 @@ const MAX_GROWTH_BYTES: u64 = 256 << 20;
 /// Listings kept in memory for each remote. A plan uses three: head, merge base and default branch.
 const MAX_LISTINGS: usize = 6;
 
-const FETCH_SETTINGS: [(&str, &str); 7] = [
+/// A listing that is kept counts against no job's budget. This is about 100,000 files.
+const MAX_KEPT_LISTING_BYTES: usize = 12 << 20;
+
+const FETCH_SETTINGS: [(&str, &str); 9] = [
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
     ("fetch.unpackLimit", "1"),
     ("core.fsync", "none"),
+    // These two keep git's own memory small, whatever the files and the number of cores.
+    ("core.bigFileThreshold", "16m"),
+    ("pack.threads", "2"),
     // The token is for this address alone.
     ("http.followRedirects", "false"),
     // These two also end a fetch that has outlived its process.
@@ -82,7 +91,7 @@ impl GitCache {
         let mut slot = self.slot(&remote.url).lock_owned().await;
         let (root, from) = (self.root.clone(), remote.clone());
         // A task of its own, so that a superseded plan does not waste the fetch for the next one.
-        let task = tokio::spawn(async move {
+        let task = budget::spawn(async move {
             let mut repository = match slot.take().filter(BareRepository::has_room) {
                 Some(repository) => repository,
                 None => spawn_blocking(move || BareRepository::create(&root)).await??,
@@ -91,6 +100,7 @@ impl GitCache {
             spawn_blocking(move || {
                 let commits: Vec<_> =
                     wanted.iter().map(|id| repository.commit(id)).try_collect()?;
+                repository.listings.retain(|_, commit| commit.size() <= MAX_KEPT_LISTING_BYTES);
                 *slot = Some(repository);
                 anyhow::Ok(commits)
             })
@@ -98,6 +108,11 @@ impl GitCache {
         });
         let fetching = || format!("fetching {} from {}", ids.join(", "), remote.url);
         task.await?.with_context(fetching)?.try_into().map_err(|_| anyhow!("expected {N} commits"))
+    }
+
+    /// Removes the repositories that other processes left under the same root when they were killed.
+    pub fn remove_abandoned(&self) {
+        CacheFolder::remove_abandoned(&self.root);
     }
 
     fn slot(&self, url: &str) -> Slot {
@@ -124,7 +139,6 @@ fn keep_recent<T: Clone>(map: &mut IndexMap<String, T>, key: &str, value: T, lim
 }
 
 struct BareRepository {
-    path: PathBuf,
     objects: Arc<GitObjects>,
     fetched: HashSet<String>,
     listings: IndexMap<String, Commit>,
@@ -135,22 +149,16 @@ struct BareRepository {
 impl BareRepository {
     fn create(root: &Path) -> Result<Self> {
         let (folder, git) = CacheFolder::with_repository(root)?;
-        let path = folder.dir.path().to_owned();
         let objects = Arc::new(GitObjects::new(git, Some(folder)));
         let (fetched, listings) = Default::default();
-        Ok(Self { path, objects, fetched, listings, first_size: None, size: 0 })
+        Ok(Self { objects, fetched, listings, first_size: None, size: 0 })
     }
 
     fn has_room(&self) -> bool {
         self.fetched.len() < MAX_COMMITS
             && self.size < self.first_size.unwrap_or_default() + MAX_GROWTH_BYTES
             // Something may have tidied the temporary folder.
-            && self.size == self.measure()
-    }
-
-    fn measure(&self) -> u64 {
-        let packs = fs::read_dir(self.path.join("objects/pack")).into_iter().flatten().flatten();
-        packs.filter_map(|pack| pack.metadata().ok()).map(|about| about.len()).sum()
+            && self.size == packed_size(&self.objects.git)
     }
 
     async fn fetch(&mut self, remote: &Remote, ids: &[String]) -> Result<()> {
@@ -164,7 +172,7 @@ impl BareRepository {
         args.extend(refs.iter().map(String::as_str));
         fetch_into(&self.objects.git, &args, &remote.token).await?;
         self.fetched.extend(missing.into_iter().cloned());
-        self.size = self.measure();
+        self.size = packed_size(&self.objects.git);
         self.first_size.get_or_insert(self.size);
         Ok(())
     }
@@ -176,11 +184,29 @@ impl BareRepository {
     }
 }
 
-/// Runs `git fetch` with these arguments, within the time limit.
+/// The bytes of a bare repository's packs, with any that is still arriving.
+fn packed_size(git: &Git) -> u64 {
+    let (Git::Isolated(folder) | Git::Checkout(folder)) = git;
+    let packs = fs::read_dir(folder.join("objects/pack")).into_iter().flatten().flatten();
+    packs.filter_map(|pack| pack.metadata().ok()).map(|about| about.len()).sum()
+}
+
+/// Runs `git fetch` with these arguments, within the time limit and the job's budget.
 pub(super) async fn fetch_into(git: &Git, args: &[&str], token: &SecretString) -> Result<()> {
     let mut command = Command::from(git.command(&["fetch", "--quiet", "--no-tags"]));
     configure(command.args(args).kill_on_drop(true), token);
-    let output = tokio::time::timeout(FETCH_TIMEOUT, command.output()).await.map_err(|_| {
+    let mut counted = packed_size(git);
+    let mut fetch = std::pin::pin!(timeout(FETCH_TIMEOUT, command.output()));
+    let output = loop {
+        let ended = timeout(FETCH_POLL, &mut fetch).await;
+        let size = packed_size(git).max(counted);
+        budget::fetched(size - counted);
+        counted = size;
+        if let Ok(output) = ended {
+            break output;
+        }
+    };
+    let output = output.map_err(|_| {
         GitOutage(format!("git took more than {} seconds", FETCH_TIMEOUT.as_secs()))
     })?;
     let output = output.context(git::NOT_STARTED)?;

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::git::GitObjects;
 use super::tree::{FileTree, PathKind, Storage};
+use crate::budget::checkpoint;
 use crate::files::{self, Changes, Files, Stat};
 
 /// `PATH_MAX`: no system could check out a longer symlink.
@@ -23,6 +24,8 @@ struct Index {
     /// By folder, then by name.
     folders: HashMap<String, BTreeMap<String, TreeEntry>>,
     links: BTreeMap<String, String>,
+    /// The bytes of git's listing, and of the symlinks' targets.
+    size: usize,
 }
 
 #[derive(PartialEq)]
@@ -35,8 +38,9 @@ impl Commit {
     /// Loads a commit, and blocks while git lists it.
     pub(super) fn load(objects: Arc<GitObjects>, id: &str) -> Result<Self> {
         let listing = objects.git.run(&["ls-tree", "-r", "-t", "-l", "-z", id])?;
-        let mut index = Index { objects, folders: HashMap::new(), links: BTreeMap::new() };
+        let mut index = Index { size: listing.len(), ..Index::empty(objects) };
         for record in listing.split_terminator('\0') {
+            checkpoint();
             index.add(record).with_context(|| format!("reading `{record}` of commit {id}"))?;
         }
         Ok(Self(Arc::new(FileTree(index))))
@@ -58,11 +62,14 @@ impl Commit {
     /// The commit as if each of its files were new. It does no I/O.
     pub fn all_as_changes(&self) -> Changes {
         let Index { objects, links, .. } = &self.0.0;
-        let empty =
-            Index { objects: objects.clone(), folders: HashMap::new(), links: BTreeMap::new() };
         let mut paths = BTreeSet::new();
-        self.0.0.add_unlike(&empty, &mut paths);
+        self.0.0.add_unlike(&Index::empty(objects.clone()), &mut paths);
         Changes::new(paths, links.clone())
+    }
+
+    /// A measure of the memory that it takes, in bytes.
+    pub(super) fn size(&self) -> usize {
+        self.0.0.size
     }
 
     pub(super) fn storage(&self) -> &impl Storage {
@@ -75,6 +82,10 @@ impl Commit {
 }
 
 impl Index {
+    fn empty(objects: Arc<GitObjects>) -> Self {
+        Self { objects, folders: HashMap::new(), links: BTreeMap::new(), size: 0 }
+    }
+
     fn add(&mut self, record: &str) -> Result<()> {
         let (about, path) = record.split_once('\t').context("it has no path")?;
         let fields = about.split_ascii_whitespace().next_tuple();
@@ -89,6 +100,7 @@ impl Index {
             "160000" => PathKind::Submodule,
             "120000" if size.parse::<u64>()? <= MAX_LINK_BYTES => {
                 let target = String::from_utf8_lossy(&self.objects.blob(id)?).into_owned();
+                self.size += target.len();
                 self.links.insert(path.to_owned(), target.clone());
                 PathKind::Link(target)
             }

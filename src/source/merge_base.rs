@@ -1,10 +1,10 @@
 //! A merge base found by git itself, for when GitHub's API gives up.
 
 use anyhow::{Context, Result};
-use tokio::task::spawn_blocking;
 
 use super::cache::{CacheFolder, fetch_into, require_ids};
 use super::{GitCache, Remote};
+use crate::budget::spawn_blocking;
 
 impl GitCache {
     /// Fetches the history of both commits, without any files, into a repository that is not kept.

@@ -3,6 +3,7 @@
 use std::io::{Cursor, Read};
 use std::sync::Arc;
 
+use crate::budget::checkpoint;
 use crate::files::{self, FileError, Files, MAX_FILE_BYTES, Stat};
 
 /// A smaller file is read whole, even by a caller that takes it in pieces.
@@ -57,6 +58,7 @@ fn failed(path: &str) -> impl Fn(anyhow::Error) -> FileError {
 
 impl<S: Storage> FileTree<S> {
     fn find(&self, path: &str) -> Result<(String, Stat), FileError> {
+        checkpoint();
         let missing = || FileError::Missing(path.to_owned());
         let real = files::resolve(path, |step| match self.0.kind(step).map_err(failed(path))? {
             None => Err(missing()),
@@ -121,6 +123,7 @@ impl<S: Storage> Walk<'_, S> {
             self.above.len() < MAX_DEPTH,
             "it is more than {MAX_DEPTH} folders deep; flatten it"
         );
+        checkpoint();
         let storage = &self.tree.0;
         // Whoever names an ignored folder, such as a build's output, wants all of it.
         let whole = self.with_ignored || storage.is_ignored(&real)?;

@@ -31,10 +31,6 @@ pub enum Class {
     Apply,
 }
 
-impl Class {
-    pub const ALL: [Self; 3] = [Self::Quick, Self::Plan, Self::Apply];
-}
-
 /// A job that is to be queued.
 #[derive(Debug, Clone)]
 pub struct NewJob {

@@ -3,13 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use derive_more::Deref;
+use derive_more::{Deref, From};
+use serde::{Deserialize, Serialize};
+use sqlx::AssertSqlSafe;
 
 use super::sql::{Bind, SqlBindings, Statement, decode};
 use super::{Class, Job, JobKind, Store, Tx};
 
+/// A job is not charged for this many stops of its server, since another job may be the cause. After
+/// them it runs in a process of its own, where it cannot be.
+const FREE_CRASHES: i64 = 2;
+
 /// The right to write in a job's name.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WritePermit {
     /// The job's id, which is the same for every attempt.
     pub job: String,
@@ -25,7 +31,7 @@ impl WritePermit {
 }
 
 /// The right to work on a queued job, until another worker takes it over.
-#[derive(Debug, Clone, PartialEq, Eq, Deref)]
+#[derive(Debug, Clone, PartialEq, Eq, Deref, Serialize, Deserialize)]
 pub struct Lease(WritePermit);
 
 /// Two values: the job's id and the fence.
@@ -57,12 +63,44 @@ impl JobStore {
 #[error("another worker has taken over this job")]
 pub struct LeaseLost;
 
+/// The jobs that one kind of worker takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, From)]
+pub enum Lane {
+    Of(Class),
+    /// Those of any class that read a fork which nobody has vetted.
+    Forks,
+}
+
+impl Lane {
+    pub const ALL: [Self; 4] =
+        [Self::Of(Class::Quick), Self::Of(Class::Plan), Self::Of(Class::Apply), Self::Forks];
+
+    /// Its name in logs and metrics.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Of(class) => class.as_ref(),
+            Self::Forks => "fork",
+        }
+    }
+
+    fn condition(self) -> String {
+        match self {
+            Self::Of(_) => format!("class = '{}' AND is_fork = 0", self.name()),
+            Self::Forks => "is_fork = 1".to_owned(),
+        }
+    }
+}
+
 /// A job that a worker has taken from the queue.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LeasedJob {
     pub lease: Lease,
-    /// From 1. A crash uses up an attempt; a shutdown or an outage does not.
+    /// From 1. A shutdown, an outage and the first crashes use up no attempt.
     pub attempt: u32,
+    /// Whether it is in [`Lane::Forks`].
+    pub is_fork: bool,
+    /// Whether its server has stopped so often while it ran that it may be the cause.
+    pub is_suspect: bool,
     /// Why the last attempt failed, unless it crashed.
     pub error: Option<String>,
     /// The time since the job first had to wait for an outage to end.
@@ -90,7 +128,7 @@ pub enum LeaseState {
 }
 
 /// How one attempt at a job has ended.
-#[derive(Debug, Clone, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, Eq, strum::IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "kebab-case")]
 pub enum AttemptEnd {
     /// The job is over.
@@ -103,45 +141,53 @@ pub enum AttemptEnd {
     Failed { error: String },
     /// For the next worker, as if this attempt had not been made.
     HandedBack,
+    /// As `HandedBack`, into [`Lane::Forks`] or out of it.
+    Moved,
+    /// As `HandedBack`, after a wait, since other jobs needed the memory.
+    PutOff { after: Duration },
 }
 
 impl Store {
-    /// Leases the oldest job of a repository and class that is first in its queue, or whose holder
+    /// Leases the oldest job of a repository and lane that is first in its queue, or whose holder
     /// has gone quiet.
-    pub async fn lease(
-        &self,
-        class: Class,
-        repo: i64,
-        term: Duration,
-    ) -> Result<Option<LeasedJob>> {
+    pub async fn lease(&self, lane: Lane, repo: i64, term: Duration) -> Result<Option<LeasedJob>> {
         // The search takes no lock. Whoever moves the fence first has the job, and the loser looks again.
-        while let Some((job, fence)) = self.next_free(class, repo).await? {
+        while let Some((job, fence)) = self.next_free(lane, repo).await? {
             let take = self.statement(
-                "UPDATE jobs
-                 SET state = 'running', fence = fence + 1, attempts = attempts + 1,
-                     free_at = {now} + $3
-                 WHERE id = $1 AND fence = $2 AND finished_at IS NULL AND free_at <= {now}
-                 RETURNING attempts, error, COALESCE({now} - outage_since, 0), event",
-                &[&job, &fence, &millis(term)],
+                AssertSqlSafe(format!(
+                    "UPDATE jobs
+                     SET state = 'running', fence = fence + 1, free_at = {{now}} + $3,
+                         crashes = crashes + CASE WHEN state = 'running' THEN 1 ELSE 0 END,
+                         attempts = attempts
+                             + CASE WHEN state = 'running' AND crashes < $4 THEN 0 ELSE 1 END
+                     WHERE id = $1 AND fence = $2 AND finished_at IS NULL AND free_at <= {{now}}
+                       AND {}
+                     RETURNING attempts, crashes, error, COALESCE({{now}} - outage_since, 0), event",
+                    lane.condition()
+                )),
+                &[&job, &fence, &millis(term), &FREE_CRASHES],
             );
             // `fetch_all` runs the statement to its end, which is where SQLite commits.
-            let taken: Option<(i64, _, _, _)> = match take.fetch_all(&self.writer).await {
+            let taken: Option<(i64, i64, _, _, _)> = match take.fetch_all(&self.writer).await {
                 // Another replica has just started another job of this queue.
                 Err(sqlx::Error::Database(error)) if error.is_unique_violation() => None,
                 rows => decode(rows?)?.pop(),
             };
-            if let Some((attempts, error, waited, event)) = taken {
+            if let Some((attempts, crashes, error, waited, event)) = taken {
                 let lease = Lease(WritePermit { job, fence: Some(fence + 1) });
                 let (attempt, waited) = (attempts.try_into()?, duration(waited));
-                return Ok(Some(LeasedJob { lease, attempt, error, waited, event }));
+                let (is_fork, is_suspect) = (lane == Lane::Forks, crashes >= FREE_CRASHES);
+                let job = LeasedJob { lease, attempt, is_fork, is_suspect, error, waited, event };
+                return Ok(Some(job));
             }
         }
         Ok(None)
     }
 
-    async fn next_free(&self, class: Class, repository_id: i64) -> Result<Option<(String, i64)>> {
-        let sql = "SELECT id, fence FROM jobs AS job
-             WHERE class = $1 AND repository_id = $2 AND finished_at IS NULL AND free_at <= {now}
+    async fn next_free(&self, lane: Lane, repository_id: i64) -> Result<Option<(String, i64)>> {
+        let sql = format!(
+            "SELECT id, fence FROM jobs AS job
+             WHERE {} AND repository_id = $1 AND finished_at IS NULL AND free_at <= {{now}}
                AND (state = 'running' OR (
                    NOT EXISTS (
                        SELECT 1 FROM jobs AS other
@@ -152,15 +198,20 @@ impl Store {
                        WHERE other.repository_id = job.repository_id AND other.queue = job.queue
                          AND other.finished_at IS NULL AND other.arrival <= job.arrival
                          AND (other.arrival < job.arrival OR other.id < job.id))))
-             ORDER BY arrival LIMIT 1";
-        Ok(self.rows(sql, &[&class.as_ref(), &repository_id]).await?.pop())
+             ORDER BY arrival LIMIT 1",
+            lane.condition()
+        );
+        Ok(self.rows(AssertSqlSafe(sql), &[&repository_id]).await?.pop())
     }
 
-    /// The repositories that may have a job of `class` to lease.
-    pub async fn waiting_repositories(&self, class: Class) -> Result<Vec<i64>> {
-        let sql = "SELECT DISTINCT repository_id FROM jobs
-                   WHERE class = $1 AND finished_at IS NULL AND free_at <= {now}";
-        Ok(self.rows(sql, &[&class.as_ref()]).await?.into_iter().map(|(id,)| id).collect())
+    /// The repositories that may have a job in `lane` to lease.
+    pub async fn waiting_repositories(&self, lane: Lane) -> Result<Vec<i64>> {
+        let sql = format!(
+            "SELECT DISTINCT repository_id FROM jobs
+             WHERE {} AND finished_at IS NULL AND free_at <= {{now}}",
+            lane.condition()
+        );
+        Ok(self.rows(AssertSqlSafe(sql), &[]).await?.into_iter().map(|(id,)| id).collect())
     }
 
     /// Starts a transaction that commits only under `permit`, or fails with [`LeaseLost`]. It locks
@@ -209,19 +260,24 @@ impl Store {
         let (state, error, wait, refund) = match ending {
             AttemptEnd::Done => ("done", "", Duration::ZERO, 0),
             AttemptEnd::Retry { error, after } => ("queued", error.as_str(), *after, 0),
-            AttemptEnd::Outage { after } => ("queued", "", *after, 1),
+            AttemptEnd::Outage { after } | AttemptEnd::PutOff { after } => {
+                ("queued", "", *after, 1)
+            }
             AttemptEnd::Failed { error } => ("failed", error.as_str(), Duration::ZERO, 0),
-            AttemptEnd::HandedBack => ("queued", "", Duration::ZERO, 1_i64),
+            AttemptEnd::HandedBack | AttemptEnd::Moved => ("queued", "", Duration::ZERO, 1_i64),
         };
         let sql = "UPDATE jobs
              SET state = $3, error = COALESCE(NULLIF($4, ''), error), free_at = {now} + $5,
                  attempts = attempts - $6, finished_at = CASE WHEN $3 <> 'queued' THEN {now} END,
-                 outage_since = COALESCE(outage_since, CASE WHEN $7 = 1 THEN {now} END)
+                 outage_since = COALESCE(outage_since, CASE WHEN $7 = 1 THEN {now} END),
+                 is_fork = CASE WHEN $8 = 1 THEN 1 - is_fork ELSE is_fork END
              WHERE id = $1 AND fence = $2 AND state = 'running'";
         // PostgreSQL's text cannot hold a NUL.
         let error = error.replace('\0', "?");
         let outage = i64::from(matches!(ending, AttemptEnd::Outage { .. }));
-        self.run(sql, &[lease, &state, &error, &millis(wait), &refund, &outage]).await.map(drop)
+        let moved = i64::from(*ending == AttemptEnd::Moved);
+        let values: SqlBindings = &[lease, &state, &error, &millis(wait), &refund, &outage, &moved];
+        self.run(sql, values).await.map(drop)
     }
 }
 

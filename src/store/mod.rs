@@ -41,7 +41,7 @@ pub use job::{Job, JobKind};
 pub use jobs::{Class, NewJob, Route};
 pub use journal::{ApplyEnd, ApplyEvent, ApplyRecord, EmergencyRecord};
 pub use leases::{
-    AttemptEnd, JobStore, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
+    AttemptEnd, JobStore, Lane, Lease, LeaseLost, LeaseState, LeasedJob, WritePermit, millis,
 };
 pub use notifications::Outgoing;
 pub use pages::{PageRevision, RunningApply, Standing};

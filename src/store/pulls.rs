@@ -9,6 +9,7 @@ use sqlx::AssertSqlSafe;
 
 use super::sql::{Bind, SqlBindings, Statement, bind};
 use super::{IssueFindings, IssueRecord, PlanBuilds, Standing, Store, WatchedRuns, WritePermit};
+use crate::budget::Overrun;
 use crate::gate::FlagLimits;
 use crate::github::Pull;
 use crate::model::{
@@ -169,6 +170,9 @@ pub struct LatestPlan {
     /// Set where it is an issue's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issue: Option<IssueFindings>,
+    /// Set where the commit was refused for being too much for a job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overrun: Option<Overrun>,
 }
 
 impl PullStore<'_> {

@@ -65,7 +65,11 @@ impl Store {
     }
 
     /// Runs a read.
-    pub(super) async fn rows<T>(&self, sql: &'static str, values: SqlBindings<'_>) -> Result<Vec<T>>
+    pub(super) async fn rows<T>(
+        &self,
+        sql: impl SqlSafeStr,
+        values: SqlBindings<'_>,
+    ) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, AnyRow>,
     {

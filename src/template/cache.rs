@@ -25,6 +25,7 @@ struct Remembered {
 impl StackInputs {
     /// Returns what is written in the templates, as far as it can be read: transforms are not run.
     pub fn evaluate(&self) -> Arc<EvaluatedStack> {
+        crate::budget::checkpoint();
         let mut remembered = self.evaluations.0.lock().unwrap_or_else(PoisonError::into_inner);
         let [unnamed, named] = [false, true].map(|with_name| self.bucket(with_name));
         for bucket in [unnamed, named] {

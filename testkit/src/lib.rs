@@ -10,6 +10,7 @@ pub mod company;
 pub mod demo;
 pub mod faults;
 pub mod github;
+pub mod hostile;
 pub mod limits;
 pub mod oci;
 pub mod postgres;

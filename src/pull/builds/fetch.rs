@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
-use tokio::task::spawn_blocking;
 
 use super::runs::{BuildOrigin, Chosen, Lack, choose};
+use crate::budget::{self, spawn_blocking};
 use crate::config::Build;
 use crate::files::file_name;
 use crate::github::{Client, RunArtifact, WorkflowRun};
@@ -106,6 +106,7 @@ async fn download(cx: &JobContext, build: &Build, upload: &RunArtifact) -> Resul
     let (mut hash, mut size) = (Sha256::new(), 0);
     while let Some(bytes) = body.next().await? {
         size += bytes.len() as u64;
+        budget::fetched(bytes.len() as u64);
         check_download(build, size, started.elapsed())?;
         if cx.cancel.is_cancelled() {
             let what = "was not downloaded: that was cancelled. Say `/plan`.";

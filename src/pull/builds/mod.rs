@@ -11,12 +11,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use tokio::task::spawn_blocking;
-
 pub use runs::{BuildOrigin, Lack};
 
 use super::commits::{Commits, Revision};
 use super::{JobContext, PullRequest, names};
+use crate::budget::spawn_blocking;
 use crate::config::{Build, Config, Dependents, FILE};
 use crate::engine::moves_shared_values;
 use crate::gate::{MemberIdentity, Push};

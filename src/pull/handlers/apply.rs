@@ -8,6 +8,7 @@ use tokio::sync::mpsc::unbounded_channel;
 
 use super::apply_end::{self, stacks};
 use super::{apply_reply, canceller, emergency};
+use crate::budget;
 use crate::engine::Journal;
 use crate::gate::{self, Stage};
 use crate::github::StatusState;
@@ -212,7 +213,8 @@ pub async fn carry_out(pull: &mut PullRequest<'_>, mut record: ApplyRecord) -> R
         Some(end) => end,
         None => {
             emergency::announce(pull, &mut record).await?;
-            execute(pull, &record).await?
+            // Its plan was made within the budget, and stopping now would leave it half done.
+            budget::unlimited(execute(pull, &record)).await?
         }
     };
     apply_end::store(pull, &mut record, &end, ApplyCertainty::Known).await?;

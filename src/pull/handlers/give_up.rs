@@ -78,7 +78,8 @@ pub async fn give_up(cx: &JobContext, error: &str) -> Result<()> {
         }
         None => "Once the cause is fixed, say `/plan`.",
     };
-    let reply = Reply::new(format!("stackgate has given up after several attempts: {error}"));
+    let when = if cx.overrun.is_some() { "" } else { " after several attempts" };
+    let reply = Reply::new(format!("stackgate has given up{when}: {error}"));
     let reply = reply.list(members.iter().map(apply_reply::line)).then(Some(next)).then(review);
     pull.comments.answer(reply, JobResult::Failed).await?;
     match shown {

@@ -32,13 +32,16 @@ use super::automation::{self, Admission};
 use super::command::{HELP, Misuse};
 use super::publish::refresh;
 use super::trigger::CommandComment;
-use super::{Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption, issue, reuse};
+use super::{
+    Command, JobContext, JobResult, PullRequest, Reply, Trigger, adoption, issue, overrun, reuse,
+};
 use crate::github::{EventKind, PullReview};
 use crate::store::JobKind;
 
 /// Does a job. An error asks for another attempt.
 pub async fn handle(cx: &JobContext) -> Result<JobResult> {
     match &cx.job.kind {
+        JobKind::Drift if let Some(overrun) = cx.overrun => return Err(overrun.into()),
         JobKind::Drift => return drift::check(cx).await,
         JobKind::GitHub(EventKind::RunEnded { head, workflow, run }) => {
             return built::announce(cx, head, workflow, run.as_ref()).await;
@@ -66,6 +69,7 @@ pub async fn handle(cx: &JobContext) -> Result<JobResult> {
     if adoption::is_unused(pull).await? {
         return Ok(JobResult::Noted);
     }
+    overrun::take_in(pull).await?;
     // Some commands run beside another job, and must not write what that one owns.
     if !matches!(trigger, Trigger::Command(_)) {
         catch_up(pull).await?;

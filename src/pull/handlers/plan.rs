@@ -41,6 +41,8 @@ pub async fn command(
         return pull.comments.refuse(format!("Not planned: the {} is closed.", pull.noun())).await;
     }
     catch_up(pull).await?;
+    // First, since it decides which budget the commit is read under.
+    vet(pull, said);
     let commits = Commits::fetch(pull).await?;
     let chosen = named(commits.subject(), names).and_then(|members| match pull.is_issue() {
         true => issue::plannable(pull, &commits, members),
@@ -55,18 +57,6 @@ pub async fn command(
         pull.store.audit(asked.noting(names.join(" "))).await?;
     }
     pull.stored.ask(said.sender.actor(), members);
-    // A host that keeps the latest plan knows which was last. Another has only the times to go by.
-    let (keeps_plans, latest) = (pull.cx.host.keeps_plans(), pull.stored.latest());
-    let is_last = |plan: &PublishedPlan, shown: &[&PublishedPlan]| match keeps_plans {
-        true => latest.is_some_and(|latest| latest.commit == plan.commit),
-        false => shown.iter().all(|other| other.at <= plan.at),
-    };
-    let head = pull.head.sha.clone();
-    // Vouching for a fork takes someone who has read it.
-    let may_vouch = pull.is_fork() && !said.sender.is_bot();
-    if may_vouch && trust::vouches_for(pull.stored.published(), &head, said.at, is_last) {
-        pull.stored.vet(head);
-    }
     let result = plan_and_publish(pull, &commits).await?;
     let commit = commits.subject().id.short();
     let answer = match pull.current_plan() {
@@ -84,13 +74,29 @@ pub async fn command(
     pull.comments.answer(Reply::new(answer).then(left_out), result).await
 }
 
+/// Lets a fork's head be planned against AWS, if whoever said `/plan` had been shown it.
+fn vet(pull: &mut PullRequest<'_>, said: &CommandComment) {
+    // A host that keeps the latest plan knows which was last. Another has only the times to go by.
+    let (keeps_plans, latest) = (pull.cx.host.keeps_plans(), pull.stored.latest());
+    let is_last = |plan: &PublishedPlan, shown: &[&PublishedPlan]| match keeps_plans {
+        true => latest.is_some_and(|latest| latest.commit == plan.commit),
+        false => shown.iter().all(|other| other.at <= plan.at),
+    };
+    let head = pull.head.sha.clone();
+    // Vouching for a fork takes someone who has read it.
+    let may_vouch = pull.is_fork() && !said.sender.is_bot();
+    if may_vouch && trust::vouches_for(pull.stored.published(), &head, said.at, is_last) {
+        pull.stored.vet(head);
+    }
+}
+
 /// Plans a pull request, and writes nothing to GitHub. Returns `None` unless it is open.
 pub async fn preview(cx: &JobContext, number: PullNumber) -> Result<Option<(JobResult, Plan)>> {
     let pull = &PullRequest::read(cx, cx.key(number), &Trigger::Replan).await?;
     if !pull.is_open() {
         return Ok(None);
     }
-    let (plan, ..) = planning::plan(pull, &Commits::fetch(pull).await?).await?;
+    let plan = planning::plan(pull, &Commits::fetch(pull).await?).await?.plan;
     Ok(Some((planning::result(&plan), plan)))
 }
 

@@ -15,7 +15,8 @@ use url::Url;
 
 use super::access::{RepositoryAccess, parse_grants, parse_repositories};
 use super::logging::LogFormat;
-use super::sources::{Sources, variable};
+use super::sources::{Snapshot, Sources, variable};
+use crate::budget::{Budget, MIB, process};
 use crate::config::duration;
 use crate::github::Options;
 use crate::notify::Receivers;
@@ -29,12 +30,14 @@ pub struct Settings {
     pub github: GitHub,
     pub access: RepositoryAccess,
     pub jobs: JobSettings,
+    pub budget: Budget,
     pub upkeep_interval: Duration,
     pub drift_interval: Option<Duration>,
     pub retention: Duration,
     pub receivers: Arc<Receivers>,
     pub log_level: Level,
     pub log_format: LogFormat,
+    pub(super) snapshot: Snapshot,
 }
 
 /// How the server reaches GitHub, and the App's secrets.
@@ -56,6 +59,8 @@ pub struct GitHub {
 pub struct JobSettings {
     /// For each class of job, on this replica.
     pub workers: usize,
+    /// For the jobs of forks that nobody has vetted, on this replica.
+    pub fork_workers: usize,
     pub lease: Duration,
     pub poll: Duration,
     pub attempts: u32,
@@ -67,6 +72,11 @@ pub struct JobSettings {
 impl Settings {
     pub fn load(file: Option<&Path>) -> Result<Self> {
         Self::read(&Sources::load(file)?)
+    }
+
+    /// Gives a job's process the settings that its server started with.
+    pub(super) fn restore(snapshot: Snapshot) -> Result<Self> {
+        Self::read(&Sources::restore(snapshot)?)
     }
 
     fn read(from: &Sources) -> Result<Self> {
@@ -94,6 +104,7 @@ impl Settings {
                     api_url: api_url.into(),
                     timeout: from.or("github_timeout", "20s", positive_duration)?,
                     write_interval: from.or("github_write_interval", "1s", duration)?,
+                    ..Options::default()
                 },
                 lag: from.or("github_lag", "10s", duration)?,
                 app_id: app_id.unwrap_or_default(),
@@ -108,6 +119,7 @@ impl Settings {
             },
             jobs: JobSettings {
                 workers: from.or("workers", "16", count)?.into(),
+                fork_workers: from.or("fork_workers", "1", count)?.into(),
                 lease: from.or("lease", "1m", positive_duration)?,
                 poll: from.or("poll", "500ms", positive_duration)?,
                 attempts: from.or("attempts", "6", count)?.into(),
@@ -115,12 +127,14 @@ impl Settings {
                 outage_limit: from.or("outage_limit", "24h", duration)?,
                 shutdown_grace: from.or("shutdown_grace", "5s", duration)?,
             },
+            budget: budget(from, process::memory_limit())?,
             upkeep_interval: from.or("upkeep_interval", "1m", positive_duration)?,
             drift_interval: from.get("drift_interval", positive_duration)?,
             retention: from.or("retention", "90d", positive_duration)?,
             receivers: Arc::new(receivers(from)?),
             log_level: from.or("log", "info", level)?,
             log_format: from.or("log_format", "json", log_format)?,
+            snapshot: from.snapshot(),
         };
         // A misspelt key is the better explanation of a missing one, so it is reported first.
         from.refuse_unknown_keys()?;
@@ -139,6 +153,33 @@ pub fn database_url(file: Option<&Path>) -> Result<SecretString> {
 
 fn database_url_in(from: &Sources) -> Result<SecretString> {
     Ok(from.secret("database_url")?.unwrap_or_else(|| "sqlite://stackgate.db".into()))
+}
+
+/// `available` is the memory that the process has, if that is limited.
+fn budget(from: &Sources, available: Option<u64>) -> Result<Budget> {
+    let default = Budget::DEFAULT;
+    // The jobs together may hold two of these quarters, and the server and its children need the rest.
+    let memory = default.memory.min(available.unwrap_or(u64::MAX) / 4);
+    Ok(Budget {
+        memory: from.get("job_memory", size)?.unwrap_or(memory),
+        work: from.get("job_work", positive_duration)?.unwrap_or(default.work),
+        time: from.get("job_time", positive_duration)?.unwrap_or(default.time),
+        fetched: from.get("job_fetch", size)?.unwrap_or(default.fetched),
+        ..default
+    })
+}
+
+fn size(text: &str) -> Result<u64> {
+    let lower = text.to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
+    let unit = match unit.trim() {
+        "m" | "mb" | "mi" | "mib" => MIB,
+        "g" | "gb" | "gi" | "gib" => 1024 * MIB,
+        _ => 0,
+    };
+    let size = number.parse().ok().and_then(|number| unit.checked_mul(number));
+    size.filter(|size| *size > 0)
+        .with_context(|| format!("`{text}` is not a size, such as `512MiB` or `2GiB`"))
 }
 
 fn receivers(from: &Sources) -> Result<Receivers> {

@@ -106,3 +106,39 @@ fn a_mistake_is_named_with_its_place() {
     assert!(!messages.concat().contains("hunter2"));
     insta::assert_snapshot!(messages.join("\n"));
 }
+
+#[test]
+fn a_jobs_process_gets_the_settings_that_its_server_started_with() {
+    let folder = tempfile::tempdir().unwrap();
+    let (old, database) = (folder.path().join("old"), folder.path().join("database"));
+    std::fs::write(&old, "before").and(std::fs::write(&database, "sqlite://other.db")).unwrap();
+    let file = "github_previous_webhook_secret_file: old\nworkers: 3\nroles: {acme/infra: []}";
+    let variables = [("STACKGATE_DATABASE_URL_FILE", database.to_str().unwrap())];
+    let first = load_at(&folder.path().join("server.yml"), &variables, file).unwrap();
+    drop(folder);
+    let again = Settings::restore(first.snapshot).unwrap();
+    assert_eq!(again.github.webhook_secrets[1].expose_secret(), "before");
+    assert_eq!(again.database_url.expose_secret(), "sqlite://other.db");
+    assert!(again.jobs.workers == 3 && again.access.roles.is_some());
+}
+
+#[test]
+fn a_job_gets_a_quarter_of_a_small_container_unless_its_memory_is_set() {
+    let memory = |file: &str, available| {
+        let sources = Sources::new(Default::default(), Path::new("server.yml"), file).unwrap();
+        budget(&sources, available).map(|it| it.memory / MIB).map_err(|it| format!("{it:#}"))
+    };
+    for (file, available, expected) in [
+        ("", None, 1024),
+        ("", Some(512 * MIB), 128),
+        ("", Some(64 << 30), 1024),
+        ("job_memory: 300MiB", Some(512 * MIB), 300),
+        ("job_memory: 2 gb", None, 2048),
+    ] {
+        assert_eq!(memory(file, available), Ok(expected), "{file} in {available:?}");
+    }
+    for wrong in ["512", "0MiB", "1.5GiB", "lots", "-1g", "99999999999999999g"] {
+        let said = memory(&format!("job_memory: {wrong}"), None).unwrap_err();
+        assert!(said.contains("server.yml:1: `job_memory`") && said.contains("`512MiB`"), "{said}");
+    }
+}

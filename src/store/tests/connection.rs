@@ -21,6 +21,7 @@ fn released_migrations_are_never_edited() {
         (5, "b50528ae067649ae"),
         (6, "921c3bab12d26327"),
         (7, "03cf4ea575b4b529"),
+        (8, "794cef0345ac574f"),
     ];
     assert_eq!(sums, released.map(|(version, sum)| (version, sum.to_owned())));
 }

@@ -58,7 +58,7 @@ async fn a_worker_that_was_taken_over_can_change_nothing() {
     assert!(db.take(Class::Apply).await.is_none(), "a live lease was taken");
     assert!(db.store.renew(&old, Duration::ZERO).await.unwrap());
     let new = db.take(Class::Apply).await.unwrap();
-    assert_eq!((new.lease.job.as_str(), new.attempt), ("a", 2));
+    assert_eq!((new.lease.job.as_str(), new.attempt), ("a", 1));
 
     assert!(db.store.fenced(&old).await.unwrap_err().is::<LeaseLost>());
     assert!(!db.store.renew(&old, LONG).await.unwrap());
@@ -83,6 +83,37 @@ async fn a_failure_waits_and_counts_but_a_shutdown_does_neither() {
     db.end(&retry.lease, AttemptEnd::Retry { error: "no".to_owned(), after: LONG }).await;
     db.add(job("b", "a", Class::Apply)).await;
     assert!(db.take(Class::Apply).await.is_none(), "the queue did not wait");
+}
+
+#[tokio::test]
+async fn two_crashes_are_free_and_make_a_job_a_suspect() {
+    let db = Fixture::new().await;
+    let mut lease = db.leased("a").await;
+    for expected in [(1, false), (1, true), (2, true), (3, true)] {
+        assert!(db.store.renew(&lease, Duration::ZERO).await.unwrap());
+        let next = db.take(Class::Apply).await.unwrap();
+        assert_eq!((next.attempt, next.is_suspect), expected);
+        lease = next.lease;
+    }
+}
+
+#[tokio::test]
+async fn a_job_moves_to_the_workers_for_forks_and_back_at_no_cost() {
+    let db = Fixture::new().await;
+    let of_forks = async || db.store.lease(Lane::Forks, REPOSITORY, LONG).await.unwrap();
+    db.add(job("a", "one", Class::Plan)).await;
+    db.add(job("b", "one", Class::Plan)).await;
+    assert!(of_forks().await.is_none());
+    db.end(&db.take(Class::Plan).await.unwrap().lease, AttemptEnd::Moved).await;
+    assert!(db.take(Class::Plan).await.is_none(), "it stayed, or was overtaken");
+    assert_eq!(db.store.waiting_repositories(Lane::Forks).await.unwrap(), [REPOSITORY]);
+
+    db.end(&of_forks().await.unwrap().lease, AttemptEnd::PutOff { after: Duration::ZERO }).await;
+    let moved = of_forks().await.unwrap();
+    assert_eq!((moved.lease.job.as_str(), moved.attempt, moved.is_fork), ("a", 1, true));
+    db.end(&moved.lease, AttemptEnd::Moved).await;
+    let back = db.take(Class::Plan).await.unwrap();
+    assert_eq!((back.lease.job.as_str(), back.attempt, back.is_fork), ("a", 1, false));
 }
 
 #[tokio::test]

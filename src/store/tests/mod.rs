@@ -43,7 +43,7 @@ impl Fixture {
     }
 
     async fn take(&self, class: Class) -> Option<LeasedJob> {
-        self.store.lease(class, REPOSITORY, LONG).await.unwrap()
+        self.store.lease(class.into(), REPOSITORY, LONG).await.unwrap()
     }
 
     async fn end(&self, lease: &Lease, ending: AttemptEnd) {

@@ -29,6 +29,7 @@
 //! The people are listed on [`Repo`]. A failed test prints the service's log.
 
 mod balancer;
+mod process;
 mod pull;
 mod service;
 
@@ -39,6 +40,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::TempDir;
 
 use self::balancer::Balancer;
+pub use self::process::Process;
 pub use self::pull::PullRequest;
 pub use self::service::Service;
 use crate::aws::Aws;

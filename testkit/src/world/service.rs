@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::until;
+use super::{Process, until};
 
 pub(super) const CONFIG_FILE: &str = "server.yml";
 
 #[derive(Clone)]
-pub struct Service(Arc<Process>);
+pub struct Service(Arc<Running>);
 
-struct Process {
+struct Running {
     child: Mutex<Child>,
     log: PathBuf,
     address: OnceLock<SocketAddr>,
@@ -46,7 +46,7 @@ impl Service {
             .timeout(Duration::from_secs(30))
             .build()
             .expect("building an HTTP client");
-        let service = Self(Arc::new(Process {
+        let service = Self(Arc::new(Running {
             child: Mutex::new(child),
             log,
             address: OnceLock::new(),
@@ -73,6 +73,12 @@ impl Service {
 
     pub fn pid(&self) -> u32 {
         self.child().id()
+    }
+
+    /// The processes in which it is running a job apart from the others.
+    pub fn job_processes(&self) -> Vec<Process> {
+        let children = Process(self.pid()).children().into_iter();
+        children.filter(|child| child.has_argument("run-job")).collect()
     }
 
     pub fn log(&self) -> String {
@@ -148,9 +154,7 @@ impl Service {
 
     fn signal(&self, name: &str) {
         assert_eq!(self.exit_status(), None, "the service has exited");
-        let sent =
-            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.pid())]).status();
-        assert!(sent.is_ok_and(|status| status.success()), "sending SIG{name}");
+        Process(self.pid()).signal(name);
     }
 
     fn child(&self) -> MutexGuard<'_, Child> {
@@ -158,7 +162,7 @@ impl Service {
     }
 }
 
-impl Drop for Process {
+impl Drop for Running {
     fn drop(&mut self) {
         let child = self.child.get_mut().unwrap_or_else(PoisonError::into_inner);
         child.kill().and_then(|()| child.wait()).ok();

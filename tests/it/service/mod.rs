@@ -1,5 +1,6 @@
 //! The service as its operator sees it: the webhook, the workers, upkeep and replicas.
 
+mod budget;
 mod edges;
 mod operation;
 mod replicas;

@@ -70,14 +70,19 @@ async fn a_job_that_keeps_failing_says_so_and_frees_its_queue() {
 }
 
 #[tokio::test]
-async fn a_job_that_kills_the_server_is_not_run_for_ever() {
+async fn a_job_that_kills_the_server_goes_on_in_a_process_of_its_own_and_not_for_ever() {
     let w = world(1).env("STACKGATE_ATTEMPTS", "1").start().await;
     let held = w.faults.add(When::named("repos/compare-commits-with-basehead"), Fault::HoldBefore);
     let pull = w.repo.open(change(0, "second"));
-    held.reached().await;
-    w.restart().await;
+    for (run, processes) in [(1, 0), (2, 0), (3, 1)] {
+        until("the job runs", async || held.hits().len() == run).await;
+        let apart = w.service().job_processes();
+        assert_eq!(apart.len(), processes, "run {run}");
+        w.restart().await;
+        until("they end with their server", async || !apart.iter().any(|it| it.is_running())).await;
+    }
     w.finish().await;
-    assert_eq!(held.hits().len(), 1);
+    assert_eq!(held.hits().len(), 3);
     assert!(pull.comments()[0].body.contains("the server stopped during each attempt"));
 }
 

@@ -5,6 +5,7 @@ mod cdk;
 mod check;
 mod commands;
 mod fleet;
+mod forks;
 mod peers;
 mod policies;
 mod pushes;
@@ -36,6 +37,7 @@ enum Part {
     Apply,
     Cdk,
     Large,
+    Forks,
     Webhooks,
     Check,
     Uploads,
@@ -58,6 +60,7 @@ async fn main() {
             Part::Apply => commands::apply(peers).await,
             Part::Cdk => cdk::rows(!peers.is_empty()).await,
             Part::Large => service::large_repository().await,
+            Part::Forks => forks::rows().await,
             Part::Webhooks => service::webhooks().await,
             Part::Check => check::rows().await,
             Part::Uploads => uploads::rows().await,

@@ -18,8 +18,14 @@ const WEBHOOK_SECONDS: u32 = 60;
 
 /// Serves a repository with `fleet` in it, of which `deployed` exists.
 pub async fn serve(fleet: Fleet, deployed: Fleet) -> World {
+    serve_with(fleet, deployed, &[]).await
+}
+
+/// As [`serve`], with these settings.
+pub async fn serve_with(fleet: Fleet, deployed: Fleet, settings: &[(&str, &str)]) -> World {
+    let builder = World::builder(tools::stackgate(), fleet.files(Edit::None)).default_pauses();
     let world =
-        World::builder(tools::stackgate(), fleet.files(Edit::None)).default_pauses().start().await;
+        settings.iter().fold(builder, |it, (name, value)| it.env(name, value)).start().await;
     deployed.deploy(&world.aws).await;
     world.faults.add(When::any().on(Side::GitHub), Fault::Delay(TIMING.request));
     world
