@@ -1,5 +1,6 @@
 //! Reading stacks, and the writes that no change set carries.
 
+use aws_sdk_cloudformation::operation::get_template::builders::GetTemplateFluentBuilder;
 use aws_sdk_cloudformation::types as sdk;
 
 use super::call::{filled, or_none, timestamp};
@@ -42,13 +43,15 @@ impl AwsClients {
     /// A change set's root template after its transforms, as far as those have run.
     pub async fn change_set_template(&self, arn: &str) -> Result<String, AwsError> {
         let request = self.cloudformation.get_template().change_set_name(arn);
-        let request = request.template_stage(sdk::TemplateStage::Processed);
-        let reply = self.call("GetTemplate", || request.clone().send()).await?;
-        reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
+        self.template_body(request.template_stage(sdk::TemplateStage::Processed)).await
     }
 
     async fn template_at(&self, id: &str, stage: sdk::TemplateStage) -> Result<String, AwsError> {
-        let request = self.cloudformation.get_template().stack_name(id).template_stage(stage);
+        self.template_body(self.cloudformation.get_template().stack_name(id).template_stage(stage))
+            .await
+    }
+
+    async fn template_body(&self, request: GetTemplateFluentBuilder) -> Result<String, AwsError> {
         let reply = self.call("GetTemplate", || request.clone().send()).await?;
         reply.template_body.ok_or_else(|| AwsError::incomplete("GetTemplate", "template"))
     }

@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 pub use builds::Build;
 pub use cdk::{CdkApp, CdkStack, StackPatterns, stacks_of_assembly, twins_among};
-pub use component::SCRATCH_PREFIX;
+pub use component::{SCRATCH_PREFIX, STACK};
 pub use duration::duration;
 pub use parameter_file::ParameterFile;
 pub use policies::Policy;

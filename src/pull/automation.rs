@@ -10,11 +10,13 @@ use super::{Command, JobContext, names};
 use crate::config::{Config, FILE};
 use crate::model::Login;
 
-/// What becomes of a bot's command.
+/// What becomes of a command, going by who said it.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Admission {
     Obeyed,
-    /// With the sentence that answers it.
+    /// It is a person's who has no write access.
+    Denied,
+    /// It is a bot's. With the sentence that answers it.
     Refused(String),
     /// It may well be meant for some other bot.
     Ignored,
@@ -22,15 +24,16 @@ pub enum Admission {
 
 /// Whether a command is obeyed, going by who said it.
 pub async fn is_obeyed(cx: &JobContext, said: &CommandComment) -> Result<bool> {
-    if said.sender.is_bot() {
-        return Ok(admit(cx, said).await? == Admission::Obeyed);
-    }
-    Ok(cx.client.permission(&said.sender.actor()).await?.can_write())
+    Ok(admit(cx, said).await? == Admission::Obeyed)
 }
 
-/// Holds a bot's command against the default branch's rules. Whether it may apply each member is
-/// left to the gate.
+/// Holds a person's command against their access, and a bot's against the default branch's rules.
+/// Whether it may apply each member is left to the gate.
 pub async fn admit(cx: &JobContext, said: &CommandComment) -> Result<Admission> {
+    if !said.sender.is_bot() {
+        let can_write = cx.client.permission(&said.sender.actor()).await?.can_write();
+        return Ok(if can_write { Admission::Obeyed } else { Admission::Denied });
+    }
     let repository = cx.client.recent_repository().await?;
     let tip = cx.client.branch_tip(&repository.default_branch).await?;
     let Some(tip) = tip.filter(|_| !cx.client.is_us(&said.sender)) else {

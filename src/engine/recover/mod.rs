@@ -13,7 +13,7 @@ use tracing::info;
 use super::session::EngineSession;
 use super::{Checkout, Engine, Run, load, status};
 use crate::aws::{AwsClients, AwsError, StackEvent, poll_interval, walk_nested};
-use crate::config::Config;
+use crate::config::{Config, STACK};
 use crate::gate::ClearedRecovery;
 use crate::graph::{EnvironmentRegion, Graph, MemberNode, Restriction};
 use crate::masking::{Secrets, Taints};
@@ -48,21 +48,13 @@ impl Engine {
             name_stack(node, stack, tree)?;
         }
         let graph = load::graph(&session, nodes, &chosen).await?;
-        let is_proposed = proposed.is_some();
         let proposed = match proposed {
-            Some(tree) => self.graph(tree).await?,
+            Some(tree) => Some(self.graph(tree).await?),
             None => None,
         };
-        let examined = examine(&session, &graph, &graph.nodes[&name], proposed.as_ref()).await;
-        let mut rollback = examined.map_err(|error| Problem::error(format!("{error:#}")))?;
-        // A version that cannot be read may have given any resource a secret.
-        let is_unread = |it: &Arc<MemberNode>| it.lacks_templates() && name.is_within(it.name());
-        if is_proposed
-            && proposed.is_none_or(|it| it.nodes.is_empty() || it.nodes.values().any(is_unread))
-        {
-            rollback.secret_holders.insert(String::new());
-        }
-        Ok(rollback)
+        let versions = [Some(&graph)].into_iter().chain(proposed.as_ref().map(Option::as_ref));
+        let examined = examine(&session, &graph.nodes[&name], &Vec::from_iter(versions)).await;
+        Ok(examined.map_err(|error| Problem::error(format!("{error:#}")))?)
     }
 
     /// Continues the rollback, and follows it to its end. `resumed` says that an earlier attempt may
@@ -152,9 +144,7 @@ fn name_stack(node: &mut MemberNode, stack: Option<&str>, tree: &Checkout) -> Re
         return Ok(());
     }
     // CloudFormation would take a stack's id too, but locks and rules go by its name.
-    let is_name =
-        |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    let Some(stack) = stack.filter(is_name) else {
+    let Some(stack) = stack.filter(|it| (STACK.accepts)(it)) else {
         let app = node.name();
         return Err(Problem::error(format!(
             "`{app}` is a CDK app whose assembly is not at hand. Name its stack, as in `{app}:STACK`."
@@ -167,9 +157,8 @@ fn name_stack(node: &mut MemberNode, stack: Option<&str>, tree: &Checkout) -> Re
 
 async fn examine(
     session: &EngineSession<'_>,
-    graph: &Graph,
     node: &MemberNode,
-    proposed: Option<&Graph>,
+    versions: &[Option<&Graph>],
 ) -> Result<FailedRollback> {
     if let Some(Restriction::Offline(why) | Restriction::Forbidden(why)) = &node.limit {
         bail!("{why}");
@@ -191,7 +180,7 @@ async fn examine(
         environment: node.member.environment.clone(),
         component: node.member.component.clone(),
         stack: node.key.clone(),
-        secret_holders: secret_holders(&clients, &stack, node, graph, proposed).await,
+        secret_holders: secret_holders(&clients, &stack, node, versions).await,
         stack_id: stack.id,
         ..FailedRollback::default()
     };
@@ -199,22 +188,24 @@ async fn examine(
 }
 
 /// Finds the resources that may hold a secret, as the stack is deployed or in a version of its files.
-/// Where that cannot be told, it is all of them.
+/// Where that cannot be told, as of a version that is `None`, it is all of them.
 async fn secret_holders(
     clients: &AwsClients,
     stack: &LiveStack,
     node: &MemberNode,
-    graph: &Graph,
-    proposed: Option<&Graph>,
+    versions: &[Option<&Graph>],
 ) -> BTreeSet<String> {
-    if node.lacks_templates() {
-        return [String::new()].into();
+    let all = || [String::new()].into();
+    let is_unread = |it: &Arc<MemberNode>| it.lacks_templates() && node.name().is_within(it.name());
+    let is_read = |it: &Graph| !it.nodes.is_empty() && !it.nodes.values().any(is_unread);
+    if node.lacks_templates() || !versions.iter().all(|it| it.is_some_and(is_read)) {
+        return all();
     }
     let Some(deployed) = status::deployed_inputs(clients, node, stack).await.ok().flatten() else {
-        return [String::new()].into();
+        return all();
     };
     let mut secrets = Secrets::default();
-    for graph in [graph].into_iter().chain(proposed) {
+    for &graph in versions.iter().flatten() {
         // Other people's stacks are not read here, so whatever is taken from one may be a secret.
         let taints = Taints::of(graph, &|_, _, _| true);
         let is_same = |it: &&Arc<MemberNode>| it.name() == node.name() || it.key == node.key;

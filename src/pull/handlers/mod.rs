@@ -115,17 +115,16 @@ async fn obey(pull: &mut PullRequest<'_>, said: &CommandComment) -> Result<JobRe
     if let Some(record) = pull.store.recovery_record().await? {
         return recover::resume(pull, record).await;
     }
-    if sender.is_bot() {
-        match automation::admit(cx, said).await? {
-            Admission::Obeyed => {}
-            Admission::Refused(why) => return pull.comments.refuse(why).await,
-            Admission::Ignored => return Ok(JobResult::Noted),
-        }
-    } else if !cx.client.permission(&sender.actor()).await?.can_write() {
-        return deny(pull, said).await;
+    match automation::admit(cx, said).await? {
+        Admission::Obeyed => {}
+        Admission::Denied => return deny(pull, said).await,
+        Admission::Refused(why) => return pull.comments.refuse(why).await,
+        Admission::Ignored => return Ok(JobResult::Noted),
     }
     let acknowledge = async {
-        if command.as_ref().is_ok_and(|it| matches!(it.verb(), "plan" | "apply" | "recover"))
+        if let Ok(
+            Command::Plan(_) | Command::Apply(_) | Command::Emergency(_) | Command::Recover(_),
+        ) = command
             && let Err(error) = cx.client.acknowledge(*id).await
         {
             warn!(%error, "Could not acknowledge comment {id}");
