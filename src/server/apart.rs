@@ -34,11 +34,12 @@ struct Request {
 }
 
 /// How a job's process has ended.
+#[derive(Serialize, Deserialize)]
 pub enum Exit {
     /// With what an attempt in the server would have returned.
     Reported(Option<AttemptEnd>),
-    /// It was a fork's, and the kernel ended it at a limit.
-    Killed(Overrun),
+    /// It was a fork's, and passed its budget or one of the kernel's limits.
+    Overran(Overrun),
 }
 
 /// Kills a child with whatever git it has started, also when the job is dropped.
@@ -62,16 +63,16 @@ pub async fn delegate(service: &Service, leased: &LeasedJob) -> Result<Exit> {
         child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
     // One that dies before it has read this is told by its status.
     let _ = stdin.write_all(request.as_bytes()).await;
-    let mut report = Vec::new();
-    stdout.read_to_end(&mut report).await?;
+    let mut written = Vec::new();
+    stdout.read_to_end(&mut written).await?;
     // Before the wait, after which another process could get its id.
     drop(group);
     let status = child.wait().await?;
     let git = service.git.clone();
     tokio::task::spawn_blocking(move || git.remove_abandoned()).await?;
-    match (serde_json::from_slice(&report), limit_passed(status).filter(|_| leased.is_fork)) {
-        (Ok(end), _) => Ok(Exit::Reported(end)),
-        (_, Some(limit)) => Ok(Exit::Killed(service.settings.budget.for_forks().overrun(limit))),
+    match (serde_json::from_slice(&written), limit_passed(status).filter(|_| leased.is_fork)) {
+        (Ok(exit), _) => Ok(exit),
+        (_, Some(limit)) => Ok(Exit::Overran(service.settings.budget.for_forks().overrun(limit))),
         _ => bail!("the job's process ended early ({status})"),
     }
 }
@@ -105,8 +106,17 @@ pub async fn serve_job() -> Result<()> {
     let store = Store::open_beside_server(settings.database_url.expose_secret()).await?;
     let role = if leased.is_fork { Role::ForksJob } else { Role::LoneJob };
     let service = Arc::new(Service::new(settings, role, store, Default::default())?);
-    let end = job::attend_alone(service, leased).await;
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::json!(end))?)
+    report(&Exit::Reported(job::attend_alone(service, leased).await))
+}
+
+/// Ends a fork's process, and has the server refuse the commit. A refusal reads the base branch,
+/// which may itself be too much for a fork's budget.
+pub fn leave_to_server(overrun: Overrun) -> ! {
+    std::process::exit(i32::from(report(&Exit::Overran(overrun)).is_err()))
+}
+
+fn report(exit: &Exit) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::json!(exit))?)
 }
 
 #[cfg(test)]

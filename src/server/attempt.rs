@@ -110,7 +110,7 @@ impl Attempt {
         let overrun = if service.role == Role::Server && (leased.is_fork || leased.is_suspect) {
             match apart::delegate(service, leased).await? {
                 Exit::Reported(end) => return Ok(end),
-                Exit::Killed(overrun) => overrun,
+                Exit::Overran(overrun) => overrun,
             }
         } else {
             match self.run_within_budget(None).await {
@@ -118,6 +118,9 @@ impl Attempt {
                 Err(error) => error.downcast()?,
             }
         };
+        if service.role == Role::ForksJob {
+            apart::leave_to_server(overrun);
+        }
         warn!(resource = ?overrun.resource, "The job has passed its budget");
         self.run_within_budget(Some(overrun)).await.map(Some)
     }
