@@ -45,7 +45,8 @@ pub struct Overrun {
     pub resource: Resource,
     /// As [`Budget::limit`] gives it.
     limit: u64,
-    is_forks: bool,
+    /// Whether the budget was that of a fork which nobody has vetted.
+    pub is_forks: bool,
 }
 
 impl Budget {

@@ -85,7 +85,12 @@ fn vet(pull: &mut PullRequest<'_>, said: &CommandComment) {
     let head = pull.head.sha.clone();
     // Vouching for a fork takes someone who has read it.
     let may_vouch = pull.is_fork() && !said.sender.is_bot();
-    if may_vouch && trust::vouches_for(pull.stored.published(), &head, said.at, is_last) {
+    // This job's own refusal has made the head's plan the latest, whichever was when it was asked.
+    let was_unvetted = pull.cx.overrun.is_some_and(|it| it.is_forks);
+    if may_vouch
+        && !was_unvetted
+        && trust::vouches_for(pull.stored.published(), &head, said.at, is_last)
+    {
         pull.stored.vet(head);
     }
 }
