@@ -29,7 +29,6 @@ pub struct Meter {
 
 #[derive(Default)]
 struct Used {
-    /// It is below zero where the job has freed what another made, as in a shared cache.
     memory: i64,
     peak: i64,
     work: Duration,
@@ -118,9 +117,10 @@ impl Meter {
     fn settle(&self) -> MutexGuard<'_, Used> {
         let now = Reading::now();
         let last = SETTLED.replace(now);
-        let grown = now.balance.wrapping_sub(last.balance) as i64;
-        self.pool.0.fetch_add(grown, Relaxed);
         let mut used = self.used();
+        // A job also frees what others made, such as each piece of a download. That earns no credit.
+        let grown = (now.balance.wrapping_sub(last.balance) as i64).max(-used.memory);
+        self.pool.0.fetch_add(grown, Relaxed);
         used.memory += grown;
         used.peak = used.peak.max(used.memory);
         used.work += now.cpu.saturating_sub(last.cpu);

@@ -67,6 +67,14 @@ async fn memory_is_what_a_job_holds_at_once_on_any_thread() {
         spawn(spawn_blocking(checkpoint)).await
     };
     assert_eq!(passed(SMALL, together).await, Some(Resource::Memory));
+    let made_elsewhere = block(20);
+    let after_freeing = async move {
+        drop(made_elsewhere);
+        block_in_place(checkpoint);
+        let _held = block(9);
+        block_in_place(checkpoint);
+    };
+    assert_eq!(passed(SMALL, after_freeing).await, Some(Resource::Memory));
 }
 
 #[tokio::test(flavor = "multi_thread")]
