@@ -129,7 +129,7 @@ impl Engine {
         let (mut plan, members) = (Plan::default(), &tree.config.members);
         let mut seeds: BTreeSet<MemberName> = members.keys().cloned().collect();
         if let Some(base) = &selection.base {
-            seeds = select::touched(&nodes, &tree.config, &base.config, &base.changes);
+            seeds = base.touched(&nodes, tree);
             plan.problems = block_in_place(|| left_behind(tree, base, &nodes));
             let before = selection.before_merge.as_ref().unwrap_or(&base.config);
             session.keep_rewired_masked(select::once_foreign(&tree.config, before));
@@ -168,7 +168,7 @@ impl Engine {
 
     /// The members whose own files or configuration differ from `base`. Offline.
     pub async fn touched(&self, tree: &Checkout, base: &Base) -> Result<BTreeSet<MemberName>> {
-        Ok(select::touched(&self.nodes(tree).await?, &tree.config, &base.config, &base.changes))
+        Ok(base.touched(&self.nodes(tree).await?, tree))
     }
 
     /// The edges that the files alone tell, or `None` where they make a cycle. Offline.
@@ -210,6 +210,13 @@ impl Engine {
     /// Deletes a change set that a dead job left, and the empty stack that came with it.
     pub async fn sweep(&self, pending: &PendingChangeSet) -> Result<()> {
         cleanup::sweep(&self.aws().await.connect(&pending.access).await?, pending, None).await
+    }
+}
+
+impl Base {
+    /// Those of a tree's members whose own files or configuration differ from this. It blocks.
+    pub fn touched(&self, nodes: &[MemberNode], tree: &Checkout) -> BTreeSet<MemberName> {
+        block_in_place(|| select::touched(nodes, &tree.config, &self.config, &self.changes))
     }
 }
 

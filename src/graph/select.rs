@@ -18,6 +18,7 @@ pub fn touched(
     changes: &Changes,
 ) -> BTreeSet<MemberName> {
     let differs = |node: &&MemberNode| {
+        crate::budget::checkpoint();
         let declares = |name: &str| node.declares(name).unwrap_or(!node.member.destroy);
         node.files().iter().any(|file| changes.touches(file))
             || !config.same_for(&node.member, base, declares)
@@ -28,7 +29,8 @@ pub fn touched(
 /// Changed files that no member is made from.
 pub fn unclaimed<'a>(nodes: &[MemberNode], changes: &'a Changes) -> impl Iterator<Item = &'a str> {
     let files: BTreeSet<String> = nodes.iter().flat_map(MemberNode::files).collect();
-    let claimed: BTreeSet<&str> = files.iter().flat_map(|file| changes.affecting(file)).collect();
+    let files = files.iter().inspect(|_| crate::budget::checkpoint());
+    let claimed: BTreeSet<&str> = files.flat_map(|file| changes.affecting(file)).collect();
     changes.paths().filter(move |path| !claimed.contains(path))
 }
 

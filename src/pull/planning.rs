@@ -15,7 +15,7 @@ use crate::budget::{self, Overrun};
 use crate::config::FILE;
 use crate::engine::{Base, Run, Selection};
 use crate::github::StatusState::Pending;
-use crate::graph::{Restriction, select};
+use crate::graph::Restriction;
 use crate::model::{CommitSha, MemberName, Plan, Problem, StackKey};
 use crate::store::{IssueFindings, LatestPlan, PlanBuilds};
 
@@ -135,8 +135,7 @@ async fn make_plan(pull: &PullRequest<'_>, commits: &Commits) -> Result<MadePlan
     if let Some(base) = selection.base.as_mut().filter(|_| !rules.config.builds.is_empty()) {
         let tree = subject.offline(rules);
         let bare = commits.engine.nodes(&tree).await?;
-        let selected =
-            &select::touched(&bare, &tree.config, &base.config, &base.changes) | &selection.also;
+        let selected = &base.touched(&bare, &tree) | &selection.also;
         if !selected.is_empty() {
             builds = Builds::fetch_for(bare, pull.cx, subject, rules, builds::origin(pull)).await?;
         }

@@ -73,6 +73,10 @@ pub async fn delegate(service: &Service, leased: &LeasedJob) -> Result<Exit> {
     match (serde_json::from_slice(&written), limit_passed(status).filter(|_| leased.is_fork)) {
         (Ok(exit), _) => Ok(exit),
         (_, Some(limit)) => Ok(Exit::Overran(service.settings.budget.for_forks().overrun(limit))),
+        // systemd stops a service by signalling each of its processes.
+        _ if status.signal() == Some(Signal::TERM.as_raw()) => {
+            Ok(Exit::Reported(Some(AttemptEnd::HandedBack)))
+        }
         _ => bail!("the job's process ended early ({status})"),
     }
 }

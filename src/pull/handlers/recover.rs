@@ -140,9 +140,13 @@ async fn execute(
     };
     let reply = Reply::new(recovery.rollback.headline()).list(&recovery.rollback.stuck);
     pull.comments.say_first("recovering", reply.then(Some(next))).await?;
-    let [rules] = commits::versions(cx, &pull.repository, [&record.rules]).await?;
-    let (tree, run) = (rules.offline(&rules), pull.run(&rules.id, Arc::new(drop)));
-    cx.engine.recover(&tree, &record.cleared, &record.token, resumed, &run).await
+    let recover = async {
+        let [rules] = commits::versions(cx, &pull.repository, [&record.rules]).await?;
+        let (tree, run) = (rules.offline(&rules), pull.run(&rules.id, Arc::new(drop)));
+        cx.engine.recover(&tree, &record.cleared, &record.token, resumed, &run).await
+    };
+    // As with an apply, what has been authorized is seen through.
+    crate::budget::unlimited(recover).await
 }
 
 /// Ends a recovery whose job has failed for the last time. It uses neither git nor AWS.

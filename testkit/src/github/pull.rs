@@ -91,6 +91,11 @@ impl Pull {
         self.commit_on(&self.base_tip(), pusher, &files.into())
     }
 
+    /// Moves the branch back to a commit that it had.
+    pub fn reset(&self, pusher: &str, commit: &str) {
+        self.set_head(pusher, commit.to_owned());
+    }
+
     /// The "Update branch" button: merges the base into the head.
     pub fn update_branch(&self, pusher: &str) -> String {
         self.set_head(pusher, self.combined(&[&self.head(), &self.base_tip()]))

@@ -1,7 +1,7 @@
 //! No job can hurt another: each has a budget, and an unvetted fork's has a process of its own.
 
 use testkit::faults::{Fault, When};
-use testkit::github::{NewPull, Verdict};
+use testkit::github::{NewPull, Verdict, Webhooks};
 use testkit::hostile;
 
 use super::*;
@@ -48,11 +48,19 @@ async fn a_fork_past_its_budget_is_refused_while_another_repository_applies() {
     fork.says("admin", "/plan").await;
     is_refused(&fork, &["more than 16 MiB of memory", "limit for one job", "`job_memory`"]);
 
-    fork.force_push("stranger", hostile::noise(2)).await;
+    let noisy = fork.force_push("stranger", hostile::noise(2)).await;
     is_refused(&fork, &["more than 1 MiB of commits and builds", OF_FORKS]);
     fork.force_push("stranger", components(1)).await;
     assert!(!fork.plan_comment().contains("the limit"), "{}", fork.plan_comment());
     assert!(fork.row("c0").starts_with("checked"), "{}", fork.plan_comment());
+
+    // The stranger goes back just after the maintainer has asked. Its refusal must not vet it.
+    w.github.set_webhooks(Webhooks::Held);
+    fork.now().says("admin", "/plan");
+    fork.now().reset("stranger", &noisy);
+    w.github.release_webhooks(|_| ());
+    w.idle().await;
+    is_refused(&fork, &[OF_FORKS]);
     assert_eq!(w.aws.executed(), ["c0"]);
     w.finish().await;
 }
@@ -61,8 +69,11 @@ async fn a_fork_past_its_budget_is_refused_while_another_repository_applies() {
 async fn a_forks_process_is_confined_and_its_death_costs_nobody_a_worker_or_an_attempt() {
     let w = world(1).env("STACKGATE_WORKERS", "1").env("STACKGATE_ATTEMPTS", "1").start().await;
     let compare = When::named("repos/compare-commits-with-basehead");
-    let held = w.faults.add(compare.once(), Fault::HoldBefore);
+    let stopped = w.faults.add(compare.clone().once(), Fault::HoldBefore);
     let first = w.repo.open_as(stranger(), change(0, "first fork"));
+    stopped.reached().await;
+    let held = w.faults.add(compare.once(), Fault::HoldBefore);
+    w.service().job_processes()[0].signal("TERM");
     held.reached().await;
     let second = w.repo.open_as(stranger(), hostile::repeated_keys(101, 11));
     succeeds(&w.repo.open(change(0, "ordinary")), "stackgate/plan").await;
