@@ -179,6 +179,12 @@ mod tests {
             format!("Parameters: {{{name}: {{Type: {kind}, Default: /a}}}}\n{PLAIN}")
         };
         let output = |more| with(&format!("{{'Fn::GetStackOutput': {{OutputName: O, {more}}}}}"));
+        let with_key = |value| {
+            format!(
+                "Parameters: {{Key: {{Type: String, NoEcho: true, Default: a}}}}\n{}",
+                with(value)
+            )
+        };
         let unused = "Conditions: {Never: !Equals [a, b]}\nResources:\n  M: {Type: A::B::C::MODULE, Condition: Never}";
         for (text, expected) in [
             (PLAIN.to_owned(), true),
@@ -194,6 +200,9 @@ mod tests {
             (unused.to_owned(), false),
             (with("{'Fn::ImportValue': !Ref A}"), false),
             (with("!Sub '{{resolve:ssm:/${A}}}'"), false),
+            (with_key("!Sub '{{resolve:ssm:/${Key}}}'"), false),
+            (with_key("!Sub '${Key}@{{resolve:ssm:/a}}'"), false),
+            (with_key("!Sub '${Key}@{{resolve:ssm:/a:1}}'"), true),
             (output("StackName: !Ref A"), false),
             (output("StackName: up, Region: !Ref A"), false),
             (typed("Given"), false),

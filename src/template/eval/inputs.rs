@@ -192,6 +192,11 @@ impl<'s> TemplateScope<'_, 's> {
                     self.run.look_up(&name.into(), Lookup::Ssm, &mut ValueTrace::default(), line);
                 }
             }
+            // The name may be a part of the secret, so it is not noted.
+            Value::Secret(text) => {
+                let has_any = ssm_references(text.expose()).next().is_some();
+                self.run.stack.refs.has_unnamed_lookup |= has_any;
+            }
             _ => self.doubting(matches!(value, Value::If(_)), |scope| {
                 value.children().for_each(|child| scope.note_dynamic_references(child, line));
             }),
