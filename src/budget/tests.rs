@@ -3,6 +3,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures::FutureExt;
+use testkit::limits::holds;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -32,23 +33,22 @@ fn spin() {
 fn each_figure_is_allowed_and_one_more_is_refused_with_its_cause() {
     use Resource::*;
     let (job, fork) = (Budget::DEFAULT, Budget::DEFAULT.for_forks());
-    for (budget, resource, limit, cause) in [
-        (job, Memory, 1 << 30, "1024 MiB of memory, which is the limit for one job. Make"),
-        (job, Work, 300_000, "5m of computing"),
-        (job, Time, 10_800_000, "longer than 3h"),
-        (job, Fetched, 8 << 30, "8192 MiB of commits"),
-        (job, Stored, 64 << 20, "a plan of more than 64 MiB"),
-        (job, Problems, 50_000, "50000 errors and warnings"),
-        (fork, Memory, 128 << 20, "128 MiB of memory, which is the limit for a fork"),
-        (fork, Work, 10_000, "10s of computing"),
-        (fork, Time, 300_000, "longer than 5m"),
-        (fork, Fetched, 128 << 20, "128 MiB of commits"),
-        (fork, Stored, 2 << 20, "a plan of more than 2 MiB"),
-        (fork, Problems, 1000, "1000 errors and warnings"),
+    for (row, budget, resource, figure, cause) in [
+        ("A job's memory", job, Memory, 1 << 30, "1024 MiB of memory…one job…`job_memory`"),
+        ("A job's CPU time", job, Work, 300, "5m of computing…`job_work`"),
+        ("A job's time on the clock", job, Time, 10_800, "longer than 3h…`job_time`"),
+        ("A job's downloads", job, Fetched, 8 << 30, "8192 MiB of commits…`job_fetch`"),
+        ("A stored plan", job, Stored, 64 << 20, "a plan of more than 64 MiB…Split"),
+        ("A plan's errors, warnings and notes", job, Problems, 50_000, "50000 errors…check"),
+        ("A fork's memory", fork, Memory, 128 << 20, "128 MiB of memory…for a fork…`/plan`"),
+        ("A fork's CPU time", fork, Work, 10, "10s of computing"),
+        ("A fork's time on the clock", fork, Time, 300, "longer than 5m"),
+        ("A fork's downloads", fork, Fetched, 128 << 20, "128 MiB of commits"),
+        ("A fork's stored plan", fork, Stored, 2 << 20, "a plan of more than 2 MiB"),
+        ("A fork's errors, warnings and notes", fork, Problems, 1000, "1000 errors"),
     ] {
-        assert_eq!(budget.allows(resource, limit), Ok(()), "{cause}");
-        let said = budget.allows(resource, limit + 1).unwrap_err().to_string();
-        assert!(said.contains(cause) && said.contains("`/plan`"), "{said}");
+        let unit = if matches!(resource, Work | Time) { 1000 } else { 1 };
+        holds(row, figure, cause, |used| budget.allows(resource, used as u64 * unit));
     }
     assert_eq!(SMALL.for_forks().memory, SMALL.memory);
 }
