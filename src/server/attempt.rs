@@ -155,12 +155,12 @@ impl Attempt {
         }
         self.service.store.name_repository(&job.job.repository).await?;
         // On the heap, since it is large and each layer around it would copy it onto the stack.
-        Box::pin(pull::handle(&job)).await.map(drop)
+        pull::handle(&job).boxed().await.map(drop)
     }
 
     async fn give_up(&self, error: &str, overrun: Option<Overrun>) -> Result<()> {
         let Some(job) = self.prepare().await? else { return Ok(()) };
-        Box::pin(pull::give_up(&JobContext { overrun, ..job }, error)).await
+        pull::give_up(&JobContext { overrun, ..job }, error).boxed().await
     }
 
     /// Builds what a job works with. Returns `None` where the repository was taken off the list after
