@@ -4,6 +4,7 @@ use itertools::Itertools;
 use testkit::aws::Aws;
 use testkit::cli::Project;
 use testkit::faults::{Fault, When};
+use testkit::github::Webhooks;
 use testkit::world::{World, until};
 
 use crate::watching::hold_executions;
@@ -50,6 +51,14 @@ async fn a_plan_takes_at_most_12_requests_to_github() {
     // Once a plan was shown, a review may count, whatever the event.
     pr.close("author").await;
     let (_, reopened) = requests(&w, pr.reopen("author")).await;
+    assert!(reopened.contains(&"pulls/list-reviews"), "{reopened:?}");
+
+    // One from before the App was installed may have a dismissal, which must precede its plan.
+    w.github.set_webhooks(Webhooks::Lost);
+    let old = w.watch(w.repo.open([("app.yaml", topic("four"))]));
+    old.now().close("author");
+    w.github.set_webhooks(Webhooks::Delivered);
+    let (_, reopened) = requests(&w, old.reopen("author")).await;
     assert!(reopened.contains(&"pulls/list-reviews"), "{reopened:?}");
     w.finish().await;
 }

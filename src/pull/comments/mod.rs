@@ -8,8 +8,8 @@ pub mod restore;
 use anyhow::Result;
 
 use super::{JobContext, JobResult, Reply, Trigger};
-use crate::github::{self, Comment, PullReview};
-use crate::store::{PostedReply, PullKey};
+use crate::github::{self, Comment, EventKind, PullAction, PullReview};
+use crate::store::{JobKind, PostedReply, PullKey};
 
 /// What stands before and after a reply's key, in its first line.
 const MARKER: (&str, &str) = ("<!-- stackgate:reply ", " -->");
@@ -60,7 +60,7 @@ impl<'a> Comments<'a> {
             answers_bot,
             is_issue,
         };
-        if is_new(cx, key, trigger).await? {
+        if is_new(cx, key).await? {
             comments.listed = cx.client.comments(key.number).await?;
         } else {
             comments.list().await?;
@@ -147,9 +147,12 @@ impl<'a> Comments<'a> {
 
 /// Whether the pull request has just been opened, and was never shown a plan. Its reviews can then
 /// neither approve nor withdraw anything, and every later job lists them.
-async fn is_new(cx: &JobContext, key: PullKey, trigger: &Trigger) -> Result<bool> {
+///
+/// One that is reopened or given another base may have an old dismissal. That withdraws all that is
+/// said until it is first seen, so it must be seen before there is a plan to approve.
+async fn is_new(cx: &JobContext, key: PullKey) -> Result<bool> {
     let store = cx.pull_store(key);
-    Ok(matches!(trigger, Trigger::Opened)
+    Ok(matches!(cx.job.kind, JobKind::GitHub(EventKind::Pull { action: PullAction::Opened, .. }))
         && cx.is_of_app()
         && store.published().await?.is_empty()
         && store.approval_events().await?.is_empty())
