@@ -30,7 +30,7 @@ fn spin() {
 }
 
 #[test]
-fn each_figure_is_allowed_and_one_more_is_refused_with_its_cause() {
+fn each_limit_is_allowed_and_one_more_is_refused_with_its_cause() {
     use Resource::*;
     let (job, fork) = (Budget::DEFAULT, Budget::DEFAULT.for_forks());
     for (row, budget, resource, figure, cause) in [
