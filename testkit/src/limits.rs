@@ -11,13 +11,13 @@ pub fn rows() -> Vec<(String, String)> {
         let mut cells = line.strip_prefix("| ")?.split(" | ").map(str::to_owned);
         cells.next().zip(cells.next())
     });
-    cells.filter(|(_, limit)| limit.starts_with(|first: char| first.is_ascii_digit())).collect()
+    cells.filter(|(what, _)| what != "What").collect()
 }
 
-/// Reads the figure that a cell starts with, such as `4 MiB`. Sizes are in bytes, times in seconds.
+/// Reads the first figure in a cell, such as `4 MiB`. Sizes are in bytes, times in seconds.
 fn figure_of(cell: &str) -> usize {
     let mut words = cell.split(' ').map(|word| word.replace([',', '.', ';'], ""));
-    let number: usize = words.next().and_then(|it| it.parse().ok()).expect("a whole number");
+    let number: usize = words.find_map(|it| it.parse().ok()).expect("a whole number");
     number
         * match words.next().as_deref() {
             Some("KiB") => 1 << 10,

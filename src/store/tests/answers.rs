@@ -2,7 +2,7 @@ use super::*;
 use crate::model::{Digest, MemberName};
 
 #[tokio::test]
-async fn an_answer_is_one_pull_requests_own_and_lasts_a_day() {
+async fn an_answer_is_one_pull_requests_own_and_its_age_is_limited() {
     let db = Fixture::new().await;
     let lease = db.leased("plan").await;
     let pull = |number| {
@@ -17,6 +17,7 @@ async fn an_answer_is_one_pull_requests_own_and_lasts_a_day() {
     pull(2).set_answers(&[(app.clone(), Some(ticket.clone()))]).await.unwrap();
     pull(3).forget_answers().await.unwrap();
 
+    testkit::limits::stated("An answer's age", 24 * 3600);
     db.execute("UPDATE kept_answers SET kept_at = kept_at - 23 * 3600000").await;
     db.store.prune_answers().await.unwrap();
     assert_eq!(pull(1).answers().await.unwrap(), [(app.clone(), whole)]);
