@@ -264,9 +264,12 @@ impl Executor<'_> {
     ) -> Result<Option<End>, AwsError> {
         let mut confirmed = confirmed.lock().await;
         let status = self.monitor.lock().await.status().map(str::to_owned);
+        // Events that lag must not have a cancellation hit someone's later update.
+        let trusts_events =
+            confirmed.elapsed() < TRUST_IN_EVENTS && !self.session.run.cancel.is_cancelled();
         let succeeded = match status {
             Some(status) if !status.ends_with("_IN_PROGRESS") => Some(is_success(&status)),
-            Some(_) if confirmed.elapsed() < TRUST_IN_EVENTS => return Ok(None),
+            Some(_) if trusts_events => return Ok(None),
             _ => self.ask_change_set(arn, sent).await?,
         };
         let Some(succeeded) = succeeded else {
