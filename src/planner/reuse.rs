@@ -104,12 +104,18 @@ pub fn may_hold_secret(analysis: &MemberAnalysis) -> bool {
         || analysis.before.iter().chain(&analysis.after).any(holds)
 }
 
-/// Whether it is an attribute that may do more than name its resource, as `SecretAccessKey` does.
+/// Whether it is a value that may do more than name its resource, as `SecretAccessKey` does.
 fn may_be_a_credential(stack: &EvaluatedStack, origin: &Origin) -> bool {
     const IDENTIFIERS: [&str; 9] =
         ["arn", "id", "name", "url", "uri", "address", "port", "endpoint", "version"];
-    let Origin::Attribute(address, name) = origin else { return false };
+    let (address, name) = match origin {
+        Origin::Attribute(address, name) => (address, name.as_str()),
+        Origin::Ref(address) => (address, "id"),
+        _ => return false,
+    };
     match stack.resources.get(address).map(|it| it.resource_type.as_str()) {
+        // Its id is the key itself.
+        Some("AWS::AppSync::ApiKey") => true,
         // What a child's output is made from is among the reads too.
         Some(NESTED_STACK) => false,
         Some(kind) if !is_custom(kind) => {
@@ -254,6 +260,13 @@ mod tests {
             ("an identifier", side(&with("!GetAtt A.QueueArn")), false),
             ("a credential", side(&with("!GetAtt A.SecretAccessKey")), true),
             ("a custom attribute", side(&with("!GetAtt A.Id").replace(" T}", " Custom::T}")), true),
+            ("a custom id", side(&with("!Ref A").replace(" T}", " Custom::T}")), true),
+            (
+                "a key as an id",
+                side(&with("!Ref A").replace(" T}", " AWS::AppSync::ApiKey}")),
+                true,
+            ),
+            ("a plain id", side(&with("!Ref A")), false),
             ("a child's identifier", through_child("Arn"), false),
             ("a child's credential", through_child("SecretAccessKey"), true),
             ("a dynamic reference", side(&with("['{{resolve:ssm-secure:/a:1}}']")), true),
