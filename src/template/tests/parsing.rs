@@ -136,7 +136,7 @@ fn the_limits_on_what_aliases_expand_to() {
     let refusal = "t:3: The file has more than 500000 values, …. Simplify or split it.";
     holds("Keys and values", 500_000, refusal, |count| {
         // The anchor names 1,000, which count twice. The file has six others, besides the `x`s.
-        let (named, aliases) = ("{k: v}, ".repeat(333), "*a, ".repeat(497));
+        let (named, aliases) = ("[k, v], ".repeat(333), "*a, ".repeat(497));
         let rest = "x, ".repeat(count - 499_006);
         parsed(format!("A: &a [{named}]\nB: [{aliases}]\nC: [{rest}]"))
     });
