@@ -73,7 +73,10 @@ pub fn run_pass(
     if !pending_queries.is_empty() {
         return Pass::Ask(pending_queries);
     }
-    members.values_mut().for_each(|member| member.secrets.scrub_plan(&mut member.plan));
+    for member in members.values_mut() {
+        crate::budget::checkpoint();
+        member.secrets.scrub_plan(&mut member.plan);
+    }
     Pass::Done(members)
 }
 

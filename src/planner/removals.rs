@@ -234,6 +234,7 @@ fn reverse_deletions(graph: &Graph, members: &mut Members) {
 fn spread_failures(graph: &Graph, members: &mut Members) {
     let stopped = |it: &Planned| matches!(it.plan.status(), Status::Failed | Status::Blocked);
     let sorted = loop {
+        crate::budget::checkpoint();
         for member in members.values_mut().filter(|member| any_error(&member.plan.problems)) {
             member.withdraw(MemberState::PlanFailed);
         }

@@ -170,9 +170,10 @@ struct Size {
 impl Size {
     fn of(node: &Node) -> Self {
         let keys: usize = node.fields().iter().map(|field| field.key.len()).sum();
-        let (nodes, bytes) = (1, keys + node.text().map_or(0, str::len));
+        let bytes = keys + node.text().map_or(0, str::len);
         // As where it is written, an empty list or map is a level too.
-        let own = Self { nodes, bytes, depth: usize::from(!matches!(node.kind, Kind::Scalar(..))) };
+        let own =
+            Self { nodes: 1, bytes, depth: usize::from(!matches!(node.kind, Kind::Scalar(..))) };
         let children = node.items().iter().chain(node.fields().iter().map(|field| &field.value));
         children.map(Self::of).fold(own, |sum, child| Self {
             nodes: sum.nodes + child.nodes,

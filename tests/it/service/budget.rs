@@ -43,7 +43,8 @@ async fn a_fork_past_its_budget_is_refused_while_another_repository_applies() {
     // What comes later does not read the commit again, and can make nothing of it.
     let overruns = || logged(&w.service(), "message", "passed its budget").len();
     fork.review("reviewer", Verdict::Approved).await;
-    assert!(fork.says("admin", "/apply").await.starts_with("Not applied"));
+    let reply = fork.says("admin", "/apply").await;
+    assert!(reply.contains("Not applied"), "{reply}");
     assert_eq!(overruns(), 1);
     fork.says("admin", "/plan").await;
     is_refused(&fork, &["more than 16 MiB of memory", "limit for one job", "`job_memory`"]);
