@@ -72,7 +72,8 @@ pub async fn rows() -> Vec<Row> {
         pull.status("stackgate/apply").state == "success" && world.aws.executed().len() == 12;
     let refused = sent.iter().filter(|it| it.plan_comment().contains("which is the limit")).count();
     let Vitals { megabytes, slowest_answer, unanswered } = vitals;
-    let measured = Measured { time, calls: world.aws.calls().len() - calls, megabytes };
+    let measured =
+        Measured { time, calls: world.aws.calls().len() - calls, megabytes, ..Measured::default() };
     let row = Row::new("Plan the 12, then apply them, beside hostile pull requests", measured)
         .within(2.0, &Base { name: "the quiet plan", time: quiet })
         .figure(format!("{refused} of {} refused for their budget", sent.len()))

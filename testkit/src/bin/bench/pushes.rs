@@ -1,34 +1,22 @@
 //! Later pushes to a pull request that changes twelve stacks, which reuse its last plan's answers.
 
-use std::time::Instant;
-
-use testkit::background::until;
 use testkit::github::{Files, Pull};
 use testkit::world::World;
 
 use crate::fleet::{Edit, ONE_CHANGE_SET, TWELVE};
-use crate::report::{Measured, Row, peak_megabytes};
-use crate::service::serve;
+use crate::report::{Measured, Row};
+use crate::service::{serve, until_commented};
 
 /// From the webhook of a push to the comment that has its plan. Also counts its change sets.
 async fn push(world: &World, pull: &Pull, files: impl Into<Files>) -> (Measured, usize) {
     let made = || world.aws.calls_to("CreateChangeSet").len();
     let (calls, change_sets) = (world.aws.calls().len(), made());
     let commit = pull.push(files);
-    let start = Instant::now();
-    let posted = || async { pull.plan_comment().contains(&commit[..7]).then_some(()) };
-    until("the plan's comment", posted)
-        .await
-        .unwrap_or_else(|error| panic!("{error}: {:#?}", pull.comments()));
-    let time = start.elapsed();
-    world.finish().await;
-    assert_eq!(pull.status("stackgate/plan").state, "success");
+    let measured = until_commented(world, pull, &commit[..7], calls).await;
     for stack in TWELVE.stacks() {
         assert_eq!(pull.row(&stack.name), "planned | 0 | 1 | 0 | 0");
     }
-    let (calls, megabytes) =
-        (world.aws.calls().len() - calls, peak_megabytes(world.service().pid()));
-    (Measured { time, calls, megabytes, ..Measured::default() }, made() - change_sets)
+    (measured, made() - change_sets)
 }
 
 pub async fn rows() -> Vec<Row> {

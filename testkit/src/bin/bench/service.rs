@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use testkit::background::until;
 use testkit::faults::{Fault, Side, When};
-use testkit::github::{Files, signature};
+use testkit::github::{Files, Pull, signature};
 use testkit::tools;
 use testkit::world::World;
 
@@ -34,9 +34,14 @@ pub async fn serve_with(fleet: Fleet, deployed: Fleet, settings: &[(&str, &str)]
 /// From the webhook of a new pull request to the comment that has its plan.
 async fn open(world: &World, files: impl Into<Files>) -> Measured {
     let (calls, pull) = (world.aws.calls().len(), world.repo.open(files));
+    until_commented(world, &pull, "/approve ", calls).await
+}
+
+/// From now until a comment has these words. It counts the calls to AWS after the first `calls`.
+pub async fn until_commented(world: &World, pull: &Pull, words: &str, calls: usize) -> Measured {
     let start = Instant::now();
     let posted =
-        || async { pull.comments().iter().any(|it| it.body.contains("/approve ")).then_some(()) };
+        || async { pull.comments().iter().any(|it| it.body.contains(words)).then_some(()) };
     until("the plan's comment", posted)
         .await
         .unwrap_or_else(|error| panic!("{error}: {:#?}", pull.comments()));
