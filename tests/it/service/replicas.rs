@@ -51,9 +51,12 @@ async fn every_pull_request_ends_right_through_a_kill_a_freeze_and_a_database_re
     frozen.freeze();
     before.release();
     after.release();
+    let job = |line: Value| line["spans"][0]["delivery"].clone();
+    let begun = [&killed, &frozen].into_iter().flat_map(|it| logged(it, "message", "begins"));
+    let begun = Vec::from_iter(begun.map(job));
     let taken_over = || {
-        let ended = logged(&steady, "class", "apply");
-        ended.iter().filter(|line| line["spans"][0]["attempt"] != 1).count()
+        let ended = logged(&steady, "class", "apply").into_iter().map(job);
+        ended.filter(|job| begun.contains(job)).count()
     };
     until("their jobs are taken over", async || taken_over() >= 2 * applies_each).await;
     frozen.wake();

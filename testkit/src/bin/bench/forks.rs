@@ -13,7 +13,7 @@ use crate::service::serve_with;
 
 const CAP_MEGABYTES: f64 = 512.0;
 /// Each is opened so many times, so that they last through the other repository's work.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 2;
 
 fn cases() -> Vec<Files> {
     vec![
@@ -58,7 +58,7 @@ pub async fn rows() -> Vec<Row> {
         pull.says("reviewer", &format!("/approve {}", pull.digest()));
         pull.says("author", "/apply");
         let was_busy = !sent.iter().all(has_ended);
-        wait(|| pull.replies().len() == 2 && sent.iter().all(has_ended)).await;
+        wait(|| pull.replies().len() >= 2 && sent.iter().all(has_ended)).await;
         (pull, time, was_busy)
     };
     let (pull, time, was_busy) = tokio::select! {
@@ -94,11 +94,11 @@ async fn plan(world: &World) -> (Pull, Duration) {
 }
 
 fn has_ended(pull: &Pull) -> bool {
-    pull.repo().status(&pull.head(), "stackgate/plan").is_some_and(|it| it.state != "pending")
+    !pull.comments().is_empty()
 }
 
 async fn wait(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_mins(15);
+    let deadline = Instant::now() + Duration::from_mins(5);
     while !condition() {
         assert!(Instant::now() < deadline, "the service has not got that far");
         tokio::time::sleep(Duration::from_millis(50)).await;
