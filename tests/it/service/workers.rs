@@ -78,8 +78,9 @@ async fn a_job_that_kills_the_server_goes_on_in_a_process_of_its_own_and_not_for
         until("the job runs", async || held.hits().len() == run).await;
         let apart = w.service().job_processes();
         assert_eq!(apart.len(), processes, "run {run}");
-        w.restart().await;
+        w.service().kill();
         until("they end with their server", async || !apart.iter().any(|it| it.is_running())).await;
+        w.start_service().await;
     }
     w.finish().await;
     assert_eq!(held.hits().len(), 3);
