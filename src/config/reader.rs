@@ -24,7 +24,7 @@ pub const PATH: Format = Format {
 
 /// What a copy from a web page or a chat leaves in a file, for when it does not parse.
 pub fn stray_text(bytes: &[u8], problem: &Problem) -> Option<Problem> {
-    let text = String::from_utf8_lossy(bytes);
+    let text = encoding_rs::UTF_8.decode(bytes).0;
     let suspect = |(line, number): (&str, u32)| {
         let indent = &line[..line.len() - line.trim_start().len()];
         let message = match line.trim_start() {

@@ -402,7 +402,11 @@ fn what_a_bad_copy_leaves_is_named() {
         ("a:\n\tb: 1", "2: YAML cannot be indented with tabs"),
     ] {
         let in_config = load(text).unwrap_err();
-        for problems in [in_config, ParameterFile::parse("params", text.as_bytes()).problems] {
+        let marked = format!("\u{feff}{text}");
+        let wide = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_be_bytes));
+        let saved = [text.as_bytes(), marked.as_bytes(), &wide];
+        let in_files = saved.map(|bytes| ParameterFile::parse("params", bytes).problems);
+        for problems in in_files.into_iter().chain([in_config]) {
             assert!(problems[0].to_string().contains(expected), "{text}: {problems:?}");
         }
     }
